@@ -1,0 +1,1 @@
+"""The findings that padfuzz itself made, one folder each."""

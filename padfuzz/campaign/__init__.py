@@ -1,0 +1,1 @@
+"""Whole jobs: runs, sweeps, replays and the rest. They print nothing."""

@@ -1,0 +1,1 @@
+"""Cached environments that hold one release of one target."""

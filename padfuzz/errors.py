@@ -1,0 +1,30 @@
+"""What padfuzz raises. A target's misbehaviour is data, and is never raised."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class PadfuzzError(Exception):
+    """padfuzz could not do its job. The message is for the user."""
+
+    exit_status = 3
+
+
+class InputError(PadfuzzError):
+    """Bad usage or a bad input file."""
+
+    exit_status = 2
+
+
+class TargetUnavailable(PadfuzzError):
+    """A target is missing, cannot be installed, or fails its known-good case."""
+
+
+def unknown(what: str, value: str, choices: Iterable[str]) -> InputError:
+    """The error for a misspelt name, with the nearest spelling and the choices."""
+    names = list(choices)
+    near = difflib.get_close_matches(value, names, n=1)
+    hint = f" Did you mean {near[0]!r}?" if near else ""
+    return InputError(f"Unknown {what} {value!r}.{hint} Choose from: {', '.join(names)}.")

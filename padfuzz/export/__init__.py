@@ -1,0 +1,1 @@
+"""A finding as a test or a report that needs no padfuzz."""

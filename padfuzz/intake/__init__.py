@@ -1,0 +1,1 @@
+"""Reading the models and inputs that users bring."""

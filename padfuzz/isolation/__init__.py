@@ -1,0 +1,1 @@
+"""Targets in worker processes, seen from the outside."""

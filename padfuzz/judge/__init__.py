@@ -1,0 +1,1 @@
+"""Whether a target's answer is one that the spec permits."""

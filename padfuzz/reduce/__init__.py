@@ -1,0 +1,1 @@
+"""Making a failing case small while it stays the same fault."""

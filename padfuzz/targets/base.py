@@ -1,0 +1,50 @@
+"""What a target file provides: `INFO`, readable without the target, and an `Adapter` that drives it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+@dataclass(frozen=True)
+class Info:
+    name: str
+    role: Literal["runtime", "optimizer", "converter", "shapes"]
+    package: str = ""
+    """The distribution whose releases `NAME==VERSION` and `bisect` mean. Empty if none is published."""
+    source: Literal["pypi", "conda-forge"] = "pypi"
+    extras: tuple[str, ...] = ()
+    """Further packages that the adapter needs in the target's environment."""
+    refusals: tuple[tuple[str, str], ...] = ()
+    """(pattern, reason): an error whose "Type: message" matches is "unsupported", not a fault."""
+    slow: bool = False
+    """Tens of milliseconds a case or more: findings are explained with fewer probes."""
+    timeout: float = 5.0
+    """Seconds after which one case counts as a hang."""
+    fork_per_case: bool = False
+    """The target corrupts its heap, so each case gets a copy of the worker to itself."""
+    batches: bool = False
+    """Many cases may share one model as disjoint subgraphs."""
+
+
+class BaseAdapter:
+    """Lives in the worker. `__init__` imports the target; `NotImplementedError` means unsupported."""
+
+    version: str
+    max_opset: int | None = None
+    """The newest opset and IR version that this release reads, where it has a limit."""
+    max_ir: int | None = None
+    passes: tuple[str, ...] = ()
+    """The passes that run by default, where they can be chosen."""
+    optional_passes: tuple[str, ...] = ()
+
+    def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
+        """A runtime's outputs, in graph order. `inputs` is in graph order too."""
+        raise NotImplementedError("this target does not run models")
+
+    def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
+        """The model after `passes`, or after the default ones for None."""
+        raise NotImplementedError("this target does not rewrite models")

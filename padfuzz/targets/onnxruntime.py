@@ -1,0 +1,62 @@
+"""onnxruntime's CPU kernels, with graph optimizations off."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .base import BaseAdapter, Info
+
+if TYPE_CHECKING:
+    import numpy as np
+
+REFUSALS = (
+    (r"NOT_IMPLEMENTED|Could not find an implementation", "no kernel for this op, type or opset"),
+    (r"Pad should be smaller than kernel", "pool pads must be smaller than the kernel"),
+    (r"Dilation not supported for AutoPadType", "SAME with dilations in a convolution"),
+)
+INFO = Info("onnxruntime", "runtime", "onnxruntime", refusals=REFUSALS, batches=True)
+
+
+def _identity_model(ir: int, opset: int) -> bytes:
+    """A one-node model, spelt out because this environment need not have onnx."""
+    graph = (
+        b"\n\x10\n\x01x\x12\x01y\"\x08Identity\x12\x01g"
+        b"Z\x0b\n\x01x\x12\x06\n\x04\x08\x01\x12\x00b\x0b\n\x01y\x12\x06\n\x04\x08\x01\x12\x00"
+    )
+    return bytes([8, ir, 58, len(graph)]) + graph + bytes([66, 2, 16, opset])
+
+
+class Adapter(BaseAdapter):
+    def __init__(self) -> None:
+        import onnxruntime
+
+        self.ort = onnxruntime
+        self.version = onnxruntime.__version__
+        onnxruntime.disable_telemetry_events()
+        onnxruntime.set_default_logger_severity(4)
+        self.plain = self.options(onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL)
+        self.max_ir = next(ir for ir in range(24, 3, -1) if self._loads(ir, 7))
+        self.max_opset = next(opset for opset in range(48, 6, -1) if self._loads(self.max_ir, opset))
+
+    def _loads(self, ir: int, opset: int) -> bool:
+        try:
+            self.session(_identity_model(ir, opset), self.plain)
+        except Exception:
+            return False
+        return True
+
+    def options(self, level: Any) -> Any:
+        options = self.ort.SessionOptions()
+        options.graph_optimization_level = level
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        options.enable_cpu_mem_arena = False
+        options.enable_mem_pattern = False
+        return options
+
+    def session(self, model: bytes, options: Any, **settings: Any) -> Any:
+        providers = ["CPUExecutionProvider"]
+        return self.ort.InferenceSession(model, options, providers=providers, enable_fallback=0, **settings)
+
+    def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
+        return self.session(model, self.plain).run(None, inputs)

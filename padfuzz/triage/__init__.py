@@ -1,0 +1,1 @@
+"""From mismatches to causes: recognizing known ones, and explaining new ones."""
