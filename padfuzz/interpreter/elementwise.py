@@ -1,0 +1,106 @@
+"""The element-wise neighbours of padding: casts, activations, normalization and quantization."""
+
+from __future__ import annotations
+
+import numpy as np
+from onnx import helper
+
+from padfuzz.interpreter.semantics import Semantics
+from padfuzz.interpreter.values import EPSILON, Unknown, Value, require, unjudged
+from padfuzz.model.case import Node
+
+
+def _plain(code: int) -> np.dtype:
+    dtype = helper.tensor_dtype_to_np_dtype(code)
+    if dtype.kind not in "biuf" or dtype.isbuiltin != 1:
+        raise Unknown(f"the type {dtype}")
+    return dtype
+
+
+def _plus(y: Value, doubt: np.ndarray | None) -> list[Value]:
+    if doubt is None:
+        return [y]
+    slack = np.nan_to_num(doubt, nan=np.inf, posinf=np.inf) + (0 if y.slack is None else y.slack)
+    return [Value(y.array, np.broadcast_to(slack, y.array.shape))]
+
+
+def cast(sem: Semantics, node: Node, x: Value, like: Value | None = None) -> list[Value]:
+    if like is None and sem.opset < 6:
+        raise Unknown("Cast before opset 6")
+    to, source = _plain(node.attrs["to"]) if like is None else like.array.dtype, x.array
+    y, slack = source.astype(to), x.slack
+    if to.kind in "iu" and source.dtype.kind == "f":
+        inexact = (y.astype(np.float64) != source) | (False if slack is None else slack > 0)
+        if inexact.any():
+            sem.notes.add("cast-range")
+            return [Value(y, unjudged(None, inexact, y.shape))]
+    elif slack is not None:
+        slack = slack + np.nan_to_num(np.abs(y)) * EPSILON[to] if to.kind == "f" else unjudged(None, slack > 0, y.shape)
+    return [Value(y, slack)]
+
+
+def relu(sem: Semantics, node: Node, x: Value) -> list[Value]:
+    y = np.maximum(x.array, x.array.dtype.type(0))
+    nan = y != y
+    return [Value(y, unjudged(x.slack, nan, y.shape) if nan.any() else x.slack)]
+
+
+def arithmetic(sem: Semantics, node: Node, a: Value, b: Value) -> list[Value]:
+    """Add, Sub and Mul."""
+    if sem.opset < 7 and a.array.shape != b.array.shape:
+        raise Unknown("broadcasting before opset 7")
+    dtype, operation = a.array.dtype, {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}[node.op]
+    require(dtype == b.array.dtype, "both operands must have one type")
+    left, right = a.array.astype(np.float64), b.array.astype(np.float64)
+    weights = (np.abs(right), np.abs(left)) if node.op == "Mul" else (1, 1)
+    doubts = [v.slack * weight for v, weight in zip((a, b), weights, strict=True) if v.slack is not None]
+    if dtype.kind == "f":
+        exact = np.asarray(operation(left, right))
+        y = sem.rounded(exact, np.abs(exact) if node.op == "Mul" else np.abs(left) + np.abs(right), 1, dtype)
+    else:
+        y = Value(np.asarray(operation(a.array, b.array)))
+    return _plus(y, sum(doubts[1:], doubts[0]) if doubts else None)
+
+
+def batch_normalization(sem: Semantics, node: Node, x: Value, *statistics: Value) -> list[Value]:
+    if node.attrs.get("training_mode") or any(node.outputs[1:]) or not node.attrs.get("spatial", 1):
+        raise Unknown("BatchNormalization in training")
+    require(all(v.array.shape == x.array.shape[1:2] for v in statistics), "statistics are per channel")
+    gamma, beta, mean, variance = (
+        v.array.astype(np.float64).reshape(-1, *[1] * (x.array.ndim - 2)) for v in statistics
+    )
+    factor = gamma / np.sqrt(variance + node.attrs.get("epsilon", 1e-5))
+    magnitude = (np.abs(x.array) + np.abs(mean)) * np.abs(factor) + np.abs(beta)
+    y = sem.rounded((x.array - mean) * factor + beta, magnitude, 6, x.array.dtype)
+    return _plus(y, None if x.slack is None else x.slack * np.abs(factor))
+
+
+def _along(node: Node, x: Value, parameter: Value | None) -> np.ndarray:
+    """A scale or zero point, shaped to broadcast over `x`."""
+    if node.attrs.get("block_size"):
+        raise Unknown("blocked quantization")
+    values = np.zeros(1) if parameter is None else parameter.array.astype(np.float64)
+    if values.size == 1:
+        return values.reshape(())
+    return values.reshape(-1, *[1] * (x.array.ndim - 1 - node.attrs.get("axis", 1) % x.array.ndim))
+
+
+def quantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | None = None) -> list[Value]:
+    dtype = _plain(node.attrs.get("output_dtype") or 2) if zero is None else zero.array.dtype
+    step, limits = _along(node, x, scale), np.iinfo(dtype)
+    steps = x.array / step
+    y = np.clip(np.rint(steps) + _along(node, x, zero), limits.min, limits.max).astype(dtype)
+    # Near a half step, the rounding of the division decides. An infinity has no integer to saturate from.
+    doubt = np.abs(steps) * EPSILON[scale.array.dtype] + (0 if x.slack is None else x.slack / np.abs(step))
+    slack = np.where(np.abs(steps % 1 - 0.5) <= doubt, np.ceil(doubt), 0)
+    slack = unjudged(slack, ~(np.abs(steps) < 2**31), y.shape)
+    if np.isinf(slack).any():
+        sem.notes.add("cast-range")
+    return [Value(y, slack if slack.any() else None)]
+
+
+def dequantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | None = None) -> list[Value]:
+    step = _along(node, x, scale)
+    exact = np.asarray((x.array.astype(np.float64) - _along(node, x, zero)) * step)
+    dtype = _plain(node.attrs["output_dtype"]) if node.attrs.get("output_dtype") else scale.array.dtype
+    return _plus(sem.rounded(exact, np.abs(exact), 0, dtype), None if x.slack is None else x.slack * np.abs(step))

@@ -1,0 +1,110 @@
+"""Interpreting a whole graph, once for every reading that the spec permits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+
+from padfuzz.interpreter import conv, elementwise, layout, pad, pool
+from padfuzz.interpreter.semantics import Semantics
+from padfuzz.interpreter.values import Invalid, Undefined, Unknown, Value
+from padfuzz.model.case import GLOBAL_POOLS, POOLS, Case
+from padfuzz.model.opsets import CHECKED_OPSET
+
+OPS: dict[str, Callable[..., list[Value]]] = {
+    **dict.fromkeys(POOLS + GLOBAL_POOLS, pool.pool),
+    **dict.fromkeys(("Add", "Sub", "Mul"), elementwise.arithmetic),
+    "Pad": pad.pad,
+    "Conv": conv.conv,
+    "ConvTranspose": conv.conv,
+    "ConvInteger": conv.conv_integer,
+    "QLinearConv": conv.qlinear_conv,
+    "Reshape": layout.reshape,
+    "Identity": layout.identity,
+    "Constant": layout.constant,
+    "ConstantOfShape": layout.constant_of_shape,
+    "Shape": layout.shape_of,
+    "Transpose": layout.transpose,
+    "Flatten": layout.flatten,
+    "Squeeze": layout.squeeze,
+    "Unsqueeze": layout.unsqueeze,
+    "Expand": layout.expand,
+    "Gather": layout.gather,
+    "Concat": layout.concat,
+    "Slice": layout.slice_of,
+    "Cast": elementwise.cast,
+    "CastLike": elementwise.cast,
+    "Relu": elementwise.relu,
+    "BatchNormalization": elementwise.batch_normalization,
+    "QuantizeLinear": elementwise.quantize,
+    "DequantizeLinear": elementwise.dequantize,
+}
+_TYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()))
+_MOST_READINGS = 256
+
+
+class Answer(NamedTuple):
+    outputs: list[Value]
+    reading: dict[str, str]
+
+
+class Truth(NamedTuple):
+    """Every answer that the spec permits. The first follows its newest text."""
+
+    answers: list[Answer]
+    ambiguities: frozenset[str]
+    values: dict[str, np.ndarray]
+    """All the graph's values in the first answer."""
+
+
+def _evaluate(case: Case, sem: Semantics) -> dict[str, Any]:
+    values: dict[str, Any] = {"": None}
+    for source in (case.initializers, case.inputs):
+        for name, array in source.items():
+            if array.dtype not in _TYPES:
+                raise Unknown(f"the type {array.dtype}")
+            values[name] = Value(array)
+    for node in case.nodes:
+        if node.op not in OPS:
+            raise Unknown(f"the op {node.op}")
+        if case.opset > CHECKED_OPSET and onnx.defs.get_schema(node.op, case.opset).since_version > CHECKED_OPSET:
+            raise Unknown(f"{node.op} as of opset {case.opset}")
+        try:
+            read, args = sem.read(node, [values[name] for name in node.inputs])
+            results = sem.write(node, args, OPS[read.op](sem, read, *args))
+        except (ValueError, IndexError, KeyError, TypeError, AttributeError, OverflowError) as error:
+            # NumPy checks ranks, axes and broadcasts for the small ops; operands may also be missing.
+            raise Invalid(f"{node.op} cannot take these operands: {error!r}") from error
+        if results[0].array.dtype not in _TYPES:
+            raise Unknown(f"the type {results[0].array.dtype}")
+        values.update(zip(node.outputs, results, strict=False))
+    del values[""]
+    if missing := [name for name in case.outputs if name not in values]:
+        raise Invalid(f"nothing computes the output {missing[0]!r}")
+    return values
+
+
+def interpret(case: Case, *, strict: bool = False, semantics: Callable[..., Semantics] = Semantics) -> Truth:
+    """Raises Invalid, Undefined or Unknown where there is no answer to give."""
+    answers: list[Answer] = []
+    notes: set[str] = set()
+    pending: list[dict[str, str]] = [{}]
+    with np.errstate(all="ignore"):
+        for reading in pending:
+            sem = semantics(case.opset, reading, strict=strict)
+            values = _evaluate(case, sem)
+            if not answers:
+                arrays = {name: value.array for name, value in values.items()}
+            notes |= sem.notes
+            taken = dict(reading)
+            for key, options in sem.choices.items():
+                if key not in reading:
+                    pending += [taken | {key: option} for option in options[1:]]
+                    taken[key] = options[0]
+            answers.append(Answer([values[name] for name in case.outputs], taken))
+            if len(pending) > _MOST_READINGS:
+                raise Undefined(min(notes))
+    return Truth(answers, frozenset(notes), arrays)

@@ -1,0 +1,48 @@
+"""What the interpreter computes with, and how it declines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Value(NamedTuple):
+    array: np.ndarray
+    slack: np.ndarray | None = None
+    """How far a right answer may lie from each element: None if exact, inf where the spec leaves it open."""
+    ties: np.ndarray | None = None
+    """For MaxPool's Indices: along a last axis, every index that is right for that element."""
+
+    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Value:
+        """The result of an op that only rearranges elements."""
+        return Value(move(self.array), None if self.slack is None else move(self.slack))
+
+
+class Invalid(Exception):
+    """The model breaks a rule of the spec."""
+
+
+class Undefined(Exception):
+    """The spec gives this model no answer, not even a shape. The argument names the ambiguity."""
+
+
+class Unknown(Exception):
+    """The model has an op, or a type, that the interpreter does not cover."""
+
+
+def require(condition: object, rule: str) -> None:
+    if not condition:
+        raise Invalid(rule)
+
+
+def unjudged(slack: np.ndarray | None, where: np.ndarray | bool, shape: tuple[int, ...]) -> np.ndarray:
+    return np.where(where, np.inf, np.zeros(shape) if slack is None else slack)
+
+
+_FLOATS = {np.dtype(t): np.finfo(t) for t in (np.float16, np.float32, np.float64)}
+# Wide types get four times the textbook bound, for fast algorithms that reorder products as well as sums.
+EPSILON = {t: float(info.eps) * (1 if t == np.float16 else 4) for t, info in _FLOATS.items()}
+LARGEST = {t: float(info.max) for t, info in _FLOATS.items()}
+TINIEST = {t: float(info.tiny) for t, info in _FLOATS.items()}

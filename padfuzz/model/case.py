@@ -1,0 +1,34 @@
+"""A case: an ONNX graph and its inputs, as plain data that is cheap to make and to interpret."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+POOLS = ("MaxPool", "AveragePool", "LpPool")
+CONVS = ("Conv", "ConvTranspose", "ConvInteger", "QLinearConv")
+WINDOWED = POOLS + CONVS
+GLOBAL_POOLS = ("GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
+UNDEFINED_OP = "NobodyDefinesThis"
+
+
+class Node(NamedTuple):
+    op: str  # "domain.Op" outside the default domain
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attrs: dict[str, Any]  # int, float, str, array, or a tuple of them
+
+
+class Case(NamedTuple):
+    opset: int
+    nodes: list[Node]
+    inputs: dict[str, np.ndarray]
+    initializers: dict[str, np.ndarray]
+    outputs: tuple[str, ...]
+    symbolic: bool = False
+    """The data inputs declare named dimensions instead of sizes."""
+    declared: bool = False
+    """Outputs and intermediate values declare their sizes, as exporters write them."""
+    source: bytes | None = None
+    """The model as it was read, which is what a target must be given."""
