@@ -125,7 +125,9 @@ def qlinear_conv(sem: Semantics, node: Node, *args: Value) -> list[Value]:
     total, slack, _ = _integer_sum(sem, node, x, w, [x_zero, w_zero])
     if bias and bias[0] is not None:
         total = total + _per_map(bias[0].array, total.shape)
-    scale = x_scale.array.item() * _per_map(w_scale.array.astype(np.float64), total.shape) / y_scale.array.item()
+    scale = (
+        x_scale.array.item() * _per_map(w_scale.array.astype(np.float64), total.shape) / y_scale.array.item()
+    )
     limits = np.iinfo(y_zero.array.dtype)
     y = np.clip(np.rint(total * scale) + y_zero.array.item(), limits.min, limits.max)
     # The spec does not say how the rescaling rounds.

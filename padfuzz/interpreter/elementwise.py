@@ -35,7 +35,11 @@ def cast(sem: Semantics, node: Node, x: Value, like: Value | None = None) -> lis
             sem.notes.add("cast-range")
             return [Value(y, unjudged(None, inexact, y.shape))]
     elif slack is not None:
-        slack = slack + np.nan_to_num(np.abs(y)) * EPSILON[to] if to.kind == "f" else unjudged(None, slack > 0, y.shape)
+        slack = (
+            slack + np.nan_to_num(np.abs(y)) * EPSILON[to]
+            if to.kind == "f"
+            else unjudged(None, slack > 0, y.shape)
+        )
     return [Value(y, slack)]
 
 
@@ -103,4 +107,6 @@ def dequantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value |
     step = _along(node, x, scale)
     exact = np.asarray((x.array.astype(np.float64) - _along(node, x, zero)) * step)
     dtype = _plain(node.attrs["output_dtype"]) if node.attrs.get("output_dtype") else scale.array.dtype
-    return _plus(sem.rounded(exact, np.abs(exact), 0, dtype), None if x.slack is None else x.slack * np.abs(step))
+    return _plus(
+        sem.rounded(exact, np.abs(exact), 0, dtype), None if x.slack is None else x.slack * np.abs(step)
+    )

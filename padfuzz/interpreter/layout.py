@@ -19,8 +19,12 @@ def _listed(node: Node, name: str, operand: Value | None) -> Any:
 
 def reshape(sem: Semantics, node: Node, x: Value, shape: Value | None = None) -> list[Value]:
     wanted, old = _listed(node, "shape", shape), x.array.shape
-    require(wanted is not None and (shape is None) == (sem.opset < 5), "Reshape's shape is an input from opset 5")
-    require(wanted.count(-1) <= 1 and min(wanted, default=0) >= -1, "a shape may have one -1, and nothing lower")
+    require(
+        wanted is not None and (shape is None) == (sem.opset < 5), "Reshape's shape is an input from opset 5"
+    )
+    require(
+        wanted.count(-1) <= 1 and min(wanted, default=0) >= -1, "a shape may have one -1, and nothing lower"
+    )
     if not node.attrs.get("allowzero"):
         require(0 not in wanted[len(old) :], "a 0 must have an input dimension to copy")
         wanted = tuple([size or old[axis] for axis, size in enumerate(wanted)])
@@ -89,7 +93,9 @@ def concat(sem: Semantics, node: Node, *parts: Value) -> list[Value]:
 
 def slice_of(sem: Semantics, node: Node, x: Value, *operands: Value | None) -> list[Value]:
     names = ("starts", "ends", "axes", "steps")
-    starts, ends, axes, steps = (_listed(node, *pair) for pair in zip(names, (*operands, *[None] * 4), strict=False))
+    starts, ends, axes, steps = (
+        _listed(node, *pair) for pair in zip(names, (*operands, *[None] * 4), strict=False)
+    )
     index = [slice(None)] * x.array.ndim
     for i, axis in enumerate(axes or range(len(starts))):
         # Unlike Python, ONNX clamps a start before the first element to it, even going backwards.

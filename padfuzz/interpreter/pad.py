@@ -22,7 +22,9 @@ def pad(
     shape, mode = x.array.shape, node.attrs.get("mode", "constant")
     rank = len(shape)
     require((pads is None) == (sem.opset < 11), "Pad's pads are an attribute before opset 11, then an input")
-    require(mode in ("constant", "reflect", "edge") or (mode == "wrap" and sem.opset >= 19), "unknown Pad mode")
+    require(
+        mode in ("constant", "reflect", "edge") or (mode == "wrap" and sem.opset >= 19), "unknown Pad mode"
+    )
     amounts = list(node.attrs.get("pads", ())) if pads is None else pads.array.tolist()
     listed = range(rank) if axes is None else axes.array.tolist()
     require(len(amounts) == 2 * len(listed), "pads must have a begin and an end for each axis")
@@ -64,7 +66,9 @@ def _sources(mode: str, at: np.ndarray, n: int) -> np.ndarray:
     return n - 1 - np.abs(at % (2 * n - 2) - (n - 1))
 
 
-def _copied(sem: Semantics, x: Value, mode: str, begins: list[int], ends: list[int], out: tuple[int, ...]) -> Value:
+def _copied(
+    sem: Semantics, x: Value, mode: str, begins: list[int], ends: list[int], out: tuple[int, ...]
+) -> Value:
     wide = False
     for axis, (n, b, e) in enumerate(zip(x.array.shape, begins, ends, strict=True)):
         if not (b or e):

@@ -18,7 +18,9 @@ def pool(sem: Semantics, node: Node, x: Value) -> list[Value]:
     if shape[1] == 0:
         raise Undefined("zero-size")
     if node.op.startswith("Global"):
-        node = node._replace(op=node.op.removeprefix("Global"), attrs=node.attrs | {"kernel_shape": shape[2:]})
+        node = node._replace(
+            op=node.op.removeprefix("Global"), attrs=node.attrs | {"kernel_shape": shape[2:]}
+        )
     axes = sem.axes(node, shape[2:], node.attrs.get("kernel_shape", ()))
     offsets = tap_offsets(axes)
     compute = _maximum if node.op == "MaxPool" else _mean if node.op == "AveragePool" else _norm

@@ -42,7 +42,7 @@ OPS: dict[str, Callable[..., list[Value]]] = {
     "QuantizeLinear": elementwise.quantize,
     "DequantizeLinear": elementwise.dequantize,
 }
-_TYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()))
+_TYPES = frozenset(map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]))
 _MOST_READINGS = 256
 
 
@@ -70,7 +70,10 @@ def _evaluate(case: Case, sem: Semantics) -> dict[str, Any]:
     for node in case.nodes:
         if node.op not in OPS:
             raise Unknown(f"the op {node.op}")
-        if case.opset > CHECKED_OPSET and onnx.defs.get_schema(node.op, case.opset).since_version > CHECKED_OPSET:
+        if (
+            case.opset > CHECKED_OPSET
+            and onnx.defs.get_schema(node.op, case.opset).since_version > CHECKED_OPSET
+        ):
             raise Unknown(f"{node.op} as of opset {case.opset}")
         try:
             read, args = sem.read(node, [values[name] for name in node.inputs])

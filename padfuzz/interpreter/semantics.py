@@ -85,7 +85,9 @@ class Semantics:
         start = 0
         if op in POOLS or total < -1:
             start = starts.index(self.choose(f"negative-same (total {total})", *starts))
-        extra = ceil and self.opset < 22 and not self.strict and self.choose("same-ceil", "no", "adds") == "adds"
+        extra = (
+            ceil and self.opset < 22 and not self.strict and self.choose("same-ceil", "no", "adds") == "adds"
+        )
         return Axis(n, k, s, d, -start, 0, windows + extra, extra)
 
     def max_padding(self, dtype: np.dtype) -> float:

@@ -24,7 +24,9 @@ class _Builder:
         self.case = Case(plan.opset, [], inputs, {}, outputs, plan.symbolic, plan.declared)
         for step in plan.steps:
             names = [
-                self.constant(_operand_name(step, slot), x.array()) if isinstance(x, Tensor) else x and x + suffix
+                self.constant(_operand_name(step, slot), x.array())
+                if isinstance(x, Tensor)
+                else x and x + suffix
                 for slot, x in enumerate(step.inputs)
             ]
             attrs = step.attrs
@@ -33,7 +35,9 @@ class _Builder:
             elif step.op == "Reshape" and "shape" in attrs and plan.opset >= 5:
                 attrs = dict(attrs)
                 names.append(self.integers("shape", attrs.pop("shape")))
-            self.case.nodes.append(Node(step.op, tuple(names), tuple([y and y + suffix for y in step.outputs]), attrs))
+            self.case.nodes.append(
+                Node(step.op, tuple(names), tuple([y and y + suffix for y in step.outputs]), attrs)
+            )
 
     def fresh(self, stem: str) -> str:
         while stem in self.taken:
@@ -87,7 +91,9 @@ class _Builder:
         table = self.node("Reshape", joined, self.integers("two_columns", [-1, 2]))
         bounds = {"start": -1, "end": 1 - 2**63, "axis": 0, "step": -1}
         flipped = self.node("Slice", table, *(self.integers(stem, [v]) for stem, v in bounds.items()))
-        flat = self.node("Reshape", self.node("Transpose", flipped, perm=(1, 0)), self.integers("one_row", [-1]))
+        flat = self.node(
+            "Reshape", self.node("Transpose", flipped, perm=(1, 0)), self.integers("one_row", [-1])
+        )
         return self.node("Cast", flat, to=7)
 
 

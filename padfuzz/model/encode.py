@@ -19,7 +19,14 @@ from padfuzz.model.opsets import ir_version
 
 _CACHE = 16384
 # Keys of GraphProto's and NodeProto's fields: the field number, and the wire type for "length follows".
-_NODE, _INITIALIZER, _INPUT, _OUTPUT, _VALUE_INFO, _ATTRIBUTE = b"\x0a", b"\x2a", b"\x5a", b"\x62", b"\x6a", b"\x2a"
+_NODE, _INITIALIZER, _INPUT, _OUTPUT, _VALUE_INFO, _ATTRIBUTE = (
+    b"\x0a",
+    b"\x2a",
+    b"\x5a",
+    b"\x62",
+    b"\x6a",
+    b"\x2a",
+)
 _GRAPH, _RAW_DATA = b"\x3a", b"\x4a"
 
 
@@ -81,7 +88,9 @@ def encode_graph(case: Case, values: Mapping[str, np.ndarray], *, sized: bool) -
         y = values[name]
         parts.append(_field(_OUTPUT, _name(name, 1) + _type(y.dtype, y.shape if sized else (None,) * y.ndim)))
     if sized:
-        for name in (name for node in case.nodes for name in node.outputs if name and name not in case.outputs):
+        for name in (
+            name for node in case.nodes for name in node.outputs if name and name not in case.outputs
+        ):
             parts.append(_field(_VALUE_INFO, _name(name, 1) + _type(values[name].dtype, values[name].shape)))
     return b"".join(parts)
 

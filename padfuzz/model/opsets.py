@@ -9,7 +9,10 @@ import onnx
 CHECKED_OPSET = 29
 """The newest opset whose text the interpreter was checked against."""
 NEWEST = min(CHECKED_OPSET, onnx.defs.onnx_opset_version())
-OPSETS = (*(v for v in (1, 2, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 18, 19, 21, 22, 23, 24, 25, 28) if v < NEWEST), NEWEST)
+OPSETS = (
+    *(v for v in (1, 2, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 18, 19, 21, 22, 23, 24, 25, 28) if v < NEWEST),
+    NEWEST,
+)
 """Every opset at which a generated op changes, and the newest."""
 
 OP_SINCE = {

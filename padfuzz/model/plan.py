@@ -83,7 +83,9 @@ def _pattern(size: int, dtype: str, name: str) -> np.ndarray:
     They identify their cells, so a wrong window cannot hide, and their sums are exact.
     """
     weights = name.endswith("weights")
-    period = (7 if dtype == "float16" else 31) if weights else {"float32": 2039, "float64": 2039}.get(dtype, 113)
+    period = (
+        (7 if dtype == "float16" else 31) if weights else {"float32": 2039, "float64": 2039}.get(dtype, 113)
+    )
     order = np.random.RandomState(size + weights).permutation(size) if size > 2 else np.arange(size)
     values = order % period + 1
     if name != "positive" and name != "weights":

@@ -1,0 +1,63 @@
+"""A trial: a case with its right answers, ready to hand to a target."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+import onnx
+
+from padfuzz.interpreter.run import Truth, interpret
+from padfuzz.interpreter.values import Invalid, Undefined, Unknown
+from padfuzz.model.build import build
+from padfuzz.model.case import UNDEFINED_OP, Case
+from padfuzz.model.decode import decode
+from padfuzz.model.encode import encode_graph, encode_model
+from padfuzz.model.plan import Plan
+from padfuzz.model.schema import fits_schemas
+
+_SHAPE_AMBIGUITIES = frozenset({"last-window", "valid-ceil", "same-ceil", "transpose-split"})
+
+
+class Trial:
+    """Raises Invalid, Undefined or Unknown where the interpreter has no answer."""
+
+    def __init__(self, case: Case, plan: Plan | None = None, *, strict: bool = False) -> None:
+        self.case, self.plan, self.strict = case, plan, strict
+        self.must_refuse = UNDEFINED_OP in [node.op for node in case.nodes]
+        if self.must_refuse:
+            # The model still has to declare types, so it is interpreted as if the op did nothing.
+            nodes = [node._replace(op="Identity") if node.op == UNDEFINED_OP else node for node in case.nodes]
+            case = case._replace(nodes=nodes)
+        self.truth: Truth = interpret(case, strict=strict)
+
+    @classmethod
+    def of(cls, model: onnx.ModelProto, inputs: dict[str, np.ndarray], *, strict: bool = False) -> Trial:
+        return cls(decode(model, inputs, model.SerializeToString()), strict=strict)
+
+    def graph(self) -> bytes:
+        # A declared shape would take sides where the spec permits several.
+        sized = self.case.declared and not self.strict and not self.truth.ambiguities & _SHAPE_AMBIGUITIES
+        return encode_graph(self.case, self.truth.values, sized=sized)
+
+    @cached_property
+    def model(self) -> bytes:
+        return self.case.source or encode_model(self.case.opset, self.graph())
+
+    @property
+    def expected(self) -> list[np.ndarray]:
+        return [value.array for value in self.truth.answers[0].outputs]
+
+
+def draft(plan: Plan, suffix: str = "", *, strict: bool = False) -> Trial:
+    """The trial of a plan that is known to be valid."""
+    return Trial(build(plan, suffix), plan, strict=strict)
+
+
+def attempt(plan: Plan, *, strict: bool = False) -> Trial | None:
+    """The trial of an edited plan, or None if the edit left it invalid or without an answer."""
+    try:
+        trial = draft(plan, strict=strict)
+    except (Invalid, Undefined, Unknown):
+        return None
+    return trial if fits_schemas(trial.case, trial.truth.values) else None
