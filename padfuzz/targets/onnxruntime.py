@@ -20,7 +20,7 @@ INFO = Info("onnxruntime", "runtime", "onnxruntime", refusals=REFUSALS, batches=
 def _identity_model(ir: int, opset: int) -> bytes:
     """A one-node model, spelt out because this environment need not have onnx."""
     graph = (
-        b"\n\x10\n\x01x\x12\x01y\"\x08Identity\x12\x01g"
+        b'\n\x10\n\x01x\x12\x01y"\x08Identity\x12\x01g'
         b"Z\x0b\n\x01x\x12\x06\n\x04\x08\x01\x12\x00b\x0b\n\x01y\x12\x06\n\x04\x08\x01\x12\x00"
     )
     return bytes([8, ir, 58, len(graph)]) + graph + bytes([66, 2, 16, opset])

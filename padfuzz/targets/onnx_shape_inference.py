@@ -1,0 +1,19 @@
+"""Shape inference in the onnx package."""
+
+from __future__ import annotations
+
+from .base import Info
+from .onnx_package import OnnxAdapter
+
+INFO = Info("onnx-shape-inference", "shapes", "onnx")
+
+
+class Adapter(OnnxAdapter):
+    def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
+        """The model with inferred shapes in place of the declared ones."""
+        proto = self.load(model)
+        del proto.graph.value_info[:]
+        for output in proto.graph.output:
+            output.ClearField("type")
+        infer = self.onnx.shape_inference.infer_shapes
+        return infer(proto, check_type=True, strict_mode=True, data_prop=True).SerializeToString()

@@ -1,0 +1,43 @@
+"""ONNX Script's optimizer. Its rewrite rules can be chosen; constant folding always runs."""
+
+from __future__ import annotations
+
+from typing import Any
+from unittest import mock
+
+from .base import Info
+from .onnx_package import OnnxAdapter
+
+INFO = Info("onnxscript", "optimizer", "onnxscript")
+
+
+def _name(rule: Any) -> str:
+    return rule.name or "unnamed-rules"
+
+
+class Adapter(OnnxAdapter):
+    def __init__(self) -> None:
+        super().__init__()
+        import onnxscript
+        import onnxscript.optimizer
+        import onnxscript.rewriter
+
+        self.optimizer, self.rewriter = onnxscript.optimizer, onnxscript.rewriter
+        self.version = onnxscript.__version__
+        # `optimize` takes no list of rules. It reads this one, in the releases that have it.
+        self.rules = getattr(self.rewriter, "_DEFAULT_REWRITE_RULES", ())
+        self.passes = tuple(dict.fromkeys(map(_name, self.rules)))
+
+    def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
+        if passes is None or not self.rules:
+            return self._optimized(model)
+        # The rewriter refuses an empty list, so one rule that never matches stays in it.
+        idle = self.rewriter.pattern.RewriteRule(
+            lambda op, x: op.Abs(x), lambda op, x: x, lambda *_, **__: False
+        )
+        chosen = (idle, *(rule for rule in self.rules if _name(rule) in passes))
+        with mock.patch.object(self.rewriter, "_DEFAULT_REWRITE_RULES", chosen):
+            return self._optimized(model)
+
+    def _optimized(self, model: bytes) -> bytes:
+        return self.optimizer.optimize(self.load(model)).SerializeToString()
