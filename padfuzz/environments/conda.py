@@ -1,0 +1,60 @@
+"""Environments from conda-forge, made by micromamba."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from padfuzz.environments.commands import output_of
+from padfuzz.errors import TargetUnavailable
+
+_CHANNEL = ("--override-channels", "--channel", "conda-forge")
+
+
+class CondaForge:
+    def __init__(self, package: str) -> None:
+        tool = shutil.which("micromamba") or shutil.which(os.environ.get("MAMBA_EXE") or "micromamba")
+        if tool is None:
+            raise TargetUnavailable(
+                f"{package} comes from conda-forge, which needs micromamba. Put it on PATH and try again."
+            )
+        self._tool, self._package = os.path.abspath(tool), package
+        advice = f"Cannot list the releases of {package} on conda-forge. Check the network."
+        try:
+            builds = json.loads(output_of(self._tool, "search", "--json", *_CHANNEL, package))["result"][
+                "pkgs"
+            ]
+        except (TargetUnavailable, ValueError, KeyError) as error:
+            raise TargetUnavailable(f"{advice} {error}") from error
+        self._versions: dict[Version, str] = {}
+        for build in builds:
+            with contextlib.suppress(InvalidVersion):
+                self._versions[Version(build["version"])] = build["version"]
+        if not self._versions:
+            raise TargetUnavailable(advice)
+
+    def versions(self) -> list[str]:
+        return [self._versions[version] for version in sorted(self._versions)]
+
+    def releases(self) -> list[str]:
+        return [version for version in self.versions() if not Version(version).is_prerelease]
+
+    def newest(self) -> str:
+        """The solver's choice, since the newest listed may depend on something that a mirror lacks."""
+        plan = output_of(
+            self._tool, "create", "--dry-run", "--json", "-y", "-p", "./plan", *_CHANNEL, self._package
+        )
+        return next(p["version"] for p in json.loads(plan)["actions"]["LINK"] if p["name"] == self._package)
+
+    def recipes(self, version: str, extras: Sequence[str]) -> list[Callable[[Path], None]]:
+        return [functools.partial(self._make, [f"{self._package}=={version}", "python", "numpy", *extras])]
+
+    def _make(self, wanted: list[str], folder: Path) -> None:
+        output_of(self._tool, "create", "--quiet", "-y", "-p", folder, *_CHANNEL, *wanted)

@@ -1,0 +1,95 @@
+"""What the user's Python package index lists for a project. uv has no command that tells."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import json
+import urllib.parse
+import urllib.request
+from dataclasses import dataclass
+from datetime import datetime
+from html.parser import HTMLParser
+from typing import Any
+
+import uv
+from packaging.tags import Tag
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from padfuzz.environments.commands import output_of
+from padfuzz.errors import TargetUnavailable
+
+_ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
+
+
+@dataclass(frozen=True)
+class Wheel:
+    version: Version
+    tags: frozenset[Tag]
+    requires_python: str
+    uploaded: datetime | None
+    yanked: bool
+
+
+def configured() -> list[str]:
+    """The indexes that uv is set to use, in its order of preference."""
+    listing = output_of(
+        uv.find_uv_bin(), "pip", "compile", "-", "--emit-index-url", "--no-header", "--offline"
+    )
+    default, *extra = (line.split()[1] for line in listing.splitlines() if "index-url " in line)
+    return [*extra, default]
+
+
+class _Links(HTMLParser):
+    """Reads the HTML form of a project's page into the records of its JSON form."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.files: list[dict[str, Any]] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        link = {name.removeprefix("data-"): value for name, value in attrs}
+        if tag == "a":
+            path = urllib.parse.unquote(urllib.parse.urlsplit(link.get("href") or "").path)
+            self.files.append({**link, "filename": path.rpartition("/")[2], "yanked": "yanked" in link})
+
+
+def _files(index: str, package: str) -> list[dict[str, Any]]:
+    parts = urllib.parse.urlsplit(index)
+    # Without the login, which urllib would take for part of the host and a message must not show.
+    base = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
+    logins = urllib.request.HTTPPasswordMgrWithPriorAuth()
+    if parts.username:
+        user, password = urllib.parse.unquote(parts.username), urllib.parse.unquote(parts.password or "")
+        logins.add_password(None, base, user, password, is_authenticated=True)
+    opener = urllib.request.build_opener(urllib.request.HTTPBasicAuthHandler(logins))
+    try:
+        request = urllib.request.Request(f"{base}/{package}/", headers={"Accept": _ACCEPT})
+        with opener.open(request, timeout=30) as page:
+            if "json" in page.headers.get_content_type():
+                return json.load(page)["files"]
+            links = _Links()
+            links.feed(page.read().decode())
+            return links.files
+    except (OSError, ValueError, KeyError, http.client.HTTPException) as error:
+        if getattr(error, "code", None) == http.HTTPStatus.NOT_FOUND:
+            return []
+        raise TargetUnavailable(
+            f"Cannot list the releases of {package} at {base}: {getattr(error, 'reason', error)}. "
+            "Check the network, or name another index in UV_DEFAULT_INDEX."
+        ) from error
+
+
+def wheels(indexes: list[str], package: str) -> list[Wheel]:
+    """From the first index that has the project, which is the one that uv installs from."""
+    found = []
+    for file in next(filter(None, (_files(index, package) for index in indexes)), []):
+        with contextlib.suppress(InvalidWheelFilename):
+            _, version, _, tags = parse_wheel_filename(file["filename"])
+            uploaded = datetime.fromisoformat(file["upload-time"]) if file.get("upload-time") else None
+            needs = file.get("requires-python") or ""
+            found.append(Wheel(version, tags, needs, uploaded, bool(file.get("yanked"))))
+    if not found:
+        raise TargetUnavailable(f"The package index lists no wheel of {package}.")
+    return found

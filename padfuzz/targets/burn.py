@@ -1,0 +1,46 @@
+"""The ONNX interpreter in burn-python. Nobody publishes a build, so users name theirs: `burn@PYTHON`."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .base import BaseAdapter, Info
+from .model_file import Graph, on_disk
+from .native_log import native_log
+
+if TYPE_CHECKING:
+    import numpy as np
+
+REFUSALS = (
+    (r"^RuntimeError: unsupported ONNX op\(s\):", "no such op"),
+    (r"Config extraction failed: .*(is not supported|Unsupported 'auto_pad')", "its parser lacks this form"),
+    (r"Type inference failed: .*Unsupported 'auto_pad'", "ConvTranspose with auto_pad"),
+    (r"Only lp_pool 1d and 2d are supported", "3-D LpPool"),
+)
+INFO = Info("burn", "runtime", refusals=REFUSALS)
+
+
+class Adapter(BaseAdapter):
+    def __init__(self) -> None:
+        import burn_python
+        from burn_python import _burn_python as extension
+
+        self.load = burn_python.load_onnx
+        # Its version number stays the same from commit to commit.
+        digest = hashlib.sha256(Path(extension.__file__).read_bytes()).hexdigest()
+        self.version = f"{burn_python.__version__}+{digest[:8]}"
+
+    def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
+        dtypes = [x.dtype for x in inputs.values()] + [value.dtype for value in Graph(model).outputs()]
+        if any(dtype != "float32" for dtype in dtypes):
+            raise NotImplementedError("burn-python takes and returns only float32")
+        with on_disk(model) as path, native_log() as printed:
+            try:
+                return self.load(path)(list(inputs.values()))
+            except BaseException:  # A Rust panic is not an Exception.
+                # The panic names whatever missed the op's output, which would make one fault look like many.
+                if "warn: unimplemented op" in printed():
+                    raise RuntimeError("it skips an op that it lacks, and then panics") from None
+                raise

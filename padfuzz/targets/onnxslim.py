@@ -1,0 +1,45 @@
+"""OnnxSlim: constant folding, fusion patterns and clean-ups, to a fixed point."""
+
+from __future__ import annotations
+
+import contextlib
+
+from .base import BaseAdapter, Info
+
+# It folds constants with onnxruntime, and silently folds none without it.
+INFO = Info("onnxslim", "optimizer", "onnxslim", extras=("onnxruntime",))
+
+
+class Adapter(BaseAdapter):
+    def __init__(self) -> None:
+        import onnx
+        import onnxslim
+
+        # It imports this late. A broken copy must stop the worker here, not fail every case.
+        with contextlib.suppress(ModuleNotFoundError):
+            import onnxruntime  # noqa: F401
+
+        self.onnx, self.slim = onnx, onnxslim.slim
+        self.version = onnxslim.__version__
+        self.max_opset, self.max_ir = onnx.defs.onnx_opset_version(), onnx.IR_VERSION
+        # Older releases have stages that cannot be turned off, so no pass can be singled out in them.
+        if settings := getattr(getattr(onnxslim, "core", None), "OptimizationSettings", None):
+            from onnxslim.core.pattern.registry import get_fusion_patterns
+
+            self.patterns = tuple(get_fusion_patterns())
+            self.stages = tuple(stage for stage in settings.stats() if stage != "graph_fusion")
+            self.passes = (*self.stages, *self.patterns)
+
+    def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
+        proto = self.onnx.load_model_from_string(model)
+        if any(entry.domain in ("", "ai.onnx") and entry.version < 7 for entry in proto.opset_import):
+            # It says so only in its log, and then fails on the missing result.
+            raise NotImplementedError("onnxslim supports only opset 7 and above")
+        options = {}
+        if passes is not None and self.passes:
+            stages = [name for name in self.stages if name not in passes]
+            if not set(self.patterns) & set(passes):
+                stages.append("graph_fusion")
+            patterns = [name for name in self.patterns if name not in passes]
+            options = {"skip_optimizations": stages, "skip_fusion_patterns": patterns}
+        return self.slim(proto, **options).SerializeToString()

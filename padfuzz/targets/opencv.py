@@ -1,0 +1,41 @@
+"""OpenCV's dnn module, on its own engine."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .base import BaseAdapter, Info
+from .model_file import Graph, Value
+
+REFUSALS = (
+    (r"Unsupported operations|Can't create layer", "no such op"),
+    (r"unsupported data type|unsupported input/output type", "no kernel for this type"),
+    (r"MaxPool with indices: only 4D", "MaxPool's Indices outside 2-D"),
+    (r"The function/feature is not implemented", "a form that OpenCV marks as not implemented"),
+)
+INFO = Info("opencv", "runtime", "opencv-python-headless", refusals=REFUSALS)
+
+
+class Adapter(BaseAdapter):
+    def __init__(self) -> None:
+        import cv2
+
+        self.cv2 = cv2
+        self.version = cv2.__version__
+        cv2.setNumThreads(1)
+        # The default may one day be the wrapper around onnxruntime.
+        self.engine = {"engine": cv2.dnn.ENGINE_OPENCV} if hasattr(cv2.dnn, "ENGINE_OPENCV") else {}
+
+    def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
+        outputs = Graph(model).outputs()
+        values: list[np.ndarray | Value] = [*inputs.values(), *outputs]
+        if self.cv2.getVersionMajor() < 5:
+            if any(value.dtype != "float32" for value in values):
+                raise NotImplementedError("OpenCV 4 takes and returns only float32")
+            if any(value.shape is not None and len(value.shape) < 2 for value in values):
+                raise NotImplementedError("OpenCV 4 has no arrays of fewer than two dimensions")
+        net = self.cv2.dnn.readNetFromONNX(np.frombuffer(model, np.uint8), **self.engine)
+        for name, x in inputs.items():
+            # The bindings may take a bare 3-D array for an image, with its last axis as channels.
+            net.setInput(self.cv2.Mat(x, wrap_channels=False), name)
+        return list(net.forward([value.name for value in outputs]))

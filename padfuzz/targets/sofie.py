@@ -1,0 +1,141 @@
+"""ROOT's SOFIE: its model builder generates C++, which cling compiles and runs."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import math
+import os
+import re
+import sys
+from typing import Any
+
+import numpy as np
+
+from .base import BaseAdapter, Info
+from .model_file import Graph, Node
+from .native_log import native_log
+from .sofie_builder import LAUNCHER, OPS, SOURCE
+
+REFUSALS = (
+    (r"Pad Op supports now only", "Pad takes only constant mode and constant operands"),
+    (r"ConvTranspose with .* not (yet )?supported", "ConvTranspose with SAME or output_shape"),
+    (r"3D Conv Transpose not yet supported", "3-D ConvTranspose"),
+    (r"tensors with dimension \d+ are not yet supported", "pools of more than three dimensions"),
+)
+INFO = Info(
+    "sofie",
+    "runtime",
+    "root_base",
+    source="conda-forge",
+    refusals=REFUSALS,
+    slow=True,
+    timeout=30.0,
+    fork_per_case=True,
+)
+
+
+def _check(nodes: list[Node], inputs: dict[str, np.ndarray], initializers: dict[str, np.ndarray]) -> None:
+    """Refuses what SOFIE's parser refuses, and what its stand-in does not cover."""
+    constants = dict(initializers)
+    for node in nodes:
+        if node.op not in OPS:
+            raise NotImplementedError(f"the op {node.op} is not passed to SOFIE")
+        if any(node.outputs[1:]):
+            raise NotImplementedError(f"SOFIE's {node.op} has only one output")
+        if node.op == "Pad" and len(node.inputs) < 2:
+            raise NotImplementedError("SOFIE's parser does not read Pad before opset 11")
+        if not math.isclose(node.attributes.get("epsilon", 1e-5), 1e-5, rel_tol=1e-6):
+            raise NotImplementedError("only the default epsilon is passed to SOFIE")
+        if node.op == "Constant":
+            if "value" not in node.attributes:
+                raise NotImplementedError("only a Constant that holds a tensor is passed to SOFIE")
+            constants[node.outputs[0]] = node.attributes["value"]
+        elif node.inputs[0] in constants and constants[node.inputs[0]].dtype != "float32":
+            raise NotImplementedError("SOFIE computes these ops only in float32")
+    if any(x.dtype != "float32" for x in inputs.values()):
+        raise NotImplementedError("only float32 inputs are passed to SOFIE")
+    if any(x.dtype.name not in ("float32", "int32", "int64") for x in constants.values()):
+        raise NotImplementedError("only float32, int32 and int64 constants are passed to SOFIE")
+
+
+class Adapter(BaseAdapter):
+    def __init__(self) -> None:
+        # cling asks the environment's own compiler where the standard headers are.
+        os.environ["PATH"] = os.pathsep.join([os.path.join(sys.prefix, "bin"), os.environ.get("PATH", "")])
+        import ROOT
+
+        self.root = ROOT
+        self.version = ROOT.gROOT.GetVersion().replace("/", ".")
+        for library in ("libROOTTMVASofie", "libblas"):
+            if ROOT.gSystem.Load(library) < 0:
+                raise RuntimeError(f"ROOT cannot load {library}")
+        self._compile(SOURCE)
+        self._numbers = itertools.count()
+        self._warm_up()
+        # Otherwise ROOT catches a crash and spends seconds on a stack trace.
+        ROOT.gSystem.ResetSignals()
+
+    def _warm_up(self) -> None:
+        """Whatever cling compiles before the fork, no case has to compile again."""
+        x = np.ones((1, 1, 2, 2), "float32")
+        nodes = [Node("Conv", ["x", "w"], ["y"], {"auto_pad": "NOTSET", "pads": [0, 0, 0, 0]})]
+        self._evaluate(nodes, {"x": x}, {"w": x}, ["y"])
+
+    def _compile(self, code: str) -> None:
+        with native_log() as printed:
+            if not self.root.gInterpreter.Declare(code):
+                first = re.search(r"error: (.*)", printed())
+                raise RuntimeError(f"the C++ does not compile: {first[1] if first else 'no reason given'}")
+
+    def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
+        graph = Graph(model)
+        nodes, initializers = graph.nodes(), graph.initializers()
+        if initializers.keys() & inputs.keys():
+            raise NotImplementedError("SOFIE cannot feed an input that has an initializer")
+        _check(nodes, inputs, initializers)
+        return self._evaluate(nodes, inputs, initializers, [value.name for value in graph.outputs()])
+
+    def _evaluate(
+        self,
+        nodes: list[Node],
+        inputs: dict[str, np.ndarray],
+        initializers: dict[str, np.ndarray],
+        outputs: list[str],
+    ) -> list[np.ndarray]:
+        # SOFIE strips names down to C++ identifiers. Numbered ones cannot then collide or go missing.
+        alias: dict[str, str] = collections.defaultdict(lambda: f"t{len(alias)}", {"": ""})
+        title = f"model{next(self._numbers)}"
+        builder = self.root.padfuzz.Builder(title)
+        for name, x in inputs.items():
+            builder.input(alias[name], x.shape or (1,), x.ctypes.data)
+        for name, x in initializers.items():
+            builder.constant(x.dtype.name, alias[name], x.shape, x.ctypes.data, False)
+        for node in nodes:
+            _add(builder, node, [alias[name] for name in node.inputs], alias[node.outputs[0]])
+        try:
+            code = str(builder.generate([alias[name] for name in outputs]))
+        except self.root.std.exception as error:
+            # Python would print the signature of padfuzz's own function before SOFIE's words.
+            raise RuntimeError(error.what()) from None
+        arguments = ", ".join(f"x[{i}].data()" for i in range(len(inputs)))
+        self._compile(code + LAUNCHER.format(name=title, arguments=arguments))
+        results = builder.infer()
+        arrays = []
+        for i, name in enumerate(outputs):
+            flat, shape = np.array(list(results[i]), "float32"), list(builder.shape(alias[name]))
+            arrays.append(flat.reshape(shape) if flat.size == math.prod(shape) else flat)
+        return arrays
+
+
+def _add(builder: Any, node: Node, inputs: list[str], output: str) -> None:
+    if node.op == "Constant":
+        x = node.attributes["value"]
+        builder.constant(x.dtype.name, output, x.shape, x.ctypes.data, True)
+        return
+    for key, value in node.attributes.items():
+        if isinstance(value, str):
+            builder.set_word(key, value)
+        elif not isinstance(value, float):
+            builder.set_numbers(key, value if isinstance(value, list) else [value])
+    builder.node(node.op, inputs, output)

@@ -1,0 +1,53 @@
+"""tract, with its optimizer on, as it is deployed."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .base import BaseAdapter, Info
+from .model_file import Graph, on_disk
+
+REFUSALS = (
+    (r"Unimplemented\(\w+\)", "no such op"),
+    (r"Unsupported mode|attribute 'mode': unexpected value: \"wrap\"", "no such Pad mode"),
+    (
+        r"Expect padding to be constant|(Axes|Pad constant input) must be (a )?constant",
+        "Pad with fed operands",
+    ),
+    (r"shape input is variable", "a shape that is fed"),
+    (r"Params are not const|(scale|zero_point) must be a const", "parameters that are fed"),
+)
+INFO = Info("tract", "runtime", "tract", refusals=REFUSALS)
+
+
+class Adapter(BaseAdapter):
+    def __init__(self) -> None:
+        import tract
+
+        self.onnx = tract.onnx()
+        self.tensor = getattr(tract, "Tensor", None) or tract.Value
+        self.version = tract.version()
+
+    def _check(self, graph: Graph, inputs: dict[str, np.ndarray]) -> None:
+        """The Python bindings of older releases return every type as float32, and take no scalar."""
+        for value in graph.outputs():
+            if self.tensor.from_numpy(np.zeros(1, value.dtype)).to_numpy().dtype != value.dtype:
+                raise NotImplementedError(f"this release's bindings cannot return {value.dtype}")
+        scalars = [x for x in inputs.values() if x.ndim == 0]
+        if scalars and self.tensor.from_numpy(scalars[0]).to_numpy().ndim:
+            raise NotImplementedError("this release's bindings cannot take a scalar")
+
+    def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
+        graph = Graph(model)
+        self._check(graph, inputs)
+        load = getattr(self.onnx, "load", None) or self.onnx.model_for_path
+        with on_disk(model) as path:
+            loaded = load(path)
+        if not all(value.is_static for value in graph.inputs()):
+            for i, x in enumerate(inputs.values()):
+                loaded.set_input_fact(i, ",".join([*map(str, x.shape), f"{x.dtype.kind}{8 * x.itemsize}"]))
+            # A symbol left in an output would contradict the numbers just given.
+            for i in range(loaded.output_count()):
+                loaded.set_output_fact(i, None)
+        typed = loaded.into_model() if hasattr(loaded, "into_model") else loaded.into_optimized()
+        return [y.to_numpy() for y in typed.into_runnable().run(list(inputs.values()))]

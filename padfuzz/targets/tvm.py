@@ -1,0 +1,37 @@
+"""Apache TVM: the Relax ONNX frontend, compiled by LLVM and run on the virtual machine."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .base import BaseAdapter, Info
+
+if TYPE_CHECKING:
+    import numpy as np
+
+# An op without a converter raises a NotImplementedError of TVM's own.
+REFUSALS = (
+    (r"Dynamic pads are not supported yet", "Pad takes only constant pads"),
+    (r"^OpAttributeInvalid: ", "the frontend does not take this attribute value"),
+)
+INFO = Info("tvm", "runtime", "apache-tvm", extras=("onnx",), refusals=REFUSALS, slow=True, timeout=30.0)
+
+
+class Adapter(BaseAdapter):
+    def __init__(self) -> None:
+        import onnx
+        import tvm
+        from tvm import relax
+        from tvm.relax.frontend.onnx import from_onnx
+
+        self.onnx, self.tvm, self.relax, self.from_onnx = onnx, tvm, relax, from_onnx
+        self.version = tvm.__version__
+        self.max_opset, self.max_ir = onnx.defs.onnx_opset_version(), onnx.IR_VERSION
+
+    def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
+        shapes = {name: list(x.shape) for name, x in inputs.items()}
+        module = self.from_onnx(self.onnx.load_model_from_string(model), shape_dict=shapes)
+        machine = self.relax.VirtualMachine(self.tvm.compile(module, target="llvm"), self.tvm.cpu())
+        result = machine["main"](*map(self.tvm.runtime.tensor, inputs.values()))
+        outputs = [result] if hasattr(result, "numpy") else list(result)
+        return [y.numpy() for y in outputs]
