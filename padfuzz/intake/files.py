@@ -1,0 +1,64 @@
+"""Opening a user's file, with a named cause for each way that can go wrong."""
+
+from __future__ import annotations
+
+import re
+import stat
+from itertools import accumulate
+from pathlib import Path, PureWindowsPath
+
+from padfuzz.errors import InputError
+from padfuzz.intake import limits
+
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]++|\\.)*+"?|#[^\n]*', re.DOTALL)
+
+
+def vet(path: Path, limit: int) -> int:
+    """The size of a file that is worth reading."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError(f"{path} is not a regular file.")
+    if not status.st_size:
+        raise InputError(f"{path} is empty.")
+    limits.at_most(limit, status.st_size, path, "bytes")
+    with path.open("rb") as file:
+        if b"version https://git-lfs" in file.read(32):
+            raise InputError(
+                f"{path} is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`."
+            )
+    return status.st_size
+
+
+def read_bytes(path: Path) -> bytes:
+    vet(path, limits.FILE_BYTES)
+    return path.read_bytes()
+
+
+def read_text(path: Path) -> str:
+    """Text for a recursive parser, so its brackets may not nest without end."""
+    vet(path, limits.TEXT_BYTES)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.") from error
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text (it has NUL bytes). Save it as UTF-8.")
+    if not text.strip():
+        raise InputError(f"{path} is empty.")
+    brackets = re.finditer(r"[\[\](){}]", _STRING_OR_COMMENT.sub("", text))
+    if any(depth > limits.TEXT_DEPTH for depth in accumulate(1 if b[0] in "[({" else -1 for b in brackets)):
+        raise InputError(f"{path} nests brackets deeper than the limit of {limits.TEXT_DEPTH}.")
+    return text
+
+
+def inside(folder: Path, name: str, owner: object) -> Path:
+    """Where a relative path that `owner` holds leads, provided that is within the folder."""
+    written = PureWindowsPath(name)  # Knows both separators, and drive letters.
+    path = folder.joinpath(*written.parts)
+    try:
+        contained = not written.anchor and path.resolve().is_relative_to(folder.resolve())
+    except (ValueError, RuntimeError) as error:  # A NUL in the name, or a loop of links.
+        raise InputError(f"{owner} has the unusable path {name!r}: {error}.") from error
+    if not contained:
+        raise InputError(f"{owner} has the path {name!r}, which leads outside its own folder.")
+    return path

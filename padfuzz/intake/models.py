@@ -1,0 +1,48 @@
+"""Reading a model file, binary or text."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import onnx
+import onnx.parser
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+
+from padfuzz.errors import InputError
+from padfuzz.intake import files, limits, tensors
+
+TEXT_SUFFIXES = (".onnxtxt", ".onnxtext", ".txt")
+
+
+def read_model(path: Path) -> onnx.ModelProto:
+    """The model with its external data loaded, not yet checked."""
+    is_text = path.suffix.lower() in TEXT_SUFFIXES
+    try:
+        model = _parse(path) if is_text else onnx.ModelProto.FromString(files.read_bytes(path))
+    except DecodeError as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not a binary ONNX model, or its subgraphs nest far past the "
+            f"limit of {limits.SUBGRAPH_DEPTH}. ONNX text needs the extension .onnxtxt."
+        ) from error
+    # These fields come last in a file, so a cut between two fields parses but lacks them.
+    if not model.HasField("graph"):
+        raise InputError(f"{path} has no graph: it is truncated or not an ONNX model.")
+    if not model.opset_import and model.ir_version not in (1, 2):
+        cause = (
+            'Begin it with a line like <ir_version: 8, opset_import: ["" : 18]>'
+            if is_text
+            else "It may be truncated"
+        )
+        raise InputError(f"{path} names no opset. {cause}.")
+    tensors.load_external(tensors.stored(model), path)
+    return model
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    try:
+        return onnx.parser.parse_model(files.read_text(path))
+    except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError, OverflowError) as error:
+        # The parser reports in bytes, and lets C++ exceptions through for numbers that it cannot convert.
+        detail = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        brief = " ".join(line[:160] for line in detail.splitlines()[:6])
+        raise InputError(f"{path} is truncated or not valid ONNX text: {brief}") from error

@@ -1,0 +1,169 @@
+"""Checking a model, and mending the bookkeeping that runtimes forgive but the checker does not."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnx
+from onnx import helper, shape_inference
+
+from padfuzz.errors import InputError
+from padfuzz.intake import tensors
+from padfuzz.intake.signature import Feeds, Slot, bind, size_of, slots_of, spell, symbol_of
+from padfuzz.intake.trace import SMALL, Form, Tracer, form_of
+from padfuzz.model.decode import opset_of
+from padfuzz.model.opsets import NEWEST, ir_version
+
+
+def check(model: onnx.ModelProto, notices: list[str]) -> None:
+    """Runs the basic checker, except on the types of inputs and outputs, which `declare` completes."""
+    graph, old = model.graph, model.ir_version
+    for tensor in tensors.stored(model):
+        tensors.to_array(tensor, f"The model's tensor {tensor.name!r}")
+    if old > onnx.IR_VERSION:
+        model.ir_version = onnx.IR_VERSION
+        notices.append(
+            f"Lowered the IR version from {old} to {model.ir_version}, the newest that onnx reads here."
+        )
+    elif old <= 0 or (old == 3 and {t.name for t in graph.initializer} - {info.name for info in graph.input}):
+        model.ir_version = ir_version(min(opset_of(model), NEWEST))
+        notices.append(f"Raised the IR version from {old} to {model.ir_version}, which the model needs.")
+    if not graph.name:
+        graph.name = "model"
+        notices.append("Named the graph, which had no name.")
+    if not graph.output:
+        raise InputError("The model has no outputs.")
+    stubbed = [
+        (info, info.type.SerializeToString()) for info in (*graph.input, *graph.output) if _is_bare(info)
+    ]
+    for info, _ in stubbed:
+        info.type.CopyFrom(helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, ()))
+    try:
+        onnx.checker.check_model(model)
+    except (onnx.checker.ValidationError, shape_inference.InferenceError, ValueError) as error:
+        raise InputError(f"The model fails the ONNX checker: {' '.join(str(error).split())[:500]}") from error
+    for info, original in stubbed:
+        info.type.ParseFromString(original)
+    names = [name for node in graph.node for name in (*node.input, *node.output, node.op_type, node.domain)]
+    if any(isinstance(name, bytes) for name in (*names, *(info.name for info in graph.input))):
+        raise InputError("The model is damaged: one of its names is not UTF-8.")
+
+
+def _is_bare(info: onnx.ValueInfoProto) -> bool:
+    form = form_of(info.type)
+    return info.type.WhichOneof("value") in (None, "tensor_type") and (
+        form.dims is None or not form.elem_type
+    )
+
+
+def declare(tracer: Tracer, sets: Sequence[Feeds], notices: list[str]) -> None:
+    """Changes only the declarations that are missing, or that no reading of the spec bears out."""
+    graph = tracer.model.graph
+    for info in filter(_is_bare, graph.input):
+        ranks = {(tracer.case.initializers | feeds).get(info.name, np.empty(0)).ndim for feeds in sets}
+        if len(ranks) > 1:
+            raise InputError(f"The input {info.name!r} declares no shape, and its values differ in rank.")
+        info.type.CopyFrom(
+            helper.make_tensor_type_proto(info.type.tensor_type.elem_type, [None] * ranks.pop())
+        )
+        notices.append(f"Declared the input {info.name!r}, which had no shape, as {_spell(info)}.")
+    slots = slots_of(graph)
+    # Sizes that follow from the inputs are true of these inputs only.
+    varies = any(
+        slot.required and (slot.dtype == np.int64 or any(isinstance(dim, str) for dim in slot.dims or ()))
+        for slot in slots.values()
+    )
+    before = [_spell(info) for info in graph.output]
+    stale = set()
+    for feeds in {_key(feeds): feeds for feeds in sets}.values():
+        low, high = (tracer.trace(feeds, pick).forms for pick in (min, max))
+        symbols = _symbols(slots, feeds)
+        for info in (*graph.output, *(info for info in graph.value_info if not _is_bare(info))):
+            if info.name in low:
+                mended = _mended(info.type, low[info.name], high.get(info.name), symbols, varies)
+                if mended is not None:
+                    info.type.CopyFrom(mended)
+                    stale.add(info.name)
+    _infer_rest(tracer.model)
+    for info, old in zip(graph.output, before, strict=True):
+        if _spell(info) != old:
+            notices.append(
+                f"Repaired the declaration of the output {info.name!r}: {old} is now {_spell(info)}."
+            )
+    if stale := stale - {info.name for info in graph.output}:
+        notices.append(
+            f"Repaired stale value_info for {len(stale)} of the inner values, such as {min(stale)!r}."
+        )
+
+
+def _key(feeds: Feeds) -> tuple[object, ...]:
+    """All that a trace reads of the feeds."""
+    return tuple(
+        (k, x.shape, x.tobytes() if x.ndim <= 1 and x.size <= SMALL else b"") for k, x in feeds.items()
+    )
+
+
+def _symbols(slots: Mapping[str, Slot], feeds: Feeds) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for name, array in feeds.items():
+        bind(slots[name], array.shape, sizes, "The value")
+    return sizes
+
+
+def _mended(
+    declared: onnx.TypeProto, low: Form, high: Form | None, symbols: Mapping[str, int], varies: bool
+) -> onnx.TypeProto | None:
+    """None if the declaration stands. `low` and `high` are the extremes that the spec permits."""
+    old = form_of(declared)
+    dims = list(declared.tensor_type.shape.dim)
+    kept: list[int | str | None] = [symbol_of(dim) or size_of(dim) for dim in dims]
+    if low.dims is None:
+        wrong_type = old.elem_type != low.elem_type
+        return helper.make_tensor_type_proto(low.elem_type, old.dims and kept) if wrong_type else None
+    upper = high.dims if high and high.dims and len(high.dims) == len(low.dims) else (None,) * len(low.dims)
+    right = [a if a == b and not varies else None for a, b in zip(low.dims, upper, strict=True)]
+    if old.dims is None or len(old.dims) != len(right):
+        return helper.make_tensor_type_proto(low.elem_type, right)
+    new = list(kept)
+    for axis, (dim, a, b) in enumerate(zip(kept, low.dims, upper, strict=True)):
+        size = symbols.get(dim) if isinstance(dim, str) else dim
+        wrong = size is not None and a is not None and b is not None and not min(a, b) <= size <= max(a, b)
+        if wrong:
+            new[axis] = right[axis]
+    return (
+        None
+        if (new, low.elem_type) == (kept, old.elem_type)
+        else helper.make_tensor_type_proto(low.elem_type, new)
+    )
+
+
+def _infer_rest(model: onnx.ModelProto) -> None:
+    """Behind a subgraph, a function or a custom op, only the rank that onnx infers is taken."""
+    if not (bare := list(filter(_is_bare, model.graph.output))):
+        return
+    try:
+        inferred = shape_inference.infer_shapes(model, data_prop=True).graph
+    except (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        inferred = model.graph
+    found = {
+        info.name: form_of(info.type)
+        for info in (*inferred.output, *inferred.value_info)
+        if not _is_bare(info)
+    }
+    for info in bare:
+        if info.name not in found:
+            raise InputError(
+                f"The output {info.name!r} declares no type or no shape, and padfuzz cannot work it out. "
+                "Declare its type and rank in the model; the sizes may stay unknown."
+            )
+        elem_type, dims = found[info.name]
+        info.type.CopyFrom(helper.make_tensor_type_proto(elem_type, [None] * len(dims or ())))
+
+
+def _spell(info: onnx.ValueInfoProto) -> str:
+    tensor = info.type.tensor_type
+    known = tensor.elem_type in helper.get_all_tensor_dtypes()
+    dims = spell(symbol_of(dim) or size_of(dim) for dim in tensor.shape.dim)
+    name = helper.tensor_dtype_to_np_dtype(tensor.elem_type).name if known else "no type"
+    return name + (dims if tensor.HasField("shape") else " with no shape")

@@ -1,0 +1,81 @@
+"""The ways in: a path of any kind, or objects in memory."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from padfuzz.errors import InputError
+from padfuzz.intake import archive, arrays, folder, repair, script
+from padfuzz.intake.models import read_model
+from padfuzz.intake.signature import Feeds, required, slots_of
+from padfuzz.intake.submission import Submission, complete
+
+
+def load(
+    path: str | os.PathLike[str],
+    inputs: Sequence[str] = (),
+    shapes: Sequence[str] = (),
+    run_script: bool = False,
+) -> Submission:
+    """`inputs` and `shapes` are the `--input` and `--shape` options as typed. Raises only InputError."""
+    source = Path(path)
+    try:
+        if source.suffix.lower() != ".zip" or source.is_dir():
+            return _load(source, inputs, shapes, run_script)
+        with tempfile.TemporaryDirectory(prefix="padfuzz-") as scratch:
+            archive.unpack(source, Path(scratch))
+            try:
+                return _load(Path(scratch), inputs, shapes, run_script)
+            except InputError as error:
+                raise InputError(str(error).replace(scratch, str(source))) from error
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename} does not exist.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or source}: {error.strerror}.") from error
+
+
+def _load(source: Path, inputs: Sequence[str], shapes: Sequence[str], run_script: bool) -> Submission:
+    notices: list[str] = []
+    root = source if source.is_dir() else None
+    if root:
+        source = (folder.find(root, "script", ".py") if run_script else None) or folder.find_model(root)
+    suffix = source.suffix.lower()
+    captured: list[Feeds] = []
+    if suffix == ".py":
+        if not run_script:
+            raise InputError(
+                f"{source} is a script, which padfuzz runs only with --run-script. Read it first."
+            )
+        model, captured = script.capture(source, notices)
+    elif suffix in (".npy", ".npz", ".json"):
+        raise InputError(f"{source} holds values, not a model. Give the model, and this file with --input.")
+    else:
+        model = read_model(source)
+    repair.check(model, notices)
+    slots = slots_of(model.graph)
+    options = arrays.read_options(inputs, slots)
+    given = [arrays.as_feeds(feeds, slots, source) for feeds in captured]
+    if options and options.keys() >= set(required(slots)):
+        given = []
+    elif root and not given:
+        given = folder.data_sets(root, source, slots) or [folder.loose_inputs(root, slots, notices)]
+    return complete(model, [feeds | options for feeds in given or [{}]], shapes, notices)
+
+
+def from_memory(model: onnx.ModelProto, inputs: Mapping[str, Any] | None = None) -> Submission:
+    """Works on copies. Inputs that are left out are made up."""
+    if not isinstance(model, onnx.ModelProto):
+        raise InputError(f"The model must be an onnx.ModelProto, not {type(model).__name__}.")
+    if not isinstance(inputs, Mapping | None):
+        raise InputError(f"The inputs must be a dict of arrays by name, not {type(inputs).__name__}.")
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    notices: list[str] = []
+    repair.check(copy, notices)
+    return complete(copy, [arrays.as_feeds(inputs or {}, slots_of(copy.graph), "inputs")], (), notices)
