@@ -54,11 +54,16 @@ def read_text(path: Path) -> str:
 def inside(folder: Path, name: str, owner: object) -> Path:
     """Where a relative path that `owner` holds leads, provided that is within the folder."""
     written = PureWindowsPath(name)  # Knows both separators, and drive letters.
-    path = folder.joinpath(*written.parts)
+    if written.anchor:
+        raise InputError(f"{owner} has the absolute path {name!r}, which leads outside its own folder.")
+    return contained(folder, folder.joinpath(*written.parts), owner)
+
+
+def contained(folder: Path, path: Path, owner: object = None) -> Path:
+    subject = f"{owner or folder} has the path {str(path.relative_to(folder))!r}"
     try:
-        contained = not written.anchor and path.resolve().is_relative_to(folder.resolve())
+        if not path.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"{subject}, which leads outside its own folder.")
     except (ValueError, RuntimeError) as error:  # A NUL in the name, or a loop of links.
-        raise InputError(f"{owner} has the unusable path {name!r}: {error}.") from error
-    if not contained:
-        raise InputError(f"{owner} has the path {name!r}, which leads outside its own folder.")
+        raise InputError(f"{subject}, which cannot be followed: {error}.") from error
     return path

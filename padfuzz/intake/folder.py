@@ -27,18 +27,15 @@ def listing(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def _contained(folder: Path, path: Path) -> Path:
-    files.inside(folder, str(path.relative_to(folder)), folder)
-    return path
-
-
 def find(folder: Path, what: str, *suffixes: str) -> Path | None:
     """The one file of a kind. Of a model saved in several forms, the earliest suffix wins."""
     paths = [path for path in listing(folder) if path.suffix.lower() in suffixes]
     if len({path.with_suffix("") for path in paths}) > 1:
         names = ", ".join(str(path.relative_to(folder)) for path in paths[:6])
         raise InputError(f"{folder} holds more than one {what} ({names}). Give the path of the one to use.")
-    return _contained(folder, min(paths, key=lambda p: suffixes.index(p.suffix.lower()))) if paths else None
+    return (
+        files.contained(folder, min(paths, key=lambda p: suffixes.index(p.suffix.lower()))) if paths else None
+    )
 
 
 def find_model(folder: Path) -> Path:
@@ -60,8 +57,8 @@ def data_sets(root: Path, model: Path, slots: Mapping[str, Slot]) -> list[Feeds]
     """The backend-test layout. Its runners go by position, so the tensors' names are often stale."""
     sets, order, total = [], required(slots), 0
     for _, folder in _numbered(r"test_data_set_(\d+)", model.parent):
-        paths = _numbered(r"input_(\d+)\.pb", _contained(root, folder))
-        total += sum(_contained(root, path).stat().st_size for _, path in paths)
+        paths = _numbered(r"input_(\d+)\.pb", files.contained(root, folder))
+        total += sum(files.contained(root, path).stat().st_size for _, path in paths)
         limits.at_most(limits.FILE_BYTES, total, root, "bytes of inputs or more")
         found = [(number, *arrays.read_tensor(path)) for number, path in paths]
         feeds = {name: array for _, name, array in found if name in slots}
@@ -74,7 +71,7 @@ def data_sets(root: Path, model: Path, slots: Mapping[str, Slot]) -> list[Feeds]
     return sets
 
 
-def loose_inputs(root: Path, slots: Mapping[str, Slot], notices: list[str]) -> Feeds:
+def loose_inputs(root: Path, slots: Mapping[str, Slot], given: Feeds, notices: list[str]) -> Feeds:
     """Input files around the model. Their names are all there is to go by, so each choice is told."""
     order = required(slots)
     paths = [
@@ -89,7 +86,7 @@ def loose_inputs(root: Path, slots: Mapping[str, Slot], notices: list[str]) -> F
     ]
     feeds: Feeds = {}
     for path in paths:
-        values, shown = arrays.read_values(_contained(root, path), slots), path.relative_to(root)
+        values, shown = arrays.read_values(files.contained(root, path), slots), path.relative_to(root)
         if "" in values:
             numbered = re.fullmatch(r"input_?(\d+)", path.stem, re.IGNORECASE)
             if path.stem in slots:
@@ -98,14 +95,15 @@ def loose_inputs(root: Path, slots: Mapping[str, Slot], notices: list[str]) -> F
                 values[order[int(numbered[1])]] = values[""]
             elif len(order) == 1 and (path.stem.lower() == "input" or _alone(path, paths)):
                 values[order[0]] = values[""]
-        values = {name: value for name, value in values.items() if name in slots}
+        if values.keys() & slots.keys() <= given.keys():
+            if not values.keys() & given.keys():
+                notices.append(f"Ignored {shown}: it names none of the inputs {order}.")
+            continue
+        values = {name: value for name, value in values.items() if name in slots and name not in given}
         if twice := values.keys() & feeds.keys():
             raise InputError(f"{root} has two files for the input {min(twice)!r}. Choose one with --input.")
         feeds |= arrays.as_feeds(values, slots, path)
-        names = ", ".join(map(repr, values))
-        notices.append(
-            f"Read {names} from {shown}." if values else f"Ignored {shown}: it names none of {order}."
-        )
+        notices.append(f"Read {', '.join(map(repr, values))} from {shown}.")
     return feeds
 
 

@@ -76,7 +76,7 @@ def _named(home: Path, literal: str) -> Iterator[Path]:
         if ".." in literal or named == home:
             return
         for path in folder.listing(named) if named.is_dir() else [named]:
-            if files.inside(home, os.path.relpath(path, home), home).is_file():
+            if files.contained(home, path).is_file():
                 yield path
                 if path.suffix.lower() == ".onnx":
                     stored = tensors.stored(onnx.ModelProto.FromString(files.read_bytes(path)))

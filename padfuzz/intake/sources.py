@@ -60,11 +60,13 @@ def _load(source: Path, inputs: Sequence[str], shapes: Sequence[str], run_script
     repair.check(model, notices)
     slots = slots_of(model.graph)
     options = arrays.read_options(inputs, slots)
-    given = [arrays.as_feeds(feeds, slots, source) for feeds in captured]
-    if options and options.keys() >= set(required(slots)):
-        given = []
-    elif root and not given:
-        given = folder.data_sets(root, source, slots) or [folder.loose_inputs(root, slots, notices)]
+    given: list[Feeds] = []
+    if not options or set(required(slots)) - options.keys():
+        given = [arrays.as_feeds(feeds, slots, source) for feeds in captured]
+        if root and not given:
+            given = folder.data_sets(root, source, slots) or [
+                folder.loose_inputs(root, slots, options, notices)
+            ]
     return complete(model, [feeds | options for feeds in given or [{}]], shapes, notices)
 
 

@@ -121,9 +121,18 @@ def test_a_backend_test_gives_every_set_in_order(write, model, text, x, tmp_path
     assert_array_equal(feeds["x"], x)
 
 
-def test_a_linked_input_stays_in_the_folder(write, model, x):
+def test_an_option_settles_two_files_for_one_input(write, parse):
+    model = parse("g (float[1] a, float[1] b) => (float[1] y) { y = Add(a, b) }")
+    path = write("m.zip", {"m.onnx": model, "a.json": "[1]", "input_0.json": "[2]", "b.json": "[3]"})
+    with pytest.raises(InputError, match="two files for the input 'a'"):
+        load(path)
+    assert load(path, [f"a={write('a.json', '[4]')}"]).input_sets == [{"a": [4], "b": [3]}]
+
+
+@pytest.mark.parametrize("name", ["x.npy", "a\\x.npy"])
+def test_a_linked_input_stays_in_the_folder(write, model, x, name):
     folder = write("case/model.onnx", model).parent
-    (folder / "x.npy").symlink_to(write("x.npy", x))
+    (folder / name).symlink_to(write("x.npy", x))
     with pytest.raises(InputError, match="outside its own folder"):
         load(folder)
 
