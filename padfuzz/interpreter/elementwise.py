@@ -6,7 +6,7 @@ import numpy as np
 from onnx import helper
 
 from padfuzz.interpreter.semantics import Semantics
-from padfuzz.interpreter.values import EPSILON, Unknown, Value, require, unjudged
+from padfuzz.interpreter.values import EPSILON, LARGEST, TINIEST, Unknown, Value, require, unjudged
 from padfuzz.model.case import Node
 
 
@@ -34,12 +34,14 @@ def cast(sem: Semantics, node: Node, x: Value, like: Value | None = None) -> lis
         if inexact.any():
             sem.notes.add("cast-range")
             return [Value(y, unjudged(None, inexact, y.shape))]
+    elif to.kind == "f":
+        # The spec names no rounding mode, so either neighbour of a value that does not fit is right.
+        inexact = np.isfinite(y) & ((y != source) | (False if slack is None else slack > 0))
+        if inexact.any():
+            step = np.abs(y, dtype=np.float64) * EPSILON[to] + TINIEST[to]
+            slack = np.where(inexact, step, 0) + (0 if slack is None else slack)
     elif slack is not None:
-        slack = (
-            slack + np.nan_to_num(np.abs(y)) * EPSILON[to]
-            if to.kind == "f"
-            else unjudged(None, slack > 0, y.shape)
-        )
+        slack = unjudged(None, slack > 0, y.shape)
     return [Value(y, slack)]
 
 
@@ -69,20 +71,26 @@ def arithmetic(sem: Semantics, node: Node, a: Value, b: Value) -> list[Value]:
 def batch_normalization(sem: Semantics, node: Node, x: Value, *statistics: Value) -> list[Value]:
     if node.attrs.get("training_mode") or any(node.outputs[1:]) or not node.attrs.get("spatial", 1):
         raise Unknown("BatchNormalization in training")
-    require(all(v.array.shape == x.array.shape[1:2] for v in statistics), "statistics are per channel")
+    channels = x.array.shape[1:2] or (1,)
+    require(all(v.array.shape == channels for v in statistics), "statistics are per channel")
     gamma, beta, mean, variance = (
         v.array.astype(np.float64).reshape(-1, *[1] * (x.array.ndim - 2)) for v in statistics
     )
     factor = gamma / np.sqrt(variance + node.attrs.get("epsilon", 1e-5))
-    magnitude = (np.abs(x.array) + np.abs(mean)) * np.abs(factor) + np.abs(beta)
-    y = sem.rounded((x.array - mean) * factor + beta, magnitude, 6, x.array.dtype)
+    centred, dtype = np.abs(x.array) + np.abs(mean), x.array.dtype
+    y = sem.rounded((x.array - mean) * factor + beta, centred * np.abs(factor) + np.abs(beta), 6, dtype)
+    # Scaling and dividing come in either order, and the first may overflow where the result would not.
+    peak = centred * np.maximum(1, np.maximum(np.abs(gamma), np.nan_to_num(np.abs(factor / gamma))))
+    if (overflow := np.isfinite(centred) & (peak >= LARGEST[dtype] / 2)).any():
+        sem.notes.add("float-sum")
+        y = Value(y.array, unjudged(y.slack, overflow, y.array.shape))
     return _plus(y, None if x.slack is None else x.slack * np.abs(factor))
 
 
 def _along(node: Node, x: Value, parameter: Value | None) -> np.ndarray:
     """A scale or zero point, shaped to broadcast over `x`."""
-    if node.attrs.get("block_size"):
-        raise Unknown("blocked quantization")
+    if node.attrs.get("block_size") or node.attrs.get("precision"):
+        raise Unknown("quantization by blocks, or at a given precision")
     values = np.zeros(1) if parameter is None else parameter.array.astype(np.float64)
     if values.size == 1:
         return values.reshape(())

@@ -41,7 +41,9 @@ def pad(
     require(value is None or value.array.size == 1, "constant_value must be a scalar")
     require(value is None or value.array.dtype == x.array.dtype, "constant_value must have the data's type")
     fill = node.attrs.get("value", 0) if value is None else value.array.item()
-    slack = None if x.slack is None else _filled(x.slack, 0, begins, out)
+    slack, doubt = None, 0 if value is None or value.slack is None else value.slack.item()
+    if doubt or x.slack is not None:
+        slack = _filled(np.zeros(shape) if x.slack is None else x.slack, doubt, begins, out)
     return [Value(_filled(x.array, fill, begins, out), slack)]
 
 

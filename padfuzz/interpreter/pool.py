@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from padfuzz.interpreter.semantics import Axis, Semantics
-from padfuzz.interpreter.values import EPSILON, Undefined, Value, require, unjudged
+from padfuzz.interpreter.values import EPSILON, LARGEST, TINIEST, Undefined, Value, require, unjudged
 from padfuzz.interpreter.windows import extra_windows, gather, inside_counts, tap_offsets
 from padfuzz.model.case import Node
 
@@ -89,6 +89,13 @@ def _mean(sem: Semantics, node: Node, x: Value, axes: list[Axis], offsets: np.nd
     divisor = np.maximum(sem.divisor(node, real, inside, len(offsets)), 1)
     y, slack, _ = sem.rounded(taps.sum(2) / divisor, np.abs(taps).sum(2), len(offsets), x.array.dtype)
     assert slack is not None
+    if not np.isfinite(y).all():
+        # Finite terms that overflow to one infinity turn the other infinity into a NaN.
+        finite = np.where(np.isfinite(taps), taps, 0)
+        opposed = np.where(y[:, :, None] > 0, -finite, finite).clip(0).sum(2) >= LARGEST[y.dtype] / 2
+        if (opposed := opposed & np.isinf(y)).any():
+            sem.notes.add("float-sum")
+            slack = unjudged(slack, opposed, y.shape)
     if x.slack is not None:
         slack = slack + gather(x.slack, offsets, 0).sum(2)
     return [Value(y, slack / divisor)], None if node.attrs.get("count_include_pad") else real == 0
@@ -101,7 +108,8 @@ def _norm(sem: Semantics, node: Node, x: Value, axes: list[Axis], offsets: np.nd
     exact = total ** (1 / p)
     # pow(t, 1/p) rounds its exponent too, which costs a further log(t) in relative error.
     slack = exact * (len(offsets) + 4 + np.abs(np.log(total + (total == 0)))) * EPSILON[dtype]
-    slack = np.where(np.isfinite(total), slack, 0)
+    # Each power may also underflow to 0.
+    slack = np.where(np.isfinite(total), slack + (len(offsets) * TINIEST[dtype]) ** (1 / p), 0)
     # The powers may overflow even where the norm would not.
     powers = sem.rounded(total, total, 0, dtype).slack
     assert powers is not None

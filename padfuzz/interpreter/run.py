@@ -10,8 +10,8 @@ import onnx
 
 from padfuzz.interpreter import conv, elementwise, layout, pad, pool
 from padfuzz.interpreter.semantics import Semantics
-from padfuzz.interpreter.values import Invalid, Undefined, Unknown, Value
-from padfuzz.model.case import GLOBAL_POOLS, POOLS, Case
+from padfuzz.interpreter.values import Invalid, Undefined, Unknown, Value, unjudged
+from padfuzz.model.case import GLOBAL_POOLS, POOLS, Case, Node
 from padfuzz.model.opsets import CHECKED_OPSET
 
 OPS: dict[str, Callable[..., list[Value]]] = {
@@ -44,6 +44,15 @@ OPS: dict[str, Callable[..., list[Value]]] = {
 }
 _TYPES = frozenset(map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]))
 _MOST_READINGS = 256
+# Every op carries its first operand's slack into its result. These carry that of further operands too.
+_SLACK_SLOTS = {
+    "Pad": (2,),
+    "Conv": (1, 2),
+    "ConvTranspose": (1, 2),
+    "ConvInteger": (1,),
+    "QLinearConv": (3,),
+}
+_ALL_SLACK = frozenset({"Add", "Sub", "Mul", "Concat", "CastLike"})
 
 
 class Answer(NamedTuple):
@@ -58,6 +67,21 @@ class Truth(NamedTuple):
     ambiguities: frozenset[str]
     values: dict[str, np.ndarray]
     """All the graph's values in the first answer."""
+
+
+def _operands(node: Node, values: dict[str, Any]) -> list[Any]:
+    """No doubt about an operand may get lost, or the result would be judged more narrowly than is right."""
+    args = [values[name] for name in node.inputs]
+    for slot, arg in enumerate(args):
+        if arg is None:
+            continue
+        if arg.ties is not None and node.op != "Identity":
+            tied = (arg.ties != arg.array[..., None]).any(-1)
+            arg = args[slot] = Value(arg.array, unjudged(arg.slack, tied, tied.shape))
+        inexact = slot and arg.slack is not None and arg.slack.any()
+        if inexact and node.op not in _ALL_SLACK and slot not in _SLACK_SLOTS.get(node.op, ()):
+            raise Unknown(f"{node.op} with an inexact operand")
+    return args
 
 
 def _evaluate(case: Case, sem: Semantics) -> dict[str, Any]:
@@ -76,7 +100,7 @@ def _evaluate(case: Case, sem: Semantics) -> dict[str, Any]:
         ):
             raise Unknown(f"{node.op} as of opset {case.opset}")
         try:
-            read, args = sem.read(node, [values[name] for name in node.inputs])
+            read, args = sem.read(node, _operands(node, values))
             results = sem.write(node, args, OPS[read.op](sem, read, *args))
         except (ValueError, IndexError, KeyError, TypeError, AttributeError, OverflowError) as error:
             # NumPy checks ranks, axes and broadcasts for the small ops; operands may also be missing.
@@ -94,20 +118,29 @@ def interpret(case: Case, *, strict: bool = False, semantics: Callable[..., Sema
     """Raises Invalid, Undefined or Unknown where there is no answer to give."""
     answers: list[Answer] = []
     notes: set[str] = set()
+    errors: list[Invalid] = []
     pending: list[dict[str, str]] = [{}]
     with np.errstate(all="ignore"):
         for reading in pending:
             sem = semantics(case.opset, reading, strict=strict)
-            values = _evaluate(case, sem)
-            if not answers:
-                arrays = {name: value.array for name, value in values.items()}
+            try:
+                values = _evaluate(case, sem)
+            except Invalid as error:
+                # A later node may fit only one of the permitted shapes, which rules this reading out.
+                values = {}
+                errors.append(error)
             notes |= sem.notes
             taken = dict(reading)
             for key, options in sem.choices.items():
                 if key not in reading:
                     pending += [taken | {key: option} for option in options[1:]]
                     taken[key] = options[0]
-            answers.append(Answer([values[name] for name in case.outputs], taken))
+            if values:
+                if not answers:
+                    arrays = {name: value.array for name, value in values.items()}
+                answers.append(Answer([values[name] for name in case.outputs], taken))
             if len(pending) > _MOST_READINGS:
                 raise Undefined(min(notes))
+    if not answers:
+        raise errors[0] if errors else Invalid("the graph computes nothing")
     return Truth(answers, frozenset(notes), arrays)

@@ -33,10 +33,14 @@ class Semantics:
         self.notes: set[str] = set()
 
     def choose(self, key: str, *options: str) -> str:
-        """`key` is an ambiguity's name, perhaps with a detail after a space. The newest text comes first."""
+        """`key` is an ambiguity's name, perhaps with a detail after a space. The newest text comes first.
+
+        The detail names the op where several share the ambiguity: a target may read each in its own way.
+        """
+        name = key.partition(" ")[0]
         self.choices[key] = options
-        self.notes.add(key.partition(" ")[0])
-        return self.reading.get(key, options[0])
+        self.notes.add(name)
+        return self.reading.get(key) or self.reading.get(name, options[0])
 
     def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
         """The node and its operands as this reading understands them."""
@@ -54,12 +58,14 @@ class Semantics:
             if auto[0] == "S":
                 axes.append(self.same_axis(node.op, n, k, s, d, auto == "SAME_UPPER", ceil))
                 continue
-            round_up = ceil and (auto == "NOTSET" or self._valid_rounds_up(n - (k - 1) * d - 1, s))
+            round_up = ceil and (auto == "NOTSET" or self._valid_rounds_up(node.op, n - (k - 1) * d - 1, s))
             axes.append(self.explicit_axis(node.op, n, k, s, d, pads[i], pads[rank + i], round_up))
         return axes
 
-    def _valid_rounds_up(self, span: int, stride: int) -> bool:
-        return bool(span % stride) and not self.strict and self.choose("valid-ceil", "down", "up") == "up"
+    def _valid_rounds_up(self, op: str, span: int, stride: int) -> bool:
+        if self.strict or span % stride == 0:
+            return False
+        return self.choose(f"valid-ceil ({op})", "down", "up") == "up"
 
     def explicit_axis(self, op: str, n: int, k: int, s: int, d: int, b: int, e: int, ceil: bool) -> Axis:
         span = n + b + e - (k - 1) * d - 1
@@ -71,7 +77,7 @@ class Semantics:
             if (windows - 2) * s >= n + b if ceil else self.opset >= 22 and op != "LpPool":
                 raise Undefined("big-pads")
             if ceil:
-                kept = not has_rule and self.choose("last-window", "dropped", "kept") == "kept"
+                kept = not has_rule and self.choose(f"last-window ({op})", "dropped", "kept") == "kept"
                 return Axis(n, k, s, d, b, e, windows - (not kept), kept)
         return Axis(n, k, s, d, b, e, windows)
 
@@ -84,10 +90,9 @@ class Semantics:
         starts = [f"starts at {start}" for start in range(-(total // 2) + 1)]
         start = 0
         if op in POOLS or total < -1:
-            start = starts.index(self.choose(f"negative-same (total {total})", *starts))
-        extra = (
-            ceil and self.opset < 22 and not self.strict and self.choose("same-ceil", "no", "adds") == "adds"
-        )
+            start = starts.index(self.choose(f"negative-same ({op}, total {total})", *starts))
+        may_add = ceil and self.opset < 22 and not self.strict
+        extra = may_add and self.choose(f"same-ceil ({op})", "no", "adds") == "adds"
         return Axis(n, k, s, d, -start, 0, windows + extra, extra)
 
     def max_padding(self, dtype: np.dtype) -> float:

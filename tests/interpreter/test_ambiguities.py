@@ -1,0 +1,111 @@
+"""Each named ambiguity: what is permitted, and that the rest is still judged."""
+
+import numpy as np
+import pytest
+
+from padfuzz.interpreter import Undefined, interpret
+from padfuzz.interpreter.ambiguities import AMBIGUITIES
+from padfuzz.judge.compare import matches
+from padfuzz.model.case import Case, Node
+
+INF, NAN = np.inf, np.nan
+LAST = {"k": (1,), "strides": (2,), "ceil_mode": 1}
+CEIL = {"k": (2,), "strides": (2,), "ceil_mode": 1}
+SPARSE = {"strides": (4,), "auto_pad": "SAME_UPPER"}
+HOLLOW = {"k": (2,), "dilations": (2,), "pads": (1, 1)}
+BOTH = {"outputs": ("y", "i")}
+ROW, PEAKS = np.float32([1, 2, 3, 4]), np.float32([[[[0, 9], [1, 2]]] * 2])
+
+# The name that must be noted (None where there is one answer), the node, and every permitted answer.
+PERMITTED = [
+    ("last-window", "MaxPool", [[1, 2]], LAST, [[1], [1, None]]),
+    ("last-window", "LpPool", [[1, 2]], LAST | {"opset": 22}, [[1], [1, None]]),
+    ("last-window", "LpPool", [[1, 2]], LAST | {"strict": True}, [[1], [1, None]]),
+    (None, "MaxPool", [[1, 2]], LAST | {"opset": 22}, [[1]]),
+    (None, "AveragePool", [[1, 2]], LAST | {"strict": True}, [[1]]),
+    ("overhang-divisor", "AveragePool", [[1, 2, 3]], CEIL | {"count_include_pad": 1}, [[1.5, 1.5], [1.5, 3]]),
+    ("empty-window", "MaxPool", [[5]], HOLLOW, [[None]]),
+    ("empty-window", "MaxPool", [[1, 2]], {"k": (1,), "pads": (1, 0)} | BOTH, [[None, 0, 1]]),
+    ("empty-window", "AveragePool", [[1, 2]], {"k": (1,), "pads": (1, 0)}, [[None, 1, 2]]),
+    (None, "AveragePool", [[5]], HOLLOW | {"count_include_pad": 1}, [[0]]),
+    (None, "LpPool", [[5]], HOLLOW, [[0]]),
+    (None, "Conv", [[5], [1, 1], np.float32([7])], HOLLOW, [[7]]),
+    ("negative-same", "MaxPool", [[1, 2, 3, 4]], SPARSE | {"k": (1,)}, [[1], [2], [3]]),
+    ("negative-same", "Conv", [[1, 2, 3, 4], [1]], SPARSE, [[1], [2], [3]]),
+    (None, "Conv", [[1, 2, 3, 4], [1, 0, 0]], SPARSE, [[1]]),
+    ("valid-ceil", "MaxPool", [[1, 2, 3]], CEIL | {"auto_pad": "VALID"}, [[2], [2, 3]]),
+    (None, "MaxPool", [[1, 2, 3]], CEIL | {"auto_pad": "VALID", "strict": True}, [[2]]),
+    ("same-ceil", "MaxPool", [[1, 2]], LAST | {"auto_pad": "SAME_UPPER"}, [[1], [2], [1, None], [2, None]]),
+    (None, "MaxPool", [[1, 2, 3]], CEIL | {"auto_pad": "SAME_UPPER"}, [[2, 3]]),
+    ("nan-max", "MaxPool", [[NAN, 1, 2]], {"k": (2,)}, [[None, 2]]),
+    ("zero-times-inf", "Conv", [[-INF, 1, 2], [0, 1]], {}, [[None, None]]),
+    ("index-tie", "MaxPool", [[7, 7]], {"k": (2,)} | BOTH, [[0]]),
+    ("column-major", "MaxPool", [PEAKS], {"k": (2, 2), "storage_order": 1} | BOTH, [[2, 6], [4, 5]]),
+    ("float-sum", "LpPool", [np.float16([[[300, 400, 3, 4]]])], {"k": (2,), "strides": (2,)}, [[None, 5]]),
+    ("float-sum", "AveragePool", [[-3e38, -3e38, INF, 1, 1]], {"k": (3,)}, [[None, None, INF]]),
+    (None, "AveragePool", [[-INF, 1, 3]], {"k": (2,)}, [[-INF, 2]]),
+    ("wide-reflect", "Pad", [ROW[:2], np.int64([2, 0])], {"mode": "reflect"}, [[None] * 4]),
+    ("crop-order", "Pad", [ROW, np.int64([-1, 2])], {"mode": "wrap"}, [[2, 3, 4, 2, 3], [2, 3, 4, 1, 2]]),
+    (None, "Pad", [ROW, np.int64([-1, 2])], {"mode": "wrap", "opset": 25}, [[2, 3, 4, 2, 3]]),
+    (None, "Pad", [ROW, np.int64([-1, 2])], {"mode": "wrap", "strict": True}, [[2, 3, 4, 2, 3]]),
+    ("transpose-split", "ConvTranspose", [[1, 2], [1]], {"output_shape": (3,)}, [[None] * 3]),
+    ("transpose-split", "ConvTranspose", [[1, 2], [1, 1]], {"output_shape": (2,), "opset": 10}, [[None] * 2]),
+    ("cast-range", "Cast", [np.float32([300, 1.5, 2])], {"to": 3}, [[None, None, 2]]),
+]
+NO_ANSWER = [
+    ("big-pads", "MaxPool", [[1, 2]], {"k": (1,), "pads": (0, 2), "ceil_mode": 1, "opset": 22}),
+    ("big-pads", "MaxPool", [[1, 2]], {"k": (1,), "pads": (0, 1), "opset": 22}),
+    ("zero-size", "MaxPool", [[1, 2]], {"k": (3,), "strides": (2,)}),
+    ("zero-size", "Conv", [[], [1]], {"pads": (1, 1)}),
+    ("pad-from-nothing", "Pad", [ROW, np.int64([-4, 1])], {"mode": "edge"}),
+    ("pad1-layout", "Pad", [ROW], {"paddings": (1, 0), "opset": 1}),
+    ("transpose-split", "ConvTranspose", [[1, 2], [1]], {"strides": (2,), "auto_pad": "SAME_UPPER"}),
+]
+
+
+@pytest.mark.parametrize(("name", "op", "operands", "attrs", "right"), PERMITTED)
+def test_permitted_answers(solve, answers, name, op, operands, attrs, right):
+    assert answers(op, *operands, **attrs) == right
+    noted = solve(op, *operands, **attrs).ambiguities
+    assert name in noted if name else not noted
+
+
+@pytest.mark.parametrize(("name", "op", "operands", "attrs"), NO_ANSWER)
+def test_no_answer(solve, name, op, operands, attrs):
+    with pytest.raises(Undefined, match=name):
+        solve(op, *operands, **attrs)
+
+
+def test_every_ambiguity_is_tested():
+    assert {row[0] for row in PERMITTED + NO_ANSWER} - {None} == set(AMBIGUITIES)
+
+
+def test_any_tied_index_is_right_and_no_other(solve):
+    indices = solve("MaxPool", [7, 1, 7], k=(3,), **BOTH).answers[0].outputs[1]
+    assert [matches(indices, np.int64([[[i]]])) for i in range(3)] == [True, False, True]
+
+
+def chain(x, *nodes, outputs=("y",), **constants):
+    return interpret(Case(19, [Node(*node) for node in nodes], {"x": np.float32([[x]])}, constants, outputs))
+
+
+def test_a_tie_stays_open_in_later_nodes():
+    pool = ("MaxPool", ("x",), ("t", "i"), {"kernel_shape": (2,)})
+    (y,) = chain([7, 7, 1], pool, ("Flatten", ("i",), ("y",), {})).answers[0].outputs
+    assert matches(y, np.int64([[1, 1]]))
+    assert not matches(y, np.int64([[1, 2]]))
+
+
+def test_each_op_may_be_read_in_its_own_way():
+    attrs = {"kernel_shape": (1,), "strides": (2,), "ceil_mode": 1}
+    pools = ("MaxPool", ("x",), ("y",), attrs), ("AveragePool", ("x",), ("z",), attrs)
+    truth = chain([1, 2], *pools, outputs=("y", "z"))
+    sizes = {tuple(y.array.size for y in answer.outputs) for answer in truth.answers}
+    assert sizes == {(1, 1), (1, 2), (2, 1), (2, 2)}
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_later_node_may_rule_a_reading_out(size):
+    pool = ("MaxPool", ("x",), ("t",), {"kernel_shape": (1,), "strides": (2,), "ceil_mode": 1})
+    truth = chain([1, 2], pool, ("Reshape", ("t", "shape"), ("y",), {}), shape=np.int64([size]))
+    assert [answer.outputs[0].array.shape for answer in truth.answers] == [(size,)]

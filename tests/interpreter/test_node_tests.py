@@ -1,0 +1,88 @@
+"""The interpreter against the ONNX backend node tests."""
+
+import warnings
+from collections import Counter
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+from padfuzz.interpreter import OPS, interpret
+from padfuzz.judge.compare import matches
+from padfuzz.model.decode import decode
+
+UNCOVERED_TYPES = {
+    getattr(onnx.TensorProto, name, None)
+    for name in (
+        *("STRING", "BFLOAT16", "FLOAT8E4M3FN", "FLOAT8E4M3FNUZ", "FLOAT8E5M2", "FLOAT8E5M2FNUZ"),
+        *("FLOAT8E8M0", "FLOAT6E2M3", "FLOAT6E3M2", "FLOAT4E2M1", "INT4", "UINT4", "INT2", "UINT2"),
+    )
+}
+CORE = {
+    "Pad": 6,
+    "MaxPool": 19,
+    "AveragePool": 20,
+    "LpPool": 8,
+    "Conv": 6,
+    "ConvTranspose": 11,
+    "ConvInteger": 2,
+    "QLinearConv": 1,
+    "Reshape": 10,
+}
+
+
+def is_covered(test):
+    graph = test.model.graph
+    types = [info.type for info in (*graph.input, *graph.output)]
+    return (
+        all(node.op_type in OPS and node.domain == "" for node in graph.node)
+        and all(t.HasField("tensor_type") and t.tensor_type.elem_type not in UNCOVERED_TYPES for t in types)
+        and not any(word in test.name for word in ("training_mode", "blocked"))
+    )
+
+
+def arrays(values):
+    return [numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else np.asarray(v) for v in values]
+
+
+def holds(value, wanted, test):
+    # Some expected values are written with four digits, which the test's own tolerance allows for.
+    if wanted.dtype.kind == "f" and value.slack is not None and wanted.shape == value.array.shape:
+        value = value._replace(slack=value.slack + test.atol + test.rtol * np.abs(wanted, dtype=np.float64))
+    return matches(value, wanted)
+
+
+@pytest.fixture(scope="module")
+def node_tests():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return [test for test in collect_testcases(None) if test.model and is_covered(test)]
+
+
+def test_every_op_has_its_node_tests(node_tests):
+    counts = Counter(test.model.graph.node[0].op_type for test in node_tests)
+    assert {op: counts[op] for op, least in CORE.items() if counts[op] < least} == {}
+    assert len(node_tests) >= 200
+
+
+def test_every_node_test_is_a_permitted_answer(node_tests):
+    failed, lenient = [], {}
+    for test in node_tests:
+        for inputs, outputs in test.data_sets:
+            names = [info.name for info in test.model.graph.input]
+            truth = interpret(decode(test.model, dict(zip(names, arrays(inputs), strict=True))))
+            fits = [
+                all(holds(y, wanted, test) for y, wanted in zip(answer.outputs, arrays(outputs), strict=True))
+                for answer in truth.answers
+            ]
+            if not any(fits):
+                failed.append(test.name)
+            slacks = [y.slack for y in truth.answers[0].outputs if y.slack is not None]
+            if not fits[0] or any(np.isinf(slack).any() for slack in slacks):
+                lenient[test.name] = truth.ambiguities
+    assert failed == []
+    # Passing by judging nothing must stay the exception, and have a named reason.
+    assert len(lenient) <= 5, lenient
+    assert all(lenient.values()), lenient
