@@ -93,6 +93,9 @@ class Adapter(BaseAdapter):
         nodes, initializers = graph.nodes(), graph.initializers()
         if initializers.keys() & inputs.keys():
             raise NotImplementedError("SOFIE cannot feed an input that has an initializer")
+        # Symbolic sizes reach the builder as numbers, and the code for a literal size of 0 does not compile.
+        if any(not v.is_static and v.name in inputs and inputs[v.name].size == 0 for v in graph.inputs()):
+            raise NotImplementedError("an empty input with symbolic sizes is not passed to SOFIE")
         _check(nodes, inputs, initializers)
         return self._evaluate(nodes, inputs, initializers, [value.name for value in graph.outputs()])
 

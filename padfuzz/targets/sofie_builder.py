@@ -45,11 +45,17 @@ Tensors listed(std::vector<float> one) { return {one}; }
 Tensors listed(Tensors several) { return several; }
 
 // Set by the code generated for a case.
-Tensors (*session)(const Tensors &) = nullptr;
+Tensors (*session)(Tensors &) = nullptr;
 
 template <class T> std::vector<T> read(size_t address, const Sizes &shape) {
    auto data = reinterpret_cast<const T *>(address);
    return {data, data + S::ConvertShapeToLength(shape)};
+}
+
+// Transpose is a template in older releases and a plain class in newer ones.
+template <class Op, class... Args> S::ROperator *either(Args... args) { return new Op(args...); }
+template <template <class> class Op, class... Args> S::ROperator *either(Args... args) {
+   return new Op<float>(args...);
 }
 
 class Builder {
@@ -104,7 +110,7 @@ class Builder {
       if (op == "BatchNormalization")
          return new S::ROperator_BatchNormalization<float>(1e-5, 0.9, 0, x[0], x[1], x[2], x[3], x[4], y);
       if (op == "Reshape") return new S::ROperator_Reshape(S::Reshape, number("allowzero"), x[0], x[1], y);
-      if (op == "Transpose") return new S::ROperator_Transpose(numbers["perm"], x[0], y);
+      if (op == "Transpose") return either<S::ROperator_Transpose>(numbers["perm"], x[0], y);
       if (op == "Relu") return new S::ROperator_Relu<float>(x[0], y);
       if (op == "Identity") return new S::ROperator_Identity<float>(x[0], y);
       throw std::logic_error("no operator is made for " + op);
@@ -148,7 +154,7 @@ public:
 """
 
 LAUNCHER = """
-auto {name}_session = padfuzz::session = [](const padfuzz::Tensors &x) {{
+auto {name}_session = padfuzz::session = [](padfuzz::Tensors &x) {{
    return padfuzz::listed(TMVA_SOFIE_{name}::Session().infer({arguments}));
 }};
 """

@@ -1,0 +1,189 @@
+"""Each adapter on its real package, against answers worked out by hand."""
+
+import functools
+import os
+import re
+import subprocess
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+from padfuzz.environments import install
+from padfuzz.interpreter import interpret
+from padfuzz.isolation.worker import Job, Worker
+from padfuzz.model.decode import decode
+from padfuzz.targets import registry
+
+installs, sofie, burn = pytest.mark.installs, pytest.mark.sofie, pytest.mark.burn
+FROM_PYPI = [pytest.param(name, marks=installs) for name in ("tvm", "tract", "opencv", "openvino")]
+WITH_PAD = [*FROM_PYPI, pytest.param("sofie", marks=sofie)]
+RUNTIMES = [*WITH_PAD, pytest.param("burn", marks=burn)]
+OPTIMIZERS = [pytest.param(name, marks=installs) for name in ("onnxsim", "onnxslim")]
+
+X = np.array([[[[1, 2, 3], [4, 5, 6]]]], "float32")
+MAX_POOL = "(float[1,1,2,3] x) => (float[?,?,?,?] y) { y = MaxPool<kernel_shape=[2,2]>(x) }"
+PAD_CONV = """(float[1,1,2,3] x) => (float[?,?,?,?] y)
+    <int64[8] p = {0,0,0,1,0,0,0,0}, float[1,1,2,2] w = {1,10,100,1000}> {
+        padded = Pad(x, p)
+        y = Conv<kernel_shape=[2,2], pads=[0,0,0,0]>(padded, w)
+    }"""
+
+
+def model(graph, opset=13):
+    return onnx.parser.parse_model(f'<ir_version: 7, opset_import: ["" : {opset}]> g {graph}')
+
+
+class Target:
+    def __init__(self, name, version=None):
+        if name == "burn":
+            python = os.environ.get("PADFUZZ_BURN_PYTHON") or pytest.fail("Set PADFUZZ_BURN_PYTHON.")
+        else:
+            python = str(install(name, version))
+        self.info, self.worker = registry.info_of(name), Worker(python, name)
+
+    def ask(self, verb, graph, inputs, opset=13, passes=None):
+        job = Job(verb, model(graph, opset).SerializeToString(), inputs, passes)
+        return self.worker.ask([job], timeout=120)[0]
+
+    def run(self, graph, x=X, **more):
+        reply = self.ask("run", graph, {"x": x, **more})
+        assert reply.status == "outputs", reply.value
+        return reply.value
+
+    def optimize(self, graph, passes=None):
+        reply = self.ask("optimize", graph, {}, passes=passes)
+        assert reply.status == "model", reply.value
+        return onnx.load_model_from_string(reply.value)
+
+    def refuses(self, graph, x=X):
+        status, message, _ = self.ask("run", graph, {"x": x})
+        listed = status == "error" and any(re.search(pattern, message) for pattern, _ in self.info.refusals)
+        return status == "unsupported" or listed
+
+
+@pytest.fixture(scope="module")
+def target():
+    started = []
+
+    @functools.cache
+    def get(name, version=None):
+        started.append(Target(name, version))
+        return started[-1]
+
+    yield get
+    for each in started:
+        each.worker.stop()
+
+
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_runs_a_pool(target, name):
+    (y,) = target(name).run(MAX_POOL)
+    np.testing.assert_array_equal(y, np.array([[[[5, 6]]]], "float32"), strict=True)
+
+
+@pytest.mark.parametrize("name", WITH_PAD)
+def test_reads_initializers(target, name):
+    assert target(name).run(PAD_CONV)[0].tolist() == [[[[4010, 5421, 6532]]]]
+
+
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_takes_symbolic_sizes(target, name):
+    assert target(name).run(MAX_POOL.replace("[1,1,2,3]", "[n,1,h,w]"))[0].tolist() == [[[[5, 6]]]]
+
+
+@pytest.mark.parametrize("name", RUNTIMES)
+def test_keeps_inputs_and_outputs_in_graph_order(target, name):
+    graph = """(float[1,1,2,3] x, float[1,1,2,3] a) => (float[?,?,?,?] z, float[?,?,?,?] b) {
+        b = MaxPool<kernel_shape=[2,2]>(a)
+        z = MaxPool<kernel_shape=[2,3]>(x)
+    }"""
+    z, b = target(name).run(graph, a=-X)
+    assert (z.tolist(), b.tolist()) == ([[[[6]]]], [[[[-1, -2]]]])
+
+
+@pytest.mark.parametrize("name", WITH_PAD)
+def test_one_spatial_axis_is_not_taken_for_channels(target, name):
+    graph = "(float[1,2,3] x) => (float[?,?,?] y) { y = MaxPool<kernel_shape=[2]>(x) }"
+    assert target(name).run(graph, X[0])[0].tolist() == [[[2, 3], [5, 6]]]
+
+
+@pytest.mark.parametrize("name", WITH_PAD)
+def test_refuses_an_op_that_nobody_defines(target, name):
+    assert target(name).refuses("(float[1,1,2,3] x) => (float[1,1,2,3] y) { y = NobodyDefinesThis(x) }")
+
+
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [
+        pytest.param("tract", "0.21.7", marks=installs),
+        pytest.param("opencv", "4.12.0.88", marks=installs),
+        pytest.param("openvino", None, marks=installs),
+        pytest.param("sofie", None, marks=sofie),
+        pytest.param("burn", None, marks=burn),
+    ],
+)
+def test_refuses_a_type_that_the_api_would_spoil(target, name, version):
+    assert target(name, version).run(MAX_POOL)[0].tolist() == [[[[5, 6]]]]
+    assert target(name, version).refuses(MAX_POOL.replace("float", "double"), X.astype("float64"))
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_optimizer_fuses_and_keeps_the_meaning(target, name):
+    optimized = target(name).optimize(PAD_CONV)
+    assert [node.op_type for node in optimized.graph.node] == ["Conv"]
+    (y,) = interpret(decode(optimized, {"x": X})).answers[0].outputs
+    assert y.array.tolist() == [[[[4010, 5421, 6532]]]]
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_one_pass_can_be_singled_out(target, name):
+    optimizer = target(name)
+    optimizer.worker.start()
+    passes = optimizer.worker.facts["passes"]
+    fusing = [each for each in passes if len(optimizer.optimize(PAD_CONV, [each]).graph.node) == 1]
+    assert len(fusing) == 1
+    assert "pad" in fusing[0].lower()
+
+
+@installs
+@pytest.mark.parametrize(("name", "version"), [("onnxslim", "0.1.32"), ("tvm", "0.25.0")])
+def test_old_release_gets_dependencies_that_it_works_with(target, name, version):
+    old = target(name, version)
+    reply = old.ask("run" if old.info.role == "runtime" else "optimize", PAD_CONV, {"x": X})
+    assert reply.status in ("outputs", "model"), reply.value
+    assert old.worker.facts["version"] == version
+
+
+@installs
+def test_openvino_comes_without_its_telemetry():
+    probe = "from importlib.metadata import distributions; print(*(d.name for d in distributions()))"
+    packages = subprocess.check_output([install("openvino"), "-I", "-c", probe], text=True).split()
+    assert "openvino" in packages
+    assert not [package for package in packages if "telemetry" in package]
+
+
+@sofie
+def test_sofie_6_40_shows_its_interleaved_pads(target):
+    graph = "(float[1,1,2,2] x) => (float[?,?,?,?] y) { y = MaxPool<kernel_shape=[2,2], pads=[0,1,0,1]>(x) }"
+    (y,) = target("sofie", "6.40.00").run(graph, np.array([[[[1, 2], [3, 4]]]], "float32"))
+    assert y.shape == (1, 1, 1, 3)
+    assert y.tolist() != [[[[3, 4, 4]]]]
+
+
+@sofie
+def test_sofie_reports_why_its_code_does_not_compile(target):
+    graph = "(float[2] x) => (float[3] y) <int64[2] p = {1,0}, float v = {-inf}> { y = Pad(x, p, v) }"
+    reply = target("sofie", "6.40.00").ask("run", graph, {"x": np.ones(2, "float32")})
+    assert reply.status == "error"
+    assert "undeclared identifier 'inf'" in reply.value
+
+
+@burn
+def test_burn_gives_one_message_for_every_op_that_it_lacks(target):
+    bodies = ["y = GlobalMaxPool(x)", "t = LpPool<kernel_shape=[1,1]>(x) y = Relu(t)"]
+    graphs = [f"(float[1,1,2,3] x) => (float[?,?,?,?] y) {{ {body} }}" for body in bodies]
+    replies = [target("burn").ask("run", graph, {"x": X}) for graph in graphs]
+    assert [reply.status for reply in replies] == ["error", "error"]
+    assert len({reply.value.partition("op(s):")[0] for reply in replies}) == 1
