@@ -28,21 +28,43 @@ WINDOWS = {
     "same-upper": ("MaxPool", [[1, 2, 3]], {"k": (2,), "auto_pad": "SAME_UPPER"}, [2, 3, 3]),
     "same-lower": ("MaxPool", [[1, 2, 3]], {"k": (2,), "auto_pad": "SAME_LOWER"}, [1, 2, 3]),
     "same-dilated": (
-        "MaxPool", [[1, 2, 3, 4]], {"k": (2,), "dilations": (2,), "auto_pad": "SAME_UPPER"}, [2, 3, 4, 3],
+        "MaxPool",
+        [[1, 2, 3, 4]],
+        {"k": (2,), "dilations": (2,), "auto_pad": "SAME_UPPER"},
+        [2, 3, 4, 3],
     ),
     "same-strided": (
-        "AveragePool", [[1, 2, 3]], {"k": (2,), "strides": (2,), "auto_pad": "SAME_UPPER", "opset": 11}, [1.5, 3],
+        "AveragePool",
+        [[1, 2, 3]],
+        {"k": (2,), "strides": (2,), "auto_pad": "SAME_UPPER", "opset": 11},
+        [1.5, 3],
     ),
     "max-of-minus-infinity": ("MaxPool", [[-INF, -INF]], {"k": (2,)}, [-INF]),
     "mean-of-real-taps": ("AveragePool", [[2, 4]], {"k": (2,), "pads": (1, 0)}, [2, 3]),
-    "mean-with-padding": ("AveragePool", [[2, 4]], {"k": (2,), "pads": (1, 0), "count_include_pad": 1}, [1, 3]),
+    "mean-with-padding": (
+        "AveragePool",
+        [[2, 4]],
+        {"k": (2,), "pads": (1, 0), "count_include_pad": 1},
+        [1, 3],
+    ),
     "same-counts-as-padding": (
-        "AveragePool", [[2, 4]], {"k": (2,), "auto_pad": "SAME_UPPER", "count_include_pad": 1}, [3, 2],
+        "AveragePool",
+        [[2, 4]],
+        {"k": (2,), "auto_pad": "SAME_UPPER", "count_include_pad": 1},
+        [3, 2],
     ),
     "divisor-is-the-kernel": (
-        "AveragePool", [[2, 9, 4]], {"k": (2,), "dilations": (2,), "count_include_pad": 1}, [3],
+        "AveragePool",
+        [[2, 9, 4]],
+        {"k": (2,), "dilations": (2,), "count_include_pad": 1},
+        [3],
     ),
-    "overhang-is-not-real": ("AveragePool", [[1, 2, 3]], {"k": (2,), "strides": (2,), "ceil_mode": 1}, [1.5, 3]),
+    "overhang-is-not-real": (
+        "AveragePool",
+        [[1, 2, 3]],
+        {"k": (2,), "strides": (2,), "ceil_mode": 1},
+        [1.5, 3],
+    ),
     "norm-2": ("LpPool", [[3, -4]], {"k": (2,), "pads": (0, 1)}, [5, 4]),
     "norm-1": ("LpPool", [[3, -4]], {"k": (2,), "p": 1}, [7]),
     "global-max": ("GlobalMaxPool", [GRID], {}, [6]),
@@ -50,17 +72,28 @@ WINDOWS = {
     "global-norm": ("GlobalLpPool", [GRID], {"p": 1}, [21]),
     "cross-correlation": ("Conv", [[1, 2, 3], [1, 10], np.float32([100])], {"pads": (1, 0)}, [110, 121, 132]),
     "groups": (
-        "Conv", [np.float32([[[1], [2], [3], [4]]]), np.float32([[[1], [10]], [[2], [20]]])], {"group": 2}, [21, 86],
+        "Conv",
+        [np.float32([[[1], [2], [3], [4]]]), np.float32([[[1], [10]], [[2], [20]]])],
+        {"group": 2},
+        [21, 86],
     ),
     "transposed": ("ConvTranspose", [[1, 2], [1, 10, 100]], {"strides": (2,)}, [1, 10, 102, 20, 200]),
     "transposed-pads-crop": (
-        "ConvTranspose", [[1, 2], [1, 10]], {"strides": (2,), "pads": (1, 0), "output_padding": (1,)}, [10, 2, 20, 0],
+        "ConvTranspose",
+        [[1, 2], [1, 10]],
+        {"strides": (2,), "pads": (1, 0), "output_padding": (1,)},
+        [10, 2, 20, 0],
     ),
     "transposed-same-upper": ("ConvTranspose", [[1, 2], [1, 10]], {"auto_pad": "SAME_UPPER"}, [1, 12]),
     "transposed-same-lower": ("ConvTranspose", [[1, 2], [1, 10]], {"auto_pad": "SAME_LOWER"}, [12, 20]),
     "transposed-output-shape": ("ConvTranspose", [[1, 2], [1, 10]], {"output_shape": (2,)}, [12, 20]),
-    "zero-point-pads": ("ConvInteger", [bytes_(5, 7), bytes_(1, 10), np.uint8(3)], {"pads": (1, 0)}, [20, 42]),
-}  # fmt: skip
+    "zero-point-pads": (
+        "ConvInteger",
+        [bytes_(5, 7), bytes_(1, 10), np.uint8(3)],
+        {"pads": (1, 0)},
+        [20, 42],
+    ),
+}
 
 
 @pytest.mark.parametrize(("op", "operands", "attrs", "right"), WINDOWS.values(), ids=WINDOWS)
