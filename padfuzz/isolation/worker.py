@@ -18,11 +18,12 @@ import numpy as np
 
 from padfuzz import targets
 from padfuzz.errors import TargetUnavailable
-from padfuzz.targets import wire
+from padfuzz.targets import registry, wire
 
 MEMORY_LIMIT = 4 << 30
 _START_TIMEOUT = 180.0
 _WATCH_INTERVAL = 0.1
+_LIFETIME = 10_000  # jobs; several targets leak a little with each
 _FOLDER = Path(targets.__file__).parent
 _ENVIRONMENT = {
     "ORT_DISABLE_TELEMETRY": "1",
@@ -35,7 +36,7 @@ _ENVIRONMENT = {
 
 
 class Job(NamedTuple):
-    verb: str  # "run" or "optimize"
+    verb: str  # "run", "load" or "optimize"
     model: bytes
     inputs: dict[str, np.ndarray]
     passes: list[str] | None = None
@@ -58,6 +59,10 @@ class TargetMissing(TargetUnavailable):
 class _Lost(Exception):
     def __init__(self, reply: Reply) -> None:
         self.reply = reply
+
+
+def _hang(timeout: float) -> Reply:
+    return Reply("hang", f"gave no answer in {timeout:g} s")
 
 
 def _death(status: int) -> Reply:
@@ -87,6 +92,8 @@ class Worker:
         self.facts: dict[str, Any] = {}
         self.jobs_done = 0
         self.deadline = float("inf")
+        self.forks = registry.info_of(module).fork_per_case
+        """Each job runs in a copy of the worker, so that none can harm the next."""
 
     def start(self) -> None:
         if self._process is not None:
@@ -124,6 +131,8 @@ class Worker:
 
     def ask(self, jobs: Sequence[Job], timeout: float) -> list[Reply]:
         """One reply per job. `timeout` is for each job; the jobs after a lost one go to a new worker."""
+        if self.jobs_done > _LIFETIME:
+            self.stop()
         replies: list[Reply] = []
         while len(replies) < len(jobs):
             self.start()
@@ -138,14 +147,17 @@ class Worker:
         assert self._process and self._process.stdin
         request = [(j.verb, j.model, {k: wire.pack(x) for k, x in j.inputs.items()}, j.passes) for j in jobs]
         with contextlib.suppress(BrokenPipeError):  # The read below reports how the worker died.
-            self._process.stdin.write(wire.frame(request))
+            self._process.stdin.write(wire.frame((request, timeout if self.forks else 0)))
             self._process.stdin.flush()
         for _ in jobs:
-            status, value, *site = self._receive(timeout)
+            status, value, *site = self._receive(timeout + self.forks)
             self.jobs_done += 1
             if status == "outputs":
                 value = [wire.unpack(packed) for packed in value]
-            yield _death(value) if status == "died" else Reply(status, value, *site)
+            if status == "died":
+                yield _hang(timeout) if value == -signal.SIGALRM else _death(value)
+            else:
+                yield Reply(status, value, *site)
 
     def _receive(self, timeout: float) -> Any:
         buffer, give_up = self._buffer, time.monotonic() + timeout
@@ -175,5 +187,5 @@ class Worker:
             if _resident_bytes(process.pid) > MEMORY_LIMIT:
                 raise _Lost(Reply("crash", f"used more than {MEMORY_LIMIT >> 30} GiB of memory"))
             if time.monotonic() > give_up:
-                raise _Lost(Reply("hang", f"gave no answer in {timeout:g} s"))
+                raise _Lost(_hang(timeout))
         raise OutOfTime

@@ -1,1 +1,1 @@
-"""Whether a target's answer is one that the spec permits."""
+"""Handing trials to a target, and deciding whether it got them right."""

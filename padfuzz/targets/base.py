@@ -45,6 +45,10 @@ class BaseAdapter:
         """A runtime's outputs, in graph order. `inputs` is in graph order too."""
         raise NotImplementedError("this target does not run models")
 
+    def accept(self, model: bytes) -> None:
+        """Loads a model without running it, and raises if the runtime refuses it."""
+        raise NotImplementedError("this target does not load models apart from running them")
+
     def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
         """The model after `passes`, or after the default ones for None."""
         raise NotImplementedError("this target does not rewrite models")

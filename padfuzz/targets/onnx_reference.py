@@ -10,7 +10,7 @@ from .onnx_package import OnnxAdapter
 if TYPE_CHECKING:
     import numpy as np
 
-REFUSALS = ((r"^RuntimeImplementationError: No implementation for operator", "no such op at this opset"),)
+REFUSALS = ((r"No implementation for operator", "no such op at this opset"),)
 INFO = Info("onnx-reference", "runtime", "onnx", refusals=REFUSALS)
 
 

@@ -5,14 +5,8 @@ from __future__ import annotations
 from .base import Info
 from .onnx_package import OnnxAdapter
 
-REFUSALS = (
-    (
-        r"No Adapter (To|From) Version|No Previous Version of|No Adapter For",
-        "no adapter between these opsets",
-    ),
-    (r"(?i)not supported|unsupported|is not allowed", "the other opset cannot express this"),
-)
-INFO = Info("onnx-version-converter", "converter", "onnx", refusals=REFUSALS)
+REFUSALS = ((r"No Adapter (To|From) Version|No Adapter For", "no adapter between these opsets"),)
+INFO = Info("onnx-version-converter", "converter", "onnx", refusals=REFUSALS, slow=True)
 
 
 class Adapter(OnnxAdapter):
@@ -27,4 +21,10 @@ class Adapter(OnnxAdapter):
         wanted = {"one-down": opset - 1, "one-up": opset + 1, "to-newest": newest}[name]
         if not 1 <= wanted <= newest:
             raise NotImplementedError("there is no such opset")
-        return version_converter.convert_version(proto, wanted).SerializeToString()
+        try:
+            return version_converter.convert_version(proto, wanted).SerializeToString()
+        except (RuntimeError, version_converter.ConvertError) as error:
+            if wanted > opset:
+                raise
+            # A newer opset can say all that an older one can, but not the reverse.
+            raise NotImplementedError("it declines to convert this model down") from error

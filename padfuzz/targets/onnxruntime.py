@@ -58,5 +58,8 @@ class Adapter(BaseAdapter):
         providers = ["CPUExecutionProvider"]
         return self.ort.InferenceSession(model, options, providers=providers, enable_fallback=0, **settings)
 
+    def accept(self, model: bytes) -> None:
+        self.session(model, self.plain)
+
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
         return self.session(model, self.plain).run(None, inputs)

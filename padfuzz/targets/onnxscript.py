@@ -12,7 +12,8 @@ INFO = Info("onnxscript", "optimizer", "onnxscript")
 
 
 def _name(rule: Any) -> str:
-    return rule.name or "unnamed-rules"
+    """A rule for ConvInteger is a subclass of the one for Conv, and shares its faults."""
+    return (rule.name or "unnamed-rules").replace("ConvInteger", "Conv")
 
 
 class Adapter(OnnxAdapter):

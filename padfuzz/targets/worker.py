@@ -1,7 +1,8 @@
 """The worker's loop: load one adapter, then answer requests until the pipe closes.
 
-A request is a list of jobs, `(verb, model, inputs, passes)`. Each job gets its own reply, so that a
-crash or a hang is pinned on the job that was running.
+A request is a list of jobs, `(verb, model, inputs, passes)`, and how long each may take in a copy of
+the worker, or 0 to run them in the worker itself. Each job gets its own reply, so that a crash or a
+hang is pinned on the job that was running.
 """
 
 from __future__ import annotations
@@ -40,6 +41,9 @@ def _failure(error: BaseException) -> tuple[str, str, str]:
 def _answer(adapter: BaseAdapter, job: Any) -> Any:
     verb, model, inputs, passes = job
     try:
+        if verb == "load":
+            adapter.accept(model)
+            return "outputs", []
         if verb == "optimize":
             return "model", adapter.optimize(model, passes)
         feeds = {name: unpack(packed).copy() for name, packed in inputs.items()}
@@ -48,10 +52,12 @@ def _answer(adapter: BaseAdapter, job: Any) -> Any:
         return _failure(error)
 
 
-def _answer_in_copy(adapter: BaseAdapter, job: Any) -> bytes:
+def _answer_in_copy(adapter: BaseAdapter, job: Any, seconds: float) -> bytes:
     source, sink = os.pipe()
     child = os.fork()
     if child == 0:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
         with os.fdopen(sink, "wb") as stream:
             stream.write(frame(_answer(adapter, job)))
         os._exit(0)
@@ -87,13 +93,13 @@ def main(module: str, *arguments: str) -> None:
         replies.flush()
 
     try:
-        target = importlib.import_module(f"{__package__}.{module}")
-        adapter = target.Adapter(*arguments)
+        adapter = importlib.import_module(f"{__package__}.{module}").Adapter(*arguments)
     except BaseException as error:
         send(frame(("missing" if isinstance(error, ModuleNotFoundError) else "broken", _failure(error)[1])))
         return
     facts = {name: getattr(adapter, name) for name in ("max_opset", "max_ir", "passes", "optional_passes")}
     send(frame(("ready", {**facts, "version": str(adapter.version), "role": getattr(adapter, "role", None)})))
     while header := requests.read(HEADER):
-        for job in marshal.loads(requests.read(int.from_bytes(header, "little"))):
-            send(_answer_in_copy(adapter, job) if target.INFO.fork_per_case else frame(_answer(adapter, job)))
+        jobs, seconds = marshal.loads(requests.read(int.from_bytes(header, "little")))
+        for job in jobs:
+            send(_answer_in_copy(adapter, job, seconds) if seconds else frame(_answer(adapter, job)))

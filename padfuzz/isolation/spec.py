@@ -1,0 +1,81 @@
+"""What `--target` names, and the Python that hosts it."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from padfuzz import environments
+from padfuzz.errors import InputError, unknown
+from padfuzz.targets import registry
+from padfuzz.targets.base import Info
+
+_BUILT_IN = re.compile(r"(?P<name>[^:=@]*)(:(?P<passes>[^=@]*))?(==(?P<release>.*)|@(?P<python>.*))?", re.S)
+
+
+class Spec(NamedTuple):
+    text: str
+    name: str
+    """What findings are filed under: the same for every release and build of a target."""
+    module: str
+    arguments: tuple[str, ...] = ()
+    passes: tuple[str, ...] | None = None
+    release: str | None = None
+    python: str | None = None
+
+    @property
+    def info(self) -> Info:
+        return registry.info_of(self.module)
+
+    def interpreter(self) -> str:
+        """Installs a release that was named with `==`, and nothing else."""
+        if self.python:
+            return self.python
+        if self.release:
+            return str(environments.install(self.name, self.release))
+        if self.info.package and not any(importlib.metadata.distributions(name=self.info.package)):
+            return str(environments.find(self.name) or sys.executable)
+        return sys.executable
+
+    def how_to_get(self) -> str:
+        if self.info.package:
+            return f"padfuzz targets install {self.name}"
+        return f"build it, and pass --target {self.name}@PYTHON"
+
+
+def _command(text: str) -> Spec:
+    try:
+        words = shlex.split(text.removeprefix("cmd:"))
+    except ValueError as error:
+        raise InputError(f"Cannot read the command in {text!r}: {error}.") from error
+    if not words or not shutil.which(words[0]):
+        raise InputError(f"The target {text!r} names no program that can be run.")
+    return Spec(text, text, "command", (shlex.join(words),))
+
+
+def parse(text: str) -> Spec:
+    if text.startswith("cmd:"):
+        return _command(text)
+    if text.lower().endswith(".py"):
+        path = Path(text).expanduser()
+        if not path.is_file():
+            raise InputError(f"The target file {text!r} does not exist.")
+        return Spec(text, path.name, "user_file", (str(path.absolute()),))
+    parts = _BUILT_IN.fullmatch(text.strip())
+    if parts is None or parts["name"].strip() not in registry.NAMES:
+        raise unknown("target", parts["name"] if parts else text, registry.NAMES)
+    name, release, python = parts["name"].strip(), parts["release"], parts["python"]
+    if release is not None and not (release := release.strip()):
+        raise InputError(f"The target {text!r} lacks a version after '=='.")
+    if python is not None:
+        if not (found := shutil.which(os.path.expanduser(python))):
+            raise InputError(f"In the target {text!r}, {python!r} is not a Python that can be run.")
+        python = os.path.abspath(found)
+    passes = None if parts["passes"] is None else tuple(p.strip() for p in parts["passes"].split(","))
+    return Spec(text, name, registry.module_of(name), (), passes, release, python)

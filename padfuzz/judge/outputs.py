@@ -1,0 +1,69 @@
+"""Judging what a runtime computed, and what shape inference predicted."""
+
+from __future__ import annotations
+
+import numpy as np
+import onnx
+
+from padfuzz.interpreter import Answer, Truth
+from padfuzz.interpreter.ambiguities import ARITHMETIC
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.compare import all_match, difference
+from padfuzz.judge.verdict import PASSED, Verdict
+
+
+def open_questions(truth: Truth) -> frozenset[str]:
+    """The ambiguities that a target might refuse a model over."""
+    return truth.ambiguities - ARITHMETIC
+
+
+def _permitted(truth: Truth, fitting: list[Answer]) -> Verdict:
+    if not truth.ambiguities:
+        return PASSED
+    sides = []
+    for key, side in fitting[0].reading.items():
+        others = any(answer.reading.get(key, side) != side for answer in truth.answers)
+        if others and all(answer.reading.get(key) == side for answer in fitting):
+            sides.append((key, side))
+    return Verdict("ambiguous" if open_questions(truth) else "passed", readings=tuple(sides))
+
+
+def judge_outputs(trial: Trial, outputs: list[np.ndarray]) -> Verdict:
+    answers = trial.truth.answers
+    if fitting := [answer for answer in answers if all_match(answer.outputs, outputs)]:
+        return _permitted(trial.truth, fitting)
+    kind, message = difference([answer.outputs for answer in answers], outputs)
+    return Verdict("mismatched", kind, message, actual=outputs)
+
+
+def _inferred(info: onnx.ValueInfoProto, right: np.ndarray) -> tuple[np.dtype, tuple[int, ...]]:
+    """What inference leaves unknown is not wrong, so it is filled in from the right answer."""
+    tensor = info.type.tensor_type
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else right.dtype
+    if not tensor.HasField("shape"):
+        return dtype, right.shape
+    sizes = zip(tensor.shape.dim, (*right.shape, *[1] * len(tensor.shape.dim)), strict=False)
+    return dtype, tuple(dim.dim_value if dim.HasField("dim_value") else size for dim, size in sizes)
+
+
+def judge_shapes(trial: Trial, model: bytes) -> Verdict:
+    infos = onnx.load_model_from_string(model).graph.output
+
+    def fault(answer: Answer) -> tuple[str, str] | None:
+        for i, (info, value) in enumerate(zip(infos, answer.outputs, strict=True)):
+            dtype, shape = _inferred(info, value.array)
+            if shape != value.array.shape:
+                return (
+                    "wrong-shape",
+                    f"output {i} is inferred as {list(shape)}, but is {list(value.array.shape)}",
+                )
+            if dtype != value.array.dtype:
+                return "wrong-dtype", f"output {i} is inferred as {dtype}, but is {value.array.dtype}"
+        return None
+
+    faults = [fault(answer) for answer in trial.truth.answers]
+    if faults[0] and all(faults):
+        return Verdict("mismatched", *faults[0])
+    return _permitted(
+        trial.truth, [a for a, wrong in zip(trial.truth.answers, faults, strict=True) if not wrong]
+    )

@@ -1,0 +1,145 @@
+"""Judging an optimizer by interpreting what it emits, so that no runtime's bug is blamed on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from padfuzz.interpreter import Answer, Invalid, Truth, Undefined, Unknown, Value, interpret
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.compare import all_match, difference
+from padfuzz.judge.outputs import open_questions
+from padfuzz.judge.verdict import Verdict, mismatch
+from padfuzz.model.case import UNDEFINED_OP
+from padfuzz.model.decode import decode
+
+
+def complaint(model: bytes, *, full: bool) -> str:
+    """What onnx's checker has against a model, if anything."""
+    try:
+        onnx.checker.check_model(model, full_check=full)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
+        return str(error)
+    return ""
+
+
+def nodes_of(model: onnx.ModelProto) -> list[Any]:
+    """The graph's work, without what tools restate freely: names, constants and attribute order."""
+    return sorted(
+        (node.op_type, len(node.input), sorted((a.name, a.i, a.f, a.s, list(a.ints)) for a in node.attribute))
+        for node in model.graph.node
+        if node.op_type != "Constant"
+    )
+
+
+def _inputs(trial: Trial, model: onnx.ModelProto) -> dict[str, np.ndarray]:
+    """The same inputs, by position if the optimizer has renamed them all."""
+    given, names = trial.case.inputs, [info.name for info in model.graph.input]
+    if len(names) == len(given) and not given.keys() & set(names):
+        return dict(zip(names, given.values(), strict=True))
+    return given
+
+
+def _widened(before: Answer, after: Answer) -> list[Value]:
+    """The original's answer, with room for the rounding and the open cells of the rewritten graph."""
+    values = list(before.outputs)
+    for i, (old, new) in enumerate(zip(before.outputs, after.outputs, strict=False)):
+        if new.slack is not None and old.array.shape == new.array.shape:
+            values[i] = old._replace(slack=new.slack + (0 if old.slack is None else old.slack))
+    return values
+
+
+def _arrays(answer: Answer) -> list[np.ndarray]:
+    return [value.array for value in answer.outputs]
+
+
+def _changed_meaning(before: Truth, after: Truth) -> Verdict | None:
+    wrong = [
+        b for b in after.answers if not any(all_match(_widened(a, b), _arrays(b)) for a in before.answers)
+    ]
+    if len(wrong) < len(after.answers):
+        return None
+    kind, message = difference([_widened(a, wrong[0]) for a in before.answers], _arrays(wrong[0]))
+    return Verdict("mismatched", kind, message, actual=_arrays(wrong[0]))
+
+
+def _loosened(before: Truth, after: Truth) -> Verdict | None:
+    """The rewritten graph permits an answer that the original did not."""
+    question = ", ".join(sorted(open_questions(after)))
+    for answer in after.answers if question else ():
+        outputs = _arrays(answer)
+        for i, value in enumerate(answer.outputs):
+            if value.slack is not None and np.isinf(value.slack).any():
+                # Any value is permitted in an open cell, so take one that is surely not the right one.
+                outputs[i] = np.where(np.isinf(value.slack), _anything(value.array.dtype), value.array)
+        finite = [
+            v._replace(slack=None if v.slack is None else np.nan_to_num(v.slack, posinf=0))
+            for v in answer.outputs
+        ]
+        permitted = [_widened(a, answer._replace(outputs=finite)) for a in before.answers]
+        if not any(all_match(values, outputs) for values in permitted):
+            kind, message = difference(permitted, outputs)
+            message = f"the original has one right answer, but the result also permits one ({question}) where {message}"
+            return Verdict("mismatched", kind, message, actual=outputs)
+    return None
+
+
+def _anything(dtype: np.dtype) -> np.ndarray:
+    return np.array(np.nan if dtype.kind == "f" else np.iinfo(dtype).max - 1, dtype)
+
+
+def judge_rewrite(trial: Trial, result: bytes, refusal: Callable[[bytes], str] | None) -> Verdict:
+    """`refusal` says why onnxruntime does not load a model, or nothing if it does."""
+    decided = not open_questions(trial.truth)
+    fine = Verdict("passed" if decided else "ambiguous")
+    if result == trial.model:
+        return fine
+    try:
+        old, new = onnx.load_model_from_string(trial.model), onnx.load_model_from_string(result)
+    except DecodeError:
+        return mismatch("invalid-output", "the result is not an ONNX model")
+    if trial.must_refuse:
+        # An optimizer may pass an unknown op on, or drop it if nothing uses it, but not guess its meaning.
+        kept = any(node.op_type == UNDEFINED_OP for node in new.graph.node)
+        return (
+            fine
+            if kept
+            else mismatch("accepts-invalid", "it removed an op that nobody defines", after=result)
+        )
+    if old.graph == new.graph and old.opset_import == new.opset_import and old.ir_version == new.ir_version:
+        return fine
+    changed = nodes_of(old) != nodes_of(new) or old.opset_import != new.opset_import
+    verdict = _fault(trial, new, result, refusal, decided) or fine
+    return verdict._replace(after=result) if changed or verdict.failed else verdict
+
+
+def _fault(
+    trial: Trial, model: onnx.ModelProto, result: bytes, refusal: Callable[[bytes], str] | None, decided: bool
+) -> Verdict | None:
+    if message := complaint(result, full=False):
+        return mismatch("invalid-output", message)
+    try:
+        after = interpret(decode(model, _inputs(trial, model)), strict=trial.strict)
+    except Invalid as error:
+        return mismatch("invalid-output", str(error))
+    except Unknown as error:
+        return Verdict("ambiguous", message=f"the result has {error}, which the interpreter does not cover")
+    except Undefined as error:
+        after, lost = None, f"the original has one right answer, but the result has none ({error})"
+    if after and (verdict := _changed_meaning(trial.truth, after)):
+        return verdict
+    if not decided:
+        return None
+    if refusal and (message := refusal(result)) and not refusal(trial.model):
+        return mismatch("breaks-runtime", message)
+    if after is None:
+        return Verdict("mismatched", "wrong-shape", lost)
+    if verdict := _loosened(trial.truth, after):
+        return verdict
+    if (message := complaint(result, full=True)) and not complaint(trial.model, full=True):
+        return mismatch("invalid-output", message)
+    return None

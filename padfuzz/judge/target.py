@@ -1,0 +1,180 @@
+"""A target as the rest of padfuzz sees it: give it trials, get verdicts."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+
+from padfuzz.errors import TargetUnavailable, unknown
+from padfuzz.interpreter.trial import Trial, draft
+from padfuzz.isolation.spec import Spec
+from padfuzz.isolation.worker import Job, Reply, TargetMissing, Worker
+from padfuzz.judge.outputs import judge_outputs, judge_shapes, open_questions
+from padfuzz.judge.rewrites import judge_rewrite
+from padfuzz.judge.verdict import PASSED, Verdict, mismatch
+from padfuzz.model.opsets import NEWEST
+from padfuzz.model.plan import Plan, Step, Tensor
+
+Passes = Sequence[str] | None
+_TOO_NEW = Verdict("unsupported", message="the opset is newer than this release reads")
+
+
+def _known_good() -> list[Trial]:
+    """Cases that no reading of the spec gets wrong. A working target passes one, whatever ops it lacks."""
+    square = Tensor((1, 1, 2, 2), "float32", "positive")
+    plain = {"kernel_shape": (1, 1), "strides": (1, 1), "pads": (0, 0, 0, 0)}
+    steps = [Step(op, ("x",), ("y",), plain) for op in ("MaxPool", "AveragePool", "LpPool")]
+    weights = Tensor((1, 1, 1, 1), "float32", "weights")
+    steps += [Step(op, ("x", weights), ("y",), plain) for op in ("Conv", "ConvTranspose")]
+    steps += [
+        Step("Pad", ("x",), ("y",), {"pads": (0,) * 8}),
+        Step("Reshape", ("x",), ("y",), {"shape": (1, 4)}),
+    ]
+    plans = [
+        Plan(opset, {"x": square}, (step,), ("y",), declared=True) for opset in (13, 19, 10) for step in steps
+    ]
+    return [draft(plan) for plan in plans]
+
+
+class Target:
+    def __init__(self, spec: Spec) -> None:
+        self.spec, self.info = spec, spec.info
+        self.worker = Worker(spec.interpreter(), spec.module, *spec.arguments)
+        self._loader = Worker(sys.executable, "onnxruntime")
+        self.timeout = self.info.timeout
+        self.ready = False
+
+    def start(self) -> Target:
+        """Raises TargetUnavailable unless the target gets a known-good case right."""
+        if self.ready:
+            return self
+        spec = self.spec
+        try:
+            self.worker.start()
+        except TargetMissing as error:
+            own = spec.arguments or spec.python or spec.release
+            advice = "" if own else f" To get it: {spec.how_to_get()}"
+            raise TargetMissing(f"The target {spec.text} is missing: {error}.{advice}") from error
+        except TargetUnavailable as error:
+            raise TargetUnavailable(f"The target {spec.text} does not start: {error}") from error
+        facts = self.worker.facts
+        self.version: str = facts["version"]
+        self.role: str = facts["role"] or self.info.role
+        self.max_opset: int = facts["max_opset"] or NEWEST
+        self.max_ir: int = facts["max_ir"] or onnx.IR_VERSION
+        known = (*facts["passes"], *facts["optional_passes"])
+        if strange := [name for name in spec.passes or () if name not in known]:
+            raise unknown(f"pass of {spec.name}", strange[0], known or ["(it has none to choose)"])
+        self.passes: tuple[str, ...] = spec.passes or tuple(facts["passes"])
+        self._check_health()
+        self.ready = True
+        return self
+
+    def _check_health(self) -> None:
+        verdicts = []
+        for trial in _known_good():
+            verdicts.append(self.judge(trial))
+            if verdicts[-1].status == "passed":
+                return
+            if sum(verdict.kind == "hang" for verdict in verdicts) > 1:
+                break
+        worst = next((verdict for verdict in verdicts if verdict.failed), verdicts[0])
+        self.close()
+        raise TargetUnavailable(
+            f"The target {self.spec.text} gets no known-good case right, so it was not tested. "
+            f"{worst.kind or 'Unsupported'}: {worst.message}"
+        )
+
+    def close(self) -> None:
+        self.worker.stop()
+        self._loader.stop()
+
+    def set_deadline(self, deadline: float) -> None:
+        self.worker.deadline = self._loader.deadline = deadline
+
+    def readable(self, trial: Trial) -> bytes:
+        """The trial's model, with an IR version that this release reads."""
+        if trial.case.source is None:
+            return trial.model
+        model = onnx.load_model_from_string(trial.model)
+        if model.ir_version <= self.max_ir:
+            return trial.model
+        model.ir_version = self.max_ir
+        return model.SerializeToString()
+
+    def ask(self, verb: str, model: bytes, inputs: dict[str, np.ndarray], passes: Passes = None) -> Reply:
+        chosen = self.spec.passes if passes is None else passes
+        return self.worker.ask(
+            [Job(verb, model, inputs, None if chosen is None else list(chosen))], self.timeout
+        )[0]
+
+    def judge(self, trial: Trial, passes: Passes = None) -> Verdict:
+        return self.judge_each([trial], passes)[0]
+
+    def judge_each(self, trials: Sequence[Trial], passes: Passes = None) -> list[Verdict]:
+        """Each trial runs alone, in a model of its own."""
+        chosen = self.spec.passes if passes is None else passes
+        if self.role != "converter":
+            return self._judge(trials, chosen)
+        rows = zip(
+            *(self._judge(trials, [name]) for name in (self.passes if chosen is None else chosen)),
+            strict=True,
+        )
+        order = ("mismatched", "passed", "ambiguous", "unsupported")
+        return [min(row, key=lambda verdict: order.index(verdict.status)) for row in rows] or [PASSED] * len(
+            trials
+        )
+
+    def _judge(self, trials: Sequence[Trial], passes: Passes) -> list[Verdict]:
+        runs, listed = self.role == "runtime", None if passes is None else list(passes)
+        jobs = [
+            Job(
+                "run" if runs else "optimize", self.readable(trial), trial.case.inputs if runs else {}, listed
+            )
+            for trial in trials
+            if trial.case.opset <= self.max_opset
+        ]
+        replies = iter(self.worker.ask(jobs, self.timeout))
+        return [
+            self._verdict(t, next(replies)) if t.case.opset <= self.max_opset else _TOO_NEW for t in trials
+        ]
+
+    def _verdict(self, trial: Trial, reply: Reply) -> Verdict:
+        status, value, site = reply
+        if status in ("crash", "hang"):
+            return mismatch(status, value)
+        if status == "model":
+            if self.role == "shapes":
+                return Verdict("ambiguous") if trial.must_refuse else judge_shapes(trial, value)
+            return judge_rewrite(trial, value, self._refusal if self.role == "optimizer" else None)
+        if trial.must_refuse:
+            return (
+                mismatch("accepts-invalid", "it ran a model with an op that nobody defines")
+                if status == "outputs"
+                else PASSED
+            )
+        if status == "outputs":
+            return judge_outputs(trial, value)
+        if reason := self.declined(reply):
+            return Verdict("unsupported", message=reason)
+        if questions := open_questions(trial.truth):
+            readings = tuple((name, "raises an error") for name in questions if len(questions) == 1)
+            return Verdict("ambiguous", message=value, readings=readings)
+        return mismatch("error", value, site)
+
+    def declined(self, reply: Reply) -> str:
+        """The reason, if the reply is a refusal that this target is known to give on purpose."""
+        if reply.status == "unsupported":
+            return (
+                re.sub(r"\d+(?<![a-z]\d)(?<![a-z]\d\d)", "N", reply.value.partition("\n")[0])[:100]
+                or "no reason given"
+            )
+        return next((reason for pattern, reason in self.info.refusals if re.search(pattern, reply.value)), "")
+
+    def _refusal(self, model: bytes) -> str:
+        reply = self._loader.ask([Job("load", model, {})], 60)[0]
+        return "" if reply.status == "outputs" else reply.value
