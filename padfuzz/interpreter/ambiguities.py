@@ -21,6 +21,8 @@ AMBIGUITIES = {
     "pad1-layout": "Pad-1's text and its example order the pads differently.",
     "transpose-split": "How ConvTranspose splits a negative total padding, or an odd one before opset 11, "
     "or SAME with output_padding, is not settled.",
+    "unpool-frame": "Do MaxUnpool's indices address output_shape, or the shape it would have without it?",
+    "unpool-clash": "When two values share an index, MaxUnpool may keep either.",
     "cast-range": "Casting a float to an integer that cannot hold it exactly is not defined.",
 }
 

@@ -76,9 +76,14 @@ def batch_normalization(sem: Semantics, node: Node, x: Value, *statistics: Value
     gamma, beta, mean, variance = (
         v.array.astype(np.float64).reshape(-1, *[1] * (x.array.ndim - 2)) for v in statistics
     )
-    factor = gamma / np.sqrt(variance + node.attrs.get("epsilon", 1e-5))
+    epsilon = node.attrs.get("epsilon", 1e-5)
+    factor = gamma / np.sqrt(variance + epsilon)
     centred, dtype = np.abs(x.array) + np.abs(mean), x.array.dtype
     y = sem.rounded((x.array - mean) * factor + beta, centred * np.abs(factor) + np.abs(beta), 6, dtype)
+    if dtype == np.float64:
+        # epsilon is a float32 attribute, so its default may be 1e-5 in either precision.
+        drift = np.abs(factor) * epsilon * 2.0**-24 / (variance + epsilon)
+        (y,) = _plus(y, np.where(np.isfinite(centred), centred * np.abs(drift), 0))
     # Scaling and dividing come in either order, and the first may overflow where the result would not.
     peak = centred * np.maximum(1, np.maximum(np.abs(gamma), np.nan_to_num(np.abs(factor / gamma))))
     if (overflow := np.isfinite(centred) & (peak >= LARGEST[dtype] / 2)).any():

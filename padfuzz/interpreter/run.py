@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from padfuzz.interpreter import conv, elementwise, layout, pad, pool
+from padfuzz.interpreter import conv, elementwise, layout, pad, pool, unpool
 from padfuzz.interpreter.semantics import Semantics
 from padfuzz.interpreter.values import Invalid, Undefined, Unknown, Value, unjudged
 from padfuzz.model.case import GLOBAL_POOLS, POOLS, Case, Node
@@ -17,6 +17,7 @@ from padfuzz.model.opsets import CHECKED_OPSET
 OPS: dict[str, Callable[..., list[Value]]] = {
     **dict.fromkeys(POOLS + GLOBAL_POOLS, pool.pool),
     **dict.fromkeys(("Add", "Sub", "Mul"), elementwise.arithmetic),
+    "MaxUnpool": unpool.unpool,
     "Pad": pad.pad,
     "Conv": conv.conv,
     "ConvTranspose": conv.conv,

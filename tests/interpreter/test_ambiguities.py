@@ -15,6 +15,7 @@ SPARSE = {"strides": (4,), "auto_pad": "SAME_UPPER"}
 HOLLOW = {"k": (2,), "dilations": (2,), "pads": (1, 1)}
 BOTH = {"outputs": ("y", "i")}
 ROW, PEAKS = np.float32([1, 2, 3, 4]), np.float32([[[[0, 9], [1, 2]]] * 2])
+UNPOOLED = [[[7]], np.int64([[[[1]]]]), np.int64([1, 1, 2, 2])]
 
 # The name that must be noted (None where there is one answer), the node, and every permitted answer.
 PERMITTED = [
@@ -50,6 +51,9 @@ PERMITTED = [
     (None, "Pad", [ROW, np.int64([-1, 2])], {"mode": "wrap", "strict": True}, [[2, 3, 4, 2, 3]]),
     ("transpose-split", "ConvTranspose", [[1, 2], [1]], {"output_shape": (3,)}, [[None] * 3]),
     ("transpose-split", "ConvTranspose", [[1, 2], [1, 1]], {"output_shape": (2,), "opset": 10}, [[None] * 2]),
+    ("unpool-frame", "MaxUnpool", UNPOOLED, {"k": (2, 1)}, [[0, 7, 0, 0], [0, 0, 7, 0]]),
+    ("unpool-clash", "MaxUnpool", [[7, 8], np.int64([[[1, 1]]])], {"k": (2,)}, [[0, None, 0]]),
+    (None, "MaxUnpool", [[7, 7], np.int64([[[1, 1]]])], {"k": (2,)}, [[0, 7, 0]]),
     ("cast-range", "Cast", [np.float32([300, 1.5, 2])], {"to": 3}, [[None, None, 2]]),
 ]
 NO_ANSWER = [

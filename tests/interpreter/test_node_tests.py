@@ -25,6 +25,7 @@ CORE = {
     "MaxPool": 19,
     "AveragePool": 20,
     "LpPool": 8,
+    "MaxUnpool": 2,
     "Conv": 6,
     "ConvTranspose": 11,
     "ConvInteger": 2,

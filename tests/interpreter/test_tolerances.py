@@ -41,6 +41,12 @@ def test_normalization_may_overflow_on_the_way(solve):
     assert admitted(solve("BatchNormalization", [-100], gamma, beta, mean, variance), -4, -5) == [True, False]
 
 
+def test_the_default_epsilon_may_be_single_or_double(solve):
+    truth = solve("BatchNormalization", np.ones((1, 1)), *np.float64([[1], [0], [0], [1]]))
+    results = [(1 + epsilon) ** -0.5 for epsilon in (1e-5, float(np.float32(1e-5)), 1.001e-5)]
+    assert admitted(truth, *results) == [True, True, False]
+
+
 def test_requantizing_may_be_one_step_off(solve):
     x, one, zero = np.uint8([[[5]]]), np.float32(1), np.uint8(0)
     truth = solve("QLinearConv", x, one, zero, x, one, zero, np.float32(2), zero)
