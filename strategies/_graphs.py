@@ -48,10 +48,12 @@ def _image(t: Tape, op: str, dtype: str = "") -> Tensor:
     return Tensor((*lead, *[t.pick(sizes) for _ in range(rank)]), dtype or _dtype(t, op), t.pick(_SIGNS))
 
 
-def _consumer(t: Tape, op: str, x: str, y: str, shape: Shape, dtype: str, *, last: bool = True) -> Step:
+def _consumer(
+    t: Tape, op: str, x: str, y: str, shape: Shape, dtype: str, pad: Step | None = None, *, last: bool = True
+) -> Step:
     if op in GLOBAL_POOLS:
         return Step(op, (x,), (y,), {"p": t.pick((1, 2, 3))} if op == "GlobalLpPool" and t.chance(50) else {})
-    return pool(t, op, x, y, shape, last=last) if op in POOLS else conv(t, op, x, y, shape, dtype)
+    return pool(t, op, x, y, shape, pad=pad, last=last) if op in POOLS else conv(t, op, x, y, shape, dtype)
 
 
 def single(t: Tape, op: str) -> Graph:
@@ -85,14 +87,14 @@ def two_reshapes(t: Tape, op: str) -> Graph:
 def padded(t: Tape, op: str) -> Graph:
     x = _image(t, op)
     first, shape = pad(t, "x", "t", x.shape, x.dtype)
-    return Graph(x, [first, _consumer(t, op, "t", "y", shape, x.dtype)])
+    return Graph(x, [first, _consumer(t, op, "t", "y", shape, x.dtype, first)])
 
 
 def padded_twice(t: Tape, op: str) -> Graph:
     x = _image(t, op)
     first, shape = pad(t, "x", "t", x.shape, x.dtype)
     second, shape = pad(t, "t", "u", shape, x.dtype)
-    return Graph(x, [first, second, _consumer(t, op, "u", "y", shape, x.dtype)])
+    return Graph(x, [first, second, _consumer(t, op, "u", "y", shape, x.dtype, second)])
 
 
 def padded_and_cast(t: Tape, op: str) -> Graph:
@@ -100,14 +102,14 @@ def padded_and_cast(t: Tape, op: str) -> Graph:
     x = _image(t, op, t.pick(("float32", "float16", "float64", "int8", "uint8")[: 5 if t.opset >= 11 else 3]))
     first, shape = pad(t, "x", "t", x.shape, x.dtype)
     cast = Step("Cast", ("t",), ("u",), {"to": helper.np_dtype_to_tensor_dtype(np.dtype(to))})
-    return Graph(x, [first, cast, _consumer(t, op, "u", "y", shape, to)])
+    return Graph(x, [first, cast, _consumer(t, op, "u", "y", shape, to, first)])
 
 
 def shared_pad(t: Tape, op: str) -> Graph:
     x = _image(t, op, t.pick(_FLOATS))
     first, shape = pad(t, "x", "t", x.shape, x.dtype)
     other = t.pick((op, op, "Conv", "MaxPool", "AveragePool"))
-    consumers = [_consumer(t, kind, "t", y, shape, x.dtype) for kind, y in ((op, "y"), (other, "z"))]
+    consumers = [_consumer(t, kind, "t", y, shape, x.dtype, first) for kind, y in ((op, "y"), (other, "z"))]
     return Graph(x, [first, *consumers])
 
 
@@ -130,7 +132,7 @@ def channels_last(t: Tape, op: str) -> Graph:
         steps[:1] = [Step("Transpose", ("x",), ("s",), {"perm": to_last}), steps[0]._replace(inputs=("s",))]
     else:
         x = x._replace(shape=tuple([x.shape[axis] for axis in to_last]))
-    return Graph(x, [*steps, _consumer(t, op, "u", "y", shape, x.dtype)])
+    return Graph(x, [*steps, _consumer(t, op, "u", "y", shape, x.dtype, first)])
 
 
 def _neighbour(t: Tape, op: str, x: str, y: str, channels: int, dtype: str) -> Step:
@@ -147,7 +149,7 @@ def with_neighbour(t: Tape, op: str, neighbour: str) -> Graph:
     wires = [(names[i], names[i + 1]) for i in range(3)]
     wire = wires.pop(place)
     first, shape = pad(t, *wires[0], x.shape, x.dtype)
-    second = _consumer(t, op, *wires[1], shape, x.dtype, last=False)
+    second = _consumer(t, op, *wires[1], shape, x.dtype, first, last=False)
     weights = second.inputs[-1 if op in POOLS else 1]
     channels = (x.shape[1], shape[1], weights.shape[0] if isinstance(weights, Tensor) else shape[1])[place]
     steps = [first, second]
@@ -178,7 +180,7 @@ def dequantized(t: Tape, op: str) -> Graph:
     middle, shape = pad(t, "t", "u", x.shape, "float32")
     steps = [Step("DequantizeLinear", ("x", *parameters), ("t",), {}), middle]
     if op != "Pad":
-        steps.append(_consumer(t, op, "u", "v", shape, "float32", last=False))
+        steps.append(_consumer(t, op, "u", "v", shape, "float32", middle, last=False))
     return Graph(x, [*steps, Step("QuantizeLinear", (steps[-1].outputs[0], *parameters), ("y",), {})])
 
 

@@ -24,16 +24,20 @@ def _flag(t: Tape, attrs: dict[str, Any], name: str) -> bool:
     return bool(value)
 
 
-def _geometry(t: Tape, op: str, sizes: Shape) -> tuple[dict[str, Any], Shape]:
-    """The attributes that place the windows, and the kernel. There is always room for one window."""
+def _geometry(t: Tape, op: str, sizes: Shape, margins: Shape = ()) -> tuple[dict[str, Any], Shape]:
+    """The attributes that place the windows, and the kernel. There is always room for one window.
+
+    `margins` are the spatial pads of a Pad before the node. The kernel then outreaches them and the node's
+    own pads together, as where an exporter has split one padded pool in two. No other pool may absorb a Pad.
+    """
     attrs: dict[str, Any] = {}
     pool, transposed = op in POOLS, op == "ConvTranspose"
-    auto = t.pick(_AUTO_PADS)
+    auto = t.pick(_AUTO_PADS[:11] if margins else _AUTO_PADS)
     explicit, same = auto in (None, "NOTSET"), auto is not None and auto[0] == "S"
     ceil = t.opset >= CEIL_SINCE.get(op, 99) and _flag(t, attrs, "ceil_mode")
     can_dilate = t.opset >= DILATIONS_SINCE.get(op, 1)
-    strided, dilated = t.chance(65), can_dilate and t.chance(20 if same else 40)
-    padded, even, square = explicit and t.chance(70), t.chance(25), t.chance(20)
+    strided, dilated = t.chance(65), can_dilate and t.chance(20 if same or margins else 40)
+    padded, even, square = explicit and t.chance(40 if margins else 70), t.chance(25), t.chance(20)
     # onnxruntime refuses a pool whose pads reach its kernel, so few have such pads.
     wide = not pool or t.chance(8)
     rows = []
@@ -43,6 +47,9 @@ def _geometry(t: Tape, op: str, sizes: Shape) -> tuple[dict[str, Any], Shape]:
         k, s, d, b, e = drawn
         s, d = s if strided else 1, d if dilated else 1
         b, e = (b, b if even else e) if padded else (0, 0)
+        if margins:
+            before, after = margins[axis :: len(sizes)]
+            k = max(k, before + b + 1, after + e + 1)
         if transposed:
             if same:
                 k = max(k, -(-(s - 1) // d) + 1)
@@ -71,8 +78,14 @@ def _geometry(t: Tape, op: str, sizes: Shape) -> tuple[dict[str, Any], Shape]:
     return attrs, kernel
 
 
-def pool(t: Tape, op: str, x: str, y: str, shape: Shape, *, last: bool = True) -> Step:
-    attrs, attrs["kernel_shape"] = _geometry(t, op, shape[2:])
+def pool(
+    t: Tape, op: str, x: str, y: str, shape: Shape, *, pad: Step | None = None, last: bool = True
+) -> Step:
+    margins: Shape = ()
+    if pad is not None and t.chance(55):
+        pads = pad.attrs["pads"]
+        margins = pads[2 : len(shape)] + pads[len(shape) + 2 :]
+    attrs, attrs["kernel_shape"] = _geometry(t, op, shape[2:], margins)
     outputs: tuple[str, ...] = (y,)
     if op == "MaxPool" and t.opset >= 8 and last and t.chance(25):
         outputs = (y, f"{y}_indices")

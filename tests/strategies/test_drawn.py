@@ -103,7 +103,8 @@ class Model:
             if pair == "Reshape>Reshape" and self.operand(parent, 0).size == 0:
                 yield f"empty {pair}"
             if pair in ("Pad>ConvInteger", "Pad>QLinearConv") and (zero := self.operand(node, 2)):
-                yield f"{pair} with {'the zero point' if zero == self.operand(parent, 2) else 'another value'}"
+                value = "the zero point" if zero == self.operand(parent, 2) else "another value"
+                yield f"{pair} with {value}"
         if node.op_type == "Pad":
             users = sum(node.output[0] in other.input for other in self.graph.node)
             if users > 1:
