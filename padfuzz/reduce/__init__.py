@@ -1,1 +1,1 @@
-"""Making a failing case small while it stays the same fault."""
+"""Editing cases, and making a failing one small."""

@@ -1,1 +1,1 @@
-"""From mismatches to causes: recognizing known ones, and explaining new ones."""
+"""From mismatches to causes: recognizing the known ones, and explaining the rest."""

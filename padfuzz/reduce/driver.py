@@ -1,0 +1,105 @@
+"""The reducer: applies the passes for as long as the case gets simpler and keeps its fault."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from padfuzz.interpreter.trial import Trial, attempt
+from padfuzz.model.plan import SIGNS, Tensor
+from padfuzz.reduce import passes
+from padfuzz.reduce.edits import tidied
+from padfuzz.reduce.features import OP
+from padfuzz.reduce.knobs import knobs
+from padfuzz.reduce.refit import refit
+from padfuzz.reduce.site import main_step, plan_of
+
+_PATTERNS = (*SIGNS, "weights", "signed-weights")
+
+
+def _particular(x: Tensor) -> int:
+    """How many of its values are neither a pattern's, nor 0 or 1."""
+    return (
+        0 if isinstance(x.data, str) else int(np.count_nonzero(((values := x.array()) != 0) & (values != 1)))
+    )
+
+
+def complexity(trial: Trial) -> tuple[float, ...]:
+    """Every accepted edit lowers this, so reduction ends."""
+    plan = plan_of(trial)
+    tensors = [
+        *plan.feeds.values(),
+        *(x for step in plan.steps for x in step.inputs if isinstance(x, Tensor)),
+    ]
+    places = {(site.index, f.name): f.place(f.of(site)) for site, f in passes.sited_features(trial)}
+    minor = sum(places.pop(key) for key in list(places) if key[1] in ("opset", "data"))
+    return (
+        len(plan.steps),
+        OP.place(plan.steps[main_step(plan)].op),
+        len(plan.outputs),
+        sum(map(_particular, tensors)),
+        sum(places.values()),
+        len(trial.truth.ambiguities),
+        sum(math.prod(n or 1 for n in x.shape) for x in plan.feeds.values()),
+        sum(abs(knob.value - knob.least) + 1 for knob in knobs(plan)),
+        minor,
+        sum(_PATTERNS.index(x.data) if isinstance(x.data, str) else len(_PATTERNS) for x in tensors),
+        sum(
+            (v := step.attrs.get("value", 1)) != 1 and 1 + (v != -7)
+            for step in plan.steps
+            if step.op == "Pad"
+        ),
+    )
+
+
+def minimize(
+    trial: Trial,
+    still_fails: Callable[[Trial], bool],
+    budget: int,
+    *,
+    opsets: Collection[int] = (),
+    keep_op: bool = False,
+) -> Trial:
+    """Deterministic. It asks `still_fails` at most `budget` times, and stays within `opsets` if given."""
+    quick = [
+        passes.fewer_steps,
+        passes.fewer_axes,
+        passes.plain_values,
+        passes.plain_features,
+        passes.smaller_numbers,
+    ]
+    late = [passes.smaller_pairs] if keep_op else [passes.plain_op, passes.smaller_pairs]
+    best, lowest, tried = trial, complexity(trial), set()
+
+    def improve(propose: Callable) -> bool:
+        """Goes once through a pass's proposals, carrying on from the same place after a success."""
+        nonlocal best, lowest, budget
+        before, skip = best, 0
+        while budget > 0:
+            for place, plan in enumerate(propose(best)):
+                if place < skip or (opsets and plan.opset not in opsets):
+                    continue
+                candidate = refit(plan, strict=trial.strict)
+                if candidate is None or (cost := complexity(candidate)) >= lowest:
+                    continue
+                key = fingerprint(candidate)
+                if key in tried or budget <= 0:
+                    continue
+                tried.add(key)
+                budget -= 1
+                if still_fails(candidate):
+                    best, lowest, skip = candidate, cost, max(0, place - 3)
+                    break
+            else:
+                break
+        return best is not before
+
+    while any([improve(propose) for propose in quick]) or any(map(improve, late)):  # noqa: C419
+        pass
+    return attempt(tidied(plan_of(best)), strict=trial.strict) or best
+
+
+def fingerprint(trial: Trial) -> int:
+    return hash((trial.model, *[(x.shape, x.tobytes()) for x in trial.case.inputs.values()]))

@@ -1,0 +1,125 @@
+"""The lab: one target, the causes known of it, and a memory of the trials that it was asked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import combinations, islice
+from typing import NamedTuple
+
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.rewrites import complaint
+from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Verdict, family
+from padfuzz.model.case import GLOBAL_POOLS, WINDOWED
+from padfuzz.reduce.driver import fingerprint
+from padfuzz.reduce.edits import bypassed
+from padfuzz.reduce.refit import refit
+from padfuzz.reduce.site import plan_of
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.predict import bites, predicts
+from padfuzz.triage.view import View, views
+
+_REMOVALS = 3
+TELLING = 5  # A signature of fewer words could belong to any fault.
+
+
+class Mismatch(NamedTuple):
+    trial: Trial
+    verdict: Verdict
+
+
+def alike(a: Verdict | Cause, b: Verdict | Cause) -> bool:
+    return family(a.kind) == family(b.kind) and a.signature == b.signature
+
+
+class Lab:
+    def __init__(self, target: Target, known: list[Cause]) -> None:
+        self.target, self.known = target, known
+        self._verdicts: dict[int, Verdict] = {}
+
+    def forget(self) -> None:
+        self._verdicts.clear()
+
+    def judge(self, trial: Trial) -> Verdict:
+        key = fingerprint(trial)
+        if key not in self._verdicts:
+            self._verdicts[key] = self.target.judge(trial)
+        return self._verdicts[key]
+
+    def shows(self, trial: Trial, symptom: Verdict, *, checked: bool = True) -> bool | None:
+        """True if the trial has this symptom and no known cause, False if it is right, and else None."""
+        verdict = self.judge(trial)
+        if not verdict.failed:
+            return False if verdict.right else None
+        if not alike(verdict, symptom) or isinstance(self.recognize(Mismatch(trial, verdict)), Cause):
+            return None
+        # A model that the full check rejects would be poor evidence, even where the check is wrong.
+        return None if checked and complaint(trial.model, full=True) else True
+
+    def recognize(self, mismatch: Mismatch, depth: int = 3) -> Cause | Mismatch:
+        """The known cause that explains a mismatch, or what still fails with the known triggers taken out."""
+        if cause := self._predicted(mismatch):
+            return cause
+        residue = None
+        for cause in self.known:
+            view = next(views(mismatch.trial, cause.trigger), None)
+            if view is None:
+                continue
+            # A misreading can also make its target raise or crash, but only where it changes something.
+            if not (
+                bites(cause.misreading, mismatch.trial)
+                if cause.misreading
+                else alike(cause, mismatch.verdict)
+            ):
+                continue
+            outcomes = []
+            for trial in islice(self._removals(view, cause), _REMOVALS):
+                if not (verdict := self.judge(trial)).failed:
+                    return cause
+                outcomes.append(Mismatch(trial, verdict))
+            if outcomes:
+                residue = residue or outcomes[0]
+            elif alike(cause, mismatch.verdict):
+                return cause  # Nothing is left of this case once the trigger is taken out.
+        if residue is None:
+            return mismatch
+        return self.recognize(residue, depth - 1) if depth else residue
+
+    def _predicted(self, mismatch: Mismatch) -> Cause | None:
+        trial, verdict = mismatch
+        if verdict.actual is None:
+            telling = len(verdict.signature.split()) >= TELLING
+            return next(
+                (c for c in self.known if telling and alike(c, verdict) and _in_reach(c, trial)), None
+            )
+        suspects = {c.misreading: c for c in reversed(self.known) if c.misreading and _in_reach(c, trial)}
+        for name, cause in suspects.items():
+            if predicts((name,), trial, verdict.actual):
+                return cause
+        active = [name for name in suspects if bites(name, trial)] if len(suspects) > 1 else []
+        for names in {*combinations(active, 2), tuple(suspects)} if active else ():
+            if predicts(names, trial, verdict.actual):
+                return suspects[active[0]]
+        return None
+
+    def _removals(self, view: View, cause: Cause) -> Iterator[Trial]:
+        """The case without the cause's trigger, in one way for each feature, where the target answers."""
+        trigger = cause.trigger
+        for name in dict.fromkeys([*trigger.needs, *trigger.harmless]):
+            options = (v.trial for value in trigger.harmless[name][:3] for v in view.with_value(name, value))
+            answered = (t for t in islice(options, 4) if (verdict := self.judge(t)).failed or verdict.right)
+            yield from islice(answered, 1)
+        for site in (view.lead, view.main):
+            if site and (trial := refit(bypassed(site.plan, site.index), strict=view.trial.strict)):
+                yield trial
+
+
+def _in_reach(cause: Cause, trial: Trial) -> bool:
+    """Whether the trial has a step of the cause's sort, at which the target was not seen to be free of it."""
+    images = WINDOWED + GLOBAL_POOLS
+    for index, step in enumerate(plan_of(trial).steps):
+        if step.op in cause.trigger.ops or (step.op in images and cause.trigger.ops[0] in images):
+            view = View(trial, index, None)
+            if all(view[name] not in values for name, values in cause.limits.items()):
+                return True
+    return False

@@ -1,0 +1,177 @@
+"""Learning a fault's trigger by varying its minimized case, one feature at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from padfuzz.model.opsets import OPSETS
+from padfuzz.reduce.features import OP
+from padfuzz.triage.cause import Trigger
+from padfuzz.triage.neighbours import neighbours
+from padfuzz.triage.view import View, feature_named
+
+Test = Callable[[View], bool | None]
+"""True if the case has the fault, False if the target gets it right, and None if neither."""
+
+_GEOMETRY = ("padding", "strides", "kernel", "dilations")
+
+
+class Learner:
+    """`effort` is 1 for a slow target and 3 for a fast one."""
+
+    def __init__(self, example: View, test: Test, effort: int) -> None:
+        self.example, self.test, self.effort = example, test, effort
+        self.names = example.names()
+        steps = example.main.plan.steps
+        roles = (example.main.index, example.lead.index if example.lead else None)
+        self.trigger = Trigger(
+            ops=[example.main.op],
+            lead=example.lead.op if example.lead else "",
+            beside=sorted(step.op for i, step in enumerate(steps) if i not in roles),
+            fails={name: [example[name]] for name in self.names},
+        )
+        self.failing, self.passing = [example], list[View]()
+        self.witnesses: dict[tuple[str, str], View] = {}
+        """For each harmless value, a case with it that the target gets right."""
+
+    def learn(self) -> Trigger:
+        self._vary_features()
+        self._find_conditions()
+        self._doubt_harmless_values()
+        trigger = self.trigger
+        for name in self.names:
+            place = feature_named(name).place
+            trigger.fails[name].sort(key=place)
+            if name in trigger.harmless and min(map(place, trigger.harmless[name])) < place(
+                trigger.fails[name][0]
+            ):
+                trigger.needs.append(name)
+        self._fill_opsets()
+        return trigger
+
+    def _values(self, name: str) -> list[str]:
+        values = feature_named(name).values
+        return [
+            v for v in values if name != "opset" or self.effort > 1 or int(v) in OPSETS[2:-5] + OPSETS[-1:]
+        ]
+
+    def _vary_features(self) -> None:
+        fails, passed = self.trigger.fails, {}
+        for name in self.names:
+            for value in (v for v in self._values(name) if v not in fails[name]):
+                for view in islice(self.example.with_value(name, value), self.effort + (name == "rank")):
+                    outcome = self.test(view)
+                    if outcome:
+                        fails[name].append(value)
+                        break
+                    if outcome is False:
+                        passed.setdefault((name, value), view)
+        for (name, value), view in passed.items():
+            simpler = feature_named(name).place(value) < feature_named(name).place(self.example[name])
+            # Setting one feature can move another, which may be the one that made the difference.
+            alone = all(other == name or view[other] in fails[other] for other in self.names)
+            if value not in fails[name] and (alone or simpler):
+                self.trigger.harmless.setdefault(name, []).append(value)
+                self.witnesses[name, value] = view
+
+    def _sample(self, views: Iterator[View], count: int) -> None:
+        for view in islice(views, count):
+            if (outcome := self.test(view)) is not None:
+                (self.failing if outcome else self.passing).append(view)
+
+    def _best_conditions(self) -> list[str]:
+        """Few conditions that all failing cases meet, and that most passing ones do not."""
+        common = [c for c in self.example.conditions() if all(view.meets(c) for view in self.failing)]
+        chosen, passing = [], self.passing
+        while common and len(chosen) < 2:
+            best = min(common, key=lambda c: sum(view.meets(c) for view in passing))
+            left = [view for view in passing if view.meets(best)]
+            if len(passing) - len(left) < 2:
+                break
+            chosen.append(best)
+            passing = left
+        return chosen
+
+    def _find_conditions(self) -> None:
+        trigger = self.trigger
+        self._sample(neighbours(self.failing, lambda view: view.within(trigger)), 10 * self.effort)
+        tested: set[str] = set()
+        for _ in range(2 * self.effort):
+            trigger.conditions = self._best_conditions()
+            if not (doubted := next((c for c in trigger.conditions if c not in tested), None)):
+                return
+            tested.add(doubted)
+
+            def lacks_only_it(view: View, doubted: str = doubted) -> bool:
+                return not view.meets(doubted) and view.within(trigger, but=doubted)
+
+            self._sample(neighbours(self.failing, lacks_only_it, seed=len(tested)), 3 * self.effort)
+        trigger.conditions = [c for c in self._best_conditions() if c in tested]
+
+    def _others_with(self, name: str, value: str) -> Iterator[View]:
+        """Cases with this value that are otherwise as the trigger wants them."""
+
+        def wanted(view: View) -> bool:
+            return view[name] == value and view.within(self.trigger, but=name)
+
+        bases = [view for base in self.failing[:0:-1][:6] for view in islice(base.with_value(name, value), 1)]
+        yield from filter(wanted, bases)
+        if name in _GEOMETRY:
+            yield from neighbours([self.witnesses[name, value], *bases], wanted, tries=40)
+
+    def _doubt_harmless_values(self) -> None:
+        """The minimized case is a special one, in which a value may be harmless by coincidence."""
+        trigger = self.trigger
+        for (name, value), witness in self.witnesses.items():
+            place = feature_named(name).place
+            simpler = place(value) < place(self.example[name])
+            # A needed feature stays needed, or another bug among the neighbours could pass for this one.
+            # The exception is one that served only to bring a condition about.
+            if name == "opset" or (
+                simpler and name != "data" and all(map(witness.meets, trigger.conditions))
+            ):
+                continue
+            outcomes = [self.test(view) for view in islice(self._others_with(name, value), self.effort + 1)]
+            failures, passes = outcomes.count(True), outcomes.count(False)
+            if (
+                (failures >= 2 and not passes)
+                if simpler and name != "data"
+                else (failures and failures >= passes)
+            ):
+                trigger.harmless[name].remove(value)
+                trigger.fails[name].append(value)
+        trigger.harmless = {name: values for name, values in trigger.harmless.items() if values}
+
+    def _fill_opsets(self) -> None:
+        """An opset that was not tried goes with the one below it, since no op changed in between."""
+        lists = (self.trigger.fails["opset"], self.trigger.harmless.get("opset", []))
+        for opset in sorted(map(int, set(feature_named("opset").values) - set(self._values("opset")))):
+            for values in lists:
+                if str(opset - 1) in values and str(opset) not in lists[0] + lists[1]:
+                    values.append(str(opset))
+        for values in lists:
+            values.sort(key=lambda value: (feature_named("opset").place(value) > 6, int(value)))
+
+    def other_ops(self) -> Iterator[tuple[str, list[View]]]:
+        """For each other op, the failing cases rewritten for it, at an opset that lets it take them."""
+        newer = [v for v in ("19", "22") if v in self.trigger.fails["opset"]]
+        bases = [self.example, *(view for v in newer for view in self.example.with_value("opset", v))]
+        for op in OP.values:
+            if op != self.example.main.op and op != self.trigger.lead:
+                base = next((b for b in bases if any(b.with_value("op", op))), None)
+                if base is not None:
+                    opset = base.main.plan.opset
+                    others = (
+                        b.edited(b.main.plan._replace(opset=opset)) for b in self.failing[1 : self.effort * 2]
+                    )
+                    swapped = (view for b in (base, *others) if b for view in b.with_value("op", op))
+                    yield op, [view for view in swapped if view.within(self.trigger)][: self.effort]
+
+    def needs_the_same(self, view: View) -> bool:
+        """Whether a failing case passes without each of the things that the example needs."""
+        for name in self.trigger.needs:
+            options = (v for value in self.trigger.harmless[name][:2] for v in view.with_value(name, value))
+            if next((o for o in map(self.test, islice(options, 3)) if o is not None), False):
+                return False
+        return True

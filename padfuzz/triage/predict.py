@@ -1,0 +1,76 @@
+"""What a target with certain misreadings would answer."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from padfuzz.interpreter import Answer, Invalid, Undefined, Unknown, interpret
+from padfuzz.interpreter.semantics import Axis, Semantics
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.compare import all_match
+from padfuzz.model.case import Node
+from padfuzz.triage.misreadings import CATALOGUE, Misreading
+
+
+class _RightShape(Misreading):
+    """Some targets size their output by one piece of code, which is right, and fill it by another."""
+
+    def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
+        self.written = node
+        return super().read(node, args)
+
+    def explicit_axis(self, op: str, n: int, k: int, s: int, d: int, b: int, e: int, ceil: bool) -> Axis:
+        return Axis(n, k, s, d, b, e, 0)
+
+    def axes(self, node: Node, sizes: tuple[int, ...], kernel: tuple[int, ...]) -> list[Axis]:
+        if self.written.op != node.op:
+            return Semantics(self.opset, {}).axes(node, sizes, kernel)
+        right = Semantics(self.opset, {}).axes(self.written, sizes, kernel)
+        wrong = super().axes(node, sizes, kernel)
+        return [axis._replace(windows=own.windows) for axis, own in zip(wrong, right, strict=True)]
+
+
+@cache
+def _readers(names: tuple[str, ...]) -> list[type[Semantics]]:
+    bases = tuple(CATALOGUE[name] for name in names)
+    return [type("Misread", bases, {}), type("Misread", (_RightShape, *bases), {})]
+
+
+def _answers(trial: Trial, reader: type[Semantics]) -> list[Answer]:
+    try:
+        return interpret(trial.case, strict=trial.strict, semantics=reader).answers
+    except (Invalid, Undefined, Unknown):
+        return []
+
+
+def predicts(names: tuple[str, ...], trial: Trial, outputs: list[np.ndarray] | None) -> bool:
+    """Whether these misreadings give exactly these wrong outputs, and rule out the right ones."""
+    return outputs is not None and any(
+        all_match(answer.outputs, outputs) and not all_match(answer.outputs, trial.expected)
+        for reader in _readers(names)
+        for answer in _answers(trial, reader)
+    )
+
+
+def bites(name: str, trial: Trial) -> bool:
+    """Whether this misreading makes a difference to the trial."""
+    answers = _answers(trial, _readers((name,))[0])
+    if not answers:
+        return True
+    outputs = answers[0].outputs
+    opened = [
+        np.isinf(v.slack).sum() if v.slack is not None else 0
+        for v in (outputs[0], trial.truth.answers[0].outputs[0])
+    ]
+    return not all_match(outputs, trial.expected) or bool(opened[0] > opened[1])
+
+
+def is_definite(name: str, trial: Trial) -> bool:
+    """Whether the misreading leads to an answer with no open cell, which a target could contradict."""
+    answers = _answers(trial, _readers((name,))[0])
+    return bool(answers) and not any(
+        v.slack is not None and np.isinf(v.slack).any() for v in answers[0].outputs
+    )
