@@ -1,1 +1,62 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so that `--help` is instant."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from padfuzz import config
+from padfuzz.cli import campaigns, entries, targets
+from padfuzz.errors import PadfuzzError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        wants_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except (PadfuzzError, OSError, click.UsageError) as error:
+            usage = isinstance(error, click.UsageError)
+            message = error.format_message() if isinstance(error, click.UsageError) else str(error)
+            status = 2 if usage else getattr(error, "exit_status", 3)
+            if wants_json:
+                click.echo(json.dumps({"format": 1, "error": message, "exit_status": status}))
+            if usage:
+                raise
+            click.echo(f"Error: {message}", err=True)
+            ctx.exit(status)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(3)
+        except (click.exceptions.Exit, click.Abort):
+            raise
+        except Exception:
+            # Python's own status for this would be 1, which here means a new finding.
+            sys.excepthook(*sys.exc_info())
+            click.echo(
+                "Error: this is a fault in padfuzz itself. Findings so far are in the corpus.", err=True
+            )
+            ctx.exit(3)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="padfuzz")
+@click.pass_context
+def main(ctx: click.Context) -> None:
+    """Find, minimize and explain bugs in ONNX padding, pooling and convolution.
+
+    Exit status: 0 nothing new, 1 a new finding or a regression, 2 bad usage or input, 3 padfuzz or a
+    target could not do its job.
+    """
+    ctx.default_map = dict.fromkeys(main.commands, config.load(Path()))
+
+
+for _module in (campaigns, entries, targets):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

@@ -39,9 +39,17 @@ class Spec(NamedTuple):
             return self.python
         if self.release:
             return str(environments.install(self.name, self.release))
-        if self.info.package and not any(importlib.metadata.distributions(name=self.info.package)):
+        if self.info.package and not self._beside_padfuzz():
             return str(environments.find(self.name) or sys.executable)
         return sys.executable
+
+    def _beside_padfuzz(self) -> bool:
+        return any(True for _ in importlib.metadata.distributions(name=self.info.package))
+
+    def is_installed(self) -> bool:
+        return bool(self.info.package) and (
+            self._beside_padfuzz() or environments.find(self.name) is not None
+        )
 
     def how_to_get(self) -> str:
         if self.info.package:

@@ -61,11 +61,13 @@ class _Lost(Exception):
         self.reply = reply
 
 
-def _hang(timeout: float) -> Reply:
-    return Reply("hang", f"gave no answer in {timeout:g} s")
+def _hang() -> Reply:
+    return Reply("hang", "gave no answer within its time limit")
 
 
 def _death(status: int) -> Reply:
+    if status == -signal.SIGALRM:
+        return _hang()
     how = f"killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
     return Reply("crash", how)
 
@@ -92,6 +94,7 @@ class Worker:
         self.facts: dict[str, Any] = {}
         self.jobs_done = 0
         self.deadline = float("inf")
+        self._spawns = module == "command"
         self.forks = registry.info_of(module).fork_per_case
         """Each job runs in a copy of the worker, so that none can harm the next."""
 
@@ -129,10 +132,20 @@ class Worker:
             with contextlib.suppress(BrokenPipeError), process:
                 pass
 
+    def renew(self) -> None:
+        """The next job meets a worker that has run none."""
+        if self._process is not None and self.facts["forkable"]:
+            self._send(bytes(wire.HEADER))
+            with contextlib.suppress(_Lost):
+                self._receive(_START_TIMEOUT)
+            self.jobs_done = 0
+        else:
+            self.stop()
+
     def ask(self, jobs: Sequence[Job], timeout: float) -> list[Reply]:
         """One reply per job. `timeout` is for each job; the jobs after a lost one go to a new worker."""
         if self.jobs_done > _LIFETIME:
-            self.stop()
+            self.renew()
         replies: list[Reply] = []
         while len(replies) < len(jobs):
             self.start()
@@ -143,21 +156,30 @@ class Worker:
                 replies.append(lost.reply)
         return replies
 
-    def _exchange(self, jobs: Sequence[Job], timeout: float) -> Iterator[Reply]:
+    def _send(self, data: bytes) -> None:
         assert self._process and self._process.stdin
-        request = [(j.verb, j.model, {k: wire.pack(x) for k, x in j.inputs.items()}, j.passes) for j in jobs]
-        with contextlib.suppress(BrokenPipeError):  # The read below reports how the worker died.
-            self._process.stdin.write(wire.frame((request, timeout if self.forks else 0)))
+        with contextlib.suppress(BrokenPipeError):  # The next read reports how the worker died.
+            self._process.stdin.write(data)
             self._process.stdin.flush()
+
+    def _exchange(self, jobs: Sequence[Job], timeout: float) -> Iterator[Reply]:
+        request = [(j.verb, j.model, {k: wire.pack(x) for k, x in j.inputs.items()}, j.passes) for j in jobs]
+        self._send(wire.frame((request, timeout, self.forks)))
         for _ in jobs:
-            status, value, *site = self._receive(timeout + self.forks)
+            # The worker's own alarm should end a hang. This limit is for one that the alarm does not reach.
+            status, value, *site = self._receive(timeout + 1)
             self.jobs_done += 1
             if status == "outputs":
                 value = [wire.unpack(packed) for packed in value]
-            if status == "died":
-                yield _hang(timeout) if value == -signal.SIGALRM else _death(value)
-            else:
+            if not status.endswith("died"):
                 yield Reply(status, value, *site)
+                continue
+            loss = _death(value)
+            if loss.status == "hang" and self._spawns:
+                self.stop()
+            if status == "died" or self._process is None:
+                raise _Lost(loss)
+            yield loss
 
     def _receive(self, timeout: float) -> Any:
         buffer, give_up = self._buffer, time.monotonic() + timeout
@@ -168,12 +190,12 @@ class Worker:
                 del buffer[:end]
                 return message
             try:
-                buffer += self._read(give_up, timeout)
+                buffer += self._read(give_up)
             except BaseException:
                 self.stop()
                 raise
 
-    def _read(self, give_up: float, timeout: float) -> bytes:
+    def _read(self, give_up: float) -> bytes:
         process = self._process
         assert process and process.stdout
         while time.time() < self.deadline:
@@ -187,5 +209,5 @@ class Worker:
             if _resident_bytes(process.pid) > MEMORY_LIMIT:
                 raise _Lost(Reply("crash", f"used more than {MEMORY_LIMIT >> 30} GiB of memory"))
             if time.monotonic() > give_up:
-                raise _Lost(_hang(timeout))
+                raise _Lost(_hang())
         raise OutOfTime

@@ -83,8 +83,8 @@ def _loosened(before: Truth, after: Truth) -> Verdict | None:
         permitted = [_widened(a, answer._replace(outputs=finite)) for a in before.answers]
         if not any(all_match(values, outputs) for values in permitted):
             kind, message = difference(permitted, outputs)
-            message = f"the original has one right answer, but the result also permits one ({question}) where {message}"
-            return Verdict("mismatched", kind, message, actual=outputs)
+            message = f"the result leaves the answer open ({question}), and permits one where {message}"
+            return Verdict("mismatched", kind, message, actual=outputs, definite=False)
     return None
 
 
@@ -137,7 +137,7 @@ def _fault(
     if refusal and (message := refusal(result)) and not refusal(trial.model):
         return mismatch("breaks-runtime", message)
     if after is None:
-        return Verdict("mismatched", "wrong-shape", lost)
+        return Verdict("mismatched", "wrong-shape", lost, definite=False)
     if verdict := _loosened(trial.truth, after):
         return verdict
     if (message := complaint(result, full=True)) and not complaint(trial.model, full=True):

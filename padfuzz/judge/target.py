@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import onnx
@@ -20,7 +22,7 @@ from padfuzz.model.opsets import NEWEST
 from padfuzz.model.plan import Plan, Step, Tensor
 
 Passes = Sequence[str] | None
-_TOO_NEW = Verdict("unsupported", message="the opset is newer than this release reads")
+TOO_NEW = Verdict("unsupported", message="the opset is newer than this release reads")
 
 
 def _known_good() -> list[Trial]:
@@ -41,11 +43,13 @@ def _known_good() -> list[Trial]:
 
 
 class Target:
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, timeout: float | None = None) -> None:
         self.spec, self.info = spec, spec.info
         self.worker = Worker(spec.interpreter(), spec.module, *spec.arguments)
         self._loader = Worker(sys.executable, "onnxruntime")
-        self.timeout = self.info.timeout
+        self.patience = self.timeout = timeout or self.info.timeout
+        """A case is a hang after `patience` seconds. `timeout`, the limit in force, may be shorter."""
+        self.latency = 0.0
         self.ready = False
 
     def start(self) -> Target:
@@ -79,6 +83,9 @@ class Target:
         for trial in _known_good():
             verdicts.append(self.judge(trial))
             if verdicts[-1].status == "passed":
+                started = time.monotonic()
+                self.judge(trial)
+                self.latency = time.monotonic() - started
                 return
             if sum(verdict.kind == "hang" for verdict in verdicts) > 1:
                 break
@@ -92,6 +99,14 @@ class Target:
     def close(self) -> None:
         self.worker.stop()
         self._loader.stop()
+
+    @contextmanager
+    def limited(self, seconds: float) -> Iterator[None]:
+        before, self.timeout = self.timeout, seconds
+        try:
+            yield
+        finally:
+            self.timeout = before
 
     def set_deadline(self, deadline: float) -> None:
         self.worker.deadline = self._loader.deadline = deadline
@@ -140,7 +155,7 @@ class Target:
         ]
         replies = iter(self.worker.ask(jobs, self.timeout))
         return [
-            self._verdict(t, next(replies)) if t.case.opset <= self.max_opset else _TOO_NEW for t in trials
+            self._verdict(t, next(replies)) if t.case.opset <= self.max_opset else TOO_NEW for t in trials
         ]
 
     def _verdict(self, trial: Trial, reply: Reply) -> Verdict:

@@ -35,6 +35,9 @@ class Verdict(NamedTuple):
     readings: tuple[tuple[str, str], ...] = ()
     """The side that the target took in each ambiguity where that shows."""
 
+    definite: bool = True
+    """False for a rewrite whose fault is that it leaves the answer open, not that it gives a wrong one."""
+
     @property
     def failed(self) -> bool:
         return self.status == "mismatched"

@@ -40,11 +40,12 @@ def complexity(trial: Trial) -> tuple[float, ...]:
         OP.place(plan.steps[main_step(plan)].op),
         len(plan.outputs),
         sum(map(_particular, tensors)),
+        sum(not isinstance(x.data, str) for x in plan.feeds.values()),
         sum(places.values()),
         len(trial.truth.ambiguities),
         sum(math.prod(n or 1 for n in x.shape) for x in plan.feeds.values()),
         sum(abs(knob.value - knob.least) + 1 for knob in knobs(plan)),
-        minor,
+        minor + len(tensors),
         sum(_PATTERNS.index(x.data) if isinstance(x.data, str) else len(_PATTERNS) for x in tensors),
         sum(
             (v := step.attrs.get("value", 1)) != 1 and 1 + (v != -7)

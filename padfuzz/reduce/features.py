@@ -319,6 +319,12 @@ def _shape_holds(special: int) -> Feature:
     return Feature(f"{special} in the shape", ("no", "yes"), read, write, ("Reshape",))
 
 
+def _read_constants(site: Site) -> str:
+    case = site.trial.case
+    present = len(case.inputs) > len(site.plan.feeds) or any(node.op == "Constant" for node in case.nodes)
+    return site.plan.constants if present else "initializer"
+
+
 def _switch(name: str, field: str) -> Feature:
     def write(site: Site, value: str) -> list[Plan]:
         change: dict[str, Any] = {field: value == "yes"}
@@ -374,7 +380,7 @@ OF_THE_CASE = (
     Feature(
         "constants",
         ("initializer", "node", "input"),
-        lambda site: site.plan.constants,
+        _read_constants,
         lambda site, value: [site.plan._replace(constants=value)],
     ),
     _switch("symbolic dimensions", "symbolic"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from padfuzz.model.case import CONVS, WINDOWED
-from padfuzz.model.plan import Plan, Tensor
+from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.reduce.edits import with_kernel, with_step, with_weights
 
 _LEAST = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0, "output_shape": 1}
@@ -47,7 +47,31 @@ def knobs(plan: Plan) -> list[Knob]:
     return found
 
 
+def _uncropped(plan: Plan, step: Step) -> list[int]:
+    """The size of a ConvTranspose's output before any crop, if it reads a feed."""
+    sizes = plan.feeds[x].shape[2:] if isinstance(x := step.inputs[0], str) and x in plan.feeds else ()
+    attrs = [
+        step.attrs.get(name, (_LEAST[name],) * len(sizes))
+        for name in ("strides", "dilations", "output_padding")
+    ]
+    return [
+        s * (n - 1) + m + (k - 1) * d + 1 for n, k, s, d, m in zip(sizes, step.kernel, *attrs, strict=False)
+    ]
+
+
 def turned(plan: Plan, knob: Knob, value: int) -> Plan:
+    """A ConvTranspose's output_shape moves along, so that it crops as much as before."""
+    new = _turned(plan, knob, value)
+    for index, step in enumerate(new.steps):
+        if "output_shape" in step.attrs and (full := _uncropped(new, step)):
+            rows = zip(step.attrs["output_shape"], full, _uncropped(plan, plan.steps[index]), strict=False)
+            new = with_step(
+                new, index, step.edit(output_shape=tuple(out + now - was for out, now, was in rows))
+            )
+    return new
+
+
+def _turned(plan: Plan, knob: Knob, value: int) -> Plan:
     def put(values: tuple[int, ...]) -> tuple[int, ...]:
         return (*values[: knob.position], value, *values[knob.position + 1 :])
 

@@ -57,6 +57,8 @@ def plain_values(trial: Trial) -> Iterator[Plan]:
             if isinstance(operand, Tensor):
                 for new in _plainer(operand, ("weights", "signed-weights")):
                     yield with_step(plan, index, with_input(step, slot, new))
+        if len(step.inputs) > step.weight_slot + 1 and isinstance(step.inputs[-1], Tensor):
+            yield with_step(plan, index, step._replace(inputs=step.inputs[:-1]))
         if step.op == "Pad" and "value" in step.attrs:
             yield from (
                 with_attrs(plan, index, value=np.array(v).astype(step.attrs["value"].dtype)[()])

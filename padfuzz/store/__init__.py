@@ -1,1 +1,1 @@
-"""Reading and writing a corpus."""
+"""The corpus on disk: one folder per finding, in the ONNX backend-test layout."""

@@ -30,7 +30,7 @@ class Adapter(OnnxAdapter):
             raise TypeError("the file must define exactly one of run(model, inputs) and optimize(model)")
         self.function = getattr(module, defined[0])
         self.role = "runtime" if defined == ["run"] else "optimizer"
-        self.version = getattr(module, "VERSION", None) or hashlib.sha256(source).hexdigest()[:8]
+        self.version = getattr(module, "VERSION", None) or f"sha-{hashlib.sha256(source).hexdigest()[:8]}"
         self.max_opset = getattr(module, "MAX_OPSET", self.max_opset)
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:

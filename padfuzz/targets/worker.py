@@ -1,12 +1,15 @@
 """The worker's loop: load one adapter, then answer requests until the pipe closes.
 
-A request is a list of jobs, `(verb, model, inputs, passes)`, and how long each may take in a copy of
-the worker, or 0 to run them in the worker itself. Each job gets its own reply, so that a crash or a
-hang is pinned on the job that was running.
+A request is a list of jobs, `(verb, model, inputs, passes)`, the seconds that each may take, and whether
+each gets a copy of the worker. Each job gets its own reply, so that a crash or a hang is pinned on it.
+
+Where forking is safe, the process that loaded the target runs no job: it forks a server, and another
+whenever that one ends. So a fresh worker, after a crash or on request, costs no second import.
 """
 
 from __future__ import annotations
 
+import glob
 import importlib
 import marshal
 import os
@@ -52,20 +55,30 @@ def _answer(adapter: BaseAdapter, job: Any) -> Any:
         return _failure(error)
 
 
+def _timed_answer(adapter: BaseAdapter, job: Any, seconds: float) -> bytes:
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    answer = _answer(adapter, job)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    return frame(answer)
+
+
+def _status(child: int) -> int:
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
 def _answer_in_copy(adapter: BaseAdapter, job: Any, seconds: float) -> bytes:
     source, sink = os.pipe()
     child = os.fork()
     if child == 0:
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.setitimer(signal.ITIMER_REAL, seconds)
         with os.fdopen(sink, "wb") as stream:
-            stream.write(frame(_answer(adapter, job)))
+            stream.write(_timed_answer(adapter, job, seconds))
         os._exit(0)
     os.close(sink)
     with os.fdopen(source, "rb") as stream:
         reply = stream.read()
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    return reply if reply and status == 0 else frame(("died", status))
+    status = _status(child)
+    return reply if reply and status == 0 else frame(("copy died", status))
 
 
 def _die_with_parent(requests: IO[bytes]) -> None:
@@ -98,8 +111,14 @@ def main(module: str, *arguments: str) -> None:
         send(frame(("missing" if isinstance(error, ModuleNotFoundError) else "broken", _failure(error)[1])))
         return
     facts = {name: getattr(adapter, name) for name in ("max_opset", "max_ir", "passes", "optional_passes")}
-    send(frame(("ready", {**facts, "version": str(adapter.version), "role": getattr(adapter, "role", None)})))
-    while header := requests.read(HEADER):
-        jobs, seconds = marshal.loads(requests.read(int.from_bytes(header, "little")))
+    # A fork leaves other threads behind, and whatever waited for them would seem to hang.
+    forkable = len(glob.glob("/proc/self/task/*")) == 1
+    facts.update(version=str(adapter.version), role=getattr(adapter, "role", None), forkable=forkable)
+    send(frame(("ready", facts)))
+    while forkable and (server := os.fork()):
+        send(frame(("died", _status(server))))
+    while size := int.from_bytes(requests.read(HEADER), "little"):
+        jobs, seconds, in_copies = marshal.loads(requests.read(size))
         for job in jobs:
-            send(_answer_in_copy(adapter, job, seconds) if seconds else frame(_answer(adapter, job)))
+            send((_answer_in_copy if in_copies else _timed_answer)(adapter, job, seconds))
+    os._exit(0)

@@ -37,4 +37,9 @@ class Cause(msgspec.Struct, kw_only=True):
     limits: dict[str, list[str]] = {}
     """By feature, values at which the target was seen not to share the misreading or the message."""
     strict: bool = False
+    """It is a fault only by the newest spec text, which `--strict` applies at every opset."""
+    learnt_on: str = ""
+    """The version of the target on which the trigger was learnt."""
+    provisional: bool = False
+    """Time ran out before it was explained. It explains no other case, and the next run finishes it."""
     trigger: Trigger

@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from itertools import islice
+from collections.abc import Callable, Collection
+from itertools import chain, islice
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from padfuzz.interpreter.trial import Trial
+from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.rewrites import complaint
-from padfuzz.judge.verdict import Verdict, family
+from padfuzz.judge.verdict import Verdict
+from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.reduce import passes
 from padfuzz.reduce.driver import minimize
 from padfuzz.reduce.features import OP
 from padfuzz.reduce.refit import refit
 from padfuzz.triage import words
 from padfuzz.triage.cause import Cause, Trigger
-from padfuzz.triage.lab import TELLING, Lab, Mismatch, alike
+from padfuzz.triage.identity import digest, identity, same_cause
+from padfuzz.triage.lab import Lab, Mismatch, alike
 from padfuzz.triage.learn import Learner
 from padfuzz.triage.misreadings import CATALOGUE
 from padfuzz.triage.naming import find_misreading, find_passes
+from padfuzz.triage.neighbours import neighbours
 from padfuzz.triage.predict import bites, predicts
-from padfuzz.triage.view import View, views
+from padfuzz.triage.view import View
 
 Shrinker = Callable[[Callable[[Trial], bool], int], Trial]
 """Given a test and a budget, a smaller trial that meets the test."""
 
-_PROBE_TIMEOUT = 0.25
+_PROBE_TIMEOUT = 0.08
 
 
 class Explained(NamedTuple):
@@ -42,33 +44,36 @@ class Flaky(Exception):
     """The mismatch did not repeat."""
 
 
-def repeats(lab: Lab, mismatch: Mismatch, *, fresh: bool) -> Verdict:
-    """The verdict, if it is the same every time. A fast target is asked often enough to show a rare lapse."""
-    target = lab.target
-    costly = target.info.slow or mismatch.verdict.kind == "crash"
-    times = 1 if mismatch.verdict.kind == "hang" else 2 if costly else 24 if fresh else 3
-    if fresh and not target.worker.forks:
-        target.worker.stop()
-    verdicts = target.judge_each([mismatch.trial] * times)
+class Unfinished(OutOfTime):
+    """Time ran out. The argument is the smallest case so far, whose mismatch has repeated."""
+
+
+def _repeat(lab: Lab, mismatch: Mismatch, times: int, *, fresh: bool) -> Verdict:
+    """The verdict, if it is the same every time."""
+    target, worker, kind = lab.target, lab.target.worker, mismatch.verdict.kind
+    if fresh and not target.info.fork_per_case:
+        worker.renew()
+    # In copies of one state, a target that fails by chance would seem to fail always.
+    forks, worker.forks = worker.forks, target.info.fork_per_case
+    try:
+        verdicts = target.judge_each(
+            [mismatch.trial] * (1 if kind == "hang" else 2 if target.info.slow else times)
+        )
+    finally:
+        worker.forks = forks
     if not all(verdict.failed and alike(verdict, mismatch.verdict) for verdict in verdicts):
         raise Flaky
     return verdicts[0]
 
 
-@contextmanager
-def _cheap_losses(lab: Lab, kind: str) -> Iterator[None]:
-    """While many probes crash or hang, each costs a copy of the worker and a short wait, not a restart."""
-    target, worker = lab.target, lab.target.worker
-    before = worker.forks, target.timeout
-    if kind in ("crash", "hang") and not target.info.slow:
-        worker.stop()
-        worker.forks = True
-    if kind == "hang":
-        target.timeout = target.timeout / 10 if target.info.slow else _PROBE_TIMEOUT
-    try:
-        yield
-    finally:
-        worker.forks, target.timeout = before
+def _definite(lab: Lab, mismatch: Mismatch) -> Mismatch:
+    """A neighbour in which a rewrite gives a wrong answer, where the mismatch itself only leaves it open."""
+    view = View.of(mismatch.trial)
+    bases = [*view.with_value("opset", "22"), view]
+    for other in chain(bases, islice(neighbours(bases, lambda _: True, spread=False), 30)):
+        if lab.shows(other.trial, mismatch.verdict) and (verdict := lab.judge(other.trial)).definite:
+            return Mismatch(other.trial, verdict)
+    return mismatch
 
 
 def explain(
@@ -79,27 +84,63 @@ def explain(
     opsets: Collection[int] = (),
     keep_op: bool = False,
 ) -> Explained:
-    """Raises Flaky. `opsets` and `keep_op` hold the example to what the user asked about."""
-    trial, symptom = mismatch
-    effort = 1 if lab.target.info.slow or symptom.kind == "hang" else 3
-    checked = not complaint(trial.model, full=True)
+    """Raises Flaky or OutOfTime. `opsets` and `keep_op` hold the example to what the user asked about."""
+    target, symptom = lab.target, mismatch.verdict
+    hangs = symptom.kind == "hang"
+    effort = 1 if target.info.slow or hangs else 3
+    checked = not complaint(mismatch.trial.model, full=True)
+    best = mismatch
 
     def still_fails(candidate: Trial) -> bool:
-        return bool(lab.shows(candidate, symptom, checked=checked))
+        nonlocal best
+        if (
+            not lab.shows(candidate, symptom, checked=checked)
+            or best.verdict.definite > lab.judge(candidate).definite
+        ):
+            return False
+        best = Mismatch(candidate, lab.judge(candidate))
+        return True
 
-    with _cheap_losses(lab, symptom.kind):
-        repeats(lab, mismatch, fresh=False)
-        if shrink and effort > 1:
-            trial = shrink(still_fails, 30)
-        trial = minimize(trial, still_fails, 90 if effort == 1 else 700, opsets=opsets, keep_op=keep_op)
-        example = Mismatch(trial, lab.judge(trial))
-        if not example.verdict.failed:
-            raise Flaky
-        twin = _known_twin(lab, example)
-        cause = _study(lab, example, effort, checked)
-    if same := twin or next((known for known in lab.known if _same_cause(known, cause, trial)), None):
-        return Explained(msgspec.structs.replace(cause, id=same.id), example)
-    return Explained(cause, Mismatch(trial, repeats(lab, example, fresh=True)))
+    def reduced(trial: Trial) -> Mismatch:
+        trial = minimize(trial, still_fails, 120 if effort == 1 else 700, opsets=opsets, keep_op=keep_op)
+        return Mismatch(trial, lab.judge(trial))
+
+    if not hangs:  # A hang has had its full time already.
+        _repeat(lab, mismatch, 6, fresh=target.worker.facts["forkable"])
+    try:
+        # Most probes of a hang hang too, so they get little time. The example gets all of it at the end.
+        with target.limited(max(_PROBE_TIMEOUT, 10 * target.latency) if hangs else target.timeout):
+            example = reduced(shrink(still_fails, 30) if shrink and effort > 1 else mismatch.trial)
+            if (
+                not example.verdict.definite
+                and not opsets
+                and (best := _definite(lab, example)).verdict.definite
+            ):
+                example = reduced(best.trial)
+            if not example.verdict.failed:
+                raise Flaky
+            twin = _known_twin(lab, example)
+            cause = _study(lab, example, effort, checked)
+        if same := twin or next(
+            (known for known in lab.known if same_cause(known, cause, example.trial)), None
+        ):
+            return Explained(replace(cause, id=same.id), example)
+        if any(known.id == cause.id for known in lab.known):
+            cause.id = digest(cause.id, cause.trigger.conditions, cause.limits)
+        with target.limited(target.patience):
+            return Explained(cause, Mismatch(example.trial, _repeat(lab, example, 40, fresh=True)))
+    except OutOfTime as error:
+        raise Unfinished(mismatch if hangs else best) from error
+
+
+def provisional(lab: Lab, mismatch: Mismatch) -> Explained:
+    """A cause with no trigger, so that a fault is not lost for want of time to explain it."""
+    verdict = _repeat(lab, mismatch, 40, fresh=True) if mismatch.verdict.kind != "hang" else mismatch.verdict
+    cause = _described(lab, verdict, Learner(View.of(mismatch.trial), lambda _: None, 0).trigger, [], None)
+    cause.title += " (not yet explained)"
+    explanation = "time ran out before its trigger was learnt; the next run on this corpus finishes it"
+    cause = replace(cause, id=digest(cause.id, "provisional"), explanation=explanation, provisional=True)
+    return Explained(replace(cause, strict=mismatch.trial.strict), mismatch)
 
 
 def _known_twin(lab: Lab, example: Mismatch) -> Cause | None:
@@ -115,51 +156,40 @@ def _known_twin(lab: Lab, example: Mismatch) -> Cause | None:
     return None
 
 
-def _same_cause(known: Cause, new: Cause, example: Trial) -> bool:
-    """One trigger with two symptoms is one cause: a misplaced window may as well raise as mislead."""
-    if known.id == new.id:
-        return True
-    if known.passes != new.passes or (known.misreading and new.misreading):
-        return False
-    met = any(views(example, msgspec.structs.replace(known.trigger, conditions=[])))
-    return met and _needs(known.trigger) == _needs(new.trigger) and not (alike(known, new) and new.misreading)
-
-
 def _study(lab: Lab, example: Mismatch, effort: int, checked: bool) -> Cause:
     target, (trial, verdict) = lab.target, example
     blamed = find_passes(target, example)
     misreading = find_misreading(lab, example, effort) if target.role == "runtime" else None
-
-    def test(view: View) -> bool | None:
-        return lab.shows(view.trial, verdict, checked=checked)
-
-    learner = Learner(View.of(trial), test, effort)
+    learner = Learner(View.of(trial), lambda view: lab.shows(view.trial, verdict, checked=checked), effort)
     if trial.must_refuse:
-        trigger, limits = Trigger(ops=list(OP.values[:1]), beside=[], fails=learner.trigger.fails), {}
-        trigger.ops = [next(step.op for step in learner.example.main.plan.steps if step.op not in OP.values)]
-    else:
-        trigger = learner.learn()
-        limits = _widen(lab, learner, example, blamed, misreading)
-    as_if = CATALOGUE[misreading].as_if if misreading else None
+        return _described(lab, verdict, Trigger(ops=[UNDEFINED_OP]), blamed, None)
+    trigger = learner.learn()
+    limits = _widen(lab, learner, example, blamed, misreading)
+    strict = trial.strict and not target.judge(Trial(trial.case)).failed
+    return replace(_described(lab, verdict, trigger, blamed, misreading), limits=limits, strict=strict)
+
+
+def _described(
+    lab: Lab, verdict: Verdict, trigger: Trigger, blamed: list[str], misreading: str | None
+) -> Cause:
+    target, reader = lab.target, CATALOGUE[misreading] if misreading else None
     rewrites = bool(blamed) or target.role != "runtime"
     cause = Cause(
         id="",
         target=target.spec.name,
         kind=verdict.kind,
-        title=words.title(trigger, verdict.kind, as_if),
+        title=words.title(trigger, verdict.kind, reader.as_if if reader else None),
         explanation=words.explanation(trigger),
-        rule=CATALOGUE[misreading].rule if misreading else words.rule(trigger, verdict.kind, rewrites),
+        rule=reader.rule if reader else words.rule(trigger, verdict.kind, rewrites),
         message=verdict.message,
         signature=verdict.signature,
         passes=blamed,
         misreading=misreading,
-        behaves_as_if=as_if,
-        limits=limits,
-        strict=trial.strict and not target.judge(Trial(trial.case)).failed,
+        behaves_as_if=reader.as_if if reader else None,
+        learnt_on=target.version,
         trigger=trigger,
     )
-    cause.id = _identity(cause)
-    return cause
+    return replace(cause, id=identity(cause))
 
 
 def _widen(
@@ -179,8 +209,8 @@ def _widen(
 
     for op, candidates in learner.other_ops():
         answered = [(view, outcome) for view in candidates if (outcome := learner.test(view)) is not None]
-        if any(map(same_fault, islice((view for view, outcome in answered if outcome), 2))):
-            trigger.ops.append(op)
+        if same := next(filter(same_fault, islice((view for view, outcome in answered if outcome), 2)), None):
+            learner.adopt(same)
         elif any(not misreading or bites(misreading, view.trial) for view, _ in answered):
             limits.setdefault("op", []).append(op)
     trigger.ops.sort(key=OP.place)
@@ -189,27 +219,3 @@ def _widen(
         if misreading and coarse and bites(misreading, witness.trial):
             limits.setdefault(name, []).append(value)
     return limits
-
-
-def _needs(trigger: Trigger) -> list[object]:
-    """What the fault needs, without what follows from the minimized case's particular numbers."""
-    needs: list[object] = [trigger.lead, trigger.beside]
-    needs += sorted(
-        (name, trigger.fails[name][0]) for name in trigger.needs if name not in ("opset", "data", "kernel")
-    )
-    failing = sorted(map(int, trigger.fails["opset"]))
-    harmless = sorted(map(int, trigger.harmless.get("opset", failing)))
-    return [*needs, harmless[0] < failing[0] and failing[0], harmless[-1] > failing[-1] and failing[-1]]
-
-
-def _identity(cause: Cause) -> str:
-    """The same in every run that meets this cause, whichever case led to it."""
-    trigger = cause.trigger
-    if cause.misreading:
-        what: list[object] = [cause.misreading, sorted(set(cause.limits) & {"opset"})]
-    elif len(cause.signature.split()) >= TELLING:
-        what = [cause.signature]
-    else:
-        what = [family(cause.kind), cause.signature, _needs(trigger)]
-    digest = hashlib.sha256(msgspec.json.encode([cause.target, cause.passes, trigger.ops[0], *what]))
-    return digest.hexdigest()[:8]

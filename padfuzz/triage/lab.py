@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from itertools import combinations, islice
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.rewrites import complaint
 from padfuzz.judge.target import Target
@@ -17,7 +19,7 @@ from padfuzz.reduce.refit import refit
 from padfuzz.reduce.site import plan_of
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.predict import bites, predicts
-from padfuzz.triage.view import View, views
+from padfuzz.triage.view import GEOMETRY, View, views
 
 _REMOVALS = 3
 TELLING = 5  # A signature of fewer words could belong to any fault.
@@ -47,11 +49,15 @@ class Lab:
         return self._verdicts[key]
 
     def shows(self, trial: Trial, symptom: Verdict, *, checked: bool = True) -> bool | None:
-        """True if the trial has this symptom and no known cause, False if it is right, and else None."""
+        """True if the trial has this symptom and no known cause, False if it is free of it, and else None."""
         verdict = self.judge(trial)
         if not verdict.failed:
             return False if verdict.right else None
-        if not alike(verdict, symptom) or isinstance(self.recognize(Mismatch(trial, verdict)), Cause):
+        if not alike(verdict, symptom):
+            # Validity is checked first, so any other complaint means that the result was valid.
+            valid = verdict.kind in ("breaks-runtime", "wrong-value", "wrong-shape")
+            return False if symptom.kind == "invalid-output" and valid else None
+        if isinstance(self.recognize(Mismatch(trial, verdict)), Cause):
             return None
         # A model that the full check rejects would be poor evidence, even where the check is wrong.
         return None if checked and complaint(trial.model, full=True) else True
@@ -62,15 +68,8 @@ class Lab:
             return cause
         residue = None
         for cause in self.known:
-            view = next(views(mismatch.trial, cause.trigger), None)
+            view = _suspect(cause, mismatch)
             if view is None:
-                continue
-            # A misreading can also make its target raise or crash, but only where it changes something.
-            if not (
-                bites(cause.misreading, mismatch.trial)
-                if cause.misreading
-                else alike(cause, mismatch.verdict)
-            ):
                 continue
             outcomes = []
             for trial in islice(self._removals(view, cause), _REMOVALS):
@@ -97,7 +96,7 @@ class Lab:
             if predicts((name,), trial, verdict.actual):
                 return cause
         active = [name for name in suspects if bites(name, trial)] if len(suspects) > 1 else []
-        for names in {*combinations(active, 2), tuple(suspects)} if active else ():
+        for names in dict.fromkeys([*combinations(active, 2), tuple(suspects)]) if active else ():
             if predicts(names, trial, verdict.actual):
                 return suspects[active[0]]
         return None
@@ -112,6 +111,17 @@ class Lab:
         for site in (view.lead, view.main):
             if site and (trial := refit(bypassed(site.plan, site.index), strict=view.trial.strict)):
                 yield trial
+
+
+def _suspect(cause: Cause, mismatch: Mismatch) -> View | None:
+    """The place in a failing trial at which this cause may be at work."""
+    trigger = cause.trigger
+    if not cause.misreading:
+        return next(views(mismatch.trial, trigger), None) if alike(cause, mismatch.verdict) else None
+    # A misreading can also make its target raise or crash. It knows best at which geometries it matters.
+    harmless = {name: values for name, values in trigger.harmless.items() if name not in GEOMETRY}
+    view = next(views(mismatch.trial, replace(trigger, harmless=harmless, conditions=[])), None)
+    return view if view and bites(cause.misreading, mismatch.trial) else None
 
 
 def _in_reach(cause: Cause, trial: Trial) -> bool:

@@ -9,12 +9,10 @@ from padfuzz.model.opsets import OPSETS
 from padfuzz.reduce.features import OP
 from padfuzz.triage.cause import Trigger
 from padfuzz.triage.neighbours import neighbours
-from padfuzz.triage.view import View, feature_named
+from padfuzz.triage.view import GEOMETRY, View, feature_named
 
 Test = Callable[[View], bool | None]
 """True if the case has the fault, False if the target gets it right, and None if neither."""
-
-_GEOMETRY = ("padding", "strides", "kernel", "dilations")
 
 
 class Learner:
@@ -117,7 +115,7 @@ class Learner:
 
         bases = [view for base in self.failing[:0:-1][:6] for view in islice(base.with_value(name, value), 1)]
         yield from filter(wanted, bases)
-        if name in _GEOMETRY:
+        if name in GEOMETRY:
             yield from neighbours([self.witnesses[name, value], *bases], wanted, tries=40)
 
     def _doubt_harmless_values(self) -> None:
@@ -141,6 +139,12 @@ class Learner:
             ):
                 trigger.harmless[name].remove(value)
                 trigger.fails[name].append(value)
+        if "mixed" in trigger.harmless.get("data", ()) and {"positive", "negative"} & set(
+            trigger.fails["data"]
+        ):
+            # Mixed data holds both signs, so somewhere it meets what either sign does.
+            trigger.harmless["data"].remove("mixed")
+            trigger.fails["data"].append("mixed")
         trigger.harmless = {name: values for name, values in trigger.harmless.items() if values}
 
     def _fill_opsets(self) -> None:
@@ -167,6 +171,18 @@ class Learner:
                     )
                     swapped = (view for b in (base, *others) if b for view in b.with_value("op", op))
                     yield op, [view for view in swapped if view.within(self.trigger)][: self.effort]
+
+    def adopt(self, view: View) -> None:
+        """Adds a failing case's op. What was harmless to the example's op may not be to this one."""
+        trigger = self.trigger
+        trigger.ops.append(view.main.op)
+        for name, values in trigger.harmless.items():
+            place = feature_named(name).place
+            for value in [v for v in values if name != "opset" and place(v) > place(view[name])]:
+                if any(map(self.test, islice(view.with_value(name, value), 1))):
+                    values.remove(value)
+                    trigger.fails[name].append(value)
+        trigger.harmless = {name: values for name, values in trigger.harmless.items() if values}
 
     def needs_the_same(self, view: View) -> bool:
         """Whether a failing case passes without each of the things that the example needs."""

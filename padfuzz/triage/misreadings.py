@@ -198,6 +198,17 @@ class KeptLastWindow(Misreading, name="kept-last-window"):
         return self.explicit_axis(op, n, k, s, d, 0, 0, ceil) if short else axis
 
 
+class SplitOverhang(Misreading, name="overhang-on-both-sides"):
+    """the room for ceil_mode's last window were split between both ends of the axis"""
+
+    rule = "ceil_mode can add a last window, which overhangs the end; it does not move the others."
+
+    def explicit_axis(self, op: str, n: int, k: int, s: int, d: int, b: int, e: int, ceil: bool) -> Axis:
+        axis = super().explicit_axis(op, n, k, s, d, b, e, ceil)
+        overhang = max(0, (axis.windows - 1) * s + (k - 1) * d + 1 - n - b - e)
+        return axis._replace(begin=b + overhang // 2)
+
+
 class SameIgnoresDilations(Misreading, name="same-ignores-dilations"):
     """SAME's padding were worked out for the undilated kernel"""
 
@@ -251,7 +262,7 @@ class MaxOfZeroPadding(Misreading, name="max-pads-with-zero"):
 
 
 class LowestForInfinity(Misreading, name="lowest-for-minus-infinity"):
-    """MaxPool started from the lowest finite number, so that -inf never comes out (low severity)"""
+    """-inf were the lowest finite number (low severity)"""
 
     rule = "The maximum of a window that holds only -inf is -inf."
 

@@ -55,22 +55,25 @@ def predicts(names: tuple[str, ...], trial: Trial, outputs: list[np.ndarray] | N
     )
 
 
+def _open_cells(answer: Answer) -> int:
+    return sum(int(np.isinf(value.slack).sum()) for value in answer.outputs if value.slack is not None)
+
+
 def bites(name: str, trial: Trial) -> bool:
     """Whether this misreading makes a difference to the trial."""
+
+    def permitted(answer: Answer) -> bool:
+        outputs = [value.array for value in answer.outputs]
+        return any(
+            all_match(right.outputs, outputs) and _open_cells(answer) <= _open_cells(right)
+            for right in trial.truth.answers
+        )
+
     answers = _answers(trial, _readers((name,))[0])
-    if not answers:
-        return True
-    outputs = answers[0].outputs
-    opened = [
-        np.isinf(v.slack).sum() if v.slack is not None else 0
-        for v in (outputs[0], trial.truth.answers[0].outputs[0])
-    ]
-    return not all_match(outputs, trial.expected) or bool(opened[0] > opened[1])
+    return not answers or not all(map(permitted, answers))
 
 
 def is_definite(name: str, trial: Trial) -> bool:
     """Whether the misreading leads to an answer with no open cell, which a target could contradict."""
     answers = _answers(trial, _readers((name,))[0])
-    return bool(answers) and not any(
-        v.slack is not None and np.isinf(v.slack).any() for v in answers[0].outputs
-    )
+    return bool(answers) and not _open_cells(answers[0])

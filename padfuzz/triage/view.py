@@ -10,11 +10,12 @@ from padfuzz.model.plan import Plan
 from padfuzz.reduce.features import OF_A_STEP, OF_THE_CASE, OF_THE_INPUT, OP, Feature, features_of
 from padfuzz.reduce.refit import refit
 from padfuzz.reduce.site import Site, main_step, plan_of
-from padfuzz.triage.cause import Trigger
+from padfuzz.triage.cause import Cause, Trigger
 from padfuzz.triage.conditions import CONDITIONS
 
 FIRST = "first "
 """Starts the name of a feature or a condition of the leading step."""
+GEOMETRY = ("padding", "strides", "kernel", "dilations")
 _FEATURES = {feature.name: feature for feature in (OP, *OF_THE_CASE, *OF_THE_INPUT, *OF_A_STEP)}
 _OF_THE_INPUT = {feature.name for feature in OF_THE_INPUT}
 
@@ -89,3 +90,12 @@ def views(trial: Trial, trigger: Trigger) -> Iterator[View]:
         for lead in leads if trigger.lead else [None]:
             if (view := View(trial, main, lead)).within(trigger):
                 yield view
+
+
+def is_understood(cause: Cause) -> bool:
+    """Whether a stored cause speaks only of features and conditions that exist."""
+    trigger = cause.trigger
+    features = {name.removeprefix(FIRST) for name in (*trigger.harmless, *cause.limits)}
+    conditions = {name.removeprefix(FIRST) for name in trigger.conditions}
+    learnt = all(trigger.harmless.get(name) and trigger.fails.get(name) for name in trigger.needs)
+    return bool(trigger.ops) and learnt and features <= set(_FEATURES) and conditions <= set(CONDITIONS)

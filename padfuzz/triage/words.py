@@ -93,7 +93,7 @@ def explanation(trigger: Trigger) -> str:
     free = [
         name
         for name in ("opset", "rank", "dtype")
-        if name not in trigger.harmless and trigger.fails[name][1:]
+        if name not in trigger.harmless and trigger.fails.get(name, [])[1:]
     ]
     return "; ".join(
         ["needs " + parts[0], *parts[1:], *([", ".join(f"any {name}" for name in free)] if free else [])]

@@ -1,0 +1,3 @@
+from padfuzz.cli import main
+
+main(prog_name="padfuzz")

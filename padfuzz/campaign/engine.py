@@ -1,0 +1,128 @@
+"""The campaign: hands each target's cases to the jobs, and keeps the books. It prints nothing."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import math
+import platform
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from concurrent import futures
+from typing import NamedTuple
+
+from padfuzz.campaign import pool, tasks
+from padfuzz.campaign.lane import Lane
+from padfuzz.campaign.report import Report
+from padfuzz.errors import PadfuzzError, TargetUnavailable
+from padfuzz.isolation.spec import Spec
+from padfuzz.isolation.worker import OutOfTime
+
+_GRACE = 2.0  # seconds after `--time` in which running tasks may finish
+_BACKSTOP = 1.5  # seconds more before they are abandoned
+
+
+class Options(NamedTuple):
+    jobs: int = 1
+    seconds: float | None = None
+    strict: bool = False
+    timeout: float | None = None
+    scheduler: str | None = None
+    stop: threading.Event | None = None
+    """Set it to end the campaign early, with what has been found."""
+
+
+def versions() -> dict[str, str]:
+    packages = ("padfuzz", "onnx", "onnxruntime", "numpy", "hypothesis")
+    return {name: importlib.metadata.version(name) for name in packages} | {
+        "python": platform.python_version()
+    }
+
+
+def setup_for(specs: Sequence[Spec], options: Options, deadline: float = math.inf) -> tasks.Setup:
+    return tasks.Setup(uuid.uuid4().hex, tuple(specs), options.strict, options.timeout, deadline)
+
+
+class Campaign:
+    """Iterating runs it. Each step yields the report as it stands."""
+
+    def __init__(self, report: Report, lanes: list[Lane], options: Options) -> None:
+        self.report, self.lanes, self.options = report, lanes, options
+        report.versions, report.strict = versions(), options.strict
+        report.targets = [lane.report for lane in lanes]
+        self._running: dict[futures.Future, tuple[Lane, tasks.Task | None]] = {}
+
+    def __iter__(self) -> Iterator[Report]:
+        options = self.options
+        specs = [lane.ledger.spec for lane in self.lanes]
+        for spec in specs if not options.scheduler else ():
+            spec.interpreter()  # Installing a release is not on the clock.
+        started, before = time.time(), self.report.seconds
+        end = started + (options.seconds or math.inf)
+        setup = setup_for(specs, options, end + _GRACE)
+        abandon, arrivals = setup.deadline + _BACKSTOP, list(self.lanes)
+        with (
+            pool.dask_pool(options.scheduler) if options.scheduler else pool.local_pool(options.jobs) as (
+                executor,
+                slots,
+            )
+        ):
+            while time.time() < abandon:
+                if options.stop and options.stop.is_set() and not self.report.interrupted:
+                    self.report.interrupted, end, abandon = True, 0.0, min(abandon, time.time() + _BACKSTOP)
+                while (
+                    len(self._running) < slots
+                    and not self.report.interrupted
+                    and time.time() < setup.deadline
+                ):
+                    if arrivals:
+                        lane = arrivals.pop(0)
+                        future = executor.submit(tasks.arrive, setup, lane.ledger.spec, lane.ledger.stored())
+                        self._running[future] = lane, None
+                    elif chosen := self._choose(draw=time.time() < end):
+                        self._running[executor.submit(tasks.work, setup, chosen[1])] = chosen
+                    else:
+                        break
+                if not self._running:
+                    break
+                for future in futures.wait(self._running, 0.2, futures.FIRST_COMPLETED).done:
+                    self._collect(future)
+                yield self._summed(before + time.time() - started)
+            for future, (lane, task) in self._running.items():
+                future.cancel()
+                if task:
+                    lane.give_back(task)
+        for lane in self.lanes:
+            lane.report.unexplained = len(lane.unexplained)
+        yield self._summed(before + time.time() - started)
+
+    def _choose(self, *, draw: bool) -> tuple[Lane, tasks.Task] | None:
+        for lane in sorted((lane for lane in self.lanes if lane.has_work), key=lambda lane: lane.share):
+            if task := lane.next_task(draw=draw):
+                return lane, task
+        return None
+
+    def _collect(self, future: futures.Future) -> None:
+        lane, task = self._running.pop(future)
+        try:
+            result = future.result()
+        except (OutOfTime, TargetUnavailable) as error:
+            lane.report.problem = str(error)
+            if task:
+                lane.give_back(task)
+            return
+        except futures.BrokenExecutor as error:
+            raise PadfuzzError("One of padfuzz's jobs was killed, perhaps for lack of memory.") from error
+        if task:
+            lane.take(task, result)
+        else:
+            lane.open(result)
+
+    def _summed(self, seconds: float) -> Report:
+        report = self.report
+        report.seconds = round(seconds, 2)
+        report.cases = max((target.cases for target in report.targets), default=0)
+        report.findings = [line for lane in self.lanes for line in lane.ledger.lines.values()]
+        report.sort()
+        return report

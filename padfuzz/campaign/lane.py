@@ -1,0 +1,113 @@
+"""A lane: one target's progress through a campaign's cases. Each goes at its own pace."""
+
+from __future__ import annotations
+
+from padfuzz.campaign.ledger import Ledger
+from padfuzz.campaign.report import TargetReport
+from padfuzz.campaign.sources import Listed, Source
+from padfuzz.campaign.tasks import Arrival, Outcome, Task
+from padfuzz.judge.verdict import family
+from padfuzz.model.lift import lift
+from padfuzz.store.entry import Entry, Finding
+from padfuzz.triage.cause import Cause
+
+_TASK_SECONDS = 0.5
+_LARGEST_TASK = 2048
+_ENOUGH_HITS = 25
+
+
+def _could_be(known: Cause, finding: Finding) -> bool:
+    return family(known.kind) == family(finding.kind) or bool(
+        set(known.trigger.ops) & set(finding.trigger.ops)
+    )
+
+
+class Lane:
+    def __init__(
+        self, ledger: Ledger, source: Source, indices: range, *, steers: bool, thrifty: bool
+    ) -> None:
+        self.ledger, self.source, self.steers, self.thrifty = ledger, source, steers, thrifty
+        self.report = TargetReport(name=ledger.spec.name, spec=ledger.spec.text)
+        self.todo = [indices] if indices else []
+        self.unexplained: list[int] = []
+        self.running: list[Task] = []
+        self.ready = False
+        self._size = 8
+        self._finishing: dict[int, Entry] = {}
+
+    def open(self, arrival: Arrival) -> None:
+        self.report.version, self.report.role = arrival.version, arrival.role
+        self.ledger.open(arrival)
+        self.ready = True
+
+    @property
+    def has_work(self) -> bool:
+        # Two jobs that explain one target's mismatches at once would mostly explain the same cause.
+        explaining = any(not task.counted for task in self.running)
+        waiting = (self.unexplained or self.ledger.unfinished) and not explaining
+        backlog = len(self.unexplained) > 2 * _LARGEST_TASK
+        return self.ready and not self.report.problem and bool(waiting or (self.todo and not backlog))
+
+    @property
+    def share(self) -> float:
+        """The time that it has had, so that a slow target gets no more than a fast one."""
+        return self.report.seconds + _TASK_SECONDS * len(self.running)
+
+    def next_task(self, *, draw: bool = True) -> Task | None:
+        ledger, explaining = self.ledger, any(not task.counted for task in self.running)
+        task = Task(ledger.spec, self.source, (), list(ledger.causes), counted=False)
+        if ledger.unfinished and not explaining:
+            entry = ledger.unfinished.pop()
+            task = task._replace(
+                source=Listed((lift(entry.trial.case, entry.trial.truth.values, fold=True),)), indices=[0]
+            )
+            self._finishing[id(task)] = entry
+        elif self.unexplained and not explaining:
+            self.unexplained.sort()
+            task, self.unexplained = task._replace(indices=self.unexplained[:16]), self.unexplained[16:]
+        elif self.todo and draw:
+            first = self.todo.pop(0)
+            self.todo[:0] = [first[self._size :]] if first[self._size :] else []
+            avoid = self._worn() if self.steers else []
+            task = task._replace(indices=first[: self._size], counted=True, thrifty=self.thrifty, avoid=avoid)
+        else:
+            return None
+        self.running.append(task)
+        return task
+
+    def _worn(self) -> list[Cause]:
+        """Looking for a known trigger costs time too, so it is done only where it saves more."""
+        worn, report = self.ledger.worn(_ENOUGH_HITS), self.report
+        worth_it = self.ledger.spec.info.slow or report.seconds > report.cases / 1000
+        return worn if self.thrifty and worth_it else [cause for cause in worn if cause.kind == "hang"]
+
+    def give_back(self, task: Task) -> None:
+        """The task was not done."""
+        self.running = [other for other in self.running if other is not task]
+        if isinstance(task.indices, range):
+            self.todo.insert(0, task.indices)
+        elif self._finishing.pop(id(task), None) is None:
+            self.unexplained += task.indices
+
+    def take(self, task: Task, outcome: Outcome) -> None:
+        self.running = [other for other in self.running if other is not task]
+        self.report.add(outcome.tally)
+        ledger, hits, left, found = self.ledger, outcome.hits, outcome.left, outcome.discovery
+        if found:
+            # Another job may meanwhile have explained the same cause from another side. Then look again.
+            meanwhile = ledger.causes[len(task.known) :]
+            fresh = found.finding.id not in ledger.lines and not found.finding.provisional
+            if fresh and any(_could_be(cause, found.finding) for cause in meanwhile):
+                left = [found.index, *left]
+            else:
+                hits = [*hits, (found.index, ledger.add(found))]
+        if entry := self._finishing.pop(id(task), None):
+            for _, cause_id in hits:
+                ledger.settle(entry, cause_id)
+            return
+        for index, cause_id in hits:
+            ledger.hit(cause_id, index)
+        self.unexplained += left
+        if task.counted and not found:
+            pace = len(task.indices) * _TASK_SECONDS / max(outcome.tally.seconds, 1e-3)
+            self._size = max(4, min(int(pace), 4 * self._size, _LARGEST_TASK))

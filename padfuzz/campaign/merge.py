@@ -1,0 +1,155 @@
+"""`merge`: joining the reports and corpora of shards, with duplicates folded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from padfuzz.campaign.notices import close
+from padfuzz.campaign.report import FORMAT, STATUSES, FindingReport, Report, TargetReport
+from padfuzz.errors import InputError
+from padfuzz.interpreter.trial import draft
+from padfuzz.model.lift import lift
+from padfuzz.store import history
+from padfuzz.store.corpus import Corpus
+from padfuzz.store.entry import Entry, Finding, case_files
+from padfuzz.triage.identity import same_cause
+from padfuzz.triage.lab import alike
+from padfuzz.triage.view import views
+
+REPORT_FILE = "report.json"
+
+
+def _report_in(folder: Path) -> Report:
+    path = next((p for p in (folder / "reports" / REPORT_FILE, folder / REPORT_FILE) if p.is_file()), None)
+    if path is None:
+        raise InputError(
+            f"There is no reports/{REPORT_FILE} in {folder}. Name the folders in which the shards ran."
+        )
+    try:
+        report = msgspec.json.decode(path.read_text("utf-8-sig"), type=Report)
+    except (OSError, ValueError, msgspec.MsgspecError) as error:
+        raise InputError(f"The report {path} is damaged: {error}.") from error
+    if report.format != FORMAT or any(line.status not in STATUSES for line in report.findings):
+        raise InputError(
+            f"The report {path} is not in format {FORMAT}, which is the one that this padfuzz reads."
+        )
+    return report
+
+
+def _entries_of(folder: Path, report: Report) -> list[Entry]:
+    """Those in the shard's corpus, and any that its report names elsewhere."""
+    found = {path.name: path for path in Corpus(folder / "corpus").folders()}
+    for line in report.findings:
+        name = Path(line.path).name
+        places = [
+            found.get(name),
+            folder / line.path,
+            *folder.glob(f"*/*-{line.id}"),
+            folder.parent / line.path,
+        ]
+        if (place := next((p for p in places if p and p.is_dir()), None)) is None:
+            raise InputError(f"The report in {folder} names the entry {line.path}, which is not there.")
+        found[name] = place
+    return [Entry(path) for path in found.values()]
+
+
+def _covers(kept: Entry, other: Entry) -> bool:
+    """Whether `kept` is the cause of `other` too, as far as can be told without running the target."""
+    a, b = kept.finding, other.finding
+    if a.target != b.target or a.provisional or a.state == "fixed" or not set(a.fails_on) & set(b.fails_on):
+        return False
+    example = draft(lift(other.trial.case, other.trial.truth.values, fold=True), strict=b.strict)
+    if b.provisional:
+        return alike(a, b) and any(views(example, a.trigger))
+    return same_cause(a, b, example)
+
+
+def _fold_into(finding: Finding, other: Finding) -> None:
+    for versions, fails in ((other.passes_on, False), (other.fails_on, True)):
+        for version in set(versions) - set(finding.fails_on if fails else finding.passes_on):
+            history.record(finding, version, fails)
+    if other.id == finding.id and other.state != "open" and finding.state != "regressed":
+        finding.state = other.state
+    for name in ("link", "note", "first_bad", "first_fixed"):
+        setattr(finding, name, getattr(finding, name) or getattr(other, name))
+
+
+def _check_fit(reports: dict[Path, Report]) -> list[str]:
+    """Refuses shards that overlap or swept different scopes, and names those that are missing."""
+    seen: dict[tuple, Path] = {}
+    for folder, report in reports.items():
+        for key in (
+            (report.seed, shard, t.spec) for shard in report.shards or ["1/1"] for t in report.targets
+        ):
+            if seen.setdefault(key, folder) != folder:
+                raise InputError(
+                    f"{seen[key]} and {folder} both hold shard {key[1]} of the same cases for {key[2]}."
+                )
+    if len({report.scope for report in reports.values()}) > 1:
+        raise InputError(
+            "These folders hold different kinds of campaign: merge runs, or sweeps of one scope."
+        )
+    shards = {shard for report in reports.values() for shard in report.shards}
+    counts = {shard.partition("/")[2] for shard in shards}
+    missing = sorted(
+        {f"{i + 1}/{n}" for n in counts if n.isdigit() for i in range(min(int(n), 1000))} - shards
+    )
+    return [f"Missing shards: {', '.join(missing)}. Their cases are not in this report."] if missing else []
+
+
+def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
+    reports = {folder: _report_in(folder) for folder in dict.fromkeys(folders)}
+    notices = _check_fit(reports)
+    shard_entries = [entry for folder, report in reports.items() for entry in _entries_of(folder, report)]
+    corpus.prepare()
+    kept = {entry.finding.id: entry for entry in corpus.entries()}
+    # Entries that a shard already knew stay apart. Only the new ones can be each other's duplicates.
+    new = {line.id for report in reports.values() for line in report.findings if line.status == "new"}
+    homes: dict[str, Entry] = {}
+    for entry in sorted(shard_entries, key=lambda e: (e.finding.id in new, e.finding.provisional)):
+        finding = entry.finding
+        twins = (other for other in kept.values() if finding.id in new and _covers(other, entry))
+        home = kept.get(finding.id) or next(twins, None) or corpus.add(finding, case_files(entry.trial))
+        home = corpus.update(home, lambda stored, other=finding: _fold_into(stored, other))  # type: ignore[misc]
+        homes[finding.id] = kept[home.finding.id] = home
+
+    first, *_ = parts = list(reports.values())
+    targets: dict[tuple, TargetReport] = {}
+    lines: dict[tuple, FindingReport] = {}
+    for report in parts:
+        for target in report.targets:
+            blank = TargetReport(name=target.name, spec=target.spec)
+            total = targets.setdefault((target.spec,), blank)
+            if total.version and target.version not in (None, total.version):
+                notices.append(
+                    f"The shards ran {target.spec} in two versions, {total.version} and {target.version}."
+                )
+            total.add(target)
+            total.version, total.role = total.version or target.version, total.role or target.role
+            total.problem = total.problem or target.problem
+        for line in report.findings:
+            home = homes[line.id]
+            shared = {
+                name: getattr(home.finding, name) for name in ("id", "kind", "title", "explanation", "rule")
+            }
+            line = replace(line, path=str(home.folder), **shared)
+            whole = lines.setdefault((line.spec, line.id), replace(line, hits=0))
+            whole.hits += line.hits
+            whole.first_case = min(filter(None, (whole.first_case, line.first_case)), default=None)
+            whole.status = min(whole.status, line.status, key=("regressed", "known", "new", "fixed").index)
+    merged = replace(
+        first,
+        seed=first.seed if len({report.seed for report in parts}) == 1 else None,
+        cases=max((target.cases for target in targets.values()), default=0),
+        shards=sorted({shard for report in parts for shard in report.shards}),
+        interrupted=any(report.interrupted for report in parts),
+        seconds=max(report.seconds for report in parts),
+        targets=list(targets.values()),
+        findings=list(lines.values()),
+        notices=list(dict.fromkeys(notices)),
+    )
+    return close(merged)

@@ -1,0 +1,69 @@
+"""Closing a report: what is worth saying about it that is not a finding."""
+
+from __future__ import annotations
+
+from padfuzz.campaign.report import Report, TargetReport
+
+
+def _notices(target: TargetReport) -> list[str]:
+    notices = [
+        f"{what} did not repeat ({count}×); it is flaky, and was not saved"
+        for what, count in target.flaky.items()
+    ]
+    if target.unexplained:
+        notices.append(f"time ran out before {target.unexplained} mismatches were looked into")
+    if target.watched and not target.changed:
+        notices.append(f"it changed none of {target.watched} graphs, so no rewrite was tested")
+    for fold, counts in sorted(target.folds.items()):
+        if undone := counts.get("undone"):
+            notices.append(
+                f"it left the legal fold {fold} undone in {undone} of {sum(counts.values())} cases"
+            )
+    return [f"{target.spec}: {notice}." for notice in notices]
+
+
+def divergences(report: Report) -> dict[str, dict[str, str]]:
+    """By ambiguity, the side or sides that each target takes."""
+    table: dict[str, dict[str, str]] = {}
+    for target in report.targets:
+        for ambiguity, sides in target.readings.items():
+            table.setdefault(ambiguity, {})[target.spec] = " / ".join(sorted(sides))
+    return dict(sorted(table.items()))
+
+
+def _statement(report: Report) -> str:
+    sentences, size = [], report.scope_size
+    for target in report.targets:
+        causes = [f.id for f in report.findings if f.spec == target.spec and f.hits]
+        done = f"all {size}" if target.cases == size else f"{target.cases} of the {size}"
+        parts = [f"{target.spec}: {done} cases of scope {report.scope} are right"]
+        exceptions = [
+            f"{target.mismatched} from {len(causes)} cause{'s' * (len(causes) != 1)} ({', '.join(causes)})"
+            * bool(target.mismatched),
+            f"{target.unexplained + sum(target.flaky.values())} of those unexplained"
+            * bool(target.unexplained or target.flaky),
+            f"{target.unsupported} that it does not support" * bool(target.unsupported),
+            f"{target.ambiguous} for which the spec gives no single answer" * bool(target.ambiguous),
+        ]
+        parts += ["except " + "; ".join(filter(None, exceptions))] if any(exceptions) else []
+        sentences.append(", ".join(parts) + "." if target.cases else f"{target.spec}: no case was swept.")
+    return "\n".join(sentences)
+
+
+def close(report: Report) -> Report:
+    """Fills in the notices, and the problem of any target that judged nothing."""
+    for target in report.targets:
+        target.seconds = round(target.seconds, 2)
+        if not target.problem and not target.passed + target.mismatched:
+            why = (
+                "it did not start in time"
+                if target.version is None
+                else f"none of {target.cases} had a verdict"
+            )
+            target.problem = f"The target {target.spec} judged no case: {why}."
+        report.notices += _notices(target)
+    report.divergences = divergences(report)
+    if report.scope:
+        report.statement = _statement(report)
+    report.sort()
+    return report

@@ -1,0 +1,56 @@
+"""Where tasks run: in processes on this machine, or on a Dask cluster."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+
+from padfuzz.errors import PadfuzzError
+
+
+def _follow(parent: int) -> None:
+    """A job leaves Ctrl-C to the main process, and ends if that is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def local_pool(jobs: int) -> Iterator[tuple[Executor, int]]:
+    others = set(multiprocessing.active_children())
+    # Forking saves each job from importing onnx and Hypothesis again.
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _follow, (os.getpid(),))
+    try:
+        yield pool, jobs
+    finally:
+        # A task may be in mid-hang. Its target's worker sees the pipe close, and ends too.
+        for process in set(multiprocessing.active_children()) - others:
+            process.kill()
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def dask_pool(address: str) -> Iterator[tuple[Executor, int]]:
+    """Dask runs a lost worker's tasks again elsewhere."""
+    try:
+        from distributed import Client
+    except ModuleNotFoundError as error:
+        raise PadfuzzError("--scheduler needs Dask: install padfuzz with its `dask` extra.") from error
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise PadfuzzError(f"Cannot reach the Dask scheduler at {address}: {error}") from error
+    with client:
+        yield client.get_executor(pure=False), max(1, sum(client.nthreads().values()))

@@ -1,0 +1,61 @@
+"""`replay`: judging the corpus again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from padfuzz.campaign.engine import Campaign, Options
+from padfuzz.campaign.lane import Lane
+from padfuzz.campaign.ledger import Ledger
+from padfuzz.campaign.notices import close
+from padfuzz.campaign.report import Report
+from padfuzz.campaign.sources import Listed
+from padfuzz.errors import PadfuzzError
+from padfuzz.isolation.spec import Spec, parse
+from padfuzz.model.lift import lift
+from padfuzz.store.corpus import Corpus
+from padfuzz.store.entry import Entry
+from padfuzz.targets import registry
+
+
+def _own_targets(entries: list[Entry], notices: list[str]) -> list[Spec]:
+    """The built-in targets that are installed. A file or a command is never run on the word of a corpus."""
+    specs = []
+    for name in dict.fromkeys(entry.finding.target for entry in entries):
+        count = sum(entry.finding.target == name for entry in entries)
+        spec = parse(name) if name in registry.NAMES else None
+        if spec and spec.is_installed():
+            specs.append(spec)
+        else:
+            advice = f"is missing; to get it: {spec.how_to_get()}" if spec else "must be named with --target"
+            notices.append(
+                f"Not replayed: {count} {'entry' if count == 1 else 'entries'} of {name}, which {advice}."
+            )
+    return specs
+
+
+def replay(specs: Sequence[Spec], corpus: Corpus, options: Options) -> Iterator[Report]:
+    """Each entry is judged on its own target. A target that is named also gets the others' entries."""
+    entries, report = corpus.entries(), Report(command="replay")
+    if not entries:
+        raise PadfuzzError(f"The corpus {corpus.folder} has no entries to replay.")
+    lanes = []
+    for spec in specs or _own_targets(entries, report.notices):
+        others = [entry.trial for entry in entries if specs and entry.finding.target != spec.name]
+        source = Listed(tuple(lift(trial.case, trial.truth.values, fold=False) for trial in others))
+        lanes.append(
+            Lane(Ledger(corpus, entries, spec), source, range(len(others)), steers=False, thrifty=False)
+        )
+    yield from Campaign(report, lanes, options)
+    for lane in lanes:
+        own = {entry.finding.id for entry in lane.ledger.own} if lane.ready else set()
+        lines, target = [line for line in lane.ledger.lines.values() if line.id in own], lane.report
+        for line in lines:
+            line.hits += line.status != "fixed"
+        fixed = sum(line.status == "fixed" for line in lines)
+        target.cases += len(own)
+        target.passed, target.mismatched = target.passed + fixed, target.mismatched + len(lines) - fixed
+        target.unsupported += len(own) - len(lines)
+        target.watched, target.folds, target.passes_fired = 0, {}, {}
+    report.cases = len(entries) if specs else sum(target.cases for target in report.targets)
+    yield close(report)

@@ -1,0 +1,97 @@
+"""The scopes that `sweep` enumerates. A case's number is its choices, read as the digits of a number."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from functools import cache
+from itertools import accumulate, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from padfuzz.interpreter.trial import Trial
+from padfuzz.model.opsets import CEIL_SINCE, DILATIONS_SINCE
+from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.triage.explain import Shrinker
+
+SCOPES = ("1d", "fusions", "2d")
+_CHANGES = {
+    "MaxPool": (1, 8, 10, 11, 12, 22),
+    "AveragePool": (1, 7, 10, 11, 19, 22),
+    "LpPool": (1, 2, 11, 18, 22),
+    "Conv": (1, 11, 22),
+}
+_AUTO_PADS = ("VALID", "SAME_UPPER", "SAME_LOWER")
+
+
+class _Block(NamedTuple):
+    op: str
+    opset: int
+    choices: dict[str, list[Any]]
+
+
+def _block(scope: str, op: str, opset: int) -> _Block:
+    rank, size, kernel, stride, pad = (2, 3, 2, 2, 1) if scope == "2d" else (1, 6, 3, 3, 2)
+
+    def per_axis(least: int, most: int, count: int = rank) -> list[Any]:
+        return list(product(range(least, most + 1), repeat=count))
+
+    choices: dict[str, list[Any]] = {
+        "size": per_axis(1, size),
+        "kernel_shape": per_axis(1, kernel),
+        "strides": per_axis(1, stride),
+        "padding": [*per_axis(0, pad, 2 * rank), *_AUTO_PADS],
+    }
+    if opset >= DILATIONS_SINCE.get(op, 1):
+        choices["dilations"] = per_axis(1, 2)
+    if opset >= CEIL_SINCE.get(op, 99):
+        choices["ceil_mode"] = [0, 1]
+    if op == "AveragePool" and opset >= 7:
+        choices["count_include_pad"] = [0, 1]
+    if scope == "fusions":
+        choices["fill"] = [0.0, -math.inf, 1.0]
+    return _Block(op, opset, choices)
+
+
+@cache
+def _blocks(scope: str) -> tuple[list[_Block], list[int]]:
+    """The scope's blocks, and the number of each one's first case."""
+    blocks = []
+    for op, opsets in _CHANGES.items():
+        # Pad starts at opset 2. In 2-D only the newest opset is swept, which has every attribute.
+        listed = opsets[-1:] if scope == "2d" else sorted({max(v, 1 + (scope == "fusions")) for v in opsets})
+        blocks += [_block(scope, op, opset) for opset in listed]
+    return blocks, [0, *accumulate(math.prod(map(len, block.choices.values())) for block in blocks)]
+
+
+class Swept(NamedTuple):
+    scope: str
+    ops: tuple[str, ...] = ()
+    opsets: tuple[int, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return _blocks(self.scope)[1][-1]
+
+    def plan(self, index: int, max_opset: int) -> Plan:
+        blocks, starts = _blocks(self.scope)
+        place = bisect_right(starts, index) - 1
+        (op, opset, choices), rest, attrs = blocks[place], index - starts[place], {}
+        for name, options in choices.items():
+            rest, digit = divmod(rest, len(options))
+            attrs[name] = options[digit]
+        padding, fill, sizes = attrs.pop("padding"), attrs.pop("fill", None), attrs.pop("size")
+        attrs["auto_pad" if isinstance(padding, str) else "pads"] = padding
+        weights = (Tensor((1, 1, *attrs["kernel_shape"]), "float32", "weights"),) if op == "Conv" else ()
+        steps = [Step(op, ("x" if fill is None else "t", *weights), ("y",), attrs)]
+        if fill is not None:
+            steps.insert(
+                0, Step("Pad", ("x",), ("t",), {"pads": (0, 0, 1, 0, 0, 1), "value": np.float32(fill)})
+            )
+        # Only negative data shows a maximum that has seen padding.
+        x = Tensor((1, 1, *sizes), "float32", "negative" if op == "MaxPool" else "mixed")
+        return Plan(opset, {"x": x}, tuple(steps), ("y",))
+
+    def shrinker(self, index: int, trial: Trial) -> Shrinker | None:
+        return None

@@ -1,0 +1,107 @@
+"""`sweep`: a campaign over every case of a scope, which carries on where an unfinished one stopped."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from padfuzz.campaign.engine import Campaign, Options, versions
+from padfuzz.campaign.fuzz import Shard
+from padfuzz.campaign.lane import Lane
+from padfuzz.campaign.ledger import Ledger
+from padfuzz.campaign.notices import close
+from padfuzz.campaign.report import FindingReport, Report, TargetReport
+from padfuzz.campaign.scopes import Swept
+from padfuzz.campaign.tasks import Arrival
+from padfuzz.errors import InputError
+from padfuzz.isolation.spec import Spec
+from padfuzz.store.corpus import Corpus
+from padfuzz.store.files import write_file
+from padfuzz.triage.identity import digest
+
+_SAVE_EVERY = 2.0
+
+
+class _Progress(msgspec.Struct):
+    report: TargetReport
+    findings: list[FindingReport]
+    todo: list[tuple[int, int, int]]
+    unexplained: list[int]
+
+
+def _progress(lane: Lane) -> _Progress:
+    """Running tasks count as not done."""
+    ranges = [task.indices for task in lane.running if isinstance(task.indices, range)]
+    waiting = [
+        i for task in lane.running if not task.counted and task.source == lane.source for i in task.indices
+    ]
+    todo = sorted((r.start, r.stop, r.step) for r in ranges + lane.todo)
+    return _Progress(lane.report, list(lane.ledger.lines.values()), todo, waiting + lane.unexplained)
+
+
+class _ResumedLane(Lane):
+    earlier: _Progress | None = None
+
+    def open(self, arrival: Arrival) -> None:
+        super().open(arrival)
+        earlier, lines = self.earlier, self.ledger.lines
+        # Results stand only for the same version of the target, and while their findings are in the corpus.
+        if (
+            earlier
+            and earlier.report.version == arrival.version
+            and {f.id for f in earlier.findings} <= set(lines)
+        ):
+            self.report.add(earlier.report)
+            self.todo, self.unexplained = [range(*r) for r in earlier.todo], earlier.unexplained
+            lines.update({line.id: line for line in earlier.findings})
+        self.earlier = None
+
+
+def _load(path: Path) -> dict[str, _Progress]:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, _Progress]) if path.exists() else {}
+    except (OSError, msgspec.MsgspecError) as error:
+        raise InputError(
+            f"Cannot resume from {path}: {error}. Remove it to start the sweep afresh."
+        ) from error
+
+
+def sweep(
+    specs: Sequence[Spec], corpus: Corpus, scope: str, shard: Shard, folder: Path, options: Options
+) -> Iterator[Report]:
+    """Progress is kept in `folder` until the sweep is complete."""
+    corpus.prepare()
+    source, entries = Swept(scope), corpus.entries()
+    path = (
+        folder
+        / f"sweep-{scope}-{digest([s.text for s in specs], shard, options.strict, versions())}.progress"
+    )
+    earlier = _load(path)
+    indices = shard.indices(source.size)
+    lanes = [
+        _ResumedLane(Ledger(corpus, entries, s), source, indices, steers=False, thrifty=False) for s in specs
+    ]
+    for lane in lanes:
+        lane.earlier = earlier.get(lane.report.spec)
+
+    def save() -> None:
+        write_file(
+            path, msgspec.json.encode({lane.report.spec: lane.earlier or _progress(lane) for lane in lanes})
+        )
+
+    report = Report(command="sweep", scope=scope, scope_size=source.size, shards=shard.labels())
+    saved = time.monotonic()
+    for _ in Campaign(report, list(lanes), options):
+        if time.monotonic() > saved + _SAVE_EVERY:
+            save()
+            saved = time.monotonic()
+        yield report
+    if any(lane.todo or lane.unexplained for lane in lanes):
+        save()
+        report.notices.append("The sweep is not complete. The same command carries on from here.")
+    else:
+        path.unlink(missing_ok=True)
+    yield close(report)

@@ -1,0 +1,179 @@
+"""The work that a job does, here or on another machine. Tasks take and return plain data."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+from padfuzz.campaign.report import Tally
+from padfuzz.campaign.sources import Source
+from padfuzz.campaign.station import station_for, stations
+from padfuzz.errors import PadfuzzError
+from padfuzz.interpreter.trial import Trial, draft
+from padfuzz.isolation.spec import Spec, parse
+from padfuzz.isolation.worker import OutOfTime
+from padfuzz.judge.target import TOO_NEW, Target
+from padfuzz.judge.verdict import family
+from padfuzz.reduce.site import plan_of
+from padfuzz.store.entry import Finding, case_files, finding_of
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.explain import Explained, Flaky, Unfinished, explain, provisional
+from padfuzz.triage.lab import Lab, Mismatch
+
+_LAST_WORDS = 1.0  # seconds past the deadline in which to confirm a fault that there was no time to explain
+
+
+class Setup(NamedTuple):
+    """What all the tasks of one campaign share."""
+
+    run: str
+    specs: tuple[Spec, ...]
+    strict: bool = False
+    timeout: float | None = None
+    deadline: float = float("inf")
+
+
+class Stored(NamedTuple):
+    model: bytes
+    inputs: dict[str, np.ndarray]
+    strict: bool
+
+
+class Arrival(NamedTuple):
+    version: str
+    role: str
+    fails: list[bool | None]
+    """For each stored case; None where this release cannot read it."""
+
+
+class Task(NamedTuple):
+    spec: Spec
+    source: Source
+    indices: Sequence[int]
+    known: list[Cause]
+    counted: bool = True
+    """False for mismatches that were counted before, and are back only to be explained."""
+    thrifty: bool = False
+    avoid: Sequence[Cause] = ()
+
+
+class Discovery(NamedTuple):
+    index: int
+    finding: Finding
+    files: dict[str, bytes]
+
+
+class Outcome(NamedTuple):
+    tally: Tally
+    hits: list[tuple[int, str]]
+    """The number of each explained mismatch, and its cause's id."""
+    left: list[int]
+    discovery: Discovery | None = None
+
+
+def arrive(setup: Setup, spec: Spec, stored: list[Stored]) -> Arrival:
+    """Starts a target, checks that it works, and judges its own corpus entries."""
+    target = station_for(setup.run, spec, setup.timeout, setup.deadline).target
+    fails: list[bool | None] = []
+    for model, inputs, strict in stored:
+        trial = Trial.of(onnx.load_model_from_string(model), inputs, strict=strict)
+        verdict = target.judge(trial)
+        if verdict.kind == "crash":
+            target.worker.renew()
+            verdict = target.judge(trial)
+        fails.append(None if verdict is TOO_NEW else verdict.failed)
+    return Arrival(target.version, target.role, fails)
+
+
+def _right_on(setup: Setup, target: Target, trial: Trial) -> list[str]:
+    """Two runtimes are always asked. The run's other targets are if they have started, or start quickly."""
+    witnesses, names = dict.fromkeys([*map(parse, ("onnxruntime", "onnx-reference")), *setup.specs]), []
+    for spec in witnesses:
+        alike = spec.info.role in ("runtime", target.role) and spec != target.spec
+        if alike and (
+            spec in stations(setup.run) or (spec.info.package in ("onnxruntime", "onnx") and not spec.release)
+        ):
+            with contextlib.suppress(PadfuzzError, OutOfTime):
+                other = station_for(setup.run, spec, setup.timeout, setup.deadline).target
+                if other.role in ("runtime", target.role) and other.judge(trial).status == "passed":
+                    names.append(f"{spec.name} {other.version}")
+    return sorted(set(names))
+
+
+def discovery_of(setup: Setup, target: Target, index: int, explained: Explained) -> Discovery:
+    cause, example = explained
+    after = example.verdict.after
+    if target.role == "runtime" and cause.passes:
+        with contextlib.suppress(OutOfTime):
+            status, value, _ = target.ask("optimize", example.trial.model, {})
+            after = value if status == "model" else None
+    finding = finding_of(cause, example, target.version, _right_on(setup, target, example.trial), after)
+    return Discovery(index, finding, case_files(example.trial))
+
+
+def work(setup: Setup, task: Task) -> Outcome:
+    """Judges cases and triages the mismatches. It returns at the first new cause, so that it is saved."""
+    station = station_for(setup.run, task.spec, setup.timeout, setup.deadline)
+    target, source, started = station.target, task.source, time.monotonic()
+    if task.counted:
+        tally, mismatches = station.screen(
+            source, task.indices, strict=setup.strict, thrifty=task.thrifty, avoid=task.avoid
+        )
+    else:
+        tally, mismatches = Tally(), []
+        for index in task.indices:
+            trial = draft(source.plan(index, target.max_opset), strict=setup.strict)
+            mismatches.append((index, Mismatch(trial, station.judge([trial])[0])))
+    lab, hits, discovery = Lab(target, task.known), list[tuple[int, str]](), None
+    done = 0
+    with contextlib.suppress(OutOfTime):
+        for index, mismatch in mismatches:
+            try:
+                result = _triage(setup, lab, task, index, mismatch)
+            except Flaky:
+                _note_flaky(tally, target, mismatch)
+            else:
+                if isinstance(result, Explained):
+                    discovery, done = discovery_of(setup, target, index, result), done + 1
+                    break
+                hits.append((index, result.id))
+            done += 1
+    tally.seconds = time.monotonic() - started
+    return Outcome(tally, hits, [index for index, _ in mismatches[done:]], discovery)
+
+
+def _triage(setup: Setup, lab: Lab, task: Task, index: int, mismatch: Mismatch) -> Cause | Explained:
+    if not mismatch.verdict.failed:
+        raise Flaky
+    # A trial that was drafted for a batch has odd names, and is minimized with plain ones.
+    mismatch = mismatch._replace(trial=draft(plan_of(mismatch.trial), strict=setup.strict))
+    left = lab.recognize(mismatch)
+    if isinstance(left, Cause):
+        return left
+    source = task.source
+    shrink = source.shrinker(index, left.trial) if left is mismatch else None
+    try:
+        return explain(lab, left, shrink=shrink, opsets=source.opsets, keep_op=bool(source.ops))
+    except Unfinished as stop:
+        (best,) = stop.args
+        if any(family(cause.kind) == family(best.verdict.kind) for cause in task.known):
+            raise  # It may well be a known cause in another guise.
+        lab.target.set_deadline(time.time() + _LAST_WORDS)
+        return provisional(lab, best)
+    finally:
+        lab.forget()
+
+
+def _note_flaky(tally: Tally, target: Target, mismatch: Mismatch) -> None:
+    kind = mismatch.verdict.kind or "mismatch"
+    what = f"{kind} in {plan_of(mismatch.trial).steps[-1].op}"
+    tally.flaky[what] = tally.flaky.get(what, 0) + 1
+    if kind in ("crash", "mismatch") and target.worker.facts["forkable"]:
+        # An earlier case may have damaged the worker. From now on none can.
+        target.worker.renew()
+        target.worker.forks = True

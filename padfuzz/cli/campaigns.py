@@ -1,0 +1,199 @@
+"""The commands that judge cases: run, sweep, replay, repro and merge."""
+
+from __future__ import annotations
+
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from padfuzz.cli import options
+
+if TYPE_CHECKING:
+    from padfuzz.store.corpus import Corpus
+
+_DEFAULT_SECONDS = 60.0
+
+
+def _typed(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) == ParameterSource.COMMANDLINE
+
+
+def _folders(corpus: Path | None, reports: Path | None = None) -> Corpus:
+    from padfuzz.store.corpus import Corpus
+    from padfuzz.store.files import writable_folder
+
+    if reports:
+        writable_folder(reports, "reports")
+    return Corpus(corpus or Path("corpus"))
+
+
+@click.command()
+@options.targets
+@click.option("--time", type=options.Duration(), help="How long to run, such as 30s or 1h.  [default: 60s]")
+@click.option("--cases", type=click.IntRange(1), help="How many cases to draw, instead of a time.")
+@click.option("--seed", type=int, help="The same seed draws the same cases.  [default: random]")
+@click.option("--op", "ops", multiple=True, metavar="OP", help="Draw only graphs that hold this op.")
+@click.option("--opset", "opsets", multiple=True, type=options.Opsets(), help="Draw only these opsets.")
+@options.jobs
+@options.shard
+@options.strict
+@options.timeout
+@options.scheduler
+@options.corpus
+@options.reports
+@options.as_json
+def run(
+    targets: tuple[str, ...],
+    time: float | None,
+    cases: int | None,
+    seed: int | None,
+    ops: tuple[str, ...],
+    opsets: tuple[list[int], ...],
+    shard: tuple[int, int],
+    corpus: Path | None,
+    reports: Path,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Draw cases, judge the targets on them, and save one finding per cause."""
+    from padfuzz.campaign.engine import Options
+    from padfuzz.campaign.fuzz import Shard, fuzz
+    from padfuzz.campaign.sources import Drawn
+    from padfuzz.cli import session
+    from padfuzz.targets.registry import DEFAULT
+
+    if _typed("time") and _typed("cases"):
+        raise click.UsageError("Give --time or --cases, not both.")
+    cases = None if _typed("time") else cases
+    seconds = None if cases else time or _DEFAULT_SECONDS
+    source = Drawn(
+        secrets.randbelow(10**9) if seed is None else seed,
+        tuple(op.strip() for listed in ops for op in listed.split(",")),
+        tuple(sorted({opset for listed in opsets for opset in listed})),
+    )
+    specs, kept = options.specs_of(targets, DEFAULT), _folders(corpus, reports)
+    with session.stop_on_signals() as stop:
+        steps = fuzz(
+            specs, kept, source, cases, Shard(*shard), Options(seconds=seconds, stop=stop, **settings)
+        )
+        session.finish(session.follow(steps), as_json, reports)
+
+
+@click.command()
+@options.targets
+@click.option(
+    "--scope",
+    type=click.Choice(["1d", "fusions", "2d"], case_sensitive=False),
+    default="1d",
+    show_default=True,
+)
+@click.option(
+    "--time", "seconds", type=options.Duration(), help="Stop after this long; the same command carries on."
+)
+@options.jobs
+@options.shard
+@options.strict
+@options.timeout
+@options.scheduler
+@options.corpus
+@options.reports
+@options.as_json
+def sweep(
+    targets: tuple[str, ...],
+    scope: str,
+    shard: tuple[int, int],
+    corpus: Path | None,
+    reports: Path,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Judge the targets on every case of a small scope."""
+    from padfuzz.campaign.engine import Options
+    from padfuzz.campaign.fuzz import Shard
+    from padfuzz.campaign.sweep import sweep
+    from padfuzz.cli import session
+    from padfuzz.targets.registry import DEFAULT
+
+    specs, kept = options.specs_of(targets, DEFAULT), _folders(corpus, reports)
+    with session.stop_on_signals() as stop:
+        steps = sweep(specs, kept, scope, Shard(*shard), reports, Options(stop=stop, **settings))
+        session.finish(session.follow(steps), as_json, reports)
+
+
+@click.command()
+@options.targets
+@options.jobs
+@options.timeout
+@options.corpus
+@options.as_json
+def replay(targets: tuple[str, ...], corpus: Path | None, as_json: bool, **settings: Any) -> None:
+    """Judge the corpus again: each entry on its own target, or all entries on the named ones."""
+    from padfuzz.campaign.engine import Options
+    from padfuzz.campaign.replay import replay
+    from padfuzz.cli import session
+    from padfuzz.store.corpus import Corpus
+
+    specs, kept = options.specs_of(targets), Corpus.existing(corpus)
+    with session.stop_on_signals() as stop:
+        session.finish(session.follow(replay(specs, kept, Options(stop=stop, **settings))), as_json)
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option(
+    "--input", "inputs", multiple=True, metavar="NAME=FILE", help="An input, as .npy, .npz, .pb or JSON."
+)
+@click.option(
+    "--shape", "shapes", multiple=True, metavar="NAME=1x3x8x8", help="An input's or a dimension's size."
+)
+@click.option("--run-script", is_flag=True, help="PATH is a Python snippet: run it, and take its model.")
+@options.targets
+@options.strict
+@options.timeout
+@options.corpus
+@options.as_json
+def repro(
+    path: Path,
+    inputs: tuple[str, ...],
+    shapes: tuple[str, ...],
+    run_script: bool,
+    targets: tuple[str, ...],
+    corpus: Path | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Reproduce a bug report: judge its model, reduce it, explain it and save it."""
+    from padfuzz import intake
+    from padfuzz.campaign.engine import Options
+    from padfuzz.campaign.repro import repro
+    from padfuzz.cli import session
+    from padfuzz.targets.registry import DEFAULT
+
+    specs = options.specs_of(targets, DEFAULT)
+    submission = intake.load(path, inputs, shapes, run_script)
+    session.finish(session.follow(repro(submission, specs, _folders(corpus), Options(**settings))), as_json)
+
+
+@click.command()
+@click.argument(
+    "folders",
+    nargs=-1,
+    required=True,
+    metavar="DIR...",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+)
+@options.corpus
+@options.reports
+@options.as_json
+def merge(folders: tuple[Path, ...], corpus: Path | None, reports: Path, as_json: bool) -> None:
+    """Join the reports and corpora of the folders in which shards ran."""
+    from padfuzz.campaign.merge import merge
+    from padfuzz.cli import session
+
+    session.finish(merge(folders, _folders(corpus, reports)), as_json, reports)
+
+
+COMMANDS = (run, sweep, replay, repro, merge)

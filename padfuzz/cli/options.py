@@ -1,0 +1,87 @@
+"""The options that several commands share, and the values that they take."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from padfuzz.isolation.spec import Spec
+
+_UNITS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+_PART = r"\s*(\d+(?:\.\d+)?|\.\d+)\s*(sec|min|[smh]|$)"
+
+
+class Duration(click.ParamType):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text = str(value).strip().lower()
+        seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
+        if not re.fullmatch(f"(?:{_PART})+", text) or not seconds:
+            self.fail(f"{value!r} is not a duration above zero, such as 30s, 5m or 1h30m.", param, ctx)
+        return seconds
+
+
+class ShardType(click.ParamType):
+    name = "I/N"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[int, int]:
+        parts = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", str(value))
+        if not parts or not 1 <= int(parts[1]) <= int(parts[2]):
+            self.fail(f"{value!r} is not a shard I/N with I from 1 to N, such as 1/4.", param, ctx)
+        return int(parts[1]), int(parts[2])
+
+
+class Opsets(click.ParamType):
+    name = "N[-M]"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[int]:
+        spans = [
+            re.fullmatch(r"\s*(\d{1,3})\s*(?:-\s*(\d{1,3})\s*)?", part) for part in str(value).split(",")
+        ]
+        ranges = [range(int(span[1]), int(span[2] or span[1]) + 1) if span else range(0) for span in spans]
+        if not all(ranges):
+            self.fail(f"{value!r} is not an opset such as 13, or a range such as 10-13.", param, ctx)
+        return [opset for span in ranges for opset in span]
+
+
+def specs_of(texts: Sequence[str], default: Sequence[str] = ()) -> list[Spec]:
+    from padfuzz.isolation.spec import parse
+
+    return [parse(text) for text in dict.fromkeys(texts or default)]
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document, and nothing else.")
+targets = click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="T",
+    help="NAME, NAME==VERSION, NAME@PYTHON, NAME:PASS, FILE.py or cmd:COMMAND. May be repeated.",
+)
+corpus = click.option("--corpus", type=FOLDER, help="Where findings are kept.  [default: corpus]")
+reports = click.option(
+    "--reports", type=FOLDER, default="reports", show_default=True, help="Where reports go."
+)
+jobs = click.option(
+    "--jobs", type=click.IntRange(1, 512), default=_cores, help="Processes.  [default: all cores]"
+)
+strict = click.option("--strict", is_flag=True, help="Hold every opset to the newest text of the spec.")
+shard = click.option("--shard", type=ShardType(), default="1/1", help="Do only this share of the cases.")
+timeout = click.option(
+    "--timeout", type=Duration(), help="When one case counts as a hang.  [default: per target]"
+)
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")

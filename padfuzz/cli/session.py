@@ -1,0 +1,57 @@
+"""Running a campaign from the terminal: signals, the progress display, and the output at the end."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NoReturn
+
+import click
+import msgspec
+
+from padfuzz.campaign.report import Report
+from padfuzz.errors import PadfuzzError
+from padfuzz.reports import terminal, write_reports
+
+
+@contextmanager
+def stop_on_signals() -> Iterator[threading.Event]:
+    """Ctrl-C and SIGTERM end a campaign in good order."""
+    stop = threading.Event()
+    before = {
+        number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def follow(steps: Iterator[Report]) -> Report:
+    with terminal.Progress() as progress:
+        for report in steps:
+            progress.show(report)
+    return report
+
+
+def finish(report: Report, as_json: bool, folder: Path | None = None) -> NoReturn:
+    """The result is printed even if the reports cannot be written."""
+    try:
+        if folder:
+            write_reports(report, folder)
+    except PadfuzzError as error:
+        report.notices.append(str(error))
+        problems, status = [str(error)], 3
+    else:
+        problems, status = [], report.exit_status
+    if as_json:
+        click.echo(msgspec.json.encode(report))
+    else:
+        terminal.summarize(report, None if problems else folder)
+    for problem in problems + [target.problem for target in report.targets if target.problem]:
+        click.echo(f"Error: {terminal.plain(problem)}", err=True)
+    click.get_current_context().exit(status)

@@ -1,0 +1,145 @@
+"""The progress display and the summary in a terminal."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+
+from padfuzz.campaign.report import Report
+
+if TYPE_CHECKING:
+    from padfuzz.campaign.bisect import Bisection
+
+_LOG_EVERY = 30.0
+_STYLES = {"new": "bold red", "regressed": "bold red", "known": "dim", "fixed": "green"}
+
+
+def plain(text: str) -> str:
+    """Without control characters, which a target's message could use to drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+def _console(*, stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console.width = console.width if console.is_terminal else 140
+    return console
+
+
+def _targets(report: Report) -> Table:
+    table = Table("target", "version", box=None, pad_edge=False)
+    counts = ("cases", "passed", "mismatched", "unsupported", "ambiguous", "skipped")
+    for name in (*counts, "rewrote", "findings"):
+        table.add_column(name, justify="right")
+    for target in report.targets:
+        findings = sum(f.spec == target.spec and f.status != "fixed" for f in report.findings)
+        rewrote = f"{target.changed / target.watched:.0%}" if target.watched else ""
+        version = target.version or ("not tested" if target.problem else "starting")
+        table.add_row(
+            plain(target.spec),
+            plain(version),
+            *(f"{getattr(target, n):,}" for n in counts),
+            rewrote,
+            str(findings),
+        )
+    return table
+
+
+class Progress:
+    """On standard error: a live table in a terminal, and otherwise a line now and then."""
+
+    def __init__(self) -> None:
+        self.console, self.shown, self.next = _console(stderr=True), set[tuple[str, str]](), 0.0
+        self.live = Live(console=self.console, auto_refresh=False, transient=True, redirect_stdout=False)
+        self.started = False
+
+    def __enter__(self) -> Progress:
+        if self.console.is_terminal:
+            self.live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.live.stop()
+
+    def show(self, report: Report) -> None:
+        if not self.started and report.seed is not None:
+            self.console.print(f"Seed {report.seed}")
+        self.started = True
+        for finding in report.findings:
+            if finding.status in ("new", "regressed") and (finding.spec, finding.id) not in self.shown:
+                self.shown.add((finding.spec, finding.id))
+                self.console.print(
+                    plain(f"[{report.seconds:.0f}s] {finding.status} in {finding.spec}: {finding.title}")
+                )
+        if time.monotonic() < self.next:
+            return
+        if self.console.is_terminal:
+            self.live.update(_targets(report), refresh=True)
+        elif self.next:
+            self.console.print(
+                f"[{report.seconds:.0f}s] {report.cases:,} cases, {len(report.findings)} findings"
+            )
+        self.next = time.monotonic() + (0.25 if self.console.is_terminal else _LOG_EVERY)
+
+
+def summarize(report: Report, folder: Path | None) -> None:
+    console = _console()
+    console.print(_targets(report), soft_wrap=False)
+    if report.findings:
+        console.print()
+    for f in report.findings:
+        blame = f" [{', '.join(f.passes)}]" if f.passes else ""
+        console.print(f"{f.status:<9}", style=_STYLES[f.status], end=" ")
+        console.print(plain(f"{f.id}  {f.spec}  {f.title}{blame}  ({f.hits:,} hit{'s' * (f.hits != 1)})"))
+        if report.command == "repro":
+            console.print(plain(f"{'':<10}{f.explanation}\n{'':<10}{f.path}"))
+    lines = [*report.notices]
+    for target in report.targets:
+        if idle := [name for name, fired in target.passes_fired.items() if not fired]:
+            lines.append(
+                f"{target.spec}: {len(idle)} of {len(target.passes_fired)} passes never fired, so were not tested."
+            )
+    if split := sum(len(set(sides.values())) > 1 for sides in report.divergences.values()):
+        lines.append(
+            f"The targets read the spec differently in {split} places where it permits that; see the report."
+        )
+    for line in [""] * bool(lines) + lines:
+        console.print(plain(line), style="dim")
+    if report.statement:
+        console.print(plain(f"\n{report.statement}"))
+    counts = {status: sum(f.status == status for f in report.findings) for status in _STYLES}
+    tally = ", ".join(f"{count} {status}" for status, count in counts.items() if count) or "none"
+    facts = [f"Findings: {tally}", f"{report.cases:,} cases in {report.seconds:.0f} s"]
+    facts += [f"seed {report.seed}"] * (report.seed is not None) + ["interrupted"] * report.interrupted
+    console.print("\n" + "; ".join(facts) + ".")
+    if report.findings:
+        first = report.findings[0]
+        corpus = Path(first.path).parent
+        console.print(
+            plain(
+                f"Next: padfuzz show {first.id}"
+                + f" --corpus {shlex.quote(str(corpus))}" * (corpus != Path("corpus"))
+            )
+        )
+    if folder:
+        console.print(plain(f"Report: {folder / 'report.html'}"))
+
+
+def bisection(result: Bisection) -> str:
+    lines = [f"First bad: {result.first_bad or 'none'}", f"First fixed: {result.first_fixed or 'none'}"]
+    if len(result.spans) > 1:
+        lines += [
+            f"Bad from {start}, " + (f"fixed in {end}" if end else "still bad") for start, end in result.spans
+        ]
+    lines += [
+        f"Fails on: {', '.join(result.fails_on) or 'none'}",
+        f"Passes on: {', '.join(result.passes_on) or 'none'}",
+    ]
+    lines += [f"Skipped {release}: {why}" for release, why in result.skipped.items()]
+    return plain("\n".join(lines + result.notices))

@@ -1,0 +1,81 @@
+"""A corpus folder, which several runs may read and write at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from importlib import resources
+from pathlib import Path
+
+import msgspec
+
+from padfuzz.errors import InputError, unknown
+from padfuzz.store import files
+from padfuzz.store.entry import DATA, Entry, Finding, as_json, folder_name
+
+SHIPPED = Path(str(resources.files("padfuzz.corpus"))).resolve()
+"""The findings that come with padfuzz."""
+
+
+class Corpus:
+    def __init__(self, folder: Path, *, read_only: bool = False) -> None:
+        self.folder, self.read_only = folder, read_only
+
+    @classmethod
+    def existing(cls, folder: Path | None) -> Corpus:
+        """The named corpus, or else `./corpus`, or where there is none the shipped one."""
+        if folder is None and not Path("corpus").exists():
+            return cls(SHIPPED, read_only=True)
+        if not (folder := folder or Path("corpus")).is_dir():
+            raise InputError(f"There is no corpus folder {folder}.")
+        return cls(folder)
+
+    def prepare(self) -> None:
+        files.writable_folder(self.folder, "corpus")
+        with files.locked(self.folder):
+            files.clear_leftovers(self.folder)
+
+    def folders(self) -> list[Path]:
+        marks = ("finding.json", "model.onnx", DATA)
+        found = (path for path in self.folder.glob("[!.]*") if any((path / mark).exists() for mark in marks))
+        return sorted(found)
+
+    def entries(self) -> list[Entry]:
+        return [Entry(folder) for folder in self.folders()]
+
+    def get(self, name: str) -> Entry:
+        """The entry with this id, or the start of it, or this folder name."""
+        folders, wanted = self.folders(), Path(name.strip()).name.lower()
+        ids = {folder: folder.name.rpartition("-")[2] for folder in folders}
+        found = [f for f in folders if f.name.lower() == wanted or (wanted and ids[f].startswith(wanted))]
+        found = found or [entry.folder for entry in self.entries() if entry.finding.id == wanted]
+        if len(found) > 1:
+            raise InputError(f"{name!r} could be any of: {', '.join(folder.name for folder in found)}.")
+        if not found:
+            raise unknown(f"finding in {self.folder}:", name, list(ids.values()) or ["(it has none)"])
+        return Entry(found[0])
+
+    def add(self, finding: Finding, case: Mapping[str, bytes]) -> Entry:
+        """Saves a finding, unless another run has just saved the same one."""
+        with files.locked(self.folder):
+            folder = next(self.folder.glob(f"[!.]*-{finding.id}"), self.folder / folder_name(finding))
+            if not folder.exists():
+                files.write_folder(folder, {**case, "finding.json": as_json(finding)})
+            return Entry(folder)
+
+    def update(self, entry: Entry, change: Callable[[Finding], None]) -> Entry:
+        """Applies `change` to the finding as it is on disk now, and writes it only if that changes a fact."""
+        if self.read_only:
+            change(entry.finding)
+            return entry
+        with files.locked(self.folder):
+            entry = Entry(entry.folder)
+            before = msgspec.to_builtins(entry.finding)
+            change(entry.finding)
+            if changed := {k: v for k, v in msgspec.to_builtins(entry.finding).items() if v != before[k]}:
+                files.write_file(entry.folder / "finding.json", as_json(entry.document | changed))
+            return entry
+
+    def remove(self, entry: Entry) -> None:
+        with files.locked(self.folder):
+            if entry.folder.exists():
+                files.remove_folder(entry.folder)

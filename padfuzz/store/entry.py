@@ -1,0 +1,183 @@
+"""One corpus entry: `finding.json`, the model, its inputs and the right outputs."""
+
+from __future__ import annotations
+
+import math
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import numpy_helper
+
+from padfuzz.errors import InputError
+from padfuzz.interpreter import Invalid, Undefined, Unknown
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.verdict import KINDS
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.lab import Mismatch
+from padfuzz.triage.misreadings import CATALOGUE
+from padfuzz.triage.view import is_understood
+
+FORMAT = 1
+DATA = "test_data_set_0"
+
+
+class Output(msgspec.Struct):
+    """An array in JSON, which has no number for an infinity or a NaN: those are strings."""
+
+    dtype: str
+    shape: list[int]
+    values: list[int | float | str]
+
+    @classmethod
+    def of(cls, y: np.ndarray) -> Output:
+        flat = y.real.astype(np.uint8) if y.dtype.kind in "bc" else y
+        return cls(
+            y.dtype.name, list(y.shape), [v if math.isfinite(v) else str(v) for v in flat.ravel().tolist()]
+        )
+
+    def array(self) -> np.ndarray:
+        numbers = [float(v) if isinstance(v, str) else v for v in self.values]
+        return np.array(numbers, self.dtype).reshape(self.shape)
+
+
+class Finding(Cause, kw_only=True):
+    format: int = FORMAT
+    state: Literal["open", "fixed", "regressed"] = "open"
+    fails_on: list[str] = []
+    passes_on: list[str] = []
+    """Versions of the target, as are `first_bad` and `first_fixed`, which `bisect` fills in."""
+    first_bad: str | None = None
+    first_fixed: str | None = None
+    right_on: list[str] = []
+    """Other targets, each with its version, that got this case right when it was found."""
+    actual: list[Output] | None = None
+    graph_after: str | None = None
+    link: str = ""
+    note: str = ""
+
+
+def as_json(document: Any) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"
+
+
+def as_text(model: bytes) -> str:
+    return onnx.printer.to_text(onnx.load_model_from_string(model))
+
+
+def folder_name(finding: Finding) -> str:
+    trigger = finding.trigger
+    words = [
+        finding.target[:40],
+        trigger.lead,
+        trigger.ops[0],
+        finding.misreading or finding.kind,
+        finding.id,
+    ]
+    return re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower()).strip("-")
+
+
+def case_files(trial: Trial) -> dict[str, bytes]:
+    """The backend-test layout."""
+    files = {"model.onnx": trial.model, "model.onnxtxt": (as_text(trial.model) + "\n").encode()}
+    tensors = {
+        "input": trial.case.inputs,
+        "output": dict(zip(trial.case.outputs, trial.expected, strict=True)),
+    }
+    for role, named in tensors.items():
+        for i, (name, array) in enumerate(named.items()):
+            files[f"{DATA}/{role}_{i}.pb"] = numpy_helper.from_array(array, name).SerializeToString()
+    return files
+
+
+def finding_of(
+    cause: Cause, example: Mismatch, version: str, right_on: list[str], after: bytes | None
+) -> Finding:
+    actual = example.verdict.actual
+    return Finding(
+        **msgspec.structs.asdict(cause),
+        fails_on=[version],
+        right_on=right_on,
+        actual=None
+        if actual is None or sum(y.size for y in actual) > 10_000
+        else list(map(Output.of, actual)),
+        graph_after=as_text(after) if after else None,
+    )
+
+
+class Entry:
+    """Raises InputError, naming the folder and the file, if it is damaged."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.document: dict[str, Any] = self._read("finding.json", _document)
+        """As stored, with whatever keys a user has added."""
+        self.finding: Finding = self._read("finding.json", _finding)
+        self.model: onnx.ModelProto = self._read("model.onnx", _model)
+        constants = {tensor.name for tensor in self.model.graph.initializer}
+        names = [info.name for info in self.model.graph.input if info.name not in constants]
+        self.inputs = {name: self._read(f"{DATA}/input_{i}.pb", _tensor) for i, name in enumerate(names)}
+        self.expected = [
+            self._read(f"{DATA}/output_{i}.pb", _tensor) for i in range(len(self.model.graph.output))
+        ]
+
+    def _damaged(self, name: str, why: object) -> InputError:
+        return InputError(
+            f"The corpus entry {self.folder} is damaged: {name}: {why}. Restore or remove the folder."
+        )
+
+    def _read(self, name: str, parse: Any) -> Any:
+        try:
+            return parse((self.folder / name).read_bytes())
+        except OSError as error:
+            raise self._damaged(name, error.strerror) from error
+        except (ValueError, TypeError, KeyError, RecursionError, DecodeError, msgspec.MsgspecError) as error:
+            raise self._damaged(name, error) from error
+
+    @cached_property
+    def trial(self) -> Trial:
+        try:
+            return Trial.of(self.model, self.inputs, strict=self.finding.strict)
+        except (Invalid, Undefined, Unknown) as error:
+            raise self._damaged("model.onnx", f"it has no answer for these inputs ({error})") from error
+
+
+def _document(data: bytes) -> dict[str, Any]:
+    return msgspec.json.decode(data.decode("utf-8-sig"), type=dict)
+
+
+def _finding(data: bytes) -> Finding:
+    document = _document(data)
+    if document.get("format") != FORMAT:
+        raise ValueError(f"it has format {document.get('format')!r}, and this padfuzz reads format {FORMAT}")
+    finding = msgspec.convert(document, Finding)
+    if (
+        finding.kind not in KINDS
+        or finding.misreading not in (None, *CATALOGUE)
+        or not is_understood(finding)
+    ):
+        raise ValueError("its kind, misreading or trigger is not one that this padfuzz knows")
+    for output in finding.actual or ():
+        output.array()
+    return finding
+
+
+def _model(data: bytes) -> onnx.ModelProto:
+    model = onnx.load_model_from_string(data)
+    if not model.graph.output or not model.opset_import:
+        raise ValueError("it is empty or cut short")
+    if any(tensor.external_data for tensor in model.graph.initializer):
+        raise ValueError("it refers to data outside itself")
+    return model
+
+
+def _tensor(data: bytes) -> np.ndarray:
+    tensor = onnx.load_tensor_from_string(data)
+    if not tensor.data_type or tensor.external_data:
+        raise ValueError("it holds no tensor")
+    return numpy_helper.to_array(tensor)
