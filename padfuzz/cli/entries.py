@@ -106,7 +106,7 @@ def bisect(name: str, target: str, every: bool, corpus: Path | None, as_json: bo
         if isinstance(step, str):
             click.echo(f"Trying {target} {step}", err=True)
         else:
-            click.echo(msgspec.json.encode(step) if as_json else terminal.bisection(step))
+            click.echo(msgspec.json.encode(step).decode() if as_json else terminal.bisection(step))
 
 
 COMMANDS = (show, note, export, bisect)

@@ -49,7 +49,7 @@ def finish(report: Report, as_json: bool, folder: Path | None = None) -> NoRetur
     else:
         problems, status = [], report.exit_status
     if as_json:
-        click.echo(msgspec.json.encode(report))
+        click.echo(msgspec.json.encode(report).decode())
     else:
         terminal.summarize(report, None if problems else folder)
     for problem in problems + [target.problem for target in report.targets if target.problem]:

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from padfuzz.interpreter.semantics import Axis, Semantics, geometry
-from padfuzz.interpreter.values import Undefined, Value, require, unjudged
+from padfuzz.interpreter.values import Undefined, Value, affordable, require, unjudged
 from padfuzz.interpreter.windows import gather, tap_offsets
 from padfuzz.model.case import Node
 
@@ -23,6 +23,7 @@ class _Forward:
             raise Undefined("zero-size")
         self.terms = x[1] // self.group * math.prod(w[2:])
         self.prepare(sem, node, x, w)
+        affordable(self.shape)
 
     def prepare(self, sem: Semantics, node: Node, x: tuple[int, ...], w: tuple[int, ...]) -> None:
         require(x[1] == w[1] * self.group and w[0] % self.group == 0, "channels must fit weights and group")

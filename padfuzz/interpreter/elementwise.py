@@ -68,6 +68,24 @@ def arithmetic(sem: Semantics, node: Node, a: Value, b: Value) -> list[Value]:
     return _plus(y, sum(doubts[1:], doubts[0]) if doubts else None)
 
 
+def _relative_doubt(value: Value) -> np.ndarray | float:
+    """Twice the first-order bound, which holds while the doubt is small. Beyond that nothing is judged."""
+    if value.slack is None:
+        return 0.0
+    ratio = np.nan_to_num(value.slack / np.abs(value.array), posinf=np.inf)
+    return np.where(ratio < 0.25, 2 * ratio, np.inf)
+
+
+def root_or_quotient(sem: Semantics, node: Node, a: Value, b: Value | None = None) -> list[Value]:
+    """Sqrt and Div, which optimizers emit when they fold a BatchNormalization."""
+    if a.array.dtype.kind != "f" or (b is not None and sem.opset < 7 and a.array.shape != b.array.shape):
+        raise Unknown(f"{node.op} of these operands")
+    left = a.array.astype(np.float64)
+    exact = np.asarray(np.sqrt(left) if b is None else left / b.array)
+    doubt = np.abs(exact) * (_relative_doubt(a) + (0 if b is None else _relative_doubt(b)))
+    return _plus(sem.rounded(exact, np.abs(exact), 1, a.array.dtype), doubt)
+
+
 def batch_normalization(sem: Semantics, node: Node, x: Value, *statistics: Value) -> list[Value]:
     if node.attrs.get("training_mode") or any(node.outputs[1:]) or not node.attrs.get("spatial", 1):
         raise Unknown("BatchNormalization in training")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from padfuzz.interpreter.semantics import Semantics
-from padfuzz.interpreter.values import Unknown, Value, require
+from padfuzz.interpreter.values import Unknown, Value, affordable, require
 from padfuzz.model.case import Node
 
 
@@ -51,6 +51,7 @@ def constant(sem: Semantics, node: Node) -> list[Value]:
 
 def constant_of_shape(sem: Semantics, node: Node, shape: Value) -> list[Value]:
     value = node.attrs.get("value", np.zeros(1, np.float32))
+    affordable(shape.array.tolist())
     return [Value(np.full(shape.array.tolist(), value.item(), value.dtype))]
 
 
@@ -77,6 +78,7 @@ def unsqueeze(sem: Semantics, node: Node, x: Value, axes: Value | None = None) -
 
 def expand(sem: Semantics, node: Node, x: Value, shape: Value) -> list[Value]:
     out = np.broadcast_shapes(x.array.shape, tuple(shape.array.tolist()))
+    affordable(out)
     return [x.moved(lambda a: np.broadcast_to(a, out))]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from padfuzz.interpreter.semantics import Semantics
-from padfuzz.interpreter.values import Undefined, Value, require, unjudged
+from padfuzz.interpreter.values import Undefined, Value, affordable, require, unjudged
 from padfuzz.model.case import Node
 
 
@@ -36,6 +36,7 @@ def pad(
         begins, ends = ([side[place[a]] if a in place else 0 for a in range(rank)] for side in (begins, ends))
     out = tuple([n + b + e for n, b, e in zip(shape, begins, ends, strict=True)])
     require(min(out, default=0) >= 0, "Pad may not crop more than there is")
+    affordable(out)
     if mode != "constant":
         return [_copied(sem, x, mode, begins, ends, out)]
     require(value is None or value.array.size == 1, "constant_value must be a scalar")

@@ -18,6 +18,7 @@ OPS: dict[str, Callable[..., list[Value]]] = {
     **dict.fromkeys(POOLS + GLOBAL_POOLS, pool.pool),
     **dict.fromkeys(("Add", "Sub", "Mul"), elementwise.arithmetic),
     "MaxUnpool": unpool.unpool,
+    **dict.fromkeys(("Sqrt", "Div"), elementwise.root_or_quotient),
     "Pad": pad.pad,
     "Conv": conv.conv,
     "ConvTranspose": conv.conv,
@@ -53,7 +54,7 @@ _SLACK_SLOTS = {
     "ConvInteger": (1,),
     "QLinearConv": (3,),
 }
-_ALL_SLACK = frozenset({"Add", "Sub", "Mul", "Concat", "CastLike"})
+_ALL_SLACK = frozenset({"Add", "Sub", "Mul", "Div", "Concat", "CastLike"})
 
 
 class Answer(NamedTuple):

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
+
+MOST_ELEMENTS = 100_000_000
 
 
 class Value(NamedTuple):
@@ -35,6 +38,12 @@ class Unknown(Exception):
 def require(condition: object, rule: str) -> None:
     if not condition:
         raise Invalid(rule)
+
+
+def affordable(sizes: Iterable[int]) -> None:
+    """A few bytes of model can ask for more memory than there is."""
+    if math.prod(sizes) > MOST_ELEMENTS:
+        raise Unknown(f"a tensor of more than {MOST_ELEMENTS:,} elements")
 
 
 def unjudged(slack: np.ndarray | None, where: np.ndarray | bool, shape: tuple[int, ...]) -> np.ndarray:

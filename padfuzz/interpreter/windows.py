@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from padfuzz.interpreter.semantics import Axis
+from padfuzz.interpreter.values import affordable
 
 _OUTSIDE = 1 << 40
 
@@ -22,6 +23,7 @@ def _axis_taps(axis: Axis) -> tuple[np.ndarray, np.ndarray]:
 
 def tap_offsets(axes: list[Axis]) -> np.ndarray:
     """(taps, windows): where each tap lies in the flattened plane, or the plane's size if outside it."""
+    affordable([axis.kernel * axis.windows for axis in axes])
     first = axes[0]
     offsets, plane = np.minimum(_axis_taps(first)[0].T, first.size), first.size
     for axis in axes[1:]:
@@ -41,6 +43,7 @@ def inside_counts(axes: list[Axis]) -> np.ndarray:
 def gather(x: np.ndarray, offsets: np.ndarray, fill: float, dtype: object = np.float64) -> np.ndarray:
     """(batch, channel, taps, windows)"""
     batch, channels, plane = x.shape[0], x.shape[1], math.prod(x.shape[2:])
+    affordable((batch, channels, offsets.size))
     padded = np.empty((batch, channels, plane + 1), dtype)  # type: ignore[call-overload]
     padded[:, :, :plane] = x.reshape(batch, channels, plane)
     padded[:, :, plane] = fill

@@ -26,7 +26,8 @@ class Tensor(NamedTuple):
     def array(self) -> np.ndarray:
         data = self.data
         if isinstance(data, str):
-            return _pattern(math.prod(self.shape), self.dtype, data).reshape(self.shape)
+            size = math.prod(self.shape)
+            return (_small_pattern if size < 5000 else _pattern)(size, self.dtype, data).reshape(self.shape)
         if data.shape != self.shape:
             if data.ndim == len(self.shape):
                 data = data[tuple(slice(size) for size in self.shape)]
@@ -76,7 +77,6 @@ def lowest(dtype: str) -> float:
     return float(np.finfo(dtype).min) if dtype in FLOATS else int(np.iinfo(dtype).min)
 
 
-@lru_cache(maxsize=8192)
 def _pattern(size: int, dtype: str, name: str) -> np.ndarray:
     """Small whole numbers in a fixed shuffle, distinct as far as the type allows.
 
@@ -94,3 +94,6 @@ def _pattern(size: int, dtype: str, name: str) -> np.ndarray:
     result = values.astype(dtype)  # In an unsigned type the negative ones become the large ones.
     result.flags.writeable = False
     return result
+
+
+_small_pattern = lru_cache(maxsize=8192)(_pattern)

@@ -39,6 +39,7 @@ def complexity(trial: Trial) -> tuple[float, ...]:
         len(plan.steps),
         OP.place(plan.steps[main_step(plan)].op),
         len(plan.outputs),
+        sum(size > 256 and size for size in (math.prod(x.shape) for x in tensors)),
         sum(map(_particular, tensors)),
         sum(not isinstance(x.data, str) for x in plan.feeds.values()),
         sum(places.values()),
@@ -64,13 +65,8 @@ def minimize(
     keep_op: bool = False,
 ) -> Trial:
     """Deterministic. It asks `still_fails` at most `budget` times, and stays within `opsets` if given."""
-    quick = [
-        passes.fewer_steps,
-        passes.fewer_axes,
-        passes.plain_values,
-        passes.plain_features,
-        passes.smaller_numbers,
-    ]
+    quick = [passes.fewer_steps, passes.fewer_axes, passes.plain_values, passes.smaller_numbers]
+    quick += [passes.halves, passes.plain_features]
     late = [passes.smaller_pairs] if keep_op else [passes.plain_op, passes.smaller_pairs]
     best, lowest, tried = trial, complexity(trial), set()
 
@@ -97,7 +93,7 @@ def minimize(
                 break
         return best is not before
 
-    while any([improve(propose) for propose in quick]) or any(map(improve, late)):  # noqa: C419
+    while sum(map(improve, quick)) or any(map(improve, late)):
         pass
     return attempt(tidied(plan_of(best)), strict=trial.strict) or best
 

@@ -15,6 +15,8 @@ from padfuzz.reduce.features import OF_THE_CASE, OF_THE_INPUT, OP, Feature, feat
 from padfuzz.reduce.knobs import Knob, knobs, turned
 from padfuzz.reduce.site import Site, main_step, plan_of
 
+_FEW = 4096  # Larger tensors are first made smaller, which is cheaper than searching their values.
+
 
 def fewer_steps(trial: Trial) -> Iterator[Plan]:
     plan = plan_of(trial)
@@ -24,8 +26,8 @@ def fewer_steps(trial: Trial) -> Iterator[Plan]:
         yield cut(plan, step.outputs[0], Site(trial, index).y)
     for index in range(len(plan.steps)):
         yield bypassed(plan, index)
-    for dropped in plan.outputs:
-        yield pruned(plan._replace(outputs=tuple(y for y in plan.outputs if y != dropped)))
+    for step in plan.steps:
+        yield pruned(plan._replace(outputs=tuple(y for y in plan.outputs if y not in step.outputs)))
 
 
 def _plainer(x: Tensor, patterns: tuple[str, ...]) -> Iterator[Tensor]:
@@ -36,6 +38,8 @@ def _plainer(x: Tensor, patterns: tuple[str, ...]) -> Iterator[Tensor]:
         return
     values = x.array()
     yield literal(np.zeros_like(values), x.dtype)
+    if values.size > _FEW:
+        return
     for axis, size in enumerate(values.shape):
         for start in {size - 1, size // 2, 1} if size > 1 else ():
             yield literal(values.take(range(start, size), axis), x.dtype)
@@ -46,6 +50,16 @@ def _plainer(x: Tensor, patterns: tuple[str, ...]) -> Iterator[Tensor]:
             simpler = values.copy()
             simpler.reshape(-1)[start : start + span] = 1
             yield literal(simpler, x.dtype)
+
+
+def halves(trial: Trial) -> Iterator[Plan]:
+    """The far half of a large input, since making it smaller keeps the near one."""
+    plan = plan_of(trial)
+    for name, x in plan.feeds.items():
+        if not isinstance(x.data, str) and x.data.size > _FEW:
+            for axis, size in enumerate(x.shape):
+                half = literal(x.array().take(range(size // 2, size), axis), x.dtype)
+                yield plan._replace(feeds=plan.feeds | {name: half})
 
 
 def plain_values(trial: Trial) -> Iterator[Plan]:

@@ -61,11 +61,11 @@ def describe(entry: Entry) -> str:
     return plain("\n".join(lines))
 
 
-def as_document(entry: Entry) -> bytes:
+def as_document(entry: Entry) -> str:
     case = {
         "path": str(entry.folder),
         "graph": as_text(entry.model.SerializeToString()),
         "inputs": {name: Output.of(x) for name, x in entry.inputs.items()},
         "expected": list(map(Output.of, entry.expected)),
     }
-    return msgspec.json.encode(entry.document | case)
+    return msgspec.json.encode(entry.document | case).decode()

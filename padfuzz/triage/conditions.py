@@ -29,6 +29,11 @@ def _wider_than_input(site: Site) -> bool:
     return any(max(b, e) > n + min(b, 0) + min(e, 0) for (b, e), n in zip(site.pads, sizes, strict=False))
 
 
+def _starts_past_input(site: Site) -> bool:
+    starts = (-(-_span(a) // a.stride) * a.stride - a.begin - a.size for a in site.axes)
+    return bool(site.attrs.get("ceil_mode")) and max(starts, default=-1) >= 0
+
+
 def _pads_add_up(site: Site) -> bool:
     """Whether folding the Pad before a pool would give it a pad that reaches its kernel."""
     before = [Site(site.trial, i).pads[2:] for i in range(site.index) if site.plan.steps[i].op == "Pad"]
@@ -38,9 +43,7 @@ def _pads_add_up(site: Site) -> bool:
 
 # Where two conditions explain the same cases, the earlier one is named.
 CONDITIONS: dict[str, Callable[[Site], bool]] = {
-    "a rounded-up last window that starts past the input": _on_an_axis(
-        lambda a: -(-_span(a) // a.stride) * a.stride >= a.size + a.begin
-    ),
+    "a rounded-up last window that starts past the input": _starts_past_input,
     "a stride that does not divide the padded input": _on_an_axis(lambda a: _span(a) % a.stride),
     "uneven pads": lambda site: any(b != e for b, e in site.pads),
     "a stride larger than the kernel": _on_an_axis(lambda a: a.stride > a.kernel),

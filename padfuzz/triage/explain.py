@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from itertools import chain, islice
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from padfuzz.interpreter.trial import Trial
@@ -84,7 +85,7 @@ def explain(
     opsets: Collection[int] = (),
     keep_op: bool = False,
 ) -> Explained:
-    """Raises Flaky or OutOfTime. `opsets` and `keep_op` hold the example to what the user asked about."""
+    """Raises Flaky or OutOfTime. `opsets` and `keep_op` (which keeps the kind too) hold to the user's question."""
     target, symptom = lab.target, mismatch.verdict
     hangs = symptom.kind == "hang"
     effort = 1 if target.info.slow or hangs else 3
@@ -93,12 +94,12 @@ def explain(
 
     def still_fails(candidate: Trial) -> bool:
         nonlocal best
-        if (
-            not lab.shows(candidate, symptom, checked=checked)
-            or best.verdict.definite > lab.judge(candidate).definite
-        ):
+        if not lab.shows(candidate, symptom, checked=checked):
             return False
-        best = Mismatch(candidate, lab.judge(candidate))
+        verdict = lab.judge(candidate)
+        if best.verdict.definite > verdict.definite or (keep_op and verdict.kind != symptom.kind):
+            return False
+        best = Mismatch(candidate, verdict)
         return True
 
     def reduced(trial: Trial) -> Mismatch:
@@ -133,6 +134,18 @@ def explain(
         raise Unfinished(mismatch if hangs else best) from error
 
 
+def unreduced(lab: Lab, mismatch: Mismatch, sketch: Trial) -> Explained:
+    """The cause of a case that fails only as it was written. `sketch` is the same case as a plan."""
+    trigger = Learner(View.of(sketch), lambda _: None, 0).trigger
+    cause = _described(
+        lab, _repeat(lab, mismatch, 10, fresh=True), trigger, find_passes(lab.target, mismatch), None
+    )
+    explanation = (
+        "needs something in how the model is written: the same graph passes with other names and declarations"
+    )
+    return Explained(replace(cause, id=digest(cause.id, "unreduced"), explanation=explanation), mismatch)
+
+
 def provisional(lab: Lab, mismatch: Mismatch) -> Explained:
     """A cause with no trigger, so that a fault is not lost for want of time to explain it."""
     verdict = _repeat(lab, mismatch, 40, fresh=True) if mismatch.verdict.kind != "hang" else mismatch.verdict
@@ -145,13 +158,18 @@ def provisional(lab: Lab, mismatch: Mismatch) -> Explained:
 
 def _known_twin(lab: Lab, example: Mismatch) -> Cause | None:
     """A known cause that explains the very same wrong output in a plainer spelling of the example."""
-    wrong = [y.tolist() for y in example.verdict.actual or ()]
-    for plan in passes.plain_features(example.trial) if wrong and lab.known else ():
-        trial = refit(plan, strict=example.trial.strict, grow=False)
-        if trial and [y.tolist() for y in trial.expected] == [y.tolist() for y in example.trial.expected]:
-            verdict = lab.judge(trial)
-            same = [y.tolist() for y in verdict.actual or ()] == wrong
-            if same and isinstance(cause := lab.recognize(Mismatch(trial, verdict)), Cause):
+    trial, verdict = example
+
+    def listed(arrays: list[np.ndarray] | None) -> set[tuple[tuple[int, ...], bytes]]:
+        return {(y.shape, y.astype(np.float64).tobytes()) for y in arrays or ()}
+
+    plans = chain(passes.fewer_steps(trial), passes.plain_features(trial) if verdict.actual else ())
+    for plan in plans if lab.known else ():
+        twin = refit(plan, strict=trial.strict, grow=False)
+        if twin and listed(twin.expected) <= listed(trial.expected):
+            other = lab.judge(twin)
+            same = other.failed and alike(other, verdict) and listed(other.actual) <= listed(verdict.actual)
+            if same and isinstance(cause := lab.recognize(Mismatch(twin, other)), Cause):
                 return cause
     return None
 

@@ -67,10 +67,7 @@ class Lab:
         if cause := self._predicted(mismatch):
             return cause
         residue = None
-        for cause in self.known:
-            view = _suspect(cause, mismatch)
-            if view is None:
-                continue
+        for cause, view in ((cause, view) for cause in self.known for view in _suspects(cause, mismatch)):
             outcomes = []
             for trial in islice(self._removals(view, cause), _REMOVALS):
                 if not (verdict := self.judge(trial)).failed:
@@ -106,22 +103,26 @@ class Lab:
         trigger = cause.trigger
         for name in dict.fromkeys([*trigger.needs, *trigger.harmless]):
             options = (v.trial for value in trigger.harmless[name][:3] for v in view.with_value(name, value))
-            answered = (t for t in islice(options, 4) if (verdict := self.judge(t)).failed or verdict.right)
-            yield from islice(answered, 1)
-        for site in (view.lead, view.main):
-            if site and (trial := refit(bypassed(site.plan, site.index), strict=view.trial.strict)):
+            yield from islice(filter(self._answers, islice(options, 4)), 1)
+        for site in filter(None, (view.lead, view.main)):
+            trial = refit(bypassed(site.plan, site.index), strict=view.trial.strict)
+            if trial and self._answers(trial):
                 yield trial
 
+    def _answers(self, trial: Trial) -> bool:
+        verdict = self.judge(trial)
+        return verdict.failed or verdict.right
 
-def _suspect(cause: Cause, mismatch: Mismatch) -> View | None:
-    """The place in a failing trial at which this cause may be at work."""
+
+def _suspects(cause: Cause, mismatch: Mismatch) -> list[View]:
+    """The places in a failing trial at which this cause may be at work."""
     trigger = cause.trigger
     if not cause.misreading:
-        return next(views(mismatch.trial, trigger), None) if alike(cause, mismatch.verdict) else None
+        return list(views(mismatch.trial, trigger)) if alike(cause, mismatch.verdict) else []
     # A misreading can also make its target raise or crash. It knows best at which geometries it matters.
     harmless = {name: values for name, values in trigger.harmless.items() if name not in GEOMETRY}
-    view = next(views(mismatch.trial, replace(trigger, harmless=harmless, conditions=[])), None)
-    return view if view and bites(cause.misreading, mismatch.trial) else None
+    found = list(views(mismatch.trial, replace(trigger, harmless=harmless, conditions=[])))
+    return found if found and bites(cause.misreading, mismatch.trial) else []
 
 
 def _in_reach(cause: Cause, trial: Trial) -> bool:

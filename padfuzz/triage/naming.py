@@ -20,7 +20,7 @@ def find_misreading(lab: Lab, example: Mismatch, effort: int) -> str | None:
     hits = {name: 0 for name in CATALOGUE if predicts((name,), example.trial, example.verdict.actual)}
     if not hits:
         return None
-    view, misses = View.of(example.trial), dict.fromkeys(hits, 0)
+    view, misses = View.of(example.trial), dict.fromkeys(hits, 0.0)
     # The further cases bring in no new feature, which might trigger another of the target's bugs.
     fixed = [feature.name for feature in OF_A_STEP if feature.name != "kernel"]
     bases = [view, *islice(view.with_value("rank", str(view.main.x.ndim + 1)), 2, 3)]
@@ -33,7 +33,8 @@ def find_misreading(lab: Lab, example: Mismatch, effort: int) -> str | None:
                 if predicts((name,), trial, actual) or (known and predicts(together, trial, actual)):
                     hits[name] += 1
                 elif not trial.truth.ambiguities and is_definite(name, trial):
-                    misses[name] += 1
+                    # At another rank, a target often runs other code, with bugs of its own.
+                    misses[name] += 1 if further["rank"] == view["rank"] else 1 / 8
         if max(hits.values()) >= 6 * effort or min(misses.values()) > 2 * effort:
             break
     best = max(hits, key=lambda name: hits[name] - misses[name])

@@ -59,9 +59,7 @@ def _open_cells(answer: Answer) -> int:
     return sum(int(np.isinf(value.slack).sum()) for value in answer.outputs if value.slack is not None)
 
 
-def bites(name: str, trial: Trial) -> bool:
-    """Whether this misreading makes a difference to the trial."""
-
+def _changes(name: str, trial: Trial) -> bool:
     def permitted(answer: Answer) -> bool:
         outputs = [value.array for value in answer.outputs]
         return any(
@@ -71,6 +69,20 @@ def bites(name: str, trial: Trial) -> bool:
 
     answers = _answers(trial, _readers((name,))[0])
     return not answers or not all(map(permitted, answers))
+
+
+def bites(name: str, trial: Trial) -> bool:
+    """Whether this misreading makes a difference to the trial."""
+    if _changes(name, trial):
+        return True
+    # Small whole numbers can give a wrong window the right sum by chance.
+    (first, x), *_ = trial.case.inputs.items()
+    if x.dtype not in (np.float32, np.float64):
+        return False
+    uneven = (x * (1 + np.sqrt(np.arange(x.size) % 61).reshape(x.shape) / 16)).astype(x.dtype)
+    return _changes(
+        name, Trial(trial.case._replace(inputs=trial.case.inputs | {first: uneven}), strict=trial.strict)
+    )
 
 
 def is_definite(name: str, trial: Trial) -> bool:

@@ -1,0 +1,187 @@
+"""`repro`: from a user's model to its cause."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+
+import onnx
+
+from padfuzz.campaign import tasks
+from padfuzz.campaign.engine import Options, setup_for, versions
+from padfuzz.campaign.ledger import Ledger
+from padfuzz.campaign.report import Report, TargetReport
+from padfuzz.campaign.station import station_for, stations
+from padfuzz.campaign.suspects import Suspects
+from padfuzz.errors import TargetUnavailable
+from padfuzz.intake import Submission
+from padfuzz.interpreter.trial import Trial, attempt
+from padfuzz.isolation.spec import Spec, parse
+from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Verdict
+from padfuzz.model.decode import opset_of
+from padfuzz.model.lift import lift
+from padfuzz.model.lower import lowered
+from padfuzz.store.corpus import Corpus
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.explain import Explained, Flaky, explain, unreduced
+from padfuzz.triage.lab import Lab, Mismatch, alike
+
+SEARCH_SECONDS = 120.0
+"""How long each target's search for a failing part may take."""
+_LARGE = 10_000  # elements; beyond this a case may be slow without hanging
+
+
+class _Inquiry:
+    """One target on one submission."""
+
+    def __init__(
+        self, setup: tasks.Setup, target: Target, ledger: Ledger, tally: TargetReport, notices: list[str]
+    ) -> None:
+        self.setup, self.target, self.ledger, self.tally, self.notices = setup, target, ledger, tally, notices
+        self.answered = 0
+
+    def _note(self, text: str) -> None:
+        self.notices.append(f"{self.target.spec.text}: {text}.")
+
+    def examine(self, trial: Trial) -> bool:
+        """Judges one part of the model, and files its cause if it fails."""
+        target, tally = self.target, self.tally
+        large = sum(value.size for value in trial.truth.values.values()) > _LARGE
+        with target.limited(target.patience * (6 if large else 1)):
+            verdict = target.judge(trial)
+            if verdict.kind == "hang" and large:
+                verdict = Verdict("unsupported", message="too slow at this size")
+            tally.cases += 1
+            setattr(tally, verdict.status, getattr(tally, verdict.status) + 1)
+            self.answered += verdict.failed or verdict.right
+            if verdict.status == "unsupported":
+                tally.refusals[verdict.message] = tally.refusals.get(verdict.message, 0) + 1
+            elif verdict.status == "ambiguous":
+                self._note(
+                    f"the spec leaves room here ({', '.join(sorted(trial.truth.ambiguities)) or verdict.message})"
+                )
+            try:
+                if verdict.failed:
+                    self._file(Mismatch(trial, verdict))
+            except Flaky:
+                self._note(
+                    f"it failed once ({verdict.message}) but not every time, so it is flaky and was not saved"
+                )
+        return verdict.failed
+
+    def _file(self, mismatch: Mismatch) -> None:
+        trial, verdict = mismatch
+        ledger, case = self.ledger, trial.case
+        lab = Lab(self.target, ledger.causes)
+        plans = [lift(case, trial.truth.values, fold=fold) for fold in (True, False)]
+        plans += [plan._replace(declared=not plan.declared) for plan in plans]
+        sketches = list(filter(None, (attempt(plan, strict=trial.strict) for plan in plans)))
+        start = next(
+            (Mismatch(s, v) for s in sketches if (v := lab.judge(s)).failed and alike(v, verdict)), None
+        )
+        if start is None and not sketches:
+            self._note(
+                f"{verdict.message}; but this part of the model cannot be restated, so it was not saved"
+            )
+        elif start is None:
+            self._save(unreduced(lab, mismatch, sketches[0]))
+        # Reduction can slip from one of a target's bugs to another, so go on until the user's is explained.
+        for _ in range(3 if start else 0):
+            assert start
+            left, before = lab.recognize(start), len(ledger.lines)
+            if isinstance(left, Cause):
+                if not ledger.lines[left.id].hits:
+                    ledger.hit(left.id, self.tally.cases - 1)
+                return
+            self._save(explain(lab, left, opsets=[case.opset], keep_op=True))
+            if len(ledger.lines) == before:
+                return
+
+    def _save(self, explained: Explained) -> None:
+        index = self.tally.cases - 1
+        self.ledger.hit(self.ledger.add(tasks.discovery_of(self.setup, self.target, index, explained)), index)
+
+    def pursue(self, input_sets: Iterator[Suspects], searched: bool) -> None:
+        give_up, tried, parted = time.monotonic() + SEARCH_SECONDS, 0, False
+        for suspects in input_sets:
+            failed, tried = False, tried + 1
+            for trial in suspects.trials():
+                if time.monotonic() > give_up:
+                    self._note(
+                        f"the search stopped after {SEARCH_SECONDS:.0f} s, with parts of the model not judged"
+                    )
+                    return
+                failed |= self.examine(trial)
+            if not failed and not suspects.whole and not parted and self.target.spec.text != "onnxruntime":
+                how, part = suspects.parting(self.target)
+                self.answered += how is not None
+                failed = part is not None and self.examine(part)
+                if parted := bool(how) and not failed:
+                    self._note(
+                        f"it disagrees with plain onnxruntime ({how}). padfuzz cannot tell which is right"
+                    )
+            if failed and searched:
+                return
+        if not self.tally.mismatched and not parted:
+            inputs = f"{tried} {'made-up' if searched else 'given'} input set{'s' * (tried != 1)}"
+            refusals = "".join(f"; {count} unsupported ({why})" for why, count in self.tally.refusals.items())
+            self._note(
+                f"not reproduced. Tried {inputs}, in {self.tally.cases} judgements of the model or its parts{refusals}"
+            )
+
+
+def _restated(model: onnx.ModelProto, target: Target, notices: list[str]) -> onnx.ModelProto:
+    result = lowered(model, target.max_opset, target.max_ir)
+    for what, old, new in (
+        ("IR version", model.ir_version, result.ir_version),
+        ("opset", opset_of(model), opset_of(result)),
+    ):
+        if old != new:
+            notices.append(
+                f"{target.spec.text}: {what} {old} is too new for it, so the model was given to it as {new}."
+            )
+    return result
+
+
+def repro(
+    submission: Submission, specs: Sequence[Spec], corpus: Corpus, options: Options
+) -> Iterator[Report]:
+    corpus.prepare()
+    entries, setup, started = corpus.entries(), setup_for(specs, options), time.monotonic()
+    report = Report(command="repro", strict=options.strict, versions=versions())
+    notices, answered, reference = list(submission.notices), 0, Target(parse("onnxruntime"))
+    try:
+        for spec in specs:
+            ledger, tally = Ledger(corpus, entries, spec), TargetReport(name=spec.name, spec=spec.text)
+            report.targets.append(tally)
+            yield report
+            try:
+                ledger.open(tasks.arrive(setup, spec, ledger.stored()))
+            except TargetUnavailable as error:
+                tally.problem = str(error)
+                continue
+            target = station_for(setup.run, spec, setup.timeout, setup.deadline).target
+            tally.version, tally.role = target.version, target.role
+            model, inquiry = (
+                _restated(submission.model, target, notices),
+                _Inquiry(setup, target, ledger, tally, notices),
+            )
+            sets = (
+                Suspects(model, inputs, reference.start(), notices, options.strict)
+                for inputs in submission.input_sets
+            )
+            inquiry.pursue(sets, submission.searched)
+            answered += inquiry.answered
+            report.findings += [line for line in ledger.lines.values() if line.hits]
+            report.seconds = round(time.monotonic() - started, 2)
+    finally:
+        reference.close()
+        stations("")
+    for tally in report.targets if not answered else ():
+        tally.problem = (
+            tally.problem or f"The target {tally.spec} could not be judged on any part of this model."
+        )
+    report.cases, report.notices = max(tally.cases for tally in report.targets), list(dict.fromkeys(notices))
+    report.sort()
+    yield report
