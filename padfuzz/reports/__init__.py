@@ -6,9 +6,16 @@ from pathlib import Path
 
 from padfuzz.campaign.merge import REPORT_FILE
 from padfuzz.campaign.report import Report
+from padfuzz.reports.junit import junit
+from padfuzz.reports.page import page
+from padfuzz.reports.summary import summary
 from padfuzz.store.entry import as_json
 from padfuzz.store.files import write_file
 
 
 def write_reports(report: Report, folder: Path) -> None:
+    # The JSON goes first: the others can be made again from it.
     write_file(folder / REPORT_FILE, as_json(report))
+    write_file(folder / "junit.xml", junit(report))
+    write_file(folder / "summary.md", summary(report).encode())
+    write_file(folder / "report.html", page(report).encode())

@@ -1,0 +1,42 @@
+"""JUnit XML: a suite for each target, with a test for the target itself and one for each finding."""
+
+from __future__ import annotations
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from padfuzz.campaign.report import FindingReport, Report
+from padfuzz.reports.text import FAILING, clean
+
+
+def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:
+    element = SubElement(parent, tag, {name: clean(value) for name, value in attributes.items()})
+    element.text = clean(text) or None
+    return element
+
+
+def _finding(suite: Element, finding: FindingReport) -> None:
+    # The name holds nothing that changes by night, so that a CI server can follow the test's history.
+    case = _add(suite, "testcase", classname=finding.spec, name=f"{finding.id} {finding.title}")
+    if finding.status in FAILING:
+        lines = [finding.explanation, finding.rule, ", ".join(finding.passes), finding.path]
+        message = f"{finding.status}: {finding.title}"
+        _add(case, "failure", "\n".join(filter(None, lines)), message=message, type=finding.kind)
+    elif finding.status == "known":
+        _add(case, "skipped", message=" ".join(filter(None, ["known", finding.link, finding.note])))
+
+
+def junit(report: Report) -> bytes:
+    root = Element("testsuites", name="padfuzz", time=str(report.seconds))
+    for target in report.targets:
+        suite = _add(root, "testsuite", name=target.spec, time=str(target.seconds))
+        case = _add(suite, "testcase", classname=target.spec, name="can be tested", time=str(target.seconds))
+        if target.problem:
+            _add(case, "error", target.problem, message=target.problem)
+        for finding in report.findings:
+            if finding.spec == target.spec:
+                _finding(suite, finding)
+    totals = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    for element in (root, *root):
+        element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in totals.items()}
+    indent(root)
+    return tostring(root, "utf-8", xml_declaration=True) + b"\n"

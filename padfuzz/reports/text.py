@@ -1,0 +1,93 @@
+"""Wording that the reports share, and the templates, in which a user's text stays text."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from functools import cache
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from padfuzz.campaign.report import Report
+
+FAILING = ("new", "regressed")
+_ILLEGAL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_FOLDERS = re.compile(r"(?<![\w./)\]])/(?:[^\s/]+/)+")
+_MARKDOWN = re.compile(
+    r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )"
+)
+
+
+def clean(text: str) -> str:
+    """Without the characters that XML cannot hold or that could drive a terminal."""
+    return _ILLEGAL.sub("", text)
+
+
+def markdown(text: object) -> str:
+    """On one line, with no markup in force. Absolute paths lose their folders, as a summary is published."""
+    return _MARKDOWN.sub(r"\\\g<0>", _FOLDERS.sub("…/", " ".join(clean(str(text)).split())))
+
+
+def web_link(link: str) -> str:
+    """The link if it is safe to follow, or else nothing."""
+    return link if re.fullmatch(r"https?://[\w.-][^\s<>\"`\\|()]*", link, re.ASCII) else ""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def verdict(report: Report) -> str:
+    statuses = Counter(finding.status for finding in report.findings)
+    broken = sum(bool(target.problem) for target in report.targets)
+    parts = [
+        "No target was tested" * (not report.targets),
+        f"{counted(broken, 'target')} could not be tested in full" * bool(broken),
+        counted(statuses["new"], "new finding") * bool(statuses["new"]),
+        counted(statuses["regressed"], "regression") * bool(statuses["regressed"]),
+    ]
+    return ", ".join(filter(None, parts)) or "Nothing new"
+
+
+def facts(report: Report) -> str:
+    """How much was tried, and what it takes to try it again."""
+    statuses = Counter(finding.status for finding in report.findings)
+    judged = sum(target.passed + target.mismatched for target in report.targets)
+    parts = [
+        f"{counted(judged, 'verdict')} on {counted(len(report.targets), 'target')} in {report.seconds:,.0f} s",
+        *(counted(statuses[s], f"{s} finding") for s in ("known", "fixed") if statuses[s]),
+        f"sweep of {report.scope}" * bool(report.scope),
+        f"seed {report.seed}" * (report.seed is not None),
+        f"shard{'s' * (len(report.shards) > 1)} {', '.join(report.shards)}" * bool(report.shards),
+        "strict" * report.strict,
+        "interrupted" * report.interrupted,
+    ]
+    return " · ".join(filter(None, parts))
+
+
+@jinja2.pass_eval_context
+def _finalize(context: jinja2.nodes.EvalContext, value: Any) -> Any:
+    """Autoescape covers HTML and SVG. This does the same for Markdown."""
+    return value if context.autoescape or isinstance(value, Markup) else markdown(value)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("padfuzz.reports"),
+        autoescape=jinja2.select_autoescape(disabled_extensions=["md"], default=True),
+        finalize=_finalize,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"n": "{:,}".format, "counted": counted, "web_link": web_link}
+    environment.globals |= {"verdict": verdict, "facts": facts, "FAILING": FAILING}
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return clean(_templates().get_template(template).render(values))
