@@ -1,1 +1,41 @@
 """A finding as a test or a report that needs no padfuzz."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from padfuzz.errors import InputError, unknown
+from padfuzz.export import cpp_suites, python_suites, standalone
+from padfuzz.store import files
+from padfuzz.store.entry import Entry
+
+FORMATS: dict[str, Callable[[Entry], dict[str, bytes]]] = {
+    "pytest": standalone.pytest_file,
+    "issue": standalone.issue,
+    "backend-test": standalone.backend_test,
+    "onnxoptimizer": python_suites.onnxoptimizer,
+    "onnxscript": python_suites.onnxscript,
+    "tvm": python_suites.tvm,
+    "onnxruntime": cpp_suites.onnxruntime,
+    "sofie": cpp_suites.sofie,
+}
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    return path.is_file() and os.access(path, os.R_OK) and path.read_bytes() == data
+
+
+def export(entry: Entry, format: str, out: Path) -> list[Path]:
+    """Writes the files and returns their paths. If one of them exists with other contents, it writes none."""
+    if format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    made = {out / name: data for name, data in FORMATS[format](entry).items()}
+    missing = [path for path, data in made.items() if not _holds(path, data)]
+    if taken := [path for path in missing if os.path.lexists(path)]:
+        raise InputError(f"{taken[0]} exists and differs from this export. Remove it, or name another --out.")
+    for path in missing:
+        files.writable_folder(path.parent, "export")
+        files.write_file(path, made[path])
+    return list(made)

@@ -1,0 +1,136 @@
+"""The formats that belong to no upstream suite: a pytest file, a bug report and a data folder."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from padfuzz.errors import InputError
+from padfuzz.export import text
+from padfuzz.export.render import name_of, one_answer, open_cells, render, rounded_up
+from padfuzz.interpreter import Value
+from padfuzz.judge.outputs import open_questions
+from padfuzz.model.case import UNDEFINED_OP
+from padfuzz.store.entry import Entry, Finding, as_text, case_files
+from padfuzz.targets import registry, sofie_builder
+from padfuzz.targets.model_file import Graph
+
+_WITHOUT_ONNX = ("onnxruntime", "onnxruntime_opt", "sofie", "burn", "tract", "openvino", "opencv")
+_CONVERSIONS = ("one-down", "one-up", "to-newest")
+
+
+def _module(finding: Finding) -> str:
+    if finding.target in registry.NAMES:
+        return registry.module_of(finding.target)
+    if finding.target.startswith("cmd:"):
+        return "command"
+    if finding.target.lower().endswith(".py"):
+        return "user_file"
+    raise InputError(f"The finding {finding.id} is of {finding.target!r}, which is not a target.")
+
+
+def _role(finding: Finding, module: str) -> str:
+    """A user's file may run or optimize, and an error or a crash does not show which."""
+    if module != "user_file":
+        return registry.info_of(module).role
+    return "optimizer" if finding.graph_after else "runtime" if finding.actual else "either"
+
+
+def _for_sofie(entry: Entry) -> dict[str, Any]:
+    """Numbered names, since SOFIE makes C++ identifiers of them."""
+    alias: dict[str, str] = defaultdict(lambda: f"t{len(alias)}", {"": ""})
+    graph = Graph(entry.trial.model)
+    return {
+        "source": sofie_builder.SOURCE.replace("padfuzz", "harness"),
+        "launcher": sofie_builder.LAUNCHER.replace("padfuzz", "harness").format(
+            name="model", arguments=", ".join(f"x[{i}].data()" for i in range(len(entry.inputs)))
+        ),
+        "alias": alias,
+        "nodes": graph.nodes(),
+        "initializers": graph.initializers(),
+    }
+
+
+def _driver(entry: Entry) -> dict[str, Any]:
+    """What the templates need to build the model and hand it to the target."""
+    finding, model = entry.finding, entry.trial.model
+    module = _module(finding)
+    return {
+        "module": module,
+        "role": _role(finding, module),
+        "has_onnx": module not in _WITHOUT_ONNX,
+        "model_text": as_text(model),
+        "model_hex": [model[at : at + 48].hex() for at in range(0, len(model), 48)],
+        "outputs": list(entry.trial.case.outputs),
+        "symbolic": entry.trial.case.symbolic,
+        "conversions": [name for name in _CONVERSIONS if name in finding.passes] or _CONVERSIONS,
+        "sofie": _for_sofie(entry) if module == "sofie" else None,
+    }
+
+
+def _right(value: Value, rewritten: bool) -> dict[str, Any]:
+    right: dict[str, Any] = {"value": value.array}
+    if value.slack is not None and value.slack.any():
+        # A rewritten graph rounds too, and in its own way.
+        slack = rounded_up(value.slack * (1 + rewritten))
+        right["slack"] = slack if np.unique(slack).size > 1 else float(slack.max())
+    if value.ties is not None:
+        right["ties"] = value.ties
+    return right
+
+
+def pytest_file(entry: Entry) -> dict[str, bytes]:
+    finding, truth, driver = entry.finding, entry.trial.truth, _driver(entry)
+    info, rewrites = registry.info_of(driver["module"]), driver["role"] not in ("runtime", "shapes")
+    answers = [[_right(value, rewrites) for value in answer.outputs] for answer in truth.answers]
+    ops = {node.op for node in entry.trial.case.nodes} | set(
+        re.findall(r"= (\w+)", finding.graph_after or "")
+    )
+    source = render(
+        "pytest.py",
+        entry,
+        **driver,
+        answers=list({repr([list(map(text.python, r.values())) for r in a]): a for a in answers}.values()),
+        questions=sorted(open_questions(truth)),
+        refusals=info.refusals,
+        seconds=int(info.timeout * (1 + info.slow) if finding.kind == "hang" else 120),
+        rewrites=rewrites,
+        ops=ops,
+        undefined_op=UNDEFINED_OP,
+    )
+    return {f"test_{name_of(entry)}.py": source.encode()}
+
+
+def _listed(names: list[str], arrays: list[np.ndarray]) -> str:
+    return "\n".join(
+        f"{text.python(name)}, shape {list(y.shape)}:\n{text.python(y)}"
+        for name, y in zip(names, arrays, strict=False)
+    )
+
+
+def issue(entry: Entry) -> dict[str, bytes]:
+    finding, truth, driver = entry.finding, entry.trial.truth, _driver(entry)
+    unsettled = len(truth.answers) > 1 or any(open_cells(v) is not None for v in truth.answers[0].outputs)
+    report = render(
+        "issue.md",
+        entry,
+        **driver,
+        script=render("script.py", entry, **driver),
+        expected=_listed(driver["outputs"], entry.trial.expected),
+        actual=_listed(driver["outputs"], [output.array() for output in finding.actual or ()]),
+        unsettled=sorted(truth.ambiguities) if unsettled else [],
+        is_address=re.fullmatch(r"https?://[\w./#?=&%:+~-]+", finding.link, re.ASCII),
+    )
+    return {f"{name_of(entry)}.md": report.encode()}
+
+
+def backend_test(entry: Entry) -> dict[str, bytes]:
+    truth, answer, files = entry.trial.truth, one_answer(entry, "backend-test"), case_files(entry.trial)
+    del files["model.onnxtxt"]
+    if len(truth.answers) > 1 or any(open_cells(value) is not None for value in answer):
+        names = ", ".join(sorted(truth.ambiguities))
+        files["README.txt"] = f"The ONNX spec permits other outputs than these too ({names}).\n".encode()
+    return {f"test_{name_of(entry)}/{name}": data for name, data in files.items()}
