@@ -1,0 +1,150 @@
+"""The corpus as pytest tests, one for each entry and target."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from padfuzz.checking import describe
+from padfuzz.errors import PadfuzzError
+from padfuzz.interpreter.trial import attempt
+from padfuzz.isolation.spec import Spec, parse
+from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Verdict
+from padfuzz.model.lift import lift
+from padfuzz.store import history
+from padfuzz.store.corpus import Corpus
+from padfuzz.store.entry import Entry
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.lab import Lab, Mismatch
+
+
+class Subject:
+    """One target, and what the corpus knows of it. The corpus is only read."""
+
+    def __init__(self, spec: Spec, entries: list[Entry]) -> None:
+        self.spec, self.entries = spec, entries
+        self._target: Target | None = None
+
+    @cached_property
+    def problem(self) -> str:
+        """Starts the target, once, and says why it cannot be tested, if so."""
+        try:
+            self._target = Target(self.spec)
+            self._target.start()
+        except PadfuzzError as error:
+            return str(error)
+        return ""
+
+    @property
+    def target(self) -> Target:
+        assert self._target
+        return self._target
+
+    def close(self) -> None:
+        if self._target:
+            self._target.close()
+
+    def judge(self, entry: Entry) -> Verdict:
+        verdict = self.target.judge(entry.trial)
+        if verdict.kind == "crash":  # An earlier case may have corrupted the worker.
+            self.target.worker.renew()
+            return self.target.judge(entry.trial)
+        return verdict
+
+    def expects(self, entry: Entry) -> bool:
+        """Whether `replay` would call a failure of this entry known, and not a regression."""
+        finding = copy.deepcopy(entry.finding)
+        return (
+            finding.target == self.spec.name
+            and history.observe(finding, self.target.version, True) == "known"
+        )
+
+    @cached_property
+    def _lab(self) -> Lab:
+        live = [
+            e for e in self.entries if self.expects(e) and not e.finding.provisional and self.judge(e).failed
+        ]
+        return Lab(self.target, [entry.finding for entry in live])
+
+    def cause_of(self, entry: Entry) -> Cause | None:
+        """The known fault of this target by which it fails another target's entry."""
+        stored = entry.trial
+        trial = attempt(lift(stored.case, stored.truth.values, fold=False), strict=stored.strict)
+        if (
+            entry.finding.target == self.spec.name
+            or not trial
+            or not (verdict := self._lab.judge(trial)).failed
+        ):
+            return None
+        found = self._lab.recognize(Mismatch(trial, verdict))
+        return found if isinstance(found, Cause) else None
+
+
+class EntryTest(pytest.Item):
+    def __init__(self, *, subject: Subject, entry: Entry, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.subject, self.entry = subject, entry
+
+    def setup(self) -> None:
+        if self.subject.problem:
+            pytest.fail(self.subject.problem, pytrace=False)
+
+    def runtest(self) -> None:
+        subject, entry = self.subject, self.entry
+        verdict = subject.judge(entry)
+        if not (verdict.failed or verdict.right):
+            pytest.skip(f"{verdict.status}: {verdict.message}")
+        cause = (
+            entry.finding if subject.expects(entry) else subject.cause_of(entry) if verdict.failed else None
+        )
+        # With some passes left out, an entry that passes has not been fixed.
+        if cause and (verdict.failed or not subject.spec.passes):
+            self.add_marker(pytest.mark.xfail(reason=f"known fault {cause.id}: {cause.title}", strict=True))
+        if verdict.failed:
+            pytest.fail(describe(subject.target, entry.trial, verdict), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.entry.folder / "finding.json", 0, self.name
+
+
+class CorpusCollector(pytest.Collector):
+    def __init__(self, *, subjects: list[Subject], **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.subjects = subjects
+
+    def collect(self) -> Iterator[EntryTest]:
+        for subject in self.subjects:
+            for entry in subject.entries:
+                name = f"{entry.folder.name}[{subject.spec.text}]"
+                yield EntryTest.from_parent(self, name=name, subject=subject, entry=entry)
+
+
+class CorpusTests:
+    """The hooks that are registered once a target is named."""
+
+    def __init__(self, targets: list[str], folder: Path | None) -> None:
+        try:
+            corpus = Corpus.existing(folder)
+            entries = corpus.entries()
+            self.subjects = [Subject(parse(text), entries) for text in dict.fromkeys(targets)]
+        except PadfuzzError as error:
+            raise pytest.UsageError(str(error)) from error
+        if not entries:
+            raise pytest.UsageError(f"The corpus {corpus.folder} has no entries.")
+
+    @pytest.hookimpl(tryfirst=True)  # Before -k and --deselect do their work.
+    def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
+        corpus = CorpusCollector.from_parent(
+            session, name="padfuzz", nodeid="padfuzz", subjects=self.subjects
+        )
+        items.extend(session.genitems(corpus))
+
+    def pytest_unconfigure(self) -> None:
+        for subject in self.subjects:
+            subject.close()
