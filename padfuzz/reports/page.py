@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,11 @@ class _Card(NamedTuple):
     graph: str = ""
     figure: Figure | None = None
     trouble: str = ""
+
+    @property
+    def command(self) -> str:
+        corpus = str(Path(self.line.path).parent)
+        return shlex.join(["padfuzz", "show", self.line.id, *["--corpus", corpus] * (corpus != "corpus")])
 
 
 def _card(line: FindingReport) -> _Card:

@@ -163,7 +163,7 @@ def scene_of(original: Trial, actual: list[np.ndarray]) -> Scene:
     if value.slack is not None:
         expected.kinds[np.isinf(value.slack)] = OPEN
     outputs, at, digits = [expected], None, 4
-    caption, outline = "No output of the target was recorded.", ""
+    caption, outline = "There are no values from the target to compare.", ""
     if number < len(actual):
         y = actual[number]
         outputs.append(got := _panel(f"Actual {label}", y))
@@ -173,7 +173,7 @@ def scene_of(original: Trial, actual: list[np.ndarray]) -> Scene:
             if site and site.op != "ConvTranspose" and y.shape[:2] == right.shape[:2]:
                 if at := _first(_beyond(right.shape, y.shape)):
                     expected.outlined[at] = True
-                    outline = f"the window of {label}{list(at)}, which the actual shape has no room for"
+                    outline = f"the window of {label}{list(at)}, for which the actual shape has no room"
                 elif at := _first(got.wrong):
                     outline = f"where the window of the surplus {label}{list(at)} would lie"
         else:

@@ -56,7 +56,8 @@ def facts(report: Report) -> str:
     statuses = Counter(finding.status for finding in report.findings)
     judged = sum(target.passed + target.mismatched for target in report.targets)
     parts = [
-        f"{counted(judged, 'verdict')} on {counted(len(report.targets), 'target')} in {report.seconds:,.0f} s",
+        f"{counted(judged, 'verdict')} on {counted(len(report.targets), 'target')}",
+        f"{report.seconds:,.0f} s",
         *(counted(statuses[s], f"{s} finding") for s in ("known", "fixed") if statuses[s]),
         f"sweep of {report.scope}" * bool(report.scope),
         f"seed {report.seed}" * (report.seed is not None),
