@@ -15,7 +15,7 @@ from padfuzz.store.entry import Entry
 _MOST_GRIDS, _MOST_ROWS, _MOST_COLUMNS = 6, 10, 12
 _ROW = 32
 _STYLES = {DATA: "data", ADDED: "added", PADDING: "padding", OVERHANG: "overhang", OPEN: "open"}
-_WORDS = {PADDING: "pad", OVERHANG: "", OPEN: "any"}
+_WORDS = {PADDING: "pad", OVERHANG: "out", OPEN: "any"}
 _LEGEND = {
     "added": "added by Pad",
     "padding": "the op's own padding",

@@ -159,14 +159,15 @@ def scene_of(original: Trial, actual: list[np.ndarray]) -> Scene:
     label, right = original.case.outputs[number], value.array
     site = _source(trial, name)
     site = site if site and site.op in WINDOWED + GLOBAL_POOLS else None
-    expected = _panel(f"Expected {label}", right, _kinds(trial, name, right.shape))
+    aside = " (indices)" if site and name in site.step.outputs[1:] else ""
+    expected = _panel(f"Expected {label}{aside}", right, _kinds(trial, name, right.shape))
     if value.slack is not None:
         expected.kinds[np.isinf(value.slack)] = OPEN
     outputs, at, digits = [expected], None, 4
     caption, outline = "There are no values from the target to compare.", ""
     if number < len(actual):
         y = actual[number]
-        outputs.append(got := _panel(f"Actual {label}", y))
+        outputs.append(got := _panel(f"Actual {label}{aside}", y))
         if y.shape != right.shape:
             got.wrong[...] = _beyond(y.shape, right.shape)
             caption = f"The shape is {list(y.shape)} instead of {list(right.shape)}."

@@ -118,8 +118,9 @@ def test_junit_fails_only_what_is_new(report):
 )
 def test_the_verdict_comes_first(report, status, problem, verdict):
     report.findings, report.targets[0].problem = [replace(report.findings[0], status=status)], problem
-    for page in written(report)[:2]:
-        assert page.text.strip().splitlines()[0] == f"padfuzz: {verdict}"
+    html, summary, _ = written(report)
+    assert html.text.strip().splitlines()[0] == f"padfuzz: {verdict}"
+    assert summary.text.splitlines()[1].startswith(f"{verdict}. ")
 
 
 def test_the_summary_shows_each_target_before_it_folds_the_rest_away(report):

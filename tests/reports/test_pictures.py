@@ -10,7 +10,7 @@ import pytest
 from padfuzz.campaign.sources import Drawn
 from padfuzz.interpreter.run import interpret
 from padfuzz.interpreter.trial import Trial, attempt
-from padfuzz.model.case import GLOBAL_POOLS, WINDOWED
+from padfuzz.model.case import WINDOWED
 from padfuzz.model.opsets import NEWEST
 from padfuzz.reports.figure import figure_of
 from padfuzz.reports.scene import ADDED, DATA, scene_of
@@ -37,7 +37,7 @@ def spoilt(trial, at):
 def sketch(trial, actual, title):
     """A panel's cells as they are laid out, with each outlined one in brackets."""
     drawing = next(d for d in figure_of(scene_of(trial, actual)).drawings if d.title.startswith(title))
-    marks = {"added": "+", "wrong": "!", "overhang": "~"}
+    marks = {"added": "+", "wrong": "!"}
     texts = [(marks.get(cell.style, "") + cell.text, cell.outlined) for cell in drawing.cells]
     return " ".join(f"[{text}]" if outlined else text for text, outlined in texts)
 
@@ -89,10 +89,11 @@ def test_the_drawn_cells_of_a_padded_pool_give_the_expected_value(op):
     assert reached >= 5
 
 
-def test_every_drawn_case_can_be_pictured_whatever_the_target_returns():
-    ops = set()
-    for trial in drawn(150):
-        ops |= {node.op for node in trial.case.nodes}
+@pytest.mark.parametrize("op", [*WINDOWED, "GlobalAveragePool", "Pad", "Reshape"])
+def test_a_drawn_case_can_be_pictured_whatever_the_target_returns(op):
+    trials = list(drawn(15, op))
+    assert trials
+    for trial in trials:
         right = [np.atleast_1d(y) for y in trial.expected]
         for actual in (
             [],
@@ -108,7 +109,6 @@ def test_every_drawn_case_can_be_pictured_whatever_the_target_returns():
                 assert all(
                     c.x + width <= drawing.width and c.y + height <= drawing.height for c in drawing.cells
                 )
-    assert ops >= {*WINDOWED, "Pad", "Reshape"} and ops & set(GLOBAL_POOLS)
 
 
 def test_a_pad_and_a_pools_own_padding_look_different():
@@ -136,7 +136,7 @@ def test_a_wrong_shape_shows_the_missing_or_surplus_window():
     trial = written(graph, [[[1, 2, 3, 4, 5]]])
     short, long = np.array([[[2]]], np.float32), np.array([[[2, 4, 5]]], np.float32)
     assert sketch(trial, [short], "What") == "1 2 [3] [4] 5"
-    assert sketch(trial, [long], "What") == "1 2 3 4 [5] [~]"
+    assert sketch(trial, [long], "What") == "1 2 3 4 [5] [out]"
     assert sketch(trial, [long], "Actual") == "2 4 !5"
 
 
@@ -145,7 +145,7 @@ def test_the_picture_follows_the_permitted_reading_that_the_target_took():
     trial = written(f"(float[1,1,3] x) => (float[?,?,?] y) {{ y = MaxPool<{attrs}>(x) }}", [[[1, 2, 3]]])
     actual = [np.array([[[2, 9]]], np.float32)]
     assert trial.expected[0].shape == (1, 1, 1)
-    assert sketch(trial, actual, "What") == "1 2 [3] [~]"
+    assert sketch(trial, actual, "What") == "1 2 [3] [out]"
     assert sketch(trial, actual, "Expected") == "2 [3]"
 
 
