@@ -52,6 +52,8 @@ def run_export(entry: Entry, spec: Spec, scratch: Path) -> str:
     settings = {
         "PYTHONPATH": os.pathsep.join(map(str, folders)),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": os.environ.get("PYTHONPYCACHEPREFIX", str(scratch / "bytecode")),
         "TARGET_FILE" if spec.module == "user_file" else "TARGET_COMMAND": "".join(spec.arguments),
     }
     command = [python, "-m", "pytest", "--junitxml=report.xml", path.name]

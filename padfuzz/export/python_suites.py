@@ -44,7 +44,7 @@ def _evidence(entry: Entry, form: str) -> dict[str, Any]:
     )
     return {
         "expected": expected,
-        "witness": None if hidden else witness,
+        "witness": witness,
         "unchanged": hidden,
         "loads": own and kind == "breaks-runtime" and witness != "onnxruntime",
         "full_check": checked,

@@ -1,0 +1,143 @@
+import ast
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+from padfuzz.export import export
+from padfuzz.judge.verdict import KINDS
+from padfuzz.targets import registry
+
+RUNTIME = """import os, time
+import numpy as np
+import onnxruntime
+
+def run(model, inputs):
+    if len(model.graph.node) > 1:
+        {}
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+"""
+OPTIMIZER = """from onnx import helper
+
+def optimize(model):
+    if len(model.graph.node) > 1:
+        pool = model.graph.node[1]
+        {}
+    return model
+"""
+FOLD = (
+    "pool.input[0] = 'x'; pool.attribute.append(helper.make_attribute('pads', {})); del model.graph.node[0]"
+)
+FAULTS = {
+    "wrong-value": (RUNTIME, "return [np.array([[[-1, -2]]], 'float32')]"),
+    "wrong-shape": (RUNTIME, "return [np.array([[-1, 0]], 'float32')]"),
+    "wrong-dtype": (RUNTIME, "return [np.array([[[-1, 0]]], 'float64')]"),
+    "error": (OPTIMIZER, "raise KeyError('pads')"),
+    "crash": (RUNTIME, "os.kill(os.getpid(), 9)"),
+    "hang": (RUNTIME, "time.sleep(600)"),
+    "invalid-output": (OPTIMIZER, FOLD.format([0, -1])),
+}
+UNDEFINED = """<ir_version: 7, opset_import: ["" : 13]>
+g (float[1,1,2] x) => (float[1,1,2] y) { t = NobodyDefinesThis (x)  y = Identity (t) }"""
+CEIL = """<ir_version: 7, opset_import: ["" : 13]>
+g (float[1,1,2] x) => (float[?,?,?] y) {
+    t = Identity (x)
+    y = MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (t)
+}"""
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(frame, body):
+        (tmp_path / "mine.py").write_text(frame.format(body))
+        return tmp_path / "mine.py"
+
+    return write
+
+
+@pytest.mark.parametrize("kind", FAULTS)
+def test_fails_for_its_reason_until_fixed(kind, write, entry_of, outcome):
+    frame, body = FAULTS[kind]
+    entry = entry_of(path := write(frame, body))
+    assert entry.finding.kind == kind
+    assert outcome(entry, seconds=kind == "hang" and 1, TARGET_FILE=path).startswith(f"{kind}: ")
+    assert outcome(entry, TARGET_FILE=write(frame, "pass")) == "passed"
+
+
+def test_result_that_onnxruntime_refuses(write, entry_of, outcome, pad_pool):
+    pad_pool.graph.node[1].attribute[0].ints[0] = 1
+    entry = entry_of(path := write(OPTIMIZER, FOLD.format([0, 1])), pad_pool)
+    assert outcome(entry, TARGET_FILE=path).startswith("breaks-runtime: ")
+    assert outcome(entry, TARGET_FILE=write(OPTIMIZER, "pass")) == "passed"
+
+
+def test_undefined_op_must_be_refused(write, entry_of, outcome):
+    entry = entry_of(path := write(RUNTIME, "return [inputs['x']]"), UNDEFINED)
+    assert outcome(entry, TARGET_FILE=path).startswith("accepts-invalid: ")
+    assert outcome(entry, TARGET_FILE=write(RUNTIME, "pass")) == "passed"
+
+
+def test_any_permitted_answer_is_a_fix(write, entry_of, outcome):
+    answer = "return [np.array([[{}]], 'float32')]"
+    entry = entry_of(path := write(RUNTIME, answer.format([5, 5])), CEIL)
+    assert outcome(entry, TARGET_FILE=path).startswith("wrong-value: ")
+    for fix in ([-1], [-1, 77]):
+        assert outcome(entry, TARGET_FILE=write(RUNTIME, answer.format(fix))) == "passed"
+
+
+def test_result_that_leaves_the_answer_open(write, entry_of, outcome):
+    """The added ceil_mode changes nothing by the newest text, but permits a second window."""
+    body = "pool.attribute.append(helper.make_attribute('ceil_mode', 1))"
+    entry = entry_of(path := write(OPTIMIZER, body), CEIL.replace(", ceil_mode = 1", ""))
+    assert "leaves the answer open" in entry.finding.message
+    assert outcome(entry, TARGET_FILE=path).startswith("wrong-shape: ")
+
+
+def test_converter_may_refuse_to_go_down(entry_of, outcome, pad_pool):
+    pad_pool.opset_import[0].version = 11
+    entry = entry_of("onnx-version-converter", verdict="error", passes=["one-down"], model=pad_pool)
+    with pytest.raises((RuntimeError, onnx.version_converter.ConvertError)):
+        onnx.version_converter.convert_version(entry.model, 10)
+    assert outcome(entry, "one-down") == "passed"
+
+
+def test_command_is_named_by_the_user(tmp_path, entry_of, outcome):
+    entry = entry_of("cmd:false", verdict="error")
+    with pytest.raises(FileNotFoundError, match="TARGET_COMMAND"):
+        outcome(entry, TARGET_COMMAND="")
+    assert outcome(entry, TARGET_COMMAND="false") == "error: RuntimeError: exit status 1"
+    assert outcome(entry, TARGET_COMMAND="sh -c 'kill -9 $$'").startswith("crash: ")
+    copy = "import shutil, sys; shutil.copy(sys.argv[1], sys.argv[2] + '/test_data_set_0')"
+    fixed = [sys.executable, "-c", copy, str(entry.folder / "test_data_set_0/output_0.pb")]
+    assert outcome(entry, TARGET_COMMAND=shlex.join(fixed)) == "passed"
+
+
+def test_missing_file_is_an_error_even_where_a_refusal_would_pass(tmp_path, entry_of, run_pytest):
+    (path,) = export(entry_of("mine.py", UNDEFINED, verdict="accepts-invalid"), "pytest", tmp_path / "out")
+    done = run_pytest(path)
+    assert done.returncode == 2 and "set TARGET_FILE" in done.stdout
+    (path.parent / "mine.py").write_text(RUNTIME.format("pass"))
+    assert run_pytest(path).returncode == 0
+
+
+@pytest.mark.parametrize("target", [*registry.DEFAULT, "onnx-shape-inference"])
+def test_passes_where_the_target_is_right(target, entry_of, outcome):
+    positive = {"x": np.array([[[1, 2]]], "float32")}
+    assert outcome(entry_of(target, inputs=positive, verdict="wrong-value")) == "passed"
+
+
+@pytest.mark.parametrize("target", [*registry.NAMES, "mine.py", "cmd:run it"])
+def test_every_target_and_kind_gives_whole_python(target, tmp_path, entry_of):
+    for kind in KINDS:
+        model = {"model": UNDEFINED} if kind == "accepts-invalid" else {}
+        export(entry_of(target, verdict=kind, **model), "pytest", tmp_path / "out")
+    for path in (tmp_path / "out").iterdir():
+        imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Import)]
+        assert not any("padfuzz" in ast.unparse(node) for node in imports)
+    undefined = subprocess.run(
+        [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F821", "out"], cwd=tmp_path
+    )
+    assert undefined.returncode == 0
