@@ -6,8 +6,9 @@ Hypothesis spends about a millisecond on each example, so one example is a block
 from __future__ import annotations
 
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 
 import hypothesis
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 
 from padfuzz.strategies._tape import TAPE_SIZE
 
-_BLOCK, _BLOCKS = 64, 16
+_BLOCK, _BLOCKS = 64, 32
 _CHUNK = _BLOCK * _BLOCKS
 QUIET = hypothesis.settings(
     database=None,
@@ -30,10 +31,17 @@ QUIET = hypothesis.settings(
 )
 
 
+_HOME_LOCK = threading.RLock()
+
+
+class Enough(BaseException):
+    """Ends a Hypothesis run early. It is not an Exception, so that Hypothesis lets it through."""
+
+
 @contextmanager
 def scratch_home() -> Iterator[None]:
     """Keeps Hypothesis's `.hypothesis` folder out of the user's."""
-    with tempfile.TemporaryDirectory() as folder:
+    with _HOME_LOCK, tempfile.TemporaryDirectory() as folder:
         configuration.set_hypothesis_home_dir(folder)
         try:
             yield
@@ -44,15 +52,21 @@ def scratch_home() -> Iterator[None]:
 @lru_cache(maxsize=16)
 def _chunk(seed: int, number: int) -> bytes:
     blocks: dict[bytes, None] = {}
+    size = _BLOCK * TAPE_SIZE
 
+    # `binary` would draw each byte on its own, which costs a third as much as judging the case.
     @hypothesis.seed(f"{seed}/{number}")
-    @hypothesis.settings(QUIET, max_examples=_BLOCKS + 1, phases=[hypothesis.Phase.generate])
-    @hypothesis.given(st.binary(min_size=_BLOCK * TAPE_SIZE, max_size=_BLOCK * TAPE_SIZE))
-    def collect(block: bytes) -> None:
-        if any(block):  # The first example is always all zeros.
+    @hypothesis.settings(QUIET, max_examples=100 * _BLOCKS, phases=[hypothesis.Phase.generate])
+    @hypothesis.given(st.integers(256**size, 2 * 256**size - 1))
+    def collect(drawn: int) -> None:
+        block = drawn.to_bytes(size + 1)[1:]
+        # Hypothesis favours numbers near the bounds, which would be one tape over and over.
+        if len(set(block[:TAPE_SIZE])) > 8:
             blocks[block] = None
+        if len(blocks) == _BLOCKS:
+            raise Enough
 
-    with scratch_home():
+    with scratch_home(), suppress(Enough):
         collect()
     return b"".join(blocks)
 

@@ -206,6 +206,7 @@ def _rows(draw: Callable[[Tape, str], Graph], *beside: str, **weights: int) -> l
 FAMILIES = (
     *_rows(single, MaxPool=27, AveragePool=27, LpPool=14, Conv=24, ConvTranspose=15),
     *_rows(single, ConvInteger=1, QLinearConv=1),
+    *_rows(single, GlobalMaxPool=1, GlobalAveragePool=1, GlobalLpPool=1),
     *_rows(lone_pad, Pad=22),
     *_rows(reshapes, Reshape=11),
     *_rows(two_reshapes, Reshape=10),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 
 import msgspec
@@ -87,7 +87,6 @@ def bisect(
     spec: Spec,
     *,
     every: bool = False,
-    fails: Callable[[Entry, Spec], bool] = _fails,
 ) -> Iterator[str | Bisection]:
     """Yields each release as it is tried, and then the result."""
     if not spec.info.package or spec.release or spec.python:
@@ -100,7 +99,7 @@ def bisect(
     while release := (recorded.pop() if recorded else next_release(releases, results, every=every)):
         yield release
         try:
-            results[release] = fails(entry, spec._replace(release=release, text=f"{spec.name}=={release}"))
+            results[release] = _fails(entry, spec._replace(release=release, text=f"{spec.name}=={release}"))
         except PadfuzzError as error:
             results[release], result.skipped[release] = None, str(error).partition("\n")[0]
     judged = [release for release in releases if results.get(release) is not None]

@@ -103,7 +103,8 @@ def _check_fit(reports: dict[Path, Report]) -> list[str]:
 
 def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
     reports = {folder: _report_in(folder) for folder in dict.fromkeys(folders)}
-    notices = _check_fit(reports)
+    missing = _check_fit(reports)
+    notices = list(missing)
     shard_entries = [entry for folder, report in reports.items() for entry in _entries_of(folder, report)]
     corpus.prepare()
     kept = {entry.finding.id: entry for entry in corpus.entries()}
@@ -152,4 +153,6 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
         findings=list(lines.values()),
         notices=list(dict.fromkeys(notices)),
     )
+    for target in merged.targets if missing else ():
+        target.problem = target.problem or f"{target.spec} was not tested in full. {missing[0]}"
     return close(merged)

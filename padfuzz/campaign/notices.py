@@ -7,7 +7,7 @@ from padfuzz.campaign.report import Report, TargetReport
 
 def _notices(target: TargetReport) -> list[str]:
     notices = [
-        f"{what} did not repeat ({count}×); it is flaky, and was not saved"
+        f"{what} did not repeat ({count} time{'s' * (count != 1)}); it is flaky, and was not saved"
         for what, count in target.flaky.items()
     ]
     if target.unexplained:
@@ -35,7 +35,7 @@ def _statement(report: Report) -> str:
     sentences, size = [], report.scope_size
     for target in report.targets:
         causes = [f.id for f in report.findings if f.spec == target.spec and f.hits]
-        done = f"all {size}" if target.cases == size else f"{target.cases} of the {size}"
+        done = f"all {size}" if target.cases == size else f"the {target.cases} swept of the {size}"
         parts = [f"{target.spec}: {done} cases of scope {report.scope} are right"]
         exceptions = [
             f"{target.mismatched} from {len(causes)} cause{'s' * (len(causes) != 1)} ({', '.join(causes)})"

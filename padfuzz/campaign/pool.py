@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -18,6 +19,10 @@ def _follow(parent: int) -> None:
     """A job leaves Ctrl-C to the main process, and ends if that is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+    # A task holds thousands of small tuples at once, and makes hardly a cycle.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -94,7 +94,7 @@ class _Inquiry:
                 if not ledger.lines[left.id].hits:
                     ledger.hit(left.id, self.tally.cases - 1)
                 return
-            self._save(explain(lab, left, opsets=[case.opset], keep_op=True))
+            self._save(explain(lab, left, opsets=[case.opset], faithful=True))
             if len(ledger.lines) == before:
                 return
 

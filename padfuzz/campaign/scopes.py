@@ -13,7 +13,7 @@ import numpy as np
 from padfuzz.interpreter.trial import Trial
 from padfuzz.model.opsets import CEIL_SINCE, DILATIONS_SINCE
 from padfuzz.model.plan import Plan, Step, Tensor
-from padfuzz.triage.explain import Shrinker
+from padfuzz.triage.example import Shrinker
 
 SCOPES = ("1d", "fusions", "2d")
 _CHANGES = {

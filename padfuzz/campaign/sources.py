@@ -12,7 +12,7 @@ from padfuzz.reduce.driver import complexity
 from padfuzz.reduce.tapes import shrink_tape
 from padfuzz.strategies._blocks import tape_of
 from padfuzz.strategies._scope import Scope
-from padfuzz.triage.explain import Shrinker
+from padfuzz.triage.example import Shrinker
 
 
 class Source(Protocol):

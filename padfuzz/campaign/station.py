@@ -22,7 +22,7 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.lab import Mismatch
 from padfuzz.triage.view import views
 
-_ALONE = 16  # One case in this many never shares a model, and is never skipped.
+_ALONE = 32  # One case in this many never shares a model, and is never skipped.
 _LOCAL = threading.local()
 
 

@@ -19,7 +19,7 @@ from padfuzz.campaign.tasks import Arrival
 from padfuzz.errors import InputError
 from padfuzz.isolation.spec import Spec
 from padfuzz.store.corpus import Corpus
-from padfuzz.store.files import write_file
+from padfuzz.store.files import locked, write_file
 from padfuzz.triage.identity import digest
 
 _SAVE_EVERY = 2.0
@@ -88,9 +88,11 @@ def sweep(
         lane.earlier = earlier.get(lane.report.spec)
 
     def save() -> None:
-        write_file(
-            path, msgspec.json.encode({lane.report.spec: lane.earlier or _progress(lane) for lane in lanes})
-        )
+        with locked(folder):
+            write_file(
+                path,
+                msgspec.json.encode({lane.report.spec: lane.earlier or _progress(lane) for lane in lanes}),
+            )
 
     report = Report(command="sweep", scope=scope, scope_size=source.size, shards=shard.labels())
     saved = time.monotonic()

@@ -158,7 +158,7 @@ def _triage(setup: Setup, lab: Lab, task: Task, index: int, mismatch: Mismatch) 
     source = task.source
     shrink = source.shrinker(index, left.trial) if left is mismatch else None
     try:
-        return explain(lab, left, shrink=shrink, opsets=source.opsets, keep_op=bool(source.ops))
+        return explain(lab, left, shrink=shrink, opsets=source.opsets, faithful=bool(source.ops))
     except Unfinished as stop:
         (best,) = stop.args
         if any(family(cause.kind) == family(best.verdict.kind) for cause in task.known):

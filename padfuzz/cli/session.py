@@ -15,6 +15,7 @@ import msgspec
 from padfuzz.campaign.report import Report
 from padfuzz.errors import PadfuzzError
 from padfuzz.reports import terminal, write_reports
+from padfuzz.store.files import locked
 
 
 @contextmanager
@@ -42,7 +43,8 @@ def finish(report: Report, as_json: bool, folder: Path | None = None) -> NoRetur
     """The result is printed even if the reports cannot be written."""
     try:
         if folder:
-            write_reports(report, folder)
+            with locked(folder):
+                write_reports(report, folder)
     except PadfuzzError as error:
         report.notices.append(str(error))
         problems, status = [str(error)], 3

@@ -42,8 +42,8 @@ def complexity(trial: Trial) -> tuple[float, ...]:
         sum(size > 256 and size for size in (math.prod(x.shape) for x in tensors)),
         sum(map(_particular, tensors)),
         sum(not isinstance(x.data, str) for x in plan.feeds.values()),
-        sum(places.values()),
         len(trial.truth.ambiguities),
+        sum(places.values()),
         sum(math.prod(n or 1 for n in x.shape) for x in plan.feeds.values()),
         sum(abs(knob.value - knob.least) + 1 for knob in knobs(plan)),
         minor + len(tensors),
@@ -65,8 +65,17 @@ def minimize(
     keep_op: bool = False,
 ) -> Trial:
     """Deterministic. It asks `still_fails` at most `budget` times, and stays within `opsets` if given."""
-    quick = [passes.fewer_steps, passes.fewer_axes, passes.plain_values, passes.smaller_numbers]
-    quick += [passes.halves, passes.plain_features]
+    # Editing a large tensor is slow, so its size comes down before its features are tried.
+    large = any(x.size > 256 for x in trial.case.inputs.values())
+    fine = [passes.smaller_numbers, passes.halves, passes.plain_features][:: 1 if large else -1]
+    quick = [
+        passes.fewer_steps,
+        passes.all_at_once,
+        passes.fewer_axes,
+        passes.plain_values,
+        *fine,
+        passes.wider_windows,
+    ]
     late = [passes.smaller_pairs] if keep_op else [passes.plain_op, passes.smaller_pairs]
     best, lowest, tried = trial, complexity(trial), set()
 

@@ -83,7 +83,9 @@ def plain_values(trial: Trial) -> Iterator[Plan]:
 def fewer_axes(trial: Trial) -> Iterator[Plan]:
     plan = plan_of(trial)
     rank = len(next(iter(plan.feeds.values())).shape)
-    first = 2 if any(step.op in WINDOWED + GLOBAL_POOLS for step in plan.steps) else 0
+    first = (
+        2 if any(step.op in (*WINDOWED, *GLOBAL_POOLS, "BatchNormalization") for step in plan.steps) else 0
+    )
     for axis in range(first, rank) if rank > first + 1 else ():
         yield reindexed(plan, [a for a in range(rank) if a != axis])
         yield reindexed(plan, [None if a == axis else a for a in range(rank)])
@@ -117,6 +119,26 @@ def plain_op(trial: Trial) -> Iterator[Plan]:
 
 def _one_less(knob: Knob) -> int:
     return knob.value - 1 if knob.value > 0 else knob.value + 1
+
+
+def all_at_once(trial: Trial) -> Iterator[Plan]:
+    """Most faults need no particular number, so one question can do the work of dozens."""
+    plan = plan_of(trial)
+    modest = {"kernel": 2, "strides": 2, "dilations": 2, "pads": 1, "maps": 1}
+    for most in ({**modest, "size": 1}, {"size": 1, "maps": 1}, modest):
+        smaller = plan
+        for knob in knobs(plan):
+            if knob.value > most.get(knob.name, knob.value):
+                smaller = turned(smaller, knob, most[knob.name])
+        yield smaller._replace(constants="initializer", symbolic=False, declared=False)
+
+
+def wider_windows(trial: Trial) -> Iterator[Plan]:
+    """A case on which the spec is clear is better evidence than a smaller one on which it is not."""
+    plan = plan_of(trial)
+    for name in ("kernel", "size") if trial.truth.ambiguities else ():
+        for more in (1, 2):
+            yield from (turned(plan, k, k.value + more) for k in knobs(plan) if k.name == name and k.axis > 1)
 
 
 def smaller_numbers(trial: Trial) -> Iterator[Plan]:

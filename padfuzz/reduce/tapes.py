@@ -9,7 +9,7 @@ import hypothesis
 from hypothesis import strategies as st
 from hypothesis.database import InMemoryExampleDatabase
 
-from padfuzz.strategies._blocks import QUIET, scratch_home
+from padfuzz.strategies._blocks import QUIET, Enough, scratch_home
 
 _FIXED = 4  # The first bytes choose the graph's family and opset, which give all later ones their meaning.
 _PIECE = 3
@@ -17,10 +17,6 @@ _PIECE = 3
 
 class _StillFails(Exception):
     pass
-
-
-class _Enough(BaseException):
-    """Not an Exception, so that Hypothesis lets it through."""
 
 
 def shrink_tape(tape: bytes, still_fails: Callable[[bytes], bool], budget: int) -> bytes:
@@ -36,19 +32,19 @@ def shrink_tape(tape: bytes, still_fails: Callable[[bytes], bool], budget: int) 
         )
         if data not in verdicts:
             if len(verdicts) > budget:
-                raise _Enough
+                raise Enough
             try:
                 verdicts[data] = still_fails(data)
             except Exception as error:
                 trouble.append(error)
-                raise _Enough from error
+                raise Enough from error
         if verdicts[data]:
             raise _StillFails
 
     with scratch_home():
-        with contextlib.suppress(_StillFails, _Enough):
+        with contextlib.suppress(_StillFails, Enough):
             check.hypothesis.fuzz_one_input(b"\xff" * 8 * len(pieces))  # type: ignore[attr-defined]
-        with contextlib.suppress(_StillFails, _Enough):
+        with contextlib.suppress(_StillFails, Enough):
             check()
     if trouble:
         raise trouble[0]

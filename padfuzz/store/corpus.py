@@ -31,8 +31,6 @@ class Corpus:
 
     def prepare(self) -> None:
         files.writable_folder(self.folder, "corpus")
-        with files.locked(self.folder):
-            files.clear_leftovers(self.folder)
 
     def folders(self) -> list[Path]:
         marks = ("finding.json", "model.onnx", DATA)

@@ -16,9 +16,13 @@ _PARTIAL = ".partial-"
 
 
 def writable_folder(folder: Path, what: str) -> None:
+    """Makes the folder, and removes what killed writers left in it. Writers must hold its lock."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
+        with locked(folder):
+            for leftover in [*folder.glob(f"{_PARTIAL}*"), *folder.glob(f"*/{_PARTIAL}*")]:
+                shutil.rmtree(leftover, ignore_errors=True)
     except OSError as error:
         raise InputError(f"Cannot write to the {what} folder {folder}: {error.strerror}.") from error
 
@@ -67,9 +71,3 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
 
 def remove_folder(folder: Path) -> None:
     shutil.rmtree(folder.replace(folder.with_name(f"{_PARTIAL}{folder.name}")))
-
-
-def clear_leftovers(folder: Path) -> None:
-    """Removes what killed writers left. Call it under the folder's lock."""
-    for leftover in [*folder.glob(f"{_PARTIAL}*"), *folder.glob(f"*/{_PARTIAL}*")]:
-        shutil.rmtree(leftover, ignore_errors=True)

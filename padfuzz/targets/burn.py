@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import numpy as np
 
 REFUSALS = (
-    (r"^RuntimeError: unsupported ONNX op\(s\):", "no such op"),
+    (r"^RuntimeError: unsupported ONNX op\(s\):|Unknown node type", "no such op"),
     (r"Config extraction failed: .*(is not supported|Unsupported 'auto_pad')", "its parser lacks this form"),
     (r"Type inference failed: .*Unsupported 'auto_pad'", "ConvTranspose with auto_pad"),
     (r"Only lp_pool 1d and 2d are supported", "3-D LpPool"),

@@ -10,6 +10,7 @@ from .model_file import Graph, Value
 REFUSALS = (
     (r"Unsupported operations|Can't create layer", "no such op"),
     (r"unsupported data type|unsupported input/output type", "no kernel for this type"),
+    (r"== CV_32F|func != nullptr in function 'forward'", "no kernel for this type"),
     (r"MaxPool with indices: only 4D", "MaxPool's Indices outside 2-D"),
     (r"The function/feature is not implemented", "a form that OpenCV marks as not implemented"),
 )

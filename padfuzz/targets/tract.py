@@ -14,6 +14,12 @@ REFUSALS = (
         r"Expect padding to be constant|(Axes|Pad constant input) must be (a )?constant",
         "Pad with fed operands",
     ),
+    (r"attribute 'pads': expected list of non-negative ints", "negative pads before opset 11"),
+    (r"(?s)Reshape.*Wrong input number", "Reshape before opset 5"),
+    (
+        r"Invalid axis geometry for SAME padding",
+        "ConvTranspose with SAME and a kernel no wider than the stride",
+    ),
     (r"shape input is variable", "a shape that is fed"),
     (r"Params are not const|(scale|zero_point) must be a const", "parameters that are fed"),
 )

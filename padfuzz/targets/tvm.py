@@ -29,8 +29,12 @@ class Adapter(BaseAdapter):
         self.max_opset, self.max_ir = onnx.defs.onnx_opset_version(), onnx.IR_VERSION
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        shapes = {name: list(x.shape) for name, x in inputs.items()}
-        module = self.from_onnx(self.onnx.load_model_from_string(model), shape_dict=shapes)
+        proto = self.onnx.load_model_from_string(model)
+        symbolic = [
+            x.name for x in proto.graph.input if any(d.dim_param for d in x.type.tensor_type.shape.dim)
+        ]
+        shapes = {name: list(x.shape) for name, x in inputs.items() if name in symbolic}
+        module = self.from_onnx(proto, shape_dict=shapes)
         machine = self.relax.VirtualMachine(self.tvm.compile(module, target="llvm"), self.tvm.cpu())
         result = machine["main"](*map(self.tvm.runtime.tensor, inputs.values()))
         outputs = [result] if hasattr(result, "numpy") else list(result)

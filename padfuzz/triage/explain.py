@@ -2,35 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from itertools import chain, islice
+from collections.abc import Collection
+from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
 from msgspec.structs import replace
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import OutOfTime
-from padfuzz.judge.rewrites import complaint
 from padfuzz.judge.verdict import Verdict
 from padfuzz.model.case import UNDEFINED_OP
-from padfuzz.reduce import passes
-from padfuzz.reduce.driver import minimize
 from padfuzz.reduce.features import OP
-from padfuzz.reduce.refit import refit
 from padfuzz.triage import words
 from padfuzz.triage.cause import Cause, Trigger
+from padfuzz.triage.example import Search, Shrinker, known_twin
 from padfuzz.triage.identity import digest, identity, same_cause
 from padfuzz.triage.lab import Lab, Mismatch, alike
 from padfuzz.triage.learn import Learner
 from padfuzz.triage.misreadings import CATALOGUE
-from padfuzz.triage.naming import find_misreading, find_passes
-from padfuzz.triage.neighbours import neighbours
+from padfuzz.triage.naming import find_passes
 from padfuzz.triage.predict import bites, predicts
 from padfuzz.triage.view import View
-
-Shrinker = Callable[[Callable[[Trial], bool], int], Trial]
-"""Given a test and a budget, a smaller trial that meets the test."""
 
 _PROBE_TIMEOUT = 0.08
 
@@ -67,71 +59,35 @@ def _repeat(lab: Lab, mismatch: Mismatch, times: int, *, fresh: bool) -> Verdict
     return verdicts[0]
 
 
-def _definite(lab: Lab, mismatch: Mismatch) -> Mismatch:
-    """A neighbour in which a rewrite gives a wrong answer, where the mismatch itself only leaves it open."""
-    view = View.of(mismatch.trial)
-    bases = [*view.with_value("opset", "22"), view]
-    for other in chain(bases, islice(neighbours(bases, lambda _: True, spread=False), 30)):
-        if lab.shows(other.trial, mismatch.verdict) and (verdict := lab.judge(other.trial)).definite:
-            return Mismatch(other.trial, verdict)
-    return mismatch
-
-
 def explain(
     lab: Lab,
     mismatch: Mismatch,
     *,
     shrink: Shrinker | None = None,
     opsets: Collection[int] = (),
-    keep_op: bool = False,
+    faithful: bool = False,
 ) -> Explained:
-    """Raises Flaky or OutOfTime. `opsets` and `keep_op` (which keeps the kind too) hold to the user's question."""
-    target, symptom = lab.target, mismatch.verdict
-    hangs = symptom.kind == "hang"
-    effort = 1 if target.info.slow or hangs else 3
-    checked = not complaint(mismatch.trial.model, full=True)
-    best = mismatch
-
-    def still_fails(candidate: Trial) -> bool:
-        nonlocal best
-        if not lab.shows(candidate, symptom, checked=checked):
-            return False
-        verdict = lab.judge(candidate)
-        if best.verdict.definite > verdict.definite or (keep_op and verdict.kind != symptom.kind):
-            return False
-        best = Mismatch(candidate, verdict)
-        return True
-
-    def reduced(trial: Trial) -> Mismatch:
-        trial = minimize(trial, still_fails, 120 if effort == 1 else 700, opsets=opsets, keep_op=keep_op)
-        return Mismatch(trial, lab.judge(trial))
-
+    """Raises Flaky or OutOfTime. See `Search` for the options."""
+    target, hangs = lab.target, mismatch.verdict.kind == "hang"
+    search = Search(lab, mismatch, 1 if target.info.slow or hangs else 3, opsets, faithful)
     if not hangs:  # A hang has had its full time already.
         _repeat(lab, mismatch, 6, fresh=target.worker.facts["forkable"])
     try:
         # Most probes of a hang hang too, so they get little time. The example gets all of it at the end.
         with target.limited(max(_PROBE_TIMEOUT, 10 * target.latency) if hangs else target.timeout):
-            example = reduced(shrink(still_fails, 30) if shrink and effort > 1 else mismatch.trial)
-            if (
-                not example.verdict.definite
-                and not opsets
-                and (best := _definite(lab, example)).verdict.definite
-            ):
-                example = reduced(best.trial)
+            misreading, example = search.run(shrink), search.best
             if not example.verdict.failed:
                 raise Flaky
-            twin = _known_twin(lab, example)
-            cause = _study(lab, example, effort, checked)
-        if same := twin or next(
-            (known for known in lab.known if same_cause(known, cause, example.trial)), None
-        ):
+            twin = known_twin(lab, example)
+            cause = _study(lab, example, misreading, search.effort, search.checked)
+        if same := twin or next((old for old in lab.known if same_cause(old, cause, example.trial)), None):
             return Explained(replace(cause, id=same.id), example)
         if any(known.id == cause.id for known in lab.known):
             cause.id = digest(cause.id, cause.trigger.conditions, cause.limits)
         with target.limited(target.patience):
             return Explained(cause, Mismatch(example.trial, _repeat(lab, example, 40, fresh=True)))
     except OutOfTime as error:
-        raise Unfinished(mismatch if hangs else best) from error
+        raise Unfinished(mismatch if hangs else search.best) from error
 
 
 def unreduced(lab: Lab, mismatch: Mismatch, sketch: Trial) -> Explained:
@@ -156,31 +112,18 @@ def provisional(lab: Lab, mismatch: Mismatch) -> Explained:
     return Explained(replace(cause, strict=mismatch.trial.strict), mismatch)
 
 
-def _known_twin(lab: Lab, example: Mismatch) -> Cause | None:
-    """A known cause that explains the very same wrong output in a plainer spelling of the example."""
-    trial, verdict = example
-
-    def listed(arrays: list[np.ndarray] | None) -> set[tuple[tuple[int, ...], bytes]]:
-        return {(y.shape, y.astype(np.float64).tobytes()) for y in arrays or ()}
-
-    plans = chain(passes.fewer_steps(trial), passes.plain_features(trial) if verdict.actual else ())
-    for plan in plans if lab.known else ():
-        twin = refit(plan, strict=trial.strict, grow=False)
-        if twin and listed(twin.expected) <= listed(trial.expected):
-            other = lab.judge(twin)
-            same = other.failed and alike(other, verdict) and listed(other.actual) <= listed(verdict.actual)
-            if same and isinstance(cause := lab.recognize(Mismatch(twin, other)), Cause):
-                return cause
-    return None
-
-
-def _study(lab: Lab, example: Mismatch, effort: int, checked: bool) -> Cause:
+def _study(lab: Lab, example: Mismatch, misreading: str | None, effort: int, checked: bool) -> Cause:
     target, (trial, verdict) = lab.target, example
     blamed = find_passes(target, example)
-    misreading = find_misreading(lab, example, effort) if target.role == "runtime" else None
-    learner = Learner(View.of(trial), lambda view: lab.shows(view.trial, verdict, checked=checked), effort)
     if trial.must_refuse:
         return _described(lab, verdict, Trigger(ops=[UNDEFINED_OP]), blamed, None)
+
+    def test(view: View) -> bool | None:
+        if misreading and not bites(misreading, view.trial):
+            return False
+        return lab.shows(view.trial, verdict, checked=checked)
+
+    learner = Learner(View.of(trial), test, effort)
     trigger = learner.learn()
     limits = _widen(lab, learner, example, blamed, misreading)
     strict = trial.strict and not target.judge(Trial(trial.case)).failed
@@ -232,6 +175,7 @@ def _widen(
         elif any(not misreading or bites(misreading, view.trial) for view, _ in answered):
             limits.setdefault("op", []).append(op)
     trigger.ops.sort(key=OP.place)
+    learner.name_needs()
     for (name, value), witness in learner.witnesses.items():
         coarse = name in ("opset", "rank", "dtype") and value in trigger.harmless.get(name, ())
         if misreading and coarse and bites(misreading, witness.trial):

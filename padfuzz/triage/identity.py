@@ -58,7 +58,11 @@ def same_cause(known: Cause, new: Cause, example: Trial) -> bool:
         apart = any(
             set(values) & set(new.trigger.fails.get(name, ())) for name, values in known.limits.items()
         )
-        return not apart if new.misreading else not (old and young and old.isdisjoint(young))
+        return (
+            not (apart and known.learnt_on != new.learnt_on)
+            if new.misreading
+            else not (old and young and old.isdisjoint(young))
+        )
     if known.passes != new.passes or new.misreading or not set(known.trigger.ops) & set(new.trigger.ops):
         return False
     more, fewer = _needs(known.trigger), _needs(new.trigger)

@@ -12,11 +12,10 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.rewrites import complaint
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Verdict, family
-from padfuzz.model.case import GLOBAL_POOLS, WINDOWED
 from padfuzz.reduce.driver import fingerprint
 from padfuzz.reduce.edits import bypassed
 from padfuzz.reduce.refit import refit
-from padfuzz.reduce.site import plan_of
+from padfuzz.reduce.site import main_step, plan_of
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.predict import bites, predicts
 from padfuzz.triage.view import GEOMETRY, View, views
@@ -82,13 +81,16 @@ class Lab:
         return self.recognize(residue, depth - 1) if depth else residue
 
     def _predicted(self, mismatch: Mismatch) -> Cause | None:
-        trial, verdict = mismatch
+        (trial, verdict), version = mismatch, self.target.version
         if verdict.actual is None:
             telling = len(verdict.signature.split()) >= TELLING
             return next(
-                (c for c in self.known if telling and alike(c, verdict) and _in_reach(c, trial)), None
+                (c for c in self.known if telling and alike(c, verdict) and _in_reach(c, trial, version)),
+                None,
             )
-        suspects = {c.misreading: c for c in reversed(self.known) if c.misreading and _in_reach(c, trial)}
+        suspects = {
+            c.misreading: c for c in reversed(self.known) if c.misreading and _in_reach(c, trial, version)
+        }
         for name, cause in suspects.items():
             if predicts((name,), trial, verdict.actual):
                 return cause
@@ -125,12 +127,16 @@ def _suspects(cause: Cause, mismatch: Mismatch) -> list[View]:
     return found if found and bites(cause.misreading, mismatch.trial) else []
 
 
-def _in_reach(cause: Cause, trial: Trial) -> bool:
-    """Whether the trial has a step of the cause's sort, at which the target was not seen to be free of it."""
-    images = WINDOWED + GLOBAL_POOLS
-    for index, step in enumerate(plan_of(trial).steps):
-        if step.op in cause.trigger.ops or (step.op in images and cause.trigger.ops[0] in images):
-            view = View(trial, index, None)
-            if all(view[name] not in values for name, values in cause.limits.items()):
-                return True
-    return False
+def _in_reach(cause: Cause, trial: Trial, version: str) -> bool:
+    """Whether the trial has a step at which the target was not seen to be free of the cause.
+
+    On the version that they were learnt on, limits other than the op are too often a coincidence.
+    """
+    plan = plan_of(trial)
+    limits = {
+        name: values for name, values in cause.limits.items() if name == "op" or version != cause.learnt_on
+    }
+    places = [i for i, step in enumerate(plan.steps) if step.op in cause.trigger.ops] or [main_step(plan)]
+    return any(
+        all(View(trial, i, None)[name] not in values for name, values in limits.items()) for i in places
+    )

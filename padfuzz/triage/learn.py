@@ -5,14 +5,30 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from padfuzz.model.opsets import OPSETS
 from padfuzz.reduce.features import OP
 from padfuzz.triage.cause import Trigger
 from padfuzz.triage.neighbours import neighbours
-from padfuzz.triage.view import GEOMETRY, View, feature_named
+from padfuzz.triage.view import FIRST, GEOMETRY, View, feature_named
 
 Test = Callable[[View], bool | None]
 """True if the case has the fault, False if the target gets it right, and None if neither."""
+
+_MAIN_OPSETS = (5, 7, 10, 11, 13, 14, 18, 19, 22, 25)
+_SYNONYMS = {
+    "NOTSET",
+    "0",
+    "-0",
+    "all 0",
+    "all 1",
+    "constant",
+    "given",
+    "node",
+    "int32",
+    "lowest",
+    "inf",
+    "4",
+}
+_PAD_VALUE = FIRST + "Pad value"
 
 
 class Learner:
@@ -37,22 +53,27 @@ class Learner:
         self._vary_features()
         self._find_conditions()
         self._doubt_harmless_values()
-        trigger = self.trigger
-        for name in self.names:
-            place = feature_named(name).place
-            trigger.fails[name].sort(key=place)
-            if name in trigger.harmless and min(map(place, trigger.harmless[name])) < place(
-                trigger.fails[name][0]
-            ):
-                trigger.needs.append(name)
         self._fill_opsets()
-        return trigger
+        self.name_needs()
+        return self.trigger
+
+    def name_needs(self) -> None:
+        trigger, self.trigger.needs = self.trigger, []
+        for name, values in trigger.fails.items():
+            place = feature_named(name).place
+            values.sort(key=place)
+            if any(place(value) < place(values[0]) for value in trigger.harmless.get(name, ())):
+                trigger.needs.append(name)
 
     def _values(self, name: str) -> list[str]:
         values = feature_named(name).values
-        return [
-            v for v in values if name != "opset" or self.effort > 1 or int(v) in OPSETS[2:-5] + OPSETS[-1:]
-        ]
+        if self.effort > 1:
+            return list(values)
+        if name == "opset":
+            return [value for value in values if int(value) in _MAIN_OPSETS]
+        # A slow target is not asked about other spellings of a default, or about rare values.
+        usual = self.example[name] == values[0] and name not in ("rank", "padding")
+        return [value for value in values if not (usual and value in _SYNONYMS)]
 
     def _vary_features(self) -> None:
         fails, passed = self.trigger.fails, {}
@@ -154,8 +175,7 @@ class Learner:
             for values in lists:
                 if str(opset - 1) in values and str(opset) not in lists[0] + lists[1]:
                     values.append(str(opset))
-        for values in lists:
-            values.sort(key=lambda value: (feature_named("opset").place(value) > 6, int(value)))
+        lists[1].sort(key=feature_named("opset").place)
 
     def other_ops(self) -> Iterator[tuple[str, list[View]]]:
         """For each other op, the failing cases rewritten for it, at an opset that lets it take them."""
@@ -170,7 +190,18 @@ class Learner:
                         b.edited(b.main.plan._replace(opset=opset)) for b in self.failing[1 : self.effort * 2]
                     )
                     swapped = (view for b in (base, *others) if b for view in b.with_value("op", op))
-                    yield op, [view for view in swapped if view.within(self.trigger)][: self.effort]
+                    fitting = [view for view in swapped if view.within(self.trigger)][: self.effort]
+                    # Each op folds a Pad of another value: -inf for MaxPool, and 0 for the rest.
+                    neutral = "-inf" if op == "MaxPool" else "absent"
+                    if (
+                        fitting
+                        and self.trigger.lead == "Pad"
+                        and self.example[_PAD_VALUE] in ("absent", "-inf")
+                    ):
+                        fitting += islice(
+                            fitting[0].with_value(_PAD_VALUE, neutral), neutral != fitting[0][_PAD_VALUE]
+                        )
+                    yield op, fitting
 
     def adopt(self, view: View) -> None:
         """Adds a failing case's op. What was harmless to the example's op may not be to this one."""
@@ -178,8 +209,8 @@ class Learner:
         trigger.ops.append(view.main.op)
         for name, values in trigger.harmless.items():
             place = feature_named(name).place
-            for value in [v for v in values if name != "opset" and place(v) > place(view[name])]:
-                if any(map(self.test, islice(view.with_value(name, value), 1))):
+            for value in [v for v in values if name != "opset" and place(v) >= place(view[name])]:
+                if value == view[name] or any(map(self.test, islice(view.with_value(name, value), 1))):
                     values.remove(value)
                     trigger.fails[name].append(value)
         trigger.harmless = {name: values for name, values in trigger.harmless.items() if values}
@@ -187,7 +218,12 @@ class Learner:
     def needs_the_same(self, view: View) -> bool:
         """Whether a failing case passes without each of the things that the example needs."""
         for name in self.trigger.needs:
-            options = (v for value in self.trigger.harmless[name][:2] for v in view.with_value(name, value))
+            values = [value for value in self.trigger.harmless.get(name, ()) if value != view[name]]
+            options = (
+                v
+                for value in values[: 2 * (name != _PAD_VALUE or view[name] == self.example[name])]
+                for v in view.with_value(name, value)
+            )
             if next((o for o in map(self.test, islice(options, 3)) if o is not None), False):
                 return False
         return True

@@ -2,43 +2,70 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import islice
 
 from padfuzz.judge.target import Target
 from padfuzz.reduce.features import OF_A_STEP
+from padfuzz.triage.cause import Cause
 from padfuzz.triage.lab import Lab, Mismatch, alike
 from padfuzz.triage.misreadings import CATALOGUE
 from padfuzz.triage.neighbours import neighbours
-from padfuzz.triage.predict import is_definite, predicts
+from padfuzz.triage.predict import bites, is_definite, predicts
 from padfuzz.triage.view import View
 
 _CONFIRMATIONS = 3
 
 
-def find_misreading(lab: Lab, example: Mismatch, effort: int) -> str | None:
-    """The misreading that gives the example's wrong output, and then that of further cases."""
-    hits = {name: 0 for name in CATALOGUE if predicts((name,), example.trial, example.verdict.actual)}
-    if not hits:
-        return None
-    view, misses = View.of(example.trial), dict.fromkeys(hits, 0.0)
-    # The further cases bring in no new feature, which might trigger another of the target's bugs.
+def _further_cases(view: View, names: list[str]) -> Iterator[View]:
+    """Clear cases in which these misreadings matter. None has a new feature, which might meet another bug."""
     fixed = [feature.name for feature in OF_A_STEP if feature.name != "kernel"]
+
+    def wanted(other: View) -> bool:
+        same = all(other[name] == view[name] for name in fixed)
+        return same and not other.trial.truth.ambiguities and any(bites(name, other.trial) for name in names)
+
     bases = [view, *islice(view.with_value("rank", str(view.main.x.ndim + 1)), 2, 3)]
-    known = tuple(dict.fromkeys(cause.misreading for cause in lab.known if cause.misreading))
-    for further in neighbours(bases, lambda v: all(v[name] == view[name] for name in fixed), spread=False):
-        trial = further.trial
-        if lab.shows(trial, example.verdict) and (actual := lab.judge(trial).actual) is not None:
-            for name in hits:
-                together = tuple(dict.fromkeys((name, *known)))
-                if predicts((name,), trial, actual) or (known and predicts(together, trial, actual)):
-                    hits[name] += 1
-                elif not trial.truth.ambiguities and is_definite(name, trial):
-                    # At another rank, a target often runs other code, with bugs of its own.
-                    misses[name] += 1 if further["rank"] == view["rank"] else 1 / 8
-        if max(hits.values()) >= 6 * effort or min(misses.values()) > 2 * effort:
+    bases += [wider for base in bases for wider in islice(base.with_value("kernel", "above 1"), 1, 2)]
+    return neighbours(bases, wanted, spread=False, tries=200)
+
+
+def find_misreading(lab: Lab, example: Mismatch, effort: int) -> tuple[str, Mismatch] | None:
+    """A misreading that matters to the example and predicts further cases, and one of those cases.
+
+    The example itself may be too small to tell: there the same mistake can raise, or leave no window.
+    """
+    names = [name for name in CATALOGUE if bites(name, example.trial)]
+    exact = predicting(example)
+    view, known = View.of(example.trial), tuple(c.misreading for c in lab.known if c.misreading)
+    hits: dict[str, list[Mismatch]] = {name: [] for name in exact or names}
+    misses, refuted = dict.fromkeys(hits, 0.0), dict.fromkeys(hits, 0)
+    for further in islice(_further_cases(view, list(hits)), 8 * effort + 4) if hits else ():
+        trial, verdict = further.trial, lab.judge(further.trial)
+        unexplained = verdict.actual is not None and not isinstance(
+            lab.recognize(Mismatch(trial, verdict)), Cause
+        )
+        for name in hits:
+            together = tuple(dict.fromkeys((name, *known)))
+            if not unexplained:
+                refuted[name] += verdict.right and bites(name, trial)
+            elif predicts((name,), trial, verdict.actual) or (
+                known and predicts(together, trial, verdict.actual)
+            ):
+                hits[name].append(Mismatch(trial, verdict))
+            elif is_definite(name, trial):
+                # At another rank, a target often runs other code, with bugs of its own.
+                misses[name] += 1 if further["rank"] == view["rank"] else 1 / 8
+        if max(map(len, hits.values())) >= 4 * effort + 1 or min(misses.values()) > effort:
             break
-    best = max(hits, key=lambda name: hits[name] - misses[name])
-    return best if hits[best] >= _CONFIRMATIONS and hits[best] >= 6 * misses[best] else None
+    best = max(hits, key=lambda name: len(hits[name]) - misses[name] - refuted[name] / 4, default=None)
+    if best is None or len(hits[best]) < max(_CONFIRMATIONS, 6 * misses[best]):
+        return None
+    return best, hits[best][0]
+
+
+def predicting(mismatch: Mismatch) -> list[str]:
+    return [name for name in CATALOGUE if predicts((name,), mismatch.trial, mismatch.verdict.actual)]
 
 
 def find_passes(target: Target, example: Mismatch) -> list[str]:

@@ -1,0 +1,129 @@
+"""Cases per second on one core, side by side in one run. Use a quiet Linux machine.
+
+(a) the naive loop: a composite Hypothesis strategy, onnxruntime and onnx.reference
+(b) onnxruntime alone, creating and running ready-made models one by one
+(c) `padfuzz run --target onnxruntime`, whole: start-up, triage and reports included
+(d) the same as (c) with two jobs on two cores
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+
+import hypothesis
+import numpy as np
+import onnx
+from hypothesis import strategies as st
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
+
+from padfuzz.interpreter.trial import attempt
+from padfuzz.strategies._blocks import QUIET, scratch_home, tape_of
+from padfuzz.strategies._scope import Scope
+from padfuzz.targets.onnxruntime import Adapter
+
+
+@st.composite
+def _naive_cases(draw: st.DrawFn) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
+    """A pool or a convolution, perhaps after a Pad, as one would first write it."""
+    rank, op = draw(st.integers(1, 3)), draw(st.sampled_from(["MaxPool", "AveragePool", "LpPool", "Conv"]))
+
+    def per_axis(least: int, most: int, count: int = rank) -> list[int]:
+        return draw(st.lists(st.integers(least, most), min_size=count, max_size=count))
+
+    kernel = per_axis(1, 3)
+    shape = [1, draw(st.integers(1, 2)), *(k + more for k, more in zip(kernel, per_axis(0, 3), strict=True))]
+    pads = [min(p, k - 1) for p, k in zip(per_axis(0, 2, 2 * rank), kernel * 2, strict=True)]
+    attrs: dict[str, Any] = {"kernel_shape": kernel, "strides": per_axis(1, 3), "pads": pads}
+    constants, nodes, source = {}, [], "x"
+    if draw(st.booleans()):
+        constants["pads"], source = np.array([0, 0, *per_axis(0, 2), 0, 0, *per_axis(0, 2)]), "t"
+        nodes.append(helper.make_node("Pad", ["x", "pads"], ["t"]))
+    if op == "Conv":
+        constants["w"] = np.ones((1, shape[1], *kernel), np.float32)
+    else:
+        attrs["ceil_mode"] = draw(st.integers(0, 1))
+    nodes.append(helper.make_node(op, [source, "w"] if op == "Conv" else [source], ["y"], **attrs))
+    x, y = (helper.make_tensor_value_info(name, 1, dims) for name, dims in (("x", shape), ("y", None)))
+    tensors = [onnx.numpy_helper.from_array(array, name) for name, array in constants.items()]
+    graph = helper.make_graph(nodes, "naive", [x], [y], tensors)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
+    return model, {"x": np.arange(np.prod(shape), dtype=np.float32).reshape(shape) - 3}
+
+
+def naive(runtime: Adapter, cases: int) -> float:
+    done = []
+
+    @hypothesis.seed(1)
+    @hypothesis.settings(QUIET, max_examples=cases, phases=[hypothesis.Phase.generate])
+    @hypothesis.given(_naive_cases())
+    def loop(case: tuple[onnx.ModelProto, dict[str, np.ndarray]]) -> None:
+        model, inputs = case
+        done.append(1)
+        with contextlib.suppress(Exception):
+            (y,) = runtime.run(model.SerializeToString(), inputs, None)
+            np.allclose(y, ReferenceEvaluator(model).run(None, inputs)[0])  # type: ignore[index]
+
+    started = time.perf_counter()
+    with scratch_home():
+        loop()
+    return len(done) / (time.perf_counter() - started)
+
+
+def runtime_alone(runtime: Adapter, cases: int) -> float:
+    """On padfuzz's own cases, with the same session options that padfuzz uses."""
+    scope = Scope()
+    trials = filter(None, (attempt(scope.plan(tape_of(1, i), runtime.max_opset or 13)) for i in range(cases)))
+    ready = [(trial.model, trial.case.inputs) for trial in trials]
+    started = time.perf_counter()
+    for model, inputs in ready:
+        with contextlib.suppress(Exception):
+            runtime.run(model, inputs, None)
+    return len(ready) / (time.perf_counter() - started)
+
+
+def padfuzz(cases: int, jobs: int) -> float:
+    """Into an empty corpus, so that every finding is also minimized and explained."""
+    arguments = f"-m padfuzz run --target onnxruntime --cases {cases} --seed 1 --jobs {jobs} --json".split()
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True)
+        seconds = time.perf_counter() - started
+    if done.returncode not in (0, 1):
+        raise SystemExit(done.stderr.decode())
+    return json.loads(done.stdout)["cases"] / seconds
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--cases", type=int, default=100_000, help="for (c); the others get a share of it")
+    cases, cores = parser.parse_args().cases, sorted(os.sched_getaffinity(0))
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.sched_setaffinity(0, cores[:1])
+    runtime = Adapter()
+    a, b, c = naive(runtime, cases // 40), runtime_alone(runtime, cases // 5), padfuzz(cases, 1)
+    os.sched_setaffinity(0, cores[:2])
+    d = padfuzz(cases, 2)
+    for label, rate in (
+        ("(a) naive loop", a),
+        ("(b) onnxruntime alone", b),
+        ("(c) padfuzz", c),
+        ("(d) two jobs", d),
+    ):
+        print(f"{label:24}{rate:8,.0f} cases/s")
+    goals = {"c/a": (c / a, 5.0), "c/b": (c / b, 0.5), "d/c": (d / c, 1.7)}
+    for name, (ratio, least) in goals.items():
+        print(f"{name} = {ratio:.2f} ({'met' if ratio >= least else 'MISSED'}: at least {least})")
+    return 0 if all(ratio >= least for ratio, least in goals.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

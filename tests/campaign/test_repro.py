@@ -1,0 +1,81 @@
+import numpy as np
+import onnx
+import pytest
+
+from padfuzz.store.corpus import Corpus
+
+
+def network(path, middle, blocks=6, opset=17):
+    """Convolutions with ops that the interpreter does not know, and `middle`, from m to n, among them."""
+    rng, lines, tensors = np.random.default_rng(0), [], []
+    for i in range(blocks):
+        source = "x" if i == 0 else "n" if i == blocks // 2 else f"b{i - 1}"
+        result = "y" if i == blocks - 1 else "m" if i == blocks // 2 - 1 else f"b{i}"
+        lines += [f"c{i} = Conv<pads=[1,1,1,1]>({source}, w{i})", f"{result} = Tanh(c{i})"]
+        lines += [middle] * (result == "m")
+        tensors.append(onnx.numpy_helper.from_array(rng.normal(size=(4, 4, 3, 3)).astype("f") / 6, f"w{i}"))
+    head = f'<ir_version: 8, opset_import: ["" : {opset}]> g (float[N,4,12,12] x) => (float[?,?,?,?] y)'
+    model = onnx.parser.parse_model(f"{head} <int64[8] p = {{0,0,1,1,0,0,1,1}}> {{ {' '.join(lines)} }}")
+    model.graph.initializer.extend(tensors)
+    onnx.save(model, path)
+    return path
+
+
+PADDED_POOL = "t = Pad(m, p) n = MaxPool<kernel_shape=[3,3], strides=[2,2]>(t)"
+
+
+@pytest.mark.pinned
+def test_a_network_comes_down_to_its_two_guilty_nodes(command, tmp_path):
+    before = network(tmp_path / "net.onnx", PADDED_POOL).read_bytes()
+    result = command("repro net.onnx --target onnxoptimizer --json")
+    (finding,), (entry,) = result.findings, Corpus(tmp_path / "corpus").entries()
+    assert (result.status, finding["status"], finding["passes"]) == (1, "new", ["fuse_pad_into_pool"])
+    assert [node.op for node in entry.trial.case.nodes] == ["Pad", "MaxPool"] and entry.trial.case.opset == 17
+    assert entry.inputs["x"].tolist() == [[[-1]]] and (tmp_path / "net.onnx").read_bytes() == before
+    again = command("repro net.onnx --target onnxoptimizer --json")
+    assert (again.status, [(f["id"], f["status"]) for f in again.findings]) == (0, [(finding["id"], "known")])
+
+
+def test_an_innocent_network_says_what_was_tried(command, tmp_path):
+    network(tmp_path / "net.onnx", "n = MaxPool<kernel_shape=[3,3], strides=[2,2]>(m)")
+    result = command("repro net.onnx --target onnxoptimizer --target onnxruntime-opt")
+    assert result.status == 0 and result.out.count("not reproduced. Tried 4 made-up input sets") == 2
+
+
+@pytest.mark.parametrize(("old", "new", "accused"), [("Tanh", "Sigmoid", False), ("Relu", "Identity", True)])
+def test_a_fault_away_from_padding_is_judged_only_if_the_interpreter_can(
+    command, tmp_path, old, new, accused
+):
+    network(tmp_path / "net.onnx", "t = Softsign(m) u = Relu(t) n = Softsign(u)")
+    (tmp_path / "swap.py").write_text(
+        f"def optimize(model):\n    for node in model.graph.node:\n"
+        f"        node.op_type = {new!r} if node.op_type == {old!r} else node.op_type\n    return model\n"
+    )
+    result = command("repro net.onnx --target swap.py --json")
+    assert (result.status, len(result.findings)) == (accused, accused)
+    assert (
+        any(f"at {old}" in notice and "cannot tell" in notice for notice in result.json["notices"]) != accused
+    )
+
+
+def test_an_opset_too_new_for_the_target_is_lowered_with_a_notice(command, with_faults, tmp_path):
+    path = with_faults("max-pads-with-zero")
+    path.write_text(path.read_text() + "MAX_OPSET = 15\n")
+    pool = "y = MaxPool<kernel_shape=[2], pads=[1,1]>(x)"
+    (tmp_path / "m.onnxtxt").write_text(
+        f'<ir_version: 9, opset_import: ["" : 19]> g (float[1,1,5] x) => (float[1,1,9] y) {{ {pool} }}'
+    )
+    result = command("repro m.onnxtxt --target target.py --json")
+    assert [f["misreading"] for f in result.findings] == ["max-pads-with-zero"]
+    assert any("opset 19 is too new" in notice for notice in result.json["notices"])
+
+
+def test_a_model_with_no_answer_accuses_nobody_and_does_not_pass(command, tmp_path):
+    pool = "y = MaxPool<kernel_shape=[3]>(x)"
+    (tmp_path / "m.onnxtxt").write_text(
+        f'<ir_version: 8, opset_import: ["" : 13]> g (float[1,1,1] x) => (float[?,?,?] y) {{ {pool} }}'
+    )
+    result = command("repro m.onnxtxt --target onnxruntime --json")
+    assert (result.status, result.findings) == (3, []) and any(
+        "no answer" in n for n in result.json["notices"]
+    )

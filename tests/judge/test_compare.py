@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from padfuzz.interpreter import Value
+from padfuzz.judge.compare import difference, matches
+from padfuzz.judge.verdict import signature_of
+
+inf, nan = np.inf, np.nan
+
+
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("right", "slack", "given", "same"),
+    [
+        (0.0, None, -0.0, True),
+        (nan, None, nan, True),
+        (nan, None, 1.0, False),
+        (1.0, 0.5, nan, False),
+        (-inf, None, -inf, True),
+        (-inf, 1.0, -3.4e38, False),
+        (inf, 1.0, -inf, False),
+        (1.0, None, 1.0000001, False),
+        (1.0, 0.25, 1.25, True),
+        (1.0, 0.25, 1.5, False),
+        (1.0, inf, nan, True),
+    ],
+)
+def test_one_cell(right, slack, given, same):
+    assert matches(Value(floats(right), None if slack is None else floats(slack)), floats(given)) is same
+
+
+@pytest.mark.parametrize(
+    ("outputs", "kind"),
+    [
+        ([floats(1, 3)], "wrong-value"),
+        ([floats(1, 2)[None]], "wrong-shape"),
+        ([np.array([1.0, 2.0])], "wrong-dtype"),
+        ([], "invalid-output"),
+    ],
+)
+def test_kinds(outputs, kind):
+    assert difference([[Value(floats(1, 2))]], outputs)[0] == kind
+
+
+def test_a_signature_drops_what_differs_between_cases():
+    first = signature_of("ValueError: MaxPool 'x' cannot take shape (1, 2) of float16 in /tmp/a/b.py")
+    assert first == signature_of("ValueError: LpPool 'y_3' cannot take shape (4,) of float32 in /var/c.py")
+    assert first != signature_of("ValueError: MaxPool 'x' cannot pad shape (1, 2)")

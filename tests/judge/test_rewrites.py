@@ -1,0 +1,63 @@
+import onnx
+import pytest
+
+from padfuzz.judge.rewrites import judge_rewrite
+
+HEAD = "g (float[1,1,2] x) => (float[?,?,?] y)"
+
+
+def padded(consumer, value=0):
+    return f"{HEAD} <int64[6] p = {{0,0,0,0,0,1}}, float v = {{{value}}}> {{ t = Pad(x, p, v)\n y = {consumer}(t) }}"
+
+
+def rewritten(trial, node, refusal=None):
+    text = f'<ir_version: 9, opset_import: ["" : {trial.case.opset}]> {HEAD} {{ y = {node}(x) }}'
+    return judge_rewrite(trial, onnx.parser.parse_model(text).SerializeToString(), refusal)
+
+
+def test_a_zero_pad_folds_into_max_pool_only_on_positive_data(trial_of):
+    original, folded = padded("MaxPool<kernel_shape=[2]>"), "MaxPool<kernel_shape=[2], pads=[0,1]>"
+    assert rewritten(trial_of(original, [[[1, 2]]]), folded).status == "passed"
+    verdict = rewritten(trial_of(original, [[[-1, -2]]]), folded)
+    assert (verdict.kind, verdict.actual[0].tolist()) == ("wrong-value", [[[-1, -2]]])
+
+
+def test_a_result_that_permits_a_further_answer_is_at_fault(trial_of):
+    pool = "AveragePool<kernel_shape=[2], strides=[2], ceil_mode=1, count_include_pad=1"
+    original = "g (float[1,1,2] x) => (float[?,?,?] y) <int64[6] p = {0,0,1,0,0,1}> { t = Pad(x, p)\n y = "
+    trial = trial_of(original + pool + ">(t) }", [[[1, 2]]])
+    assert rewritten(trial, pool + ", pads=[1,1]>").status == "passed"
+    verdict = rewritten(trial, pool + ", pads=[1,0]>")  # The last window now overhangs: 2/2 or 2/1.
+    assert verdict.failed and not verdict.definite and "overhang-divisor" in verdict.message
+
+
+def test_a_result_with_no_answer_is_at_fault(trial_of):
+    verdict = rewritten(
+        trial_of(padded("MaxPool<kernel_shape=[3]>"), [[[1, 2]]]), "MaxPool<kernel_shape=[3]>"
+    )
+    assert verdict.failed and "has none" in verdict.message
+
+
+def test_settling_an_ambiguity_is_no_fault(trial_of):
+    trial = trial_of(f"{HEAD} {{ y = MaxPool<kernel_shape=[1], strides=[2], ceil_mode=1>(x) }}", [[[1, 2]]])
+    assert rewritten(trial, "MaxPool<kernel_shape=[1], strides=[2]>").status == "ambiguous"
+    assert rewritten(trial, "MaxPool<kernel_shape=[2], strides=[2]>").kind == "wrong-value"
+
+
+@pytest.mark.parametrize(
+    "attributes", ['auto_pad="VALID", pads=[0,1]', "pads=[0,1], nonsense=1", "pads=[0,-1]"]
+)
+def test_an_invalid_result(trial_of, attributes):
+    trial = trial_of(padded("MaxPool<kernel_shape=[2]>"), [[[1, 2]]])
+    assert rewritten(trial, f"MaxPool<kernel_shape=[2], {attributes}>").kind == "invalid-output"
+
+
+def test_a_refusal_counts_only_if_the_original_loads(trial_of):
+    trial, folded = (
+        trial_of(padded("LpPool<kernel_shape=[1]>"), [[[1, 2]]]),
+        "LpPool<kernel_shape=[1], pads=[0,1]>",
+    )
+    assert (
+        rewritten(trial, folded, lambda model: "" if model == trial.model else "no").kind == "breaks-runtime"
+    )
+    assert rewritten(trial, folded, lambda model: "no").status == "passed"

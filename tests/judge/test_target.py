@@ -1,0 +1,98 @@
+import pytest
+
+from padfuzz.errors import InputError, TargetUnavailable
+from padfuzz.interpreter.trial import attempt, draft
+from padfuzz.judge.batches import judge_together
+from padfuzz.judge.traits import Habits, traits
+from padfuzz.strategies._blocks import tape_of
+from padfuzz.strategies._scope import Scope
+
+LAST_WINDOW = (
+    "g (float[1,1,2] x) => (float[?,?,?] y) { y = MaxPool<kernel_shape=[1], strides=[2], ceil_mode=1>(x) }"
+)
+RELU = "g (float[1] x) => (float[1] y) { y = Relu(x) }"
+
+
+@pytest.mark.parametrize(
+    ("misdeed", "kind"),
+    [
+        ("os.kill(os.getpid(), 11)", "crash"),
+        ("os.abort()", "crash"),
+        ("os._exit(0)", "crash"),
+        ("time.sleep(600)", "hang"),
+        ("__import__('signal').signal(14, 1); time.sleep(600)", "hang"),
+        ("sys.exit(3)", "error"),
+        ("print('noise'); raise ValueError('no')", "error"),
+        ("return None", "error"),
+    ],
+)
+def test_a_worker_outlives_its_targets_misdeeds(with_body, started, trial_of, misdeed, kind):
+    target = started(with_body(f"if 'Relu' in ops: {misdeed}"))
+    good, bad = trial_of(LAST_WINDOW, [[[1, 2]]], 22), trial_of(RELU, [1])
+    with target.limited(1.0 if kind == "hang" else 30):
+        assert [verdict.kind for verdict in target.judge_each([good, bad, good])] == ["", kind, ""]
+
+
+def test_a_memory_blow_up_is_a_crash(with_body, started, trial_of, monkeypatch):
+    monkeypatch.setattr("padfuzz.isolation.worker.MEMORY_LIMIT", 500 << 20)
+    target = started(with_body("if 'Relu' in ops: hoard = b'x' * (600 << 20); time.sleep(600)"), 60)
+    verdict = target.judge(trial_of(RELU, [1]))
+    assert verdict.kind == "crash" and "memory" in verdict.message
+
+
+def test_a_renewed_worker_has_no_past(with_body, started, trial_of):
+    target = started(with_body("seen.append(1)\nassert 'Relu' not in ops or len(seen) == 1", "seen = []"))
+    assert target.judge(trial_of(RELU, [1])).failed
+    target.worker.renew()
+    assert not target.judge(trial_of(RELU, [1])).failed
+
+
+def test_unsupported_is_counted_apart_with_its_reason(with_body, started, trial_of):
+    verdict = started(with_body("if 'Relu' in ops: raise NotImplementedError('no Relu')")).judge(
+        trial_of(RELU, [1])
+    )
+    assert (verdict.status, verdict.message) == ("unsupported", "no Relu")
+
+
+@pytest.mark.parametrize(
+    "body", ["raise RuntimeError('libfoo.so is missing')", "return [x + 1 for x in right(model, inputs)]"]
+)
+def test_a_broken_target_is_not_tested(with_body, started, body):
+    with pytest.raises(TargetUnavailable, match="no known-good case"):
+        started(with_body(body))
+
+
+def test_the_kept_window_is_a_reading_until_opset_22_or_strict(with_faults, started, trial_of):
+    target = started(with_faults("last-window-kept"))
+    assert target.judge(trial_of(LAST_WINDOW, [[[1, 2]]], 19)).readings == (
+        ("last-window (MaxPool)", "kept"),
+    )
+    assert target.judge(trial_of(LAST_WINDOW, [[[1, 2]]], 22)).kind == "wrong-shape"
+    assert target.judge(trial_of(LAST_WINDOW, [[[1, 2]]], 19, strict=True)).kind == "wrong-shape"
+
+
+def test_a_misspelt_pass_is_named(started):
+    with pytest.raises(InputError, match="Did you mean 'fuse_pad_into_pool'"):
+        started("onnxoptimizer:fuse_pad_into_pol")
+
+
+def test_a_batch_gives_the_verdicts_that_its_cases_get_alone(started):
+    target, scope = started("onnxruntime"), Scope()
+    plans = [plan for i in range(600) if attempt(plan := scope.plan(tape_of(2, i), target.max_opset))]
+    alone = target.judge_each([draft(plan) for plan in plans])
+    runnable = [i for i, verdict in enumerate(alone) if verdict.right or verdict.actual]
+    together = judge_together(target, [draft(plans[i], f"_{i}") for i in runnable])
+    assert together == [None if alone[i].failed else alone[i] for i in runnable]
+    assert len(runnable) > 500
+
+
+def test_only_kinds_of_case_that_are_always_refused_are_learnt(with_body, started):
+    target = started(with_body("if 'LpPool' in ops: raise NotImplementedError"))
+    habits, scope = Habits(), Scope()
+    trials = list(filter(None, (attempt(scope.plan(tape_of(1, i))) for i in range(600))))
+    for trial, verdict in zip(trials, target.judge_each(trials), strict=True):
+        habits.learn(traits(trial.plan), verdict)
+    for trial in trials:
+        assert habits.always_refuses(traits(trial.plan)) == any(
+            step.op == "LpPool" for step in trial.plan.steps
+        )

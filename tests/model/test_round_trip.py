@@ -1,0 +1,26 @@
+import onnx
+import pytest
+
+from padfuzz.interpreter.trial import Trial, attempt
+from padfuzz.judge.compare import all_match
+from padfuzz.model.lift import lift
+from padfuzz.model.lower import lowered
+from padfuzz.strategies._blocks import tape_of
+from padfuzz.strategies._scope import Scope
+
+
+@pytest.mark.parametrize("fold", [False, True])
+def test_a_case_keeps_its_meaning_through_onnx_and_back_to_a_plan(fold):
+    scope = Scope()
+    for trial in filter(None, (attempt(scope.plan(tape_of(3, i))) for i in range(500))):
+        read = Trial.of(onnx.load_model_from_string(trial.model), trial.case.inputs)
+        again = attempt(lift(read.case, read.truth.values, fold=fold))
+        assert again and all_match(trial.truth.answers[0].outputs, again.expected), trial.plan
+
+
+def test_an_opset_is_lowered_only_past_versions_that_change_nothing():
+    text = '<ir_version: 10, opset_import: ["" : 21]> g (float[1,1,1] x) => (float[1,1,1] y) { y = LpPool<kernel_shape=[1]>(x) }'
+    model = onnx.parser.parse_model(text)
+    assert (lowered(model, 18, 8).opset_import[0].version, lowered(model, 18, 8).ir_version) == (18, 8)
+    assert lowered(model, 17, 8).opset_import[0].version == 21
+    assert (model.ir_version, model.opset_import[0].version) == (10, 21)

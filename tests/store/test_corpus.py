@@ -1,0 +1,85 @@
+import errno
+import json
+import shutil
+
+import pytest
+
+from padfuzz.errors import InputError, PadfuzzError
+from padfuzz.judge.compare import all_match
+from padfuzz.judge.rewrites import complaint
+from padfuzz.store.corpus import SHIPPED, Corpus
+from padfuzz.store.entry import Entry, case_files
+from padfuzz.targets.registry import DEFAULT
+
+SAMPLE = next(SHIPPED.glob("onnxoptimizer-pad-maxpool-wrong-value-*"), None)
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    shutil.copytree(SAMPLE, tmp_path / "corpus" / SAMPLE.name)
+    return Corpus(tmp_path / "corpus")
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.pinned
+@pytest.mark.parametrize("folder", Corpus(SHIPPED).folders(), ids=lambda folder: folder.name)
+def test_a_shipped_entry_is_valid_and_holds_the_right_answer(folder):
+    entry = Entry(folder)
+    assert bool(complaint(entry.trial.model, full=True)) == entry.trial.must_refuse
+    assert all_match(entry.trial.truth.answers[0].outputs, entry.expected)
+    assert entry.finding.fails_on and not entry.finding.provisional
+
+
+@pytest.mark.pinned
+def test_the_shipped_corpus_replays_as_recorded(command, tmp_path):
+    entries = [entry for entry in Corpus(SHIPPED).entries() if entry.finding.target in DEFAULT]
+    for entry in entries:
+        shutil.copytree(entry.folder, tmp_path / "corpus" / entry.folder.name)
+    before, result = snapshot(tmp_path), command("replay --json")
+    assert result.status == 0 and len(result.findings) == len(entries) > 20
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("finding.json", lambda data: data[:40]),
+        ("finding.json", lambda data: b"[]"),
+        ("finding.json", lambda data: data.replace(b'"format": 1', b'"format": 2')),
+        ("finding.json", lambda data: data.replace(b'"Pad mode"', b'"Pad mood"')),
+        ("model.onnx", lambda data: b""),
+        ("model.onnx", lambda data: data[:30]),
+        ("test_data_set_0/input_0.pb", lambda data: data[:-1]),
+        ("test_data_set_0/output_0.pb", None),
+    ],
+)
+def test_a_damaged_entry_is_named(corpus, name, damage):
+    path = corpus.folders()[0] / name
+    path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    with pytest.raises(InputError, match=f"{SAMPLE.name} is damaged: {name}"):
+        corpus.entries()
+
+
+def test_an_entry_that_a_user_edited_keeps_what_they_added(corpus):
+    path = corpus.folders()[0] / "finding.json"
+    text = json.dumps(json.loads(path.read_bytes()) | {"owner": "Zoë"}, indent=1, ensure_ascii=False)
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    corpus.update(corpus.entries()[0], lambda finding: setattr(finding, "note", "seen again"))
+    assert (corpus.entries()[0].document["owner"], corpus.entries()[0].finding.note) == ("Zoë", "seen again")
+
+
+def test_a_full_disk_damages_nothing(corpus, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (entry,), before = corpus.entries(), snapshot(corpus.folder)
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(PadfuzzError, match="No space left"):
+        corpus.update(entry, lambda finding: setattr(finding, "note", "x"))
+    entry.finding.id = "00000000"
+    with pytest.raises(PadfuzzError, match="No space left"):
+        corpus.add(entry.finding, case_files(entry.trial))
+    assert snapshot(corpus.folder) == before and len(list(corpus.folder.iterdir())) == 1

@@ -1,0 +1,27 @@
+import pytest
+
+from padfuzz.store.entry import Finding
+from padfuzz.store.history import observe
+from padfuzz.triage.cause import Trigger
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        "1.20 fails known, 1.30 passes fixed, 1.31 fails regressed, 1.31 fails regressed, 1.32 passes fixed",
+        "1.30 passes fixed, 1.20 fails known, 1.25 fails known",
+        "1.9 passes fixed, 1.25 fails known",
+        "1.20 passes fixed, 1.20 fails regressed",
+        "sha-b passes fixed, sha-a fails regressed",
+        "sha-b fails known, 2.0+ab fails known",
+    ],
+)
+def test_statuses(story):
+    blank = dict.fromkeys(["id", "target", "kind", "title", "explanation", "rule", "message"], "")
+    finding = Finding(**blank, trigger=Trigger(ops=["Pad"]), fails_on=["1.20"])
+    for version, outcome, status in (step.split() for step in story.split(", ")):
+        assert observe(finding, version, outcome == "fails") == status
+        assert (version in finding.fails_on, version in finding.passes_on) == (
+            outcome == "fails",
+            outcome == "passes",
+        )

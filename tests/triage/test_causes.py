@@ -1,0 +1,93 @@
+"""Planted faults, through the whole command: one finding each, with its reason."""
+
+import onnx
+import pytest
+
+RUN = "run --target target.py --jobs 1 --json --cases"
+
+
+@pytest.mark.parametrize(
+    ("fault", "misreading", "words"),
+    [
+        ("pads-interleaved", "interleaved-pads", ["2-D or 3-D"]),
+        ("last-window-kept", "kept-last-window", ["ceil_mode 1"]),
+        ("early-maxpool3d-undilated", "ignored-dilations", ["3-D", "opset 10 to 11"]),
+        ("last-group-reuses-weights", None, ["group above 1", "dilations above 1"]),
+        ("sparse-windows-packed", None, ["2-D", "a stride larger than the kernel"]),
+        ("kernel-beyond-input-crashes", None, ["3-D"]),
+        ("unknown-op-skipped", None, []),
+        ("fold-zero-into-maxpool", None, ["Pad, then MaxPool", "Pad value absent, 0 or -0", "negative"]),
+    ],
+)
+def test_one_fault_is_one_explained_finding(command, with_faults, fault, misreading, words):
+    with_faults(fault)
+    result = command(f"{RUN} 2000 --seed 1")
+    (finding,) = result.findings
+    assert (result.status, finding["status"], finding["misreading"]) == (1, "new", misreading)
+    assert finding["hits"] == result.json["targets"][0]["mismatched"]
+    assert all(word in finding["explanation"] for word in words), finding["explanation"]
+
+
+@pytest.mark.parametrize("fault", ["pads-averaged", "begin-pad-dilated", "ceil-with-auto-pad-asserts"])
+def test_an_id_does_not_depend_on_the_seed(command, with_faults, fault):
+    with_faults(fault)
+    ids = [
+        [f["id"] for f in command(f"{RUN} 500 --seed {seed} --corpus c{seed}").findings] for seed in (2, 3)
+    ]
+    assert ids[0] == ids[1] and len(ids[0]) == 1
+
+
+def test_a_known_bug_does_not_hide_a_new_one_in_the_same_op(command, with_faults):
+    with_faults("average-undilated")
+    (old,) = command(f"{RUN} 800 --seed 1 --op AveragePool").findings
+    with_faults("average-undilated", "sparse-windows-packed")
+    findings = command(f"{RUN} 800 --seed 1 --op AveragePool").findings
+    assert [(f["status"], f["id"] == old["id"]) for f in findings] == [("new", False), ("known", True)]
+
+
+@pytest.mark.parametrize("role", ["runtime", "optimizer"])
+def test_a_correct_target_is_never_accused(command, with_faults, role):
+    with_faults(role=role)
+    result = command("run --target target.py --json --cases 4000 --seed 9")
+    assert (result.status, result.findings) == (0, [])
+    assert result.json["targets"][0]["passed"] > 3000
+
+
+def test_an_unrepeatable_result_is_flaky_and_not_saved(command, with_body, tmp_path):
+    with_body(
+        "if 'LpPool' in ops and random.random() < 0.5: return [y + 1 for y in right(model, inputs)]",
+        "import random\nrandom = random.Random(1)",
+    )
+    result = command(f"{RUN} 200 --seed 1")
+    assert (result.status, result.findings) == (0, [])
+    assert any("flaky" in notice for notice in result.json["notices"]) and not any(
+        (tmp_path / "corpus").iterdir()
+    )
+
+
+def test_a_case_that_follows_heap_damage_is_not_blamed(command, with_body):
+    with_body("if damaged: os.abort()\nif 'LpPool' in ops: damaged.append(1)", "damaged = []")
+    result = command(f"{RUN} 200 --seed 1")
+    assert all("LpPool" in finding["title"] for finding in result.findings)
+    assert any("flaky" in notice for notice in result.json["notices"])
+
+
+@pytest.mark.pinned
+def test_the_real_optimizer_faults_are_found_by_generation(command, tmp_path):
+    result = command("run --target onnxoptimizer --target onnxscript --op Pad --cases 500 --seed 1 --json")
+    wanted = {
+        "fuse_pad_into_pool": "Pad→MaxPool: wrong values with negative",
+        "FuseConvPad": "Pad→Conv: raises",
+    }
+    for name, title in wanted.items():
+        (finding,) = [f for f in result.findings if f["passes"] == [name] and f["title"].startswith(title)]
+        graph = onnx.load(tmp_path / finding["path"] / "model.onnx").graph
+        assert len(graph.node) == 2 and [d.dim_value for d in graph.input[0].type.tensor_type.shape.dim] == [
+            1,
+            1,
+            1,
+        ]
+    optimizer = result.json["targets"][0]
+    assert optimizer["passes_fired"]["fuse_pad_into_pool"] and not optimizer["passes_fired"]["fuse_qkv"]
+    assert 0 < optimizer["changed"] < optimizer["watched"]
+    assert any("legal fold Pad(-inf)→MaxPool" in notice for notice in result.json["notices"])
