@@ -21,6 +21,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from padfuzz import environments
+from padfuzz.environments.cache import Shelf
 from padfuzz.errors import PadfuzzError
 from padfuzz.export import export
 from padfuzz.isolation.spec import Spec, parse
@@ -87,11 +88,13 @@ def check(entry: Entry, target: Target, scratch: Path) -> tuple[str, str]:
 def builds(name: str, versions: set[str], named: list[Spec], install: bool) -> Iterator[Spec]:
     """The builds at hand that may have one of these versions."""
     yield from (spec for spec in named if spec.name == name)
-    if name in registry.NAMES and parse(name).info.package:
+    if name in registry.NAMES and (package := parse(name).info.package):
         yield parse(name)
         for version in sorted(versions):
-            if install or environments.find(name, version):
-                yield parse(f"{name}=={version}")
+            # OpenCV's packages have one more part to their version than OpenCV reports.
+            spellings = [version, *(link.name for link in Shelf(package).folder.glob(f"{version}.*"))]
+            cached = [release for release in spellings if environments.find(name, release)]
+            yield from (parse(f"{name}=={release}") for release in cached or [version] * install)
 
 
 def main() -> int:

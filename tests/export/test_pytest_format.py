@@ -1,4 +1,5 @@
 import ast
+import contextlib
 import shlex
 import subprocess
 import sys
@@ -141,3 +142,14 @@ def test_every_target_and_kind_gives_whole_python(target, tmp_path, entry_of):
         [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F821", "out"], cwd=tmp_path
     )
     assert undefined.returncode == 0
+
+
+@pytest.mark.parametrize(("dims", "wrong"), [("1,1,3", True), ("1,2", True), ("1,?,2", False)])
+def test_inferred_shape_may_be_unknown_but_not_wrong(dims, wrong, entry_of, pad_pool, tmp_path):
+    (path,) = export(entry_of("onnx-shape-inference", verdict="wrong-shape"), "pytest", tmp_path)
+    names = {"__name__": "exported"}
+    exec(path.read_text(), names)
+    inferred = onnx.parser.parse_model(onnx.printer.to_text(pad_pool).replace("?,?,?", dims))
+    names["in_own_process"] = lambda *_: (inferred, None)
+    with pytest.raises(pytest.fail.Exception, match="wrong-shape") if wrong else contextlib.nullcontext():
+        names[path.stem](tmp_path)
