@@ -208,9 +208,9 @@ FAMILIES = (
     *_rows(single, ConvInteger=1, QLinearConv=1),
     *_rows(single, GlobalMaxPool=1, GlobalAveragePool=1, GlobalLpPool=1),
     *_rows(lone_pad, Pad=22),
-    *_rows(reshapes, Reshape=11),
-    *_rows(two_reshapes, Reshape=10),
-    *_rows(padded, "Pad", MaxPool=14, AveragePool=13, LpPool=5, Conv=15, ConvTranspose=2),
+    *_rows(reshapes, Reshape=14),
+    *_rows(two_reshapes, Reshape=13),
+    *_rows(padded, "Pad", MaxPool=20, AveragePool=24, LpPool=6, Conv=24, ConvTranspose=2),
     *_rows(padded, "Pad", GlobalMaxPool=2, GlobalAveragePool=2, GlobalLpPool=1),
     *_rows(padded_twice, "Pad", MaxPool=2, AveragePool=2, Conv=2),
     *_rows(padded_and_cast, "Pad", "Cast", MaxPool=2, AveragePool=2, Conv=2),
@@ -219,7 +219,7 @@ FAMILIES = (
     *_rows(channels_last, "Pad", "Transpose", MaxPool=1, AveragePool=1, Conv=2),
     *_rows(with_relu, "Pad", "Relu", MaxPool=2, AveragePool=1, Conv=1),
     *_rows(with_normalization, "Pad", "BatchNormalization", MaxPool=1, Conv=2),
-    *_rows(padded_integers, "Pad", ConvInteger=4, QLinearConv=2),
+    *_rows(padded_integers, "Pad", ConvInteger=7, QLinearConv=2),
     *_rows(dequantized, "Pad", "DequantizeLinear", "QuantizeLinear", Pad=2, MaxPool=1, AveragePool=1),
 )
 UNDEFINED = _rows(undefined_op, **{UNDEFINED_OP: 2})

@@ -13,7 +13,7 @@ from padfuzz.strategies._tape import Tape
 Shape = tuple[int, ...]
 _MODES = (None, None, "constant", "constant", "reflect", "edge", "wrap", "wrap")
 _VALUES = (None, None, 0.0, 0.0, -0.0, 1.0, -2.5, 7.0, "lowest", -math.inf, -math.inf, math.inf)
-_FOLDABLE_VALUES = (None, None, None, 0.0, 0.0, 0.0, -0.0, 1.0, -2.5, "lowest", -math.inf, -math.inf)
+_FOLDABLE_VALUES = (None, None, None, 0.0, 0.0, 0.0, -0.0, 1.0, -2.5, 7.0, "lowest", -math.inf, -math.inf)
 
 
 def _value(t: Tape, dtype: str, options: tuple[Any, ...]) -> Any:

@@ -74,7 +74,7 @@ def _fails(entry: Entry, spec: Spec) -> bool:
     finally:
         target.close()
     own = entry.finding.target == spec.name
-    if verdict is TOO_NEW:
+    if verdict.status == "unsupported":
         raise PadfuzzError(verdict.message)
     if own and verdict.failed and verdict.kind == "error" and entry.finding.kind != "error":
         raise PadfuzzError(f"it fails in another way: {verdict.message.splitlines()[0]}")

@@ -98,9 +98,9 @@ class Lane:
             meanwhile = ledger.causes[len(task.known) :]
             fresh = found.finding.id not in ledger.lines and not found.finding.provisional
             if fresh and any(_could_be(cause, found.finding) for cause in meanwhile):
-                left = [found.index, *left]
+                left = [found.case, *left]
             else:
-                hits = [*hits, (found.index, ledger.add(found))]
+                hits = [*hits, (found.case, ledger.add(found))]
         if entry := self._finishing.pop(id(task), None):
             for _, cause_id in hits:
                 ledger.settle(entry, cause_id)

@@ -42,11 +42,14 @@ class Ledger:
     def open(self, arrival: Arrival) -> None:
         """Takes in how the target did on its own entries."""
         self.version = arrival.version
-        for entry, fails in zip(self.own, arrival.fails, strict=True):
-            # With some passes left out, an entry that passes has not been fixed.
-            if fails is None or (self.spec.passes and not fails):
+        for entry, status in zip(self.own, arrival.statuses, strict=True):
+            fails = status == "mismatched"
+            # With some passes left out, an entry that passes has not been fixed. To decline a case is a
+            # fix only in a later version than those that got it wrong.
+            declined = status == "unsupported" and not history.is_newest(entry.finding, self.version)
+            if status is None or declined or (self.spec.passes and not fails):
                 continue
-            statuses = []
+            statuses: list[str] = []
 
             def observe(finding: Finding, fails: bool = fails, statuses: list[str] = statuses) -> None:
                 statuses.append(history.observe(finding, self.version, fails))

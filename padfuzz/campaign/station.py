@@ -58,7 +58,7 @@ class Station:
         target, habits, tally = self.target, self.habits, Tally(cases=len(indices))
         batches = target.info.batches and not target.worker.forks
         learns = thrifty or batches
-        trials, numbers, marks, together, results = [], [], [], [], list[tuple[Plan, str]]()
+        trials, numbers, marks, together, results = list[Trial](), [], [], [], list[tuple[Plan, str]]()
         for place, index in enumerate(indices):
             plan = source.plan(index, target.max_opset)
             found, exempt = traits(plan) if learns else [], index // _ALONE % _ALONE == index % _ALONE

@@ -47,8 +47,8 @@ class Stored(NamedTuple):
 class Arrival(NamedTuple):
     version: str
     role: str
-    fails: list[bool | None]
-    """For each stored case; None where this release cannot read it."""
+    statuses: list[str | None]
+    """The verdict on each stored case; None where this release cannot read its opset."""
 
 
 class Task(NamedTuple):
@@ -63,7 +63,7 @@ class Task(NamedTuple):
 
 
 class Discovery(NamedTuple):
-    index: int
+    case: int
     finding: Finding
     files: dict[str, bytes]
 
@@ -79,15 +79,15 @@ class Outcome(NamedTuple):
 def arrive(setup: Setup, spec: Spec, stored: list[Stored]) -> Arrival:
     """Starts a target, checks that it works, and judges its own corpus entries."""
     target = station_for(setup.run, spec, setup.timeout, setup.deadline).target
-    fails: list[bool | None] = []
+    statuses: list[str | None] = []
     for model, inputs, strict in stored:
         trial = Trial.of(onnx.load_model_from_string(model), inputs, strict=strict)
         verdict = target.judge(trial)
         if verdict.kind == "crash":
             target.worker.renew()
             verdict = target.judge(trial)
-        fails.append(None if verdict is TOO_NEW else verdict.failed)
-    return Arrival(target.version, target.role, fails)
+        statuses.append(None if verdict is TOO_NEW else verdict.status)
+    return Arrival(target.version, target.role, statuses)
 
 
 def _right_on(setup: Setup, target: Target, trial: Trial) -> list[str]:

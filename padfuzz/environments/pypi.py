@@ -99,4 +99,6 @@ class PyPI:
         options = ["--quiet", "--only-binary", ":all:", "--overrides", overrides.as_uri()]
         if cutoff:
             options += ["--exclude-newer", cutoff.isoformat()]
-        output_of(tool, "pip", "install", "--python", folder, *options, *wanted, env=env)
+        output_of(
+            tool, "pip", "install", "--compile-bytecode", "--python", folder, *options, *wanted, env=env
+        )

@@ -26,7 +26,7 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
     operands = set(case.inputs) - data - set(case.outputs)
     if fold and operands and not constants:
         constants, form = operands, "input"
-    nodes, computed = [], set()
+    nodes, computed = [], set[str]()
     for node in case.nodes:
         known = node.op == "Shape" or all(name in constants for name in node.inputs if name)
         if (node.op == "Constant" or (fold and known)) and not set(node.outputs) & set(case.outputs):

@@ -42,7 +42,7 @@ def complexity(trial: Trial) -> tuple[float, ...]:
         sum(size > 256 and size for size in (math.prod(x.shape) for x in tensors)),
         sum(map(_particular, tensors)),
         sum(not isinstance(x.data, str) for x in plan.feeds.values()),
-        len(trial.truth.ambiguities),
+        len(trial.truth.ambiguities) + any(0 in x.shape for x in plan.feeds.values()),
         sum(places.values()),
         sum(math.prod(n or 1 for n in x.shape) for x in plan.feeds.values()),
         sum(abs(knob.value - knob.least) + 1 for knob in knobs(plan)),

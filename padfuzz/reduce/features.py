@@ -75,7 +75,7 @@ def _per_axis(name: str, neutral: int, ops: tuple[str, ...]) -> Feature:
     def write(site: Site, value: str) -> list[Plan]:
         plain = (neutral,) * len(site.kernel)
         raised = [(*plain[1:], neutral + 1), (neutral + 1, *plain[1:]), (neutral + 2,) * len(plain)]
-        options: list[Any] = [[None], [plain], raised][values.index(value)]
+        options: list[Any] = [None] if value == values[0] else [plain] if value == values[1] else raised
         return [_set(site, **{name: option}) for option in dict.fromkeys(options)]
 
     return Feature(name, values, read, write, ops)
@@ -112,6 +112,8 @@ def _read_data(site: Site) -> str:
 def _write_data(site: Site, value: str) -> Iterator[Plan]:
     if value in SIGNS:
         plan = with_feeds(site.plan, lambda x: Tensor(tuple(n or 1 for n in x.shape), x.dtype, value))
+        if not site.x.size:
+            yield with_feeds(site.plan, lambda x: Tensor(tuple(n or 2 for n in x.shape), x.dtype, value))
         for index, step in enumerate(plan.steps):
             if step.op == "Reshape" and "shape" in step.attrs and not site.x.size:
                 plan = with_attrs(plan, index, shape=tuple(n or 1 for n in step.attrs["shape"]))
@@ -196,16 +198,19 @@ def _write_bias(site: Site, value: str) -> list[Plan]:
     ]
 
 
-def _read_zero_point(site: Site) -> str:
-    operand = (*site.step.inputs, "", "")[2]
-    return "absent" if not operand else "not 0" if site.value(operand).any() else "0"
+def _zero_point(name: str, slots: dict[str, int]) -> Feature:
+    def read(site: Site) -> str:
+        operand = (*site.step.inputs, "", "")[slots[site.op]]
+        return "absent" if not operand else "not 0" if site.value(operand).any() else "0"
 
+    def write(site: Site, value: str) -> list[Plan]:
+        slot, zero = slots[site.op], literal(0, site.x.dtype.name)
+        step = site.step._replace(inputs=(*site.step.inputs, zero)[: max(slot, len(site.step.inputs))])
+        step = with_input(step, slot, zero if value == "0" else literal(3, zero.dtype))
+        step = step._replace(inputs=step.inputs[:slot]) if value == "absent" else step
+        return [with_step(site.plan, site.index, step)]
 
-def _write_zero_point(site: Site, value: str) -> list[Plan]:
-    step = with_input(site.step, 2, literal(0 if value == "0" else 3, site.x.dtype.name))
-    return [
-        with_step(site.plan, site.index, step._replace(inputs=step.inputs[:2]) if value == "absent" else step)
-    ]
+    return Feature(name, ("absent", "0", "not 0"), read, write, tuple(slots))
 
 
 def _read_pad_value(site: Site) -> str:
@@ -325,6 +330,16 @@ def _read_constants(site: Site) -> str:
     return site.plan.constants if present else "initializer"
 
 
+def _write_length(site: Site, value: str) -> Iterator[Plan]:
+    if value == "below 8":
+        for most in (4, 2):
+            yield with_feeds(
+                site.plan, lambda x, most=most: x._replace(shape=tuple(min(n, most) for n in x.shape))
+            )  # type: ignore[misc]
+    else:
+        yield from (_sized(site.plan, site.x.ndim - 1, size) for size in (9, 17))
+
+
 def _switch(name: str, field: str) -> Feature:
     def write(site: Site, value: str) -> list[Plan]:
         change: dict[str, Any] = {field: value == "yes"}
@@ -362,7 +377,7 @@ _OPSETS = tuple(
 _IMAGES = WINDOWED + GLOBAL_POOLS
 _PAD = ("Pad",)
 
-OP = Feature(
+OP: Feature = Feature(
     "op",
     (*WINDOWED, *GLOBAL_POOLS, "Pad", "Reshape"),
     lambda site: site.op,
@@ -382,6 +397,13 @@ OF_THE_CASE = (
         ("initializer", "node", "input"),
         _read_constants,
         lambda site, value: [site.plan._replace(constants=value)],
+    ),
+    # Vectorized and blocked kernels only start at such sizes.
+    Feature(
+        "longest axis",
+        ("below 8", "8 or more"),
+        lambda site: "8 or more" if max((0, *site.x.shape, *site.y.shape)) >= 8 else "below 8",
+        _write_length,
     ),
     _switch("symbolic dimensions", "symbolic"),
     _switch("declared shapes", "declared"),
@@ -425,7 +447,8 @@ OF_A_STEP = (
         _write_bias,
         ("Conv", "ConvTranspose", "QLinearConv"),
     ),
-    Feature("zero point", ("absent", "0", "not 0"), _read_zero_point, _write_zero_point, CONVS[2:]),
+    _zero_point("zero point", {"ConvInteger": 2, "QLinearConv": 2}),
+    _zero_point("weight zero point", {"ConvInteger": 3, "QLinearConv": 5}),
     _per_axis("output_padding", 0, ("ConvTranspose",)),
     _spelt("output_shape", lambda site: site.y.shape[2:], ("ConvTranspose",)),
     _spelt("kernel_shape", lambda site: site.kernel, CONVS),

@@ -21,7 +21,7 @@ def _per_channel(step: Step, slots: range, channels: int) -> Step:
 
 
 def _conv(step: Step, shape: Shape) -> Step:
-    weights = step.inputs[step.weight_slot]
+    weights = (*step.inputs, "", "", "")[step.weight_slot]
     if not isinstance(weights, Tensor) or len(shape) < 3 or not shape[1]:
         return step
     channels, group = shape[1], math.gcd(shape[1], step.attrs.get("group", 1))

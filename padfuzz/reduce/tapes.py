@@ -24,7 +24,9 @@ def shrink_tape(tape: bytes, still_fails: Callable[[bytes], bool], budget: int) 
     pieces = [tape[i : i + _PIECE] for i in range(_FIXED, len(tape), _PIECE)]
     verdicts, trouble = {tape: True}, []
 
-    @hypothesis.settings(QUIET, database=InMemoryExampleDatabase(), phases=["reuse", "shrink"])
+    @hypothesis.settings(
+        QUIET, database=InMemoryExampleDatabase(), phases=[hypothesis.Phase.reuse, hypothesis.Phase.shrink]
+    )
     @hypothesis.given(st.tuples(*[st.booleans()] * len(pieces)))
     def check(kept: tuple[bool, ...]) -> None:
         data = tape[:_FIXED] + b"".join(

@@ -27,12 +27,16 @@ def record(finding: Finding, version: str, fails: bool) -> None:
         versions[:] = sorted(kept, key=lambda v: (_release(v) or Version("0"), v))
 
 
-def observe(finding: Finding, version: str, fails: bool) -> str:
-    """Records a replay, and returns the finding's status on that version."""
+def is_newest(finding: Finding, version: str) -> bool:
     release = _release(version)
-    newest = release is None or all(
+    return release is None or all(
         release >= other for other in _releases(finding.fails_on + finding.passes_on)
     )
+
+
+def observe(finding: Finding, version: str, fails: bool) -> str:
+    """Records a replay, and returns the finding's status on that version."""
+    newest = is_newest(finding, version)
     if not fails:
         status = "fixed"
         if newest:

@@ -22,4 +22,4 @@ class Adapter(OnnxAdapter):
         self.evaluator = ReferenceEvaluator
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        return list(self.evaluator(self.load(model)).run(None, inputs))
+        return self.evaluator(self.load(model)).run(None, inputs)  # type: ignore[return-value]

@@ -127,7 +127,14 @@ def _study(lab: Lab, example: Mismatch, misreading: str | None, effort: int, che
     trigger = learner.learn()
     limits = _widen(lab, learner, example, blamed, misreading)
     strict = trial.strict and not target.judge(Trial(trial.case)).failed
-    return replace(_described(lab, verdict, trigger, blamed, misreading), limits=limits, strict=strict)
+    cause = replace(_described(lab, verdict, trigger, blamed, misreading), limits=limits, strict=strict)
+    if misreading:
+        # Where the target is right although the misreading would matter, the title says so.
+        spared = (name for (name, _), view in learner.witnesses.items() if bites(misreading, view.trial))
+        cause.title += words.only_with(
+            trigger, [name for name in dict.fromkeys(spared) if name in trigger.harmless]
+        )
+    return cause
 
 
 def _described(
@@ -166,7 +173,7 @@ def _widen(
         if blamed and find_passes(lab.target, Mismatch(view.trial, other)) != blamed:
             return False
         # Two ops that are both simply wrong have shown nothing in common.
-        return bool(verdict.signature or (trigger.needs and learner.needs_the_same(view)))
+        return bool(verdict.signature or learner.needs_the_same(view))
 
     for op, candidates in learner.other_ops():
         answered = [(view, outcome) for view in candidates if (outcome := learner.test(view)) is not None]

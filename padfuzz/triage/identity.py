@@ -11,9 +11,10 @@ from padfuzz.judge.verdict import family
 from padfuzz.triage.cause import Cause, Trigger
 from padfuzz.triage.conditions import INCIDENTAL
 from padfuzz.triage.lab import TELLING, alike
+from padfuzz.triage.learn import CIRCUMSTANTIAL
 from padfuzz.triage.view import FIRST, GEOMETRY, views
 
-_SIZES = {*GEOMETRY, "rank", "batch", "input channels", "output channels"}
+_SIZES = {*GEOMETRY, "rank", "batch", "input channels", "output channels", "longest axis"}
 _SAME_ROOT = {"wrong", "error", "invalid-output"}
 
 
@@ -23,9 +24,7 @@ def digest(*facts: object) -> str:
 
 def _needs(trigger: Trigger) -> set[tuple[str, str]]:
     """What the fault needs, without what follows from the minimized case's particular numbers."""
-    needs = {
-        (name, trigger.fails[name][0]) for name in trigger.needs if name not in ("opset", "data", "kernel")
-    }
+    needs = {(name, trigger.fails[name][0]) for name in trigger.needs if name not in CIRCUMSTANTIAL}
     needs |= {("op", op) for op in (trigger.lead, *trigger.beside)}
     failing = sorted(map(int, trigger.fails.get("opset", ["0"])))
     harmless = sorted(map(int, trigger.harmless.get("opset", failing)))
@@ -34,6 +33,13 @@ def _needs(trigger: Trigger) -> set[tuple[str, str]]:
     if harmless[-1] > failing[-1]:
         needs.add(("to opset", str(failing[-1])))
     return needs
+
+
+def _names(trigger: Trigger) -> set[str]:
+    """The features that a fault needs, by name. An empty tensor is only an extreme size."""
+    names = {name for name in trigger.needs if name not in ("opset", "kernel")}
+    names -= {"data"} if trigger.fails.get("data") == ["empty"] and len(names) > 1 else set()
+    return names | {f"{name} {value}" for name, value in _needs(trigger) if name == "to opset"}
 
 
 def _telling(trigger: Trigger) -> set[str]:
@@ -63,17 +69,29 @@ def same_cause(known: Cause, new: Cause, example: Trial) -> bool:
             if new.misreading
             else not (old and young and old.isdisjoint(young))
         )
-    if known.passes != new.passes or new.misreading or not set(known.trigger.ops) & set(new.trigger.ops):
+    if known.passes != new.passes or not set(known.trigger.ops) & set(new.trigger.ops):
         return False
-    more, fewer = _needs(known.trigger), _needs(new.trigger)
+    was, now = _names(known.trigger), _names(new.trigger)
+    if new.misreading and (known.misreading or not (alike(known, new) and was < now and len(was) > 1)):
+        return False  # A misreading stands apart, unless it only mimics a known fault in a corner of it.
     if alike(known, new):
-        # The known trigger took a coincidence of sizes for a need. On a later version, though, a
-        # broader fault may really be a new one.
-        shared = any(name not in (*_SIZES, "op") for name, _ in fewer)
-        sizes_only = fewer <= more and {name for name, _ in more - fewer} <= _SIZES
-        return sizes_only and (shared or fewer == more) and young <= old and known.learnt_on == new.learnt_on
+        # On a later version, a broader or a narrower fault may really be a new one.
+        if known.learnt_on != new.learnt_on or known.trigger.lead != new.trigger.lead:
+            return False
+        # Either the known trigger took a coincidence of sizes for a need,
+        fewer = now <= was and was - now <= _SIZES and bool(now - _SIZES or now == was) and young <= old
+        # or it took a value for harmless that was so only at its example's sizes.
+        meets = any(
+            views(example, msgspec.structs.replace(known.trigger, harmless={}, conditions=sorted(old)))
+        )
+        more = (
+            bool(was) and was <= now and (meets or (not young and now - was <= _SIZES and bool(was - _SIZES)))
+        )
+        return fewer or (more and young <= old)
     # One trigger with two symptoms: a misplaced window may as well raise as mislead.
-    met = any(views(example, msgspec.structs.replace(known.trigger, conditions=[])))
-    same_data = ("data" in known.trigger.needs) == ("data" in new.trigger.needs)
+    harmless = {name: values for name, values in known.trigger.harmless.items() if name != "data"}
+    met = any(
+        views(example, msgspec.structs.replace(known.trigger, harmless=harmless, conditions=[], beside=[]))
+    )
     related = {family(known.kind), family(new.kind)} <= _SAME_ROOT
-    return related and met and same_data and more == fewer and old == young
+    return related and met and was == now and old == young

@@ -66,7 +66,7 @@ class Lab:
         if cause := self._predicted(mismatch):
             return cause
         residue = None
-        for cause, view in ((cause, view) for cause in self.known for view in _suspects(cause, mismatch)):
+        for cause, view in ((c, v) for c in self.known for v in _suspects(c, mismatch)):
             outcomes = []
             for trial in islice(self._removals(view, cause), _REMOVALS):
                 if not (verdict := self.judge(trial)).failed:
@@ -120,7 +120,9 @@ def _suspects(cause: Cause, mismatch: Mismatch) -> list[View]:
     """The places in a failing trial at which this cause may be at work."""
     trigger = cause.trigger
     if not cause.misreading:
-        return list(views(mismatch.trial, trigger)) if alike(cause, mismatch.verdict) else []
+        # Pads that reach the kernel make onnxruntime refuse a model, and where it cannot tell, empty a window.
+        emptied = cause.kind == "breaks-runtime" and "(empty-window)" in mismatch.verdict.message
+        return list(views(mismatch.trial, trigger)) if emptied or alike(cause, mismatch.verdict) else []
     # A misreading can also make its target raise or crash. It knows best at which geometries it matters.
     harmless = {name: values for name, values in trigger.harmless.items() if name not in GEOMETRY}
     found = list(views(mismatch.trial, replace(trigger, harmless=harmless, conditions=[])))

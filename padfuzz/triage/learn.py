@@ -28,6 +28,8 @@ _SYNONYMS = {
     "inf",
     "4",
 }
+CIRCUMSTANTIAL = ("opset", "data", "kernel")
+"""What one fault needs of these differs from op to op."""
 _PAD_VALUE = FIRST + "Pad value"
 
 
@@ -76,7 +78,7 @@ class Learner:
         return [value for value in values if not (usual and value in _SYNONYMS)]
 
     def _vary_features(self) -> None:
-        fails, passed = self.trigger.fails, {}
+        fails, passed = self.trigger.fails, dict[tuple[str, str], View]()
         for name in self.names:
             for value in (v for v in self._values(name) if v not in fails[name]):
                 for view in islice(self.example.with_value(name, value), self.effort + (name == "rank")):
@@ -102,7 +104,7 @@ class Learner:
     def _best_conditions(self) -> list[str]:
         """Few conditions that all failing cases meet, and that most passing ones do not."""
         common = [c for c in self.example.conditions() if all(view.meets(c) for view in self.failing)]
-        chosen, passing = [], self.passing
+        chosen, passing = list[str](), self.passing
         while common and len(chosen) < 2:
             best = min(common, key=lambda c: sum(view.meets(c) for view in passing))
             left = [view for view in passing if view.meets(best)]
@@ -189,7 +191,10 @@ class Learner:
                     others = (
                         b.edited(b.main.plan._replace(opset=opset)) for b in self.failing[1 : self.effort * 2]
                     )
-                    swapped = (view for b in (base, *others) if b for view in b.with_value("op", op))
+                    wider = islice(
+                        base.with_value("kernel", "above 1"), max(base.main.kernel, default=2) == 1
+                    )
+                    swapped = (view for b in (base, *wider, *others) if b for view in b.with_value("op", op))
                     fitting = [view for view in swapped if view.within(self.trigger)][: self.effort]
                     # Each op folds a Pad of another value: -inf for MaxPool, and 0 for the rest.
                     neutral = "-inf" if op == "MaxPool" else "absent"
@@ -209,21 +214,24 @@ class Learner:
         trigger.ops.append(view.main.op)
         for name, values in trigger.harmless.items():
             place = feature_named(name).place
-            for value in [v for v in values if name != "opset" and place(v) >= place(view[name])]:
+            doubted = [v for v in values if name in CIRCUMSTANTIAL or place(v) >= place(view[name])]
+            for value in doubted if self.effort > 1 else ():
                 if value == view[name] or any(map(self.test, islice(view.with_value(name, value), 1))):
                     values.remove(value)
                     trigger.fails[name].append(value)
         trigger.harmless = {name: values for name, values in trigger.harmless.items() if values}
 
     def needs_the_same(self, view: View) -> bool:
-        """Whether a failing case passes without each of the things that the example needs."""
-        for name in self.trigger.needs:
-            values = [value for value in self.trigger.harmless.get(name, ()) if value != view[name]]
+        """Whether a failing case passes without each of the things that the example needs, and there are some."""
+        needs = [
+            name
+            for name in self.trigger.needs
+            if name not in CIRCUMSTANTIAL and view[name] == self.example[name]
+        ]
+        for name in needs or self.trigger.needs:
             options = (
-                v
-                for value in values[: 2 * (name != _PAD_VALUE or view[name] == self.example[name])]
-                for v in view.with_value(name, value)
+                v for value in self.trigger.harmless.get(name, [])[:2] for v in view.with_value(name, value)
             )
             if next((o for o in map(self.test, islice(options, 3)) if o is not None), False):
                 return False
-        return True
+        return bool(self.trigger.needs)

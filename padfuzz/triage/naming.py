@@ -26,7 +26,7 @@ def _further_cases(view: View, names: list[str]) -> Iterator[View]:
         return same and not other.trial.truth.ambiguities and any(bites(name, other.trial) for name in names)
 
     bases = [view, *islice(view.with_value("rank", str(view.main.x.ndim + 1)), 2, 3)]
-    bases += [wider for base in bases for wider in islice(base.with_value("kernel", "above 1"), 1, 2)]
+    bases += [wider for base in bases for wider in base.with_value("kernel", "above 1")]
     return neighbours(bases, wanted, spread=False, tries=200)
 
 
@@ -48,7 +48,7 @@ def find_misreading(lab: Lab, example: Mismatch, effort: int) -> tuple[str, Mism
         for name in hits:
             together = tuple(dict.fromkeys((name, *known)))
             if not unexplained:
-                refuted[name] += verdict.right and bites(name, trial)
+                refuted[name] += verdict.right and further["rank"] == view["rank"] and bites(name, trial)
             elif predicts((name,), trial, verdict.actual) or (
                 known and predicts(together, trial, verdict.actual)
             ):
@@ -59,7 +59,7 @@ def find_misreading(lab: Lab, example: Mismatch, effort: int) -> tuple[str, Mism
         if max(map(len, hits.values())) >= 4 * effort + 1 or min(misses.values()) > effort:
             break
     best = max(hits, key=lambda name: len(hits[name]) - misses[name] - refuted[name] / 4, default=None)
-    if best is None or len(hits[best]) < max(_CONFIRMATIONS, 6 * misses[best]):
+    if best is None or len(hits[best]) < max(_CONFIRMATIONS, 6 * misses[best], 2 * refuted[best]):
         return None
     return best, hits[best][0]
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from padfuzz.interpreter.trial import Trial
+from padfuzz.model.case import WINDOWED
 from padfuzz.model.plan import Plan
 from padfuzz.reduce.features import OF_A_STEP, OF_THE_CASE, OF_THE_INPUT, OP, Feature, features_of
 from padfuzz.reduce.refit import refit
@@ -80,11 +81,16 @@ class View:
         ) and all(name == but or self.meets(name) for name in trigger.conditions)
 
 
+def _sorts(ops: list[str]) -> Counter[str]:
+    """A second pool or convolution matters as a second reader, whichever it is."""
+    return Counter("window" if op in WINDOWED else op for op in ops)
+
+
 def views(trial: Trial, trigger: Trigger) -> Iterator[View]:
     """Every place in the trial at which the trigger is met."""
     ops = [step.op for step in plan_of(trial).steps]
     for main, op in enumerate(ops):
-        if op not in trigger.ops or (trigger.beside and Counter([op, *trigger.beside]) - Counter(ops)):
+        if op not in trigger.ops or (trigger.beside and _sorts([op, *trigger.beside]) - _sorts(ops)):
             continue
         leads: list[int | None] = [i for i in range(main) if ops[i] == trigger.lead]
         for lead in leads if trigger.lead else [None]:

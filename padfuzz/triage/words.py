@@ -100,6 +100,13 @@ def explanation(trigger: Trigger) -> str:
     )
 
 
+def only_with(trigger: Trigger, names: list[str]) -> str:
+    phrases = [
+        _phrase(trigger, name) for name in sorted(names, key=lambda name: name not in trigger.needs)[:3]
+    ]
+    return f", with {'; '.join(phrases)}" if phrases else ""
+
+
 def title(trigger: Trigger, kind: str, as_if: str | None) -> str:
     if as_if:
         return f"{chain(trigger)} behaves as if {as_if}"
