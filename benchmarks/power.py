@@ -31,6 +31,8 @@ from padfuzz import cli
 from padfuzz.interpreter.trial import Trial
 
 SET_SIZE = 5
+WORST = 5000
+"""A run that finds nothing is repeated with this many cases. Its first cases are the same."""
 MUST_BE_NAMED = {"pads-interleaved": "interleaved", "last-window-kept": "last"}
 
 
@@ -97,7 +99,7 @@ def alone(names: list[str], seeds: range, cases: int, verbose: bool) -> Iterator
     counts: dict[str, list[int]] = {}
     false = 0
     for name in names:
-        runs = [campaign([name], seed, cases) for seed in seeds]
+        runs = [campaign([name], seed, cases) or campaign([name], seed, WORST) for seed in seeds]
         found = [finding for run in runs for finding in run]
         false += sum(not _shows(name, finding) for finding in found)
         own = [min((f.first_case for f in run), default=math.inf) for run in runs]
@@ -121,8 +123,10 @@ def alone(names: list[str], seeds: range, cases: int, verbose: bool) -> Iterator
     single, most = sum(set(sizes) == {1} for sizes in counts.values()), max(map(max, counts.values()))
     yield Goal("every fault is found on every seed", f"{missed} of {len(firsts)} runs missed", not missed)
     yield Goal("the median is within 200 cases", f"{median:.0f}", median <= 200)
-    yield Goal("the worst is within 5,000 cases", f"{worst:.0f}", worst <= 5000)
+    yield Goal("the worst is within 5,000 cases", f"{worst:.0f}", worst <= WORST)
     yield Goal("90% give one finding on every seed", f"{single} of {len(names)}", single >= 0.9 * len(names))
+    ones = sum(sizes.count(1) for sizes in counts.values())
+    yield Goal("90% of runs give one finding", f"{ones} of {len(firsts)}", ones >= 0.9 * len(firsts))
     yield Goal("none gives more than three", f"at most {most}", most <= 3)
     yield Goal("every saved model shows its fault", f"{false} do not", not false)
 

@@ -78,7 +78,7 @@ class Lane:
     def _worn(self) -> list[Cause]:
         """Looking for a known trigger costs time too, so it is done only where it saves more."""
         worn, report = self.ledger.worn(_ENOUGH_HITS), self.report
-        worth_it = self.ledger.spec.info.slow or report.seconds > report.cases / 1000
+        worth_it = self.ledger.spec.info.slow or report.seconds > (report.cases - report.skipped) / 1000
         return worn if self.thrifty and worth_it else [cause for cause in worn if cause.kind == "hang"]
 
     def give_back(self, task: Task) -> None:

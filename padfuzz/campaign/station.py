@@ -31,8 +31,10 @@ class Station:
         self.target, self.habits = target, Habits()
         self.watcher = Watcher(target) if target.passes or target.role == "optimizer" else None
         self.hangs_seen = False
+        self.outcomes: Counter[tuple[str, bool]] = Counter()
+        """How many of the cases that met a cause's trigger failed, and how many did not."""
         # Cases are screened with a short limit. The first to exceed it gets the full one.
-        target.timeout = min(target.patience, max(1.0, 50 * target.latency))
+        target.timeout = min(target.patience, max(1.0, 20 * target.latency))
 
     def _patiently(self, trial: Trial, verdict: Verdict) -> Verdict:
         target = self.target
@@ -44,6 +46,13 @@ class Station:
         if not self.hangs_seen:
             target.timeout = min(target.patience, 2 * target.timeout)
         return verdict
+
+    def _is_futile(self, cause: Cause, index: int) -> bool:
+        """A trigger may be drawn too widely, so its cases are skipped only while most of them do fail."""
+        failed, passed = self.outcomes[cause.id, True], self.outcomes[cause.id, False]
+        if cause.kind == "hang":
+            return failed > passed / 4 and index % 64 > 0
+        return failed >= max(4, 2 * passed) and index % 8 > 0
 
     def judge(self, trials: list[Trial], together: Sequence[int] = ()) -> list[Verdict]:
         settled = dict(zip(together, judge_together(self.target, [trials[i] for i in together]), strict=True))
@@ -57,7 +66,7 @@ class Station:
         """Judges these cases. If `thrifty`, most of a kind that the target always refuses are skipped."""
         target, habits, tally = self.target, self.habits, Tally(cases=len(indices))
         batches = target.info.batches and not target.worker.forks
-        learns = thrifty or batches
+        learns, triggered = thrifty or batches, dict[int, list[Cause]]()
         trials, numbers, marks, together, results = list[Trial](), [], [], [], list[tuple[Plan, str]]()
         for place, index in enumerate(indices):
             plan = source.plan(index, target.max_opset)
@@ -70,8 +79,10 @@ class Station:
             except Undefined:
                 results.append((plan, "ambiguous"))
                 continue
-            if any(any(views(trial, cause.trigger)) for cause in avoid if not exempt or cause.kind == "hang"):
+            met = [cause for cause in avoid if any(views(trial, cause.trigger))]
+            if any(self._is_futile(cause, index) for cause in met):
                 continue
+            triggered[index] = met
             if (
                 shares
                 and not trial.must_refuse
@@ -90,6 +101,8 @@ class Station:
             results.append((trial.plan, verdict.status))
             habits.learn(found, verdict)
             _count(tally, verdict)
+            for cause in triggered[index]:
+                self.outcomes[cause.id, verdict.failed] += verdict.failed or verdict.right
             if self.watcher:
                 self.watcher.watch(tally, trial, verdict)
             if verdict.failed:

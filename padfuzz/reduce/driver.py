@@ -49,7 +49,7 @@ def complexity(trial: Trial) -> tuple[float, ...]:
         minor + len(tensors),
         sum(_PATTERNS.index(x.data) if isinstance(x.data, str) else len(_PATTERNS) for x in tensors),
         sum(
-            (v := step.attrs.get("value", 1)) != 1 and 1 + (v != -7)
+            (v := step.attrs.get("value", 7)) != 7 and 1 + (v != -7)
             for step in plan.steps
             if step.op == "Pad"
         ),
@@ -76,14 +76,14 @@ def minimize(
         *fine,
         passes.wider_windows,
     ]
-    late = [passes.smaller_pairs] if keep_op else [passes.plain_op, passes.smaller_pairs]
-    best, lowest, tried = trial, complexity(trial), set()
+    late = [*[passes.plain_op] * (not keep_op), passes.plain_features_resized, passes.smaller_pairs]
+    best, lowest, tried = trial, complexity(trial), {fingerprint(trial): True}
 
     def improve(propose: Callable) -> bool:
         """Goes once through a pass's proposals, carrying on from the same place after a success."""
         nonlocal best, lowest, budget
         before, skip = best, 0
-        while budget > 0:
+        while budget > 0 or propose is passes.plain_values:  # A pattern that changes no value is free.
             for place, plan in enumerate(propose(best)):
                 if place < skip or (opsets and plan.opset not in opsets):
                     continue
@@ -91,11 +91,10 @@ def minimize(
                 if candidate is None or (cost := complexity(candidate)) >= lowest:
                     continue
                 key = fingerprint(candidate)
-                if key in tried or budget <= 0:
-                    continue
-                tried.add(key)
-                budget -= 1
-                if still_fails(candidate):
+                if key not in tried and budget > 0:
+                    budget -= 1
+                    tried[key] = still_fails(candidate)
+                if tried.get(key):
                     best, lowest, skip = candidate, cost, max(0, place - 3)
                     break
             else:

@@ -228,7 +228,9 @@ def _write_pad_value(site: Site, value: str) -> list[Plan]:
         return [_set(site, value=None)]
     if dtype.name not in (FLOATS if value in ("-0", "-inf", "inf") else DTYPES):
         return []
-    numbers = [1, -7, 7] if value == "other" else [lowest(dtype.name) if value == "lowest" else float(value)]
+    numbers = (
+        [7, -7, 2.5] if value == "other" else [lowest(dtype.name) if value == "lowest" else float(value)]
+    )
     return [_set(site, value=np.array(number).astype(dtype)[()]) for number in numbers]
 
 

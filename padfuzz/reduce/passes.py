@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -76,7 +76,7 @@ def plain_values(trial: Trial) -> Iterator[Plan]:
         if step.op == "Pad" and "value" in step.attrs:
             yield from (
                 with_attrs(plan, index, value=np.array(v).astype(step.attrs["value"].dtype)[()])
-                for v in (1, -7)
+                for v in (7, -7)
             )
 
 
@@ -111,6 +111,15 @@ def _earlier(site: Site, feature: Feature, most: int) -> Iterator[Plan]:
 def plain_features(trial: Trial) -> Iterator[Plan]:
     for site, feature in sited_features(trial):
         yield from _earlier(site, feature, 7)
+
+
+def plain_features_resized(trial: Trial) -> Iterator[Plan]:
+    """A feature may seem needed only because it brings the sizes into the relation that the fault wants."""
+    for site, feature in sited_features(trial):
+        if feature.ops and feature.of(site) != feature.values[0]:
+            for plan in islice(feature.write(site, feature.values[0]), 1):
+                sizes = [knob for knob in knobs(plan) if knob.name == "size" and knob.axis > 1]
+                yield from (turned(plan, knob, knob.value + more) for more in (1, 2) for knob in sizes)
 
 
 def plain_op(trial: Trial) -> Iterator[Plan]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,10 @@ if TYPE_CHECKING:
 
 REFUSALS = (
     (r"^RuntimeError: unsupported ONNX op\(s\):|Unknown node type", "no such op"),
-    (r"Config extraction failed: .*(is not supported|Unsupported 'auto_pad')", "its parser lacks this form"),
+    (
+        r"Config extraction failed: .*(is not supported|Unsupported 'auto_pad'|Invalid pad mode)",
+        "its parser lacks this form",
+    ),
     (r"Type inference failed: .*Unsupported 'auto_pad'", "ConvTranspose with auto_pad"),
     (r"Only lp_pool 1d and 2d are supported", "3-D LpPool"),
 )
@@ -39,8 +43,11 @@ class Adapter(BaseAdapter):
         with on_disk(model) as path, native_log() as printed:
             try:
                 return self.load(path)(list(inputs.values()))
-            except BaseException:  # A Rust panic is not an Exception.
+            except BaseException as error:  # A Rust panic is not an Exception.
                 # The panic names whatever missed the op's output, which would make one fault look like many.
                 if "warn: unimplemented op" in printed():
                     raise RuntimeError("it skips an op that it lacks, and then panics") from None
+                # Rust's stock messages say little, so the place of the panic tells one from another.
+                if place := re.search(r"panicked at \S*?(\w+)\.rs:", printed()):
+                    raise RuntimeError(f"it panics in {place[1]}: {error}") from None
                 raise

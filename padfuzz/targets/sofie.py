@@ -30,7 +30,7 @@ INFO = Info(
     source="conda-forge",
     refusals=REFUSALS,
     slow=True,
-    timeout=30.0,
+    timeout=10.0,
     fork_per_case=True,
 )
 

@@ -12,7 +12,9 @@ from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.rewrites import complaint
 from padfuzz.reduce import passes
 from padfuzz.reduce.driver import minimize
+from padfuzz.reduce.edits import pruned
 from padfuzz.reduce.refit import refit
+from padfuzz.reduce.site import plan_of
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.lab import Lab, Mismatch, alike
 from padfuzz.triage.naming import find_misreading, predicting
@@ -103,6 +105,16 @@ def known_twin(lab: Lab, example: Mismatch) -> Cause | None:
     Reduction steers clear of known causes, so it can end on one in disguise.
     """
     trial, verdict = example
+    plan = plan_of(trial)
+    # A node that is fed another's wrong output may do anything.
+    for step in plan.steps[:-1] if lab.target.role == "runtime" else ():
+        start = refit(pruned(plan._replace(outputs=step.outputs[:1])), strict=trial.strict, grow=False)
+        if (
+            start
+            and (other := lab.judge(start)).failed
+            and isinstance(cause := lab.recognize(Mismatch(start, other)), Cause)
+        ):
+            return cause
     plans = chain(passes.fewer_steps(trial), passes.plain_features(trial) if verdict.actual else ())
     for plan in plans if lab.known else ():
         twin = refit(plan, strict=trial.strict, grow=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -21,7 +20,7 @@ from padfuzz.triage.lab import Lab, Mismatch, alike
 from padfuzz.triage.learn import Learner
 from padfuzz.triage.misreadings import CATALOGUE
 from padfuzz.triage.naming import find_passes
-from padfuzz.triage.predict import bites, predicts
+from padfuzz.triage.predict import bites, is_definite, predicts
 from padfuzz.triage.view import View
 
 _PROBE_TIMEOUT = 0.08
@@ -69,18 +68,26 @@ def explain(
 ) -> Explained:
     """Raises Flaky or OutOfTime. See `Search` for the options."""
     target, hangs = lab.target, mismatch.verdict.kind == "hang"
-    search = Search(lab, mismatch, 1 if target.info.slow or hangs else 3, opsets, faithful)
+    search = Search(
+        lab,
+        mismatch,
+        1 if target.info.slow or mismatch.verdict.kind in ("hang", "crash") else 3,
+        opsets,
+        faithful,
+    )
     if not hangs:  # A hang has had its full time already.
         _repeat(lab, mismatch, 6, fresh=target.worker.facts["forkable"])
     try:
         # Most probes of a hang hang too, so they get little time. The example gets all of it at the end.
-        with target.limited(max(_PROBE_TIMEOUT, 10 * target.latency) if hangs else target.timeout):
+        with target.limited(max(_PROBE_TIMEOUT, 5 * target.latency) if hangs else target.timeout):
             misreading, example = search.run(shrink), search.best
             if not example.verdict.failed:
                 raise Flaky
-            twin = known_twin(lab, example)
+            twin = None if misreading else known_twin(lab, example)
             cause = _study(lab, example, misreading, search.effort, search.checked)
-        if same := twin or next((old for old in lab.known if same_cause(old, cause, example.trial)), None):
+        # Only a cause's first trigger is compared with, or each further way to it could widen it again.
+        firsts = {old.id: old for old in reversed(lab.known)}.values()
+        if same := twin or next((old for old in firsts if same_cause(old, cause, example.trial)), None):
             return Explained(replace(cause, id=same.id), example)
         if any(known.id == cause.id for known in lab.known):
             cause.id = digest(cause.id, cause.trigger.conditions, cause.limits)
@@ -123,7 +130,10 @@ def _study(lab: Lab, example: Mismatch, misreading: str | None, effort: int, che
             return False
         return lab.shows(view.trial, verdict, checked=checked)
 
-    learner = Learner(View.of(trial), test, effort)
+    def differs(view: View) -> bool:
+        return lab.judge(view.trial).kind == "breaks-runtime" != verdict.kind
+
+    learner = Learner(View.of(trial), test, effort, differs)
     trigger = learner.learn()
     limits = _widen(lab, learner, example, blamed, misreading)
     strict = trial.strict and not target.judge(Trial(trial.case)).failed
@@ -177,9 +187,14 @@ def _widen(
 
     for op, candidates in learner.other_ops():
         answered = [(view, outcome) for view in candidates if (outcome := learner.test(view)) is not None]
-        if same := next(filter(same_fault, islice((view for view, outcome in answered if outcome), 2)), None):
+        failing = [view for view, outcome in answered if outcome]
+        same = next(filter(same_fault, failing[:2]), None)
+        # On small pads many misreadings agree, so one must hold on all the cases that could refute it.
+        if same and (
+            not misreading or all(same_fault(v) for v in failing if is_definite(misreading, v.trial))
+        ):
             learner.adopt(same)
-        elif any(not misreading or bites(misreading, view.trial) for view, _ in answered):
+        elif any(bites(misreading, view.trial) if misreading else blamed for view, _ in answered):
             limits.setdefault("op", []).append(op)
     trigger.ops.sort(key=OP.place)
     learner.name_needs()

@@ -14,7 +14,15 @@ from padfuzz.triage.lab import TELLING, alike
 from padfuzz.triage.learn import CIRCUMSTANTIAL
 from padfuzz.triage.view import FIRST, GEOMETRY, views
 
-_SIZES = {*GEOMETRY, "rank", "batch", "input channels", "output channels", "longest axis"}
+_SIZES = {
+    *GEOMETRY,
+    "rank",
+    "batch",
+    "input channels",
+    "output channels",
+    "longest axis",
+    FIRST + "Pad amounts",
+}
 _SAME_ROOT = {"wrong", "error", "invalid-output"}
 
 
@@ -69,6 +77,8 @@ def same_cause(known: Cause, new: Cause, example: Trial) -> bool:
             if new.misreading
             else not (old and young and old.isdisjoint(young))
         )
+    if new.misreading and known.misreading == new.misreading and known.learnt_on == new.learnt_on:
+        return not set(new.trigger.ops) & set(known.limits.get("op", ()))
     if known.passes != new.passes or not set(known.trigger.ops) & set(new.trigger.ops):
         return False
     was, now = _names(known.trigger), _names(new.trigger)
@@ -84,10 +94,8 @@ def same_cause(known: Cause, new: Cause, example: Trial) -> bool:
         meets = any(
             views(example, msgspec.structs.replace(known.trigger, harmless={}, conditions=sorted(old)))
         )
-        more = (
-            bool(was) and was <= now and (meets or (not young and now - was <= _SIZES and bool(was - _SIZES)))
-        )
-        return fewer or (more and young <= old)
+        nearly = not young and now - was <= _SIZES and bool(was - _SIZES)
+        return fewer or (bool(was - {FIRST + "Pad amounts"}) and was <= now and (meets or nearly))
     # One trigger with two symptoms: a misplaced window may as well raise as mislead.
     harmless = {name: values for name, values in known.trigger.harmless.items() if name != "data"}
     met = any(

@@ -121,7 +121,9 @@ def _suspects(cause: Cause, mismatch: Mismatch) -> list[View]:
     trigger = cause.trigger
     if not cause.misreading:
         # Pads that reach the kernel make onnxruntime refuse a model, and where it cannot tell, empty a window.
-        emptied = cause.kind == "breaks-runtime" and "(empty-window)" in mismatch.verdict.message
+        emptied = cause.kind == "breaks-runtime" and any(
+            name in mismatch.verdict.message for name in ("(empty-window)", "(big-pads)")
+        )
         return list(views(mismatch.trial, trigger)) if emptied or alike(cause, mismatch.verdict) else []
     # A misreading can also make its target raise or crash. It knows best at which geometries it matters.
     harmless = {name: values for name, values in trigger.harmless.items() if name not in GEOMETRY}

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import islice
 
-from padfuzz.reduce.features import OP
+from padfuzz.reduce.features import OF_A_STEP, OP
 from padfuzz.triage.cause import Trigger
 from padfuzz.triage.neighbours import neighbours
 from padfuzz.triage.view import FIRST, GEOMETRY, View, feature_named
@@ -30,14 +31,15 @@ _SYNONYMS = {
 }
 CIRCUMSTANTIAL = ("opset", "data", "kernel")
 """What one fault needs of these differs from op to op."""
+_SWITCHES = {feature.name for feature in OF_A_STEP} - set(GEOMETRY)
 _PAD_VALUE = FIRST + "Pad value"
 
 
 class Learner:
-    """`effort` is 1 for a slow target and 3 for a fast one."""
+    """`effort` is 1 for a slow target and 3 for a fast one. `differs` says if a case fails only a later check."""
 
-    def __init__(self, example: View, test: Test, effort: int) -> None:
-        self.example, self.test, self.effort = example, test, effort
+    def __init__(self, example: View, test: Test, effort: int, differs: Test = lambda _: False) -> None:
+        self.example, self.test, self.effort, self.differs = example, test, effort, differs
         self.names = example.names()
         steps = example.main.plan.steps
         roles = (example.main.index, example.lead.index if example.lead else None)
@@ -77,16 +79,27 @@ class Learner:
         usual = self.example[name] == values[0] and name not in ("rank", "padding")
         return [value for value in values if not (usual and value in _SYNONYMS)]
 
+    @cached_property
+    def _roomier(self) -> View | None:
+        wanted = self.effort > 1 and self.example["kernel"] == "1"
+        return next(filter(self.test, islice(self.example.with_value("kernel", "above 1"), 2 * wanted)), None)
+
     def _vary_features(self) -> None:
         fails, passed = self.trigger.fails, dict[tuple[str, str], View]()
         for name in self.names:
             for value in (v for v in self._values(name) if v not in fails[name]):
                 for view in islice(self.example.with_value(name, value), self.effort + (name == "rank")):
                     outcome = self.test(view)
+                    if outcome is None and name != "kernel" and self._roomier:
+                        # The smallest case often meets a second bug, or a refusal, that a roomier one avoids.
+                        view = next(self._roomier.with_value(name, value), view)
+                        outcome = self.test(view)
                     if outcome:
                         fails[name].append(value)
                         break
-                    if outcome is False:
+                    # What the reducer could not take out, because the symptom changed, is needed for this one.
+                    off = name in _SWITCHES and value == feature_named(name).values[0]
+                    if outcome is False or (off and self.differs(view)):
                         passed.setdefault((name, value), view)
         for (name, value), view in passed.items():
             simpler = feature_named(name).place(value) < feature_named(name).place(self.example[name])
@@ -195,7 +208,7 @@ class Learner:
                         base.with_value("kernel", "above 1"), max(base.main.kernel, default=2) == 1
                     )
                     swapped = (view for b in (base, *wider, *others) if b for view in b.with_value("op", op))
-                    fitting = [view for view in swapped if view.within(self.trigger)][: self.effort]
+                    fitting = [view for view in swapped if view.within(self.trigger)][: self.effort + 1]
                     # Each op folds a Pad of another value: -inf for MaxPool, and 0 for the rest.
                     neutral = "-inf" if op == "MaxPool" else "absent"
                     if (
@@ -213,10 +226,11 @@ class Learner:
         trigger = self.trigger
         trigger.ops.append(view.main.op)
         for name, values in trigger.harmless.items():
-            place = feature_named(name).place
-            doubted = [v for v in values if name in CIRCUMSTANTIAL or place(v) >= place(view[name])]
-            for value in doubted if self.effort > 1 else ():
-                if value == view[name] or any(map(self.test, islice(view.with_value(name, value), 1))):
+            doubted = self.effort > 1 and name in (*CIRCUMSTANTIAL, _PAD_VALUE)
+            for value in list(values):
+                if value == view[name] or (
+                    doubted and any(map(self.test, islice(view.with_value(name, value), 1)))
+                ):
                     values.remove(value)
                     trigger.fails[name].append(value)
         trigger.harmless = {name: values for name, values in trigger.harmless.items() if values}

@@ -35,10 +35,15 @@ def find_misreading(lab: Lab, example: Mismatch, effort: int) -> tuple[str, Mism
 
     The example itself may be too small to tell: there the same mistake can raise, or leave no window.
     """
-    names = [name for name in CATALOGUE if bites(name, example.trial)]
-    exact = predicting(example)
+    # One that gives the example a definite answer, and not the target's, is already refuted.
+    open_to = (
+        name for name in CATALOGUE if bites(name, example.trial) and not is_definite(name, example.trial)
+    )
+    names = dict.fromkeys([*predicting(example), *open_to])
+    if example.verdict.actual is None:
+        names |= dict.fromkeys(name for name in CATALOGUE if bites(name, example.trial))
     view, known = View.of(example.trial), tuple(c.misreading for c in lab.known if c.misreading)
-    hits: dict[str, list[Mismatch]] = {name: [] for name in exact or names}
+    hits: dict[str, list[Mismatch]] = {name: [] for name in names}
     misses, refuted = dict.fromkeys(hits, 0.0), dict.fromkeys(hits, 0)
     for further in islice(_further_cases(view, list(hits)), 8 * effort + 4) if hits else ():
         trial, verdict = further.trial, lab.judge(further.trial)

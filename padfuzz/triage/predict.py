@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from padfuzz.interpreter import Answer, Invalid, Undefined, Unknown, interpret
+from padfuzz.interpreter import Answer, Invalid, Undefined, Unknown, Value, interpret
 from padfuzz.interpreter.semantics import Axis, Semantics
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import all_match
@@ -46,12 +47,28 @@ def _answers(trial: Trial, reader: type[Semantics]) -> list[Answer]:
         return []
 
 
+def _poured(value: Value, right: np.ndarray) -> Value:
+    """Others compute a wrongly shaped result, and write it cell after cell into an output of the right shape."""
+    count = min(value.array.size, right.size)
+    array, slack = np.zeros(right.size, value.array.dtype), np.full(right.size, np.inf)
+    array[:count] = value.array.ravel()[:count]
+    slack[:count] = 0 if value.slack is None else value.slack.ravel()[:count]
+    return Value(array.reshape(right.shape), slack.reshape(right.shape))
+
+
+def _predictions(names: tuple[str, ...], trial: Trial) -> Iterator[list[Value]]:
+    plain, right_shape = _readers(names)
+    answers = _answers(trial, plain)
+    yield from (answer.outputs for answer in answers)
+    yield from (answer.outputs for answer in _answers(trial, right_shape))
+    yield from (list(map(_poured, answer.outputs, trial.expected)) for answer in answers)
+
+
 def predicts(names: tuple[str, ...], trial: Trial, outputs: list[np.ndarray] | None) -> bool:
     """Whether these misreadings give exactly these wrong outputs, and rule out the right ones."""
     return outputs is not None and any(
-        all_match(answer.outputs, outputs) and not all_match(answer.outputs, trial.expected)
-        for reader in _readers(names)
-        for answer in _answers(trial, reader)
+        all_match(values, outputs) and not all_match(values, trial.expected)
+        for values in _predictions(names, trial)
     )
 
 
@@ -79,7 +96,8 @@ def bites(name: str, trial: Trial) -> bool:
     (first, x), *_ = trial.case.inputs.items()
     if x.dtype not in (np.float32, np.float64):
         return False
-    uneven = (x * (1 + np.sqrt(np.arange(x.size) % 61).reshape(x.shape) / 16)).astype(x.dtype)
+    with np.errstate(over="ignore"):
+        uneven = (x * (1 + np.sqrt(np.arange(x.size) % 61).reshape(x.shape) / 16)).astype(x.dtype)
     return _changes(
         name, Trial(trial.case._replace(inputs=trial.case.inputs | {first: uneven}), strict=trial.strict)
     )
@@ -88,4 +106,7 @@ def bites(name: str, trial: Trial) -> bool:
 def is_definite(name: str, trial: Trial) -> bool:
     """Whether the misreading leads to an answer with no open cell, which a target could contradict."""
     answers = _answers(trial, _readers((name,))[0])
-    return bool(answers) and not _open_cells(answers[0])
+    if not answers or _open_cells(answers[0]):
+        return False
+    # Poured into the right shape, it may agree with the right answer as far as it goes.
+    return not all_match(list(map(_poured, answers[0].outputs, trial.expected)), trial.expected)
