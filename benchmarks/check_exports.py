@@ -22,9 +22,9 @@ from xml.etree import ElementTree
 
 from padfuzz import environments
 from padfuzz.environments.cache import Shelf
+from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
 from padfuzz.export import export
-from padfuzz.isolation.spec import Spec, parse
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import KINDS, Verdict, family, signature_of
 from padfuzz.store.corpus import Corpus

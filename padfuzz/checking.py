@@ -14,11 +14,11 @@ from typing import Any, Literal
 import numpy as np
 import onnx
 
+from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import InputError
 from padfuzz.intake import from_memory
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
-from padfuzz.isolation.spec import Spec, parse
 from padfuzz.isolation.worker import Worker
 from padfuzz.judge.function import FunctionTarget
 from padfuzz.judge.target import Target

@@ -11,9 +11,9 @@ from typing import Any
 import pytest
 
 from padfuzz.checking import describe
+from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
 from padfuzz.interpreter.trial import attempt
-from padfuzz.isolation.spec import Spec, parse
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Verdict
 from padfuzz.model.lift import lift

@@ -11,8 +11,8 @@ import onnx
 import pytest
 from planted import FAULTS, write_target
 
+from padfuzz.environments.spec import parse
 from padfuzz.interpreter.trial import Trial
-from padfuzz.isolation.spec import parse
 from padfuzz.judge.target import Target
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

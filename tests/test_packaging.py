@@ -8,7 +8,7 @@ from uv import find_uv_bin
 
 ROOT = Path(__file__).parent.parent
 ORDER = """
-    errors model interpreter strategies targets environments isolation intake judge reduce triage store
+    errors model interpreter strategies targets isolation environments intake judge reduce triage store
     campaign export reports config checking cli pytest_plugin
 """
 

@@ -8,9 +8,9 @@ from itertools import pairwise
 import msgspec
 
 from padfuzz import environments
+from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError, PadfuzzError
 from padfuzz.interpreter.trial import attempt
-from padfuzz.isolation.spec import Spec
 from padfuzz.judge.target import TOO_NEW, Target
 from padfuzz.model.lift import lift
 from padfuzz.store import history

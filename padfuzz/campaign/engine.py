@@ -15,8 +15,8 @@ from typing import NamedTuple
 from padfuzz.campaign import pool, tasks
 from padfuzz.campaign.lane import Lane
 from padfuzz.campaign.report import Report
+from padfuzz.environments.spec import Spec
 from padfuzz.errors import PadfuzzError, TargetUnavailable
-from padfuzz.isolation.spec import Spec
 from padfuzz.isolation.worker import OutOfTime
 
 _GRACE = 2.0  # seconds after `--time` in which running tasks may finish

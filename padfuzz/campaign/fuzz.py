@@ -12,7 +12,7 @@ from padfuzz.campaign.ledger import Ledger
 from padfuzz.campaign.notices import close
 from padfuzz.campaign.report import Report
 from padfuzz.campaign.sources import Drawn
-from padfuzz.isolation.spec import Spec
+from padfuzz.environments.spec import Spec
 from padfuzz.model.opsets import NEWEST
 from padfuzz.store.corpus import Corpus
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from padfuzz.campaign.report import FindingReport
 from padfuzz.campaign.tasks import Arrival, Discovery, Stored
-from padfuzz.isolation.spec import Spec
+from padfuzz.environments.spec import Spec
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding

@@ -10,8 +10,8 @@ from padfuzz.campaign.ledger import Ledger
 from padfuzz.campaign.notices import close
 from padfuzz.campaign.report import Report
 from padfuzz.campaign.sources import Listed
+from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
-from padfuzz.isolation.spec import Spec, parse
 from padfuzz.model.lift import lift
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry

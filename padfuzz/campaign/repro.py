@@ -13,10 +13,10 @@ from padfuzz.campaign.ledger import Ledger
 from padfuzz.campaign.report import Report, TargetReport
 from padfuzz.campaign.station import station_for, stations
 from padfuzz.campaign.suspects import Suspects
+from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import TargetUnavailable
 from padfuzz.intake import Submission
 from padfuzz.interpreter.trial import Trial, attempt
-from padfuzz.isolation.spec import Spec, parse
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Verdict
 from padfuzz.model.decode import opset_of

@@ -10,9 +10,9 @@ from padfuzz.campaign.coverage import count_coverage
 from padfuzz.campaign.firing import Watcher
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.sources import Source
+from padfuzz.environments.spec import Spec
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import Trial, draft
-from padfuzz.isolation.spec import Spec
 from padfuzz.judge.batches import judge_together
 from padfuzz.judge.target import Target
 from padfuzz.judge.traits import Habits, traits

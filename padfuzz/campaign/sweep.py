@@ -16,8 +16,8 @@ from padfuzz.campaign.notices import close
 from padfuzz.campaign.report import FindingReport, Report, TargetReport
 from padfuzz.campaign.scopes import Swept
 from padfuzz.campaign.tasks import Arrival
+from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError
-from padfuzz.isolation.spec import Spec
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.files import locked, write_file
 from padfuzz.triage.identity import digest

@@ -13,9 +13,9 @@ import onnx
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.sources import Source
 from padfuzz.campaign.station import station_for, stations
+from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
 from padfuzz.interpreter.trial import Trial, draft
-from padfuzz.isolation.spec import Spec, parse
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.target import TOO_NEW, Target
 from padfuzz.judge.verdict import family

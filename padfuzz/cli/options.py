@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from padfuzz.isolation.spec import Spec
+    from padfuzz.environments.spec import Spec
 
 _UNITS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 _PART = r"\s*(\d+(?:\.\d+)?|\.\d+)\s*(sec|min|[smh]|$)"
@@ -54,7 +54,7 @@ class Opsets(click.ParamType):
 
 
 def specs_of(texts: Sequence[str], default: Sequence[str] = ()) -> list[Spec]:
-    from padfuzz.isolation.spec import parse
+    from padfuzz.environments.spec import parse
 
     return [parse(text) for text in dict.fromkeys(texts or default)]
 

@@ -11,7 +11,7 @@ from padfuzz.cli import options
 from padfuzz.errors import InputError, PadfuzzError
 
 if TYPE_CHECKING:
-    from padfuzz.isolation.spec import Spec
+    from padfuzz.environments.spec import Spec
 
 
 def _row(spec: Spec) -> dict[str, Any]:

@@ -78,6 +78,9 @@ def _relative_doubt(value: Value) -> np.ndarray | float:
 
 def root_or_quotient(sem: Semantics, node: Node, a: Value, b: Value | None = None) -> list[Value]:
     """Sqrt and Div, which optimizers emit when they fold a BatchNormalization."""
+    if b is not None and a.array.dtype.kind in "iu" and a.slack is None and b.slack is None and b.array.all():
+        quotient = (np.abs(a.array) // np.abs(b.array)) * np.sign(a.array) * np.sign(b.array)
+        return [Value(np.asarray(quotient, a.array.dtype))]  # Integers round towards zero.
     if a.array.dtype.kind != "f" or (b is not None and sem.opset < 7 and a.array.shape != b.array.shape):
         raise Unknown(f"{node.op} of these operands")
     left = a.array.astype(np.float64)

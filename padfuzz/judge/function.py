@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import onnx
 
+from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError
-from padfuzz.isolation.spec import Spec
 from padfuzz.isolation.worker import Job, Reply, Worker
 from padfuzz.judge.target import Target
 

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 import numpy as np
 import onnx
 
+from padfuzz.environments.spec import Spec
 from padfuzz.errors import TargetUnavailable, unknown
 from padfuzz.interpreter.trial import Trial, draft
-from padfuzz.isolation.spec import Spec
 from padfuzz.isolation.worker import Job, Reply, TargetMissing, Worker
 from padfuzz.judge.outputs import judge_outputs, judge_shapes, open_questions
 from padfuzz.judge.rewrites import judge_rewrite

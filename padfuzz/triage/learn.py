@@ -55,6 +55,7 @@ class Learner:
 
     def learn(self) -> Trigger:
         self._vary_features()
+        self._doubt_kernel()
         self._find_conditions()
         self._doubt_harmless_values()
         self._fill_opsets()
@@ -108,6 +109,25 @@ class Learner:
             if value not in fails[name] and (alone or simpler):
                 self.trigger.harmless.setdefault(name, []).append(value)
                 self.witnesses[name, value] = view
+        for name in filter(_SWITCHES.__contains__, self.names):
+            off = feature_named(name).values[0]
+            # Without it the example is not valid, or has no answer.
+            if (
+                off not in fails[name]
+                and name not in self.trigger.harmless
+                and not any(self.example.with_value(name, off))
+            ):
+                self.trigger.harmless[name] = [off]
+
+    def _doubt_kernel(self) -> None:
+        """A fault seldom needs a kernel of 1 as such. It needs some relation that a wider one can have too."""
+        if self.trigger.harmless.get("kernel") == ["above 1"]:
+            self._sample(self._others_with("kernel", "above 1"), 4 * self.effort)
+            if len(self.failing) > 1:
+                del self.trigger.harmless["kernel"], self.witnesses["kernel", "above 1"]
+                self.trigger.fails["kernel"].append("above 1")
+            else:
+                self.passing.clear()
 
     def _sample(self, views: Iterator[View], count: int) -> None:
         for view in islice(views, count):

@@ -162,13 +162,6 @@ _rewrite(
     ("Pad",),
 )
 _rewrite("ignored-allowzero", "allowzero were always 0", _ZERO, lambda a: {"allowzero": None}, ("Reshape",))
-_rewrite(
-    "literal-zero",
-    "a 0 in the shape never copied a dimension",
-    _ZERO,
-    lambda a: {"allowzero": 1},
-    ("Reshape",),
-)
 
 
 class DefaultPadsOfOne(Misreading, name="pads-default-to-one"):

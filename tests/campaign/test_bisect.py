@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from padfuzz.campaign import bisect
+from padfuzz.environments.spec import parse
 from padfuzz.errors import TargetUnavailable
-from padfuzz.isolation.spec import parse
 from padfuzz.store.corpus import SHIPPED, Corpus
 
 

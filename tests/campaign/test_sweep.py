@@ -8,7 +8,7 @@ from padfuzz.campaign import scopes
 from padfuzz.campaign.engine import Options
 from padfuzz.campaign.fuzz import Shard
 from padfuzz.campaign.sweep import sweep
-from padfuzz.isolation.spec import parse
+from padfuzz.environments.spec import parse
 from padfuzz.store.corpus import Corpus
 
 

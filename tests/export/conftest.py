@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
+from padfuzz.environments.spec import parse
 from padfuzz.export import export
 from padfuzz.interpreter.trial import Trial
-from padfuzz.isolation.spec import parse
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Verdict
 from padfuzz.store.corpus import Corpus

@@ -50,7 +50,8 @@ def test_a_users_values_survive_only_where_the_fault_needs_them():
             for v in x.ravel().tolist()
         }
 
-    assert values(minimize(start, lambda trial: 1234.5 in values(trial), 700, keep_op=True)) <= {1234.5, 1}
+    kept = values(minimize(start, lambda trial: 1234.5 in values(trial), 700, keep_op=True))
+    assert kept & values(start) == {1234.5}
 
 
 def test_every_feature_can_be_set_to_something_else():

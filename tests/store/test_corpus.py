@@ -49,7 +49,7 @@ def test_the_shipped_corpus_replays_as_recorded(command, tmp_path):
         ("finding.json", lambda data: data[:40]),
         ("finding.json", lambda data: b"[]"),
         ("finding.json", lambda data: data.replace(b'"format": 1', b'"format": 2')),
-        ("finding.json", lambda data: data.replace(b'"Pad mode"', b'"Pad mood"')),
+        ("finding.json", lambda data: data.replace(b"Pad mode", b"Pad mood")),
         ("model.onnx", lambda data: b""),
         ("model.onnx", lambda data: data[:30]),
         ("test_data_set_0/input_0.pb", lambda data: data[:-1]),

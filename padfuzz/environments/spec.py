@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from padfuzz import environments
+from padfuzz.environments import installer
 from padfuzz.errors import InputError, unknown
 from padfuzz.targets import registry
 from padfuzz.targets.base import Info
@@ -38,18 +38,16 @@ class Spec(NamedTuple):
         if self.python:
             return self.python
         if self.release:
-            return str(environments.install(self.name, self.release))
+            return str(installer.install(self.name, self.release))
         if self.info.package and not self._beside_padfuzz():
-            return str(environments.find(self.name) or sys.executable)
+            return str(installer.find(self.name) or sys.executable)
         return sys.executable
 
     def _beside_padfuzz(self) -> bool:
         return any(True for _ in importlib.metadata.distributions(name=self.info.package))
 
     def is_installed(self) -> bool:
-        return bool(self.info.package) and (
-            self._beside_padfuzz() or environments.find(self.name) is not None
-        )
+        return bool(self.info.package) and (self._beside_padfuzz() or installer.find(self.name) is not None)
 
     def how_to_get(self) -> str:
         if self.info.package:

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
+from padfuzz.environments.spec import parse
 from padfuzz.errors import InputError
-from padfuzz.isolation.spec import parse
 
 
 def test_the_forms_of_a_built_in_target():
