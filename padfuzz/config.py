@@ -61,7 +61,7 @@ def load(folder: Path) -> dict[str, Any]:
             raise unknown(f"setting in {path}:", key, _TYPES)
         if type(value) not in _TYPES[key]:
             raise InputError(
-                f"In {path}, {key} is {value!r}, but must be {' or '.join(map(_WORDS.__getitem__, _TYPES[key]))}."
+                f"In {path}, {key} is {value!r}, but must be {' or '.join(_WORDS[t] for t in _TYPES[key])}."
             )
     if "time" in table and "cases" in table:
         raise InputError(f"In {path}, set time or cases, not both.")

@@ -94,7 +94,7 @@ def _close(a: np.ndarray, b: np.ndarray) -> bool:
 def disagreement(
     target: Target, reference: Target, model: onnx.ModelProto, inputs: dict[str, np.ndarray]
 ) -> str | None:
-    """How a target differs from plain onnxruntime on a model: "" if it does not, and None if it cannot be told."""
+    """How a target differs from plain onnxruntime: "" if it does not, None if that cannot be told."""
     right = run_plainly(reference, model, inputs)
     if right.status != "outputs" or target.role == "shapes":
         return None

@@ -32,7 +32,7 @@ class Ledger:
         self.corpus, self.spec, self.version = corpus, spec, ""
         self.own = [entry for entry in entries if entry.finding.target == spec.name]
         self.causes: list[Cause] = []
-        """Those that can explain a mismatch. A cause that is reached in several ways is here once for each."""
+        """Those that can explain a mismatch. A cause is here once for each way to it."""
         self.lines: dict[str, FindingReport] = {}
         self.unfinished: list[Entry] = []
 

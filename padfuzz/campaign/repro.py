@@ -59,7 +59,7 @@ class _Inquiry:
                 tally.refusals[verdict.message] = tally.refusals.get(verdict.message, 0) + 1
             elif verdict.status == "ambiguous":
                 self._note(
-                    f"the spec leaves room here ({', '.join(sorted(trial.truth.ambiguities)) or verdict.message})"
+                    f"no single answer here ({', '.join(sorted(trial.truth.ambiguities)) or verdict.message})"
                 )
             try:
                 if verdict.failed:
@@ -127,7 +127,8 @@ class _Inquiry:
             inputs = f"{tried} {'made-up' if searched else 'given'} input set{'s' * (tried != 1)}"
             refusals = "".join(f"; {count} unsupported ({why})" for why, count in self.tally.refusals.items())
             self._note(
-                f"not reproduced. Tried {inputs}, in {self.tally.cases} judgements of the model or its parts{refusals}"
+                f"not reproduced. Tried {inputs}, judging the model or its parts "
+                f"{self.tally.cases} times{refusals}"
             )
 
 

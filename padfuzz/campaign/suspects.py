@@ -74,7 +74,7 @@ class Suspects:
             yield from filter(None, (self.trial_of(region, values) for region, values in self._fed_regions))
 
     def parting(self, target: Target) -> tuple[str | None, Trial | None]:
-        """Where the target disagrees with onnxruntime, as `flow.disagreement` says it, and that part's trial."""
+        """How and where the target disagrees with onnxruntime, if it does, and that part's trial."""
         graph, model = self.graph, self.model
         how = flow.disagreement(target, self.reference, model, self.inputs)
         if not how:

@@ -1,4 +1,4 @@
-"""Edits to a plan's structure. They may leave it invalid: `refit` mends what it can, and says if it cannot."""
+"""Edits to a plan's structure. They may leave it invalid: `refit` mends what it can."""
 
 from __future__ import annotations
 

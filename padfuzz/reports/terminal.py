@@ -102,9 +102,7 @@ def summarize(report: Report, folder: Path | None) -> None:
     lines = [*report.notices]
     for target in report.targets:
         if idle := [name for name, fired in target.passes_fired.items() if not fired]:
-            lines.append(
-                f"{target.spec}: {len(idle)} of {len(target.passes_fired)} passes never fired, so were not tested."
-            )
+            lines.append(f"{target.spec}: {len(idle)} of {len(target.passes_fired)} passes never fired.")
     if split := sum(len(set(sides.values())) > 1 for sides in report.divergences.values()):
         lines.append(
             f"The targets read the spec differently in {split} places where it permits that; see the report."

@@ -29,7 +29,7 @@ def writable_folder(folder: Path, what: str) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """One writer at a time. The lock is on the folder itself, so it leaves no file and dies with its holder."""
+    """One writer at a time. The lock is on the folder itself, so it leaves no file behind."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

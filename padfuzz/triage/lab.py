@@ -120,7 +120,7 @@ def _suspects(cause: Cause, mismatch: Mismatch) -> list[View]:
     """The places in a failing trial at which this cause may be at work."""
     trigger = cause.trigger
     if not cause.misreading:
-        # Pads that reach the kernel make onnxruntime refuse a model, and where it cannot tell, empty a window.
+        # The pads that onnxruntime refuses also leave a window empty, which shows where it has no kernel.
         emptied = cause.kind == "breaks-runtime" and any(
             name in mismatch.verdict.message for name in ("(empty-window)", "(big-pads)")
         )

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from padfuzz.reduce.features import OF_A_STEP, OP
+from padfuzz.reduce.knobs import knobs, turned
 from padfuzz.triage.cause import Trigger
 from padfuzz.triage.neighbours import neighbours
 from padfuzz.triage.view import FIRST, GEOMETRY, View, feature_named
@@ -36,7 +37,7 @@ _PAD_VALUE = FIRST + "Pad value"
 
 
 class Learner:
-    """`effort` is 1 for a slow target and 3 for a fast one. `differs` says if a case fails only a later check."""
+    """`effort` is 1 for a slow target, else 3. `differs` says if a case fails only a later check."""
 
     def __init__(self, example: View, test: Test, effort: int, differs: Test = lambda _: False) -> None:
         self.example, self.test, self.effort, self.differs = example, test, effort, differs
@@ -98,7 +99,7 @@ class Learner:
                     if outcome:
                         fails[name].append(value)
                         break
-                    # What the reducer could not take out, because the symptom changed, is needed for this one.
+                    # A feature without which the symptom is another is needed for this one.
                     off = name in _SWITCHES and value == feature_named(name).values[0]
                     if outcome is False or (off and self.differs(view)):
                         passed.setdefault((name, value), view)
@@ -120,9 +121,18 @@ class Learner:
                 self.trigger.harmless[name] = [off]
 
     def _doubt_kernel(self) -> None:
-        """A fault seldom needs a kernel of 1 as such. It needs some relation that a wider one can have too."""
+        """A fault seldom needs a kernel of 1 as such. It needs a relation that wider ones have too."""
         if self.trigger.harmless.get("kernel") == ["above 1"]:
-            self._sample(self._others_with("kernel", "above 1"), 4 * self.effort)
+            plan = self.witnesses["kernel", "above 1"].main.plan
+            for knob in knobs(plan):
+                if (
+                    knob.axis > 1
+                    and knob.name != "kernel"
+                    and (knob.name == "size" or knob.value > knob.least)
+                ):
+                    plan = turned(plan, knob, 7 if knob.name == "size" else knob.value + 1)
+            scaled = filter(None, [self.example.edited(plan)])
+            self._sample(chain(scaled, self._others_with("kernel", "above 1")), 4 * self.effort)
             if len(self.failing) > 1:
                 del self.trigger.harmless["kernel"], self.witnesses["kernel", "above 1"]
                 self.trigger.fails["kernel"].append("above 1")
@@ -256,7 +266,7 @@ class Learner:
         trigger.harmless = {name: values for name, values in trigger.harmless.items() if values}
 
     def needs_the_same(self, view: View) -> bool:
-        """Whether a failing case passes without each of the things that the example needs, and there are some."""
+        """Whether a failing case passes without each thing that the example needs, if it needs any."""
         needs = [
             name
             for name in self.trigger.needs

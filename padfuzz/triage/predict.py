@@ -48,7 +48,7 @@ def _answers(trial: Trial, reader: type[Semantics]) -> list[Answer]:
 
 
 def _poured(value: Value, right: np.ndarray) -> Value:
-    """Others compute a wrongly shaped result, and write it cell after cell into an output of the right shape."""
+    """Others compute a wrongly shaped result, and pour it into an output of the right shape."""
     count = min(value.array.size, right.size)
     array, slack = np.zeros(right.size, value.array.dtype), np.full(right.size, np.inf)
     array[:count] = value.array.ravel()[:count]

@@ -22,8 +22,9 @@ _SYMPTOMS = {
 _RULES_BY_KIND = {
     "invalid-output": "What a tool makes of a valid model must be valid, with the same outputs.",
     "breaks-runtime": "A model that onnxruntime loads must still load after it is optimized.",
-    "accepts-invalid": "A model that uses an op which its opsets do not define is invalid, and must be refused.",
-    "error": "The model is valid and the spec gives it an answer, so it must be handled or declined as unsupported.",
+    "accepts-invalid": "A model that uses an op which its opsets do not define must be refused.",
+    "error": "The model is valid and the spec gives it an answer, so it must be handled "
+    "or declined as unsupported.",
     "crash": "No model may bring the process down.",
     "hang": "A model this small must be handled or refused in bounded time.",
     "wrong-dtype": "An op's output has the type that its schema gives it.",
@@ -33,17 +34,22 @@ _RULES_BY_OP = {
     "MaxPool": f"{_WINDOW}; MaxPool gives the largest that lies in the input, and its index there.",
     "AveragePool": f"{_WINDOW}; AveragePool divides their sum by the number in the input, "
     "or with count_include_pad=1 by the kernel's size.",
-    "LpPool": f"{_WINDOW}; LpPool gives the p-th root of the sum of |x|^p over those in the input, with no divisor.",
-    "Conv": f"{_WINDOW}; Conv sums them, padding as 0, times the weights of the output channel's group, plus its bias.",
-    "ConvTranspose": "ConvTranspose adds input i times tap t at i * stride + t * dilation - begin, within each group.",
+    "LpPool": f"{_WINDOW}; LpPool gives the p-th root of the sum of |x|^p "
+    "over those in the input, with no divisor.",
+    "Conv": f"{_WINDOW}; Conv sums them, padding as 0, times the weights "
+    "of the output channel's group, plus its bias.",
+    "ConvTranspose": "ConvTranspose adds input i times tap t at i * stride + t * dilation - begin, "
+    "within each group.",
     "ConvInteger": f"{_WINDOW}; ConvInteger subtracts the zero points first, so padding counts as nothing.",
     "QLinearConv": f"{_WINDOW}; QLinearConv subtracts the zero points first, so padding counts as nothing.",
     "Pad": "Pad's output cell o is the input's cell o - begin; outside the input, the mode decides.",
-    "Reshape": "Reshape keeps the elements in order; 0 copies a dimension unless allowzero=1, and -1 is inferred.",
+    "Reshape": "Reshape keeps the elements in order; 0 copies a dimension unless allowzero=1, "
+    "and -1 is inferred.",
 }
 _FOLDS = {
     "MaxPool": "MaxPool ignores its own padding, so only a Pad of -inf may be folded into it.",
-    "AveragePool": "Only a Pad of 0 may be folded into AveragePool, and only if all the padding is then counted as before.",
+    "AveragePool": "Only a Pad of 0 may be folded into AveragePool, "
+    "and only if all the padding is then counted as before.",
     "Conv": "Conv pads with 0, so only a Pad of 0 may be folded into it.",
     "ConvInteger": "ConvInteger pads with its zero point, so only a Pad of that value may be folded into it.",
 }
@@ -127,8 +133,8 @@ def rule(trigger: Trigger, kind: str, rewrites: bool) -> str:
         return "SAME gives ceil(size / stride) windows whatever the dilation, and VALID pads nothing."
     if kind == "wrong-shape" and op in WINDOWED and op != "ConvTranspose":
         return (
-            "An axis has (size + pads - dilated kernel) / stride + 1 windows, rounded down, or with ceil_mode "
-            "rounded up, less a last one that starts past the input."
+            "An axis has (size + pads - dilated kernel) / stride + 1 windows, rounded down, "
+            "or with ceil_mode rounded up, less a last one that starts past the input."
         )
     if rewrites and trigger.lead == "Pad" and op in _FOLDS:
         return _FOLDS[op]

@@ -6,8 +6,8 @@ from padfuzz.judge.rewrites import judge_rewrite
 HEAD = "g (float[1,1,2] x) => (float[?,?,?] y)"
 
 
-def padded(consumer, value=0):
-    return f"{HEAD} <int64[6] p = {{0,0,0,0,0,1}}, float v = {{{value}}}> {{ t = Pad(x, p, v)\n y = {consumer}(t) }}"
+def padded(consumer):
+    return f"{HEAD} <int64[6] p = {{0,0,0,0,0,1}}> {{ t = Pad(x, p)\n y = {consumer}(t) }}"
 
 
 def rewritten(trial, node, refusal=None):

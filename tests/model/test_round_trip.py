@@ -19,7 +19,8 @@ def test_a_case_keeps_its_meaning_through_onnx_and_back_to_a_plan(fold):
 
 
 def test_an_opset_is_lowered_only_past_versions_that_change_nothing():
-    text = '<ir_version: 10, opset_import: ["" : 21]> g (float[1,1,1] x) => (float[1,1,1] y) { y = LpPool<kernel_shape=[1]>(x) }'
+    text = '<ir_version: 10, opset_import: ["" : 21]> g (float[1,1,1] x) => (float[1,1,1] y)'
+    text += "{ y = LpPool<kernel_shape=[1]>(x) }"
     model = onnx.parser.parse_model(text)
     assert (lowered(model, 18, 8).opset_import[0].version, lowered(model, 18, 8).ir_version) == (18, 8)
     assert lowered(model, 17, 8).opset_import[0].version == 21

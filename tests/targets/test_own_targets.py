@@ -46,7 +46,8 @@ def test_how_a_program_ends(trial_of, started, tmp_path, script, status, kind):
 
 def test_shape_inference_is_held_to_the_actual_shape(trial_of, started):
     target = started("onnx-shape-inference")
-    graph = "g (float[1,1,2] x) => (float[?,?,?] y) { y = MaxPool<kernel_shape=[1], strides=[2], ceil_mode=1>(x) }"
+    graph = "g (float[1,1,2] x) => (float[?,?,?] y)"
+    graph += "{ y = MaxPool<kernel_shape=[1], strides=[2], ceil_mode=1>(x) }"
     assert target.judge(trial_of(graph, [[[1, 2]]], 19)).readings == (("last-window (MaxPool)", "kept"),)
     assert target.judge(trial_of(graph, [[[1, 2]]], 19, strict=True)).kind == "wrong-shape"
 
