@@ -61,6 +61,10 @@ def close(report: Report) -> Report:
                 else f"none of {target.cases} had a verdict"
             )
             target.problem = f"The target {target.spec} judged no case: {why}."
+        for what, count in target.faults.items():
+            target.problem = (
+                target.problem or f"padfuzz itself failed on {count} of {target.spec}'s mismatches: {what}."
+            )
         report.notices += _notices(target)
     report.divergences = divergences(report)
     if report.scope:

@@ -28,6 +28,8 @@ class Tally(msgspec.Struct, kw_only=True):
     """Unsupported cases, by reason."""
     flaky: dict[str, int] = {}
     """Mismatches that did not repeat, by what they were."""
+    faults: dict[str, int] = {}
+    """Mismatches on which padfuzz itself failed, by its error."""
     watched: int = 0
     changed: int = 0
     """Of `watched` cases, how many an optimizer rewrote."""

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import time
+import traceback
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -137,6 +139,11 @@ def work(setup: Setup, task: Task) -> Outcome:
                 result = _triage(setup, lab, task, index, mismatch)
             except Flaky:
                 _note_flaky(tally, target, mismatch)
+            except (LookupError, ValueError, TypeError, AssertionError) as error:
+                # One case that padfuzz cannot explain must not cost the rest of the night.
+                place = traceback.extract_tb(error.__traceback__)[-1]
+                what = f"{error!r} in {Path(place.filename).name}:{place.lineno}"
+                tally.faults[what] = tally.faults.get(what, 0) + 1
             else:
                 if isinstance(result, Explained):
                     discovery, done = discovery_of(setup, target, index, result), done + 1

@@ -54,7 +54,7 @@ class Step(NamedTuple):
         """The window's size; empty if the weights that give it are not a constant."""
         if "kernel_shape" in self.attrs:
             return self.attrs["kernel_shape"]
-        weights = self.inputs[self.weight_slot]
+        weights = (*self.inputs, "", "", "")[self.weight_slot]
         return weights.shape[2:] if isinstance(weights, Tensor) else ()
 
 

@@ -208,7 +208,7 @@ def _zero_point(name: str, slots: dict[str, int]) -> Feature:
         step = site.step._replace(inputs=(*site.step.inputs, zero)[: max(slot, len(site.step.inputs))])
         step = with_input(step, slot, zero if value == "0" else literal(3, zero.dtype))
         step = step._replace(inputs=step.inputs[:slot]) if value == "absent" else step
-        return [with_step(site.plan, site.index, step)]
+        return [with_step(site.plan, site.index, step)] * (value != "absent" or site.op == "ConvInteger")
 
     return Feature(name, ("absent", "0", "not 0"), read, write, tuple(slots))
 
@@ -332,12 +332,13 @@ def _read_constants(site: Site) -> str:
     return site.plan.constants if present else "initializer"
 
 
+def _capped(plan: Plan, most: int) -> Plan:
+    return with_feeds(plan, lambda x: x._replace(shape=tuple(min(n, most) for n in x.shape)))
+
+
 def _write_length(site: Site, value: str) -> Iterator[Plan]:
     if value == "below 8":
-        for most in (4, 2):
-            yield with_feeds(
-                site.plan, lambda x, most=most: x._replace(shape=tuple(min(n, most) for n in x.shape))
-            )  # type: ignore[misc]
+        yield from (_capped(site.plan, most) for most in (4, 2))
     else:
         yield from (_sized(site.plan, site.x.ndim - 1, size) for size in (9, 17))
 

@@ -100,8 +100,8 @@ class Learner:
                         fails[name].append(value)
                         break
                     # A feature without which the symptom is another is needed for this one.
-                    off = name in _SWITCHES and value == feature_named(name).values[0]
-                    if outcome is False or (off and self.differs(view)):
+                    switched_off = name in _SWITCHES and value == feature_named(name).values[0]
+                    if outcome is False or (switched_off and self.differs(view)):
                         passed.setdefault((name, value), view)
         for (name, value), view in passed.items():
             simpler = feature_named(name).place(value) < feature_named(name).place(self.example[name])

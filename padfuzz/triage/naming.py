@@ -81,7 +81,8 @@ def find_passes(target: Target, example: Mismatch) -> list[str]:
         return verdict.failed and alike(verdict, example.verdict)
 
     passes = list(target.passes)
-    if not passes or shows([]):
+    # Some tools skip all their work for an empty list. A fault that any one pass shows is in none.
+    if not passes or shows([]) or (len(passes) > 3 and all(shows([name]) for name in passes[:3])):
         return []
     span = len(passes)
     while span > 1:
