@@ -272,7 +272,10 @@ class Learner:
             for name in self.trigger.needs
             if name not in CIRCUMSTANTIAL and view[name] == self.example[name]
         ]
-        for name in needs or self.trigger.needs:
+        # A neighbour with more features may fail in the other op by a bug that is that op's own.
+        if any(view[name] != self.example[name] for name in GEOMETRY if name != "kernel"):
+            return False
+        for name in needs if set(needs) - {FIRST + "Pad amounts"} else self.trigger.needs:
             options = (
                 v for value in self.trigger.harmless.get(name, [])[:2] for v in view.with_value(name, value)
             )
