@@ -18,6 +18,7 @@ from .native_log import native_log
 from .sofie_builder import LAUNCHER, OPS, SOURCE
 
 REFUSALS = (
+    (r"BatchNormalization Op input tensor .* has wrong shape", "BatchNormalization at this rank"),
     (r"Pad Op supports now only", "Pad takes only constant mode and constant operands"),
     (r"ConvTranspose with .* not (yet )?supported", "ConvTranspose with SAME or output_shape"),
     (r"3D Conv Transpose not yet supported", "3-D ConvTranspose"),

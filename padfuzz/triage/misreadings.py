@@ -153,6 +153,12 @@ _rewrite(
     "ConvTranspose's output_shape decides the output's size, and the pads follow from it.",
     lambda a: {"output_shape": None},
 )
+_rewrite(
+    "output-shape-crops-the-end",
+    "the odd cell that output_shape crops were at the end",
+    "From opset 11, ConvTranspose crops the odd cell at the beginning, unless auto_pad is SAME_UPPER.",
+    lambda a: {"auto_pad": "SAME_UPPER", "pads": None} if "output_shape" in a else {},
+)
 _rewrite("ignored-pad-mode", "Pad's mode were always constant", _MODES, lambda a: {"mode": None}, ("Pad",))
 _rewrite(
     "pad-mode-as-edge",

@@ -82,7 +82,7 @@ def find_passes(target: Target, example: Mismatch) -> list[str]:
 
     passes = list(target.passes)
     # Some tools skip all their work for an empty list. A fault that any one pass shows is in none.
-    if not passes or shows([]) or (len(passes) > 3 and all(shows([name]) for name in passes[:3])):
+    if not passes or shows([]) or (len(passes) > 4 and all(shows([name]) for name in passes[1:4])):
         return []
     span = len(passes)
     while span > 1:

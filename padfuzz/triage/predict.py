@@ -61,7 +61,9 @@ def _predictions(names: tuple[str, ...], trial: Trial) -> Iterator[list[Value]]:
     answers = _answers(trial, plain)
     yield from (answer.outputs for answer in answers)
     yield from (answer.outputs for answer in _answers(trial, right_shape))
-    yield from (list(map(_poured, answer.outputs, trial.expected)) for answer in answers)
+    # Every crop of a ConvTranspose's end would look like pouring.
+    if all(node.op != "ConvTranspose" for node in trial.case.nodes):
+        yield from (list(map(_poured, answer.outputs, trial.expected)) for answer in answers)
 
 
 def predicts(names: tuple[str, ...], trial: Trial, outputs: list[np.ndarray] | None) -> bool:
