@@ -77,6 +77,8 @@ def same_cause(known: Cause, new: Cause, example: Trial) -> bool:
             if new.misreading
             else not (old and young and old.isdisjoint(young))
         )
+    if known.passes == new.passes and alike(known, new) and len(new.signature.split()) >= TELLING:
+        return True
     if new.misreading and known.misreading == new.misreading and known.learnt_on == new.learnt_on:
         return not set(new.trigger.ops) & set(known.limits.get("op", ()))
     if known.passes != new.passes or not set(known.trigger.ops) & set(new.trigger.ops):

@@ -51,7 +51,9 @@ class Lab:
         """True if the trial has this symptom and no known cause, False if it is free of it, and else None."""
         verdict = self.judge(trial)
         if not verdict.failed:
-            return False if verdict.right else None
+            # With cells that are not judged, a pass shows nothing.
+            blind = not trial.truth.ambiguities.isdisjoint(("float-sum", "zero-times-inf", "cast-range"))
+            return False if verdict.right and not blind else None
         if not alike(verdict, symptom):
             # Validity is checked first, so any other complaint means that the result was valid.
             valid = verdict.kind in ("breaks-runtime", "wrong-value", "wrong-shape")

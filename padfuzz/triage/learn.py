@@ -258,11 +258,12 @@ class Learner:
         for name, values in trigger.harmless.items():
             doubted = self.effort > 1 and name in (*CIRCUMSTANTIAL, _PAD_VALUE)
             for value in list(values):
-                if value == view[name] or (
-                    doubted and any(map(self.test, islice(view.with_value(name, value), 1)))
-                ):
+                outcomes = list(map(self.test, islice(view.with_value(name, value), doubted)))
+                if value == view[name] or any(outcomes):
                     values.remove(value)
                     trigger.fails[name].append(value)
+                elif name == _PAD_VALUE and outcomes == [None]:
+                    values.remove(value)
         trigger.harmless = {name: values for name, values in trigger.harmless.items() if values}
 
     def needs_the_same(self, view: View) -> bool:

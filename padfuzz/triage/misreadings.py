@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from padfuzz.interpreter import Value
+from padfuzz.interpreter import Undefined, Value
 from padfuzz.interpreter.pad import pad
 from padfuzz.interpreter.pool import pool
 from padfuzz.interpreter.semantics import Axis, Semantics
@@ -217,6 +217,10 @@ class SameIgnoresDilations(Misreading, name="same-ignores-dilations"):
         plain = super().same_axis(op, n, k, s, 1, upper, ceil)
         if d == 1 or k == 1:
             return plain
+        if (plain.windows - 1) * s + k < n:
+            raise Undefined(
+                "negative-same"
+            )  # What such a target makes of its negative pads is its own affair.
         return self.explicit_axis(op, n, k, s, d, plain.begin, plain.end, ceil)
 
 
