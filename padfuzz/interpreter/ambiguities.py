@@ -28,3 +28,5 @@ AMBIGUITIES = {
 
 ARITHMETIC = frozenset({"nan-max", "zero-times-inf", "index-tie", "column-major", "float-sum", "cast-range"})
 """These leave some values open, but give no target a reason to refuse the model."""
+UNJUDGED = frozenset({"zero-times-inf", "float-sum", "cast-range"})
+"""These leave cells in which any value is permitted."""

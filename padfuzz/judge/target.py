@@ -13,6 +13,7 @@ import onnx
 
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import TargetUnavailable, unknown
+from padfuzz.interpreter.ambiguities import UNJUDGED
 from padfuzz.interpreter.trial import Trial, draft
 from padfuzz.isolation.worker import Job, Reply, TargetMissing, Worker
 from padfuzz.judge.outputs import judge_outputs, judge_shapes, open_questions
@@ -179,6 +180,8 @@ class Target:
         if questions := open_questions(trial.truth):
             readings = tuple((name, "raises an error") for name in questions if len(questions) == 1)
             return Verdict("ambiguous", message=value, readings=readings)
+        if len(trial.case.nodes) > 1 and trial.truth.ambiguities & UNJUDGED:
+            return Verdict("ambiguous", message=value)  # A later node may have been fed a NaN, or anything.
         return mismatch("error", value, site)
 
     def declined(self, reply: Reply) -> str:

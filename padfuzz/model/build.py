@@ -67,7 +67,7 @@ class _Builder:
         written = {"mode": attrs["mode"]} if "mode" in attrs else {}
         pads, value = attrs["pads"], attrs.get("value")
         if self.plan.opset < 11:
-            return written | {"pads": pads} | ({} if value is None else {"value": float(value)})
+            return written | {"pads": pads} | ({} if value is None else {"value": _attribute_float(value)})
         axes = attrs.get("axes") if self.plan.opset >= 18 else None
         if axes is not None:
             rank = len(pads) // 2
@@ -106,6 +106,12 @@ _OPERANDS = {
     "DequantizeLinear": ("c", "scale", "zero"),
     "BatchNormalization": ("c", "gamma", "beta", "mean", "variance"),
 }
+
+
+def _attribute_float(value: Any) -> float:
+    """An attribute holds a float32, and the interpreter must see what the target will."""
+    with np.errstate(over="ignore"):
+        return float(np.float32(value))
 
 
 def _operand_name(step: Step, slot: int) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
+import onnx
 from msgspec.structs import replace
 
 from padfuzz.interpreter.trial import Trial
@@ -92,7 +93,12 @@ def explain(
         if any(known.id == cause.id for known in lab.known):
             cause.id = digest(cause.id, cause.trigger.conditions, cause.limits)
         with target.limited(target.patience):
-            return Explained(cause, Mismatch(example.trial, _repeat(lab, example, 40, fresh=True)))
+            # The answer is worked out anew from the model's bytes, as whoever reads the entry will.
+            trial = example.trial
+            saved = Trial.of(onnx.load_model_from_string(trial.model), trial.case.inputs, strict=trial.strict)
+            return Explained(
+                cause, Mismatch(trial, _repeat(lab, Mismatch(saved, example.verdict), 40, fresh=True))
+            )
     except OutOfTime as error:
         raise Unfinished(mismatch if hangs else search.best) from error
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from padfuzz.interpreter.ambiguities import UNJUDGED
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.rewrites import complaint
 from padfuzz.judge.target import Target
@@ -52,8 +53,7 @@ class Lab:
         verdict = self.judge(trial)
         if not verdict.failed:
             # With cells that are not judged, a pass shows nothing.
-            blind = not trial.truth.ambiguities.isdisjoint(("float-sum", "zero-times-inf", "cast-range"))
-            return False if verdict.right and not blind else None
+            return False if verdict.right and not trial.truth.ambiguities & UNJUDGED else None
         if not alike(verdict, symptom):
             # Validity is checked first, so any other complaint means that the result was valid.
             valid = verdict.kind in ("breaks-runtime", "wrong-value", "wrong-shape")

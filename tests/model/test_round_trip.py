@@ -1,3 +1,4 @@
+import numpy as np
 import onnx
 import pytest
 
@@ -5,6 +6,7 @@ from padfuzz.interpreter.trial import Trial, attempt
 from padfuzz.judge.compare import all_match
 from padfuzz.model.lift import lift
 from padfuzz.model.lower import lowered
+from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.strategies._blocks import tape_of
 from padfuzz.strategies._scope import Scope
 
@@ -25,3 +27,10 @@ def test_an_opset_is_lowered_only_past_versions_that_change_nothing():
     assert (lowered(model, 18, 8).opset_import[0].version, lowered(model, 18, 8).ir_version) == (18, 8)
     assert lowered(model, 17, 8).opset_import[0].version == 21
     assert (model.ir_version, model.opset_import[0].version) == (10, 21)
+
+
+@pytest.mark.parametrize(("value", "stored"), [(-1e300, -np.inf), (0.1, float(np.float32(0.1)))])
+def test_the_answer_uses_the_pad_value_that_an_attribute_can_hold(value, stored):
+    pad = Step("Pad", ("x",), ("y",), {"pads": (1, 0), "value": np.float64(value)})
+    trial = attempt(Plan(10, {"x": Tensor((1,), "float64", "positive")}, (pad,), ("y",)))
+    assert trial.expected[0].tolist() == [stored, 1]
