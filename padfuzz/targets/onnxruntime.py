@@ -35,7 +35,9 @@ class Adapter(BaseAdapter):
         onnxruntime.disable_telemetry_events()
         onnxruntime.set_default_logger_severity(4)
         self.plain = self.options(onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL)
-        self.max_ir = next(ir for ir in range(24, 3, -1) if self._loads(ir, 7))
+        self.max_ir = max((ir for ir in range(4, 25) if self._loads(ir, 7)), default=0)
+        if not self.max_ir:
+            self.session(_identity_model(4, 7), self.plain)  # Raises with the reason.
         self.max_opset = next(opset for opset in range(48, 6, -1) if self._loads(self.max_ir, opset))
 
     def _loads(self, ir: int, opset: int) -> bool:

@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from padfuzz.interpreter.ambiguities import UNJUDGED
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.rewrites import complaint
@@ -118,11 +119,13 @@ def known_twin(lab: Lab, example: Mismatch) -> Cause | None:
     plans = chain(passes.fewer_steps(trial), passes.plain_features(trial) if verdict.actual else ())
     for plan in plans if lab.known else ():
         twin = refit(plan, strict=trial.strict, grow=False)
-        if twin and (verdict.actual is None or _listed(twin.expected) <= _listed(trial.expected)):
+        # An example with cells that are not judged has kept an extreme value only to differ from the known.
+        loose = verdict.actual is None or bool(trial.truth.ambiguities & UNJUDGED)
+        if twin and (loose or _listed(twin.expected) <= _listed(trial.expected)):
             other = lab.judge(twin)
             # An error's text may go on about the nodes that follow the one at fault.
             same = alike(other, verdict) or other.kind == verdict.kind == "error"
-            if other.failed and same and _listed(other.actual) <= _listed(verdict.actual):
+            if other.failed and same and (loose or _listed(other.actual) <= _listed(verdict.actual)):
                 cause = lab.recognize(Mismatch(twin, other))
                 if isinstance(cause, Cause):
                     return cause
