@@ -74,6 +74,7 @@ def test_issue_script_shows_the_output(entry_of, tmp_path):
     assert "[[[-1.,  0.]]]" in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
+@pytest.mark.pinned
 def test_backend_test_holds_the_right_answer(entry_of, tmp_path):
     model, x, y = export(entry_of("tvm", verdict="error"), "backend-test", tmp_path)
     x, y = (onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in (x, y))

@@ -60,6 +60,7 @@ def write(tmp_path):
 
 
 @pytest.mark.parametrize("kind", FAULTS)
+@pytest.mark.pinned
 def test_fails_for_its_reason_until_fixed(kind, write, entry_of, outcome):
     frame, body = FAULTS[kind]
     entry = entry_of(path := write(frame, body))

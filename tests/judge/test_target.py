@@ -76,6 +76,7 @@ def test_a_misspelt_pass_is_named(started):
         started("onnxoptimizer:fuse_pad_into_pol")
 
 
+@pytest.mark.pinned
 def test_a_batch_gives_the_verdicts_that_its_cases_get_alone(started):
     target, scope = started("onnxruntime"), Scope()
     plans = [plan for i in range(600) if attempt(plan := scope.plan(tape_of(2, i), target.max_opset))]

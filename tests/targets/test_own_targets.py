@@ -13,7 +13,7 @@ FILE, PROGRAM = re.findall(r"```python\n(.*?)```", PAGE, re.S)[:2]
 
 def test_the_example_file_is_short_and_is_judged(command, tmp_path):
     (tmp_path / "my_runtime.py").write_text(FILE)
-    (target,) = command("run --target my_runtime.py --op Pad --cases 200 --seed 1 --json").json["targets"]
+    (target,) = command("run --target my_runtime.py --op Pad --cases 600 --seed 1 --json").json["targets"]
     assert len(FILE.splitlines()) <= 15 and target["passed"] > 5 and target["unsupported"] > 5
     assert not target["mismatched"]
 
