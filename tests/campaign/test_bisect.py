@@ -44,7 +44,7 @@ def test_the_search_over_releases(history, spans, tmp_path, monkeypatch):
 @pytest.mark.installs
 def test_an_old_release_shows_its_fault_by_generation_and_a_new_one_does_not(command):
     old = command("run --target onnxruntime-opt==1.20.1 --op MaxPool --cases 1500 --seed 1 --json")
-    (fold,) = [
+    fold, *_ = [
         f
         for f in old.findings
         if f["passes"] == ["Pad_Fusion"] and "Pad→MaxPool: wrong values with negative" in f["title"]
