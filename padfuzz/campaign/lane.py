@@ -13,6 +13,7 @@ from padfuzz.triage.cause import Cause
 
 _TASK_SECONDS = 0.5
 _LARGEST_TASK = 2048
+_HEAD_START = 12.0
 _ENOUGH_HITS = 25
 
 
@@ -51,7 +52,9 @@ class Lane:
     @property
     def share(self) -> float:
         """The time that it has had, so that a slow target gets no more than a fast one."""
-        return self.report.seconds + _TASK_SECONDS * len(self.running)
+        seconds = self.report.seconds + _TASK_SECONDS * len(self.running)
+        # An optimizer is tested only by the few cases that it rewrites, so in a short run it gets more.
+        return seconds - min(0.8 * seconds, _HEAD_START) * (self.report.role == "optimizer")
 
     def next_task(self, *, draw: bool = True) -> Task | None:
         ledger, explaining = self.ledger, any(not task.counted for task in self.running)
