@@ -332,6 +332,14 @@ def _read_constants(site: Site) -> str:
     return site.plan.constants if present else "initializer"
 
 
+def _write_opset(site: Site, value: str) -> list[Plan]:
+    """What the old opset could not express must not come to life at the new one."""
+    plan, old = site.plan._replace(opset=int(value), constants=_read_constants(site)), site.plan.opset
+    dormant = ["computed"] * (old < 11) + ["axes", "axes_type"] * (old < 18)
+    steps = (step.edit(**dict.fromkeys(dormant)) if step.op == "Pad" else step for step in plan.steps)
+    return [plan._replace(steps=tuple(steps))]
+
+
 def _capped(plan: Plan, most: int) -> Plan:
     return with_feeds(plan, lambda x: x._replace(shape=tuple(min(n, most) for n in x.shape)))
 
@@ -390,7 +398,7 @@ OPSET = Feature(
     "opset",
     _OPSETS,
     lambda site: str(site.plan.opset),
-    lambda site, value: [site.plan._replace(opset=int(value))],
+    _write_opset,
 )
 OF_THE_CASE = (
     OPSET,

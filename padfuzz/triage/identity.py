@@ -100,6 +100,8 @@ def same_cause(known: Cause, new: Cause, example: Trial) -> bool:
         return fewer or (bool(was - {FIRST + "Pad amounts"}) and was <= now and (meets or nearly))
     # One trigger with two symptoms: a misplaced window may as well raise as mislead.
     harmless = {name: values for name, values in known.trigger.harmless.items() if name != "data"}
+    if known.passes:  # Within one pass, the rest only decides which symptom shows.
+        harmless = {name: values for name, values in harmless.items() if name in known.trigger.needs}
     met = any(
         views(example, msgspec.structs.replace(known.trigger, harmless=harmless, conditions=[], beside=[]))
     )

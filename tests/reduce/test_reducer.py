@@ -75,3 +75,10 @@ def test_hypothesis_zeroes_the_choices_that_do_not_matter():
 @pytest.mark.parametrize("guilty", [[0], [41, 42], [99], [97, 98, 99]])
 def test_halving_finds_the_guilty_run_of_nodes(guilty):
     assert narrowed(list(range(100)), lambda nodes: set(guilty) <= set(nodes)) == guilty
+
+
+def test_a_form_that_the_old_opset_lacked_does_not_appear_at_the_new_one():
+    pad = Step("Pad", ("x",), ("y",), {"pads": (1, 0), "computed": True, "axes": (0,)})
+    start = draft(Plan(10, {"x": Tensor((1,), "float32", "positive")}, (pad,), ("y",), constants="input"))
+    case = minimize(start, lambda trial: len(trial.case.inputs) == len(trial.case.nodes) == 1, 200).case
+    assert (case.opset, list(case.initializers)) == (13, ["pads"])
