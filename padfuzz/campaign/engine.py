@@ -98,7 +98,9 @@ class Campaign:
         yield self._summed(before + time.time() - started)
 
     def _choose(self, *, draw: bool) -> tuple[Lane, tasks.Task] | None:
-        for lane in sorted((lane for lane in self.lanes if lane.has_work), key=lambda lane: lane.share):
+        for lane in sorted(
+            (lane for lane in self.lanes if lane.has_work), key=lambda lane: (bool(lane.running), lane.share)
+        ):
             if task := lane.next_task(draw=draw):
                 return lane, task
         return None

@@ -13,7 +13,7 @@ from padfuzz.triage.cause import Cause
 
 _TASK_SECONDS = 0.5
 _LARGEST_TASK = 2048
-_HEAD_START = 12.0
+_HEAD_START = 16.0
 _ENOUGH_HITS = 25
 
 
@@ -40,6 +40,8 @@ class Lane:
         self.report.version, self.report.role = arrival.version, arrival.role
         self.ledger.open(arrival)
         self.ready = True
+        if arrival.role == "optimizer" and not self.ledger.spec.arguments:
+            self._size = 256  # Enough to have a choice of what to explain first.
 
     @property
     def has_work(self) -> bool:
@@ -66,7 +68,6 @@ class Lane:
             )
             self._finishing[id(task)] = entry
         elif self.unexplained and not explaining:
-            self.unexplained.sort()
             task, self.unexplained = task._replace(indices=self.unexplained[:16]), self.unexplained[16:]
         elif self.todo and draw:
             first = self.todo.pop(0)
@@ -110,7 +111,7 @@ class Lane:
             return
         for index, cause_id in hits:
             ledger.hit(cause_id, index)
-        self.unexplained += left
+        self.unexplained = self.unexplained + left if task.counted else left + self.unexplained
         if task.counted and not found:
             pace = len(task.indices) * _TASK_SECONDS / max(outcome.tally.seconds, 1e-3)
             self._size = max(4, min(int(pace), 4 * self._size, _LARGEST_TASK))

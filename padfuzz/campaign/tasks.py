@@ -132,6 +132,8 @@ def work(setup: Setup, task: Task) -> Outcome:
             trial = draft(source.plan(index, target.max_opset), strict=setup.strict)
             mismatches.append((index, Mismatch(trial, station.judge([trial])[0])))
     lab, hits, discovery = Lab(target, task.known), list[tuple[int, str]](), None
+    # A silently wrong value is the worst fault, so a short run explains those first.
+    mismatches.sort(key=lambda pair: pair[1].verdict.kind != "wrong-value")
     done = 0
     with contextlib.suppress(OutOfTime):
         for index, mismatch in mismatches:

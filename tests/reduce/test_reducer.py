@@ -4,9 +4,11 @@ import pytest
 from padfuzz.interpreter.trial import attempt, draft
 from padfuzz.model.plan import Plan, Step, Tensor, literal
 from padfuzz.reduce.driver import complexity, minimize
+from padfuzz.reduce.features import OPSET
 from padfuzz.reduce.passes import sited_features
 from padfuzz.reduce.refit import refit
 from padfuzz.reduce.regions import narrowed
+from padfuzz.reduce.site import Site
 from padfuzz.reduce.tapes import shrink_tape
 from padfuzz.strategies._blocks import tape_of
 from padfuzz.strategies._scope import Scope
@@ -80,5 +82,10 @@ def test_halving_finds_the_guilty_run_of_nodes(guilty):
 def test_a_form_that_the_old_opset_lacked_does_not_appear_at_the_new_one():
     pad = Step("Pad", ("x",), ("y",), {"pads": (1, 0), "computed": True, "axes": (0,)})
     start = draft(Plan(10, {"x": Tensor((1,), "float32", "positive")}, (pad,), ("y",), constants="input"))
-    case = minimize(start, lambda trial: len(trial.case.inputs) == len(trial.case.nodes) == 1, 200).case
-    assert (case.opset, list(case.initializers)) == (13, ["pads"])
+    case = refit(*OPSET.write(Site(start, 0), "19")).case
+    assert (case.opset, len(case.nodes), list(case.inputs), list(case.initializers)) == (
+        19,
+        1,
+        ["x"],
+        ["pads"],
+    )
