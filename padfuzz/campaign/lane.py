@@ -41,7 +41,7 @@ class Lane:
         self.ledger.open(arrival)
         self.ready = True
         if arrival.role == "optimizer" and not self.ledger.spec.arguments:
-            self._size = 256  # Enough to have a choice of what to explain first.
+            self._size = 128  # Enough to have a choice of what to explain first.
 
     @property
     def has_work(self) -> bool:
