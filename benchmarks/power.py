@@ -32,7 +32,6 @@ from padfuzz.interpreter.trial import Trial
 
 SET_SIZE = 5
 WORST = 5000
-"""A run that finds nothing is repeated with this many cases. Its first cases are the same."""
 MUST_BE_NAMED = {"pads-interleaved": "interleaved", "last-window-kept": "last"}
 
 
@@ -83,6 +82,13 @@ def campaign(names: list[str], seed: int, cases: int) -> list[Finding]:
         ]
 
 
+def until_found(name: str, seed: int, cases: int) -> list[Finding]:
+    """A run that finds nothing is repeated with more cases. Its first cases are the same."""
+    while not (found := campaign([name], seed, cases)) and cases < WORST:
+        cases = min(4 * cases, WORST)
+    return found
+
+
 def _shows(name: str, finding: Finding) -> bool:
     role = FAULTS[name].role
     return exposes(finding.trial, role, plant(role, [name]))
@@ -99,7 +105,7 @@ def alone(names: list[str], seeds: range, cases: int, verbose: bool) -> Iterator
     counts: dict[str, list[int]] = {}
     false = 0
     for name in names:
-        runs = [campaign([name], seed, cases) or campaign([name], seed, WORST) for seed in seeds]
+        runs = [until_found(name, seed, cases) for seed in seeds]
         found = [finding for run in runs for finding in run]
         false += sum(not _shows(name, finding) for finding in found)
         own = [min((f.first_case for f in run), default=math.inf) for run in runs]
