@@ -44,10 +44,13 @@ class Lane:
             self._size = 128  # Enough to have a choice of what to explain first.
 
     @property
+    def _explaining(self) -> bool:
+        """Two jobs that explain one target's mismatches at once would mostly explain the same cause."""
+        return any(not task.counted for task in self.running)
+
+    @property
     def has_work(self) -> bool:
-        # Two jobs that explain one target's mismatches at once would mostly explain the same cause.
-        explaining = any(not task.counted for task in self.running)
-        waiting = (self.unexplained or self.ledger.unfinished) and not explaining
+        waiting = (self.unexplained or self.ledger.unfinished) and not self._explaining
         backlog = len(self.unexplained) > 2 * _LARGEST_TASK
         return self.ready and not self.report.problem and bool(waiting or (self.todo and not backlog))
 
@@ -59,15 +62,15 @@ class Lane:
         return seconds - min(0.8 * seconds, _HEAD_START) * (self.report.role == "optimizer")
 
     def next_task(self, *, draw: bool = True) -> Task | None:
-        ledger, explaining = self.ledger, any(not task.counted for task in self.running)
+        ledger = self.ledger
         task = Task(ledger.spec, self.source, (), list(ledger.causes), counted=False)
-        if ledger.unfinished and not explaining:
+        if ledger.unfinished and not self._explaining:
             entry = ledger.unfinished.pop()
             task = task._replace(
                 source=Listed((lift(entry.trial.case, entry.trial.truth.values, fold=True),)), indices=[0]
             )
             self._finishing[id(task)] = entry
-        elif self.unexplained and not explaining:
+        elif self.unexplained and not self._explaining:
             task, self.unexplained = task._replace(indices=self.unexplained[:16]), self.unexplained[16:]
         elif self.todo and draw:
             first = self.todo.pop(0)

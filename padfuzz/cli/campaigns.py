@@ -37,14 +37,7 @@ def _folders(corpus: Path | None, reports: Path | None = None) -> Corpus:
 @click.option("--seed", type=int, help="The same seed draws the same cases.  [default: random]")
 @click.option("--op", "ops", multiple=True, metavar="OP", help="Draw only graphs that hold this op.")
 @click.option("--opset", "opsets", multiple=True, type=options.Opsets(), help="Draw only these opsets.")
-@options.jobs
-@options.shard
-@options.strict
-@options.timeout
-@options.scheduler
-@options.corpus
-@options.reports
-@options.as_json
+@options.campaign
 def run(
     targets: tuple[str, ...],
     time: float | None,
@@ -93,14 +86,7 @@ def run(
 @click.option(
     "--time", "seconds", type=options.Duration(), help="Stop after this long; the same command carries on."
 )
-@options.jobs
-@options.shard
-@options.strict
-@options.timeout
-@options.scheduler
-@options.corpus
-@options.reports
-@options.as_json
+@options.campaign
 def sweep(
     targets: tuple[str, ...],
     scope: str,

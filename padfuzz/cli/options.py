@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -85,3 +85,10 @@ timeout = click.option(
     "--timeout", type=Duration(), help="When one case counts as a hang.  [default: per target]"
 )
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+
+
+def campaign(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that `run` and `sweep` both take."""
+    for option in reversed((jobs, shard, strict, timeout, scheduler, corpus, reports, as_json)):
+        command = option(command)
+    return command
