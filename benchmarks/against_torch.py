@@ -23,7 +23,7 @@ from onnx import helper
 from torch.nn import functional
 
 from padfuzz.interpreter import Invalid, Undefined, Unknown, Value
-from padfuzz.interpreter.trial import Trial, draft
+from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.compare import matches
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.strategies._blocks import tape_of
@@ -181,8 +181,11 @@ def main() -> int:
             break
         plan = scope.plan(tape_of(options.seed, index))
         try:
-            trial = draft(plan)
-            if all(y.slack is not None and np.isinf(y.slack).all() for y in trial.truth.answers[0].outputs):
+            trial = from_plan(plan)
+            if all(
+                y.tolerance is not None and np.isinf(y.tolerance).all()
+                for y in trial.truth.answers[0].outputs
+            ):
                 raise Undefined
             outputs = by_torch(plan)
         except (Invalid, Undefined, Unknown, Inexpressible) as error:

@@ -26,7 +26,7 @@ from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
 from padfuzz.export import export
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import KINDS, Verdict, family, signature_of
+from padfuzz.judge.verdict import Kind, Verdict, family, signature_of
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
 from padfuzz.targets import registry
@@ -67,7 +67,7 @@ def run_export(entry: Entry, spec: Spec, scratch: Path) -> str:
 
 def same_reason(failure: str, verdict: Verdict) -> bool:
     kind, _, message = failure.partition(": ")
-    if kind not in KINDS or family(kind) != family(verdict.kind):
+    if kind not in set(Kind) or family(Kind(kind)) != family(verdict.kind):
         return False
     words, seen = signature_of(verdict.message.partition("\n")[0]).split(), signature_of(message).split()
     return kind not in ("error", "breaks-runtime") or 2 * sum(word in seen for word in words) >= len(words)

@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 from padfuzz.campaign.engine import Options
-from padfuzz.campaign.fuzz import Shard, fuzz
 from padfuzz.campaign.sources import Drawn
+from padfuzz.commands.run import Shard, fuzz
 from padfuzz.environments.spec import parse
 from padfuzz.store.corpus import Corpus
 from padfuzz.targets.registry import DEFAULT

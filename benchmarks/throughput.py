@@ -25,7 +25,7 @@ from hypothesis import strategies as st
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from padfuzz.interpreter.trial import attempt
+from padfuzz.interpreter.trial import try_from_plan
 from padfuzz.strategies._blocks import QUIET, scratch_home, tape_of
 from padfuzz.strategies._scope import Scope
 from padfuzz.targets.onnxruntime import Adapter
@@ -81,7 +81,9 @@ def naive(runtime: Adapter, cases: int) -> float:
 def runtime_alone(runtime: Adapter, cases: int) -> float:
     """On padfuzz's own cases, with the same session options that padfuzz uses."""
     scope = Scope()
-    trials = filter(None, (attempt(scope.plan(tape_of(1, i), runtime.max_opset or 13)) for i in range(cases)))
+    trials = filter(
+        None, (try_from_plan(scope.plan(tape_of(1, i), runtime.max_opset or 13)) for i in range(cases))
+    )
     ready = [(trial.model, trial.case.inputs) for trial in trials]
     started = time.perf_counter()
     for model, inputs in ready:

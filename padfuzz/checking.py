@@ -89,7 +89,7 @@ def _outcome(target: Target, model: onnx.ModelProto, inputs: dict[str, np.ndarra
     if verdict.failed:
         cause = target.caller.error if isinstance(target, FunctionTarget) else None
         raise AssertionError(describe(target, trial, verdict)) from cause
-    return verdict.status
+    return verdict.status.value
 
 
 def check(

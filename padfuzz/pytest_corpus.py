@@ -13,9 +13,9 @@ import pytest
 from padfuzz.checking import describe
 from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
-from padfuzz.interpreter.trial import attempt
+from padfuzz.interpreter.trial import try_from_plan
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Verdict
+from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.model.lift import lift
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
@@ -52,7 +52,7 @@ class Subject:
 
     def judge(self, entry: Entry) -> Verdict:
         verdict = self.target.judge(entry.trial)
-        if verdict.kind == "crash":  # An earlier case may have corrupted the worker.
+        if verdict.kind == Kind.CRASH:  # An earlier case may have corrupted the worker.
             self.target.worker.renew()
             return self.target.judge(entry.trial)
         return verdict
@@ -75,7 +75,7 @@ class Subject:
     def cause_of(self, entry: Entry) -> Cause | None:
         """The known fault of this target by which it fails another target's entry."""
         stored = entry.trial
-        trial = attempt(lift(stored.case, stored.truth.values, fold=False), strict=stored.strict)
+        trial = try_from_plan(lift(stored.case, stored.truth.values, fold=False), strict=stored.strict)
         if (
             entry.finding.target == self.spec.name
             or not trial

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from hypothesis import strategies as st
 
-from padfuzz.interpreter.trial import draft
+from padfuzz.interpreter.trial import from_plan
 from padfuzz.model.plan import Plan
 from padfuzz.strategies._scope import OPS, Scope
 from padfuzz.strategies._tape import TAPE_SIZE
@@ -26,7 +26,7 @@ class Example(NamedTuple):
 
 
 def _example(plan: Plan) -> Example:
-    trial = draft(plan)
+    trial = from_plan(plan)
     inputs = {name: x.copy() for name, x in trial.case.inputs.items()}
     return Example(onnx.load_model_from_string(trial.model), inputs)
 

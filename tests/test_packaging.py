@@ -8,8 +8,8 @@ from uv import find_uv_bin
 
 ROOT = Path(__file__).parent.parent
 ORDER = """
-    errors model interpreter strategies targets isolation environments intake judge reduce triage store
-    campaign export reports config checking cli pytest_plugin
+    errors model ops interpreter strategies targets isolation environments intake judge reduce triage store
+    campaign commands export reports config checking cli pytest_plugin
 """
 
 

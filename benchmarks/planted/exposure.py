@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from padfuzz.interpreter import Invalid, Undefined, Value
-from padfuzz.interpreter.trial import Trial, draft
+from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.compare import all_match, matches
 from padfuzz.strategies._blocks import tape_of
 from padfuzz.strategies._scope import Scope
@@ -33,11 +33,11 @@ def _loads(model: bytes) -> bool:
 
 
 def _keeps(old: Value, new: Value) -> bool:
-    if new.slack is not None and new.array.shape == old.array.shape:
-        slack = np.zeros(old.array.shape) if old.slack is None else old.slack
-        if (np.isinf(new.slack) & ~np.isinf(slack)).any():
+    if new.tolerance is not None and new.array.shape == old.array.shape:
+        tolerance = np.zeros(old.array.shape) if old.tolerance is None else old.tolerance
+        if (np.isinf(new.tolerance) & ~np.isinf(tolerance)).any():
             return False
-        old = old._replace(slack=slack + new.slack)
+        old = old._replace(tolerance=tolerance + new.tolerance)
     return matches(old, new.array)
 
 
@@ -74,7 +74,7 @@ def drawn(seed: int, cases: int) -> dict[int, Trial]:
     scope, trials = Scope(invalid=True), {}
     for index in range(cases):
         with contextlib.suppress(Undefined):
-            trials[index] = draft(scope.plan(tape_of(seed, index)))
+            trials[index] = from_plan(scope.plan(tape_of(seed, index)))
     return trials
 
 

@@ -1,1 +1,1 @@
-"""Whole jobs: runs, sweeps, replays and the rest. They print nothing."""
+"""The engine that the commands share: it hands cases to jobs, and keeps the counts and the findings."""

@@ -7,6 +7,7 @@ from collections import defaultdict
 import numpy as np
 
 from padfuzz.campaign.report import Tally
+from padfuzz.judge.verdict import Status
 from padfuzz.model.case import GLOBAL_POOLS, UNDEFINED_OP, WINDOWED
 from padfuzz.model.plan import Plan
 
@@ -65,7 +66,7 @@ def _label(plan: Plan) -> tuple[str, int]:
     return op, mask
 
 
-def count_coverage(tally: Tally, results: list[tuple[Plan, str]]) -> None:
+def count_coverage(tally: Tally, results: list[tuple[Plan, Status]]) -> None:
     """`results` has each case's plan and the status of its verdict."""
     masks = defaultdict(list)
     for plan, status in results:
@@ -77,7 +78,7 @@ def count_coverage(tally: Tally, results: list[tuple[Plan, str]]) -> None:
         for name, count in zip(FEATURES, bits.sum(0).tolist(), strict=True):
             if count:
                 tally.coverage.setdefault(op, {}).setdefault(name, {})[status] = int(count)
-        if status in ("passed", "mismatched"):
+        if status in (Status.PASSED, Status.MISMATCHED):
             pairs += bits.T @ bits
     for i, j in np.argwhere(np.triu(pairs, 1)[1:]).tolist():
         tally.pairs[f"{FEATURES[i + 1]} + {FEATURES[j]}"] = int(pairs[i + 1, j])

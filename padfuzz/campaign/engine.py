@@ -13,7 +13,7 @@ from concurrent import futures
 from typing import NamedTuple
 
 from padfuzz.campaign import pool, tasks
-from padfuzz.campaign.lane import Lane
+from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import Report
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import PadfuzzError, TargetUnavailable
@@ -47,21 +47,21 @@ def setup_for(specs: Sequence[Spec], options: Options, deadline: float = math.in
 class Campaign:
     """Iterating runs it. Each step yields the report as it stands."""
 
-    def __init__(self, report: Report, lanes: list[Lane], options: Options) -> None:
-        self.report, self.lanes, self.options = report, lanes, options
+    def __init__(self, report: Report, queues: list[TargetQueue], options: Options) -> None:
+        self.report, self.queues, self.options = report, queues, options
         report.versions, report.strict = versions(), options.strict
-        report.targets = [lane.report for lane in lanes]
-        self._running: dict[futures.Future, tuple[Lane, tasks.Task | None]] = {}
+        report.targets = [queue.report for queue in queues]
+        self._running: dict[futures.Future, tuple[TargetQueue, tasks.Task | None]] = {}
 
     def __iter__(self) -> Iterator[Report]:
         options = self.options
-        specs = [lane.ledger.spec for lane in self.lanes]
+        specs = [queue.tracker.spec for queue in self.queues]
         for spec in specs if not options.scheduler else ():
             spec.interpreter()  # Installing a release is not on the clock.
         started, before = time.time(), self.report.seconds
         end = started + (options.seconds or math.inf)
         setup = setup_for(specs, options, end + _GRACE)
-        abandon, arrivals = setup.deadline + _BACKSTOP, list(self.lanes)
+        abandon, unstarted = setup.deadline + _BACKSTOP, list(self.queues)
         with (
             pool.dask_pool(options.scheduler) if options.scheduler else pool.local_pool(options.jobs) as (
                 executor,
@@ -76,10 +76,12 @@ class Campaign:
                     and not self.report.interrupted
                     and time.time() < setup.deadline
                 ):
-                    if arrivals:
-                        lane = arrivals.pop(0)
-                        future = executor.submit(tasks.arrive, setup, lane.ledger.spec, lane.ledger.stored())
-                        self._running[future] = lane, None
+                    if unstarted:
+                        queue = unstarted.pop(0)
+                        future = executor.submit(
+                            tasks.start_target, setup, queue.tracker.spec, queue.tracker.stored()
+                        )
+                        self._running[future] = queue, None
                     elif chosen := self._choose(draw=time.time() < end):
                         self._running[executor.submit(tasks.work, setup, chosen[1])] = chosen
                     else:
@@ -89,42 +91,43 @@ class Campaign:
                 for future in futures.wait(self._running, 0.2, futures.FIRST_COMPLETED).done:
                     self._collect(future)
                 yield self._summed(before + time.time() - started)
-            for future, (lane, task) in self._running.items():
+            for future, (queue, task) in self._running.items():
                 future.cancel()
                 if task:
-                    lane.give_back(task)
-        for lane in self.lanes:
-            lane.report.unexplained = len(lane.unexplained)
+                    queue.give_back(task)
+        for queue in self.queues:
+            queue.report.unexplained = len(queue.unexplained)
         yield self._summed(before + time.time() - started)
 
-    def _choose(self, *, draw: bool) -> tuple[Lane, tasks.Task] | None:
-        for lane in sorted(
-            (lane for lane in self.lanes if lane.has_work), key=lambda lane: (bool(lane.running), lane.share)
+    def _choose(self, *, draw: bool) -> tuple[TargetQueue, tasks.Task] | None:
+        for queue in sorted(
+            (queue for queue in self.queues if queue.has_work),
+            key=lambda queue: (bool(queue.running), queue.share),
         ):
-            if task := lane.next_task(draw=draw):
-                return lane, task
+            if task := queue.next_task(draw=draw):
+                return queue, task
         return None
 
     def _collect(self, future: futures.Future) -> None:
-        lane, task = self._running.pop(future)
+        queue, task = self._running.pop(future)
         try:
             result = future.result()
         except (OutOfTime, TargetUnavailable) as error:
-            lane.report.problem = str(error)
+            queue.report.problem = str(error)
             if task:
-                lane.give_back(task)
+                queue.give_back(task)
             return
         except futures.BrokenExecutor as error:
             raise PadfuzzError("One of padfuzz's jobs was killed, perhaps for lack of memory.") from error
         if task:
-            lane.take(task, result)
+            queue.take(task, result)
         else:
-            lane.open(result)
+            queue.open(result)
 
     def _summed(self, seconds: float) -> Report:
         report = self.report
         report.seconds = round(seconds, 2)
         report.cases = max((target.cases for target in report.targets), default=0)
-        report.findings = [line for lane in self.lanes for line in lane.ledger.lines.values()]
+        report.findings = [line for queue in self.queues for line in queue.tracker.lines.values()]
         report.sort()
         return report

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple, Protocol
 
-from padfuzz.interpreter.trial import Trial, attempt
+from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.model.plan import Plan
 from padfuzz.reduce.driver import complexity
 from padfuzz.reduce.tapes import shrink_tape
@@ -51,7 +51,7 @@ class Drawn(NamedTuple):
             failing = [trial]
 
             def fails(tape: bytes) -> bool:
-                other = attempt(
+                other = try_from_plan(
                     _scope(self.ops, self.opsets).plan(tape, trial.case.opset), strict=trial.strict
                 )
                 if other is None or not still_fails(other):

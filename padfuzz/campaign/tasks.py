@@ -13,21 +13,24 @@ import numpy as np
 import onnx
 
 from padfuzz.campaign.report import Tally
+from padfuzz.campaign.session import open_sessions, session_for
 from padfuzz.campaign.sources import Source
-from padfuzz.campaign.station import station_for, stations
 from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
-from padfuzz.interpreter.trial import Trial, draft
+from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.target import TOO_NEW, Target
-from padfuzz.judge.verdict import family
+from padfuzz.judge.verdict import Kind, Status, family
 from padfuzz.reduce.site import plan_of
 from padfuzz.store.entry import Finding, case_files, finding_of
+from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.explain import Explained, Flaky, Unfinished, explain, provisional
 from padfuzz.triage.lab import Lab, Mismatch
 
-_LAST_WORDS = 1.0  # seconds past the deadline in which to confirm a fault that there was no time to explain
+_CONFIRM_SECONDS = (
+    1.0  # seconds past the deadline in which to confirm a fault that there was no time to explain
+)
 
 
 class Setup(NamedTuple):
@@ -46,10 +49,10 @@ class Stored(NamedTuple):
     strict: bool
 
 
-class Arrival(NamedTuple):
+class Startup(NamedTuple):
     version: str
-    role: str
-    statuses: list[str | None]
+    role: Role
+    statuses: list[Status | None]
     """The verdict on each stored case; None where this release cannot read its opset."""
 
 
@@ -60,7 +63,7 @@ class Task(NamedTuple):
     known: list[Cause]
     counted: bool = True
     """False for mismatches that were counted before, and are back only to be explained."""
-    thrifty: bool = False
+    skips_refused: bool = False
     avoid: Sequence[Cause] = ()
 
 
@@ -78,31 +81,32 @@ class Outcome(NamedTuple):
     discovery: Discovery | None = None
 
 
-def arrive(setup: Setup, spec: Spec, stored: list[Stored]) -> Arrival:
+def start_target(setup: Setup, spec: Spec, stored: list[Stored]) -> Startup:
     """Starts a target, checks that it works, and judges its own corpus entries."""
-    target = station_for(setup.run, spec, setup.timeout, setup.deadline).target
-    statuses: list[str | None] = []
+    target = session_for(setup.run, spec, setup.timeout, setup.deadline).target
+    statuses: list[Status | None] = []
     for model, inputs, strict in stored:
         trial = Trial.of(onnx.load_model_from_string(model), inputs, strict=strict)
         verdict = target.judge(trial)
-        if verdict.kind == "crash":
+        if verdict.kind == Kind.CRASH:
             target.worker.renew()
             verdict = target.judge(trial)
         statuses.append(None if verdict is TOO_NEW else verdict.status)
-    return Arrival(target.version, target.role, statuses)
+    return Startup(target.version, target.role, statuses)
 
 
 def _right_on(setup: Setup, target: Target, trial: Trial) -> list[str]:
     """Two runtimes are always asked. The run's other targets are if they have started, or start quickly."""
     witnesses, names = dict.fromkeys([*map(parse, ("onnxruntime", "onnx-reference")), *setup.specs]), []
     for spec in witnesses:
-        alike = spec.info.role in ("runtime", target.role) and spec != target.spec
+        alike = spec.info.role in (Role.RUNTIME, target.role) and spec != target.spec
         if alike and (
-            spec in stations(setup.run) or (spec.info.package in ("onnxruntime", "onnx") and not spec.release)
+            spec in open_sessions(setup.run)
+            or (spec.info.package in ("onnxruntime", "onnx") and not spec.release)
         ):
             with contextlib.suppress(PadfuzzError, OutOfTime):
-                other = station_for(setup.run, spec, setup.timeout, setup.deadline).target
-                if other.role in ("runtime", target.role) and other.judge(trial).status == "passed":
+                other = session_for(setup.run, spec, setup.timeout, setup.deadline).target
+                if other.role in (Role.RUNTIME, target.role) and other.judge(trial).status == Status.PASSED:
                     names.append(f"{spec.name} {other.version}")
     return sorted(set(names))
 
@@ -110,7 +114,7 @@ def _right_on(setup: Setup, target: Target, trial: Trial) -> list[str]:
 def discovery_of(setup: Setup, target: Target, index: int, explained: Explained) -> Discovery:
     cause, example = explained
     after = example.verdict.after
-    if target.role == "runtime" and cause.passes:
+    if target.role == Role.RUNTIME and cause.passes:
         with contextlib.suppress(OutOfTime):
             status, value, _ = target.ask("optimize", example.trial.model, {})
             after = value if status == "model" else None
@@ -120,20 +124,20 @@ def discovery_of(setup: Setup, target: Target, index: int, explained: Explained)
 
 def work(setup: Setup, task: Task) -> Outcome:
     """Judges cases and triages the mismatches. It returns at the first new cause, so that it is saved."""
-    station = station_for(setup.run, task.spec, setup.timeout, setup.deadline)
-    target, source, started = station.target, task.source, time.monotonic()
+    session = session_for(setup.run, task.spec, setup.timeout, setup.deadline)
+    target, source, started = session.target, task.source, time.monotonic()
     if task.counted:
-        tally, mismatches = station.screen(
-            source, task.indices, strict=setup.strict, thrifty=task.thrifty, avoid=task.avoid
+        tally, mismatches = session.screen(
+            source, task.indices, strict=setup.strict, skips_refused=task.skips_refused, avoid=task.avoid
         )
     else:
         tally, mismatches = Tally(), []
         for index in task.indices:
-            trial = draft(source.plan(index, target.max_opset), strict=setup.strict)
-            mismatches.append((index, Mismatch(trial, station.judge([trial])[0])))
+            trial = from_plan(source.plan(index, target.max_opset), strict=setup.strict)
+            mismatches.append((index, Mismatch(trial, session.judge([trial])[0])))
     lab, hits, discovery = Lab(target, task.known), list[tuple[int, str]](), None
     # A silently wrong value is the worst fault, so a short run explains those first.
-    mismatches.sort(key=lambda pair: pair[1].verdict.kind != "wrong-value")
+    mismatches.sort(key=lambda pair: pair[1].verdict.kind != Kind.WRONG_VALUE)
     done = 0
     with contextlib.suppress(OutOfTime):
         for index, mismatch in mismatches:
@@ -160,7 +164,7 @@ def _triage(setup: Setup, lab: Lab, task: Task, index: int, mismatch: Mismatch) 
     if not mismatch.verdict.failed:
         raise Flaky
     # A trial that was drafted for a batch has odd names, and is minimized with plain ones.
-    mismatch = mismatch._replace(trial=draft(plan_of(mismatch.trial), strict=setup.strict))
+    mismatch = mismatch._replace(trial=from_plan(plan_of(mismatch.trial), strict=setup.strict))
     left = lab.recognize(mismatch)
     if isinstance(left, Cause):
         return left
@@ -172,7 +176,7 @@ def _triage(setup: Setup, lab: Lab, task: Task, index: int, mismatch: Mismatch) 
         (best,) = stop.args
         if any(family(cause.kind) == family(best.verdict.kind) for cause in task.known):
             raise  # It may well be a known cause in another guise.
-        lab.target.set_deadline(time.time() + _LAST_WORDS)
+        lab.target.set_deadline(time.time() + _CONFIRM_SECONDS)
         return provisional(lab, best)
     finally:
         lab.forget()

@@ -53,9 +53,9 @@ def run(
 ) -> None:
     """Draw cases, judge the targets on them, and save one finding per cause."""
     from padfuzz.campaign.engine import Options
-    from padfuzz.campaign.fuzz import Shard, fuzz
     from padfuzz.campaign.sources import Drawn
     from padfuzz.cli import session
+    from padfuzz.commands.run import Shard, fuzz
     from padfuzz.targets.registry import DEFAULT
 
     if _typed("time") and _typed("cases"):
@@ -98,9 +98,9 @@ def sweep(
 ) -> None:
     """Judge the targets on every case of a small scope."""
     from padfuzz.campaign.engine import Options
-    from padfuzz.campaign.fuzz import Shard
-    from padfuzz.campaign.sweep import sweep
     from padfuzz.cli import session
+    from padfuzz.commands.run import Shard
+    from padfuzz.commands.sweep import sweep
     from padfuzz.targets.registry import DEFAULT
 
     specs, kept = options.specs_of(targets, DEFAULT), _folders(corpus, reports)
@@ -118,8 +118,8 @@ def sweep(
 def replay(targets: tuple[str, ...], corpus: Path | None, as_json: bool, **settings: Any) -> None:
     """Judge the corpus again: each entry on its own target, or all entries on the named ones."""
     from padfuzz.campaign.engine import Options
-    from padfuzz.campaign.replay import replay
     from padfuzz.cli import session
+    from padfuzz.commands.replay import replay
     from padfuzz.store.corpus import Corpus
 
     specs, kept = options.specs_of(targets), Corpus.existing(corpus)
@@ -154,8 +154,8 @@ def repro(
     """Reproduce a bug report: judge its model, reduce it, explain it and save it."""
     from padfuzz import intake
     from padfuzz.campaign.engine import Options
-    from padfuzz.campaign.repro import repro
     from padfuzz.cli import session
+    from padfuzz.commands.repro import repro
     from padfuzz.targets.registry import DEFAULT
 
     specs = options.specs_of(targets, DEFAULT)
@@ -176,8 +176,8 @@ def repro(
 @options.as_json
 def merge(folders: tuple[Path, ...], corpus: Path | None, reports: Path, as_json: bool) -> None:
     """Join the reports and corpora of the folders in which shards ran."""
-    from padfuzz.campaign.merge import merge
     from padfuzz.cli import session
+    from padfuzz.commands.merge import merge
 
     session.finish(merge(folders, _folders(corpus, reports)), as_json, reports)
 

@@ -98,7 +98,7 @@ def bisect(name: str, target: str, every: bool, corpus: Path | None, as_json: bo
     """Find the releases in which a finding appeared and was fixed. This installs them."""
     import msgspec
 
-    from padfuzz.campaign.bisect import bisect
+    from padfuzz.commands.bisect import bisect
     from padfuzz.reports import terminal
 
     kept, entry = _open(corpus, name)

@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 
 from padfuzz.export.render import cannot, caveats, name_of, one_answer, open_cells, render, tolerance
-from padfuzz.judge.rewrites import complaint
+from padfuzz.judge.rewrites import checker_error
 from padfuzz.store.entry import Entry
 
 _PAD_RULES = {"FuseConvPad", "NormalizePadFormatConv"}
@@ -23,7 +23,7 @@ def _expected(entry: Entry, form: str) -> list[dict[str, Any]]:
 
 def _checker_rejects(graph: str | None) -> bool:
     try:
-        return bool(complaint(onnx.parser.parse_model(graph or "").SerializeToString(), full=True))
+        return bool(checker_error(onnx.parser.parse_model(graph or "").SerializeToString(), full=True))
     except onnx.parser.ParseError:
         return False
 
@@ -36,7 +36,7 @@ def _evidence(entry: Entry, form: str) -> dict[str, Any]:
     own, kind = finding.target == form, finding.kind
     if not own and not witness:
         raise cannot(entry, form, "it is another target's, and no runtime in that suite gets it right")
-    checked = not complaint(entry.trial.model, full=True)
+    checked = not checker_error(entry.trial.model, full=True)
     # Of a result that leaves the answer open, a runtime may happen to give the right one.
     hidden = own and (
         (kind.startswith("wrong") and not (witness and finding.message.startswith("output ")))

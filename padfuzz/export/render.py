@@ -70,13 +70,13 @@ def rounded_up(slack: np.ndarray) -> np.ndarray:
 
 def tolerance(value: Value) -> float:
     """One absolute tolerance for all the cells that have a right value."""
-    slack = np.zeros(1) if value.slack is None else value.slack
+    slack = np.zeros(1) if value.tolerance is None else value.tolerance
     return float(rounded_up(slack[np.isfinite(slack)]).max(initial=0))
 
 
 def open_cells(value: Value) -> np.ndarray | None:
     """The cells in which the spec permits more than one value, if there are any."""
-    mask = np.zeros(value.array.shape, bool) if value.slack is None else np.isinf(value.slack)
+    mask = np.zeros(value.array.shape, bool) if value.tolerance is None else np.isinf(value.tolerance)
     if value.ties is not None:
         mask = mask | (value.ties != value.array[..., None]).any(-1)
     return np.asarray(mask) if mask.any() else None

@@ -73,9 +73,9 @@ def _driver(entry: Entry) -> dict[str, Any]:
 
 def _right(value: Value, rewritten: bool) -> dict[str, Any]:
     right: dict[str, Any] = {"value": value.array}
-    if value.slack is not None and value.slack.any():
+    if value.tolerance is not None and value.tolerance.any():
         # A rewritten graph rounds too, and in its own way.
-        slack = rounded_up(value.slack * (1 + rewritten))
+        slack = rounded_up(value.tolerance * (1 + rewritten))
         right["slack"] = slack if np.unique(slack).size > 1 else float(slack.max())
     if value.ties is not None:
         right["ties"] = value.ties

@@ -89,19 +89,21 @@ def conv(sem: Semantics, node: Node, x: Value, w: Value, b: Value | None = None)
         require(b.array.shape == apply.shape[1:2], "the bias has one element per output channel")
         bias = _per_map(b.array, apply.shape)
         exact, magnitude = exact + bias, magnitude + np.abs(bias)
-    y, slack, _ = sem.rounded(exact, magnitude, apply.terms + 1, dtype)
-    assert slack is not None
-    doubtful = [v.slack for v in (x, w, b) if v is not None and v.slack is not None]
+    y, tolerance, _ = sem.rounded(exact, magnitude, apply.terms + 1, dtype)
+    assert tolerance is not None
+    doubtful = [v.tolerance for v in (x, w, b) if v is not None and v.tolerance is not None]
     if not math.isfinite(sizes.max(initial=0)) or not math.isfinite(weights.max()):
         sem.notes.add("zero-times-inf")
-        slack = unjudged(slack, True, y.shape)
+        tolerance = unjudged(tolerance, True, y.shape)
     elif not getattr(apply, "settled", True) or any(np.isinf(s).any() for s in doubtful):
-        slack = unjudged(slack, True, y.shape)
+        tolerance = unjudged(tolerance, True, y.shape)
     elif doubtful:
-        slack = slack + (0 if x.slack is None else apply(x.slack, weights))
-        slack = slack + (0 if w.slack is None else apply(sizes, w.slack))
-        slack = slack + (0 if b is None or b.slack is None else _per_map(b.slack, apply.shape))
-    return [Value(y, slack)]
+        tolerance = tolerance + (0 if x.tolerance is None else apply(x.tolerance, weights))
+        tolerance = tolerance + (0 if w.tolerance is None else apply(sizes, w.tolerance))
+        tolerance = tolerance + (
+            0 if b is None or b.tolerance is None else _per_map(b.tolerance, apply.shape)
+        )
+    return [Value(y, tolerance)]
 
 
 def _integer_sum(sem: Semantics, node: Node, x: Value, w: Value, zeros: list[Value | None]) -> Value:
@@ -111,19 +113,19 @@ def _integer_sum(sem: Semantics, node: Node, x: Value, w: Value, zeros: list[Val
     apply = _Forward(sem, node, x.array.shape, w.array.shape)
     weights = w.array - w_zero.reshape(-1, *[1] * (w.array.ndim - 1))
     y = apply(x.array - x_zero.item(), weights)
-    return Value(y, None if x.slack is None and w.slack is None else unjudged(None, True, y.shape))
+    return Value(y, None if x.tolerance is None and w.tolerance is None else unjudged(None, True, y.shape))
 
 
 def conv_integer(
     sem: Semantics, node: Node, x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None
 ) -> list[Value]:
     y = _integer_sum(sem, node, x, w, [x_zero, w_zero])
-    return [Value(y.array.astype(np.int32), y.slack)]
+    return [Value(y.array.astype(np.int32), y.tolerance)]
 
 
 def qlinear_conv(sem: Semantics, node: Node, *args: Value) -> list[Value]:
     x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, *bias = args
-    total, slack, _ = _integer_sum(sem, node, x, w, [x_zero, w_zero])
+    total, tolerance, _ = _integer_sum(sem, node, x, w, [x_zero, w_zero])
     if bias and bias[0] is not None:
         total = total + _per_map(bias[0].array, total.shape)
     scale = (
@@ -132,4 +134,4 @@ def qlinear_conv(sem: Semantics, node: Node, *args: Value) -> list[Value]:
     limits = np.iinfo(y_zero.array.dtype)
     y = np.clip(np.rint(total * scale) + y_zero.array.item(), limits.min, limits.max)
     # The spec does not say how the rescaling rounds.
-    return [Value(y.astype(y_zero.array.dtype), np.ones(y.shape) if slack is None else slack)]
+    return [Value(y.astype(y_zero.array.dtype), np.ones(y.shape) if tolerance is None else tolerance)]

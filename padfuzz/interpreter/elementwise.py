@@ -20,35 +20,35 @@ def _plain(code: int) -> np.dtype:
 def _plus(y: Value, doubt: np.ndarray | None) -> list[Value]:
     if doubt is None:
         return [y]
-    slack = np.nan_to_num(doubt, nan=np.inf, posinf=np.inf) + (0 if y.slack is None else y.slack)
-    return [Value(y.array, np.broadcast_to(slack, y.array.shape))]
+    tolerance = np.nan_to_num(doubt, nan=np.inf, posinf=np.inf) + (0 if y.tolerance is None else y.tolerance)
+    return [Value(y.array, np.broadcast_to(tolerance, y.array.shape))]
 
 
 def cast(sem: Semantics, node: Node, x: Value, like: Value | None = None) -> list[Value]:
     if like is None and sem.opset < 6:
         raise Unknown("Cast before opset 6")
     to, source = _plain(node.attrs["to"]) if like is None else like.array.dtype, x.array
-    y, slack = source.astype(to), x.slack
+    y, tolerance = source.astype(to), x.tolerance
     if to.kind in "iu" and source.dtype.kind == "f":
-        inexact = (y.astype(np.float64) != source) | (False if slack is None else slack > 0)
+        inexact = (y.astype(np.float64) != source) | (False if tolerance is None else tolerance > 0)
         if inexact.any():
             sem.notes.add("cast-range")
             return [Value(y, unjudged(None, inexact, y.shape))]
     elif to.kind == "f":
         # The spec names no rounding mode, so either neighbour of a value that does not fit is right.
-        inexact = np.isfinite(y) & ((y != source) | (False if slack is None else slack > 0))
+        inexact = np.isfinite(y) & ((y != source) | (False if tolerance is None else tolerance > 0))
         if inexact.any():
             step = np.abs(y, dtype=np.float64) * EPSILON[to] + TINIEST[to]
-            slack = np.where(inexact, step, 0) + (0 if slack is None else slack)
-    elif slack is not None:
-        slack = unjudged(None, slack > 0, y.shape)
-    return [Value(y, slack)]
+            tolerance = np.where(inexact, step, 0) + (0 if tolerance is None else tolerance)
+    elif tolerance is not None:
+        tolerance = unjudged(None, tolerance > 0, y.shape)
+    return [Value(y, tolerance)]
 
 
 def relu(sem: Semantics, node: Node, x: Value) -> list[Value]:
     y = np.maximum(x.array, x.array.dtype.type(0))
     nan = y != y
-    return [Value(y, unjudged(x.slack, nan, y.shape) if nan.any() else x.slack)]
+    return [Value(y, unjudged(x.tolerance, nan, y.shape) if nan.any() else x.tolerance)]
 
 
 def arithmetic(sem: Semantics, node: Node, a: Value, b: Value) -> list[Value]:
@@ -59,7 +59,9 @@ def arithmetic(sem: Semantics, node: Node, a: Value, b: Value) -> list[Value]:
     require(dtype == b.array.dtype, "both operands must have one type")
     left, right = a.array.astype(np.float64), b.array.astype(np.float64)
     weights = (np.abs(right), np.abs(left)) if node.op == "Mul" else (1, 1)
-    doubts = [v.slack * weight for v, weight in zip((a, b), weights, strict=True) if v.slack is not None]
+    doubts = [
+        v.tolerance * weight for v, weight in zip((a, b), weights, strict=True) if v.tolerance is not None
+    ]
     if dtype.kind == "f":
         exact = np.asarray(operation(left, right))
         y = sem.rounded(exact, np.abs(exact) if node.op == "Mul" else np.abs(left) + np.abs(right), 1, dtype)
@@ -70,15 +72,21 @@ def arithmetic(sem: Semantics, node: Node, a: Value, b: Value) -> list[Value]:
 
 def _relative_doubt(value: Value) -> np.ndarray | float:
     """Twice the first-order bound, which holds while the doubt is small. Beyond that nothing is judged."""
-    if value.slack is None:
+    if value.tolerance is None:
         return 0.0
-    ratio = np.nan_to_num(value.slack / np.abs(value.array), posinf=np.inf)
+    ratio = np.nan_to_num(value.tolerance / np.abs(value.array), posinf=np.inf)
     return np.where(ratio < 0.25, 2 * ratio, np.inf)
 
 
 def root_or_quotient(sem: Semantics, node: Node, a: Value, b: Value | None = None) -> list[Value]:
     """Sqrt and Div, which optimizers emit when they fold a BatchNormalization."""
-    if b is not None and a.array.dtype.kind in "iu" and a.slack is None and b.slack is None and b.array.all():
+    if (
+        b is not None
+        and a.array.dtype.kind in "iu"
+        and a.tolerance is None
+        and b.tolerance is None
+        and b.array.all()
+    ):
         quotient = (np.abs(a.array) // np.abs(b.array)) * np.sign(a.array) * np.sign(b.array)
         return [Value(np.asarray(quotient, a.array.dtype))]  # Integers round towards zero.
     if a.array.dtype.kind != "f" or (b is not None and sem.opset < 7 and a.array.shape != b.array.shape):
@@ -109,8 +117,8 @@ def batch_normalization(sem: Semantics, node: Node, x: Value, *statistics: Value
     peak = centred * np.maximum(1, np.maximum(np.abs(gamma), np.nan_to_num(np.abs(factor / gamma))))
     if (overflow := np.isfinite(centred) & (peak >= LARGEST[dtype] / 2)).any():
         sem.notes.add("float-sum")
-        y = Value(y.array, unjudged(y.slack, overflow, y.array.shape))
-    return _plus(y, None if x.slack is None else x.slack * np.abs(factor))
+        y = Value(y.array, unjudged(y.tolerance, overflow, y.array.shape))
+    return _plus(y, None if x.tolerance is None else x.tolerance * np.abs(factor))
 
 
 def _along(node: Node, x: Value, parameter: Value | None) -> np.ndarray:
@@ -129,12 +137,14 @@ def quantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | N
     steps = x.array / step
     y = np.clip(np.rint(steps) + _along(node, x, zero), limits.min, limits.max).astype(dtype)
     # Near a half step, the rounding of the division decides. An infinity has no integer to saturate from.
-    doubt = np.abs(steps) * EPSILON[scale.array.dtype] + (0 if x.slack is None else x.slack / np.abs(step))
-    slack = np.where(np.abs(steps % 1 - 0.5) <= doubt, np.ceil(doubt), 0)
-    slack = unjudged(slack, ~(np.abs(steps) < 2**31), y.shape)
-    if np.isinf(slack).any():
+    doubt = np.abs(steps) * EPSILON[scale.array.dtype] + (
+        0 if x.tolerance is None else x.tolerance / np.abs(step)
+    )
+    tolerance = np.where(np.abs(steps % 1 - 0.5) <= doubt, np.ceil(doubt), 0)
+    tolerance = unjudged(tolerance, ~(np.abs(steps) < 2**31), y.shape)
+    if np.isinf(tolerance).any():
         sem.notes.add("cast-range")
-    return [Value(y, slack if slack.any() else None)]
+    return [Value(y, tolerance if tolerance.any() else None)]
 
 
 def dequantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | None = None) -> list[Value]:
@@ -142,5 +152,6 @@ def dequantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value |
     exact = np.asarray((x.array.astype(np.float64) - _along(node, x, zero)) * step)
     dtype = _plain(node.attrs["output_dtype"]) if node.attrs.get("output_dtype") else scale.array.dtype
     return _plus(
-        sem.rounded(exact, np.abs(exact), 0, dtype), None if x.slack is None else x.slack * np.abs(step)
+        sem.rounded(exact, np.abs(exact), 0, dtype),
+        None if x.tolerance is None else x.tolerance * np.abs(step),
     )

@@ -87,10 +87,12 @@ def gather(sem: Semantics, node: Node, x: Value, indices: Value) -> list[Value]:
 
 
 def concat(sem: Semantics, node: Node, *parts: Value) -> list[Value]:
-    axis, slack = node.attrs.get("axis", 1), None
-    if any(part.slack is not None for part in parts):
-        slack = np.concatenate([np.zeros(p.array.shape) if p.slack is None else p.slack for p in parts], axis)
-    return [Value(np.concatenate([part.array for part in parts], axis), slack)]
+    axis, tolerance = node.attrs.get("axis", 1), None
+    if any(part.tolerance is not None for part in parts):
+        tolerance = np.concatenate(
+            [np.zeros(p.array.shape) if p.tolerance is None else p.tolerance for p in parts], axis
+        )
+    return [Value(np.concatenate([part.array for part in parts], axis), tolerance)]
 
 
 def slice_of(sem: Semantics, node: Node, x: Value, *operands: Value | None) -> list[Value]:

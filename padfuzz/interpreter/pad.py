@@ -42,10 +42,10 @@ def pad(
     require(value is None or value.array.size == 1, "constant_value must be a scalar")
     require(value is None or value.array.dtype == x.array.dtype, "constant_value must have the data's type")
     fill = node.attrs.get("value", 0) if value is None else value.array.item()
-    slack, doubt = None, 0 if value is None or value.slack is None else value.slack.item()
-    if doubt or x.slack is not None:
-        slack = _filled(np.zeros(shape) if x.slack is None else x.slack, doubt, begins, out)
-    return [Value(_filled(x.array, fill, begins, out), slack)]
+    tolerance, doubt = None, 0 if value is None or value.tolerance is None else value.tolerance.item()
+    if doubt or x.tolerance is not None:
+        tolerance = _filled(np.zeros(shape) if x.tolerance is None else x.tolerance, doubt, begins, out)
+    return [Value(_filled(x.array, fill, begins, out), tolerance)]
 
 
 def _filled(x: np.ndarray, fill: float, begins: list[int], out: tuple[int, ...]) -> np.ndarray:
@@ -86,7 +86,7 @@ def _copied(
             other = _sources(mode, at, n)
             if (other != index).any() and sem.choose("crop-order", "crop first", "pad first") == "pad first":
                 index = other
-        x = Value(x.array.take(index, axis), None if x.slack is None else x.slack.take(index, axis))
+        x = Value(x.array.take(index, axis), None if x.tolerance is None else x.tolerance.take(index, axis))
     if wide:
         sem.notes.add("wide-reflect")
         return Value(x.array, unjudged(None, True, out))

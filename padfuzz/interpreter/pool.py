@@ -31,12 +31,12 @@ def pool(sem: Semantics, node: Node, x: Value) -> list[Value]:
         extra = empty if extra is None else empty | extra
     out = shape[:2] + tuple([axis.windows for axis in axes])
     values = []
-    for y, slack, ties in results:
+    for y, tolerance, ties in results:
         if extra is not None:
-            slack = unjudged(slack, extra, y.shape)
+            tolerance = unjudged(tolerance, extra, y.shape)
         if ties is not None:
             ties = ties.reshape(*out, len(offsets))
-        values.append(Value(y.reshape(out), None if slack is None else slack.reshape(out), ties))
+        values.append(Value(y.reshape(out), None if tolerance is None else tolerance.reshape(out), ties))
     return values
 
 
@@ -47,18 +47,20 @@ def _maximum(sem: Semantics, node: Node, x: Value, axes: list[Axis], offsets: np
     dtype, plane = x.array.dtype, math.prod(x.array.shape[2:])
     taps = gather(x.array, offsets, sem.max_padding(dtype), dtype)
     y = taps.max(2)
-    slack = None if x.slack is None else gather(x.slack, offsets, 0).max(2)
+    tolerance = None if x.tolerance is None else gather(x.tolerance, offsets, 0).max(2)
     if dtype.kind == "f" and (nan := np.isnan(y)).any():
         sem.notes.add("nan-max")
-        slack = unjudged(slack, nan, y.shape)
-    results, empty = [Value(y, slack)], offsets.min(0) == plane
+        tolerance = unjudged(tolerance, nan, y.shape)
+    results, empty = [Value(y, tolerance)], offsets.min(0) == plane
     if len(node.outputs) > 1 and node.outputs[1]:
         winners = (taps == y[:, :, None]) & (offsets < plane)
         index = _addresses(sem, node, x.array.shape, offsets)
         first = np.take_along_axis(index, winners.argmax(2)[:, :, None], 2)
         tied, ties, doubt = winners.sum(2) > 1, None, None
-        if slack is not None or empty.any():
-            doubt = np.where(empty | (False if slack is None else slack > 0), np.inf, np.zeros(y.shape))
+        if tolerance is not None or empty.any():
+            doubt = np.where(
+                empty | (False if tolerance is None else tolerance > 0), np.inf, np.zeros(y.shape)
+            )
         if tied.any():
             sem.notes.add("index-tie")
             ties = np.where(winners, index, first).swapaxes(2, 3)
@@ -87,18 +89,18 @@ def _mean(sem: Semantics, node: Node, x: Value, axes: list[Axis], offsets: np.nd
     if extra is not None:
         inside = np.where(extra, len(offsets), inside)
     divisor = np.maximum(sem.divisor(node, real, inside, len(offsets)), 1)
-    y, slack, _ = sem.rounded(taps.sum(2) / divisor, np.abs(taps).sum(2), len(offsets), x.array.dtype)
-    assert slack is not None
+    y, tolerance, _ = sem.rounded(taps.sum(2) / divisor, np.abs(taps).sum(2), len(offsets), x.array.dtype)
+    assert tolerance is not None
     if not np.isfinite(y).all():
         # Finite terms that overflow to one infinity turn the other infinity into a NaN.
         finite = np.where(np.isfinite(taps), taps, 0)
         opposed = np.where(y[:, :, None] > 0, -finite, finite).clip(0).sum(2) >= LARGEST[y.dtype] / 2
         if (opposed := opposed & np.isinf(y)).any():
             sem.notes.add("float-sum")
-            slack = unjudged(slack, opposed, y.shape)
-    if x.slack is not None:
-        slack = slack + gather(x.slack, offsets, 0).sum(2)
-    return [Value(y, slack / divisor)], None if node.attrs.get("count_include_pad") else real == 0
+            tolerance = unjudged(tolerance, opposed, y.shape)
+    if x.tolerance is not None:
+        tolerance = tolerance + gather(x.tolerance, offsets, 0).sum(2)
+    return [Value(y, tolerance / divisor)], None if node.attrs.get("count_include_pad") else real == 0
 
 
 def _norm(sem: Semantics, node: Node, x: Value, axes: list[Axis], offsets: np.ndarray) -> _Results:
@@ -107,16 +109,16 @@ def _norm(sem: Semantics, node: Node, x: Value, axes: list[Axis], offsets: np.nd
     total = (np.abs(gather(x.array, offsets, 0)) ** p).sum(2)
     exact = total ** (1 / p)
     # pow(t, 1/p) rounds its exponent too, which costs a further log(t) in relative error.
-    slack = exact * (len(offsets) + 4 + np.abs(np.log(total + (total == 0)))) * EPSILON[dtype]
+    tolerance = exact * (len(offsets) + 4 + np.abs(np.log(total + (total == 0)))) * EPSILON[dtype]
     # Each power may also underflow to 0.
-    slack = np.where(np.isfinite(total), slack + (len(offsets) * TINIEST[dtype]) ** (1 / p), 0)
+    tolerance = np.where(np.isfinite(total), tolerance + (len(offsets) * TINIEST[dtype]) ** (1 / p), 0)
     # The powers may overflow even where the norm would not.
-    powers = sem.rounded(total, total, 0, dtype).slack
+    powers = sem.rounded(total, total, 0, dtype).tolerance
     assert powers is not None
     overflow = np.isinf(powers)
     if np.isinf(total).any():
         overflow |= np.isinf(total) & np.isfinite(gather(x.array, offsets, 0)).all(2)
-    slack[overflow] = np.inf
-    if x.slack is not None:
-        slack += gather(x.slack, offsets, 0).sum(2)
-    return [Value(exact.astype(dtype), slack)], None
+    tolerance[overflow] = np.inf
+    if x.tolerance is not None:
+        tolerance += gather(x.tolerance, offsets, 0).sum(2)
+    return [Value(exact.astype(dtype), tolerance)], None

@@ -46,15 +46,15 @@ OPS: dict[str, Callable[..., list[Value]]] = {
 }
 _TYPES = frozenset(map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]))
 _MOST_READINGS = 256
-# Every op carries its first operand's slack into its result. These carry that of further operands too.
-_SLACK_SLOTS = {
+# Every op carries its first operand's tolerance into its result. These carry that of further operands too.
+_TOLERANT_SLOTS = {
     "Pad": (2,),
     "Conv": (1, 2),
     "ConvTranspose": (1, 2),
     "ConvInteger": (1,),
     "QLinearConv": (3,),
 }
-_ALL_SLACK = frozenset({"Add", "Sub", "Mul", "Div", "Concat", "CastLike"})
+_ALL_TOLERANT = frozenset({"Add", "Sub", "Mul", "Div", "Concat", "CastLike"})
 
 
 class Answer(NamedTuple):
@@ -79,9 +79,9 @@ def _operands(node: Node, values: dict[str, Any]) -> list[Any]:
             continue
         if arg.ties is not None and node.op != "Identity":
             tied = (arg.ties != arg.array[..., None]).any(-1)
-            arg = args[slot] = Value(arg.array, unjudged(arg.slack, tied, tied.shape))
-        inexact = slot and arg.slack is not None and arg.slack.any()
-        if inexact and node.op not in _ALL_SLACK and slot not in _SLACK_SLOTS.get(node.op, ()):
+            arg = args[slot] = Value(arg.array, unjudged(arg.tolerance, tied, tied.shape))
+        inexact = slot and arg.tolerance is not None and arg.tolerance.any()
+        if inexact and node.op not in _ALL_TOLERANT and slot not in _TOLERANT_SLOTS.get(node.op, ()):
             raise Unknown(f"{node.op} with an inexact operand")
     return args
 

@@ -109,15 +109,15 @@ class Semantics:
 
     def rounded(self, exact: np.ndarray, magnitude: np.ndarray, terms: int, dtype: np.dtype) -> Value:
         """A sum of `terms` numbers whose sizes add up to `magnitude`, computed in `dtype` in any order."""
-        slack = magnitude * ((terms + 2) * EPSILON[dtype]) + TINIEST[dtype]
+        tolerance = magnitude * ((terms + 2) * EPSILON[dtype]) + TINIEST[dtype]
         if magnitude.size and not magnitude.max() < LARGEST[dtype] / 2:
             # A real infinity among the terms gives an exact answer. Finite terms that overflow do not.
             finite = np.isfinite(magnitude) | (dtype == np.float64)
             overflow = finite & ~(magnitude < LARGEST[dtype] / 2)
-            slack = np.where(overflow, np.inf, np.where(finite, slack, 0))
+            tolerance = np.where(overflow, np.inf, np.where(finite, tolerance, 0))
             if overflow.any():
                 self.notes.add("float-sum")
-        return Value(exact.astype(dtype), slack)
+        return Value(exact.astype(dtype), tolerance)
 
 
 def geometry(node: Node, sizes: tuple[int, ...], kernel: tuple[int, ...]) -> tuple[int, str, Any, Any, Any]:

@@ -49,15 +49,15 @@ class Trial:
         return [value.array for value in self.truth.answers[0].outputs]
 
 
-def draft(plan: Plan, suffix: str = "", *, strict: bool = False) -> Trial:
+def from_plan(plan: Plan, suffix: str = "", *, strict: bool = False) -> Trial:
     """The trial of a plan that is known to be valid."""
     return Trial(build(plan, suffix), plan, strict=strict)
 
 
-def attempt(plan: Plan, *, strict: bool = False) -> Trial | None:
+def try_from_plan(plan: Plan, *, strict: bool = False) -> Trial | None:
     """The trial of an edited plan, or None if the edit left it invalid or without an answer."""
     try:
-        trial = draft(plan, strict=strict)
+        trial = from_plan(plan, strict=strict)
     except (Invalid, Undefined, Unknown):
         return None
     return trial if fits_schemas(trial.case, trial.truth.values) else None

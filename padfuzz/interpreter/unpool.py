@@ -25,13 +25,15 @@ def unpool(sem: Semantics, node: Node, x: Value, indices: Value, wanted: Value |
     if fits and sem.choose("unpool-frame", "given shape", "default shape") == "default shape":
         frame = default
     require(((at >= 0) & (at < math.prod(frame))).all(), "indices must lie inside the output")
-    y, slack = np.zeros(math.prod(frame), x.array.dtype), np.zeros(math.prod(frame))
+    y, tolerance = np.zeros(math.prod(frame), x.array.dtype), np.zeros(math.prod(frame))
     y[at] = x.array.ravel()
-    if x.slack is not None:
-        np.maximum.at(slack, at, x.slack.ravel())
+    if x.tolerance is not None:
+        np.maximum.at(tolerance, at, x.tolerance.ravel())
     # Overlapping windows repeat an index with the same value, which is no clash.
     if (clash := y[at] != x.array.ravel()).any():
         sem.notes.add("unpool-clash")
-        slack[at[clash]] = np.inf
+        tolerance[at[clash]] = np.inf
     margins = [(0, m - n) for n, m in zip(frame, out, strict=True)]
-    return [Value(y, slack if slack.any() else None).moved(lambda a: np.pad(a.reshape(frame), margins))]
+    return [
+        Value(y, tolerance if tolerance.any() else None).moved(lambda a: np.pad(a.reshape(frame), margins))
+    ]

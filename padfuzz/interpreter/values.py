@@ -13,14 +13,14 @@ MOST_ELEMENTS = 100_000_000
 
 class Value(NamedTuple):
     array: np.ndarray
-    slack: np.ndarray | None = None
+    tolerance: np.ndarray | None = None
     """How far a right answer may lie from each element: None if exact, inf where the spec leaves it open."""
     ties: np.ndarray | None = None
     """For MaxPool's Indices: along a last axis, every index that is right for that element."""
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Value:
         """The result of an op that only rearranges elements."""
-        return Value(move(self.array), None if self.slack is None else move(self.slack))
+        return Value(move(self.array), None if self.tolerance is None else move(self.tolerance))
 
 
 class Invalid(Exception):
@@ -46,8 +46,8 @@ def affordable(sizes: Iterable[int]) -> None:
         raise Unknown(f"a tensor of more than {MOST_ELEMENTS:,} elements")
 
 
-def unjudged(slack: np.ndarray | None, where: np.ndarray | bool, shape: tuple[int, ...]) -> np.ndarray:
-    return np.where(where, np.inf, np.zeros(shape) if slack is None else slack)
+def unjudged(tolerance: np.ndarray | None, where: np.ndarray | bool, shape: tuple[int, ...]) -> np.ndarray:
+    return np.where(where, np.inf, np.zeros(shape) if tolerance is None else tolerance)
 
 
 _FLOATS = {np.dtype(t): np.finfo(t) for t in (np.float16, np.float32, np.float64)}

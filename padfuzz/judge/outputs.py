@@ -9,7 +9,7 @@ from padfuzz.interpreter import Answer, Truth
 from padfuzz.interpreter.ambiguities import ARITHMETIC
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import all_match, difference
-from padfuzz.judge.verdict import PASSED, Verdict
+from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict
 
 
 def open_questions(truth: Truth) -> frozenset[str]:
@@ -25,7 +25,7 @@ def _permitted(truth: Truth, fitting: list[Answer]) -> Verdict:
         others = any(answer.reading.get(key, side) != side for answer in truth.answers)
         if others and all(answer.reading.get(key) == side for answer in fitting):
             sides.append((key, side))
-    return Verdict("ambiguous" if open_questions(truth) else "passed", readings=tuple(sides))
+    return (PERMITTED if open_questions(truth) else PASSED)._replace(readings=tuple(sides))
 
 
 def judge_outputs(trial: Trial, outputs: list[np.ndarray]) -> Verdict:
@@ -33,7 +33,7 @@ def judge_outputs(trial: Trial, outputs: list[np.ndarray]) -> Verdict:
     if fitting := [answer for answer in answers if all_match(answer.outputs, outputs)]:
         return _permitted(trial.truth, fitting)
     kind, message = difference([answer.outputs for answer in answers], outputs)
-    return Verdict("mismatched", kind, message, actual=outputs)
+    return Verdict(Status.MISMATCHED, kind, message, actual=outputs)
 
 
 def _inferred(info: onnx.ValueInfoProto, right: np.ndarray) -> tuple[np.dtype, tuple[int, ...]]:
@@ -49,21 +49,21 @@ def _inferred(info: onnx.ValueInfoProto, right: np.ndarray) -> tuple[np.dtype, t
 def judge_shapes(trial: Trial, model: bytes) -> Verdict:
     infos = onnx.load_model_from_string(model).graph.output
 
-    def fault(answer: Answer) -> tuple[str, str] | None:
+    def fault(answer: Answer) -> tuple[Kind, str] | None:
         for i, (info, value) in enumerate(zip(infos, answer.outputs, strict=True)):
             dtype, shape = _inferred(info, value.array)
             if shape != value.array.shape:
                 return (
-                    "wrong-shape",
+                    Kind.WRONG_SHAPE,
                     f"output {i} is inferred as {list(shape)}, but is {list(value.array.shape)}",
                 )
             if dtype != value.array.dtype:
-                return "wrong-dtype", f"output {i} is inferred as {dtype}, but is {value.array.dtype}"
+                return Kind.WRONG_DTYPE, f"output {i} is inferred as {dtype}, but is {value.array.dtype}"
         return None
 
     faults = [fault(answer) for answer in trial.truth.answers]
     if faults[0] and all(faults):
-        return Verdict("mismatched", *faults[0])
+        return Verdict(Status.MISMATCHED, *faults[0])
     return _permitted(
         trial.truth, [a for a, wrong in zip(trial.truth.answers, faults, strict=True) if not wrong]
     )

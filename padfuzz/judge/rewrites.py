@@ -13,12 +13,12 @@ from padfuzz.interpreter import Answer, Invalid, Truth, Undefined, Unknown, Valu
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import all_match, difference
 from padfuzz.judge.outputs import open_questions
-from padfuzz.judge.verdict import Verdict, mismatch
+from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.model.decode import decode
 
 
-def complaint(model: bytes, *, full: bool) -> str:
+def checker_error(model: bytes, *, full: bool) -> str:
     """What onnx's checker has against a model, if anything."""
     try:
         onnx.checker.check_model(model, full_check=full)
@@ -48,8 +48,10 @@ def _widened(before: Answer, after: Answer) -> list[Value]:
     """The original's answer, with room for the rounding and the open cells of the rewritten graph."""
     values = list(before.outputs)
     for i, (old, new) in enumerate(zip(before.outputs, after.outputs, strict=False)):
-        if new.slack is not None and old.array.shape == new.array.shape:
-            values[i] = old._replace(slack=new.slack + (0 if old.slack is None else old.slack))
+        if new.tolerance is not None and old.array.shape == new.array.shape:
+            values[i] = old._replace(
+                tolerance=new.tolerance + (0 if old.tolerance is None else old.tolerance)
+            )
     return values
 
 
@@ -64,7 +66,7 @@ def _changed_meaning(before: Truth, after: Truth) -> Verdict | None:
     if len(wrong) < len(after.answers):
         return None
     kind, message = difference([_widened(a, wrong[0]) for a in before.answers], _arrays(wrong[0]))
-    return Verdict("mismatched", kind, message, actual=_arrays(wrong[0]))
+    return Verdict(Status.MISMATCHED, kind, message, actual=_arrays(wrong[0]))
 
 
 def _loosened(before: Truth, after: Truth) -> Verdict | None:
@@ -73,18 +75,18 @@ def _loosened(before: Truth, after: Truth) -> Verdict | None:
     for answer in after.answers if question else ():
         outputs = _arrays(answer)
         for i, value in enumerate(answer.outputs):
-            if value.slack is not None and np.isinf(value.slack).any():
+            if value.tolerance is not None and np.isinf(value.tolerance).any():
                 # Any value is permitted in an open cell, so take one that is surely not the right one.
-                outputs[i] = np.where(np.isinf(value.slack), _anything(value.array.dtype), value.array)
+                outputs[i] = np.where(np.isinf(value.tolerance), _anything(value.array.dtype), value.array)
         finite = [
-            v._replace(slack=None if v.slack is None else np.nan_to_num(v.slack, posinf=0))
+            v._replace(tolerance=None if v.tolerance is None else np.nan_to_num(v.tolerance, posinf=0))
             for v in answer.outputs
         ]
         permitted = [_widened(a, answer._replace(outputs=finite)) for a in before.answers]
         if not any(all_match(values, outputs) for values in permitted):
             kind, message = difference(permitted, outputs)
             message = f"the result leaves the answer open ({question}), and permits one where {message}"
-            return Verdict("mismatched", kind, message, actual=outputs, definite=False)
+            return Verdict(Status.MISMATCHED, kind, message, actual=outputs, opened=open_questions(after))
     return None
 
 
@@ -95,20 +97,20 @@ def _anything(dtype: np.dtype) -> np.ndarray:
 def judge_rewrite(trial: Trial, result: bytes, refusal: Callable[[bytes], str] | None) -> Verdict:
     """`refusal` says why onnxruntime does not load a model, or nothing if it does."""
     decided = not open_questions(trial.truth)
-    fine = Verdict("passed" if decided else "ambiguous")
+    fine = PASSED if decided else PERMITTED
     if result == trial.model:
         return fine
     try:
         old, new = onnx.load_model_from_string(trial.model), onnx.load_model_from_string(result)
     except DecodeError:
-        return mismatch("invalid-output", "the result is not an ONNX model")
+        return mismatch(Kind.INVALID_OUTPUT, "the result is not an ONNX model")
     if trial.must_refuse:
         # An optimizer may pass an unknown op on, or drop it if nothing uses it, but not guess its meaning.
         kept = any(node.op_type == UNDEFINED_OP for node in new.graph.node)
         return (
             fine
             if kept
-            else mismatch("accepts-invalid", "it removed an op that nobody defines", after=result)
+            else mismatch(Kind.ACCEPTS_INVALID, "it removed an op that nobody defines", after=result)
         )
     if old.graph == new.graph and old.opset_import == new.opset_import and old.ir_version == new.ir_version:
         return fine
@@ -120,26 +122,29 @@ def judge_rewrite(trial: Trial, result: bytes, refusal: Callable[[bytes], str] |
 def _fault(
     trial: Trial, model: onnx.ModelProto, result: bytes, refusal: Callable[[bytes], str] | None, decided: bool
 ) -> Verdict | None:
-    if message := complaint(result, full=False):
-        return mismatch("invalid-output", message)
+    if message := checker_error(result, full=False):
+        return mismatch(Kind.INVALID_OUTPUT, message)
     try:
         after = interpret(decode(model, _inputs(trial, model)), strict=trial.strict)
     except Invalid as error:
-        return mismatch("invalid-output", str(error))
+        return mismatch(Kind.INVALID_OUTPUT, str(error))
     except Unknown as error:
-        return Verdict("ambiguous", message=f"the result has {error}, which the interpreter does not cover")
+        return Verdict(
+            Status.AMBIGUOUS, message=f"the result has {error}, which the interpreter does not cover"
+        )
     except Undefined as error:
-        after, lost = None, f"the original has one right answer, but the result has none ({error})"
+        after, lost = None, str(error)
     if after and (verdict := _changed_meaning(trial.truth, after)):
         return verdict
     if not decided:
         return None
     if refusal and (message := refusal(result)) and not refusal(trial.model):
-        return mismatch("breaks-runtime", message)
+        return mismatch(Kind.BREAKS_RUNTIME, message)
     if after is None:
-        return Verdict("mismatched", "wrong-shape", lost, definite=False)
+        message = f"the original has one right answer, but the result has none ({lost})"
+        return Verdict(Status.MISMATCHED, Kind.WRONG_SHAPE, message, opened=frozenset({lost}))
     if verdict := _loosened(trial.truth, after):
         return verdict
-    if (message := complaint(result, full=True)) and not complaint(trial.model, full=True):
-        return mismatch("invalid-output", message)
+    if (message := checker_error(result, full=True)) and not checker_error(trial.model, full=True):
+        return mismatch(Kind.INVALID_OUTPUT, message)
     return None

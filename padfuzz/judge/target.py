@@ -14,16 +14,17 @@ import onnx
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import TargetUnavailable, unknown
 from padfuzz.interpreter.ambiguities import UNJUDGED
-from padfuzz.interpreter.trial import Trial, draft
+from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.isolation.worker import Job, Reply, TargetMissing, Worker
 from padfuzz.judge.outputs import judge_outputs, judge_shapes, open_questions
 from padfuzz.judge.rewrites import judge_rewrite
-from padfuzz.judge.verdict import PASSED, Verdict, mismatch
+from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch
 from padfuzz.model.opsets import NEWEST
 from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.targets.base import Role
 
 Passes = Sequence[str] | None
-TOO_NEW = Verdict("unsupported", message="the opset is newer than this release reads")
+TOO_NEW = Verdict(Status.UNSUPPORTED, message="the opset is newer than this release reads")
 
 
 def _known_good() -> list[Trial]:
@@ -40,7 +41,7 @@ def _known_good() -> list[Trial]:
     plans = [
         Plan(opset, {"x": square}, (step,), ("y",), declared=True) for opset in (13, 19, 10) for step in steps
     ]
-    return [draft(plan) for plan in plans]
+    return [from_plan(plan) for plan in plans]
 
 
 class Target:
@@ -68,7 +69,7 @@ class Target:
             raise TargetUnavailable(f"The target {spec.text} does not start: {error}") from error
         facts = self.worker.facts
         self.version: str = facts["version"]
-        self.role: str = facts["role"] or self.info.role
+        self.role = Role(facts["role"] or self.info.role)
         self.max_opset: int = facts["max_opset"] or NEWEST
         self.max_ir: int = facts["max_ir"] or onnx.IR_VERSION
         known = (*facts["passes"], *facts["optional_passes"])
@@ -83,12 +84,12 @@ class Target:
         verdicts = []
         for trial in _known_good():
             verdicts.append(self.judge(trial))
-            if verdicts[-1].status == "passed":
+            if verdicts[-1].status == Status.PASSED:
                 started = time.monotonic()
                 self.judge(trial)
                 self.latency = time.monotonic() - started
                 return
-            if sum(verdict.kind == "hang" for verdict in verdicts) > 1:
+            if sum(verdict.kind == Kind.HANG for verdict in verdicts) > 1:
                 break
         worst = next((verdict for verdict in verdicts if verdict.failed), verdicts[0])
         self.close()
@@ -134,19 +135,19 @@ class Target:
     def judge_each(self, trials: Sequence[Trial], passes: Passes = None) -> list[Verdict]:
         """Each trial runs alone, in a model of its own."""
         chosen = self.spec.passes if passes is None else passes
-        if self.role != "converter":
+        if self.role != Role.CONVERTER:
             return self._judge(trials, chosen)
         rows = zip(
             *(self._judge(trials, [name]) for name in (self.passes if chosen is None else chosen)),
             strict=True,
         )
-        order = ("mismatched", "passed", "ambiguous", "unsupported")
+        order = (Status.MISMATCHED, Status.PASSED, Status.AMBIGUOUS, Status.UNSUPPORTED)
         return [min(row, key=lambda verdict: order.index(verdict.status)) for row in rows] or [PASSED] * len(
             trials
         )
 
     def _judge(self, trials: Sequence[Trial], passes: Passes) -> list[Verdict]:
-        runs, listed = self.role == "runtime", None if passes is None else list(passes)
+        runs, listed = self.role == Role.RUNTIME, None if passes is None else list(passes)
         jobs = [
             Job(
                 "run" if runs else "optimize", self.readable(trial), trial.case.inputs if runs else {}, listed
@@ -162,27 +163,29 @@ class Target:
     def _verdict(self, trial: Trial, reply: Reply) -> Verdict:
         status, value, site = reply
         if status in ("crash", "hang"):
-            return mismatch(status, value)
+            return mismatch(Kind(status), value)
         if status == "model":
-            if self.role == "shapes":
-                return Verdict("ambiguous") if trial.must_refuse else judge_shapes(trial, value)
-            return judge_rewrite(trial, value, self._refusal if self.role == "optimizer" else None)
+            if self.role == Role.SHAPES:
+                return PERMITTED if trial.must_refuse else judge_shapes(trial, value)
+            return judge_rewrite(trial, value, self._refusal if self.role == Role.OPTIMIZER else None)
         if trial.must_refuse:
             return (
-                mismatch("accepts-invalid", "it ran a model with an op that nobody defines")
+                mismatch(Kind.ACCEPTS_INVALID, "it ran a model with an op that nobody defines")
                 if status == "outputs"
                 else PASSED
             )
         if status == "outputs":
             return judge_outputs(trial, value)
         if reason := self.declined(reply):
-            return Verdict("unsupported", message=reason)
+            return Verdict(Status.UNSUPPORTED, message=reason)
         if questions := open_questions(trial.truth):
             readings = tuple((name, "raises an error") for name in questions if len(questions) == 1)
-            return Verdict("ambiguous", message=value, readings=readings)
+            return Verdict(Status.AMBIGUOUS, message=value, readings=readings)
         if len(trial.case.nodes) > 1 and trial.truth.ambiguities & UNJUDGED:
-            return Verdict("ambiguous", message=value)  # A later node may have been fed a NaN, or anything.
-        return mismatch("error", value, site)
+            return Verdict(
+                Status.AMBIGUOUS, message=value
+            )  # A later node may have been fed a NaN, or anything.
+        return mismatch(Kind.ERROR, value, site)
 
     def declined(self, reply: Reply) -> str:
         """The reason, if the reply is a refusal that this target is known to give on purpose."""

@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 import re
+from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from padfuzz.interpreter import OPS
 
-KINDS = (
-    "wrong-value",
-    "wrong-shape",
-    "wrong-dtype",
-    "invalid-output",
-    "breaks-runtime",
-    "accepts-invalid",
-    "error",
-    "crash",
-    "hang",
-)
+
+class Status(StrEnum):
+    PASSED = "passed"
+    MISMATCHED = "mismatched"
+    UNSUPPORTED = "unsupported"
+    AMBIGUOUS = "ambiguous"
+
+
+class Kind(StrEnum):
+    WRONG_VALUE = "wrong-value"
+    WRONG_SHAPE = "wrong-shape"
+    WRONG_DTYPE = "wrong-dtype"
+    INVALID_OUTPUT = "invalid-output"
+    BREAKS_RUNTIME = "breaks-runtime"
+    ACCEPTS_INVALID = "accepts-invalid"
+    ERROR = "error"
+    CRASH = "crash"
+    HANG = "hang"
 
 
 class Verdict(NamedTuple):
-    status: str  # "passed", "mismatched", "unsupported" or "ambiguous"
-    kind: str = ""
+    status: Status
+    kind: Kind | None = None
     message: str = ""
     """What is wrong, or why the target declined."""
     signature: str = ""
@@ -34,26 +42,23 @@ class Verdict(NamedTuple):
     """An optimizer's output, if its nodes differ from the original's."""
     readings: tuple[tuple[str, str], ...] = ()
     """The side that the target took in each ambiguity where that shows."""
-
-    definite: bool = True
-    """False for a rewrite whose fault is that it leaves the answer open, not that it gives a wrong one."""
+    right: bool = False
+    """It answered, and the answer is a permitted one."""
+    opened: frozenset[str] = frozenset()
+    """For a rewrite whose fault is that it leaves the answer open: the ambiguities that it runs into."""
 
     @property
     def failed(self) -> bool:
-        return self.status == "mismatched"
-
-    @property
-    def right(self) -> bool:
-        """It answered, and the answer is a permitted one."""
-        return self.status == "passed" or (self.status == "ambiguous" and not self.message)
+        return self.status is Status.MISMATCHED
 
 
-PASSED = Verdict("passed")
+PASSED = Verdict(Status.PASSED, right=True)
+PERMITTED = Verdict(Status.AMBIGUOUS, right=True)
 
 
-def family(kind: str) -> str:
+def family(kind: Kind | None) -> str:
     """One misplaced window gives wrong values in one case and a wrong shape in the next."""
-    return "wrong" if kind in ("wrong-value", "wrong-shape") else kind
+    return "wrong" if kind in (Kind.WRONG_VALUE, Kind.WRONG_SHAPE) else str(kind)
 
 
 _PARTICULARS = re.compile(r"""'[^'\n]*'|"[^"\n]*"|\S*/\S*|\S*\d\S*|\[[^\[\]]*\]|\([^()]*\)|\{[^{}]*\}""")
@@ -67,7 +72,7 @@ def signature_of(message: str, site: str = "") -> str:
     return " ".join([*list(kept)[:40], *([f"at {site}"] if site else [])])
 
 
-def mismatch(kind: str, message: str, site: str = "", after: bytes | None = None) -> Verdict:
+def mismatch(kind: Kind, message: str, site: str = "", after: bytes | None = None) -> Verdict:
     """A mismatch that is told by a message, not by outputs."""
-    signature = "" if kind in ("crash", "hang", "accepts-invalid") else signature_of(message, site)
-    return Verdict("mismatched", kind, message.strip()[:1500], signature, after=after)
+    signature = "" if kind in (Kind.CRASH, Kind.HANG, Kind.ACCEPTS_INVALID) else signature_of(message, site)
+    return Verdict(Status.MISMATCHED, kind, message.strip()[:1500], signature, after=after)

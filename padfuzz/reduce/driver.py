@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from padfuzz.interpreter.trial import Trial, attempt
+from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.model.plan import SIGNS, Tensor
 from padfuzz.reduce import passes
 from padfuzz.reduce.edits import tidied
@@ -103,7 +103,7 @@ def minimize(
 
     while sum(map(improve, quick)) or any(map(improve, late)):
         pass
-    return attempt(tidied(plan_of(best)), strict=trial.strict) or best
+    return try_from_plan(tidied(plan_of(best)), strict=trial.strict) or best
 
 
 def fingerprint(trial: Trial) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from padfuzz.interpreter.trial import Trial, attempt
+from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.model.case import CONVS, WINDOWED
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.reduce.edits import pruned, with_feeds, with_input, with_step, with_weights
@@ -87,7 +87,7 @@ def _conformed(plan: Plan) -> Plan:
             continue
         if x in plan.feeds:
             shape = plan.feeds[x].shape
-        elif before := attempt(pruned(plan._replace(outputs=(x,)))):
+        elif before := try_from_plan(pruned(plan._replace(outputs=(x,)))):
             shape = before.truth.values[x].shape
         else:
             break
@@ -110,6 +110,6 @@ def refit(plan: Plan, *, strict: bool = False, grow: bool = True) -> Trial | Non
                 shape=tuple(n + more * (axis >= first and n > 0) for axis, n in enumerate(x.shape))
             )
 
-        if trial := attempt(_conformed(with_feeds(plan, grown)), strict=strict):
+        if trial := try_from_plan(_conformed(with_feeds(plan, grown)), strict=strict):
             return trial
     return None

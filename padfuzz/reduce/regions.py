@@ -23,7 +23,7 @@ class Region(NamedTuple):
     outputs: tuple[str, ...]
 
 
-class Graph:
+class Dataflow:
     def __init__(self, case: Case) -> None:
         self.case = case
         self.maker = {name: i for i, node in enumerate(case.nodes) for name in node.outputs if name}

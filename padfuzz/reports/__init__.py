@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from padfuzz.campaign.merge import REPORT_FILE
 from padfuzz.campaign.report import Report
+from padfuzz.commands.merge import REPORT_FILE
 from padfuzz.reports.junit import junit
 from padfuzz.reports.page import page
 from padfuzz.reports.summary import summary

@@ -7,6 +7,7 @@ import textwrap
 import msgspec
 import numpy as np
 
+from padfuzz.judge.verdict import Kind
 from padfuzz.reports.terminal import plain
 from padfuzz.store.entry import Entry, Output, as_text
 
@@ -45,7 +46,7 @@ def describe(entry: Entry) -> str:
                 110, f"{label:<13}", " " * 13, break_long_words=False, break_on_hyphens=False
             )
             lines.append(wrap.fill(text))
-    refused = finding.kind == "accepts-invalid"
+    refused = finding.kind == Kind.ACCEPTS_INVALID
     blocks = {
         "Graph": as_text(entry.model.SerializeToString()),
         "Graph after": finding.graph_after,

@@ -8,7 +8,7 @@ import numpy as np
 
 from padfuzz.interpreter.run import Answer, interpret
 from padfuzz.interpreter.semantics import Axis, Semantics
-from padfuzz.interpreter.trial import Trial, draft
+from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.compare import matches, wrong_cells
 from padfuzz.model.case import GLOBAL_POOLS, POOLS, WINDOWED, Node
 from padfuzz.model.lift import lift
@@ -151,7 +151,7 @@ def scene_of(original: Trial, actual: list[np.ndarray]) -> Scene:
     if original.must_refuse:
         inputs = [_panel(f"Input {name}", x) for name, x in original.case.inputs.items()]
         return Scene(inputs, "There is no right output: the model must be refused.")
-    trial = draft(lift(original.case, original.truth.values, fold=True), strict=original.strict)
+    trial = from_plan(lift(original.case, original.truth.values, fold=True), strict=original.strict)
     plan, answer = plan_of(trial), _nearest(trial, actual)
     pairs = enumerate(zip(answer.outputs, actual, strict=False))
     number = next((i for i, pair in pairs if not matches(*pair)), 0)
@@ -161,8 +161,8 @@ def scene_of(original: Trial, actual: list[np.ndarray]) -> Scene:
     site = site if site and site.op in WINDOWED + GLOBAL_POOLS else None
     aside = " (indices)" if site and name in site.step.outputs[1:] else ""
     expected = _panel(f"Expected {label}{aside}", right, _kinds(trial, name, right.shape))
-    if value.slack is not None:
-        expected.kinds[np.isinf(value.slack)] = OPEN
+    if value.tolerance is not None:
+        expected.kinds[np.isinf(value.tolerance)] = OPEN
     outputs, at, digits = [expected], None, 4
     caption, outline = "There are no values from the target to compare.", ""
     if number < len(actual):

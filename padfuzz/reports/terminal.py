@@ -15,7 +15,7 @@ from rich.table import Table
 from padfuzz.campaign.report import Report
 
 if TYPE_CHECKING:
-    from padfuzz.campaign.bisect import Bisection
+    from padfuzz.commands.bisect import Bisection
 
 _LOG_EVERY = 30.0
 _STYLES = {"new": "bold red", "regressed": "bold red", "known": "dim", "fixed": "green"}

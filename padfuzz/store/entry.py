@@ -17,7 +17,6 @@ from onnx import numpy_helper
 from padfuzz.errors import InputError
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.verdict import KINDS
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.lab import Mismatch
 from padfuzz.triage.misreadings import CATALOGUE
@@ -156,12 +155,8 @@ def _finding(data: bytes) -> Finding:
     if document.get("format") != FORMAT:
         raise ValueError(f"it has format {document.get('format')!r}, and this padfuzz reads format {FORMAT}")
     finding = msgspec.convert(document, Finding)
-    if (
-        finding.kind not in KINDS
-        or finding.misreading not in (None, *CATALOGUE)
-        or not is_understood(finding)
-    ):
-        raise ValueError("its kind, misreading or trigger is not one that this padfuzz knows")
+    if finding.misreading not in (None, *CATALOGUE) or not is_understood(finding):
+        raise ValueError("its misreading or trigger is not one that this padfuzz knows")
     for output in finding.actual or ():
         output.array()
     return finding

@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import Enum
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     import numpy as np
 
 
+class Role(str, Enum):
+    RUNTIME = "runtime"
+    OPTIMIZER = "optimizer"
+    CONVERTER = "converter"
+    SHAPES = "shapes"
+
+    __str__ = str.__str__
+
+
 @dataclass(frozen=True)
 class Info:
     name: str
-    role: Literal["runtime", "optimizer", "converter", "shapes"]
+    role: Role
     package: str = ""
     """The distribution whose releases `NAME==VERSION` and `bisect` mean. Empty if none is published."""
     source: Literal["pypi", "conda-forge"] = "pypi"

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .base import BaseAdapter, Info
+from .base import BaseAdapter, Info, Role
 from .model_file import Graph, on_disk
 from .native_log import native_log
 
@@ -23,7 +23,7 @@ REFUSALS = (
     (r"Type inference failed: .*Unsupported 'auto_pad'", "ConvTranspose with auto_pad"),
     (r"Only lp_pool 1d and 2d are supported", "3-D LpPool"),
 )
-INFO = Info("burn", "runtime", refusals=REFUSALS)
+INFO = Info("burn", Role.RUNTIME, refusals=REFUSALS)
 
 
 class Adapter(BaseAdapter):

@@ -10,13 +10,13 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .base import Info
+from .base import Info, Role
 from .onnx_package import OnnxAdapter
 
 if TYPE_CHECKING:
     import numpy as np
 
-INFO = Info("cmd", "runtime", slow=True, timeout=20.0)
+INFO = Info("cmd", Role.RUNTIME, slow=True, timeout=20.0)
 UNSUPPORTED_STATUS = 77
 
 

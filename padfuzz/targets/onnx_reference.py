@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .base import Info
+from .base import Info, Role
 from .onnx_package import OnnxAdapter
 
 if TYPE_CHECKING:
     import numpy as np
 
 REFUSALS = ((r"No implementation for operator", "no such op at this opset"),)
-INFO = Info("onnx-reference", "runtime", "onnx", refusals=REFUSALS)
+INFO = Info("onnx-reference", Role.RUNTIME, "onnx", refusals=REFUSALS)
 
 
 class Adapter(OnnxAdapter):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .base import Info
+from .base import Info, Role
 from .onnx_package import OnnxAdapter
 
-INFO = Info("onnx-shape-inference", "shapes", "onnx")
+INFO = Info("onnx-shape-inference", Role.SHAPES, "onnx")
 
 
 class Adapter(OnnxAdapter):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .base import Info
+from .base import Info, Role
 from .onnx_package import OnnxAdapter
 
 REFUSALS = ((r"No Adapter (To|From) Version|No Adapter For", "no adapter between these opsets"),)
-INFO = Info("onnx-version-converter", "converter", "onnx", refusals=REFUSALS, slow=True)
+INFO = Info("onnx-version-converter", Role.CONVERTER, "onnx", refusals=REFUSALS, slow=True)
 
 
 class Adapter(OnnxAdapter):

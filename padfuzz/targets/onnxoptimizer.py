@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .base import Info
+from .base import Info, Role
 from .onnx_package import OnnxAdapter
 
-INFO = Info("onnxoptimizer", "optimizer", "onnxoptimizer")
+INFO = Info("onnxoptimizer", Role.OPTIMIZER, "onnxoptimizer")
 
 # These are meant to change what a model takes or returns, so no answer of theirs can be called wrong.
 CHANGE_THE_INTERFACE = {"split_init", "split_predict", "rewrite_input_dtype", "lift_lexical_references"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .base import BaseAdapter, Info
+from .base import BaseAdapter, Info, Role
 
 if TYPE_CHECKING:
     import numpy as np
@@ -14,7 +14,7 @@ REFUSALS = (
     (r"Pad should be smaller than kernel", "pool pads must be smaller than the kernel"),
     (r"Dilation not supported for AutoPadType", "SAME with dilations in a convolution"),
 )
-INFO = Info("onnxruntime", "runtime", "onnxruntime", refusals=REFUSALS, batches=True)
+INFO = Info("onnxruntime", Role.RUNTIME, "onnxruntime", refusals=REFUSALS, batches=True)
 
 
 def _identity_model(ir: int, opset: int) -> bytes:

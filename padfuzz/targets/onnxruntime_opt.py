@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import onnxruntime
-from .base import Info
+from .base import Info, Role
 
 if TYPE_CHECKING:
     import numpy as np
 
-INFO = Info("onnxruntime-opt", "runtime", "onnxruntime", refusals=onnxruntime.REFUSALS)
+INFO = Info("onnxruntime-opt", Role.RUNTIME, "onnxruntime", refusals=onnxruntime.REFUSALS)
 
 # onnxruntime cannot list its optimizers, and ignores a name that it does not know.
 OPTIMIZERS = """

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 from unittest import mock
 
-from .base import Info
+from .base import Info, Role
 from .onnx_package import OnnxAdapter
 
-INFO = Info("onnxscript", "optimizer", "onnxscript")
+INFO = Info("onnxscript", Role.OPTIMIZER, "onnxscript")
 
 
 def _name(rule: Any) -> str:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 
-from .base import BaseAdapter, Info
+from .base import BaseAdapter, Info, Role
 
 # It folds constants with onnxruntime where that is installed.
-INFO = Info("onnxsim", "optimizer", "onnxsim", extras=("onnx", "onnxruntime"))
+INFO = Info("onnxsim", Role.OPTIMIZER, "onnxsim", extras=("onnx", "onnxruntime"))
 _FOLDING = "constant_folding"
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 
-from .base import BaseAdapter, Info
+from .base import BaseAdapter, Info, Role
 
 # It folds constants with onnxruntime, and silently folds none without it.
-INFO = Info("onnxslim", "optimizer", "onnxslim", extras=("onnxruntime",))
+INFO = Info("onnxslim", Role.OPTIMIZER, "onnxslim", extras=("onnxruntime",))
 
 
 class Adapter(BaseAdapter):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .base import BaseAdapter, Info
+from .base import BaseAdapter, Info, Role
 from .model_file import Graph, Value
 
 REFUSALS = (
@@ -14,7 +14,7 @@ REFUSALS = (
     (r"MaxPool with indices: only 4D", "MaxPool's Indices outside 2-D"),
     (r"The function/feature is not implemented", "a form that OpenCV marks as not implemented"),
 )
-INFO = Info("opencv", "runtime", "opencv-python-headless", refusals=REFUSALS)
+INFO = Info("opencv", Role.RUNTIME, "opencv-python-headless", refusals=REFUSALS)
 
 
 class Adapter(BaseAdapter):

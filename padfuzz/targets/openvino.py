@@ -6,7 +6,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
-from .base import BaseAdapter, Info
+from .base import BaseAdapter, Info, Role
 from .model_file import Graph
 
 if TYPE_CHECKING:
@@ -17,7 +17,9 @@ REFUSALS = (
     (r"Unsupported padding mode", "no such Pad mode"),
 )
 # Some cases corrupt its heap, and it then crashes on the next one.
-INFO = Info("openvino", "runtime", "openvino", refusals=REFUSALS, slow=True, timeout=15.0, fork_per_case=True)
+INFO = Info(
+    "openvino", Role.RUNTIME, "openvino", refusals=REFUSALS, slow=True, timeout=15.0, fork_per_case=True
+)
 # The default precision is bfloat16 on some processors.
 _SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1"}
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .base import BaseAdapter, Info
+from .base import BaseAdapter, Info, Role
 from .model_file import Graph, Node
 from .native_log import native_log
 from .sofie_builder import LAUNCHER, OPS, SOURCE
@@ -26,7 +26,7 @@ REFUSALS = (
 )
 INFO = Info(
     "sofie",
-    "runtime",
+    Role.RUNTIME,
     "root_base",
     source="conda-forge",
     refusals=REFUSALS,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .base import BaseAdapter, Info
+from .base import BaseAdapter, Info, Role
 from .model_file import Graph, on_disk
 
 REFUSALS = (
@@ -23,7 +23,7 @@ REFUSALS = (
     (r"shape input is variable", "a shape that is fed"),
     (r"Params are not const|(scale|zero_point) must be a const", "parameters that are fed"),
 )
-INFO = Info("tract", "runtime", "tract", refusals=REFUSALS)
+INFO = Info("tract", Role.RUNTIME, "tract", refusals=REFUSALS)
 
 
 class Adapter(BaseAdapter):

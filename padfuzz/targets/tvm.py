@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .base import BaseAdapter, Info
+from .base import BaseAdapter, Info, Role
 
 if TYPE_CHECKING:
     import numpy as np
@@ -14,7 +14,7 @@ REFUSALS = (
     (r"Dynamic pads are not supported yet", "Pad takes only constant pads"),
     (r"^OpAttributeInvalid: ", "the frontend does not take this attribute value"),
 )
-INFO = Info("tvm", "runtime", "apache-tvm", extras=("onnx",), refusals=REFUSALS, slow=True, timeout=30.0)
+INFO = Info("tvm", Role.RUNTIME, "apache-tvm", extras=("onnx",), refusals=REFUSALS, slow=True, timeout=30.0)
 
 
 class Adapter(BaseAdapter):

@@ -8,13 +8,13 @@ import types
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .base import Info
+from .base import Info, Role
 from .onnx_package import OnnxAdapter
 
 if TYPE_CHECKING:
     import numpy as np
 
-INFO = Info("file", "runtime")
+INFO = Info("file", Role.RUNTIME)
 
 
 class Adapter(OnnxAdapter):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import msgspec
 
+from padfuzz.judge.verdict import Kind
+
 
 class Trigger(msgspec.Struct, kw_only=True):
     """Where a fault shows: in these ops, unless a feature has a harmless value or a condition is unmet."""
@@ -23,7 +25,7 @@ class Trigger(msgspec.Struct, kw_only=True):
 class Cause(msgspec.Struct, kw_only=True):
     id: str
     target: str
-    kind: str
+    kind: Kind
     title: str
     explanation: str
     """The trigger, in words."""

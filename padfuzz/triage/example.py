@@ -10,17 +10,19 @@ import numpy as np
 from padfuzz.interpreter.ambiguities import UNJUDGED
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.outputs import open_questions
-from padfuzz.judge.rewrites import complaint
+from padfuzz.judge.rewrites import checker_error
+from padfuzz.judge.verdict import Kind
 from padfuzz.reduce import passes
 from padfuzz.reduce.driver import minimize
 from padfuzz.reduce.edits import pruned
 from padfuzz.reduce.refit import refit
 from padfuzz.reduce.site import plan_of
+from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.lab import Lab, Mismatch, alike
 from padfuzz.triage.naming import find_misreading, predicting
 from padfuzz.triage.neighbours import neighbours
-from padfuzz.triage.predict import bites, predicts
+from padfuzz.triage.predict import changes_answer, predicts
 from padfuzz.triage.view import View
 
 Shrinker = Callable[[Callable[[Trial], bool], int], Trial]
@@ -35,7 +37,7 @@ class Search:
     ) -> None:
         self.lab, self.best, self.effort = lab, start, effort
         self.opsets, self.faithful = opsets, faithful
-        self.checked = not complaint(start.trial.model, full=True)
+        self.checked = not checker_error(start.trial.model, full=True)
         self.suspects: Sequence[str] = ()
 
     def _still_fails(self, trial: Trial) -> bool:
@@ -43,11 +45,13 @@ class Search:
         if not open_questions(trial.truth) <= open_questions(old.trial.truth):
             return False
         # Asking the interpreter first saves asking the target.
-        suspects = [name for name in self.suspects if bites(name, trial)]
+        suspects = [name for name in self.suspects if changes_answer(name, trial)]
         if (self.suspects and not suspects) or not self.lab.shows(trial, old.verdict, checked=self.checked):
             return False
         verdict = self.lab.judge(trial)
-        if old.verdict.definite > verdict.definite or (self.faithful and verdict.kind != old.verdict.kind):
+        if (verdict.opened and not old.verdict.opened) or (
+            self.faithful and verdict.kind != old.verdict.kind
+        ):
             return False
         if suspects and not any(predicts((name,), trial, verdict.actual) for name in suspects):
             return False
@@ -64,10 +68,10 @@ class Search:
 
     def run(self, shrink: Shrinker | None) -> str | None:
         """Leaves the example in `best`, and returns its misreading if it has one."""
-        runtime = self.lab.target.role == "runtime" and not self.best.trial.must_refuse
+        runtime = self.lab.target.role == Role.RUNTIME and not self.best.trial.must_refuse
         suspects = predicting(self.best) if runtime else []
         self._reduce(self.best, suspects, shrink)
-        if not self.best.verdict.definite and not self.faithful and (wrong := self._definite()):
+        if self.best.verdict.opened and not self.faithful and (wrong := self._definite()):
             self._reduce(wrong, ())
         named = find_misreading(self.lab, self.best, self.effort) if runtime else None
         if suspects and not named:
@@ -90,7 +94,7 @@ class Search:
         for other in chain(bases, islice(neighbours(bases, lambda _: True, spread=False), 30)):
             if (
                 self.lab.shows(other.trial, self.best.verdict)
-                and (verdict := self.lab.judge(other.trial)).definite
+                and not (verdict := self.lab.judge(other.trial)).opened
             ):
                 return Mismatch(other.trial, verdict)
         return None
@@ -108,7 +112,7 @@ def known_twin(lab: Lab, example: Mismatch) -> Cause | None:
     trial, verdict = example
     plan = plan_of(trial)
     # A node that is fed another's wrong output may do anything.
-    for step in plan.steps[:-1] if lab.target.role == "runtime" else ():
+    for step in plan.steps[:-1] if lab.target.role == Role.RUNTIME else ():
         start = refit(pruned(plan._replace(outputs=step.outputs[:1])), strict=trial.strict, grow=False)
         if (
             start
@@ -124,7 +128,7 @@ def known_twin(lab: Lab, example: Mismatch) -> Cause | None:
         if twin and (loose or _listed(twin.expected) <= _listed(trial.expected)):
             other = lab.judge(twin)
             # An error's text may go on about the nodes that follow the one at fault.
-            same = alike(other, verdict) or other.kind == verdict.kind == "error"
+            same = alike(other, verdict) or other.kind == verdict.kind == Kind.ERROR
             if other.failed and same and (loose or _listed(other.actual) <= _listed(verdict.actual)):
                 cause = lab.recognize(Mismatch(twin, other))
                 if isinstance(cause, Cause):

@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import OutOfTime
-from padfuzz.judge.verdict import Verdict
+from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.reduce.features import OP
+from padfuzz.targets.base import Role
 from padfuzz.triage import words
 from padfuzz.triage.cause import Cause, Trigger
 from padfuzz.triage.example import Search, Shrinker, known_twin
@@ -21,7 +22,7 @@ from padfuzz.triage.lab import Lab, Mismatch, alike
 from padfuzz.triage.learn import Learner
 from padfuzz.triage.misreadings import CATALOGUE
 from padfuzz.triage.naming import find_passes
-from padfuzz.triage.predict import bites, is_definite, predicts
+from padfuzz.triage.predict import changes_answer, is_definite, predicts
 from padfuzz.triage.view import View
 
 _PROBE_TIMEOUT = 0.08
@@ -50,7 +51,7 @@ def _repeat(lab: Lab, mismatch: Mismatch, times: int, *, fresh: bool) -> Verdict
     forks, worker.forks = worker.forks, target.info.fork_per_case
     try:
         verdicts = target.judge_each(
-            [mismatch.trial] * (1 if kind == "hang" else 2 if target.info.slow else times)
+            [mismatch.trial] * (1 if kind == Kind.HANG else 2 if target.info.slow else times)
         )
     finally:
         worker.forks = forks
@@ -68,11 +69,11 @@ def explain(
     faithful: bool = False,
 ) -> Explained:
     """Raises Flaky or OutOfTime. See `Search` for the options."""
-    target, hangs = lab.target, mismatch.verdict.kind == "hang"
+    target, hangs = lab.target, mismatch.verdict.kind == Kind.HANG
     search = Search(
         lab,
         mismatch,
-        1 if target.info.slow or mismatch.verdict.kind in ("hang", "crash") else 3,
+        1 if target.info.slow or mismatch.verdict.kind in (Kind.HANG, Kind.CRASH) else 3,
         opsets,
         faithful,
     )
@@ -117,7 +118,9 @@ def unreduced(lab: Lab, mismatch: Mismatch, sketch: Trial) -> Explained:
 
 def provisional(lab: Lab, mismatch: Mismatch) -> Explained:
     """A cause with no trigger, so that a fault is not lost for want of time to explain it."""
-    verdict = _repeat(lab, mismatch, 40, fresh=True) if mismatch.verdict.kind != "hang" else mismatch.verdict
+    verdict = (
+        _repeat(lab, mismatch, 40, fresh=True) if mismatch.verdict.kind != Kind.HANG else mismatch.verdict
+    )
     cause = _described(lab, verdict, Learner(View.of(mismatch.trial), lambda _: None, 0).trigger, [], None)
     cause.title += " (not yet explained)"
     explanation = "time ran out before its trigger was learnt; the next run on this corpus finishes it"
@@ -132,12 +135,12 @@ def _study(lab: Lab, example: Mismatch, misreading: str | None, effort: int, che
         return _described(lab, verdict, Trigger(ops=[UNDEFINED_OP]), blamed, None)
 
     def test(view: View) -> bool | None:
-        if misreading and not bites(misreading, view.trial):
+        if misreading and not changes_answer(misreading, view.trial):
             return False
         return lab.shows(view.trial, verdict, checked=checked)
 
     def differs(view: View) -> bool:
-        return lab.judge(view.trial).kind == "breaks-runtime" != verdict.kind
+        return lab.judge(view.trial).kind == Kind.BREAKS_RUNTIME != verdict.kind
 
     learner = Learner(View.of(trial), test, effort, differs)
     trigger = learner.learn()
@@ -146,7 +149,9 @@ def _study(lab: Lab, example: Mismatch, misreading: str | None, effort: int, che
     cause = replace(_described(lab, verdict, trigger, blamed, misreading), limits=limits, strict=strict)
     if misreading:
         # Where the target is right although the misreading would matter, the title says so.
-        spared = (name for (name, _), view in learner.witnesses.items() if bites(misreading, view.trial))
+        spared = (
+            name for (name, _), view in learner.witnesses.items() if changes_answer(misreading, view.trial)
+        )
         cause.title += words.only_with(
             trigger, [name for name in dict.fromkeys(spared) if name in trigger.harmless]
         )
@@ -157,7 +162,8 @@ def _described(
     lab: Lab, verdict: Verdict, trigger: Trigger, blamed: list[str], misreading: str | None
 ) -> Cause:
     target, reader = lab.target, CATALOGUE[misreading] if misreading else None
-    rewrites = bool(blamed) or target.role != "runtime"
+    assert verdict.kind
+    rewrites = bool(blamed) or target.role != Role.RUNTIME
     cause = Cause(
         id="",
         target=target.spec.name,
@@ -200,12 +206,12 @@ def _widen(
             not misreading or all(same_fault(v) for v in failing if is_definite(misreading, v.trial))
         ):
             learner.adopt(same)
-        elif any(bites(misreading, view.trial) if misreading else blamed for view, _ in answered):
+        elif any(changes_answer(misreading, view.trial) if misreading else blamed for view, _ in answered):
             limits.setdefault("op", []).append(op)
     trigger.ops.sort(key=OP.place)
     learner.name_needs()
     for (name, value), witness in learner.witnesses.items():
         coarse = name in ("opset", "rank", "dtype") and value in trigger.harmless.get(name, ())
-        if misreading and coarse and bites(misreading, witness.trial):
+        if misreading and coarse and changes_answer(misreading, witness.trial):
             limits.setdefault(name, []).append(value)
     return limits

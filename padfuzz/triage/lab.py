@@ -10,15 +10,15 @@ from msgspec.structs import replace
 
 from padfuzz.interpreter.ambiguities import UNJUDGED
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.rewrites import complaint
+from padfuzz.judge.rewrites import checker_error
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Verdict, family
+from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.reduce.driver import fingerprint
 from padfuzz.reduce.edits import bypassed
 from padfuzz.reduce.refit import refit
 from padfuzz.reduce.site import main_step, plan_of
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.predict import bites, predicts
+from padfuzz.triage.predict import changes_answer, predicts
 from padfuzz.triage.view import GEOMETRY, View, views
 
 _REMOVALS = 3
@@ -56,12 +56,12 @@ class Lab:
             return False if verdict.right and not trial.truth.ambiguities & UNJUDGED else None
         if not alike(verdict, symptom):
             # Validity is checked first, so any other complaint means that the result was valid.
-            valid = verdict.kind in ("breaks-runtime", "wrong-value", "wrong-shape")
-            return False if symptom.kind == "invalid-output" and valid else None
+            valid = verdict.kind in (Kind.BREAKS_RUNTIME, Kind.WRONG_VALUE, Kind.WRONG_SHAPE)
+            return False if symptom.kind == Kind.INVALID_OUTPUT and valid else None
         if isinstance(self.recognize(Mismatch(trial, verdict)), Cause):
             return None
         # A model that the full check rejects would be poor evidence, even where the check is wrong.
-        return None if checked and complaint(trial.model, full=True) else True
+        return None if checked and checker_error(trial.model, full=True) else True
 
     def recognize(self, mismatch: Mismatch, depth: int = 3) -> Cause | Mismatch:
         """The known cause that explains a mismatch, or what still fails with the known triggers taken out."""
@@ -96,7 +96,7 @@ class Lab:
         for name, cause in suspects.items():
             if predicts((name,), trial, verdict.actual):
                 return cause
-        active = [name for name in suspects if bites(name, trial)] if len(suspects) > 1 else []
+        active = [name for name in suspects if changes_answer(name, trial)] if len(suspects) > 1 else []
         for names in dict.fromkeys([*combinations(active, 2), tuple(suspects)]) if active else ():
             if predicts(names, trial, verdict.actual):
                 return suspects[active[0]]
@@ -123,14 +123,12 @@ def _suspects(cause: Cause, mismatch: Mismatch) -> list[View]:
     trigger = cause.trigger
     if not cause.misreading:
         # The pads that onnxruntime refuses also leave a window empty, which shows where it has no kernel.
-        emptied = cause.kind == "breaks-runtime" and any(
-            name in mismatch.verdict.message for name in ("(empty-window)", "(big-pads)")
-        )
+        emptied = cause.kind == Kind.BREAKS_RUNTIME and mismatch.verdict.opened & {"empty-window", "big-pads"}
         return list(views(mismatch.trial, trigger)) if emptied or alike(cause, mismatch.verdict) else []
     # A misreading can also make its target raise or crash. It knows best at which geometries it matters.
     harmless = {name: values for name, values in trigger.harmless.items() if name not in GEOMETRY}
     found = list(views(mismatch.trial, replace(trigger, harmless=harmless, conditions=[])))
-    return found if found and bites(cause.misreading, mismatch.trial) else []
+    return found if found and changes_answer(cause.misreading, mismatch.trial) else []
 
 
 def _in_reach(cause: Cause, trial: Trial, version: str) -> bool:

@@ -285,8 +285,8 @@ class IndicesPerPlane(Misreading, name="indices-per-plane"):
         results = super().write(node, args, results)
         if node.op != "MaxPool" or len(results) < 2:
             return results
-        plane, (array, slack, ties) = np.prod(args[0].array.shape[2:]), results[1]
-        return [results[0], Value(array % plane, slack, None if ties is None else ties % plane)]
+        plane, (array, tolerance, ties) = np.prod(args[0].array.shape[2:]), results[1]
+        return [results[0], Value(array % plane, tolerance, None if ties is None else ties % plane)]
 
 
 class SignedPowers(Misreading, name="norm-without-abs"):

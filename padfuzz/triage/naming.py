@@ -11,7 +11,7 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.lab import Lab, Mismatch, alike
 from padfuzz.triage.misreadings import CATALOGUE
 from padfuzz.triage.neighbours import neighbours
-from padfuzz.triage.predict import bites, is_definite, predicts
+from padfuzz.triage.predict import changes_answer, is_definite, predicts
 from padfuzz.triage.view import View
 
 _CONFIRMATIONS = 3
@@ -23,7 +23,11 @@ def _further_cases(view: View, names: list[str]) -> Iterator[View]:
 
     def wanted(other: View) -> bool:
         same = all(other[name] == view[name] for name in fixed)
-        return same and not other.trial.truth.ambiguities and any(bites(name, other.trial) for name in names)
+        return (
+            same
+            and not other.trial.truth.ambiguities
+            and any(changes_answer(name, other.trial) for name in names)
+        )
 
     bases = [view, *islice(view.with_value("rank", str(view.main.x.ndim + 1)), 2, 3)]
     bases += [wider for base in bases for wider in base.with_value("kernel", "above 1")]
@@ -37,11 +41,13 @@ def find_misreading(lab: Lab, example: Mismatch, effort: int) -> tuple[str, Mism
     """
     # One that gives the example a definite answer, and not the target's, is already refuted.
     open_to = (
-        name for name in CATALOGUE if bites(name, example.trial) and not is_definite(name, example.trial)
+        name
+        for name in CATALOGUE
+        if changes_answer(name, example.trial) and not is_definite(name, example.trial)
     )
     names = dict.fromkeys([*predicting(example), *open_to])
     if example.verdict.actual is None:
-        names |= dict.fromkeys(name for name in CATALOGUE if bites(name, example.trial))
+        names |= dict.fromkeys(name for name in CATALOGUE if changes_answer(name, example.trial))
     view, known = View.of(example.trial), tuple(c.misreading for c in lab.known if c.misreading)
     hits: dict[str, list[Mismatch]] = {name: [] for name in names}
     misses, refuted = dict.fromkeys(hits, 0.0), dict.fromkeys(hits, 0)
@@ -53,7 +59,9 @@ def find_misreading(lab: Lab, example: Mismatch, effort: int) -> tuple[str, Mism
         for name in hits:
             together = tuple(dict.fromkeys((name, *known)))
             if not unexplained:
-                refuted[name] += verdict.right and further["rank"] == view["rank"] and bites(name, trial)
+                refuted[name] += (
+                    verdict.right and further["rank"] == view["rank"] and changes_answer(name, trial)
+                )
             elif predicts((name,), trial, verdict.actual) or (
                 known and predicts(together, trial, verdict.actual)
             ):

@@ -50,10 +50,10 @@ def _answers(trial: Trial, reader: type[Semantics]) -> list[Answer]:
 def _poured(value: Value, right: np.ndarray) -> Value:
     """Others compute a wrongly shaped result, and pour it into an output of the right shape."""
     count = min(value.array.size, right.size)
-    array, slack = np.zeros(right.size, value.array.dtype), np.full(right.size, np.inf)
+    array, tolerance = np.zeros(right.size, value.array.dtype), np.full(right.size, np.inf)
     array[:count] = value.array.ravel()[:count]
-    slack[:count] = 0 if value.slack is None else value.slack.ravel()[:count]
-    return Value(array.reshape(right.shape), slack.reshape(right.shape))
+    tolerance[:count] = 0 if value.tolerance is None else value.tolerance.ravel()[:count]
+    return Value(array.reshape(right.shape), tolerance.reshape(right.shape))
 
 
 def _predictions(names: tuple[str, ...], trial: Trial) -> Iterator[list[Value]]:
@@ -75,7 +75,9 @@ def predicts(names: tuple[str, ...], trial: Trial, outputs: list[np.ndarray] | N
 
 
 def _open_cells(answer: Answer) -> int:
-    return sum(int(np.isinf(value.slack).sum()) for value in answer.outputs if value.slack is not None)
+    return sum(
+        int(np.isinf(value.tolerance).sum()) for value in answer.outputs if value.tolerance is not None
+    )
 
 
 def _changes(name: str, trial: Trial) -> bool:
@@ -90,7 +92,7 @@ def _changes(name: str, trial: Trial) -> bool:
     return not answers or not all(map(permitted, answers))
 
 
-def bites(name: str, trial: Trial) -> bool:
+def changes_answer(name: str, trial: Trial) -> bool:
     """Whether this misreading makes a difference to the trial."""
     if _changes(name, trial):
         return True

@@ -4,30 +4,31 @@ from __future__ import annotations
 
 from itertools import groupby
 
+from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import GLOBAL_POOLS, UNDEFINED_OP, WINDOWED
 from padfuzz.triage.cause import Trigger
 from padfuzz.triage.view import FIRST
 
 _SYMPTOMS = {
-    "wrong-value": "wrong values",
-    "wrong-shape": "wrong shape",
-    "wrong-dtype": "wrong type",
-    "invalid-output": "invalid result",
-    "breaks-runtime": "result that onnxruntime refuses",
-    "accepts-invalid": "runs instead of being refused",
-    "error": "raises",
-    "crash": "crashes",
-    "hang": "hangs",
+    Kind.WRONG_VALUE: "wrong values",
+    Kind.WRONG_SHAPE: "wrong shape",
+    Kind.WRONG_DTYPE: "wrong type",
+    Kind.INVALID_OUTPUT: "invalid result",
+    Kind.BREAKS_RUNTIME: "result that onnxruntime refuses",
+    Kind.ACCEPTS_INVALID: "runs instead of being refused",
+    Kind.ERROR: "raises",
+    Kind.CRASH: "crashes",
+    Kind.HANG: "hangs",
 }
 _RULES_BY_KIND = {
-    "invalid-output": "What a tool makes of a valid model must be valid, with the same outputs.",
-    "breaks-runtime": "A model that onnxruntime loads must still load after it is optimized.",
-    "accepts-invalid": "A model that uses an op which its opsets do not define must be refused.",
-    "error": "The model is valid and the spec gives it an answer, so it must be handled "
+    Kind.INVALID_OUTPUT: "What a tool makes of a valid model must be valid, with the same outputs.",
+    Kind.BREAKS_RUNTIME: "A model that onnxruntime loads must still load after it is optimized.",
+    Kind.ACCEPTS_INVALID: "A model that uses an op which its opsets do not define must be refused.",
+    Kind.ERROR: "The model is valid and the spec gives it an answer, so it must be handled "
     "or declined as unsupported.",
-    "crash": "No model may bring the process down.",
-    "hang": "A model this small must be handled or refused in bounded time.",
-    "wrong-dtype": "An op's output has the type that its schema gives it.",
+    Kind.CRASH: "No model may bring the process down.",
+    Kind.HANG: "A model this small must be handled or refused in bounded time.",
+    Kind.WRONG_DTYPE: "An op's output has the type that its schema gives it.",
 }
 _WINDOW = "Window o reads the cells o * stride - begin + t * dilation"
 _RULES_BY_OP = {
@@ -113,7 +114,7 @@ def only_with(trigger: Trigger, names: list[str]) -> str:
     return f", with {'; '.join(phrases)}" if phrases else ""
 
 
-def title(trigger: Trigger, kind: str, as_if: str | None) -> str:
+def title(trigger: Trigger, kind: Kind, as_if: str | None) -> str:
     if as_if:
         return f"{chain(trigger)} behaves as if {as_if}"
     # Any fault of a Pad needs it to pad something, and any fault of a window may need it to be one.
@@ -125,13 +126,13 @@ def title(trigger: Trigger, kind: str, as_if: str | None) -> str:
     return f"{chain(trigger)}: {_SYMPTOMS[kind]}" + (f" with {'; '.join(telling)}" if telling else "")
 
 
-def rule(trigger: Trigger, kind: str, rewrites: bool) -> str:
+def rule(trigger: Trigger, kind: Kind, rewrites: bool) -> str:
     op = trigger.ops[0].removeprefix("Global")
     if kind in _RULES_BY_KIND:
         return _RULES_BY_KIND[kind]
-    if kind == "wrong-shape" and op in WINDOWED and "auto_pad" in trigger.needs and op != "ConvTranspose":
+    if kind == Kind.WRONG_SHAPE and op in WINDOWED and "auto_pad" in trigger.needs and op != "ConvTranspose":
         return "SAME gives ceil(size / stride) windows whatever the dilation, and VALID pads nothing."
-    if kind == "wrong-shape" and op in WINDOWED and op != "ConvTranspose":
+    if kind == Kind.WRONG_SHAPE and op in WINDOWED and op != "ConvTranspose":
         return (
             "An axis has (size + pads - dilated kernel) / stride + 1 windows, rounded down, "
             "or with ceil_mode rounded up, less a last one that starts past the input."

@@ -10,7 +10,7 @@ from padfuzz.environments.spec import parse
 from padfuzz.export import export
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Verdict
+from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import case_files, finding_of
 from padfuzz.triage.cause import Cause, Trigger
@@ -35,7 +35,7 @@ def entry_of(tmp_path):
             target, verdict = started.spec.name, started.judge(trial)
             started.close()
             assert verdict.failed
-        verdict = Verdict("mismatched", verdict, "seen") if isinstance(verdict, str) else verdict
+        verdict = Verdict(Status.MISMATCHED, Kind(verdict), "seen") if isinstance(verdict, str) else verdict
         words = dict.fromkeys(("title", "explanation", "rule"), "words")
         trigger = Trigger(ops=["MaxPool"])
         cause = Cause(

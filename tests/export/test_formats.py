@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 from padfuzz.errors import InputError
 from padfuzz.export import FORMATS, export
-from padfuzz.judge.verdict import Verdict
+from padfuzz.judge.verdict import Kind, Status, Verdict
 
 NASTY = "a\"b'c\n\r\u2028\"\"\"'''\nINJECTED()\n```\n````\n<script>alert(1)</script> */ [x](y) | {{ 7 }} \\"
 POOL = """<ir_version: 7, opset_import: ["" : 13]>
@@ -64,7 +64,7 @@ def test_strange_names_survive(target, nasty, outcome):
 
 
 def test_issue_script_shows_the_output(entry_of, tmp_path):
-    wrong = Verdict("mismatched", "wrong-value", "seen", actual=[np.array([[[7, 8]]], "float32")])
+    wrong = Verdict(Status.MISMATCHED, Kind.WRONG_VALUE, "seen", actual=[np.array([[[7, 8]]], "float32")])
     (path,) = export(entry_of("onnxruntime", verdict=wrong, link="https://example.org/1"), "issue", tmp_path)
     report = path.read_text()
     assert all(
@@ -93,7 +93,7 @@ def test_overwrites_nothing_but_may_be_repeated(entry_of, tmp_path):
 
 
 def test_says_what_a_suite_cannot_express(entry_of, tmp_path):
-    flat = Verdict("mismatched", "wrong-shape", "seen", actual=[np.array([-1, 0], "float32")])
+    flat = Verdict(Status.MISMATCHED, Kind.WRONG_SHAPE, "seen", actual=[np.array([-1, 0], "float32")])
     chain, empty = (
         entry_of("sofie", verdict=flat),
         entry_of("tvm", POOL.replace("0, 1", "0, 2"), verdict="error"),
@@ -111,7 +111,7 @@ def test_says_what_a_suite_cannot_express(entry_of, tmp_path):
 
 @pytest.mark.parametrize("right_on", [RIGHT, ["onnx-reference 1.0"], []])
 def test_onnxoptimizer_style_sees_the_fold(right_on, entry_of, pad_pool, tmp_path):
-    wrong = Verdict("mismatched", "wrong-value", "output 0 is wrong")
+    wrong = Verdict(Status.MISMATCHED, Kind.WRONG_VALUE, "output 0 is wrong")
     (path,) = export(
         entry_of("onnxoptimizer", verdict=wrong, right_on=right_on, passes=["p"]), "onnxoptimizer", tmp_path
     )

@@ -9,7 +9,7 @@ import pytest
 
 from padfuzz.export.standalone import pytest_file
 from padfuzz.interpreter import Undefined
-from padfuzz.interpreter.trial import draft
+from padfuzz.interpreter.trial import from_plan
 from padfuzz.store.entry import Finding
 from padfuzz.strategies._scope import Scope
 from padfuzz.strategies._tape import TAPE_SIZE
@@ -31,7 +31,7 @@ def test_an_unchanged_model_passes(chains):
     scope, rng, checked = Scope((), (), chains=chains), random.Random(1), 0
     for _ in range(150):
         try:
-            trial = draft(scope.plan(rng.randbytes(TAPE_SIZE)))
+            trial = from_plan(scope.plan(rng.randbytes(TAPE_SIZE)))
         except Undefined:
             continue
         if trial.must_refuse:

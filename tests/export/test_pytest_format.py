@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from padfuzz.export import export
-from padfuzz.judge.verdict import KINDS
+from padfuzz.judge.verdict import Kind
 from padfuzz.targets import registry
 
 RUNTIME = """import os, time
@@ -133,7 +133,7 @@ def test_passes_where_the_target_is_right(target, entry_of, outcome):
 
 @pytest.mark.parametrize("target", [*registry.NAMES, "mine.py", "cmd:run it"])
 def test_every_target_and_kind_gives_whole_python(target, tmp_path, entry_of):
-    for kind in KINDS:
+    for kind in Kind:
         model = {"model": UNDEFINED} if kind == "accepts-invalid" else {}
         export(entry_of(target, verdict=kind, **model), "pytest", tmp_path / "out")
     for path in (tmp_path / "out").iterdir():

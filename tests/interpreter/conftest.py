@@ -29,8 +29,8 @@ def answers(solve):
     def answers(*args, **kwargs):
         found = []
         for answer in solve(*args, **kwargs).answers:
-            y, slack, _ = answer.outputs[-1]
-            open_ = np.zeros(y.shape, bool) if slack is None else np.isinf(slack)
+            y, tolerance, _ = answer.outputs[-1]
+            open_ = np.zeros(y.shape, bool) if tolerance is None else np.isinf(tolerance)
             found.append([None if o else v for v, o in zip(y.ravel().tolist(), open_.ravel(), strict=True)])
         return found
 

@@ -50,8 +50,10 @@ def arrays(values):
 
 def holds(value, wanted, test):
     # Some expected values are written with four digits, which the test's own tolerance allows for.
-    if wanted.dtype.kind == "f" and value.slack is not None and wanted.shape == value.array.shape:
-        value = value._replace(slack=value.slack + test.atol + test.rtol * np.abs(wanted, dtype=np.float64))
+    if wanted.dtype.kind == "f" and value.tolerance is not None and wanted.shape == value.array.shape:
+        value = value._replace(
+            tolerance=value.tolerance + test.atol + test.rtol * np.abs(wanted, dtype=np.float64)
+        )
     return matches(value, wanted)
 
 
@@ -80,8 +82,8 @@ def test_every_node_test_is_a_permitted_answer(node_tests):
             ]
             if not any(fits):
                 failed.append(test.name)
-            slacks = [y.slack for y in truth.answers[0].outputs if y.slack is not None]
-            if not fits[0] or any(np.isinf(slack).any() for slack in slacks):
+            slacks = [y.tolerance for y in truth.answers[0].outputs if y.tolerance is not None]
+            if not fits[0] or any(np.isinf(tolerance).any() for tolerance in slacks):
                 lenient[test.name] = truth.ambiguities
     assert failed == []
     # Passing by judging nothing must stay the exception, and have a named reason.

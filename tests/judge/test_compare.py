@@ -13,7 +13,7 @@ def floats(*values):
 
 
 @pytest.mark.parametrize(
-    ("right", "slack", "given", "same"),
+    ("right", "tolerance", "given", "same"),
     [
         (0.0, None, -0.0, True),
         (nan, None, nan, True),
@@ -28,8 +28,10 @@ def floats(*values):
         (1.0, inf, nan, True),
     ],
 )
-def test_one_cell(right, slack, given, same):
-    assert matches(Value(floats(right), None if slack is None else floats(slack)), floats(given)) is same
+def test_one_cell(right, tolerance, given, same):
+    assert (
+        matches(Value(floats(right), None if tolerance is None else floats(tolerance)), floats(given)) is same
+    )
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_a_result_that_permits_a_further_answer_is_at_fault(trial_of):
     trial = trial_of(original + pool + ">(t) }", [[[1, 2]]])
     assert rewritten(trial, pool + ", pads=[1,1]>").status == "passed"
     verdict = rewritten(trial, pool + ", pads=[1,0]>")  # The last window now overhangs: 2/2 or 2/1.
-    assert verdict.failed and not verdict.definite and "overhang-divisor" in verdict.message
+    assert verdict.failed and verdict.opened == {"overhang-divisor"}
 
 
 def test_a_result_with_no_answer_is_at_fault(trial_of):

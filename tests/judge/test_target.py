@@ -1,9 +1,9 @@
 import pytest
 
 from padfuzz.errors import InputError, TargetUnavailable
-from padfuzz.interpreter.trial import attempt, draft
+from padfuzz.interpreter.trial import from_plan, try_from_plan
 from padfuzz.judge.batches import judge_together
-from padfuzz.judge.traits import Habits, traits
+from padfuzz.judge.refusals import RefusalStats, traits
 from padfuzz.strategies._blocks import tape_of
 from padfuzz.strategies._scope import Scope
 
@@ -30,7 +30,7 @@ def test_a_worker_outlives_its_targets_misdeeds(with_body, started, trial_of, mi
     target = started(with_body(f"if 'Relu' in ops: {misdeed}"))
     good, bad = trial_of(LAST_WINDOW, [[[1, 2]]], 22), trial_of(RELU, [1])
     with target.limited(1.0 if kind == "hang" else 30):
-        assert [verdict.kind for verdict in target.judge_each([good, bad, good])] == ["", kind, ""]
+        assert [verdict.kind for verdict in target.judge_each([good, bad, good])] == [None, kind, None]
 
 
 def test_a_memory_blow_up_is_a_crash(with_body, started, trial_of, monkeypatch):
@@ -79,21 +79,21 @@ def test_a_misspelt_pass_is_named(started):
 @pytest.mark.pinned
 def test_a_batch_gives_the_verdicts_that_its_cases_get_alone(started):
     target, scope = started("onnxruntime"), Scope()
-    plans = [plan for i in range(600) if attempt(plan := scope.plan(tape_of(2, i), target.max_opset))]
-    alone = target.judge_each([draft(plan) for plan in plans])
+    plans = [plan for i in range(600) if try_from_plan(plan := scope.plan(tape_of(2, i), target.max_opset))]
+    alone = target.judge_each([from_plan(plan) for plan in plans])
     runnable = [i for i, verdict in enumerate(alone) if verdict.right or verdict.actual]
-    together = judge_together(target, [draft(plans[i], f"_{i}") for i in runnable])
+    together = judge_together(target, [from_plan(plans[i], f"_{i}") for i in runnable])
     assert together == [None if alone[i].failed else alone[i] for i in runnable]
     assert len(runnable) > 500
 
 
 def test_only_kinds_of_case_that_are_always_refused_are_learnt(with_body, started):
     target = started(with_body("if 'LpPool' in ops: raise NotImplementedError"))
-    habits, scope = Habits(), Scope()
-    trials = list(filter(None, (attempt(scope.plan(tape_of(1, i))) for i in range(600))))
+    refusals, scope = RefusalStats(), Scope()
+    trials = list(filter(None, (try_from_plan(scope.plan(tape_of(1, i))) for i in range(600))))
     for trial, verdict in zip(trials, target.judge_each(trials), strict=True):
-        habits.learn(traits(trial.plan), verdict)
+        refusals.learn(traits(trial.plan), verdict)
     for trial in trials:
-        assert habits.always_refuses(traits(trial.plan)) == any(
+        assert refusals.always_refuses(traits(trial.plan)) == any(
             step.op == "LpPool" for step in trial.plan.steps
         )

@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
-from padfuzz.interpreter.trial import Trial, attempt
+from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.judge.compare import all_match
 from padfuzz.model.lift import lift
 from padfuzz.model.lower import lowered
@@ -14,9 +14,9 @@ from padfuzz.strategies._scope import Scope
 @pytest.mark.parametrize("fold", [False, True])
 def test_a_case_keeps_its_meaning_through_onnx_and_back_to_a_plan(fold):
     scope = Scope()
-    for trial in filter(None, (attempt(scope.plan(tape_of(3, i))) for i in range(500))):
+    for trial in filter(None, (try_from_plan(scope.plan(tape_of(3, i))) for i in range(500))):
         read = Trial.of(onnx.load_model_from_string(trial.model), trial.case.inputs)
-        again = attempt(lift(read.case, read.truth.values, fold=fold))
+        again = try_from_plan(lift(read.case, read.truth.values, fold=fold))
         assert again and all_match(trial.truth.answers[0].outputs, again.expected), trial.plan
 
 
@@ -32,5 +32,5 @@ def test_an_opset_is_lowered_only_past_versions_that_change_nothing():
 @pytest.mark.parametrize(("value", "stored"), [(-1e300, -np.inf), (0.1, float(np.float32(0.1)))])
 def test_the_answer_uses_the_pad_value_that_an_attribute_can_hold(value, stored):
     pad = Step("Pad", ("x",), ("y",), {"pads": (1, 0), "value": np.float64(value)})
-    trial = attempt(Plan(10, {"x": Tensor((1,), "float64", "positive")}, (pad,), ("y",)))
+    trial = try_from_plan(Plan(10, {"x": Tensor((1,), "float64", "positive")}, (pad,), ("y",)))
     assert trial.expected[0].tolist() == [stored, 1]

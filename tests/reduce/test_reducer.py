@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from padfuzz.interpreter.trial import attempt, draft
+from padfuzz.interpreter.trial import from_plan, try_from_plan
 from padfuzz.model.plan import Plan, Step, Tensor, literal
 from padfuzz.reduce.driver import complexity, minimize
 from padfuzz.reduce.features import OPSET
@@ -15,7 +15,7 @@ from padfuzz.strategies._scope import Scope
 
 
 def drawn(count, **scope):
-    return list(filter(None, (attempt(Scope(**scope).plan(tape_of(5, i))) for i in range(count))))
+    return list(filter(None, (try_from_plan(Scope(**scope).plan(tape_of(5, i))) for i in range(count))))
 
 
 def dilated_conv(trial):
@@ -28,7 +28,7 @@ def test_different_starts_reach_one_minimum():
     smallest = Step("Conv", ("x", Tensor((1, 1, 1), "float32", "weights")), ("y",), {"dilations": (2,)})
     assert len(starts) == 8
     assert minima == {
-        draft(Plan(13, {"x": Tensor((1, 1, 1), "float32", "positive")}, (smallest,), ("y",))).model
+        from_plan(Plan(13, {"x": Tensor((1, 1, 1), "float32", "positive")}, (smallest,), ("y",))).model
     }
 
 
@@ -43,7 +43,7 @@ def test_a_users_values_survive_only_where_the_fault_needs_them():
     weights = rng.normal(size=(8, 8, 3, 3))
     weights[5, 6, 1, 2] = 1234.5
     conv = Step("Conv", ("x", literal(weights, "float32")), ("y",), {})
-    start = draft(Plan(13, {"x": literal(rng.normal(size=(1, 8, 9, 9)), "float32")}, (conv,), ("y",)))
+    start = from_plan(Plan(13, {"x": literal(rng.normal(size=(1, 8, 9, 9)), "float32")}, (conv,), ("y",)))
 
     def values(trial):
         return {
@@ -81,7 +81,7 @@ def test_halving_finds_the_guilty_run_of_nodes(guilty):
 
 def test_a_form_that_the_old_opset_lacked_does_not_appear_at_the_new_one():
     pad = Step("Pad", ("x",), ("y",), {"pads": (1, 0), "computed": True, "axes": (0,)})
-    start = draft(Plan(10, {"x": Tensor((1,), "float32", "positive")}, (pad,), ("y",), constants="input"))
+    start = from_plan(Plan(10, {"x": Tensor((1,), "float32", "positive")}, (pad,), ("y",), constants="input"))
     case = refit(*OPSET.write(Site(start, 0), "19")).case
     assert (case.opset, len(case.nodes), list(case.inputs), list(case.initializers)) == (
         19,

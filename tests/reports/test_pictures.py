@@ -9,7 +9,7 @@ import pytest
 
 from padfuzz.campaign.sources import Drawn
 from padfuzz.interpreter.run import interpret
-from padfuzz.interpreter.trial import Trial, attempt
+from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.model.case import WINDOWED
 from padfuzz.model.opsets import NEWEST
 from padfuzz.reports.figure import figure_of
@@ -20,7 +20,7 @@ SEED = 11
 
 def drawn(count, *ops):
     source = Drawn(SEED, ops)
-    return filter(None, (attempt(source.plan(index, NEWEST)) for index in range(count)))
+    return filter(None, (try_from_plan(source.plan(index, NEWEST)) for index in range(count)))
 
 
 def written(graph, x, opset=19):
@@ -49,8 +49,11 @@ def plain_cases(op, shapes):
         x, y = trial.case.inputs["x"], trial.expected[0]
         simple = [step.op for step in trial.plan.steps] in shapes and x.dtype.itemsize >= 4
         if simple and y.size and x.size < 100 and np.abs(x).max() < 1e4 and np.isfinite(y).all():
-            at, slack = tuple(random.integers(y.shape).tolist()), trial.truth.answers[0].outputs[0].slack
-            if slack is None or np.isfinite(slack[at]):
+            at, tolerance = (
+                tuple(random.integers(y.shape).tolist()),
+                trial.truth.answers[0].outputs[0].tolerance,
+            )
+            if tolerance is None or np.isfinite(tolerance[at]):
                 yield trial, at
 
 

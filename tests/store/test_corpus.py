@@ -6,7 +6,7 @@ import pytest
 
 from padfuzz.errors import InputError, PadfuzzError
 from padfuzz.judge.compare import all_match
-from padfuzz.judge.rewrites import complaint
+from padfuzz.judge.rewrites import checker_error
 from padfuzz.store.corpus import SHIPPED, Corpus
 from padfuzz.store.entry import Entry, case_files
 from padfuzz.targets.registry import DEFAULT
@@ -28,7 +28,7 @@ def snapshot(folder):
 @pytest.mark.parametrize("folder", Corpus(SHIPPED).folders(), ids=lambda folder: folder.name)
 def test_a_shipped_entry_is_valid_and_holds_the_right_answer(folder):
     entry = Entry(folder)
-    assert bool(complaint(entry.trial.model, full=True)) == entry.trial.must_refuse
+    assert bool(checker_error(entry.trial.model, full=True)) == entry.trial.must_refuse
     assert all_match(entry.trial.truth.answers[0].outputs, entry.expected)
     assert entry.finding.fails_on and not entry.finding.provisional
 

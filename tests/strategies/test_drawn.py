@@ -8,7 +8,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from padfuzz.interpreter import Undefined
-from padfuzz.interpreter.trial import draft
+from padfuzz.interpreter.trial import from_plan
 from padfuzz.model.opsets import NEWEST
 from padfuzz.strategies._blocks import tape_of
 from padfuzz.strategies._scope import Scope
@@ -174,7 +174,7 @@ def drawn():
     scope, models = Scope(), []
     for index in range(DRAWS):
         try:
-            trial = draft(scope.plan(tape_of(0, index)))
+            trial = from_plan(scope.plan(tape_of(0, index)))
         except Undefined:
             continue
         models.append((onnx.load_model_from_string(trial.model), trial.case.inputs))

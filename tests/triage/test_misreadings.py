@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 
 from padfuzz.interpreter import Invalid, Undefined, interpret
-from padfuzz.interpreter.trial import attempt
+from padfuzz.interpreter.trial import try_from_plan
 from padfuzz.strategies._blocks import tape_of
 from padfuzz.strategies._scope import Scope
 from padfuzz.triage.misreadings import CATALOGUE
-from padfuzz.triage.predict import bites, predicts
+from padfuzz.triage.predict import changes_answer, predicts
 
 
 @pytest.fixture(scope="module")
 def trials():
     scope = Scope()
-    return list(filter(None, (attempt(scope.plan(tape_of(1, i))) for i in range(2500))))
+    return list(filter(None, (try_from_plan(scope.plan(tape_of(1, i))) for i in range(2500))))
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
@@ -22,7 +22,7 @@ def test_each_misreading_gives_a_wrong_answer_that_it_then_predicts(trials, name
             outputs = [v.array for v in interpret(trial.case, semantics=CATALOGUE[name]).answers[0].outputs]
         except (Invalid, Undefined):
             continue
-        if predicts((name,), trial, outputs) and bites(name, trial):
+        if predicts((name,), trial, outputs) and changes_answer(name, trial):
             assert not predicts((name,), trial, trial.expected)
             return
     pytest.fail("it never changes an answer")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from padfuzz.campaign.engine import Campaign, Options
-from padfuzz.campaign.lane import Lane
-from padfuzz.campaign.ledger import Ledger
 from padfuzz.campaign.notices import close
+from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import Report
 from padfuzz.campaign.sources import Listed
+from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
 from padfuzz.model.lift import lift
@@ -39,17 +39,23 @@ def replay(specs: Sequence[Spec], corpus: Corpus, options: Options) -> Iterator[
     entries, report = corpus.entries(), Report(command="replay")
     if not entries:
         raise PadfuzzError(f"The corpus {corpus.folder} has no entries to replay.")
-    lanes = []
+    queues = []
     for spec in specs or _own_targets(entries, report.notices):
         others = [entry.trial for entry in entries if specs and entry.finding.target != spec.name]
         source = Listed(tuple(lift(trial.case, trial.truth.values, fold=False) for trial in others))
-        lanes.append(
-            Lane(Ledger(corpus, entries, spec), source, range(len(others)), steers=False, thrifty=False)
+        queues.append(
+            TargetQueue(
+                FindingTracker(corpus, entries, spec),
+                source,
+                range(len(others)),
+                skips_known=False,
+                skips_refused=False,
+            )
         )
-    yield from Campaign(report, lanes, options)
-    for lane in lanes:
-        own = {entry.finding.id for entry in lane.ledger.own} if lane.ready else set()
-        lines, target = [line for line in lane.ledger.lines.values() if line.id in own], lane.report
+    yield from Campaign(report, queues, options)
+    for queue in queues:
+        own = {entry.finding.id for entry in queue.tracker.own} if queue.ready else set()
+        lines, target = [line for line in queue.tracker.lines.values() if line.id in own], queue.report
         for line in lines:
             line.hits += line.status != "fixed"
         fixed = sum(line.status == "fixed" for line in lines)

@@ -8,19 +8,19 @@ from functools import cached_property
 import numpy as np
 import onnx
 
-from padfuzz.campaign import flow
+from padfuzz.commands import whole_model
 from padfuzz.errors import InputError
 from padfuzz.interpreter import OPS, Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
 from padfuzz.model.decode import decode
-from padfuzz.reduce.regions import Graph, Region, narrowed
+from padfuzz.reduce.regions import Dataflow, Region, narrowed
 
 Inputs = dict[str, np.ndarray]
 _SMALL = 12  # Error bounds grow with each layer, so a deeper model is judged region by region.
 
 
-class Suspects:
+class ModelParts:
     """For one set of inputs. What is worked out here serves every target."""
 
     def __init__(
@@ -28,7 +28,7 @@ class Suspects:
     ) -> None:
         self.model, self.inputs, self.reference = model, inputs, reference
         self.notices, self.strict = notices, strict
-        self.graph = Graph(decode(model, inputs))
+        self.graph = Dataflow(decode(model, inputs))
 
     @cached_property
     def whole(self) -> Trial | None:
@@ -55,7 +55,7 @@ class Suspects:
     def _fed_regions(self) -> list[tuple[Region, Inputs]]:
         regions = self.graph.regions()
         names = [name for region in regions for name in region.inputs]
-        values = flow.flowing_values(self.reference, self.model, self.inputs, names)
+        values = whole_model.flowing_values(self.reference, self.model, self.inputs, names)
         if not isinstance(values, str):
             return [(region, values) for region in regions]
         self.notices.append(
@@ -63,7 +63,7 @@ class Suspects:
         )
         return [
             (region, made)
-            for made in flow.made_up_values(self.model, self.inputs, names)
+            for made in whole_model.made_up_values(self.model, self.inputs, names)
             for region in regions
         ]
 
@@ -73,14 +73,14 @@ class Suspects:
         else:
             yield from filter(None, (self.trial_of(region, values) for region, values in self._fed_regions))
 
-    def parting(self, target: Target) -> tuple[str | None, Trial | None]:
+    def disagreement(self, target: Target) -> tuple[str | None, Trial | None]:
         """How and where the target disagrees with onnxruntime, if it does, and that part's trial."""
         graph, model = self.graph, self.model
-        how = flow.disagreement(target, self.reference, model, self.inputs)
+        how = whole_model.disagreement(target, self.reference, model, self.inputs)
         if not how:
             return how, None
         names = [name for i in graph.work for name in graph.case.nodes[i].outputs if name]
-        values = flow.flowing_values(self.reference, model, self.inputs, names)
+        values = whole_model.flowing_values(self.reference, model, self.inputs, names)
         if isinstance(values, str):
             return how, None
 
@@ -88,7 +88,9 @@ class Suspects:
             region = graph.region(nodes)
             inputs = {name: values[name] for name in region.inputs}
             return bool(
-                flow.disagreement(target, self.reference, flow.part_of(model, graph, region, values), inputs)
+                whole_model.disagreement(
+                    target, self.reference, whole_model.part_of(model, graph, region, values), inputs
+                )
             )
 
         nodes = narrowed(graph.work, disagrees)

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from padfuzz.campaign import bisect
+from padfuzz.commands import bisect
 from padfuzz.environments.spec import parse
 from padfuzz.errors import TargetUnavailable
 from padfuzz.store.corpus import SHIPPED, Corpus

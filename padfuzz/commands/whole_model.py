@@ -12,7 +12,8 @@ from padfuzz.isolation.worker import Reply
 from padfuzz.judge.target import Target
 from padfuzz.model.lower import lowered
 from padfuzz.model.plan import SIGNS, Tensor
-from padfuzz.reduce.regions import Graph, Region
+from padfuzz.reduce.regions import Dataflow, Region
+from padfuzz.targets.base import Role
 
 PATIENCE = 120.0
 """Seconds for one run of a whole model."""
@@ -66,7 +67,7 @@ def _typed(name: str, array: np.ndarray, *, sized: bool = True) -> onnx.ValueInf
 
 
 def part_of(
-    model: onnx.ModelProto, graph: Graph, region: Region, values: Mapping[str, np.ndarray]
+    model: onnx.ModelProto, graph: Dataflow, region: Region, values: Mapping[str, np.ndarray]
 ) -> onnx.ModelProto:
     """A region of any ops, as a model."""
     nodes = [model.graph.node[i] for i in region.nodes]
@@ -96,16 +97,16 @@ def disagreement(
 ) -> str | None:
     """How a target differs from plain onnxruntime: "" if it does not, None if that cannot be told."""
     right = run_plainly(reference, model, inputs)
-    if right.status != "outputs" or target.role == "shapes":
+    if right.status != "outputs" or target.role == Role.SHAPES:
         return None
     with target.limited(PATIENCE):
-        verb = "run" if target.role == "runtime" else "optimize"
+        verb = "run" if target.role == Role.RUNTIME else "optimize"
         reply = target.ask(verb, model.SerializeToString(), inputs if verb == "run" else {})
     if reply.status == "hang" or (reply.status in ("unsupported", "error") and target.declined(reply)):
         return None
     if reply.status == "model":
         reply = run_plainly(reference, onnx.load_model_from_string(reply.value), inputs)
-        if reply.status != "outputs" and target.role == "converter":
+        if reply.status != "outputs" and target.role == Role.CONVERTER:
             return None
     if reply.status != "outputs":
         return f"{reply.status}: {reply.value.strip().partition(chr(10))[0]}"

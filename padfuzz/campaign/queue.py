@@ -1,14 +1,15 @@
-"""A lane: one target's progress through a campaign's cases. Each goes at its own pace."""
+"""One target's progress through a campaign's cases. Each goes at its own pace."""
 
 from __future__ import annotations
 
-from padfuzz.campaign.ledger import Ledger
 from padfuzz.campaign.report import TargetReport
 from padfuzz.campaign.sources import Listed, Source
-from padfuzz.campaign.tasks import Arrival, Outcome, Task
-from padfuzz.judge.verdict import family
+from padfuzz.campaign.tasks import Outcome, Startup, Task
+from padfuzz.campaign.tracker import FindingTracker
+from padfuzz.judge.verdict import Kind, family
 from padfuzz.model.lift import lift
 from padfuzz.store.entry import Entry, Finding
+from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
 
 _TASK_SECONDS = 0.5
@@ -23,12 +24,23 @@ def _could_be(known: Cause, finding: Finding) -> bool:
     )
 
 
-class Lane:
+class TargetQueue:
     def __init__(
-        self, ledger: Ledger, source: Source, indices: range, *, steers: bool, thrifty: bool
+        self,
+        tracker: FindingTracker,
+        source: Source,
+        indices: range,
+        *,
+        skips_known: bool,
+        skips_refused: bool,
     ) -> None:
-        self.ledger, self.source, self.steers, self.thrifty = ledger, source, steers, thrifty
-        self.report = TargetReport(name=ledger.spec.name, spec=ledger.spec.text)
+        self.tracker, self.source, self.skips_known, self.skips_refused = (
+            tracker,
+            source,
+            skips_known,
+            skips_refused,
+        )
+        self.report = TargetReport(name=tracker.spec.name, spec=tracker.spec.text)
         self.todo = [indices] if indices else []
         self.unexplained: list[int] = []
         self.running: list[Task] = []
@@ -36,11 +48,11 @@ class Lane:
         self._size = 8
         self._finishing: dict[int, Entry] = {}
 
-    def open(self, arrival: Arrival) -> None:
-        self.report.version, self.report.role = arrival.version, arrival.role
-        self.ledger.open(arrival)
+    def open(self, startup: Startup) -> None:
+        self.report.version, self.report.role = startup.version, startup.role
+        self.tracker.open(startup)
         self.ready = True
-        if arrival.role == "optimizer" and not self.ledger.spec.arguments:
+        if startup.role == Role.OPTIMIZER and not self.tracker.spec.arguments:
             self._size = 128  # Enough to have a choice of what to explain first.
 
     @property
@@ -50,7 +62,7 @@ class Lane:
 
     @property
     def has_work(self) -> bool:
-        waiting = (self.unexplained or self.ledger.unfinished) and not self._explaining
+        waiting = (self.unexplained or self.tracker.unfinished) and not self._explaining
         backlog = len(self.unexplained) > 2 * _LARGEST_TASK
         return self.ready and not self.report.problem and bool(waiting or (self.todo and not backlog))
 
@@ -59,13 +71,13 @@ class Lane:
         """The time that it has had, so that a slow target gets no more than a fast one."""
         seconds = self.report.seconds + _TASK_SECONDS * len(self.running)
         # An optimizer is tested only by the few cases that it rewrites, so in a short run it gets more.
-        return seconds - min(0.8 * seconds, _HEAD_START) * (self.report.role == "optimizer")
+        return seconds - min(0.8 * seconds, _HEAD_START) * (self.report.role == Role.OPTIMIZER)
 
     def next_task(self, *, draw: bool = True) -> Task | None:
-        ledger = self.ledger
-        task = Task(ledger.spec, self.source, (), list(ledger.causes), counted=False)
-        if ledger.unfinished and not self._explaining:
-            entry = ledger.unfinished.pop()
+        tracker = self.tracker
+        task = Task(tracker.spec, self.source, (), list(tracker.causes), counted=False)
+        if tracker.unfinished and not self._explaining:
+            entry = tracker.unfinished.pop()
             task = task._replace(
                 source=Listed((lift(entry.trial.case, entry.trial.truth.values, fold=True),)), indices=[0]
             )
@@ -75,18 +87,24 @@ class Lane:
         elif self.todo and draw:
             first = self.todo.pop(0)
             self.todo[:0] = [first[self._size :]] if first[self._size :] else []
-            avoid = self._worn() if self.steers else []
-            task = task._replace(indices=first[: self._size], counted=True, thrifty=self.thrifty, avoid=avoid)
+            avoid = self._saturated() if self.skips_known else []
+            task = task._replace(
+                indices=first[: self._size], counted=True, skips_refused=self.skips_refused, avoid=avoid
+            )
         else:
             return None
         self.running.append(task)
         return task
 
-    def _worn(self) -> list[Cause]:
+    def _saturated(self) -> list[Cause]:
         """Looking for a known trigger costs time too, so it is done only where it saves more."""
-        worn, report = self.ledger.worn(_ENOUGH_HITS), self.report
-        worth_it = self.ledger.spec.info.slow or report.seconds > (report.cases - report.skipped) / 1000
-        return worn if self.thrifty and worth_it else [cause for cause in worn if cause.kind == "hang"]
+        saturated, report = self.tracker.saturated(_ENOUGH_HITS), self.report
+        worth_it = self.tracker.spec.info.slow or report.seconds > (report.cases - report.skipped) / 1000
+        return (
+            saturated
+            if self.skips_refused and worth_it
+            else [cause for cause in saturated if cause.kind == Kind.HANG]
+        )
 
     def give_back(self, task: Task) -> None:
         """The task was not done."""
@@ -99,21 +117,21 @@ class Lane:
     def take(self, task: Task, outcome: Outcome) -> None:
         self.running = [other for other in self.running if other is not task]
         self.report.add(outcome.tally)
-        ledger, hits, left, found = self.ledger, outcome.hits, outcome.left, outcome.discovery
+        tracker, hits, left, found = self.tracker, outcome.hits, outcome.left, outcome.discovery
         if found:
             # Another job may meanwhile have explained the same cause from another side. Then look again.
-            meanwhile = ledger.causes[len(task.known) :]
-            fresh = found.finding.id not in ledger.lines and not found.finding.provisional
+            meanwhile = tracker.causes[len(task.known) :]
+            fresh = found.finding.id not in tracker.lines and not found.finding.provisional
             if fresh and any(_could_be(cause, found.finding) for cause in meanwhile):
                 left = [found.case, *left]
             else:
-                hits = [*hits, (found.case, ledger.add(found))]
+                hits = [*hits, (found.case, tracker.add(found))]
         if entry := self._finishing.pop(id(task), None):
             for _, cause_id in hits:
-                ledger.settle(entry, cause_id)
+                tracker.settle(entry, cause_id)
             return
         for index, cause_id in hits:
-            ledger.hit(cause_id, index)
+            tracker.hit(cause_id, index)
         self.unexplained = self.unexplained + left if task.counted else left + self.unexplained
         if task.counted and not found:
             pace = len(task.indices) * _TASK_SECONDS / max(outcome.tally.seconds, 1e-3)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from padfuzz.campaign.report import FindingReport
-from padfuzz.campaign.tasks import Arrival, Discovery, Stored
+from padfuzz.campaign.tasks import Discovery, Startup, Stored
 from padfuzz.environments.spec import Spec
+from padfuzz.judge.verdict import Kind, Status
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding
@@ -27,7 +28,7 @@ def line_for(entry: Entry, spec: Spec, version: str, status: str) -> FindingRepo
     return FindingReport(**shared, spec=spec.text, version=version, status=status, path=str(entry.folder))
 
 
-class Ledger:
+class FindingTracker:
     def __init__(self, corpus: Corpus, entries: list[Entry], spec: Spec) -> None:
         self.corpus, self.spec, self.version = corpus, spec, ""
         self.own = [entry for entry in entries if entry.finding.target == spec.name]
@@ -39,14 +40,14 @@ class Ledger:
     def stored(self) -> list[Stored]:
         return [Stored(entry.trial.model, entry.inputs, entry.finding.strict) for entry in self.own]
 
-    def open(self, arrival: Arrival) -> None:
+    def open(self, startup: Startup) -> None:
         """Takes in how the target did on its own entries."""
-        self.version = arrival.version
-        for entry, status in zip(self.own, arrival.statuses, strict=True):
-            fails = status == "mismatched"
+        self.version = startup.version
+        for entry, status in zip(self.own, startup.statuses, strict=True):
+            fails = status == Status.MISMATCHED
             # With some passes left out, an entry that passes has not been fixed. To decline a case is a
             # fix only in a later version than those that got it wrong.
-            declined = status == "unsupported" and not history.is_newest(entry.finding, self.version)
+            declined = status == Status.UNSUPPORTED and not history.is_newest(entry.finding, self.version)
             if status is None or declined or (self.spec.passes and not fails):
                 continue
             statuses: list[str] = []
@@ -100,7 +101,7 @@ class Ledger:
         )
         self.corpus.remove(entry)
 
-    def worn(self, enough: int) -> list[Cause]:
+    def saturated(self, enough: int) -> list[Cause]:
         """The causes that further cases would only confirm."""
-        limits = {"hang": 1, "crash": 3}
+        limits = {Kind.HANG: 1, Kind.CRASH: 3}
         return [c for c in self.causes if self.lines[c.id].hits >= min(enough, limits.get(c.kind, enough))]

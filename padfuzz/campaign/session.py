@@ -1,4 +1,4 @@
-"""A station: one target in one job's process, with what that process has learnt of its habits."""
+"""One target in one job's process, with what that process has learnt of its refusals."""
 
 from __future__ import annotations
 
@@ -7,17 +7,18 @@ from collections import Counter
 from collections.abc import Sequence
 
 from padfuzz.campaign.coverage import count_coverage
-from padfuzz.campaign.firing import Watcher
+from padfuzz.campaign.passes_fired import PassWatcher
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.sources import Source
 from padfuzz.environments.spec import Spec
 from padfuzz.interpreter import Undefined
-from padfuzz.interpreter.trial import Trial, draft
+from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.batches import judge_together
+from padfuzz.judge.refusals import RefusalStats, traits
 from padfuzz.judge.target import Target
-from padfuzz.judge.traits import Habits, traits
-from padfuzz.judge.verdict import Verdict
+from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.model.plan import Plan
+from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.lab import Mismatch
 from padfuzz.triage.view import views
@@ -26,10 +27,10 @@ _ALONE = 32  # One case in this many never shares a model, and is never skipped.
 _LOCAL = threading.local()
 
 
-class Station:
+class TargetSession:
     def __init__(self, target: Target) -> None:
-        self.target, self.habits = target, Habits()
-        self.watcher = Watcher(target) if target.passes or target.role == "optimizer" else None
+        self.target, self.refusals = target, RefusalStats()
+        self.watcher = PassWatcher(target) if target.passes or target.role == Role.OPTIMIZER else None
         self.hangs_seen = False
         self.outcomes: Counter[tuple[str, bool]] = Counter()
         """How many of the cases that met a cause's trigger failed, and how many did not."""
@@ -38,11 +39,11 @@ class Station:
 
     def _patiently(self, trial: Trial, verdict: Verdict) -> Verdict:
         target = self.target
-        if verdict.kind != "hang" or self.hangs_seen or target.timeout >= target.patience:
+        if verdict.kind != Kind.HANG or self.hangs_seen or target.timeout >= target.patience:
             return verdict
         with target.limited(target.patience):
             verdict = target.judge(trial)
-        self.hangs_seen = verdict.kind == "hang"
+        self.hangs_seen = verdict.kind == Kind.HANG
         if not self.hangs_seen:
             target.timeout = min(target.patience, 2 * target.timeout)
         return verdict
@@ -50,7 +51,7 @@ class Station:
     def _is_futile(self, cause: Cause, index: int) -> bool:
         """A trigger may be drawn too widely, so its cases are skipped only while most of them do fail."""
         failed, passed = self.outcomes[cause.id, True], self.outcomes[cause.id, False]
-        if cause.kind == "hang":
+        if cause.kind == Kind.HANG:
             return failed > passed / 4 and index % 64 > 0
         return failed >= max(4, 2 * passed) and index % 8 > 0
 
@@ -61,23 +62,29 @@ class Station:
         return [settled.get(i) or self._patiently(trial, alone[i]) for i, trial in enumerate(trials)]
 
     def screen(
-        self, source: Source, indices: Sequence[int], *, strict: bool, thrifty: bool, avoid: Sequence[Cause]
+        self,
+        source: Source,
+        indices: Sequence[int],
+        *,
+        strict: bool,
+        skips_refused: bool,
+        avoid: Sequence[Cause],
     ) -> tuple[Tally, list[tuple[int, Mismatch]]]:
-        """Judges these cases. If `thrifty`, most of a kind that the target always refuses are skipped."""
-        target, habits, tally = self.target, self.habits, Tally(cases=len(indices))
+        """Judges these cases, or skips most of those that would be refused or meet a cause to avoid."""
+        target, refusals, tally = self.target, self.refusals, Tally(cases=len(indices))
         batches = target.info.batches and not target.worker.forks
-        learns, triggered = thrifty or batches, dict[int, list[Cause]]()
-        trials, numbers, marks, together, results = list[Trial](), [], [], [], list[tuple[Plan, str]]()
+        learns, triggered = skips_refused or batches, dict[int, list[Cause]]()
+        trials, numbers, marks, together, results = list[Trial](), [], [], [], list[tuple[Plan, Status]]()
         for place, index in enumerate(indices):
             plan = source.plan(index, target.max_opset)
             found, exempt = traits(plan) if learns else [], index // _ALONE % _ALONE == index % _ALONE
-            if thrifty and not exempt and habits.always_refuses(found):
+            if skips_refused and not exempt and refusals.always_refuses(found):
                 continue
-            shares = batches and not exempt and not habits.often_raises(found)
+            shares = batches and not exempt and not refusals.often_raises(found)
             try:
-                trial = draft(plan, f"_{place}" if shares else "", strict=strict)
+                trial = from_plan(plan, f"_{place}" if shares else "", strict=strict)
             except Undefined:
-                results.append((plan, "ambiguous"))
+                results.append((plan, Status.AMBIGUOUS))
                 continue
             met = [cause for cause in avoid if any(views(trial, cause.trigger))]
             if any(self._is_futile(cause, index) for cause in met):
@@ -99,7 +106,7 @@ class Station:
         ):
             assert trial.plan
             results.append((trial.plan, verdict.status))
-            habits.learn(found, verdict)
+            refusals.learn(found, verdict)
             _count(tally, verdict)
             for cause in triggered[index]:
                 self.outcomes[cause.id, verdict.failed] += verdict.failed or verdict.right
@@ -116,27 +123,27 @@ class Station:
 
 
 def _count(tally: Tally, verdict: Verdict) -> None:
-    if verdict.status == "unsupported":
+    if verdict.status == Status.UNSUPPORTED:
         tally.refusals[verdict.message] = tally.refusals.get(verdict.message, 0) + 1
     for ambiguity, side in verdict.readings:
         sides = tally.readings.setdefault(ambiguity, {})
         sides[side] = sides.get(side, 0) + 1
 
 
-def stations(run: str) -> dict[Spec, Station]:
-    """This thread's stations. Those of an earlier run are closed, since a user's file may have changed."""
+def open_sessions(run: str) -> dict[Spec, TargetSession]:
+    """This thread's sessions. Those of an earlier run are closed, since a user's file may have changed."""
     if getattr(_LOCAL, "run", None) != run:
-        for station in getattr(_LOCAL, "stations", {}).values():
-            station.target.close()
-        _LOCAL.run, _LOCAL.stations = run, {}
-    return _LOCAL.stations
+        for session in getattr(_LOCAL, "sessions", {}).values():
+            session.target.close()
+        _LOCAL.run, _LOCAL.sessions = run, {}
+    return _LOCAL.sessions
 
 
-def station_for(run: str, spec: Spec, timeout: float | None, deadline: float) -> Station:
-    opened = stations(run)
+def session_for(run: str, spec: Spec, timeout: float | None, deadline: float) -> TargetSession:
+    opened = open_sessions(run)
     if spec not in opened:
         target = Target(spec, timeout)
         target.set_deadline(deadline)
-        opened[spec] = Station(target.start())
+        opened[spec] = TargetSession(target.start())
     opened[spec].target.set_deadline(deadline)
     return opened[spec]

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from padfuzz.campaign.engine import Campaign, Options
-from padfuzz.campaign.lane import Lane
-from padfuzz.campaign.ledger import Ledger
 from padfuzz.campaign.notices import close
+from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import Report
 from padfuzz.campaign.sources import Drawn
+from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.environments.spec import Spec
 from padfuzz.model.opsets import NEWEST
 from padfuzz.store.corpus import Corpus
@@ -37,10 +37,11 @@ def fuzz(
     source.plan(0, NEWEST)  # A bad op or opset is reported now, not by a job.
     corpus.prepare()
     entries = corpus.entries()
-    ledgers = [Ledger(corpus, entries, spec) for spec in specs]
-    lanes = [
-        Lane(ledger, source, shard.indices(cases), steers=True, thrifty=cases is None) for ledger in ledgers
+    trackers = [FindingTracker(corpus, entries, spec) for spec in specs]
+    queues = [
+        TargetQueue(tracker, source, shard.indices(cases), skips_known=True, skips_refused=cases is None)
+        for tracker in trackers
     ]
     report = Report(command="run", seed=source.seed, shards=shard.labels())
-    yield from Campaign(report, lanes, options)
+    yield from Campaign(report, queues, options)
     yield close(report)

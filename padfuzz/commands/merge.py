@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from padfuzz.campaign.notices import close
 from padfuzz.campaign.report import FORMAT, STATUSES, FindingReport, Report, TargetReport
 from padfuzz.errors import InputError
-from padfuzz.interpreter.trial import draft
+from padfuzz.interpreter.trial import from_plan
 from padfuzz.model.lift import lift
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
@@ -62,7 +62,7 @@ def _covers(kept: Entry, other: Entry) -> bool:
     a, b = kept.finding, other.finding
     if a.target != b.target or a.provisional or a.state == "fixed" or not set(a.fails_on) & set(b.fails_on):
         return False
-    example = draft(lift(other.trial.case, other.trial.truth.values, fold=True), strict=b.strict)
+    example = from_plan(lift(other.trial.case, other.trial.truth.values, fold=True), strict=b.strict)
     if b.provisional:
         return alike(a, b) and any(views(example, a.trigger))
     return same_cause(a, b, example)

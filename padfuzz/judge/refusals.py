@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 
-from padfuzz.judge.verdict import Verdict
+from padfuzz.judge.verdict import Status, Verdict
 from padfuzz.model.plan import Plan
 
 _EVIDENCE = 12
@@ -26,7 +26,7 @@ def traits(plan: Plan) -> list[Hashable]:
     return found
 
 
-class Habits:
+class RefusalStats:
     def __init__(self) -> None:
         self._counts: defaultdict[Hashable, list[int]] = defaultdict(lambda: [0, 0])
         self._refused: set[Hashable] = set()
@@ -34,7 +34,7 @@ class Habits:
         self._answered: set[Hashable] = set()
 
     def learn(self, found: list[Hashable], verdict: Verdict) -> None:
-        unsupported = verdict.status == "unsupported"
+        unsupported = verdict.status == Status.UNSUPPORTED
         if not unsupported:
             self._answered.update(found)
             self._refused.difference_update(found)

@@ -10,8 +10,9 @@ import msgspec
 from padfuzz import environments
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError, PadfuzzError
-from padfuzz.interpreter.trial import attempt
+from padfuzz.interpreter.trial import try_from_plan
 from padfuzz.judge.target import TOO_NEW, Target
+from padfuzz.judge.verdict import Kind, Status
 from padfuzz.model.lift import lift
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
@@ -66,7 +67,7 @@ def _fails(entry: Entry, spec: Spec) -> bool:
         verdict = target.start().judge(trial)
         plan = lift(trial.case, trial.truth.values, fold=True)
         if verdict is TOO_NEW and (
-            older := attempt(plan._replace(opset=target.max_opset), strict=trial.strict)
+            older := try_from_plan(plan._replace(opset=target.max_opset), strict=trial.strict)
         ):
             verdict = target.judge(older)
             if not verdict.failed:
@@ -74,11 +75,13 @@ def _fails(entry: Entry, spec: Spec) -> bool:
     finally:
         target.close()
     own = entry.finding.target == spec.name
-    if verdict.status == "unsupported":
+    if verdict.status == Status.UNSUPPORTED:
         raise PadfuzzError(verdict.message)
-    if own and verdict.failed and verdict.kind == "error" and entry.finding.kind != "error":
+    if own and verdict.failed and verdict.kind == Kind.ERROR and entry.finding.kind != Kind.ERROR:
         raise PadfuzzError(f"it fails in another way: {verdict.message.splitlines()[0]}")
-    return verdict.failed and (alike(verdict, entry.finding) or not own or verdict.kind != "breaks-runtime")
+    return verdict.failed and (
+        alike(verdict, entry.finding) or not own or verdict.kind != Kind.BREAKS_RUNTIME
+    )
 
 
 def bisect(

@@ -9,16 +9,16 @@ import onnx
 
 from padfuzz.campaign import tasks
 from padfuzz.campaign.engine import Options, setup_for, versions
-from padfuzz.campaign.ledger import Ledger
 from padfuzz.campaign.report import Report, TargetReport
-from padfuzz.campaign.station import station_for, stations
-from padfuzz.campaign.suspects import Suspects
+from padfuzz.campaign.session import open_sessions, session_for
+from padfuzz.campaign.tracker import FindingTracker
+from padfuzz.commands.model_parts import ModelParts
 from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import TargetUnavailable
 from padfuzz.intake import Submission
-from padfuzz.interpreter.trial import Trial, attempt
+from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Verdict
+from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.model.decode import opset_of
 from padfuzz.model.lift import lift
 from padfuzz.model.lower import lowered
@@ -32,13 +32,24 @@ SEARCH_SECONDS = 120.0
 _LARGE = 10_000  # elements; beyond this a case may be slow without hanging
 
 
-class _Inquiry:
+class _Reproduction:
     """One target on one submission."""
 
     def __init__(
-        self, setup: tasks.Setup, target: Target, ledger: Ledger, tally: TargetReport, notices: list[str]
+        self,
+        setup: tasks.Setup,
+        target: Target,
+        tracker: FindingTracker,
+        tally: TargetReport,
+        notices: list[str],
     ) -> None:
-        self.setup, self.target, self.ledger, self.tally, self.notices = setup, target, ledger, tally, notices
+        self.setup, self.target, self.tracker, self.tally, self.notices = (
+            setup,
+            target,
+            tracker,
+            tally,
+            notices,
+        )
         self.answered = 0
 
     def _note(self, text: str) -> None:
@@ -50,14 +61,14 @@ class _Inquiry:
         large = sum(value.size for value in trial.truth.values.values()) > _LARGE
         with target.limited(target.patience * (6 if large else 1)):
             verdict = target.judge(trial)
-            if verdict.kind == "hang" and large:
-                verdict = Verdict("unsupported", message="too slow at this size")
+            if verdict.kind == Kind.HANG and large:
+                verdict = Verdict(Status.UNSUPPORTED, message="too slow at this size")
             tally.cases += 1
             setattr(tally, verdict.status, getattr(tally, verdict.status) + 1)
             self.answered += verdict.failed or verdict.right
-            if verdict.status == "unsupported":
+            if verdict.status == Status.UNSUPPORTED:
                 tally.refusals[verdict.message] = tally.refusals.get(verdict.message, 0) + 1
-            elif verdict.status == "ambiguous":
+            elif verdict.status == Status.AMBIGUOUS:
                 self._note(
                     f"no single answer here ({', '.join(sorted(trial.truth.ambiguities)) or verdict.message})"
                 )
@@ -72,11 +83,11 @@ class _Inquiry:
 
     def _file(self, mismatch: Mismatch) -> None:
         trial, verdict = mismatch
-        ledger, case = self.ledger, trial.case
-        lab = Lab(self.target, ledger.causes)
+        tracker, case = self.tracker, trial.case
+        lab = Lab(self.target, tracker.causes)
         plans = [lift(case, trial.truth.values, fold=fold) for fold in (True, False)]
         plans += [plan._replace(declared=not plan.declared) for plan in plans]
-        sketches = list(filter(None, (attempt(plan, strict=trial.strict) for plan in plans)))
+        sketches = list(filter(None, (try_from_plan(plan, strict=trial.strict) for plan in plans)))
         start = next(
             (Mismatch(s, v) for s in sketches if (v := lab.judge(s)).failed and alike(v, verdict)), None
         )
@@ -89,32 +100,34 @@ class _Inquiry:
         # Reduction can slip from one of a target's bugs to another, so go on until the user's is explained.
         for _ in range(3 if start else 0):
             assert start
-            left, before = lab.recognize(start), len(ledger.lines)
+            left, before = lab.recognize(start), len(tracker.lines)
             if isinstance(left, Cause):
-                if not ledger.lines[left.id].hits:
-                    ledger.hit(left.id, self.tally.cases - 1)
+                if not tracker.lines[left.id].hits:
+                    tracker.hit(left.id, self.tally.cases - 1)
                 return
             self._save(explain(lab, left, opsets=[case.opset], faithful=True))
-            if len(ledger.lines) == before:
+            if len(tracker.lines) == before:
                 return
 
     def _save(self, explained: Explained) -> None:
         index = self.tally.cases - 1
-        self.ledger.hit(self.ledger.add(tasks.discovery_of(self.setup, self.target, index, explained)), index)
+        self.tracker.hit(
+            self.tracker.add(tasks.discovery_of(self.setup, self.target, index, explained)), index
+        )
 
-    def pursue(self, input_sets: Iterator[Suspects], searched: bool) -> None:
+    def search(self, input_sets: Iterator[ModelParts], searched: bool) -> None:
         give_up, tried, parted = time.monotonic() + SEARCH_SECONDS, 0, False
-        for suspects in input_sets:
+        for parts in input_sets:
             failed, tried = False, tried + 1
-            for trial in suspects.trials():
+            for trial in parts.trials():
                 if time.monotonic() > give_up:
                     self._note(
                         f"the search stopped after {SEARCH_SECONDS:.0f} s, with parts of the model not judged"
                     )
                     return
                 failed |= self.examine(trial)
-            if not failed and not suspects.whole and not parted and self.target.spec.text != "onnxruntime":
-                how, part = suspects.parting(self.target)
+            if not failed and not parts.whole and not parted and self.target.spec.text != "onnxruntime":
+                how, part = parts.disagreement(self.target)
                 self.answered += how is not None
                 failed = part is not None and self.examine(part)
                 if parted := bool(how) and not failed:
@@ -154,31 +167,34 @@ def repro(
     notices, answered, reference = list(submission.notices), 0, Target(parse("onnxruntime"))
     try:
         for spec in specs:
-            ledger, tally = Ledger(corpus, entries, spec), TargetReport(name=spec.name, spec=spec.text)
+            tracker, tally = (
+                FindingTracker(corpus, entries, spec),
+                TargetReport(name=spec.name, spec=spec.text),
+            )
             report.targets.append(tally)
             yield report
             try:
-                ledger.open(tasks.arrive(setup, spec, ledger.stored()))
+                tracker.open(tasks.start_target(setup, spec, tracker.stored()))
             except TargetUnavailable as error:
                 tally.problem = str(error)
                 continue
-            target = station_for(setup.run, spec, setup.timeout, setup.deadline).target
+            target = session_for(setup.run, spec, setup.timeout, setup.deadline).target
             tally.version, tally.role = target.version, target.role
-            model, inquiry = (
+            model, reproduction = (
                 _restated(submission.model, target, notices),
-                _Inquiry(setup, target, ledger, tally, notices),
+                _Reproduction(setup, target, tracker, tally, notices),
             )
             sets = (
-                Suspects(model, inputs, reference.start(), notices, options.strict)
+                ModelParts(model, inputs, reference.start(), notices, options.strict)
                 for inputs in submission.input_sets
             )
-            inquiry.pursue(sets, submission.searched)
-            answered += inquiry.answered
-            report.findings += [line for line in ledger.lines.values() if line.hits]
+            reproduction.search(sets, submission.searched)
+            answered += reproduction.answered
+            report.findings += [line for line in tracker.lines.values() if line.hits]
             report.seconds = round(time.monotonic() - started, 2)
     finally:
         reference.close()
-        stations("")
+        open_sessions("")
     for tally in report.targets if not answered else ():
         tally.problem = (
             tally.problem or f"The target {tally.spec} could not be judged on any part of this model."

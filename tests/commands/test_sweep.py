@@ -4,10 +4,10 @@ import threading
 import onnx
 import pytest
 
-from padfuzz.campaign import scopes
 from padfuzz.campaign.engine import Options
-from padfuzz.campaign.fuzz import Shard
-from padfuzz.campaign.sweep import sweep
+from padfuzz.commands import scopes
+from padfuzz.commands.run import Shard
+from padfuzz.commands.sweep import sweep
 from padfuzz.environments.spec import parse
 from padfuzz.store.corpus import Corpus
 

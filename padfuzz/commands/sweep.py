@@ -9,13 +9,13 @@ from pathlib import Path
 import msgspec
 
 from padfuzz.campaign.engine import Campaign, Options, versions
-from padfuzz.campaign.fuzz import Shard
-from padfuzz.campaign.lane import Lane
-from padfuzz.campaign.ledger import Ledger
 from padfuzz.campaign.notices import close
+from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import FindingReport, Report, TargetReport
-from padfuzz.campaign.scopes import Swept
-from padfuzz.campaign.tasks import Arrival
+from padfuzz.campaign.tasks import Startup
+from padfuzz.campaign.tracker import FindingTracker
+from padfuzz.commands.run import Shard
+from padfuzz.commands.scopes import Swept
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError
 from padfuzz.store.corpus import Corpus
@@ -32,26 +32,26 @@ class _Progress(msgspec.Struct):
     unexplained: list[int]
 
 
-def _progress(lane: Lane) -> _Progress:
+def _progress(queue: TargetQueue) -> _Progress:
     """Running tasks count as not done."""
-    ranges = [task.indices for task in lane.running if isinstance(task.indices, range)]
+    ranges = [task.indices for task in queue.running if isinstance(task.indices, range)]
     waiting = [
-        i for task in lane.running if not task.counted and task.source == lane.source for i in task.indices
+        i for task in queue.running if not task.counted and task.source == queue.source for i in task.indices
     ]
-    todo = sorted((r.start, r.stop, r.step) for r in ranges + lane.todo)
-    return _Progress(lane.report, list(lane.ledger.lines.values()), todo, waiting + lane.unexplained)
+    todo = sorted((r.start, r.stop, r.step) for r in ranges + queue.todo)
+    return _Progress(queue.report, list(queue.tracker.lines.values()), todo, waiting + queue.unexplained)
 
 
-class _ResumedLane(Lane):
+class _ResumedQueue(TargetQueue):
     earlier: _Progress | None = None
 
-    def open(self, arrival: Arrival) -> None:
-        super().open(arrival)
-        earlier, lines = self.earlier, self.ledger.lines
+    def open(self, startup: Startup) -> None:
+        super().open(startup)
+        earlier, lines = self.earlier, self.tracker.lines
         # Results stand only for the same version of the target, and while their findings are in the corpus.
         if (
             earlier
-            and earlier.report.version == arrival.version
+            and earlier.report.version == startup.version
             and {f.id for f in earlier.findings} <= set(lines)
         ):
             self.report.add(earlier.report)
@@ -81,27 +81,32 @@ def sweep(
     )
     earlier = _load(path)
     indices = shard.indices(source.size)
-    lanes = [
-        _ResumedLane(Ledger(corpus, entries, s), source, indices, steers=False, thrifty=False) for s in specs
+    queues = [
+        _ResumedQueue(
+            FindingTracker(corpus, entries, s), source, indices, skips_known=False, skips_refused=False
+        )
+        for s in specs
     ]
-    for lane in lanes:
-        lane.earlier = earlier.get(lane.report.spec)
+    for queue in queues:
+        queue.earlier = earlier.get(queue.report.spec)
 
     def save() -> None:
         with locked(folder):
             write_file(
                 path,
-                msgspec.json.encode({lane.report.spec: lane.earlier or _progress(lane) for lane in lanes}),
+                msgspec.json.encode(
+                    {queue.report.spec: queue.earlier or _progress(queue) for queue in queues}
+                ),
             )
 
     report = Report(command="sweep", scope=scope, scope_size=source.size, shards=shard.labels())
     saved = time.monotonic()
-    for _ in Campaign(report, list(lanes), options):
+    for _ in Campaign(report, list(queues), options):
         if time.monotonic() > saved + _SAVE_EVERY:
             save()
             saved = time.monotonic()
         yield report
-    if any(lane.todo or lane.unexplained for lane in lanes):
+    if any(queue.todo or queue.unexplained for queue in queues):
         save()
         report.notices.append("The sweep is not complete. The same command carries on from here.")
     else:

@@ -9,11 +9,12 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.folds import legal_fold
 from padfuzz.judge.rewrites import nodes_of
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Verdict
+from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.reduce.site import plan_of
+from padfuzz.targets.base import Role
 
 
-class Watcher:
+class PassWatcher:
     """Asking which passes fired costs a few more calls, so it is done less often as time goes on."""
 
     def __init__(self, target: Target) -> None:
@@ -48,27 +49,31 @@ class Watcher:
 
     def watch(self, tally: Tally, trial: Trial, verdict: Verdict) -> None:
         target, plan = self.target, plan_of(trial)
-        if verdict.status == "unsupported" or verdict.kind in ("crash", "hang") or trial.must_refuse:
+        if (
+            verdict.status == Status.UNSUPPORTED
+            or verdict.kind in (Kind.CRASH, Kind.HANG)
+            or trial.must_refuse
+        ):
             return
         self.seen += 1
         shape = (*(step.op for step in plan.steps), plan.constants, verdict.after is None)
         sampled = self.seen % 64 == 0 or (shape not in self.shapes and verdict.after is not None)
         self.shapes.add(shape)
-        if target.role != "runtime":
+        if target.role != Role.RUNTIME:
             tally.watched += 1
             tally.changed += verdict.after is not None
-        if target.role == "converter":
+        if target.role == Role.CONVERTER:
             self.fired = dict.fromkeys(self.fired, tally.changed > 0)
-        elif (sampled and self.fired) or (target.role == "runtime" and self.seen % 16 == 0):
+        elif (sampled and self.fired) or (target.role == Role.RUNTIME and self.seen % 16 == 0):
             whole = self._result(trial, None)
-            if target.role == "runtime" and isinstance(whole, tuple):
+            if target.role == Role.RUNTIME and isinstance(whole, tuple):
                 tally.watched += 1
                 tally.changed += whole[0] != nodes_of(onnx.load_model_from_string(trial.model))
             self._attribute(trial, whole)
         if (
-            target.role == "optimizer"
+            target.role == Role.OPTIMIZER
             and not target.spec.passes
-            and verdict.status == "passed"
+            and verdict.status == Status.PASSED
             and (fold := legal_fold(plan))
         ):
             nodes = onnx.load_model_from_string(verdict.after or trial.model).graph.node

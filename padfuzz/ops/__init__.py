@@ -1,0 +1,3 @@
+"""Everything that padfuzz knows about particular ops."""
+
+CONSTANT = "Constant"
