@@ -26,7 +26,7 @@ from padfuzz.interpreter import Invalid, Undefined, Unknown, Value
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.compare import matches
 from padfuzz.model.plan import Plan, Step, Tensor
-from padfuzz.strategies._blocks import tape_of
+from padfuzz.ops.window.family import kernel_of
 from padfuzz.strategies._scope import Scope
 
 _MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
@@ -67,7 +67,7 @@ def _window(step: Step, x: Any) -> tuple[Any, Any, Any, Any]:
     pads, auto = attrs.get("pads", (0, 0) * rank), attrs.get("auto_pad", "")
     if not auto.startswith("SAME"):
         return strides, dilations, pads[:rank], pads[rank:]
-    rows = zip(x.shape[2:], step.kernel, strides, dilations, strict=True)
+    rows = zip(x.shape[2:], kernel_of(step), strides, dilations, strict=True)
     totals = [max(0, d * (k - 1) + 1 - (n % s or s)) for n, k, s, d in rows]
     less, more = tuple(t // 2 for t in totals), tuple((t + 1) // 2 for t in totals)
     return (strides, dilations, less, more) if auto == "SAME_UPPER" else (strides, dilations, more, less)
@@ -75,7 +75,7 @@ def _window(step: Step, x: Any) -> tuple[Any, Any, Any, Any]:
 
 def _pool(step: Step, x: Any) -> list[Any]:
     strides, dilations, begins, ends = _window(step, x)
-    kernel, attrs, suffix = step.kernel, step.attrs, f"_pool{x.ndim - 2}d"
+    kernel, attrs, suffix = kernel_of(step), step.attrs, f"_pool{x.ndim - 2}d"
     ceil = bool(attrs.get("ceil_mode")) and not attrs.get("auto_pad", "").startswith("SAME")
     counted, indices = bool(attrs.get("count_include_pad")), len(step.outputs) > 1
     native = begins == ends and all(2 * b <= k for b, k in zip(begins, kernel, strict=True))
@@ -141,12 +141,14 @@ def _step(step: Step, x: Any, *rest: Any) -> list[Any]:
             return [x.permute(attrs["perm"])]
         case "Relu":
             return [x.relu()]
+        case "Add" | "Sub" | "Mul":
+            return [getattr(torch, step.op.lower())(x, *rest)]
         case "Cast":
             return [x.to(getattr(torch, helper.tensor_dtype_to_np_dtype(attrs["to"]).name)).double()]
         case "BatchNormalization":
             gamma, beta, mean, variance = rest
             return [functional.batch_norm(x, mean, variance, gamma, beta)]
-    raise Inexpressible("quantization")
+    raise Inexpressible(step.op)
 
 
 def by_torch(plan: Plan) -> list[np.ndarray]:
@@ -179,7 +181,7 @@ def main() -> int:
     for index in itertools.count():
         if compared == options.cases:
             break
-        plan = scope.plan(tape_of(options.seed, index))
+        plan = scope.seeded(options.seed, index)
         try:
             trial = from_plan(plan)
             if all(

@@ -13,12 +13,14 @@ import fnmatch
 import io
 import json
 import math
+import multiprocessing
 import random
 import statistics
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -99,13 +101,15 @@ def _list(findings: list[Finding], seed: int) -> None:
         print(f"    seed {seed}, case {f.first_case}, size {f.size}: {f.id}  {f.title}")
 
 
-def alone(names: list[str], seeds: range, cases: int, verbose: bool) -> Iterator[Goal]:
+def alone(names: list[str], seeds: range, cases: int, verbose: bool, jobs: int) -> Iterator[Goal]:
     print(f"{'fault (* catalogued)':34}found median  worst findings ids nodes inputs  misreading named")
     firsts: list[float] = []
     counts: dict[str, list[int]] = {}
     false = 0
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"))
+    started = {name: [pool.submit(until_found, name, seed, cases) for seed in seeds] for name in names}
     for name in names:
-        runs = [until_found(name, seed, cases) for seed in seeds]
+        runs = [future.result() for future in started[name]]
         found = [finding for run in runs for finding in run]
         false += sum(not _shows(name, finding) for finding in found)
         own = [min((f.first_case for f in run), default=math.inf) for run in runs]
@@ -171,14 +175,15 @@ def main() -> int:
     parser.add_argument("--first-seed", type=int, default=1)
     parser.add_argument("--cases", type=int, default=5000, help="cases in each run")
     parser.add_argument("--sets", type=int, default=0, help="plant this many sets of five instead")
+    parser.add_argument("--jobs", type=int, default=1, help="runs at once")
     parser.add_argument("--verbose", action="store_true", help="list every finding")
     parser.add_argument("--list", action="store_true", help="describe the faults and stop")
     options = parser.parse_args()
     patterns = options.fault or ["*"]
     if idle := [pattern for pattern in patterns if not fnmatch.filter(FAULTS, pattern)]:
         parser.error(f"no fault matches {idle[0]!r}; see --list")
-    if min(options.seeds, options.cases) < 1 or options.sets < 0:
-        parser.error("--seeds, --cases and --sets must be positive")
+    if min(options.seeds, options.cases, options.jobs) < 1 or options.sets < 0:
+        parser.error("--seeds, --cases, --jobs and --sets must be positive")
     names = [name for name in FAULTS if any(fnmatch.fnmatch(name, pattern) for pattern in patterns)]
     if options.list:
         for fault in map(FAULTS.__getitem__, names):
@@ -187,7 +192,7 @@ def main() -> int:
         print(f"\n{len(names)} faults, {sum(FAULTS[name].catalogued for name in names)} in the catalogue (*)")
         return 0
     how = range(options.first_seed, options.first_seed + options.seeds), options.cases, options.verbose
-    goals = list(together(names, options.sets, *how) if options.sets else alone(names, *how))
+    goals = list(together(names, options.sets, *how) if options.sets else alone(names, *how, options.jobs))
     print("", *(f"{'met' if g.met else 'MISSED':8}{g.text}: {g.measured}" for g in goals), sep="\n")
     return 0 if all(goal.met for goal in goals) else 1
 

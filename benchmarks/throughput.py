@@ -26,7 +26,6 @@ from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 from padfuzz.interpreter.trial import try_from_plan
-from padfuzz.strategies._blocks import QUIET, scratch_home, tape_of
 from padfuzz.strategies._scope import Scope
 from padfuzz.targets.onnxruntime import Adapter
 
@@ -63,7 +62,13 @@ def naive(runtime: Adapter, cases: int) -> float:
     done = []
 
     @hypothesis.seed(1)
-    @hypothesis.settings(QUIET, max_examples=cases, phases=[hypothesis.Phase.generate])
+    @hypothesis.settings(
+        database=None,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        max_examples=cases,
+        phases=[hypothesis.Phase.generate],
+    )
     @hypothesis.given(_naive_cases())
     def loop(case: tuple[onnx.ModelProto, dict[str, np.ndarray]]) -> None:
         model, inputs = case
@@ -73,17 +78,14 @@ def naive(runtime: Adapter, cases: int) -> float:
             np.allclose(y, ReferenceEvaluator(model).run(None, inputs)[0])  # type: ignore[index]
 
     started = time.perf_counter()
-    with scratch_home():
-        loop()
+    loop()
     return len(done) / (time.perf_counter() - started)
 
 
 def runtime_alone(runtime: Adapter, cases: int) -> float:
     """On padfuzz's own cases, with the same session options that padfuzz uses."""
     scope = Scope()
-    trials = filter(
-        None, (try_from_plan(scope.plan(tape_of(1, i), runtime.max_opset or 13)) for i in range(cases))
-    )
+    trials = filter(None, (try_from_plan(scope.seeded(1, i, runtime.max_opset or 13)) for i in range(cases)))
     ready = [(trial.model, trial.case.inputs) for trial in trials]
     started = time.perf_counter()
     for model, inputs in ready:

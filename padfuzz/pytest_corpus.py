@@ -16,12 +16,12 @@ from padfuzz.errors import PadfuzzError
 from padfuzz.interpreter.trial import try_from_plan
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict
-from padfuzz.model.lift import lift
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.lab import Lab, Mismatch
+from padfuzz.triage.probe import Mismatch, Prober
+from padfuzz.triage.recognize import recognize
 
 
 class Subject:
@@ -66,23 +66,23 @@ class Subject:
         )
 
     @cached_property
-    def _lab(self) -> Lab:
+    def _prober(self) -> Prober:
         live = [
             e for e in self.entries if self.expects(e) and not e.finding.provisional and self.judge(e).failed
         ]
-        return Lab(self.target, [entry.finding for entry in live])
+        return Prober(self.target, [entry.finding for entry in live])
 
     def cause_of(self, entry: Entry) -> Cause | None:
         """The known fault of this target by which it fails another target's entry."""
         stored = entry.trial
-        trial = try_from_plan(lift(stored.case, stored.truth.values, fold=False), strict=stored.strict)
+        trial = try_from_plan(stored.lifted(), strict=stored.strict)
         if (
             entry.finding.target == self.spec.name
             or not trial
-            or not (verdict := self._lab.judge(trial)).failed
+            or not (verdict := self._prober.judge(trial)).failed
         ):
             return None
-        found = self._lab.recognize(Mismatch(trial, verdict))
+        found = recognize(self._prober, Mismatch(trial, verdict))
         return found if isinstance(found, Cause) else None
 
 

@@ -1,81 +1,183 @@
-"""Decoding a tape into a plan, within the ops and opsets that were asked for."""
+"""The generator: draws a plan from the patterns that lie within what was asked for."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
 
 from padfuzz.errors import InputError, unknown
-from padfuzz.model.opsets import NEWEST, OP_SINCE, OPSETS
-from padfuzz.model.plan import Plan
-from padfuzz.strategies._graphs import FAMILIES, UNDEFINED, Family, padded_integers, two_reshapes
-from padfuzz.strategies._tape import Tape
-
-OPS = tuple(dict.fromkeys(op for family in FAMILIES for op in (family.op, *family.beside)))
-# Most draws go to the opsets that models use and that change an op, but every opset is drawn.
-_WEIGHTS = dict.fromkeys(OPSETS, 4) | {
-    1: 2,
-    2: 2,
-    5: 1,
-    6: 1,
-    10: 9,
-    11: 9,
-    13: 9,
-    18: 9,
-    19: 12,
-    21: 8,
-    22: 14,
-}
+from padfuzz.model.opsets import NEWEST, versions_of
+from padfuzz.model.plan import DTYPES, Plan, Step, Tensor
+from padfuzz.ops import DRAWN
+from padfuzz.ops.core.base import Choices, Family, Place
+from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.values import Undefined
+from padfuzz.strategies._choices import SeededChoices
+from padfuzz.strategies._patterns import INPUT, INVALID, SECOND_INPUT, VALID, Pattern, Use
 
 
-def _oldest(family: Family) -> int:
-    integer_pad = 11 if family.draw is padded_integers else 1
-    return max(integer_pad, *(OP_SINCE.get(op, 1) for op in (family.op, *family.beside)))
+def _names(use: Use) -> tuple[str, ...]:
+    return (use.ops,) if isinstance(use.ops, str) else tuple(use.ops)
+
+
+OPS = tuple(dict.fromkeys(op for pattern in VALID for use in pattern.steps for op in _names(use)))
+_DTYPE_SHARES = {"float32": 11, "float16": 2, "float64": 2, "uint8": 1, "int8": 1}
+_SIGNS = ("positive", "negative", "negative", "mixed", "mixed")
+_STORAGES = (*["initializer"] * 6, "node", "input")
+_OPSET_SHARES = {13: 9, 19: 12, 22: 14, 18: 9, 11: 9, 10: 9, 21: 8, 6: 1, 5: 1, 2: 2, 1: 2}
+"""The opsets that models use get most cases, and the oldest few."""
+
+
+@cache
+def _opset_share(opset: int) -> int:
+    changes = opset == NEWEST or any(opset in versions_of(name) for name in OPS if DRAWN[name].focus)
+    return _OPSET_SHARES.get(opset, 4 if changes else 1 if opset < 7 else 2)
+
+
+class _Layout(NamedTuple):
+    """A pattern at one opset."""
+
+    dtypes: list[str]
+    """Those that its input may have."""
+    options: list[dict[str, list[Family]]]
+    """For each step, by the type that it is given, the ops that can take it."""
+    wanted: list[tuple[str, ...]]
+
+
+class _Variant:
+    """A pattern with its main op chosen, and all that can be worked out before drawing it."""
+
+    def __init__(self, pattern: Pattern, ops: Sequence[tuple[str, ...]], main: Family, scope: Scope) -> None:
+        self.name, self.steps, self.main = pattern.name, pattern.steps, main
+        self.readers = [[j for j, use in enumerate(self.steps) if i in use.reads] for i in range(len(ops))]
+        self.ranks = [rank for rank in main.ranks if rank in scope.ranks or not scope.ranks]
+        if len(ops) > 1 and main.lead_axes == 0 and any(DRAWN[op].lead_axes for names in ops for op in names):
+            self.ranks = [rank for rank in self.ranks if rank > 2]
+        layouts = {opset: self._layout(ops, opset, scope.dtypes) for opset in range(1, NEWEST + 1)}
+        self.layouts = {opset: layout for opset, layout in layouts.items() if layout.dtypes}
+        self.opsets = [opset for opset in scope.weighted_opsets if opset in self.layouts]
+
+    def _layout(self, ops: Sequence[tuple[str, ...]], opset: int, dtypes: Sequence[str]) -> _Layout:
+        """Works back from the outputs, so that no step is given a type that a later one cannot take."""
+        options: list[dict[str, list[Family]]] = [{} for _ in ops]
+        wanted: list[tuple[str, ...]] = [() for _ in ops]
+        for i in reversed(range(len(ops))):
+            wanted[i] = tuple(d for d in dtypes if all(d in options[j] for j in self.readers[i]))
+            for op in (DRAWN[name] for name in ops[i] if opset >= DRAWN[name].since):
+                for dtype in (d for d in op.dtypes(opset) if d in dtypes):
+                    if not self.readers[i] or set(op.converts_to or [dtype]) & set(wanted[i]):
+                        options[i].setdefault(dtype, []).append(op)
+        first = [options[i] for i, use in enumerate(self.steps) if INPUT in use.reads]
+        return _Layout([d for d in dtypes if all(d in taken for taken in first)], options, wanted)
 
 
 class Scope:
-    """Graphs that hold one of `ops`, at one of `opsets`. Empty means any."""
+    """Graphs of these patterns that hold one of `ops`, within the other limits. Empty means any."""
 
     def __init__(
         self,
         ops: Iterable[str] = (),
         opsets: Iterable[int] = (),
+        patterns: Sequence[Pattern] = VALID,
         *,
-        chains: bool | None = None,
-        invalid: bool = False,
+        dtypes: Iterable[str] = (),
+        ranks: Iterable[int] = (),
+        max_size: int | None = None,
     ) -> None:
-        wanted, allowed = set(ops), sorted(set(opsets)) or list(range(1, NEWEST + 1))
-        if strange := sorted(wanted - set(OPS)):
-            raise unknown("op", strange[0], OPS)
+        self.ops, self.ranks, self.max_size, types = set(ops), set(ranks), max_size, set(dtypes)
+        allowed = sorted(set(opsets)) or list(range(1, NEWEST + 1))
+        for what, given, known in (("op", self.ops, OPS), ("dtype", types, DTYPES)):
+            if strange := sorted(given - set(known)):
+                raise unknown(what, strange[0], known)
         if not 1 <= allowed[0] <= allowed[-1] <= NEWEST:
             raise InputError(f"Opset {allowed[0 if allowed[0] < 1 else -1]} is not one of 1 to {NEWEST}.")
-        weighted = [opset for opset in allowed for _ in range(_WEIGHTS.get(opset, 1 if opset < 7 else 2))]
-        weighted.sort(key=lambda opset: opset != 13)
-        self._rows = []
-        for family in (*FAMILIES, *(UNDEFINED if invalid else ())):
-            oldest = _oldest(family)
-            choices = [opset for opset in weighted if opset >= oldest]
-            is_chain = bool(family.beside) or family.draw is two_reshapes
-            if (
-                choices
-                and chains in (None, is_chain)
-                and (not wanted or wanted & {family.op, *family.beside})
-            ):
-                self._rows.append((family, choices, oldest))
-        if not self._rows:
-            raise InputError(
-                f"No such graph holds {' or '.join(sorted(wanted))} at opset {allowed[-1]} or below."
-            )
+        if max_size is not None and max_size < 1:
+            raise InputError(f"max_size is {max_size}, but must be at least 1.")
+        self.dtypes = [
+            d for d, share in _DTYPE_SHARES.items() if d in types or not types for _ in range(share)
+        ]
+        ordered = dict.fromkeys(v for v in (*_OPSET_SHARES, *allowed) if v in allowed)
+        self.weighted_opsets = [opset for opset in ordered for _ in range(_opset_share(opset))]
+        self._variants = [variant for pattern in patterns for variant in self._variants_of(pattern)]
+        if not self._variants:
+            limited = " with these types and ranks" if types or self.ranks else ""
+            held = " or ".join(sorted(self.ops)) or "any op"
+            raise InputError(f"No such graph holds {held} at opset {allowed[-1]} or below{limited}.")
 
-    def plan(self, data: bytes, max_opset: int = NEWEST) -> Plan:
-        """An opset that a target does not read yet becomes its newest, and the other choices stay."""
-        t = Tape(data)
-        family, opsets, oldest = self._rows[(t.byte() << 8 | t.byte()) % len(self._rows)]
-        t.opset = min(opsets[(t.byte() << 8 | t.byte()) % len(opsets)], max(max_opset, oldest))
-        t.constants = t.pick((*["initializer"] * 6, "node", "input"))
-        symbolic, declared = t.chance(15), t.chance(40)
-        x, steps, outputs = family.draw(t, family.op)
-        used = {step.inputs[0] for step in steps}
-        outputs = (*[y for step in steps for y in step.outputs if y not in used], *outputs)
-        return Plan(
-            t.opset, {"x": x}, tuple(steps), outputs, t.constants, symbolic, declared and not symbolic
+    def _variants_of(self, pattern: Pattern) -> Iterator[_Variant]:
+        """Each as often as its share."""
+        place, shares = next((i, use.ops) for i, use in enumerate(pattern.steps) if isinstance(use.ops, dict))
+        for main, share in shares.items():
+            ops = [(main,) if i == place else _names(use) for i, use in enumerate(pattern.steps)]
+            if self.ops and not any(self.ops.issuperset(names) for names in ops):
+                narrowed = next((i for i, names in enumerate(ops) if self.ops.intersection(names)), None)
+                if narrowed is None:
+                    continue
+                ops[narrowed] = tuple(name for name in ops[narrowed] if name in self.ops)
+            variant = _Variant(pattern, ops, DRAWN[main], self)
+            yield from [variant] * share if variant.opsets and variant.ranks else ()
+
+    def seeded(self, seed: int, index: int, max_opset: int = NEWEST) -> Plan:
+        """A campaign's case: it depends on nothing that was drawn before it."""
+        return self.draw(SeededChoices(seed, index), max_opset)
+
+    def draw(self, c: Choices, max_opset: int = NEWEST) -> Plan:
+        """An opset that a target does not read yet becomes its newest."""
+        variant = c.pick(self._variants)
+        opset = c.pick(variant.opsets)
+        if opset > max_opset and max_opset in variant.layouts:
+            opset = max_opset
+        layout, storage, symbolic = variant.layouts[opset], c.pick(_STORAGES), c.chance(15)
+        declared, dtype = c.chance(40) and not symbolic, c.pick(layout.dtypes)
+        shape = variant.main.draw_shape(c, c.pick(variant.ranks))
+        shape = tuple([min(size, self.max_size) for size in shape]) if self.max_size else shape
+        shape = (shape[0], *shape[2:], shape[1]) if variant.steps[0].channels_last else shape
+        feeds = {"x": Tensor(shape, dtype, c.pick(_SIGNS))}
+        steps, outputs = _draw_steps(c, variant, opset, storage, feeds)
+        return Plan(opset, feeds, steps, outputs, symbolic, declared)
+
+
+def _draw_steps(
+    c: Choices, variant: _Variant, opset: int, storage: str, feeds: dict[str, Tensor]
+) -> tuple[tuple[Step, ...], tuple[str, ...]]:
+    """The steps and the graph's outputs. A second input is added to `feeds`."""
+    layout, steps, outputs = variant.layouts[opset], list[Step](), list[str]()
+    names, types = {INPUT: "x", SECOND_INPUT: "x1"}, {INPUT: feeds["x"]}
+    upstream: dict[int, tuple[Step, ...]] = {INPUT: ()}
+    for i, use in enumerate(variant.steps):
+        source, last = use.reads[0], not variant.readers[i]
+        x, names[i] = types[source], f"y{len(outputs) or ''}" if last else f"t{i or ''}"
+        if SECOND_INPUT in use.reads:
+            feeds[names[SECOND_INPUT]] = types[SECOND_INPUT] = Tensor(x.shape, x.dtype, "signed-weights")
+        options, inputs = layout.options[i][x.dtype], tuple([names[j] for j in use.reads])
+        op = c.pick(options) if len(options) > 1 else options[0]
+        place = Place(
+            opset,
+            inputs,
+            names[i],
+            x,
+            upstream[source],
+            layout.wanted[i],
+            last,
+            storage == "input",
+            use.channels_last,
         )
+        steps.append(step := op.draw(c, place)._replace(constants=storage))
+        outputs += step.outputs if last or use.exposed else ()
+        if not last:
+            known = {names[j]: types[j] for j in use.reads}
+            operands = [known.get(x) if isinstance(x, str) else x for x in step.inputs]
+            try:
+                types[i], upstream[i] = (
+                    op.infer(step, operands, Semantics(opset, {}))[0],
+                    (step, *upstream[source]),
+                )
+            except Undefined:  # Nothing can be made to fit it, and the case will have no answer anyway.
+                return tuple(steps), (*outputs, names[i])
+    return tuple(steps), tuple(sorted(outputs, key=lambda name: name[0] != "y"))
+
+
+@cache
+def campaign_scope(ops: tuple[str, ...], opsets: tuple[int, ...]) -> Scope:
+    return Scope(ops, opsets, VALID if ops else VALID + INVALID)

@@ -8,15 +8,15 @@ from uv import find_uv_bin
 
 ROOT = Path(__file__).parent.parent
 ORDER = """
-    errors model ops interpreter strategies targets isolation environments intake judge reduce triage store
-    campaign commands export reports config checking cli pytest_plugin
+    errors model ops plans interpreter strategies targets isolation environments intake judge reduce
+    triage store campaign commands export reports config checking cli pytest_plugin
 """
 
 
 def test_imports_point_one_way():
     order = ORDER.split()
     for place, name in enumerate(order):
-        paths = [*(ROOT / "padfuzz" / name).glob("*.py"), *(ROOT / "padfuzz").glob(f"{name}.py")]
+        paths = [*(ROOT / "padfuzz" / name).rglob("*.py"), *(ROOT / "padfuzz").glob(f"{name}.py")]
         assert paths, name
         for path in paths:
             text = path.read_text()

@@ -13,8 +13,7 @@ import onnx
 from padfuzz.interpreter import Invalid, Undefined, Value
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.compare import all_match, matches
-from padfuzz.strategies._blocks import tape_of
-from padfuzz.strategies._scope import Scope
+from padfuzz.strategies._scope import campaign_scope
 from planted import FAULTS, plant
 from planted.fault import Segfault
 
@@ -71,10 +70,10 @@ def exposes(trial: Trial, role: str, target: Callable[..., Any]) -> bool:
 
 @cache
 def drawn(seed: int, cases: int) -> dict[int, Trial]:
-    scope, trials = Scope(invalid=True), {}
+    scope, trials = campaign_scope((), ()), {}
     for index in range(cases):
         with contextlib.suppress(Undefined):
-            trials[index] = from_plan(scope.plan(tape_of(seed, index)))
+            trials[index] = from_plan(scope.seeded(seed, index))
     return trials
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from padfuzz.model.case import POOLS, UNDEFINED_OP
+from padfuzz.model.case import UNDEFINED_OP
+from padfuzz.ops.core.semantics import POOLS
 from planted.fault import Segfault, fault
 from planted.runtime import Call
 

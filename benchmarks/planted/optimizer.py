@@ -9,8 +9,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from padfuzz.model.case import POOLS, Node
+from padfuzz.model.case import Node
 from padfuzz.model.decode import decode
+from padfuzz.ops.core.semantics import POOLS
 from planted.fault import FAULTS, Fault
 
 for _name, _op, _origin, _summary in [

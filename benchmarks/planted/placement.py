@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from padfuzz.interpreter.semantics import Axis
-from padfuzz.model.case import POOLS
+from padfuzz.ops.core.semantics import POOLS, Axis
 from planted.fault import fault
 from planted.runtime import Call
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import onnx
 
-from padfuzz.interpreter import OPS, Invalid, Undefined, Unknown, Value
-from padfuzz.interpreter.semantics import Axis, Semantics
-from padfuzz.model.case import Node
+from padfuzz.interpreter import Invalid, Undefined, Unknown, Value
+from padfuzz.model.case import UNDEFINED_OP, Node
 from padfuzz.model.decode import decode
+from padfuzz.ops import OPS
+from padfuzz.ops.core.semantics import Axis, Semantics
 from planted.fault import Fault
 
 Hooks = dict[tuple[str, str], list[Callable[..., Any]]]
@@ -77,11 +78,11 @@ class Call(Semantics):
     def compute(self) -> list[np.ndarray]:
         for hook in self.hooks.get(("before", self.op), ()):
             hook(self)
-        if self.op not in OPS:
+        if self.op not in OPS or self.op == UNDEFINED_OP:
             raise NotImplementedError(f"the op {self.op}")
         node = self.node._replace(op=self.op, attrs=self.attrs)
         try:
-            results = OPS[self.op](self, node, *[x if x is None else Value(x) for x in self.args])
+            results = OPS[self.op].evaluate(self, node, *[x if x is None else Value(x) for x in self.args])
         except (Invalid, Undefined, Unknown) as error:
             raise NotImplementedError(f"no answer: {error}") from error
         return [self.hooked(stage, y.array) for stage, y in zip(("after", "indices"), results, strict=False)]

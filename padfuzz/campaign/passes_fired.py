@@ -6,11 +6,10 @@ import onnx
 
 from padfuzz.campaign.report import Tally
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.folds import legal_fold
 from padfuzz.judge.rewrites import nodes_of
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
-from padfuzz.reduce.site import plan_of
+from padfuzz.ops.across.folds import legal_fold
 from padfuzz.targets.base import Role
 
 
@@ -48,7 +47,7 @@ class PassWatcher:
             self.fired[idle[low]] = True
 
     def watch(self, tally: Tally, trial: Trial, verdict: Verdict) -> None:
-        target, plan = self.target, plan_of(trial)
+        target, plan = self.target, trial.plan
         if (
             verdict.status == Status.UNSUPPORTED
             or verdict.kind in (Kind.CRASH, Kind.HANG)
@@ -56,7 +55,7 @@ class PassWatcher:
         ):
             return
         self.seen += 1
-        shape = (*(step.op for step in plan.steps), plan.constants, verdict.after is None)
+        shape = (*(step.op for step in plan.steps), plan.steps[0].constants, verdict.after is None)
         sampled = self.seen % 64 == 0 or (shape not in self.shapes and verdict.after is not None)
         self.shapes.add(shape)
         if target.role != Role.RUNTIME:
@@ -77,6 +76,6 @@ class PassWatcher:
             and (fold := legal_fold(plan))
         ):
             nodes = onnx.load_model_from_string(verdict.after or trial.model).graph.node
-            outcome = "undone" if any(node.op_type == "Pad" for node in nodes) else "done"
+            outcome = "undone" if any(node.op_type == plan.steps[0].op for node in nodes) else "done"
             counts = tally.folds.setdefault(fold, {})
             counts[outcome] = counts.get(outcome, 0) + 1

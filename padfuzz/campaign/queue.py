@@ -7,7 +7,6 @@ from padfuzz.campaign.sources import Listed, Source
 from padfuzz.campaign.tasks import Outcome, Startup, Task
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.judge.verdict import Kind, family
-from padfuzz.model.lift import lift
 from padfuzz.store.entry import Entry, Finding
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
@@ -78,9 +77,7 @@ class TargetQueue:
         task = Task(tracker.spec, self.source, (), list(tracker.causes), counted=False)
         if tracker.unfinished and not self._explaining:
             entry = tracker.unfinished.pop()
-            task = task._replace(
-                source=Listed((lift(entry.trial.case, entry.trial.truth.values, fold=True),)), indices=[0]
-            )
+            task = task._replace(source=Listed((entry.trial.lifted(),)), indices=[0])
             self._finishing[id(task)] = entry
         elif self.unexplained and not self._explaining:
             task, self.unexplained = task._replace(indices=self.unexplained[:16]), self.unexplained[16:]

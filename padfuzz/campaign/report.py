@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from padfuzz.judge.verdict import Status, Verdict
+
 FORMAT = 1
 STATUSES = ("new", "regressed", "known", "fixed")
 
@@ -42,6 +44,14 @@ class Tally(msgspec.Struct, kw_only=True):
     """By op, then feature ("any" is all of the op's cases), then verdict."""
     pairs: dict[str, int] = {}
     """By "feature + feature", the cases with both that the target was judged on."""
+
+    def count(self, verdict: Verdict) -> None:
+        setattr(self, verdict.status, getattr(self, verdict.status) + 1)
+        if verdict.status is Status.UNSUPPORTED:
+            self.refusals[verdict.message] = self.refusals.get(verdict.message, 0) + 1
+        for ambiguity, side in verdict.readings:
+            sides = self.readings.setdefault(ambiguity, {})
+            sides[side] = sides.get(side, 0) + 1
 
     def add(self, other: Tally) -> None:
         for name in Tally.__struct_fields__:

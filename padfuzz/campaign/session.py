@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import threading
+import zlib
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from padfuzz.campaign.coverage import count_coverage
+from padfuzz.campaign.coverage import count_coverage, covered
 from padfuzz.campaign.passes_fired import PassWatcher
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.sources import Source
@@ -14,23 +16,37 @@ from padfuzz.environments.spec import Spec
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.batches import judge_together
-from padfuzz.judge.refusals import RefusalStats, traits
+from padfuzz.judge.refusals import RefusalStats, Trait, traits
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind, Status, Verdict
-from padfuzz.model.plan import Plan
+from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.lab import Mismatch
-from padfuzz.triage.view import views
+from padfuzz.triage.location import locations
+from padfuzz.triage.probe import Mismatch
 
-_ALONE = 32  # One case in this many never shares a model, and is never skipped.
+_ALONE = 32  # One case in this many never shares a model, and is sent although its kind is always refused.
+_RECHECK, _RECHECK_HANG = 8, 64  # One in this many is sent although it meets a known trigger.
+_SURE_FAILURES = 4  # A trigger's cases are skipped only after so many have failed.
 _LOCAL = threading.local()
+
+
+def is_sampled(index: int, one_in: int) -> bool:
+    """Whether a case is among the one in so many. It is so alike for every shard, whatever their number."""
+    return zlib.crc32(str(index).encode()) % one_in == 0
+
+
+class _Candidate(NamedTuple):
+    number: int
+    trial: Trial
+    traits: list[Trait]
+    triggers: list[Cause]
+    """The causes to avoid whose trigger it meets."""
 
 
 class TargetSession:
     def __init__(self, target: Target) -> None:
         self.target, self.refusals = target, RefusalStats()
-        self.watcher = PassWatcher(target) if target.passes or target.role == Role.OPTIMIZER else None
+        self.watcher = PassWatcher(target) if target.passes or target.role is Role.OPTIMIZER else None
         self.hangs_seen = False
         self.outcomes: Counter[tuple[str, bool]] = Counter()
         """How many of the cases that met a cause's trigger failed, and how many did not."""
@@ -39,21 +55,29 @@ class TargetSession:
 
     def _patiently(self, trial: Trial, verdict: Verdict) -> Verdict:
         target = self.target
-        if verdict.kind != Kind.HANG or self.hangs_seen or target.timeout >= target.patience:
+        if verdict.kind is not Kind.HANG or self.hangs_seen or target.timeout >= target.patience:
             return verdict
         with target.limited(target.patience):
             verdict = target.judge(trial)
-        self.hangs_seen = verdict.kind == Kind.HANG
+        self.hangs_seen = verdict.kind is Kind.HANG
         if not self.hangs_seen:
             target.timeout = min(target.patience, 2 * target.timeout)
         return verdict
 
-    def _is_futile(self, cause: Cause, index: int) -> bool:
+    def is_futile(self, cause: Cause, index: int) -> bool:
         """A trigger may be drawn too widely, so its cases are skipped only while most of them do fail."""
         failed, passed = self.outcomes[cause.id, True], self.outcomes[cause.id, False]
-        if cause.kind == Kind.HANG:
-            return failed > passed / 4 and index % 64 > 0
-        return failed >= max(4, 2 * passed) and index % 8 > 0
+        if cause.kind is Kind.HANG:
+            return failed > passed / _SURE_FAILURES and not is_sampled(index, _RECHECK_HANG)
+        return failed >= max(_SURE_FAILURES, 2 * passed) and not is_sampled(index, _RECHECK)
+
+    def _may_share(self, case: _Candidate) -> bool:
+        """Whether it is likely to run, since one error sends its whole batch back."""
+        target, trial = self.target, case.trial
+        if not target.info.batches or target.worker.forks or trial.case.opset > target.max_opset:
+            return False
+        risky = trial.must_refuse or "negative-same" in trial.truth.ambiguities
+        return not (risky or self.refusals.often_raises(case.traits) or is_sampled(case.number, _ALONE))
 
     def judge(self, trials: list[Trial], together: Sequence[int] = ()) -> list[Verdict]:
         settled = dict(zip(together, judge_together(self.target, [trials[i] for i in together]), strict=True))
@@ -71,63 +95,42 @@ class TargetSession:
         avoid: Sequence[Cause],
     ) -> tuple[Tally, list[tuple[int, Mismatch]]]:
         """Judges these cases, or skips most of those that would be refused or meet a cause to avoid."""
-        target, refusals, tally = self.target, self.refusals, Tally(cases=len(indices))
-        batches = target.info.batches and not target.worker.forks
-        learns, triggered = skips_refused or batches, dict[int, list[Cause]]()
-        trials, numbers, marks, together, results = list[Trial](), [], [], [], list[tuple[Plan, Status]]()
-        for place, index in enumerate(indices):
-            plan = source.plan(index, target.max_opset)
-            found, exempt = traits(plan) if learns else [], index // _ALONE % _ALONE == index % _ALONE
-            if skips_refused and not exempt and refusals.always_refuses(found):
-                continue
-            shares = batches and not exempt and not refusals.often_raises(found)
+        tally, cases = Tally(cases=len(indices)), []
+        for index in indices:
             try:
-                trial = from_plan(plan, f"_{place}" if shares else "", strict=strict)
+                trial = from_plan(source.plan(index, self.target.max_opset), strict=strict)
             except Undefined:
-                results.append((plan, Status.AMBIGUOUS))
+                tally.ambiguous += 1
                 continue
-            met = [cause for cause in avoid if any(views(trial, cause.trigger))]
-            if any(self._is_futile(cause, index) for cause in met):
-                continue
-            triggered[index] = met
-            if (
-                shares
-                and not trial.must_refuse
-                and "negative-same" not in trial.truth.ambiguities
-                and plan.opset <= target.max_opset
-            ):
-                together.append(len(trials))
-            trials.append(trial)
-            numbers.append(index)
-            marks.append(found)
-        mismatches = []
-        for index, found, trial, verdict in zip(
-            numbers, marks, trials, self.judge(trials, together), strict=True
-        ):
-            assert trial.plan
-            results.append((trial.plan, verdict.status))
-            refusals.learn(found, verdict)
-            _count(tally, verdict)
-            for cause in triggered[index]:
+            case = _Candidate(
+                index, trial, traits(trial), [c for c in avoid if any(locations(trial, c.trigger))]
+            )
+            refused = (
+                skips_refused and self.refusals.always_refuses(case.traits) and not is_sampled(index, _ALONE)
+            )
+            if refused or any(self.is_futile(cause, index) for cause in case.triggers):
+                tally.skipped += 1
+            else:
+                cases.append(case)
+        together = [i for i, case in enumerate(cases) if self._may_share(case)]
+        judged = list(zip(cases, self.judge([case.trial for case in cases], together), strict=True))
+        self._record(tally, judged)
+        return tally, [
+            (case.number, Mismatch(case.trial, verdict)) for case, verdict in judged if verdict.failed
+        ]
+
+    def _record(self, tally: Tally, judged: list[tuple[_Candidate, Verdict]]) -> None:
+        for case, verdict in judged:
+            tally.count(verdict)
+            self.refusals.learn(case.traits, verdict)
+            for cause in case.triggers:
                 self.outcomes[cause.id, verdict.failed] += verdict.failed or verdict.right
             if self.watcher:
-                self.watcher.watch(tally, trial, verdict)
-            if verdict.failed:
-                mismatches.append((index, Mismatch(trial, verdict)))
-        for status, count in Counter(status for _, status in results).items():
-            setattr(tally, status, count)
-        tally.skipped = len(indices) - len(results)
+                self.watcher.watch(tally, case.trial, verdict)
         tally.passes_fired = dict(self.watcher.fired) if self.watcher else {}
-        count_coverage(tally, results)
-        return tally, mismatches
-
-
-def _count(tally: Tally, verdict: Verdict) -> None:
-    if verdict.status == Status.UNSUPPORTED:
-        tally.refusals[verdict.message] = tally.refusals.get(verdict.message, 0) + 1
-    for ambiguity, side in verdict.readings:
-        sides = tally.readings.setdefault(ambiguity, {})
-        sides[side] = sides.get(side, 0) + 1
+        count_coverage(
+            tally, [(covered(case.trial, case.traits), verdict.status) for case, verdict in judged]
+        )
 
 
 def open_sessions(run: str) -> dict[Spec, TargetSession]:

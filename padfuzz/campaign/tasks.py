@@ -21,12 +21,13 @@ from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.target import TOO_NEW, Target
 from padfuzz.judge.verdict import Kind, Status, family
-from padfuzz.reduce.site import plan_of
 from padfuzz.store.entry import Finding, case_files, finding_of
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.explain import Explained, Flaky, Unfinished, explain, provisional
-from padfuzz.triage.lab import Lab, Mismatch
+from padfuzz.triage.confirm import Flaky
+from padfuzz.triage.pipeline import Explained, Unfinished, explain, provisional
+from padfuzz.triage.probe import Mismatch, Prober
+from padfuzz.triage.recognize import recognize
 
 _CONFIRM_SECONDS = (
     1.0  # seconds past the deadline in which to confirm a fault that there was no time to explain
@@ -135,14 +136,14 @@ def work(setup: Setup, task: Task) -> Outcome:
         for index in task.indices:
             trial = from_plan(source.plan(index, target.max_opset), strict=setup.strict)
             mismatches.append((index, Mismatch(trial, session.judge([trial])[0])))
-    lab, hits, discovery = Lab(target, task.known), list[tuple[int, str]](), None
+    prober, hits, discovery = Prober(target, task.known), list[tuple[int, str]](), None
     # A silently wrong value is the worst fault, so a short run explains those first.
     mismatches.sort(key=lambda pair: pair[1].verdict.kind != Kind.WRONG_VALUE)
     done = 0
     with contextlib.suppress(OutOfTime):
         for index, mismatch in mismatches:
             try:
-                result = _triage(setup, lab, task, index, mismatch)
+                result = _triage(prober, task, mismatch)
             except Flaky:
                 _note_flaky(tally, target, mismatch)
             except (LookupError, ValueError, TypeError, AssertionError) as error:
@@ -160,31 +161,27 @@ def work(setup: Setup, task: Task) -> Outcome:
     return Outcome(tally, hits, [index for index, _ in mismatches[done:]], discovery)
 
 
-def _triage(setup: Setup, lab: Lab, task: Task, index: int, mismatch: Mismatch) -> Cause | Explained:
+def _triage(prober: Prober, task: Task, mismatch: Mismatch) -> Cause | Explained:
     if not mismatch.verdict.failed:
         raise Flaky
-    # A trial that was drafted for a batch has odd names, and is minimized with plain ones.
-    mismatch = mismatch._replace(trial=from_plan(plan_of(mismatch.trial), strict=setup.strict))
-    left = lab.recognize(mismatch)
+    left = recognize(prober, mismatch)
     if isinstance(left, Cause):
         return left
-    source = task.source
-    shrink = source.shrinker(index, left.trial) if left is mismatch else None
     try:
-        return explain(lab, left, shrink=shrink, opsets=source.opsets, faithful=bool(source.ops))
+        return explain(prober, left, task.source.keep)
     except Unfinished as stop:
         (best,) = stop.args
         if any(family(cause.kind) == family(best.verdict.kind) for cause in task.known):
             raise  # It may well be a known cause in another guise.
-        lab.target.set_deadline(time.time() + _CONFIRM_SECONDS)
-        return provisional(lab, best)
+        prober.target.set_deadline(time.time() + _CONFIRM_SECONDS)
+        return provisional(prober.target, best)
     finally:
-        lab.forget()
+        prober.forget()
 
 
 def _note_flaky(tally: Tally, target: Target, mismatch: Mismatch) -> None:
     kind = mismatch.verdict.kind or "mismatch"
-    what = f"{kind} in {plan_of(mismatch.trial).steps[-1].op}"
+    what = f"{kind} in {mismatch.trial.plan.steps[-1].op}"
     tally.flaky[what] = tally.flaky.get(what, 0) + 1
     if kind in ("crash", "mismatch") and target.worker.facts["forkable"]:
         # An earlier case may have damaged the worker. From now on none can.

@@ -12,7 +12,7 @@ from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.identity import digest
+from padfuzz.triage.identify import digest
 
 
 def _cause(finding: Finding) -> Cause:

@@ -13,11 +13,10 @@ from padfuzz.errors import InputError, PadfuzzError
 from padfuzz.interpreter.trial import try_from_plan
 from padfuzz.judge.target import TOO_NEW, Target
 from padfuzz.judge.verdict import Kind, Status
-from padfuzz.model.lift import lift
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding
-from padfuzz.triage.lab import alike
+from padfuzz.triage.probe import same_symptom
 
 _SURVEY = 8
 
@@ -65,7 +64,7 @@ def _fails(entry: Entry, spec: Spec) -> bool:
     target, trial = Target(spec), entry.trial
     try:
         verdict = target.start().judge(trial)
-        plan = lift(trial.case, trial.truth.values, fold=True)
+        plan = trial.lifted()
         if verdict is TOO_NEW and (
             older := try_from_plan(plan._replace(opset=target.max_opset), strict=trial.strict)
         ):
@@ -80,7 +79,7 @@ def _fails(entry: Entry, spec: Spec) -> bool:
     if own and verdict.failed and verdict.kind == Kind.ERROR and entry.finding.kind != Kind.ERROR:
         raise PadfuzzError(f"it fails in another way: {verdict.message.splitlines()[0]}")
     return verdict.failed and (
-        alike(verdict, entry.finding) or not own or verdict.kind != Kind.BREAKS_RUNTIME
+        same_symptom(verdict, entry.finding) or not own or verdict.kind != Kind.BREAKS_RUNTIME
     )
 
 

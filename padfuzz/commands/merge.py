@@ -12,13 +12,12 @@ from padfuzz.campaign.notices import close
 from padfuzz.campaign.report import FORMAT, STATUSES, FindingReport, Report, TargetReport
 from padfuzz.errors import InputError
 from padfuzz.interpreter.trial import from_plan
-from padfuzz.model.lift import lift
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding, case_files
-from padfuzz.triage.identity import same_cause
-from padfuzz.triage.lab import alike
-from padfuzz.triage.view import views
+from padfuzz.triage.identify import same_cause
+from padfuzz.triage.location import locations
+from padfuzz.triage.probe import same_symptom
 
 REPORT_FILE = "report.json"
 
@@ -62,9 +61,9 @@ def _covers(kept: Entry, other: Entry) -> bool:
     a, b = kept.finding, other.finding
     if a.target != b.target or a.provisional or a.state == "fixed" or not set(a.fails_on) & set(b.fails_on):
         return False
-    example = from_plan(lift(other.trial.case, other.trial.truth.values, fold=True), strict=b.strict)
+    example = from_plan(other.trial.lifted(), strict=b.strict)
     if b.provisional:
-        return alike(a, b) and any(views(example, a.trigger))
+        return same_symptom(a, b) and any(locations(example, a.trigger))
     return same_cause(a, b, example)
 
 

@@ -10,10 +10,11 @@ import onnx
 
 from padfuzz.commands import whole_model
 from padfuzz.errors import InputError
-from padfuzz.interpreter import OPS, Invalid, Undefined, Unknown
+from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
 from padfuzz.model.decode import decode
+from padfuzz.ops import OPS
 from padfuzz.reduce.regions import Dataflow, Region, narrowed
 
 Inputs = dict[str, np.ndarray]

@@ -12,7 +12,6 @@ from padfuzz.campaign.sources import Listed
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
-from padfuzz.model.lift import lift
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
 from padfuzz.targets import registry
@@ -42,7 +41,7 @@ def replay(specs: Sequence[Spec], corpus: Corpus, options: Options) -> Iterator[
     queues = []
     for spec in specs or _own_targets(entries, report.notices):
         others = [entry.trial for entry in entries if specs and entry.finding.target != spec.name]
-        source = Listed(tuple(lift(trial.case, trial.truth.values, fold=False) for trial in others))
+        source = Listed(tuple(trial.lifted() for trial in others))
         queues.append(
             TargetQueue(
                 FindingTracker(corpus, entries, spec),

@@ -20,12 +20,14 @@ from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.model.decode import opset_of
-from padfuzz.model.lift import lift
 from padfuzz.model.lower import lowered
 from padfuzz.store.corpus import Corpus
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.explain import Explained, Flaky, explain, unreduced
-from padfuzz.triage.lab import Lab, Mismatch, alike
+from padfuzz.triage.confirm import Flaky
+from padfuzz.triage.example import Keep
+from padfuzz.triage.pipeline import Explained, explain, unreduced
+from padfuzz.triage.probe import Mismatch, Prober, same_symptom
+from padfuzz.triage.recognize import recognize
 
 SEARCH_SECONDS = 120.0
 """How long each target's search for a failing part may take."""
@@ -64,11 +66,9 @@ class _Reproduction:
             if verdict.kind == Kind.HANG and large:
                 verdict = Verdict(Status.UNSUPPORTED, message="too slow at this size")
             tally.cases += 1
-            setattr(tally, verdict.status, getattr(tally, verdict.status) + 1)
+            tally.count(verdict)
             self.answered += verdict.failed or verdict.right
-            if verdict.status == Status.UNSUPPORTED:
-                tally.refusals[verdict.message] = tally.refusals.get(verdict.message, 0) + 1
-            elif verdict.status == Status.AMBIGUOUS:
+            if verdict.status is Status.AMBIGUOUS:
                 self._note(
                     f"no single answer here ({', '.join(sorted(trial.truth.ambiguities)) or verdict.message})"
                 )
@@ -84,28 +84,29 @@ class _Reproduction:
     def _file(self, mismatch: Mismatch) -> None:
         trial, verdict = mismatch
         tracker, case = self.tracker, trial.case
-        lab = Lab(self.target, tracker.causes)
-        plans = [lift(case, trial.truth.values, fold=fold) for fold in (True, False)]
+        prober = Prober(self.target, tracker.causes)
+        plans = [trial.lifted(fold=fold) for fold in (True, False)]
         plans += [plan._replace(declared=not plan.declared) for plan in plans]
         sketches = list(filter(None, (try_from_plan(plan, strict=trial.strict) for plan in plans)))
         start = next(
-            (Mismatch(s, v) for s in sketches if (v := lab.judge(s)).failed and alike(v, verdict)), None
+            (Mismatch(s, v) for s in sketches if (v := prober.judge(s)).failed and same_symptom(v, verdict)),
+            None,
         )
         if start is None and not sketches:
             self._note(
                 f"{verdict.message}; but this part of the model cannot be restated, so it was not saved"
             )
         elif start is None:
-            self._save(unreduced(lab, mismatch, sketches[0]))
+            self._save(unreduced(self.target, mismatch, sketches[0]))
         # Reduction can slip from one of a target's bugs to another, so go on until the user's is explained.
         for _ in range(3 if start else 0):
             assert start
-            left, before = lab.recognize(start), len(tracker.lines)
+            left, before = recognize(prober, start), len(tracker.lines)
             if isinstance(left, Cause):
                 if not tracker.lines[left.id].hits:
                     tracker.hit(left.id, self.tally.cases - 1)
                 return
-            self._save(explain(lab, left, opsets=[case.opset], faithful=True))
+            self._save(explain(prober, left, Keep([case.opset], op_and_kind=True)))
             if len(tracker.lines) == before:
                 return
 

@@ -10,18 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padfuzz.interpreter.trial import Trial
-from padfuzz.model.opsets import CEIL_SINCE, DILATIONS_SINCE
+from padfuzz.model.opsets import has_attribute, versions_of
 from padfuzz.model.plan import Plan, Step, Tensor
-from padfuzz.triage.example import Shrinker
+from padfuzz.triage.example import Keep
 
-SCOPES = ("1d", "fusions", "2d")
-_CHANGES = {
-    "MaxPool": (1, 8, 10, 11, 12, 22),
-    "AveragePool": (1, 7, 10, 11, 19, 22),
-    "LpPool": (1, 2, 11, 18, 22),
-    "Conv": (1, 11, 22),
-}
+_OPS = ("MaxPool", "AveragePool", "LpPool", "Conv")
+_LAST_OPSET = 22  # A scope's cases are fixed, so that its statement means the same with every onnx.
 _AUTO_PADS = ("VALID", "SAME_UPPER", "SAME_LOWER")
 
 
@@ -43,12 +37,8 @@ def _block(scope: str, op: str, opset: int) -> _Block:
         "strides": per_axis(1, stride),
         "padding": [*per_axis(0, pad, 2 * rank), *_AUTO_PADS],
     }
-    if opset >= DILATIONS_SINCE.get(op, 1):
-        choices["dilations"] = per_axis(1, 2)
-    if opset >= CEIL_SINCE.get(op, 99):
-        choices["ceil_mode"] = [0, 1]
-    if op == "AveragePool" and opset >= 7:
-        choices["count_include_pad"] = [0, 1]
+    optional = {"dilations": per_axis(1, 2), "ceil_mode": [0, 1], "count_include_pad": [0, 1]}
+    choices |= {name: options for name, options in optional.items() if has_attribute(op, name, opset)}
     if scope == "fusions":
         choices["fill"] = [0.0, -math.inf, 1.0]
     return _Block(op, opset, choices)
@@ -58,7 +48,8 @@ def _block(scope: str, op: str, opset: int) -> _Block:
 def _blocks(scope: str) -> tuple[list[_Block], list[int]]:
     """The scope's blocks, and the number of each one's first case."""
     blocks = []
-    for op, opsets in _CHANGES.items():
+    for op in _OPS:
+        opsets = [opset for opset in versions_of(op) if opset <= _LAST_OPSET]
         # Pad starts at opset 2. In 2-D only the newest opset is swept, which has every attribute.
         listed = opsets[-1:] if scope == "2d" else sorted({max(v, 1 + (scope == "fusions")) for v in opsets})
         blocks += [_block(scope, op, opset) for opset in listed]
@@ -67,8 +58,7 @@ def _blocks(scope: str) -> tuple[list[_Block], list[int]]:
 
 class Swept(NamedTuple):
     scope: str
-    ops: tuple[str, ...] = ()
-    opsets: tuple[int, ...] = ()
+    keep: Keep = Keep()
 
     @property
     def size(self) -> int:
@@ -92,6 +82,3 @@ class Swept(NamedTuple):
         # Only negative data shows a maximum that has seen padding.
         x = Tensor((1, 1, *sizes), "float32", "negative" if op == "MaxPool" else "mixed")
         return Plan(opset, {"x": x}, tuple(steps), ("y",))
-
-    def shrinker(self, index: int, trial: Trial) -> Shrinker | None:
-        return None

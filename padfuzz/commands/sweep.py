@@ -20,7 +20,7 @@ from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.files import locked, write_file
-from padfuzz.triage.identity import digest
+from padfuzz.triage.identify import digest
 
 _SAVE_EVERY = 2.0
 

@@ -13,20 +13,10 @@ from onnx import helper
 
 from padfuzz.export.render import cannot, caveats, name_of, one_answer, open_cells, render, tolerance
 from padfuzz.interpreter import Value
-from padfuzz.model.case import GLOBAL_POOLS, POOLS
+from padfuzz.ops import CONSTANT
 from padfuzz.store.entry import Entry
+from padfuzz.targets.onnxruntime import TEST_HOMES
 
-_HOMES = {
-    **dict.fromkeys(POOLS + GLOBAL_POOLS, ("nn/pool_op_test.cc", "PoolTest")),
-    "Conv": ("nn/conv_op_test.cc", "ConvTest"),
-    "ConvTranspose": ("nn/conv_transpose_op_test.cc", "ConvTransposeTest"),
-    "ConvInteger": ("nn/conv_integer_test.cc", "ConvIntegerTest"),
-    "QLinearConv": ("nn/qlinearconv_op_test.cc", "QLinearConvTest"),
-    "MaxUnpool": ("nn/unpool_op_test.cc", "UnpoolTest"),
-    "BatchNormalization": ("nn/batch_norm_op_test.cc", "BatchNormTest"),
-    "Pad": ("tensor/pad_test.cc", "PadOpTest"),
-    "Reshape": ("tensor/tensor_op_test.cc", "TensorOpTest"),
-}
 _TYPES = {"float16": "MLFloat16", "float32": "float", "float64": "double", "bool": "bool"}
 
 
@@ -82,7 +72,7 @@ def _settled(entry: Entry, form: str) -> list[Value]:
 def onnxruntime(entry: Entry) -> dict[str, bytes]:
     case, truth, finding = entry.trial.case, entry.trial.truth, entry.finding
     answer = dict(zip(case.outputs, _settled(entry, "onnxruntime"), strict=True))
-    nodes = [node for node in case.nodes if node.op != "Constant"]
+    nodes = [node for node in case.nodes if node.op != CONSTANT]
     if len(nodes) != 1 or (finding.target == "onnxruntime-opt" and finding.passes):
         why = (
             "an OpTester holds one operator and tests no fusion. For a model to put in "
@@ -90,9 +80,9 @@ def onnxruntime(entry: Entry) -> dict[str, bytes]:
         )
         raise cannot(entry, "onnxruntime", why)
     (node,) = nodes
-    if node.op not in _HOMES or set(filter(None, node.outputs)) != set(answer):
+    if node.op not in TEST_HOMES or set(filter(None, node.outputs)) != set(answer):
         raise cannot(
-            entry, "onnxruntime", "it is not about the outputs of a Pad, pool, convolution or Reshape"
+            entry, "onnxruntime", "it is not about the outputs of an op whose test file padfuzz knows"
         )
     schema = onnx.defs.get_schema(node.op, case.opset)
     calls = [f"AddAttribute({_string(key)}, {_attribute(value)})" for key, value in node.attrs.items()]
@@ -107,7 +97,7 @@ def onnxruntime(entry: Entry) -> dict[str, bytes]:
         calls.append(f"AddOutput{_operand(formal.name, value.array)})")
         if slack := tolerance(value):
             calls.append(f'SetOutputAbsErr("{formal.name}", {_scalar(np.float32(slack))})')
-    file, suite = _HOMES[node.op]
+    file, suite = TEST_HOMES[node.op]
     facts = {"file": file, "suite": suite, "op": node.op, "calls": calls, "caveats": caveats(entry)}
     source = render("onnxruntime.cc", entry, title=_title(entry), **facts)
     return {f"{name_of(entry)}_for_onnxruntime.cc": source.encode()}

@@ -9,9 +9,7 @@ import onnx
 from padfuzz.export.render import cannot, caveats, name_of, one_answer, open_cells, render, tolerance
 from padfuzz.judge.rewrites import checker_error
 from padfuzz.store.entry import Entry
-
-_PAD_RULES = {"FuseConvPad", "NormalizePadFormatConv"}
-_PAD_RULE_OPS = {"Pad", "Conv", "ConvInteger", "Constant"}
+from padfuzz.targets.onnxscript import PAD_RULE_OPS, PAD_RULES
 
 
 def _expected(entry: Entry, form: str) -> list[dict[str, Any]]:
@@ -61,7 +59,7 @@ def onnxoptimizer(entry: Entry) -> dict[str, bytes]:
 def onnxscript(entry: Entry) -> dict[str, bytes]:
     evidence, ops = _evidence(entry, "onnxscript"), {node.op for node in entry.trial.case.nodes}
     # With any other op, the rules may match only once constants are folded.
-    rules = bool(evidence["passes"]) and set(evidence["passes"]) <= _PAD_RULES and ops <= _PAD_RULE_OPS
+    rules = bool(evidence["passes"]) and set(evidence["passes"]) <= PAD_RULES and ops <= PAD_RULE_OPS
     source = render("onnxscript.py", entry, **evidence, rules=rules)
     return {f"{name_of(entry)}_for_onnxscript.py": source.encode()}
 

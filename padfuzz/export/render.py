@@ -11,6 +11,7 @@ import numpy as np
 from padfuzz.errors import InputError
 from padfuzz.export import model_source, text
 from padfuzz.interpreter import Value
+from padfuzz.ops import CONSTANT
 from padfuzz.store.entry import Entry, folder_name
 
 
@@ -27,6 +28,7 @@ def _templates() -> jinja2.Environment:
     filters = (text.comment, text.python, text.prose, text.fenced)
     parts = (model_source.node, model_source.tensor, model_source.value_info, model_source.empty_lists)
     templates.filters |= {function.__name__: function for function in (*filters, *parts)}
+    templates.globals["CONSTANT"] = CONSTANT
     return templates
 
 
@@ -50,8 +52,8 @@ def _summary(entry: Entry) -> str:
     return "\n".join(f"{label}: {' '.join(fact.split())}" for label, fact in facts.items() if fact)
 
 
-def render(template: str, entry: Entry, **more: Any) -> str:
-    shared = {
+def _facts(entry: Entry) -> dict[str, Any]:
+    return {
         "finding": entry.finding,
         "model": entry.model,
         "inputs": entry.inputs,
@@ -60,7 +62,15 @@ def render(template: str, entry: Entry, **more: Any) -> str:
         "name": name_of(entry),
         "summary": _summary(entry),
     }
-    return _templates().get_template(f"{template}.jinja").render(shared | more)
+
+
+def render(template: str, entry: Entry, **more: Any) -> str:
+    return _templates().get_template(f"{template}.jinja").render(_facts(entry) | more)
+
+
+def render_text(source: str, entry: Entry, /, **more: Any) -> str:
+    """`source` is a template of padfuzz's own, from an adapter."""
+    return _templates().from_string(source).render(_facts(entry) | more)
 
 
 def rounded_up(slack: np.ndarray) -> np.ndarray:

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import ast
+import inspect
 import re
-from collections import defaultdict
+import sys
 from typing import Any
 
 import numpy as np
 
 from padfuzz.errors import InputError
 from padfuzz.export import text
-from padfuzz.export.render import name_of, one_answer, open_cells, render, rounded_up
+from padfuzz.export.render import name_of, one_answer, open_cells, render, render_text, rounded_up
 from padfuzz.interpreter import Value
 from padfuzz.judge.outputs import open_questions
 from padfuzz.model.case import UNDEFINED_OP
+from padfuzz.ops import OPS
+from padfuzz.ops.across import exported
 from padfuzz.store.entry import Entry, Finding, as_text, case_files
-from padfuzz.targets import registry, sofie_builder
-from padfuzz.targets.model_file import Graph
-
-_WITHOUT_ONNX = ("onnxruntime", "onnxruntime_opt", "sofie", "burn", "tract", "openvino", "opencv")
-_CONVERSIONS = ("one-down", "one-up", "to-newest")
+from padfuzz.targets import registry
 
 
 def _module(finding: Finding) -> str:
@@ -35,39 +35,54 @@ def _module(finding: Finding) -> str:
 def _role(finding: Finding, module: str) -> str:
     """A user's file may run or optimize, and an error or a crash does not show which."""
     if module != "user_file":
-        return registry.info_of(module).role
+        return registry.info_of(module).role.value
     return "optimizer" if finding.graph_after else "runtime" if finding.actual else "either"
-
-
-def _for_sofie(entry: Entry) -> dict[str, Any]:
-    """Numbered names, since SOFIE makes C++ identifiers of them."""
-    alias: dict[str, str] = defaultdict(lambda: f"t{len(alias)}", {"": ""})
-    graph = Graph(entry.trial.model)
-    return {
-        "source": sofie_builder.SOURCE.replace("padfuzz", "harness"),
-        "launcher": sofie_builder.LAUNCHER.replace("padfuzz", "harness").format(
-            name="model", arguments=", ".join(f"x[{i}].data()" for i in range(len(entry.inputs)))
-        ),
-        "alias": alias,
-        "nodes": graph.nodes(),
-        "initializers": graph.initializers(),
-    }
 
 
 def _driver(entry: Entry) -> dict[str, Any]:
     """What the templates need to build the model and hand it to the target."""
     finding, model = entry.finding, entry.trial.model
     module = _module(finding)
-    return {
+    export = registry.info_of(module).export
+    facts = {
         "module": module,
         "role": _role(finding, module),
-        "has_onnx": module not in _WITHOUT_ONNX,
+        "export": export,
+        "stdlib": sys.stdlib_module_names,
         "model_text": as_text(model),
         "model_hex": [model[at : at + 48].hex() for at in range(0, len(model), 48)],
         "outputs": list(entry.trial.case.outputs),
         "symbolic": entry.trial.case.symbolic,
-        "conversions": [name for name in _CONVERSIONS if name in finding.passes] or _CONVERSIONS,
-        "sofie": _for_sofie(entry) if module == "sofie" else None,
+    } | export.facts(model, finding.passes)
+    return facts | {"attempt": render_text(export.code, entry, **facts).strip()}
+
+
+def _sources(function: Any, found: dict[str, str]) -> dict[str, str]:
+    """Adds the source of a function, and of the functions and classes of padfuzz that it names."""
+    if function.__name__ not in found:
+        found[function.__name__] = inspect.getsource(function)
+        module = vars(sys.modules[function.__module__])
+        for node in ast.walk(ast.parse(found[function.__name__])):
+            named = module.get(node.id) if isinstance(node, ast.Name) else None
+            if callable(named) and named.__module__.startswith("padfuzz."):
+                _sources(named, found)
+    return found
+
+
+def _meaning(entry: Entry) -> dict[str, Any]:
+    """The source that computes the ops of the model and of its rewrite."""
+    ops = {node.op for node in entry.trial.case.nodes} | set(
+        re.findall(r"= (\w+)", entry.finding.graph_after or "")
+    )
+    functions = {
+        name: op.exported for name, op in OPS.items() if op.exported and (name in ops or op.keeps_ties)
+    }
+    sources: dict[str, str] = {}
+    for function in (exported.NoShape, exported.meanings, *functions.values()):
+        _sources(function, sources)
+    return {
+        "meaning": "\n\n".join(sources.values()),
+        "functions": {name: f.__name__ for name, f in functions.items()},
     }
 
 
@@ -86,9 +101,6 @@ def pytest_file(entry: Entry) -> dict[str, bytes]:
     finding, truth, driver = entry.finding, entry.trial.truth, _driver(entry)
     info, rewrites = registry.info_of(driver["module"]), driver["role"] not in ("runtime", "shapes")
     answers = [[_right(value, rewrites) for value in answer.outputs] for answer in truth.answers]
-    ops = {node.op for node in entry.trial.case.nodes} | set(
-        re.findall(r"= (\w+)", finding.graph_after or "")
-    )
     source = render(
         "pytest.py",
         entry,
@@ -98,7 +110,7 @@ def pytest_file(entry: Entry) -> dict[str, bytes]:
         refusals=info.refusals,
         seconds=int(info.timeout * (1 + info.slow) if finding.kind == "hang" else 120),
         rewrites=rewrites,
-        ops=ops,
+        **_meaning(entry),
         undefined_op=UNDEFINED_OP,
     )
     return {f"test_{name_of(entry)}.py": source.encode()}

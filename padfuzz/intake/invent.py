@@ -12,32 +12,10 @@ from padfuzz.intake import limits
 from padfuzz.intake.signature import Feeds, Shape, Slot
 from padfuzz.model.case import Case
 from padfuzz.model.plan import Tensor
+from padfuzz.ops import OPS
+from padfuzz.ops.across.foreign import OPERAND_ROLES, SHAPE_ONLY
 
 PATTERNS = ("negative", "mixed", "positive", "fractions")
-
-# The operands, by position, for which arbitrary numbers would be invalid or would blur the result.
-_ROLES: dict[str, dict[str, tuple[int, ...]]] = {
-    "structure": {
-        **dict.fromkeys(
-            ("Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "Split", "TopK", "Upsample"), (1,)
-        ),
-        **dict.fromkeys(("ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceProd", "CumSum"), (1,)),
-        "Pad": (1, 3),
-        "Slice": (1, 2, 3, 4),
-        "Resize": (1, 2, 3),
-        "MaxUnpool": (1, 2),
-        "ConstantOfShape": (0,),
-        "Range": (0, 1, 2),
-    },
-    "index": dict.fromkeys(("Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"), (1,)),
-    "scale": {
-        "QuantizeLinear": (1,),
-        "DequantizeLinear": (1,),
-        "QLinearConv": (1, 4, 6),
-        "BatchNormalization": (4,),
-    },
-    "weights": {"Conv": (1, 2), "ConvTranspose": (1, 2), "ConvInteger": (1,), "QLinearConv": (3, 8)},
-}
 
 
 class Inventor:
@@ -46,14 +24,15 @@ class Inventor:
         self.roles: dict[str, tuple[str, str]] = {}
         for node in reversed(case.nodes):
             inherited = next((self.roles[y] for y in node.outputs if y in self.roles), None)
-            if inherited and node.op not in ("Shape", "Size"):
+            if inherited and node.op not in SHAPE_ONLY:
                 for name in filter(None, node.inputs):
                     self.roles.setdefault(name, inherited)
-            for role, ops in _ROLES.items():
-                for position in ops.get(node.op, ()):
-                    if position < len(node.inputs) and node.inputs[position]:
-                        self.roles[node.inputs[position]] = (role, node.op)
-        self.pads = {node.inputs[1]: node for node in case.nodes if node.op == "Pad" and len(node.inputs) > 1}
+            roles = OPS[node.op].operand_roles if node.op in OPS else OPERAND_ROLES.get(node.op, {})
+            for role, positions in roles.items():
+                self.roles |= {x: (role, node.op) for i, x in enumerate(node.inputs) if x and i in positions}
+        self.readers = {
+            x: (node, i) for node in case.nodes if node.op in OPS for i, x in enumerate(node.inputs)
+        }
 
     def role(self, slot: Slot) -> str:
         role, _ = self.roles.get(slot.name, ("data", ""))
@@ -70,19 +49,16 @@ class Inventor:
                 raise InputError(f"padfuzz cannot make up the strings of the input {slot.name!r}. {ask}")
             if self.role(slot) != "structure":
                 continue
-            length = slot.dims[0] if slot.dims else None
-            if (
-                slot.name not in self.pads
-                or not isinstance(length, int)
-                or length not in range(2, 2 * limits.RANK, 2)
-            ):
+            length, values = slot.dims[0] if slot.dims else None, None
+            if slot.name in self.readers and isinstance(length, int) and 0 < length < 2 * limits.RANK:
+                node, position = self.readers[slot.name]
+                values = OPS[node.op].made_up(node, position, length)
+            if values is None:
                 op = self.roles[slot.name][1]
                 raise InputError(
                     f"The input {slot.name!r} decides the shape of a {op}, so it cannot be made up. {ask}"
                 )
-            rank, has_axes = length // 2, any(self.pads[slot.name].inputs[3:])
-            side = [int(has_axes or rank < 3 or axis >= 2) for axis in range(rank)]
-            feeds[slot.name] = np.array(side * 2, slot.dtype)
+            feeds[slot.name] = np.array(values, slot.dtype)
         return feeds
 
     def sets(self, shapes: Mapping[str, Shape]) -> list[Feeds]:

@@ -12,7 +12,9 @@ from padfuzz.errors import InputError
 from padfuzz.intake import limits
 from padfuzz.intake.signature import Feeds, Shape, Slot
 from padfuzz.intake.trace import Tracer
-from padfuzz.model.case import CONVS
+from padfuzz.ops import CONSTANT, OPS
+from padfuzz.ops.across.foreign import MOVES_CHANNELS
+from padfuzz.ops.window.family import Window, weight_slot
 
 # Roomy sizes first; the rest are for models that fit one size only, as a flatten before a Gemm does.
 _SPATIAL = (
@@ -46,25 +48,21 @@ def shape_at(slot: Slot, sizes: Mapping[str, int]) -> Shape:
 
 def _channels(tracer: Tracer) -> list[int]:
     """What the first convolutions expect, then common counts."""
-    case, counts = tracer.case, []
+    case, counts = tracer.case, list[int]()
     constants = case.initializers | {
-        n.outputs[0]: n.attrs.get("value") for n in case.nodes if n.op == "Constant"
+        n.outputs[0]: n.attrs.get("value") for n in case.nodes if n.op == CONSTANT
     }
     for node in case.nodes:
-        if node.op in CONVS:
-            weights = constants.get(node.inputs[3 if node.op == "QLinearConv" else 1])
-            shape: Shape = getattr(weights, "shape", ())
-            if len(shape) > 2:
-                counts.append(
-                    shape[0] if node.op == "ConvTranspose" else shape[1] * node.attrs.get("group", 1)
-                )
+        if isinstance(op := OPS.get(node.op), Window) and (slot := weight_slot(node)) < len(node.inputs):
+            shape: Shape = getattr(constants.get(node.inputs[slot]), "shape", ())
+            counts += [op.input_channels(node.attrs, shape) or 0] if len(shape) > 2 else []
     return [count for count in dict.fromkeys([*counts[:2], 3, 1]) if count > 0]
 
 
 def choose(tracer: Tracer, slots: Sequence[Slot], fixed: Mapping[str, int], feeds: Feeds) -> dict[str, int]:
     """Sizes for the symbols of `slots` that are not `fixed`. `feeds` has the model's other inputs."""
     kinds: dict[str, int] = {}  # 0 for a batch, 1 for channels, 2 for a spatial size
-    transposed = {node.inputs[0] for node in tracer.case.nodes if node.op == "Transpose"}
+    transposed = {node.inputs[0] for node in tracer.case.nodes if node.op == MOVES_CHANNELS}
     for slot in slots:
         if slot.dims is None:
             raise InputError(

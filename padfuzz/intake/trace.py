@@ -7,8 +7,7 @@ computed pads, so the interpreter sizes every window and evaluates the small ten
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,14 +15,16 @@ import onnx
 from onnx import helper, numpy_helper, shape_inference
 
 from padfuzz.intake.signature import Feeds, size_of, spell
-from padfuzz.interpreter import OPS, Invalid, Undefined, Unknown, interpret
-from padfuzz.model.case import GLOBAL_POOLS, POOLS, WINDOWED, Case, Node
+from padfuzz.interpreter import Invalid, Undefined, Unknown, interpret
+from padfuzz.model.case import Case, Node
 from padfuzz.model.decode import decode
+from padfuzz.ops import OPS
+from padfuzz.ops.across.foreign import NO_COPY, SHAPE_ONLY, misfit
+from padfuzz.ops.core.base import Focus
+from padfuzz.ops.window.family import Window, weight_slot
 
 Dims = tuple[int | None, ...]
 SMALL = 256
-_MOST_TAPS = 1 << 22
-_PER_AXIS = ("strides", "dilations", "output_padding", "output_shape")
 
 
 class Form(NamedTuple):
@@ -87,24 +88,20 @@ class Tracer:
         if not all(name in forms for name in names):
             return
         operands = {name: values[name] for name in names if name in values}
-        if node.op in ("Shape", "Reshape") and forms[names[0]].size < 1 << 40:
+        if node.op in NO_COPY and forms[names[0]].size < 1 << 40:
             shape: Any = forms[names[0]].dims
             dtype = helper.tensor_dtype_to_np_dtype(forms[names[0]].elem_type)
             hollow = {names[0]: np.broadcast_to(np.float32(0).astype(dtype), shape)} | operands
             if len(hollow) == len(set(names)):
-                return self._evaluate(node, hollow, trace, keep=node.op == "Shape" or names[0] in values)
+                return self._evaluate(node, hollow, trace, keep=node.op in SHAPE_ONLY or names[0] in values)
         results = self._infer(proto, trace)
-        if node.op in WINDOWED:
-            results = self._windows(node, trace, results, pick)
+        if isinstance(op := OPS.get(node.op), Window):
+            sizes = self._windows(op, node, trace, pick)
+            results = {y: f._replace(dims=f.dims and (*f.dims[:2], *sizes)) for y, f in results.items()}
         forms.update(results)
         _check_fit(node, trace)
         small = results and all(form.size <= SMALL for form in results.values())
-        if (
-            small
-            and node.op in OPS
-            and node.op not in WINDOWED + GLOBAL_POOLS
-            and len(operands) == len(set(names))
-        ):
+        if small and op and op.focus is not Focus.WINDOW and len(operands) == len(set(names)):
             self._evaluate(node, operands, trace, keep=True)
 
     def _evaluate(self, node: Node, operands: Feeds, trace: Trace, *, keep: bool) -> None:
@@ -128,65 +125,24 @@ class Tracer:
         )
         return {name: form_of(found) for name, found in types.items() if name and found.tensor_type.elem_type}
 
-    def _windows(
-        self, node: Node, trace: Trace, results: Mapping[str, Form], pick: Callable[..., int]
-    ) -> dict[str, Form]:
-        x, attrs = trace.forms[node.inputs[0]].dims or (), node.attrs
-        weights = (
-            () if node.op in POOLS else trace.forms[node.inputs[3 if node.op == "QLinearConv" else 1]].dims
-        )
-        if weights and x[1] and weights[0] and weights[1]:
-            channels = weights[0] if node.op == "ConvTranspose" else weights[1] * attrs.get("group", 1)
-            if x[1] != channels:
-                raise Invalid(f"the weights are for {channels} channels")
-        kernel, rank = attrs.get("kernel_shape") or (weights or ())[2:], len(x) - 2
-        op = node.op if node.op in (*POOLS, "ConvTranspose") else "Conv"
-        sizes = []
+    def _windows(self, op: Window, node: Node, trace: Trace, pick: Callable[..., int]) -> list[int | None]:
+        """The spatial sizes of the node's output."""
+        x, slot = trace.forms[node.inputs[0]].dims or (), weight_slot(node)
+        weights = (trace.forms[node.inputs[slot]].dims or ()) if slot < len(node.inputs) else ()
+        if weights and x[1] and (channels := op.input_channels(node.attrs, weights)) and channels != x[1]:
+            raise Invalid(f"the weights are for {channels} channels")
+        kernel, sizes = node.attrs.get("kernel_shape") or weights[2:], []
         for axis, size in enumerate(x[2:]):
-            line: dict[str, Any] = {key: attrs[key] for key in ("auto_pad", "ceil_mode") if key in attrs}
-            line |= {key: (attrs[key][axis],) for key in _PER_AXIS if key in attrs}
-            line |= {"pads": attrs["pads"][axis::rank]} if "pads" in attrs else {}
-            permitted = _window_counts(op, self.case.opset, size, kernel[axis], tuple(line.items()))
+            known = size is not None and (k := kernel[axis])
+            permitted = op.permitted_sizes(node, self.case.opset, axis, size or 0, k or 0) if known else []
             sizes.append(pick(permitted) if permitted else None)
-        return {y: form._replace(dims=form.dims and (*form.dims[:2], *sizes)) for y, form in results.items()}
-
-
-@lru_cache(maxsize=4096)
-def _window_counts(
-    op: str, opset: int, size: int | None, kernel: int | None, line: tuple[tuple[str, Any], ...]
-) -> tuple[int, ...]:
-    """The output sizes that the spec permits along one axis; none if it does not say."""
-    if size is None or kernel is None:
-        return ()
-    reach = math.prod(1 + sum(map(abs, value)) for _, value in line if isinstance(value, tuple))
-    if (size + kernel) * kernel * reach > _MOST_TAPS or kernel < 1:
-        return ()
-    operands = {"x": np.zeros((1, 1, size), np.float32)}
-    if op not in POOLS:
-        operands["w"] = np.zeros((1, 1, kernel), np.float32)
-    node = Node(op, tuple(operands), ("y",), dict(line, kernel_shape=(kernel,)))
-    try:
-        truth = interpret(Case(opset, [node], operands, {}, ("y",)))
-    except Undefined as error:
-        if error.args == ("zero-size",):
-            raise Invalid("the window is larger than its input") from error
-        return ()
-    return tuple(answer.outputs[0].array.shape[2] for answer in truth.answers)
+        return sizes
 
 
 def _check_fit(node: Node, trace: Trace) -> None:
-    """Rules about sizes that onnx's inference does not enforce."""
-    if node.op == "Gemm":
-        a, b = (trace.forms[name].dims or (None, None) for name in node.inputs[:2])
-        inner = {a[0 if node.attrs.get("transA") else 1], b[1 if node.attrs.get("transB") else 0]}
-        if len(inner - {None}) > 1:
-            raise Invalid("the inner sizes differ")
-    elif node.op == "Pad" and node.outputs[0] in trace.forms:
-        x, y = (trace.forms[name].dims or () for name in (node.inputs[0], node.outputs[0]))
-        if trace.forms[node.outputs[0]].size == 0 < trace.forms[node.inputs[0]].size:
-            trace.problems.append(f"Pad crops all of {spell(x)} away")
-        pads = node.attrs.get("pads", trace.values.get((*node.inputs, "")[1], ()))
-        if node.attrs.get("mode") == "reflect" and len(pads) == 2 * len(x) == 2 * len(y):
-            widths = zip(pads, x + x, strict=True)
-            if any(size is not None and pad >= max(1, size) for pad, size in widths):
-                trace.problems.append(f"Pad reflects more than {spell(x)} holds")
+    shapes = [trace.forms[name].dims for name in node.inputs if name]
+    if broken := misfit(node, shapes):
+        raise Invalid(broken)
+    if node.op in OPS and shapes and shapes[0] and (y := trace.forms.get(node.outputs[0])):
+        problem = OPS[node.op].size_problem(node, shapes[0], y.dims or (), trace.values)
+        trace.problems.extend([f"{node.op} {problem.format(x=spell(shapes[0]))}"] if problem else [])

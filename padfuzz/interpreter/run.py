@@ -8,53 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from padfuzz.interpreter import conv, elementwise, layout, pad, pool, unpool
-from padfuzz.interpreter.semantics import Semantics
-from padfuzz.interpreter.values import Invalid, Undefined, Unknown, Value, unjudged
-from padfuzz.model.case import GLOBAL_POOLS, POOLS, Case, Node
+from padfuzz.model.case import Case, Node
 from padfuzz.model.opsets import CHECKED_OPSET
+from padfuzz.ops import OPS
+from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.values import MISFITS, Invalid, Undefined, Unknown, Value, unjudged
 
-OPS: dict[str, Callable[..., list[Value]]] = {
-    **dict.fromkeys(POOLS + GLOBAL_POOLS, pool.pool),
-    **dict.fromkeys(("Add", "Sub", "Mul"), elementwise.arithmetic),
-    "MaxUnpool": unpool.unpool,
-    **dict.fromkeys(("Sqrt", "Div"), elementwise.root_or_quotient),
-    "Pad": pad.pad,
-    "Conv": conv.conv,
-    "ConvTranspose": conv.conv,
-    "ConvInteger": conv.conv_integer,
-    "QLinearConv": conv.qlinear_conv,
-    "Reshape": layout.reshape,
-    "Identity": layout.identity,
-    "Constant": layout.constant,
-    "ConstantOfShape": layout.constant_of_shape,
-    "Shape": layout.shape_of,
-    "Transpose": layout.transpose,
-    "Flatten": layout.flatten,
-    "Squeeze": layout.squeeze,
-    "Unsqueeze": layout.unsqueeze,
-    "Expand": layout.expand,
-    "Gather": layout.gather,
-    "Concat": layout.concat,
-    "Slice": layout.slice_of,
-    "Cast": elementwise.cast,
-    "CastLike": elementwise.cast,
-    "Relu": elementwise.relu,
-    "BatchNormalization": elementwise.batch_normalization,
-    "QuantizeLinear": elementwise.quantize,
-    "DequantizeLinear": elementwise.dequantize,
-}
 _TYPES = frozenset(map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]))
 _MOST_READINGS = 256
-# Every op carries its first operand's tolerance into its result. These carry that of further operands too.
-_TOLERANT_SLOTS = {
-    "Pad": (2,),
-    "Conv": (1, 2),
-    "ConvTranspose": (1, 2),
-    "ConvInteger": (1,),
-    "QLinearConv": (3,),
-}
-_ALL_TOLERANT = frozenset({"Add", "Sub", "Mul", "Div", "Concat", "CastLike"})
 
 
 class Answer(NamedTuple):
@@ -77,11 +38,11 @@ def _operands(node: Node, values: dict[str, Any]) -> list[Any]:
     for slot, arg in enumerate(args):
         if arg is None:
             continue
-        if arg.ties is not None and node.op != "Identity":
+        if arg.ties is not None and not OPS[node.op].keeps_ties:
             tied = (arg.ties != arg.array[..., None]).any(-1)
             arg = args[slot] = Value(arg.array, unjudged(arg.tolerance, tied, tied.shape))
         inexact = slot and arg.tolerance is not None and arg.tolerance.any()
-        if inexact and node.op not in _ALL_TOLERANT and slot not in _TOLERANT_SLOTS.get(node.op, ()):
+        if inexact and slot not in OPS[node.op].inexact_operands:
             raise Unknown(f"{node.op} with an inexact operand")
     return args
 
@@ -103,8 +64,8 @@ def _evaluate(case: Case, sem: Semantics) -> dict[str, Any]:
             raise Unknown(f"{node.op} as of opset {case.opset}")
         try:
             read, args = sem.read(node, _operands(node, values))
-            results = sem.write(node, args, OPS[read.op](sem, read, *args))
-        except (ValueError, IndexError, KeyError, TypeError, AttributeError, OverflowError) as error:
+            results = sem.write(node, args, OPS[read.op].evaluate(sem, read, *args))
+        except MISFITS as error:
             # NumPy checks ranks, axes and broadcasts for the small ops; operands may also be missing.
             raise Invalid(f"{node.op} cannot take these operands: {error!r}") from error
         if results[0].array.dtype not in _TYPES:

@@ -8,13 +8,16 @@ import numpy as np
 import onnx
 
 from padfuzz.interpreter.run import Truth, interpret
-from padfuzz.interpreter.values import Invalid, Undefined, Unknown
-from padfuzz.model.build import build
 from padfuzz.model.case import UNDEFINED_OP, Case
 from padfuzz.model.decode import decode
 from padfuzz.model.encode import encode_graph, encode_model
 from padfuzz.model.plan import Plan
 from padfuzz.model.schema import fits_schemas
+from padfuzz.ops import OPS
+from padfuzz.ops.core.features import StepContext
+from padfuzz.ops.core.values import Invalid, Undefined, Unknown
+from padfuzz.plans.build import build
+from padfuzz.plans.lift import lift
 
 _SHAPE_AMBIGUITIES = frozenset({"last-window", "valid-ceil", "same-ceil", "transpose-split"})
 
@@ -23,35 +26,49 @@ class Trial:
     """Raises Invalid, Undefined or Unknown where the interpreter has no answer."""
 
     def __init__(self, case: Case, plan: Plan | None = None, *, strict: bool = False) -> None:
-        self.case, self.plan, self.strict = case, plan, strict
+        self.case, self._plan, self.strict = case, plan, strict
         self.must_refuse = UNDEFINED_OP in [node.op for node in case.nodes]
-        if self.must_refuse:
-            # The model still has to declare types, so it is interpreted as if the op did nothing.
-            nodes = [node._replace(op="Identity") if node.op == UNDEFINED_OP else node for node in case.nodes]
-            case = case._replace(nodes=nodes)
         self.truth: Truth = interpret(case, strict=strict)
 
     @classmethod
     def of(cls, model: onnx.ModelProto, inputs: dict[str, np.ndarray], *, strict: bool = False) -> Trial:
         return cls(decode(model, inputs, model.SerializeToString()), strict=strict)
 
-    def graph(self) -> bytes:
+    @property
+    def plan(self) -> Plan:
+        assert self._plan is not None, "only a trial that was built from a plan can be edited"
+        return self._plan
+
+    @cached_property
+    def steps(self) -> list[StepContext]:
+        plan, values = self.plan, self.truth.values
+        return [StepContext(plan, i, OPS[step.op], values) for i, step in enumerate(plan.steps)]
+
+    def lifted(self, *, fold: bool = True) -> Plan:
+        """The plan of a case that was read from a model."""
+        return lift(self.case, self.truth.values, fold=fold)
+
+    def graph(self, suffix: str = "") -> bytes:
         # A declared shape would take sides where the spec permits several.
         sized = self.case.declared and not self.strict and not self.truth.ambiguities & _SHAPE_AMBIGUITIES
-        return encode_graph(self.case, self.truth.values, sized=sized)
+        return encode_graph(self.case, self.truth.values, sized=sized, suffix=suffix)
 
     @cached_property
     def model(self) -> bytes:
         return self.case.source or encode_model(self.case.opset, self.graph())
+
+    @cached_property
+    def fingerprint(self) -> int:
+        return hash((self.model, *[(x.shape, x.tobytes()) for x in self.case.inputs.values()]))
 
     @property
     def expected(self) -> list[np.ndarray]:
         return [value.array for value in self.truth.answers[0].outputs]
 
 
-def from_plan(plan: Plan, suffix: str = "", *, strict: bool = False) -> Trial:
+def from_plan(plan: Plan, *, strict: bool = False) -> Trial:
     """The trial of a plan that is known to be valid."""
-    return Trial(build(plan, suffix), plan, strict=strict)
+    return Trial(build(plan), plan, strict=strict)
 
 
 def try_from_plan(plan: Plan, *, strict: bool = False) -> Trial | None:

@@ -20,12 +20,13 @@ _SIZE = 24
 
 
 def _job(trials: list[Trial]) -> Job:
-    inputs = {name: x for trial in trials for name, x in trial.case.inputs.items()}
-    return Job("run", encode_model(trials[0].case.opset, *[trial.graph() for trial in trials]), inputs)
+    inputs = {f"{name}_{i}": x for i, trial in enumerate(trials) for name, x in trial.case.inputs.items()}
+    graphs = [trial.graph(f"_{i}") for i, trial in enumerate(trials)]
+    return Job("run", encode_model(trials[0].case.opset, *graphs), inputs)
 
 
 def judge_together(target: Target, trials: Sequence[Trial]) -> list[Verdict | None]:
-    """The verdicts that the batches settled. No two trials may share a name."""
+    """The verdicts that the batches settled."""
     by_opset = defaultdict(list)
     for i, trial in enumerate(trials):
         by_opset[trial.case.opset].append(i)

@@ -6,10 +6,10 @@ import numpy as np
 import onnx
 
 from padfuzz.interpreter import Answer, Truth
-from padfuzz.interpreter.ambiguities import ARITHMETIC
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import all_match, difference
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict
+from padfuzz.ops.core.ambiguities import ARITHMETIC
 
 
 def open_questions(truth: Truth) -> frozenset[str]:

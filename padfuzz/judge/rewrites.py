@@ -16,6 +16,7 @@ from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.model.decode import decode
+from padfuzz.ops import CONSTANT
 
 
 def checker_error(model: bytes, *, full: bool) -> str:
@@ -32,7 +33,7 @@ def nodes_of(model: onnx.ModelProto) -> list[Any]:
     return sorted(
         (node.op_type, len(node.input), sorted((a.name, a.i, a.f, a.s, list(a.ints)) for a in node.attribute))
         for node in model.graph.node
-        if node.op_type != "Constant"
+        if node.op_type != CONSTANT
     )
 
 

@@ -13,35 +13,18 @@ import onnx
 
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import TargetUnavailable, unknown
-from padfuzz.interpreter.ambiguities import UNJUDGED
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.isolation.worker import Job, Reply, TargetMissing, Worker
 from padfuzz.judge.outputs import judge_outputs, judge_shapes, open_questions
 from padfuzz.judge.rewrites import judge_rewrite
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch
 from padfuzz.model.opsets import NEWEST
-from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.ops.across.known_good import KNOWN_GOOD
+from padfuzz.ops.core.ambiguities import UNJUDGED
 from padfuzz.targets.base import Role
 
 Passes = Sequence[str] | None
 TOO_NEW = Verdict(Status.UNSUPPORTED, message="the opset is newer than this release reads")
-
-
-def _known_good() -> list[Trial]:
-    """Cases that no reading of the spec gets wrong. A working target passes one, whatever ops it lacks."""
-    square = Tensor((1, 1, 2, 2), "float32", "positive")
-    plain = {"kernel_shape": (1, 1), "strides": (1, 1), "pads": (0, 0, 0, 0)}
-    steps = [Step(op, ("x",), ("y",), plain) for op in ("MaxPool", "AveragePool", "LpPool")]
-    weights = Tensor((1, 1, 1, 1), "float32", "weights")
-    steps += [Step(op, ("x", weights), ("y",), plain) for op in ("Conv", "ConvTranspose")]
-    steps += [
-        Step("Pad", ("x",), ("y",), {"pads": (0,) * 8}),
-        Step("Reshape", ("x",), ("y",), {"shape": (1, 4)}),
-    ]
-    plans = [
-        Plan(opset, {"x": square}, (step,), ("y",), declared=True) for opset in (13, 19, 10) for step in steps
-    ]
-    return [from_plan(plan) for plan in plans]
 
 
 class Target:
@@ -82,7 +65,7 @@ class Target:
 
     def _check_health(self) -> None:
         verdicts = []
-        for trial in _known_good():
+        for trial in map(from_plan, KNOWN_GOOD):
             verdicts.append(self.judge(trial))
             if verdicts[-1].status == Status.PASSED:
                 started = time.monotonic()
@@ -131,6 +114,16 @@ class Target:
 
     def judge(self, trial: Trial, passes: Passes = None) -> Verdict:
         return self.judge_each([trial], passes)[0]
+
+    def judge_repeatedly(self, trial: Trial, times: int, *, fresh: bool) -> list[Verdict]:
+        """In one worker where that is safe: in copies of one state, a fault by chance would show always."""
+        if fresh and not self.info.fork_per_case:
+            self.worker.renew()
+        forks, self.worker.forks = self.worker.forks, self.info.fork_per_case
+        try:
+            return self.judge_each([trial] * times)
+        finally:
+            self.worker.forks = forks
 
     def judge_each(self, trials: Sequence[Trial], passes: Passes = None) -> list[Verdict]:
         """Each trial runs alone, in a model of its own."""

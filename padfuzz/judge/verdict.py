@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padfuzz.interpreter import OPS
+from padfuzz.ops import OPS
 
 
 class Status(StrEnum):

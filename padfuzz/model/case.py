@@ -6,10 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-POOLS = ("MaxPool", "AveragePool", "LpPool")
-CONVS = ("Conv", "ConvTranspose", "ConvInteger", "QLinearConv")
-WINDOWED = POOLS + CONVS
-GLOBAL_POOLS = ("GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")
 UNDEFINED_OP = "NobodyDefinesThis"
 
 

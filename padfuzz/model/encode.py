@@ -65,11 +65,14 @@ def _tensor_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
     return onnx.TensorProto(dims=shape, data_type=helper.np_dtype_to_tensor_dtype(dtype)).SerializeToString()
 
 
-def encode_graph(case: Case, values: Mapping[str, np.ndarray], *, sized: bool) -> bytes:
-    """`values` gives the type of each node output. Their sizes are declared only if `sized`."""
+def encode_graph(case: Case, values: Mapping[str, np.ndarray], *, sized: bool, suffix: str = "") -> bytes:
+    """`values` gives the type of each node output. Their sizes are declared only if `sized`.
+
+    `suffix` ends every name, so that several graphs can share a model.
+    """
     parts = []
     for op, inputs, outputs, attrs in case.nodes:
-        node = [_name(x, 1) for x in inputs] + [_name(y, 2) for y in outputs]
+        node = [_name(x and x + suffix, 1) for x in inputs] + [_name(y and y + suffix, 2) for y in outputs]
         node.append(_name(op, 4))
         for name, value in attrs.items():
             # A cache would take -0.0 for 0.0, and cannot hash an array.
@@ -77,21 +80,27 @@ def encode_graph(case: Case, values: Mapping[str, np.ndarray], *, sized: bool) -
             node.append(write(name, value))
         parts.append(_field(_NODE, b"".join(node)))
     for name, x in case.initializers.items():
-        tensor = _tensor_header(x.dtype, x.shape) + _name(name, 8) + _field(_RAW_DATA, x.tobytes())
+        tensor = _tensor_header(x.dtype, x.shape) + _name(name + suffix, 8) + _field(_RAW_DATA, x.tobytes())
         parts.append(_field(_INITIALIZER, tensor))
     for position, (name, x) in enumerate(case.inputs.items()):
         shape: tuple[int | str, ...] = x.shape
         if case.symbolic and position == 0:
-            shape = tuple([size if axis == 1 else f"{name}_{axis}" for axis, size in enumerate(shape)])
-        parts.append(_field(_INPUT, _name(name, 1) + _type(x.dtype, shape)))
+            shape = tuple(
+                [size if axis == 1 else f"{name}{suffix}_{axis}" for axis, size in enumerate(shape)]
+            )
+        parts.append(_field(_INPUT, _name(name + suffix, 1) + _type(x.dtype, shape)))
     for name in case.outputs:
         y = values[name]
-        parts.append(_field(_OUTPUT, _name(name, 1) + _type(y.dtype, y.shape if sized else (None,) * y.ndim)))
+        parts.append(
+            _field(_OUTPUT, _name(name + suffix, 1) + _type(y.dtype, y.shape if sized else (None,) * y.ndim))
+        )
     if sized:
         for name in (
             name for node in case.nodes for name in node.outputs if name and name not in case.outputs
         ):
-            parts.append(_field(_VALUE_INFO, _name(name, 1) + _type(values[name].dtype, values[name].shape)))
+            parts.append(
+                _field(_VALUE_INFO, _name(name + suffix, 1) + _type(values[name].dtype, values[name].shape))
+            )
     return b"".join(parts)
 
 

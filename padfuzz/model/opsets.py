@@ -1,4 +1,4 @@
-"""Which opset first has each op, attribute and type."""
+"""What each opset has, by onnx's own schemas."""
 
 from __future__ import annotations
 
@@ -9,27 +9,17 @@ import onnx
 CHECKED_OPSET = 29
 """The newest opset whose text the interpreter was checked against."""
 NEWEST = min(CHECKED_OPSET, onnx.defs.onnx_opset_version())
-OPSETS = (
-    *(v for v in (1, 2, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 18, 19, 21, 22, 23, 24, 25, 28) if v < NEWEST),
-    NEWEST,
-)
-"""Every opset at which a generated op changes, and the newest."""
 
-OP_SINCE = {
-    "Pad": 2,  # Pad-1 contradicts itself about the layout of its pads.
-    "LpPool": 2,
-    "GlobalLpPool": 2,
-    "Cast": 6,
-    "Relu": 6,
-    "BatchNormalization": 9,
-    "ConvInteger": 10,
-    "QLinearConv": 10,
-    "QuantizeLinear": 10,
-    "DequantizeLinear": 10,
-}
-CEIL_SINCE = {"MaxPool": 10, "AveragePool": 10, "LpPool": 18}
-DILATIONS_SINCE = {"MaxPool": 10, "AveragePool": 19, "LpPool": 18}
-INTEGERS_SINCE = {"Pad": 11, "MaxPool": 12, "Reshape": 5}
+
+def versions_of(op: str) -> list[int]:
+    """The opsets at which an op changes."""
+    opsets = (opset for opset in range(1, NEWEST + 1) if onnx.defs.has(op, opset, ""))
+    return sorted({onnx.defs.get_schema(op, opset).since_version for opset in opsets})
+
+
+@cache
+def has_attribute(op: str, name: str, opset: int) -> bool:
+    return name in onnx.defs.get_schema(op, opset).attributes
 
 
 @cache

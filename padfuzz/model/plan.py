@@ -1,7 +1,7 @@
 """A plan: a case described by meaning, so that it can be edited and then written for any opset.
 
-Constants sit inside the step that uses them. A Pad step has the attributes `pads` (every axis), `mode`,
-`value`, `axes` and `computed`, and a Reshape step has `shape`, whatever form the opset gives them.
+Constants sit inside the step that uses them. Where an op's operands were attributes in older opsets, its
+step always holds them as attributes.
 """
 
 from __future__ import annotations
@@ -12,16 +12,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+Shape = tuple[int, ...]
 SIGNS = ("positive", "negative", "mixed")
+WEIGHTS = ("weights", "signed-weights")
 FLOATS = ("float32", "float64", "float16")
 DTYPES = (*FLOATS, "int8", "uint8")
+STORAGES = ("initializer", "node", "input")
 
 
 class Tensor(NamedTuple):
-    shape: tuple[int, ...]
+    shape: Shape
     dtype: str
-    data: str | np.ndarray
-    """The name of a pattern (one of `SIGNS`, "weights" or "signed-weights"), or the values themselves."""
+    data: str | np.ndarray = "positive"
+    """The name of a pattern (one of `SIGNS` or `WEIGHTS`), or the values themselves."""
 
     def array(self) -> np.ndarray:
         data = self.data
@@ -32,7 +35,10 @@ class Tensor(NamedTuple):
             if data.ndim == len(self.shape):
                 data = data[tuple(slice(size) for size in self.shape)]
             data = np.resize(data, self.shape)
-        return data.astype(self.dtype, copy=False)
+        if data.dtype == self.dtype:
+            return data
+        with np.errstate(all="ignore"):
+            return data.astype(self.dtype)
 
 
 class Step(NamedTuple):
@@ -40,22 +46,27 @@ class Step(NamedTuple):
     inputs: tuple[str | Tensor, ...]
     outputs: tuple[str, ...]
     attrs: dict[str, Any]
+    constants: str = STORAGES[0]
+    """How the model stores this step's constants."""
+
+    @property
+    def names_read(self) -> list[str]:
+        return [x for x in self.inputs if isinstance(x, str) and x]
+
+    def operand(self, slot: int) -> str | Tensor:
+        return self.inputs[slot] if slot < len(self.inputs) else ""
+
+    def with_input(self, slot: int, operand: str | Tensor) -> Step:
+        return self._replace(inputs=(*self.inputs[:slot], operand, *self.inputs[slot + 1 :]))
+
+    def with_tensor(self, slot: int, **fields: Any) -> Step:
+        """A copy in which this operand, if it is a constant, has another shape, type or data."""
+        operand = self.operand(slot)
+        return self.with_input(slot, operand._replace(**fields)) if isinstance(operand, Tensor) else self
 
     def edit(self, **attrs: Any) -> Step:
         """A copy with these attributes set, or removed where None."""
         return self._replace(attrs={k: v for k, v in (self.attrs | attrs).items() if v is not None})
-
-    @property
-    def weight_slot(self) -> int:
-        return 3 if self.op == "QLinearConv" else 1
-
-    @property
-    def kernel(self) -> tuple[int, ...]:
-        """The window's size; empty if the weights that give it are not a constant."""
-        if "kernel_shape" in self.attrs:
-            return self.attrs["kernel_shape"]
-        weights = (*self.inputs, "", "", "")[self.weight_slot]
-        return weights.shape[2:] if isinstance(weights, Tensor) else ()
 
 
 class Plan(NamedTuple):
@@ -63,9 +74,20 @@ class Plan(NamedTuple):
     feeds: dict[str, Tensor]
     steps: tuple[Step, ...]
     outputs: tuple[str, ...]
-    constants: str = "initializer"  # or "node", or "input"
     symbolic: bool = False
     declared: bool = False
+
+    def readers(self, name: str) -> list[Step]:
+        return [step for step in self.steps if name in step.names_read]
+
+    def upstream(self, index: int) -> list[int]:
+        """The steps whose results reach this one."""
+        needed, found = set(self.steps[index].names_read), []
+        for earlier in reversed(range(index)):
+            if needed.intersection(self.steps[earlier].outputs):
+                needed.update(self.steps[earlier].names_read)
+                found.append(earlier)
+        return found[::-1]
 
 
 def literal(values: Any, dtype: str) -> Tensor:
@@ -74,7 +96,9 @@ def literal(values: Any, dtype: str) -> Tensor:
 
 
 def lowest(dtype: str) -> float:
-    return float(np.finfo(dtype).min) if dtype in FLOATS else int(np.iinfo(dtype).min)
+    if dtype in FLOATS:
+        return float(np.finfo(dtype).min)
+    return 0 if dtype == "bool" else int(np.iinfo(dtype).min)
 
 
 def _pattern(size: int, dtype: str, name: str) -> np.ndarray:

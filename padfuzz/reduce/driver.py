@@ -3,56 +3,70 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from padfuzz.interpreter.trial import Trial, try_from_plan
-from padfuzz.model.plan import SIGNS, Tensor
+from padfuzz.model.edits import tidied
+from padfuzz.model.plan import SIGNS, WEIGHTS, Plan, Tensor
+from padfuzz.ops import OPS
+from padfuzz.ops.core.features import Sort
+from padfuzz.plans.edits import main_step, parameters
+from padfuzz.plans.features import OP
 from padfuzz.reduce import passes
-from padfuzz.reduce.edits import tidied
-from padfuzz.reduce.features import OP
-from padfuzz.reduce.knobs import knobs
 from padfuzz.reduce.refit import refit
-from padfuzz.reduce.site import main_step, plan_of
 
-_PATTERNS = (*SIGNS, "weights", "signed-weights")
+Pass = Callable[[Trial], Iterator[Plan]]
+_PATTERNS = (*SIGNS, *WEIGHTS)
+_LARGE = 256  # Editing a larger tensor is slow, so its size comes down before its features are tried.
+_BACK_UP = 3  # A success shortens a pass's list of proposals, by about this much before its own place.
+_BOLD = (passes.fewer_steps, passes.all_at_once, passes.fewer_axes, passes.plain_values, passes.plain_steps)
+_SIZES_FIRST = (passes.smaller_numbers, passes.far_halves, passes.plain_features, passes.wider_windows)
+_FEATURES_FIRST = (passes.plain_features, passes.far_halves, passes.smaller_numbers, passes.wider_windows)
+_COSTLY = (passes.plain_op, passes.plain_features_resized, passes.smaller_together)
 
 
-def _particular(x: Tensor) -> int:
-    """How many of its values are neither a pattern's, nor 0 or 1."""
-    return (
-        0 if isinstance(x.data, str) else int(np.count_nonzero(((values := x.array()) != 0) & (values != 1)))
-    )
+class Complexity(NamedTuple):
+    """Compared in this order. Every accepted edit lowers it, so reduction ends."""
+
+    steps: int
+    op: int
+    outputs: int
+    large_tensors: int
+    particular_values: int
+    """Those that are neither a pattern's, nor 0 or 1."""
+    particular_feeds: int
+    corners: int
+    """Ambiguities and empty inputs, which make poor evidence."""
+    features: int
+    cells: int
+    numbers: int
+    circumstances: int
+    patterns: int
+    oddness: int
 
 
-def complexity(trial: Trial) -> tuple[float, ...]:
-    """Every accepted edit lowers this, so reduction ends."""
-    plan = plan_of(trial)
-    tensors = [
-        *plan.feeds.values(),
-        *(x for step in plan.steps for x in step.inputs if isinstance(x, Tensor)),
-    ]
-    places = {(site.index, f.name): f.place(f.of(site)) for site, f in passes.sited_features(trial)}
-    minor = sum(places.pop(key) for key in list(places) if key[1] in ("opset", "data"))
-    return (
-        len(plan.steps),
-        OP.place(plan.steps[main_step(plan)].op),
-        len(plan.outputs),
-        sum(size > 256 and size for size in (math.prod(x.shape) for x in tensors)),
-        sum(map(_particular, tensors)),
-        sum(not isinstance(x.data, str) for x in plan.feeds.values()),
-        len(trial.truth.ambiguities) + any(0 in x.shape for x in plan.feeds.values()),
-        sum(places.values()),
-        sum(math.prod(n or 1 for n in x.shape) for x in plan.feeds.values()),
-        sum(abs(knob.value - knob.least) + 1 for knob in knobs(plan)),
-        minor + len(tensors),
-        sum(_PATTERNS.index(x.data) if isinstance(x.data, str) else len(_PATTERNS) for x in tensors),
-        sum(
-            (v := step.attrs.get("value", 7)) != 7 and 1 + (v != -7)
-            for step in plan.steps
-            if step.op == "Pad"
-        ),
+def complexity(trial: Trial) -> Complexity:
+    plan, feeds = trial.plan, trial.plan.feeds.values()
+    tensors = [*feeds, *(x for step in plan.steps for x in step.inputs if isinstance(x, Tensor))]
+    spelt_out = [x.array() for x in tensors if not isinstance(x.data, str)]
+    places = [(f.sort is Sort.CIRCUMSTANCE, f.place(f.read(c))) for c, f in passes.settable_features(trial)]
+    return Complexity(
+        steps=len(plan.steps),
+        op=OP.place(plan.steps[main_step(plan)].op),
+        outputs=len(plan.outputs),
+        large_tensors=sum(size for x in tensors if (size := math.prod(x.shape)) > _LARGE),
+        particular_values=sum(int(np.count_nonzero((x != 0) & (x != 1))) for x in spelt_out),
+        particular_feeds=sum(not isinstance(x.data, str) for x in feeds),
+        corners=len(trial.truth.ambiguities) + any(0 in x.shape for x in feeds),
+        features=sum(place for circumstance, place in places if not circumstance),
+        cells=sum(math.prod(n or 1 for n in x.shape) for x in feeds),
+        numbers=sum(abs(p.value - p.least) + 1 for _, p in parameters(plan)),
+        circumstances=sum(place for circumstance, place in places if circumstance) + len(tensors),
+        patterns=sum(_PATTERNS.index(x.data) if isinstance(x.data, str) else len(_PATTERNS) for x in tensors),
+        oddness=sum(OPS[step.op].oddness(step) for step in plan.steps),
     )
 
 
@@ -65,21 +79,12 @@ def minimize(
     keep_op: bool = False,
 ) -> Trial:
     """Deterministic. It asks `still_fails` at most `budget` times, and stays within `opsets` if given."""
-    # Editing a large tensor is slow, so its size comes down before its features are tried.
-    large = any(x.size > 256 for x in trial.case.inputs.values())
-    fine = [passes.smaller_numbers, passes.halves, passes.plain_features][:: 1 if large else -1]
-    quick = [
-        passes.fewer_steps,
-        passes.all_at_once,
-        passes.fewer_axes,
-        passes.plain_values,
-        *fine,
-        passes.wider_windows,
-    ]
-    late = [*[passes.plain_op] * (not keep_op), passes.plain_features_resized, passes.smaller_pairs]
-    best, lowest, tried = trial, complexity(trial), {fingerprint(trial): True}
+    large = any(x.size > _LARGE for x in trial.case.inputs.values())
+    cheap = (*_BOLD, *(_SIZES_FIRST if large else _FEATURES_FIRST))
+    costly = [propose for propose in _COSTLY if not (keep_op and propose is passes.plain_op)]
+    best, lowest, tried = trial, complexity(trial), {trial.fingerprint: True}
 
-    def improve(propose: Callable) -> bool:
+    def improve(propose: Pass) -> bool:
         """Goes once through a pass's proposals, carrying on from the same place after a success."""
         nonlocal best, lowest, budget
         before, skip = best, 0
@@ -90,21 +95,16 @@ def minimize(
                 candidate = refit(plan, strict=trial.strict)
                 if candidate is None or (cost := complexity(candidate)) >= lowest:
                     continue
-                key = fingerprint(candidate)
-                if key not in tried and budget > 0:
+                if candidate.fingerprint not in tried and budget > 0:
                     budget -= 1
-                    tried[key] = still_fails(candidate)
-                if tried.get(key):
-                    best, lowest, skip = candidate, cost, max(0, place - 3)
+                    tried[candidate.fingerprint] = still_fails(candidate)
+                if tried.get(candidate.fingerprint):
+                    best, lowest, skip = candidate, cost, max(0, place - _BACK_UP)
                     break
             else:
                 break
         return best is not before
 
-    while sum(map(improve, quick)) or any(map(improve, late)):
+    while sum(map(improve, cheap)) or any(map(improve, costly)):
         pass
-    return try_from_plan(tidied(plan_of(best)), strict=trial.strict) or best
-
-
-def fingerprint(trial: Trial) -> int:
-    return hash((trial.model, *[(x.shape, x.tobytes()) for x in trial.case.inputs.values()]))
+    return try_from_plan(tidied(best.plan), strict=trial.strict) or best

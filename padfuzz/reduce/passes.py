@@ -8,22 +8,26 @@ from itertools import combinations, islice
 import numpy as np
 
 from padfuzz.interpreter.trial import Trial
-from padfuzz.model.case import GLOBAL_POOLS, WINDOWED
-from padfuzz.model.plan import SIGNS, Plan, Tensor, literal
-from padfuzz.reduce.edits import bypassed, cut, pruned, reindexed, with_attrs, with_input, with_step
-from padfuzz.reduce.features import OF_THE_CASE, OF_THE_INPUT, OP, Feature, features_of
-from padfuzz.reduce.knobs import Knob, knobs, turned
-from padfuzz.reduce.site import Site, main_step, plan_of
+from padfuzz.model.edits import bypassed, cut, pruned, with_step, with_steps
+from padfuzz.model.plan import SIGNS, STORAGES, WEIGHTS, Plan, Tensor, literal
+from padfuzz.ops import OPS
+from padfuzz.ops.core.features import Feature, StepContext
+from padfuzz.plans.edits import SIZE, Owned, lead_axes, main_step, parameters, with_axes, with_parameter
+from padfuzz.plans.features import OP, features_at
 
 _FEW = 4096  # Larger tensors are first made smaller, which is cheaper than searching their values.
+_MOST_PIECES = 32  # in which a tensor's values are searched
+_PLAINEST_VALUES = 7  # of a feature: the opsets that are worth a question each
+_PLAINEST_OPS = 4  # the pools and Conv
+_MOST_TO_PAIR = 12  # parameters; their triples grow with the cube
 
 
 def fewer_steps(trial: Trial) -> Iterator[Plan]:
-    plan = plan_of(trial)
+    plan = trial.plan
     for step in plan.steps:
         yield pruned(plan._replace(outputs=tuple(y for y in step.outputs if y)))
-    for index, step in reversed(list(enumerate(plan.steps))):
-        yield cut(plan, step.outputs[0], Site(trial, index).y)
+    for context in reversed(trial.steps):
+        yield cut(plan, context.step.outputs[0], literal(context.y, context.y.dtype.name))
     for index in range(len(plan.steps)):
         yield bypassed(plan, index)
     for step in plan.steps:
@@ -31,9 +35,7 @@ def fewer_steps(trial: Trial) -> Iterator[Plan]:
 
 
 def _plainer(x: Tensor, patterns: tuple[str, ...]) -> Iterator[Tensor]:
-    yield from (
-        x._replace(data=pattern) for pattern in patterns if not isinstance(x.data, str) or x.data != pattern
-    )
+    yield from (x._replace(data=name) for name in patterns if not isinstance(x.data, str) or x.data != name)
     if isinstance(x.data, str):
         return
     values = x.array()
@@ -45,16 +47,16 @@ def _plainer(x: Tensor, patterns: tuple[str, ...]) -> Iterator[Tensor]:
             yield literal(values.take(range(start, size), axis), x.dtype)
     # A fault that needs particular values gets to keep only those.
     span = values.size
-    while (span := span // 2) and values.size // span <= 32:
+    while (span := span // 2) and values.size // span <= _MOST_PIECES:
         for start in range(0, values.size, span):
             simpler = values.copy()
             simpler.reshape(-1)[start : start + span] = 1
             yield literal(simpler, x.dtype)
 
 
-def halves(trial: Trial) -> Iterator[Plan]:
+def far_halves(trial: Trial) -> Iterator[Plan]:
     """The far half of a large input, since making it smaller keeps the near one."""
-    plan = plan_of(trial)
+    plan = trial.plan
     for name, x in plan.feeds.items():
         if not isinstance(x.data, str) and x.data.size > _FEW:
             for axis, size in enumerate(x.shape):
@@ -63,110 +65,109 @@ def halves(trial: Trial) -> Iterator[Plan]:
 
 
 def plain_values(trial: Trial) -> Iterator[Plan]:
-    plan = plan_of(trial)
+    plan = trial.plan
     for name, x in plan.feeds.items():
         yield from (plan._replace(feeds=plan.feeds | {name: new}) for new in _plainer(x, SIGNS))
     for index, step in enumerate(plan.steps):
         for slot, operand in enumerate(step.inputs):
             if isinstance(operand, Tensor):
-                for new in _plainer(operand, ("weights", "signed-weights")):
-                    yield with_step(plan, index, with_input(step, slot, new))
-        if len(step.inputs) > step.weight_slot + 1 and isinstance(step.inputs[-1], Tensor):
-            yield with_step(plan, index, step._replace(inputs=step.inputs[:-1]))
-        if step.op == "Pad" and "value" in step.attrs:
-            yield from (
-                with_attrs(plan, index, value=np.array(v).astype(step.attrs["value"].dtype)[()])
-                for v in (7, -7)
-            )
+                yield from (
+                    with_step(plan, index, step.with_input(slot, x)) for x in _plainer(operand, WEIGHTS)
+                )
+
+
+def plain_steps(trial: Trial) -> Iterator[Plan]:
+    """Without a last operand, which may be optional, or simpler in a way that only the op knows."""
+    for context in trial.steps:
+        step = context.step
+        if len(step.inputs) > 2 and isinstance(step.inputs[-1], Tensor):
+            yield context.replaced(step._replace(inputs=step.inputs[:-1]))
+        yield from map(context.replaced, OPS[step.op].plainer(step))
 
 
 def fewer_axes(trial: Trial) -> Iterator[Plan]:
-    plan = plan_of(trial)
-    rank = len(next(iter(plan.feeds.values())).shape)
-    first = (
-        2 if any(step.op in (*WINDOWED, *GLOBAL_POOLS, "BatchNormalization") for step in plan.steps) else 0
-    )
+    plan = trial.plan
+    rank, first = len(next(iter(plan.feeds.values())).shape), lead_axes(plan)
     for axis in range(first, rank) if rank > first + 1 else ():
-        yield reindexed(plan, [a for a in range(rank) if a != axis])
-        yield reindexed(plan, [None if a == axis else a for a in range(rank)])
-    for index, step in enumerate(plan.steps):
-        shape = step.attrs.get("shape", ()) if step.op == "Reshape" else ()
-        for i in range(len(shape)) if len(shape) > 1 else ():
-            yield with_attrs(plan, index, shape=shape[:i] + shape[i + 1 :])
+        yield with_axes(plan, [a for a in range(rank) if a != axis])
+        yield with_axes(plan, [None if a == axis else a for a in range(rank)])
 
 
-def sited_features(trial: Trial) -> Iterator[tuple[Site, Feature]]:
-    plan = plan_of(trial)
-    sites = [Site(trial, index) for index in range(len(plan.steps))]
-    yield from ((sites[0], feature) for feature in OF_THE_INPUT)
-    yield from ((site, feature) for site in sites for feature in features_of(site.op))
-    yield from ((sites[main_step(plan)], feature) for feature in OF_THE_CASE)
+def settable_features(trial: Trial) -> Iterator[tuple[StepContext, Feature]]:
+    main = main_step(trial.plan)
+    yield from ((c, feature) for c in trial.steps for feature in features_at(c, main) if feature.write)
 
 
-def _earlier(site: Site, feature: Feature, most: int) -> Iterator[Plan]:
-    for value in feature.values[: min(most, feature.place(feature.of(site)))]:
-        yield from feature.write(site, value)
+def _simpler_values(context: StepContext, feature: Feature, most: int) -> Iterator[Plan]:
+    for value in feature.values[: min(most, feature.place(feature.read(context)))]:
+        yield from feature.ways_to(context, value)
 
 
 def plain_features(trial: Trial) -> Iterator[Plan]:
-    for site, feature in sited_features(trial):
-        yield from _earlier(site, feature, 7)
+    for context, feature in settable_features(trial):
+        yield from _simpler_values(context, feature, _PLAINEST_VALUES)
+
+
+def _longer(plan: Plan, name: str) -> Iterator[Plan]:
+    """With one of these spatial parameters a little larger."""
+    chosen = [
+        owned for owned in parameters(plan) if owned.parameter.name == name and owned.parameter.axis > 1
+    ]
+    yield from (
+        with_parameter(plan, owned, owned.parameter.value + more) for more in (1, 2) for owned in chosen
+    )
 
 
 def plain_features_resized(trial: Trial) -> Iterator[Plan]:
     """A feature may seem needed only because it brings the sizes into the relation that the fault wants."""
-    for site, feature in sited_features(trial):
-        if feature.ops and feature.of(site) != feature.values[0]:
-            for plan in islice(feature.write(site, feature.values[0]), 1):
-                sizes = [knob for knob in knobs(plan) if knob.name == "size" and knob.axis > 1]
-                yield from (turned(plan, knob, knob.value + more) for more in (1, 2) for knob in sizes)
+    for context, feature in settable_features(trial):
+        if feature in OPS[context.step.op].features:
+            for plan in islice(_simpler_values(context, feature, 1), 1):
+                yield from _longer(plan, SIZE)
 
 
 def plain_op(trial: Trial) -> Iterator[Plan]:
-    yield from _earlier(Site(trial, main_step(plan_of(trial))), OP, 4)
-
-
-def _one_less(knob: Knob) -> int:
-    return knob.value - 1 if knob.value > 0 else knob.value + 1
+    yield from _simpler_values(trial.steps[main_step(trial.plan)], OP, _PLAINEST_OPS)
 
 
 def all_at_once(trial: Trial) -> Iterator[Plan]:
     """Most faults need no particular number, so one question can do the work of dozens."""
-    plan = plan_of(trial)
-    modest = {"kernel": 2, "strides": 2, "dilations": 2, "pads": 1, "maps": 1}
-    for most in ({**modest, "size": 1}, {"size": 1, "maps": 1}, modest):
-        smaller = plan
-        for knob in knobs(plan):
-            if knob.value > most.get(knob.name, knob.value):
-                smaller = turned(smaller, knob, most[knob.name])
-        yield smaller._replace(constants="initializer", symbolic=False, declared=False)
+    plan = with_steps(trial.plan, lambda step: step._replace(constants=STORAGES[0]))
+    every = parameters(plan)
+    sizes = [owned for owned in every if owned.parameter.name == SIZE or owned.parameter.axis == 1]
+    for chosen in (every, sizes, [owned for owned in every if owned.parameter.name != SIZE]):
+        smaller = plan._replace(symbolic=False, declared=False)
+        for owned in chosen:
+            smaller = with_parameter(smaller, owned, min(owned.parameter.value, owned.parameter.modest))
+        yield smaller
 
 
 def wider_windows(trial: Trial) -> Iterator[Plan]:
     """A case on which the spec is clear is better evidence than a smaller one on which it is not."""
-    plan = plan_of(trial)
-    for name in ("kernel", "size") if trial.truth.ambiguities else ():
-        for more in (1, 2):
-            yield from (turned(plan, k, k.value + more) for k in knobs(plan) if k.name == name and k.axis > 1)
+    if trial.truth.ambiguities:
+        yield from _longer(trial.plan, "kernel")
+        yield from _longer(trial.plan, SIZE)
+
+
+def _one_less(owned: Owned) -> int:
+    value = owned.parameter.value
+    return value - 1 if value > 0 else value + 1
 
 
 def smaller_numbers(trial: Trial) -> Iterator[Plan]:
-    plan = plan_of(trial)
-    for knob in knobs(plan):
-        options = (knob.least, 2, 4, knob.value // 2, knob.value - 2, _one_less(knob))
-        for value in dict.fromkeys(options):
-            if knob.least <= value < knob.value or knob.value < value <= 0:
-                yield turned(plan, knob, value)
+    for owned in parameters(trial.plan):
+        now, least = owned.parameter.value, owned.parameter.least
+        for value in dict.fromkeys((least, 2, 4, now // 2, now - 2, _one_less(owned))):
+            if least <= value < now or now < value <= 0:
+                yield with_parameter(trial.plan, owned, value)
 
 
-def smaller_pairs(trial: Trial) -> Iterator[Plan]:
+def smaller_together(trial: Trial) -> Iterator[Plan]:
     """A size and a kernel, say, can often only shrink together."""
-    plan = plan_of(trial)
-    loose = [knob for knob in knobs(plan) if knob.value != knob.least]
-    for count in (2, 3):
-        for group in combinations(loose, count) if len(loose) <= 12 else ():
-            if len({knob.axis for knob in group} - {-1}) <= 1 or len({knob.name for knob in group}) == 1:
-                smaller = plan
-                for knob in group:
-                    smaller = turned(smaller, knob, _one_less(knob))
-                yield smaller
+    loose = [owned for owned in parameters(trial.plan) if owned.parameter.value != owned.parameter.least]
+    for group in (*combinations(loose, 2), *combinations(loose, 3)) if len(loose) <= _MOST_TO_PAIR else ():
+        if len({p.axis for _, p in group} - {-1}) <= 1 or len({p.name for _, p in group}) == 1:
+            smaller = trial.plan
+            for owned in group:
+                smaller = with_parameter(smaller, owned, _one_less(owned))
+            yield smaller

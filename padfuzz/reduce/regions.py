@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padfuzz.interpreter import OPS
-from padfuzz.model.case import GLOBAL_POOLS, WINDOWED, Case
+from padfuzz.model.case import Case
+from padfuzz.ops import OPS
+from padfuzz.ops.core.base import Focus
 
-_CONSUMERS = WINDOWED + GLOBAL_POOLS
-_ANCHORS = (*_CONSUMERS, "Pad", "Reshape")
-_BEFORE, _AFTER, _SIBLINGS = 4, 2, 3
+_BEFORE, _AFTER, _SIBLINGS = 4, 2, 3  # nodes: as far as the rewrites of today's optimizers reach
 
 
 class Region(NamedTuple):
@@ -59,11 +58,15 @@ class Dataflow:
         ]
         return Region(tuple(order), tuple(inputs), tuple(outputs))
 
+    def _focus(self, i: int) -> Focus:
+        op = OPS.get(self.case.nodes[i].op)
+        return op.focus if op else Focus.NEIGHBOUR
+
     def _passes_through(self, i: int | None) -> bool:
         """Whether node `i` is one that a rewrite could reach across."""
-        if i is None or (node := self.case.nodes[i]).op not in OPS or node.op in _CONSUMERS:
+        if i is None or (node := self.case.nodes[i]).op not in OPS or self._focus(i) is Focus.WINDOW:
             return False
-        return node.op in ("Pad", "Reshape") or self.constants.issuperset(node.inputs[1:])
+        return self._focus(i) is Focus.BORDER or self.constants.issuperset(node.inputs[1:])
 
     def _around(self, anchor: int) -> list[int]:
         nodes, chosen = self.case.nodes, [anchor]
@@ -72,25 +75,22 @@ class Dataflow:
                 break
             assert before is not None
             chosen.append(before)
-        for pad in [i for i in chosen[1:] if nodes[i].op == "Pad"]:
-            chosen[1:1] = [i for i in self.readers[nodes[pad].outputs[0]] if nodes[i].op in _CONSUMERS][
+        for pad in [i for i in chosen[1:] if self._focus(i) is Focus.BORDER]:
+            chosen[1:1] = [i for i in self.readers[nodes[pad].outputs[0]] if self._focus(i) is Focus.WINDOW][
                 :_SIBLINGS
             ]
         last = anchor
         for _ in range(_AFTER):
             after = self.readers[nodes[last].outputs[0]]
-            if len(after) != 1 or not self._passes_through(after[0]) or nodes[after[0]].op in _ANCHORS:
+            if len(after) != 1 or not self._passes_through(after[0]) or self._focus(after[0]):
                 break
             chosen.append(last := after[0])
         return chosen
 
     def regions(self) -> list[Region]:
-        """One around each op that pads, pools, convolves or reshapes. Those with a Pad come first."""
-        nodes = self.case.nodes
-        found = dict.fromkeys(self.region(self._around(i)) for i in self.work if nodes[i].op in _ANCHORS)
-        return sorted(
-            found, key=lambda r: -sum({"Pad": 2}.get(nodes[i].op, nodes[i].op in _CONSUMERS) for i in r.nodes)
-        )
+        """One around each op that pads, pools, convolves or reshapes. Those with the most such come first."""
+        found = dict.fromkeys(self.region(self._around(i)) for i in self.work if self._focus(i))
+        return sorted(found, key=lambda region: -sum(bool(self._focus(i)) for i in region.nodes))
 
     def case_of(self, region: Region, values: Mapping[str, np.ndarray]) -> Case:
         nodes = [self.case.nodes[i] for i in region.nodes]

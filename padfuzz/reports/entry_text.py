@@ -10,6 +10,7 @@ import numpy as np
 from padfuzz.judge.verdict import Kind
 from padfuzz.reports.terminal import plain
 from padfuzz.store.entry import Entry, Output, as_text
+from padfuzz.triage.format1 import flattened
 
 
 def _array(name: str, array: np.ndarray) -> str:
@@ -64,6 +65,8 @@ def describe(entry: Entry) -> str:
 
 def as_document(entry: Entry) -> str:
     case = {
+        # Keys are never taken from a command's JSON, so the trigger has those of format 1 too.
+        "trigger": msgspec.to_builtins(flattened(entry.finding.trigger)) | entry.document["trigger"],
         "path": str(entry.folder),
         "graph": as_text(entry.model.SerializeToString()),
         "inputs": {name: Output.of(x) for name, x in entry.inputs.items()},

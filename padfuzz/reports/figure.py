@@ -17,7 +17,7 @@ _ROW = 32
 _STYLES = {DATA: "data", ADDED: "added", PADDING: "padding", OVERHANG: "overhang", OPEN: "open"}
 _WORDS = {PADDING: "pad", OVERHANG: "out", OPEN: "any"}
 _LEGEND = {
-    "added": "added by Pad",
+    "added": "added by a node before",
     "padding": "the op's own padding",
     "overhang": "past the padding",
     "open": "the spec leaves it open",

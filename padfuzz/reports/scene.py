@@ -7,19 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from padfuzz.interpreter.run import Answer, interpret
-from padfuzz.interpreter.semantics import Axis, Semantics
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.compare import matches, wrong_cells
-from padfuzz.model.case import GLOBAL_POOLS, POOLS, WINDOWED, Node
-from padfuzz.model.lift import lift
-from padfuzz.reduce.site import Site, plan_of
+from padfuzz.ops import OPS
+from padfuzz.ops.core.features import StepContext
+from padfuzz.ops.core.semantics import Semantics
 
 DATA, ADDED, PADDING, OVERHANG, OPEN = range(5)
 """A cell is a plain value, one that a Pad added, an op's own padding, past that, or left open by the spec."""
-_IN_PLACE = frozenset(
-    {"Identity", "Relu", "Cast", "CastLike", "BatchNormalization", "QuantizeLinear", "DequantizeLinear"}
-    | {"Add", "Sub", "Mul"}
-)
 Index = tuple[int, ...]
 
 
@@ -45,76 +40,61 @@ class Scene(NamedTuple):
 
 def _panel(title: str, x: np.ndarray, kinds: np.ndarray | None = None) -> Panel:
     kinds = np.full(x.shape, DATA) if kinds is None else kinds
-    blank = np.zeros(x.shape, bool)
+    blank = np.zeros(kinds.shape, bool)
     return Panel(title, f"{x.dtype}{list(x.shape)}", x, kinds, blank, blank.copy(), (0,) * x.ndim)
 
 
-def _source(trial: Trial, name: str) -> Site | None:
+def _source(trial: Trial, name: object) -> StepContext | None:
     """The step that decides where the cells of a value lie, looking back through ops that move none."""
-    for index, step in reversed(list(enumerate(plan_of(trial).steps))):
+    for context in reversed(trial.steps):
+        step = context.step
         if name in step.outputs:
-            site, operands = Site(trial, index), [x for x in step.inputs if isinstance(x, str) and x]
-            if (
-                step.op not in _IN_PLACE
-                or len(operands) != 1
-                or site.value(operands[0]).shape != site.y.shape
-            ):
-                return site
-            name = operands[0]
+            if not OPS[step.op].in_place or len(step.names_read) != 1:
+                return context
+            if context.value(name := step.names_read[0]).shape != context.y.shape:
+                return context
     return None
 
 
 def _kinds(trial: Trial, name: object, shape: Index) -> np.ndarray:
-    """Which cells of a value came from a Pad."""
-    site = _source(trial, name) if isinstance(name, str) else None
-    if not site or site.op != "Pad" or not site.pads:
+    """Which cells of a value were added around another's, by ops that copy each cell from one place."""
+    context = _source(trial, name)
+    op = context and OPS[context.step.op]
+    if (
+        not context
+        or not op
+        or op.lead_axes
+        or op.in_place
+        or not (readers := op.cells_read(context, Semantics(trial.case.opset, {})))
+    ):
         return np.full(shape, DATA)
-    kinds = np.pad(_kinds(trial, site.step.inputs[0], site.x.shape), (0, 1), constant_values=ADDED)
-    for axis, (size, (begin, end)) in enumerate(zip(site.x.shape, site.pads, strict=True)):
-        at = np.arange(-begin, size + end)
+    kinds = np.pad(_kinds(trial, context.step.inputs[0], context.x.shape), (0, 1), constant_values=ADDED)
+    for axis, (size, reader) in enumerate(zip(context.x.shape, readers, strict=True)):
+        at = np.array([reader(i)[0] for i in range(shape[axis])], int)
         kinds = kinds.take(np.where((at >= 0) & (at < size), at, size), axis)
     return kinds
 
 
-def _taps(axis: Axis, window: int) -> np.ndarray:
-    return window * axis.stride - axis.begin + np.arange(axis.kernel) * axis.dilation
-
-
-def _planes(site: Site, at: Index) -> list[range]:
-    """The batch and the input channels that one output cell reads."""
-    if site.op in POOLS + GLOBAL_POOLS:
-        return [range(at[0], at[0] + 1), range(at[1], at[1] + 1)]
-    groups = site.attrs.get("group", 1)
-    width, group = site.x.shape[1] // groups, at[1] * groups // site.y.shape[1]
-    return [range(at[0], at[0] + 1), range(group * width, (group + 1) * width)]
-
-
-def _read(site: Site, answer: Answer, at: Index | None) -> Panel:
-    """The input of a pool or convolution as it sees it, with the window of output `at` outlined."""
-    x, trial = site.x, site.trial
-    panel = _panel(f"What {site.op} reads", x, _kinds(trial, site.step.inputs[0], x.shape))
-    if site.op == "ConvTranspose":
-        if at is not None:
-            reaching = [
-                [i for i in range(axis.windows) if cell in _taps(axis, i)]
-                for axis, cell in zip(site.axes, at[2:], strict=True)
-            ]
-            panel.outlined[np.ix_(*_planes(site, at), *reaching)] = True
-        return panel
-    semantics = Semantics(site.plan.opset, answer.reading, strict=trial.strict)
-    axes = semantics.axes(Node(site.op, (), (), site.attrs), x.shape[2:], site.kernel or x.shape[2:])
-    padding = [(0, 0), (0, 0), *((max(axis.begin, 0), max(axis.end, 0)) for axis in axes)]
-    overhang = [(0, 0), (0, 0)]
-    for axis, window in zip(axes, (at or (0,) * x.ndim)[2:], strict=True):
-        reach = _taps(axis, max(axis.windows - 1, window))[-1] + 1
-        overhang.append((0, max(reach - axis.size - max(axis.end, 0), 0)))
-    kinds = np.pad(np.pad(panel.kinds, padding, constant_values=PADDING), overhang, constant_values=OVERHANG)
-    origin, outlined = tuple(begin for begin, _ in padding), np.zeros(kinds.shape, bool)
+def _read(trial: Trial, context: StepContext, answer: Answer, at: Index | None) -> Panel:
+    """The input of an op as it sees it, with the cells that output `at` reads outlined."""
+    x, op = context.x, OPS[context.step.op]
+    sem = Semantics(trial.case.opset, answer.reading, strict=trial.strict)
+    readers, axes = op.cells_read(context, sem) or [], [] if op.crops_output else op.axes(context, sem)
+    padding = [(0, 0)] * (x.ndim - len(axes)) + [(max(axis.begin, 0), max(axis.end, 0)) for axis in axes]
+    last = np.maximum(np.subtract(context.y.shape, 1), at or 0)
+    reach = [max(read(int(i)), default=0) + 1 for read, i in zip(readers, last, strict=True)]
+    overhang = [
+        (0, max(far - size - end, 0)) for far, size, (_, end) in zip(reach, x.shape, padding, strict=True)
+    ]
+    kinds = np.pad(_kinds(trial, context.step.inputs[0], x.shape), padding, constant_values=PADDING)
+    kinds, origin = np.pad(kinds, overhang, constant_values=OVERHANG), tuple(begin for begin, _ in padding)
+    panel = _panel(f"What {op.name} reads", x, kinds)._replace(
+        values=np.pad(x, np.add(padding, overhang)), origin=origin
+    )
     if at is not None:
-        taps = [_taps(axis, o) + shift for axis, o, shift in zip(axes, at[2:], origin[2:], strict=True)]
-        outlined[np.ix_(*_planes(site, at), *taps)] = True
-    values = np.pad(x, np.add(padding, overhang))
-    return Panel(panel.title, panel.subtitle, values, kinds, outlined, np.zeros(kinds.shape, bool), origin)
+        cells = [np.array(read(i), int) + shift for read, i, shift in zip(readers, at, origin, strict=True)]
+        panel.outlined[np.ix_(*cells)] = True
+    return panel
 
 
 def _beyond(shape: Index, other: Index) -> np.ndarray:
@@ -151,15 +131,15 @@ def scene_of(original: Trial, actual: list[np.ndarray]) -> Scene:
     if original.must_refuse:
         inputs = [_panel(f"Input {name}", x) for name, x in original.case.inputs.items()]
         return Scene(inputs, "There is no right output: the model must be refused.")
-    trial = from_plan(lift(original.case, original.truth.values, fold=True), strict=original.strict)
-    plan, answer = plan_of(trial), _nearest(trial, actual)
+    trial = from_plan(original.lifted(), strict=original.strict)
+    plan, answer = trial.plan, _nearest(trial, actual)
     pairs = enumerate(zip(answer.outputs, actual, strict=False))
     number = next((i for i, pair in pairs if not matches(*pair)), 0)
     name, value = plan.outputs[number], answer.outputs[number]
     label, right = original.case.outputs[number], value.array
-    site = _source(trial, name)
-    site = site if site and site.op in WINDOWED + GLOBAL_POOLS else None
-    aside = " (indices)" if site and name in site.step.outputs[1:] else ""
+    source = _source(trial, name)
+    source = source if source and OPS[source.step.op].outline else None
+    aside = " (indices)" if source and name in source.step.outputs[1:] else ""
     expected = _panel(f"Expected {label}{aside}", right, _kinds(trial, name, right.shape))
     if value.tolerance is not None:
         expected.kinds[np.isinf(value.tolerance)] = OPEN
@@ -171,7 +151,7 @@ def scene_of(original: Trial, actual: list[np.ndarray]) -> Scene:
         if y.shape != right.shape:
             got.wrong[...] = _beyond(y.shape, right.shape)
             caption = f"The shape is {list(y.shape)} instead of {list(right.shape)}."
-            if site and site.op != "ConvTranspose" and y.shape[:2] == right.shape[:2]:
+            if source and not OPS[source.step.op].crops_output and y.shape[:2] == right.shape[:2]:
                 if at := _first(_beyond(right.shape, y.shape)):
                     expected.outlined[at] = True
                     outline = f"the window of {label}{list(at)}, for which the actual shape has no room"
@@ -184,13 +164,13 @@ def scene_of(original: Trial, actual: list[np.ndarray]) -> Scene:
                 expected.outlined[at] = True
                 digits = next((n for n in range(4, 17) if f"{y[at]:.{n}g}" != f"{right[at]:.{n}g}"), 17)
                 caption += f" {label}{list(at)} is {y[at]:.{digits}g} instead of {right[at]:.{digits}g}."
-                if site:
-                    outline = "the inputs that add to it" if site.op == "ConvTranspose" else "its window"
+                if source:
+                    outline = OPS[source.step.op].outline
     names = {id(x): name for name, x in original.case.inputs.items()}
     panels = [
         _panel(f"Input {names.get(id(feed.data), name)}", feed.array())
         for name, feed in plan.feeds.items()
-        if not site or name != site.step.inputs[0]
+        if not source or name != source.step.inputs[0]
     ]
-    panels += [_read(site, answer, at)] if site else []
+    panels += [_read(trial, source, answer, at)] if source else []
     return Scene(panels + outputs, caption.strip() + f" Outlined: {outline}." * bool(outline), digits)

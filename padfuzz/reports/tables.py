@@ -6,15 +6,9 @@ from collections import Counter
 from itertools import combinations
 from typing import NamedTuple
 
-from padfuzz.campaign.coverage import FEATURES
+from padfuzz.campaign.coverage import ALTERNATIVES, COLUMNS
 from padfuzz.campaign.report import Report
-from padfuzz.interpreter.ambiguities import AMBIGUITIES
-
-_EXCLUSIVE = (
-    {"1-D", "2-D", "3-D"},
-    {"opset ≤ 10", "opset 11-21", "opset ≥ 22"},
-    {"float32", "float16", "float64", "8-bit"},
-)
+from padfuzz.ops.core.ambiguities import AMBIGUITIES
 
 
 class Mark(NamedTuple):
@@ -45,7 +39,7 @@ def matrix(report: Report) -> dict[str, dict[str, list[Mark]]]:
     return {
         op: {
             feature: [mark(table.get(op, {}).get(feature, {})) for table in tables]
-            for feature in FEATURES
+            for feature in COLUMNS
             if any(feature in table.get(op, {}) for table in tables)
         }
         for op in sorted({op for table in tables for op in table})
@@ -94,8 +88,8 @@ def reach(report: Report) -> Reach:
     total: Counter[str] = Counter()
     for target in report.targets:
         total.update(target.pairs)
-    pairs = [p for p in combinations(FEATURES[1:], 2) if not any(set(p) <= group for group in _EXCLUSIVE)]
+    pairs = [p for p in combinations(COLUMNS[1:], 2) if not any(set(p) <= group for group in ALTERNATIVES)]
     counts = {name: total[name] for name in map(" + ".join, pairs)}
     reached = [name for name, count in counts.items() if count]
     missed = {t.spec: [name for name in reached if name not in t.pairs] for t in report.targets}
-    return Reach(FEATURES[1:], counts, len(reached), missed)
+    return Reach(COLUMNS[1:], counts, len(reached), missed)

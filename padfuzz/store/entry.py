@@ -17,12 +17,13 @@ from onnx import numpy_helper
 from padfuzz.errors import InputError
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
-from padfuzz.triage.cause import Cause
-from padfuzz.triage.lab import Mismatch
-from padfuzz.triage.misreadings import CATALOGUE
-from padfuzz.triage.view import is_understood
+from padfuzz.ops import MISREADINGS, OPS
+from padfuzz.plans.features import FEATURES
+from padfuzz.triage.cause import Cause, Trigger
+from padfuzz.triage.format1 import FlatTrigger, flattened, upgraded
+from padfuzz.triage.probe import Mismatch
 
-FORMAT = 1
+FORMAT = 2
 DATA = "test_data_set_0"
 
 
@@ -70,7 +71,7 @@ def as_text(model: bytes) -> str:
 
 
 def folder_name(finding: Finding) -> str:
-    trigger = finding.trigger
+    trigger = flattened(finding.trigger)
     words = [
         finding.target[:40],
         trigger.lead,
@@ -115,7 +116,7 @@ class Entry:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.document: dict[str, Any] = self._read("finding.json", _document)
-        """As stored, with whatever keys a user has added."""
+        """In the current format, with whatever keys a user has added."""
         self.finding: Finding = self._read("finding.json", _finding)
         self.model: onnx.ModelProto = self._read("model.onnx", _model)
         constants = {tensor.name for tensor in self.model.graph.initializer}
@@ -147,15 +148,34 @@ class Entry:
 
 
 def _document(data: bytes) -> dict[str, Any]:
-    return msgspec.json.decode(data.decode("utf-8-sig"), type=dict)
+    """In the current format."""
+    document = msgspec.json.decode(data.decode("utf-8-sig"), type=dict)
+    if document.get("format") == 1:
+        old = document["trigger"]
+        trigger = msgspec.to_builtins(upgraded(msgspec.convert(old, FlatTrigger)))
+        own = {key: value for key, value in old.items() if key not in FlatTrigger.__struct_fields__}
+        return document | {"format": FORMAT, "trigger": trigger | own}
+    if document.get("format") != FORMAT:
+        raise ValueError(f"it has format {document.get('format')!r}, and this padfuzz reads 1 to {FORMAT}")
+    return document
+
+
+def _is_understood(trigger: Trigger) -> bool:
+    places = range(len(trigger.steps))
+    return trigger.main in places and all(
+        step.ops
+        and OPS.keys() >= set(step.ops)
+        and FEATURES.keys() >= {*step.features, *step.conditions}
+        and all(i in places for i in step.after)
+        and all(c.fails and (c.harmless or not c.needed) for c in step.features.values())
+        for step in trigger.steps
+    )
 
 
 def _finding(data: bytes) -> Finding:
-    document = _document(data)
-    if document.get("format") != FORMAT:
-        raise ValueError(f"it has format {document.get('format')!r}, and this padfuzz reads format {FORMAT}")
-    finding = msgspec.convert(document, Finding)
-    if finding.misreading not in (None, *CATALOGUE) or not is_understood(finding):
+    finding = msgspec.convert(_document(data), Finding)
+    known = finding.misreading in (None, *MISREADINGS) and FEATURES.keys() >= finding.limits.keys()
+    if not known or not _is_understood(finding.trigger):
         raise ValueError("its misreading or trigger is not one that this padfuzz knows")
     for output in finding.actual or ():
         output.array()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, Literal
@@ -20,9 +21,27 @@ class Role(str, Enum):
 
 
 @dataclass(frozen=True)
+class Export:
+    """How an exported test drives the target without padfuzz."""
+
+    code: str
+    """A Jinja template that defines `attempt()`, which returns the outputs or the rewritten model.
+
+    It finds the case in `INPUTS` and in `make_model()`, or in the bytes `MODEL` if `has_onnx` is off.
+    """
+    imports: tuple[str, ...] = ()
+    """Modules, or whole `from` statements."""
+    before_imports: str = ""
+    has_onnx: bool = True
+    facts: Callable[[bytes, list[str]], dict] = lambda model, passes: {}
+    """Further values for the template, given the model and the blamed passes."""
+
+
+@dataclass(frozen=True)
 class Info:
     name: str
     role: Role
+    export: Export
     package: str = ""
     """The distribution whose releases `NAME==VERSION` and `bisect` mean. Empty if none is published."""
     source: Literal["pypi", "conda-forge"] = "pypi"

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .base import BaseAdapter, Info, Role
+from .base import BaseAdapter, Export, Info, Role
 from .model_file import Graph, on_disk
 from .native_log import native_log
 
@@ -23,7 +23,34 @@ REFUSALS = (
     (r"Type inference failed: .*Unsupported 'auto_pad'", "ConvTranspose with auto_pad"),
     (r"Only lp_pool 1d and 2d are supported", "3-D LpPool"),
 )
-INFO = Info("burn", Role.RUNTIME, refusals=REFUSALS)
+EXPORT = Export(
+    """
+def attempt():
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "model.onnx")
+        with open(path, "wb") as file:
+            file.write(MODEL)
+{% if "skips an op" in finding.message %}
+        with open(os.path.join(folder, "log"), "w+") as log:  # Only a warning tells why it panics.
+            stderr = os.dup(2)
+            os.dup2(log.fileno(), 2)
+            try:
+                return list(burn_python.load_onnx(path)(list(INPUTS.values())))
+            except BaseException as error:
+                log.seek(0)
+                if "warn: unimplemented op" in log.read():
+                    raise RuntimeError(f"it skips an op that it lacks, and then panics: {error}") from None
+                raise
+            finally:
+                os.dup2(stderr, 2)
+{% else %}
+        return list(burn_python.load_onnx(path)(list(INPUTS.values())))
+{% endif %}
+""",
+    ("tempfile", "burn_python"),
+    has_onnx=False,
+)
+INFO = Info("burn", Role.RUNTIME, EXPORT, refusals=REFUSALS)
 
 
 class Adapter(BaseAdapter):

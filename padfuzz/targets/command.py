@@ -10,13 +10,39 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .base import Info, Role
+from .base import Export, Info, Role
 from .onnx_package import OnnxAdapter
 
 if TYPE_CHECKING:
     import numpy as np
 
-INFO = Info("cmd", Role.RUNTIME, slow=True, timeout=20.0)
+EXPORT = Export(
+    """
+{{ ("The fault was found with: " ~ finding.target[4:]) | comment }}
+COMMAND = shlex.split(os.environ.get("TARGET_COMMAND", ""))
+if not COMMAND or not shutil.which(COMMAND[0]):
+    raise FileNotFoundError("Set TARGET_COMMAND to the command to test. It is given the case's folder.")
+
+
+def attempt():
+    with tempfile.TemporaryDirectory() as folder:
+        data = os.path.join(folder, "test_data_set_0")
+        os.mkdir(data)
+        onnx.save(make_model(), os.path.join(folder, "model.onnx"))
+        for i, (name, x) in enumerate(INPUTS.items()):
+            onnx.save_tensor(onnx.numpy_helper.from_array(x, name), os.path.join(data, f"input_{i}.pb"))
+        status = subprocess.run([*COMMAND, folder]).returncode
+        if status < 0:
+            raise SystemExit(f"the command was killed by signal {-status}")
+        if status:
+            raise (NotImplementedError if status == 77 else RuntimeError)(f"exit status {status}")
+        paths = [os.path.join(data, f"output_{i}.pb") for i in range({{ outputs | length }})]
+        return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+""",
+    ("shlex", "shutil", "subprocess", "tempfile"),
+    facts=lambda *_: {"advice": "Set TARGET_COMMAND to the command to test.", "exit_is_crash": True},
+)
+INFO = Info("cmd", Role.RUNTIME, EXPORT, slow=True, timeout=20.0)
 UNSUPPORTED_STATUS = 77
 
 

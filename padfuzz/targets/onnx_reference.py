@@ -4,14 +4,21 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .base import Info, Role
+from .base import Export, Info, Role
 from .onnx_package import OnnxAdapter
 
 if TYPE_CHECKING:
     import numpy as np
 
 REFUSALS = ((r"No implementation for operator", "no such op at this opset"),)
-INFO = Info("onnx-reference", Role.RUNTIME, "onnx", refusals=REFUSALS)
+EXPORT = Export(
+    """
+def attempt():
+    return [np.asarray(y) for y in onnx.reference.ReferenceEvaluator(make_model()).run(None, INPUTS)]
+""",
+    ("onnx.reference",),
+)
+INFO = Info("onnx-reference", Role.RUNTIME, EXPORT, "onnx", refusals=REFUSALS)
 
 
 class Adapter(OnnxAdapter):

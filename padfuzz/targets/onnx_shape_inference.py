@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-from .base import Info, Role
+from .base import Export, Info, Role
 from .onnx_package import OnnxAdapter
 
-INFO = Info("onnx-shape-inference", Role.SHAPES, "onnx")
+EXPORT = Export("""
+def attempt():
+    model = make_model()
+    del model.graph.value_info[:]
+    for output in model.graph.output:
+        output.ClearField("type")
+    return onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True, data_prop=True)
+""")
+INFO = Info("onnx-shape-inference", Role.SHAPES, EXPORT, "onnx")
 
 
 class Adapter(OnnxAdapter):

@@ -2,15 +2,33 @@
 
 from __future__ import annotations
 
-from .base import Info, Role
+from .base import Export, Info, Role
 from .onnx_package import OnnxAdapter
 
+CONVERSIONS = ("one-down", "one-up", "to-newest")
 REFUSALS = ((r"No Adapter (To|From) Version|No Adapter For", "no adapter between these opsets"),)
-INFO = Info("onnx-version-converter", Role.CONVERTER, "onnx", refusals=REFUSALS, slow=True)
+EXPORT = Export(
+    """
+def attempt(conversion):
+    newest = onnx.defs.onnx_opset_version()
+    opset = {"one-down": {{ opset - 1 }}, "one-up": {{ opset + 1 }}, "to-newest": newest}[conversion]
+    if not 1 <= opset <= newest:
+        raise NotImplementedError("there is no such opset")
+    try:
+        return onnx.version_converter.convert_version(make_model(), opset)
+    except (RuntimeError, onnx.version_converter.ConvertError) as error:
+        if opset > {{ opset }}:
+            raise
+        raise NotImplementedError(f"an older opset need not be able to say this: {error}") from None
+""",
+    ("onnx.version_converter",),
+    facts=lambda model, passes: {"conversions": [c for c in CONVERSIONS if c in passes] or CONVERSIONS},
+)
+INFO = Info("onnx-version-converter", Role.CONVERTER, EXPORT, "onnx", refusals=REFUSALS, slow=True)
 
 
 class Adapter(OnnxAdapter):
-    passes = ("one-down", "one-up", "to-newest")
+    passes = CONVERSIONS
 
     def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
         from onnx import version_converter

@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
-from .base import Info, Role
+from .base import Export, Info, Role
 from .onnx_package import OnnxAdapter
 
-INFO = Info("onnxoptimizer", Role.OPTIMIZER, "onnxoptimizer")
+EXPORT = Export(
+    """
+def attempt():
+{% if finding.passes %}
+    passes = [name for name in {{ finding.passes | python }} if name in onnxoptimizer.get_available_passes()]
+    return onnxoptimizer.optimize(make_model(), passes or None)  # A release without them runs its defaults.
+{% else %}
+    return onnxoptimizer.optimize(make_model())
+{% endif %}
+""",
+    ("onnxoptimizer",),
+)
+INFO = Info("onnxoptimizer", Role.OPTIMIZER, EXPORT, "onnxoptimizer")
 
 # These are meant to change what a model takes or returns, so no answer of theirs can be called wrong.
 CHANGE_THE_INTERFACE = {"split_init", "split_predict", "rewrite_input_dtype", "lift_lexical_references"}

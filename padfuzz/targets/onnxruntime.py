@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .base import BaseAdapter, Info, Role
+from .base import BaseAdapter, Export, Info, Role
 
 if TYPE_CHECKING:
     import numpy as np
@@ -14,7 +14,34 @@ REFUSALS = (
     (r"Pad should be smaller than kernel", "pool pads must be smaller than the kernel"),
     (r"Dilation not supported for AutoPadType", "SAME with dilations in a convolution"),
 )
-INFO = Info("onnxruntime", Role.RUNTIME, "onnxruntime", refusals=REFUSALS, batches=True)
+EXPORT = Export(
+    """
+def attempt():
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.enable_cpu_mem_arena = False
+    return onnxruntime.InferenceSession(MODEL, options, providers=["CPUExecutionProvider"]).run(None, INPUTS)
+""",
+    ("onnxruntime",),
+    has_onnx=False,
+)
+INFO = Info("onnxruntime", Role.RUNTIME, EXPORT, "onnxruntime", refusals=REFUSALS, batches=True)
+TEST_HOMES = {
+    **dict.fromkeys(
+        [f"{g}{p}Pool" for g in ("", "Global") for p in ("Max", "Average", "Lp")],
+        ("nn/pool_op_test.cc", "PoolTest"),
+    ),
+    "Conv": ("nn/conv_op_test.cc", "ConvTest"),
+    "ConvTranspose": ("nn/conv_transpose_op_test.cc", "ConvTransposeTest"),
+    "ConvInteger": ("nn/conv_integer_test.cc", "ConvIntegerTest"),
+    "QLinearConv": ("nn/qlinearconv_op_test.cc", "QLinearConvTest"),
+    "MaxUnpool": ("nn/unpool_op_test.cc", "UnpoolTest"),
+    "BatchNormalization": ("nn/batch_norm_op_test.cc", "BatchNormTest"),
+    "Pad": ("tensor/pad_test.cc", "PadOpTest"),
+    "Reshape": ("tensor/tensor_op_test.cc", "TensorOpTest"),
+}
+"""By op, the file and the suite that hold its tests in onnxruntime's repository."""
 
 
 def _identity_model(ir: int, opset: int) -> bytes:

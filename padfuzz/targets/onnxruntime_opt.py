@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,8 @@ from .base import Info, Role
 if TYPE_CHECKING:
     import numpy as np
 
-INFO = Info("onnxruntime-opt", Role.RUNTIME, "onnxruntime", refusals=onnxruntime.REFUSALS)
+EXPORT = replace(onnxruntime.EXPORT, code=onnxruntime.EXPORT.code.replace("DISABLE_ALL", "ENABLE_ALL"))
+INFO = Info("onnxruntime-opt", Role.RUNTIME, EXPORT, "onnxruntime", refusals=onnxruntime.REFUSALS)
 
 # onnxruntime cannot list its optimizers, and ignores a name that it does not know.
 OPTIMIZERS = """

@@ -5,10 +5,20 @@ from __future__ import annotations
 from typing import Any
 from unittest import mock
 
-from .base import Info, Role
+from .base import Export, Info, Role
 from .onnx_package import OnnxAdapter
 
-INFO = Info("onnxscript", Role.OPTIMIZER, "onnxscript")
+EXPORT = Export(
+    """
+def attempt():
+    return onnxscript.optimizer.optimize(make_model())
+""",
+    ("onnxscript.optimizer",),
+)
+INFO = Info("onnxscript", Role.OPTIMIZER, EXPORT, "onnxscript")
+PAD_RULES = {"FuseConvPad", "NormalizePadFormatConv"}
+PAD_RULE_OPS = {"Pad", "Conv", "ConvInteger", "Constant"}
+"""The rules that have a test file of their own there, and the ops that they match."""
 
 
 def _name(rule: Any) -> str:

@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import contextlib
 
-from .base import BaseAdapter, Info, Role
+from .base import BaseAdapter, Export, Info, Role
 
+EXPORT = Export(
+    """
+def attempt():
+    return onnxsim.simplify(make_model())[0]
+""",
+    ("onnxsim",),
+)
 # It folds constants with onnxruntime where that is installed.
-INFO = Info("onnxsim", Role.OPTIMIZER, "onnxsim", extras=("onnx", "onnxruntime"))
+INFO = Info("onnxsim", Role.OPTIMIZER, EXPORT, "onnxsim", extras=("onnx", "onnxruntime"))
 _FOLDING = "constant_folding"
 
 

@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import contextlib
 
-from .base import BaseAdapter, Info, Role
+from .base import BaseAdapter, Export, Info, Role
 
+EXPORT = Export(
+    """
+def attempt():
+    return onnxslim.slim(make_model())
+""",
+    ("onnxslim",),
+)
 # It folds constants with onnxruntime, and silently folds none without it.
-INFO = Info("onnxslim", Role.OPTIMIZER, "onnxslim", extras=("onnxruntime",))
+INFO = Info("onnxslim", Role.OPTIMIZER, EXPORT, "onnxslim", extras=("onnxruntime",))
 
 
 class Adapter(BaseAdapter):

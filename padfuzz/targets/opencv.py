@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .base import BaseAdapter, Info, Role
+from .base import BaseAdapter, Export, Info, Role
 from .model_file import Graph, Value
 
 REFUSALS = (
@@ -14,7 +14,20 @@ REFUSALS = (
     (r"MaxPool with indices: only 4D", "MaxPool's Indices outside 2-D"),
     (r"The function/feature is not implemented", "a form that OpenCV marks as not implemented"),
 )
-INFO = Info("opencv", Role.RUNTIME, "opencv-python-headless", refusals=REFUSALS)
+EXPORT = Export(
+    """
+def attempt():
+    cv2.setNumThreads(1)
+    engine = {"engine": cv2.dnn.ENGINE_OPENCV} if hasattr(cv2.dnn, "ENGINE_OPENCV") else {}
+    net = cv2.dnn.readNetFromONNX(np.frombuffer(MODEL, np.uint8), **engine)
+    for name, x in INPUTS.items():
+        net.setInput(cv2.Mat(x, wrap_channels=False), name)
+    return [np.array(y) for y in net.forward({{ outputs | python }})]
+""",
+    ("cv2",),
+    has_onnx=False,
+)
+INFO = Info("opencv", Role.RUNTIME, EXPORT, "opencv-python-headless", refusals=REFUSALS)
 
 
 class Adapter(BaseAdapter):

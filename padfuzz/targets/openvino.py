@@ -6,7 +6,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
-from .base import BaseAdapter, Info, Role
+from .base import BaseAdapter, Export, Info, Role
 from .model_file import Graph
 
 if TYPE_CHECKING:
@@ -16,9 +16,29 @@ REFUSALS = (
     (r"No conversion rule found|does not support the following ONNX operations", "no such op"),
     (r"Unsupported padding mode", "no such Pad mode"),
 )
+EXPORT = Export(
+    """
+def attempt():
+    core = openvino.Core()
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1"}
+    compiled = core.compile_model(core.read_model(MODEL), "CPU", settings)
+    results = compiled.create_infer_request().infer(list(INPUTS.values()))
+    return [results[port].copy() for port in compiled.outputs]
+""",
+    ("openvino",),
+    'sys.modules["openvino.tools"] = sys.modules["openvino_telemetry"] = None  # No telemetry.',
+    has_onnx=False,
+)
 # Some cases corrupt its heap, and it then crashes on the next one.
 INFO = Info(
-    "openvino", Role.RUNTIME, "openvino", refusals=REFUSALS, slow=True, timeout=15.0, fork_per_case=True
+    "openvino",
+    Role.RUNTIME,
+    EXPORT,
+    "openvino",
+    refusals=REFUSALS,
+    slow=True,
+    timeout=15.0,
+    fork_per_case=True,
 )
 # The default precision is bfloat16 on some processors.
 _SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1"}

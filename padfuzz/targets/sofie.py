@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .base import BaseAdapter, Info, Role
+from .base import BaseAdapter, Export, Info, Role
 from .model_file import Graph, Node
 from .native_log import native_log
 from .sofie_builder import LAUNCHER, OPS, SOURCE
@@ -24,9 +24,82 @@ REFUSALS = (
     (r"3D Conv Transpose not yet supported", "3-D ConvTranspose"),
     (r"tensors with dimension \d+ are not yet supported", "pools of more than three dimensions"),
 )
+
+
+def _aliases() -> dict[str, str]:
+    """SOFIE strips names down to C++ identifiers. Numbered ones cannot then collide or go missing."""
+    alias: dict[str, str] = collections.defaultdict(lambda: f"t{len(alias)}", {"": ""})
+    return alias
+
+
+def _export_facts(model: bytes, passes: list[str]) -> dict[str, Any]:
+    graph = Graph(model)
+    fed = [value for value in graph.inputs() if value.name not in graph.initializers()]
+    arguments = ", ".join(f"x[{i}].data()" for i in range(len(fed)))
+    return {
+        "source": SOURCE.replace("padfuzz", "harness"),
+        "launcher": LAUNCHER.replace("padfuzz", "harness").format(name="model", arguments=arguments),
+        "alias": _aliases(),
+        "nodes": graph.nodes(),
+        "initializers": graph.initializers(),
+        "model_hex": [],
+    }
+
+
+EXPORT = Export(
+    '''
+# Drives SOFIE's model builder as its ONNX parser would, since many builds of ROOT have no parser.
+HARNESS = r"""{{ source }}"""
+LAUNCHER = """{{ launcher }}"""
+if min(ROOT.gSystem.Load("libROOTTMVASofie"), ROOT.gSystem.Load("libblas")) < 0:
+    raise ImportError("This ROOT has no SOFIE, or no BLAS.")
+
+
+def attempt():
+    assert ROOT.gInterpreter.Declare(HARNESS), "the harness does not compile"
+    ROOT.gSystem.ResetSignals()
+    builder = ROOT.harness.Builder("model")
+{% for key in inputs %}
+    x = INPUTS[{{ key | python }}]
+    builder.input("{{ alias[key] }}", x.shape or (1,), x.ctypes.data)
+{% endfor %}
+{% for key, x in initializers.items() %}
+    x = {{ x | python | indent(8) }}
+    builder.constant(x.dtype.name, "{{ alias[key] }}", x.shape, x.ctypes.data, False)
+{% endfor %}
+{% for node in nodes %}
+{% if node.op == "Constant" %}
+    x = {{ node.attributes["value"] | python | indent(8) }}
+    builder.constant(x.dtype.name, "{{ alias[node.outputs[0]] }}", x.shape, x.ctypes.data, True)
+{% else %}
+{% for key, value in node.attributes.items() if value is not float %}
+{% if value is string %}
+    builder.set_word({{ key | python }}, {{ value | python }})
+{% else %}
+    builder.set_numbers({{ key | python }}, {{ ([value] if value is integer else value) | python }})
+{% endif %}
+{% endfor %}
+    operands = [{% for key in node.inputs %}"{{ alias[key] }}"{{ ", " if not loop.last }}{% endfor %}]
+    builder.node({{ node.op | python }}, operands, "{{ alias[node.outputs[0]] }}")
+{% endif %}
+{% endfor %}
+    names = [{% for key in outputs %}"{{ alias[key] }}"{{ ", " if not loop.last }}{% endfor %}]
+    if not ROOT.gInterpreter.Declare(str(builder.generate(names)) + LAUNCHER):
+        raise RuntimeError("the C++ does not compile")
+    results = builder.infer()
+    flat = [np.array(list(results[i]), "float32") for i in range(len(names))]
+    shapes = [list(builder.shape(name)) for name in names]
+    return [y.reshape(shape) if y.size == np.prod(shape) else y for y, shape in zip(flat, shapes)]
+''',
+    ("ROOT",),
+    'os.environ["PATH"] = os.path.join(sys.prefix, "bin") + os.pathsep + os.environ.get("PATH", "")',
+    has_onnx=False,
+    facts=_export_facts,
+)
 INFO = Info(
     "sofie",
     Role.RUNTIME,
+    EXPORT,
     "root_base",
     source="conda-forge",
     refusals=REFUSALS,
@@ -107,8 +180,7 @@ class Adapter(BaseAdapter):
         initializers: dict[str, np.ndarray],
         outputs: list[str],
     ) -> list[np.ndarray]:
-        # SOFIE strips names down to C++ identifiers. Numbered ones cannot then collide or go missing.
-        alias: dict[str, str] = collections.defaultdict(lambda: f"t{len(alias)}", {"": ""})
+        alias = _aliases()
         title = f"model{next(self._numbers)}"
         builder = self.root.padfuzz.Builder(title)
         for name, x in inputs.items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .base import BaseAdapter, Info, Role
+from .base import BaseAdapter, Export, Info, Role
 from .model_file import Graph, on_disk
 
 REFUSALS = (
@@ -23,7 +23,30 @@ REFUSALS = (
     (r"shape input is variable", "a shape that is fed"),
     (r"Params are not const|(scale|zero_point) must be a const", "parameters that are fed"),
 )
-INFO = Info("tract", Role.RUNTIME, "tract", refusals=REFUSALS)
+EXPORT = Export(
+    """
+def attempt():
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "model.onnx")
+        with open(path, "wb") as file:
+            file.write(MODEL)
+        reader = tract.onnx()
+        model = reader.load(path) if hasattr(reader, "load") else reader.model_for_path(path)
+{% if symbolic %}
+{% for x in inputs.values() %}
+{% set fact = x.shape | list + [x.dtype.kind ~ 8 * x.itemsize] %}
+    model.set_input_fact({{ loop.index0 }}, "{{ fact | join(",") }}")
+{% endfor %}
+    for i in range(model.output_count()):
+        model.set_output_fact(i, None)
+{% endif %}
+    typed = model.into_model() if hasattr(model, "into_model") else model.into_optimized()
+    return [y.to_numpy() for y in typed.into_runnable().run(list(INPUTS.values()))]
+""",
+    ("tempfile", "tract"),
+    has_onnx=False,
+)
+INFO = Info("tract", Role.RUNTIME, EXPORT, "tract", refusals=REFUSALS)
 
 
 class Adapter(BaseAdapter):

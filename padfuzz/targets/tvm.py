@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .base import BaseAdapter, Info, Role
+from .base import BaseAdapter, Export, Info, Role
 
 if TYPE_CHECKING:
     import numpy as np
@@ -14,7 +14,19 @@ REFUSALS = (
     (r"Dynamic pads are not supported yet", "Pad takes only constant pads"),
     (r"^OpAttributeInvalid: ", "the frontend does not take this attribute value"),
 )
-INFO = Info("tvm", Role.RUNTIME, "apache-tvm", extras=("onnx",), refusals=REFUSALS, slow=True, timeout=30.0)
+EXPORT = Export(
+    """
+def attempt():
+    module = from_onnx(make_model(), shape_dict={name: list(x.shape) for name, x in INPUTS.items()})
+    machine = relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())
+    result = machine["main"](*map(tvm.runtime.tensor, INPUTS.values()))
+    return [y.numpy() for y in ([result] if hasattr(result, "numpy") else result)]
+""",
+    ("tvm", "from tvm import relax", "from tvm.relax.frontend.onnx import from_onnx"),
+)
+INFO = Info(
+    "tvm", Role.RUNTIME, EXPORT, "apache-tvm", extras=("onnx",), refusals=REFUSALS, slow=True, timeout=30.0
+)
 
 
 class Adapter(BaseAdapter):

@@ -8,13 +8,41 @@ import types
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .base import Info, Role
+from .base import Export, Info, Role
 from .onnx_package import OnnxAdapter
 
 if TYPE_CHECKING:
     import numpy as np
 
-INFO = Info("file", Role.RUNTIME)
+EXPORT = Export(
+    """
+TARGET_FILE = os.environ.get("TARGET_FILE") or os.path.join(
+    os.path.dirname(os.path.abspath(__file__)), os.path.basename({{ finding.target | python }})
+)
+if not os.path.isfile(TARGET_FILE):
+    raise FileNotFoundError(f"There is no {TARGET_FILE}. Put the target there, or set TARGET_FILE.")
+sys.path.insert(0, os.path.dirname(os.path.abspath(TARGET_FILE)))
+spec = importlib.util.spec_from_file_location("target_under_test", TARGET_FILE)
+target = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(target)
+{% if role == "either" %}
+function = getattr(target, "run", None) or target.optimize
+{% else %}
+function = target.{{ "run" if role == "runtime" else "optimize" }}
+{% endif %}
+
+
+def attempt():
+{% if role == "either" %}
+    return function(make_model(), INPUTS) if hasattr(target, "run") else function(make_model())
+{% else %}
+    return function(make_model(){{ ", INPUTS" if role == "runtime" }})
+{% endif %}
+""",
+    ("importlib.util",),
+    facts=lambda *_: {"advice": "Put the target's file beside this one, or set TARGET_FILE to its path."},
+)
+INFO = Info("file", Role.RUNTIME, EXPORT)
 
 
 class Adapter(OnnxAdapter):

@@ -1,1 +1,1 @@
-"""From mismatches to causes: recognizing the known ones, and explaining the rest."""
+"""From a mismatch to its cause, in a line of stages: see `pipeline.py` and docs/findings.md."""

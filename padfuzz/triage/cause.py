@@ -2,24 +2,76 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import msgspec
+from msgspec.structs import replace
 
 from padfuzz.judge.verdict import Kind
+from padfuzz.ops.core.features import Feature
+from padfuzz.plans.features import FEATURES
+
+
+class Key(NamedTuple):
+    """A feature of one of a trigger's steps."""
+
+    step: int
+    feature: Feature
+
+
+class Constraint(msgspec.Struct, omit_defaults=True):
+    fails: list[str]
+    """The values with which the fault was seen, simplest first."""
+    harmless: list[str] = []
+    needed: bool = False
+    """The feature could not be given a simpler value."""
+
+
+class StepTrigger(msgspec.Struct, kw_only=True):
+    ops: list[str]
+    after: list[int] = []
+    """The trigger's steps whose results must reach this one."""
+    features: dict[str, Constraint] = {}
+    conditions: list[str] = []
 
 
 class Trigger(msgspec.Struct, kw_only=True):
-    """Where a fault shows: in these ops, unless a feature has a harmless value or a condition is unmet."""
+    """Where a fault shows: in these steps, unless a feature has a harmless value or a condition is unmet."""
 
-    ops: list[str]
-    lead: str = ""
-    """The Pad or Reshape that must come before the op, if any."""
-    beside: list[str] = []
-    fails: dict[str, list[str]] = {}
-    """By feature, the values with which the fault was seen."""
-    harmless: dict[str, list[str]] = {}
-    needs: list[str] = []
-    """The features that could not be given a simpler value."""
-    conditions: list[str] = []
+    steps: list[StepTrigger]
+    main: int = 0
+
+    @property
+    def ops(self) -> list[str]:
+        return self.steps[self.main].ops
+
+    def __getitem__(self, key: Key) -> Constraint:
+        return self.steps[key.step].features[key.feature.id]
+
+    def constraints(self) -> Iterator[tuple[Key, Constraint]]:
+        for i, step in enumerate(self.steps):
+            yield from ((Key(i, FEATURES[id]), constraint) for id, constraint in step.features.items())
+
+    def in_line(self) -> Trigger:
+        """Without the steps that neither lead to the main one nor follow from it."""
+        main = self.steps[self.main]
+        kept = [
+            i
+            for i, step in enumerate(self.steps)
+            if i == self.main or i in main.after or self.main in step.after
+        ]
+        steps = [
+            replace(self.steps[i], after=[kept.index(j) for j in self.steps[i].after if j in kept])
+            for i in kept
+        ]
+        return Trigger(steps=steps, main=kept.index(self.main))
+
+    def needs(self) -> list[Key]:
+        return [key for key, constraint in self.constraints() if constraint.needed]
+
+    def conditions(self) -> list[Key]:
+        return [Key(i, FEATURES[id]) for i, step in enumerate(self.steps) for id in step.conditions]
 
 
 class Cause(msgspec.Struct, kw_only=True):
@@ -37,7 +89,7 @@ class Cause(msgspec.Struct, kw_only=True):
     misreading: str | None = None
     behaves_as_if: str | None = None
     limits: dict[str, list[str]] = {}
-    """By feature, values at which the target was seen not to share the misreading or the message."""
+    """By feature of the main step, values at which the target was seen free of the misreading or the pass."""
     strict: bool = False
     """It is a fault only by the newest spec text, which `--strict` applies at every opset."""
     learnt_on: str = ""

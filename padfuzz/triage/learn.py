@@ -1,285 +1,234 @@
-"""Learning a fault's trigger by varying its minimized case, one feature at a time."""
+"""Stage 4: learning a fault's trigger, by varying its example."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
+from typing import NamedTuple
 
-from padfuzz.reduce.features import OF_A_STEP, OP
-from padfuzz.reduce.knobs import knobs, turned
-from padfuzz.triage.cause import Trigger
-from padfuzz.triage.neighbours import neighbours
-from padfuzz.triage.view import FIRST, GEOMETRY, View, feature_named
+from padfuzz.ops import OPS
+from padfuzz.ops.core.features import Sort
+from padfuzz.ops.window.features import KERNEL
+from padfuzz.plans.edits import SIZE, parameters, with_parameter
+from padfuzz.plans.features import DATA, OPSET, RANK, RELATIONS
+from padfuzz.triage.budget import Budget
+from padfuzz.triage.cause import Key, Trigger
+from padfuzz.triage.location import Location
+from padfuzz.triage.neighbours import neighbours, other_sizes
+from padfuzz.triage.recognize import Outcome
 
-Test = Callable[[View], bool | None]
-"""True if the case has the fault, False if the target gets it right, and None if neither."""
-
-_MAIN_OPSETS = (5, 7, 10, 11, 13, 14, 18, 19, 22, 25)
-_SYNONYMS = {
-    "NOTSET",
-    "0",
-    "-0",
-    "all 0",
-    "all 1",
-    "constant",
-    "given",
-    "node",
-    "int32",
-    "lowest",
-    "inf",
-    "4",
-}
-CIRCUMSTANTIAL = ("opset", "data", "kernel")
-"""What one fault needs of these differs from op to op."""
-_SWITCHES = {feature.name for feature in OF_A_STEP} - set(GEOMETRY)
-_PAD_VALUE = FIRST + "Pad value"
+Test = Callable[[Location], Outcome]
+_MOST_CONDITIONS = 2  # More would fit the sample, not the fault.
+_LEAST_EVIDENCE = 2  # cases; one may be a coincidence
 
 
-class Learner:
-    """`effort` is 1 for a slow target, else 3. `differs` says if a case fails only a later check."""
+class Learnt(NamedTuple):
+    trigger: Trigger
+    failing: list[Location]
+    """The example, and the cases near it that fail too."""
+    passing: dict[tuple[Key, str], Location]
+    """For each harmless value, a case with it that the target gets right."""
 
-    def __init__(self, example: View, test: Test, effort: int, differs: Test = lambda _: False) -> None:
-        self.example, self.test, self.effort, self.differs = example, test, effort, differs
-        self.names = example.names()
-        steps = example.main.plan.steps
-        roles = (example.main.index, example.lead.index if example.lead else None)
-        self.trigger = Trigger(
-            ops=[example.main.op],
-            lead=example.lead.op if example.lead else "",
-            beside=sorted(step.op for i, step in enumerate(steps) if i not in roles),
-            fails={name: [example[name]] for name in self.names},
-        )
-        self.failing, self.passing = [example], list[View]()
-        self.witnesses: dict[tuple[str, str], View] = {}
-        """For each harmless value, a case with it that the target gets right."""
 
-    def learn(self) -> Trigger:
-        self._vary_features()
-        self._doubt_kernel()
-        self._find_conditions()
-        self._doubt_harmless_values()
-        self._fill_opsets()
-        self.name_needs()
-        return self.trigger
+def learn_trigger(
+    example: Location, test: Test, budget: Budget, fails_later: Callable[[Location], bool] = lambda _: False
+) -> Learnt:
+    """`fails_later` says if a case is free of the symptom, and fails only a later check."""
+    learner = _Learner(example, test, budget)
+    learner.vary_features(fails_later)
+    learner.retest_kernel()
+    learner.find_conditions()
+    learner.find_relations()
+    learner.retest_harmless_values()
+    learner.fill_opsets()
+    mark_needs(learner.trigger)
+    return Learnt(learner.trigger, learner.failing, learner.witnesses)
 
-    def name_needs(self) -> None:
-        trigger, self.trigger.needs = self.trigger, []
-        for name, values in trigger.fails.items():
-            place = feature_named(name).place
-            values.sort(key=place)
-            if any(place(value) < place(values[0]) for value in trigger.harmless.get(name, ())):
-                trigger.needs.append(name)
 
-    def _values(self, name: str) -> list[str]:
-        values = feature_named(name).values
-        if self.effort > 1:
-            return list(values)
-        if name == "opset":
-            return [value for value in values if int(value) in _MAIN_OPSETS]
-        # A slow target is not asked about other spellings of a default, or about rare values.
-        usual = self.example[name] == values[0] and name not in ("rank", "padding")
-        return [value for value in values if not (usual and value in _SYNONYMS)]
+def mark_needs(trigger: Trigger) -> None:
+    for key, constraint in trigger.constraints():
+        place = key.feature.place
+        constraint.fails.sort(key=place)
+        constraint.needed = any(place(value) < place(constraint.fails[0]) for value in constraint.harmless)
+
+
+def now_fails(trigger: Trigger, key: Key, value: str) -> None:
+    trigger[key].harmless.remove(value)
+    trigger[key].fails.append(value)
+
+
+class _Learner:
+    def __init__(self, example: Location, test: Test, budget: Budget) -> None:
+        self.example, self.test, self.budget, self.trigger = example, test, budget, example.as_trigger()
+        self.keys, self.kernel = [key for key, _ in self.trigger.constraints()], example.at_main(KERNEL)
+        self.failing, self.passing = [example], list[Location]()
+        self.witnesses: dict[tuple[Key, str], Location] = {}
+
+    def _is_simpler(self, key: Key, value: str) -> bool:
+        return key.feature.place(value) < key.feature.place(self.example[key])
+
+    def _values(self, key: Key) -> list[str]:
+        feature = key.feature
+        every = self.budget.rare_values or (feature is not OPSET and self.example[key] != feature.values[0])
+        return [value for value in feature.values if every or value not in feature.rare]
 
     @cached_property
-    def _roomier(self) -> View | None:
-        wanted = self.effort > 1 and self.example["kernel"] == "1"
-        return next(filter(self.test, islice(self.example.with_value("kernel", "above 1"), 2 * wanted)), None)
+    def _roomier(self) -> Location | None:
+        """The smallest case often meets a second bug, or a refusal, that a wider kernel avoids."""
+        wider = islice(self.example.with_value(self.kernel, "gt1"), self.budget.ways_per_value - 1)
+        return next(
+            (p for p in wider if self.example[self.kernel] == "1" and self.test(p) is Outcome.FAILS), None
+        )
 
-    def _vary_features(self) -> None:
-        fails, passed = self.trigger.fails, dict[tuple[str, str], View]()
-        for name in self.names:
-            for value in (v for v in self._values(name) if v not in fails[name]):
-                for view in islice(self.example.with_value(name, value), self.effort + (name == "rank")):
-                    outcome = self.test(view)
-                    if outcome is None and name != "kernel" and self._roomier:
-                        # The smallest case often meets a second bug, or a refusal, that a roomier one avoids.
-                        view = next(self._roomier.with_value(name, value), view)
-                        outcome = self.test(view)
-                    if outcome:
-                        fails[name].append(value)
+    def _tries(self, key: Key, value: str) -> Iterator[tuple[Location, Outcome]]:
+        # A new axis can go before or after the others, and a fault is often on one of them only.
+        ways = self.budget.ways_per_value + (key.feature is RANK)
+        for place in islice(self.example.with_value(key, value), ways):
+            if self.test(place) is Outcome.UNCLEAR and key != self.kernel and self._roomier:
+                place = next(self._roomier.with_value(key, value), place)
+            yield place, self.test(place)
+
+    def vary_features(self, fails_later: Callable[[Location], bool]) -> None:
+        """Gives each feature each of its values. One is harmless if no way of setting it fails."""
+        trigger, passed = self.trigger, dict[tuple[Key, str], Location]()
+        for key in self.keys:
+            context, default = self.example.steps[key.step], key.feature.values[0]
+            optional = (
+                key.feature.sort is not Sort.GEOMETRY
+                and context
+                and key.feature in OPS[context.step.op].features
+            )
+            for value in (value for value in self._values(key) if value != self.example[key]):
+                tried = False
+                for place, outcome in self._tries(key, value):
+                    tried = True
+                    if outcome is Outcome.FAILS:
+                        trigger[key].fails.append(value)
                         break
-                    # A feature without which the symptom is another is needed for this one.
-                    switched_off = name in _SWITCHES and value == feature_named(name).values[0]
-                    if outcome is False or (switched_off and self.differs(view)):
-                        passed.setdefault((name, value), view)
-        for (name, value), view in passed.items():
-            simpler = feature_named(name).place(value) < feature_named(name).place(self.example[name])
+                    if outcome is Outcome.PASSES or (value == default and fails_later(place)):
+                        passed.setdefault((key, value), place)
+                if optional and value == default and not tried:
+                    trigger[key].harmless.append(value)  # Without it the example is not valid.
+        for (key, value), place in passed.items():
             # Setting one feature can move another, which may be the one that made the difference.
-            alone = all(other == name or view[other] in fails[other] for other in self.names)
-            if value not in fails[name] and (alone or simpler):
-                self.trigger.harmless.setdefault(name, []).append(value)
-                self.witnesses[name, value] = view
-        for name in filter(_SWITCHES.__contains__, self.names):
-            off = feature_named(name).values[0]
-            # Without it the example is not valid, or has no answer.
-            if (
-                off not in fails[name]
-                and name not in self.trigger.harmless
-                and not any(self.example.with_value(name, off))
-            ):
-                self.trigger.harmless[name] = [off]
+            alone = all(other == key or place[other] in trigger[other].fails for other in self.keys)
+            if value not in trigger[key].fails and (alone or self._is_simpler(key, value)):
+                trigger[key].harmless.append(value)
+                self.witnesses[key, value] = place
 
-    def _doubt_kernel(self) -> None:
+    def _sample(self, places: Iterable[Location], count: int) -> None:
+        for place in islice(places, count):
+            if (outcome := self.test(place)) is not Outcome.UNCLEAR:
+                (self.failing if outcome is Outcome.FAILS else self.passing).append(place)
+
+    def _others_with(self, key: Key, value: str) -> Iterator[Location]:
+        """Cases with this value that are otherwise as the trigger wants them."""
+
+        def wanted(place: Location) -> bool:
+            return place[key] == value and place.within(self.trigger, key.__ne__)
+
+        newest = self.failing[:0:-1][: 2 * self.budget.ways_per_value]
+        bases = [place for base in newest for place in islice(base.with_value(key, value), 1)]
+        yield from filter(wanted, bases)
+        if key.feature.sort is Sort.GEOMETRY:
+            yield from neighbours([self.witnesses[key, value], *bases], wanted, tries=40)
+
+    def retest_kernel(self) -> None:
         """A fault seldom needs a kernel of 1 as such. It needs a relation that wider ones have too."""
-        if self.trigger.harmless.get("kernel") == ["above 1"]:
-            plan = self.witnesses["kernel", "above 1"].main.plan
-            for knob in knobs(plan):
-                if (
-                    knob.axis > 1
-                    and knob.name != "kernel"
-                    and (knob.name == "size" or knob.value > knob.least)
-                ):
-                    plan = turned(plan, knob, 7 if knob.name == "size" else knob.value + 1)
-            scaled = filter(None, [self.example.edited(plan)])
-            self._sample(chain(scaled, self._others_with("kernel", "above 1")), 4 * self.effort)
-            if len(self.failing) > 1:
-                del self.trigger.harmless["kernel"], self.witnesses["kernel", "above 1"]
-                self.trigger.fails["kernel"].append("above 1")
-            else:
-                self.passing.clear()
+        if not (witness := self.witnesses.get((self.kernel, "gt1"))):
+            return
+        plan = witness.trial.plan
+        for owned in parameters(plan):
+            p = owned.parameter
+            if p.axis > 1 and p.name != KERNEL.id and (p.name == SIZE or p.value > p.least):
+                plan = with_parameter(plan, owned, p.most if p.name == SIZE else p.value + 1)
+        scaled = filter(None, [self.example.edited(plan)])
+        self._sample(chain(scaled, self._others_with(self.kernel, "gt1")), 3 * self.budget.retests)
+        if len(self.failing) > 1:
+            now_fails(self.trigger, self.kernel, "gt1")
+            del self.witnesses[self.kernel, "gt1"]
+        else:
+            self.passing.clear()
 
-    def _sample(self, views: Iterator[View], count: int) -> None:
-        for view in islice(views, count):
-            if (outcome := self.test(view)) is not None:
-                (self.failing if outcome else self.passing).append(view)
-
-    def _best_conditions(self) -> list[str]:
+    def _best_conditions(self) -> list[Key]:
         """Few conditions that all failing cases meet, and that most passing ones do not."""
-        common = [c for c in self.example.conditions() if all(view.meets(c) for view in self.failing)]
-        chosen, passing = list[str](), self.passing
-        while common and len(chosen) < 2:
-            best = min(common, key=lambda c: sum(view.meets(c) for view in passing))
-            left = [view for view in passing if view.meets(best)]
-            if len(passing) - len(left) < 2:
+        conditions = [key for key in self.example.features() if not key.feature.write]
+        common = [key for key in conditions if all(place.meets(key) for place in self.failing)]
+        common.sort(
+            key=lambda key: (key.step != self.example.main_place, key.feature.sort is Sort.INCIDENTAL)
+        )
+        chosen, passing = list[Key](), self.passing
+        while common and len(chosen) < _MOST_CONDITIONS:
+            best = min(common, key=lambda key: sum(place.meets(key) for place in passing))
+            left = [place for place in passing if place.meets(best)]
+            if len(passing) - len(left) < _LEAST_EVIDENCE:
                 break
             chosen.append(best)
             passing = left
         return chosen
 
-    def _find_conditions(self) -> None:
-        trigger = self.trigger
-        self._sample(neighbours(self.failing, lambda view: view.within(trigger)), 10 * self.effort)
-        tested: set[str] = set()
-        for _ in range(2 * self.effort):
-            trigger.conditions = self._best_conditions()
-            if not (doubted := next((c for c in trigger.conditions if c not in tested), None)):
+    def _set_conditions(self, keys: list[Key]) -> None:
+        for i, step in enumerate(self.trigger.steps):
+            step.conditions = [key.feature.id for key in keys if key.step == i]
+
+    def find_conditions(self) -> None:
+        """Samples nearby sizes, then tests each condition that fits them on cases that lack only it."""
+        trigger, tested = self.trigger, list[Key]()
+        self._sample(neighbours(self.failing, lambda place: place.within(trigger)), self.budget.neighbours)
+        for _ in range(self.budget.retests + _MOST_CONDITIONS):
+            self._set_conditions(best := self._best_conditions())
+            if not (key := next((key for key in best if key not in tested), None)):
                 return
-            tested.add(doubted)
+            tested.append(key)
 
-            def lacks_only_it(view: View, doubted: str = doubted) -> bool:
-                return not view.meets(doubted) and view.within(trigger, but=doubted)
+            def lacks_only_it(place: Location, key: Key = key) -> bool:
+                return not place.meets(key) and place.within(trigger, key.__ne__)
 
-            self._sample(neighbours(self.failing, lacks_only_it, seed=len(tested)), 3 * self.effort)
-        trigger.conditions = [c for c in self._best_conditions() if c in tested]
+            self._sample(neighbours(self.failing, lacks_only_it, seed=len(tested)), 2 * self.budget.retests)
+        self._set_conditions([key for key in self._best_conditions() if key in tested])
 
-    def _others_with(self, name: str, value: str) -> Iterator[View]:
-        """Cases with this value that are otherwise as the trigger wants them."""
+    def find_relations(self) -> None:
+        """A relation of sizes is needed if no case without it fails, and one with other sizes does."""
+        for key in (Key(i, relation) for i in range(len(self.example.steps)) for relation in RELATIONS):
+            if not all(place.meets(key) for place in self.failing):
+                continue
+            others = [place for place in other_sizes(self.example) if place.within(self.trigger)]
+            without = [place for place in others if not place.meets(key)]
+            spaced = without[:: max(1, len(without) // self.budget.retests)]
+            outcomes = list(map(self.test, spaced))
+            if Outcome.FAILS in outcomes or outcomes.count(Outcome.PASSES) < _LEAST_EVIDENCE:
+                continue
+            shape = self.example.main.y.shape
+            kept = [place for place in others if place.meets(key) and place.main.y.shape != shape]
+            if Outcome.FAILS in map(self.test, kept[: self.budget.retests]):
+                self.trigger.steps[key.step].conditions.append(key.feature.id)
+                return
 
-        def wanted(view: View) -> bool:
-            return view[name] == value and view.within(self.trigger, but=name)
-
-        bases = [view for base in self.failing[:0:-1][:6] for view in islice(base.with_value(name, value), 1)]
-        yield from filter(wanted, bases)
-        if name in GEOMETRY:
-            yield from neighbours([self.witnesses[name, value], *bases], wanted, tries=40)
-
-    def _doubt_harmless_values(self) -> None:
-        """The minimized case is a special one, in which a value may be harmless by coincidence."""
-        trigger = self.trigger
-        for (name, value), witness in self.witnesses.items():
-            place = feature_named(name).place
-            simpler = place(value) < place(self.example[name])
+    def retest_harmless_values(self) -> None:
+        """The example is a special case, in which a value may be harmless by coincidence."""
+        for (key, value), witness in self.witnesses.items():
             # A needed feature stays needed, or another bug among the neighbours could pass for this one.
             # The exception is one that served only to bring a condition about.
-            if name == "opset" or (
-                simpler and name != "data" and all(map(witness.meets, trigger.conditions))
-            ):
+            needed = self._is_simpler(key, value) and key.feature is not DATA
+            if key.feature is OPSET or (needed and all(map(witness.meets, self.trigger.conditions()))):
                 continue
-            outcomes = [self.test(view) for view in islice(self._others_with(name, value), self.effort + 1)]
-            failures, passes = outcomes.count(True), outcomes.count(False)
-            if (
-                (failures >= 2 and not passes)
-                if simpler and name != "data"
-                else (failures and failures >= passes)
-            ):
-                trigger.harmless[name].remove(value)
-                trigger.fails[name].append(value)
-        if "mixed" in trigger.harmless.get("data", ()) and {"positive", "negative"} & set(
-            trigger.fails["data"]
+            outcomes = list(map(self.test, islice(self._others_with(key, value), self.budget.retests)))
+            failures, passes = outcomes.count(Outcome.FAILS), outcomes.count(Outcome.PASSES)
+            if (failures >= _LEAST_EVIDENCE and not passes) if needed else (failures and failures >= passes):
+                now_fails(self.trigger, key, value)
+        data = next(key for key in self.keys if key.feature is DATA)
+        if "mixed" in self.trigger[data].harmless and {"positive", "negative"} & set(
+            self.trigger[data].fails
         ):
-            # Mixed data holds both signs, so somewhere it meets what either sign does.
-            trigger.harmless["data"].remove("mixed")
-            trigger.fails["data"].append("mixed")
-        trigger.harmless = {name: values for name, values in trigger.harmless.items() if values}
+            now_fails(self.trigger, data, "mixed")  # It holds both signs, so somewhere it meets either.
 
-    def _fill_opsets(self) -> None:
+    def fill_opsets(self) -> None:
         """An opset that was not tried goes with the one below it, since no op changed in between."""
-        lists = (self.trigger.fails["opset"], self.trigger.harmless.get("opset", []))
-        for opset in sorted(map(int, set(feature_named("opset").values) - set(self._values("opset")))):
-            for values in lists:
-                if str(opset - 1) in values and str(opset) not in lists[0] + lists[1]:
+        key = self.example.at_main(OPSET)
+        fails, harmless = self.trigger[key].fails, self.trigger[key].harmless
+        for opset in sorted(map(int, set(OPSET.values) - set(self._values(key)))):
+            for values in (fails, harmless):
+                if str(opset - 1) in values and str(opset) not in fails + harmless:
                     values.append(str(opset))
-        lists[1].sort(key=feature_named("opset").place)
-
-    def other_ops(self) -> Iterator[tuple[str, list[View]]]:
-        """For each other op, the failing cases rewritten for it, at an opset that lets it take them."""
-        newer = [v for v in ("19", "22") if v in self.trigger.fails["opset"]]
-        bases = [self.example, *(view for v in newer for view in self.example.with_value("opset", v))]
-        for op in OP.values:
-            if op != self.example.main.op and op != self.trigger.lead:
-                base = next((b for b in bases if any(b.with_value("op", op))), None)
-                if base is not None:
-                    opset = base.main.plan.opset
-                    others = (
-                        b.edited(b.main.plan._replace(opset=opset)) for b in self.failing[1 : self.effort * 2]
-                    )
-                    wider = islice(
-                        base.with_value("kernel", "above 1"), max(base.main.kernel, default=2) == 1
-                    )
-                    swapped = (view for b in (base, *wider, *others) if b for view in b.with_value("op", op))
-                    fitting = [view for view in swapped if view.within(self.trigger)][: self.effort + 1]
-                    # Each op folds a Pad of another value: -inf for MaxPool, and 0 for the rest.
-                    neutral = "-inf" if op == "MaxPool" else "absent"
-                    if (
-                        fitting
-                        and self.trigger.lead == "Pad"
-                        and self.example[_PAD_VALUE] in ("absent", "-inf")
-                    ):
-                        fitting += islice(
-                            fitting[0].with_value(_PAD_VALUE, neutral), neutral != fitting[0][_PAD_VALUE]
-                        )
-                    yield op, fitting
-
-    def adopt(self, view: View) -> None:
-        """Adds a failing case's op. What was harmless to the example's op may not be to this one."""
-        trigger = self.trigger
-        trigger.ops.append(view.main.op)
-        for name, values in trigger.harmless.items():
-            doubted = self.effort > 1 and name in (*CIRCUMSTANTIAL, _PAD_VALUE)
-            for value in list(values):
-                outcomes = list(map(self.test, islice(view.with_value(name, value), doubted)))
-                if value == view[name] or any(outcomes):
-                    values.remove(value)
-                    trigger.fails[name].append(value)
-                elif name == _PAD_VALUE and outcomes == [None]:
-                    values.remove(value)
-        trigger.harmless = {name: values for name, values in trigger.harmless.items() if values}
-
-    def needs_the_same(self, view: View) -> bool:
-        """Whether a failing case passes without each thing that the example needs, if it needs any."""
-        needs = [
-            name
-            for name in self.trigger.needs
-            if name not in CIRCUMSTANTIAL and view[name] == self.example[name]
-        ]
-        # A neighbour with more features may fail in the other op by a bug that is that op's own.
-        if any(view[name] != self.example[name] for name in GEOMETRY if name != "kernel"):
-            return False
-        for name in needs if set(needs) - {FIRST + "Pad amounts"} else self.trigger.needs:
-            options = (
-                v for value in self.trigger.harmless.get(name, [])[:2] for v in view.with_value(name, value)
-            )
-            if next((o for o in map(self.test, islice(options, 3)) if o is not None), False):
-                return False
-        return bool(self.trigger.needs)
+        harmless.sort(key=OPSET.place)

@@ -5,43 +5,76 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterator, Sequence
 
-from padfuzz.reduce.driver import fingerprint
-from padfuzz.reduce.knobs import knobs, turned
-from padfuzz.triage.view import View, feature_named
+from padfuzz.ops.core.features import Sort
+from padfuzz.plans.edits import SIZE, lead_axes, parameters, with_parameter
+from padfuzz.plans.features import DATA, RANK, VECTOR
+from padfuzz.triage.location import Location
 
-_GEOMETRY = ("rank", "padding", "strides", "dilations", "kernel", "data")
+_MOST_CELLS = 4000  # A larger output costs more to interpret than the target takes to answer.
+_NEW_FEATURE_SHARE = 0.4
+_MOST_CHANGES = 4
+_TELLING_SIZES = (2, 3, VECTOR, VECTOR + 1, VECTOR + 3, 2 * VECTOR, 2 * VECTOR + 1, 3 * VECTOR)
 
 
-def _moved(view: View, rng: random.Random, spread: bool) -> View | None:
-    if spread and rng.random() < 0.4:
-        name = rng.choice(_GEOMETRY)
-        view = next(
-            view.with_value(
-                name, rng.choice(feature_named(name).values[-3:] + ("negative",) * (name == "data"))
-            ),
-            view,
+def _moved(base: Location, rng: random.Random, spread: bool) -> Location | None:
+    if spread and rng.random() < _NEW_FEATURE_SHARE:
+        geometry = [
+            key
+            for key in base.features()
+            if key.step == base.main_place and key.feature.sort is Sort.GEOMETRY
+        ]
+        key = rng.choice(
+            [base.at_main(RANK), *geometry, *(key for key in base.features() if key.feature is DATA)]
         )
-    plan = view.main.plan
-    lead = 2 if view.main.x.ndim > 2 and view.main.op not in ("Pad", "Reshape") else 0
-    options = [knob for knob in knobs(plan) if not 0 <= knob.axis < lead]
-    for knob in rng.sample(options, min(len(options), rng.randint(1, 4))):
-        most = 7 if knob.name in ("size", "output_shape") else 4 if knob.name == "kernel" else 3
-        plan = turned(plan, knob, -rng.randint(1, 2) if knob.value < 0 else rng.randint(knob.least, most))
-    return view.edited(plan)
+        base = next(
+            base.with_value(
+                key, rng.choice(key.feature.values[-3:] if key.feature is RANK else key.feature.values[:3])
+            ),
+            base,
+        )
+    plan = base.trial.plan
+    options = [owned for owned in parameters(plan) if not 0 <= owned.parameter.axis < lead_axes(plan)]
+    for owned in rng.sample(options, min(len(options), rng.randint(1, _MOST_CHANGES))):
+        p = owned.parameter
+        plan = with_parameter(
+            plan, owned, -rng.randint(1, 2) if p.value < 0 else rng.randint(p.least, p.most)
+        )
+    return base.edited(plan)
 
 
 def neighbours(
-    bases: Sequence[View],
-    wanted: Callable[[View], bool],
+    bases: Sequence[Location],
+    wanted: Callable[[Location], bool],
     *,
     tries: int = 120,
     spread: bool = True,
     seed: int = 0,
-) -> Iterator[View]:
+) -> Iterator[Location]:
     """`bases` may grow meanwhile. With `spread`, attributes that the bases lack are brought in too."""
-    rng, seen = random.Random(seed), {fingerprint(base.trial) for base in bases}
+    rng, seen = random.Random(seed), {base.trial.fingerprint for base in bases}
     for _ in range(tries):
-        view = _moved(rng.choice(bases), rng, spread)
-        if view and view.main.y.size < 4000 and wanted(view) and (key := fingerprint(view.trial)) not in seen:
-            seen.add(key)
-            yield view
+        found = _moved(rng.choice(bases), rng, spread)
+        if (
+            found
+            and found.main.y.size < _MOST_CELLS
+            and wanted(found)
+            and found.trial.fingerprint not in seen
+        ):
+            seen.add(found.trial.fingerprint)
+            yield found
+
+
+def other_sizes(base: Location) -> Iterator[Location]:
+    """With other channel counts, other lengths, or both, on and off the multiples of a vector."""
+    plan = base.trial.plan
+    channels = [owned for owned in parameters(plan) if owned.parameter.axis == 1]
+    lengths = [
+        owned for owned in parameters(plan) if owned.parameter.axis > 1 and owned.parameter.name == SIZE
+    ]
+    for size in _TELLING_SIZES:
+        for chosen in (channels, *([owned] for owned in lengths), *([*channels, owned] for owned in lengths)):
+            resized = plan
+            for owned in chosen:
+                resized = with_parameter(resized, owned, size)
+            if (found := base.edited(resized)) and found.trial.fingerprint != base.trial.fingerprint:
+                yield found

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from padfuzz.interpreter import Answer, Invalid, Undefined, Unknown, Value, interpret
-from padfuzz.interpreter.semantics import Axis, Semantics
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import all_match
 from padfuzz.model.case import Node
-from padfuzz.triage.misreadings import CATALOGUE, Misreading
+from padfuzz.ops import MISREADINGS, OPS
+from padfuzz.ops.core.misreading import Misreading
+from padfuzz.ops.core.semantics import Axis, Semantics
 
 
 class _RightShape(Misreading):
@@ -36,7 +37,7 @@ class _RightShape(Misreading):
 
 @cache
 def _readers(names: tuple[str, ...]) -> list[type[Semantics]]:
-    bases = tuple(CATALOGUE[name] for name in names)
+    bases = tuple(MISREADINGS[name] for name in names)
     return [type("Misread", bases, {}), type("Misread", (_RightShape, *bases), {})]
 
 
@@ -47,8 +48,8 @@ def _answers(trial: Trial, reader: type[Semantics]) -> list[Answer]:
         return []
 
 
-def _poured(value: Value, right: np.ndarray) -> Value:
-    """Others compute a wrongly shaped result, and pour it into an output of the right shape."""
+def _flat_into(value: Value, right: np.ndarray) -> Value:
+    """Others compute a wrongly shaped result, and copy it flat into an output of the right shape."""
     count = min(value.array.size, right.size)
     array, tolerance = np.zeros(right.size, value.array.dtype), np.full(right.size, np.inf)
     array[:count] = value.array.ravel()[:count]
@@ -61,9 +62,8 @@ def _predictions(names: tuple[str, ...], trial: Trial) -> Iterator[list[Value]]:
     answers = _answers(trial, plain)
     yield from (answer.outputs for answer in answers)
     yield from (answer.outputs for answer in _answers(trial, right_shape))
-    # Every crop of a ConvTranspose's end would look like pouring.
-    if all(node.op != "ConvTranspose" for node in trial.case.nodes):
-        yield from (list(map(_poured, answer.outputs, trial.expected)) for answer in answers)
+    if not any(OPS[node.op].crops_output for node in trial.case.nodes):  # Every crop would look like that.
+        yield from (list(map(_flat_into, answer.outputs, trial.expected)) for answer in answers)
 
 
 def predicts(names: tuple[str, ...], trial: Trial, outputs: list[np.ndarray] | None) -> bool:
@@ -72,6 +72,15 @@ def predicts(names: tuple[str, ...], trial: Trial, outputs: list[np.ndarray] | N
         all_match(values, outputs) and not all_match(values, trial.expected)
         for values in _predictions(names, trial)
     )
+
+
+def misreadings_of(trial: Trial) -> list[str]:
+    ops = {node.op for node in trial.case.nodes}
+    return [name for name, misreading in MISREADINGS.items() if misreading.ops & ops]
+
+
+def predicting(trial: Trial, outputs: list[np.ndarray] | None) -> list[str]:
+    return [name for name in misreadings_of(trial) if predicts((name,), trial, outputs)]
 
 
 def _open_cells(answer: Answer) -> int:
@@ -112,5 +121,5 @@ def is_definite(name: str, trial: Trial) -> bool:
     answers = _answers(trial, _readers((name,))[0])
     if not answers or _open_cells(answers[0]):
         return False
-    # Poured into the right shape, it may agree with the right answer as far as it goes.
-    return not all_match(list(map(_poured, answers[0].outputs, trial.expected)), trial.expected)
+    # Copied into the right shape, it may agree with the right answer as far as it goes.
+    return not all_match(list(map(_flat_into, answers[0].outputs, trial.expected)), trial.expected)

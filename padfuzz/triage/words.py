@@ -5,10 +5,14 @@ from __future__ import annotations
 from itertools import groupby
 
 from padfuzz.judge.verdict import Kind
-from padfuzz.model.case import GLOBAL_POOLS, UNDEFINED_OP, WINDOWED
-from padfuzz.triage.cause import Trigger
-from padfuzz.triage.view import FIRST
+from padfuzz.model.case import UNDEFINED_OP
+from padfuzz.ops import OPS
+from padfuzz.ops.core.features import VALUE_WORDS
+from padfuzz.ops.window.features import KERNEL
+from padfuzz.plans.features import DATA, DTYPE, OPSET, RANK
+from padfuzz.triage.cause import Key, Trigger
 
+_MOST_OPS, _MOST_PHRASES = 4, 3  # in a title
 _SYMPTOMS = {
     Kind.WRONG_VALUE: "wrong values",
     Kind.WRONG_SHAPE: "wrong shape",
@@ -30,30 +34,6 @@ _RULES_BY_KIND = {
     Kind.HANG: "A model this small must be handled or refused in bounded time.",
     Kind.WRONG_DTYPE: "An op's output has the type that its schema gives it.",
 }
-_WINDOW = "Window o reads the cells o * stride - begin + t * dilation"
-_RULES_BY_OP = {
-    "MaxPool": f"{_WINDOW}; MaxPool gives the largest that lies in the input, and its index there.",
-    "AveragePool": f"{_WINDOW}; AveragePool divides their sum by the number in the input, "
-    "or with count_include_pad=1 by the kernel's size.",
-    "LpPool": f"{_WINDOW}; LpPool gives the p-th root of the sum of |x|^p "
-    "over those in the input, with no divisor.",
-    "Conv": f"{_WINDOW}; Conv sums them, padding as 0, times the weights "
-    "of the output channel's group, plus its bias.",
-    "ConvTranspose": "ConvTranspose adds input i times tap t at i * stride + t * dilation - begin, "
-    "within each group.",
-    "ConvInteger": f"{_WINDOW}; ConvInteger subtracts the zero points first, so padding counts as nothing.",
-    "QLinearConv": f"{_WINDOW}; QLinearConv subtracts the zero points first, so padding counts as nothing.",
-    "Pad": "Pad's output cell o is the input's cell o - begin; outside the input, the mode decides.",
-    "Reshape": "Reshape keeps the elements in order; 0 copies a dimension unless allowzero=1, "
-    "and -1 is inferred.",
-}
-_FOLDS = {
-    "MaxPool": "MaxPool ignores its own padding, so only a Pad of -inf may be folded into it.",
-    "AveragePool": "Only a Pad of 0 may be folded into AveragePool, "
-    "and only if all the padding is then counted as before.",
-    "Conv": "Conv pads with 0, so only a Pad of 0 may be folded into it.",
-    "ConvInteger": "ConvInteger pads with its zero point, so only a Pad of that value may be folded into it.",
-}
 
 
 def either(values: list[str]) -> str:
@@ -67,76 +47,86 @@ def _ranges(values: list[str]) -> list[str]:
     return [str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs]
 
 
-def _phrase(trigger: Trigger, name: str) -> str:
-    values, label = trigger.fails[name], name if trigger.lead in trigger.ops else name.removeprefix(FIRST)
-    if name == "opset":
+def _whose(trigger: Trigger, key: Key) -> str:
+    """Says which step a feature is of, where that is not plain."""
+    op = trigger.steps[key.step].ops[0]
+    rivals = [i for i, step in enumerate(trigger.steps) if key.feature in OPS[step.ops[0]].features]
+    if key.step == trigger.main or len(rivals) < 2:
+        return ""
+    return f"{'first' if key.step < trigger.main else 'later'} {op}"
+
+
+def _phrase(trigger: Trigger, key: Key) -> str:
+    feature, values = key.feature, [VALUE_WORDS.get(value, value) for value in trigger[key].fails]
+    label = (feature.words or feature.id).format(op=trigger.steps[key.step].ops[0])
+    if feature is OPSET:
         return f"opset {either(_ranges(values))}"
-    if name == "rank" and trigger.ops[0] in WINDOWED + GLOBAL_POOLS:
-        return either([f"{int(value) - 2}-D" for value in values])
-    if name == "data":
+    if feature is RANK and (lead := OPS[trigger.ops[0]].lead_axes):
+        return either([f"{int(value) - lead}-D" for value in values])
+    if feature is DATA:
         return f"{either(values)} data"
-    if values in (["yes"], ["no"], ["some"]):
-        return f"no {label}" if values == ["no"] else label
-    return f"{label} {either(values)}"
+    plain = {"yes": label, "some": label, "no": f"no {label}"}.get(
+        either(values), f"{label} {either(values)}"
+    )
+    return f"{plain} in the {whose}" if (whose := _whose(trigger, key)) else plain
 
 
-def _condition(trigger: Trigger, name: str) -> str:
-    return f"{name.removeprefix(FIRST)} in the first {trigger.lead}" if name.startswith(FIRST) else name
+def _condition(trigger: Trigger, key: Key) -> str:
+    whose = (
+        ""
+        if key.step == trigger.main
+        else f" in the {_whose(trigger, key) or trigger.steps[key.step].ops[0]}"
+    )
+    return key.feature.words + whose
+
+
+def _line(trigger: Trigger) -> tuple[list[list[str]], list[str]]:
+    """The ops of the steps that lead to the main one or follow from it, and those of the other steps."""
+    line = [step.ops for step in trigger.in_line().steps]
+    return line, [step.ops[0] for step in trigger.steps if not any(step.ops is ops for ops in line)]
 
 
 def chain(trigger: Trigger) -> str:
-    ops = ["an undefined op" if op == UNDEFINED_OP else op for op in trigger.ops]
-    steps = "→".join(
-        [*filter(None, [trigger.lead]), "/".join(ops) if len(ops) <= 4 else f"{ops[0]} and other ops"]
-    )
-    return f"{steps} (with {', '.join(trigger.beside)})" if trigger.beside else steps
+    line, beside = _line(trigger)
+    names = ["/".join(ops) if len(ops) <= _MOST_OPS else f"{ops[0]} and other ops" for ops in line]
+    text = "→".join(names).replace(UNDEFINED_OP, "an undefined op")
+    return f"{text} (with {', '.join(beside)})" if beside else text
 
 
 def explanation(trigger: Trigger) -> str:
-    steps = f"{trigger.lead}, then {either(trigger.ops)}" if trigger.lead else either(trigger.ops)
-    parts = [steps, *(f"a {op} beside it" for op in trigger.beside)]
-    parts += [_phrase(trigger, name) for name in dict.fromkeys([*trigger.needs, *trigger.harmless])]
-    parts += [_condition(trigger, name) for name in trigger.conditions]
-    free = [
-        name
-        for name in ("opset", "rank", "dtype")
-        if name not in trigger.harmless and trigger.fails.get(name, [])[1:]
-    ]
-    return "; ".join(
-        ["needs " + parts[0], *parts[1:], *([", ".join(f"any {name}" for name in free)] if free else [])]
-    )
+    line, beside = _line(trigger)
+    parts = ["needs " + ", then ".join(map(either, line)), *(f"a {op} beside it" for op in beside)]
+    limited = [key for key, constraint in trigger.constraints() if constraint.harmless]
+    parts += [_phrase(trigger, key) for key in dict.fromkeys([*trigger.needs(), *limited])]
+    parts += [_condition(trigger, key) for key in trigger.conditions()]
+    varied = [key.feature for key, c in trigger.constraints() if len(c.fails) > 1 and not c.harmless]
+    free = ", ".join(f"any {feature.id}" for feature in (OPSET, RANK, DTYPE) if feature in varied)
+    return "; ".join(filter(None, [*parts, free]))
 
 
-def only_with(trigger: Trigger, names: list[str]) -> str:
-    phrases = [
-        _phrase(trigger, name) for name in sorted(names, key=lambda name: name not in trigger.needs)[:3]
-    ]
-    return f", with {'; '.join(phrases)}" if phrases else ""
+def only_with(trigger: Trigger, keys: list[Key]) -> str:
+    phrases = [_phrase(trigger, key) for key in sorted(keys, key=lambda key: not trigger[key].needed)]
+    return f", with {'; '.join(phrases[:_MOST_PHRASES])}" if phrases else ""
 
 
 def title(trigger: Trigger, kind: Kind, as_if: str | None) -> str:
     if as_if:
         return f"{chain(trigger)} behaves as if {as_if}"
-    # Any fault of a Pad needs it to pad something, and any fault of a window may need it to be one.
-    dull = {"opset", "kernel"} | {name for name in trigger.needs if "positive" in trigger.fails[name]}
-    telling = [_phrase(trigger, name) for name in trigger.needs if name not in dull][:3]
-    telling += [_condition(trigger, name) for name in trigger.conditions[: len(telling) < 2]]
-    if "opset" in trigger.harmless:
-        telling.append(_phrase(trigger, "opset"))
+    # Any fault of a pad needs it to pad something, and any fault of a window may need it to be one.
+    needs = [
+        k for k in trigger.needs() if k.feature not in (OPSET, KERNEL) and "positive" not in trigger[k].fails
+    ]
+    telling = [_phrase(trigger, key) for key in needs[:_MOST_PHRASES]]
+    if len(telling) < 2:
+        telling += [_condition(trigger, key) for key in trigger.conditions()[:1]]
+    telling += [
+        _phrase(trigger, key) for key, c in trigger.constraints() if key.feature is OPSET and c.harmless
+    ]
     return f"{chain(trigger)}: {_SYMPTOMS[kind]}" + (f" with {'; '.join(telling)}" if telling else "")
 
 
 def rule(trigger: Trigger, kind: Kind, rewrites: bool) -> str:
-    op = trigger.ops[0].removeprefix("Global")
-    if kind in _RULES_BY_KIND:
-        return _RULES_BY_KIND[kind]
-    if kind == Kind.WRONG_SHAPE and op in WINDOWED and "auto_pad" in trigger.needs and op != "ConvTranspose":
-        return "SAME gives ceil(size / stride) windows whatever the dilation, and VALID pads nothing."
-    if kind == Kind.WRONG_SHAPE and op in WINDOWED and op != "ConvTranspose":
-        return (
-            "An axis has (size + pads - dilated kernel) / stride + 1 windows, rounded down, "
-            "or with ceil_mode rounded up, less a last one that starts past the input."
-        )
-    if rewrites and trigger.lead == "Pad" and op in _FOLDS:
-        return _FOLDS[op]
-    return _RULES_BY_OP.get(op, "A graph's outputs are what its ops' definitions give.")
+    absorbed = [trigger.steps[i].ops[0] for i in trigger.steps[trigger.main].after] if rewrites else []
+    needs = [key.feature.id for key in trigger.needs()]
+    own = OPS[trigger.ops[0]].rule_for(needs, wrong_shape=kind is Kind.WRONG_SHAPE, absorbed=absorbed)
+    return _RULES_BY_KIND.get(kind, own)

@@ -79,3 +79,20 @@ def test_a_model_with_no_answer_accuses_nobody_and_does_not_pass(command, tmp_pa
     assert (result.status, result.findings) == (3, []) and any(
         "no answer" in n for n in result.json["notices"]
     )
+
+
+def test_a_pad_of_booleans_with_a_value_is_explained(command, with_body, tmp_path):
+    with_body("if inputs[model.graph.input[0].name].dtype == bool: return [~y for y in right(model, inputs)]")
+    graph = "g (bool[2] x) => (bool[3] y) <int64[2] p = {0,1}, bool v = {1}> { y = Pad(x, p, v) }"
+    (tmp_path / "m.onnxtxt").write_text(f'<ir_version: 8, opset_import: ["" : 13]> {graph}')
+    result = command("repro m.onnxtxt --target target.py --json")
+    assert result.status == 1 and "dtype bool" in result.findings[0]["title"]
+
+
+def test_a_pad_whose_pads_are_fed_beside_constant_weights(command, with_faults, tmp_path):
+    with_faults("reflect-repeats-border")
+    graph = """g (float[1,1,3] x, int64[6] p) => (float[?,?,?] y) <float[1,1,1] w = {2}> {
+        t = Pad<mode="reflect">(x, p) y = Conv(t, w) }"""
+    (tmp_path / "m.onnxtxt").write_text(f'<ir_version: 8, opset_import: ["" : 13]> {graph}')
+    result = command("repro m.onnxtxt --target target.py --json")
+    assert [finding["misreading"] for finding in result.findings] == ["reflect-as-symmetric"]

@@ -4,10 +4,15 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from padfuzz.campaign.session import TargetSession
+from padfuzz.commands.run import Shard
+from padfuzz.judge.verdict import Kind
 from padfuzz.store.corpus import Corpus
 
 RUN = "run --target target.py --seed 1 --json --cases 300"
@@ -183,3 +188,14 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_result(command, with_
         spread = json.loads(run.communicate()[0])
     local = command(f"{line} --corpus local").json
     assert (counts(spread), hits(spread)) == (counts(local), hits(local))
+
+
+@pytest.mark.parametrize("shards", [2, 4, 8, 64])
+def test_every_shard_sends_some_cases_that_meet_a_known_trigger(shards):
+    session = TargetSession.__new__(TargetSession)
+    session.outcomes = Counter({("a", True): 100})
+    for kind, share in ((Kind.WRONG_VALUE, 1 / 8), (Kind.HANG, 1 / 64)):
+        cause = SimpleNamespace(id="a", kind=kind)
+        for number in range(1, shards + 1):
+            sent = [not session.is_futile(cause, i) for i in Shard(number, shards).indices(4000 * shards)]
+            assert share / 2 < sum(sent) / len(sent) < share * 2

@@ -13,8 +13,8 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import case_files, finding_of
-from padfuzz.triage.cause import Cause, Trigger
-from padfuzz.triage.lab import Mismatch
+from padfuzz.triage.cause import Cause, StepTrigger, Trigger
+from padfuzz.triage.probe import Mismatch
 
 PAD_POOL = """<ir_version: 7, opset_import: ["" : 13]>
 g (float[1,1,2] x) => (float[?,?,?] y) <int64[6] pads = {0,0,0,0,0,1}> {
@@ -37,7 +37,7 @@ def entry_of(tmp_path):
             assert verdict.failed
         verdict = Verdict(Status.MISMATCHED, Kind(verdict), "seen") if isinstance(verdict, str) else verdict
         words = dict.fromkeys(("title", "explanation", "rule"), "words")
-        trigger = Trigger(ops=["MaxPool"])
+        trigger = Trigger(steps=[StepTrigger(ops=["MaxPool"])])
         cause = Cause(
             id="0123abcd", target=target, kind=verdict.kind, message=verdict.message, trigger=trigger, **words
         )

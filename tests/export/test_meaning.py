@@ -1,6 +1,5 @@
 """An optimizer's export brings its own small reading of the spec. It must agree with the interpreter."""
 
-import random
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,12 +10,17 @@ from padfuzz.export.standalone import pytest_file
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import from_plan
 from padfuzz.store.entry import Finding
+from padfuzz.strategies._patterns import SINGLE_NODES, VALID
 from padfuzz.strategies._scope import Scope
-from padfuzz.strategies._tape import TAPE_SIZE
-from padfuzz.triage.cause import Trigger
+from padfuzz.triage.cause import StepTrigger, Trigger
 
 WORDS = dict.fromkeys(("id", "title", "explanation", "rule", "message"), "a")
-FINDING = Finding(target="onnx-version-converter", kind="wrong-value", trigger=Trigger(ops=["Pad"]), **WORDS)
+FINDING = Finding(
+    target="onnx-version-converter",
+    kind="wrong-value",
+    trigger=Trigger(steps=[StepTrigger(ops=["Pad"])]),
+    **WORDS,
+)
 
 
 def work(model):
@@ -26,12 +30,12 @@ def work(model):
     ]
 
 
-@pytest.mark.parametrize("chains", [False, True])
-def test_an_unchanged_model_passes(chains):
-    scope, rng, checked = Scope((), (), chains=chains), random.Random(1), 0
-    for _ in range(150):
+@pytest.mark.parametrize("patterns", [SINGLE_NODES, VALID[len(SINGLE_NODES) :]])
+def test_an_unchanged_model_passes(patterns):
+    scope, checked = Scope(patterns=patterns), 0
+    for index in range(150):
         try:
-            trial = from_plan(scope.plan(rng.randbytes(TAPE_SIZE)))
+            trial = from_plan(scope.seeded(1, index))
         except Undefined:
             continue
         if trial.must_refuse:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from padfuzz.interpreter import Undefined, interpret
-from padfuzz.interpreter.ambiguities import AMBIGUITIES
 from padfuzz.judge.compare import matches
 from padfuzz.model.case import Case, Node
+from padfuzz.ops.core.ambiguities import AMBIGUITIES
 
 INF, NAN = np.inf, np.nan
 LAST = {"k": (1,), "strides": (2,), "ceil_mode": 1}

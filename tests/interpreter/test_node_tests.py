@@ -9,9 +9,10 @@ import pytest
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
-from padfuzz.interpreter import OPS, interpret
+from padfuzz.interpreter import interpret
 from padfuzz.judge.compare import matches
 from padfuzz.model.decode import decode
+from padfuzz.ops import OPS
 
 UNCOVERED_TYPES = {
     getattr(onnx.TensorProto, name, None)

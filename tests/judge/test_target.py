@@ -4,7 +4,6 @@ from padfuzz.errors import InputError, TargetUnavailable
 from padfuzz.interpreter.trial import from_plan, try_from_plan
 from padfuzz.judge.batches import judge_together
 from padfuzz.judge.refusals import RefusalStats, traits
-from padfuzz.strategies._blocks import tape_of
 from padfuzz.strategies._scope import Scope
 
 LAST_WINDOW = (
@@ -79,10 +78,10 @@ def test_a_misspelt_pass_is_named(started):
 @pytest.mark.pinned
 def test_a_batch_gives_the_verdicts_that_its_cases_get_alone(started):
     target, scope = started("onnxruntime"), Scope()
-    plans = [plan for i in range(600) if try_from_plan(plan := scope.plan(tape_of(2, i), target.max_opset))]
+    plans = [plan for i in range(600) if try_from_plan(plan := scope.seeded(2, i, target.max_opset))]
     alone = target.judge_each([from_plan(plan) for plan in plans])
     runnable = [i for i, verdict in enumerate(alone) if verdict.right or verdict.actual]
-    together = judge_together(target, [from_plan(plans[i], f"_{i}") for i in runnable])
+    together = judge_together(target, [from_plan(plans[i]) for i in runnable])
     assert together == [None if alone[i].failed else alone[i] for i in runnable]
     assert len(runnable) > 500
 
@@ -90,10 +89,8 @@ def test_a_batch_gives_the_verdicts_that_its_cases_get_alone(started):
 def test_only_kinds_of_case_that_are_always_refused_are_learnt(with_body, started):
     target = started(with_body("if 'LpPool' in ops: raise NotImplementedError"))
     refusals, scope = RefusalStats(), Scope()
-    trials = list(filter(None, (try_from_plan(scope.plan(tape_of(1, i))) for i in range(600))))
+    trials = list(filter(None, (try_from_plan(scope.seeded(1, i)) for i in range(600))))
     for trial, verdict in zip(trials, target.judge_each(trials), strict=True):
-        refusals.learn(traits(trial.plan), verdict)
+        refusals.learn(traits(trial), verdict)
     for trial in trials:
-        assert refusals.always_refuses(traits(trial.plan)) == any(
-            step.op == "LpPool" for step in trial.plan.steps
-        )
+        assert refusals.always_refuses(traits(trial)) == any(step.op == "LpPool" for step in trial.plan.steps)

@@ -4,17 +4,16 @@ import pytest
 
 from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.judge.compare import all_match
-from padfuzz.model.lift import lift
 from padfuzz.model.lower import lowered
 from padfuzz.model.plan import Plan, Step, Tensor
-from padfuzz.strategies._blocks import tape_of
+from padfuzz.plans.lift import lift
 from padfuzz.strategies._scope import Scope
 
 
 @pytest.mark.parametrize("fold", [False, True])
 def test_a_case_keeps_its_meaning_through_onnx_and_back_to_a_plan(fold):
     scope = Scope()
-    for trial in filter(None, (try_from_plan(scope.plan(tape_of(3, i))) for i in range(500))):
+    for trial in filter(None, (try_from_plan(scope.seeded(3, i)) for i in range(500))):
         read = Trial.of(onnx.load_model_from_string(trial.model), trial.case.inputs)
         again = try_from_plan(lift(read.case, read.truth.values, fold=fold))
         assert again and all_match(trial.truth.answers[0].outputs, again.expected), trial.plan

@@ -3,19 +3,15 @@ import pytest
 
 from padfuzz.interpreter.trial import from_plan, try_from_plan
 from padfuzz.model.plan import Plan, Step, Tensor, literal
+from padfuzz.plans.features import OPSET
 from padfuzz.reduce.driver import complexity, minimize
-from padfuzz.reduce.features import OPSET
-from padfuzz.reduce.passes import sited_features
 from padfuzz.reduce.refit import refit
 from padfuzz.reduce.regions import narrowed
-from padfuzz.reduce.site import Site
-from padfuzz.reduce.tapes import shrink_tape
-from padfuzz.strategies._blocks import tape_of
 from padfuzz.strategies._scope import Scope
 
 
 def drawn(count, **scope):
-    return list(filter(None, (try_from_plan(Scope(**scope).plan(tape_of(5, i))) for i in range(count))))
+    return list(filter(None, (try_from_plan(Scope(**scope).seeded(5, i)) for i in range(count))))
 
 
 def dilated_conv(trial):
@@ -56,33 +52,15 @@ def test_a_users_values_survive_only_where_the_fault_needs_them():
     assert kept & values(start) == {1234.5}
 
 
-def test_every_feature_can_be_set_to_something_else():
-    reached, seen = set(), set()
-    for trial in drawn(150):
-        for site, feature in sited_features(trial):
-            seen.add(feature.name)
-            for value in (v for v in feature.values if v != feature.of(site) and feature.name not in reached):
-                for edited in filter(None, map(refit, feature.write(site, value))):
-                    if any(f is feature and f.of(s) == value for s, f in sited_features(edited)):
-                        reached.add(feature.name)
-    assert reached == seen and len(seen) > 30
-
-
-def test_hypothesis_zeroes_the_choices_that_do_not_matter():
-    tape = bytes(range(1, 97))
-    shrunk = shrink_tape(tape, lambda data: data[50] == tape[50], 500)
-    assert shrunk[50] == tape[50] and shrunk[:4] == tape[:4] and shrunk.count(0) == 96 - 4 - 3
-
-
 @pytest.mark.parametrize("guilty", [[0], [41, 42], [99], [97, 98, 99]])
 def test_halving_finds_the_guilty_run_of_nodes(guilty):
     assert narrowed(list(range(100)), lambda nodes: set(guilty) <= set(nodes)) == guilty
 
 
 def test_a_form_that_the_old_opset_lacked_does_not_appear_at_the_new_one():
-    pad = Step("Pad", ("x",), ("y",), {"pads": (1, 0), "computed": True, "axes": (0,)})
-    start = from_plan(Plan(10, {"x": Tensor((1,), "float32", "positive")}, (pad,), ("y",), constants="input"))
-    case = refit(*OPSET.write(Site(start, 0), "19")).case
+    pad = Step("Pad", ("x",), ("y",), {"pads": (1, 0), "computed": True, "axes": (0,)}, "input")
+    start = from_plan(Plan(10, {"x": Tensor((1,), "float32", "positive")}, (pad,), ("y",)))
+    case = refit(*OPSET.write(start.steps[0], "19")).case
     assert (case.opset, len(case.nodes), list(case.inputs), list(case.initializers)) == (
         19,
         1,

@@ -10,8 +10,8 @@ import pytest
 from padfuzz.campaign.sources import Drawn
 from padfuzz.interpreter.run import interpret
 from padfuzz.interpreter.trial import Trial, try_from_plan
-from padfuzz.model.case import WINDOWED
 from padfuzz.model.opsets import NEWEST
+from padfuzz.ops import DRAWN
 from padfuzz.reports.figure import figure_of
 from padfuzz.reports.scene import ADDED, DATA, scene_of
 
@@ -92,7 +92,7 @@ def test_the_drawn_cells_of_a_padded_pool_give_the_expected_value(op):
     assert reached >= 5
 
 
-@pytest.mark.parametrize("op", [*WINDOWED, "GlobalAveragePool", "Pad", "Reshape"])
+@pytest.mark.parametrize("op", [name for name, op in DRAWN.items() if op.focus])
 def test_a_drawn_case_can_be_pictured_whatever_the_target_returns(op):
     trials = list(drawn(15, op))
     assert trials

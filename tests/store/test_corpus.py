@@ -48,8 +48,8 @@ def test_the_shipped_corpus_replays_as_recorded(command, tmp_path):
     [
         ("finding.json", lambda data: data[:40]),
         ("finding.json", lambda data: b"[]"),
-        ("finding.json", lambda data: data.replace(b'"format": 1', b'"format": 2')),
-        ("finding.json", lambda data: data.replace(b"Pad mode", b"Pad mood")),
+        ("finding.json", lambda data: data.replace(b'"format": 2', b'"format": 3')),
+        ("finding.json", lambda data: data.replace(b"pad_mode", b"pad_mood")),
         ("model.onnx", lambda data: b""),
         ("model.onnx", lambda data: data[:30]),
         ("test_data_set_0/input_0.pb", lambda data: data[:-1]),
@@ -83,3 +83,12 @@ def test_a_full_disk_damages_nothing(corpus, monkeypatch):
     with pytest.raises(PadfuzzError, match="No space left"):
         corpus.add(entry.finding, case_files(entry.trial))
     assert snapshot(corpus.folder) == before and len(list(corpus.folder.iterdir())) == 1
+
+
+@pytest.mark.pinned
+@pytest.mark.parametrize("target", DEFAULT)
+def test_the_whole_shipped_corpus_replays_on_a_named_target(command, target):
+    result = command(f"replay --target {target} --json")
+    (tested,) = result.json["targets"]
+    assert result.status in (0, 1) and not tested["faults"] and not tested["unexplained"]
+    assert tested["cases"] == len(Corpus(SHIPPED).folders()) and tested["passed"] > 50

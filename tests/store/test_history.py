@@ -2,7 +2,7 @@ import pytest
 
 from padfuzz.store.entry import Finding
 from padfuzz.store.history import observe
-from padfuzz.triage.cause import Trigger
+from padfuzz.triage.cause import StepTrigger, Trigger
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from padfuzz.triage.cause import Trigger
 )
 def test_statuses(story):
     blank = dict.fromkeys(["id", "target", "kind", "title", "explanation", "rule", "message"], "")
-    finding = Finding(**blank, trigger=Trigger(ops=["Pad"]), fails_on=["1.20"])
+    finding = Finding(**blank, trigger=Trigger(steps=[StepTrigger(ops=["Pad"])]), fails_on=["1.20"])
     for version, outcome, status in (step.split() for step in story.split(", ")):
         assert observe(finding, version, outcome == "fails") == status
         assert (version in finding.fails_on, version in finding.passes_on) == (

@@ -8,9 +8,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from padfuzz.interpreter import Undefined
-from padfuzz.interpreter.trial import from_plan
+from padfuzz.interpreter.trial import from_plan, try_from_plan
 from padfuzz.model.opsets import NEWEST
-from padfuzz.strategies._blocks import tape_of
 from padfuzz.strategies._scope import Scope
 
 DRAWS = 8000
@@ -64,6 +63,7 @@ WANTED = {
     "neighbours": {"Transpose>Pad>Transpose", "Pad>Transpose>Conv", "Relu>Pad>MaxPool", "Pad>Relu>MaxPool"}
     | {"BatchNormalization>Pad", "Pad>BatchNormalization", "Pad>Conv>BatchNormalization"}
     | {f"Pad>Global{op}" for op in POOLS},
+    "blocks": {"Conv>Relu>MaxPool", "Conv>Add", "two inputs"},
     "quantized": {"DequantizeLinear>Pad>QuantizeLinear"}
     | each(("Pad>ConvInteger", "Pad>QLinearConv"), "with the zero point", "with another value"),
 }
@@ -87,6 +87,7 @@ class Model:
         yield f"opset {self.opset}"
         dims = self.graph.input[0].type.tensor_type.shape.dim
         yield "symbolic" if any(dim.dim_param for dim in dims) else "static"
+        yield "two inputs" if "x1" in self.origins else "one input"
         nodes = [node for node in self.graph.node if node.op_type != "Constant"]
         for node in nodes:
             yield from self.chains(node)
@@ -174,7 +175,7 @@ def drawn():
     scope, models = Scope(), []
     for index in range(DRAWS):
         try:
-            trial = from_plan(scope.plan(tape_of(0, index)))
+            trial = from_plan(scope.seeded(0, index))
         except Undefined:
             continue
         models.append((onnx.load_model_from_string(trial.model), trial.case.inputs))
@@ -207,7 +208,10 @@ def test_the_ir_version_is_the_lowest_for_the_opset(drawn):
     assert lowest.items() <= found.items()
 
 
-def test_a_seed_stands_for_its_tapes():
-    first = [tape_of(5, index) for index in range(0, 3000, 7)]
-    assert len(set(first)) == len(first)
-    assert not set(first) & {tape_of(6, index) for index in range(3000)}
+def test_a_seed_and_a_number_stand_for_a_case():
+    def models(seed, indices):
+        return {i: trial.model for i in indices if (trial := try_from_plan(Scope().seeded(seed, i)))}
+
+    first = models(5, range(30))
+    assert first == models(5, reversed(range(30))) and len(set(first.values())) == len(first) > 25
+    assert not set(first.values()) & set(models(6, range(30)).values())

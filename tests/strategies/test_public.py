@@ -1,5 +1,10 @@
 """The public strategies, used as a maintainer would use them."""
 
+import itertools
+import random
+import subprocess
+import sys
+
 import onnx
 import pytest
 from hypothesis import HealthCheck, Phase, find, given, settings
@@ -45,7 +50,47 @@ def test_single_nodes_and_chains(single, chain):
     assert {"Pad", "MaxPool"} <= set(ops_of(chain))
 
 
-def test_examples_shrink():
+def attribute(example, op, name):
+    nodes = [node for node in example.model.graph.node if node.op_type == op]
+    return [onnx.helper.get_attribute_value(a) for node in nodes for a in node.attribute if a.name == name]
+
+
+def feeds(example, first, second):
+    """Whether a `second` reads a `first`."""
+    made = {y for node in example.model.graph.node if node.op_type == first for y in node.output}
+    return any(node.op_type == second and node.input[0] in made for node in example.model.graph.node)
+
+
+FAILURES = {
+    "AveragePool with ceil_mode": (1, lambda e: 1 in attribute(e, "AveragePool", "ceil_mode")),
+    "a dilated Conv": (1, lambda e: any(max(d) > 1 for d in attribute(e, "Conv", "dilations"))),
+    "a reflecting Pad": (1, lambda e: b"reflect" in attribute(e, "Pad", "mode")),
+    "Pad, then MaxPool": (2, lambda e: feeds(e, "Pad", "MaxPool")),
+    "Pad, then a strided Conv": (
+        2,
+        lambda e: feeds(e, "Pad", "Conv") and any(max(s) > 1 for s in attribute(e, "Conv", "strides")),
+    ),
+    "Pad, Cast and a reader": (
+        3,
+        lambda e: (
+            feeds(e, "Pad", "Cast") and any(feeds(e, "Cast", op) for op in ("MaxPool", "AveragePool", "Conv"))
+        ),
+    ),
+}
+
+
+def test_a_failing_test_ends_at_the_fewest_nodes():
+    missed = []
+    for (name, (fewest, fails)), seed in itertools.product(FAILURES.items(), range(3)):
+        shrinking = settings(
+            QUICK, phases=[Phase.generate, Phase.shrink], max_examples=3000, derandomize=False
+        )
+        example = find(strategies.cases(), fails, settings=shrinking, random=random.Random(seed))
+        missed += [(name, seed)] * (len(example.model.graph.node) != fewest)
+    assert len(missed) <= 1, missed
+
+
+def test_sizes_shrink():
     shrinking = settings(QUICK, phases=[Phase.generate, Phase.shrink])
     example = find(
         strategies.single_nodes(ops=["MaxPool"]), lambda e: e.inputs["x"].size > 1, settings=shrinking
@@ -53,10 +98,27 @@ def test_examples_shrink():
     assert example.inputs["x"].size == 2
 
 
+@QUICK
+@given(strategies.cases(dtypes=["float16", "int8"], ranks=[4], max_size=3))
+def test_types_ranks_and_sizes_can_be_limited(example):
+    x = next(iter(example.inputs.values()))
+    assert x.dtype.name in ("float16", "int8") and x.ndim == 4 and max(x.shape) <= 3
+
+
+def test_the_statistics_say_what_was_drawn(tmp_path):
+    source = "from hypothesis import given\nfrom padfuzz.strategies import cases\n"
+    (tmp_path / "test_it.py").write_text(source + "@given(cases(ops=['LpPool']))\ndef test_it(case): pass\n")
+    command = [sys.executable, "-m", "pytest", "--hypothesis-show-statistics"]
+    printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert all(event in printed for event in ("ops: LpPool", "dtype: float32", "auto_pad: absent"))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"ops": ["Maxpool"]}, "Did you mean 'MaxPool'"),
+        ({"dtypes": ["float"]}, "Unknown dtype"),
+        ({"ops": ["Conv"], "ranks": [2]}, "with these types and ranks"),
         ({"opsets": [99]}, "Opset 99"),
         ({"ops": ["ConvInteger"], "opsets": [9]}, "ConvInteger at opset 9"),
     ],

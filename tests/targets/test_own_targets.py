@@ -28,7 +28,7 @@ def test_the_example_program_is_judged(command, tmp_path):
 @pytest.mark.parametrize(
     ("script", "status", "kind"),
     [
-        ("exit 77", "unsupported", ""),
+        ("exit 77", "unsupported", None),
         ("exit 1", "mismatched", "error"),
         ("true", "mismatched", "error"),
         ("kill -SEGV $$", "mismatched", "crash"),

@@ -3,29 +3,37 @@ import pytest
 
 from padfuzz.interpreter import Invalid, Undefined, interpret
 from padfuzz.interpreter.trial import try_from_plan
-from padfuzz.strategies._blocks import tape_of
+from padfuzz.judge.outputs import judge_outputs
+from padfuzz.ops import MISREADINGS
 from padfuzz.strategies._scope import Scope
-from padfuzz.triage.misreadings import CATALOGUE
-from padfuzz.triage.predict import changes_answer, predicts
+from padfuzz.triage.predict import changes_answer, misreadings_of, predicts
 
 
 @pytest.fixture(scope="module")
 def trials():
     scope = Scope()
-    return list(filter(None, (try_from_plan(scope.plan(tape_of(1, i))) for i in range(2500))))
+    return list(filter(None, (try_from_plan(scope.seeded(1, i)) for i in range(4000))))
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
-def test_each_misreading_gives_a_wrong_answer_that_it_then_predicts(trials, name):
-    for trial in trials:
+def wrong_answers(trials, name):
+    """The cases on which the judge rejects what this misreading gives."""
+    for trial in (trial for trial in trials if name in misreadings_of(trial)):
         try:
-            outputs = [v.array for v in interpret(trial.case, semantics=CATALOGUE[name]).answers[0].outputs]
+            answer = interpret(trial.case, semantics=MISREADINGS[name]).answers[0].outputs
         except (Invalid, Undefined):
             continue
-        if predicts((name,), trial, outputs) and changes_answer(name, trial):
-            assert not predicts((name,), trial, trial.expected)
-            return
-    pytest.fail("it never changes an answer")
+        outputs = [value.array for value in answer]
+        if judge_outputs(trial, outputs).failed:
+            yield trial, outputs
+
+
+@pytest.mark.parametrize("name", MISREADINGS)
+def test_each_misreading_predicts_its_own_wrong_answer_and_no_other(trials, name):
+    predicted = (pair for pair in wrong_answers(trials, name) if predicts((name,), *pair))
+    trial, outputs = next(predicted, (None, None))
+    assert trial, "it never gives a wrong answer that it predicts"
+    assert changes_answer(name, trial)
+    assert not predicts((name,), trial, [np.full_like(y, 99) if y.size else y[None] for y in outputs])
 
 
 def test_interleaved_pads_with_and_without_the_right_shape(trial_of):

@@ -1,0 +1,1 @@
+"""What is known about several families of ops at once."""

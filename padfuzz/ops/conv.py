@@ -1,0 +1,536 @@
+"""Conv, ConvTranspose and the integer convolutions: https://onnx.ai/onnx/operators/onnx__Conv.html"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from padfuzz.model.case import Node
+from padfuzz.model.edits import resized, with_step
+from padfuzz.model.plan import Plan, Shape, Step, Tensor, literal
+from padfuzz.ops.across import exported
+from padfuzz.ops.core.base import Attrs, Choices, Place, Reader, Writer
+from padfuzz.ops.core.features import Feature, Parameter, StepContext, paired, switch
+from padfuzz.ops.core.misreading import Misreading, misread
+from padfuzz.ops.core.semantics import Axis, Semantics, geometry
+from padfuzz.ops.core.values import Undefined, Value, affordable, require, unjudged
+from padfuzz.ops.quantize import EIGHT_BIT, draw_zero_point
+from padfuzz.ops.window.draw import Row, draw_rows, fitted, is_same, written
+from padfuzz.ops.window.family import WINDOW, Window, kernel_at, kernel_of, taps, weight_slot, weights_of
+from padfuzz.ops.window.features import count, group_of, per_axis, window_features
+from padfuzz.ops.window.misreadings import OF_ANY_WINDOW
+from padfuzz.ops.window.taps import gather, tap_offsets
+
+_INTEGER_CONVS = ("ConvInteger", "QLinearConv")
+
+
+class _Forward:
+    """The linear map of one convolution, applied alike to values, magnitudes and error bounds."""
+
+    def __init__(self, sem: Semantics, node: Node, x: tuple[int, ...], w: tuple[int, ...]) -> None:
+        self.group = node.attrs.get("group", 1)
+        require(len(x) == len(w) >= 3 and self.group > 0, "input and weights must have one rank, at least 3")
+        require(node.attrs.get("kernel_shape", w[2:]) == w[2:], "kernel_shape must match the weights")
+        if 0 in w or 0 in x[1:]:
+            raise Undefined("zero-size")
+        self.terms = x[1] // self.group * math.prod(w[2:])
+        self.prepare(sem, node, x, w)
+        affordable(self.shape)
+
+    def prepare(self, sem: Semantics, node: Node, x: tuple[int, ...], w: tuple[int, ...]) -> None:
+        require(x[1] == w[1] * self.group and w[0] % self.group == 0, "channels must fit weights and group")
+        axes = sem.axes(node, x[2:], w[2:])
+        self.offsets = tap_offsets(axes)
+        self.shape = (x[0], w[0], *[axis.windows for axis in axes])
+
+    def __call__(self, x: np.ndarray, w: np.ndarray) -> np.ndarray:
+        taps = gather(x, self.offsets, 0).reshape(len(x), self.group, self.terms, self.offsets.shape[1])
+        return (w.reshape(self.group, -1, self.terms) @ taps).reshape(self.shape)
+
+
+def _uncropped(attrs: Attrs, sizes: Shape, kernel: Shape) -> list[int]:
+    """The size of a ConvTranspose's output before its pads are taken off."""
+    lists = [
+        attrs.get(name, (one,) * len(sizes))
+        for name, one in (("strides", 1), ("dilations", 1), ("output_padding", 0))
+    ]
+    return [s * (n - 1) + m + (k - 1) * d + 1 for n, k, s, d, m in zip(sizes, kernel, *lists, strict=True)]
+
+
+def _transposed_axes(sem: Semantics, node: Node, sizes: Shape, kernel: Shape) -> tuple[list[Axis], bool]:
+    """Its windows, which lie over its output, and whether the spec settles where."""
+    rank, auto, strides, dilations, pads = geometry(node, sizes, kernel)
+    more = node.attrs.get("output_padding", (0,) * rank)
+    wanted = node.attrs.get("output_shape", ())[-rank:]
+    require(len(more) == rank and len(wanted) in (0, rank), "attributes must cover the spatial axes")
+    axes, settled = [], True
+    rows = zip(sizes, kernel, strides, dilations, _uncropped(node.attrs, sizes, kernel), strict=True)
+    for i, (n, k, s, d, full) in enumerate(rows):
+        require(0 <= more[i] < max(s, d), "output_padding must be less than the stride or the dilation")
+        begin, size = pads[i], full - pads[i] - pads[rank + i]
+        if wanted or auto[0] == "S":
+            size = wanted[i] if wanted else n * s
+            total = full - size
+            if not wanted and (total < 0 or more[i]):
+                raise Undefined("transpose-split")
+            if total < 0 or (total % 2 and sem.opset < 11):
+                settled = False
+                sem.notes.add("transpose-split")
+            begin = total // 2 if auto == "SAME_UPPER" else total - total // 2
+        if size <= 0:
+            raise Undefined("zero-size")
+        axes.append(Axis(size, k, s, d, begin, full - size - begin, n))
+    return axes, settled
+
+
+class _Transposed(_Forward):
+    """Input `i` and tap `t` land where a convolution's window `i` would read its tap `t`."""
+
+    def prepare(self, sem: Semantics, node: Node, x: tuple[int, ...], w: tuple[int, ...]) -> None:
+        require(x[1] == w[0] and w[0] % self.group == 0, "channels must fit weights and group")
+        axes, self.settled = _transposed_axes(sem, node, x[2:], w[2:])
+        self.offsets = tap_offsets(axes)
+        self.shape = (x[0], w[1] * self.group, *[axis.size for axis in axes])
+
+    def __call__(self, x: np.ndarray, w: np.ndarray) -> np.ndarray:
+        (taps, cells), group = self.offsets.shape, self.group
+        planes, plane = self.shape[0] * self.shape[1], math.prod(self.shape[2:]) + 1
+        inputs = x.reshape(len(x), group, len(w) // group, cells).astype(np.float64)
+        products = w.reshape(group, len(w) // group, -1).swapaxes(1, 2) @ inputs
+        targets = np.arange(planes)[:, None] * plane + self.offsets.reshape(taps * cells)
+        y = np.bincount(targets.ravel(), products.ravel(), planes * plane)
+        return y.reshape(planes, plane)[:, :-1].reshape(self.shape).astype(np.float64)
+
+
+def _per_map(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return values.reshape(-1, *[1] * (len(shape) - 2))
+
+
+def conv(sem: Semantics, node: Node, x: Value, w: Value, b: Value | None = None) -> list[Value]:
+    dtype = x.array.dtype
+    require(dtype.kind == "f" and w.array.dtype == dtype, "input and weights must be floats of one type")
+    apply = (_Forward if node.op == "Conv" else _Transposed)(sem, node, x.array.shape, w.array.shape)
+    sizes, weights = np.abs(x.array), np.abs(w.array)
+    exact, magnitude = apply(x.array, w.array), apply(sizes, weights)
+    if b is not None:
+        require(b.array.shape == apply.shape[1:2], "the bias has one element per output channel")
+        bias = _per_map(b.array, apply.shape)
+        exact, magnitude = exact + bias, magnitude + np.abs(bias)
+    y, tolerance, _ = sem.rounded(exact, magnitude, apply.terms + 1, dtype)
+    assert tolerance is not None
+    doubtful = [v.tolerance for v in (x, w, b) if v is not None and v.tolerance is not None]
+    if not math.isfinite(sizes.max(initial=0)) or not math.isfinite(weights.max()):
+        sem.notes.add("zero-times-inf")
+        tolerance = unjudged(tolerance, True, y.shape)
+    elif not getattr(apply, "settled", True) or any(np.isinf(s).any() for s in doubtful):
+        tolerance = unjudged(tolerance, True, y.shape)
+    elif doubtful:
+        tolerance = tolerance + (0 if x.tolerance is None else apply(x.tolerance, weights))
+        tolerance = tolerance + (0 if w.tolerance is None else apply(sizes, w.tolerance))
+        tolerance = tolerance + (
+            0 if b is None or b.tolerance is None else _per_map(b.tolerance, apply.shape)
+        )
+    return [Value(y, tolerance)]
+
+
+def _integer_sum(sem: Semantics, node: Node, x: Value, w: Value, zeros: list[Value | None]) -> Value:
+    """Subtracting the zero point first is what makes the padding stand for it."""
+    require({x.array.dtype.name, w.array.dtype.name} <= {"int8", "uint8"}, "input and weights must be 8-bit")
+    x_zero, w_zero = (np.zeros(1) if zero is None else zero.array.astype(np.float64) for zero in zeros)
+    apply = _Forward(sem, node, x.array.shape, w.array.shape)
+    weights = w.array - w_zero.reshape(-1, *[1] * (w.array.ndim - 1))
+    y = apply(x.array - x_zero.item(), weights)
+    return Value(y, None if x.tolerance is None and w.tolerance is None else unjudged(None, True, y.shape))
+
+
+def conv_integer(
+    sem: Semantics, node: Node, x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None
+) -> list[Value]:
+    y = _integer_sum(sem, node, x, w, [x_zero, w_zero])
+    return [Value(y.array.astype(np.int32), y.tolerance)]
+
+
+def qlinear_conv(sem: Semantics, node: Node, *args: Value) -> list[Value]:
+    x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, *bias = args
+    total, tolerance, _ = _integer_sum(sem, node, x, w, [x_zero, w_zero])
+    if bias and bias[0] is not None:
+        total = total + _per_map(bias[0].array, total.shape)
+    scale = (
+        x_scale.array.item() * _per_map(w_scale.array.astype(np.float64), total.shape) / y_scale.array.item()
+    )
+    limits = np.iinfo(y_zero.array.dtype)
+    y = np.clip(np.rint(total * scale) + y_zero.array.item(), limits.min, limits.max)
+    # The spec does not say how the rescaling rounds.
+    return [Value(y.astype(y_zero.array.dtype), np.ones(y.shape) if tolerance is None else tolerance)]
+
+
+class FlippedKernel(Misreading):
+    """the kernel were flipped"""
+
+    name = "flipped-kernel"
+    rule = "Conv is a cross-correlation: the first weight meets the window's first cell."
+
+    @staticmethod
+    def operands(node: Node, args: list[Any]) -> list[Any]:
+        return [args[0], args[1].moved(lambda w: np.flip(w, tuple(range(2, w.ndim)))), *args[2:]]
+
+
+class IgnoredBias(Misreading):
+    """the bias were not given"""
+
+    name = "ignored-bias"
+    rule = "The bias is added to every cell of its output channel."
+
+    @staticmethod
+    def operands(node: Node, args: list[Any]) -> list[Any]:
+        return args[: 8 if node.op == "QLinearConv" else 2]
+
+
+class IntegerZeroPadding(Misreading):
+    """an integer convolution padded with 0 instead of the zero point"""
+
+    name = "integer-conv-pads-with-zero"
+    rule = "ConvInteger and QLinearConv pad with the input's zero point."
+
+    @staticmethod
+    def operands(node: Node, args: list[Any]) -> list[Any]:
+        widths = [(0, 0), (0, 0), *paired(node.attrs.get("pads", ()))]
+        return [Value(np.pad(args[0].array, widths)), *args[1:]] if "pads" in node.attrs else args
+
+    def axes(self, node: Node, sizes: tuple[int, ...], kernel: tuple[int, ...]) -> list[Axis]:
+        attrs = {k: v for k, v in node.attrs.items() if k != "pads" or node.op not in _INTEGER_CONVS}
+        return super().axes(node._replace(attrs=attrs), sizes, kernel)
+
+
+def _bias_slot(step: Step) -> int:
+    return 8 if step.op == "QLinearConv" else 2
+
+
+def _with_maps(plan: Plan, index: int, per_group: int) -> Plan:
+    step = plan.steps[index]
+    if not (weights := weights_of(step)):
+        return plan
+    (first, second, *kernel), group = weights.shape, step.attrs.get("group", 1)
+    lead = (first, per_group) if step.op == "ConvTranspose" else (per_group * group, second)
+    return with_step(plan, index, step.with_tensor(weight_slot(step), shape=(*lead, *kernel)))
+
+
+def _write_group(context: StepContext, value: str) -> Iterator[Plan]:
+    channels, maps = (x.shape[1] // group_of(context) for x in (context.x, context.y))
+    for group in (2, 3) if value == "gt1" else (1,):
+        plan = context.edited(group=None if value == "absent" else group)
+        yield _with_maps(resized(plan, 1, channels * group), context.index, maps)
+        yield plan
+
+
+def _write_bias(context: StepContext, value: str) -> list[Plan]:
+    step = context.step
+    bias = Tensor(
+        context.y.shape[1:2], "int32" if step.op == "QLinearConv" else context.x.dtype.name, "weights"
+    )
+    return [
+        context.replaced(step._replace(inputs=step.inputs[: _bias_slot(step)] + (bias,) * (value == "yes")))
+    ]
+
+
+def _zero_point(id: str, words: str, slots: dict[str, int]) -> Feature:
+    def read(context: StepContext) -> str:
+        operand = context.step.operand(slots[context.step.op])
+        return "absent" if not operand else "nonzero" if context.value(operand).any() else "0"
+
+    def write(context: StepContext, value: str) -> Iterator[Plan]:
+        step, slot = context.step, slots[context.step.op]
+        if value != "absent":
+            # Each zero point has the type of its tensor, and an earlier one may not be left out.
+            dtype = context.value(step.inputs[0 if slot == 2 else weight_slot(step)]).dtype.name
+            step = step.with_input(2, step.operand(2) or literal(0, context.x.dtype.name))
+            yield context.replaced(step.with_input(slot, literal(0 if value == "0" else 3, dtype)))
+        elif step.op == "ConvInteger":
+            yield context.replaced(step._replace(inputs=step.inputs[:slot]))
+
+    return Feature(id, ("absent", "0", "nonzero"), read, write, words=words)
+
+
+def _spelt_out(name: str, attrs: Any, absent: Attrs) -> Feature:
+    """An attribute that may repeat what follows from the others. `attrs` works it out for a step."""
+    return Feature(
+        name,
+        ("absent", "given"),
+        lambda context: "given" if name in context.attrs else "absent",
+        lambda context, value: [context.edited(**(attrs(context) if value == "given" else absent))],
+        rare=("given",),
+    )
+
+
+_GROUP = Feature(
+    "group",
+    ("absent", "1", "gt1"),
+    lambda context: "absent" if "group" not in context.attrs else "gt1" if group_of(context) > 1 else "1",
+    _write_group,
+    counted={"groups": ("gt1",)},
+)
+_BIAS = switch("bias", lambda context: context.step.operand(_bias_slot(context.step)), _write_bias)
+_ZERO_POINTS = (
+    _zero_point("zero_point", "zero point", {"ConvInteger": 2, "QLinearConv": 2}),
+    _zero_point("weight_zero_point", "weight zero point", {"ConvInteger": 3, "QLinearConv": 5}),
+)
+_KERNEL_SHAPE = _spelt_out("kernel_shape", lambda c: {"kernel_shape": kernel_at(c)}, {"kernel_shape": None})
+_MAPS = count(
+    "output_channels",
+    lambda c: c.y.shape[1] // group_of(c),
+    lambda c, n: _with_maps(c.plan, c.index, n),
+    words="output channels",
+)
+
+
+def _features(*own: Feature) -> tuple[Feature, ...]:
+    return (*window_features(_GROUP, *own, _KERNEL_SHAPE), _MAPS)
+
+
+class Conv(Window):
+    evaluate: Any = staticmethod(conv)
+    exported: Any = staticmethod(exported.conv)
+    order, channels = 10, (1, 1, 2, 2, 3, 4, 4, 6)
+    inexact_operands: Container[int] = (1, 2)
+    operand_names: Sequence[str] = ("w", "b")
+    operand_roles: Mapping[str, Sequence[int]] = {"weights": (1, 2)}
+    features = _features(_BIAS)
+    misreadings: Sequence[type[Misreading]] = (*OF_ANY_WINDOW, FlippedKernel, IgnoredBias)
+    rule = f"{WINDOW}; Conv sums them, padding as 0, times its group's weights, plus the bias."
+
+    def draw(self, c: Choices, place: Place) -> Step:
+        attrs, rows = draw_rows(c, self.name, place, [])
+        attrs, kernel = self._fit(c, attrs, rows, place.x.shape[2:])
+        channels, dtype = place.x.shape[1], place.x.dtype
+        group = c.pick([g for g in range(1, channels + 1) if channels % g == 0])
+        maps = group * c.pick((1, 1, 2, 3))
+        if group > 1 or c.chance(30):
+            attrs["group"] = group
+        if c.chance(55):
+            attrs["kernel_shape"] = kernel
+        pattern = "weights" if dtype == "uint8" else c.pick(("weights", "signed-weights"))
+        weights = Tensor(self._lead(channels, maps, group) + kernel, dtype, pattern)
+        return place.step(self, attrs, *self._draw_operands(c, place, weights, maps))
+
+    def _fit(self, c: Choices, attrs: Attrs, rows: list[Row], sizes: Shape) -> tuple[Attrs, Shape]:
+        if not is_same(attrs):
+            rows = [fitted(row, size, wide_pads=True) for row, size in zip(rows, sizes, strict=True)]
+        return written(attrs, rows)
+
+    def _draw_operands(self, c: Choices, place: Place, weights: Tensor, maps: int) -> list[Tensor]:
+        return [weights, Tensor((maps,), weights.dtype, "signed-weights")] if c.chance(40) else [weights]
+
+    def _lead(self, channels: int, maps: int, group: int) -> Shape:
+        """The first two sizes of its weights."""
+        return maps, channels // group
+
+    def _maps(self, weights: Shape, group: int) -> int:
+        return -(-weights[0] // group) * group
+
+    def input_channels(self, attrs: Attrs, weights: Sequence[Any]) -> int | None:
+        return weights[1] and weights[1] * attrs.get("group", 1)
+
+    def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
+        x, w = inputs[0], inputs[weight_slot(step)].shape
+        sizes = self.output_sizes(sem, step.attrs, x.shape[2:], w[2:])
+        dtype = {"ConvInteger": "int32", "QLinearConv": inputs[7:] and inputs[7].dtype}.get(
+            self.name, x.dtype
+        )
+        return [Tensor((x.shape[0], self._maps(w, step.attrs.get("group", 1)), *sizes), dtype)]
+
+    def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
+        x, weights, slot = inputs[0], weights_of(step), weight_slot(step)
+        if not weights or len(x.shape) < 3 or not x.shape[1]:
+            return step
+        group = math.gcd(x.shape[1], step.attrs.get("group", 1))
+        maps = self._maps(weights.shape, group)
+        step = step.with_tensor(slot, shape=self._lead(x.shape[1], maps, group) + weights.shape[2:])
+        for other in range(1, len(inputs)):
+            if other > slot and inputs[other] and len(inputs[other].shape) == 1:
+                step = step.with_tensor(other, shape=(maps,))
+            if self.name not in _INTEGER_CONVS:
+                step = step.with_tensor(other, dtype=x.dtype)
+        return step.edit(group=group) if "group" in step.attrs else step
+
+    def parameters(self, step: Step) -> list[Parameter]:
+        weights, at = weights_of(step), int(self.crops_output)
+        return super().parameters(step) + (
+            [Parameter("maps", at, weights.shape[at], 1, 1)] if weights else []
+        )
+
+    def with_parameter(self, step: Step, parameter: Parameter, value: int) -> Step:
+        if parameter.name == "maps" and (weights := weights_of(step)):
+            return step.with_tensor(weight_slot(step), shape=parameter.put(weights.shape, value))
+        return super().with_parameter(step, parameter, value)
+
+    def plainest(self, like: Step, x: Tensor) -> Step:
+        attrs, kernel = self.geometry_like(like, x, "group", *["kernel_shape"] * bool(weights_of(like)))
+        weights, one, zero = (
+            Tensor((1, 1, *kernel), x.dtype, "weights"),
+            literal(1, "float32"),
+            literal(0, x.dtype),
+        )
+        operands = (one, zero, weights, one, zero, one, zero) if self.name == "QLinearConv" else (weights,)
+        return like._replace(op=self.name, inputs=(like.inputs[0], *operands), attrs=attrs)
+
+    def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
+        batch, _, *spatial = super().cells_read(context, sem)
+        width, maps = (x.shape[1] // group_of(context) for x in (context.x, context.y))
+        return [batch, lambda at: range(at // maps * width, (at // maps + 1) * width), *spatial]
+
+
+class ConvTranspose(Conv):
+    """Beside `output_shape`, its step holds `crop`: what that takes off each axis. Edits keep the crop."""
+
+    exported = staticmethod(exported.conv_transpose)
+    crops_output, outline = True, "the inputs that add to it"
+    features = _features(
+        _BIAS,
+        per_axis("output_padding", 0),
+        _spelt_out(
+            "output_shape",
+            lambda c: {"output_shape": c.y.shape[2:], "crop": tuple(map(sum, c.pads))},
+            {"output_shape": None, "crop": None},
+        ),
+    )
+    misreadings = (
+        *Conv.misreadings,
+        misread(
+            "ignored-output-padding",
+            "output_padding were not given",
+            "ConvTranspose's output_padding lengthens the end of each axis.",
+            {"output_padding": None},
+        ),
+        misread(
+            "ignored-output-shape",
+            "output_shape were not given",
+            "ConvTranspose's output_shape decides the output's size, and the pads follow from it.",
+            {"output_shape": None},
+        ),
+        misread(
+            "output-shape-crops-the-end",
+            "the odd cell that output_shape crops were at the end",
+            "From opset 11, ConvTranspose crops the odd cell at the beginning, except under SAME_UPPER.",
+            lambda a: {"auto_pad": "SAME_UPPER", "pads": None} if "output_shape" in a else {},
+        ),
+    )
+    rule = "ConvTranspose adds input i times tap t at i * stride + t * dilation - begin, within each group."
+
+    def _fit(self, c: Choices, attrs: Attrs, rows: list[Row], sizes: Shape) -> tuple[Attrs, Shape]:
+        for axis, (n, (k, s, d, b, e)) in enumerate(zip(sizes, rows, strict=True)):
+            k = max(k, -(-(s - 1) // d) + 1) if is_same(attrs) else k  # See the ambiguity "transpose-split".
+            last = s * (n - 1) + (k - 1) * d
+            rows[axis] = Row(k, s, d, min(b, last), min(e, last - min(b, last)))
+        attrs, kernel = written(attrs, rows)
+        if not is_same(attrs) and c.chance(35):
+            attrs["output_padding"] = tuple([c.pick(range(row.stride)) for row in rows])
+        if attrs.get("auto_pad", "NOTSET") == "NOTSET" and c.chance(25):
+            attrs.pop("pads", None)
+            attrs |= self._cropped(attrs, sizes, kernel, [c.pick((0, 1, 2, 2)) for _ in rows])
+        return attrs, kernel
+
+    def _cropped(self, attrs: Attrs, sizes: Shape, kernel: Shape, crop: Sequence[int]) -> Attrs:
+        full = _uncropped(attrs, sizes, kernel)
+        # onnx's shape inference wants an output at least as large as the input.
+        shape = tuple([max(n, f - less) for n, f, less in zip(sizes, full, crop, strict=True)])
+        return {"output_shape": shape, "crop": tuple(map(int.__sub__, full, shape))}
+
+    def _lead(self, channels: int, maps: int, group: int) -> Shape:
+        return channels, maps // group
+
+    def _maps(self, weights: Shape, group: int) -> int:
+        return weights[1] * group
+
+    def input_channels(self, attrs: Attrs, weights: Sequence[Any]) -> int | None:
+        return weights[0]
+
+    def place_windows(self, sem: Semantics, attrs: Attrs, sizes: Shape, kernel: Shape) -> list[Axis]:
+        return _transposed_axes(sem, Node(self.name, (), (), attrs), sizes, kernel)[0]
+
+    def output_sizes(self, sem: Semantics, attrs: Attrs, sizes: Shape, kernel: Shape) -> Shape:
+        return tuple([axis.size for axis in self.place_windows(sem, attrs, sizes, kernel)])
+
+    def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
+        return step.edit(crop=None).attrs, []
+
+    def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
+        if "output_shape" not in node.attrs:
+            return node.attrs
+        full = _uncropped(node.attrs, operands[0].shape[2:], operands[1].shape[2:])
+        return node.attrs | {"crop": tuple(map(int.__sub__, full, node.attrs["output_shape"][-len(full) :]))}
+
+    def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
+        step, sizes = super().repair(step, inputs), inputs[0].shape[2:]
+        if more := step.attrs.get("output_padding"):
+            strides = step.attrs.get("strides", (1,) * len(sizes))
+            step = step.edit(output_padding=tuple(min(m, s - 1) for m, s in zip(more, strides, strict=True)))
+        if "crop" in step.attrs:
+            step = step.edit(
+                **self._cropped(step.attrs, sizes, kernel_of(step) or inputs[1].shape[2:], step.attrs["crop"])
+            )
+        return step
+
+    def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
+        spatial = [lambda at, a=a: [i for i in range(a.windows) if at in taps(a, i)] for a in context.axes]
+        return [*super().cells_read(context, sem)[:2], *spatial]
+
+    def rule_for(self, needs: Collection[str], *, wrong_shape: bool, absorbed: Collection[str]) -> str:
+        return self.rule
+
+
+class ConvInteger(Conv):
+    evaluate: Any = staticmethod(conv_integer)
+    exported: Any = staticmethod(exported.conv_integer)
+    since, inexact_operands = 10, (1,)
+    converts_to: tuple[str, ...] = ("int32",)
+    operand_names: Sequence[str] = ("w", "x_zero", "w_zero")
+    operand_roles: Mapping[str, Sequence[int]] = {"weights": (1,)}
+    features = _features(*_ZERO_POINTS)
+    misreadings: Sequence[type[Misreading]] = (*OF_ANY_WINDOW, FlippedKernel, IntegerZeroPadding)
+    rule = f"{WINDOW}; ConvInteger subtracts the zero points first, so padding counts as nothing."
+
+    def dtypes(self, opset: int) -> tuple[str, ...]:
+        return EIGHT_BIT
+
+    def _input_zero_point(self, c: Choices, place: Place) -> Tensor:
+        """Often the value that a Pad before it fills with, as it must be for the two to be folded."""
+        fill = place.upstream[0].attrs.get("value") if place.upstream else None
+        return literal(fill, place.x.dtype) if fill and c.chance(60) else draw_zero_point(c, place.x.dtype)
+
+    def _draw_operands(self, c: Choices, place: Place, weights: Tensor, maps: int) -> list[Tensor]:
+        given = c.pick((0, 1, 1, 2))
+        return [weights, self._input_zero_point(c, place), draw_zero_point(c, weights.dtype)][: 1 + given]
+
+
+class QLinearConv(ConvInteger):
+    evaluate = staticmethod(qlinear_conv)
+    exported: Any = staticmethod(exported.qlinear_conv)
+    converts_to, inexact_operands = (), (3,)
+    operand_names = ("x_scale", "x_zero", "w", "w_scale", "w_zero", "y_scale", "y_zero", "b")
+    operand_roles = {"weights": (3, 8), "scale": (1, 4, 6)}
+    features = _features(_BIAS, *_ZERO_POINTS)
+    misreadings = (*OF_ANY_WINDOW, IgnoredBias, IntegerZeroPadding)
+    rule = f"{WINDOW}; QLinearConv subtracts the zero points first, so padding counts as nothing."
+
+    def _draw_operands(self, c: Choices, place: Place, weights: Tensor, maps: int) -> list[Tensor]:
+        x_scale, w_scale, y_scale = (literal(scale, "float32") for scale in (0.5, 0.25, c.pick((4, 16, 64))))
+        x_zero, w_zero, y_zero = (
+            self._input_zero_point(c, place),
+            *(draw_zero_point(c, weights.dtype) for _ in "wy"),
+        )
+        bias = [Tensor((maps,), "int32", "signed-weights")] if c.chance(40) else []
+        return [x_scale, x_zero, weights, w_scale, w_zero, y_scale, y_zero, *bias]
+
+
+OPS = (
+    Conv("Conv", fold_rule="Conv pads with 0, so only a Pad of 0 may be folded into it."),
+    ConvTranspose("ConvTranspose"),
+    ConvInteger(
+        "ConvInteger",
+        fold_rule="ConvInteger pads with its zero point, so only a Pad of that value may be folded into it.",
+    ),
+    QLinearConv("QLinearConv"),
+)

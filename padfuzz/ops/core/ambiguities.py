@@ -1,0 +1,36 @@
+"""The places where the ONNX spec permits several answers, or none."""
+
+AMBIGUITIES = {
+    "last-window": "With ceil_mode, is a last window that starts past the input kept? Only MaxPool and "
+    "AveragePool from opset 22 say that it is dropped.",
+    "overhang-divisor": "With ceil_mode and count_include_pad, do taps beyond the end padding count?",
+    "empty-window": "A window that holds no input element has no maximum and no mean.",
+    "big-pads": "Windows that start in the end padding may or may not be emitted.",
+    "negative-same": "When SAME needs less than no padding, where does the first window start?",
+    "valid-ceil": "With VALID and ceil_mode, the text rounds down and shape inference rounds up.",
+    "same-ceil": "With SAME and ceil_mode, shape inference before opset 22 can add a window.",
+    "nan-max": "The maximum of a window that holds a NaN is not given.",
+    "zero-times-inf": "A convolution may spread an infinity or a NaN beyond its window.",
+    "index-tie": "Any tap that holds the maximum is a right index.",
+    "column-major": "Does storage_order=1 transpose batch and channel too?",
+    "zero-size": "A window op whose input or output has no element is not described.",
+    "float-sum": "A sum or a power may overflow, depending on the accumulator.",
+    "wide-reflect": "Reflecting further than the input reaches is not described.",
+    "crop-order": "With a crop and a pad on one axis, which comes first? Opset 25 crops first.",
+    "pad-from-nothing": "A mode other than constant has no element left to copy.",
+    "pad1-layout": "Pad-1's text and its example order the pads differently.",
+    "transpose-split": "How ConvTranspose splits a negative total padding, or an odd one before opset 11, "
+    "or SAME with output_padding, is not settled.",
+    "unpool-frame": "Do MaxUnpool's indices address output_shape, or the shape it would have without it?",
+    "unpool-clash": "When two values share an index, MaxUnpool may keep either.",
+    "cast-range": "Casting a float to an integer that cannot hold it exactly is not defined.",
+}
+
+ARITHMETIC = frozenset({"nan-max", "zero-times-inf", "index-tie", "column-major", "float-sum", "cast-range"})
+"""These leave some values open, but give no target a reason to refuse the model."""
+UNJUDGED = frozenset({"zero-times-inf", "float-sum", "cast-range"})
+"""These leave cells in which any value is permitted."""
+EMPTY_WINDOWS = frozenset({"empty-window", "big-pads"})
+"""These come of pads that reach the kernel's size."""
+SETTLED_SINCE = 22
+"""The opset that settles where a pool's last window lies."""

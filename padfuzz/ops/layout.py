@@ -1,0 +1,137 @@
+"""Ops that make or rearrange tensors and do no arithmetic."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from padfuzz.model.case import Node
+from padfuzz.model.plan import Step, Tensor
+from padfuzz.ops.across import exported
+from padfuzz.ops.core.base import Choices, Family, Op, Place
+from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.values import Unknown, Value, affordable
+
+
+def listed(node: Node, name: str, operand: Value | None) -> Any:
+    """A list that older opsets give as an attribute and newer ones as an input."""
+    return node.attrs.get(name) if operand is None else tuple(operand.array.tolist())
+
+
+def identity(sem: Semantics, node: Node, x: Value) -> list[Value]:
+    return [x]
+
+
+def constant(sem: Semantics, node: Node) -> list[Value]:
+    ((name, value),) = node.attrs.items()
+    if name == "value":
+        return [Value(value)]
+    if name.rstrip("s") not in ("value_int", "value_float"):
+        raise Unknown(f"Constant with {name}")
+    return [Value(np.array(value, np.int64 if "int" in name else np.float32))]
+
+
+def constant_of_shape(sem: Semantics, node: Node, shape: Value) -> list[Value]:
+    value = node.attrs.get("value", np.zeros(1, np.float32))
+    affordable(shape.array.tolist())
+    return [Value(np.full(shape.array.tolist(), value.item(), value.dtype))]
+
+
+def shape_of(sem: Semantics, node: Node, x: Value) -> list[Value]:
+    return [Value(np.array(x.array.shape[node.attrs.get("start", 0) : node.attrs.get("end")], np.int64))]
+
+
+def transpose(sem: Semantics, node: Node, x: Value) -> list[Value]:
+    return [x.moved(lambda a: a.transpose(node.attrs.get("perm")))]
+
+
+def flatten(sem: Semantics, node: Node, x: Value) -> list[Value]:
+    shape, axis = x.array.shape, node.attrs.get("axis", 1)
+    return [x.moved(lambda a: a.reshape(math.prod(shape[:axis]), math.prod(shape[axis:])))]
+
+
+def squeeze(sem: Semantics, node: Node, x: Value, axes: Value | None = None) -> list[Value]:
+    return [x.moved(lambda a: a.squeeze(listed(node, "axes", axes)))]
+
+
+def unsqueeze(sem: Semantics, node: Node, x: Value, axes: Value | None = None) -> list[Value]:
+    return [x.moved(lambda a: np.expand_dims(a, listed(node, "axes", axes)))]
+
+
+def expand(sem: Semantics, node: Node, x: Value, shape: Value) -> list[Value]:
+    out = np.broadcast_shapes(x.array.shape, tuple(shape.array.tolist()))
+    affordable(out)
+    return [x.moved(lambda a: np.broadcast_to(a, out))]
+
+
+def gather(sem: Semantics, node: Node, x: Value, indices: Value) -> list[Value]:
+    return [x.moved(lambda a: np.asarray(a.take(indices.array, node.attrs.get("axis", 0))))]
+
+
+def concat(sem: Semantics, node: Node, *parts: Value) -> list[Value]:
+    axis, tolerance = node.attrs.get("axis", 1), None
+    if any(part.tolerance is not None for part in parts):
+        tolerance = np.concatenate(
+            [np.zeros(p.array.shape) if p.tolerance is None else p.tolerance for p in parts], axis
+        )
+    return [Value(np.concatenate([part.array for part in parts], axis), tolerance)]
+
+
+def slice_of(sem: Semantics, node: Node, x: Value, *operands: Value | None) -> list[Value]:
+    names = ("starts", "ends", "axes", "steps")
+    starts, ends, axes, steps = (
+        listed(node, *pair) for pair in zip(names, (*operands, *[None] * 4), strict=False)
+    )
+    index = [slice(None)] * x.array.ndim
+    for i, axis in enumerate(axes or range(len(starts))):
+        # Unlike Python, ONNX clamps a start before the first element to it, even going backwards.
+        index[axis] = slice(max(starts[i], -x.array.shape[axis]), ends[i], steps[i] if steps else 1)
+    return [x.moved(lambda a: a[tuple(index)])]
+
+
+def _rotation(rank: int, *, to_first: bool) -> tuple[int, ...]:
+    return (0, rank - 1, *range(1, rank - 1)) if to_first else (0, *range(2, rank), 1)
+
+
+class Transpose(Family):
+    """Drawn as TensorFlow's exports have it: between channels first and channels last."""
+
+    evaluate = staticmethod(transpose)
+    integers_since, features, misreadings = 1, (), ()
+    parameters, cells_read = Op.parameters, Op.cells_read
+    rule = "Transpose's output axis i is the input's axis perm[i]."
+
+    def draw(self, c: Choices, place: Place) -> Step:
+        return place.step(self, {"perm": _rotation(len(place.x.shape), to_first=place.channels_last)})
+
+    def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
+        shape, dtype, _ = inputs[0]
+        return [
+            Tensor(tuple([shape[axis] for axis in step.attrs.get("perm", range(len(shape))[::-1])]), dtype)
+        ]
+
+    def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
+        perm, rank = step.attrs.get("perm"), len(inputs[0].shape)
+        if perm is None or len(perm) == rank or rank < 2:
+            return step
+        return step.edit(perm=_rotation(rank, to_first=perm[-1:] != (1,)))
+
+
+_SHAPED = {"structure": (1,)}
+OPS = (
+    Transpose("Transpose"),
+    Op("Identity", identity, in_place=True, keeps_ties=True, exported=exported.identity),
+    Op("Constant", constant),
+    Op("ConstantOfShape", constant_of_shape, operand_roles={"structure": (0,)}),
+    Op("Shape", shape_of),
+    Op("Flatten", flatten),
+    Op("Squeeze", squeeze, operand_roles=_SHAPED),
+    Op("Unsqueeze", unsqueeze, operand_roles=_SHAPED),
+    Op("Expand", expand, operand_roles=_SHAPED),
+    Op("Gather", gather, operand_roles={"index": (1,)}),
+    Op("Concat", concat, inexact_operands=range(2**31)),
+    Op("Slice", slice_of, operand_roles={"structure": (1, 2, 3, 4)}),
+)

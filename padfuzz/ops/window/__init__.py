@@ -1,0 +1,1 @@
+"""What the pools and the convolutions share."""

@@ -1,0 +1,60 @@
+"""Gathering the taps of every window into one array."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from padfuzz.ops.core.semantics import Axis
+from padfuzz.ops.core.values import affordable
+
+_OUTSIDE = 1 << 40
+
+
+@lru_cache(maxsize=8192)
+def _axis_taps(axis: Axis) -> tuple[np.ndarray, np.ndarray]:
+    """Each tap's position (huge outside the input), and each window's count of taps that are not overhang."""
+    starts = np.arange(axis.windows)[:, None] * axis.stride - axis.begin
+    at = starts + np.arange(axis.kernel) * axis.dilation
+    return np.where((at >= 0) & (at < axis.size), at, _OUTSIDE), (at < axis.size + axis.end).sum(1)
+
+
+def tap_offsets(axes: list[Axis]) -> np.ndarray:
+    """(taps, windows): where each tap lies in the flattened plane, or the plane's size if outside it."""
+    affordable([axis.kernel * axis.windows for axis in axes])
+    first = axes[0]
+    offsets, plane = np.minimum(_axis_taps(first)[0].T, first.size), first.size
+    for axis in axes[1:]:
+        plane *= axis.size
+        crossed = (offsets * axis.size)[:, None, :, None] + _axis_taps(axis)[0].T[:, None, :]
+        offsets = np.minimum(crossed, plane).reshape(len(offsets) * axis.kernel, -1)
+    return offsets
+
+
+def inside_counts(axes: list[Axis]) -> np.ndarray:
+    counts = _axis_taps(axes[0])[1]
+    for axis in axes[1:]:
+        counts = (counts[:, None] * _axis_taps(axis)[1]).ravel()
+    return counts
+
+
+def gather(x: np.ndarray, offsets: np.ndarray, fill: float, dtype: object = np.float64) -> np.ndarray:
+    """(batch, channel, taps, windows)"""
+    batch, channels, plane = x.shape[0], x.shape[1], math.prod(x.shape[2:])
+    affordable((batch, channels, offsets.size))
+    padded = np.empty((batch, channels, plane + 1), dtype)  # type: ignore[call-overload]
+    padded[:, :, :plane] = x.reshape(batch, channels, plane)
+    padded[:, :, plane] = fill
+    return padded.take(offsets, 2)
+
+
+def extra_windows(axes: list[Axis]) -> np.ndarray | None:
+    """The windows that are tolerated but have no value, if there are any."""
+    mask = None
+    for i, axis in enumerate(axes):
+        if axis.extra:
+            mask = np.zeros([a.windows for a in axes], bool) if mask is None else mask
+            mask[(slice(None),) * i + (-1,)] = True
+    return None if mask is None else mask.ravel()

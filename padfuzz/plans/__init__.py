@@ -1,0 +1,1 @@
+"""Whole plans, handled through their ops: writing, reading, repairing and describing them."""

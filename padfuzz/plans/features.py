@@ -1,0 +1,236 @@
+"""The features that every step has, whatever its op, and the vocabulary as a whole."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from padfuzz.model.edits import pruned, resized, retyped, with_feeds, with_steps
+from padfuzz.model.opsets import NEWEST
+from padfuzz.model.plan import DTYPES, FLOATS, SIGNS, STORAGES, Plan, Step, Tensor
+from padfuzz.ops import DRAWN, OPS
+from padfuzz.ops.core.features import Feature, Sort, StepContext, condition, switch
+from padfuzz.plans.build import ANY_CONSTANT_SINCE
+from padfuzz.plans.edits import with_axes, with_op
+
+VECTOR = 8
+"""Vectorized and blocked kernels work on this many cells at once, or on a multiple of it."""
+
+
+def _write_rank(context: StepContext, value: str) -> Iterator[Plan]:
+    rank, wanted = context.x.ndim, int(value)
+    lead = list(range(OPS[context.step.op].lead_axes))
+    own, count = list(range(len(lead), rank)), wanted - len(lead)
+    options: list[list[Any]] = []
+    if wanted > rank:
+        new = [None] * (wanted - rank)
+        options = [new + own, own + new, own + own[-1:] * len(new)]
+    elif count > 0:
+        options = [own[-count:], own[:count], own[::2][:count]]
+    yield from (with_axes(context.plan, lead + axes) for axes in options if len(axes) == count)
+
+
+def _read_data(context: StepContext) -> str:
+    if not context.x.size:
+        return "empty"
+    low, high = float(context.x.min()), float(context.x.max())
+    if not math.isfinite(low) or not math.isfinite(high):
+        return "nonfinite"
+    return "positive" if low >= 0 else "negative" if high <= 0 else "mixed"
+
+
+def _write_data(context: StepContext, value: str) -> Iterator[Plan]:
+    def filled(size: int) -> Plan:
+        return with_feeds(context.plan, lambda x: Tensor(tuple(n or size for n in x.shape), x.dtype, value))
+
+    if value not in SIGNS:
+        return
+    plan = filled(1)
+    if not context.x.size:
+        yield filled(2)
+        plan = with_steps(plan, lambda step: OPS[step.op].not_empty(step))
+    yield plan
+    # One cell cannot have both signs.
+    yield with_feeds(plan, lambda x: x._replace(shape=(*x.shape[:-1], x.shape[-1] + 1) if x.shape else ()))
+
+
+def _storage(step: Step, opset: int) -> str:
+    """A step without constants stores none, whatever it says."""
+    if step.constants == STORAGES[0]:
+        return step.constants
+    dtypes = [x.dtype for x in step.inputs if isinstance(x, Tensor)]
+    if opset >= (OPS[step.op].operands_since or math.inf):
+        dtypes.append("int64")
+    as_nodes = opset >= ANY_CONSTANT_SINCE or any(dtype in FLOATS for dtype in dtypes)
+    return step.constants if dtypes and (step.constants == "input" or as_nodes) else STORAGES[0]
+
+
+def _write_opset(context: StepContext, value: str) -> list[Plan]:
+    """What the old opset could not express must not come to life at the new one."""
+    old = context.plan.opset
+    plan = with_steps(context.plan, lambda s: OPS[s.op].at_opset(s, old)._replace(constants=_storage(s, old)))
+    return [plan._replace(opset=int(value))]
+
+
+def _write_length(context: StepContext, value: str) -> list[Plan]:
+    def capped(most: int) -> Plan:
+        return with_feeds(context.plan, lambda x: x._replace(shape=tuple(min(n, most) for n in x.shape)))
+
+    if value == "lt8":
+        return [capped(4), capped(2)]
+    return [resized(context.plan, context.x.ndim - 1, size) for size in (VECTOR + 1, 2 * VECTOR + 1)]
+
+
+def _declaration(name: str, words: str, column: str = "") -> Feature:
+    def write(context: StepContext, value: str) -> list[Plan]:
+        change: dict[str, Any] = {name: value == "yes"}
+        return [context.plan._replace(**change)]
+
+    return switch(name, lambda context: getattr(context.plan, name), write, column, words=words)
+
+
+def _read_use(context: StepContext) -> str:
+    name = context.step.outputs[0]
+    readers = len(context.plan.readers(name))
+    return "shared" if readers > 1 else "exposed" if readers and name in context.plan.outputs else "once"
+
+
+def _write_use(context: StepContext, value: str) -> Iterator[Plan]:
+    plan, name = context.plan, context.step.outputs[0]
+    if value == "exposed":
+        yield plan._replace(outputs=tuple(dict.fromkeys((*plan.outputs, name))))
+    elif value == "once":
+        yield from (pruned(plan._replace(outputs=(y,))) for y in plan.outputs if y != name)
+
+
+def _write_op(context: StepContext, name: str) -> list[Plan]:
+    x = Tensor(context.x.shape, context.x.dtype.name)
+    return [with_op(context.plan, context.index, name, x)] if context.step.op in OP.values else []
+
+
+def _relation(id: str, words: str, holds: Callable[[int, int, int], object]) -> Feature:
+    """On the channels, the height and the width of a step's output."""
+
+    def read(context: StepContext) -> object:
+        shape = context.y.shape
+        return len(shape) > 2 and holds(shape[1], shape[-2] if len(shape) > 3 else 0, shape[-1])
+
+    return condition(id, words, read, Sort.RELATION)
+
+
+# Opset 13 comes first because nearly every release of every target reads it.
+_OPSETS = tuple(
+    str(v) for v in dict.fromkeys((13, 19, 22, 18, 14, 11, 10, *range(NEWEST, 0, -1))) if v <= NEWEST
+)
+_ERAS = {"opset ≤ 10": range(1, 11), "opset 11-21": range(11, 22), "opset ≥ 22": range(22, NEWEST + 1)}
+_MAIN_OPSETS = (5, 7, 10, 11, 13, 14, 18, 19, 22, 25)  # Those at which a window or its border changes.
+
+OP = Feature("op", tuple(name for name, op in DRAWN.items() if op.focus), lambda c: c.step.op, _write_op)
+OPSET = Feature(
+    "opset",
+    _OPSETS,
+    lambda context: str(context.plan.opset),
+    _write_opset,
+    sort=Sort.CIRCUMSTANCE,
+    rare=tuple(v for v in _OPSETS if int(v) not in _MAIN_OPSETS),
+    per_op=True,
+    counted={era: tuple(map(str, opsets)) for era, opsets in _ERAS.items()},
+)
+RANK = Feature(
+    "rank",
+    ("1", "2", "3", "4", "5"),
+    lambda context: str(context.x.ndim),
+    _write_rank,
+    sort=Sort.SIZE,
+    counted={"1-D": ("3",), "2-D": ("4",), "3-D": ("5",)},
+)
+CONSTANTS = Feature(
+    "constants",
+    STORAGES,
+    lambda c: max([_storage(step, c.plan.opset) for step in c.plan.steps], key=STORAGES.index),
+    lambda c, value: [with_steps(c.plan, lambda step: step._replace(constants=value))],
+    rare=("node",),
+    counted={"fed constants": ("input",)},
+)
+LONGEST_AXIS = Feature(
+    "longest_axis",
+    ("lt8", "ge8"),
+    lambda context: "ge8" if max((0, *context.x.shape, *context.y.shape)) >= VECTOR else "lt8",
+    _write_length,
+    sort=Sort.SIZE,
+)
+_DTYPE_NAMES: dict[object, str] = {}  # NumPy works a type's name out anew each time, which is slow.
+DTYPE = Feature(
+    "dtype",
+    DTYPES,
+    lambda c: _DTYPE_NAMES.get(c.x.dtype) or _DTYPE_NAMES.setdefault(c.x.dtype, c.x.dtype.name),
+    lambda context, new: [retyped(context.plan, context.x.dtype.name, new)],
+    counted={name: (name,) for name in FLOATS} | {"8-bit": ("int8", "uint8")},
+)
+DATA = Feature(
+    "data", (*SIGNS, "empty", "nonfinite"), _read_data, _write_data, sort=Sort.CIRCUMSTANCE, per_op=True
+)
+USE = Feature("output_use", ("once", "exposed", "shared"), _read_use, _write_use, words="{op} output")
+
+OF_THE_GRAPH = (
+    OPSET,
+    RANK,
+    CONSTANTS,
+    LONGEST_AXIS,
+    _declaration("symbolic", "symbolic dimensions", "symbolic"),
+    _declaration("declared", "declared shapes"),
+)
+"""Read at a case's main step."""
+OF_THE_INPUT = (
+    DTYPE,
+    DATA,
+    condition("empty", "an empty input", lambda c: not c.x.size, Sort.INCIDENTAL, "empty"),
+)
+"""Read at its first step."""
+RELATIONS = (
+    _relation("width_is_channels", "an output as wide as its channel count", lambda c, h, w: w == c > 1),
+    _relation("height_is_channels", "an output as high as its channel count", lambda c, h, w: h == c > 1),
+    _relation(
+        "ragged_width",
+        "an output width that is not a multiple of 8",
+        lambda c, h, w: w > VECTOR and w % VECTOR,
+    ),
+    _relation("whole_width", "an output width that is a multiple of 8", lambda c, h, w: w and not w % VECTOR),
+    _relation(
+        "ragged_channels",
+        "a channel count that is not a multiple of 8",
+        lambda c, h, w: c > VECTOR and c % VECTOR,
+    ),
+    _relation(
+        "whole_channels", "a channel count that is a multiple of 8", lambda c, h, w: c and not c % VECTOR
+    ),
+)
+_OF_ANY_OP = frozenset((OP, USE, *OF_THE_GRAPH, *OF_THE_INPUT, *RELATIONS))
+FEATURES = {
+    f.id: f
+    for f in (
+        OP,
+        USE,
+        *OF_THE_GRAPH,
+        *OF_THE_INPUT,
+        *RELATIONS,
+        *(f for op in OPS.values() for f in op.features),
+    )
+}
+
+
+def applies(feature: Feature, context: StepContext) -> bool:
+    return feature in _OF_ANY_OP or feature in OPS[context.step.op].features
+
+
+def features_at(context: StepContext, main: int) -> list[Feature]:
+    """The features, conditions among them, by which this step of a case is described."""
+    features = list(OPS[context.step.op].features)
+    if context.plan.readers(context.step.outputs[0]):
+        features.append(USE)
+    if context.index == 0:
+        features += OF_THE_INPUT
+    if context.index == main:
+        features += OF_THE_GRAPH
+    return features

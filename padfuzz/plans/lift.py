@@ -1,0 +1,68 @@
+"""Reading a case as a plan: the inverse of `build`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from padfuzz.model.case import Case
+from padfuzz.model.edits import pruned
+from padfuzz.model.plan import STORAGES, Plan, Step, Tensor
+from padfuzz.ops import CONSTANT, OPS
+from padfuzz.ops.across.foreign import SHAPE_ONLY
+
+
+def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
+    """`values` has every value in the graph. Names are replaced, so none of a user's survives.
+
+    With `fold`, everything that does not depend on the data becomes a constant of the step that uses it.
+    The operands that a step holds as attributes always do, so each op's step has one form.
+    """
+    stored = dict.fromkeys(case.initializers, "initializer") | dict.fromkeys(case.inputs, "input")
+    constants, computed, nodes = set(case.initializers) - set(case.inputs), set[str](), []
+
+    def storage(names: Iterable[str]) -> str:
+        return max(
+            (stored[name] for name in names if name in stored), key=STORAGES.index, default=STORAGES[0]
+        )
+
+    if fold and not constants:
+        data = {
+            n.inputs[0]
+            for n in case.nodes
+            if n.inputs and 0 not in OPS[n.op].operand_roles.get("structure", ())
+        }
+        constants = set(case.inputs) - data - set(case.outputs)
+    for node in case.nodes:
+        known = node.op in SHAPE_ONLY or constants.issuperset(filter(None, node.inputs))
+        if (node.op == CONSTANT or (fold and known)) and not set(node.outputs) & set(case.outputs):
+            constants.update(node.outputs)
+            form = "node" if node.op == CONSTANT else storage(constants.intersection(node.inputs))
+            stored |= dict.fromkeys(node.outputs, form)
+        else:
+            nodes.append(node)
+        if node.op != CONSTANT:
+            computed.update(node.outputs)
+    fed = [name for name in case.inputs if name not in constants]
+    names = {name: f"x{i or ''}" for i, name in enumerate(fed)}
+    names |= {name: f"t{i}" for i, name in enumerate(y for node in nodes for y in node.outputs if y)}
+    names |= {name: f"y{i or ''}" for i, name in enumerate(case.outputs) if name not in fed} | {"": ""}
+
+    def tensor(name: str) -> Tensor:
+        return Tensor(values[name].shape, values[name].dtype.name, values[name])
+
+    steps = []
+    for node in nodes:
+        op = OPS[node.op]
+        kept = node.inputs[:1] if op.operands_since else node.inputs
+        inputs = tuple(tensor(x) if x in constants else names[x] for x in kept)
+        attrs = op.read(node, [values[x] if x else None for x in node.inputs], computed)
+        form = storage([*constants.intersection(kept), *node.inputs[len(kept) :]])
+        steps.append(Step(node.op, inputs, tuple(names[y] for y in node.outputs), attrs, form))
+    feeds, outputs = {names[name]: tensor(name) for name in fed}, tuple(names[y] for y in case.outputs)
+    plan = Plan(case.opset, feeds, tuple(steps), outputs, case.symbolic, case.declared)
+    # A node that nothing reads may be the point of a case, so only what made held operands is removed.
+    read = {name for node in nodes for name in node.inputs}
+    unread = [names[y] for node in nodes for y in node.outputs if y and y not in read]
+    return pruned(plan._replace(outputs=(*outputs, *unread)))._replace(outputs=outputs)

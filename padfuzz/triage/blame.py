@@ -1,0 +1,134 @@
+"""Stage 3: finding the misreading, or the passes, behind an example."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from padfuzz.judge.target import Target
+from padfuzz.ops import OPS
+from padfuzz.ops.window.features import KERNEL
+from padfuzz.plans.features import RANK
+from padfuzz.triage.budget import Budget
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.location import Location
+from padfuzz.triage.neighbours import neighbours
+from padfuzz.triage.predict import changes_answer, is_definite, misreadings_of, predicting, predicts
+from padfuzz.triage.probe import Mismatch, Prober, same_symptom
+from padfuzz.triage.recognize import recognize
+
+# A misreading is named once it has predicted this many further cases, so many for each wrong output that it
+# did not predict, and so many for each case that it would have got wrong but the target got right.
+_LEAST_HITS, _HITS_PER_MISS, _HITS_PER_RIGHT = 3, 6, 2
+_OTHER_RANK_WEIGHT = 1 / 8  # At another rank, a target often runs other code, with bugs of its own.
+_UNRELATED_PASSES = 3  # If so many passes each show a fault alone, it lies in what runs around them.
+
+
+class Blame(NamedTuple):
+    passes: list[str]
+    misreading: str | None
+
+
+class NamedMisreading(NamedTuple):
+    name: str
+    witness: Mismatch
+    """A further case that it predicted."""
+
+
+@dataclass
+class _Score:
+    hits: list[Mismatch] = field(default_factory=list)
+    misses: float = 0.0
+    right: int = 0
+
+    @property
+    def points(self) -> float:
+        return len(self.hits) - self.misses - self.right / _HITS_PER_RIGHT**2
+
+    @property
+    def convincing(self) -> bool:
+        return len(self.hits) >= max(_LEAST_HITS, _HITS_PER_MISS * self.misses, _HITS_PER_RIGHT * self.right)
+
+
+def _further_cases(place: Location, names: list[str]) -> Iterator[Location]:
+    """Clear cases in which these misreadings matter. None has a new feature, which might meet another bug."""
+    fixed = [place.at_main(f) for f in OPS[place.main.step.op].features if f.write and f is not KERNEL]
+
+    def wanted(other: Location) -> bool:
+        same = all(other[key] == place[key] for key in fixed) and not other.trial.truth.ambiguities
+        return same and any(changes_answer(name, other.trial) for name in names)
+
+    # The last way to raise the rank repeats the last axis, so that the fault is on two.
+    bases = [place, *list(place.with_value(place.at_main(RANK), str(place.main.x.ndim + 1)))[2:]]
+    bases += [wider for base in bases for wider in base.with_value(place.at_main(KERNEL), "gt1")]
+    return neighbours(bases, wanted, spread=False, tries=200)
+
+
+def find_misreading(prober: Prober, example: Mismatch, budget: Budget) -> NamedMisreading | None:
+    """A misreading that matters to the example and predicts further cases.
+
+    The example itself may be too small to tell: there the same mistake can raise, or leave no window.
+    """
+    trial, raised = example.trial, example.verdict.actual is None
+    # One that gives the example a definite answer, and not the target's, is already refuted.
+    possible = (
+        n for n in misreadings_of(trial) if changes_answer(n, trial) and (raised or not is_definite(n, trial))
+    )
+    scores = {name: _Score() for name in (*predicting(trial, example.verdict.actual), *possible)}
+    if not scores:
+        return None
+    place = Location.of(trial)
+    for further in islice(_further_cases(place, list(scores)), budget.misreading_cases):
+        _score(prober, scores, further, same_rank=further.main.x.ndim == place.main.x.ndim)
+        won = any(2 * (len(score.hits) + 1) >= budget.misreading_cases for score in scores.values())
+        if won or all(_HITS_PER_MISS * score.misses > budget.misreading_cases for score in scores.values()):
+            break
+    most = max(score.points for score in scores.values())
+    tied = {name: score for name, score in scores.items() if score.points == most and score.convincing}
+    # With the example's own features they agree, so only cases with other features can tell them apart.
+    telling = neighbours([place], lambda other: len({changes_answer(name, other.trial) for name in tied}) > 1)
+    for further in islice(telling, budget.retests if len(tied) > 1 else 0):
+        _score(prober, tied, further, same_rank=True)
+    best = max(tied, key=lambda name: tied[name].points, default=None)
+    return NamedMisreading(best, tied[best].hits[0]) if best else None
+
+
+def _score(prober: Prober, scores: dict[str, _Score], further: Location, *, same_rank: bool) -> None:
+    trial, verdict = other = Mismatch(further.trial, prober.judge(further.trial))
+    known = [cause.misreading for cause in prober.known if cause.misreading]
+    unexplained = verdict.actual is not None and not isinstance(recognize(prober, other), Cause)
+    for name, score in scores.items():
+        if not unexplained:
+            score.right += verdict.right and same_rank and changes_answer(name, trial)
+        elif any(
+            predicts(names, trial, verdict.actual) for names in {(name,), (*dict.fromkeys((name, *known)),)}
+        ):
+            score.hits.append(other)
+        elif is_definite(name, trial):
+            score.misses += 1 if same_rank else _OTHER_RANK_WEIGHT
+
+
+def find_passes(target: Target, example: Mismatch) -> list[str]:
+    """A set of passes that shows the fault, none of which can be left out. Empty if none is needed."""
+
+    def shows(passes: list[str]) -> bool:
+        verdict = target.judge(example.trial, passes)
+        return verdict.failed and same_symptom(verdict, example.verdict)
+
+    passes = list(target.passes)
+    # Some tools skip all their work for an empty list, so single passes are tried as well.
+    singles = passes[1 : 1 + _UNRELATED_PASSES] if len(passes) > 1 + _UNRELATED_PASSES else []
+    if not passes or shows([]) or (singles and all(shows([name]) for name in singles)):
+        return []
+    span = len(passes)
+    while span > 1:
+        span, start = (span + 1) // 2, 0
+        while start < len(passes):
+            rest = passes[:start] + passes[start + span :]
+            if rest and shows(rest):
+                passes = rest
+            else:
+                start += span
+    return passes

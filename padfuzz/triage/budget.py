@@ -1,0 +1,32 @@
+"""How many questions triage may put to a target."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Budget(NamedTuple):
+    reduce_calls: int
+    """A drawn case is minimal after about 40. The rest is for users' models."""
+    ways_per_value: int
+    """Setting a feature in one way may meet a coincidence of sizes, or another bug."""
+    rare_values: bool
+    """Whether other spellings of a default, and rare values, are tried."""
+    neighbours: int
+    """Nearby sizes from which conditions are learnt. It takes two passing ones to name a condition."""
+    retests: int
+    """Further cases with which a condition, a harmless value or another op is put to the test."""
+    misreading_cases: int
+    """Further cases on which misreadings compete. Half as many hits end the contest."""
+    repeats: int
+    """How often the example must fail. A fault of one call in two passes 40 by a chance of 1 in 10^12."""
+
+
+THOROUGH = Budget(700, 3, True, neighbours=30, retests=4, misreading_cases=28, repeats=40)
+"""For a target that answers in about a millisecond."""
+BRIEF = Budget(100, 1, False, neighbours=10, retests=2, misreading_cases=12, repeats=40)
+"""For a crash, after which each question costs a new worker."""
+SLOW = BRIEF._replace(repeats=2)
+"""For a target that takes tens of milliseconds a case or more."""
+HANG = BRIEF._replace(repeats=1)
+"""Each repeat takes the whole time limit."""

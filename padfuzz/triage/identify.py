@@ -1,0 +1,124 @@
+"""Stage 5: is a newly explained cause a known one, and if not, what is its id?"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.verdict import Kind, family
+from padfuzz.ops.core.features import Sort
+from padfuzz.ops.window.features import KERNEL
+from padfuzz.plans.features import DATA, OP, OPSET
+from padfuzz.triage.cause import Cause, Trigger
+from padfuzz.triage.format1 import flattened
+from padfuzz.triage.location import locations
+from padfuzz.triage.probe import is_distinctive, same_symptom
+
+_CIRCUMSTANCES = (OPSET, DATA, KERNEL)  # What one fault needs of these differs from op to op.
+_BAD_RESULTS = {Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.ERROR, Kind.INVALID_OUTPUT}
+
+
+def same_cause(known: Cause, new: Cause, example: Trial) -> bool:
+    """Two causes of one target are one if they have the same misreading, or if they are blamed on the same
+    passes and have the same distinctive error or the same trigger. `example` is the new one's."""
+    if known.misreading and new.misreading:
+        return known.misreading == new.misreading and not _beyond_limits(known, new)
+    same_error = is_distinctive(new) and same_symptom(known, new)
+    return known.passes == new.passes and (same_error or _same_trigger(known, new, example))
+
+
+def _beyond_limits(known: Cause, new: Cause) -> bool:
+    """The new one shows where the known one was seen not to: in another op, or on another version."""
+    seen = {
+        key.feature.id: c.fails for key, c in new.trigger.constraints() if known.learnt_on != new.learnt_on
+    }
+    seen[OP.id] = new.trigger.ops[:1]
+    return any(set(values) & set(seen.get(id, ())) for id, values in known.limits.items())
+
+
+def _same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
+    """Triggers are the same if they share their ops, need the same settings, and have no conditions that
+    differ outright. They need the same sizes too, but on one version and with a setting in common, one may
+    need more sizes than the other. If the symptoms differ, the new example must meet the known trigger."""
+    trigger = known.trigger.in_line()
+    old, young = _Needs.of(trigger), _Needs.of(new.trigger.in_line())
+    if old.chain != young.chain or not set(known.trigger.ops) & set(new.trigger.ops):
+        return False
+    if old.settings != young.settings or (
+        old.conditions and young.conditions and old.conditions.isdisjoint(young.conditions)
+    ):
+        return False
+    if same_symptom(known, new):
+        nested = old.sizes <= young.sizes or young.sizes <= old.sizes
+        return old.sizes == young.sizes or (
+            nested and bool(old.settings) and known.learnt_on == new.learnt_on
+        )
+    # A misplaced window may as well raise as mislead. Within one pass, what is not needed only decides which.
+    needs = trigger.needs()
+    met = locations(
+        example,
+        trigger,
+        lambda k: k.feature is not DATA and bool(k.feature.write) and (k in needs or not known.passes),
+    )
+    return {known.kind, new.kind} <= _BAD_RESULTS and old == young and any(met)
+
+
+class _Needs(NamedTuple):
+    chain: list[str]
+    """The ops that come before the main one."""
+    settings: set[str]
+    sizes: set[str]
+    conditions: set[str]
+
+    @classmethod
+    def of(cls, trigger: Trigger) -> _Needs:
+        needs = {key.feature for key in trigger.needs()}.difference(_CIRCUMSTANCES)
+        sizes = {feature.id for feature in needs if feature.sort is not Sort.SETTING}
+        settings = {feature.id for feature in needs} - sizes
+        settings |= {f"{bound} {opset}" for bound, opset in _opset_bounds(trigger) if bound == "to opset"}
+        conditions = {
+            key.feature.id for key in trigger.conditions() if key.feature.sort is not Sort.INCIDENTAL
+        }
+        chain = [trigger.steps[i].ops[0] for i in trigger.steps[trigger.main].after]
+        return cls(chain, settings, sizes, conditions)
+
+
+def _opset_bounds(trigger: Trigger) -> list[tuple[str, str]]:
+    if not (constraint := trigger.steps[trigger.main].features.get(OPSET.id)):
+        return []
+    failing, harmless = (sorted(map(int, values)) for values in (constraint.fails, constraint.harmless))
+    below = [("from opset", str(failing[0]))] if harmless and harmless[0] < failing[0] else []
+    return below + ([("to opset", str(failing[-1]))] if harmless and harmless[-1] > failing[-1] else [])
+
+
+def digest(*facts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:8]
+
+
+def id_of(cause: Cause) -> str:
+    """It leaves out what follows from the example's own numbers, and so does not depend on the seed."""
+    flat, beside = flattened(cause.trigger.in_line()), flattened(cause.trigger).beside
+    if cause.misreading or is_distinctive(cause):
+        return digest(cause.target, cause.passes, flat.ops[0], cause.misreading or cause.signature)
+    needs = {(name, flat.fails[name][0]) for name in flat.needs if name not in [f.id for f in _CIRCUMSTANCES]}
+    needs |= {("op", op) for op in (flat.lead, *beside)} | set(_opset_bounds(cause.trigger))
+    return digest(cause.target, cause.passes, flat.ops[0], family(cause.kind), cause.signature, sorted(needs))
+
+
+class Identity(NamedTuple):
+    id: str
+    known: bool
+
+
+def identify(known: Sequence[Cause], new: Cause, example: Trial) -> Identity:
+    # Only a cause's first trigger is compared with, or each further way to it could widen it again.
+    firsts = {cause.id: cause for cause in reversed(known)}
+    if same := next((cause for cause in firsts.values() if same_cause(cause, new, example)), None):
+        return Identity(same.id, True)
+    if (id := id_of(new)) in firsts:
+        id = digest(id, flattened(new.trigger).conditions, new.limits)
+    return Identity(id, id in firsts)

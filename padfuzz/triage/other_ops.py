@@ -1,0 +1,117 @@
+"""Stage 4, last part: trying other ops in the places of a trigger's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from padfuzz.ops import DRAWN, OPS
+from padfuzz.ops.core.ambiguities import SETTLED_SINCE
+from padfuzz.ops.core.base import Focus
+from padfuzz.ops.core.features import Sort
+from padfuzz.ops.window.features import KERNEL
+from padfuzz.plans.features import DTYPE, OP, OPSET, RANK
+from padfuzz.triage.blame import Blame
+from padfuzz.triage.budget import Budget
+from padfuzz.triage.cause import Key
+from padfuzz.triage.learn import Learnt, Test, mark_needs, now_fails
+from padfuzz.triage.location import Location
+from padfuzz.triage.predict import changes_answer, is_definite
+from padfuzz.triage.recognize import Outcome
+
+_RICH_OPSETS = ("19", str(SETTLED_SINCE))  # From these on, every pool has every attribute.
+
+
+def _with_op(learnt: Learnt, op: str, budget: Budget) -> list[Location]:
+    """The failing cases rewritten for another op, at an opset that lets it take them."""
+    trigger, (example, *others) = learnt.trigger, learnt.failing
+    key, opset, kernel = map(example.at_main, (OP, OPSET, KERNEL))
+    newer = [
+        p for value in _RICH_OPSETS if value in trigger[opset].fails for p in example.with_value(opset, value)
+    ]
+    if not (base := next((p for p in (example, *newer) if any(p.with_value(key, op))), None)):
+        return []
+    wider = islice(base.with_value(kernel, "gt1"), base[kernel] == "1")
+    moved = (
+        p.edited(p.trial.plan._replace(opset=base.trial.plan.opset)) for p in others[: budget.retests + 1]
+    )
+    swapped = (place for p in (base, *wider, *moved) if p for place in p.with_value(key, op))
+    fitting = list(islice((place for place in swapped if place.within(trigger)), budget.retests))
+    return fitting + [
+        p for first in fitting[:1] for p in map(first.edited, DRAWN[op].counterparts(first.main)) if p
+    ]
+
+
+def needs_the_same(learnt: Learnt, place: Location, test: Test) -> bool:
+    """Whether a failing case passes without each thing that the example needs, if it needs any."""
+    trigger, example = learnt.trigger, learnt.failing[0]
+    # A neighbour with more features may fail in the other op by a bug that is that op's own.
+    geometry = (
+        key
+        for key, _ in trigger.constraints()
+        if key.feature.sort is Sort.GEOMETRY and not key.feature.per_op
+    )
+    if any(place[key] != example[key] for key in geometry):
+        return False
+    shared = [
+        k
+        for k in trigger.needs()
+        if k.feature.sort is not Sort.CIRCUMSTANCE and k.feature is not KERNEL and place[k] == example[k]
+    ]
+    # Sizes alone say little, so then the circumstances must agree too.
+    for key in shared if any(key.feature.sort is not Sort.SIZE for key in shared) else trigger.needs():
+        without = (other for value in trigger[key].harmless[:2] for other in place.with_value(key, value))
+        if (
+            next((o for o in map(test, islice(without, 3)) if o is not Outcome.UNCLEAR), None)
+            is Outcome.FAILS
+        ):
+            return False
+    return bool(trigger.needs())
+
+
+def _adopt(learnt: Learnt, place: Location, test: Test, budget: Budget) -> None:
+    """Adds a failing case's op. What was harmless to the example's op may not be to this one."""
+    trigger = learnt.trigger
+    trigger.ops.append(place.main.step.op)
+    for key, constraint in trigger.constraints():
+        for value in list(constraint.harmless):
+            retested = islice(place.with_value(key, value), budget.rare_values and key.feature.per_op)
+            if value == place[key] or Outcome.FAILS in map(test, retested):
+                now_fails(trigger, key, value)
+
+
+def _side_ops(learnt: Learnt, test: Test) -> Iterator[tuple[int, str]]:
+    """The ops that will do as well for a window that is not the main step."""
+    example = learnt.failing[0]
+    windows = [name for name in OP.values if OPS[name].focus is Focus.WINDOW]
+    for i, step in enumerate(example.trial.plan.steps):
+        for op in windows if i != example.main_place and step.op in windows else ():
+            if op != step.op and Outcome.FAILS in map(test, example.with_value(Key(i, OP), op)):
+                yield i, op
+
+
+def add_other_ops(
+    learnt: Learnt, blame: Blame, test: Test, same_fault: Callable[[Location], bool], budget: Budget
+) -> dict[str, list[str]]:
+    """Adds the other ops that have the fault to the trigger, and returns the cause's limits."""
+    trigger, misreading, limits = learnt.trigger, blame.misreading, dict[str, list[str]]()
+    before = {step.ops[0] for step in trigger.steps[: trigger.main] if OPS[step.ops[0]].focus is Focus.BORDER}
+    for op in [op for op in OP.values if op not in {*trigger.ops, *before}]:
+        answered = [place for place in _with_op(learnt, op, budget) if test(place) is not Outcome.UNCLEAR]
+        failing = [place for place in answered if test(place) is Outcome.FAILS]
+        same = next(filter(same_fault, failing[:2]), None)
+        # On small pads many misreadings agree, so one must hold on all the cases that could refute it.
+        if same and all(same_fault(p) for p in failing if misreading and is_definite(misreading, p.trial)):
+            _adopt(learnt, same, test, budget)
+        elif any(changes_answer(misreading, p.trial) if misreading else blame.passes for p in answered):
+            limits.setdefault(OP.id, []).append(op)
+    for i, op in list(_side_ops(learnt, test)):
+        trigger.steps[i].ops.append(op)
+    for step in trigger.steps:
+        step.ops.sort(key=OP.place)
+    mark_needs(trigger)
+    for (key, value), witness in learnt.passing.items():
+        coarse = key.feature in (OPSET, RANK, DTYPE) and value in trigger[key].harmless
+        if misreading and coarse and changes_answer(misreading, witness.trial):
+            limits.setdefault(key.feature.id, []).append(value)
+    return limits

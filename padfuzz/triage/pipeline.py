@@ -1,0 +1,180 @@
+"""The stages after `recognize`, in order: reduce, blame, learn the trigger, identify, confirm."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from padfuzz.interpreter.trial import Trial
+from padfuzz.isolation.worker import OutOfTime
+from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Kind
+from padfuzz.model.case import UNDEFINED_OP
+from padfuzz.ops import MISREADINGS
+from padfuzz.targets.base import Role
+from padfuzz.triage import words
+from padfuzz.triage.blame import Blame, find_misreading, find_passes
+from padfuzz.triage.budget import BRIEF, HANG, SLOW, THOROUGH, Budget
+from padfuzz.triage.cause import Cause, StepTrigger, Trigger
+from padfuzz.triage.confirm import Flaky, confirm
+from padfuzz.triage.example import Keep, Reducer
+from padfuzz.triage.identify import Identity, digest, id_of, identify
+from padfuzz.triage.learn import learn_trigger
+from padfuzz.triage.location import Location
+from padfuzz.triage.other_ops import add_other_ops, needs_the_same
+from padfuzz.triage.predict import changes_answer, predicting, predicts
+from padfuzz.triage.probe import Mismatch, Prober
+from padfuzz.triage.recognize import Outcome, outcome_of, recognize_disguised
+
+_FIRST_REPEATS = 6  # Enough to save reducing most mismatches that come by chance.
+# Most probes of a hang hang too, so each gets only so many seconds, or so many times a good case's time.
+_HANG_PROBE_SECONDS, _HANG_PROBE_LATENCIES = 0.08, 5
+
+
+class Explained(NamedTuple):
+    cause: Cause
+    """If its id is a known cause's, this is one more way to that cause."""
+    example: Mismatch
+
+
+class Unfinished(OutOfTime):
+    """Time ran out. The argument is the smallest case so far, whose mismatch has repeated."""
+
+
+def budget_for(target: Target, kind: Kind) -> Budget:
+    if kind is Kind.HANG:
+        return HANG
+    return SLOW if target.info.slow else BRIEF if kind is Kind.CRASH else THOROUGH
+
+
+def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
+    """Raises Flaky or OutOfTime."""
+    target, hangs = prober.target, mismatch.kind is Kind.HANG
+    budget = budget_for(target, mismatch.kind)
+    reducer = Reducer(prober, mismatch, budget, keep)
+    if not hangs:  # A hang has had its full time already.
+        confirm(target, mismatch, min(_FIRST_REPEATS, budget.repeats), fresh=target.worker.facts["forkable"])
+    try:
+        with target.limited(
+            max(_HANG_PROBE_SECONDS, _HANG_PROBE_LATENCIES * target.latency) if hangs else target.timeout
+        ):
+            example, misreading = _reduce(reducer)
+            disguised = None if misreading else recognize_disguised(prober, example)
+            blame = Blame(find_passes(target, example), misreading)
+            cause = _learn(prober, example, blame, budget, checked=reducer.checked)
+        identity = Identity(disguised.id, True) if disguised else identify(prober.known, cause, example.trial)
+        if not identity.known:
+            with target.limited(target.patience):
+                example = confirm(target, example, budget.repeats)
+        return Explained(replace(cause, id=identity.id), example)
+    except OutOfTime as error:
+        raise Unfinished(mismatch if hangs else reducer.best) from error
+
+
+def _reduce(reducer: Reducer) -> tuple[Mismatch, str | None]:
+    """The example and its misreading. It is reduced anew if the blame changes what it has to show."""
+    start = reducer.best
+    runs = reducer.prober.target.role is Role.RUNTIME and not start.trial.must_refuse
+    suspected = predicting(start.trial, start.verdict.actual) if runs else []
+    example = reducer.reduce(start, suspected)
+    named = (
+        find_misreading(reducer.prober, example, reducer.budget) if runs and example.verdict.failed else None
+    )
+    if suspected and not named:
+        example = reducer.reduce(example)
+    elif named and not reducer.keep.op_and_kind:
+        shows, witnessed = (
+            predicts((named.name,), m.trial, m.verdict.actual) for m in (example, named.witness)
+        )
+        if witnessed and (not shows or example.trial.truth.ambiguities):
+            example = reducer.reduce(named.witness, [named.name])
+    if not example.verdict.failed:
+        raise Flaky
+    return example, named.name if named else None
+
+
+def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, checked: bool) -> Cause:
+    target, (trial, verdict), misreading = prober.target, example, blame.misreading
+    if trial.must_refuse:
+        return _described(target, example, Trigger(steps=[StepTrigger(ops=[UNDEFINED_OP])]), blame)
+
+    def test(place: Location) -> Outcome:
+        if misreading and not changes_answer(misreading, place.trial):
+            return Outcome.PASSES
+        return outcome_of(prober, place.trial, verdict, checked=checked)
+
+    def fails_later(place: Location) -> bool:
+        return (
+            verdict.kind is not Kind.BREAKS_RUNTIME and prober.judge(place.trial).kind is Kind.BREAKS_RUNTIME
+        )
+
+    def same_fault(place: Location) -> bool:
+        other = Mismatch(place.trial, prober.judge(place.trial))
+        if misreading:
+            return predicts((misreading,), place.trial, other.verdict.actual)
+        if blame.passes and find_passes(target, other) != blame.passes:
+            return False
+        # Two ops that are both simply wrong have shown nothing in common.
+        return bool(verdict.signature) or needs_the_same(learnt, place, test)
+
+    learnt = learn_trigger(Location.of(trial), test, budget, fails_later)
+    limits = add_other_ops(learnt, blame, test, same_fault, budget)
+    strict = trial.strict and not target.judge(Trial(trial.case)).failed
+    cause = replace(_described(target, example, learnt.trigger, blame), limits=limits, strict=strict)
+    if misreading:
+        # Where the target is right although the misreading would matter, the title says so.
+        spared = (
+            key for (key, _), place in learnt.passing.items() if changes_answer(misreading, place.trial)
+        )
+        cause.title += words.only_with(
+            learnt.trigger, [k for k in dict.fromkeys(spared) if learnt.trigger[k].harmless]
+        )
+    return cause
+
+
+def _described(target: Target, example: Mismatch, trigger: Trigger, blame: Blame) -> Cause:
+    misreading = MISREADINGS[blame.misreading] if blame.misreading else None
+    as_if, rewrites = (
+        misreading.__doc__ if misreading else None,
+        bool(blame.passes) or target.role is not Role.RUNTIME,
+    )
+    return Cause(
+        id="",
+        target=target.spec.name,
+        kind=example.kind,
+        title=words.title(trigger, example.kind, as_if),
+        explanation=words.explanation(trigger),
+        rule=misreading.rule if misreading else words.rule(trigger, example.kind, rewrites),
+        message=example.verdict.message,
+        signature=example.verdict.signature,
+        passes=blame.passes,
+        misreading=blame.misreading,
+        behaves_as_if=as_if,
+        learnt_on=target.version,
+        strict=example.trial.strict,
+        trigger=trigger,
+    )
+
+
+def unreduced(target: Target, mismatch: Mismatch, restated: Trial) -> Explained:
+    """The cause of a case that fails only as it was written. `restated` is the same case as a plan."""
+    example = confirm(target, mismatch, budget_for(target, mismatch.kind).repeats)
+    cause = _described(
+        target, example, Location.of(restated).as_trigger(), Blame(find_passes(target, mismatch), None)
+    )
+    explanation = (
+        "needs something in how the model is written: the same graph passes with other names and declarations"
+    )
+    return Explained(replace(cause, id=digest(id_of(cause), "unreduced"), explanation=explanation), example)
+
+
+def provisional(target: Target, mismatch: Mismatch) -> Explained:
+    """A cause with no trigger, so that a fault is not lost for want of time to explain it."""
+    if mismatch.kind is not Kind.HANG:
+        mismatch = confirm(target, mismatch, budget_for(target, mismatch.kind).repeats)
+    cause = _described(target, mismatch, Location.of(mismatch.trial).as_trigger(), Blame([], None))
+    cause.id, cause.provisional = digest(id_of(cause), "provisional"), True
+    cause.title += " (not yet explained)"
+    cause.explanation = "time ran out before its trigger was learnt; the next run on this corpus finishes it"
+    return Explained(cause, mismatch)

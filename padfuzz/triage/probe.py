@@ -1,0 +1,50 @@
+"""Asking a target about a case, once."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Kind, Verdict, family
+from padfuzz.triage.cause import Cause
+
+_DISTINCTIVE_WORDS = 5  # A signature of fewer words could belong to any fault.
+
+
+class Mismatch(NamedTuple):
+    trial: Trial
+    verdict: Verdict
+
+    @property
+    def kind(self) -> Kind:
+        assert self.verdict.kind
+        return self.verdict.kind
+
+
+def same_symptom(a: Verdict | Cause, b: Verdict | Cause) -> bool:
+    return family(a.kind) == family(b.kind) and a.signature == b.signature
+
+
+def is_distinctive(symptom: Verdict | Cause) -> bool:
+    """Whether its error message alone tells it from other faults."""
+    return len(symptom.signature.split()) >= _DISTINCTIVE_WORDS
+
+
+class Prober:
+    """A target, the causes known of it, and its verdicts so far."""
+
+    def __init__(self, target: Target, known: list[Cause]) -> None:
+        self.target, self.known = target, known
+        self._verdicts: dict[int, Verdict] = {}
+
+    def forget(self) -> None:
+        self._verdicts.clear()
+
+    def judge(self, trial: Trial) -> Verdict:
+        if trial.fingerprint not in self._verdicts:
+            self._verdicts[trial.fingerprint] = self.target.judge(trial)
+        return self._verdicts[trial.fingerprint]
+
+    def mismatch(self, trial: Trial) -> Mismatch | None:
+        return Mismatch(trial, verdict) if (verdict := self.judge(trial)).failed else None

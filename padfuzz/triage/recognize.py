@@ -1,0 +1,178 @@
+"""Stage 1: is a mismatch a further hit of a known cause?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from itertools import chain, combinations, islice
+
+import numpy as np
+
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.rewrites import checker_error
+from padfuzz.judge.verdict import Kind, Verdict
+from padfuzz.model.edits import bypassed, pruned
+from padfuzz.ops.core.ambiguities import EMPTY_WINDOWS, UNJUDGED
+from padfuzz.ops.core.features import Sort
+from padfuzz.plans.edits import main_step
+from padfuzz.plans.features import FEATURES, OP
+from padfuzz.reduce import passes
+from padfuzz.reduce.refit import refit
+from padfuzz.targets.base import Role
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.location import Location, locations
+from padfuzz.triage.predict import changes_answer, predicts
+from padfuzz.triage.probe import Mismatch, Prober, is_distinctive, same_symptom
+
+_REMOVALS = 3  # ways of taking a trigger out, since each may run into another bug
+_OVERLAPS = 3  # known causes that are taken out of one case in turn
+
+
+def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> Cause | Mismatch:
+    """The known cause that explains a mismatch, or what still fails with the known triggers taken out."""
+    if cause := _by_message(prober, mismatch) or _by_prediction(prober, mismatch):
+        return cause
+    left = None
+    for cause in prober.known:
+        for place in _suspected_places(cause, mismatch):
+            tried = False
+            for trial in islice(_without_trigger(prober, place, cause), _REMOVALS):
+                if not (still := prober.mismatch(trial)):
+                    return cause
+                left, tried = left or still, True
+            if not tried and same_symptom(cause, mismatch.verdict):
+                return cause  # Nothing is left of this case once the trigger is taken out.
+    if left and overlaps:
+        return recognize(prober, left, overlaps - 1)
+    return left or mismatch
+
+
+def _within_limits(cause: Cause, trial: Trial, version: str) -> bool:
+    """Whether the trial has a step at which the target was not seen to be free of the cause.
+
+    On the version that they were learnt on, limits other than the op are too often a coincidence.
+    """
+    limits = {
+        FEATURES[id]: values
+        for id, values in cause.limits.items()
+        if id == OP.id or version != cause.learnt_on
+    }
+    steps = [c for c in trial.steps if c.step.op in cause.trigger.ops] or [trial.steps[main_step(trial.plan)]]
+    return any(all(feature.read(c) not in values for feature, values in limits.items()) for c in steps)
+
+
+def _by_message(prober: Prober, mismatch: Mismatch) -> Cause | None:
+    alike = (c for c in prober.known if is_distinctive(c) and same_symptom(c, mismatch.verdict))
+    return next((c for c in alike if _within_limits(c, mismatch.trial, prober.target.version)), None)
+
+
+def _by_prediction(prober: Prober, mismatch: Mismatch) -> Cause | None:
+    """Known misreadings give exactly this output: one alone, two together, or all."""
+    trial, actual, version = mismatch.trial, mismatch.verdict.actual, prober.target.version
+    if actual is None:
+        return None
+    causes = {
+        c.misreading: c for c in reversed(prober.known) if c.misreading and _within_limits(c, trial, version)
+    }
+    for name, cause in causes.items():
+        if predicts((name,), trial, actual):
+            return cause
+    active = [name for name in causes if len(causes) > 1 and changes_answer(name, trial)]
+    groups = dict.fromkeys([*combinations(active, 2), tuple(causes)])
+    return causes[active[0]] if active and any(predicts(names, trial, actual) for names in groups) else None
+
+
+def _suspected_places(cause: Cause, mismatch: Mismatch) -> list[Location]:
+    """The places in a failing trial at which this cause may be at work."""
+    trial, verdict = mismatch
+    if cause.misreading:
+        # It can also make its target raise or crash, and knows best at which geometries it matters.
+        found = list(
+            locations(
+                trial,
+                cause.trigger,
+                lambda key: bool(key.feature.write) and key.feature.sort is not Sort.GEOMETRY,
+            )
+        )
+        return found if found and changes_answer(cause.misreading, trial) else []
+    # The pads that onnxruntime refuses also leave a window empty, which shows where it has no kernel.
+    emptied = cause.kind is Kind.BREAKS_RUNTIME and verdict.opened & EMPTY_WINDOWS
+    return list(locations(trial, cause.trigger)) if emptied or same_symptom(cause, verdict) else []
+
+
+def _without_trigger(prober: Prober, place: Location, cause: Cause) -> Iterator[Trial]:
+    """The case without the cause's trigger, in one way for each feature or step, where the target answers."""
+
+    def answered(trial: Trial | None) -> bool:
+        return trial is not None and ((verdict := prober.judge(trial)).failed or verdict.right)
+
+    for key, constraint in sorted(cause.trigger.constraints(), key=lambda item: not item[1].needed):
+        ways = (
+            other.trial for value in constraint.harmless[:_REMOVALS] for other in place.with_value(key, value)
+        )
+        yield from islice(filter(answered, islice(ways, _REMOVALS + 1)), 1)
+    for context in filter(None, place.steps):
+        if (trial := refit(bypassed(context.plan, context.index), strict=place.trial.strict)) and answered(
+            trial
+        ):
+            yield trial
+
+
+def _listed(arrays: list[np.ndarray] | None) -> set[tuple[tuple[int, ...], bytes]]:
+    return {(y.shape, y.astype(np.float64).tobytes()) for y in arrays or ()}
+
+
+def _same_failure(part: Mismatch, whole: Mismatch) -> bool:
+    # An error's text may go on about the nodes that follow the one at fault.
+    alike = same_symptom(part.verdict, whole.verdict) or part.kind is whole.kind is Kind.ERROR
+    return alike and (_is_loose(whole) or _listed(part.verdict.actual) <= _listed(whole.verdict.actual))
+
+
+def _is_loose(example: Mismatch) -> bool:
+    """It has no values to compare, or has kept an extreme one only to differ from a known cause."""
+    return example.verdict.actual is None or bool(example.trial.truth.ambiguities & UNJUDGED)
+
+
+def recognize_disguised(prober: Prober, example: Mismatch) -> Cause | None:
+    """A known cause that explains the very same failure in a part, or a plainer spelling, of an example.
+
+    Reduction steers clear of known causes, so it can end on one in disguise.
+    """
+    trial, plan = example.trial, example.trial.plan
+
+    def parts() -> Iterator[Mismatch | None]:
+        # A node that is fed another's wrong output may do anything.
+        for step in plan.steps[:-1] if prober.target.role is Role.RUNTIME else ():
+            start = refit(pruned(plan._replace(outputs=step.outputs[:1])), strict=trial.strict, grow=False)
+            yield prober.mismatch(start) if start else None
+        for plainer in chain(
+            passes.fewer_steps(trial), passes.plain_features(trial) if example.verdict.actual else ()
+        ):
+            twin = refit(plainer, strict=trial.strict, grow=False)
+            if twin and (_is_loose(example) or _listed(twin.expected) <= _listed(trial.expected)):
+                yield part if (part := prober.mismatch(twin)) and _same_failure(part, example) else None
+
+    found = (recognize(prober, part) for part in (parts() if prober.known else ()) if part)
+    return next((cause for cause in found if isinstance(cause, Cause)), None)
+
+
+class Outcome(Enum):
+    FAILS = auto()
+    """It has the symptom, and no known cause explains it."""
+    PASSES = auto()
+    UNCLEAR = auto()
+    """It was refused, or fails in another way."""
+
+
+def outcome_of(prober: Prober, trial: Trial, symptom: Verdict, *, checked: bool) -> Outcome:
+    """What a case says about a new fault. If `checked`, only a model that passes onnx's full check counts."""
+    verdict = prober.judge(trial)
+    if not verdict.failed:
+        # With cells that are not judged, a pass shows nothing.
+        return Outcome.PASSES if verdict.right and not trial.truth.ambiguities & UNJUDGED else Outcome.UNCLEAR
+    if not same_symptom(verdict, symptom):
+        # Validity is checked first, so any other complaint means that the result was valid.
+        valid = verdict.kind in (Kind.BREAKS_RUNTIME, Kind.WRONG_VALUE, Kind.WRONG_SHAPE)
+        return Outcome.PASSES if symptom.kind is Kind.INVALID_OUTPUT and valid else Outcome.UNCLEAR
+    known = isinstance(recognize(prober, Mismatch(trial, verdict)), Cause)
+    return Outcome.UNCLEAR if known or (checked and checker_error(trial.model, full=True)) else Outcome.FAILS

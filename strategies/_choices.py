@@ -1,0 +1,48 @@
+"""The two sources of the generator's choices."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import DrawFn, SearchStrategy
+
+T = TypeVar("T")
+
+
+class SeededChoices:
+    """For campaigns, where a Hypothesis draw would cost more than judging the case: see docs/library.md."""
+
+    def __init__(self, seed: int, index: int) -> None:
+        # Python promises the same `random()` for a seed in every version, which it does not for `choice`.
+        self._random = random.Random(f"{seed}/{index}").random
+
+    def pick(self, options: Sequence[T]) -> T:
+        return options[int(self._random() * len(options))]
+
+    def chance(self, percent: int) -> bool:
+        return self._random() * 100 < percent
+
+
+@cache
+def _below(count: int) -> SearchStrategy[int]:
+    from hypothesis.strategies import sampled_from
+
+    return sampled_from(range(count))
+
+
+class HypothesisChoices:
+    """One draw for each choice, so that Hypothesis can shrink each alone."""
+
+    def __init__(self, draw: DrawFn) -> None:
+        self._draw = draw
+
+    def pick(self, options: Sequence[T]) -> T:
+        # Repeats stand together, so that a smaller draw is never a less simple option.
+        return sorted(options, key=options.index)[self._draw(_below(len(options)))]
+
+    def chance(self, percent: int) -> bool:
+        return self._draw(_below(100)) >= 100 - percent

@@ -1,0 +1,144 @@
+"""What holds for every op that is drawn, including one that is added later."""
+
+import ast
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import padfuzz
+from padfuzz import strategies
+from padfuzz.interpreter import Undefined, interpret
+from padfuzz.interpreter.trial import Trial, from_plan, try_from_plan
+from padfuzz.judge.compare import all_match
+from padfuzz.model.plan import Tensor
+from padfuzz.ops import DRAWN, OPS
+from padfuzz.ops.core.base import Family, Focus
+from padfuzz.ops.core.semantics import Semantics
+from padfuzz.plans.edits import repaired
+from padfuzz.plans.features import FEATURES, features_at
+from padfuzz.reduce.driver import minimize
+from padfuzz.reduce.refit import refit
+from padfuzz.strategies._scope import Scope
+
+PACKAGE = Path(padfuzz.__file__).parent
+MAY_NAME_OPS = ("ops/", "targets/", "strategies/_patterns.py", "commands/scopes.py")
+
+
+def drawn(op, count):
+    scope = Scope([op])
+    return [trial for i in range(count) if (trial := try_from_plan(scope.seeded(7, i)))]
+
+
+@pytest.mark.parametrize("op", strategies.OPS)
+class TestEveryDrawnOp:
+    def test_it_is_drawn_valid(self, op):
+        trials = drawn(op, 100)
+        assert len(trials) > 95
+        for trial in trials:
+            onnx.checker.check_model(trial.model, full_check=True)
+
+    def test_its_inferred_type_is_that_of_its_result(self, op):
+        for context in (c for trial in drawn(op, 100) for c in trial.steps if c.step.op == op):
+            arrays = [context.value(x) if x else None for x in context.step.inputs]
+            inputs = [x if x is None else Tensor(x.shape, x.dtype.name) for x in arrays]
+            y = OPS[op].infer(context.step, inputs, Semantics(context.plan.opset, {}))[0]
+            assert (y.shape, y.dtype) == (context.y.shape, context.y.dtype.name), context.step
+
+    def test_repair_leaves_a_valid_case_alone(self, op):
+        for trial in drawn(op, 100):
+            assert from_plan(repaired(trial.plan)).fingerprint == trial.fingerprint, trial.plan
+
+    def test_it_keeps_its_meaning_through_onnx_and_back(self, op):
+        for trial in drawn(op, 40):
+            read = Trial.of(onnx.load_model_from_string(trial.model), trial.case.inputs)
+            assert all_match(trial.truth.answers[0].outputs, from_plan(read.lifted()).expected), trial.plan
+
+    def test_it_reduces_to_one_node_and_a_few_cells(self, op):
+        def holds(trial):
+            return any(step.op == op for step in trial.plan.steps)
+
+        for trial in drawn(op, 3):
+            least = minimize(trial, holds, 300)
+            assert len(least.plan.steps) == 1 and least.steps[0].x.size <= 2, least.plan
+
+    def test_each_of_its_features_can_be_given_another_value(self, op):
+        unmoved = {feature for feature in OPS[op].features if feature.write}
+        for context in (c for trial in drawn(op, 60) for c in trial.steps if c.step.op == op):
+            for feature in features_at(context, context.index):
+                assert feature.read(context) in feature.values
+                for value in set(feature.values) - {feature.read(context)} if feature in unmoved else ():
+                    edited = filter(None, map(refit, feature.ways_to(context, value)))
+                    if any(feature.read(trial.steps[context.index]) == value for trial in edited):
+                        unmoved.discard(feature)
+        assert not unmoved
+
+    def test_no_cell_but_those_it_reads_changes_an_output(self, op):
+        for trial in drawn(op, 30):
+            context, y = trial.steps[0], trial.truth.values[trial.steps[0].step.outputs[0]]
+            readers = (
+                OPS[op].cells_read(context, Semantics(trial.case.opset, {}))
+                if context.step.op == op
+                else None
+            )
+            if not readers or not y.size or context.attrs.get("mode") in ("edge", "reflect", "wrap"):
+                continue
+            at, changed = tuple(n // 2 for n in y.shape), np.full_like(context.x, 77)
+            cells = np.ix_(
+                *[
+                    [p for p in read(i) if 0 <= p < n]
+                    for read, i, n in zip(readers, at, changed.shape, strict=True)
+                ]
+            )
+            changed[cells] = context.x[cells]
+            try:
+                values = interpret(trial.case._replace(inputs=trial.case.inputs | {"x": changed})).values
+            except Undefined:
+                continue
+            np.testing.assert_allclose(values[context.step.outputs[0]][at], y[at], rtol=1e-3)
+
+
+def test_an_op_that_lacks_a_part_fails_loudly():
+    class Half(Family):
+        focus, rule, features = Focus.BORDER, "", ()
+
+        def draw(self, c, place):
+            return place.step(self, {})
+
+    with pytest.raises(
+        TypeError, match="lacks: evaluate, infer, repair, parameters, cells_read, misreadings, plainest"
+    ):
+        Half("Half")
+
+
+def test_an_id_stands_for_one_feature():
+    assert all(FEATURES[feature.id] is feature for op in DRAWN.values() for feature in op.features)
+    assert all(re.fullmatch(r"[\w-]+", text) for f in FEATURES.values() for text in (f.id, *f.values))
+
+
+def op_names_in(path):
+    """In its strings and imports, or anywhere in a template. A docstring or a comment may name one."""
+    text = path.read_text()
+    if path.suffix == ".py":
+        nodes = list(ast.walk(ast.parse(text)))
+        prose = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
+        strings = [
+            n.value
+            for n in nodes
+            if isinstance(n, ast.Constant) and isinstance(n.value, str) and id(n) not in prose
+        ]
+        modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+        if families := modules & {f"padfuzz.ops.{file.stem}" for file in (PACKAGE / "ops").glob("*.py")}:
+            return families
+        text = "\n".join(strings)
+    return set(re.findall(r"\w+", text)) & set(OPS)
+
+
+def test_the_stages_know_no_op_by_name():
+    paths = [*PACKAGE.rglob("*.py"), *PACKAGE.glob("strategies/*.py"), *PACKAGE.glob("export/templates/*")]
+    names = {str(path.relative_to(PACKAGE)): op_names_in(path) for path in paths}
+    assert names["ops/pad.py"] and names["strategies/_patterns.py"]
+    found = {name: ops for name, ops in names.items() if ops and not name.startswith(MAY_NAME_OPS)}
+    assert found == {"model/case.py": {"NobodyDefinesThis"}}

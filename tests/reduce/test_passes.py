@@ -1,0 +1,109 @@
+"""Each reduction pass proposes the step that it is there for, and the driver runs each."""
+
+import numpy as np
+import pytest
+
+from padfuzz.interpreter.trial import from_plan
+from padfuzz.model.plan import Plan, Step, Tensor, literal
+from padfuzz.reduce import driver, passes
+from padfuzz.reduce.refit import refit
+
+
+def plan_of(x, *steps, opset=13, **more):
+    x = x if isinstance(x, Tensor) else Tensor(x, "float32")
+    names = ["x", *(f"t{i}" for i in range(len(steps) - 1)), "y"]
+    made = [
+        Step(op, (names[i], *operands), (names[i + 1],), attrs)
+        for i, (op, attrs, *operands) in enumerate(steps)
+    ]
+    return Plan(opset, {"x": x}, tuple(made), ("y",), **more)
+
+
+def pool(kernel=(1,), op="MaxPool", **attrs):
+    return op, {"kernel_shape": kernel, **attrs}
+
+
+def weights(*shape):
+    return Tensor(shape, "float32", "weights")
+
+
+RELU, RAMP = ("Relu", {}), np.arange(5000.0)
+CASES = {
+    passes.fewer_steps: [
+        (plan_of((1, 1, 2), RELU, pool(), RELU), plan_of((1, 1, 2), RELU, pool())),
+        (plan_of((1, 1, 2), pool(), RELU, pool()), plan_of((1, 1, 2), pool(), pool())),
+        (plan_of((1, 1, 2), pool((2,)), RELU), plan_of(literal([[[2]]], "float32"), RELU)),
+    ],
+    passes.all_at_once: [
+        (
+            plan_of((2, 3, 9), pool((4,), strides=(3,)), symbolic=True),
+            plan_of((1, 1, 2), pool((2,), strides=(2,))),
+        ),
+    ],
+    passes.fewer_axes: [(plan_of((1, 1, 2, 3), pool((2, 3))), plan_of((1, 1, 3), pool((3,))))],
+    passes.plain_values: [
+        (plan_of(literal([0.3, 0.7], "float32"), RELU), plan_of((2,), RELU)),
+        (plan_of(literal([0.3, 0.7], "float32"), RELU), plan_of(literal([1, 0.7], "float32"), RELU)),
+        (
+            plan_of((1, 1, 1), ("Conv", {}, literal([[[0.3]]], "float32"))),
+            plan_of((1, 1, 1), ("Conv", {}, weights(1, 1, 1))),
+        ),
+    ],
+    passes.plain_steps: [
+        (
+            plan_of((1, 1, 1), ("Conv", {}, weights(1, 1, 1), weights(1))),
+            plan_of((1, 1, 1), ("Conv", {}, weights(1, 1, 1))),
+        ),
+        (plan_of((2,), ("Reshape", {"shape": (1, 2)})), plan_of((2,), ("Reshape", {"shape": (2,)}))),
+    ],
+    passes.far_halves: [
+        (plan_of(literal(RAMP, "float32"), RELU), plan_of(literal(RAMP[2500:], "float32"), RELU))
+    ],
+    passes.plain_features: [
+        (plan_of((1, 1, 2), pool(ceil_mode=1)), plan_of((1, 1, 2), pool())),
+        (plan_of((1, 1, 2), pool(), opset=21), plan_of((1, 1, 2), pool())),
+    ],
+    passes.plain_features_resized: [(plan_of((1, 1, 2), pool(ceil_mode=1)), plan_of((1, 1, 3), pool()))],
+    passes.plain_op: [
+        (
+            plan_of((1, 1, 3), ("Conv", {"strides": (2,)}, weights(1, 1, 2))),
+            plan_of((1, 1, 3), pool((2,), strides=(2,))),
+        )
+    ],
+    passes.wider_windows: [
+        (
+            plan_of((1, 1, 2), pool(strides=(2,), ceil_mode=1)),
+            plan_of((1, 1, 2), pool((2,), strides=(2,), ceil_mode=1)),
+        )
+    ],
+    passes.smaller_numbers: [
+        (plan_of((1, 1, 9), pool()), plan_of((1, 1, 8), pool())),
+        (plan_of((5,), ("Pad", {"pads": (-2, 0)})), plan_of((5,), ("Pad", {"pads": (-1, 0)}))),
+    ],
+    passes.smaller_together: [(plan_of((1, 1, 3), pool((3,))), plan_of((1, 1, 2), pool((2,))))],
+}
+
+
+def content(trial):
+    """What a case computes, whatever its values are called."""
+    case = trial.case
+    arrays = [(x.shape, x.tolist()) for x in (*case.inputs.values(), *case.initializers.values())]
+    return case.opset, case.symbolic, [(node.op, node.attrs) for node in case.nodes], arrays
+
+
+@pytest.mark.parametrize(
+    ("propose", "before", "after"),
+    [
+        pytest.param(p, *pair, id=f"{p.__name__}-{i}")
+        for p, pairs in CASES.items()
+        for i, pair in enumerate(pairs)
+    ],
+)
+def test_a_pass_proposes_a_simpler_case_and_the_driver_takes_it(propose, before, after):
+    start, wanted = from_plan(before), content(from_plan(after))
+    assert wanted in [content(trial) for trial in map(refit, propose(start)) if trial]
+    assert content(driver.minimize(start, lambda trial: content(trial) == wanted, 5000)) == wanted
+
+
+def test_every_pass_has_a_case():
+    assert set(CASES) == {*driver._BOLD, *driver._SIZES_FIRST, *driver._COSTLY}

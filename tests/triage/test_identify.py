@@ -1,0 +1,87 @@
+"""The rule for "same cause", a sentence at a time."""
+
+import pytest
+from msgspec.structs import replace
+
+from padfuzz.judge.verdict import Kind
+from padfuzz.triage.cause import Cause, Constraint, StepTrigger, Trigger
+from padfuzz.triage.identify import id_of, identify, same_cause
+
+NEEDED = {
+    "ceil_mode": Constraint(["1"], ["absent", "0"], True),
+    "storage_order": Constraint(["1"], ["absent", "0"], True),
+    "strides": Constraint(["gt1"], ["absent"], True),
+    "dilations": Constraint(["gt1"], ["absent"], True),
+}
+LONG = "one two three four five"
+
+
+def cause(*needs, ops=("MaxPool",), conditions=(), before=(), **facts):
+    main = StepTrigger(
+        ops=list(ops),
+        after=list(range(len(before))),
+        features={id: NEEDED[id] for id in needs},
+        conditions=list(conditions),
+    )
+    trigger = Trigger(steps=[*(StepTrigger(ops=[op]) for op in before), main], main=len(before))
+    words = dict.fromkeys(("id", "target", "title", "explanation", "rule", "message", "learnt_on"), "a")
+    return Cause(**words | {"kind": Kind.WRONG_VALUE, "trigger": trigger} | facts)
+
+
+@pytest.fixture
+def example(node):
+    return node("MaxPool", (1, 1, 3), kernel_shape=(2,), ceil_mode=1)
+
+
+@pytest.mark.parametrize(
+    ("known", "new", "same"),
+    [
+        (cause("strides", misreading="a"), cause("ceil_mode", ops=["Conv"], misreading="a"), True),
+        (cause("strides", misreading="a"), cause("strides", misreading="b"), False),
+        (cause(misreading="a", limits={"op": ["Conv"]}), cause(ops=["Conv"], misreading="a"), False),
+        (cause(misreading="a", limits={"strides": ["gt1"]}), cause("strides", misreading="a"), True),
+        (
+            cause(misreading="a", limits={"strides": ["gt1"]}),
+            cause("strides", misreading="a", learnt_on="b"),
+            False,
+        ),
+        (cause("strides", signature=LONG), cause("ceil_mode", ops=["Conv"], signature=LONG), True),
+        (cause("strides", signature="short"), cause("ceil_mode", signature="short"), False),
+        (cause(signature=LONG, passes=["p"]), cause(signature=LONG, passes=["q"]), False),
+        (cause("ceil_mode"), cause("ceil_mode", ops=["LpPool", "MaxPool"]), True),
+        (cause("ceil_mode"), cause("ceil_mode", ops=["LpPool"]), False),
+        (cause("ceil_mode"), cause("ceil_mode", before=["Pad"]), False),
+        (cause("ceil_mode"), cause("ceil_mode", "storage_order"), False),
+        (cause("ceil_mode"), cause("ceil_mode", "strides"), True),
+        (cause("ceil_mode", "strides"), cause("ceil_mode"), True),
+        (cause("ceil_mode"), cause("ceil_mode", "strides", learnt_on="b"), False),
+        (cause("ceil_mode", "dilations"), cause("ceil_mode", "strides"), False),
+        (cause("dilations"), cause("dilations", "strides"), False),
+        (
+            cause("strides", conditions=["uneven_pads"]),
+            cause("strides", conditions=["stride_above_kernel"]),
+            False,
+        ),
+        (cause("strides", conditions=["begin_pad"]), cause("strides", conditions=["end_pad"]), True),
+        (cause("ceil_mode"), cause("ceil_mode", kind=Kind.ERROR), True),
+        (cause("storage_order"), cause("storage_order", kind=Kind.ERROR), False),
+        (cause("ceil_mode"), cause("ceil_mode", kind=Kind.CRASH), False),
+    ],
+)
+def test_same_cause(example, known, new, same):
+    assert same_cause(known, new, example) is same
+
+
+def test_an_id_follows_what_is_needed_and_not_the_example():
+    base = cause("ceil_mode")
+    assert id_of(base) == id_of(cause("ceil_mode", conditions=["end_pad"], kind=Kind.WRONG_SHAPE, title="b"))
+    others = [cause("strides"), cause("ceil_mode", target="b"), cause("ceil_mode", passes=["p"])]
+    assert len({id_of(c) for c in (base, *others)}) == 4
+
+
+def test_causes_that_differ_never_share_an_id(example):
+    known = cause("strides", conditions=["uneven_pads"])
+    known = replace(known, id=id_of(known))
+    assert identify([known], cause("strides"), example) == (known.id, True)
+    other = identify([known], cause("strides", conditions=["stride_above_kernel"]), example)
+    assert other.id != known.id and not other.known

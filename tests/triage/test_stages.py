@@ -1,0 +1,200 @@
+"""Each stage of triage alone, on a runtime with a planted fault."""
+
+import itertools
+
+import numpy as np
+import pytest
+from planted import plant
+
+from padfuzz.interpreter.trial import from_plan
+from padfuzz.judge.verdict import Kind
+from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.triage.blame import find_misreading, find_passes
+from padfuzz.triage.budget import BRIEF, THOROUGH
+from padfuzz.triage.confirm import Flaky, confirm
+from padfuzz.triage.example import Keep, Reducer
+from padfuzz.triage.learn import learn_trigger
+from padfuzz.triage.location import Location, locations
+from padfuzz.triage.pipeline import explain
+from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.recognize import Outcome, recognize, recognize_disguised
+
+DILATED = {"kernel_shape": (2, 2), "dilations": (2, 2)}
+SPARSE = {"kernel_shape": (2, 2), "strides": (3, 3)}
+
+
+def know(prober, trial):
+    prober.known.append(explain(prober, prober.mismatch(trial), Keep()).cause)
+    return prober.known[-1]
+
+
+def ops_of(trial):
+    return [step.op for step in trial.plan.steps]
+
+
+class TestRecognize:
+    def test_by_a_misreading_that_predicts_the_output(self, prober_of, node):
+        prober = prober_of("average-undilated")
+        cause = know(prober, node("AveragePool", (1, 1, 5, 5), **DILATED))
+        other = node("AveragePool", (2, 3, 9), kernel_shape=(3,), dilations=(3,))
+        assert cause.misreading and recognize(prober, prober.mismatch(other)) is cause
+
+    def test_by_a_trigger_without_which_the_case_passes(self, prober_of, node):
+        prober = prober_of("sparse-windows-packed")
+        cause = know(prober, node("AveragePool", (1, 1, 6, 6), **SPARSE))
+        other = node("AveragePool", (1, 2, 9, 4), kernel_shape=(1, 2), strides=(4, 1))
+        assert not cause.misreading and recognize(prober, prober.mismatch(other)) is cause
+
+    def test_by_a_distinctive_error_in_any_op(self, prober_of, node):
+        prober = prober_of("negative-same-raises")
+        same = {"auto_pad": "SAME_UPPER", "strides": (2,)}
+        cause = know(prober, node("Conv", (1, 1, 4), Tensor((1, 1, 1), "float32", "weights"), **same))
+        mismatch = prober.mismatch(node("Conv", (1, 2, 6), Tensor((3, 2, 1), "float32", "weights"), **same))
+        cause.trigger.ops[:] = ["LpPool"]
+        assert recognize(prober, mismatch) is cause
+
+    def test_a_second_bug_under_a_known_one_is_what_is_left(self, prober_of, node):
+        cause = know(prober_of("sparse-windows-packed"), node("AveragePool", (1, 1, 6, 6), **SPARSE))
+        prober = prober_of("sparse-windows-packed", "ceil-counts-padding")
+        prober.known.append(cause)
+        both = node("AveragePool", (1, 1, 6, 6), **SPARSE, ceil_mode=1, pads=(1, 1, 1, 1))
+        left = recognize(prober, prober.mismatch(both))
+        assert isinstance(left, Mismatch) and left.verdict.failed
+        assert not any(locations(left.trial, cause.trigger))
+
+    def test_a_known_cause_in_a_part_of_an_example(self, prober_of, node):
+        prober = prober_of("sparse-windows-packed", "max-starts-at-smallest")
+        pool = node("AveragePool", (1, 1, 6, 6), **SPARSE)
+        cause = know(prober, pool)
+        steps = (pool.plan.steps[0]._replace(outputs=("t",)), Step("Relu", ("t",), ("y",), {}))
+        chain = from_plan(pool.plan._replace(steps=steps, feeds={"x": Tensor((1, 1, 6, 6), "float32")}))
+        assert recognize_disguised(prober, prober.mismatch(chain)) is cause
+        double = Tensor((1, 1, 1), "float64", "negative")
+        other = Plan(13, {"x": double}, (Step("MaxPool", ("x",), ("y",), {"kernel_shape": (1,)}),), ("y",))
+        assert recognize_disguised(prober, prober.mismatch(from_plan(other))) is None
+
+
+class TestReduce:
+    def test_the_example_is_small_and_still_fails(self, prober_of, node):
+        prober = prober_of("ceil-ignored")
+        start = prober.mismatch(node("LpPool", (2, 3, 7, 5), **SPARSE, ceil_mode=1, p=3))
+        example = Reducer(prober, start, THOROUGH, Keep()).reduce(start)
+        assert example.verdict.failed and ops_of(example.trial) == ["MaxPool"]
+        assert example.trial.case.inputs["x"].size <= 3
+
+    def test_it_keeps_the_op_and_the_opset_that_were_asked_for(self, prober_of, node):
+        prober = prober_of("ceil-ignored")
+        start = prober.mismatch(node("LpPool", (2, 3, 7, 5), **SPARSE, ceil_mode=1, opset=22))
+        example = Reducer(prober, start, THOROUGH, Keep([22], op_and_kind=True)).reduce(start)
+        assert (ops_of(example.trial), example.trial.case.opset, example.kind) == (["LpPool"], 22, start.kind)
+
+    def test_it_does_not_slip_onto_a_known_cause(self, prober_of, node):
+        prober = prober_of("average-undilated", "sparse-windows-packed")
+        know(prober, node("AveragePool", (1, 1, 5), kernel_shape=(2,), dilations=(2,)))
+        start = prober.mismatch(node("AveragePool", (1, 1, 7, 7), **SPARSE, dilations=(1, 2)))
+        example = Reducer(prober, start, THOROUGH, Keep()).reduce(start)
+        assert "dilations" not in example.trial.plan.steps[0].attrs
+
+
+class TestBlame:
+    def test_a_misreading_is_named_with_a_case_that_it_predicted(self, prober_of, node):
+        prober = prober_of("average-undilated")
+        example = prober.mismatch(node("AveragePool", (1, 1, 3), kernel_shape=(2,), dilations=(2,)))
+        named = find_misreading(prober, example, THOROUGH)
+        assert named.name == "ignored-dilations" and named.witness.trial is not example.trial
+
+    def test_two_that_agree_on_the_example_are_told_apart(self, prober_of, node):
+        prober = prober_of("last-window-kept")
+        pool = node("MaxPool", (1, 1, 1), kernel_shape=(1,), pads=(0, 1), ceil_mode=1, opset=13)
+        example = prober.mismatch(from_plan(pool.plan, strict=True))
+        assert find_misreading(prober, example, THOROUGH).name == "kept-last-window"
+
+    def test_one_that_fits_only_the_example_is_not_named(self, prober_of, node):
+        right, wrong = plant("runtime", []), plant("runtime", ["average-undilated"])
+        prober = prober_of(lambda model, inputs: (wrong if inputs["x"].size == 3 else right)(model, inputs))
+        example = prober.mismatch(node("AveragePool", (1, 1, 3), kernel_shape=(2,), dilations=(2,)))
+        assert find_misreading(prober, example, THOROUGH) is None
+
+    @pytest.mark.pinned
+    def test_the_passes_are_a_smallest_set(self, started, trial_of):
+        graph = """g (float[1,1,1] x) => (float[?,?,?] y) <int64[6] p = {0,0,0,0,0,1}> {
+            t = Pad(x, p) y = MaxPool<kernel_shape=[2]>(t) }"""
+        target, trial = started("onnxoptimizer"), trial_of(graph, [[[-1]]])
+        assert find_passes(target, Mismatch(trial, target.judge(trial))) == ["fuse_pad_into_pool"]
+
+
+def learnt(trial, fails, budget=THOROUGH):
+    """What is learnt of a fault that shows wherever `fails` holds for the steps."""
+
+    def test(place):
+        return Outcome.FAILS if fails(*place.trial.steps) else Outcome.PASSES
+
+    return learn_trigger(Location.of(trial), test, budget).trigger
+
+
+def needs(trigger):
+    return {(key.step, key.feature.id): trigger[key].fails for key in trigger.needs()}
+
+
+class TestLearn:
+    @pytest.mark.parametrize("budget", [THOROUGH, BRIEF])
+    def test_features_and_a_range_of_opsets(self, node, budget):
+        trial = node("MaxPool", (1, 1, 2), kernel_shape=(1,), ceil_mode=1, opset=11, data="positive")
+        trigger = learnt(trial, lambda c: c.attrs.get("ceil_mode") and c.plan.opset < 13, budget)
+        assert needs(trigger) == {(0, "ceil_mode"): ["1"], (0, "opset"): ["11", "10", "12"]}
+        assert trigger.steps[0].features["dtype"].harmless == [] == trigger.conditions()
+
+    def test_a_condition_between_numbers(self, node):
+        trial = node("MaxPool", (1, 1, 1), kernel_shape=(1,), strides=(2,), opset=13, data="positive")
+        trigger = learnt(trial, lambda c: any(axis.stride > axis.kernel for axis in c.axes))
+        assert trigger.steps[0].conditions == ["stride_above_kernel"]
+        assert trigger.steps[0].features["kernel"].fails == ["1", "gt1"]
+
+    @pytest.mark.parametrize(
+        ("shape", "fails", "relation"),
+        [
+            ((1, 2, 2), lambda y: y[1] == y[-1] > 1, "width_is_channels"),
+            ((1, 1, 9), lambda y: y[-1] > 8 and y[-1] % 8, "ragged_width"),
+            ((1, 9, 1), lambda y: y[1] > 8 and y[1] % 8, "ragged_channels"),
+            ((1, 8, 1), lambda y: y[1] % 8 == 0, "whole_channels"),
+            ((1, 2, 2), lambda y: y[1] > 1 and y[-1] > 1, None),
+        ],
+    )
+    def test_a_relation_of_sizes(self, node, shape, fails, relation):
+        trial = node("MaxPool", shape, kernel_shape=(1,), opset=13, data="positive")
+        named = [key.feature.id for key in learnt(trial, lambda c: fails(c.y.shape)).conditions()]
+        assert [id for id in named if "channels" in id or "width" in id] == ([relation] if relation else [])
+
+    def test_each_step_is_constrained(self):
+        first = Step("MaxPool", ("x",), ("t",), {"kernel_shape": (1,), "ceil_mode": 1})
+        second = Step("MaxPool", ("t",), ("y",), {"kernel_shape": (1,), "storage_order": 1})
+        trial = from_plan(Plan(13, {"x": Tensor((1, 1, 1), "float32")}, (first, second), ("y",)))
+        trigger = learnt(trial, lambda a, b: a.attrs.get("ceil_mode") and b.attrs.get("storage_order"))
+        assert needs(trigger) == {(0, "ceil_mode"): ["1"], (1, "storage_order"): ["1"]}
+        swapped = (first._replace(attrs=second.attrs), second._replace(attrs=first.attrs))
+        assert any(locations(trial, trigger))
+        assert not any(locations(from_plan(trial.plan._replace(steps=swapped)), trigger))
+
+    def test_other_ops_join_only_if_they_share_the_fault(self, prober_of, node):
+        cause = know(
+            prober_of("last-window-kept"),
+            node("MaxPool", (1, 1, 2), kernel_shape=(1,), strides=(2,), ceil_mode=1, opset=22),
+        )
+        assert cause.trigger.ops == ["MaxPool", "AveragePool"]
+        cause = know(prober_of("average-undilated"), node("AveragePool", (1, 1, 5, 5), **DILATED))
+        assert cause.trigger.ops == ["AveragePool"] and "MaxPool" in cause.limits["op"]
+
+
+class TestConfirm:
+    def test_a_steady_fault_is_confirmed(self, prober_of, node):
+        prober = prober_of("average-undilated")
+        mismatch = prober.mismatch(node("AveragePool", (1, 1, 5, 5), **DILATED))
+        assert confirm(prober.target, mismatch, 5).kind is Kind.WRONG_SHAPE
+
+    def test_one_right_answer_among_the_repeats_is_noticed(self, prober_of, node):
+        right, calls = plant("runtime", []), itertools.count()
+        prober = prober_of(
+            lambda model, inputs: [y + np.float32(next(calls) != 4) for y in right(model, inputs)]
+        )
+        with pytest.raises(Flaky):
+            confirm(prober.target, prober.mismatch(node("Relu", (2,))), 5)
