@@ -39,6 +39,7 @@ SINGLE_NODES = (
     Pattern("global-pool", {"GlobalMaxPool": 1, "GlobalAveragePool": 1, "GlobalLpPool": 1}),
     Pattern("pad", {"Pad": 22}),
     Pattern("reshape", {"Reshape": 14}),
+    Pattern("slice", {"Slice": 5}),
 )
 CHAINS = (
     Pattern("reshape-reshape", "Reshape", {"Reshape": 13}),
