@@ -26,8 +26,16 @@ from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 from padfuzz.interpreter.trial import try_from_plan
+from padfuzz.strategies._choices import HypothesisChoices
 from padfuzz.strategies._scope import Scope
 from padfuzz.targets.onnxruntime import Adapter
+
+_QUIET = hypothesis.settings(
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+    phases=[hypothesis.Phase.generate],
+)
 
 
 @st.composite
@@ -62,13 +70,7 @@ def naive(runtime: Adapter, cases: int) -> float:
     done = []
 
     @hypothesis.seed(1)
-    @hypothesis.settings(
-        database=None,
-        deadline=None,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        max_examples=cases,
-        phases=[hypothesis.Phase.generate],
-    )
+    @hypothesis.settings(_QUIET, max_examples=cases)
     @hypothesis.given(_naive_cases())
     def loop(case: tuple[onnx.ModelProto, dict[str, np.ndarray]]) -> None:
         model, inputs = case
@@ -94,6 +96,23 @@ def runtime_alone(runtime: Adapter, cases: int) -> float:
     return len(ready) / (time.perf_counter() - started)
 
 
+def drawing_alone(cases: int) -> tuple[float, float]:
+    """Plans a second from padfuzz's one generator: on Hypothesis's choices, and on seeded ones."""
+    scope, done = Scope(), []
+
+    @hypothesis.seed(1)
+    @hypothesis.settings(_QUIET, max_examples=cases)
+    @hypothesis.given(st.composite(lambda draw: scope.draw(HypothesisChoices(draw)))())
+    def loop(plan: object) -> None:
+        done.append(plan)
+
+    started = time.perf_counter()
+    loop()
+    middle = time.perf_counter()
+    seeded = [scope.seeded(1, index) for index in range(cases)]
+    return len(done) / (middle - started), len(seeded) / (time.perf_counter() - middle)
+
+
 def padfuzz(cases: int, jobs: int) -> float:
     """Into an empty corpus, so that every finding is also minimized and explained."""
     arguments = f"-m padfuzz run --target onnxruntime --cases {cases} --seed 1 --jobs {jobs} --json".split()
@@ -114,6 +133,7 @@ def main() -> int:
     os.sched_setaffinity(0, cores[:1])
     runtime = Adapter()
     a, b, c = naive(runtime, cases // 40), runtime_alone(runtime, cases // 5), padfuzz(cases, 1)
+    by_hypothesis, seeded = drawing_alone(cases // 100)
     os.sched_setaffinity(0, cores[:2])
     d = padfuzz(cases, 2)
     for label, rate in (
@@ -121,6 +141,8 @@ def main() -> int:
         ("(b) onnxruntime alone", b),
         ("(c) padfuzz", c),
         ("(d) two jobs", d),
+        ("drawing by Hypothesis", by_hypothesis),
+        ("drawing from a seed", seeded),
     ):
         print(f"{label:24}{rate:8,.0f} cases/s")
     goals = {"c/a": (c / a, 5.0), "c/b": (c / b, 0.5), "d/c": (d / c, 1.7)}

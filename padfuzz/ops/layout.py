@@ -80,18 +80,6 @@ def concat(sem: Semantics, node: Node, *parts: Value) -> list[Value]:
     return [Value(np.concatenate([part.array for part in parts], axis), tolerance)]
 
 
-def slice_of(sem: Semantics, node: Node, x: Value, *operands: Value | None) -> list[Value]:
-    names = ("starts", "ends", "axes", "steps")
-    starts, ends, axes, steps = (
-        listed(node, *pair) for pair in zip(names, (*operands, *[None] * 4), strict=False)
-    )
-    index = [slice(None)] * x.array.ndim
-    for i, axis in enumerate(axes or range(len(starts))):
-        # Unlike Python, ONNX clamps a start before the first element to it, even going backwards.
-        index[axis] = slice(max(starts[i], -x.array.shape[axis]), ends[i], steps[i] if steps else 1)
-    return [x.moved(lambda a: a[tuple(index)])]
-
-
 def _rotation(rank: int, *, to_first: bool) -> tuple[int, ...]:
     return (0, rank - 1, *range(1, rank - 1)) if to_first else (0, *range(2, rank), 1)
 
@@ -133,5 +121,4 @@ OPS = (
     Op("Expand", expand, operand_roles=_SHAPED),
     Op("Gather", gather, operand_roles={"index": (1,)}),
     Op("Concat", concat, inexact_operands=range(2**31)),
-    Op("Slice", slice_of, operand_roles={"structure": (1, 2, 3, 4)}),
 )
