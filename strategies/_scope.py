@@ -22,7 +22,7 @@ def _names(use: Use) -> tuple[str, ...]:
 
 
 OPS = tuple(dict.fromkeys(op for pattern in VALID for use in pattern.steps for op in _names(use)))
-_DTYPE_SHARES = {"float32": 11, "float16": 2, "float64": 2, "uint8": 1, "int8": 1}
+_DTYPE_SHARES = {"float32": 25, "float16": 4, "float64": 3, "uint8": 2, "int8": 2}
 _SIGNS = ("positive", "negative", "negative", "mixed", "mixed")
 _STORAGES = (*["initializer"] * 6, "node", "input")
 _OPSET_SHARES = {13: 9, 19: 12, 22: 14, 18: 9, 11: 9, 10: 9, 21: 8, 6: 1, 5: 1, 2: 2, 1: 2}
@@ -54,22 +54,29 @@ class _Variant:
         self.ranks = [rank for rank in main.ranks if rank in scope.ranks or not scope.ranks]
         if len(ops) > 1 and main.lead_axes == 0 and any(DRAWN[op].lead_axes for names in ops for op in names):
             self.ranks = [rank for rank in self.ranks if rank > 2]
+        self._known: dict[object, _Layout] = {}  # Most opsets have the same.
         layouts = {opset: self._layout(ops, opset, scope.dtypes) for opset in range(1, NEWEST + 1)}
         self.layouts = {opset: layout for opset, layout in layouts.items() if layout.dtypes}
         self.opsets = [opset for opset in scope.weighted_opsets if opset in self.layouts]
 
     def _layout(self, ops: Sequence[tuple[str, ...]], opset: int, dtypes: Sequence[str]) -> _Layout:
         """Works back from the outputs, so that no step is given a type that a later one cannot take."""
+        usable = tuple(
+            tuple((DRAWN[n], DRAWN[n].dtypes(opset)) for n in names if opset >= DRAWN[n].since)
+            for names in ops
+        )
+        if usable in self._known:
+            return self._known[usable]
         options: list[dict[str, list[Family]]] = [{} for _ in ops]
         wanted: list[tuple[str, ...]] = [() for _ in ops]
         for i in reversed(range(len(ops))):
             wanted[i] = tuple(d for d in dtypes if all(d in options[j] for j in self.readers[i]))
-            for op in (DRAWN[name] for name in ops[i] if opset >= DRAWN[name].since):
-                for dtype in (d for d in op.dtypes(opset) if d in dtypes):
-                    if not self.readers[i] or set(op.converts_to or [dtype]) & set(wanted[i]):
-                        options[i].setdefault(dtype, []).append(op)
+            for op, dtype in ((op, dtype) for op, taken in usable[i] for dtype in taken if dtype in dtypes):
+                if not self.readers[i] or set(op.converts_to or [dtype]) & set(wanted[i]):
+                    options[i].setdefault(dtype, []).append(op)
         first = [options[i] for i, use in enumerate(self.steps) if INPUT in use.reads]
-        return _Layout([d for d in dtypes if all(d in taken for taken in first)], options, wanted)
+        inputs = [dtype for dtype in dtypes if all(dtype in taken for taken in first)]
+        return self._known.setdefault(usable, _Layout(inputs, options, wanted))
 
 
 class Scope:
@@ -160,10 +167,10 @@ def _draw_steps(
             upstream[source],
             layout.wanted[i],
             last,
-            storage == "input",
+            storage,
             use.channels_last,
         )
-        steps.append(step := op.draw(c, place)._replace(constants=storage))
+        steps.append(step := op.draw(c, place))
         outputs += step.outputs if last or use.exposed else ()
         if not last:
             known = {names[j]: types[j] for j in use.reads}

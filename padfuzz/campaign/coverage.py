@@ -9,7 +9,7 @@ import numpy as np
 
 from padfuzz.campaign.report import Tally
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.refusals import Trait
+from padfuzz.judge.refusals import Traits
 from padfuzz.judge.verdict import Status
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import OPS
@@ -21,11 +21,13 @@ COLUMNS = tuple(dict.fromkeys([*format1_names.COLUMNS, *(c for f in FEATURES.val
 ALTERNATIVES = [set(feature.counted) for feature in FEATURES.values()]
 """The columns of one feature. No step is counted in two of them."""
 _BITS = {
-    (f.id, v): 1 << COLUMNS.index(c)
-    for f in FEATURES.values()
-    for c, values in f.counted.items()
-    for v in values
+    f"{op} {feature.id} {value}": 1 << COLUMNS.index(column)
+    for op, features in (("", FEATURES.values()), *((name, op.features) for name, op in OPS.items()))
+    for feature in features
+    for column, values in feature.counted.items()
+    for value in values
 }
+_COUNTED = frozenset(_BITS)
 
 
 class Covered(NamedTuple):
@@ -34,12 +36,10 @@ class Covered(NamedTuple):
     """A bit for each column. The first, "any", is always set."""
 
 
-def covered(trial: Trial, traits: list[Trait]) -> Covered:
+def covered(trial: Trial, traits: Traits) -> Covered:
     if trial.must_refuse:
         return Covered(OPS[UNDEFINED_OP].coverage_row, 1)
-    columns = 1
-    for _, feature, value in traits:
-        columns |= _BITS.get((feature, value), 0)
+    columns = 1 + sum({_BITS[trait] for trait in traits & _COUNTED})
     return Covered(OPS[trial.plan.steps[main_step(trial.plan)].op].coverage_row, columns)
 
 

@@ -16,7 +16,7 @@ from padfuzz.environments.spec import Spec
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.batches import judge_together
-from padfuzz.judge.refusals import RefusalStats, Trait, traits
+from padfuzz.judge.refusals import RefusalStats, Traits, traits
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.targets.base import Role
@@ -38,7 +38,7 @@ def is_sampled(index: int, one_in: int) -> bool:
 class _Candidate(NamedTuple):
     number: int
     trial: Trial
-    traits: list[Trait]
+    traits: Traits
     triggers: list[Cause]
     """The causes to avoid whose trigger it meets."""
 

@@ -30,13 +30,16 @@ _NODE, _INITIALIZER, _INPUT, _OUTPUT, _VALUE_INFO, _ATTRIBUTE = (
 _GRAPH, _RAW_DATA = b"\x3a", b"\x4a"
 
 
+def _length(size: int) -> bytes:
+    return bytes([size]) if size < 128 else bytes([size & 127 | 128]) + _length(size >> 7)
+
+
+_LENGTHS = [_length(size) for size in range(1024)]
+
+
 def _field(key: bytes, body: bytes) -> bytes:
-    size, length = len(body), bytearray(key)
-    while size > 127:
-        length.append(size & 127 | 128)
-        size >>= 7
-    length.append(size)
-    return b"".join((length, body))
+    size = len(body)
+    return key + (_LENGTHS[size] if size < len(_LENGTHS) else _length(size)) + body
 
 
 @lru_cache(maxsize=_CACHE)

@@ -11,6 +11,7 @@ CHECKED_OPSET = 29
 NEWEST = min(CHECKED_OPSET, onnx.defs.onnx_opset_version())
 
 
+@cache
 def versions_of(op: str) -> list[int]:
     """The opsets at which an op changes."""
     opsets = (opset for opset in range(1, NEWEST + 1) if onnx.defs.has(op, opset, ""))

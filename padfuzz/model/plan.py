@@ -101,6 +101,16 @@ def lowest(dtype: str) -> float:
     return 0 if dtype == "bool" else int(np.iinfo(dtype).min)
 
 
+@lru_cache(maxsize=2048)
+def _small_shuffle(size: int, seed: int) -> np.ndarray:
+    return np.random.RandomState(seed).permutation(size)
+
+
+def _shuffled(size: int, weights: bool) -> np.ndarray:
+    """Seeding NumPy's generator takes as long as interpreting a case."""
+    return (_small_shuffle if size < 5000 else _small_shuffle.__wrapped__)(size, size + weights)
+
+
 def _pattern(size: int, dtype: str, name: str) -> np.ndarray:
     """Small whole numbers in a fixed shuffle, distinct as far as the type allows.
 
@@ -110,7 +120,7 @@ def _pattern(size: int, dtype: str, name: str) -> np.ndarray:
     period = (
         (7 if dtype == "float16" else 31) if weights else {"float32": 2039, "float64": 2039}.get(dtype, 113)
     )
-    order = np.random.RandomState(size + weights).permutation(size) if size > 2 else np.arange(size)
+    order = _shuffled(size, weights) if size > 2 else np.arange(size)
     values = order % period + 1
     if name != "positive" and name != "weights":
         flipped = np.ones(size, bool) if name == "negative" else order % 2 == 0

@@ -90,7 +90,7 @@ class Quantize(Dequantize):
     def draw(self, c: Choices, place: Place) -> Step:
         """With the scale and the zero point of the DequantizeLinear before it."""
         source = next(step for step in place.upstream if step.op == "DequantizeLinear")
-        return Step(self.name, (*place.inputs, *source.inputs[1:]), (place.output,), {})
+        return place.step(self, {})._replace(inputs=(*place.inputs, *source.inputs[1:]))
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         zero = (*inputs, None)[2]

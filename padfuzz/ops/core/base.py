@@ -49,12 +49,11 @@ class Place(NamedTuple):
     """The types that its readers take."""
     last: bool
     """No step reads its output."""
-    fed: bool
-    """Its constants will be graph inputs."""
+    constants: str
     channels_last: bool
 
     def step(self, op: Op, attrs: Attrs, *operands: Tensor) -> Step:
-        return Step(op.name, (*self.inputs, *operands), (self.output,), attrs)
+        return Step(op.name, (*self.inputs, *operands), (self.output,), attrs, self.constants)
 
 
 class Writer(Protocol):

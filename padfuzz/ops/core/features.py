@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, auto
 from functools import cached_property
+from itertools import starmap
+from operator import ne
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -128,16 +130,14 @@ class Parameter(NamedTuple):
         return (*values[: self.position], value, *values[self.position + 1 :])
 
 
-def yes_no(truth: object) -> str:
-    return "yes" if truth else "no"
-
-
 def switch(
     id: str, holds: Callable[[StepContext], object], write: Any = None, column: str = "", **more: Any
 ) -> Feature:
     """A feature that is there or not. `column` counts it in the coverage table."""
     counted = {column: ("yes",)} if column else {}
-    return Feature(id, NO_YES, lambda context: yes_no(holds(context)), write, counted=counted, **more)
+    return Feature(
+        id, NO_YES, lambda context: "yes" if holds(context) else "no", write, counted=counted, **more
+    )
 
 
 def condition(
@@ -190,7 +190,7 @@ def _wider_than_input(context: StepContext) -> bool:
 
 
 UNEVEN_PADS = condition(
-    "uneven_pads", "uneven pads", lambda c: any(b != e for b, e in c.pads), column="uneven pads"
+    "uneven_pads", "uneven pads", lambda c: any(starmap(ne, c.pads)), column="uneven pads"
 )
 PAD_CONDITIONS = (
     condition("pad_wider_than_input", "a pad wider than the input", _wider_than_input),

@@ -23,7 +23,12 @@ def _axis_taps(axis: Axis) -> tuple[np.ndarray, np.ndarray]:
 
 def tap_offsets(axes: list[Axis]) -> np.ndarray:
     """(taps, windows): where each tap lies in the flattened plane, or the plane's size if outside it."""
-    affordable([axis.kernel * axis.windows for axis in axes])
+    sizes = [axis.kernel * axis.windows for axis in axes]
+    affordable(sizes)
+    return (_small_offsets if math.prod(sizes) < 256 else _offsets)(tuple(axes))
+
+
+def _offsets(axes: tuple[Axis, ...]) -> np.ndarray:
     first = axes[0]
     offsets, plane = np.minimum(_axis_taps(first)[0].T, first.size), first.size
     for axis in axes[1:]:
@@ -31,6 +36,9 @@ def tap_offsets(axes: list[Axis]) -> np.ndarray:
         crossed = (offsets * axis.size)[:, None, :, None] + _axis_taps(axis)[0].T[:, None, :]
         offsets = np.minimum(crossed, plane).reshape(len(offsets) * axis.kernel, -1)
     return offsets
+
+
+_small_offsets = lru_cache(maxsize=8192)(_offsets)
 
 
 def inside_counts(axes: list[Axis]) -> np.ndarray:
