@@ -10,11 +10,12 @@ from padfuzz.errors import InputError, unknown
 from padfuzz.model.opsets import NEWEST, versions_of
 from padfuzz.model.plan import DTYPES, Plan, Step, Tensor
 from padfuzz.ops import DRAWN
-from padfuzz.ops.core.base import Choices, Family, Place
+from padfuzz.ops.core.base import Choices, Family, Place, Sizes
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Undefined
 from padfuzz.strategies._choices import SeededChoices
-from padfuzz.strategies._patterns import INPUT, INVALID, SECOND_INPUT, VALID, Pattern, Use
+from padfuzz.strategies._patterns import INPUT, INVALID, PATTERNS, SECOND_INPUT, VALID, Pattern, Use
+from padfuzz.strategies._sizes import RANKS, draw_shape, with_small_values
 
 
 def _names(use: Use) -> tuple[str, ...]:
@@ -25,6 +26,7 @@ OPS = tuple(dict.fromkeys(op for pattern in VALID for use in pattern.steps for o
 _DTYPE_SHARES = {"float32": 25, "float16": 4, "float64": 3, "uint8": 2, "int8": 2}
 _SIGNS = ("positive", "negative", "negative", "mixed", "mixed")
 _STORAGES = (*["initializer"] * 6, "node", "input")
+_DEPLOYED_SINCE = 9  # Blocks are drawn at older opsets only on request.
 _OPSET_SHARES = {13: 9, 19: 12, 22: 14, 18: 9, 11: 9, 10: 9, 21: 8, 6: 1, 5: 1, 2: 2, 1: 2}
 """The opsets that models use get most cases, and the oldest few."""
 
@@ -49,15 +51,20 @@ class _Variant:
     """A pattern with its main op chosen, and all that can be worked out before drawing it."""
 
     def __init__(self, pattern: Pattern, ops: Sequence[tuple[str, ...]], main: Family, scope: Scope) -> None:
-        self.name, self.steps, self.main = pattern.name, pattern.steps, main
+        self.name, self.sizes, self.steps, self.main = pattern.name, pattern.sizes, pattern.steps, main
         self.readers = [[j for j, use in enumerate(self.steps) if i in use.reads] for i in range(len(ops))]
-        self.ranks = [rank for rank in main.ranks if rank in scope.ranks or not scope.ranks]
+        self.next_ops = [tuple({name: None for j in readers for name in ops[j]}) for readers in self.readers]
+        self.ranks = [
+            rank for rank in RANKS.get(self.sizes, main.ranks) if rank in scope.ranks or not scope.ranks
+        ]
         if len(ops) > 1 and main.lead_axes == 0 and any(DRAWN[op].lead_axes for names in ops for op in names):
             self.ranks = [rank for rank in self.ranks if rank > 2]
         self._known: dict[object, _Layout] = {}  # Most opsets have the same.
         layouts = {opset: self._layout(ops, opset, scope.dtypes) for opset in range(1, NEWEST + 1)}
         self.layouts = {opset: layout for opset, layout in layouts.items() if layout.dtypes}
         self.opsets = [opset for opset in scope.weighted_opsets if opset in self.layouts]
+        if self.sizes is not Sizes.CORNERS:
+            self.opsets = [opset for opset in self.opsets if opset >= _DEPLOYED_SINCE] or self.opsets
 
     def _layout(self, ops: Sequence[tuple[str, ...]], opset: int, dtypes: Sequence[str]) -> _Layout:
         """Works back from the outputs, so that no step is given a type that a later one cannot take."""
@@ -137,12 +144,23 @@ class Scope:
             opset = max_opset
         layout, storage, symbolic = variant.layouts[opset], c.pick(_STORAGES), c.chance(15)
         declared, dtype = c.chance(40) and not symbolic, c.pick(layout.dtypes)
-        shape = variant.main.draw_shape(c, c.pick(variant.ranks))
+        if variant.sizes is Sizes.WIDE and "float32" in layout.dtypes and not c.chance(40):
+            dtype, storage = "float32", _STORAGES[0]  # Runtimes have their fastest kernels only for these.
+        shape = draw_shape(c, variant.main, variant.sizes, c.pick(variant.ranks))
         shape = tuple([min(size, self.max_size) for size in shape]) if self.max_size else shape
         shape = (shape[0], *shape[2:], shape[1]) if variant.steps[0].channels_last else shape
-        feeds = {"x": Tensor(shape, dtype, c.pick(_SIGNS))}
+        feeds = {
+            "x": Tensor(
+                shape,
+                dtype,
+                c.pick(_SIGNS if variant.sizes is Sizes.CORNERS else ("mixed", *_SIGNS, "mixed")),
+            )
+        }
         steps, outputs = _draw_steps(c, variant, opset, storage, feeds)
-        return Plan(opset, feeds, steps, outputs, symbolic, declared)
+        rerun, threaded = symbolic and c.chance(50), c.chance(30 if variant.sizes is Sizes.WIDE else 2)
+        return with_small_values(
+            Plan(opset, feeds, steps, outputs, symbolic, declared, rerun, threaded, variant.name)
+        )
 
 
 def _draw_steps(
@@ -151,14 +169,23 @@ def _draw_steps(
     """The steps and the graph's outputs. A second input is added to `feeds`."""
     layout, steps, outputs = variant.layouts[opset], list[Step](), list[str]()
     names, types = {INPUT: "x", SECOND_INPUT: "x1"}, {INPUT: feeds["x"]}
+    block = variant.sizes is Sizes.BLOCK
     upstream: dict[int, tuple[Step, ...]] = {INPUT: ()}
     for i, use in enumerate(variant.steps):
         source, last = use.reads[0], not variant.readers[i]
         x, names[i] = types[source], f"y{len(outputs) or ''}" if last else f"t{i or ''}"
         if SECOND_INPUT in use.reads:
-            feeds[names[SECOND_INPUT]] = types[SECOND_INPUT] = Tensor(x.shape, x.dtype, "signed-weights")
+            feeds[names[SECOND_INPUT]] = types[SECOND_INPUT] = Tensor(
+                x.shape, x.dtype, "signed-weights", most=5
+            )
         options, inputs = layout.options[i][x.dtype], tuple([names[j] for j in use.reads])
         op = c.pick(options) if len(options) > 1 else options[0]
+        twin = None
+        if use.twin is not None:
+            twin = steps[use.twin] = steps[use.twin].with_tensor(1, shared=True)
+        # One step's constants may be fed, where a fusion would have all that it needs but these.
+        constants = "input" if block and c.chance(3) else storage
+        hints = use.channels_last, variant.sizes, use.keeps_shape, twin
         place = Place(
             opset,
             inputs,
@@ -166,12 +193,12 @@ def _draw_steps(
             x,
             upstream[source],
             layout.wanted[i],
-            last,
-            storage,
-            use.channels_last,
+            variant.next_ops[i],
+            constants,
+            *hints,
         )
         steps.append(step := op.draw(c, place))
-        outputs += step.outputs if last or use.exposed else ()
+        outputs += step.outputs if last or use.exposed or (block and c.chance(5)) else ()
         if not last:
             known = {names[j]: types[j] for j in use.reads}
             operands = [known.get(x) if isinstance(x, str) else x for x in step.inputs]
@@ -186,5 +213,9 @@ def _draw_steps(
 
 
 @cache
-def campaign_scope(ops: tuple[str, ...], opsets: tuple[int, ...]) -> Scope:
-    return Scope(ops, opsets, VALID if ops else VALID + INVALID)
+def campaign_scope(ops: tuple[str, ...], opsets: tuple[int, ...], patterns: tuple[str, ...] = ()) -> Scope:
+    if strange := [name for name in patterns if name not in PATTERNS]:
+        raise unknown("pattern", strange[0], PATTERNS)
+    return Scope(
+        ops, opsets, [p for name in patterns for p in PATTERNS[name]] or (VALID if ops else VALID + INVALID)
+    )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from planted import arithmetic, copying, failures, placement  # noqa: F401  (they fill the register)
+from planted import arithmetic, copying, deployed, failures, placement  # noqa: F401  (they register)
 from planted.fault import FAULTS, Segfault
 from planted.optimizer import Optimizer
 from planted.runtime import Runtime

@@ -16,7 +16,7 @@ from planted.runtime import Call
 @fault("MaxPool", stage="model", origin="onnxruntime 1.20 to 1.23")
 def runtime_fuses_zero_pad(model: onnx.ModelProto) -> onnx.ModelProto:
     """The runtime's own optimizer folds a Pad of 0 into MaxPool."""
-    return Optimizer(["fold-zero-into-maxpool"])(model)
+    return Optimizer(["fold-zero-into-maxpool"], fuses=False)(model)
 
 
 @fault("MaxPool", stage="after", catalogued=True, origin="onnxruntime")

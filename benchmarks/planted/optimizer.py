@@ -13,6 +13,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.decode import decode
 from padfuzz.ops.core.semantics import POOLS
 from planted.fault import FAULTS, Fault
+from planted.fusions import Fuser
 
 for _name, _op, _origin, _summary in [
     ("fold-zero-into-maxpool", "Pad", "onnxoptimizer", "A Pad of 0 folds into MaxPool."),
@@ -28,6 +29,12 @@ for _name, _op, _origin, _summary in [
     ("fold-ignores-axes-order", "Pad", "", "Pad's axes are taken to be in rising order."),
     ("fold-drops-shared-pad", "Pad", "", "A folded Pad is removed although something else uses it."),
     ("fold-ignores-zero-point", "ConvInteger", "", "A Pad of 0 folds into ConvInteger at any zero point."),
+    (
+        "fold-drops-channel-pad",
+        "Pad",
+        "",
+        "A Pad of the batch or the channels is folded into Conv, and lost.",
+    ),
     ("merge-copies-wrong-axis", "Reshape", "", "Two Reshapes merge although the second copies a dimension."),
 ]:
     FAULTS[_name] = Fault(_name, _summary, (_op,), "optimizer", False, _origin)
@@ -40,7 +47,8 @@ class _Padding(NamedTuple):
 
 
 class Optimizer:
-    def __init__(self, faults: Iterable[str]) -> None:
+    def __init__(self, faults: Iterable[str], *, fuses: bool = True) -> None:
+        self.fuses = fuses
         self.has = frozenset(faults).__contains__
 
     def __call__(self, model: onnx.ModelProto) -> onnx.ModelProto:
@@ -64,7 +72,7 @@ class Optimizer:
         for i in reversed(range(len(case.nodes))):
             if case.nodes[i].outputs[0] in bypassed - used:
                 del result.graph.node[i]
-        return result
+        return Fuser(self.has, result).result() if self.fuses else result
 
     def absorb(self, before: Node, node: Node) -> dict[str, Any] | None:
         """The attributes with which `node` can do the work of `before` too, if it can."""
@@ -120,7 +128,8 @@ class Optimizer:
                 return None
             sides, axes = np.zeros((2, len(kernel) + 2), int), axes % (len(kernel) + 2)
             sides[:, np.sort(axes) if self.has("fold-ignores-axes-order") else axes] = listed.reshape(2, -1)
-        if sides[:, :2].any() or sides.min() < 0:
+        lost = node.op == "Conv" and self.has("fold-drops-channel-pad")
+        if (sides[:, :2].any() and not lost) or sides.min() < 0:
             return None
         return _Padding(sides[:, 2:].ravel(), 0 if value is None else value.item())
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from padfuzz.campaign.coverage import count_coverage, covered
 from padfuzz.campaign.passes_fired import PassWatcher
+from padfuzz.campaign.paths import PathWatcher
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.sources import Source
 from padfuzz.environments.spec import Spec
@@ -18,7 +19,7 @@ from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.batches import judge_together
 from padfuzz.judge.refusals import RefusalStats, Traits, traits
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind, Verdict
+from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import locations
@@ -27,6 +28,7 @@ from padfuzz.triage.probe import Mismatch
 _ALONE = 32  # One case in this many never shares a model, and is sent although its kind is always refused.
 _RECHECK, _RECHECK_HANG = 8, 64  # One in this many is sent although it meets a known trigger.
 _SURE_FAILURES = 4  # A trigger's cases are skipped only after so many have failed.
+_LARGE = 1500  # cells; beyond this a target that loops in Python may be slow without hanging
 _LOCAL = threading.local()
 
 
@@ -47,7 +49,7 @@ class TargetSession:
     def __init__(self, target: Target) -> None:
         self.target, self.refusals = target, RefusalStats()
         self.watcher = PassWatcher(target) if target.passes or target.role is Role.OPTIMIZER else None
-        self.hangs_seen = False
+        self.paths, self.hangs_seen = PathWatcher(target), False
         self.outcomes: Counter[tuple[str, bool]] = Counter()
         """How many of the cases that met a cause's trigger failed, and how many did not."""
         # Cases are screened with a short limit. The first to exceed it gets the full one.
@@ -55,6 +57,8 @@ class TargetSession:
 
     def _patiently(self, trial: Trial, verdict: Verdict) -> Verdict:
         target = self.target
+        if verdict.kind is Kind.HANG and sum(x.size for x in trial.truth.values.values()) > _LARGE:
+            return Verdict(Status.UNSUPPORTED, message="too slow at this size")
         if verdict.kind is not Kind.HANG or self.hangs_seen or target.timeout >= target.patience:
             return verdict
         with target.limited(target.patience):
@@ -76,7 +80,7 @@ class TargetSession:
         target, trial = self.target, case.trial
         if not target.info.batches or target.worker.forks or trial.case.opset > target.max_opset:
             return False
-        risky = trial.must_refuse or "negative-same" in trial.truth.ambiguities
+        risky = trial.must_refuse or "negative-same" in trial.truth.ambiguities or bool(trial.hints)
         return not (risky or self.refusals.often_raises(case.traits) or is_sampled(case.number, _ALONE))
 
     def judge(self, trials: list[Trial], together: Sequence[int] = ()) -> list[Verdict]:
@@ -94,11 +98,15 @@ class TargetSession:
         skips_refused: bool,
         avoid: Sequence[Cause],
     ) -> tuple[Tally, list[tuple[int, Mismatch]]]:
-        """Judges these cases, or skips most of those that would be refused or meet a cause to avoid."""
+        """Judges these cases, or skips most that are dull, would be refused or meet a known cause."""
         tally, cases = Tally(cases=len(indices)), []
         for index in indices:
+            plan = source.plan(index, self.target.max_opset)
+            if skips_refused and not is_sampled(index, self.paths.one_in(plan.pattern)):
+                tally.skipped += 1
+                continue
             try:
-                trial = from_plan(source.plan(index, self.target.max_opset), strict=strict)
+                trial = from_plan(plan, strict=strict)
             except Undefined:
                 tally.ambiguous += 1
                 continue
@@ -125,6 +133,7 @@ class TargetSession:
             self.refusals.learn(case.traits, verdict)
             for cause in case.triggers:
                 self.outcomes[cause.id, verdict.failed] += verdict.failed or verdict.right
+            self.paths.watch(case.trial, verdict)
             if self.watcher:
                 self.watcher.watch(tally, case.trial, verdict)
         tally.passes_fired = dict(self.watcher.fired) if self.watcher else {}

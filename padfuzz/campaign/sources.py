@@ -22,6 +22,7 @@ class Drawn(NamedTuple):
     seed: int
     ops: tuple[str, ...] = ()
     opsets: tuple[int, ...] = ()
+    patterns: tuple[str, ...] = ()
 
     @property
     def keep(self) -> Keep:
@@ -29,7 +30,7 @@ class Drawn(NamedTuple):
 
     def plan(self, index: int, max_opset: int) -> Plan:
         # An opset that the user asked for is never exchanged for another.
-        return campaign_scope(self.ops, self.opsets).seeded(
+        return campaign_scope(self.ops, self.opsets, self.patterns).seeded(
             self.seed, index, max(self.opsets, default=max_opset)
         )
 

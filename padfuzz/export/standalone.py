@@ -20,6 +20,7 @@ from padfuzz.ops import OPS
 from padfuzz.ops.across import exported
 from padfuzz.store.entry import Entry, Finding, as_text, case_files
 from padfuzz.targets import registry
+from padfuzz.targets.hints import earlier_inputs, is_threaded
 
 
 def _module(finding: Finding) -> str:
@@ -52,6 +53,8 @@ def _driver(entry: Entry) -> dict[str, Any]:
         "model_text": as_text(model),
         "model_hex": [model[at : at + 48].hex() for at in range(0, len(model), 48)],
         "outputs": list(entry.trial.case.outputs),
+        "threaded": is_threaded(model),
+        "earlier": next(iter(earlier_inputs(model, entry.inputs)), None),
         "symbolic": entry.trial.case.symbolic,
     } | export.facts(model, finding.passes)
     return facts | {"attempt": render_text(export.code, entry, **facts).strip()}

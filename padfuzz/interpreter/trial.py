@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +21,7 @@ from padfuzz.plans.build import build
 from padfuzz.plans.lift import lift
 
 _SHAPE_AMBIGUITIES = frozenset({"last-window", "valid-ceil", "same-ceil", "transpose-split"})
+_GROWTH = ((1, 3), (0, 2), (1, 0))  # of the batch and of each length; a constant may pin either
 
 
 class Trial:
@@ -54,8 +56,30 @@ class Trial:
         return encode_graph(self.case, self.truth.values, sized=sized, suffix=suffix)
 
     @cached_property
+    def hints(self) -> str:
+        """See `targets/hints.py`."""
+        plan = self._plan
+        if plan is None or not (plan.threaded or plan.rerun):
+            return self.case.hints
+        hints = ["padfuzz: threaded."] if plan.threaded else []
+        if plan.rerun and plan.symbolic and (shape := self._other_shape()):
+            hints.append(f"padfuzz: first at {'x'.join(map(str, shape))}.")
+        return " ".join(hints)
+
+    def _other_shape(self) -> tuple[int, ...] | None:
+        """A larger first input at which the model is valid too. Its channels are not symbolic."""
+        name, x = next(iter(self.case.inputs.items()))
+        for batch, length in _GROWTH if x.size and x.ndim else ():
+            shape = tuple(n + (batch, 0, length)[min(axis, 2)] for axis, n in enumerate(x.shape))
+            with suppress(Invalid, Undefined, Unknown):
+                truth = interpret(self.case._replace(inputs=self.case.inputs | {name: np.resize(x, shape)}))
+                if shape != x.shape and truth.ambiguities <= self.truth.ambiguities:
+                    return shape
+        return None
+
+    @cached_property
     def model(self) -> bytes:
-        return self.case.source or encode_model(self.case.opset, self.graph())
+        return self.case.source or encode_model(self.case.opset, self.graph(), hints=self.hints)
 
     @cached_property
     def fingerprint(self) -> int:

@@ -36,14 +36,14 @@ _ENVIRONMENT = {
 
 
 class Job(NamedTuple):
-    verb: str  # "run", "load" or "optimize"
+    verb: str  # "run", "load", "optimize" or "paths"
     model: bytes
     inputs: dict[str, np.ndarray]
     passes: list[str] | None = None
 
 
 class Reply(NamedTuple):
-    status: str  # "outputs", "model", "unsupported", "error", "crash" or "hang"
+    status: str  # "outputs", "model", "paths", "unsupported", "error", "crash" or "hang"
     value: Any  # the arrays, the serialized model, or a message
     site: str = ""  # for an error, the file and function that raised it
 

@@ -28,3 +28,5 @@ class Case(NamedTuple):
     """Outputs and intermediate values declare their sizes, as exporters write them."""
     source: bytes | None = None
     """The model as it was read, which is what a target must be given."""
+    hints: str = ""
+    """The model's doc string, which tells an adapter how to run it: see `targets/hints.py`."""

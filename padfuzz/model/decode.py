@@ -49,6 +49,7 @@ def decode(model: onnx.ModelProto, inputs: Mapping[str, np.ndarray], source: byt
         symbolic=not all(map(_is_sized, fed)),
         declared=all(map(_is_sized, graph.output)),
         source=source,
+        hints=model.doc_string,
     )
 
 

@@ -113,6 +113,10 @@ def _model_header(opset: int) -> bytes:
     return onnx.ModelProto(ir_version=ir_version(opset), opset_import=imports).SerializeToString()
 
 
-def encode_model(opset: int, *graphs: bytes) -> bytes:
+def encode_model(opset: int, *graphs: bytes, hints: str = "") -> bytes:
     """One model that holds all these graphs, whose names must differ, side by side."""
-    return _model_header(opset) + _field(_GRAPH, b"".join((*graphs, _name("padfuzz", 2))))
+    return (
+        _model_header(opset)
+        + (_name(hints, 6) if hints else b"")
+        + _field(_GRAPH, b"".join((*graphs, _name("padfuzz", 2))))
+    )

@@ -20,17 +20,45 @@ DTYPES = (*FLOATS, "int8", "uint8")
 STORAGES = ("initializer", "node", "input")
 
 
+SWAPPED = "swapped"
+"""An attribute of a step with two operands: the node has them in the other order."""
+
+
+class Quantization(NamedTuple):
+    dtype: str
+    scales: tuple[float, ...]
+    zeros: tuple[int, ...]
+    """Both are repeated along the axis, if either has more than one."""
+    axis: int = 0
+
+    @property
+    def per_channel(self) -> bool:
+        return len(self.scales) > 1 or len(self.zeros) > 1
+
+
 class Tensor(NamedTuple):
     shape: Shape
     dtype: str
     data: str | np.ndarray = "positive"
     """The name of a pattern (one of `SIGNS` or `WEIGHTS`), or the values themselves."""
+    most: int = 0
+    """The largest size of a pattern's values. By default, as large as keeps them distinct."""
+    shared: bool = False
+    """Equal constants that say so are one tensor in the model."""
+    quantized: Quantization | None = None
+    """How the model stores it. Its values then count steps from the zero point."""
+
+    @property
+    def identity(self) -> object:
+        return self.shape, self.dtype, self.quantized, self.array().tobytes()
 
     def array(self) -> np.ndarray:
         data = self.data
         if isinstance(data, str):
             size = math.prod(self.shape)
-            return (_small_pattern if size < 5000 else _pattern)(size, self.dtype, data).reshape(self.shape)
+            return (_small_pattern if size < 5000 else _pattern)(size, self.dtype, data, self.most).reshape(
+                self.shape
+            )
         if data.shape != self.shape:
             if data.ndim == len(self.shape):
                 data = data[tuple(slice(size) for size in self.shape)]
@@ -76,6 +104,11 @@ class Plan(NamedTuple):
     outputs: tuple[str, ...]
     symbolic: bool = False
     declared: bool = False
+    rerun: bool = False
+    """With symbolic sizes: the loaded model is first run at another size."""
+    threaded: bool = False
+    """A runtime is to use the settings of a user's session, not the leanest."""
+    pattern: str = ""
 
     def readers(self, name: str) -> list[Step]:
         return [step for step in self.steps if name in step.names_read]
@@ -111,7 +144,7 @@ def _shuffled(size: int, weights: bool) -> np.ndarray:
     return (_small_shuffle if size < 5000 else _small_shuffle.__wrapped__)(size, size + weights)
 
 
-def _pattern(size: int, dtype: str, name: str) -> np.ndarray:
+def _pattern(size: int, dtype: str, name: str, most: int) -> np.ndarray:
     """Small whole numbers in a fixed shuffle, distinct as far as the type allows.
 
     They identify their cells, so a wrong window cannot hide, and their sums are exact.
@@ -120,6 +153,7 @@ def _pattern(size: int, dtype: str, name: str) -> np.ndarray:
     period = (
         (7 if dtype == "float16" else 31) if weights else {"float32": 2039, "float64": 2039}.get(dtype, 113)
     )
+    period = min(period, most | 1) if most else period  # Odd, so that each size comes with both signs.
     order = _shuffled(size, weights) if size > 2 else np.arange(size)
     values = order % period + 1
     if name != "positive" and name != "weights":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,21 @@ from padfuzz.model.case import Node
 from padfuzz.model.edits import resized, with_step
 from padfuzz.model.plan import Plan, Shape, Step, Tensor, literal
 from padfuzz.ops.across import exported
-from padfuzz.ops.core.base import Attrs, Choices, Place, Reader, Writer
+from padfuzz.ops.core.base import WIDE_CHANNELS, Attrs, Choices, Place, Reader, Sizes, Writer
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, paired, switch
+from padfuzz.ops.core.grid import grid_of, product, sharpened, total
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Axis, Semantics, geometry
 from padfuzz.ops.core.values import Undefined, Value, affordable, require, unjudged
-from padfuzz.ops.quantize import EIGHT_BIT, draw_zero_point
-from padfuzz.ops.window.draw import Row, draw_rows, fitted, is_same, written
+from padfuzz.ops.quantize import EIGHT_BIT, draw_zero_point, scale_of
+from padfuzz.ops.window.draw import Row, draw_layer, draw_rows, fitted, is_same, written
 from padfuzz.ops.window.family import WINDOW, Window, kernel_at, kernel_of, taps, weight_slot, weights_of
 from padfuzz.ops.window.features import count, group_of, per_axis, window_features
 from padfuzz.ops.window.misreadings import OF_ANY_WINDOW
 from padfuzz.ops.window.taps import gather, tap_offsets
+from padfuzz.ops.window.weights import WEIGHT_FEATURES, draw_quantized
 
+_WIDE_GROUPS = (8, 9, 10, 12, 16, 16, 17, 32, 32, 48)  # channels in one of several groups
 _INTEGER_CONVS = ("ConvInteger", "QLinearConv")
 
 
@@ -119,7 +123,7 @@ def conv(sem: Semantics, node: Node, x: Value, w: Value, b: Value | None = None)
         require(b.array.shape == apply.shape[1:2], "the bias has one element per output channel")
         bias = _per_map(b.array, apply.shape)
         exact, magnitude = exact + bias, magnitude + np.abs(bias)
-    y, tolerance, _ = sem.rounded(exact, magnitude, apply.terms + 1, dtype)
+    y, tolerance, *_ = sem.rounded(exact, magnitude, apply.terms + 1, dtype)
     assert tolerance is not None
     doubtful = [v.tolerance for v in (x, w, b) if v is not None and v.tolerance is not None]
     if not math.isfinite(sizes.max(initial=0)) or not math.isfinite(weights.max()):
@@ -133,7 +137,9 @@ def conv(sem: Semantics, node: Node, x: Value, w: Value, b: Value | None = None)
         tolerance = tolerance + (
             0 if b is None or b.tolerance is None else _per_map(b.tolerance, apply.shape)
         )
-    return [Value(y, tolerance)]
+    grid = total(terms := product(grid_of(x), grid_of(w)), grid_of(b))
+    reach = max(float(magnitude.max(initial=0)), terms.reach if terms else 0)
+    return [sharpened(Value(y, tolerance), grid and grid._replace(reach=reach))]
 
 
 def _integer_sum(sem: Semantics, node: Node, x: Value, w: Value, zeros: list[Value | None]) -> Value:
@@ -155,16 +161,15 @@ def conv_integer(
 
 def qlinear_conv(sem: Semantics, node: Node, *args: Value) -> list[Value]:
     x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, *bias = args
-    total, tolerance, _ = _integer_sum(sem, node, x, w, [x_zero, w_zero])
+    sums, tolerance, *_ = _integer_sum(sem, node, x, w, [x_zero, w_zero])
     if bias and bias[0] is not None:
-        total = total + _per_map(bias[0].array, total.shape)
-    scale = (
-        x_scale.array.item() * _per_map(w_scale.array.astype(np.float64), total.shape) / y_scale.array.item()
-    )
-    limits = np.iinfo(y_zero.array.dtype)
-    y = np.clip(np.rint(total * scale) + y_zero.array.item(), limits.min, limits.max)
-    # The spec does not say how the rescaling rounds.
-    return [Value(y.astype(y_zero.array.dtype), np.ones(y.shape) if tolerance is None else tolerance)]
+        sums = sums + _per_map(bias[0].array, sums.shape)
+    scale = scale_of(x_scale).item() * _per_map(scale_of(w_scale), sums.shape) / scale_of(y_scale).item()
+    limits, steps = np.iinfo(y_zero.array.dtype), sums * scale
+    y = np.clip(np.rint(steps) + y_zero.array.item(), limits.min, limits.max)
+    # The spec does not say how the rescaling rounds. Fixed point rounds twice, first at about the scale.
+    near_half = np.abs(steps % 1 - 0.5) <= np.minimum(np.abs(scale), 0.25) + 1e-3
+    return [Value(y.astype(y_zero.array.dtype), near_half.astype(float) if tolerance is None else tolerance)]
 
 
 class FlippedKernel(Misreading):
@@ -211,11 +216,12 @@ def _bias_slot(step: Step) -> int:
 
 def _with_maps(plan: Plan, index: int, per_group: int) -> Plan:
     step = plan.steps[index]
-    if not (weights := weights_of(step)):
-        return plan
-    (first, second, *kernel), group = weights.shape, step.attrs.get("group", 1)
-    lead = (first, per_group) if step.op == "ConvTranspose" else (per_group * group, second)
-    return with_step(plan, index, step.with_tensor(weight_slot(step), shape=(*lead, *kernel)))
+    op = next(op for op in OPS if op.name == step.op)
+    return (
+        with_step(plan, index, op.with_parameter(step, Parameter("maps", 0, 0, 1, 1), per_group))
+        if weights_of(step)
+        else plan
+    )
 
 
 def _write_group(context: StepContext, value: str) -> Iterator[Plan]:
@@ -239,7 +245,15 @@ def _write_bias(context: StepContext, value: str) -> list[Plan]:
 def _zero_point(id: str, words: str, slots: dict[str, int]) -> Feature:
     def read(context: StepContext) -> str:
         operand = context.step.operand(slots[context.step.op])
-        return "absent" if not operand else "nonzero" if context.value(operand).any() else "0"
+        return (
+            "absent"
+            if not operand
+            else "per_channel"
+            if len(set(context.value(operand).flat)) > 1
+            else "nonzero"
+            if context.value(operand).any()
+            else "0"
+        )
 
     def write(context: StepContext, value: str) -> Iterator[Plan]:
         step, slot = context.step, slots[context.step.op]
@@ -247,11 +261,13 @@ def _zero_point(id: str, words: str, slots: dict[str, int]) -> Feature:
             # Each zero point has the type of its tensor, and an earlier one may not be left out.
             dtype = context.value(step.inputs[0 if slot == 2 else weight_slot(step)]).dtype.name
             step = step.with_input(2, step.operand(2) or literal(0, context.x.dtype.name))
-            yield context.replaced(step.with_input(slot, literal(0 if value == "0" else 3, dtype)))
+            zero = literal({"0": 0, "nonzero": 3, "per_channel": [1, 4]}[value], dtype)
+            if value != "per_channel" or slot != 2:
+                yield context.replaced(step.with_input(slot, zero))
         elif step.op == "ConvInteger":
             yield context.replaced(step._replace(inputs=step.inputs[:slot]))
 
-    return Feature(id, ("absent", "0", "nonzero"), read, write, words=words)
+    return Feature(id, ("absent", "0", "nonzero", "per_channel"), read, write, words=words)
 
 
 def _spelt_out(name: str, attrs: Any, absent: Attrs) -> Feature:
@@ -297,23 +313,61 @@ class Conv(Window):
     inexact_operands: Container[int] = (1, 2)
     operand_names: Sequence[str] = ("w", "b")
     operand_roles: Mapping[str, Sequence[int]] = {"weights": (1, 2)}
-    features = _features(_BIAS)
+    features = _features(_BIAS, *WEIGHT_FEATURES)
     misreadings: Sequence[type[Misreading]] = (*OF_ANY_WINDOW, FlippedKernel, IgnoredBias)
     rule = f"{WINDOW}; Conv sums them, padding as 0, times its group's weights, plus the bias."
 
     def draw(self, c: Choices, place: Place) -> Step:
-        attrs, rows = draw_rows(c, self.name, place, [])
-        attrs, kernel = self._fit(c, attrs, rows, place.x.shape[2:])
-        channels, dtype = place.x.shape[1], place.x.dtype
-        group = c.pick([g for g in range(1, channels + 1) if channels % g == 0])
-        maps = group * c.pick((1, 1, 2, 3))
+        if place.twin and (weights := weights_of(place.twin)):
+            return place.step(self, place.twin.attrs, weights)
+        if not (layer := draw_layer(c, self.name, place)):
+            attrs, rows = draw_rows(c, self.name, place, [])
+            layer = self._fit(c, attrs, rows, place.x.shape[2:])
+        (attrs, kernel), channels, dtype = layer, place.x.shape[1], place.x.dtype
+        group, maps = self._draw_groups(c, place, attrs, kernel)
         if group > 1 or c.chance(30):
             attrs["group"] = group
         if c.chance(55):
             attrs["kernel_shape"] = kernel
-        pattern = "weights" if dtype == "uint8" else c.pick(("weights", "signed-weights"))
-        weights = Tensor(self._lead(channels, maps, group) + kernel, dtype, pattern)
-        return place.step(self, attrs, *self._draw_operands(c, place, weights, maps))
+        signed = dtype != "uint8" and (place.sizes is not Sizes.CORNERS or c.chance(50))
+        weights = Tensor(
+            self._lead(channels, maps, group) + kernel, dtype, "signed-weights" if signed else "weights"
+        )
+        operands = self._draw_operands(c, place, weights, maps)
+        if (
+            "float" in dtype
+            and place.upstream
+            and any(step.op == "DequantizeLinear" for step in place.upstream)
+        ):
+            operands = draw_quantized(c, place, operands, int(self.crops_output))
+        return place.step(self, attrs, *operands)
+
+    def _draw_groups(self, c: Choices, place: Place, attrs: Attrs, kernel: Shape) -> tuple[int, int]:
+        """The number of groups, and of output channels."""
+        channels = place.x.shape[1]
+        divisors = [g for g in range(1, channels + 1) if channels % g == 0]
+        if place.sizes is Sizes.WIDE:
+            group = c.pick((1, 1, channels, c.pick(divisors[1:3] or divisors)))
+            per_group = c.pick(
+                (1, 1, 1, 2) if group == channels > 4 else _WIDE_GROUPS if group > 1 else WIDE_CHANNELS
+            )
+        else:
+            group, per_group = (
+                c.pick(divisors if place.sizes is Sizes.CORNERS else [1, 1, *divisors]),
+                c.pick((1, 1, 2, 3)),
+            )
+        if place.sizes is Sizes.BLOCK and not place.keeps_shape and c.chance(45):
+            # A fusion that tells axes by their sizes is fooled where there are as many channels as columns.
+            with suppress(Undefined):
+                width = self.output_sizes(Semantics(place.opset, {}), attrs, place.x.shape[2:], kernel)[-1]
+                return math.gcd(group, width), width
+        return group, channels if place.keeps_shape else group * per_group
+
+    def gain(self, step: Step) -> float:
+        weights = weights_of(step)
+        return (
+            math.prod(weights.shape) / self._maps(weights.shape, step.attrs.get("group", 1)) if weights else 1
+        )
 
     def _fit(self, c: Choices, attrs: Attrs, rows: list[Row], sizes: Shape) -> tuple[Attrs, Shape]:
         if not is_same(attrs):
@@ -356,15 +410,30 @@ class Conv(Window):
         return step.edit(group=group) if "group" in step.attrs else step
 
     def parameters(self, step: Step) -> list[Parameter]:
-        weights, at = weights_of(step), int(self.crops_output)
-        return super().parameters(step) + (
-            [Parameter("maps", at, weights.shape[at], 1, 1)] if weights else []
+        if not (weights := weights_of(step)):
+            return super().parameters(step)
+        group = step.attrs.get("group", 1)
+        found = [Parameter("maps", 0, self._maps(weights.shape, group) // group, 1, 1)]
+        return (
+            super().parameters(step)
+            + found
+            + ([Parameter("group", 0, group, 2, 1, modest=2)] if group > 1 else [])
         )
 
     def with_parameter(self, step: Step, parameter: Parameter, value: int) -> Step:
-        if parameter.name == "maps" and (weights := weights_of(step)):
-            return step.with_tensor(weight_slot(step), shape=parameter.put(weights.shape, value))
-        return super().with_parameter(step, parameter, value)
+        """`maps` counts the output channels of one group."""
+        if parameter.name not in ("maps", "group") or not (weights := weights_of(step)):
+            return super().with_parameter(step, parameter, value)
+        group = step.attrs.get("group", 1)
+        maps, channels = (
+            self._maps(weights.shape, group) // group,
+            self.input_channels(step.attrs, weights.shape) or 1,
+        )
+        if parameter.name == "group":
+            step, group, value = step.edit(group=value), value, maps
+        return step.with_tensor(
+            weight_slot(step), shape=self._lead(channels, value * group, group) + weights.shape[2:]
+        )
 
     def plainest(self, like: Step, x: Tensor) -> Step:
         attrs, kernel = self.geometry_like(like, x, "group", *["kernel_shape"] * bool(weights_of(like)))
@@ -389,6 +458,7 @@ class ConvTranspose(Conv):
     crops_output, outline = True, "the inputs that add to it"
     features = _features(
         _BIAS,
+        *WEIGHT_FEATURES,
         per_axis("output_padding", 0),
         _spelt_out(
             "output_shape",
@@ -501,8 +571,33 @@ class ConvInteger(Conv):
         return literal(fill, place.x.dtype) if fill and c.chance(60) else draw_zero_point(c, place.x.dtype)
 
     def _draw_operands(self, c: Choices, place: Place, weights: Tensor, maps: int) -> list[Tensor]:
-        given = c.pick((0, 1, 1, 2))
-        return [weights, self._input_zero_point(c, place), draw_zero_point(c, weights.dtype)][: 1 + given]
+        weights, zero = self._draw_weights(c, place, weights, maps)
+        return [weights, self._input_zero_point(c, place), zero][: c.pick((1, 2, 2, 3))]
+
+    def _draw_weights(self, c: Choices, place: Place, weights: Tensor, maps: int) -> tuple[Tensor, Tensor]:
+        """Of either type, with their zero point. They are small: see docs/semantics.md on saturation."""
+        if place.x.dtype == "uint8" and c.chance(50):
+            weights = weights._replace(dtype="int8", data="signed-weights")
+        per_channel = Tensor((maps,), weights.dtype, "weights", most=5)
+        return weights._replace(most=7), per_channel if maps > 1 and c.chance(20) else draw_zero_point(
+            c, weights.dtype, weights=True
+        )
+
+    def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
+        """A zero point has the type of its tensor."""
+        step, slot = super().repair(step, inputs), weight_slot(step)
+        return step.with_tensor(2, dtype=inputs[0].dtype).with_tensor(
+            5 if slot == 3 else 3, dtype=inputs[slot].dtype
+        )
+
+
+def _write_scales(context: StepContext, value: str) -> list[Plan]:
+    shape = context.y.shape[1:2] if value == "yes" else ()
+    return [
+        context.replaced(
+            context.step.with_tensor(4, shape=shape, data=np.array([0.25, 0.5])).with_tensor(5, shape=shape)
+        )
+    ]
 
 
 class QLinearConv(ConvInteger):
@@ -511,21 +606,39 @@ class QLinearConv(ConvInteger):
     converts_to, inexact_operands = (), (3,)
     operand_names = ("x_scale", "x_zero", "w", "w_scale", "w_zero", "y_scale", "y_zero", "b")
     operand_roles = {"weights": (3, 8), "scale": (1, 4, 6)}
-    features = _features(_BIAS, *_ZERO_POINTS)
+    features = _features(
+        _BIAS,
+        *_ZERO_POINTS,
+        switch(
+            "channel_scales",
+            lambda c: c.value(c.step.inputs[4]).size > 1,
+            _write_scales,
+            words="a scale per channel",
+        ),
+    )
     misreadings = (*OF_ANY_WINDOW, IgnoredBias, IntegerZeroPadding)
     rule = f"{WINDOW}; QLinearConv subtracts the zero points first, so padding counts as nothing."
 
     def _draw_operands(self, c: Choices, place: Place, weights: Tensor, maps: int) -> list[Tensor]:
-        x_scale, w_scale, y_scale = (literal(scale, "float32") for scale in (0.5, 0.25, c.pick((4, 16, 64))))
-        x_zero, w_zero, y_zero = (
-            self._input_zero_point(c, place),
-            *(draw_zero_point(c, weights.dtype) for _ in "wy"),
-        )
+        x_scale, w_scale, y_scale = (literal(scale, "float32") for scale in (0.5, 0.25, c.pick((4, 8, 16))))
+        if maps > 1 and c.chance(30):
+            w_scale = Tensor((maps,), "float32", np.array([0.25, 0.5, 0.125]))
+        weights, w_zero = self._draw_weights(c, place, weights, maps)
+        if w_zero.shape != w_scale.shape:  # The two have one shape.
+            w_scale, w_zero = w_scale._replace(shape=(maps,)), w_zero._replace(shape=(maps,))
+        x_zero, y_zero = self._input_zero_point(c, place), draw_zero_point(c, place.x.dtype)
         bias = [Tensor((maps,), "int32", "signed-weights")] if c.chance(40) else []
         return [x_scale, x_zero, weights, w_scale, w_zero, y_scale, y_zero, *bias]
 
+    def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
+        shape = max(inputs[4].shape, inputs[5].shape)
+        step = step.with_tensor(4, shape=shape).with_tensor(5, shape=shape)
+        return super().repair(
+            step, [x if isinstance(x, Tensor) else inputs[i] for i, x in enumerate(step.inputs)]
+        )
 
-OPS = (
+
+OPS: tuple[Conv, ...] = (
     Conv("Conv", fold_rule="Conv pads with 0, so only a Pad of 0 may be folded into it."),
     ConvTranspose("ConvTranspose"),
     ConvInteger(

@@ -11,7 +11,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Step, Tensor
 from padfuzz.ops.across import exported
-from padfuzz.ops.core.base import Choices, Family, Op, Place
+from padfuzz.ops.core.base import Choices, Family, Op, Place, Sizes
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Unknown, Value, affordable
 
@@ -71,21 +71,12 @@ def gather(sem: Semantics, node: Node, x: Value, indices: Value) -> list[Value]:
     return [x.moved(lambda a: np.asarray(a.take(indices.array, node.attrs.get("axis", 0))))]
 
 
-def concat(sem: Semantics, node: Node, *parts: Value) -> list[Value]:
-    axis, tolerance = node.attrs.get("axis", 1), None
-    if any(part.tolerance is not None for part in parts):
-        tolerance = np.concatenate(
-            [np.zeros(p.array.shape) if p.tolerance is None else p.tolerance for p in parts], axis
-        )
-    return [Value(np.concatenate([part.array for part in parts], axis), tolerance)]
-
-
 def _rotation(rank: int, *, to_first: bool) -> tuple[int, ...]:
     return (0, rank - 1, *range(1, rank - 1)) if to_first else (0, *range(2, rank), 1)
 
 
 class Transpose(Family):
-    """Drawn as TensorFlow's exports have it: between channels first and channels last."""
+    """Around a Pad, it is drawn as TensorFlow's exports have it: between channels first and channels last."""
 
     evaluate = staticmethod(transpose)
     integers_since, features, misreadings = 1, (), ()
@@ -93,10 +84,14 @@ class Transpose(Family):
     rule = "Transpose's output axis i is the input's axis perm[i]."
 
     def draw(self, c: Choices, place: Place) -> Step:
-        return place.step(self, {"perm": _rotation(len(place.x.shape), to_first=place.channels_last)})
+        rank = len(place.x.shape)
+        if place.sizes is Sizes.CORNERS:
+            return place.step(self, {"perm": _rotation(rank, to_first=place.channels_last)})
+        rotations = [_rotation(rank, to_first=to_first) for to_first in (False, True)]
+        return place.step(self, {"perm": c.pick([(*range(rank - 2), rank - 1, rank - 2), *rotations])})
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
-        shape, dtype, _ = inputs[0]
+        shape, dtype = inputs[0][:2]
         return [
             Tensor(tuple([shape[axis] for axis in step.attrs.get("perm", range(len(shape))[::-1])]), dtype)
         ]
@@ -120,5 +115,4 @@ OPS = (
     Op("Unsqueeze", unsqueeze, operand_roles=_SHAPED),
     Op("Expand", expand, operand_roles=_SHAPED),
     Op("Gather", gather, operand_roles={"index": (1,)}),
-    Op("Concat", concat, inexact_operands=range(2**31)),
 )

@@ -12,12 +12,13 @@ from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.ops.across import exported
-from padfuzz.ops.core.base import Choices, Family, Focus, Place, Reader
+from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Place, Reader
 from padfuzz.ops.core.features import StepContext, attribute, flag, switch
+from padfuzz.ops.core.grid import grid_of, holds_exactly, product
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Axis, Semantics
-from padfuzz.ops.core.values import EPSILON, LARGEST, TINIEST, Undefined, Value, require, unjudged
-from padfuzz.ops.window.draw import draw_flag, draw_rows, fitted, is_same, margins_before, written
+from padfuzz.ops.core.values import EPSILON, LARGEST, TINIEST, Grid, Undefined, Value, require, unjudged
+from padfuzz.ops.window.draw import draw_flag, draw_layer, draw_rows, fitted, is_same, margins_before, written
 from padfuzz.ops.window.family import WINDOW, Window
 from padfuzz.ops.window.features import PLANES, window_features
 from padfuzz.ops.window.misreadings import OF_A_POOL
@@ -47,12 +48,14 @@ def pool(sem: Semantics, node: Node, x: Value) -> list[Value]:
         extra = empty if extra is None else empty | extra
     out = shape[:2] + tuple([axis.windows for axis in axes])
     values = []
-    for y, tolerance, ties in results:
+    for y, tolerance, ties, grid in results:
         if extra is not None:
             tolerance = unjudged(tolerance, extra, y.shape)
         if ties is not None:
             ties = ties.reshape(*out, len(offsets))
-        values.append(Value(y.reshape(out), None if tolerance is None else tolerance.reshape(out), ties))
+        values.append(
+            Value(y.reshape(out), None if tolerance is None else tolerance.reshape(out), ties, grid)
+        )
     return values
 
 
@@ -67,7 +70,7 @@ def _maximum(sem: Semantics, node: Node, x: Value, axes: list[Axis], offsets: np
     if dtype.kind == "f" and (nan := np.isnan(y)).any():
         sem.notes.add("nan-max")
         tolerance = unjudged(tolerance, nan, y.shape)
-    results, empty = [Value(y, tolerance)], offsets.min(0) == plane
+    results, empty = [Value(y, tolerance, grid=x.grid)], offsets.min(0) == plane
     if len(node.outputs) > 1 and node.outputs[1]:
         winners = (taps == y[:, :, None]) & (offsets < plane)
         index = _addresses(sem, node, x.array.shape, offsets)
@@ -97,6 +100,10 @@ def _addresses(sem: Semantics, node: Node, shape: tuple[int, ...], offsets: np.n
     return gather(cells, offsets, -1, np.int64)
 
 
+def _sums_exactly(x: Value, count: int) -> bool:
+    return holds_exactly(x.array.dtype, product(grid_of(x), Grid(1, count)))
+
+
 def _mean(sem: Semantics, node: Node, x: Value, axes: list[Axis], offsets: np.ndarray) -> _Results:
     require(x.array.dtype.kind == "f", "AveragePool takes floats")
     taps = gather(x.array, offsets, 0)
@@ -105,7 +112,13 @@ def _mean(sem: Semantics, node: Node, x: Value, axes: list[Axis], offsets: np.nd
     if extra is not None:
         inside = np.where(extra, len(offsets), inside)
     divisor = np.maximum(sem.divisor(node, real, inside, len(offsets)), 1)
-    y, tolerance, _ = sem.rounded(taps.sum(2) / divisor, np.abs(taps).sum(2), len(offsets), x.array.dtype)
+    # A sum on a grid is exact. Taps that are scaled before they are added round, but not all one way.
+    terms = (
+        math.ceil(math.sqrt(len(offsets)))
+        if x.array.dtype == np.float16 and _sums_exactly(x, len(offsets))
+        else len(offsets)
+    )
+    y, tolerance, *_ = sem.rounded(taps.sum(2) / divisor, np.abs(taps).sum(2), terms, x.array.dtype)
     assert tolerance is not None
     if not np.isfinite(y).all():
         # Finite terms that overflow to one infinity turn the other infinity into a NaN.
@@ -183,7 +196,7 @@ class IndicesPerPlane(Misreading):
         results = super().write(node, args, results)
         if node.op != "MaxPool" or len(results) < 2:
             return results
-        plane, (array, tolerance, ties) = np.prod(args[0].array.shape[2:]), results[1]
+        plane, (array, tolerance, ties, _) = np.prod(args[0].array.shape[2:]), results[1]
         return [results[0], Value(array % plane, tolerance, None if ties is None else ties % plane)]
 
 
@@ -224,6 +237,8 @@ class Pool(Window):
     order = 0
 
     def draw(self, c: Choices, place: Place) -> Step:
+        if layer := draw_layer(c, self.name, place):
+            return place.step(self, layer[0] | {"kernel_shape": layer[1]} | self._draw_flags(c, place))
         margins = margins_before(place)
         attrs, rows = draw_rows(c, self.name, place, margins if margins and c.chance(55) else [])
         ceil = attrs.get("ceil_mode") and attrs.get("auto_pad") != "VALID"
@@ -241,11 +256,18 @@ class Pool(Window):
         if has_attribute(self.name, "storage_order", place.opset) and place.last and c.chance(25):
             attrs |= draw_flag(c, "storage_order")
             step = step._replace(outputs=(place.output, f"{place.output}_indices"))
-        if has_attribute(self.name, "count_include_pad", place.opset):
-            attrs |= draw_flag(c, "count_include_pad")
-        if _P in self.features and (p := c.pick((None, None, 2, 1, 1, 3, 3, 4))):
-            attrs["p"] = p
+        attrs |= self._draw_flags(c, place)
         return step
+
+    def _draw_flags(self, c: Choices, place: Place) -> Attrs:
+        if has_attribute(self.name, "count_include_pad", place.opset):
+            return draw_flag(c, "count_include_pad")
+        return {"p": p} if _P in self.features and (p := c.pick((None, None, 2, 1, 1, 3, 3, 4))) else {}
+
+    def gain(self, step: Step) -> float:
+        """A mean must tell one tap in so many, beside its own rounding."""
+        taps = math.prod(step.attrs["kernel_shape"])
+        return 1 if self.name == "MaxPool" else 4 * max(taps, 8) * (math.sqrt(taps) + 2)
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         x = inputs[0]
@@ -280,6 +302,9 @@ class GlobalPool(Family):
         return [Tensor(x.shape[:2] + (1,) * len(x.shape[2:]), x.dtype)]
 
     repair, parameters = Pool.repair, Family.parameters
+
+    def gain(self, step: Step) -> float:
+        return 1 if self.name == "GlobalMaxPool" else 400  # As a pool of about 16 taps.
 
     def plainest(self, like: Step, x: Tensor) -> Step:
         return like._replace(op=self.name, inputs=like.inputs[:1], attrs={})

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from padfuzz.model.case import Node
-from padfuzz.model.plan import Step, Tensor, literal
+from padfuzz.model.edits import with_feeds, with_steps
+from padfuzz.model.plan import Plan, Step, Tensor, literal
 from padfuzz.ops.across import exported
 from padfuzz.ops.core.base import Choices, Place
+from padfuzz.ops.core.features import Feature, StepContext
+from padfuzz.ops.core.grid import grid_of, product, sharpened, total
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import EPSILON, Unknown, Value, unjudged
 from padfuzz.ops.elementwise import Elementwise, plain_type, with_doubt
@@ -28,13 +32,19 @@ def _along(node: Node, x: Value, parameter: Value | None) -> np.ndarray:
     return values.reshape(-1, *[1] * (x.array.ndim - 1 - node.attrs.get("axis", 1) % x.array.ndim))
 
 
+def scale_of(scale: Value) -> np.ndarray:
+    if not scale.array.all():
+        raise Unknown("a scale of 0")
+    return scale.array.astype(np.float64)
+
+
 def quantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | None = None) -> list[Value]:
     dtype = plain_type(node.attrs.get("output_dtype") or 2) if zero is None else zero.array.dtype
-    step, limits = _along(node, x, scale), np.iinfo(dtype)
+    step, limits = _along(node, x, Value(scale_of(scale))), np.iinfo(dtype)
     steps = x.array / step
     y = np.clip(np.rint(steps) + _along(node, x, zero), limits.min, limits.max).astype(dtype)
     # Near a half step, the rounding of the division decides. An infinity has no integer to saturate from.
-    doubt = np.abs(steps) * EPSILON[scale.array.dtype] + (
+    doubt = np.abs(steps) * EPSILON.get(scale.array.dtype, EPSILON[x.array.dtype]) + (
         0 if x.tolerance is None else x.tolerance / np.abs(step)
     )
     tolerance = np.where(np.abs(steps % 1 - 0.5) <= doubt, np.ceil(doubt), 0)
@@ -45,17 +55,78 @@ def quantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | N
 
 
 def dequantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | None = None) -> list[Value]:
-    step = _along(node, x, scale)
+    step = _along(node, x, Value(scale_of(scale)))
     exact = np.asarray((x.array.astype(np.float64) - _along(node, x, zero)) * step)
     dtype = plain_type(node.attrs["output_dtype"]) if node.attrs.get("output_dtype") else scale.array.dtype
-    return with_doubt(
+    (y,) = with_doubt(
         sem.rounded(exact, np.abs(exact), 0, dtype),
         None if x.tolerance is None else x.tolerance * np.abs(step),
     )
+    return [sharpened(y, product(total(grid_of(x), grid_of(zero)), grid_of(step)))]
 
 
-def draw_zero_point(c: Choices, dtype: str) -> Tensor:
-    return literal(c.pick((0, 3, 5, 100) if dtype == "uint8" else (0, 3, -5, 20)), dtype)
+def draw_zero_point(c: Choices, dtype: str, *, weights: bool = False) -> Tensor:
+    options = (0, 3, 5, 100, 128) if dtype == "uint8" else (0, 0, 3, -5, 20)
+    return literal(c.pick(options[:3] if weights else options), dtype)
+
+
+def _quantizing(context: StepContext) -> list[Step]:
+    return [step for step in context.plan.steps if step.op.endswith("uantizeLinear")]
+
+
+def _parameter(id: str, words: str, slot: int, numbers: dict[str, float]) -> Feature:
+    """The scales or the zero points of all such steps: all the plain number, all one other, or different."""
+    plain, other = numbers
+
+    def read(context: StepContext) -> str:
+        operands = [step.operand(slot) for step in _quantizing(context)]
+        seen = {n for x in operands for n in (context.value(x).ravel().tolist() if x else [0])}
+        return "differing" if len(seen) > 1 else plain if seen == {numbers[plain]} else other
+
+    def write(context: StepContext, value: str) -> Iterator[Plan]:
+        steps = _quantizing(context)
+        # They differ from the last QuantizeLinear on, so that each pair still undoes itself.
+        last = max([i for i, step in enumerate(steps) if step.op == "QuantizeLinear"], default=0)
+        new = {
+            step.outputs: numbers.get(value, numbers[other] * (1 + (i >= last)))
+            for i, step in enumerate(steps)
+        }
+        yield with_steps(
+            context.plan,
+            lambda s: s.with_tensor(slot, shape=(), data=np.array(new[s.outputs])) if s.outputs in new else s,
+        )
+
+    return Feature(id, (*numbers, "differing"), read, write, words=words, once=True)
+
+
+def _stored_type(context: StepContext) -> str:
+    return (context.y if context.step.op == "QuantizeLinear" else context.x).dtype.name
+
+
+_FEATURES = (
+    Feature(
+        "qdq_type",
+        EIGHT_BIT,
+        _stored_type,
+        lambda context, new: [_with_type(context, new)],
+        words="quantized to",
+        once=True,
+    ),
+    _parameter("qdq_zeros", "zero points", 2, {"0": 0, "nonzero": 5}),
+    _parameter("qdq_scales", "scales", 1, {"1": 1, "other": 0.5}),
+)
+
+
+def _with_type(context: StepContext, new: str) -> Plan:
+    old, own = _stored_type(context), {step.outputs for step in _quantizing(context)}
+    plan = with_steps(
+        context.plan, lambda step: step.with_tensor(2, dtype=new) if step.outputs in own else step
+    )
+    return with_feeds(plan, lambda x: x._replace(dtype=new) if x.dtype == old else x)
+
+
+def _before(place: Place, op: str) -> Step | None:
+    return next((step for step in place.upstream if step.op == op), None)
 
 
 class Dequantize(Elementwise):
@@ -63,15 +134,20 @@ class Dequantize(Elementwise):
     exported: Any = staticmethod(exported.dequantize)
     since, operand_names, operand_roles = 10, ("scale", "zero"), {"scale": (1,)}
     converts_to: tuple[str, ...] = ("float32",)
+    features = _FEATURES
     rule = "DequantizeLinear gives (x - zero point) * scale."
 
     def dtypes(self, opset: int) -> tuple[str, ...]:
         return EIGHT_BIT
 
     def draw(self, c: Choices, place: Place) -> Step:
-        return place.step(
-            self, {}, literal(c.pick((1, 0.5, 2)), "float32"), draw_zero_point(c, place.x.dtype)
-        )
+        """With the scale and the zero point of the QuantizeLinear that it reads, if it reads one."""
+        source = place.upstream[0] if place.upstream and place.upstream[0].op == "QuantizeLinear" else None
+        own = literal(c.pick((1, 0.5, 2)), "float32"), draw_zero_point(c, place.x.dtype)
+        return place.step(self, {})._replace(inputs=(*place.inputs, *(source.inputs[1:] if source else own)))
+
+    def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
+        return step.with_tensor(2, dtype=inputs[0].dtype) if self.name == "DequantizeLinear" else step
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         code = step.attrs.get("output_dtype")
@@ -88,9 +164,26 @@ class Quantize(Dequantize):
         return ("float32",)
 
     def draw(self, c: Choices, place: Place) -> Step:
-        """With the scale and the zero point of the DequantizeLinear before it."""
-        source = next(step for step in place.upstream if step.op == "DequantizeLinear")
-        return place.step(self, {})._replace(inputs=(*place.inputs, *source.inputs[1:]))
+        """Mostly as the DequantizeLinear before it, but coarser after a convolution, whose sums are large."""
+        source: Any = _before(place, "DequantizeLinear")
+        if not source:
+            dtype = c.pick([dtype for dtype in place.wanted if dtype in EIGHT_BIT] or EIGHT_BIT)
+            return place.step(self, {}, literal(c.pick((1, 1, 0.5)), "float32"), draw_zero_point(c, dtype))
+        scale, zero = source.inputs[1:]
+        if any("Conv" in step.op for step in takewhile(lambda step: step is not source, place.upstream)):
+            scale, zero = (
+                literal(scale.array() * c.pick((8, 16, 64)), "float32"),
+                draw_zero_point(c, zero.dtype),
+            )
+        elif miss := c.pick((*[""] * 5, "scale", "zero", "zero", "type")):
+            scale = literal(scale.array() / 2, "float32") if miss == "scale" else scale
+            other = (
+                EIGHT_BIT[zero.dtype == "uint8"]
+                if miss == "type" and set(EIGHT_BIT) <= set(place.wanted)
+                else zero.dtype
+            )
+            zero = zero if miss == "scale" else draw_zero_point(c, other)
+        return place.step(self, {}, scale, zero)
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         zero = (*inputs, None)[2]

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from padfuzz.model.case import Case, Node
-from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.model.plan import SWAPPED, Plan, Step, Tensor
 from padfuzz.ops import CONSTANT, OPS
+from padfuzz.ops.across.quantized_constants import write_quantized
 
 ANY_CONSTANT_SINCE = 9  # Before, such a node holds only floats.
 
@@ -26,16 +27,29 @@ class _Writer:
         inputs = {name: tensor.array() for name, tensor in plan.feeds.items()}
         self.case = Case(plan.opset, [], inputs, {}, plan.outputs, plan.symbolic, plan.declared)
         self.opset, self._storage, self._taken = plan.opset, "", set[str]()
+        self._shared: dict[object, str] = {}
 
     def step(self, step: Step) -> None:
         op, self._storage, names = OPS[step.op], step.constants, []
         for slot, x in enumerate(step.inputs):
             if isinstance(x, Tensor):
                 stem = op.operand_names[slot - 1] if 0 < slot <= len(op.operand_names) else "c"
-                x = self.constant(stem, x.array(), None)
+                x = self._tensor(stem, x)
             names.append(x)
+        if SWAPPED in step.attrs:
+            step, names = step.edit(**{SWAPPED: None}), names[::-1]
         attrs, held = op.write(step, self)
         self.case.nodes.append(Node(step.op, (*names, *held), step.outputs, attrs))
+
+    def _tensor(self, stem: str, x: Tensor) -> str:
+        if x.shared and x.identity in self._shared:
+            return self._shared[x.identity]
+        name = (
+            write_quantized(self, stem, x, x.quantized)
+            if x.quantized
+            else self.constant(stem, x.array(), None)
+        )
+        return self._shared.setdefault(x.identity, name) if x.shared else name
 
     def _fresh(self, stem: str) -> str:
         while stem in self._taken:

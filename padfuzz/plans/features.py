@@ -158,6 +158,7 @@ LONGEST_AXIS = Feature(
     ("lt8", "ge8"),
     lambda context: "ge8" if max((0, *context.x.shape, *context.y.shape)) >= VECTOR else "lt8",
     _write_length,
+    words="longest axis",
     sort=Sort.SIZE,
 )
 _DTYPE_NAMES: dict[object, str] = {}  # NumPy works a type's name out anew each time, which is slow.
@@ -180,6 +181,13 @@ OF_THE_GRAPH = (
     LONGEST_AXIS,
     _declaration("symbolic", "symbolic dimensions", "symbolic"),
     _declaration("declared", "declared shapes"),
+    switch(
+        "rerun",
+        lambda c: c.plan.rerun and c.plan.symbolic,
+        lambda c, v: [c.plan._replace(rerun=v == "yes", symbolic=c.plan.symbolic or v == "yes")],
+        words="an earlier run at another size",
+    ),
+    _declaration("threaded", "a user's session settings"),
 )
 """Read at a case's main step."""
 OF_THE_INPUT = (
@@ -206,6 +214,26 @@ RELATIONS = (
         "whole_channels", "a channel count that is a multiple of 8", lambda c, h, w: c and not c % VECTOR
     ),
 )
+MEASURES: dict[str, tuple[str, Callable[[StepContext], int]]] = {
+    "input_channels": (
+        "input channels{per_group}",
+        lambda c: (*c.x.shape, 0, 0)[1] // c.attrs.get("group", 1),
+    ),
+    "output_channels": (
+        "output channels{per_group}",
+        lambda c: (*c.y.shape, 0, 0)[1] // c.attrs.get("group", 1),
+    ),
+    "groups": ("groups", lambda c: c.attrs.get("group", 1)),
+    "longest_output": (
+        "cells along an axis of the output",
+        lambda c: max(c.y.shape[OPS[c.step.op].lead_axes :], default=0),
+    ),
+    "longest_input": (
+        "cells along an axis of the input",
+        lambda c: max(c.x.shape[OPS[c.step.op].lead_axes :], default=0),
+    ),
+}
+"""By id: the words and the value of a size for which a trigger can have a threshold."""
 _OF_ANY_OP = frozenset((OP, USE, *OF_THE_GRAPH, *OF_THE_INPUT, *RELATIONS))
 FEATURES = {
     f.id: f
@@ -226,7 +254,8 @@ def applies(feature: Feature, context: StepContext) -> bool:
 
 def features_at(context: StepContext, main: int) -> list[Feature]:
     """The features, conditions among them, by which this step of a case is described."""
-    features = list(OPS[context.step.op].features)
+    earlier = [OPS[step.op].features for step in context.plan.steps[: context.index]]
+    features = [f for f in OPS[context.step.op].features if not (f.once and any(f in own for own in earlier))]
     if context.plan.readers(context.step.outputs[0]):
         features.append(USE)
     if context.index == 0:

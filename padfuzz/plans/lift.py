@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from padfuzz.model.case import Case
 from padfuzz.model.edits import pruned
-from padfuzz.model.plan import STORAGES, Plan, Step, Tensor
+from padfuzz.model.plan import STORAGES, SWAPPED, Plan, Step, Tensor
 from padfuzz.ops import CONSTANT, OPS
 from padfuzz.ops.across.foreign import SHAPE_ONLY
+from padfuzz.ops.across.quantized_constants import read_quantized
 
 
 def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
@@ -49,8 +51,13 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
     names |= {name: f"t{i}" for i, name in enumerate(y for node in nodes for y in node.outputs if y)}
     names |= {name: f"y{i or ''}" for i, name in enumerate(case.outputs) if name not in fed} | {"": ""}
 
+    makers = {node.outputs[0]: node for node in case.nodes if node.outputs[0] in constants}
+    uses = Counter(name for node in nodes for name in node.inputs)
+
     def tensor(name: str) -> Tensor:
-        return Tensor(values[name].shape, values[name].dtype.name, values[name])
+        stored = read_quantized(makers[name], values) if name in makers else None
+        whole = stored or Tensor(values[name].shape, values[name].dtype.name, values[name])
+        return whole._replace(shared=uses[name] > 1 and whole.array().ndim > 1 and name in constants)
 
     steps = []
     for node in nodes:
@@ -58,10 +65,21 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
         kept = node.inputs[:1] if op.operands_since else node.inputs
         inputs = tuple(tensor(x) if x in constants else names[x] for x in kept)
         attrs = op.read(node, [values[x] if x else None for x in node.inputs], computed)
+        if op.swappable and len(kept) == 2 and kept[0] in constants and kept[1] not in constants:
+            inputs, attrs = inputs[::-1], attrs | {SWAPPED: True}
         form = storage([*constants.intersection(kept), *node.inputs[len(kept) :]])
         steps.append(Step(node.op, inputs, tuple(names[y] for y in node.outputs), attrs, form))
     feeds, outputs = {names[name]: tensor(name) for name in fed}, tuple(names[y] for y in case.outputs)
-    plan = Plan(case.opset, feeds, tuple(steps), outputs, case.symbolic, case.declared)
+    plan = Plan(
+        case.opset,
+        feeds,
+        tuple(steps),
+        outputs,
+        case.symbolic,
+        case.declared,
+        "first at" in case.hints,
+        "threaded" in case.hints,
+    )
     # A node that nothing reads may be the point of a case, so only what made held operands is removed.
     read = {name for node in nodes for name in node.inputs}
     unread = [names[y] for node in nodes for y in node.outputs if y and y not in read]

@@ -22,10 +22,17 @@ Pass = Callable[[Trial], Iterator[Plan]]
 _PATTERNS = (*SIGNS, *WEIGHTS)
 _LARGE = 256  # Editing a larger tensor is slow, so its size comes down before its features are tried.
 _BACK_UP = 3  # A success shortens a pass's list of proposals, by about this much before its own place.
-_BOLD = (passes.fewer_steps, passes.all_at_once, passes.fewer_axes, passes.plain_values, passes.plain_steps)
+_BOLD = (
+    passes.fewer_steps,
+    passes.all_at_once,
+    passes.smaller_equals,
+    passes.fewer_axes,
+    passes.plain_values,
+    passes.plain_steps,
+)
 _SIZES_FIRST = (passes.smaller_numbers, passes.far_halves, passes.plain_features, passes.wider_windows)
 _FEATURES_FIRST = (passes.plain_features, passes.far_halves, passes.smaller_numbers, passes.wider_windows)
-_COSTLY = (passes.plain_op, passes.plain_features_resized, passes.smaller_together)
+_COSTLY = (passes.plain_op, passes.plain_features_resized, passes.smaller_together, passes.every_smaller_size)
 
 
 class Complexity(NamedTuple):

@@ -19,6 +19,7 @@ _FEW = 4096  # Larger tensors are first made smaller, which is cheaper than sear
 _MOST_PIECES = 32  # in which a tensor's values are searched
 _PLAINEST_VALUES = 7  # of a feature: the opsets that are worth a question each
 _PLAINEST_OPS = 4  # the pools and Conv
+_MOST_TO_SCAN = 130  # Just above the widest layer that is drawn.
 _MOST_TO_PAIR = 12  # parameters; their triples grow with the cube
 
 
@@ -34,24 +35,25 @@ def fewer_steps(trial: Trial) -> Iterator[Plan]:
         yield pruned(plan._replace(outputs=tuple(y for y in plan.outputs if y not in step.outputs)))
 
 
-def _plainer(x: Tensor, patterns: tuple[str, ...]) -> Iterator[Tensor]:
+def _plainer(x: Tensor, patterns: tuple[str, ...], *, positive: bool = False) -> Iterator[Tensor]:
+    patterns = patterns[:1] if positive else patterns
     yield from (x._replace(data=name) for name in patterns if not isinstance(x.data, str) or x.data != name)
     if isinstance(x.data, str):
         return
     values = x.array()
-    yield literal(np.zeros_like(values), x.dtype)
+    yield x._replace(data=np.full_like(values, positive))
     if values.size > _FEW:
         return
     for axis, size in enumerate(values.shape):
         for start in {size - 1, size // 2, 1} if size > 1 else ():
-            yield literal(values.take(range(start, size), axis), x.dtype)
+            yield x._replace(shape=(rest := values.take(range(start, size), axis)).shape, data=rest)
     # A fault that needs particular values gets to keep only those.
     span = values.size
     while (span := span // 2) and values.size // span <= _MOST_PIECES:
         for start in range(0, values.size, span):
             simpler = values.copy()
             simpler.reshape(-1)[start : start + span] = 1
-            yield literal(simpler, x.dtype)
+            yield x._replace(data=simpler)
 
 
 def far_halves(trial: Trial) -> Iterator[Plan]:
@@ -72,7 +74,10 @@ def plain_values(trial: Trial) -> Iterator[Plan]:
         for slot, operand in enumerate(step.inputs):
             if isinstance(operand, Tensor):
                 yield from (
-                    with_step(plan, index, step.with_input(slot, x)) for x in _plainer(operand, WEIGHTS)
+                    with_step(plan, index, step.with_input(slot, x))
+                    for x in _plainer(
+                        operand, WEIGHTS, positive=slot in OPS[step.op].operand_roles.get("scale", ())
+                    )
                 )
 
 
@@ -136,7 +141,7 @@ def all_at_once(trial: Trial) -> Iterator[Plan]:
     every = parameters(plan)
     sizes = [owned for owned in every if owned.parameter.name == SIZE or owned.parameter.axis == 1]
     for chosen in (every, sizes, [owned for owned in every if owned.parameter.name != SIZE]):
-        smaller = plan._replace(symbolic=False, declared=False)
+        smaller = plan._replace(symbolic=False, declared=False, rerun=False, threaded=False)
         for owned in chosen:
             smaller = with_parameter(smaller, owned, min(owned.parameter.value, owned.parameter.modest))
         yield smaller
@@ -160,6 +165,41 @@ def smaller_numbers(trial: Trial) -> Iterator[Plan]:
         for value in dict.fromkeys((least, 2, 4, now // 2, now - 2, _one_less(owned))):
             if least <= value < now or now < value <= 0:
                 yield with_parameter(trial.plan, owned, value)
+
+
+def _equal_groups(plan: Plan) -> list[list[Owned]]:
+    """The parameters that have one value: all of them, and those of one name or on one axis."""
+    groups: dict[object, list[Owned]] = {}
+    for owned in parameters(plan):
+        name, _, value, least, axis, *_ = owned.parameter
+        for key in (value, (value, name), (value, axis)) if value > max(least, 1) else ():
+            groups.setdefault(key, []).append(owned)
+    return [list(group) for group in dict.fromkeys(map(tuple, groups.values()))]
+
+
+def _all_set(plan: Plan, group: list[Owned], value: int) -> Plan:
+    for owned in group:
+        plan = with_parameter(plan, owned, max(value, owned.parameter.least))
+    return plan
+
+
+def smaller_equals(trial: Trial) -> Iterator[Plan]:
+    """Sizes that are equal may have to stay so: for a join, for shared weights, or to fool a fusion."""
+    for group in (group for group in _equal_groups(trial.plan) if len(group) > 1):
+        now = group[0].parameter.value
+        yield from (
+            _all_set(trial.plan, group, value)
+            for value in dict.fromkeys((1, 2, now // 2, now - 1))
+            if value < now
+        )
+
+
+def every_smaller_size(trial: Trial) -> Iterator[Plan]:
+    """A vectorized kernel's fault comes and goes with the size, so halving can stop above the least."""
+    singles = [[owned] for owned in parameters(trial.plan)]
+    for group in (*singles, *(group for group in _equal_groups(trial.plan) if len(group) > 1)):
+        sizes = range(3, min(group[0].parameter.value - 2, _MOST_TO_SCAN))
+        yield from (_all_set(trial.plan, group, size) for size in sizes)
 
 
 def smaller_together(trial: Trial) -> Iterator[Plan]:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, Literal
 
+from .hints import earlier_inputs
+
 if TYPE_CHECKING:
     import numpy as np
+
+    Runner = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
 
 
 class Role(str, Enum):
@@ -28,6 +33,7 @@ class Export:
     """A Jinja template that defines `attempt()`, which returns the outputs or the rewritten model.
 
     It finds the case in `INPUTS` and in `make_model()`, or in the bytes `MODEL` if `has_onnx` is off.
+    If `earlier` is set, the loaded model is first to be run on `EARLIER_INPUTS`.
     """
     imports: tuple[str, ...] = ()
     """Modules, or whole `from` statements."""
@@ -55,6 +61,8 @@ class Info:
     """Seconds after which one case counts as a hang."""
     fork_per_case: bool = False
     """The target corrupts its heap, so each case gets a copy of the worker to itself."""
+    shows_paths: bool = False
+    """Its adapter has `paths`."""
     batches: bool = False
     """Many cases may share one model as disjoint subgraphs."""
 
@@ -72,7 +80,19 @@ class BaseAdapter:
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
         """A runtime's outputs, in graph order. `inputs` is in graph order too."""
+        function = self.prepare(model, passes)
+        for earlier in earlier_inputs(model, inputs):
+            with contextlib.suppress(Exception):  # Only what it leaves behind is under test.
+                function(earlier)
+        return function(inputs)
+
+    def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
+        """Loads a model, for a runtime that can run it more than once. Any other overrides `run`."""
         raise NotImplementedError("this target does not run models")
+
+    def paths(self, model: bytes) -> list[str]:
+        """The kernels or fused ops that the target picks for a model, where it shows them."""
+        return []
 
     def accept(self, model: bytes) -> None:
         """Loads a model without running it, and raises if the runtime refuses it."""

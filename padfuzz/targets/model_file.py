@@ -125,6 +125,7 @@ class Node(NamedTuple):
     inputs: list[str]
     outputs: list[str]
     attributes: dict[str, Any]
+    domain: str = ""
 
 
 def _value(message: _Message) -> Value:
@@ -153,6 +154,7 @@ class Graph:
                 [name.decode() for name in node.all(1)],
                 [name.decode() for name in node.all(2)],
                 {attribute.one(1).decode(): _attribute(attribute) for attribute in node.children(5)},
+                node.one(7).decode(),
             )
             for node in self._graph.children(1)
         ]

@@ -5,23 +5,34 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .base import BaseAdapter, Export, Info, Role
+from .hints import is_threaded
 
 if TYPE_CHECKING:
-    import numpy as np
+    from .base import Runner
 
 REFUSALS = (
     (r"NOT_IMPLEMENTED|Could not find an implementation", "no kernel for this op, type or opset"),
     (r"Pad should be smaller than kernel", "pool pads must be smaller than the kernel"),
     (r"Dilation not supported for AutoPadType", "SAME with dilations in a convolution"),
+    (r"(?s)mode only supports.*in the Resize operator", "Resize along these axes"),
+    (
+        r"size_ % 2 == 1 was false|(?s:LRN.*NumDimensions\(\) == 4 was false)",
+        "LRN of an even size, or not in 2-D",
+    ),
+    (r"Non per-tensor quantization is not supported now", "ConvInteger with a zero point per channel"),
 )
 EXPORT = Export(
     """
 def attempt():
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.enable_cpu_mem_arena = False
-    return onnxruntime.InferenceSession(MODEL, options, providers=["CPUExecutionProvider"]).run(None, INPUTS)
+    options.intra_op_num_threads = {{ 4 if threaded else 1 }}
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = {{ threaded }}
+    session = onnxruntime.InferenceSession(MODEL, options, providers=["CPUExecutionProvider"])
+{% if earlier %}
+    session.run(None, EARLIER_INPUTS)
+{% endif %}
+    return session.run(None, INPUTS)
 """,
     ("onnxruntime",),
     has_onnx=False,
@@ -62,6 +73,7 @@ class Adapter(BaseAdapter):
         onnxruntime.disable_telemetry_events()
         onnxruntime.set_default_logger_severity(4)
         self.plain = self.options(onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL)
+        self.threaded = self.options(self.plain.graph_optimization_level, threaded=True)
         self.max_ir = max((ir for ir in range(4, 25) if self._loads(ir, 7)), default=0)
         if not self.max_ir:
             self.session(_identity_model(4, 7), self.plain)  # Raises with the reason.
@@ -74,13 +86,16 @@ class Adapter(BaseAdapter):
             return False
         return True
 
-    def options(self, level: Any) -> Any:
+    def options(self, level: Any, *, threaded: bool = False) -> Any:
+        """A user's session has threads, an arena and a memory pattern. Each costs time to set up."""
         options = self.ort.SessionOptions()
         options.graph_optimization_level = level
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = 4 if threaded else 1
+        options.add_session_config_entry(
+            "session.intra_op.allow_spinning", "0"
+        )  # It would starve the other jobs.
         options.log_severity_level = 4
-        options.enable_cpu_mem_arena = False
-        options.enable_mem_pattern = False
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = threaded
         return options
 
     def session(self, model: bytes, options: Any, **settings: Any) -> Any:
@@ -90,5 +105,6 @@ class Adapter(BaseAdapter):
     def accept(self, model: bytes) -> None:
         self.session(model, self.plain)
 
-    def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        return self.session(model, self.plain).run(None, inputs)
+    def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
+        session = self.session(model, self.threaded if is_threaded(model) else self.plain)
+        return lambda inputs: session.run(None, inputs)

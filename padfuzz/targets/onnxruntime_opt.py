@@ -9,12 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 from . import onnxruntime
 from .base import Info, Role
+from .hints import is_threaded
+from .model_file import Graph, Node
 
 if TYPE_CHECKING:
-    import numpy as np
+    from .base import Runner
 
 EXPORT = replace(onnxruntime.EXPORT, code=onnxruntime.EXPORT.code.replace("DISABLE_ALL", "ENABLE_ALL"))
-INFO = Info("onnxruntime-opt", Role.RUNTIME, EXPORT, "onnxruntime", refusals=onnxruntime.REFUSALS)
+INFO = Info(
+    "onnxruntime-opt", Role.RUNTIME, EXPORT, "onnxruntime", refusals=onnxruntime.REFUSALS, shows_paths=True
+)
 
 # onnxruntime cannot list its optimizers, and ignores a name that it does not know.
 OPTIMIZERS = """
@@ -23,7 +27,24 @@ OPTIMIZERS = """
     CastChainElimination NoopElimination ConvAddFusion ConvMulFusion ConvBNFusion ConvActivationFusion
     ConvAddActivationFusion ReluQuantRewrite DoubleQDQPairsRemover QDQPropagationTransformer
     QDQSelectorActionTransformer QDQS8ToU8Transformer QDQFinalCleanupTransformer
+    FuseReluClip ClipQuantRewrite DivMulFusion WeightBiasQuantization
 """
+
+
+def kernel_kind(node: Node, shapes: dict[str, tuple[int, ...]]) -> str:
+    """What decides which of onnxruntime's kernels runs a node of the optimized graph."""
+    blocked, attrs = node.domain.endswith("nchwc"), node.attributes
+    words = ["blocked" if blocked else "", node.op]
+    if node.op in ("Conv", "FusedConv") and (weights := shapes.get(node.inputs[1])):
+        group = attrs.get("group", 1)
+        words += [
+            "dense" if group == 1 else "depthwise" if weights[1] == 1 else "grouped",
+            "1x1" if max(weights[2:]) == 1 else "",
+            "over 32 channels" if weights[1] * group > 32 else "",
+            "with sum" if any(node.inputs[3:]) else "",
+            "with activation" if "activation" in attrs else "",
+        ]
+    return " ".join(filter(None, words))
 
 
 class Adapter(onnxruntime.Adapter):
@@ -38,8 +59,20 @@ class Adapter(onnxruntime.Adapter):
             return self.session(model, options)
         return self.session(model, options, disabled_optimizers=set(self.passes) - set(passes))
 
-    def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        return self._session(model, self.optimizing, passes).run(None, inputs)
+    def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
+        session = self._session(
+            model, self.options(self.level, threaded=True) if is_threaded(model) else self.optimizing, passes
+        )
+        return lambda inputs: session.run(None, inputs)
+
+    def paths(self, model: bytes) -> list[str]:
+        graph = Graph(self.optimize(model, None))
+        shapes = {name: x.shape for name, x in graph.initializers().items()}
+        return [
+            kernel_kind(node, shapes)
+            for node in graph.nodes()
+            if node.domain or "Conv" in node.op or "Pool" in node.op
+        ]
 
     def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
         """The graph that `run` executes. It is shown, not judged: it may hold onnxruntime's own ops."""

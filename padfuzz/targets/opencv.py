@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from .base import BaseAdapter, Export, Info, Role
-from .model_file import Graph, Value
+from .model_file import Graph
+
+if TYPE_CHECKING:
+    from .base import Runner
 
 REFUSALS = (
     (r"Unsupported operations|Can't create layer", "no such op"),
@@ -20,9 +25,11 @@ def attempt():
     cv2.setNumThreads(1)
     engine = {"engine": cv2.dnn.ENGINE_OPENCV} if hasattr(cv2.dnn, "ENGINE_OPENCV") else {}
     net = cv2.dnn.readNetFromONNX(np.frombuffer(MODEL, np.uint8), **engine)
-    for name, x in INPUTS.items():
-        net.setInput(cv2.Mat(x, wrap_channels=False), name)
-    return [np.array(y) for y in net.forward({{ outputs | python }})]
+    for inputs in [{{ "EARLIER_INPUTS, " if earlier }}INPUTS]:
+        for name, x in inputs.items():
+            net.setInput(cv2.Mat(x, wrap_channels=False), name)
+        outputs = net.forward({{ outputs | python }})
+    return [np.array(y) for y in outputs]
 """,
     ("cv2",),
     has_onnx=False,
@@ -40,16 +47,20 @@ class Adapter(BaseAdapter):
         # The default may one day be the wrapper around onnxruntime.
         self.engine = {"engine": cv2.dnn.ENGINE_OPENCV} if hasattr(cv2.dnn, "ENGINE_OPENCV") else {}
 
-    def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        outputs = Graph(model).outputs()
-        values: list[np.ndarray | Value] = [*inputs.values(), *outputs]
+    def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
+        graph = Graph(model)
+        values = [*graph.inputs(), *graph.outputs()]
         if self.cv2.getVersionMajor() < 5:
             if any(value.dtype != "float32" for value in values):
                 raise NotImplementedError("OpenCV 4 takes and returns only float32")
             if any(value.shape is not None and len(value.shape) < 2 for value in values):
                 raise NotImplementedError("OpenCV 4 has no arrays of fewer than two dimensions")
         net = self.cv2.dnn.readNetFromONNX(np.frombuffer(model, np.uint8), **self.engine)
-        for name, x in inputs.items():
-            # The bindings may take a bare 3-D array for an image, with its last axis as channels.
-            net.setInput(self.cv2.Mat(x, wrap_channels=False), name)
-        return list(net.forward([value.name for value in outputs]))
+
+        def run(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+            for name, x in inputs.items():
+                # The bindings may take a bare 3-D array for an image, with its last axis as channels.
+                net.setInput(self.cv2.Mat(x, wrap_channels=False), name)
+            return list(net.forward([value.name for value in graph.outputs()]))
+
+        return run

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import importlib
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .base import BaseAdapter, Export, Info, Role
+from .hints import is_threaded
 from .model_file import Graph
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from .base import Runner
 
 REFUSALS = (
     (r"No conversion rule found|does not support the following ONNX operations", "no such op"),
@@ -20,9 +23,13 @@ EXPORT = Export(
     """
 def attempt():
     core = openvino.Core()
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1"}
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "{{ 4 if threaded else 1 }}"}
     compiled = core.compile_model(core.read_model(MODEL), "CPU", settings)
-    results = compiled.create_infer_request().infer(list(INPUTS.values()))
+    request = compiled.create_infer_request()
+{% if earlier %}
+    request.infer(list(EARLIER_INPUTS.values()))
+{% endif %}
+    results = request.infer(list(INPUTS.values()))
     return [results[port].copy() for port in compiled.outputs]
 """,
     ("openvino",),
@@ -39,6 +46,7 @@ INFO = Info(
     slow=True,
     timeout=15.0,
     fork_per_case=True,
+    shows_paths=True,
 )
 # The default precision is bfloat16 on some processors.
 _SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1"}
@@ -57,14 +65,26 @@ class Adapter(BaseAdapter):
         # Loads the plug-in once for all cases. Compiling here would start threads, which a fork loses.
         self.core.get_versions("CPU")
 
-    def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        outputs = Graph(model).outputs()
-        if any(value.dtype == "float64" for value in outputs):
+    def _compiled(self, model: bytes) -> Any:
+        if any(value.dtype == "float64" for value in Graph(model).outputs()):
             raise NotImplementedError("the CPU plug-in computes float64 in float32")
-        compiled = self.core.compile_model(self.core.read_model(model), "CPU", _SETTINGS)
-        feeds = list(inputs.values())
-        # It may rename an input, so they go by position. It also drops those that nothing reads.
-        if len(compiled.inputs) != len(feeds):
-            raise NotImplementedError("a model with an unused input is not passed to OpenVINO")
-        results = compiled.create_infer_request().infer(feeds)
-        return [results[port].copy() for port in compiled.outputs]
+        threads = {"INFERENCE_NUM_THREADS": "4"} if is_threaded(model) else {}
+        return self.core.compile_model(self.core.read_model(model), "CPU", {**_SETTINGS, **threads})
+
+    def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
+        compiled = self._compiled(model)
+        request = compiled.create_infer_request()
+
+        def run(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+            # It may rename an input, so they go by position. It also drops those that nothing reads.
+            if len(compiled.inputs) != len(inputs):
+                raise NotImplementedError("a model with an unused input is not passed to OpenVINO")
+            results = request.infer(list(inputs.values()))
+            return [results[port].copy() for port in compiled.outputs]
+
+        return run
+
+    def paths(self, model: bytes) -> list[str]:
+        facts = [op.get_rt_info() for op in self._compiled(model).get_runtime_model().get_ops()]
+        names = [[fact[key].astype(str) for key in ("layerType", "primitiveType")] for fact in facts]
+        return [f"{layer} {kernel}" for layer, kernel in names if not kernel.startswith("unknown")]

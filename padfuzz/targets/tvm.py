@@ -9,6 +9,8 @@ from .base import BaseAdapter, Export, Info, Role
 if TYPE_CHECKING:
     import numpy as np
 
+    from .base import Runner
+
 # An op without a converter raises a NotImplementedError of TVM's own.
 REFUSALS = (
     (r"Dynamic pads are not supported yet", "Pad takes only constant pads"),
@@ -17,8 +19,11 @@ REFUSALS = (
 EXPORT = Export(
     """
 def attempt():
-    module = from_onnx(make_model(), shape_dict={name: list(x.shape) for name, x in INPUTS.items()})
+    module = from_onnx(make_model())
     machine = relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())
+{% if earlier %}
+    machine["main"](*map(tvm.runtime.tensor, EARLIER_INPUTS.values()))
+{% endif %}
     result = machine["main"](*map(tvm.runtime.tensor, INPUTS.values()))
     return [y.numpy() for y in ([result] if hasattr(result, "numpy") else result)]
 """,
@@ -40,14 +45,12 @@ class Adapter(BaseAdapter):
         self.version = tvm.__version__
         self.max_opset, self.max_ir = onnx.defs.onnx_opset_version(), onnx.IR_VERSION
 
-    def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        proto = self.onnx.load_model_from_string(model)
-        symbolic = [
-            x.name for x in proto.graph.input if any(d.dim_param for d in x.type.tensor_type.shape.dim)
-        ]
-        shapes = {name: list(x.shape) for name, x in inputs.items() if name in symbolic}
-        module = self.from_onnx(proto, shape_dict=shapes)
+    def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
+        module = self.from_onnx(self.onnx.load_model_from_string(model))
         machine = self.relax.VirtualMachine(self.tvm.compile(module, target="llvm"), self.tvm.cpu())
-        result = machine["main"](*map(self.tvm.runtime.tensor, inputs.values()))
-        outputs = [result] if hasattr(result, "numpy") else list(result)
-        return [y.numpy() for y in outputs]
+
+        def run(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+            result = machine["main"](*map(self.tvm.runtime.tensor, inputs.values()))
+            return [y.numpy() for y in ([result] if hasattr(result, "numpy") else result)]
+
+        return run

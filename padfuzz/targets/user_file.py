@@ -1,4 +1,4 @@
-"""A user's own target: a Python file that defines `run(model, inputs)` or `optimize(model)`."""
+"""A user's own target: a file that defines `run(model, inputs)`, `load(model)` or `optimize(model)`."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from .onnx_package import OnnxAdapter
 if TYPE_CHECKING:
     import numpy as np
 
+    from .base import Runner
+
 EXPORT = Export(
     """
 TARGET_FILE = os.environ.get("TARGET_FILE") or os.path.join(
@@ -25,18 +27,22 @@ sys.path.insert(0, os.path.dirname(os.path.abspath(TARGET_FILE)))
 spec = importlib.util.spec_from_file_location("target_under_test", TARGET_FILE)
 target = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(target)
-{% if role == "either" %}
-function = getattr(target, "run", None) or target.optimize
-{% else %}
-function = target.{{ "run" if role == "runtime" else "optimize" }}
+{% if role != "optimizer" %}
+RUNS = hasattr(target, "load") or hasattr(target, "run")
 {% endif %}
 
 
 def attempt():
-{% if role == "either" %}
-    return function(make_model(), INPUTS) if hasattr(target, "run") else function(make_model())
+{% if role == "optimizer" %}
+    return target.optimize(make_model())
 {% else %}
-    return function(make_model(){{ ", INPUTS" if role == "runtime" }})
+    if not hasattr(target, "load"):
+        return target.run(make_model(), INPUTS) if RUNS else target.optimize(make_model())
+    function = target.load(make_model())
+{% if earlier %}
+    function(EARLIER_INPUTS)
+{% endif %}
+    return function(INPUTS)
 {% endif %}
 """,
     ("importlib.util",),
@@ -53,19 +59,26 @@ class Adapter(OnnxAdapter):
         module = sys.modules["padfuzz_user_target"] = types.ModuleType("padfuzz_user_target")
         module.__file__ = path
         exec(compile(source, path, "exec"), vars(module))
-        defined = [name for name in ("run", "optimize") if callable(getattr(module, name, None))]
-        if len(defined) != 1:
-            raise TypeError("the file must define exactly one of run(model, inputs) and optimize(model)")
-        self.function = getattr(module, defined[0])
-        self.role = "runtime" if defined == ["run"] else "optimizer"
+        defined = [name for name in ("load", "run", "optimize") if callable(getattr(module, name, None))]
+        if not defined or (len(defined) > 1 and "optimize" in defined):
+            raise TypeError(
+                "the file must define exactly one of run(model, inputs) and optimize(model), or load(model)"
+            )
+        self.function, self.loads = getattr(module, defined[0]), defined[0] == "load"
+        self.role = "optimizer" if defined == ["optimize"] else "runtime"
         self.version = getattr(module, "VERSION", None) or f"sha-{hashlib.sha256(source).hexdigest()[:8]}"
         self.max_opset = getattr(module, "MAX_OPSET", self.max_opset)
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        outputs = self.function(self.load(model), inputs)
+        outputs = (
+            super().run(model, inputs, passes) if self.loads else self.function(self.load(model), inputs)
+        )
         if not isinstance(outputs, (list, tuple)):
             raise TypeError(f"run() must return a list of arrays, not {type(outputs).__name__}")
         return list(outputs)
+
+    def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
+        return self.function(self.load(model))
 
     def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
         result = self.function(self.load(model))

@@ -47,6 +47,8 @@ def _answer(adapter: BaseAdapter, job: Any) -> Any:
         if verb == "load":
             adapter.accept(model)
             return "outputs", []
+        if verb == "paths":
+            return "paths", adapter.paths(model)
         if verb == "optimize":
             return "model", adapter.optimize(model, passes)
         feeds = {name: unpack(packed).copy() for name, packed in inputs.items()}

@@ -34,6 +34,8 @@ class StepTrigger(msgspec.Struct, kw_only=True):
     """The trigger's steps whose results must reach this one."""
     features: dict[str, Constraint] = {}
     conditions: list[str] = []
+    at_least: dict[str, int] = {}
+    """By the id of a size, the least with which the fault shows."""
 
 
 class Trigger(msgspec.Struct, kw_only=True):

@@ -9,9 +9,13 @@ from typing import NamedTuple
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.rewrites import checker_error
-from padfuzz.ops.core.ambiguities import SETTLED_SINCE
+from padfuzz.judge.verdict import Kind
+from padfuzz.model.edits import pruned
+from padfuzz.ops.core.ambiguities import EMPTY_WINDOWS, SETTLED_SINCE
 from padfuzz.plans.features import OPSET
 from padfuzz.reduce.driver import minimize
+from padfuzz.reduce.refit import refit
+from padfuzz.targets.base import Role
 from padfuzz.triage.budget import Budget
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import neighbours
@@ -50,6 +54,23 @@ class Reducer:
             return self.reduce(wrong)
         return self.best
 
+    def _is_unexplained(self, trial: Trial) -> bool:
+        verdict = self.prober.judge(trial)
+        return (
+            verdict.failed and outcome_of(self.prober, trial, verdict, checked=self.checked) is Outcome.FAILS
+        )
+
+    def first_failure(self) -> Mismatch:
+        """A node that is fed a wrong result may do anything, so a case ends where it first fails."""
+        plan, strict = self.best.trial.plan, self.best.trial.strict
+        for step in (
+            plan.steps[:-1] if self.prober.target.role is Role.RUNTIME and not self.keep.op_and_kind else ()
+        ):
+            start = refit(pruned(plan._replace(outputs=step.outputs[:1])), strict=strict, grow=False)
+            if start and self._is_unexplained(start):
+                return Mismatch(start, self.prober.judge(start))
+        return self.best
+
     def _accept(self, trial: Trial, misreadings: Sequence[str]) -> bool:
         old = self.best
         if not open_questions(trial.truth) <= open_questions(old.trial.truth):
@@ -81,6 +102,9 @@ class Reducer:
             fails = (
                 outcome_of(self.prober, other.trial, self.best.verdict, checked=self.checked) is Outcome.FAILS
             )
-            if fails and not (verdict := self.prober.judge(other.trial)).opened:
+            verdict = self.prober.judge(other.trial)
+            # The pads that leave a window empty are those that onnxruntime refuses, where it reads the opset.
+            refused = verdict.kind is Kind.BREAKS_RUNTIME and self.best.verdict.opened & EMPTY_WINDOWS
+            if (fails and not verdict.opened) or (refused and self._is_unexplained(other.trial)):
                 return Mismatch(other.trial, verdict)
         return None

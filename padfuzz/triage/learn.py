@@ -11,7 +11,7 @@ from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.edits import SIZE, parameters, with_parameter
-from padfuzz.plans.features import DATA, OPSET, RANK, RELATIONS
+from padfuzz.plans.features import DATA, MEASURES, OPSET, RANK, RELATIONS
 from padfuzz.triage.budget import Budget
 from padfuzz.triage.cause import Key, Trigger
 from padfuzz.triage.location import Location
@@ -20,6 +20,7 @@ from padfuzz.triage.recognize import Outcome
 
 Test = Callable[[Location], Outcome]
 _MOST_CONDITIONS = 2  # More would fit the sample, not the fault.
+_LEAST_THRESHOLD = 6  # A smaller size is most often just the room that a kernel and a stride need.
 _LEAST_EVIDENCE = 2  # cases; one may be a coincidence
 
 
@@ -41,6 +42,7 @@ def learn_trigger(
     learner.find_conditions()
     learner.find_relations()
     learner.retest_harmless_values()
+    learner.find_thresholds()
     learner.fill_opsets()
     mark_needs(learner.trigger)
     return Learnt(learner.trigger, learner.failing, learner.witnesses)
@@ -99,6 +101,7 @@ class _Learner:
                 and context
                 and key.feature in OPS[context.step.op].features
             )
+            required = False
             for value in (value for value in self._values(key) if value != self.example[key]):
                 tried = False
                 for place, outcome in self._tries(key, value):
@@ -108,8 +111,9 @@ class _Learner:
                         break
                     if outcome is Outcome.PASSES or (value == default and fails_later(place)):
                         passed.setdefault((key, value), place)
-                if optional and value == default and not tried:
-                    trigger[key].harmless.append(value)  # Without it the example is not valid.
+                required |= bool(optional) and value == default and not tried
+            if required and len(trigger[key].fails) == 1:
+                trigger[key].harmless.append(default)  # With any other value the example is not valid.
         for (key, value), place in passed.items():
             # Setting one feature can move another, which may be the one that made the difference.
             alone = all(other == key or place[other] in trigger[other].fails for other in self.keys)
@@ -222,6 +226,23 @@ class _Learner:
             self.trigger[data].fails
         ):
             now_fails(self.trigger, data, "mixed")  # It holds both signs, so somewhere it meets either.
+
+    def find_thresholds(self) -> None:
+        """A size that reduction could not lower is a threshold, if no case with a smaller one fails."""
+        main, step = self.example.main, self.trigger.steps[self.trigger.main]
+        large = {
+            id: size for id, (_, measure) in MEASURES.items() if (size := measure(main)) >= _LEAST_THRESHOLD
+        }
+        others = [*self.failing, *other_sizes(self.example)] if large else []
+        for id, size in large.items():
+            smaller = [
+                place for place in others if MEASURES[id][1](place.main) < size and place.within(self.trigger)
+            ]
+            nearest = sorted(smaller, key=lambda place: -place.main.y.size)[: self.budget.retests]
+            if smaller and Outcome.FAILS not in map(
+                self.test, [*(p for p in smaller if p in self.failing), *nearest]
+            ):
+                step.at_least[id] = size
 
     def fill_opsets(self) -> None:
         """An opset that was not tried goes with the one below it, since no op changed in between."""

@@ -9,7 +9,7 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.model.plan import Plan
 from padfuzz.ops.core.features import Feature, StepContext
 from padfuzz.plans.edits import main_step
-from padfuzz.plans.features import applies, features_at
+from padfuzz.plans.features import MEASURES, applies, features_at
 from padfuzz.reduce.refit import refit
 from padfuzz.triage.cause import Constraint, Key, StepTrigger, Trigger
 
@@ -61,10 +61,20 @@ class Location:
 
     def within(self, trigger: Trigger, counts: Callable[[Key], bool] = lambda _: True) -> bool:
         """Whether the features and the conditions that count are as the trigger wants them."""
-        return not any(
-            constraint.harmless and counts(key) and self[key] in constraint.harmless
-            for key, constraint in trigger.constraints()
-        ) and all(map(self.meets, filter(counts, trigger.conditions())))
+        return (
+            not any(
+                constraint.harmless and counts(key) and self[key] in constraint.harmless
+                for key, constraint in trigger.constraints()
+            )
+            and all(map(self.meets, filter(counts, trigger.conditions())))
+            and self._is_large_enough(trigger)
+        )
+
+    def _is_large_enough(self, trigger: Trigger) -> bool:
+        rows = zip(self.steps, trigger.steps, strict=True)
+        return all(
+            c and MEASURES[id][1](c) >= least for c, step in rows for id, least in step.at_least.items()
+        )
 
     def as_trigger(self) -> Trigger:
         """What one case tells: these ops, and that the fault was seen with these values."""

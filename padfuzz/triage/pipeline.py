@@ -74,7 +74,7 @@ def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
 
 def _reduce(reducer: Reducer) -> tuple[Mismatch, str | None]:
     """The example and its misreading. It is reduced anew if the blame changes what it has to show."""
-    start = reducer.best
+    start = reducer.first_failure()
     runs = reducer.prober.target.role is Role.RUNTIME and not start.trial.must_refuse
     suspected = predicting(start.trial, start.verdict.actual) if runs else []
     example = reducer.reduce(start, suspected)

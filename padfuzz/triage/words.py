@@ -9,7 +9,7 @@ from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import VALUE_WORDS
 from padfuzz.ops.window.features import KERNEL
-from padfuzz.plans.features import DATA, DTYPE, OPSET, RANK
+from padfuzz.plans.features import DATA, DTYPE, LONGEST_AXIS, MEASURES, OPSET, RANK
 from padfuzz.triage.cause import Key, Trigger
 
 _MOST_OPS, _MOST_PHRASES = 4, 3  # in a title
@@ -51,7 +51,7 @@ def _whose(trigger: Trigger, key: Key) -> str:
     """Says which step a feature is of, where that is not plain."""
     op = trigger.steps[key.step].ops[0]
     rivals = [i for i, step in enumerate(trigger.steps) if key.feature in OPS[step.ops[0]].features]
-    if key.step == trigger.main or len(rivals) < 2:
+    if key.step == trigger.main or len(rivals) < 2 or key.feature.once:
         return ""
     return f"{'first' if key.step < trigger.main else 'later'} {op}"
 
@@ -80,6 +80,18 @@ def _condition(trigger: Trigger, key: Key) -> str:
     return key.feature.words + whose
 
 
+def _thresholds(trigger: Trigger) -> list[str]:
+    step = trigger.steps[trigger.main]
+    per_group = " per group" if "group" in step.features else ""
+    return [f"at least {n} {MEASURES[id][0].format(per_group=per_group)}" for id, n in step.at_least.items()]
+
+
+def _is_told(trigger: Trigger, key: Key) -> bool:
+    """Whether a threshold says the same more exactly."""
+    at_least = trigger.steps[key.step].at_least
+    return key.feature.id in at_least or (key.feature is LONGEST_AXIS and bool(at_least))
+
+
 def _line(trigger: Trigger) -> tuple[list[list[str]], list[str]]:
     """The ops of the steps that lead to the main one or follow from it, and those of the other steps."""
     line = [step.ops for step in trigger.in_line().steps]
@@ -97,7 +109,12 @@ def explanation(trigger: Trigger) -> str:
     line, beside = _line(trigger)
     parts = ["needs " + ", then ".join(map(either, line)), *(f"a {op} beside it" for op in beside)]
     limited = [key for key, constraint in trigger.constraints() if constraint.harmless]
-    parts += [_phrase(trigger, key) for key in dict.fromkeys([*trigger.needs(), *limited])]
+    parts += [
+        _phrase(trigger, key)
+        for key in dict.fromkeys([*trigger.needs(), *limited])
+        if not _is_told(trigger, key)
+    ]
+    parts += _thresholds(trigger)
     parts += [_condition(trigger, key) for key in trigger.conditions()]
     varied = [key.feature for key, c in trigger.constraints() if len(c.fails) > 1 and not c.harmless]
     free = ", ".join(f"any {feature.id}" for feature in (OPSET, RANK, DTYPE) if feature in varied)
@@ -116,7 +133,8 @@ def title(trigger: Trigger, kind: Kind, as_if: str | None) -> str:
     needs = [
         k for k in trigger.needs() if k.feature not in (OPSET, KERNEL) and "positive" not in trigger[k].fails
     ]
-    telling = [_phrase(trigger, key) for key in needs[:_MOST_PHRASES]]
+    telling = [_phrase(trigger, key) for key in needs if not _is_told(trigger, key)][:_MOST_PHRASES]
+    telling += _thresholds(trigger)
     if len(telling) < 2:
         telling += [_condition(trigger, key) for key in trigger.conditions()[:1]]
     telling += [

@@ -29,7 +29,7 @@ def answers(solve):
     def answers(*args, **kwargs):
         found = []
         for answer in solve(*args, **kwargs).answers:
-            y, tolerance, _ = answer.outputs[-1]
+            y, tolerance, *_ = answer.outputs[-1]
             open_ = np.zeros(y.shape, bool) if tolerance is None else np.isinf(tolerance)
             found.append([None if o else v for v, o in zip(y.ravel().tolist(), open_.ravel(), strict=True)])
         return found

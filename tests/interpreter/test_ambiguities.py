@@ -13,6 +13,8 @@ LAST = {"k": (1,), "strides": (2,), "ceil_mode": 1}
 CEIL = {"k": (2,), "strides": (2,), "ceil_mode": 1}
 SPARSE = {"strides": (4,), "auto_pad": "SAME_UPPER"}
 HOLLOW = {"k": (2,), "dilations": (2,), "pads": (1, 1)}
+ASYMMETRIC = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "round_prefer_ceil"}
+SMOOTH = {"mode": "linear", "antialias": 1}
 BOTH = {"outputs": ("y", "i")}
 ROW, PEAKS = np.float32([1, 2, 3, 4]), np.float32([[[[0, 9], [1, 2]]] * 2])
 UNPOOLED = [[[7]], np.int64([[[[1]]]]), np.int64([1, 1, 2, 2])]
@@ -55,8 +57,22 @@ PERMITTED = [
     ("unpool-clash", "MaxUnpool", [[7, 8], np.int64([[[1, 1]]])], {"k": (2,)}, [[0, None, 0]]),
     (None, "MaxUnpool", [[7, 7], np.int64([[[1, 1]]])], {"k": (2,)}, [[0, 7, 0]]),
     ("cast-range", "Cast", [np.float32([300, 1.5, 2])], {"to": 3}, [[None, None, 2]]),
+    ("resize-scale", "Resize", [[0, 10, 20], None, np.float32([1, 1, 0.75])], ASYMMETRIC, [[0, 10], [0, 20]]),
+    ("resize-cell", "Resize", [[1, 2], None, None, np.int64([1, 1, 3])], {}, [[1, None, 2]]),
+    (None, "Resize", [[1, 2], None, None, np.int64([1, 1, 1])], {}, [[1]]),
+    ("resize-cell", "Resize", [[1, 2], np.float32([1, 1, 1.5])], {"opset": 10}, [[None] * 3]),
+    (None, "Resize", [[1, 2], np.float32([1, 1, 2])], {"opset": 10}, [[1, 1, 2, 2]]),
+    (
+        "antialias-border",
+        "Resize",
+        [[0, 0, 0, 56], None, np.float32([1, 1, 0.5])],
+        SMOOTH,
+        [[0, 28], [0, 24]],
+    ),
 ]
 NO_ANSWER = [
+    ("resize-size", "Resize", [[1, 2, 3], None, np.float32([1, 1, 1 / 3])], {}),
+    ("crossed-bounds", "Clip", [ROW, np.float32(2), np.float32(1)], {"opset": 12}),
     ("big-pads", "MaxPool", [[1, 2]], {"k": (1,), "pads": (0, 2), "ceil_mode": 1, "opset": 22}),
     ("big-pads", "MaxPool", [[1, 2]], {"k": (1,), "pads": (0, 1), "opset": 22}),
     ("zero-size", "MaxPool", [[1, 2]], {"k": (3,), "strides": (2,)}),

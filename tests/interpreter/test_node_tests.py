@@ -32,6 +32,17 @@ CORE = {
     "ConvInteger": 2,
     "QLinearConv": 1,
     "Reshape": 10,
+    "Resize": 39,
+    "LRN": 2,
+    "Slice": 8,
+    "Concat": 12,
+    "BatchNormalization": 2,
+    "Clip": 11,
+    "PRelu": 2,
+    "LeakyRelu": 3,
+    "HardSigmoid": 3,
+    "Sub": 3,
+    "Div": 3,
 }
 
 

@@ -80,6 +80,13 @@ CASES = {
         (plan_of((1, 1, 9), pool()), plan_of((1, 1, 8), pool())),
         (plan_of((5,), ("Pad", {"pads": (-2, 0)})), plan_of((5,), ("Pad", {"pads": (-1, 0)}))),
     ],
+    passes.smaller_equals: [
+        (
+            plan_of((1, 6, 6), ("Mul", {}, weights(6))),
+            plan_of((1, 2, 2), ("Mul", {}, weights(2))),
+        )
+    ],
+    passes.every_smaller_size: [(plan_of((1, 1, 40), pool()), plan_of((1, 1, 17), pool()))],
     passes.smaller_together: [(plan_of((1, 1, 3), pool((3,))), plan_of((1, 1, 2), pool((2,))))],
 }
 

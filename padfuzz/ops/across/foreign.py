@@ -24,7 +24,6 @@ _SHAPED = (
 OPERAND_ROLES: dict[str, Mapping[str, Sequence[int]]] = {
     **{op: {"structure": (1,)} for op in _SHAPED},
     **{op: {"index": (1,)} for op in ("GatherElements", "GatherND", "ScatterElements", "ScatterND")},
-    "Resize": {"structure": (1, 2, 3)},
     "Range": {"structure": (0, 1, 2)},
 }
 """The operands for which arbitrary numbers would be invalid, or would blur the result. Beside "structure",

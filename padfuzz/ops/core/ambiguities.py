@@ -23,12 +23,29 @@ AMBIGUITIES = {
     "or SAME with output_padding, is not settled.",
     "unpool-frame": "Do MaxUnpool's indices address output_shape, or the shape it would have without it?",
     "unpool-clash": "When two values share an index, MaxUnpool may keep either.",
+    "crossed-bounds": "Before opset 13, Clip's text does not cover a min above the max.",
+    "resize-scale": "Where a scaled size is rounded, is Resize's scale the given one or that of the lengths?",
+    "resize-size": "Resize's output size, if it hangs on float32 rounding or on a crop beside scales.",
+    "resize-cell": "A cell of Resize whose place is not given, or is a tie only in exact arithmetic.",
+    "antialias-border": "Does Resize's stretched filter repeat the border, or leave out what lies beyond?",
     "cast-range": "Casting a float to an integer that cannot hold it exactly is not defined.",
 }
 
-ARITHMETIC = frozenset({"nan-max", "zero-times-inf", "index-tie", "column-major", "float-sum", "cast-range"})
+ARITHMETIC = frozenset(
+    {
+        "resize-scale",
+        "antialias-border",
+        "nan-max",
+        "zero-times-inf",
+        "index-tie",
+        "column-major",
+        "float-sum",
+        "cast-range",
+        "resize-cell",
+    }
+)
 """These leave some values open, but give no target a reason to refuse the model."""
-UNJUDGED = frozenset({"zero-times-inf", "float-sum", "cast-range"})
+UNJUDGED = frozenset({"zero-times-inf", "float-sum", "cast-range", "resize-cell"})
 """These leave cells in which any value is permitted."""
 EMPTY_WINDOWS = frozenset({"empty-window", "big-pads"})
 """These come of pads that reach the kernel's size."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from padfuzz.model.case import Node
@@ -24,6 +24,8 @@ SIZES = {
     3: (1, 2, 3, 4, 5, 3),
 }
 """By the number of spatial axes, the sizes to draw. They keep a case to a few hundred cells."""
+WIDE_CHANNELS = (8, 9, 12, 16, 16, 17, 18, 20, 24, 27, 32, 32, 33, 36, 48, 48, 64, 64, 64, 65, 96, 96, 128)
+"""On and off the multiples of a vector."""
 
 
 class Choices(Protocol):
@@ -33,6 +35,15 @@ class Choices(Protocol):
         """An option that is listed twice is twice as likely."""
 
     def chance(self, percent: int) -> bool: ...
+
+
+class Sizes(Enum):
+    CORNERS = auto()
+    """Small, with every unusual geometry."""
+    BLOCK = auto()
+    """Small, with sizes that are often equal."""
+    WIDE = auto()
+    """As in deployed models: enough channels and cells for vectorized and blocked kernels."""
 
 
 class Place(NamedTuple):
@@ -47,10 +58,19 @@ class Place(NamedTuple):
     """The steps that its first input has come through, nearest first."""
     wanted: tuple[str, ...]
     """The types that its readers take."""
-    last: bool
-    """No step reads its output."""
+    readers: tuple[str, ...]
+    """The ops that may read its output."""
     constants: str
     channels_last: bool
+    sizes: Sizes
+    keeps_shape: bool
+    """Its output is to have the shape of its input, for a later join."""
+    twin: Step | None
+    """An earlier step whose weights it is to share."""
+
+    @property
+    def last(self) -> bool:
+        return not self.readers
 
     def step(self, op: Op, attrs: Attrs, *operands: Tensor) -> Step:
         return Step(op.name, (*self.inputs, *operands), (self.output,), attrs, self.constants)
@@ -90,6 +110,8 @@ class Op:
     """Its right output may be the start of a larger one."""
     outline = ""
     """What a picture calls the cells that one output reads. Without it, they are not outlined."""
+    swappable = False
+    """It has two operands, either of which may be the constant. Its step has the data first."""
     keeps_ties = False
     """Its output is its input, with every index that is equally right."""
     operand_names: Sequence[str] = ()
@@ -217,6 +239,10 @@ class Family(Op, ABC):
         # Vectorized kernels and blocked layouts start at 8 or 16 channels.
         channels = c.pick((8, 16) if rank < 5 and c.chance(3) else self.channels)
         return (batch, channels, *[c.pick(SIZES[rank - 2]) for _ in range(rank - 2)])
+
+    def gain(self, step: Step) -> float:
+        """By how much it multiplies the steps that an exact result needs, with weights of size 1."""
+        return 1
 
     def counterparts(self, context: StepContext) -> Iterable[Plan]:
         """After this op took another's place: the case with its neighbours as this op would have them."""

@@ -22,6 +22,8 @@ VALUE_WORDS = {
     "all1": "all 1",
     "gt0": "above 0",
     "gt1": "above 1",
+    "lt1": "below 1",
+    "per_channel": "per channel",
     "lt8": "below 8",
     "ge8": "8 or more",
     "nonzero": "not 0",
@@ -100,6 +102,8 @@ class Feature:
     sort: Sort = Sort.SETTING
     rare: tuple[str, ...] = ()
     """Other spellings of the default, and unusual values. A slow target is not asked about them."""
+    once: bool = False
+    """It is of all the steps that have it together, and is told of the first."""
     per_op: bool = False
     """The value that one fault needs may differ from op to op."""
     counted: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -159,6 +163,22 @@ def attribute(name: str, values: tuple[str, ...] = ("0", "1"), id: str = "", **m
 
     more.setdefault("rare", values[:1])
     return Feature(id or name, ("absent", *values), read, write, **more)
+
+
+def real(name: str, id: str, examples: dict[str, float]) -> Feature:
+    """An optional attribute that holds a real number. A number counts as the example nearest to it."""
+
+    def read(context: StepContext) -> str:
+        number = context.attrs.get(name)
+        return "absent" if number is None else min(examples, key=lambda value: abs(examples[value] - number))
+
+    return Feature(
+        id,
+        ("absent", *examples),
+        read,
+        lambda c, value: [c.edited(**{name: examples.get(value)})],
+        words=name,
+    )
 
 
 def flag(name: str) -> Feature:

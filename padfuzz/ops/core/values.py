@@ -13,16 +13,27 @@ MOST_ELEMENTS = 100_000_000
 MISFITS = (ValueError, IndexError, KeyError, TypeError, AttributeError, OverflowError)
 
 
+class Grid(NamedTuple):
+    step: float
+    """Every term that went into a value is a multiple of this power of two."""
+    reach: float
+    """No partial result was larger than this."""
+
+
 class Value(NamedTuple):
     array: np.ndarray
     tolerance: np.ndarray | None = None
     """How far a right answer may lie from each element: None if exact, inf where the spec leaves it open."""
     ties: np.ndarray | None = None
     """For MaxPool's Indices: along a last axis, every index that is right for that element."""
+    grid: Grid | None = None
+    """For a value with a tolerance, the grid on which the exact answer lies: see `grid.py`."""
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Value:
         """The result of an op that only rearranges elements."""
-        return Value(move(self.array), None if self.tolerance is None else move(self.tolerance))
+        return Value(
+            move(self.array), None if self.tolerance is None else move(self.tolerance), grid=self.grid
+        )
 
 
 class Invalid(Exception):

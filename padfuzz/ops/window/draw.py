@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Shape
-from padfuzz.ops.core.base import Attrs, Choices, Place
+from padfuzz.ops.core.base import Attrs, Choices, Place, Sizes
 from padfuzz.ops.core.features import paired
 
 _EXPLICIT = (*[None] * 8, "NOTSET", "NOTSET", "VALID")
@@ -95,3 +95,16 @@ def written(attrs: Attrs, rows: list[Row]) -> tuple[Attrs, Shape]:
     kernel, strides, dilations, begins, ends = zip(*rows, strict=True)
     lists = {"strides": strides, "dilations": dilations, "pads": begins + ends}
     return {name: lists.get(name, value) for name, value in attrs.items()}, kernel
+
+
+def draw_layer(c: Choices, op: str, place: Place) -> tuple[Attrs, Shape] | None:
+    """The geometry and the kernel of an ordinary layer, where the place calls for one."""
+    if not (place.keeps_shape or place.sizes is Sizes.WIDE or (place.sizes is Sizes.BLOCK and c.chance(45))):
+        return None
+    sizes, pool = place.x.shape[2:], op.endswith("Pool")
+    large = place.sizes is Sizes.WIDE and place.x.shape[1] <= 16 and not pool
+    kernel = c.pick((3, 3, 2) if pool and not place.keeps_shape else (1, 1, 3, 3, 3, 7 if large else 1))
+    stride = 1 if place.keeps_shape else c.pick((1, 1, 2))
+    pad = (kernel - 1) // 2 if place.keeps_shape or min(sizes) < kernel or c.chance(75) else 0
+    attrs: Attrs = {"strides": (stride,) * len(sizes), "pads": (pad,) * len(sizes) * 2}
+    return attrs, tuple([min(kernel, size + 2 * pad) for size in sizes])

@@ -1,0 +1,198 @@
+"""Relu, LeakyRelu, PRelu, Clip and HardSigmoid: https://onnx.ai/onnx/operators/onnx__Clip.html"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from typing import Any
+
+import numpy as np
+
+from padfuzz.model.case import Node
+from padfuzz.model.plan import Plan, Step
+from padfuzz.ops.across import exported
+from padfuzz.ops.arithmetic import CONSTANT_SHAPE, draw_constant, fitted_constant
+from padfuzz.ops.core.base import Attrs, Choices, Place, Writer
+from padfuzz.ops.core.features import Feature, StepContext, real
+from padfuzz.ops.core.grid import either, grid_of, product, sharpened, total
+from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.values import Undefined, Unknown, Value, require, unjudged
+from padfuzz.ops.elementwise import Elementwise, with_doubt
+
+_BOUNDS_AS_INPUTS_SINCE, _CROSSED_BOUNDS_SINCE = 11, 13
+_BOUNDS = ("min", "max")
+_DRAWN_BOUNDS = (
+    (0, 6),
+    (0, 6),
+    (-2, 6),
+    (-2, 6),
+    (-1, 3),
+    (1, 5),
+    (-5, -1),
+    (-3, 0),
+    (None, 6),
+    (None, -1),
+    (0, None),
+    (-2, None),
+    (2, None),
+    (None, None),
+)
+
+
+def _open_where(y: Value, cells: np.ndarray) -> list[Value]:
+    """The spec does not say what a comparison makes of a NaN."""
+    return [y._replace(tolerance=unjudged(y.tolerance, cells, y.array.shape)) if cells.any() else y]
+
+
+def relu(sem: Semantics, node: Node, x: Value) -> list[Value]:
+    y = np.maximum(x.array, x.array.dtype.type(0))
+    return _open_where(Value(y, x.tolerance, grid=x.grid), y != y)
+
+
+def _leaky(sem: Semantics, x: Value, slope: np.ndarray | float) -> list[Value]:
+    if x.array.dtype.kind != "f":
+        raise Unknown("a slope on integers")
+    exact = np.where(x.array < 0, x.array.astype(np.float64) * slope, x.array)
+    doubt = None if x.tolerance is None else x.tolerance * np.maximum(np.abs(slope), 1)
+    (y,) = with_doubt(sem.rounded(exact, np.abs(exact), 0, x.array.dtype), doubt)
+    grid = grid_of(x)
+    return _open_where(sharpened(y, either([grid, product(grid, grid_of(slope))])), ~np.isfinite(x.array))
+
+
+def leaky_relu(sem: Semantics, node: Node, x: Value) -> list[Value]:
+    return _leaky(sem, x, float(np.float32(node.attrs.get("alpha", 0.01))))
+
+
+def prelu(sem: Semantics, node: Node, x: Value, slope: Value) -> list[Value]:
+    if sem.opset < 7 and slope.array.size > 1:
+        raise Unknown("broadcasting before opset 7")
+    return _leaky(sem, x, np.broadcast_to(slope.array, x.array.shape))
+
+
+def clip(sem: Semantics, node: Node, x: Value, *bounds: Value | None) -> list[Value]:
+    dtype = x.array.dtype
+    require(
+        all(v is None or (v.array.size == 1 and v.array.dtype == dtype) for v in bounds),
+        "a bound is a scalar of the data's type",
+    )
+    given = node.attrs | {name: v.array.item() for name, v in zip(_BOUNDS, bounds, strict=False) if v}
+    low, high = given.get("min"), given.get("max")
+    if low is not None and high is not None and low > high and sem.opset < _CROSSED_BOUNDS_SINCE:
+        raise Undefined("crossed-bounds")
+    y = x.array if low is None else np.maximum(x.array, dtype.type(low))
+    y = y if high is None else np.minimum(y, dtype.type(high))
+    # A missing bound is the largest finite number by the text, and no bound in most runtimes.
+    return _open_where(
+        Value(y, x.tolerance, grid=x.grid and either(map(grid_of, (x, low, high)))), ~np.isfinite(y)
+    )
+
+
+def hard_sigmoid(sem: Semantics, node: Node, x: Value) -> list[Value]:
+    alpha, beta = (float(np.float32(node.attrs.get(*pair))) for pair in (("alpha", 0.2), ("beta", 0.5)))
+    line = alpha * x.array.astype(np.float64)
+    y = sem.rounded(
+        np.clip(line + beta, 0, 1), np.minimum(np.abs(line), 1 + abs(beta)) + abs(beta), 1, x.array.dtype
+    )
+    (y,) = with_doubt(y, None if x.tolerance is None else x.tolerance * abs(alpha))
+    grid = total(product(grid_of(x), grid_of(alpha)), either(map(grid_of, (beta, 1.0))))
+    return _open_where(sharpened(y, grid), ~np.isfinite(x.array))
+
+
+def _bound(name: str, numbers: dict[str, int]) -> Feature:
+    def read(context: StepContext) -> str:
+        bound = context.attrs.get(name)
+        return "absent" if bound is None else "0" if bound == 0 else "gt0" if bound > 0 else "negative"
+
+    def write(context: StepContext, value: str) -> list[Plan]:
+        return [context.edited(**{name: None if value == "absent" else context.x.dtype.type(numbers[value])})]
+
+    return Feature(f"clip_{name}", ("absent", *numbers), read, write, words=f"Clip {name}")
+
+
+class Clip(Elementwise):
+    """Its step has the attributes `min` and `max`, of the data's type, whatever form the opset gives them."""
+
+    evaluate = staticmethod(clip)
+    since, operands_since = 6, _BOUNDS_AS_INPUTS_SINCE
+    features = (
+        _bound("min", {"0": 0, "gt0": 1, "negative": -2}),
+        _bound("max", {"gt0": 2, "0": 0, "negative": -1}),
+    )
+    rule = "Clip gives min(max, max(x, min))."
+
+    def draw(self, c: Choices, place: Place) -> Step:
+        bounds = zip(_BOUNDS, c.pick(_DRAWN_BOUNDS), strict=True)
+        return place.step(
+            self, {name: np.dtype(place.x.dtype).type(n) for name, n in bounds if n is not None}
+        )
+
+    def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
+        if writer.opset < _BOUNDS_AS_INPUTS_SINCE:
+            return {name: float(np.float32(bound)) for name, bound in step.attrs.items()}, []
+        names = [
+            writer.constant(name, step.attrs[name], None) if name in step.attrs else "" for name in _BOUNDS
+        ]
+        return {}, names[: 2 if names[1] else bool(names[0])]
+
+    def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
+        given = node.attrs | {
+            name: x.item() for name, x in zip(_BOUNDS, operands[1:], strict=False) if x is not None
+        }
+        return {name: operands[0].dtype.type(given[name]) for name in _BOUNDS if name in given}
+
+    def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
+        return step.edit(**{name: bound.astype(inputs[0].dtype) for name, bound in step.attrs.items()})
+
+
+class PRelu(Elementwise):
+    evaluate = staticmethod(prelu)
+    since, operand_names, features = 7, ("slope",), (CONSTANT_SHAPE,)
+    rule = "PRelu multiplies negative cells by the slope, which is aligned with the input at its last axis."
+
+    def draw(self, c: Choices, place: Place) -> Step:
+        return place.step(self, {}, draw_constant(c, place.x, may_grow=False))
+
+    def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
+        return fitted_constant(step, inputs[0])
+
+    def gain(self, step: Step) -> float:
+        return 2
+
+
+class Sloped(Elementwise):
+    """An op whose attributes are optional real numbers. `drawn` has the values of each."""
+
+    drawn: dict[str, tuple[float | None, ...]]
+
+    def draw(self, c: Choices, place: Place) -> Step:
+        return place.step(self, {}).edit(**{name: c.pick(values) for name, values in self.drawn.items()})
+
+    def gain(self, step: Step) -> float:
+        return 4
+
+
+OPS = (
+    Elementwise(
+        "Relu", evaluate=relu, exported=exported.relu, since=6, rule="Relu gives the larger of x and 0."
+    ),
+    Clip("Clip"),
+    PRelu("PRelu"),
+    Sloped(
+        "LeakyRelu",
+        evaluate=leaky_relu,
+        since=6,
+        drawn={"alpha": (None, 0.5, 0.25, 0.25, 2.0, -1.0)},
+        features=(real("alpha", "leaky_alpha", {"lt1": 0.5, "gt1": 2.0, "negative": -1.0}),),
+        rule="LeakyRelu multiplies negative cells by alpha, which is 0.01 by default.",
+    ),
+    Sloped(
+        "HardSigmoid",
+        evaluate=hard_sigmoid,
+        since=6,
+        drawn={"alpha": (None, 0.125, 0.125, 0.25), "beta": (None, 0.5, 0.25)},
+        features=(
+            real("alpha", "sigmoid_alpha", {"given": 0.125}),
+            real("beta", "sigmoid_beta", {"given": 0.25}),
+        ),
+        rule="HardSigmoid gives alpha * x + beta, kept between 0 and 1.",
+    ),
+)

@@ -1,0 +1,129 @@
+"""LRN, a window along the channels: https://onnx.ai/onnx/operators/onnx__LRN.html"""
+
+from __future__ import annotations
+
+import typing
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from padfuzz.model.case import Node
+from padfuzz.model.plan import Step, Tensor
+from padfuzz.ops.core.base import Choices, Family, Focus, Place, Reader
+from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition, real
+from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.values import LARGEST, Value, require, unjudged
+from padfuzz.ops.window.features import PLANES
+
+_POWER_ERROR = 1e-5  # Runtimes take the power by exp and log, often approximate ones, in float32.
+
+
+def _region(size: int, channel: int) -> range:
+    return range(channel - (size - 1) // 2, channel + size // 2 + 1)
+
+
+def lrn(sem: Semantics, node: Node, x: Value) -> list[Value]:
+    size, dtype = node.attrs["size"], x.array.dtype
+    alpha, beta, bias = (node.attrs.get(*pair) for pair in (("alpha", 1e-4), ("beta", 0.75), ("bias", 1.0)))
+    require(x.array.ndim > 2 and size > 0 and dtype.kind == "f", "LRN takes floats with channels, and a size")
+    data, channels = x.array.astype(np.float64), range(x.array.shape[1])
+    window = np.array(
+        [[other in _region(size, channel) for other in channels] for channel in channels], float
+    )
+
+    def over_regions(values: np.ndarray) -> np.ndarray:
+        return np.moveaxis(np.tensordot(window, values, (1, 1)), 0, 1)
+
+    squares = over_regions(data**2)
+    base = bias + alpha / size * squares
+    # A running sum along the channels keeps the rounding error of squares that have left the window.
+    spread = 1 + np.abs(beta) * alpha / size * (data**2).sum(1, keepdims=True) / base
+    exact = data / base**beta
+    y = sem.rounded(exact, np.abs(exact) * spread, size + 4, dtype)
+    tolerance = y.tolerance + np.abs(exact) * _POWER_ERROR
+    if x.tolerance is not None:
+        moved = alpha / size * over_regions((2 * np.abs(data) + x.tolerance) * x.tolerance) / base
+        tolerance = tolerance + x.tolerance / base**beta + 2 * np.abs(beta * exact) * moved
+    if (overflow := ~((squares < LARGEST[dtype] / 2) & (base > 0) & (tolerance < np.inf))).any():
+        sem.notes.add("float-sum")
+        tolerance = unjudged(tolerance, overflow.any(1, keepdims=True), data.shape)
+    return [Value(y.array, tolerance)]
+
+
+def normalized(call: typing.Any, x: np.ndarray) -> list:
+    a, squares = call.attrs, np.zeros(x.shape)
+    for c in range(x.shape[1]):
+        squares[:, c] = (
+            x[:, max(0, c - (a["size"] - 1) // 2) : c + a["size"] // 2 + 1].astype("float64") ** 2
+        ).sum(1)
+    return [
+        (x / (a.get("bias", 1) + a.get("alpha", 1e-4) / a["size"] * squares) ** a.get("beta", 0.75)).astype(
+            x.dtype
+        )
+    ]
+
+
+_SIZES = {"1": (1,), "odd": (3, 5), "even": (2, 4)}
+_SIZE = Feature(
+    "lrn_size",
+    tuple(_SIZES),
+    lambda context: "1" if context.attrs["size"] == 1 else "odd" if context.attrs["size"] % 2 else "even",
+    lambda context, value: [context.edited(size=size) for size in _SIZES[value]],
+    words="size",
+    counted={"even size": ("even",)},
+)
+
+
+class LRN(Family):
+    evaluate = staticmethod(lrn)
+    exported: Any = staticmethod(normalized)
+    focus, order, lead_axes, ranks, channels = (
+        Focus.WINDOW,
+        40,
+        2,
+        (3, 4, 4, 4, 4, 4, 5),
+        (1, 2, 3, 4, 5, 6, 7),
+    )
+    features = (
+        _SIZE,
+        *(
+            real(name, f"lrn_{name}", {"given": value})
+            for name, value in (("alpha", 0.5), ("beta", 0.5), ("bias", 2.0))
+        ),
+        *PLANES,
+        condition("lrn_wide", "a size above the channel count", lambda c: c.attrs["size"] > c.x.shape[1]),
+    )
+    misreadings = ()
+    rule = "LRN sums the squares of the channels from c - floor((size - 1) / 2) to c + ceil((size - 1) / 2)."
+
+    def draw(self, c: Choices, place: Place) -> Step:
+        # With the default alpha, the neighbours of a small cell hardly matter.
+        numbers = {"alpha": (None, 0.5, 0.5, 0.125, 1.0), "beta": (None, 0.5, 1.0), "bias": (None, 2.0)}
+        step = place.step(self, {"size": c.pick((1, 3, 3, 5, 2, 4))})
+        return step.edit(**{name: c.pick(values) for name, values in numbers.items()})
+
+    def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
+        return [inputs[0]]
+
+    repair = Family.repair
+
+    def parameters(self, step: Step) -> list[Parameter]:
+        return [Parameter("region", 0, step.attrs["size"], 1, -1, modest=3, most=6)]
+
+    def with_parameter(self, step: Step, parameter: Parameter, value: int) -> Step:
+        return step.edit(size=value)
+
+    def gain(self, step: Step) -> float:
+        return 100  # Its squares must not overflow in float16.
+
+    def plainest(self, like: Step, x: Tensor) -> Step:
+        return like._replace(op=self.name, inputs=like.inputs[:1], attrs={"size": 1})
+
+    def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
+        readers: list[Reader] = [lambda at: [at]] * context.x.ndim
+        readers[1] = lambda at: _region(context.attrs["size"], at)
+        return readers
+
+
+OPS = (LRN("LRN"),)
