@@ -1,0 +1,65 @@
+"""Telling a release from a build that carries its version string. This runs in the worker."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import hashlib
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+_MODULES = {"apache-tvm": "tvm", "opencv-python-headless": "cv2", "root_base": "ROOT"}
+"""The packages that are imported by another name."""
+_CODE = re.compile(r"\.(py|dylib|so[.\d]*)$")
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    """Of these files' contents, wherever they lie."""
+    hashes = sorted(hashlib.sha256(path.read_bytes()).digest() for path in paths)
+    return hashlib.sha256(b"".join(hashes)).hexdigest()[:8]
+
+
+def _as_installed(path: Path, row: list[str], installed: float) -> bool:
+    """Only a file that was touched since it was installed is read."""
+    status, (method, _, recorded) = path.stat(), row[1].partition("=")
+    if not recorded or (status.st_mtime <= installed and str(status.st_size) == row[2]):
+        return True
+    digest = hashlib.new(method, path.read_bytes()).digest()
+    return base64.urlsafe_b64encode(digest).decode().rstrip("=") == recorded
+
+
+def is_release(folder: Path, package: str) -> bool:
+    """Whether the code in this folder came from a package index, and is as it came."""
+    by_conda = Path(sys.prefix) in folder.parents and any(Path(sys.prefix).glob(f"conda-meta/{package}-*"))
+    record = next(folder.parent.glob(f"{package.replace('-', '_')}-*.dist-info/RECORD"), None)
+    if record is None:
+        return by_conda
+    if record.with_name("direct_url.json").exists() and not by_conda:
+        return False
+    rows, installed = csv.reader(record.read_text("utf-8").splitlines()), record.stat().st_mtime
+    own = [row for row in rows if row and row[0].startswith(f"{folder.name}/") and _CODE.search(row[0])]
+    files = [(folder.parent / row[0], row) for row in own]
+    return bool(own) and all(path.exists() and _as_installed(path, row, installed) for path, row in files)
+
+
+def _libraries(name: str) -> set[Path]:
+    """A source build often keeps its compiled part outside its Python package."""
+    maps = Path("/proc/self/maps")
+    lines = maps.read_text(errors="replace").splitlines() if maps.exists() else []
+    paths = {Path(line.split(maxsplit=5)[-1]) for line in lines}
+    return {path for path in paths if path.name.startswith(f"lib{name}") and path.is_file()}
+
+
+def identified(version: str, package: str) -> str:
+    """The version of an imported package. Unless it is a release, a hash of its code is appended."""
+    name = _MODULES.get(package, package)
+    file = getattr(sys.modules.get(name), "__file__", None)
+    if not file:
+        return version
+    folder = Path(file).parent if Path(file).stem == "__init__" else Path(file)
+    if is_release(folder, package):
+        return version
+    code = {path for path in (folder, *folder.rglob("*")) if _CODE.search(path.name) and path.is_file()}
+    return f"{version}{'.' if '+' in version else '+'}{fingerprint(code | _libraries(name))}"
