@@ -21,6 +21,7 @@ from typing import IO, Any
 import numpy as np
 
 from .base import BaseAdapter
+from .build import identified
 from .wire import HEADER, frame, pack, unpack
 
 
@@ -106,7 +107,9 @@ def main(module: str, *arguments: str) -> None:
         replies.flush()
 
     try:
-        adapter = importlib.import_module(f"{__package__}.{module}").Adapter(*arguments)
+        target = importlib.import_module(f"{__package__}.{module}")
+        adapter = target.Adapter(*arguments)
+        adapter.version = identified(str(adapter.version), target.INFO.package)
     except BaseException as error:
         send(frame(("missing" if isinstance(error, ModuleNotFoundError) else "broken", _failure(error)[1])))
         return
