@@ -38,6 +38,8 @@ def _table(path: Path) -> Any:
         return None
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.") from error
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"Cannot read the settings in {path}: {error}.") from error
     tools = document.get("tool")

@@ -10,12 +10,12 @@ from typing import Any
 
 import pytest
 
+from padfuzz.campaign.replays import Replay, Result, replayed
 from padfuzz.checking import describe
 from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
 from padfuzz.interpreter.trial import try_from_plan
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
@@ -50,26 +50,25 @@ class Subject:
         if self._target:
             self._target.close()
 
-    def judge(self, entry: Entry) -> Verdict:
-        verdict = self.target.judge(entry.trial)
-        if verdict.kind == Kind.CRASH:  # An earlier case may have corrupted the worker.
-            self.target.worker.renew()
-            return self.target.judge(entry.trial)
-        return verdict
+    def replay(self, entry: Entry) -> Replay:
+        return replayed(self.target, entry.finding, entry.trial, once=entry.finding.target != self.spec.name)
+
+    def is_partly_fixed(self, entry: Entry) -> bool:
+        """Such an entry stays open although its own case passes."""
+        return any(
+            other.finding.follows == entry.finding.id and self.expects(other) for other in self.entries
+        )
 
     def expects(self, entry: Entry) -> bool:
         """Whether `replay` would call a failure of this entry known, and not a regression."""
-        finding = copy.deepcopy(entry.finding)
-        return (
-            finding.target == self.spec.name
-            and history.observe(finding, self.target.version, True) == "known"
-        )
+        finding, version = copy.deepcopy(entry.finding), self.target.version
+        origin = history.origin_of(self.spec, version)
+        return finding.target == self.spec.name and history.observe(finding, version, True, origin) == "known"
 
     @cached_property
     def _prober(self) -> Prober:
-        live = [
-            e for e in self.entries if self.expects(e) and not e.finding.provisional and self.judge(e).failed
-        ]
+        steady = [e for e in self.entries if not (e.finding.provisional or e.finding.unsteady)]
+        live = [e for e in steady if self.expects(e) and self.replay(e).result is Result.FAILS]
         return Prober(self.target, [entry.finding for entry in live])
 
     def cause_of(self, entry: Entry) -> Cause | None:
@@ -97,12 +96,12 @@ class EntryTest(pytest.Item):
 
     def runtest(self) -> None:
         subject, entry = self.subject, self.entry
-        verdict = subject.judge(entry)
+        result, verdict = subject.replay(entry)
         if not (verdict.failed or verdict.right):
             pytest.skip(f"{verdict.status}: {verdict.message}")
-        cause = (
-            entry.finding if subject.expects(entry) else subject.cause_of(entry) if verdict.failed else None
-        )
+        expected = subject.expects(entry) and result is not Result.CHANGED
+        expected = expected and (verdict.failed or not subject.is_partly_fixed(entry))
+        cause = entry.finding if expected else subject.cause_of(entry) if verdict.failed else None
         # With some passes left out, an entry that passes has not been fixed.
         if cause and (verdict.failed or not subject.spec.passes):
             self.add_marker(pytest.mark.xfail(reason=f"known fault {cause.id}: {cause.title}", strict=True))

@@ -16,7 +16,7 @@ from padfuzz.campaign import pool, tasks
 from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import Report
 from padfuzz.environments.spec import Spec
-from padfuzz.errors import PadfuzzError, TargetUnavailable
+from padfuzz.errors import TargetUnavailable
 from padfuzz.isolation.worker import OutOfTime
 
 _GRACE = 2.0  # seconds after `--time` in which running tasks may finish
@@ -62,12 +62,7 @@ class Campaign:
         end = started + (options.seconds or math.inf)
         setup = setup_for(specs, options, end + _GRACE)
         abandon, unstarted = setup.deadline + _BACKSTOP, list(self.queues)
-        with (
-            pool.dask_pool(options.scheduler) if options.scheduler else pool.local_pool(options.jobs) as (
-                executor,
-                slots,
-            )
-        ):
+        with pool.opened(options.jobs, options.scheduler) as (executor, slots):
             while time.time() < abandon:
                 if options.stop and options.stop.is_set() and not self.report.interrupted:
                     self.report.interrupted, end, abandon = True, 0.0, min(abandon, time.time() + _BACKSTOP)
@@ -97,6 +92,8 @@ class Campaign:
                     queue.give_back(task)
         for queue in self.queues:
             queue.report.unexplained = len(queue.unexplained)
+            queue.tracker.close()
+            self.report.notices += queue.tracker.notices
         yield self._summed(before + time.time() - started)
 
     def _choose(self, *, draw: bool) -> tuple[TargetQueue, tasks.Task] | None:
@@ -117,8 +114,6 @@ class Campaign:
             if task:
                 queue.give_back(task)
             return
-        except futures.BrokenExecutor as error:
-            raise PadfuzzError("One of padfuzz's jobs was killed, perhaps for lack of memory.") from error
         if task:
             queue.take(task, result)
         else:

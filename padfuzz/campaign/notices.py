@@ -7,7 +7,8 @@ from padfuzz.campaign.report import Report, TargetReport
 
 def _notices(target: TargetReport) -> list[str]:
     notices = [
-        f"{what} did not repeat ({count} time{'s' * (count != 1)}); it is flaky, and was not saved"
+        f"{what} did not repeat ({count} time{'s' * (count != 1)}); it is flaky, "
+        "but a busy machine can cause that, so it was not saved"
         for what, count in target.flaky.items()
     ]
     if target.unexplained:

@@ -9,7 +9,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 
 from padfuzz.errors import PadfuzzError
@@ -59,3 +59,13 @@ def dask_pool(address: str) -> Iterator[tuple[Executor, int]]:
         raise PadfuzzError(f"Cannot reach the Dask scheduler at {address}: {error}") from error
     with client:
         yield client.get_executor(pure=False), max(1, sum(client.nthreads().values()))
+
+
+@contextmanager
+def opened(jobs: int, scheduler: str | None) -> Iterator[tuple[Executor, int]]:
+    """An executor, and how many tasks it runs at once."""
+    try:
+        with dask_pool(scheduler) if scheduler else local_pool(jobs) as pool:
+            yield pool
+    except BrokenExecutor as error:
+        raise PadfuzzError("One of padfuzz's jobs was killed, perhaps for lack of memory.") from error

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
+from padfuzz.campaign.replays import Result, Stored
 from padfuzz.campaign.report import TargetReport
 from padfuzz.campaign.sources import Listed, Source
 from padfuzz.campaign.tasks import Outcome, Startup, Task
 from padfuzz.campaign.tracker import FindingTracker
-from padfuzz.judge.verdict import Kind, family
+from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.store.entry import Entry, Finding
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
@@ -15,6 +18,7 @@ _TASK_SECONDS = 0.5
 _LARGEST_TASK = 2048
 _HEAD_START = 16.0
 _ENOUGH_HITS = 25
+_MOST_ROUNDS = 12  # A verification starts again after each cause that it finds.
 
 
 def _could_be(known: Cause, finding: Finding) -> bool:
@@ -42,10 +46,13 @@ class TargetQueue:
         self.report = TargetReport(name=tracker.spec.name, spec=tracker.spec.text)
         self.todo = [indices] if indices else []
         self.unexplained: list[int] = []
+        self.verdicts: dict[int, Verdict] = {}
+        """What was seen of the unexplained ones."""
         self.running: list[Task] = []
         self.ready = False
         self._size = 8
         self._finishing: dict[int, Entry] = {}
+        self._rounds = Counter[str]()
 
     def open(self, startup: Startup) -> None:
         self.report.version, self.report.role = startup.version, startup.role
@@ -61,7 +68,8 @@ class TargetQueue:
 
     @property
     def has_work(self) -> bool:
-        waiting = (self.unexplained or self.tracker.unfinished) and not self._explaining
+        tracker = self.tracker
+        waiting = (self.unexplained or tracker.unfinished or tracker.unverified) and not self._explaining
         backlog = len(self.unexplained) > 2 * _LARGEST_TASK
         return self.ready and not self.report.problem and bool(waiting or (self.todo and not backlog))
 
@@ -74,13 +82,20 @@ class TargetQueue:
 
     def next_task(self, *, draw: bool = True) -> Task | None:
         tracker = self.tracker
-        task = Task(tracker.spec, self.source, (), list(tracker.causes), counted=False)
+        task = Task(
+            tracker.spec, self.source, (), list(tracker.causes), False, unsteady=list(tracker.unsteady)
+        )
         if tracker.unfinished and not self._explaining:
             entry = tracker.unfinished.pop()
-            task = task._replace(source=Listed((entry.trial.lifted(),)), indices=[0])
+            task = task._replace(
+                source=Listed((entry.trial.lifted(),)), indices=[0], strict=entry.finding.strict
+            )
             self._finishing[id(task)] = entry
         elif self.unexplained and not self._explaining:
-            task, self.unexplained = task._replace(indices=self.unexplained[:16]), self.unexplained[16:]
+            indices, self.unexplained = self.unexplained[:16], self.unexplained[16:]
+            task = task._replace(indices=indices, verdicts=[self.verdicts.pop(i, None) for i in indices])
+        elif tracker.unverified and not self._explaining and draw:
+            task = task._replace(source=Listed(()), verifies=Stored.of(tracker.unverified.pop(0)))
         elif self.todo and draw:
             first = self.todo.pop(0)
             self.todo[:0] = [first[self._size :]] if first[self._size :] else []
@@ -114,22 +129,41 @@ class TargetQueue:
     def take(self, task: Task, outcome: Outcome) -> None:
         self.running = [other for other in self.running if other is not task]
         self.report.add(outcome.tally)
-        tracker, hits, left, found = self.tracker, outcome.hits, outcome.left, outcome.discovery
+        tracker, hits, left, found = self.tracker, outcome.hits, list(outcome.left), outcome.discovery
+        if (entry := self._finishing.pop(id(task), None)) or task.verifies:
+            return self._take_for_entry(task, outcome, entry)
+        self.verdicts |= outcome.left
         if found:
             # Another job may meanwhile have explained the same cause from another side. Then look again.
             meanwhile = tracker.causes[len(task.known) :]
             fresh = found.finding.id not in tracker.lines and not found.finding.provisional
-            if fresh and any(_could_be(cause, found.finding) for cause in meanwhile):
+            if fresh and not found.finding.unsteady and any(_could_be(c, found.finding) for c in meanwhile):
                 left = [found.case, *left]
             else:
                 hits = [*hits, (found.case, tracker.add(found))]
-        if entry := self._finishing.pop(id(task), None):
-            for _, cause_id in hits:
-                tracker.settle(entry, cause_id)
-            return
         for index, cause_id in hits:
             tracker.hit(cause_id, index)
         self.unexplained = self.unexplained + left if task.counted else left + self.unexplained
         if task.counted and not found:
             pace = len(task.indices) * _TASK_SECONDS / max(outcome.tally.seconds, 1e-3)
             self._size = max(4, min(int(pace), 4 * self._size, _LARGEST_TASK))
+        return None
+
+    def _take_for_entry(self, task: Task, outcome: Outcome, unfinished: Entry | None) -> None:
+        """These cases are not the campaign's own, so they count as nobody's hits."""
+        tracker, causes = self.tracker, [cause_id for _, cause_id in outcome.hits]
+        changed = (
+            unfinished if unfinished and tracker.results[unfinished.finding.id] is Result.CHANGED else None
+        )
+        causes += [tracker.add(outcome.discovery, changed)] if outcome.discovery else []
+        for cause_id in causes:
+            tracker.hit(cause_id, None)
+            if unfinished:
+                tracker.settle(unfinished, cause_id)
+        if task.verifies:
+            id = task.verifies.finding.id
+            self._rounds[id] += 1
+            if outcome.verification:
+                tracker.verifications[id] = outcome.verification
+            elif outcome.discovery and self._rounds[id] < _MOST_ROUNDS:
+                tracker.unverified.insert(0, tracker.entries[id])

@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
-from padfuzz.judge.verdict import Status, Verdict
+from padfuzz.judge.verdict import Kind, Status, Verdict
 
 FORMAT = 1
 STATUSES = ("new", "regressed", "known", "fixed")
+_SILENT = (Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.WRONG_DTYPE)  # Nothing warns a user of these.
 
 
 class Tally(msgspec.Struct, kw_only=True):
@@ -29,7 +30,7 @@ class Tally(msgspec.Struct, kw_only=True):
     refusals: dict[str, int] = {}
     """Unsupported cases, by reason."""
     flaky: dict[str, int] = {}
-    """Mismatches that did not repeat, by what they were."""
+    """Mismatches that did not repeat, by what they were. Only those that a busy machine can cause."""
     faults: dict[str, int] = {}
     """Mismatches on which padfuzz itself failed, by its error."""
     watched: int = 0
@@ -94,12 +95,24 @@ class FindingReport(msgspec.Struct, kw_only=True):
     misreading: str | None
     link: str = ""
     note: str = ""
+    follows: str | None = None
+    """The finding of which this one is what a fix left."""
+    remark: str = ""
+    """What its status rests on."""
+    verified: int = 0
+    """The cases across its trigger that were right, after its own passed."""
+    rewrite_lost: bool = False
+    failed: int | None = None
+    calls: int | None = None
+    """For a fault that comes and goes, how often its example failed in how many calls."""
 
 
 class Report(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     command: str
     seed: int | None = None
+    ops: list[str] = []
+    opsets: list[int] = []
     cases: int = 0
     scope: str | None = None
     """For a sweep, its scope, the cases that the scope has in all, and what was shown about them."""
@@ -123,4 +136,37 @@ class Report(msgspec.Struct, kw_only=True):
         return int(any(finding.status in ("new", "regressed") for finding in self.findings))
 
     def sort(self) -> None:
-        self.findings.sort(key=lambda f: (STATUSES.index(f.status), f.spec, -f.hits, f.id))
+        self.findings.sort(
+            key=lambda f: (STATUSES.index(f.status), f.spec, f.kind not in _SILENT, -f.hits, f.id)
+        )
+
+
+class LostRewrite(msgspec.Struct):
+    ops: str
+    cases: int
+    example: str
+    """The smallest of those graphs, as text."""
+
+
+class Corner(msgspec.Struct):
+    ambiguity: str
+    old: str
+    new: str
+    cases: int
+
+
+class Comparison(Report, kw_only=True):
+    """The two targets are the old one and the new one. `findings` holds the next three lists together."""
+
+    fixed: list[FindingReport] = []
+    broken: list[FindingReport] = []
+    still_wrong: list[FindingReport] = []
+    rewrites_lost: list[LostRewrite] = []
+    corners_changed: list[Corner] = []
+    graphs: dict[str, str] = {}
+    """By id, each finding's example as text."""
+    keep_rewrites: bool = False
+
+    @property
+    def exit_status(self) -> int:
+        return super().exit_status or int(self.keep_rewrites and bool(self.rewrites_lost))

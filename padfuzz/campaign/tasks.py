@@ -6,12 +6,11 @@ import contextlib
 import time
 import traceback
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import onnx
-
+from padfuzz.campaign.replays import Replay, Stored, Verification, replayed, rewrites_graphs, verify
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.session import open_sessions, session_for
 from padfuzz.campaign.sources import Source
@@ -19,19 +18,17 @@ from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.isolation.worker import OutOfTime
-from padfuzz.judge.target import TOO_NEW, Target
-from padfuzz.judge.verdict import Kind, Status, family
+from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.store.entry import Finding, case_files, finding_of
 from padfuzz.targets.base import Role
+from padfuzz.triage.across import beside, rightly_rewritten
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.confirm import Flaky
-from padfuzz.triage.pipeline import Explained, Unfinished, explain, provisional
+from padfuzz.triage.confirm import Flaky, as_saved
+from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.probe import Mismatch, Prober
-from padfuzz.triage.recognize import recognize
-
-_CONFIRM_SECONDS = (
-    1.0  # seconds past the deadline in which to confirm a fault that there was no time to explain
-)
+from padfuzz.triage.route import cause_of
+from padfuzz.triage.unsteady import Unsteady
 
 
 class Setup(NamedTuple):
@@ -44,17 +41,11 @@ class Setup(NamedTuple):
     deadline: float = float("inf")
 
 
-class Stored(NamedTuple):
-    model: bytes
-    inputs: dict[str, np.ndarray]
-    strict: bool
-
-
 class Startup(NamedTuple):
     version: str
     role: Role
-    statuses: list[Status | None]
-    """The verdict on each stored case; None where this release cannot read its opset."""
+    replays: list[Replay]
+    max_opset: int
 
 
 class Task(NamedTuple):
@@ -66,6 +57,13 @@ class Task(NamedTuple):
     """False for mismatches that were counted before, and are back only to be explained."""
     skips_refused: bool = False
     avoid: Sequence[Cause] = ()
+    unsteady: Sequence[tuple[Cause, Unsteady]] = ()
+    """The known faults that come and go."""
+    verdicts: Sequence[Verdict | None] = ()
+    """What was seen of mismatches that are back. It may not be seen again."""
+    strict: bool = False
+    verifies: Stored | None = None
+    """An entry whose case passes. The task tries cases across its trigger."""
 
 
 class Discovery(NamedTuple):
@@ -78,22 +76,16 @@ class Outcome(NamedTuple):
     tally: Tally
     hits: list[tuple[int, str]]
     """The number of each explained mismatch, and its cause's id."""
-    left: list[int]
+    left: dict[int, Verdict]
     discovery: Discovery | None = None
+    verification: Verification | None = None
 
 
 def start_target(setup: Setup, spec: Spec, stored: list[Stored]) -> Startup:
     """Starts a target, checks that it works, and judges its own corpus entries."""
     target = session_for(setup.run, spec, setup.timeout, setup.deadline).target
-    statuses: list[Status | None] = []
-    for model, inputs, strict in stored:
-        trial = Trial.of(onnx.load_model_from_string(model), inputs, strict=strict)
-        verdict = target.judge(trial)
-        if verdict.kind == Kind.CRASH:
-            target.worker.renew()
-            verdict = target.judge(trial)
-        statuses.append(None if verdict is TOO_NEW else verdict.status)
-    return Startup(target.version, target.role, statuses)
+    replays = [replayed(target, entry.finding, entry.trial()) for entry in stored]
+    return Startup(target.version, target.role, replays, target.max_opset)
 
 
 def _right_on(setup: Setup, target: Target, trial: Trial) -> list[str]:
@@ -113,14 +105,46 @@ def _right_on(setup: Setup, target: Target, trial: Trial) -> list[str]:
 
 
 def discovery_of(setup: Setup, target: Target, index: int, explained: Explained) -> Discovery:
-    cause, example = explained
+    cause, example, unsteady = explained
     after = example.verdict.after
     if target.role == Role.RUNTIME and cause.passes:
         with contextlib.suppress(OutOfTime):
             status, value, _ = target.ask("optimize", example.trial.model, {})
             after = value if status == "model" else None
     finding = finding_of(cause, example, target.version, _right_on(setup, target, example.trial), after)
+    finding.unsteady = unsteady
+    if rewrites_graphs(target, cause):
+        with contextlib.suppress(OutOfTime):
+            finding.rewrote = rightly_rewritten(target, cause, beside(cause, as_saved(example.trial)))
     return Discovery(index, finding, case_files(example.trial))
+
+
+class _Triage:
+    """One task's mismatches, and what became of them."""
+
+    def __init__(self, setup: Setup, task: Task, target: Target, tally: Tally) -> None:
+        self.setup, self.task, self.target, self.tally = setup, task, target, tally
+        self.prober, self.hits = Prober(target, task.known), list[tuple[int, str]]()
+        self.discovery: Discovery | None = None
+
+    def is_new(self, mismatch: Mismatch, index: int = 0) -> bool:
+        """Files a mismatch. If its cause is new, that is the discovery."""
+        try:
+            result = cause_of(self.prober, mismatch, self.task.unsteady, self.task.source.keep)
+        except Flaky:
+            what = f"{mismatch.verdict.kind or 'mismatch'} in {mismatch.trial.plan.steps[-1].op}"
+            self.tally.flaky[what] = self.tally.flaky.get(what, 0) + 1
+        except (LookupError, ValueError, TypeError, AssertionError) as error:
+            # One case that padfuzz cannot explain must not cost the rest of the night.
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            what = f"{error!r} in {Path(place.filename).name}:{place.lineno}"
+            self.tally.faults[what] = self.tally.faults.get(what, 0) + 1
+        else:
+            if isinstance(result, Explained):
+                self.discovery = discovery_of(self.setup, self.target, index, result)
+            else:
+                self.hits.append((index, result.id))
+        return self.discovery is not None
 
 
 def work(setup: Setup, task: Task) -> Outcome:
@@ -133,57 +157,18 @@ def work(setup: Setup, task: Task) -> Outcome:
         )
     else:
         tally, mismatches = Tally(), []
-        for index in task.indices:
-            trial = from_plan(source.plan(index, target.max_opset), strict=setup.strict)
-            mismatches.append((index, Mismatch(trial, session.judge([trial])[0])))
-    prober, hits, discovery = Prober(target, task.known), list[tuple[int, str]](), None
+        for index, seen in zip_longest(task.indices, task.verdicts):
+            trial = from_plan(source.plan(index, target.max_opset), strict=setup.strict or task.strict)
+            mismatches.append((index, Mismatch(trial, seen or session.judge([trial])[0])))
     # A silently wrong value is the worst fault, so a short run explains those first.
     mismatches.sort(key=lambda pair: pair[1].verdict.kind != Kind.WRONG_VALUE)
-    done = 0
+    triage, verification = _Triage(setup, task, target, tally), None
     with contextlib.suppress(OutOfTime):
-        for index, mismatch in mismatches:
-            try:
-                result = _triage(prober, task, mismatch)
-            except Flaky:
-                _note_flaky(tally, target, mismatch)
-            except (LookupError, ValueError, TypeError, AssertionError) as error:
-                # One case that padfuzz cannot explain must not cost the rest of the night.
-                place = traceback.extract_tb(error.__traceback__)[-1]
-                what = f"{error!r} in {Path(place.filename).name}:{place.lineno}"
-                tally.faults[what] = tally.faults.get(what, 0) + 1
-            else:
-                if isinstance(result, Explained):
-                    discovery, done = discovery_of(setup, target, index, result), done + 1
-                    break
-                hits.append((index, result.id))
-            done += 1
+        while mismatches and not triage.discovery:
+            triage.is_new(mismatches[0][1], mismatches[0][0])
+            del mismatches[0]
+        if task.verifies:
+            verification = verify(target, task.verifies, task.known, triage.is_new)
     tally.seconds = time.monotonic() - started
-    return Outcome(tally, hits, [index for index, _ in mismatches[done:]], discovery)
-
-
-def _triage(prober: Prober, task: Task, mismatch: Mismatch) -> Cause | Explained:
-    if not mismatch.verdict.failed:
-        raise Flaky
-    left = recognize(prober, mismatch)
-    if isinstance(left, Cause):
-        return left
-    try:
-        return explain(prober, left, task.source.keep)
-    except Unfinished as stop:
-        (best,) = stop.args
-        if any(family(cause.kind) == family(best.verdict.kind) for cause in task.known):
-            raise  # It may well be a known cause in another guise.
-        prober.target.set_deadline(time.time() + _CONFIRM_SECONDS)
-        return provisional(prober.target, best)
-    finally:
-        prober.forget()
-
-
-def _note_flaky(tally: Tally, target: Target, mismatch: Mismatch) -> None:
-    kind = mismatch.verdict.kind or "mismatch"
-    what = f"{kind} in {mismatch.trial.plan.steps[-1].op}"
-    tally.flaky[what] = tally.flaky.get(what, 0) + 1
-    if kind in ("crash", "mismatch") and target.worker.facts["forkable"]:
-        # An earlier case may have damaged the worker. From now on none can.
-        target.worker.renew()
-        target.worker.forks = True
+    left = {index: mismatch.verdict for index, mismatch in mismatches}
+    return Outcome(tally, triage.hits, left, triage.discovery, verification)

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
+from padfuzz.campaign.remainders import is_remainder, what_is_left
+from padfuzz.campaign.replays import CASES, Result, Stored, Verification
 from padfuzz.campaign.report import FindingReport
-from padfuzz.campaign.tasks import Discovery, Startup, Stored
+from padfuzz.campaign.tasks import Discovery, Startup
 from padfuzz.environments.spec import Spec
-from padfuzz.judge.verdict import Kind, Status
+from padfuzz.judge.verdict import Kind
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.identify import digest
+from padfuzz.triage.unsteady import Unsteady
 
 
 def _cause(finding: Finding) -> Cause:
@@ -25,74 +31,135 @@ def line_for(entry: Entry, spec: Spec, version: str, status: str) -> FindingRepo
         for name in FindingReport.__struct_fields__
         if hasattr(entry.finding, name)
     }
-    return FindingReport(**shared, spec=spec.text, version=version, status=status, path=str(entry.folder))
+    path, unsteady = "" if entry.unsaved else str(entry.folder), entry.finding.unsteady
+    line = FindingReport(**shared, spec=spec.text, version=version, status=status, path=path)
+    return replace(line, failed=unsteady.failed, calls=unsteady.calls) if unsteady else line
 
 
 class FindingTracker:
-    def __init__(self, corpus: Corpus, entries: list[Entry], spec: Spec) -> None:
-        self.corpus, self.spec, self.version = corpus, spec, ""
-        self.own = [entry for entry in entries if entry.finding.target == spec.name]
+    def __init__(self, corpus: Corpus, entries: list[Entry], spec: Spec, names: Collection[str] = ()) -> None:
+        """The entries of targets with these `names` count as its own too."""
+        self.corpus, self.spec, self.version, self.origin = corpus, spec, "", history.PUBLISHED
+        own = (entry for entry in entries if entry.finding.target in (spec.name, *names))
+        self.own = list({entry.finding.id: entry for entry in own}.values())
+        self.entries = {entry.finding.id: entry for entry in self.own}
+        """Its own, and those found since."""
+        self.results: dict[str, Result] = {}
         self.causes: list[Cause] = []
         """Those that can explain a mismatch. A cause is here once for each way to it."""
+        self.unsteady: list[tuple[Cause, Unsteady]] = []
         self.lines: dict[str, FindingReport] = {}
+        self.cases: dict[str, list[int]] = defaultdict(list)
+        """By cause, the numbers of the cases that showed it."""
         self.unfinished: list[Entry] = []
+        """Those whose case fails, and is still to be explained."""
+        self.unverified: list[Entry] = []
+        self.verifications: dict[str, Verification] = {}
+        self.notices: list[str] = []
+        self._explained: set[str] = set()
 
     def stored(self) -> list[Stored]:
-        return [Stored(entry.trial.model, entry.inputs, entry.finding.strict) for entry in self.own]
+        return list(map(Stored.of, self.own))
+
+    def _observe(self, entry: Entry, fails: bool) -> FindingReport:
+        statuses: list[str] = []
+        # With some passes left out, a right answer says nothing of the whole target.
+        if fails or not self.spec.passes:
+            entry = self.corpus.update(
+                entry, lambda f: statuses.append(history.observe(f, self.version, fails, self.origin))
+            )
+        line = line_for(entry, self.spec, self.version, statuses[0] if statuses else "fixed")
+        self.lines[line.id] = line
+        return line
+
+    def _note(self, entry: Entry, text: str) -> None:
+        self.notices.append(f"{self.spec.text}: {entry.finding.id} {text}.")
 
     def open(self, startup: Startup) -> None:
         """Takes in how the target did on its own entries."""
-        self.version = startup.version
-        for entry, status in zip(self.own, startup.statuses, strict=True):
-            fails = status == Status.MISMATCHED
-            # With some passes left out, an entry that passes has not been fixed. To decline a case is a
-            # fix only in a later version than those that got it wrong.
-            declined = status == Status.UNSUPPORTED and not history.is_newest(entry.finding, self.version)
-            if status is None or declined or (self.spec.passes and not fails):
-                continue
-            statuses: list[str] = []
-
-            def observe(finding: Finding, fails: bool = fails, statuses: list[str] = statuses) -> None:
-                statuses.append(history.observe(finding, self.version, fails))
-
-            entry = self.corpus.update(entry, observe)
-            self.lines[entry.finding.id] = line_for(entry, self.spec, self.version, statuses[0])
-            if fails and entry.finding.provisional:
+        self.version, self.origin = startup.version, history.origin_of(self.spec, startup.version)
+        for entry, (result, verdict) in zip(self.own, startup.replays, strict=True):
+            finding = entry.finding
+            self.results[finding.id] = result
+            if result is Result.FAILS:
+                self._observe(entry, True)
+            if result is Result.CHANGED or (result is Result.FAILS and finding.provisional):
                 self.unfinished.append(entry)
-            elif fails:
-                self.causes.append(_cause(entry.finding))
+            elif finding.unsteady:
+                self.unsteady.append((_cause(finding), finding.unsteady))
+            elif result is Result.FAILS:
+                self.causes.append(_cause(finding))
+            if result is Result.CHANGED:
+                self._note(entry, f"is not fixed: its case was a {finding.kind} and is now a {verdict.kind}")
+            elif result is Result.DECLINED:
+                self._note(
+                    entry, f"was not judged, and is not fixed: its case is declined ({verdict.message})"
+                )
+            elif result is Result.PASSES and not self._is_settled(finding):
+                self.unverified.append(entry)
+
+    def _is_settled(self, finding: Finding) -> bool:
+        """A release does not change, so one that is on record as passing is not tried anew each night."""
+        return self.origin == history.PUBLISHED and self.version in finding.passes_on
+
+    def _with(self, *results: Result) -> list[Entry]:
+        return [entry for entry in self.own if self.results.get(entry.finding.id) in results]
 
     def hit(self, cause_id: str, index: int | None) -> None:
-        line = self.lines[cause_id]
+        # A fault that comes and goes may not have shown in its own case.
+        line = self.lines.get(cause_id) or self._observe(self.entries[cause_id], True)
         if index is not None:
             line.hits += 1
             line.first_case = min(line.first_case or index + 1, index + 1)
+            self.cases[cause_id].append(index)
 
-    def add(self, discovery: Discovery) -> str:
-        """Saves a discovery if its cause is new, and returns the cause's id."""
+    def _linked(self, discovery: Discovery, changed: Entry | None) -> Finding:
+        """With an id of its own, and the name of the finding that it is left of, if any."""
         finding = discovery.finding
-        while finding.id in self.lines and self.lines[finding.id].status == "fixed":
-            # The stored example passes, yet its cause lives on: the fix was partial.
+        example = Entry.in_memory(self.corpus.folder, finding, discovery.files).trial
+        passing = [e.finding for e in self._with(Result.PASSES) if e.finding.id not in self.lines]
+        if changed:
+            old = changed.finding
+            finding = replace(
+                finding, follows=old.id, title=f"{finding.title} ({old.id} was a {old.kind} here)"
+            )
+        elif left := [old for old in passing if is_remainder(finding, example, old)]:
+            old = min(left, key=lambda old: (old.id != finding.id, old.follows is not None))
+            title = f"{finding.title} ({old.id} {what_is_left(finding, old)})"
+            finding = replace(finding, follows=old.id, title=title)
+        while self.results.get(finding.id) in (Result.PASSES, Result.CHANGED) and not finding.unsteady:
             finding = replace(finding, id=digest(finding.id, "again"))
-        if finding.id not in self.lines:
+        return replace(finding, found_in=self.origin.place)
+
+    def add(self, discovery: Discovery, changed: Entry | None = None) -> str:
+        """Saves a discovery if its cause is new, and returns its id. `changed`'s case may have shown it."""
+        finding = (
+            discovery.finding if discovery.finding.id in self.lines else self._linked(discovery, changed)
+        )
+        if finding.id in self.entries:
+            self.hit(finding.id, None)
+        else:
             entry = self.corpus.add(finding, discovery.files)
             entry = self.corpus.update(entry, lambda stored: history.record(stored, self.version, True))
-            known = any(own.finding.id == finding.id for own in self.own)
-            self.lines[finding.id] = line_for(entry, self.spec, self.version, "known" if known else "new")
-        if not finding.provisional:
+            self.entries[finding.id] = entry
+            self.lines[finding.id] = line_for(entry, self.spec, self.version, "new")
+        if finding.unsteady:
+            self.unsteady.append((_cause(finding), finding.unsteady))
+        elif not finding.provisional:
             self.causes.append(_cause(finding))
         return finding.id
 
     def settle(self, entry: Entry, cause_id: str) -> None:
-        """A provisional entry has been explained: what the user knew of it passes to its cause's entry."""
+        """An entry's case has been explained. If it was provisional, its cause's entry takes its place."""
         old = entry.finding
-        if cause_id == old.id:
+        self._explained.add(old.id)
+        if cause_id == old.id or self.results[old.id] is not Result.FAILS:
             return
 
         def inherit(finding: Finding) -> None:
             finding.link, finding.note = finding.link or old.link, finding.note or old.note
 
-        heir = self.corpus.update(self.corpus.get(cause_id), inherit)
+        heir = self.corpus.update(self.entries[cause_id], inherit, entry.document)
         self.lines[cause_id] = replace(
             self.lines[cause_id],
             status=self.lines.pop(old.id).status,
@@ -100,6 +167,50 @@ class FindingTracker:
             note=heir.finding.note,
         )
         self.corpus.remove(entry)
+
+    def _heirs(self, id: str) -> list[str]:
+        """The findings that still fail, and are left of this one or of what was left of it."""
+        heirs = [id]
+        for parent in heirs:
+            heirs += [k for k, e in self.entries.items() if e.finding.follows == parent and k not in heirs]
+        return [k for k in heirs[1:] if k in self.lines and self.lines[k].status != "fixed"]
+
+    def _conclude(self, entry: Entry) -> None:
+        finding = entry.finding
+        checked = self.verifications.get(finding.id)
+        if heirs := self._heirs(finding.id):
+            line = self.lines[finding.id] = line_for(entry, self.spec, self.version, "known")
+            line.remark = f"partly fixed: its own case passes, and {', '.join(heirs)} is what is left"
+        elif finding.unsteady and not finding.unsteady.repeated:
+            line = self.lines[finding.id] = line_for(entry, self.spec, self.version, "known")
+            line.remark = "not seen this time, but it is too rare for that to show a fix"
+        elif self._is_settled(finding):
+            line = self._observe(entry, False)
+        elif checked is None:
+            return self._note(entry, "passes its own case, but the run ended before the fix was verified")
+        elif checked.right < CASES and checked.declined > checked.right:
+            counts = f"{checked.declined} cases across its trigger are declined and {checked.right} are right"
+            return self._note(entry, f"passes its own case, but is not called fixed: {counts}")
+        else:
+            line = self._observe(entry, False)
+            declined = f", and {checked.declined} are declined" * bool(checked.declined)
+            line.remark = f"{checked.right} cases across its trigger are right{declined}"
+        if checked:
+            line.verified, line.rewrite_lost = checked.right, bool(checked.rewrites_lost)
+        if checked and checked.rewrites_lost:
+            line.remark += f"; but {checked.rewrites_lost}"
+            self._note(entry, f"passes, but {checked.rewrites_lost}")
+        return None
+
+    def close(self) -> None:
+        """An entry is called fixed only now, since any case of the run may have shown what is left of it."""
+        for entry in self._with(Result.PASSES):
+            if entry.finding.id not in self.lines:
+                self._conclude(entry)
+        for entry in self._with(Result.CHANGED):
+            if (id := entry.finding.id) not in self._explained:
+                self.lines[id] = line_for(entry, self.spec, self.version, "regressed")
+                self.lines[id].remark = "its case now fails in another way, which is not yet explained"
 
     def saturated(self, enough: int) -> list[Cause]:
         """The causes that further cases would only confirm."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,14 @@ import click
 from padfuzz import config
 from padfuzz.cli import campaigns, entries, targets
 from padfuzz.errors import PadfuzzError
+
+
+def _print_if_possible(text: str, end: str = "\n") -> None:
+    """Standard output may be what failed. If Python tried it again at exit, the status would change."""
+    try:
+        print(text, end=end, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _Commands(click.Group):
@@ -24,7 +33,9 @@ class _Commands(click.Group):
             message = error.format_message() if isinstance(error, click.UsageError) else str(error)
             status = 2 if usage else getattr(error, "exit_status", 3)
             if wants_json:
-                click.echo(json.dumps({"format": 1, "error": message, "exit_status": status}))
+                _print_if_possible(json.dumps({"format": 1, "error": message, "exit_status": status}))
+            else:
+                _print_if_possible("", end="")
             if usage:
                 raise
             click.echo(f"Error: {message}", err=True)

@@ -1,4 +1,4 @@
-"""The commands that judge cases: run, sweep, replay, repro and merge."""
+"""The commands that judge cases: run, compare, sweep, replay, repro and merge."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from click.core import ParameterSource
 from padfuzz.cli import options
 
 if TYPE_CHECKING:
+    from padfuzz.campaign.sources import Drawn
     from padfuzz.store.corpus import Corpus
 
 _DEFAULT_SECONDS = 60.0
@@ -30,13 +31,31 @@ def _folders(corpus: Path | None, reports: Path | None = None) -> Corpus:
     return Corpus(corpus or Path("corpus"))
 
 
+def _drawing(
+    time: float | None,
+    cases: int | None,
+    seed: int | None,
+    ops: tuple[str, ...],
+    opsets: tuple[list[int], ...],
+) -> tuple[Drawn, int | None, float | None]:
+    """Which cases to draw, and how many or for how long."""
+    from padfuzz.campaign.sources import Drawn
+
+    if _typed("time") and _typed("cases"):
+        raise click.UsageError("Give --time or --cases, not both.")
+    cases = None if _typed("time") else cases
+    seconds = None if cases else time or _DEFAULT_SECONDS
+    source = Drawn(
+        secrets.randbelow(10**9) if seed is None else seed,
+        tuple(op.strip() for listed in ops for op in listed.split(",")),
+        tuple(sorted({opset for listed in opsets for opset in listed})),
+    )
+    return source, cases, seconds
+
+
 @click.command()
 @options.targets
-@click.option("--time", type=options.Duration(), help="How long to run, such as 30s or 1h.  [default: 60s]")
-@click.option("--cases", type=click.IntRange(1), help="How many cases to draw, instead of a time.")
-@click.option("--seed", type=int, help="The same seed draws the same cases.  [default: random]")
-@click.option("--op", "ops", multiple=True, metavar="OP", help="Draw only graphs that hold this op.")
-@click.option("--opset", "opsets", multiple=True, type=options.Opsets(), help="Draw only these opsets.")
+@options.drawing
 @options.campaign
 def run(
     targets: tuple[str, ...],
@@ -53,24 +72,58 @@ def run(
 ) -> None:
     """Draw cases, judge the targets on them, and save one finding per cause."""
     from padfuzz.campaign.engine import Options
-    from padfuzz.campaign.sources import Drawn
     from padfuzz.cli import session
     from padfuzz.commands.run import Shard, fuzz
     from padfuzz.targets.registry import DEFAULT
 
-    if _typed("time") and _typed("cases"):
-        raise click.UsageError("Give --time or --cases, not both.")
-    cases = None if _typed("time") else cases
-    seconds = None if cases else time or _DEFAULT_SECONDS
-    source = Drawn(
-        secrets.randbelow(10**9) if seed is None else seed,
-        tuple(op.strip() for listed in ops for op in listed.split(",")),
-        tuple(sorted({opset for listed in opsets for opset in listed})),
-    )
+    source, cases, seconds = _drawing(time, cases, seed, ops, opsets)
     specs, kept = options.specs_of(targets, DEFAULT), _folders(corpus, reports)
     with session.stop_on_signals() as stop:
         steps = fuzz(
             specs, kept, source, cases, Shard(*shard), Options(seconds=seconds, stop=stop, **settings)
+        )
+        session.finish(session.follow(steps), as_json, reports)
+
+
+@click.command()
+@click.argument("old")
+@click.argument("new")
+@click.option("--keep-rewrites", is_flag=True, help="Fail if NEW leaves alone what OLD rightly rewrote.")
+@options.drawing
+@options.campaign
+def compare(
+    old: str,
+    new: str,
+    keep_rewrites: bool,
+    time: float | None,
+    cases: int | None,
+    seed: int | None,
+    ops: tuple[str, ...],
+    opsets: tuple[list[int], ...],
+    shard: tuple[int, int],
+    corpus: Path | None,
+    reports: Path,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Judge two targets on the same cases, and say what NEW fixes and breaks.
+
+    OLD and NEW are what --target takes. No corpus is read or written unless --corpus is given.
+    """
+    from padfuzz.campaign.engine import Options
+    from padfuzz.campaign.report import Comparison
+    from padfuzz.cli import session
+    from padfuzz.commands.compare import compare
+    from padfuzz.commands.run import Shard
+    from padfuzz.environments.spec import parse
+
+    source, cases, seconds = _drawing(time, cases, seed, ops, opsets)
+    specs, kept, share = (parse(old), parse(new)), _folders(corpus, reports), Shard(*shard)
+    report = Comparison(command="compare", shards=share.labels(), keep_rewrites=keep_rewrites)
+    with session.stop_on_signals() as stop:
+        chosen = Options(seconds=seconds, stop=stop, **settings)
+        steps = compare(
+            specs, kept if _typed("corpus") else None, source, share.indices(cases), report, chosen
         )
         session.finish(session.follow(steps), as_json, reports)
 
@@ -114,8 +167,11 @@ def sweep(
 @options.jobs
 @options.timeout
 @options.corpus
+@click.option("--no-write", is_flag=True, help="Change nothing in the corpus.")
 @options.as_json
-def replay(targets: tuple[str, ...], corpus: Path | None, as_json: bool, **settings: Any) -> None:
+def replay(
+    targets: tuple[str, ...], corpus: Path | None, no_write: bool, as_json: bool, **settings: Any
+) -> None:
     """Judge the corpus again: each entry on its own target, or all entries on the named ones."""
     from padfuzz.campaign.engine import Options
     from padfuzz.cli import session
@@ -123,6 +179,7 @@ def replay(targets: tuple[str, ...], corpus: Path | None, as_json: bool, **setti
     from padfuzz.store.corpus import Corpus
 
     specs, kept = options.specs_of(targets), Corpus.existing(corpus)
+    kept.read_only |= no_write
     with session.stop_on_signals() as stop:
         session.finish(session.follow(replay(specs, kept, Options(stop=stop, **settings))), as_json)
 
@@ -159,8 +216,10 @@ def repro(
     from padfuzz.targets.registry import DEFAULT
 
     specs = options.specs_of(targets, DEFAULT)
-    submission = intake.load(path, inputs, shapes, run_script)
-    session.finish(session.follow(repro(submission, specs, _folders(corpus), Options(**settings))), as_json)
+    with session.interrupt_on_sigterm():
+        submission = intake.load(path, inputs, shapes, run_script)
+        report = session.follow(repro(submission, specs, _folders(corpus), Options(**settings)))
+    session.finish(report, as_json)
 
 
 @click.command()
@@ -182,4 +241,4 @@ def merge(folders: tuple[Path, ...], corpus: Path | None, reports: Path, as_json
     session.finish(merge(folders, _folders(corpus, reports)), as_json, reports)
 
 
-COMMANDS = (run, sweep, replay, repro, merge)
+COMMANDS = (run, compare, sweep, replay, repro, merge)

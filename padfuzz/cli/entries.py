@@ -52,6 +52,7 @@ def note(
     name: str, link: str | None, text: str | None, accept: bool, corpus: Path | None, as_json: bool
 ) -> None:
     """Attach an upstream link or a note to a finding."""
+    from padfuzz.store import history
     from padfuzz.store.entry import Finding
 
     if link is None and text is None and not accept:
@@ -63,8 +64,8 @@ def note(
     def change(finding: Finding) -> None:
         finding.link = finding.link if link is None else link.strip()
         finding.note = finding.note if text is None else text
-        if accept and finding.state == "regressed":
-            finding.state = "open"
+        if accept:
+            history.accept(finding)
 
     _print(kept.update(entry, change), as_json)
 

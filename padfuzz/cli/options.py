@@ -63,7 +63,14 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-FOLDER = click.Path(file_okay=False, path_type=Path)
+class _Folder(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not str(value).strip():
+            self.fail("it is empty. For the current folder, write a dot.", param, ctx)
+        return super().convert(os.path.expanduser(value), param, ctx)
+
+
+FOLDER = _Folder(file_okay=False, path_type=Path)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document, and nothing else.")
 targets = click.option(
     "--target",
@@ -88,7 +95,21 @@ scheduler = click.option("--scheduler", metavar="ADDRESS", help="Spread the work
 
 
 def campaign(command: Callable[..., None]) -> Callable[..., None]:
-    """The options that `run` and `sweep` both take."""
+    """The options that `run`, `compare` and `sweep` all take."""
     for option in reversed((jobs, shard, strict, timeout, scheduler, corpus, reports, as_json)):
+        command = option(command)
+    return command
+
+
+def drawing(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that say which cases are drawn."""
+    chosen = (
+        click.option("--time", type=Duration(), help="How long to run, such as 30s or 1h.  [default: 60s]"),
+        click.option("--cases", type=click.IntRange(1), help="How many cases to draw, instead of a time."),
+        click.option("--seed", type=int, help="The same seed draws the same cases.  [default: random]"),
+        click.option("--op", "ops", multiple=True, metavar="OP", help="Draw only graphs that hold this op."),
+        click.option("--opset", "opsets", multiple=True, type=Opsets(), help="Draw only these opsets."),
+    )
+    for option in reversed(chosen):
         command = option(command)
     return command

@@ -32,6 +32,16 @@ def stop_on_signals() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
+@contextmanager
+def interrupt_on_sigterm() -> Iterator[None]:
+    """For work in this process, one step of which may take long: SIGTERM acts as Ctrl-C."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 def follow(steps: Iterator[Report]) -> Report:
     with terminal.Progress() as progress:
         for report in steps:

@@ -8,6 +8,7 @@ from itertools import pairwise
 import msgspec
 
 from padfuzz import environments
+from padfuzz.campaign.replays import replayed
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError, PadfuzzError
 from padfuzz.interpreter.trial import try_from_plan
@@ -63,7 +64,7 @@ def _fails(entry: Entry, spec: Spec) -> bool:
     """Raises PadfuzzError where this release gives no verdict on the entry."""
     target, trial = Target(spec), entry.trial
     try:
-        verdict = target.start().judge(trial)
+        verdict = replayed(target.start(), entry.finding, trial).verdict
         plan = trial.lifted()
         if verdict is TOO_NEW and (
             older := try_from_plan(plan._replace(opset=target.max_opset), strict=trial.strict)

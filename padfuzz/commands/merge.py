@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -10,11 +11,12 @@ from msgspec.structs import replace
 
 from padfuzz.campaign.notices import close
 from padfuzz.campaign.report import FORMAT, STATUSES, FindingReport, Report, TargetReport
+from padfuzz.commands.shards import missing_shards
 from padfuzz.errors import InputError
 from padfuzz.interpreter.trial import from_plan
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
-from padfuzz.store.entry import Entry, Finding, case_files
+from padfuzz.store.entry import Entry, Finding
 from padfuzz.triage.identify import same_cause
 from padfuzz.triage.location import locations
 from padfuzz.triage.probe import same_symptom
@@ -35,6 +37,10 @@ def _report_in(folder: Path) -> Report:
     if report.format != FORMAT or any(line.status not in STATUSES for line in report.findings):
         raise InputError(
             f"The report {path} is not in format {FORMAT}, which is the one that this padfuzz reads."
+        )
+    if report.command == "compare":
+        raise InputError(
+            f"The report {path} is of a comparison. Those cannot be merged: read each on its own."
         )
     return report
 
@@ -61,6 +67,11 @@ def _covers(kept: Entry, other: Entry) -> bool:
     a, b = kept.finding, other.finding
     if a.target != b.target or a.provisional or a.state == "fixed" or not set(a.fails_on) & set(b.fails_on):
         return False
+    if a.unsteady or b.unsteady:
+        shared = any(f.unsteady and f.unsteady.anywhere for f in (a, b)) or set(a.trigger.ops) & set(
+            b.trigger.ops
+        )
+        return bool(a.unsteady and b.unsteady and shared) and same_symptom(a, b)
     example = from_plan(other.trial.lifted(), strict=b.strict)
     if b.provisional:
         return same_symptom(a, b) and any(locations(example, a.trigger))
@@ -73,37 +84,23 @@ def _fold_into(finding: Finding, other: Finding) -> None:
             history.record(finding, version, fails)
     if other.id == finding.id and other.state != "open" and finding.state != "regressed":
         finding.state = other.state
+    if other.id == finding.id:
+        finding.elsewhere |= {
+            k: s for k, s in other.elsewhere.items() if finding.elsewhere.get(k) != "regressed"
+        }
     for name in ("link", "note", "first_bad", "first_fixed"):
         setattr(finding, name, getattr(finding, name) or getattr(other, name))
 
 
-def _check_fit(reports: dict[Path, Report]) -> list[str]:
-    """Refuses shards that overlap or swept different scopes, and names those that are missing."""
-    seen: dict[tuple, Path] = {}
-    for folder, report in reports.items():
-        for key in (
-            (report.seed, shard, t.spec) for shard in report.shards or ["1/1"] for t in report.targets
-        ):
-            if seen.setdefault(key, folder) != folder:
-                raise InputError(
-                    f"{seen[key]} and {folder} both hold shard {key[1]} of the same cases for {key[2]}."
-                )
-    if len({report.scope for report in reports.values()}) > 1:
-        raise InputError(
-            "These folders hold different kinds of campaign: merge runs, or sweeps of one scope."
-        )
-    shards = {shard for report in reports.values() for shard in report.shards}
-    counts = {shard.partition("/")[2] for shard in shards}
-    missing = sorted(
-        {f"{i + 1}/{n}" for n in counts if n.isdigit() for i in range(min(int(n), 1000))} - shards
-    )
-    return [f"Missing shards: {', '.join(missing)}. Their cases are not in this report."] if missing else []
-
-
 def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
     reports = {folder: _report_in(folder) for folder in dict.fromkeys(folders)}
-    missing = _check_fit(reports)
-    notices = list(missing)
+    missing = {
+        spec: f"Missing shards: {', '.join(shards)}. Their cases are not in this report for {spec}."
+        for spec, shards in missing_shards(reports).items()
+    }
+    notices = list(missing.values())
+    if len(seeds := {report.seed for report in reports.values()}) > 1:
+        notices.append(f"The seeds differ ({', '.join(sorted(map(str, seeds)))}), so these are several runs.")
     shard_entries = [entry for folder, report in reports.items() for entry in _entries_of(folder, report)]
     corpus.prepare()
     kept = {entry.finding.id: entry for entry in corpus.entries()}
@@ -113,8 +110,8 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
     for entry in sorted(shard_entries, key=lambda e: (e.finding.id in new, e.finding.provisional)):
         finding = entry.finding
         twins = (other for other in kept.values() if finding.id in new and _covers(other, entry))
-        home = kept.get(finding.id) or next(twins, None) or corpus.add(finding, case_files(entry.trial))
-        home = corpus.update(home, lambda stored, other=finding: _fold_into(stored, other))  # type: ignore[misc]
+        home = kept.get(finding.id) or next(twins, None) or corpus.add(finding, entry.files())
+        home = corpus.update(home, partial(_fold_into, other=finding), entry.document)
         homes[finding.id] = kept[home.finding.id] = home
 
     first, *_ = parts = list(reports.values())
@@ -143,7 +140,7 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
             whole.status = min(whole.status, line.status, key=("regressed", "known", "new", "fixed").index)
     merged = replace(
         first,
-        seed=first.seed if len({report.seed for report in parts}) == 1 else None,
+        seed=first.seed if len(seeds) == 1 else None,
         cases=max((target.cases for target in targets.values()), default=0),
         shards=sorted({shard for report in parts for shard in report.shards}),
         interrupted=any(report.interrupted for report in parts),
@@ -152,6 +149,6 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
         findings=list(lines.values()),
         notices=list(dict.fromkeys(notices)),
     )
-    for target in merged.targets if missing else ():
-        target.problem = target.problem or f"{target.spec} was not tested in full. {missing[0]}"
+    for target in (target for target in merged.targets if target.spec in missing):
+        target.problem = target.problem or f"{target.spec} was not tested in full. {missing[target.spec]}"
     return close(merged)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from padfuzz.campaign.engine import Campaign, Options
 from padfuzz.campaign.notices import close
 from padfuzz.campaign.queue import TargetQueue
+from padfuzz.campaign.replays import Result
 from padfuzz.campaign.report import Report
 from padfuzz.campaign.sources import Listed
 from padfuzz.campaign.tracker import FindingTracker
@@ -35,7 +37,8 @@ def _own_targets(entries: list[Entry], notices: list[str]) -> list[Spec]:
 
 def replay(specs: Sequence[Spec], corpus: Corpus, options: Options) -> Iterator[Report]:
     """Each entry is judged on its own target. A target that is named also gets the others' entries."""
-    entries, report = corpus.entries(), Report(command="replay")
+    entries = corpus.entries()
+    report = Report(command="replay", notices=corpus.copies(entries))
     if not entries:
         raise PadfuzzError(f"The corpus {corpus.folder} has no entries to replay.")
     queues = []
@@ -53,14 +56,14 @@ def replay(specs: Sequence[Spec], corpus: Corpus, options: Options) -> Iterator[
         )
     yield from Campaign(report, queues, options)
     for queue in queues:
-        own = {entry.finding.id for entry in queue.tracker.own} if queue.ready else set()
-        lines, target = [line for line in queue.tracker.lines.values() if line.id in own], queue.report
-        for line in lines:
-            line.hits += line.status != "fixed"
-        fixed = sum(line.status == "fixed" for line in lines)
-        target.cases += len(own)
-        target.passed, target.mismatched = target.passed + fixed, target.mismatched + len(lines) - fixed
-        target.unsupported += len(own) - len(lines)
+        results, target = queue.tracker.results, queue.report
+        for line in queue.tracker.lines.values():
+            line.hits += results.get(line.id) is Result.FAILS
+        counts = Counter(results.values())
+        target.cases += len(results)
+        target.passed += counts[Result.PASSES]
+        target.mismatched += counts[Result.FAILS] + counts[Result.CHANGED]
+        target.unsupported += counts[Result.DECLINED] + counts[Result.OUT_OF_REACH]
         target.watched, target.folds, target.passes_fired = 0, {}, {}
     report.cases = len(entries) if specs else sum(target.cases for target in report.targets)
     yield close(report)

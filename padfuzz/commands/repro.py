@@ -17,15 +17,17 @@ from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import TargetUnavailable
 from padfuzz.intake import Submission
 from padfuzz.interpreter.trial import Trial, try_from_plan
+from padfuzz.judge.outputs import is_wholly_open
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.model.decode import opset_of
 from padfuzz.model.lower import lowered
 from padfuzz.store.corpus import Corpus
+from padfuzz.triage.across import as_plan
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.example import Keep
-from padfuzz.triage.pipeline import Explained, explain, unreduced
+from padfuzz.triage.pipeline import Explained, explain, sometimes, unreduced
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import recognize
 
@@ -67,7 +69,8 @@ class _Reproduction:
                 verdict = Verdict(Status.UNSUPPORTED, message="too slow at this size")
             tally.cases += 1
             tally.count(verdict)
-            self.answered += verdict.failed or verdict.right
+            checked = verdict.right and not all(map(is_wholly_open, trial.truth.answers))
+            self.answered += verdict.failed or checked
             if verdict.status is Status.AMBIGUOUS:
                 self._note(
                     f"no single answer here ({', '.join(sorted(trial.truth.ambiguities)) or verdict.message})"
@@ -76,12 +79,22 @@ class _Reproduction:
                 if verdict.failed:
                     self._file(Mismatch(trial, verdict))
             except Flaky:
-                self._note(
-                    f"it failed once ({verdict.message}) but not every time, so it is flaky and was not saved"
-                )
+                self._note(f"it failed once ({verdict.message}), as it may on a busy machine; that is flaky")
         return verdict.failed
 
     def _file(self, mismatch: Mismatch) -> None:
+        try:
+            self._file_steady(mismatch)
+        except Flaky:
+            if (trial := as_plan(mismatch.trial)) is None:
+                raise
+            mismatch = mismatch._replace(trial=trial)
+            if known := next((c for c, how in self.tracker.unsteady if how.covers(c, mismatch)), None):
+                self.tracker.hit(known.id, self.tally.cases - 1)
+            else:
+                self._save(sometimes(self.target, mismatch, Keep([mismatch.trial.case.opset])))
+
+    def _file_steady(self, mismatch: Mismatch) -> None:
         trial, verdict = mismatch
         tracker, case = self.tracker, trial.case
         prober = Prober(self.target, tracker.causes)
@@ -116,7 +129,8 @@ class _Reproduction:
             self.tracker.add(tasks.discovery_of(self.setup, self.target, index, explained)), index
         )
 
-    def search(self, input_sets: Iterator[ModelParts], searched: bool) -> None:
+    def search(self, input_sets: Iterator[ModelParts], searched: bool) -> Iterator[None]:
+        """Yields after each part."""
         give_up, tried, parted = time.monotonic() + SEARCH_SECONDS, 0, False
         for parts in input_sets:
             failed, tried = False, tried + 1
@@ -127,9 +141,9 @@ class _Reproduction:
                     )
                     return
                 failed |= self.examine(trial)
+                yield
             if not failed and not parts.whole and not parted and self.target.spec.text != "onnxruntime":
                 how, part = parts.disagreement(self.target)
-                self.answered += how is not None
                 failed = part is not None and self.examine(part)
                 if parted := bool(how) and not failed:
                     self._note(
@@ -189,10 +203,18 @@ def repro(
                 ModelParts(model, inputs, reference.start(), notices, options.strict)
                 for inputs in submission.input_sets
             )
-            reproduction.search(sets, submission.searched)
-            answered += reproduction.answered
-            report.findings += [line for line in tracker.lines.values() if line.hits]
-            report.seconds = round(time.monotonic() - started, 2)
+            try:
+                for _ in reproduction.search(sets, submission.searched):
+                    report.seconds, report.cases = time.monotonic() - started, tally.cases
+                    yield report
+            finally:
+                answered += reproduction.answered
+                report.findings += [line for line in tracker.lines.values() if line.hits]
+    except KeyboardInterrupt:
+        report.interrupted = True
+        tally.problem = (
+            f"Interrupted after judging the model or its parts {tally.cases} times on {tally.spec}."
+        )
     finally:
         reference.close()
         open_sessions("")
@@ -201,5 +223,6 @@ def repro(
             tally.problem or f"The target {tally.spec} could not be judged on any part of this model."
         )
     report.cases, report.notices = max(tally.cases for tally in report.targets), list(dict.fromkeys(notices))
+    report.seconds = round(time.monotonic() - started, 2)
     report.sort()
     yield report

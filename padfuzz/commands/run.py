@@ -43,5 +43,6 @@ def fuzz(
         for tracker in trackers
     ]
     report = Report(command="run", seed=source.seed, shards=shard.labels())
+    report.ops, report.opsets = sorted(source.ops), list(source.opsets)
     yield from Campaign(report, queues, options)
     yield close(report)

@@ -39,7 +39,8 @@ def _progress(queue: TargetQueue) -> _Progress:
         i for task in queue.running if not task.counted and task.source == queue.source for i in task.indices
     ]
     todo = sorted((r.start, r.stop, r.step) for r in ranges + queue.todo)
-    return _Progress(queue.report, list(queue.tracker.lines.values()), todo, waiting + queue.unexplained)
+    lines = [line for line in queue.tracker.lines.values() if line.hits or line.status == "new"]
+    return _Progress(queue.report, lines, todo, waiting + queue.unexplained)
 
 
 class _ResumedQueue(TargetQueue):
@@ -52,7 +53,7 @@ class _ResumedQueue(TargetQueue):
         if (
             earlier
             and earlier.report.version == startup.version
-            and {f.id for f in earlier.findings} <= set(lines)
+            and {f.id for f in earlier.findings} <= set(self.tracker.entries)
         ):
             self.report.add(earlier.report)
             self.todo, self.unexplained = [range(*r) for r in earlier.todo], earlier.unexplained

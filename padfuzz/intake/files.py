@@ -63,7 +63,9 @@ def contained(folder: Path, path: Path, owner: object = None) -> Path:
     subject = f"{owner or folder} has the path {str(path.relative_to(folder))!r}"
     try:
         if not path.resolve().is_relative_to(folder.resolve()):
-            raise InputError(f"{subject}, which leads outside its own folder.")
+            link = f" It is a symbolic link to {path.readlink()}" if path.is_symlink() else ""
+            advice = link and f"{link}: copy the files themselves into one folder, as `cp -L` does."
+            raise InputError(f"{subject}, which leads outside its own folder.{advice}")
     except (ValueError, RuntimeError) as error:  # A NUL in the name, or a loop of links.
         raise InputError(f"{subject}, which cannot be followed: {error}.") from error
     return path

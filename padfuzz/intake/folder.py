@@ -11,6 +11,8 @@ from padfuzz.errors import InputError
 from padfuzz.intake import arrays, files, limits
 from padfuzz.intake.signature import Feeds, Slot, required
 
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz")
+
 
 def _is_litter(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "__pycache__")
@@ -45,6 +47,9 @@ def find_model(folder: Path) -> Path:
         raise InputError(f"{folder} has no model, only {script.name}. If you trust it, add --run-script.")
     if model := model or find(folder, "model", ".txt"):
         return model
+    if inner := next((path for path in listing(folder) if path.suffix.lower() in _ARCHIVES), None):
+        name = inner.relative_to(folder)
+        raise InputError(f"{folder} has no model, but holds the archive {name}. Take that out, and give it.")
     raise InputError(f"{folder} has no model (.onnx or .onnxtxt).")
 
 

@@ -47,7 +47,7 @@ class Recorder:
 
     def run(self, folder: Path, feed: Mapping[str, Any]) -> None:
         count = sum(model == folder for model, _ in self.runs)
-        if count >= limits.SCRIPT_RUNS:
+        if count > limits.SCRIPT_RUNS:  # One more than is kept shows that some were dropped.
             return
         values = {name: x.numpy() if hasattr(x, "numpy") else x for name, x in feed.items()}
         if lists := {name: x for name, x in values.items() if not isinstance(x, np.ndarray)}:

@@ -42,8 +42,13 @@ def capture(script: Path, notices: list[str]) -> tuple[onnx.ModelProto, list[Fee
             notices.append(
                 f"The script loaded {len(models)} models; number {models.index(chosen) + 1} is used."
             )
+        runs, most = sorted(chosen.glob("run_*")), limits.SCRIPT_RUNS
+        if len(runs) > most:
+            notices.append(
+                f"The script ran more than {most} input sets. Those after the first {most} are dropped."
+            )
         try:
-            sets = [dict(map(read_tensor, sorted(run.iterdir()))) for run in sorted(chosen.glob("run_*"))]
+            sets = [dict(map(read_tensor, sorted(run.iterdir()))) for run in runs[:most]]
             return read_model(chosen / "model.onnx"), sets
         except InputError as error:
             raise InputError(

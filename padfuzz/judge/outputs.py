@@ -17,6 +17,12 @@ def open_questions(truth: Truth) -> frozenset[str]:
     return truth.ambiguities - ARITHMETIC
 
 
+def is_wholly_open(answer: Answer) -> bool:
+    """Whether it has cells, and permits any value in each. An empty output is settled by its shape."""
+    filled = [value for value in answer.outputs if value.array.size]
+    return bool(filled) and all(v.tolerance is not None and np.isinf(v.tolerance).all() for v in filled)
+
+
 def _permitted(truth: Truth, fitting: list[Answer]) -> Verdict:
     if not truth.ambiguities:
         return PASSED
@@ -31,7 +37,8 @@ def _permitted(truth: Truth, fitting: list[Answer]) -> Verdict:
 def judge_outputs(trial: Trial, outputs: list[np.ndarray]) -> Verdict:
     answers = trial.truth.answers
     if fitting := [answer for answer in answers if all_match(answer.outputs, outputs)]:
-        return _permitted(trial.truth, fitting)
+        verdict = _permitted(trial.truth, fitting)
+        return verdict._replace(status=Status.AMBIGUOUS) if all(map(is_wholly_open, fitting)) else verdict
     kind, message = difference([answer.outputs for answer in answers], outputs)
     return Verdict(Status.MISMATCHED, kind, message, actual=outputs)
 

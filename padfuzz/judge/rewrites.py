@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from padfuzz.interpreter import Answer, Invalid, Truth, Undefined, Unknown, Value, interpret
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import all_match, difference
-from padfuzz.judge.outputs import open_questions
+from padfuzz.judge.outputs import is_wholly_open, open_questions
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.model.decode import decode
@@ -98,7 +98,8 @@ def _anything(dtype: np.dtype) -> np.ndarray:
 def judge_rewrite(trial: Trial, result: bytes, refusal: Callable[[bytes], str] | None) -> Verdict:
     """`refusal` says why onnxruntime does not load a model, or nothing if it does."""
     decided = not open_questions(trial.truth)
-    fine = PASSED if decided else PERMITTED
+    checked = not all(map(is_wholly_open, trial.truth.answers))
+    fine = PASSED if decided and checked else PERMITTED
     if result == trial.model:
         return fine
     try:
@@ -120,6 +121,15 @@ def judge_rewrite(trial: Trial, result: bytes, refusal: Callable[[bytes], str] |
     return verdict._replace(after=result) if changed or verdict.failed else verdict
 
 
+def _stumbled(trial: Trial, result: bytes, refusal: Callable[[bytes], str] | None) -> Verdict:
+    """The interpreter named no rule, but ran into an exception. That accuses nobody without a witness."""
+    if (message := checker_error(result, full=True)) and not checker_error(trial.model, full=True):
+        return mismatch(Kind.INVALID_OUTPUT, message)
+    if refusal and (message := refusal(result)) and not refusal(trial.model):
+        return mismatch(Kind.BREAKS_RUNTIME, message)
+    return Verdict(Status.AMBIGUOUS, message="the interpreter could not evaluate the result")
+
+
 def _fault(
     trial: Trial, model: onnx.ModelProto, result: bytes, refusal: Callable[[bytes], str] | None, decided: bool
 ) -> Verdict | None:
@@ -128,7 +138,11 @@ def _fault(
     try:
         after = interpret(decode(model, _inputs(trial, model)), strict=trial.strict)
     except Invalid as error:
-        return mismatch(Kind.INVALID_OUTPUT, str(error))
+        return (
+            _stumbled(trial, result, refusal)
+            if error.__cause__
+            else mismatch(Kind.INVALID_OUTPUT, str(error))
+        )
     except Unknown as error:
         return Verdict(
             Status.AMBIGUOUS, message=f"the result has {error}, which the interpreter does not cover"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -16,7 +17,7 @@ from padfuzz.errors import TargetUnavailable, unknown
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.isolation.worker import Job, Reply, TargetMissing, Worker
 from padfuzz.judge.outputs import judge_outputs, judge_shapes, open_questions
-from padfuzz.judge.rewrites import judge_rewrite
+from padfuzz.judge.rewrites import judge_rewrite, nodes_of
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch
 from padfuzz.model.opsets import NEWEST
 from padfuzz.ops.across.known_good import KNOWN_GOOD
@@ -25,6 +26,13 @@ from padfuzz.targets.base import Role
 
 Passes = Sequence[str] | None
 TOO_NEW = Verdict(Status.UNSUPPORTED, message="the opset is newer than this release reads")
+_UNOPTIMIZED = {"onnxruntime_opt": "onnxruntime"}  # By adapter, the one for the same build with no optimizer.
+_PAST_CALLS, _PAST_FAILURES = 32, 512  # Bounds on what is kept of the calls before each failure.
+
+
+def printable(text: str) -> str:
+    """Python spells a file name that is not UTF-8 with surrogates, which no report can hold."""
+    return text.encode(errors="replace").decode()
 
 
 class Target:
@@ -32,6 +40,14 @@ class Target:
         self.spec, self.info = spec, spec.info
         self.worker = Worker(spec.interpreter(), spec.module, *spec.arguments)
         self._loader = Worker(sys.executable, "onnxruntime")
+        plain = _UNOPTIMIZED.get(spec.module)
+        self._unoptimized = Worker(spec.interpreter(), plain) if plain else None
+        self._workers = list(filter(None, (self.worker, self._loader, self._unoptimized)))
+        self._recent = deque[Trial](maxlen=_PAST_CALLS)
+        self.before: dict[int, list[Trial]] = {}
+        """By the fingerprint of a trial that failed lately, the trials that came before it, latest first."""
+        self.sound_calls: int | None = None
+        """Set once answers were seen to vary: how many calls a worker can be trusted with."""
         self.patience = self.timeout = timeout or self.info.timeout
         """A case is a hang after `patience` seconds. `timeout`, the limit in force, may be shorter."""
         self.latency = 0.0
@@ -51,7 +67,7 @@ class Target:
         except TargetUnavailable as error:
             raise TargetUnavailable(f"The target {spec.text} does not start: {error}") from error
         facts = self.worker.facts
-        self.version: str = facts["version"]
+        self.version = printable(facts["version"])
         self.role = Role(facts["role"] or self.info.role)
         self.max_opset: int = facts["max_opset"] or NEWEST
         self.max_ir: int = facts["max_ir"] or onnx.IR_VERSION
@@ -82,8 +98,8 @@ class Target:
         )
 
     def close(self) -> None:
-        self.worker.stop()
-        self._loader.stop()
+        for worker in self._workers:
+            worker.stop()
 
     @contextmanager
     def limited(self, seconds: float) -> Iterator[None]:
@@ -94,7 +110,8 @@ class Target:
             self.timeout = before
 
     def set_deadline(self, deadline: float) -> None:
-        self.worker.deadline = self._loader.deadline = deadline
+        for worker in self._workers:
+            worker.deadline = deadline
 
     def readable(self, trial: Trial) -> bytes:
         """The trial's model, with an IR version that this release reads."""
@@ -113,15 +130,27 @@ class Target:
         )[0]
 
     def judge(self, trial: Trial, passes: Passes = None) -> Verdict:
+        """Where answers were seen to vary, in a worker that no earlier call has spoilt."""
+        if self.sound_calls is not None and self.worker.jobs_done >= self.sound_calls:
+            self.worker.renew()
         return self.judge_each([trial], passes)[0]
 
-    def judge_repeatedly(self, trial: Trial, times: int, *, fresh: bool) -> list[Verdict]:
+    def rewrites(self, trial: Trial, passes: Passes = None) -> bool:
+        """Whether it changes the graph's nodes. With `passes`, whether they do, beyond what always runs."""
+        model, load = self.readable(trial), onnx.load_model_from_string
+        before = Reply("model", model) if passes is None else self.ask("optimize", model, {}, [])
+        after = self.ask("optimize", model, {}, passes)
+        return before.status == after.status == "model" and nodes_of(load(after.value)) != nodes_of(
+            load(before.value)
+        )
+
+    def judge_in_turn(self, trials: Sequence[Trial], *, fresh: bool) -> list[Verdict]:
         """In one worker where that is safe: in copies of one state, a fault by chance would show always."""
         if fresh and not self.info.fork_per_case:
             self.worker.renew()
         forks, self.worker.forks = self.worker.forks, self.info.fork_per_case
         try:
-            return self.judge_each([trial] * times)
+            return self.judge_each(trials)
         finally:
             self.worker.forks = forks
 
@@ -149,11 +178,19 @@ class Target:
             if trial.case.opset <= self.max_opset
         ]
         replies = iter(self.worker.ask(jobs, self.timeout))
-        return [
+        verdicts = [
             self._verdict(t, next(replies)) if t.case.opset <= self.max_opset else TOO_NEW for t in trials
         ]
+        if len(self.before) > _PAST_FAILURES:
+            self.before.clear()
+        for trial, verdict in zip(trials, verdicts, strict=True):
+            if verdict.failed:
+                self.before.setdefault(trial.fingerprint, list(reversed(self._recent)))
+            self._recent.append(trial)
+        return verdicts
 
     def _verdict(self, trial: Trial, reply: Reply) -> Verdict:
+        reply = reply._replace(value=printable(reply.value)) if isinstance(reply.value, str) else reply
         status, value, site = reply
         if status in ("crash", "hang"):
             return mismatch(Kind(status), value)
@@ -169,7 +206,7 @@ class Target:
             )
         if status == "outputs":
             return judge_outputs(trial, value)
-        if reason := self.declined(reply):
+        if (reason := self.declined(reply)) and not self._runs_unoptimized(trial):
             return Verdict(Status.UNSUPPORTED, message=reason)
         if questions := open_questions(trial.truth):
             readings = tuple((name, "raises an error") for name in questions if len(questions) == 1)
@@ -188,6 +225,13 @@ class Target:
                 or "no reason given"
             )
         return next((reason for pattern, reason in self.info.refusals if re.search(pattern, reply.value)), "")
+
+    def _runs_unoptimized(self, trial: Trial) -> bool:
+        """If so, a refusal is of the graph that an optimization made, and not of the one that was given."""
+        if self._unoptimized is None or open_questions(trial.truth):
+            return False
+        job = Job("run", self.readable(trial), trial.case.inputs)
+        return self._unoptimized.ask([job], self.patience)[0].status == "outputs"
 
     def _refusal(self, model: bytes) -> str:
         reply = self._loader.ask([Job("load", model, {})], 60)[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 
 import msgspec
@@ -27,6 +28,8 @@ def describe(entry: Entry) -> str:
         "Kind": finding.kind,
         "State": finding.state + " (a fault only under --strict)" * finding.strict,
         "Seen": finding.message,
+        "Raised in": next(iter(re.findall(r"\bat (\S+:\S+)$", finding.signature)), ""),
+        "Left of": finding.follows,
         "Trigger": finding.explanation,
         "Pass": ", ".join(finding.passes),
         "Misreading": finding.misreading and f"{finding.misreading}: behaves as if {finding.behaves_as_if}",

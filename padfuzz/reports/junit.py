@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from padfuzz.campaign.report import FindingReport, Report
+from padfuzz.campaign.report import Comparison, FindingReport, Report
 from padfuzz.reports.text import FAILING, clean
 
 
@@ -22,7 +22,11 @@ def _finding(suite: Element, finding: FindingReport) -> None:
         message = f"{finding.status}: {finding.title}"
         _add(case, "failure", "\n".join(filter(None, lines)), message=message, type=finding.kind)
     elif finding.status == "known":
-        _add(case, "skipped", message=" ".join(filter(None, ["known", finding.link, finding.note])))
+        _add(
+            case,
+            "skipped",
+            message=" ".join(filter(None, ["known", finding.remark, finding.link, finding.note])),
+        )
 
 
 def junit(report: Report) -> bytes:
@@ -32,9 +36,17 @@ def junit(report: Report) -> bytes:
         case = _add(suite, "testcase", classname=target.spec, name="can be tested", time=str(target.seconds))
         if target.problem:
             _add(case, "error", target.problem, message=target.problem)
+        if report.interrupted:
+            case = _add(suite, "testcase", classname=target.spec, name="ran to its end")
+            _add(case, "skipped", message=f"interrupted after {target.cases} cases")
+        if isinstance(report, Comparison) and target is report.targets[0]:
+            continue  # The findings are the new one's, even if both have one name.
         for finding in report.findings:
             if finding.spec == target.spec:
                 _finding(suite, finding)
+        for lost in report.rewrites_lost if isinstance(report, Comparison) and report.keep_rewrites else ():
+            case = _add(suite, "testcase", classname=target.spec, name=f"rewrites {lost.ops}")
+            _add(case, "failure", lost.example, message=f"it leaves {lost.cases} such graphs alone")
     totals = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for element in (root, *root):
         element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in totals.items()}

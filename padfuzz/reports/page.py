@@ -30,6 +30,8 @@ class _Card(NamedTuple):
 
 
 def _card(line: FindingReport) -> _Card:
+    if not line.path:
+        return _Card(line, trouble="It was not saved. Give --corpus to keep its case.")
     try:
         entry = Entry(Path(line.path))
     except InputError as error:

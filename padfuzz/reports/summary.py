@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 
-from padfuzz.campaign.report import Report
+from padfuzz.campaign.report import Comparison, Report
 from padfuzz.reports.text import FAILING, render
 
 _IN_VIEW = 10
 
 
 def summary(report: Report) -> str:
+    if isinstance(report, Comparison):
+        return render("comparison.md", report=report)
     # Regressions lead. Then the targets take turns, so that one with many findings does not hide the others.
     failing, turns, place = [f for f in report.findings if f.status in FAILING], Counter[str](), []
     for finding in failing:

@@ -12,13 +12,15 @@ from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 
-from padfuzz.campaign.report import Report
+from padfuzz.campaign.report import Comparison, Report
+from padfuzz.reports.text import counted, verdict
 
 if TYPE_CHECKING:
     from padfuzz.commands.bisect import Bisection
 
 _LOG_EVERY = 30.0
 _STYLES = {"new": "bold red", "regressed": "bold red", "known": "dim", "fixed": "green"}
+_COMPARED = {"new": "broken", "known": "still wrong"}
 
 
 def plain(text: str) -> str:
@@ -70,6 +72,8 @@ class Progress:
     def show(self, report: Report) -> None:
         if not self.started and report.seed is not None:
             self.console.print(f"Seed {report.seed}")
+        elif not self.started and report.command == "repro":
+            self.console.print("Judging the model. Ctrl-C ends it, and says what was tried.")
         self.started = True
         for finding in report.findings:
             if finding.status in ("new", "regressed") and (finding.spec, finding.id) not in self.shown:
@@ -88,6 +92,19 @@ class Progress:
         self.next = time.monotonic() + (0.25 if self.console.is_terminal else _LOG_EVERY)
 
 
+def _differences(report: Comparison) -> list[str]:
+    return [
+        *(
+            f"Rewrite lost: {r.ops} is left alone in {counted(r.cases, 'case')}."
+            for r in report.rewrites_lost
+        ),
+        *(
+            f"Open corner {c.ambiguity}: from {c.old} to {c.new}, in {counted(c.cases, 'case')}."
+            for c in report.corners_changed
+        ),
+    ]
+
+
 def summarize(report: Report, folder: Path | None) -> None:
     console = _console()
     console.print(_targets(report), soft_wrap=False)
@@ -95,11 +112,16 @@ def summarize(report: Report, folder: Path | None) -> None:
         console.print()
     for f in report.findings:
         blame = f" [{', '.join(f.passes)}]" if f.passes else ""
-        console.print(f"{f.status:<9}", style=_STYLES[f.status], end=" ")
+        word = _COMPARED.get(f.status, f.status) if isinstance(report, Comparison) else f.status
+        console.print(f"{word:<9}", style=_STYLES[f.status], end=" ")
         console.print(plain(f"{f.id}  {f.spec}  {f.title}{blame}  ({f.hits:,} hit{'s' * (f.hits != 1)})"))
-        if report.command == "repro":
+        if f.remark:
+            console.print(plain(f"{'':<10}{f.remark}"))
+        if not f.path:
+            console.print(plain(f"{'':<10}{f.explanation} (not saved)"))
+        elif report.command == "repro":
             console.print(plain(f"{'':<10}{f.explanation}\n{'':<10}{f.path}"))
-    lines = [*report.notices]
+    lines = [*(_differences(report) if isinstance(report, Comparison) else ()), *report.notices]
     for target in report.targets:
         if idle := [name for name, fired in target.passes_fired.items() if not fired]:
             lines.append(f"{target.spec}: {len(idle)} of {len(target.passes_fired)} passes never fired.")
@@ -113,11 +135,11 @@ def summarize(report: Report, folder: Path | None) -> None:
         console.print(plain(f"\n{report.statement}"))
     counts = {status: sum(f.status == status for f in report.findings) for status in _STYLES}
     tally = ", ".join(f"{count} {status}" for status, count in counts.items() if count) or "none"
-    facts = [f"Findings: {tally}", f"{report.cases:,} cases in {report.seconds:.0f} s"]
+    headline = verdict(report) if isinstance(report, Comparison) else f"Findings: {tally}"
+    facts = [headline, f"{report.cases:,} cases in {report.seconds:.0f} s"]
     facts += [f"seed {report.seed}"] * (report.seed is not None) + ["interrupted"] * report.interrupted
     console.print("\n" + "; ".join(facts) + ".")
-    if report.findings:
-        first = report.findings[0]
+    if first := next((finding for finding in report.findings if finding.path), None):
         corpus = Path(first.path).parent
         console.print(
             plain(

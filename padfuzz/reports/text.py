@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from padfuzz.campaign.report import Report
+from padfuzz.campaign.report import Comparison, Report
 
 FAILING = ("new", "regressed")
 _ILLEGAL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -42,6 +42,13 @@ def counted(number: int, noun: str) -> str:
 def verdict(report: Report) -> str:
     statuses = Counter(finding.status for finding in report.findings)
     broken = sum(bool(target.problem) for target in report.targets)
+    if isinstance(report, Comparison) and not broken:
+        parts = [
+            f"{len(report.broken) or 'Nothing'} broken, {len(report.fixed) or 'nothing'} fixed",
+            f"{len(report.still_wrong)} still wrong" * bool(report.still_wrong),
+            f"{counted(len(report.rewrites_lost), 'rewrite')} lost" * bool(report.rewrites_lost),
+        ]
+        return ", ".join(filter(None, parts))
     parts = [
         "No target was tested" * (not report.targets),
         f"{counted(broken, 'target')} could not be tested in full" * bool(broken),

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -19,6 +21,7 @@ SHIPPED = Path(str(resources.files("padfuzz.corpus"))).resolve()
 class Corpus:
     def __init__(self, folder: Path, *, read_only: bool = False) -> None:
         self.folder, self.read_only = folder, read_only
+        """What is added to a read-only corpus, or changed in it, is so only in memory."""
 
     @classmethod
     def existing(cls, folder: Path | None) -> Corpus:
@@ -40,6 +43,18 @@ class Corpus:
     def entries(self) -> list[Entry]:
         return [Entry(folder) for folder in self.folders()]
 
+    @staticmethod
+    def copies(entries: list[Entry]) -> list[str]:
+        """A notice for each finding that is in several folders."""
+        folders = defaultdict(list)
+        for entry in entries:
+            folders[entry.finding.id].append(repr(entry.folder.name))
+        return [
+            f"The finding {id} is in {len(names)} folders: {', '.join(names)}. Remove all but one."
+            for id, names in folders.items()
+            if len(names) > 1
+        ]
+
     def get(self, name: str) -> Entry:
         """The entry with this id, or the start of it, or this folder name."""
         folders, wanted = self.folders(), Path(name.strip()).name.lower()
@@ -53,15 +68,22 @@ class Corpus:
         return Entry(found[0])
 
     def add(self, finding: Finding, case: Mapping[str, bytes]) -> Entry:
-        """Saves a finding, unless another run has just saved the same one."""
+        """Saves a finding, unless another run has just saved the same one. `case` may bring its own JSON."""
+        if self.read_only:
+            return Entry.in_memory(self.folder, finding, case)
         with files.locked(self.folder):
             folder = next(self.folder.glob(f"[!.]*-{finding.id}"), self.folder / folder_name(finding))
             if not folder.exists():
-                files.write_folder(folder, {**case, "finding.json": as_json(finding)})
+                files.write_folder(folder, {"finding.json": as_json(finding), **case})
             return Entry(folder)
 
-    def update(self, entry: Entry, change: Callable[[Finding], None]) -> Entry:
-        """Applies `change` to the finding as it is on disk now, and writes it only if that changes a fact."""
+    def update(
+        self, entry: Entry, change: Callable[[Finding], object], keys: Mapping[str, Any] | None = None
+    ) -> Entry:
+        """Applies `change` to the finding as it is on disk now, and writes it only if that changes a fact.
+
+        Of a user's own `keys`, those that it lacks are added.
+        """
         if self.read_only:
             change(entry.finding)
             return entry
@@ -69,11 +91,15 @@ class Corpus:
             entry = Entry(entry.folder)
             before = msgspec.to_builtins(entry.finding)
             change(entry.finding)
-            if changed := {k: v for k, v in msgspec.to_builtins(entry.finding).items() if v != before[k]}:
+            changed = {k: v for k, v in msgspec.to_builtins(entry.finding).items() if v != before[k]}
+            changed |= {k: v for k, v in (keys or {}).items() if k not in before and k not in entry.document}
+            if changed:
                 files.write_file(entry.folder / "finding.json", as_json(entry.document | changed))
             return entry
 
     def remove(self, entry: Entry) -> None:
+        if self.read_only:
+            return
         with files.locked(self.folder):
             if entry.folder.exists():
                 files.remove_folder(entry.folder)

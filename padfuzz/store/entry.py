@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -22,9 +23,15 @@ from padfuzz.plans.features import FEATURES
 from padfuzz.triage.cause import Cause, Trigger
 from padfuzz.triage.format1 import FlatTrigger, flattened, upgraded
 from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.unsteady import Unsteady
 
 FORMAT = 2
 DATA = "test_data_set_0"
+State = Literal["open", "fixed", "regressed"]
+_UNREADABLE = (
+    *(ValueError, TypeError, KeyError, RecursionError, DecodeError, msgspec.MsgspecError),
+    *(Invalid, Undefined, Unknown),
+)
 
 
 class Output(msgspec.Struct):
@@ -48,7 +55,17 @@ class Output(msgspec.Struct):
 
 class Finding(Cause, kw_only=True):
     format: int = FORMAT
-    state: Literal["open", "fixed", "regressed"] = "open"
+    state: State = "open"
+    """In the releases, or in the file or build that it was found in."""
+    found_in: str | None = None
+    """A hash of where that file or build lies."""
+    elsewhere: dict[str, State] = {}
+    """The state in other files and builds, by the same kind of hash."""
+    unsteady: Unsteady | None = None
+    follows: str | None = None
+    """The id of the finding of which this one is what a fix left."""
+    rewrote: list[str] | None = None
+    """Changes to the example after which an optimizer rewrote it rightly."""
     fails_on: list[str] = []
     passes_on: list[str] = []
     """Versions of the target, as are `first_bad` and `first_fixed`, which `bisect` fills in."""
@@ -67,7 +84,12 @@ def as_json(document: Any) -> bytes:
 
 
 def as_text(model: bytes) -> str:
-    return onnx.printer.to_text(onnx.load_model_from_string(model))
+    proto = onnx.load_model_from_string(model)
+    # Some tools declare the type of each initializer again, and it would be printed twice.
+    constants = {tensor.name for tensor in proto.graph.initializer}
+    for info in [info for info in proto.graph.value_info if info.name in constants]:
+        proto.graph.value_info.remove(info)
+    return onnx.printer.to_text(proto)
 
 
 def folder_name(finding: Finding) -> str:
@@ -113,8 +135,9 @@ def finding_of(
 class Entry:
     """Raises InputError, naming the folder and the file, if it is damaged."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, unsaved: Mapping[str, bytes] | None = None) -> None:
+        self.folder, self.unsaved = folder, unsaved
+        """`unsaved` has the files of an entry that is only in memory."""
         self.document: dict[str, Any] = self._read("finding.json", _document)
         """In the current format, with whatever keys a user has added."""
         self.finding: Finding = self._read("finding.json", _finding)
@@ -126,6 +149,10 @@ class Entry:
             self._read(f"{DATA}/output_{i}.pb", _tensor) for i in range(len(self.model.graph.output))
         ]
 
+    @classmethod
+    def in_memory(cls, corpus: Path, finding: Finding, case: Mapping[str, bytes]) -> Entry:
+        return cls(corpus / folder_name(finding), {"finding.json": as_json(finding), **case})
+
     def _damaged(self, name: str, why: object) -> InputError:
         return InputError(
             f"The corpus entry {self.folder} is damaged: {name}: {why}. Restore or remove the folder."
@@ -133,11 +160,16 @@ class Entry:
 
     def _read(self, name: str, parse: Any) -> Any:
         try:
-            return parse((self.folder / name).read_bytes())
+            return parse(self.unsaved[name] if self.unsaved else (self.folder / name).read_bytes())
         except OSError as error:
             raise self._damaged(name, error.strerror) from error
-        except (ValueError, TypeError, KeyError, RecursionError, DecodeError, msgspec.MsgspecError) as error:
+        except _UNREADABLE as error:
             raise self._damaged(name, error) from error
+
+    def files(self) -> Mapping[str, bytes]:
+        """All of them, with any that a user has added."""
+        paths = (path for path in self.folder.rglob("*") if path.is_file() and not path.is_symlink())
+        return self.unsaved or {str(path.relative_to(self.folder)): path.read_bytes() for path in paths}
 
     @cached_property
     def trial(self) -> Trial:
@@ -179,6 +211,8 @@ def _finding(data: bytes) -> Finding:
         raise ValueError("its misreading or trigger is not one that this padfuzz knows")
     for output in finding.actual or ():
         output.array()
+    if finding.unsteady and finding.unsteady.earlier:
+        finding.unsteady.earlier.trial()
     return finding
 
 

@@ -1,23 +1,59 @@
-"""Which versions of its target a finding fails and passes on, and what a new observation means."""
+"""Which versions of its target a finding fails and passes on, and what a new observation means.
+
+A target's releases share one state. Each of a user's files and builds has its own, so that none of them can
+fix or regress another.
+"""
 
 from __future__ import annotations
 
+import os
+from typing import NamedTuple
+
 from packaging.version import InvalidVersion, Version
 
-from padfuzz.store.entry import Finding
+from padfuzz.environments.spec import Spec
+from padfuzz.store.entry import Finding, State
+from padfuzz.triage.identify import digest
+
+_RELEASES = "releases"
+
+
+class Origin(NamedTuple):
+    """Where a version comes from."""
+
+    place: str | None = None
+    """A hash of where a file or a build lies. None for a package's releases, and for a command."""
+    patched: bool = False
+    """It is a build of a package that has releases."""
+
+
+PUBLISHED = Origin()
+
+
+def _parsed(version: str) -> Version | None:
+    try:
+        return Version(version)
+    except InvalidVersion:
+        return None
 
 
 def _release(version: str) -> Version | None:
-    """None for a build or a file, whose version says nothing about its age."""
-    try:
-        release = Version(version)
-    except InvalidVersion:
-        return None
-    return None if release.local else release
+    """None for a build or a file."""
+    parsed = _parsed(version)
+    return None if parsed is None or parsed.local else parsed
 
 
-def _releases(versions: list[str]) -> list[Version]:
-    return [release for version in versions if (release := _release(version))]
+def origin_of(spec: Spec, version: str) -> Origin:
+    if spec.module == "user_file":
+        return Origin(digest(os.fsencode(os.path.relpath(spec.arguments[0]))))
+    if "+" not in version:
+        return PUBLISHED
+    return Origin(digest(os.fsencode(os.path.relpath(spec.python or "."))), bool(spec.info.package))
+
+
+def _is_home(finding: Finding, origin: Origin) -> bool:
+    """An entry that does not say where it was found is at home anywhere but in a patched build."""
+    return origin.place == finding.found_in or (finding.found_in is None and not origin.patched)
 
 
 def record(finding: Finding, version: str, fails: bool) -> None:
@@ -27,23 +63,41 @@ def record(finding: Finding, version: str, fails: bool) -> None:
         versions[:] = sorted(kept, key=lambda v: (_release(v) or Version("0"), v))
 
 
-def is_newest(finding: Finding, version: str) -> bool:
-    release = _release(version)
-    return release is None or all(
-        release >= other for other in _releases(finding.fails_on + finding.passes_on)
-    )
+def _is_newest(finding: Finding, version: str) -> bool:
+    """A build is as new as the release whose number it bears. A hash says nothing about age."""
+    parsed, releases = _parsed(version), map(_release, finding.fails_on + finding.passes_on)
+    return parsed is None or all(parsed >= release for release in releases if release)
 
 
-def observe(finding: Finding, version: str, fails: bool) -> str:
+def observe(finding: Finding, version: str, fails: bool, origin: Origin = PUBLISHED) -> str:
     """Records a replay, and returns the finding's status on that version."""
-    newest = is_newest(finding, version)
+    home, key = _is_home(finding, origin), origin.place or _RELEASES
+    # Two files may declare one version, and only the finding's own speaks for it.
+    speaks = home or origin.place is None or _release(version) is None
+    newest = _is_newest(finding, version)
+    # What is seen for the first time is held to a fix made before, unless it is known not to have it.
+    unfixed = version in finding.fails_on or not newest
+    before: State = (
+        finding.state if home else finding.elsewhere.get(key, "open" if unfixed else finding.state)
+    )
+    current = newest or (origin.patched and not home)
+    state: State
     if not fails:
-        status = "fixed"
-        if newest:
-            finding.state = "fixed"
-    elif version in finding.passes_on or (newest and finding.state != "open"):
-        status = finding.state = "regressed"
+        status, state = "fixed", "fixed" if current else before
+    elif (speaks and version in finding.passes_on) or (current and before != "open"):
+        status, state = "regressed", "regressed"
     else:
-        status = "known"
-    record(finding, version, fails)
+        status, state = "known", before
+    if home:
+        finding.state = state
+    else:
+        finding.elsewhere[key] = state
+    if speaks:
+        record(finding, version, fails)
     return status
+
+
+def accept(finding: Finding) -> None:
+    """Regressions count as known from now on."""
+    finding.state = "open" if finding.state == "regressed" else finding.state
+    finding.elsewhere |= {key: "open" for key, state in finding.elsewhere.items() if state == "regressed"}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .base import Export, Info, Role
+from .build import fingerprint
 from .onnx_package import OnnxAdapter
 
 if TYPE_CHECKING:
@@ -49,7 +51,9 @@ UNSUPPORTED_STATUS = 77
 class Adapter(OnnxAdapter):
     def __init__(self, command: str) -> None:
         super().__init__()
-        self.words, self.version = shlex.split(command), "unversioned"
+        self.words = shlex.split(command)
+        named = [shutil.which(self.words[0]) or "", *self.words[1:]]
+        self.version = f"sha-{fingerprint(Path(word) for word in named if os.path.isfile(word))}"
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
         convert = self.onnx.numpy_helper

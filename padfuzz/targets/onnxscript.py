@@ -38,6 +38,8 @@ class Adapter(OnnxAdapter):
         # `optimize` takes no list of rules. It reads this one, in the releases that have it.
         self.rules = getattr(self.rewriter, "_DEFAULT_REWRITE_RULES", ())
         self.passes = tuple(dict.fromkeys(map(_name, self.rules)))
+        subclasses = (rule.name for rule in self.rules if rule.name and rule.name not in self.passes)
+        self.optional_passes = tuple(dict.fromkeys(subclasses))
 
     def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
         if passes is None or not self.rules:
@@ -46,7 +48,7 @@ class Adapter(OnnxAdapter):
         idle = self.rewriter.pattern.RewriteRule(
             lambda op, x: op.Abs(x), lambda op, x: x, lambda *_, **__: False
         )
-        chosen = (idle, *(rule for rule in self.rules if _name(rule) in passes))
+        chosen = (idle, *(rule for rule in self.rules if _name(rule) in passes or rule.name in passes))
         with mock.patch.object(self.rewriter, "_DEFAULT_REWRITE_RULES", chosen):
             return self._optimized(model)
 

@@ -6,19 +6,32 @@ import onnx
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
-from padfuzz.triage.probe import Mismatch, same_symptom
+from padfuzz.triage.probe import Mismatch, Prober, same_symptom
+
+_LAST_PROBES = 8  # A worker that has gone bad stays so, and its last answers show it.
 
 
 class Flaky(Exception):
     """The mismatch did not repeat."""
 
 
+def as_saved(trial: Trial) -> Trial:
+    """With its answer worked out anew, as whoever reads the entry will."""
+    return Trial.of(onnx.load_model_from_string(trial.model), trial.case.inputs, strict=trial.strict)
+
+
 def confirm(target: Target, mismatch: Mismatch, times: int, *, fresh: bool = True) -> Mismatch:
     """The mismatch with its verdict from these repeats. Raises Flaky unless that is the same every time."""
-    trial = mismatch.trial
-    # The answer is worked out anew, as whoever reads the entry will.
-    saved = Trial.of(onnx.load_model_from_string(trial.model), trial.case.inputs, strict=trial.strict)
-    verdicts = target.judge_repeatedly(saved, times, fresh=fresh)
+    verdicts = target.judge_in_turn([as_saved(mismatch.trial)] * times, fresh=fresh)
     if not all(verdict.failed and same_symptom(verdict, mismatch.verdict) for verdict in verdicts):
         raise Flaky
-    return Mismatch(trial, verdicts[0])
+    return Mismatch(mismatch.trial, verdicts[0])
+
+
+def confirm_probes(prober: Prober, most: int) -> None:
+    """Raises Flaky unless the last cases that a trigger was learnt from fail in a fresh worker too."""
+    target, last = prober.target, prober.failures[-min(most, _LAST_PROBES) :]
+    if target.sound_calls == 1 or target.info.fork_per_case:
+        return  # Each was asked of a sound worker already.
+    if not all(verdict.failed for verdict in target.judge_in_turn(last, fresh=True)):
+        raise Flaky

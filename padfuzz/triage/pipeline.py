@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind
+from padfuzz.judge.verdict import Kind, family
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import MISREADINGS
 from padfuzz.targets.base import Role
@@ -17,7 +17,7 @@ from padfuzz.triage import words
 from padfuzz.triage.blame import Blame, find_misreading, find_passes
 from padfuzz.triage.budget import BRIEF, HANG, SLOW, THOROUGH, Budget
 from padfuzz.triage.cause import Cause, StepTrigger, Trigger
-from padfuzz.triage.confirm import Flaky, confirm
+from padfuzz.triage.confirm import Flaky, confirm, confirm_probes
 from padfuzz.triage.example import Keep, Reducer
 from padfuzz.triage.identify import Identity, digest, id_of, identify
 from padfuzz.triage.learn import learn_trigger
@@ -26,6 +26,7 @@ from padfuzz.triage.other_ops import add_other_ops, needs_the_same
 from padfuzz.triage.predict import changes_answer, predicting, predicts
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import Outcome, outcome_of, recognize_disguised
+from padfuzz.triage.unsteady import Unsteady, study
 
 _FIRST_REPEATS = 6  # Enough to save reducing most mismatches that come by chance.
 # Most probes of a hang hang too, so each gets only so many seconds, or so many times a good case's time.
@@ -36,6 +37,7 @@ class Explained(NamedTuple):
     cause: Cause
     """If its id is a known cause's, this is one more way to that cause."""
     example: Mismatch
+    unsteady: Unsteady | None = None
 
 
 class Unfinished(OutOfTime):
@@ -63,6 +65,8 @@ def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
             disguised = None if misreading else recognize_disguised(prober, example)
             blame = Blame(find_passes(target, example), misreading)
             cause = _learn(prober, example, blame, budget, checked=reducer.checked)
+        if not hangs:
+            confirm_probes(prober, budget.repeats)
         identity = Identity(disguised.id, True) if disguised else identify(prober.known, cause, example.trial)
         if not identity.known:
             with target.limited(target.patience):
@@ -167,6 +171,19 @@ def unreduced(target: Target, mismatch: Mismatch, restated: Trial) -> Explained:
         "needs something in how the model is written: the same graph passes with other names and declarations"
     )
     return Explained(replace(cause, id=digest(id_of(cause), "unreduced"), explanation=explanation), example)
+
+
+def sometimes(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
+    """The cause of a mismatch that does not come each time. Raises Flaky if the machine may be to blame."""
+    example, ops, unsteady = study(target, mismatch, budget_for(target, mismatch.kind), keep.opsets)
+    trigger = Location.of(example.trial).as_trigger()
+    trigger.ops[:] = ops
+    cause = _described(target, example, trigger, Blame([], None))
+    cause.title = f"{cause.title}{unsteady.when}, {unsteady.rate}"
+    cause.explanation = unsteady.explanation(", then ".join(words.either(step.ops) for step in trigger.steps))
+    where = [] if unsteady.anywhere else [step.ops[0] for step in trigger.steps]
+    cause.id = digest(cause.target, "unsteady", family(cause.kind), cause.signature, where)
+    return Explained(cause, example, unsteady)
 
 
 def provisional(target: Target, mismatch: Mismatch) -> Explained:

@@ -10,6 +10,7 @@ from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.triage.cause import Cause
 
 _DISTINCTIVE_WORDS = 5  # A signature of fewer words could belong to any fault.
+_STEADY_REPEATS = 10  # A fault of one call in two passes for a steady one by a chance of 1 in 1,000.
 
 
 class Mismatch(NamedTuple):
@@ -37,13 +38,25 @@ class Prober:
     def __init__(self, target: Target, known: list[Cause]) -> None:
         self.target, self.known = target, known
         self._verdicts: dict[int, Verdict] = {}
+        self.failures: list[Trial] = []
+        """Those that it answered wrongly or raised on, in order."""
 
     def forget(self) -> None:
         self._verdicts.clear()
+        self.failures.clear()
+
+    def _steady_verdict(self, trial: Trial) -> Verdict:
+        """Where answers were seen to vary, a case fails only if it does so each time."""
+        verdict = self.target.judge(trial)
+        varies = self.target.sound_calls is not None and verdict.kind is not Kind.HANG
+        for _ in range(_STEADY_REPEATS * varies):
+            verdict = self.target.judge(trial) if verdict.failed else verdict
+        return verdict
 
     def judge(self, trial: Trial) -> Verdict:
         if trial.fingerprint not in self._verdicts:
-            self._verdicts[trial.fingerprint] = self.target.judge(trial)
+            verdict = self._verdicts[trial.fingerprint] = self._steady_verdict(trial)
+            self.failures += [trial] * (verdict.failed and verdict.kind is not Kind.HANG)
         return self._verdicts[trial.fingerprint]
 
     def mismatch(self, trial: Trial) -> Mismatch | None:

@@ -34,7 +34,7 @@ def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> 
         return cause
     left = None
     for cause in prober.known:
-        for place in _suspected_places(cause, mismatch):
+        for place in _suspected_places(cause, mismatch) if _may_show_so(prober, cause, mismatch) else ():
             tried = False
             for trial in islice(_without_trigger(prober, place, cause), _REMOVALS):
                 if not (still := prober.mismatch(trial)):
@@ -45,6 +45,12 @@ def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> 
     if left and overlaps:
         return recognize(prober, left, overlaps - 1)
     return left or mismatch
+
+
+def _may_show_so(prober: Prober, cause: Cause, mismatch: Mismatch) -> bool:
+    """A crash or a hang is put down to a cause of another kind only on the version that it was learnt on."""
+    fatal = mismatch.kind in (Kind.CRASH, Kind.HANG) and not prober.target.info.fork_per_case
+    return not fatal or cause.kind is mismatch.kind or cause.learnt_on == prober.target.version
 
 
 def _within_limits(cause: Cause, trial: Trial, version: str) -> bool:

@@ -1,0 +1,193 @@
+"""Faults that come and go: a race, uninitialised memory, or state that an earlier call left."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple
+
+import msgspec
+import onnx
+from onnx import numpy_helper
+
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Kind, Verdict
+from padfuzz.plans.edits import main_step
+from padfuzz.plans.features import OP
+from padfuzz.reduce.driver import minimize
+from padfuzz.triage.budget import Budget
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.confirm import Flaky, as_saved
+from padfuzz.triage.location import Location
+from padfuzz.triage.probe import Mismatch, same_symptom
+
+_MISS = 1e-4  # The chance that is accepted of taking a case that has the fault for one that has not.
+_RESTARTS = 8  # Fresh workers that may be spent on one question, where each costs a whole import.
+_REDUCE_CALLS = 40  # Each is a series of its own.
+_NEARLY_ALL = 0.75  # of the ops. In a few, a small error is within the tolerance.
+_MOST_CALLS = 5000  # in a replay
+
+
+class Earlier(msgspec.Struct):
+    """A case that must be run first. Its model and its input tensors are serialized."""
+
+    op: str
+    model: bytes
+    inputs: list[bytes]
+
+    @classmethod
+    def of(cls, trial: Trial) -> Earlier:
+        inputs = [
+            numpy_helper.from_array(x, name).SerializeToString() for name, x in trial.case.inputs.items()
+        ]
+        return cls("→".join(node.op for node in trial.case.nodes), trial.model, inputs)
+
+    def trial(self) -> Trial:
+        inputs = {t.name: numpy_helper.to_array(t) for t in map(onnx.load_tensor_from_string, self.inputs)}
+        return Trial.of(onnx.load_model_from_string(self.model), inputs)
+
+
+class Unsteady(msgspec.Struct, kw_only=True):
+    failed: int
+    calls: int
+    """The example failed so often in so many calls."""
+    first_failure: int = 0
+    """The right answers of a fresh worker before the first wrong one."""
+    stateful: bool = False
+    """It was never wrong in a worker's first call."""
+    earlier: Earlier | None = None
+    anywhere: bool = False
+    """It is not known to be tied to some ops."""
+
+    @property
+    def repeated(self) -> bool:
+        return self.failed > 1
+
+    @property
+    def rate(self) -> str:
+        return f"in {self.failed} of {self.calls} calls"
+
+    @property
+    def when(self) -> str:
+        if self.earlier:
+            return f" after a call with {self.earlier.op}"
+        if self.failed == self.calls:
+            return " in a way that varies"
+        return " after earlier calls" if self.stateful else " only sometimes"
+
+    @property
+    def enough_calls(self) -> int:
+        """So many right answers in a row are no luck."""
+        rate = min(self.failed / max(self.calls, 1), 0.5)
+        return min(math.ceil(math.log(_MISS) / math.log1p(-rate)), _MOST_CALLS) if rate > 0 else _MOST_CALLS
+
+    def explanation(self, ops: str) -> str:
+        if self.earlier or self.stateful:
+            why = "the answers depend on earlier calls: it is right as the first call of a fresh worker"
+        elif self.failed == self.calls:
+            why = "smaller cases fail only sometimes, as with a read out of bounds"
+        elif self.repeated:
+            why = "the same case gets different answers, as with a race or uninitialised memory"
+        else:
+            why = "it did not repeat in a fresh worker, so it is rare or depends on earlier calls"
+        where = "not known to need a particular op" if self.anywhere else f"needs {ops}"
+        return f"{where}; flaky: its example failed {self.rate}; {why}"
+
+    def covers(self, cause: Cause, mismatch: Mismatch) -> bool:
+        """Whether a mismatch that does not come each time is taken for a further hit."""
+        ops = {node.op for node in mismatch.trial.case.nodes}
+        there = self.anywhere or all(ops.intersection(step.ops) for step in cause.trigger.steps)
+        return there and same_symptom(cause, mismatch.verdict)
+
+
+def series(target: Target, trial: Trial, calls: int, earlier: Trial | None = None) -> list[Verdict]:
+    """The verdicts on one case, asked again and again of a fresh worker, each time after `earlier`."""
+    turn = [earlier, trial] if earlier else [trial]
+    return target.judge_in_turn(turn * calls, fresh=True)[len(turn) - 1 :: len(turn)]
+
+
+def trusted_calls(target: Target, faults: Collection[Unsteady]) -> int:
+    """How many calls triage may ask of one worker, given the faults of its target that come and go.
+
+    Before any is known, state is suspected. A new worker for each call is sound, but only a fork is cheap.
+    """
+    if faults and not any(fault.stateful for fault in faults):
+        return _MOST_CALLS
+    right_calls = [1 if fault.earlier else fault.first_failure for fault in faults if fault.stateful]
+    return 1 if target.worker.facts["forkable"] else max(1, min(right_calls, default=_RESTARTS))
+
+
+class Study(NamedTuple):
+    example: Mismatch
+    ops: list[str]
+    unsteady: Unsteady
+
+
+class _Student:
+    def __init__(self, target: Target, mismatch: Mismatch, budget: Budget) -> None:
+        self.target, self.mismatch, self.budget = target, mismatch, budget
+        self.cheap = target.worker.facts["forkable"]
+        self.renews = True
+
+    def failures(self, trial: Trial, calls: int, earlier: Trial | None = None) -> dict[int, Verdict]:
+        verdicts = enumerate(series(self.target, as_saved(trial), calls, earlier))
+        return {i: v for i, v in verdicts if v.failed and same_symptom(v, self.mismatch.verdict)}
+
+    def culprit(self) -> Trial | None:
+        """A case that came before the mismatch, and brings it about in a fresh worker."""
+        trial = self.mismatch.trial
+        suspects = self.target.before.get(trial.fingerprint, [])[: None if self.cheap else _RESTARTS]
+        return next((other for other in suspects if self.failures(trial, 1, other)), None)
+
+    def is_stateful(self, example: Trial, unsteady: Unsteady) -> bool:
+        calls = unsteady.enough_calls
+        affordable = calls <= (self.budget.series if self.cheap else 2 * _RESTARTS)
+        return affordable and not any(self.failures(example, 1) for _ in range(calls))
+
+    def shows(self, trial: Trial, calls: int) -> bool | None:
+        """Whether it comes and goes on this case too. None if the case is declined, or always fails."""
+        verdicts = self.target.judge_in_turn([trial] * calls, fresh=self.renews)
+        if not any(verdict.right for verdict in verdicts):
+            return None
+        return any(v.failed and same_symptom(v, self.mismatch.verdict) for v in verdicts)
+
+    def ops_with_it(self, example: Trial, calls: int) -> dict[str, bool]:
+        place = Location.of(example)
+        others = {op: next(place.with_value(place.at_main(OP), op), None) for op in OP.values}
+        shown = {op: self.shows(other.trial, calls) for op, other in others.items() if other}
+        return {op: has for op, has in shown.items() if has is not None} | {place.main.step.op: True}
+
+
+def study(target: Target, mismatch: Mismatch, budget: Budget, opsets: Collection[int]) -> Study:
+    """How often a mismatch comes, in a case as small and in as many ops as that lets it be told."""
+    student, trial, calls = _Student(target, mismatch, budget), mismatch.trial, budget.series
+    with target.limited(target.patience):
+        failures = student.failures(trial, calls)
+        # A busy machine can cause one timeout, and a full one can kill a process.
+        by_machine = mismatch.kind is Kind.HANG or "SIGKILL" in mismatch.verdict.message
+        if not failures and by_machine:
+            raise Flaky
+        earlier = None if failures else student.culprit()
+        if earlier:
+            failures = student.failures(trial, calls := budget.repeats, earlier)
+    # The call that brought the case here counts too.
+    unsteady = Unsteady(
+        failed=len(failures) + 1, calls=calls + 1, earlier=Earlier.of(earlier) if earlier else None
+    )
+    unsteady.stateful = bool(earlier) or (bool(failures) and student.is_stateful(trial, unsteady))
+    first, ops = min(failures, default=0), {trial.plan.steps[main_step(trial.plan)].op: True}
+    unsteady.first_failure, student.renews = first, unsteady.stateful
+    enough = first + unsteady.enough_calls
+    quick = not target.info.slow and not by_machine and (student.cheap or not unsteady.stateful)
+    unsteady.anywhere = True
+    if quick and not earlier and enough <= calls:
+        smaller = minimize(
+            trial, lambda other: bool(student.shows(other, enough)), _REDUCE_CALLS, opsets=opsets
+        )
+        if 1 < len(again := student.failures(smaller, calls)) < calls:
+            trial, failures, unsteady.failed, unsteady.calls = smaller, again, len(again), calls
+        ops = student.ops_with_it(trial, enough)
+        unsteady.anywhere = len(trial.plan.steps) == 1 and sum(ops.values()) >= _NEARLY_ALL * len(ops)
+    example = Mismatch(trial, next(iter(failures.values()), mismatch.verdict))
+    return Study(example, sorted((op for op, has in ops.items() if has), key=OP.place), unsteady)
