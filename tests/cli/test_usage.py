@@ -79,3 +79,27 @@ def test_a_typo_in_the_settings_is_named(tmp_path, text, said):
     (tmp_path / "padfuzz.toml").write_text(text)
     with pytest.raises(InputError, match=said):
         config.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "said"), [(b'reports = ""', "it is empty"), ("seed = 1".encode("utf-16"), "Save it as UTF-8")]
+)
+def test_settings_that_cannot_be_meant(command, tmp_path, content, said):
+    (tmp_path / "padfuzz.toml").write_bytes(content)
+    result = command("run --cases 1")
+    assert result.status == 2 and said in result.err
+
+
+def test_a_folder_in_the_settings_may_be_in_the_home_folder(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (tmp_path / "padfuzz.toml").write_text('corpus = "~/findings"')
+    command("run --target onnxruntime --cases 5 --seed 1 --jobs 1")
+    assert (tmp_path / "home/findings").is_dir() and not (tmp_path / "~").exists()
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_output_that_cannot_be_written_is_status_3(tmp_path, options):
+    line = [sys.executable, "-m", "padfuzz", "run", "--target=onnxruntime", "--cases=5", "--jobs=1", *options]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(line, cwd=tmp_path, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 3 and "No space left" in done.stderr and "Traceback" not in done.stderr

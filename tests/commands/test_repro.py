@@ -1,3 +1,7 @@
+import subprocess
+import sys
+import time
+
 import numpy as np
 import onnx
 import pytest
@@ -96,3 +100,22 @@ def test_a_pad_whose_pads_are_fed_beside_constant_weights(command, with_faults, 
     (tmp_path / "m.onnxtxt").write_text(f'<ir_version: 8, opset_import: ["" : 13]> {graph}')
     result = command("repro m.onnxtxt --target target.py --json")
     assert [finding["misreading"] for finding in result.findings] == ["reflect-as-symmetric"]
+
+
+def test_agreeing_with_onnxruntime_is_no_verdict(command, tmp_path):
+    graph = "g (float[4] x) => (float[4] y) { y = Softsign(x) }"
+    (tmp_path / "m.onnxtxt").write_text(f'<ir_version: 8, opset_import: ["" : 18]> {graph}')
+    assert command("repro m.onnxtxt --target onnxruntime-opt").status == 3
+
+
+def test_sigterm_says_what_was_tried(with_body, tmp_path):
+    with_body("if 'Relu' in ops: open('begun', 'w'); time.sleep(600)")
+    graph = "g (float[4] x) => (float[4] y) { y = Relu(x) }"
+    (tmp_path / "m.onnxtxt").write_text(f'<ir_version: 8, opset_import: ["" : 18]> {graph}')
+    line = [sys.executable, "-m", "padfuzz", "repro", "m.onnxtxt", "--target=target.py", "--timeout=10m"]
+    run = subprocess.Popen(line, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    while run.poll() is None and not (tmp_path / "begun").exists():
+        time.sleep(0.1)
+    run.terminate()
+    printed = run.communicate()[0]
+    assert run.returncode == 3 and "Judging the model" in printed and "Interrupted after judging" in printed

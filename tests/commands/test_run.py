@@ -122,6 +122,7 @@ def test_a_signal_keeps_what_was_found_and_leaves_no_process(with_faults, tmp_pa
     if number != signal.SIGKILL:
         assert run.returncode == 1 and json.loads(out)["interrupted"]
         assert json.loads((tmp_path / "reports/report.json").read_text()) == json.loads(out)
+        assert "interrupted" in (tmp_path / "reports/junit.xml").read_text()
     until(lambda: not processes())
 
 

@@ -186,3 +186,37 @@ def test_from_memory_works_on_copies(model, x):
     assert (model.ir_version, submission.model.ir_version) == (99, onnx.IR_VERSION)
     assert "IR version" in submission.notices[0]
     assert not np.shares_memory(submission.input_sets[0]["x"], x)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("m.onnx.txt", None, "Rename it"),
+        ("m.tar.gz", b"\x1f\x8b\x08\0", "tar archive"),
+        ("m.onnx.gz", b"\x1f\x8b\x08\0", "gzip"),
+        ("m.pbtxt", "ir_version: 8", "protobuf text"),
+        ("m.onnx", "\n<!DOCTYPE html><html>", "HTML page"),
+        ("m.zip", {"inner.zip": b"PK"}, "inner.zip"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(write, model, name, content, said):
+    with pytest.raises(InputError, match=said):
+        load(write(name, content or model))
+
+
+def test_a_link_to_data_elsewhere_is_named(write, model, tmp_path):
+    write("blobs/data", with_external(model, "w.data"))
+    path = write("snapshot/m.onnx", model)
+    path.with_name("w.data").symlink_to("../blobs/data")
+    with pytest.raises(InputError, match=r"symbolic link to \.\./blobs/data: copy"):
+        load(path)
+
+
+@pytest.mark.parametrize("runs", [limits.SCRIPT_RUNS, limits.SCRIPT_RUNS + 1])
+def test_input_sets_that_are_dropped_are_told(write, model, runs):
+    write("m.onnx", model)
+    loop = f"for i in range({runs}): s.run(None, {{'x': numpy.full((1, 1, 2, 2), i, 'f')}})"
+    script = write("s.py", f"import numpy, onnxruntime\ns = onnxruntime.InferenceSession('m.onnx')\n{loop}")
+    submission = load(script, run_script=True)
+    assert len(submission.input_sets) == limits.SCRIPT_RUNS
+    assert any("dropped" in notice for notice in submission.notices) == (runs > limits.SCRIPT_RUNS)

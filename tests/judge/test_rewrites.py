@@ -2,6 +2,7 @@ import onnx
 import pytest
 
 from padfuzz.judge.rewrites import judge_rewrite
+from padfuzz.ops import OPS
 
 HEAD = "g (float[1,1,2] x) => (float[?,?,?] y)"
 
@@ -61,3 +62,9 @@ def test_a_refusal_counts_only_if_the_original_loads(trial_of):
         rewritten(trial, folded, lambda model: "" if model == trial.model else "no").kind == "breaks-runtime"
     )
     assert rewritten(trial, folded, lambda model: "no").status == "passed"
+
+
+def test_an_exception_of_the_interpreter_accuses_nobody(trial_of, monkeypatch):
+    trial = trial_of(padded("MaxPool<kernel_shape=[2]>"), [[[1, 2]]])
+    monkeypatch.setattr(type(OPS["MaxPool"]), "evaluate", lambda *_: {}["oops"])
+    assert rewritten(trial, "MaxPool<kernel_shape=[2], pads=[0,1]>").status == "ambiguous"

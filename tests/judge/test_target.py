@@ -1,8 +1,12 @@
+import numpy as np
+import onnx
 import pytest
 
 from padfuzz.errors import InputError, TargetUnavailable
-from padfuzz.interpreter.trial import from_plan, try_from_plan
+from padfuzz.interpreter.trial import Trial, from_plan, try_from_plan
+from padfuzz.isolation.worker import Reply
 from padfuzz.judge.batches import judge_together
+from padfuzz.judge.outputs import judge_outputs
 from padfuzz.judge.refusals import RefusalStats, traits
 from padfuzz.strategies._scope import Scope
 
@@ -94,3 +98,29 @@ def test_only_kinds_of_case_that_are_always_refused_are_learnt(with_body, starte
         refusals.learn(traits(trial), verdict)
     for trial in trials:
         assert refusals.always_refuses(traits(trial)) == any(step.op == "LpPool" for step in trial.plan.steps)
+
+
+def test_no_case_passes_whatever_its_cells_hold():
+    scope, statuses = Scope(), set()
+    for trial in filter(None, (try_from_plan(scope.seeded(1, i)) for i in range(800))):
+        if any(y.size for y in trial.expected):
+            both = [judge_outputs(trial, [np.full_like(y, n) for y in trial.expected]) for n in (77, 99)]
+            statuses |= {verdict.status for verdict in both if not any(other.failed for other in both)}
+    assert statuses == {"ambiguous"}
+
+
+@pytest.mark.pinned  # It has no LpPool for doubles, so there the plain run refuses too.
+@pytest.mark.parametrize(("kind", "status"), [("float", "mismatched"), ("double", "unsupported")])
+def test_a_refusal_that_only_the_optimized_run_gives_is_an_error(started, monkeypatch, kind, status):
+    target = started("onnxruntime-opt")
+    graph = f"g ({kind}[1,1,2] x) => ({kind}[?,?,?] y) {{ y = LpPool<kernel_shape=[1]>(x) }}"
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 18]> {graph}')
+    trial = Trial.of(model, {"x": np.ones((1, 1, 2), np.float32 if kind == "float" else np.float64)})
+    refusal = Reply("error", "Fail: Pad should be smaller than kernel")
+    monkeypatch.setattr(target.worker, "ask", lambda jobs, timeout: [refusal] * len(jobs))
+    assert target.judge(trial).status == status
+
+
+def test_a_message_that_is_not_unicode_can_be_written(with_body, started, trial_of):
+    target = started(with_body("if 'Relu' in ops: raise NotImplementedError('a\\udcff')"))
+    assert target.judge(trial_of(RELU, [1])).message == "a?"

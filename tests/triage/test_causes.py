@@ -53,25 +53,6 @@ def test_a_correct_target_is_never_accused(command, with_faults, role):
     assert result.json["targets"][0]["passed"] > 3000
 
 
-def test_an_unrepeatable_result_is_flaky_and_not_saved(command, with_body, tmp_path):
-    with_body(
-        "if 'LpPool' in ops and random.random() < 0.5: return [y + 1 for y in right(model, inputs)]",
-        "import random\nrandom = random.Random(1)",
-    )
-    result = command(f"{RUN} 200 --seed 1")
-    assert (result.status, result.findings) == (0, [])
-    assert any("flaky" in notice for notice in result.json["notices"]) and not any(
-        (tmp_path / "corpus").iterdir()
-    )
-
-
-def test_a_case_that_follows_heap_damage_is_not_blamed(command, with_body):
-    with_body("if damaged: os.abort()\nif 'LpPool' in ops: damaged.append(1)", "damaged = []")
-    result = command(f"{RUN} 200 --seed 1")
-    assert all("LpPool" in finding["title"] for finding in result.findings)
-    assert any("flaky" in notice for notice in result.json["notices"])
-
-
 @pytest.mark.pinned
 def test_the_real_optimizer_faults_are_found_by_generation(command, tmp_path):
     result = command("run --target onnxoptimizer --target onnxscript --op Pad --cases 500 --seed 1 --json")

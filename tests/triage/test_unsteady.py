@@ -1,0 +1,62 @@
+"""Faults that come and go are findings, and do not spoil what is learnt of steady ones."""
+
+from padfuzz.store.corpus import Corpus
+from padfuzz.triage.unsteady import Unsteady
+
+RUN = "run --target target.py --jobs 1 --json --seed 1 --cases"
+WRONG = "return [y + 1 for y in right(model, inputs)]"
+
+
+def test_one_call_in_ten_is_saved_with_its_rate_and_is_fixed_only_by_a_fix(command, with_body, tmp_path):
+    with_body(f"if 'LpPool' in ops and os.urandom(1)[0] < 26: {WRONG}")
+    result = command(f"{RUN} 300 --op LpPool")
+    (finding,) = result.findings
+    assert (result.status, finding["status"]) == (1, "new") and "only sometimes" in finding["title"]
+    assert 0.01 < finding["failed"] / finding["calls"] < 0.3
+    assert finding["hits"] == result.json["targets"][0]["mismatched"]
+    (entry,) = Corpus(tmp_path / "corpus").entries()
+    assert entry.finding.trigger.ops == ["LpPool"] and not entry.finding.unsteady.stateful
+    for _ in range(2):
+        assert [f["status"] for f in command("replay --target target.py --json").findings] == ["known"]
+    with_body("pass")
+    assert [f["status"] for f in command("replay --target target.py --json").findings] == ["fixed"]
+
+
+def test_state_is_named_and_a_steady_fault_beside_it_keeps_its_trigger(command, with_body):
+    setup = "right, calls = plant('runtime', ['ceil-ignored']), []"
+    with_body(f"calls.append(1)\nif len(calls) > 30: {WRONG}", setup)
+    result = command(f"{RUN} 120 --op MaxPool")
+    (steady,), (stateful,) = (
+        [f for f in result.findings if bool(f["calls"]) == how] for how in (False, True)
+    )
+    assert "depend on earlier calls" in stateful["explanation"]
+    assert "ceil_mode 1" in steady["explanation"]
+
+
+def test_a_crash_after_heap_damage_names_the_call_that_did_it(command, with_body):
+    body = "if damaged and 'LpPool' not in ops: os.abort()\nif 'LpPool' in ops: damaged.append(1)"
+    with_body(body, "damaged = []")
+    result = command(f"{RUN} 200")
+    (finding,) = result.findings
+    assert (result.status, finding["kind"]) == (1, "crash")
+    assert "LpPool" in finding["title"].partition("after a call with")[2]
+    assert [f["status"] for f in command("replay --target target.py --json").findings] == ["known"]
+
+
+def test_one_wrong_answer_that_never_repeats_is_saved_and_stays_open(command, with_body):
+    with_body(f"if 'LpPool' in ops and not os.path.exists('done'):\n    open('done', 'w')\n    {WRONG}")
+    result = command(f"{RUN} 30 --op LpPool --opset 22")
+    assert (result.status, [f["failed"] for f in result.findings]) == (1, [1])
+    assert [f["status"] for f in command("replay --target target.py --json").findings] == ["known"]
+
+
+def test_one_timeout_accuses_nobody(command, with_body):
+    with_body(
+        "if 'LpPool' in ops and not os.path.exists('done'):\n    open('done', 'w')\n    time.sleep(600)"
+    )
+    result = command(f"{RUN} 30 --op LpPool --timeout 1s")
+    assert (result.status, result.findings) == (0, [])
+
+
+def test_a_rarer_fault_needs_more_right_answers():
+    assert [Unsteady(failed=n, calls=200).enough_calls for n in (200, 20, 2)] == [14, 88, 917]
