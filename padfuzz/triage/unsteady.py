@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Collection
 from typing import NamedTuple
@@ -11,9 +12,9 @@ import onnx
 from onnx import numpy_helper
 
 from padfuzz.interpreter.trial import Trial
+from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict
-from padfuzz.plans.edits import main_step
 from padfuzz.plans.features import OP
 from padfuzz.reduce.driver import minimize
 from padfuzz.triage.budget import Budget
@@ -172,22 +173,22 @@ def study(target: Target, mismatch: Mismatch, budget: Budget, opsets: Collection
         if earlier:
             failures = student.failures(trial, calls := budget.repeats, earlier)
     # The call that brought the case here counts too.
-    unsteady = Unsteady(
-        failed=len(failures) + 1, calls=calls + 1, earlier=Earlier.of(earlier) if earlier else None
-    )
-    unsteady.stateful = bool(earlier) or (bool(failures) and student.is_stateful(trial, unsteady))
-    first, ops = min(failures, default=0), {trial.plan.steps[main_step(trial.plan)].op: True}
-    unsteady.first_failure, student.renews = first, unsteady.stateful
-    enough = first + unsteady.enough_calls
-    quick = not target.info.slow and not by_machine and (student.cheap or not unsteady.stateful)
-    unsteady.anywhere = True
-    if quick and not earlier and enough <= calls:
-        smaller = minimize(
-            trial, lambda other: bool(student.shows(other, enough)), _REDUCE_CALLS, opsets=opsets
-        )
-        if 1 < len(again := student.failures(smaller, calls)) < calls:
-            trial, failures, unsteady.failed, unsteady.calls = smaller, again, len(again), calls
-        ops = student.ops_with_it(trial, enough)
-        unsteady.anywhere = len(trial.plan.steps) == 1 and sum(ops.values()) >= _NEARLY_ALL * len(ops)
+    unsteady = Unsteady(failed=len(failures) + 1, calls=calls + 1, anywhere=True)
+    unsteady.first_failure = min(failures, default=0)
+    unsteady.earlier, unsteady.stateful = Earlier.of(earlier) if earlier else None, bool(earlier)
+    ops, enough = {Location.of(trial).main.step.op: True}, unsteady.first_failure + unsteady.enough_calls
+    with contextlib.suppress(OutOfTime):  # What is known by now is worth saving.
+        if failures and not earlier:
+            unsteady.stateful = student.renews = student.is_stateful(trial, unsteady)
+        quick = not target.info.slow and not by_machine and (student.cheap or not unsteady.stateful)
+        if quick and not earlier and enough <= calls:
+            smaller = minimize(
+                trial, lambda other: bool(student.shows(other, enough)), _REDUCE_CALLS, opsets=opsets
+            )
+            if 1 < len(again := student.failures(smaller, calls)) < calls:
+                trial, failures, unsteady.failed, unsteady.calls = smaller, again, len(again), calls
+                ops = {Location.of(trial).main.step.op: True}
+            ops = student.ops_with_it(trial, enough)
+            unsteady.anywhere = len(trial.plan.steps) == 1 and sum(ops.values()) >= _NEARLY_ALL * len(ops)
     example = Mismatch(trial, next(iter(failures.values()), mismatch.verdict))
     return Study(example, sorted((op for op, has in ops.items() if has), key=OP.place), unsteady)
