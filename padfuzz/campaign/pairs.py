@@ -86,7 +86,7 @@ def _corners(
     if any(target.role is not Role.RUNTIME for target in targets) or not (old.right or new.right):
         return []
     if old.right != new.right:
-        answers = ("gives none", "gives an answer")
+        answers = ("no answer", "an answer")
         return [(corner, answers[old.right], answers[new.right])] if open_questions(trial.truth) else []
     first = [_answer(target, trial) for target in targets]
     steady = (

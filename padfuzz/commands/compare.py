@@ -152,7 +152,7 @@ class _Comparer:
         self.report.corners_changed = [Corner(*corner, cases) for corner, cases in sorted(corners.items())]
         for reason, cases in sum((pairing.dropped for pairing in self.pairings), Counter[str]()).items():
             self.report.notices.append(
-                f"{self.specs[1].text} declines {cases} cases that were right: {reason}."
+                f"{self.specs[1].text} declines what was right in {cases} of the cases: {reason}."
             )
 
 
