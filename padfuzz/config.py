@@ -20,6 +20,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "strict": _SWITCH,
     "ops": (list, str),
     "opsets": (list, str, int),
+    "patterns": (list, str),
     "scope": _TEXT,
     "timeout": (str, int, float),
     "scheduler": _TEXT,

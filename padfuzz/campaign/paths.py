@@ -23,8 +23,7 @@ _DULL_SHARE = 2  # One in so many of its cases is still sent: a fault need not l
 
 class PathWatcher:
     def __init__(self, target: Target) -> None:
-        self.target, self.reached, self.new = target, Counter[str](), Counter[str]()
-        """`new` has the counts that have not been reported yet."""
+        self.target, self.reached, self._reported = target, Counter[str](), Counter[str]()
         self._cases, self._since_rare = Counter[str](), Counter[str]()
 
     def one_in(self, pattern: str) -> int:
@@ -42,7 +41,11 @@ class PathWatcher:
         rare = any(self.reached[path] < _RARE for path in paths)
         self._since_rare[pattern] = 0 if rare else self._since_rare[pattern] + 1
         self.reached.update(paths)
-        self.new.update(paths)
+
+    def unreported(self) -> dict[str, int]:
+        """How often each path was reached since this was last asked."""
+        counts, self._reported = self.reached - self._reported, self.reached.copy()
+        return dict(counts)
 
     def _paths(self, trial: Trial, verdict: Verdict) -> set[str] | None:
         """None if they are not known. An optimizer's path is the ops that it took out and put in."""

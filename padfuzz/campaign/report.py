@@ -37,6 +37,8 @@ class Tally(msgspec.Struct, kw_only=True):
     changed: int = 0
     """Of `watched` cases, how many an optimizer rewrote."""
     passes_fired: dict[str, bool] = {}
+    paths: dict[str, int] = {}
+    """By a rewrite or kernel that the target showed, the watched cases that reached it."""
     readings: dict[str, dict[str, int]] = {}
     """By ambiguity, how often the target took each side."""
     folds: dict[str, dict[str, int]] = {}
@@ -113,6 +115,7 @@ class Report(msgspec.Struct, kw_only=True):
     seed: int | None = None
     ops: list[str] = []
     opsets: list[int] = []
+    patterns: list[str] = []
     cases: int = 0
     scope: str | None = None
     """For a sweep, its scope, the cases that the scope has in all, and what was shown about them."""

@@ -136,6 +136,7 @@ class TargetSession:
             self.paths.watch(case.trial, verdict)
             if self.watcher:
                 self.watcher.watch(tally, case.trial, verdict)
+        tally.paths = self.paths.unreported()
         tally.passes_fired = dict(self.watcher.fired) if self.watcher else {}
         count_coverage(
             tally, [(covered(case.trial, case.traits), verdict.status) for case, verdict in judged]

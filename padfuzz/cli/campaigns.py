@@ -37,6 +37,7 @@ def _drawing(
     seed: int | None,
     ops: tuple[str, ...],
     opsets: tuple[list[int], ...],
+    patterns: tuple[str, ...],
 ) -> tuple[Drawn, int | None, float | None]:
     """Which cases to draw, and how many or for how long."""
     from padfuzz.campaign.sources import Drawn
@@ -49,6 +50,7 @@ def _drawing(
         secrets.randbelow(10**9) if seed is None else seed,
         tuple(op.strip() for listed in ops for op in listed.split(",")),
         tuple(sorted({opset for listed in opsets for opset in listed})),
+        tuple(sorted({name.strip().lower() for listed in patterns for name in listed.split(",")})),
     )
     return source, cases, seconds
 
@@ -64,6 +66,7 @@ def run(
     seed: int | None,
     ops: tuple[str, ...],
     opsets: tuple[list[int], ...],
+    patterns: tuple[str, ...],
     shard: tuple[int, int],
     corpus: Path | None,
     reports: Path,
@@ -76,7 +79,7 @@ def run(
     from padfuzz.commands.run import Shard, fuzz
     from padfuzz.targets.registry import DEFAULT
 
-    source, cases, seconds = _drawing(time, cases, seed, ops, opsets)
+    source, cases, seconds = _drawing(time, cases, seed, ops, opsets, patterns)
     specs, kept = options.specs_of(targets, DEFAULT), _folders(corpus, reports)
     with session.stop_on_signals() as stop:
         steps = fuzz(
@@ -100,6 +103,7 @@ def compare(
     seed: int | None,
     ops: tuple[str, ...],
     opsets: tuple[list[int], ...],
+    patterns: tuple[str, ...],
     shard: tuple[int, int],
     corpus: Path | None,
     reports: Path,
@@ -117,7 +121,7 @@ def compare(
     from padfuzz.commands.run import Shard
     from padfuzz.environments.spec import parse
 
-    source, cases, seconds = _drawing(time, cases, seed, ops, opsets)
+    source, cases, seconds = _drawing(time, cases, seed, ops, opsets, patterns)
     specs, kept, share = (parse(old), parse(new)), _folders(corpus, reports), Shard(*shard)
     report = Comparison(command="compare", shards=share.labels(), keep_rewrites=keep_rewrites)
     with session.stop_on_signals() as stop:

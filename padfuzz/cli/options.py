@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ import click
 if TYPE_CHECKING:
     from padfuzz.environments.spec import Spec
 
+_HELP_WIDTH = 48  # What click leaves for an option's text in 80 columns.
 _UNITS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 _PART = r"\s*(\d+(?:\.\d+)?|\.\d+)\s*(sec|min|[smh]|$)"
 
@@ -101,6 +103,16 @@ def campaign(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+class _PatternOption(click.Option):
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        """The names are looked up only here, since that imports onnx."""
+        from padfuzz.strategies._patterns import PATTERNS
+
+        names = textwrap.fill(", ".join(PATTERNS), _HELP_WIDTH, break_on_hyphens=False)
+        self.help = f"Draw only these patterns, or groups of them:\n\n\b\n{names}"
+        return super().get_help_record(ctx)
+
+
 def drawing(command: Callable[..., None]) -> Callable[..., None]:
     """The options that say which cases are drawn."""
     chosen = (
@@ -109,6 +121,7 @@ def drawing(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--seed", type=int, help="The same seed draws the same cases.  [default: random]"),
         click.option("--op", "ops", multiple=True, metavar="OP", help="Draw only graphs that hold this op."),
         click.option("--opset", "opsets", multiple=True, type=Opsets(), help="Draw only these opsets."),
+        click.option("--pattern", "patterns", cls=_PatternOption, multiple=True, metavar="NAME"),
     )
     for option in reversed(chosen):
         command = option(command)

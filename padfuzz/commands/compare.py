@@ -182,7 +182,7 @@ def compare(
         corpus.entries() if corpus else [],
     )
     report.seed, report.strict, report.versions = source.seed, options.strict, versions()
-    report.ops, report.opsets = sorted(source.ops), list(source.opsets)
+    report.ops, report.opsets, report.patterns = sorted(source.ops), [*source.opsets], [*source.patterns]
     report.targets = [TargetReport(name=spec.name, spec=spec.text) for spec in specs]
     comparer, names = _Comparer(report, specs, source, options), [spec.name for spec in specs]
     yield from comparer.draw(indices)

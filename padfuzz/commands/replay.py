@@ -64,6 +64,6 @@ def replay(specs: Sequence[Spec], corpus: Corpus, options: Options) -> Iterator[
         target.passed += counts[Result.PASSES]
         target.mismatched += counts[Result.FAILS] + counts[Result.CHANGED]
         target.unsupported += counts[Result.DECLINED] + counts[Result.OUT_OF_REACH]
-        target.watched, target.folds, target.passes_fired = 0, {}, {}
+        target.watched, target.folds, target.passes_fired, target.paths = 0, {}, {}, {}
     report.cases = len(entries) if specs else sum(target.cases for target in report.targets)
     yield close(report)

@@ -43,6 +43,6 @@ def fuzz(
         for tracker in trackers
     ]
     report = Report(command="run", seed=source.seed, shards=shard.labels())
-    report.ops, report.opsets = sorted(source.ops), list(source.opsets)
+    report.ops, report.opsets, report.patterns = sorted(source.ops), [*source.opsets], [*source.patterns]
     yield from Campaign(report, queues, options)
     yield close(report)

@@ -39,7 +39,7 @@ def missing_shards(reports: dict[Path, Report]) -> dict[str, list[str]]:
     held = defaultdict[tuple, dict[str, Path]](dict)
     for folder, report in reports.items():
         for target in report.targets:
-            shards = held[(report.seed, *report.ops, *report.opsets), target.spec]
+            shards = held[(report.seed, *report.ops, *report.opsets, *report.patterns), target.spec]
             for shard in report.shards or [_WHOLE]:
                 if rival := next((other for other in shards if _overlap(other, shard)), None):
                     raise InputError(

@@ -123,6 +123,8 @@ def summarize(report: Report, folder: Path | None) -> None:
             console.print(plain(f"{'':<10}{f.explanation}\n{'':<10}{f.path}"))
     lines = [*(_differences(report) if isinstance(report, Comparison) else ()), *report.notices]
     for target in report.targets:
+        if target.paths:
+            lines.append(f"{target.spec}: {counted(len(target.paths), 'path')} reached.")
         if idle := [name for name, fired in target.passes_fired.items() if not fired]:
             lines.append(f"{target.spec}: {len(idle)} of {len(target.passes_fired)} passes never fired.")
     if split := sum(len(set(sides.values())) > 1 for sides in report.divergences.values()):

@@ -19,7 +19,7 @@ from padfuzz.errors import InputError
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
 from padfuzz.ops import MISREADINGS, OPS
-from padfuzz.plans.features import FEATURES
+from padfuzz.plans.features import FEATURES, MEASURES
 from padfuzz.triage.cause import Cause, Trigger
 from padfuzz.triage.format1 import FlatTrigger, flattened, upgraded
 from padfuzz.triage.probe import Mismatch
@@ -198,6 +198,7 @@ def _is_understood(trigger: Trigger) -> bool:
         step.ops
         and OPS.keys() >= set(step.ops)
         and FEATURES.keys() >= {*step.features, *step.conditions}
+        and MEASURES.keys() >= step.at_least.keys()
         and all(i in places for i in step.after)
         and all(c.fails and (c.harmless or not c.needed) for c in step.features.values())
         for step in trigger.steps
