@@ -79,7 +79,7 @@ targets = click.option(
     "targets",
     multiple=True,
     metavar="T",
-    help="NAME, NAME==VERSION, NAME@PYTHON, NAME:PASS, FILE.py or cmd:COMMAND. May be repeated.",
+    help="NAME, NAME==VERSION, NAME@PYTHON, NAME:PASS, NAME:-PASS, FILE.py or cmd:COMMAND. May be repeated.",
 )
 corpus = click.option("--corpus", type=FOLDER, help="Where findings are kept.  [default: corpus]")
 reports = click.option(

@@ -42,6 +42,8 @@ def _report_in(folder: Path) -> Report:
         raise InputError(
             f"The report {path} is of a comparison. Those cannot be merged: read each on its own."
         )
+    if report.command == "audit":
+        raise InputError(f"The report {path} is of an audit. Those cannot be merged: read each on its own.")
     return report
 
 

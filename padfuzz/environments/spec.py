@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,12 +27,22 @@ class Spec(NamedTuple):
     module: str
     arguments: tuple[str, ...] = ()
     passes: tuple[str, ...] | None = None
+    """As typed: the only ones to run, or each after a minus sign, the default ones to leave out."""
     release: str | None = None
     python: str | None = None
 
     @property
     def info(self) -> Info:
         return registry.info_of(self.module)
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        return tuple(name[1:] for name in self.passes or () if name.startswith("-"))
+
+    def without(self, passes: Sequence[str]) -> str:
+        """What `--target` takes for the same release or build, with its default passes but these."""
+        which = f"=={self.release}" if self.release else f"@{self.python}" if self.python else ""
+        return f"{self.name}:{','.join(f'-{name}' for name in passes)}{which}"
 
     def interpreter(self) -> str:
         """Installs a release that was named with `==`, and nothing else."""
@@ -84,4 +95,8 @@ def parse(text: str) -> Spec:
             raise InputError(f"In the target {text!r}, {python!r} is not a Python that can be run.")
         python = os.path.abspath(found)
     passes = None if parts["passes"] is None else tuple(p.strip() for p in parts["passes"].split(","))
+    if len({listed.startswith("-") for listed in passes or ()}) > 1:
+        raise InputError(
+            f"The target {text!r} must name either the passes to run, or with - those to leave out."
+        )
     return Spec(text, name, registry.module_of(name), (), passes, release, python)

@@ -52,6 +52,7 @@ class Target:
         """A case is a hang after `patience` seconds. `timeout`, the limit in force, may be shorter."""
         self.latency = 0.0
         self.ready = False
+        self._chosen: Passes = None
 
     def start(self) -> Target:
         """Raises TargetUnavailable unless the target gets a known-good case right."""
@@ -71,10 +72,14 @@ class Target:
         self.role = Role(facts["role"] or self.info.role)
         self.max_opset: int = facts["max_opset"] or NEWEST
         self.max_ir: int = facts["max_ir"] or onnx.IR_VERSION
-        known = (*facts["passes"], *facts["optional_passes"])
-        if strange := [name for name in spec.passes or () if name not in known]:
-            raise unknown(f"pass of {spec.name}", strange[0], known or ["(it has none to choose)"])
-        self.passes: tuple[str, ...] = spec.passes or tuple(facts["passes"])
+        off, named = spec.left_out, spec.left_out or spec.passes or ()
+        known = facts["passes"] if off else (*facts["passes"], *facts["optional_passes"])
+        if strange := [name for name in named if name not in known]:
+            what = f"{'default ' * bool(off)}pass of {spec.name}"
+            raise unknown(what, strange[0], known or ["(it has none to choose)"])
+        defaults = tuple(name for name in facts["passes"] if name not in off)
+        self.passes: tuple[str, ...] = defaults if off else named or defaults
+        self._chosen = self.passes if named else None
         self._check_health()
         self.ready = True
         return self
@@ -124,7 +129,7 @@ class Target:
         return model.SerializeToString()
 
     def ask(self, verb: str, model: bytes, inputs: dict[str, np.ndarray], passes: Passes = None) -> Reply:
-        chosen = self.spec.passes if passes is None else passes
+        chosen = self._chosen if passes is None else passes
         return self.worker.ask(
             [Job(verb, model, inputs, None if chosen is None else list(chosen))], self.timeout
         )[0]
@@ -156,7 +161,7 @@ class Target:
 
     def judge_each(self, trials: Sequence[Trial], passes: Passes = None) -> list[Verdict]:
         """Each trial runs alone, in a model of its own."""
-        chosen = self.spec.passes if passes is None else passes
+        chosen = self._chosen if passes is None else passes
         if self.role != Role.CONVERTER:
             return self._judge(trials, chosen)
         rows = zip(

@@ -24,7 +24,7 @@ from padfuzz.ops.window.draw import Row, draw_layer, draw_rows, fitted, is_same,
 from padfuzz.ops.window.family import WINDOW, Window, kernel_at, kernel_of, taps, weight_slot, weights_of
 from padfuzz.ops.window.features import count, group_of, per_axis, window_features
 from padfuzz.ops.window.misreadings import OF_ANY_WINDOW
-from padfuzz.ops.window.taps import gather, tap_offsets
+from padfuzz.ops.window.taps import bands, gather, tap_offsets
 from padfuzz.ops.window.weights import WEIGHT_FEATURES, draw_quantized
 
 _WIDE_GROUPS = (8, 9, 10, 12, 16, 16, 17, 32, 32, 48)  # channels in one of several groups
@@ -47,12 +47,16 @@ class _Forward:
     def prepare(self, sem: Semantics, node: Node, x: tuple[int, ...], w: tuple[int, ...]) -> None:
         require(x[1] == w[1] * self.group and w[0] % self.group == 0, "channels must fit weights and group")
         axes = sem.axes(node, x[2:], w[2:])
-        self.offsets = tap_offsets(axes)
+        self.bands = bands(axes, x[0] * x[1])
         self.shape = (x[0], w[0], *[axis.windows for axis in axes])
 
     def __call__(self, x: np.ndarray, w: np.ndarray) -> np.ndarray:
-        taps = gather(x, self.offsets, 0).reshape(len(x), self.group, self.terms, self.offsets.shape[1])
-        return (w.reshape(self.group, -1, self.terms) @ taps).reshape(self.shape)
+        filters = w.reshape(self.group, -1, self.terms)
+        parts = [
+            filters @ gather(x, offsets, 0).reshape(len(x), self.group, self.terms, offsets.shape[1])
+            for offsets in map(tap_offsets, self.bands)
+        ]
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts, -1)).reshape(self.shape)
 
 
 def _uncropped(attrs: Attrs, sizes: Shape, kernel: Shape) -> list[int]:
@@ -96,17 +100,19 @@ class _Transposed(_Forward):
     def prepare(self, sem: Semantics, node: Node, x: tuple[int, ...], w: tuple[int, ...]) -> None:
         require(x[1] == w[0] and w[0] % self.group == 0, "channels must fit weights and group")
         axes, self.settled = _transposed_axes(sem, node, x[2:], w[2:])
-        self.offsets = tap_offsets(axes)
+        self.bands = bands(axes, x[0] * w[1] * self.group)
         self.shape = (x[0], w[1] * self.group, *[axis.size for axis in axes])
 
     def __call__(self, x: np.ndarray, w: np.ndarray) -> np.ndarray:
-        (taps, cells), group = self.offsets.shape, self.group
+        group, start = self.group, 0
         planes, plane = self.shape[0] * self.shape[1], math.prod(self.shape[2:]) + 1
-        inputs = x.reshape(len(x), group, len(w) // group, cells).astype(np.float64)
-        products = w.reshape(group, len(w) // group, -1).swapaxes(1, 2) @ inputs
-        targets = np.arange(planes)[:, None] * plane + self.offsets.reshape(taps * cells)
-        y = np.bincount(targets.ravel(), products.ravel(), planes * plane)
-        return y.reshape(planes, plane)[:, :-1].reshape(self.shape).astype(np.float64)
+        inputs = x.reshape(len(x), group, len(w) // group, math.prod(x.shape[2:])).astype(np.float64)
+        filters, y = w.reshape(group, len(w) // group, -1).swapaxes(1, 2), np.zeros(planes * plane)
+        for offsets in map(tap_offsets, self.bands):
+            products = filters @ inputs[..., start : (start := start + offsets.shape[1])]
+            targets = np.arange(planes)[:, None] * plane + offsets.ravel()
+            y += np.bincount(targets.ravel(), products.ravel(), planes * plane)
+        return y.reshape(planes, plane)[:, :-1].reshape(self.shape)
 
 
 def _per_map(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

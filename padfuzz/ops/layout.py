@@ -37,7 +37,7 @@ def constant(sem: Semantics, node: Node) -> list[Value]:
 def constant_of_shape(sem: Semantics, node: Node, shape: Value) -> list[Value]:
     value = node.attrs.get("value", np.zeros(1, np.float32))
     affordable(shape.array.tolist())
-    return [Value(np.full(shape.array.tolist(), value.item(), value.dtype))]
+    return [Value(np.broadcast_to(value.reshape(()), shape.array.tolist()))]
 
 
 def shape_of(sem: Semantics, node: Node, x: Value) -> list[Value]:

@@ -17,12 +17,22 @@ from padfuzz.ops.core.features import StepContext, attribute, flag, switch
 from padfuzz.ops.core.grid import grid_of, holds_exactly, product
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Axis, Semantics
-from padfuzz.ops.core.values import EPSILON, LARGEST, TINIEST, Grid, Undefined, Value, require, unjudged
+from padfuzz.ops.core.values import (
+    EPSILON,
+    LARGEST,
+    TINIEST,
+    Grid,
+    Undefined,
+    Value,
+    affordable,
+    require,
+    unjudged,
+)
 from padfuzz.ops.window.draw import draw_flag, draw_layer, draw_rows, fitted, is_same, margins_before, written
 from padfuzz.ops.window.family import WINDOW, Window
 from padfuzz.ops.window.features import PLANES, window_features
 from padfuzz.ops.window.misreadings import OF_A_POOL
-from padfuzz.ops.window.taps import extra_windows, gather, inside_counts, tap_offsets
+from padfuzz.ops.window.taps import bands, extra_windows, gather, inside_counts, tap_offsets
 
 _DIVISOR = "AveragePool divides by the number of real taps, or with count_include_pad=1 by the kernel's size."
 _NORM = "LpPool is the p-th root of the sum of |x|^p over the window's real taps."
@@ -39,24 +49,41 @@ def pool(sem: Semantics, node: Node, x: Value) -> list[Value]:
             op=node.op.removeprefix("Global"), attrs=node.attrs | {"kernel_shape": shape[2:]}
         )
     axes = sem.axes(node, shape[2:], node.attrs.get("kernel_shape", ()))
-    offsets = tap_offsets(axes)
-    compute = _maximum if node.op == "MaxPool" else _mean if node.op == "AveragePool" else _norm
-    results, empty = compute(sem, node, x, axes, offsets)
-    extra = extra_windows(axes)
-    if empty is not None and (empty if extra is None else empty & ~extra).any():
-        sem.notes.add("empty-window")
-        extra = empty if extra is None else empty | extra
     out = shape[:2] + tuple([axis.windows for axis in axes])
+    parts = [_pool_band(sem, node, x, band) for band in bands(axes, shape[0] * shape[1])]
     values = []
-    for y, tolerance, ties, grid in results:
-        if extra is not None:
-            tolerance = unjudged(tolerance, extra, y.shape)
+    for y, tolerance, ties, grid in parts[0] if len(parts) == 1 else map(_joined, zip(*parts, strict=True)):
         if ties is not None:
-            ties = ties.reshape(*out, len(offsets))
+            ties = ties.reshape(*out, ties.shape[-1])
         values.append(
             Value(y.reshape(out), None if tolerance is None else tolerance.reshape(out), ties, grid)
         )
     return values
+
+
+def _pool_band(sem: Semantics, node: Node, x: Value, axes: list[Axis]) -> list[Value]:
+    """Each result is (batch, channel, windows)."""
+    compute = _maximum if node.op == "MaxPool" else _mean if node.op == "AveragePool" else _norm
+    results, empty = compute(sem, node, x, axes, tap_offsets(axes))
+    extra = extra_windows(axes)
+    if empty is not None and (empty if extra is None else empty & ~extra).any():
+        sem.notes.add("empty-window")
+        extra = empty if extra is None else empty | extra
+    if extra is None:
+        return results
+    return [y._replace(tolerance=unjudged(y.tolerance, extra, y.array.shape)) for y in results]
+
+
+def _joined(parts: Sequence[Value]) -> Value:
+    y, tolerance, ties = np.concatenate([part.array for part in parts], 2), None, None
+    if any(part.tolerance is not None for part in parts):
+        tolerance = np.concatenate([unjudged(part.tolerance, False, part.array.shape) for part in parts], 2)
+    if taps := max(0 if part.ties is None else part.ties.shape[-1] for part in parts):
+        affordable((y.size, taps))
+        ties = np.concatenate(
+            [p.array[..., None].repeat(taps, -1) if p.ties is None else p.ties for p in parts], 2
+        )
+    return Value(y, tolerance, ties, parts[0].grid)
 
 
 _Results = tuple[list[Value], np.ndarray | None]

@@ -65,6 +65,8 @@ class Info:
     """Its adapter has `paths`."""
     batches: bool = False
     """Many cases may share one model as disjoint subgraphs."""
+    turn_off: Callable[[list[str]], str] | None = None
+    """A line of Python for the target's own API that runs its default passes but these."""
 
 
 class BaseAdapter:

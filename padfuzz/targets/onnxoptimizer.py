@@ -17,7 +17,14 @@ def attempt():
 """,
     ("onnxoptimizer",),
 )
-INFO = Info("onnxoptimizer", Role.OPTIMIZER, EXPORT, "onnxoptimizer")
+
+
+def _turn_off(passes: list[str]) -> str:
+    kept = f"[p for p in onnxoptimizer.get_fuse_and_elimination_passes() if p not in {passes!r}]"
+    return f"onnxoptimizer.optimize(model, {kept})"
+
+
+INFO = Info("onnxoptimizer", Role.OPTIMIZER, EXPORT, "onnxoptimizer", turn_off=_turn_off)
 
 # These are meant to change what a model takes or returns, so no answer of theirs can be called wrong.
 CHANGE_THE_INTERFACE = {"split_init", "split_predict", "rewrite_input_dtype", "lift_lexical_references"}

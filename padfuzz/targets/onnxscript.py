@@ -15,7 +15,16 @@ def attempt():
 """,
     ("onnxscript.optimizer",),
 )
-INFO = Info("onnxscript", Role.OPTIMIZER, EXPORT, "onnxscript")
+
+
+def _turn_off(passes: list[str]) -> str:
+    """`optimize` has no setting for it, so the line edits the list that it reads."""
+    rules = "onnxscript.rewriter._DEFAULT_REWRITE_RULES"
+    name = "(r.name or 'unnamed-rules').replace('ConvInteger', 'Conv')"
+    return f"{rules} = [r for r in {rules} if {name} not in {passes!r}]; onnxscript.optimizer.optimize(model)"
+
+
+INFO = Info("onnxscript", Role.OPTIMIZER, EXPORT, "onnxscript", turn_off=_turn_off)
 PAD_RULES = {"FuseConvPad", "NormalizePadFormatConv"}
 PAD_RULE_OPS = {"Pad", "Conv", "ConvInteger", "Constant"}
 """The rules that have a test file of their own there, and the ops that they match."""

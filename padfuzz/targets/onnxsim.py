@@ -13,9 +13,16 @@ def attempt():
 """,
     ("onnxsim",),
 )
-# It folds constants with onnxruntime where that is installed.
-INFO = Info("onnxsim", Role.OPTIMIZER, EXPORT, "onnxsim", extras=("onnx", "onnxruntime"))
 _FOLDING = "constant_folding"
+
+
+def _turn_off(passes: list[str]) -> str:
+    folding = ", skip_constant_folding=True" * (_FOLDING in passes)
+    return f"onnxsim.simplify(model, skipped_optimizers={[p for p in passes if p != _FOLDING]!r}{folding})[0]"
+
+
+# It folds constants with onnxruntime where that is installed.
+INFO = Info("onnxsim", Role.OPTIMIZER, EXPORT, "onnxsim", extras=("onnx", "onnxruntime"), turn_off=_turn_off)
 
 
 class Adapter(BaseAdapter):

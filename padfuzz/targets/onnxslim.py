@@ -13,8 +13,21 @@ def attempt():
 """,
     ("onnxslim",),
 )
+
+
+def _turn_off(passes: list[str]) -> str:
+    """Its stages have names in lower case, and its patterns do not."""
+    settings = {
+        "skip_optimizations": [name for name in passes if name.islower()],
+        "skip_fusion_patterns": [name for name in passes if not name.islower()],
+    }
+    return (
+        f"onnxslim.slim(model, {', '.join(f'{key}={names!r}' for key, names in settings.items() if names)})"
+    )
+
+
 # It folds constants with onnxruntime, and silently folds none without it.
-INFO = Info("onnxslim", Role.OPTIMIZER, EXPORT, "onnxslim", extras=("onnxruntime",))
+INFO = Info("onnxslim", Role.OPTIMIZER, EXPORT, "onnxslim", extras=("onnxruntime",), turn_off=_turn_off)
 
 
 class Adapter(BaseAdapter):

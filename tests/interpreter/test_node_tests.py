@@ -43,6 +43,11 @@ CORE = {
     "HardSigmoid": 3,
     "Sub": 3,
     "Div": 3,
+    "Gemm": 11,
+    "MatMul": 3,
+    "Sum": 3,
+    "Softmax": 7,
+    "Dropout": 6,
 }
 
 
@@ -52,7 +57,7 @@ def is_covered(test):
     return (
         all(node.op_type in OPS and node.domain == "" for node in graph.node)
         and all(t.HasField("tensor_type") and t.tensor_type.elem_type not in UNCOVERED_TYPES for t in types)
-        and not any(word in test.name for word in ("training_mode", "blocked"))
+        and not any(word in test.name for word in ("training", "blocked"))
     )
 
 

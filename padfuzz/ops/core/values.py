@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-MOST_ELEMENTS = 100_000_000
+MOST_ELEMENTS = 1 << 27
+"""In one tensor: 1 GiB in float64, and room for the first dense layer of VGG."""
 MISFITS = (ValueError, IndexError, KeyError, TypeError, AttributeError, OverflowError)
 
 

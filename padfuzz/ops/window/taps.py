@@ -8,9 +8,11 @@ from functools import lru_cache
 import numpy as np
 
 from padfuzz.ops.core.semantics import Axis
-from padfuzz.ops.core.values import affordable
+from padfuzz.ops.core.values import Unknown, affordable
 
 _OUTSIDE = 1 << 40
+_BAND_TAPS = 1 << 22  # Gathered at once, so that a layer's memory does not grow with its kernel.
+_MOST_TAPS = 1 << 34  # In one node. More would take several minutes.
 
 
 @lru_cache(maxsize=8192)
@@ -19,6 +21,29 @@ def _axis_taps(axis: Axis) -> tuple[np.ndarray, np.ndarray]:
     starts = np.arange(axis.windows)[:, None] * axis.stride - axis.begin
     at = starts + np.arange(axis.kernel) * axis.dilation
     return np.where((at >= 0) & (at < axis.size), at, _OUTSIDE), (at < axis.size + axis.end).sum(1)
+
+
+def bands(axes: list[Axis], planes: int) -> list[list[Axis]]:
+    """The windows in runs, in the order of the output. `planes` counts batch and channels."""
+    taps = planes * math.prod([axis.kernel * axis.windows for axis in axes])
+    if taps <= _BAND_TAPS:
+        return [axes]
+    if taps > _MOST_TAPS:
+        raise Unknown(f"a layer of more than {_MOST_TAPS:,} taps")
+    affordable((planes, *[axis.windows for axis in axes]))
+    if (i := next((i for i, axis in enumerate(axes) if axis.windows > 1), None)) is None:
+        return [axes]
+    axis, found = axes[i], []
+    step = max(1, axis.windows * _BAND_TAPS // taps)
+    for start in range(0, axis.windows, step):
+        stop = min(start + step, axis.windows)
+        run = axis._replace(
+            begin=axis.begin - start * axis.stride,
+            windows=stop - start,
+            extra=axis.extra and stop == axis.windows,
+        )
+        found += bands([*axes[:i], run, *axes[i + 1 :]], planes)
+    return found
 
 
 def tap_offsets(axes: list[Axis]) -> np.ndarray:
