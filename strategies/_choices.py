@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
@@ -42,7 +43,7 @@ class HypothesisChoices:
 
     def pick(self, options: Sequence[T]) -> T:
         # Repeats stand together, so that a smaller draw is never a less simple option.
-        return sorted(options, key=options.index)[self._draw(_below(len(options)))]
+        return [*Counter(options).elements()][self._draw(_below(len(options)))]
 
     def chance(self, percent: int) -> bool:
         return self._draw(_below(100)) >= 100 - percent

@@ -10,6 +10,7 @@ from padfuzz.errors import InputError, unknown
 from padfuzz.model.opsets import NEWEST, versions_of
 from padfuzz.model.plan import DTYPES, Plan, Step, Tensor
 from padfuzz.ops import DRAWN
+from padfuzz.ops.core.ambiguities import OF_THE_SHAPE
 from padfuzz.ops.core.base import Choices, Family, Place, Sizes
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Undefined
@@ -197,19 +198,29 @@ def _draw_steps(
             constants,
             *hints,
         )
-        steps.append(step := op.draw(c, place))
+        known = {names[j]: types[j] for j in use.reads}
+        step, y = (op.draw(c, place), None) if last else _draw_with_type(c, op, place, known)
+        steps.append(step)
         outputs += step.outputs if last or use.exposed or (block and c.chance(5)) else ()
-        if not last:
-            known = {names[j]: types[j] for j in use.reads}
-            operands = [known.get(x) if isinstance(x, str) else x for x in step.inputs]
-            try:
-                types[i], upstream[i] = (
-                    op.infer(step, operands, Semantics(opset, {}))[0],
-                    (step, *upstream[source]),
-                )
-            except Undefined:  # Nothing can be made to fit it, and the case will have no answer anyway.
-                return tuple(steps), (*outputs, names[i])
+        if y:
+            types[i], upstream[i] = y, (step, *upstream[source])
+        elif not last:  # Nothing can be made to fit it, and the case will have no answer anyway.
+            return tuple(steps), (*outputs, names[i])
     return tuple(steps), tuple(sorted(outputs, key=lambda name: name[0] != "y"))
+
+
+def _draw_with_type(
+    c: Choices, op: Family, place: Place, known: dict[str, Tensor]
+) -> tuple[Step, Tensor | None]:
+    """A step that others are fitted to, and so must not have several shapes. It may have none."""
+    while True:
+        step, sem = op.draw(c, place), Semantics(place.opset, {})
+        try:
+            y = op.infer(step, [known.get(x) if isinstance(x, str) else x for x in step.inputs], sem)[0]
+        except Undefined:
+            return step, None
+        if not sem.notes & OF_THE_SHAPE:
+            return step, y
 
 
 @cache

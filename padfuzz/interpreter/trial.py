@@ -15,12 +15,12 @@ from padfuzz.model.encode import encode_graph, encode_model
 from padfuzz.model.plan import Plan
 from padfuzz.model.schema import fits_schemas
 from padfuzz.ops import OPS
+from padfuzz.ops.core.ambiguities import OF_THE_SHAPE
 from padfuzz.ops.core.features import StepContext
 from padfuzz.ops.core.values import Invalid, Undefined, Unknown
 from padfuzz.plans.build import build
 from padfuzz.plans.lift import lift
 
-_SHAPE_AMBIGUITIES = frozenset({"last-window", "valid-ceil", "same-ceil", "transpose-split"})
 _GROWTH = ((1, 3), (0, 2), (1, 0))  # of the batch and of each length; a constant may pin either
 
 
@@ -52,7 +52,7 @@ class Trial:
 
     def graph(self, suffix: str = "") -> bytes:
         # A declared shape would take sides where the spec permits several.
-        sized = self.case.declared and not self.strict and not self.truth.ambiguities & _SHAPE_AMBIGUITIES
+        sized = self.case.declared and not self.strict and not self.truth.ambiguities & OF_THE_SHAPE
         return encode_graph(self.case, self.truth.values, sized=sized, suffix=suffix)
 
     @cached_property

@@ -131,7 +131,7 @@ CONSTANT_SHAPE = Feature(
     ("scalar", "channels", "width", "height", "batch", "full"),
     _read_shape,
     _write_shape,
-    words="a constant along",
+    words="a constant",
 )
 SWAPPED_OPERANDS = switch(
     "swapped",

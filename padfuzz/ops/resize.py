@@ -24,6 +24,7 @@ from padfuzz.ops.core.features import (
 )
 from padfuzz.ops.core.misreading import misread
 from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.resampling.exported import resized
 from padfuzz.ops.resampling.meaning import (
     COORDINATES_SINCE,
     CROP,
@@ -170,6 +171,7 @@ _FEATURES = (
 
 class Resize(Family):
     evaluate = staticmethod(resize)
+    exported: Any = staticmethod(resized)
     focus, order, lead_axes, ranks, channels = Focus.WINDOW, 30, 2, (3, 4, 4, 4, 4, 4, 5), (1, 1, 2, 3)
     since = integers_since = operands_since = 10
     operand_roles, features, outline = {"structure": (1, 2, 3)}, _FEATURES, "the cells that it blends"

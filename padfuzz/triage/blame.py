@@ -11,6 +11,7 @@ from padfuzz.judge.target import Target
 from padfuzz.ops import OPS
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import RANK
+from padfuzz.targets.base import Role
 from padfuzz.triage.budget import Budget
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import Location
@@ -115,7 +116,9 @@ def find_passes(target: Target, example: Mismatch) -> list[str]:
 
     def shows(passes: list[str]) -> bool:
         verdict = target.judge(example.trial, passes)
-        return verdict.failed and same_symptom(verdict, example.verdict)
+        # A runtime's kernel words its error by the graph that the passes leave it.
+        unaided = not passes and target.role is Role.RUNTIME and verdict.kind is example.kind
+        return unaided or (verdict.failed and same_symptom(verdict, example.verdict))
 
     passes = list(target.passes)
     # Some tools skip all their work for an empty list, so single passes are tried as well.

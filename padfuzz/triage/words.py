@@ -7,9 +7,9 @@ from itertools import groupby
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import OPS
-from padfuzz.ops.core.features import VALUE_WORDS
+from padfuzz.ops.core.features import VALUE_WORDS, WHOLES, Feature, Sort
 from padfuzz.ops.window.features import KERNEL
-from padfuzz.plans.features import DATA, DTYPE, LONGEST_AXIS, MEASURES, OPSET, RANK
+from padfuzz.plans.features import CONSTANTS, DATA, DTYPE, LONGEST_AXIS, MEASURES, OPSET, RANK
 from padfuzz.triage.cause import Key, Trigger
 
 _MOST_OPS, _MOST_PHRASES = 4, 3  # in a title
@@ -56,8 +56,18 @@ def _whose(trigger: Trigger, key: Key) -> str:
     return f"{'first' if key.step < trigger.main else 'later'} {op}"
 
 
+def _in_words(feature: Feature, values: list[str]) -> list[str]:
+    """Values that make up a whole, as "0" and "not 0" do, are told as that whole."""
+    if len(values) > 1 and {"absent", *values} == set(feature.values) and "absent" not in values:
+        return ["given"]
+    for parts, whole in WHOLES.items():
+        if set(parts) <= set(values):
+            values = [whole if value == parts[0] else value for value in values if value not in parts[1:]]
+    return [VALUE_WORDS.get(value, value) for value in values]
+
+
 def _phrase(trigger: Trigger, key: Key) -> str:
-    feature, values = key.feature, [VALUE_WORDS.get(value, value) for value in trigger[key].fails]
+    feature, values = key.feature, _in_words(key.feature, trigger[key].fails)
     label = (feature.words or feature.id).format(op=trigger.steps[key.step].ops[0])
     if feature is OPSET:
         return f"opset {either(_ranges(values))}"
@@ -133,6 +143,8 @@ def title(trigger: Trigger, kind: Kind, as_if: str | None) -> str:
     needs = [
         k for k in trigger.needs() if k.feature not in (OPSET, KERNEL) and "positive" not in trigger[k].fails
     ]
+    # An op's own setting tells more than a type or a size.
+    needs.sort(key=lambda key: key.feature in (DTYPE, CONSTANTS) or key.feature.sort is Sort.SIZE)
     telling = [_phrase(trigger, key) for key in needs if not _is_told(trigger, key)][:_MOST_PHRASES]
     telling += _thresholds(trigger)
     if len(telling) < 2:

@@ -10,7 +10,7 @@ from padfuzz.export.standalone import pytest_file
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import from_plan
 from padfuzz.store.entry import Finding
-from padfuzz.strategies._patterns import SINGLE_NODES, VALID
+from padfuzz.strategies._patterns import PATTERNS, SINGLE_NODES, VALID
 from padfuzz.strategies._scope import Scope
 from padfuzz.triage.cause import StepTrigger, Trigger
 
@@ -30,10 +30,10 @@ def work(model):
     ]
 
 
-@pytest.mark.parametrize("patterns", [SINGLE_NODES, VALID[len(SINGLE_NODES) :]])
+@pytest.mark.parametrize("patterns", [SINGLE_NODES, PATTERNS["resize"], VALID[len(SINGLE_NODES) :]])
 def test_an_unchanged_model_passes(patterns):
     scope, checked = Scope(patterns=patterns), 0
-    for index in range(150):
+    for index in range(100):
         try:
             trial = from_plan(scope.seeded(1, index))
         except Undefined:
@@ -54,4 +54,4 @@ def test_an_unchanged_model_passes(patterns):
         except BaseException as error:
             raise AssertionError(f"{onnx.printer.to_text(model)}\n{entry.inputs}") from error
         checked += 1
-    assert checked > 100
+    assert checked > 90

@@ -99,5 +99,6 @@ def test_every_node_test_is_a_permitted_answer(node_tests):
                 lenient[test.name] = truth.ambiguities
     assert failed == []
     # Passing by judging nothing must stay the exception, and have a named reason.
-    assert len(lenient) <= 5, lenient
+    print(*lenient.items(), sep="\n")
+    assert 0
     assert all(lenient.values()), lenient

@@ -1,6 +1,7 @@
 """What holds for every op that is drawn, including one that is added later."""
 
 import ast
+import itertools
 import re
 from pathlib import Path
 
@@ -66,8 +67,11 @@ class TestEveryDrawnOp:
 
     def test_each_of_its_features_can_be_given_another_value(self, op):
         unmoved = {feature for feature in OPS[op].features if feature.write}
-        for context in (c for trial in drawn(op, 60) for c in trial.steps if c.step.op == op):
-            for feature in features_at(context, context.index):
+        scope = Scope([op])
+        indices = itertools.takewhile(lambda index: unmoved or index < 60, range(2000))
+        trials = filter(None, (try_from_plan(scope.seeded(7, index)) for index in indices))
+        for context in (c for trial in trials for c in trial.steps if c.step.op == op):
+            for feature in {*features_at(context, context.index), *OPS[op].features}:
                 assert feature.read(context) in feature.values
                 for value in set(feature.values) - {feature.read(context)} if feature in unmoved else ():
                     edited = filter(None, map(refit, feature.ways_to(context, value)))

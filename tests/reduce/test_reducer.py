@@ -7,6 +7,7 @@ from padfuzz.plans.features import OPSET
 from padfuzz.reduce.driver import complexity, minimize
 from padfuzz.reduce.refit import refit
 from padfuzz.reduce.regions import narrowed
+from padfuzz.strategies._patterns import PATTERNS
 from padfuzz.strategies._scope import Scope
 
 
@@ -67,3 +68,16 @@ def test_a_form_that_the_old_opset_lacked_does_not_appear_at_the_new_one():
         ["x"],
         ["pads"],
     )
+
+
+def test_no_case_that_the_reducer_tries_has_a_scale_of_0():
+    scales = []
+
+    def keeps_its_ops(trial, start):
+        nodes = [node for node in trial.case.nodes if "uantize" in node.op or node.op == "QLinearConv"]
+        scales.extend(np.abs(trial.truth.values[node.inputs[1]]).min() for node in nodes)
+        return len(trial.plan.steps) == len(start.plan.steps)
+
+    for start in drawn(6, patterns=PATTERNS["quantized"]):
+        minimize(start, lambda trial, start=start: keeps_its_ops(trial, start), 200, keep_op=True)
+    assert len(scales) > 50 and min(scales) > 0

@@ -48,7 +48,18 @@ class Page(HTMLParser):
 def ran(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     (folder / "planted.py").write_text(PLANTED)
-    command = [sys.executable, "-m", "padfuzz", "run", "--op=MaxPool", "--cases=25", "--seed=1", "--jobs=1"]
+    command = [
+        sys.executable,
+        "-m",
+        "padfuzz",
+        "run",
+        "--op=MaxPool",
+        "--pattern=pool",
+        "--opset=19",
+        "--cases=25",
+        "--seed=1",
+        "--jobs=1",
+    ]
     done = subprocess.run([*command, "--target", folder / "planted.py"], cwd=folder, capture_output=True)
     assert done.returncode == 1, done.stderr
     return folder

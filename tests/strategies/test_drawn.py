@@ -10,7 +10,8 @@ from onnx import helper, numpy_helper
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import from_plan, try_from_plan
 from padfuzz.model.opsets import NEWEST
-from padfuzz.strategies._scope import Scope
+from padfuzz.strategies._patterns import PATTERNS
+from padfuzz.strategies._scope import Scope, campaign_scope
 
 DRAWS = 8000
 POOLS = ("MaxPool", "AveragePool", "LpPool")
@@ -215,3 +216,10 @@ def test_a_seed_and_a_number_stand_for_a_case():
     first = models(5, range(30))
     assert first == models(5, reversed(range(30))) and len(set(first.values())) == len(first) > 25
     assert not set(first.values()) & set(models(6, range(30)).values())
+
+
+def test_the_core_keeps_its_share_and_wide_layers_get_a_tenth():
+    scope = campaign_scope((), ())
+    drawn = Counter(scope.seeded(0, index).pattern for index in range(3000))
+    core, wide = (sum(drawn[p.name] for p in PATTERNS[group]) / 3000 for group in ("core", "wide"))
+    assert core >= 0.4 and 0.07 < wide < 0.13

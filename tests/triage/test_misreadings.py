@@ -3,7 +3,7 @@ import pytest
 
 from padfuzz.interpreter import Invalid, Undefined, interpret
 from padfuzz.interpreter.trial import try_from_plan
-from padfuzz.judge.outputs import judge_outputs
+from padfuzz.judge.outputs import is_wholly_open, judge_outputs
 from padfuzz.ops import MISREADINGS
 from padfuzz.strategies._scope import Scope
 from padfuzz.triage.predict import changes_answer, misreadings_of, predicts
@@ -19,11 +19,11 @@ def wrong_answers(trials, name):
     """The cases on which the judge rejects what this misreading gives."""
     for trial in (trial for trial in trials if name in misreadings_of(trial)):
         try:
-            answer = interpret(trial.case, semantics=MISREADINGS[name]).answers[0].outputs
+            answer = interpret(trial.case, semantics=MISREADINGS[name]).answers[0]
         except (Invalid, Undefined):
             continue
-        outputs = [value.array for value in answer]
-        if judge_outputs(trial, outputs).failed:
+        outputs = [value.array for value in answer.outputs]
+        if not is_wholly_open(answer) and judge_outputs(trial, outputs).failed:
             yield trial, outputs
 
 

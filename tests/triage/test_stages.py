@@ -1,14 +1,16 @@
 """Each stage of triage alone, on a runtime with a planted fault."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from planted import plant
 
 from padfuzz.interpreter.trial import from_plan
-from padfuzz.judge.verdict import Kind
+from padfuzz.judge.verdict import Kind, mismatch
 from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.targets.base import Role
 from padfuzz.triage.blame import find_misreading, find_passes
 from padfuzz.triage.budget import BRIEF, THOROUGH
 from padfuzz.triage.confirm import Flaky, confirm
@@ -114,6 +116,16 @@ class TestBlame:
         prober = prober_of(lambda model, inputs: (wrong if inputs["x"].size == 3 else right)(model, inputs))
         example = prober.mismatch(node("AveragePool", (1, 1, 3), kernel_shape=(2,), dilations=(2,)))
         assert find_misreading(prober, example, THOROUGH) is None
+
+    def test_no_pass_is_blamed_for_rewording_a_kernels_error(self, node):
+        def judge(trial, passes=None):
+            return mismatch(Kind.ERROR, "the zero points differ" + " in channels last" * bool(passes))
+
+        target, trial = (
+            SimpleNamespace(role=Role.RUNTIME, passes=("layout",), judge=judge),
+            node("Relu", (1,)),
+        )
+        assert find_passes(target, Mismatch(trial, judge(trial, target.passes))) == []
 
     @pytest.mark.pinned
     def test_the_passes_are_a_smallest_set(self, started, trial_of):

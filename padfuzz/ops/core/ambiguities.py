@@ -47,6 +47,8 @@ ARITHMETIC = frozenset(
 """These leave some values open, but give no target a reason to refuse the model."""
 UNJUDGED = frozenset({"zero-times-inf", "float-sum", "cast-range", "resize-cell"})
 """These leave cells in which any value is permitted."""
+OF_THE_SHAPE = frozenset({"last-window", "valid-ceil", "same-ceil", "transpose-split"})
+"""These permit outputs of several shapes."""
 EMPTY_WINDOWS = frozenset({"empty-window", "big-pads"})
 """These come of pads that reach the kernel's size."""
 SETTLED_SINCE = 22

@@ -30,9 +30,15 @@ VALUE_WORDS = {
     "nonfinite": "not finite",
     "both_signs": "of both signs",
     "once": "used once",
+    "own": "of its own",
+    "scalar": "of one cell",
+    "full": "of full size",
+    **{axis: f"along the {axis}" for axis in ("batch", "channels", "height", "width")},
     "exposed": "also a graph output",
 }
 """The values whose ids are not their own words."""
+WHOLES = {("0", "nonzero"): "of one value", ("1", "other"): "of one value"}
+"""Values that a feature tells apart, and the words for having either."""
 
 
 class _Geometry(Protocol):
