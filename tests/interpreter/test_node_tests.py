@@ -21,6 +21,7 @@ UNCOVERED_TYPES = {
         *("FLOAT8E8M0", "FLOAT6E2M3", "FLOAT6E3M2", "FLOAT4E2M1", "INT4", "UINT4", "INT2", "UINT2"),
     )
 }
+OPEN_IN_NODE_TESTS = {"transpose-split", "float-sum", "resize-cell", "resize-scale"}
 CORE = {
     "Pad": 6,
     "MaxPool": 19,
@@ -99,6 +100,5 @@ def test_every_node_test_is_a_permitted_answer(node_tests):
                 lenient[test.name] = truth.ambiguities
     assert failed == []
     # Passing by judging nothing must stay the exception, and have a named reason.
-    print(*lenient.items(), sep="\n")
-    assert 0
-    assert all(lenient.values()), lenient
+    assert len(lenient) <= 0.05 * len(node_tests), lenient
+    assert all(reasons and reasons <= OPEN_IN_NODE_TESTS for reasons in lenient.values()), lenient
