@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from padfuzz import config
-from padfuzz.cli import campaigns, entries, targets
+from padfuzz.cli import campaigns, entries, models, targets
 from padfuzz.errors import PadfuzzError
 
 
@@ -68,6 +68,6 @@ def main(ctx: click.Context) -> None:
     ctx.default_map = dict.fromkeys(main.commands, config.load(Path()))
 
 
-for _module in (campaigns, entries, targets):
+for _module in (campaigns, models, entries, targets):
     for _command in _module.COMMANDS:
         main.add_command(_command)

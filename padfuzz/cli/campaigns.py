@@ -1,4 +1,4 @@
-"""The commands that judge cases: run, compare, sweep, replay, repro and merge."""
+"""The commands that judge cases: run, compare, sweep, replay and merge."""
 
 from __future__ import annotations
 
@@ -189,44 +189,6 @@ def replay(
 
 
 @click.command()
-@click.argument("path", type=click.Path(path_type=Path))
-@click.option(
-    "--input", "inputs", multiple=True, metavar="NAME=FILE", help="An input, as .npy, .npz, .pb or JSON."
-)
-@click.option(
-    "--shape", "shapes", multiple=True, metavar="NAME=1x3x8x8", help="An input's or a dimension's size."
-)
-@click.option("--run-script", is_flag=True, help="PATH is a Python snippet: run it, and take its model.")
-@options.targets
-@options.strict
-@options.timeout
-@options.corpus
-@options.as_json
-def repro(
-    path: Path,
-    inputs: tuple[str, ...],
-    shapes: tuple[str, ...],
-    run_script: bool,
-    targets: tuple[str, ...],
-    corpus: Path | None,
-    as_json: bool,
-    **settings: Any,
-) -> None:
-    """Reproduce a bug report: judge its model, reduce it, explain it and save it."""
-    from padfuzz import intake
-    from padfuzz.campaign.engine import Options
-    from padfuzz.cli import session
-    from padfuzz.commands.repro import repro
-    from padfuzz.targets.registry import DEFAULT
-
-    specs = options.specs_of(targets, DEFAULT)
-    with session.interrupt_on_sigterm():
-        submission = intake.load(path, inputs, shapes, run_script)
-        report = session.follow(repro(submission, specs, _folders(corpus), Options(**settings)))
-    session.finish(report, as_json)
-
-
-@click.command()
 @click.argument(
     "folders",
     nargs=-1,
@@ -245,4 +207,4 @@ def merge(folders: tuple[Path, ...], corpus: Path | None, reports: Path, as_json
     session.finish(merge(folders, _folders(corpus, reports)), as_json, reports)
 
 
-COMMANDS = (run, compare, sweep, replay, repro, merge)
+COMMANDS = (run, compare, sweep, replay, merge)

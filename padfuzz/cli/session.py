@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 import msgspec
@@ -49,12 +49,19 @@ def follow(steps: Iterator[Report]) -> Report:
     return report
 
 
-def finish(report: Report, as_json: bool, folder: Path | None = None) -> NoReturn:
+def finish(
+    report: Report,
+    as_json: bool,
+    folder: Path | None = None,
+    write: Callable[[Any, Path], None] = write_reports,
+    summarize: Callable[[Any, Path | None], None] = terminal.summarize,
+    errors: Sequence[str] = (),
+) -> NoReturn:
     """The result is printed even if the reports cannot be written."""
     try:
         if folder:
             with locked(folder):
-                write_reports(report, folder)
+                write(report, folder)
     except PadfuzzError as error:
         report.notices.append(str(error))
         problems, status = [str(error)], 3
@@ -63,7 +70,7 @@ def finish(report: Report, as_json: bool, folder: Path | None = None) -> NoRetur
     if as_json:
         click.echo(msgspec.json.encode(report).decode())
     else:
-        terminal.summarize(report, None if problems else folder)
-    for problem in problems + [target.problem for target in report.targets if target.problem]:
+        summarize(report, None if problems else folder)
+    for problem in filter(None, [*problems, *errors, *(target.problem for target in report.targets)]):
         click.echo(f"Error: {terminal.plain(problem)}", err=True)
     click.get_current_context().exit(status)

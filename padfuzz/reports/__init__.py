@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from padfuzz.audit.report import ModelReport
 from padfuzz.campaign.report import Report
 from padfuzz.commands.merge import REPORT_FILE
+from padfuzz.reports import model_text
 from padfuzz.reports.junit import junit
 from padfuzz.reports.page import page
 from padfuzz.reports.summary import summary
+from padfuzz.reports.text import render
 from padfuzz.store.entry import as_json
 from padfuzz.store.files import write_file
 
@@ -19,3 +22,8 @@ def write_reports(report: Report, folder: Path) -> None:
     write_file(folder / "junit.xml", junit(report))
     write_file(folder / "summary.md", summary(report).encode())
     write_file(folder / "report.html", page(report).encode())
+
+
+def write_model_reports(report: ModelReport, folder: Path) -> None:
+    write_file(folder / REPORT_FILE, as_json(report))
+    write_file(folder / "report.html", render("audit.html", report=report, words=model_text).encode())

@@ -28,7 +28,7 @@ def plain(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
-def _console(*, stderr: bool = False) -> Console:
+def console_for(*, stderr: bool = False) -> Console:
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
     console.width = console.width if console.is_terminal else 140
     return console
@@ -57,7 +57,7 @@ class Progress:
     """On standard error: a live table in a terminal, and otherwise a line now and then."""
 
     def __init__(self) -> None:
-        self.console, self.shown, self.next = _console(stderr=True), set[tuple[str, str]](), 0.0
+        self.console, self.shown, self.next = console_for(stderr=True), set[tuple[str, str]](), 0.0
         self.live = Live(console=self.console, auto_refresh=False, transient=True, redirect_stdout=False)
         self.started = False
 
@@ -72,8 +72,6 @@ class Progress:
     def show(self, report: Report) -> None:
         if not self.started and report.seed is not None:
             self.console.print(f"Seed {report.seed}")
-        elif not self.started and report.command == "repro":
-            self.console.print("Judging the model. Ctrl-C ends it, and says what was tried.")
         self.started = True
         for finding in report.findings:
             if finding.status in ("new", "regressed") and (finding.spec, finding.id) not in self.shown:
@@ -106,7 +104,7 @@ def _differences(report: Comparison) -> list[str]:
 
 
 def summarize(report: Report, folder: Path | None) -> None:
-    console = _console()
+    console = console_for()
     console.print(_targets(report), soft_wrap=False)
     if report.findings:
         console.print()
@@ -119,8 +117,6 @@ def summarize(report: Report, folder: Path | None) -> None:
             console.print(plain(f"{'':<10}{f.remark}"))
         if not f.path:
             console.print(plain(f"{'':<10}{f.explanation} (not saved)"))
-        elif report.command == "repro":
-            console.print(plain(f"{'':<10}{f.explanation}\n{'':<10}{f.path}"))
     lines = [*(_differences(report) if isinstance(report, Comparison) else ()), *report.notices]
     for target in report.targets:
         if target.paths:

@@ -1,0 +1,1 @@
+"""Judging a user's model block by block, for `audit` and `repro`."""

@@ -1,0 +1,123 @@
+"""Putting into a report what the examiners have found so far."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from padfuzz.audit.blocks import Blocks
+from padfuzz.audit.examiner import Examiner, Fault
+from padfuzz.audit.flow import LACKED, first_line
+from padfuzz.audit.network import Network, Nodes
+from padfuzz.audit.report import Account, Affected, BlockRow, Evidence, ModelReport, Unjudged, Whole
+from padfuzz.ops import OPS
+
+NOT_REACHED = "the run ended first"
+
+
+def labels(network: Network, nodes: Iterable[int]) -> list[str]:
+    return [network.label(i) for i in sorted(set(nodes))]
+
+
+def _evidence(fault: Fault) -> Evidence:
+    return Evidence.REPRODUCED if fault.part.is_real else Evidence.LATENT
+
+
+def _affected(network: Network, examiner: Examiner) -> list[Affected]:
+    groups, spec, turn_off = (
+        defaultdict[Hashable, list[Fault]](list),
+        examiner.target.spec,
+        examiner.target.info.turn_off,
+    )
+    for fault in sorted(examiner.affecting, key=lambda fault: fault.part.nodes):
+        cause = (
+            fault.line.id
+            if fault.line
+            else (fault.verdict.kind, *(network.nodes[i].op for i in fault.part.nodes))
+        )
+        groups[cause, _evidence(fault), tuple(fault.passes_off), fault.repaired].append(fault)
+    found = []
+    for faults in groups.values():
+        worst = max(faults, key=lambda fault: fault.error.relative if fault.error else 0)
+        line, off = worst.line, list(worst.passes_off)
+        found.append(
+            Affected(
+                nodes=labels(network, (i for fault in faults for i in fault.part.nodes)),
+                places=[labels(network, fault.part.nodes) for fault in faults],
+                target=spec.text,
+                finding=line.id if line else None,
+                title=line.title if line else f"{worst.verdict.kind} (not yet explained)",
+                kind=str(worst.verdict.kind),
+                message=first_line(worst.verdict.message),
+                evidence=_evidence(worst),
+                error=worst.error,
+                workaround=turn_off(off) if off and turn_off else None,
+                workaround_target=spec.without(off) if off else None,
+                repaired=worst.repaired,
+            )
+        )
+    return found
+
+
+def _unjudged(network: Network, examiners: Sequence[Examiner], declined: dict[int, str]) -> list[Unjudged]:
+    counts, live = Counter[tuple[str, str, str | None]](), set(network.live)
+    for i in network.work:
+        op = network.nodes[i].op
+        common = "no output depends on it" if i not in live else declined.get(i, "" if op in OPS else LACKED)
+        reasons = {
+            examiner.target.spec.text: common or examiner.reasons.get(i, NOT_REACHED)
+            for examiner in examiners
+            if i not in examiner.judged
+        }
+        if len(reasons) == len(examiners) and len(set(reasons.values())) <= 1:
+            counts[op, next(iter(reasons.values()), common or "no target was started"), None] += 1
+        else:
+            counts.update((op, reason, target) for target, reason in reasons.items())
+    return [Unjudged(op, reason, count, target) for (op, reason, target), count in counts.most_common()]
+
+
+def _verdict(examiner: Examiner, block: Nodes) -> str:
+    evidence = {_evidence(fault) for fault in examiner.affecting if set(fault.part.nodes) & set(block)}
+    unaffected = "right" if examiner.judged.issuperset(block) else "not judged"
+    return next((str(each) for each in Evidence if each in evidence), unaffected)
+
+
+def _rows(blocks: Blocks, examiners: Sequence[Examiner]) -> list[BlockRow]:
+    network, rows = blocks.network, dict[Hashable, BlockRow]()
+    for block in blocks.main:
+        ops = [network.nodes[i].op for i in block]
+        shape = next((list(blocks.flow.values[name].shape) for name in network.inputs_of(block)), [])
+        verdicts = {examiner.target.spec.text: _verdict(examiner, block) for examiner in examiners}
+        key = (blocks.likeness(block, data=False), *verdicts.values())
+        row = rows.setdefault(key, BlockRow(ops=ops, shape=shape, places=[], verdicts=verdicts))
+        row.places.append(labels(network, block))
+    return list(rows.values())
+
+
+def fill(report: ModelReport, network: Network, examiners: Sequence[Examiner], blocks: Blocks | None) -> None:
+    """`blocks` are those of the first set of inputs, unless the run ended before they were known."""
+    report.judged_nodes = len({i for examiner in examiners for i in examiner.judged})
+    report.accounts = {
+        examiner.target.spec.text: Account(
+            judged_nodes=len(examiner.judged), whole=examiner.whole or Whole(detail=NOT_REACHED)
+        )
+        for examiner in examiners
+    }
+    report.unjudged = _unjudged(network, examiners, blocks.flow.declined if blocks else {})
+    report.blocks = _rows(blocks, examiners) if blocks else []
+    report.affected = sorted(
+        (row for examiner in examiners for row in _affected(network, examiner)),
+        key=lambda row: row.evidence is Evidence.LATENT,
+    )
+    report.findings = []
+    for examiner in examiners:
+        # What a target gets wrong only cut out is no fault of the model's, but it is still the target's bug.
+        lines = [
+            f.line for f in (examiner.faults if report.command == "repro" else examiner.affecting) if f.line
+        ]
+        hits = Counter(line.id for line in lines)
+        report.findings += [replace(line, hits=hits[line.id]) for line in {x.id: x for x in lines}.values()]
+    report.cases = max((target.cases for target in report.targets), default=0)
+    report.sort()

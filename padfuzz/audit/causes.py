@@ -1,0 +1,114 @@
+"""From a fault in a user's model to its finding: a known one, or one that is reduced and explained."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import cached_property
+
+from padfuzz.audit.examiner import Fault
+from padfuzz.audit.flow import first_line
+from padfuzz.campaign import tasks
+from padfuzz.campaign.report import FindingReport
+from padfuzz.campaign.tracker import FindingTracker
+from padfuzz.interpreter.trial import Trial, try_from_plan
+from padfuzz.judge.target import Target
+from padfuzz.store.corpus import Corpus
+from padfuzz.store.entry import Entry
+from padfuzz.triage.across import as_plan
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.confirm import Flaky
+from padfuzz.triage.example import Keep
+from padfuzz.triage.identify import digest
+from padfuzz.triage.pipeline import Explained, explain, sometimes, unreduced
+from padfuzz.triage.probe import Mismatch, Prober, same_symptom
+from padfuzz.triage.recognize import recognize
+
+_SLIPS = 3  # Reduction can slip from one of a target's bugs to another, so it is done up to so many times.
+_TITLE_OPS = 4
+
+
+class Causes:
+    """Of one target."""
+
+    def __init__(self, setup: tasks.Setup, target: Target, corpus: Corpus, entries: list[Entry]) -> None:
+        self.setup, self.target = setup, target
+        self._tracker = FindingTracker(corpus, entries, target.spec)
+        self._alike: dict[Hashable, FindingReport] = {}
+        self._unsaved: dict[str, FindingReport] = {}
+
+    @cached_property
+    def tracker(self) -> FindingTracker:
+        """Only entries that still fail explain anything. They are replayed once a fault needs them."""
+        self._tracker.open(tasks.start_target(self.setup, self.target.spec, self._tracker.stored()))
+        return self._tracker
+
+    def finding(self, fault: Fault, likeness: Hashable) -> FindingReport:
+        """Raises Flaky if the failure does not repeat."""
+        key = (likeness, fault.verdict.kind, fault.verdict.signature)
+        if key not in self._alike:
+            trial = fault.part.sample.trial(self.target) if fault.interpreted else None
+            with self.target.limited(self.target.patience):
+                id = self._file(Mismatch(trial, fault.verdict)) if isinstance(trial, Trial) else None
+            self._alike[key] = self.tracker.lines[id] if id else self._as_seen(fault)
+        return self._alike[key]
+
+    def _as_seen(self, fault: Fault) -> FindingReport:
+        """A corpus holds only cases that the interpreter can judge and padfuzz can restate."""
+        network, spec, verdict = fault.part.network, self.target.spec, fault.verdict
+        ops = list(dict.fromkeys(network.nodes[i].op for i in fault.part.nodes))
+        where = "→".join(ops) if len(ops) <= _TITLE_OPS else "The model"
+        id = digest(spec.name, verdict.kind, verdict.signature or where)
+        line = FindingReport(
+            id=id,
+            target=spec.name,
+            spec=spec.text,
+            version=self.target.version,
+            kind=str(verdict.kind),
+            title=f"{where}: {verdict.kind}: {first_line(verdict.message)}",
+            status="new",
+            path="",
+            explanation="these nodes cannot be restated as a case of their own"
+            if fault.interpreted
+            else "the model is valid, and plain onnxruntime runs it",
+            rule="A valid model is to be run rightly, or declined.",
+            passes=[],
+            misreading=None,
+        )
+        return self._unsaved.setdefault(id, line)
+
+    def _file(self, mismatch: Mismatch) -> str | None:
+        try:
+            return self._file_steady(mismatch)
+        except Flaky:
+            if (trial := as_plan(mismatch.trial)) is None:
+                raise
+            mismatch = mismatch._replace(trial=trial)
+            if known := next((c for c, how in self.tracker.unsteady if how.covers(c, mismatch)), None):
+                self.tracker.hit(known.id, None)
+                return known.id
+            return self._save(sometimes(self.target, mismatch, Keep([trial.case.opset])))
+
+    def _file_steady(self, mismatch: Mismatch) -> str | None:
+        trial, verdict = mismatch
+        tracker, prober = self.tracker, Prober(self.target, self.tracker.causes)
+        plans = [trial.lifted(fold=fold) for fold in (True, False)]
+        plans += [plan._replace(declared=not plan.declared) for plan in plans]
+        restated = None
+        for sketch in filter(None, (try_from_plan(plan, strict=trial.strict) for plan in plans)):
+            restated = restated or sketch
+            if (seen := prober.judge(sketch)).failed and same_symptom(seen, verdict):
+                break
+        else:
+            return self._save(unreduced(self.target, mismatch, restated)) if restated else None
+        id = None
+        for _ in range(_SLIPS):
+            left, before = recognize(prober, Mismatch(sketch, seen)), len(tracker.lines)
+            if isinstance(left, Cause):
+                return left.id
+            id = self._save(explain(prober, left, Keep([trial.case.opset], op_and_kind=True)))
+            if len(tracker.lines) == before:
+                break
+        return id
+
+    def _save(self, explained: Explained) -> str:
+        return self.tracker.add(tasks.discovery_of(self.setup, self.target, 0, explained))

@@ -1,0 +1,177 @@
+"""What `audit` and `repro` share: the targets, the clock, and the stages for one set of inputs."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from padfuzz.audit import account
+from padfuzz.audit.causes import Causes
+from padfuzz.audit.examiner import Examiner, Fault
+from padfuzz.audit.flow import Flow, first_line
+from padfuzz.audit.network import Network
+from padfuzz.audit.report import ModelReport, Stage
+from padfuzz.audit.survey import Survey
+from padfuzz.audit.workaround import passes_to_turn_off
+from padfuzz.campaign.engine import Options, setup_for, versions
+from padfuzz.campaign.report import TargetReport
+from padfuzz.campaign.session import open_sessions, session_for
+from padfuzz.environments.spec import Spec, parse
+from padfuzz.errors import InputError, TargetUnavailable
+from padfuzz.intake import Submission
+from padfuzz.intake.signature import Feeds
+from padfuzz.isolation.worker import OutOfTime
+from padfuzz.judge.target import Target
+from padfuzz.model.decode import opset_of
+from padfuzz.store.corpus import Corpus
+from padfuzz.triage.confirm import Flaky
+
+_ALARM_REPEATS = 0.2  # seconds; some steps pass over one OutOfTime
+
+
+@contextlib.contextmanager
+def alarm_at(deadline: float) -> Iterator[None]:
+    """Raises OutOfTime in work that this process does itself, such as interpreting a large layer."""
+
+    def ring(*_: object) -> None:
+        raise OutOfTime
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGALRM, ring)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, min(max(deadline - time.time(), 1e-3), 1e8), _ALARM_REPEATS)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+
+
+class Inquiry:
+    """`deadline` is as `time.time()` counts."""
+
+    def __init__(
+        self,
+        report: ModelReport,
+        submission: Submission,
+        specs: Sequence[Spec],
+        corpus: Corpus,
+        options: Options,
+        deadline: float,
+    ) -> None:
+        self.report, self.corpus, self.deadline = report, corpus, deadline
+        self.setup, self.reference = setup_for(specs, options, deadline), Target(parse("onnxruntime"))
+        self.reference.set_deadline(deadline)
+        self.network = Network(submission.model, {name for feeds in submission.input_sets for name in feeds})
+        self.examiners: list[Examiner] = []
+        self.surveys: list[Survey] = []
+        """That of the first set of inputs, and that of the latest."""
+        self._causes: dict[Examiner, Causes] = {}
+        self._stopped: BaseException | None = None
+        if not corpus.read_only:
+            corpus.prepare()
+        report.strict, report.versions, report.nodes = options.strict, versions(), len(self.network.work)
+        report.notices += submission.notices
+        report.targets = [TargetReport(name=spec.name, spec=spec.text) for spec in specs]
+
+    def note(self, examiner: Examiner, text: str) -> None:
+        self.report.notices.append(f"{examiner.target.spec.text}: {text}.")
+
+    def run(self, stages: Iterator[Stage]) -> Iterator[Stage]:
+        """However the stages end, the report then says what was found."""
+        try:
+            with alarm_at(self.deadline):
+                for stage in chain(self._start(), self._if_started(stages)):
+                    yield stage
+                    if self._stopped:
+                        raise self._stopped
+        except KeyboardInterrupt:
+            self.report.interrupted = True
+        except OutOfTime:
+            self.report.timed_out = True
+        finally:
+            self.reference.close()
+            open_sessions("")
+        account.fill(
+            self.report, self.network, self.examiners, self.surveys[0].blocks if self.surveys else None
+        )
+        for examiner in self.examiners:
+            for fault in examiner.faults:
+                if fault.only_cut_out:
+                    nodes = ", ".join(account.labels(self.network, fault.part.nodes))
+                    why = f"{fault.verdict.kind}: {first_line(fault.verdict.message)}"
+                    self.note(examiner, f"{nodes} fails when cut out ({why}), but not in the model")
+
+    def stop(self, cause: BaseException) -> None:
+        """For a Ctrl-C or an OutOfTime that came between two stages."""
+        self._stopped = cause
+
+    def _if_started(self, stages: Iterator[Stage]) -> Iterator[Stage]:
+        yield from stages if self.examiners else ()
+
+    def _start(self) -> Iterator[Stage]:
+        setup, entries, model = self.setup, self.corpus.entries(), self.network.model
+        for done, (spec, tally) in enumerate(zip(setup.specs, self.report.targets, strict=True)):
+            yield Stage("Starting the targets", done, len(setup.specs))
+            try:
+                target = session_for(setup.run, spec, setup.timeout, setup.deadline).target
+            except TargetUnavailable as error:
+                tally.problem = str(error)
+                continue
+            tally.version, tally.role = target.version, target.role
+            self.examiners.append(examiner := Examiner(target, tally))
+            self._causes[examiner] = Causes(setup, target, self.corpus, entries)
+            if model.ir_version > target.max_ir:
+                self.note(
+                    examiner, f"IR version {model.ir_version} is too new for it, so it got {target.max_ir}"
+                )
+            if (opset := opset_of(model)) > target.max_opset:
+                lowered = f"so nodes whose ops are the same at {target.max_opset} were given to it as that"
+                self.note(examiner, f"opset {opset} is too new for it, {lowered}")
+
+    def flow(self, network: Network, inputs: Feeds) -> tuple[Flow, Iterator[Stage]]:
+        flow = Flow(network, inputs, self.reference, strict=self.setup.strict)
+        return flow, (
+            Stage("Computing the right values", i, len(network.nodes)) for i, _ in enumerate(flow.compute())
+        )
+
+    def judge_blocks(self, inputs: Feeds, examiners: Sequence[Examiner]) -> Iterator[Stage]:
+        flow, stages = self.flow(self.network, inputs)
+        yield from stages
+        if flow.broken_rule and flow.lost:
+            raise InputError(f"The model is not valid ONNX, so no target can be blamed: {flow.broken_rule}.")
+        if flow.trouble:
+            after = "The nodes after it got made-up data where their shapes are known"
+            self.report.notices.append(f"{flow.trouble.rstrip('.')}. {after}.")
+        self.surveys[1:] = [Survey(flow, examiners)]
+        yield from self.surveys[-1].on_real_data()
+
+    def explain(self, *, cut_out_too: bool = False) -> Iterator[Stage]:
+        """Gives each fault that is new its finding and its workaround."""
+        faults = [
+            (examiner, fault)
+            for examiner in self.examiners
+            for fault in (examiner.faults if cut_out_too else examiner.affecting)
+            if not fault.line
+        ]
+        for done, (examiner, fault) in enumerate(faults):
+            yield Stage("Finding causes", done, len(faults))
+            self._explain(examiner, fault)
+
+    def _explain(self, examiner: Examiner, fault: Fault) -> None:
+        likeness = (
+            self.surveys[0].blocks.likeness(fault.part.nodes, data=False) if fault.interpreted else None
+        )
+        try:
+            fault.line = self._causes[examiner].finding(fault, likeness)
+        except Flaky:
+            examiner.faults[:] = [other for other in examiner.faults if other is not fault]
+            once = f"it failed once ({first_line(fault.verdict.message)})"
+            self.note(examiner, f"{once}, as it may on a busy machine; that is flaky")
+        else:
+            fault.passes_off = passes_to_turn_off(examiner, fault)

@@ -1,0 +1,155 @@
+"""A user's model as a graph: who makes and who reads each value, and what is known of its shape."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+import onnx
+from onnx import helper, shape_inference
+
+from padfuzz.intake.signature import Feeds
+from padfuzz.intake.trace import SMALL
+from padfuzz.model.decode import decode
+from padfuzz.ops.across.dataflow import RANDOM
+from padfuzz.ops.across.foreign import SHAPE_ONLY
+
+Nodes = tuple[int, ...]
+"""Positions in the graph, in its order."""
+Dims = list[int | str | None]
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for attribute in node.attribute:
+        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
+
+
+def names_read(node: onnx.NodeProto) -> list[str]:
+    """Its inputs, and what its subgraphs take from the graph around them."""
+    names = [name for name in node.input if name]
+    for graph in subgraphs(node):
+        own = {y for inner in graph.node for y in inner.output}
+        own.update(info.name for info in graph.input)
+        own.update(tensor.name for tensor in graph.initializer)
+        used = [*(x for inner in graph.node for x in names_read(inner)), *(y.name for y in graph.output)]
+        names += [name for name in used if name not in own]
+    return names
+
+
+def typed(name: str, array: np.ndarray, dims: Iterable[int | str | None]) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), list(dims))
+
+
+def inferred_types(model: onnx.ModelProto, sized_as: Feeds) -> dict[str, onnx.TypeProto]:
+    """By onnx's inference, with some inputs at the sizes of these arrays. The weights are not copied."""
+    graph = model.graph
+    inputs = {info.name: info for info in graph.input}
+    inputs |= {name: typed(name, x, x.shape) for name, x in sized_as.items()}
+    small = [t for t in graph.initializer if np.prod(t.dims) <= SMALL and t.name not in sized_as]
+    for tensor in graph.initializer:
+        if tensor.name not in inputs and np.prod(tensor.dims) > SMALL:
+            inputs[tensor.name] = helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+    bare = helper.make_model(
+        helper.make_graph(
+            graph.node, "g", [*inputs.values()], graph.output, small, value_info=graph.value_info
+        ),
+        opset_imports=model.opset_import,
+        ir_version=max(model.ir_version, 4),
+        functions=model.functions,
+    )
+    try:
+        graph = shape_inference.infer_shapes(bare, data_prop=True).graph
+    except (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        graph = bare.graph
+    return {info.name: info.type for info in (*graph.value_info, *graph.output, *graph.input)}
+
+
+class Network:
+    """`fed` names the inputs that are given. Any other initializer is a constant."""
+
+    def __init__(self, model: onnx.ModelProto, fed: Collection[str]) -> None:
+        self.model, self.case, self.protos = model, decode(model, {}), list(model.graph.node)
+        self.nodes, self.outputs = self.case.nodes, self.case.outputs
+        self.initializers = {tensor.name: tensor for tensor in model.graph.initializer}
+        self.sparse = {tensor.values.name: tensor for tensor in model.graph.sparse_initializer}
+        self.inputs = {info.name: info for info in model.graph.input}
+        self.declared = {info.name: info for info in (*model.graph.value_info, *model.graph.output)}
+        self.reads = list(map(names_read, self.protos))
+        self.makes = [[y for y in node.outputs if y] for node in self.nodes]
+        self.maker = {name: i for i, names in enumerate(self.makes) for name in names}
+        self._functions = {(f.domain, f.name): f for f in model.functions}
+        self.random = {i for i, proto in enumerate(self.protos) if self._is_random(proto)}
+        self.constants = {*self.initializers, *self.sparse} - set(fed)
+        for i, names in enumerate(self.reads):
+            if i not in self.random and self.constants.issuperset(names):
+                self.constants.update(self.makes[i])
+        self.work: Nodes = tuple(i for i, y in enumerate(self.makes) if not self.constants.issuperset(y))
+        """The nodes that are not constants."""
+        needed, self.readers = set(self.outputs), defaultdict[str, list[int]](list)
+        for i in reversed(range(len(self.nodes))):
+            if needed.intersection(self.makes[i]):
+                needed.update(self.reads[i])
+                for name in dict.fromkeys(self.reads[i]):
+                    self.readers[name].insert(0, i)
+        self.live: Nodes = tuple(i for i in self.work if needed.intersection(self.makes[i]))
+        """Those of `work` on which an output depends. `readers` has no other."""
+
+    def _is_random(self, node: onnx.NodeProto) -> bool:
+        function = self._functions.get((node.domain, node.op_type))
+        bodies = [graph.node for graph in subgraphs(node)] + ([function.node] if function else [])
+        return node.op_type in RANDOM or any(self._is_random(inner) for body in bodies for inner in body)
+
+    def label(self, i: int) -> str:
+        """A node with no name goes by its op and its output."""
+        return self.protos[i].name or f"{self.protos[i].op_type}:{self.makes[i][0]}"
+
+    def data_read(self, i: int) -> list[str]:
+        return [name for name in dict.fromkeys(self.reads[i]) if name not in self.constants]
+
+    def inputs_of(self, nodes: Collection[int]) -> list[str]:
+        inside = set(nodes)
+        read = (name for i in nodes for name in self.data_read(i) if self.maker.get(name) not in inside)
+        return list(dict.fromkeys(read))
+
+    def outputs_of(self, nodes: Collection[int]) -> list[str]:
+        """What the rest of the model takes from these nodes. An output that nothing reads is not one."""
+        inside = set(nodes)
+        made = (name for i in nodes for name in self.makes[i])
+        return [y for y in made if y in self.outputs or not inside.issuperset(self.readers[y])]
+
+    @cached_property
+    def types(self) -> Mapping[str, onnx.TypeProto]:
+        return inferred_types(self.model, {})
+
+    @cached_property
+    def _has_fixed_inputs(self) -> bool:
+        return all(self._is_sized(name) for name in self.inputs)
+
+    def _is_sized(self, name: str) -> bool:
+        tensor = self.types.get(name, onnx.TypeProto()).tensor_type
+        return tensor.HasField("shape") and all(dim.HasField("dim_value") for dim in tensor.shape.dim)
+
+    def dims(self, name: str, shape: tuple[int, ...]) -> Dims:
+        """A value's sizes as a target would know them: a symbol for each that may be another next time."""
+        tensor = self.types.get(name, onnx.TypeProto()).tensor_type
+        if name in self.constants:
+            return list(shape)
+        if not tensor.HasField("shape") or len(tensor.shape.dim) != len(shape):
+            return list(shape) if self._has_fixed_inputs else [f"{name}_{i}" for i in range(len(shape))]
+        return [
+            size if dim.HasField("dim_value") else dim.dim_param or f"{name}_{i}"
+            for i, (dim, size) in enumerate(zip(tensor.shape.dim, shape, strict=True))
+        ]
+
+    @cached_property
+    def settled(self) -> set[str]:
+        """The values that follow from constants and fixed shapes, and that a target may thus fold."""
+        found = set[str]()
+        for i in self.work:
+            read = self.data_read(i)
+            fixed = self.nodes[i].op in SHAPE_ONLY and self._is_sized(read[0])
+            if fixed or (read and found.issuperset(read) and i not in self.random):
+                found.update(self.makes[i])
+        return found

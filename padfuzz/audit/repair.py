@@ -1,0 +1,96 @@
+"""Searching for rewrites under which a target gets a faulty place right, and no other gets it wrong."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+
+from padfuzz.audit.examiner import Examiner, Fault, judge
+from padfuzz.audit.flow import ask_plainly
+from padfuzz.audit.part import Part, Sample
+from padfuzz.audit.patches import Namer, Patch, patched, patches_for
+from padfuzz.audit.workaround import surroundings
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.rewrites import judge_rewrite
+from padfuzz.judge.target import Target
+
+_DEPTH = 3  # rewrites in a row, such as explicit pads, then a Pad of their own, then that as a Concat
+_TRIES = 300  # for one place
+
+
+def _rewritten(part: Part, patches: Sequence[Patch]) -> Sample:
+    sample = part.sample
+    return Sample(patched(sample.model, patches), sample.feeds, strict=sample.strict) if patches else sample
+
+
+def _is_equal(part: Part, after: Sample) -> bool:
+    """By the interpreter. onnxruntime must load the result if it loads the original."""
+    before = part.sample.trial()
+    if not isinstance(before, Trial):
+        return True  # This data says nothing.
+
+    def refusal(model: bytes) -> str:
+        reply = ask_plainly(part.flow.reference, "load", after.model.FromString(model), {})
+        return "" if reply.status == "outputs" else reply.value
+
+    trial = after.trial()
+    return isinstance(trial, Trial) and judge_rewrite(before, trial.model, refusal).right
+
+
+class Mender:
+    """Faults are mended one after another, each on top of the patches so far."""
+
+    def __init__(self, examiners: Sequence[Examiner], namer: Namer) -> None:
+        self.examiners, self.namer = examiners, namer
+        self.changes: list[tuple[Fault, list[Patch]]] = []
+
+    @property
+    def patches(self) -> list[Patch]:
+        return [patch for _, patches in self.changes for patch in patches]
+
+    def _with_mended(self, part: Part) -> Part:
+        """A patch may read the input of another node of its place, so the two stay together."""
+        nodes = set(part.nodes)
+        for fault, _ in reversed(self.changes):
+            nodes.update(fault.part.nodes if nodes.intersection(fault.part.nodes) else ())
+        return part if len(nodes) == len(part.nodes) else Part(part.flow, nodes, part.changed)
+
+    def mend(self, examiner: Examiner, fault: Fault) -> str:
+        """Why it cannot be, if so."""
+        if not fault.interpreted:
+            return "the interpreter lacks an op there, so no rewrite can be checked"
+        parts, earlier = list(map(self._with_mended, surroundings(examiner, fault))), self.patches
+        own, target = parts[0], examiner.target
+        samples = [_rewritten(part, earlier) for part in parts]
+        if judge(target, samples[0]).right and not any(judge(target, s).failed for s in samples):
+            return ""
+        others = [other.target for other in self.examiners if other is not examiner]
+        right_on = [[other for other in others if judge(other, sample).right] for sample in samples]
+        pending, tries = deque[list[Patch]]([[]]), 0
+        while pending and tries < _TRIES:
+            start = _rewritten(own, [*earlier, *(done := pending.popleft())])
+            if not isinstance(trial := start.trial(), Trial):
+                continue
+            for patch in patches_for(start.model, trial, self.namer):
+                if any((patch.output, patch.words) == (old.output, old.words) for old in done):
+                    continue
+                tries, chosen = tries + 1, [*done, patch]
+                if not _is_equal(own, after := _rewritten(own, [*earlier, *chosen])):
+                    continue
+                if judge(target, after).right and self._holds(parts, [*earlier, *chosen], target, right_on):
+                    self.changes.append((fault, chosen))
+                    return ""
+                pending += [chosen] * (len(chosen) < _DEPTH)
+        return (
+            f"none of the {tries} rewrites tried is both equal and right" if tries else "no rewrite suits it"
+        )
+
+    @staticmethod
+    def _holds(parts: list[Part], patches: list[Patch], target: Target, right_on: list[list[Target]]) -> bool:
+        for part, others in zip(parts, right_on, strict=True):
+            after = _rewritten(part, patches)
+            if judge(target, after).failed or not _is_equal(part, after):
+                return False
+            if not all(judge(other, after).right for other in others):
+                return False
+        return True

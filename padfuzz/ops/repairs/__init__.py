@@ -1,0 +1,28 @@
+"""Rewrites of one node that keep its meaning. None is trusted: the interpreter checks each result."""
+
+from padfuzz.ops.repairs import general, pads, resizes, windows
+from padfuzz.ops.repairs.site import Rewrite
+
+REWRITES: tuple[Rewrite, ...] = (
+    windows.explicit_pads,
+    windows.pad_moved_in,
+    windows.defaults_written_out,
+    general.constant_at_full_rank,
+    general.shape_written_out,
+    general.constants_copied,
+    resizes.sizes_written_out,
+    windows.padding_moved_out,
+    pads.crop_as_slice,
+    windows.cropped_afterwards,
+    windows.bias_added_afterwards,
+    general.normalization_as_arithmetic,
+    pads.pad_without_pad,
+    windows.idle_dilation,
+    windows.idle_storage_order,
+    general.kept_apart,
+    general.kept_apart_by_gather,
+    general.computed_in_float,
+    resizes.resize_without_resize,
+    windows.one_node_per_group,
+)
+"""Those that change least come first."""
