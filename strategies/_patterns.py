@@ -99,7 +99,7 @@ BLOCKS = (
     _block(
         "neighbour-window",
         (*_NEIGHBOURS, "Relu", "Relu"),
-        {"Conv": 12, "ConvTranspose": 1, "MaxPool": 3, "AveragePool": 2, "Resize": 1},
+        {"Conv": 22, "ConvTranspose": 1, "MaxPool": 3, "AveragePool": 2, "Resize": 1},
     ),
     _block("window-affine-activation", {"Conv": 7}, _AFFINE, _ACTIVATIONS),
     _block("window-affine-affine", {"Conv": 4}, _AFFINE, _AFFINE),

@@ -158,7 +158,8 @@ class Target:
         """Each trial runs alone, in a model of its own."""
         chosen = self.spec.passes if passes is None else passes
         if self.role != Role.CONVERTER:
-            return self._judge(trials, chosen)
+            judged = zip(trials, self._judge(trials, chosen), strict=True)
+            return [self._without_approximation(trial, verdict, chosen) for trial, verdict in judged]
         rows = zip(
             *(self._judge(trials, [name]) for name in (self.passes if chosen is None else chosen)),
             strict=True,
@@ -167,6 +168,15 @@ class Target:
         return [min(row, key=lambda verdict: order.index(verdict.status)) for row in rows] or [PASSED] * len(
             trials
         )
+
+    def _without_approximation(self, trial: Trial, verdict: Verdict, passes: Passes) -> Verdict:
+        """A wrong value counts only if it stays wrong without the passes that approximate on purpose."""
+        running = self.passes if passes is None else passes
+        exact = [name for name in running if name not in self.info.approximating]
+        if verdict.kind is not Kind.WRONG_VALUE or len(exact) == len(running):
+            return verdict
+        (again,) = self._judge([trial], exact)
+        return again if again.failed else Verdict(Status.AMBIGUOUS, message="it approximates on purpose")
 
     def _judge(self, trials: Sequence[Trial], passes: Passes) -> list[Verdict]:
         runs, listed = self.role == Role.RUNTIME, None if passes is None else list(passes)

@@ -55,6 +55,8 @@ class Info:
     """Further packages that the adapter needs in the target's environment."""
     refusals: tuple[tuple[str, str], ...] = ()
     """(pattern, reason): an error whose "Type: message" matches is "unsupported", not a fault."""
+    approximating: tuple[str, ...] = ()
+    """Passes that give up accuracy on purpose. A value that is right without them is not held against it."""
     slow: bool = False
     """Tens of milliseconds a case or more: findings are explained with fewer probes."""
     timeout: float = 5.0

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
-def native_log() -> Iterator[Callable[[], str]]:
-    """Diverts descriptor 2, and gives a function that returns what it has received so far."""
+def native_log(descriptor: int = 2) -> Iterator[Callable[[], str]]:
+    """Diverts a descriptor, and gives a function that returns what it has received so far."""
     with tempfile.TemporaryFile() as log:
-        stderr = os.dup(2)
-        os.dup2(log.fileno(), 2)
+        original = os.dup(descriptor)
+        os.dup2(log.fileno(), descriptor)
         try:
             yield lambda: os.pread(log.fileno(), 1 << 16, 0).decode(errors="replace")
         finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
+            os.dup2(original, descriptor)
+            os.close(original)

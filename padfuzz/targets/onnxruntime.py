@@ -14,7 +14,7 @@ REFUSALS = (
     (r"NOT_IMPLEMENTED|Could not find an implementation", "no kernel for this op, type or opset"),
     (r"Pad should be smaller than kernel", "pool pads must be smaller than the kernel"),
     (r"Dilation not supported for AutoPadType", "SAME with dilations in a convolution"),
-    (r"(?s)mode only supports.*in the Resize operator", "Resize along these axes"),
+    (r"(?s)mode only support.*in the Resize operator", "Resize along these axes"),
     (
         r"size_ % 2 == 1 was false|(?s:LRN.*NumDimensions\(\) == 4 was false)",
         "LRN of an even size, or not in 2-D",

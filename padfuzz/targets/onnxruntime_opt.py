@@ -17,7 +17,13 @@ if TYPE_CHECKING:
 
 EXPORT = replace(onnxruntime.EXPORT, code=onnxruntime.EXPORT.code.replace("DISABLE_ALL", "ENABLE_ALL"))
 INFO = Info(
-    "onnxruntime-opt", Role.RUNTIME, EXPORT, "onnxruntime", refusals=onnxruntime.REFUSALS, shows_paths=True
+    "onnxruntime-opt",
+    Role.RUNTIME,
+    EXPORT,
+    "onnxruntime",
+    refusals=onnxruntime.REFUSALS,
+    shows_paths=True,
+    approximating=("WeightBiasQuantization",),  # It quantizes float weights between quantized values.
 )
 
 # onnxruntime cannot list its optimizers, and ignores a name that it does not know.

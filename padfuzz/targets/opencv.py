@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import re
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .base import BaseAdapter, Export, Info, Role
 from .model_file import Graph
+from .native_log import native_log
 
 if TYPE_CHECKING:
     from .base import Runner
@@ -16,6 +18,7 @@ REFUSALS = (
     (r"Unsupported operations|Can't create layer", "no such op"),
     (r"unsupported data type|unsupported input/output type", "no kernel for this type"),
     (r"== CV_32F|func != nullptr in function 'forward'", "no kernel for this type"),
+    (r"(?s)lrn_layer.*dims == 4", "LRN outside 2-D"),
     (r"MaxPool with indices: only 4D", "MaxPool's Indices outside 2-D"),
     (r"The function/feature is not implemented", "a form that OpenCV marks as not implemented"),
 )
@@ -47,6 +50,18 @@ class Adapter(BaseAdapter):
         # The default may one day be the wrapper around onnxruntime.
         self.engine = {"engine": cv2.dnn.ENGINE_OPENCV} if hasattr(cv2.dnn, "ENGINE_OPENCV") else {}
 
+    def _read(self, model: bytes) -> Any:
+        return self.cv2.dnn.readNetFromONNX(np.frombuffer(model, np.uint8), **self.engine)
+
+    def _why_not_loaded(self, model: bytes) -> str:
+        """The importer gives its own error only in its log, at a level that is off by default."""
+        logging = self.cv2.utils.logging
+        level = logging.setLogLevel(logging.LOG_LEVEL_INFO)
+        with native_log(1) as log:
+            self._read(model)
+            logging.setLogLevel(level)
+            return "".join(re.findall(r"DNN/ONNX: error '.*? error: (.*)", log())[:1])
+
     def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
         graph = Graph(model)
         values = [*graph.inputs(), *graph.outputs()]
@@ -55,12 +70,17 @@ class Adapter(BaseAdapter):
                 raise NotImplementedError("OpenCV 4 takes and returns only float32")
             if any(value.shape is not None and len(value.shape) < 2 for value in values):
                 raise NotImplementedError("OpenCV 4 has no arrays of fewer than two dimensions")
-        net = self.cv2.dnn.readNetFromONNX(np.frombuffer(model, np.uint8), **self.engine)
+        net = self._read(model)
 
         def run(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
             for name, x in inputs.items():
-                # The bindings may take a bare 3-D array for an image, with its last axis as channels.
-                net.setInput(self.cv2.Mat(x, wrap_channels=False), name)
+                try:
+                    # The bindings may take a bare 3-D array for an image, with its last axis as channels.
+                    net.setInput(self.cv2.Mat(x, wrap_channels=False), name)
+                except self.cv2.error as error:
+                    if "cannot be loaded" in str(error):
+                        raise RuntimeError(f"{str(error).strip()}\n{self._why_not_loaded(model)}") from None
+                    raise
             return list(net.forward([value.name for value in graph.outputs()]))
 
         return run

@@ -124,3 +124,13 @@ def test_a_refusal_that_only_the_optimized_run_gives_is_an_error(started, monkey
 def test_a_message_that_is_not_unicode_can_be_written(with_body, started, trial_of):
     target = started(with_body("if 'Relu' in ops: raise NotImplementedError('a\\udcff')"))
     assert target.judge(trial_of(RELU, [1])).message == "a?"
+
+
+@pytest.mark.pinned
+def test_a_pass_that_approximates_on_purpose_is_not_accused(started):
+    model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 19]>
+        g (uint8[1,2,1] x) => (uint8[?,?,?] y) <float s = {1}, uint8 z = {0}, float[1,2,1] w = {1, 1000}> {
+        d = DequantizeLinear(x, s, z) t = Conv(d, w) y = QuantizeLinear(t, s, z) }""")
+    trial, target = Trial.of(model, {"x": np.uint8([[[100], [0]]])}), started("onnxruntime-opt")
+    assert target.ask("run", trial.model, trial.case.inputs).value[0].item() != 100
+    assert target.judge(trial).status == "ambiguous"

@@ -15,6 +15,7 @@ _KERNELS = (1, 2, 2, 3, 2, 3, 3, 4, 1, 2, 2, 3, 1, 2, 3, 5)
 _STRIDES = (1, 2, 2, 3, 1, 2, 3, 4)
 _DILATIONS = (1, 2, 2, 3)
 _PADS = (0, 1, 1, 2, 0, 1, 2, 3)
+_ODD_PADS = {Sizes.BLOCK: 45, Sizes.WIDE: 15}  # percent of the convolutions in layers
 _ALL_DEFAULTS = ("strides", "dilations", "pads")
 _WRITTEN_DEFAULTS = ((), (), (), ("strides",), ("dilations",), ("pads",), _ALL_DEFAULTS, _ALL_DEFAULTS)
 
@@ -99,12 +100,15 @@ def written(attrs: Attrs, rows: list[Row]) -> tuple[Attrs, Shape]:
 
 def draw_layer(c: Choices, op: str, place: Place) -> tuple[Attrs, Shape] | None:
     """The geometry and the kernel of an ordinary layer, where the place calls for one."""
-    if not (place.keeps_shape or place.sizes is Sizes.WIDE or (place.sizes is Sizes.BLOCK and c.chance(45))):
+    if not (place.keeps_shape or place.sizes is Sizes.WIDE or (place.sizes is Sizes.BLOCK and c.chance(55))):
         return None
     sizes, pool = place.x.shape[2:], op.endswith("Pool")
     large = place.sizes is Sizes.WIDE and place.x.shape[1] <= 16 and not pool
     kernel = c.pick((3, 3, 2) if pool and not place.keeps_shape else (1, 1, 3, 3, 3, 7 if large else 1))
-    stride = 1 if place.keeps_shape else c.pick((1, 1, 2))
-    pad = (kernel - 1) // 2 if place.keeps_shape or min(sizes) < kernel or c.chance(75) else 0
-    attrs: Attrs = {"strides": (stride,) * len(sizes), "pads": (pad,) * len(sizes) * 2}
-    return attrs, tuple([min(kernel, size + 2 * pad) for size in sizes])
+    stride = 1 if place.keeps_shape else c.pick((1, 1, 2) if place.sizes is Sizes.WIDE else (1, 2))
+    begin = end = (kernel - 1) // 2 if place.keeps_shape or min(sizes) < kernel or c.chance(75) else 0
+    # A path for one kind of layer, such as 1x1, may take its usual pads for granted.
+    if not (place.keeps_shape or pool or "Transpose" in op) and c.chance(_ODD_PADS[place.sizes]):
+        begin, end = c.pick(((begin + 1, end + 1), (begin + 1, end), (begin, end + 1)))
+    attrs: Attrs = {"strides": (stride,) * len(sizes), "pads": (begin,) * len(sizes) + (end,) * len(sizes)}
+    return attrs, tuple([min(kernel, size + begin + end) for size in sizes])
