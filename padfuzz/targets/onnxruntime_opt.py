@@ -24,6 +24,7 @@ INFO = Info(
     refusals=onnxruntime.REFUSALS,
     shows_paths=True,
     turn_off=lambda passes: f"onnxruntime.InferenceSession(model, disabled_optimizers={passes!r})",
+    approximating=("WeightBiasQuantization",),  # It quantizes float weights between quantized values.
 )
 
 # onnxruntime cannot list its optimizers, and ignores a name that it does not know.
