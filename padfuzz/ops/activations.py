@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from padfuzz.model.case import Node
-from padfuzz.model.plan import Plan, Step
+from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.ops.across import exported
-from padfuzz.ops.arithmetic import CONSTANT_SHAPE, draw_constant, fitted_constant
+from padfuzz.ops.arithmetic import CONSTANT_SHAPE, draw_constant, fitted_constant, with_two
 from padfuzz.ops.core.base import Attrs, Choices, Place, Writer
 from padfuzz.ops.core.features import Feature, StepContext, real
 from padfuzz.ops.core.grid import either, grid_of, product, sharpened, total
@@ -142,6 +142,10 @@ class Clip(Elementwise):
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
         return step.edit(**{name: bound.astype(inputs[0].dtype) for name, bound in step.attrs.items()})
 
+    def plainest(self, like: Step, x: Tensor) -> Step:
+        low, high = map(np.dtype(x.dtype).type, _DRAWN_BOUNDS[0])
+        return super().plainest(like, x).edit(min=low, max=high)
+
 
 class PRelu(Elementwise):
     evaluate = staticmethod(prelu)
@@ -153,6 +157,9 @@ class PRelu(Elementwise):
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
         return fitted_constant(step, inputs[0])
+
+    def plainest(self, like: Step, x: Tensor) -> Step:
+        return with_two(super().plainest(like, x), x)
 
     def gain(self, step: Step) -> float:
         return 2

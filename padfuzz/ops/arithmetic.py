@@ -173,6 +173,11 @@ def fitted_constant(step: Step, x: Tensor) -> Step:
     )
 
 
+def with_two(step: Step, x: Tensor) -> Step:
+    """The step with a second operand of 2, the least whole number with which no op is the identity."""
+    return step._replace(inputs=(step.inputs[0], Tensor((), x.dtype, np.array([2]))))
+
+
 class Arithmetic(Elementwise):
     evaluate: Any = staticmethod(arithmetic)
     since, inexact_operands, swappable = 7, (1,), True
@@ -206,6 +211,9 @@ class Arithmetic(Elementwise):
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
         return fitted_constant(step, inputs[0])
+
+    def plainest(self, like: Step, x: Tensor) -> Step:
+        return with_two(super().plainest(like, x), x)
 
     def parameters(self, step: Step) -> list[Parameter]:
         shape = step.inputs[1].shape if isinstance(step.inputs[1], Tensor) else ()

@@ -75,6 +75,10 @@ class BatchNormalization(Elementwise):
             step = step.with_tensor(slot, shape=inputs[0].shape[1:2] or (1,), dtype=inputs[0].dtype)
         return step
 
+    def plainest(self, like: Step, x: Tensor) -> Step:
+        statistics = [Tensor(x.shape[1:2], x.dtype, np.array([value])) for value in (2, 1, 0, 1)]
+        return like._replace(op=self.name, inputs=(like.inputs[0], *statistics), attrs={})
+
     def gain(self, step: Step) -> float:
         return 6
 

@@ -68,6 +68,9 @@ class Elementwise(Family):
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         return [inputs[0]]
 
+    def plainest(self, like: Step, x: Tensor) -> Step:
+        return like._replace(op=self.name, inputs=like.inputs[:1], attrs={})
+
 
 class Cast(Elementwise):
     evaluate = staticmethod(cast)

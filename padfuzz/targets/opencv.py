@@ -19,6 +19,9 @@ REFUSALS = (
     (r"unsupported data type|unsupported input/output type", "no kernel for this type"),
     (r"== CV_32F|func != nullptr in function 'forward'", "no kernel for this type"),
     (r"(?s)lrn_layer.*dims == 4", "LRN outside 2-D"),
+    (r"LRN layer supports only positive odd values", "LRN of an even size"),
+    (r"ONNX/Resize: \w+ must |1-D Resize2 expects", "Resize with axes or a crop, or outside 2-D"),
+    (r"scales.size\(\) == 4|in function 'resizeCubic'", "Resize with axes or a crop, or outside 2-D"),
     (r"MaxPool with indices: only 4D", "MaxPool's Indices outside 2-D"),
     (r"The function/feature is not implemented", "a form that OpenCV marks as not implemented"),
 )
@@ -60,7 +63,7 @@ class Adapter(BaseAdapter):
         with native_log(1) as log:
             self._read(model)
             logging.setLogLevel(level)
-            return "".join(re.findall(r"DNN/ONNX: error '.*? error: (.*)", log())[:1])
+            return "".join(re.findall(r"DNN/ONNX: error '.*? error: (.*(?:\n> .*)*)", log())[:1])
 
     def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
         graph = Graph(model)

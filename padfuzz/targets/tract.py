@@ -20,6 +20,8 @@ REFUSALS = (
         r"Invalid axis geometry for SAME padding",
         "ConvTranspose with SAME and a kernel no wider than the stride",
     ),
+    (r"StridedSlice is typable only if \w+ is a const", "Slice with fed axes or steps"),
+    (r"does not support F(16|64)", "no kernel for this type"),
     (r"shape input is variable", "a shape that is fed"),
     (r"Params are not const|(scale|zero_point) must be a const", "parameters that are fed"),
 )

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 # An op without a converter raises a NotImplementedError of TVM's own.
 REFUSALS = (
     (r"Dynamic pads are not supported yet", "Pad takes only constant pads"),
+    (r"for (size|scale) is currently unsupported", "Resize takes only constant scales and sizes"),
+    (r"Unsupported coordinate_transformation_mode", "no such Resize transform"),
+    (r"LRN only supports", "LRN in 3-D"),
     (r"^OpAttributeInvalid: ", "the frontend does not take this attribute value"),
 )
 EXPORT = Export(

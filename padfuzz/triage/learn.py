@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
+from operator import ge
 from typing import NamedTuple
 
 from padfuzz.ops import OPS
@@ -193,17 +194,21 @@ class _Learner:
         self._set_conditions([key for key in self._best_conditions() if key in tested])
 
     def find_relations(self) -> None:
-        """A relation of sizes is needed if no case without it fails, and one with other sizes does."""
+        """A relation of sizes is needed if no case without it fails, and one with other sizes does.
+
+        A smaller case is no evidence, since it may pass for being below a threshold.
+        """
+        shape = self.example.main.y.shape
         for key in (Key(i, relation) for i in range(len(self.example.steps)) for relation in RELATIONS):
             if not all(place.meets(key) for place in self.failing):
                 continue
             others = [place for place in other_sizes(self.example) if place.within(self.trigger)]
-            without = [place for place in others if not place.meets(key)]
+            larger = [place for place in others if all(map(ge, place.main.y.shape, shape))]
+            without = [place for place in larger if not place.meets(key)]
             spaced = without[:: max(1, len(without) // self.budget.retests)]
             outcomes = list(map(self.test, spaced))
             if Outcome.FAILS in outcomes or outcomes.count(Outcome.PASSES) < _LEAST_EVIDENCE:
                 continue
-            shape = self.example.main.y.shape
             kept = [place for place in others if place.meets(key) and place.main.y.shape != shape]
             if Outcome.FAILS in map(self.test, kept[: self.budget.retests]):
                 self.trigger.steps[key.step].conditions.append(key.feature.id)

@@ -71,7 +71,9 @@ def other_sizes(base: Location) -> Iterator[Location]:
     lengths = [
         owned for owned in parameters(plan) if owned.parameter.axis > 1 and owned.parameter.name == SIZE
     ]
-    for size in _TELLING_SIZES:
+    largest = max((owned.parameter.value for owned in (*channels, *lengths)), default=0)
+    beyond = [largest + more for more in (1, 3, VECTOR) if largest > 2 * VECTOR]
+    for size in (*_TELLING_SIZES, *beyond):
         for chosen in (channels, *([owned] for owned in lengths), *([*channels, owned] for owned in lengths)):
             resized = plan
             for owned in chosen:

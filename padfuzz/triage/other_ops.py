@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from padfuzz.model.case import UNDEFINED_OP
+from padfuzz.model.plan import Tensor
 from padfuzz.ops import DRAWN, OPS
 from padfuzz.ops.core.ambiguities import SETTLED_SINCE
 from padfuzz.ops.core.base import Focus
@@ -20,6 +22,11 @@ from padfuzz.triage.predict import changes_answer, is_definite
 from padfuzz.triage.recognize import Outcome
 
 _RICH_OPSETS = ("19", str(SETTLED_SINCE))  # From these on, every pool has every attribute.
+_ELEMENTWISE = [
+    name
+    for name, op in DRAWN.items()
+    if op.in_place and not (op.focus or op.converts_to or name == UNDEFINED_OP)
+]
 
 
 def _with_op(learnt: Learnt, op: str, budget: Budget) -> list[Location]:
@@ -90,6 +97,22 @@ def _side_ops(learnt: Learnt, test: Test) -> Iterator[tuple[int, str]]:
                 yield i, op
 
 
+def _other_neighbours(
+    learnt: Learnt, test: Test, same_fault: Callable[[Location], bool]
+) -> Iterator[tuple[int, str]]:
+    """The ops that will do as well for an element-wise neighbour, of which the fault needs no feature."""
+    example, needed = learnt.failing[0], learnt.trigger.needs()
+    for i, context in enumerate(example.trial.steps):
+        step, x = context.step, Tensor(context.x.shape, context.x.dtype.name)
+        particular = any(key.step == i and key.feature in OPS[step.op].features for key in needed)
+        if i == example.main_place or step.op not in _ELEMENTWISE or particular or len(step.names_read) > 1:
+            continue
+        for op in (op for op in _ELEMENTWISE if op != step.op):
+            place = example.edited(context.replaced(DRAWN[op].plainest(step, x)))
+            if place and test(place) is Outcome.FAILS and same_fault(place):
+                yield i, op
+
+
 def add_other_ops(
     learnt: Learnt, blame: Blame, test: Test, same_fault: Callable[[Location], bool], budget: Budget
 ) -> dict[str, list[str]]:
@@ -105,10 +128,10 @@ def add_other_ops(
             _adopt(learnt, same, test, budget)
         elif any(changes_answer(misreading, p.trial) if misreading else blame.passes for p in answered):
             limits.setdefault(OP.id, []).append(op)
-    for i, op in list(_side_ops(learnt, test)):
+    for i, op in [*_side_ops(learnt, test), *_other_neighbours(learnt, test, same_fault)]:
         trigger.steps[i].ops.append(op)
     for step in trigger.steps:
-        step.ops.sort(key=OP.place)
+        step.ops.sort(key=list(OPS).index)
     mark_needs(trigger)
     for (key, value), witness in learnt.passing.items():
         coarse = key.feature in (OPSET, RANK, DTYPE) and value in trigger[key].harmless

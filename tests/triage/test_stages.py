@@ -169,7 +169,11 @@ class TestLearn:
             ((1, 1, 9), lambda y: y[-1] > 8 and y[-1] % 8, "ragged_width"),
             ((1, 9, 1), lambda y: y[1] > 8 and y[1] % 8, "ragged_channels"),
             ((1, 8, 1), lambda y: y[1] % 8 == 0, "whole_channels"),
+            ((1, 32, 1), lambda y: y[1] % 32 == 0 or y[1] == 40, "whole_channels"),
             ((1, 2, 2), lambda y: y[1] > 1 and y[-1] > 1, None),
+            ((1, 8, 1), lambda y: y[1] >= 8, None),
+            ((1, 17, 1), lambda y: y[1] >= 17, None),
+            ((1, 1, 24), lambda y: y[-1] >= 24, None),
         ],
     )
     def test_a_relation_of_sizes(self, node, shape, fails, relation):
@@ -195,6 +199,26 @@ class TestLearn:
         assert cause.trigger.ops == ["MaxPool", "AveragePool"]
         cause = know(prober_of("average-undilated"), node("AveragePool", (1, 1, 5, 5), **DILATED))
         assert cause.trigger.ops == ["AveragePool"] and "MaxPool" in cause.limits["op"]
+
+    def test_other_neighbours_join_only_if_they_share_the_fault(self, prober_of):
+        right, wrong_after = plant("runtime", []), {"Relu", "Sub", "Mul"}
+
+        def run(model, inputs):
+            ops = [node.op_type for node in model.graph.node]
+            ceil = any(a.name == "ceil_mode" and a.i for node in model.graph.node for a in node.attribute)
+            wrong = ceil and "MaxPool" in ops and wrong_after.intersection(ops[: ops.index("MaxPool")])
+            return [y + np.float32(bool(wrong)) for y in right(model, inputs)]
+
+        def after(op, *operands):
+            pool = Step("MaxPool", ("t",), ("y",), {"kernel_shape": (1,), "ceil_mode": 1})
+            steps = (Step(op, ("x", *operands), ("t",), {}), pool)
+            return from_plan(Plan(13, {"x": Tensor((1, 1, 2), "float32")}, steps, ("y",)))
+
+        prober = prober_of(run)
+        cause = know(prober, after("Sub", Tensor((), "float32", "weights")))
+        assert cause.trigger.steps[0].ops == ["Relu", "Sub", "Mul"]
+        assert recognize(prober, prober.mismatch(after("Relu"))) is cause
+        assert know(prober_of(run), after("Relu")).id == cause.id
 
 
 class TestConfirm:

@@ -221,7 +221,7 @@ class Family(Op, ABC):
             raise TypeError(f"The op {name} lacks: {', '.join(missing)}. See docs/adding-an-op.md.")
 
     plainest: Any = None
-    """(like: Step, x: Tensor) -> Step: this op in the place of another. Neighbours need none."""
+    """(like: Step, x: Tensor) -> Step: this op in the place of another. A neighbour may have none."""
 
     @abstractmethod
     def draw(self, c: Choices, place: Place) -> Step:
