@@ -14,11 +14,15 @@ from padfuzz.ops.arithmetic import CONSTANT_SHAPE, draw_constant, fitted_constan
 from padfuzz.ops.core.base import Attrs, Choices, Place, Writer
 from padfuzz.ops.core.features import Feature, StepContext, real
 from padfuzz.ops.core.grid import either, grid_of, product, sharpened, total
+from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Undefined, Unknown, Value, require, unjudged
 from padfuzz.ops.elementwise import Elementwise, with_doubt
 
 _BOUNDS_AS_INPUTS_SINCE, _CROSSED_BOUNDS_SINCE = 11, 13
+_SLOPE_RULE = (
+    "PRelu multiplies negative cells by the slope, which is aligned with the input at its last axis."
+)
 _BOUNDS = ("min", "max")
 _DRAWN_BOUNDS = (
     (0, 6),
@@ -147,10 +151,23 @@ class Clip(Elementwise):
         return super().plainest(like, x).edit(min=low, max=high)
 
 
+class SlopeByChannel(Misreading):
+    """PRelu's slope always ran along the channels"""
+
+    name, rule = "slope-by-channel", _SLOPE_RULE
+
+    @staticmethod
+    def operands(node: Node, args: list[Any]) -> list[Any]:
+        x, slope = args
+        shape = (*x.array.shape[1:2], *[1] * (x.array.ndim - 2))
+        return [x, slope.moved(lambda s: np.resize(s, shape)) if shape else slope]
+
+
 class PRelu(Elementwise):
     evaluate = staticmethod(prelu)
+    misreadings = (SlopeByChannel,)
     since, operand_names, features = 7, ("slope",), (CONSTANT_SHAPE,)
-    rule = "PRelu multiplies negative cells by the slope, which is aligned with the input at its last axis."
+    rule = _SLOPE_RULE
 
     def draw(self, c: Choices, place: Place) -> Step:
         return place.step(self, {}, draw_constant(c, place.x, may_grow=False))

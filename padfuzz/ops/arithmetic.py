@@ -106,10 +106,15 @@ def _read_shape(context: StepContext) -> str:
 
 
 def _write_shape(context: StepContext, value: str) -> Iterator[Plan]:
-    if (constant := _constant(context)) and (shape := _shapes(context.x.shape).get(value)) is not None:
-        yield context.replaced(
-            context.step.with_tensor(1, shape=(1,) * (len(constant.shape) - len(shape)) + shape)
-        )
+    """Along an axis of one cell, the constant can vary only by making the result larger."""
+    if not (constant := _constant(context)):
+        return
+    grown = tuple(size if size > 1 else max((1, *constant.shape)) for size in context.x.shape)
+    for x in dict.fromkeys((context.x.shape, grown)):
+        if (shape := _shapes(x).get(value)) is not None:
+            yield context.replaced(
+                context.step.with_tensor(1, shape=(1,) * (len(constant.shape) - len(shape)) + shape)
+            )
 
 
 def _read_rank(context: StepContext) -> str:

@@ -229,6 +229,8 @@ def _write_group(context: StepContext, value: str) -> Iterator[Plan]:
     for group in (2, 3) if value == "gt1" else (1,):
         plan = context.edited(group=None if value == "absent" else group)
         yield _with_maps(resized(plan, 1, channels * group), context.index, maps)
+    if value != "gt1" and group_of(context) > 1:  # The groups may serve only to make several output channels.
+        yield _with_maps(resized(plan, 1, channels), context.index, context.y.shape[1])
         yield plan
 
 

@@ -22,8 +22,9 @@ from padfuzz.ops.core.features import (
     switch,
     taken,
 )
-from padfuzz.ops.core.misreading import misread
+from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.values import Value
 from padfuzz.ops.resampling.exported import resized
 from padfuzz.ops.resampling.meaning import (
     COORDINATES_SINCE,
@@ -45,6 +46,8 @@ _PLAIN_SCALES = (1.0, 2.0, 0.5, 3.0, 1.5, 0.75)
 _SCALES = (2.0, 2.0, 2.0, 0.5, 0.5, 3.0, 4.0, 1.5, 0.75, 0.25, 2.5, 1.25, 1.0)
 _CROPS = ((0.0, 1.0), (0.25, 0.75), (0.0, 0.5), (0.5, 1.5), (-0.25, 1.0))
 _COORDINATES = "Resize finds each output cell's place in the input by its coordinate_transformation_mode."
+
+_EVEN_IF_KEPT = "Resize applies its scale and its crop also along an axis that keeps its length."
 
 
 def _resized_axes(attrs: Attrs) -> list[int]:
@@ -169,6 +172,25 @@ _FEATURES = (
 )
 
 
+class SameShapeCopied(Misreading):
+    """an input that keeps its shape were copied"""
+
+    name, rule = "same-shape-copied", _EVEN_IF_KEPT
+
+    def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
+        copied = node.op in SameShapeCopied.ops and results[0].array.shape == args[0].array.shape
+        return args[:1] if copied else super().write(node, args, results)
+
+
+class SameLengthCopied(Misreading):
+    """an axis that keeps its length were copied"""
+
+    name, rule = "same-length-copied", _EVEN_IF_KEPT
+
+    def copies_axis(self, size: int, out: int) -> bool:
+        return size == out
+
+
 class Resize(Family):
     evaluate = staticmethod(resize)
     exported: Any = staticmethod(resized)
@@ -176,6 +198,8 @@ class Resize(Family):
     since = integers_since = operands_since = 10
     operand_roles, features, outline = {"structure": (1, 2, 3)}, _FEATURES, "the cells that it blends"
     misreadings = (
+        SameShapeCopied,
+        SameLengthCopied,
         *(
             misread(
                 f"resize-as-{name.replace('_', '-')}",

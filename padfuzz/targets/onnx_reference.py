@@ -10,7 +10,10 @@ from .onnx_package import OnnxAdapter
 if TYPE_CHECKING:
     import numpy as np
 
-REFUSALS = ((r"No implementation for operator", "no such op at this opset"),)
+REFUSALS = (
+    (r"No implementation for operator", "no such op at this opset"),
+    (r"Invalid coordinate_transformation_mode", "no such Resize transform"),
+)
 EXPORT = Export(
     """
 def attempt():

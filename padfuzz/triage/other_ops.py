@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from padfuzz.model.case import UNDEFINED_OP
-from padfuzz.model.plan import Tensor
+from padfuzz.model.plan import Step, Tensor
 from padfuzz.ops import DRAWN, OPS
 from padfuzz.ops.core.ambiguities import SETTLED_SINCE
 from padfuzz.ops.core.base import Focus
-from padfuzz.ops.core.features import Sort
+from padfuzz.ops.core.features import Sort, StepContext
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import DTYPE, OP, OPSET, RANK
 from padfuzz.triage.blame import Blame
@@ -97,20 +97,30 @@ def _side_ops(learnt: Learnt, test: Test) -> Iterator[tuple[int, str]]:
                 yield i, op
 
 
+def _stand_ins(learnt: Learnt, context: StepContext) -> Iterator[Step]:
+    """Other ops on the same operands; or any other, if the fault needs only that some op is there."""
+    step, own = context.step, OPS[context.step.op]
+    particular = any(
+        key.step == context.index and key.feature in own.features for key in learnt.trigger.needs()
+    )
+    is_filler = context.index != learnt.trigger.main and not particular and len(step.names_read) == 1
+    for op in (DRAWN[name] for name in _ELEMENTWISE if name != step.op):
+        if own.swappable and op.swappable:
+            yield step._replace(op=op.name)
+        elif is_filler:
+            yield op.plainest(step, Tensor(context.x.shape, context.x.dtype.name))
+
+
 def _other_neighbours(
     learnt: Learnt, test: Test, same_fault: Callable[[Location], bool]
 ) -> Iterator[tuple[int, str]]:
-    """The ops that will do as well for an element-wise neighbour, of which the fault needs no feature."""
-    example, needed = learnt.failing[0], learnt.trigger.needs()
-    for i, context in enumerate(example.trial.steps):
-        step, x = context.step, Tensor(context.x.shape, context.x.dtype.name)
-        particular = any(key.step == i and key.feature in OPS[step.op].features for key in needed)
-        if i == example.main_place or step.op not in _ELEMENTWISE or particular or len(step.names_read) > 1:
-            continue
-        for op in (op for op in _ELEMENTWISE if op != step.op):
-            place = example.edited(context.replaced(DRAWN[op].plainest(step, x)))
+    """The ops that will do as well for an element-wise step."""
+    example = learnt.failing[0]
+    for context in (context for context in example.trial.steps if context.step.op in _ELEMENTWISE):
+        for step in _stand_ins(learnt, context):
+            place = example.edited(context.replaced(step))
             if place and test(place) is Outcome.FAILS and same_fault(place):
-                yield i, op
+                yield context.index, step.op
 
 
 def add_other_ops(

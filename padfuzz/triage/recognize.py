@@ -103,7 +103,11 @@ def _suspected_places(cause: Cause, mismatch: Mismatch) -> list[Location]:
         return found if found and changes_answer(cause.misreading, trial) else []
     # The pads that onnxruntime refuses also leave a window empty, which shows where it has no kernel.
     emptied = cause.kind is Kind.BREAKS_RUNTIME and verdict.opened & EMPTY_WINDOWS
-    return list(locations(trial, cause.trigger)) if emptied or same_symptom(cause, verdict) else []
+    if emptied or same_symptom(cause, verdict):
+        return list(locations(trial, cause.trigger))
+    # A node that is fed a result of the wrong shape may do anything.
+    misshapen = locations(trial, cause.trigger) if cause.kind is Kind.WRONG_SHAPE else ()
+    return [place for place in misshapen if trial.plan.readers(place.main.step.outputs[0])]
 
 
 def _without_trigger(prober: Prober, place: Location, cause: Cause) -> Iterator[Trial]:

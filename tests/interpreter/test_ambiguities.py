@@ -20,6 +20,8 @@ ROW, PEAKS = np.float32([1, 2, 3, 4]), np.float32([[[[0, 9], [1, 2]]] * 2])
 UNPOOLED = [[[7]], np.int64([[[[1]]]]), np.int64([1, 1, 2, 2])]
 
 # The name that must be noted (None where there is one answer), the node, and every permitted answer.
+UNSCALED = [[1, 2, 3], np.float32([]), np.float32([1, 1, 1])]
+SHIFTING = {"coordinate_transformation_mode": "tf_half_pixel_for_nn", "opset": 11}
 PERMITTED = [
     ("last-window", "MaxPool", [[1, 2]], LAST, [[1], [1, None]]),
     ("last-window", "LpPool", [[1, 2]], LAST | {"opset": 22}, [[1], [1, None]]),
@@ -75,6 +77,8 @@ PERMITTED = [
         SMOOTH,
         [[0, 28], [0, 24]],
     ),
+    ("unscaled-axis", "Resize", UNSCALED, SHIFTING | {"nearest_mode": "ceil"}, [[2, 3, 3], [1, 2, 3]]),
+    (None, "Resize", UNSCALED, SHIFTING, [[1, 2, 3]]),
 ]
 NO_ANSWER = [
     ("resize-size", "Resize", [[1, 2, 3], None, np.float32([1, 1, 1 / 3])], {}),

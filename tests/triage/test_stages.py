@@ -55,6 +55,18 @@ class TestRecognize:
         cause.trigger.ops[:] = ["LpPool"]
         assert recognize(prober, mismatch) is cause
 
+    def test_by_a_wrong_shape_that_the_next_node_raises_on(self, prober_of, node):
+        prober = prober_of("average-undilated")
+        cause = know(prober, node("AveragePool", (1, 1, 5, 5), **DILATED))
+        cause.misreading = None
+        steps = (
+            Step("AveragePool", ("x",), ("t",), DILATED),
+            Step("Mul", ("t", Tensor((3,), "float32", "weights")), ("y",), {}),
+        )
+        mismatch = prober.mismatch(from_plan(Plan(19, {"x": Tensor((1, 1, 5, 5), "float32")}, steps, ("y",))))
+        assert (cause.kind, mismatch.kind) == (Kind.WRONG_SHAPE, Kind.ERROR)
+        assert recognize(prober, mismatch) is cause
+
     def test_a_second_bug_under_a_known_one_is_what_is_left(self, prober_of, node):
         cause = know(prober_of("sparse-windows-packed"), node("AveragePool", (1, 1, 6, 6), **SPARSE))
         prober = prober_of("sparse-windows-packed", "ceil-counts-padding")

@@ -28,6 +28,7 @@ AMBIGUITIES = {
     "resize-size": "Resize's output size, if it hangs on float32 rounding or on a crop beside scales.",
     "resize-cell": "A cell of Resize whose place is not given, or is a tie only in exact arithmetic.",
     "antialias-border": "Does Resize's stretched filter repeat the border, or leave out what lies beyond?",
+    "unscaled-axis": "Does tf_half_pixel_for_nn shift an axis that is not resized, such as the batch?",
     "cast-range": "Casting a float to an integer that cannot hold it exactly is not defined.",
 }
 
@@ -35,6 +36,7 @@ ARITHMETIC = frozenset(
     {
         "resize-scale",
         "antialias-border",
+        "unscaled-axis",
         "nan-max",
         "zero-times-inf",
         "index-tie",

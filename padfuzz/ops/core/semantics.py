@@ -109,6 +109,10 @@ class Semantics:
             return inside
         return taps
 
+    def copies_axis(self, size: int, out: int) -> bool:
+        """Whether Resize leaves an axis alone, whatever its scale and crop."""
+        return False
+
     def rounded(self, exact: np.ndarray, magnitude: np.ndarray, terms: int, dtype: np.dtype) -> Value:
         """A sum of `terms` numbers whose sizes add up to `magnitude`, computed in `dtype` in any order."""
         tolerance = magnitude * ((terms + 2) * EPSILON[dtype]) + TINIEST[dtype]

@@ -192,6 +192,16 @@ def weights(sem: Semantics, attrs: Attrs, line: Line) -> Weights:
     return Weights(matrix, unknown | unscaled | ((np.abs(sums[:, 0]) < 0.01) & ~outside), outside)
 
 
+def _is_untouched(sem: Semantics, attrs: Attrs, line: Line) -> bool:
+    if line != Line(line.size, line.size, 1.0):
+        return sem.copies_axis(line.size, line.out)
+    # This transform alone moves the cells of an axis that is not resized, even those of the batch.
+    stays = attrs.get("mode", "nearest") == "nearest" and "ceil" not in attrs.get("nearest_mode", "")
+    if attrs.get(TRANSFORM) != "tf_half_pixel_for_nn" or stays or line.size == 1:
+        return True
+    return sem.choose("unscaled-axis", "shifted", "copied") == "copied"
+
+
 def resize(sem: Semantics, node: Node, x: Value, *operands: Value | None) -> list[Value]:
     attrs, dtype = held(node, [v and v.array for v in operands], x.array.shape), x.array.dtype
     blends = attrs.get("mode", "nearest") != "nearest"
@@ -204,7 +214,7 @@ def resize(sem: Semantics, node: Node, x: Value, *operands: Value | None) -> lis
     doubt = np.zeros(y.shape) if x.tolerance is None else x.tolerance
     unbounded, outside, undecided = np.isinf(doubt), np.zeros((), bool), np.zeros((), bool)
     for axis, line in enumerate(axes):
-        if line == Line(line.size, line.size, 1.0) and attrs.get(TRANSFORM) != "tf_half_pixel_for_nn":
+        if _is_untouched(sem, attrs, line):
             continue
         matrix, unknown, beyond = weights(sem, attrs, line)
         if blends:
