@@ -106,10 +106,15 @@ def _read_shape(context: StepContext) -> str:
 
 
 def _write_shape(context: StepContext, value: str) -> Iterator[Plan]:
-    if (constant := _constant(context)) and (shape := _shapes(context.x.shape).get(value)) is not None:
-        yield context.replaced(
-            context.step.with_tensor(1, shape=(1,) * (len(constant.shape) - len(shape)) + shape)
-        )
+    """Along an axis of one cell, the constant can vary only by making the result larger."""
+    if not (constant := _constant(context)):
+        return
+    grown = tuple(size if size > 1 else max((1, *constant.shape)) for size in context.x.shape)
+    for x in dict.fromkeys((context.x.shape, grown)):
+        if (shape := _shapes(x).get(value)) is not None:
+            yield context.replaced(
+                context.step.with_tensor(1, shape=(1,) * (len(constant.shape) - len(shape)) + shape)
+            )
 
 
 def _read_rank(context: StepContext) -> str:
@@ -173,6 +178,11 @@ def fitted_constant(step: Step, x: Tensor) -> Step:
     )
 
 
+def with_two(step: Step, x: Tensor) -> Step:
+    """The step with a second operand of 2, the least whole number with which no op is the identity."""
+    return step._replace(inputs=(step.inputs[0], Tensor((), x.dtype, np.array([2]))))
+
+
 class Arithmetic(Elementwise):
     evaluate: Any = staticmethod(arithmetic)
     since, inexact_operands, swappable = 7, (1,), True
@@ -206,6 +216,9 @@ class Arithmetic(Elementwise):
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
         return fitted_constant(step, inputs[0])
+
+    def plainest(self, like: Step, x: Tensor) -> Step:
+        return with_two(super().plainest(like, x), x)
 
     def parameters(self, step: Step) -> list[Parameter]:
         shape = step.inputs[1].shape if isinstance(step.inputs[1], Tensor) else ()

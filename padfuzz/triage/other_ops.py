@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from padfuzz.model.case import UNDEFINED_OP
+from padfuzz.model.plan import Step, Tensor
 from padfuzz.ops import DRAWN, OPS
 from padfuzz.ops.core.ambiguities import SETTLED_SINCE
 from padfuzz.ops.core.base import Focus
-from padfuzz.ops.core.features import Sort
+from padfuzz.ops.core.features import Sort, StepContext
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import DTYPE, OP, OPSET, RANK
 from padfuzz.triage.blame import Blame
@@ -20,6 +22,11 @@ from padfuzz.triage.predict import changes_answer, is_definite
 from padfuzz.triage.recognize import Outcome
 
 _RICH_OPSETS = ("19", str(SETTLED_SINCE))  # From these on, every pool has every attribute.
+_ELEMENTWISE = [
+    name
+    for name, op in DRAWN.items()
+    if op.in_place and not (op.focus or op.converts_to or name == UNDEFINED_OP)
+]
 
 
 def _with_op(learnt: Learnt, op: str, budget: Budget) -> list[Location]:
@@ -90,6 +97,32 @@ def _side_ops(learnt: Learnt, test: Test) -> Iterator[tuple[int, str]]:
                 yield i, op
 
 
+def _stand_ins(learnt: Learnt, context: StepContext) -> Iterator[Step]:
+    """Other ops on the same operands; or any other, if the fault needs only that some op is there."""
+    step, own = context.step, OPS[context.step.op]
+    particular = any(
+        key.step == context.index and key.feature in own.features for key in learnt.trigger.needs()
+    )
+    is_filler = context.index != learnt.trigger.main and not particular and len(step.names_read) == 1
+    for op in (DRAWN[name] for name in _ELEMENTWISE if name != step.op):
+        if own.swappable and op.swappable:
+            yield step._replace(op=op.name)
+        elif is_filler:
+            yield op.plainest(step, Tensor(context.x.shape, context.x.dtype.name))
+
+
+def _other_neighbours(
+    learnt: Learnt, test: Test, same_fault: Callable[[Location], bool]
+) -> Iterator[tuple[int, str]]:
+    """The ops that will do as well for an element-wise step."""
+    example = learnt.failing[0]
+    for context in (context for context in example.trial.steps if context.step.op in _ELEMENTWISE):
+        for step in _stand_ins(learnt, context):
+            place = example.edited(context.replaced(step))
+            if place and test(place) is Outcome.FAILS and same_fault(place):
+                yield context.index, step.op
+
+
 def add_other_ops(
     learnt: Learnt, blame: Blame, test: Test, same_fault: Callable[[Location], bool], budget: Budget
 ) -> dict[str, list[str]]:
@@ -105,10 +138,10 @@ def add_other_ops(
             _adopt(learnt, same, test, budget)
         elif any(changes_answer(misreading, p.trial) if misreading else blame.passes for p in answered):
             limits.setdefault(OP.id, []).append(op)
-    for i, op in list(_side_ops(learnt, test)):
+    for i, op in [*_side_ops(learnt, test), *_other_neighbours(learnt, test, same_fault)]:
         trigger.steps[i].ops.append(op)
     for step in trigger.steps:
-        step.ops.sort(key=OP.place)
+        step.ops.sort(key=list(OPS).index)
     mark_needs(trigger)
     for (key, value), witness in learnt.passing.items():
         coarse = key.feature in (OPSET, RANK, DTYPE) and value in trigger[key].harmless

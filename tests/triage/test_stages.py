@@ -55,6 +55,18 @@ class TestRecognize:
         cause.trigger.ops[:] = ["LpPool"]
         assert recognize(prober, mismatch) is cause
 
+    def test_by_a_wrong_shape_that_the_next_node_raises_on(self, prober_of, node):
+        prober = prober_of("average-undilated")
+        cause = know(prober, node("AveragePool", (1, 1, 5, 5), **DILATED))
+        cause.misreading = None
+        steps = (
+            Step("AveragePool", ("x",), ("t",), DILATED),
+            Step("Mul", ("t", Tensor((3,), "float32", "weights")), ("y",), {}),
+        )
+        mismatch = prober.mismatch(from_plan(Plan(19, {"x": Tensor((1, 1, 5, 5), "float32")}, steps, ("y",))))
+        assert (cause.kind, mismatch.kind) == (Kind.WRONG_SHAPE, Kind.ERROR)
+        assert recognize(prober, mismatch) is cause
+
     def test_a_second_bug_under_a_known_one_is_what_is_left(self, prober_of, node):
         cause = know(prober_of("sparse-windows-packed"), node("AveragePool", (1, 1, 6, 6), **SPARSE))
         prober = prober_of("sparse-windows-packed", "ceil-counts-padding")
@@ -169,7 +181,11 @@ class TestLearn:
             ((1, 1, 9), lambda y: y[-1] > 8 and y[-1] % 8, "ragged_width"),
             ((1, 9, 1), lambda y: y[1] > 8 and y[1] % 8, "ragged_channels"),
             ((1, 8, 1), lambda y: y[1] % 8 == 0, "whole_channels"),
+            ((1, 32, 1), lambda y: y[1] % 32 == 0 or y[1] == 40, "whole_channels"),
             ((1, 2, 2), lambda y: y[1] > 1 and y[-1] > 1, None),
+            ((1, 8, 1), lambda y: y[1] >= 8, None),
+            ((1, 17, 1), lambda y: y[1] >= 17, None),
+            ((1, 1, 24), lambda y: y[-1] >= 24, None),
         ],
     )
     def test_a_relation_of_sizes(self, node, shape, fails, relation):
@@ -195,6 +211,26 @@ class TestLearn:
         assert cause.trigger.ops == ["MaxPool", "AveragePool"]
         cause = know(prober_of("average-undilated"), node("AveragePool", (1, 1, 5, 5), **DILATED))
         assert cause.trigger.ops == ["AveragePool"] and "MaxPool" in cause.limits["op"]
+
+    def test_other_neighbours_join_only_if_they_share_the_fault(self, prober_of):
+        right, wrong_after = plant("runtime", []), {"Relu", "Sub", "Mul"}
+
+        def run(model, inputs):
+            ops = [node.op_type for node in model.graph.node]
+            ceil = any(a.name == "ceil_mode" and a.i for node in model.graph.node for a in node.attribute)
+            wrong = ceil and "MaxPool" in ops and wrong_after.intersection(ops[: ops.index("MaxPool")])
+            return [y + np.float32(bool(wrong)) for y in right(model, inputs)]
+
+        def after(op, *operands):
+            pool = Step("MaxPool", ("t",), ("y",), {"kernel_shape": (1,), "ceil_mode": 1})
+            steps = (Step(op, ("x", *operands), ("t",), {}), pool)
+            return from_plan(Plan(13, {"x": Tensor((1, 1, 2), "float32")}, steps, ("y",)))
+
+        prober = prober_of(run)
+        cause = know(prober, after("Sub", Tensor((), "float32", "weights")))
+        assert cause.trigger.steps[0].ops == ["Relu", "Sub", "Mul"]
+        assert recognize(prober, prober.mismatch(after("Relu"))) is cause
+        assert know(prober_of(run), after("Relu")).id == cause.id
 
 
 class TestConfirm:
