@@ -37,7 +37,9 @@ def _affected(network: Network, examiner: Examiner) -> list[Affected]:
             if fault.line
             else (fault.verdict.kind, *(network.nodes[i].op for i in fault.part.nodes))
         )
-        groups[cause, _evidence(fault), tuple(fault.passes_off), fault.repaired].append(fault)
+        groups[
+            cause, _evidence(fault), tuple(fault.passes_off), not fault.ruled_out_by, fault.repaired
+        ].append(fault)
     found = []
     for faults in groups.values():
         worst = max(faults, key=lambda fault: fault.error.relative if fault.error else 0)
@@ -53,6 +55,7 @@ def _affected(network: Network, examiner: Examiner) -> list[Affected]:
                 message=first_line(worst.verdict.message),
                 evidence=_evidence(worst),
                 error=worst.error,
+                ruled_out_by=labels(network, (i for fault in faults for i in fault.ruled_out_by)),
                 workaround=turn_off(off) if off and turn_off else None,
                 workaround_target=spec.without(off) if off else None,
                 repaired=worst.repaired,
@@ -114,10 +117,9 @@ def fill(report: ModelReport, network: Network, examiners: Sequence[Examiner], b
     report.findings = []
     for examiner in examiners:
         # What a target gets wrong only cut out is no fault of the model's, but it is still the target's bug.
-        lines = [
-            f.line for f in (examiner.faults if report.command == "repro" else examiner.affecting) if f.line
-        ]
-        hits = Counter(line.id for line in lines)
-        report.findings += [replace(line, hits=hits[line.id]) for line in {x.id: x for x in lines}.values()]
+        faults = [f for f in (examiner.faults if report.command == "repro" else examiner.affecting) if f.line]
+        for line in {fault.line.id: fault.line for fault in faults if fault.line}.values():
+            cases = [fault.case for fault in faults if fault.line and fault.line.id == line.id]
+            report.findings.append(replace(line, hits=len(cases), first_case=cases[0]))
     report.cases = max((target.cases for target in report.targets), default=0)
     report.sort()

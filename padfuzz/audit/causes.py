@@ -12,6 +12,7 @@ from padfuzz.campaign.report import FindingReport
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Kind
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
 from padfuzz.triage.across import as_plan
@@ -48,7 +49,7 @@ class Causes:
         if key not in self._alike:
             trial = fault.part.sample.trial(self.target) if fault.interpreted else None
             with self.target.limited(self.target.patience):
-                id = self._file(Mismatch(trial, fault.verdict)) if isinstance(trial, Trial) else None
+                id = self._id(Mismatch(trial, fault.verdict)) if isinstance(trial, Trial) else None
             self._alike[key] = self.tracker.lines[id] if id else self._as_seen(fault)
         return self._alike[key]
 
@@ -67,7 +68,7 @@ class Causes:
             title=f"{where}: {verdict.kind}: {first_line(verdict.message)}",
             status="new",
             path="",
-            explanation="these nodes cannot be restated as a case of their own"
+            explanation="these nodes could not be reduced to a case of their own"
             if fault.interpreted
             else "the model is valid, and plain onnxruntime runs it",
             rule="A valid model is to be run rightly, or declined.",
@@ -75,6 +76,19 @@ class Causes:
             misreading=None,
         )
         return self._unsaved.setdefault(id, line)
+
+    def _id(self, mismatch: Mismatch) -> str | None:
+        """A fault that cannot be explained is still a fault."""
+        try:
+            return self._file(mismatch)
+        except Flaky:
+            if mismatch.kind in (Kind.HANG, Kind.CRASH):
+                raise  # A busy machine can cause these.
+        except (LookupError, ValueError, TypeError, AssertionError):
+            pass
+        finally:
+            self.target.forget_trials()
+        return None
 
     def _file(self, mismatch: Mismatch) -> str | None:
         try:

@@ -12,15 +12,16 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import wrong_cells
 
 _NEAR, _NEAR_IN_SHORT_TYPES = 1e-3, 2e-2  # Of the largest value. Rounding adds up over many layers.
+_FEW_CELLS = 16  # So few may all lie near zero by chance.
 
 
 def _largest(y: np.ndarray) -> float:
     return float(np.abs(y[np.isfinite(y)], dtype=np.float64).max(initial=0))
 
 
-def loosely(right: np.ndarray) -> Value:
+def loosely(right: np.ndarray, *, coarse: bool) -> Value:
     """For the result of many layers. Nobody is accused on this tolerance."""
-    share = _NEAR_IN_SHORT_TYPES if right.itemsize < 4 else _NEAR * (right.dtype.kind == "f")
+    share = (_NEAR_IN_SHORT_TYPES if coarse else _NEAR) * (right.dtype.kind == "f" or right.itemsize == 1)
     return Value(right, np.asarray(share * _largest(right)))
 
 
@@ -44,3 +45,9 @@ def error_of(trial: Trial, outputs: Sequence[np.ndarray] | None) -> Difference |
     """From the nearest of the permitted answers."""
     found = (measure(answer.outputs, outputs) for answer in trial.truth.answers) if outputs else ()
     return min((d for d in found if d and d.wrong_cells), key=lambda d: d.wrong_cells, default=None)
+
+
+def is_blunt(trial: Trial) -> bool:
+    """Rounding could explain an answer of all zeros, as after a sum of thousands of terms in float16."""
+    outputs = [y for y in trial.truth.answers[0].outputs if y.array.dtype.kind == "f" and y.array.any()]
+    return any(not wrong_cells(y, np.zeros_like(y.array)).any() for y in outputs if y.array.size > _FEW_CELLS)

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from padfuzz.audit.difference import error_of
+from padfuzz.audit.difference import error_of, is_blunt
 from padfuzz.audit.network import Nodes
 from padfuzz.audit.part import Part, Sample
 from padfuzz.audit.report import Difference, Whole
-from padfuzz.campaign.report import FindingReport, Tally
+from padfuzz.campaign.report import FindingReport, TargetReport
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.outputs import is_wholly_open
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
+from padfuzz.ops.across.dataflow import is_standard
 from padfuzz.triage.probe import same_symptom
 
 _LARGE = 10_000  # elements; beyond this a case may be slow without hanging
 _PATIENCE_IF_LARGE = 6  # times the target's own limit
 TOO_LARGE = Verdict(Status.UNSUPPORTED, message="too slow or too large at this size")
+_FOREIGN = Verdict(Status.UNSUPPORTED, message="it raises on an op that is not ONNX's own")
+_NO_MEMORY = re.compile("GiB of memory|MemoryError|bad_alloc|Failed to allocate")
 
 
 def exhausted(kind: str | None, message: str) -> bool:
     """It ran out of time or memory, which on a large model is no fault."""
-    return kind == Kind.HANG or (kind == Kind.CRASH and "memory" in message)
+    return kind == Kind.HANG or (kind in (Kind.CRASH, Kind.ERROR) and bool(_NO_MEMORY.search(message)))
 
 
 def judge(target: Target, sample: Sample, passes: Sequence[str] | None = None) -> Verdict:
@@ -33,17 +37,21 @@ def judge(target: Target, sample: Sample, passes: Sequence[str] | None = None) -
     large = sum(value.size for value in trial.truth.values.values()) > _LARGE
     with target.limited(target.patience * (_PATIENCE_IF_LARGE if large else 1)):
         verdict = target.judge(trial, passes)
-    if large and exhausted(verdict.kind, verdict.message):
-        return TOO_LARGE
+    if large:
+        target.forget_trials()
+        if exhausted(verdict.kind, verdict.message):
+            return TOO_LARGE
+    if verdict.kind is Kind.ERROR and not all(map(is_standard, trial.case.nodes)):
+        return _FOREIGN
     if verdict.failed or verdict.status is Status.UNSUPPORTED:
         return verdict
-    if verdict.right and not all(map(is_wholly_open, trial.truth.answers)):
+    if verdict.right and not (all(map(is_wholly_open, trial.truth.answers)) or is_blunt(trial)):
         return verdict
     why = ", ".join(sorted(trial.truth.ambiguities)) or verdict.message or "rounding may give any value"
     return verdict._replace(status=Status.AMBIGUOUS, right=False, message=f"no single answer ({why})")
 
 
-@dataclass
+@dataclass(eq=False)
 class Fault:
     part: Part
     """The fewest nodes that go wrong, on the data that showed it."""
@@ -51,6 +59,8 @@ class Fault:
     """The nodes among which it was found."""
     verdict: Verdict
     error: Difference | None = None
+    case: int | None = None
+    """The number of the judgement that first showed it."""
     interpreted: bool = True
     """False for a failure among ops that the interpreter lacks."""
     only_cut_out: bool = False
@@ -58,11 +68,13 @@ class Fault:
     line: FindingReport | None = None
     passes_off: Sequence[str] = ()
     """With its default passes but these, the target gets the block right."""
+    ruled_out_by: Nodes = ()
+    """For a latent fault that needs negative data, the nodes that keep such data from it."""
     repaired: bool | None = None
 
 
 class Examiner:
-    def __init__(self, target: Target, tally: Tally) -> None:
+    def __init__(self, target: Target, tally: TargetReport) -> None:
         self.target, self.tally = target, tally
         self.faults: list[Fault] = []
         self.judged: set[int] = set()
@@ -92,10 +104,25 @@ class Examiner:
         self.reasons.update((i, reason) for i, reason in zip(part.nodes, reasons, strict=True) if reason)
         return failed
 
-    def _examine(self, part: Part, block: Nodes, reasons: dict[int, str]) -> bool:
-        verdict = TOO_LARGE if part.nodes in self._too_large else judge(self.target, part.sample)
+    def _count(self, verdict: Verdict) -> None:
         self.tally.cases += 1
         self.tally.count(verdict)
+
+    def accuse(self, fault: Fault) -> Fault:
+        """Blocks overlap, so a fault counts as a mismatch only when it is first seen."""
+        self._count(fault.verdict)
+        fault.case = self.tally.cases
+        self.faults.append(fault)
+        return fault
+
+    def withdraw(self, fault: Fault) -> None:
+        self.faults.remove(fault)
+        self.tally.cases, self.tally.mismatched = self.tally.cases - 1, self.tally.mismatched - 1
+
+    def _examine(self, part: Part, block: Nodes, reasons: dict[int, str]) -> bool:
+        verdict = TOO_LARGE if part.nodes in self._too_large else judge(self.target, part.sample)
+        if not verdict.failed:
+            self._count(verdict)
         declined = verdict.status is Status.UNSUPPORTED
         why = "" if verdict.right or verdict.failed else f"{'declined: ' * declined}{verdict.message}"
         reasons |= dict.fromkeys(part.nodes, why)
@@ -125,11 +152,10 @@ class Examiner:
                     anew = known.only_cut_out and again.flow is not known.part.flow
                     if again.is_real and (anew or not known.part.is_real):
                         known.part, known.verdict, known.error = again, seen, self._error(again, seen)
-                        known.only_cut_out = False
+                        known.only_cut_out, known.ruled_out_by = False, ()
                     return known
         part, verdict = self._fewest(part, verdict)
-        self.faults.append(Fault(part, block, verdict, self._error(part, verdict)))
-        return self.faults[-1]
+        return self.accuse(Fault(part, block, verdict, self._error(part, verdict)))
 
     def _error(self, part: Part, verdict: Verdict) -> Difference | None:
         trial = part.sample.trial(self.target)

@@ -63,6 +63,8 @@ class Flow:
         self.trouble = ""
         """Why the first of them could not."""
         self.broken_rule = ""
+        self.refused_as_broken = False
+        """onnxruntime does not run the node that breaks it either."""
         self.questions: set[str] = set()
         """Where the spec gives some node several answers, or none."""
 
@@ -74,12 +76,21 @@ class Flow:
                 known = network.nodes[i].op in OPS
                 self.declined[i] = "its input could not be computed" if known else LACKED
                 self._lose(i)
-            elif reason := self._interpret(i):
-                self.declined[i] = reason
-                self._run(i)
+            else:
+                broken = self.broken_rule
+                if reason := self._interpret(i):
+                    self.declined[i] = reason
+                    self._run(i)
+                self.refused_as_broken |= self.broken_rule != broken and network.makes[i][0] in self.lost
             if self.lost.intersection(read):
                 self.lost.update(network.makes[i])
             yield
+
+    @cached_property
+    def is_coarse(self) -> bool:
+        """It passes through 8 or 16 bits, where one rounding the other way is felt in the outputs."""
+        made = (self.values[y] for i in self.network.live for y in self.network.makes[i] if y in self.values)
+        return any(y.itemsize < 4 and y.dtype != bool for y in made)
 
     def _interpret(self, i: int) -> str:
         """The reason, if it cannot."""
@@ -124,7 +135,7 @@ class Flow:
 
     @cached_property
     def _sized_types(self) -> dict[str, onnx.TypeProto]:
-        return inferred_types(self.network.model, self.inputs)
+        return inferred_types(self.network.model, self.inputs, self.network.small_constants)
 
     def _lose(self, i: int) -> None:
         """Data of a known shape gets a stand-in, so that the nodes after it can still be judged."""

@@ -6,15 +6,16 @@ import contextlib
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
 
 from padfuzz.audit import account
+from padfuzz.audit.blocks import FEW_NODES
 from padfuzz.audit.causes import Causes
 from padfuzz.audit.examiner import Examiner, Fault
 from padfuzz.audit.flow import Flow, first_line
 from padfuzz.audit.network import Network
 from padfuzz.audit.report import ModelReport, Stage
+from padfuzz.audit.signs import ruling_out
 from padfuzz.audit.survey import Survey
 from padfuzz.audit.workaround import passes_to_turn_off
 from padfuzz.campaign.engine import Options, setup_for, versions
@@ -53,7 +54,7 @@ def alarm_at(deadline: float) -> Iterator[None]:
 
 
 class Inquiry:
-    """`deadline` is as `time.time()` counts."""
+    """`deadline` is as `time.time()` counts. `show` is told of each step."""
 
     def __init__(
         self,
@@ -63,8 +64,12 @@ class Inquiry:
         corpus: Corpus,
         options: Options,
         deadline: float,
+        show: Callable[[Stage], None],
     ) -> None:
-        self.report, self.corpus, self.deadline = report, corpus, deadline
+        self.report, self.submission, self.corpus, self.deadline = report, submission, corpus, deadline
+        self.show, self.stage, self.sets_judged = show, Stage("Reading the model"), 0
+        self.owed = "the targets had started"
+        """What is still to be done before the model can be called unaffected."""
         self.setup, self.reference = setup_for(specs, options, deadline), Target(parse("onnxruntime"))
         self.reference.set_deadline(deadline)
         self.network = Network(submission.model, {name for feeds in submission.input_sets for name in feeds})
@@ -72,7 +77,6 @@ class Inquiry:
         self.surveys: list[Survey] = []
         """That of the first set of inputs, and that of the latest."""
         self._causes: dict[Examiner, Causes] = {}
-        self._stopped: BaseException | None = None
         if not corpus.read_only:
             corpus.prepare()
         report.strict, report.versions, report.nodes = options.strict, versions(), len(self.network.work)
@@ -82,14 +86,18 @@ class Inquiry:
     def note(self, examiner: Examiner, text: str) -> None:
         self.report.notices.append(f"{examiner.target.spec.text}: {text}.")
 
-    def run(self, stages: Iterator[Stage]) -> Iterator[Stage]:
+    def _follow(self, stages: Iterator[Stage]) -> None:
+        for stage in stages:
+            self.stage = stage
+            self.show(stage)
+
+    def run(self, stages: Iterator[Stage]) -> None:
         """However the stages end, the report then says what was found."""
         try:
             with alarm_at(self.deadline):
-                for stage in chain(self._start(), self._if_started(stages)):
-                    yield stage
-                    if self._stopped:
-                        raise self._stopped
+                self._follow(self._start())
+                if self.examiners:
+                    self._follow(stages)
         except KeyboardInterrupt:
             self.report.interrupted = True
         except OutOfTime:
@@ -106,13 +114,6 @@ class Inquiry:
                     nodes = ", ".join(account.labels(self.network, fault.part.nodes))
                     why = f"{fault.verdict.kind}: {first_line(fault.verdict.message)}"
                     self.note(examiner, f"{nodes} fails when cut out ({why}), but not in the model")
-
-    def stop(self, cause: BaseException) -> None:
-        """For a Ctrl-C or an OutOfTime that came between two stages."""
-        self._stopped = cause
-
-    def _if_started(self, stages: Iterator[Stage]) -> Iterator[Stage]:
-        yield from stages if self.examiners else ()
 
     def _start(self) -> Iterator[Stage]:
         setup, entries, model = self.setup, self.corpus.entries(), self.network.model
@@ -143,13 +144,17 @@ class Inquiry:
     def judge_blocks(self, inputs: Feeds, examiners: Sequence[Examiner]) -> Iterator[Stage]:
         flow, stages = self.flow(self.network, inputs)
         yield from stages
-        if flow.broken_rule and flow.lost:
-            raise InputError(f"The model is not valid ONNX, so no target can be blamed: {flow.broken_rule}.")
+        # Runtimes forgive some slips, and a large model with one of those is still worth judging.
+        if flow.broken_rule and (flow.refused_as_broken or len(self.network.work) <= FEW_NODES):
+            raise InputError(
+                f"The model is not valid ONNX on its inputs, so no target can be blamed: {flow.broken_rule}."
+            )
         if flow.trouble:
             after = "The nodes after it got made-up data where their shapes are known"
             self.report.notices.append(f"{flow.trouble.rstrip('.')}. {after}.")
         self.surveys[1:] = [Survey(flow, examiners)]
         yield from self.surveys[-1].on_real_data()
+        self.sets_judged += 1
 
     def explain(self, *, cut_out_too: bool = False) -> Iterator[Stage]:
         """Gives each fault that is new its finding and its workaround."""
@@ -170,8 +175,9 @@ class Inquiry:
         try:
             fault.line = self._causes[examiner].finding(fault, likeness)
         except Flaky:
-            examiner.faults[:] = [other for other in examiner.faults if other is not fault]
+            examiner.withdraw(fault)
             once = f"it failed once ({first_line(fault.verdict.message)})"
             self.note(examiner, f"{once}, as it may on a busy machine; that is flaky")
         else:
             fault.passes_off = passes_to_turn_off(examiner, fault)
+            fault.ruled_out_by = ruling_out(examiner.target, fault)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 import onnx
-from onnx import helper, shape_inference
+from onnx import helper, numpy_helper, shape_inference
 
 from padfuzz.intake.signature import Feeds
 from padfuzz.intake.trace import SMALL
+from padfuzz.interpreter import Invalid, Undefined, Unknown, interpret
+from padfuzz.model.case import Case
 from padfuzz.model.decode import decode
 from padfuzz.ops.across.dataflow import RANDOM
 from padfuzz.ops.across.foreign import SHAPE_ONLY
@@ -42,19 +45,24 @@ def typed(name: str, array: np.ndarray, dims: Iterable[int | str | None]) -> onn
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), list(dims))
 
 
-def inferred_types(model: onnx.ModelProto, sized_as: Feeds) -> dict[str, onnx.TypeProto]:
-    """By onnx's inference, with some inputs at the sizes of these arrays. The weights are not copied."""
-    graph = model.graph
-    inputs = {info.name: info for info in graph.input}
+def _bare(graph: onnx.GraphProto, sized_as: Feeds, small: Feeds) -> onnx.GraphProto:
+    inputs = {t.name: helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in graph.initializer}
+    inputs |= {info.name: info for info in graph.input}
     inputs |= {name: typed(name, x, x.shape) for name, x in sized_as.items()}
-    small = [t for t in graph.initializer if np.prod(t.dims) <= SMALL and t.name not in sized_as]
-    for tensor in graph.initializer:
-        if tensor.name not in inputs and np.prod(tensor.dims) > SMALL:
-            inputs[tensor.name] = helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+    return helper.make_graph(
+        [node for node in graph.node if not small.keys() >= set(node.output)],
+        "bare",
+        [info for name, info in inputs.items() if name not in small],
+        graph.output,
+        [numpy_helper.from_array(x, name) for name, x in small.items()],
+        value_info=graph.value_info,
+    )
+
+
+def inferred_types(model: onnx.ModelProto, sized_as: Feeds, small: Feeds) -> dict[str, onnx.TypeProto]:
+    """By onnx's inference, with some inputs at the sizes of these arrays. It reads only `small` constants."""
     bare = helper.make_model(
-        helper.make_graph(
-            graph.node, "g", [*inputs.values()], graph.output, small, value_info=graph.value_info
-        ),
+        _bare(model.graph, sized_as, small),
         opset_imports=model.opset_import,
         ir_version=max(model.ir_version, 4),
         functions=model.functions,
@@ -80,7 +88,9 @@ class Network:
         self.makes = [[y for y in node.outputs if y] for node in self.nodes]
         self.maker = {name: i for i, names in enumerate(self.makes) for name in names}
         self._functions = {(f.domain, f.name): f for f in model.functions}
-        self.random = {i for i, proto in enumerate(self.protos) if self._is_random(proto)}
+        self.random = {
+            i for i, proto in enumerate(self.protos) if any(n.op_type in RANDOM for n in self._within(proto))
+        }
         self.constants = {*self.initializers, *self.sparse} - set(fed)
         for i, names in enumerate(self.reads):
             if i not in self.random and self.constants.issuperset(names):
@@ -96,10 +106,16 @@ class Network:
         self.live: Nodes = tuple(i for i in self.work if needed.intersection(self.makes[i]))
         """Those of `work` on which an output depends. `readers` has no other."""
 
-    def _is_random(self, node: onnx.NodeProto) -> bool:
+    def _within(self, node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+        """The node and those of its subgraphs. A call to a function of the model gives way to its body."""
         function = self._functions.get((node.domain, node.op_type))
-        bodies = [graph.node for graph in subgraphs(node)] + ([function.node] if function else [])
-        return node.op_type in RANDOM or any(self._is_random(inner) for body in bodies for inner in body)
+        yield from () if function else (node,)
+        for body in [graph.node for graph in subgraphs(node)] + ([function.node] if function else []):
+            yield from (found for inner in body for found in self._within(inner))
+
+    def is_standard(self, i: int) -> bool:
+        """No target is bound to run an op of another domain."""
+        return all(node.domain in ("", "ai.onnx") for node in self._within(self.protos[i]))
 
     def label(self, i: int) -> str:
         """A node with no name goes by its op and its output."""
@@ -120,8 +136,20 @@ class Network:
         return [y for y in made if y in self.outputs or not inside.issuperset(self.readers[y])]
 
     @cached_property
+    def small_constants(self) -> Feeds:
+        """Also computed ones, such as an exporter's pads, at which onnx's inference would stop."""
+        found = {k: x for k, x in self.case.initializers.items() if x.size <= SMALL and k in self.constants}
+        for node, read, made in zip(self.nodes, self.reads, self.makes, strict=True):
+            if len(made) == 1 and found.keys() >= set(read) and made[0] in self.constants:
+                case = Case(self.case.opset, [node], {x: found[x] for x in read}, {}, tuple(made))
+                with suppress(Invalid, Undefined, Unknown):
+                    y = np.asarray(interpret(case).values[made[0]])
+                    found |= {made[0]: y} if y.size <= SMALL else {}
+        return found
+
+    @cached_property
     def types(self) -> Mapping[str, onnx.TypeProto]:
-        return inferred_types(self.model, {})
+        return inferred_types(self.model, {}, self.small_constants)
 
     @cached_property
     def _has_fixed_inputs(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 import onnx
@@ -26,6 +26,7 @@ PROBES = ("negative", "mixed")
 """A maximum shows padding only among negative cells, and a sum or a clip only where no sign is missing."""
 _TILE_NOISE = 1e-4  # Of the largest output. Winograd's F(6, 3) in float32 is off by about a tenth of this.
 _TILED_FROM = 1000  # Input cells. No runtime has a fast algorithm for fewer.
+_KEPT_SAMPLES = 4  # One of a real layer takes tens of megabytes.
 
 
 def _with_noise(y: Value) -> Value:
@@ -77,16 +78,9 @@ class Part:
         self.is_real = not self.changed and flow.lost.isdisjoint(self.inputs)
         """Its data is what the model's inputs lead to."""
 
-    @cached_property
+    @property
     def sample(self) -> Sample:
-        network, flow = self.network, self.flow
-        if self.nodes == network.work and network.constants.isdisjoint(
-            y for i in flow.declined for y in network.makes[i]
-        ):
-            feeds = {name: self.values[name] for name in flow.inputs}
-            return Sample(network.model, feeds, strict=flow.strict)
-        outputs = network.outputs_of(self.nodes)
-        return Sample(*cut(network, self.nodes, self.values, outputs, flow.declined), strict=flow.strict)
+        return _sample(self)
 
     def only(self, nodes: Iterable[int]) -> Part:
         """Some of its nodes, on the values that they see in it."""
@@ -95,14 +89,24 @@ class Part:
         inner = {y: np.asarray(trial.truth.values[y]) for i in self.nodes for y in self.network.makes[i]}
         return Part(self.flow, nodes, self.changed | inner)
 
-    def probes(self) -> Iterator[Part]:
+    def probes(self, patterns: Iterable[str] = PROBES) -> Iterator[Part]:
         """The same nodes on data whose cells differ, at the size of the real data."""
         case = self.network.case._replace(nodes=[self.network.nodes[i] for i in self.nodes])
         roles = Inventor(case, ()).roles
         names = [name for name in self.inputs if _is_data(self.values[name], name in roles)]
-        for pattern in PROBES if names else ():
+        for pattern in patterns if names else ():
             data = {name: _like(self.values[name], pattern, shift) for shift, name in enumerate(names)}
             yield Part(self.flow, self.nodes, data)
+
+
+@lru_cache(maxsize=_KEPT_SAMPLES)
+def _sample(part: Part) -> Sample:
+    """All of a model's nodes are the model as it was written, if the interpreter can make its constants."""
+    network, flow = part.network, part.flow
+    if part.nodes == network.work and flow.declined.keys() <= set(network.work):
+        return Sample(network.model, {name: part.values[name] for name in flow.inputs}, strict=flow.strict)
+    outputs = network.outputs_of(part.nodes)
+    return Sample(*cut(network, part.nodes, part.values, outputs, flow.declined), strict=flow.strict)
 
 
 def _is_data(x: np.ndarray, has_role: bool) -> bool:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import islice
 
+from padfuzz.audit.blocks import Blocks
 from padfuzz.audit.examiner import Examiner, Fault, judge
 from padfuzz.audit.flow import ask_plainly
 from padfuzz.audit.part import Part, Sample
@@ -15,7 +18,7 @@ from padfuzz.judge.rewrites import judge_rewrite
 from padfuzz.judge.target import Target
 
 _DEPTH = 3  # rewrites in a row, such as explicit pads, then a Pad of their own, then that as a Concat
-_TRIES = 300  # for one place
+_TRIES = 200  # for one place; that is all pairs of rewrites, and some triples
 
 
 def _rewritten(part: Part, patches: Sequence[Patch]) -> Sample:
@@ -43,6 +46,7 @@ class Mender:
     def __init__(self, examiners: Sequence[Examiner], namer: Namer) -> None:
         self.examiners, self.namer = examiners, namer
         self.changes: list[tuple[Fault, list[Patch]]] = []
+        self._hopeless: dict[Hashable, str] = {}
 
     @property
     def patches(self) -> list[Patch]:
@@ -55,35 +59,46 @@ class Mender:
             nodes.update(fault.part.nodes if nodes.intersection(fault.part.nodes) else ())
         return part if len(nodes) == len(part.nodes) else Part(part.flow, nodes, part.changed)
 
-    def mend(self, examiner: Examiner, fault: Fault) -> str:
-        """Why it cannot be, if so."""
+    def mend(self, examiner: Examiner, fault: Fault, until: float) -> str:
+        """Why it cannot be, if so. The search ends at `until`."""
         if not fault.interpreted:
             return "the interpreter lacks an op there, so no rewrite can be checked"
+        likeness = (examiner, Blocks(fault.part.flow).likeness(fault.part.nodes, data=False))
+        if likeness in self._hopeless:
+            return self._hopeless[likeness]
         parts, earlier = list(map(self._with_mended, surroundings(examiner, fault))), self.patches
-        own, target = parts[0], examiner.target
+        own, target, tries = parts[0], examiner.target, 0
         samples = [_rewritten(part, earlier) for part in parts]
         if judge(target, samples[0]).right and not any(judge(target, s).failed for s in samples):
             return ""
         others = [other.target for other in self.examiners if other is not examiner]
         right_on = [[other for other in others if judge(other, sample).right] for sample in samples]
-        pending, tries = deque[list[Patch]]([[]]), 0
-        while pending and tries < _TRIES:
-            start = _rewritten(own, [*earlier, *(done := pending.popleft())])
-            if not isinstance(trial := start.trial(), Trial):
-                continue
-            for patch in patches_for(start.model, trial, self.namer):
-                if any((patch.output, patch.words) == (old.output, old.words) for old in done):
+        for chosen, after in islice(self._equal_rewrites(own), _TRIES):
+            tries += 1
+            if judge(target, after).right and self._holds(parts, [*earlier, *chosen], target, right_on):
+                self.changes.append((fault, chosen))
+                return ""
+            if time.time() > until:
+                return f"its share of --time ran out after {tries} of the equal forms"
+        why = f"it is not right in any of {tries} equal forms" if tries else "no rewrite suits it"
+        return self._hopeless.setdefault(likeness, why)
+
+    def _equal_rewrites(self, part: Part) -> Iterator[tuple[list[Patch], Sample]]:
+        """The fewest patches first, and among as many, those of a kind that has mended another place."""
+        earlier, pending, seen = self.patches, deque[list[Patch]]([[]]), set[frozenset[tuple[str, str]]]()
+        proven = {patch.words for patch in earlier}
+        while pending:
+            start = _rewritten(part, [*earlier, *(done := pending.popleft())])
+            trial = start.trial()
+            found = patches_for(start.model, trial, self.namer) if isinstance(trial, Trial) else ()
+            for patch in sorted(found, key=lambda patch: patch.words not in proven):
+                chosen = [*done, patch]
+                if (key := frozenset((p.output, p.words) for p in chosen)) in seen:
                     continue
-                tries, chosen = tries + 1, [*done, patch]
-                if not _is_equal(own, after := _rewritten(own, [*earlier, *chosen])):
-                    continue
-                if judge(target, after).right and self._holds(parts, [*earlier, *chosen], target, right_on):
-                    self.changes.append((fault, chosen))
-                    return ""
-                pending += [chosen] * (len(chosen) < _DEPTH)
-        return (
-            f"none of the {tries} rewrites tried is both equal and right" if tries else "no rewrite suits it"
-        )
+                seen.add(key)
+                if _is_equal(part, after := _rewritten(part, [*earlier, *chosen])):
+                    yield chosen, after
+                    pending += [chosen] * (len(chosen) < _DEPTH)
 
     @staticmethod
     def _holds(parts: list[Part], patches: list[Patch], target: Target, right_on: list[list[Target]]) -> bool:

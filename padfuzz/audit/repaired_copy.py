@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,10 +18,12 @@ from padfuzz.audit.patches import Namer, patched
 from padfuzz.audit.repair import Mender
 from padfuzz.audit.report import Change, Repair, Stage, Unrepaired
 from padfuzz.audit.survey import Survey
-from padfuzz.campaign.report import Tally
+from padfuzz.campaign.report import TargetReport
 from padfuzz.errors import PadfuzzError
 from padfuzz.judge.rewrites import checker_error
 from padfuzz.store.files import write_file
+
+_SHARES = 4  # Most places are mended at once, so a hard one may take this part of what is left.
 
 
 def _made(network: Network, nodes: tuple[int, ...]) -> set[str]:
@@ -34,14 +37,16 @@ def _inequality(before: Flow, after: Flow) -> str:
     names = [y for y in before.network.outputs if y in before.values and y not in before.lost]
     if not all(y in after.values and y not in after.lost for y in names):
         return f"the result cannot be computed ({after.broken_rule or after.trouble})"
-    difference = measure([loosely(before.values[y]) for y in names], [after.values[y] for y in names])
+    difference = measure(
+        [loosely(before.values[y], coarse=before.is_coarse) for y in names], [after.values[y] for y in names]
+    )
     if difference is None or (difference.wrong_cells and not before.random):
         return f"the result's outputs differ from the original's ({difference or 'in shape'})"
     return ""
 
 
 def _check(
-    inquiry: Inquiry, model: onnx.ModelProto, repair: Repair, reasons: dict[int, str]
+    inquiry: Inquiry, model: onnx.ModelProto, repair: Repair, reasons: dict[Fault, str]
 ) -> Iterator[Stage]:
     """Audits the result where it was changed, and whole. `reasons` gets the faults that are still there."""
     old, before = inquiry.network, inquiry.surveys[0].flow
@@ -53,7 +58,9 @@ def _check(
         return
     faulty = {y for e in inquiry.examiners for fault in e.affecting for y in _made(old, fault.part.nodes)}
     touched = {i for i in network.live if any(y in faulty or y not in old.maker for y in network.makes[i])}
-    again = [Examiner(examiner.target, Tally()) for examiner in inquiry.examiners]
+    again = [
+        Examiner(e.target, TargetReport(name=e.tally.name, spec=e.tally.spec)) for e in inquiry.examiners
+    ]
     survey = Survey(flow, again, touched)
     for stages in (survey.on_real_data(), survey.whole(inquiry.deadline, again), survey.on_probes()):
         yield from (Stage(f"Checking the repair: {s.name.lower()}", s.done, s.total) for s in stages)
@@ -68,7 +75,7 @@ def _check(
             names, why = _made(network, tuple(nodes)), f"it is still wrong in the whole ({left.verdict.kind})"
             origins = [f for f in examiner.affecting if names & _made(old, f.part.nodes)]
             for fault in origins:
-                reasons[id(fault)] = reasons[id(fault)] or why
+                reasons[fault] = reasons[fault] or why
             if not origins:
                 repair.unrepaired.append(
                     Unrepaired(labels(network, left.part.nodes), examiner.target.spec.text, why)
@@ -80,10 +87,13 @@ def write_repaired(inquiry: Inquiry, out: Path) -> Iterator[Stage]:
     network, repair = inquiry.network, inquiry.report.repair
     assert repair
     faults: list[tuple[Examiner, Fault]] = [(e, fault) for e in inquiry.examiners for fault in e.affecting]
-    mender, reasons = Mender(inquiry.examiners, Namer(network.model)), dict[int, str]()
+    mender, reasons = Mender(inquiry.examiners, Namer(network.model)), dict[Fault, str]()
+    halfway = (time.time() + inquiry.deadline) / 2
     for done, (examiner, fault) in enumerate(faults):
         yield Stage("Trying rewrites", done, len(faults))
-        reasons[id(fault)] = mender.mend(examiner, fault)
+        # Half of the time is kept for the check, and no one place may use up the rest.
+        share = (halfway - time.time()) / min(len(faults) - done, _SHARES)
+        reasons[fault] = mender.mend(examiner, fault, time.time() + share)
     model = patched(network.model, mender.patches)
     if mender.changes:
         yield from _check(inquiry, model, repair, reasons)
@@ -101,7 +111,7 @@ def write_repaired(inquiry: Inquiry, out: Path) -> Iterator[Stage]:
                 for fault, patches in mender.changes
             ]
     for examiner, fault in faults:
-        reason = reasons[id(fault)] or repair.problem
+        reason = reasons[fault] or repair.problem
         fault.repaired = not reason
         if reason:
             repair.unrepaired.append(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import StrEnum
+from math import inf
 
 import msgspec
 
@@ -30,9 +31,9 @@ class Difference(msgspec.Struct):
     cells: int
 
     def __str__(self) -> str:
-        size = f"off by up to {self.largest:.3g}"
-        share = f" ({100 * self.relative:.3g}% of the largest value)" * (self.relative < float("inf"))
-        return size + share + f" in {self.wrong_cells:,} of {self.cells:,} cells" * bool(self.wrong_cells)
+        share = f"{100 * self.relative:.3g}% of" if self.relative < 2 else f"{self.relative:.3g} times"
+        size = f"off by up to {self.largest:.3g}" + f" ({share} the largest value)" * (self.relative < inf)
+        return size + f" in {self.wrong_cells:,} of {self.cells:,} cells" * bool(self.wrong_cells)
 
 
 class Affected(msgspec.Struct, kw_only=True):
@@ -50,6 +51,8 @@ class Affected(msgspec.Struct, kw_only=True):
     evidence: Evidence
     error: Difference | None
     """At the worst place. Null if there are no values to compare."""
+    ruled_out_by: list[str]
+    """For a latent fault that needs negative data, the nodes that keep such data from it."""
     workaround: str | None
     workaround_target: str | None
     """What `--target` takes for the same setting."""
@@ -73,7 +76,9 @@ class Whole(msgspec.Struct, kw_only=True):
     detail: str = ""
 
     def __str__(self) -> str:
-        size = f", {self.difference}" if self.difference and self.difference.largest else ""
+        size = ""
+        if (gap := self.difference) and gap.largest:
+            size = f", {gap}" if gap.wrong_cells else f" within {gap.largest:.2g}"
         return f"{self.outcome}{size}" + f": {self.detail}" * bool(self.detail)
 
 
@@ -121,6 +126,9 @@ class Stage(msgspec.Struct):
     done: int = 0
     total: int = 0
 
+    def __str__(self) -> str:
+        return self.name + f": {self.done:,} of {self.total:,} done" * bool(self.total)
+
 
 class ModelReport(Report, kw_only=True):
     model: str = ""
@@ -138,11 +146,18 @@ class ModelReport(Report, kw_only=True):
     unfinished: str = ""
     """What was left undone, if the exit status cannot be 0 without it."""
 
+    def affected_on(self, target: str) -> list[Affected]:
+        return [row for row in self.affected if row.target == target]
+
+    def fails(self, row: Affected) -> bool:
+        """Whether it fails an audit."""
+        return self.latent or row.evidence is Evidence.REPRODUCED
+
     @property
     def exit_status(self) -> int:
         if self.command == "repro":
             status = super().exit_status or int(any(not a.finding for a in self.affected))
-        elif any(self.latent or a.evidence is Evidence.REPRODUCED for a in self.affected):
+        elif any(map(self.fails, self.affected)):
             status = 1
         else:
             status = 3 * any(target.problem for target in self.targets)

@@ -31,6 +31,11 @@ from padfuzz.triage.probe import same_symptom
 
 _LISTED = 4  # nodes in a sentence
 _MOST_SEARCHES = 8  # for faults that no block showed; each takes a dozen runs of the model
+_LARGE_MODEL = 32 << 20  # bytes of weights and values; less is not worth new workers
+
+
+class _ShareSpent(Exception):
+    """This target's share of the time has run out."""
 
 
 class Answer(NamedTuple):
@@ -55,7 +60,9 @@ def _answer(target: Target, flow: Flow, model: onnx.ModelProto, feeds: Feeds, se
     if reply.status == "model":
         return _answer_of_result(target, flow, model, reply.value, feeds)
     if exhausted(reply.status, reply.value):
-        return Answer(declined=f"{TOO_LARGE.message}, with {seconds:.0f} s to answer")
+        if reply.status == "hang" and seconds < PATIENCE:
+            raise _ShareSpent
+        return Answer(declined=TOO_LARGE.message)
     if reply.status != "crash" and (reason := target.declined(reply)):
         return Answer(declined=f"it declines the model ({reason})")
     return Answer(failure=mismatch(Kind(reply.status), printable(reply.value), reply.site))
@@ -90,7 +97,8 @@ def _answer_of_result(
     return Answer([again.values[name] for name in again.network.outputs])
 
 
-def _compared(answer: Answer, rights: Sequence[np.ndarray]) -> Whole:
+def _compared(answer: Answer, flow: Flow, names: Sequence[str]) -> Whole:
+    rights = [flow.values[name] for name in names]
     if answer.failure:
         return Whole(
             outcome=Outcome.FAILS, detail=f"{answer.failure.kind}: {first_line(answer.failure.message)}"
@@ -102,7 +110,7 @@ def _compared(answer: Answer, rights: Sequence[np.ndarray]) -> Whole:
         return Whole(
             outcome=Outcome.DIFFERS, detail=f"it gives {', '.join(got)} for {', '.join(wanted)}"[:300]
         )
-    difference = measure(list(map(loosely, rights)), answer.outputs)
+    difference = measure([loosely(y, coarse=flow.is_coarse) for y in rights], answer.outputs)
     differs = difference and difference.wrong_cells
     return Whole(outcome=Outcome.DIFFERS if differs else Outcome.AGREES, difference=difference)
 
@@ -118,7 +126,7 @@ class WholeModel:
 
     def _ask(self, model: onnx.ModelProto, feeds: Feeds) -> Answer:
         if (seconds := min(PATIENCE, self.until - time.time())) <= 0:
-            return Answer(declined="its share of the time ran out")
+            raise _ShareSpent
         return _answer(self.target, self.flow, model, feeds, seconds)
 
     def _run(self, nodes: Sequence[int], more: Sequence[str] = ()) -> tuple[Answer, list[str]]:
@@ -131,7 +139,7 @@ class WholeModel:
 
     def _compare(self, nodes: Sequence[int]) -> Whole:
         answer, names = self._run(nodes)
-        return _compared(answer, [self.flow.values[name] for name in names])
+        return _compared(answer, self.flow, names)
 
     @cached_property
     def _is_valid(self) -> bool:
@@ -153,23 +161,31 @@ class WholeModel:
         return ""
 
     def examine(self) -> Whole:
-        if obstacle := self._obstacle():
-            return Whole(detail=obstacle)
+        whole = Whole(detail=self._obstacle())
+        if whole.detail:
+            return whole
         flow, examiner = self.flow, self.examiner
-        answer = self._ask(self.network.model, flow.inputs)
-        whole = _compared(answer, [flow.values[name] for name in self.network.outputs])
-        if answer.outputs is not None and flow.random:
-            whole = self._compare(self.steady)
-            if whole.outcome is Outcome.FAILS:  # Only the model as it is written can accuse.
-                whole = Whole(detail=f"it runs, but not with its random values fed ({whole.detail})")
-        if examiner.whole is None:
-            examiner.whole = whole  # In case time runs out below.
-        if answer.outputs is not None:
-            self._check_in_place(whole)
-        if answer.failure:
-            self._locate_failure(answer.failure)
-        elif whole.outcome is Outcome.DIFFERS:
-            whole.detail = "; ".join(filter(None, (whole.detail, self._locate_difference())))
+        try:
+            answer = self._ask(self.network.model, flow.inputs)
+            if answer.outputs is None or not flow.random:
+                whole = _compared(answer, flow, self.network.outputs)
+            else:
+                whole = Whole(detail="it takes the model, but is still to be given the same random values")
+                whole = self._compare(self.steady)
+                if whole.outcome is Outcome.FAILS:  # Only the model as it is written can accuse.
+                    whole = Whole(detail=f"it runs, but not with its random values fed ({whole.detail})")
+            examiner.whole = examiner.whole or whole  # In case the run ends below.
+            if answer.outputs is not None:
+                self._check_in_place(whole)
+            if answer.failure:
+                self._locate_failure(answer.failure)
+            elif whole.outcome is Outcome.DIFFERS:
+                whole.detail = "; ".join(filter(None, (whole.detail, self._locate_difference())))
+        except _ShareSpent:
+            whole.detail = "; ".join(filter(None, (whole.detail, "its share of --time ran out")))
+        if sum(x.nbytes for x in flow.values.values()) > _LARGE_MODEL:
+            self.target.free_memory()
+            flow.reference.free_memory()
         return whole
 
     def _check_in_place(self, whole: Whole) -> None:
@@ -187,7 +203,7 @@ class WholeModel:
         got = dict(zip(names, answer.outputs, strict=True))
         for fault in silent:
             own = self.network.outputs_of(fault.part.nodes)
-            seen = measure([loosely(self.flow.values[y]) for y in own], [got[y] for y in own])
+            seen = measure([loosely(self.flow.values[y], coarse=False) for y in own], [got[y] for y in own])
             if seen and fault.verdict.kind is not Kind.WRONG_DTYPE:
                 # Rounding upstream moves the values a little, and the fault would move them by its size.
                 fault.only_cut_out = (
@@ -223,7 +239,7 @@ class WholeModel:
                 why = "it builds up over these nodes" if known else "the interpreter lacks an op there"
                 return f"at {self._place(nodes)}; {why}, so padfuzz cannot tell which is right"
             if not self.examiner.examine(Part(self.flow, nodes)):
-                return f"at {self._place(nodes)}, by rounding or a choice that the spec permits"
+                return f"at {self._place(nodes)}; rounding, or a choice that the spec permits, explains it"
         return ""
 
     def _locate_failure(self, failure: Verdict) -> None:
@@ -233,7 +249,7 @@ class WholeModel:
             seen = self._run(nodes)[0].failure
             return seen is not None and same_symptom(seen, failure)
 
-        rest, everything = self._unaccused(), list(self.network.live)
+        rest, everything, examiner = self._unaccused(), list(self.network.live), self.examiner
         if rest != self.steady and not fails(rest):
             return
         if rest == self.steady:
@@ -243,12 +259,16 @@ class WholeModel:
             rest = everything
         # It stands for the whole model until its nodes are known, in case time runs out.
         fault = Fault(Part(self.flow, everything), (), failure, interpreted=False)
-        faults = self.examiner.faults
-        if self._is_valid and not any(not f.interpreted and same_symptom(f.verdict, failure) for f in faults):
-            faults.append(fault)
+        seen = any(not f.interpreted and same_symptom(f.verdict, failure) for f in examiner.faults)
+        accusable = self._is_valid and not seen
+        if accusable and all(map(self.network.is_standard, everything)):
+            examiner.accuse(fault)
         nodes = narrowed(rest, fails)
         if fails(nodes):
             fault.part = Part(self.flow, nodes)
-            if self._interpreted(nodes) and self.examiner.examine(fault.part):
-                faults[:] = [other for other in faults if other is not fault]
-        fault.block = fault.part.nodes
+        fault.block, nodes = fault.part.nodes, list(fault.part.nodes)
+        judged = self._interpreted(nodes) and examiner.examine(fault.part)
+        if fault in examiner.faults:
+            examiner.withdraw(fault)
+        if accusable and not judged and all(map(self.network.is_standard, nodes)):
+            examiner.accuse(fault)

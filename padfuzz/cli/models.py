@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -15,8 +16,7 @@ from padfuzz.errors import InputError, PadfuzzError
 
 if TYPE_CHECKING:
     from padfuzz.audit.inquiry import Inquiry
-    from padfuzz.audit.report import ModelReport, Stage
-    from padfuzz.intake import Submission
+    from padfuzz.audit.report import ModelReport
     from padfuzz.store.corpus import Corpus
 
 _SECONDS_PER_TARGET = 300.0
@@ -61,7 +61,7 @@ def _model_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def _judge(
     report: ModelReport,
-    stages_of: Callable[[Inquiry, Submission], Iterator[Stage]],
+    command: Callable[[Inquiry], None],
     corpus: Corpus,
     started: float,
     *,
@@ -87,25 +87,19 @@ def _judge(
     started += time.time() - installing
     seconds = seconds or _SECONDS_PER_TARGET * len(specs)
     deadline = started + seconds - min(_CLOSING_SECONDS, _CLOSING_SHARE * seconds)
-    with session.interrupt_on_sigterm():
+    with session.interrupt_on_sigterm(), StageBar() as bar:
         try:
             with alarm_at(deadline):
                 submission = intake.load(path, inputs, shapes, run_script)
-                inquiry = Inquiry(report, submission, specs, corpus, Options(**settings), deadline)
+                inquiry = Inquiry(report, submission, specs, corpus, Options(**settings), deadline, bar.show)
         except OutOfTime:
             raise PadfuzzError("Time ran out before the model was read. Give a longer --time.") from None
-        with StageBar() as bar:
-            stages = stages_of(inquiry, submission)
-            for stage in stages:
-                try:
-                    bar.show(stage)
-                except (KeyboardInterrupt, OutOfTime) as stop:
-                    inquiry.stop(stop)
+        command(inquiry)
     report.model, report.seconds = path.name or str(path), round(time.time() - started, 2)
     report.notices = list(dict.fromkeys(report.notices))
 
 
-def _finish(report: ModelReport, as_json: bool, folder: Path | None = None) -> NoReturn:
+def _finish(report: ModelReport, as_json: bool, folder: Path | None) -> NoReturn:
     from padfuzz.cli import session
     from padfuzz.reports import model_terminal, write_model_reports
 
@@ -116,8 +110,6 @@ def _finish(report: ModelReport, as_json: bool, folder: Path | None = None) -> N
 
 def _vet_output(out: Path, path: Path) -> None:
     """Models are read from any name, but nothing else that an audit reads ends in .onnx."""
-    from padfuzz.store.files import writable_folder
-
     inside = path.is_dir() and path.resolve() in out.resolve().parents
     if inside or (out.exists() and path.exists() and out.samefile(path)):
         raise InputError(
@@ -125,7 +117,9 @@ def _vet_output(out: Path, path: Path) -> None:
         )
     if out.suffix.lower() != ".onnx":
         raise InputError(f"--repair writes a binary model, so {out} must end in .onnx.")
-    writable_folder(out.parent, "repaired model's")
+    folder = next(parent for parent in out.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"Cannot write {out}: {folder} is not a folder that can be written to.")
 
 
 @click.command()
@@ -161,23 +155,27 @@ def audit(
     else:
         kept = Corpus(Corpus.existing(corpus if corpus and corpus.is_dir() else None).folder, read_only=True)
     report = ModelReport(command="audit", latent=latent)
-    _judge(report, lambda inquiry, submission: audit(inquiry, submission, out), kept, started, **settings)
+    _judge(report, lambda inquiry: audit(inquiry, out), kept, started, **settings)
     _finish(report, as_json, reports)
 
 
 @click.command()
 @_model_options
 @options.corpus
-def repro(corpus: Path | None, as_json: bool, **settings: Any) -> None:
+@click.option("--reports", "folder", type=options.FOLDER, help="Write reports here.  [default: none]")
+def repro(corpus: Path | None, folder: Path | None, as_json: bool, **settings: Any) -> None:
     """Reproduce a bug report: judge its model, reduce it, explain it and save it."""
     started = time.time()
     from padfuzz.audit.report import ModelReport
     from padfuzz.commands.repro import repro
     from padfuzz.store.corpus import Corpus
+    from padfuzz.store.files import writable_folder
 
+    if folder:
+        writable_folder(folder, "reports")
     report = ModelReport(command="repro")
     _judge(report, repro, Corpus(corpus or Path("corpus")), started, **settings)
-    _finish(report, as_json)
+    _finish(report, as_json, folder)
 
 
 COMMANDS = (audit, repro)

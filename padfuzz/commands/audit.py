@@ -11,11 +11,11 @@ from padfuzz.audit.report import Repair, Stage
 from padfuzz.intake import Submission
 from padfuzz.intake.signature import Feeds
 
-_LARGE_INPUT = 10_000  # elements
+_LARGE_INPUT = 10_000  # elements; from here on, each further set costs as much as all the probes
 
 
 def _input_sets(submission: Submission) -> list[Feeds]:
-    """Of made-up sets, the fractions are most like real data. A large model gets only the negative one too."""
+    """Of made-up sets, the fractions are most like real data. Large inputs get those and one more."""
     sets = submission.input_sets
     if not submission.searched:
         return sets
@@ -23,52 +23,50 @@ def _input_sets(submission: Submission) -> list[Feeds]:
     return [sets[-1], *sets[:-1]][: 2 if large else None]
 
 
-class _Audit:
-    def __init__(self, inquiry: Inquiry, submission: Submission, out: Path | None) -> None:
-        self.inquiry, self.submission, self.out = inquiry, submission, out
-        self.owed = "every block was judged"
-        """What is still to be done before the model can be called unaffected."""
+def _stages(inquiry: Inquiry, out: Path | None) -> Iterator[Stage]:
+    """What can fail an audit comes first, in case time runs out."""
+    sets, made_up, examiners = _input_sets(inquiry.submission), inquiry.submission.searched, inquiry.examiners
+    needed = 1 if made_up else len(sets)
 
-    def stages(self) -> Iterator[Stage]:
-        inquiry, made_up, sets = self.inquiry, self.submission.searched, _input_sets(self.submission)
-        for number, inputs in enumerate(sets):
-            yield from inquiry.judge_blocks(inputs, inquiry.examiners)
-            if made_up or number == len(sets) - 1:
-                self.owed = "every block was probed" * (inquiry.report.latent and not number)
-            if not (made_up and number) or any(examiner.faults for examiner in inquiry.examiners):
-                yield from inquiry.surveys[-1].whole(inquiry.deadline, inquiry.examiners)
-            yield from inquiry.explain()
-            if not number:
-                yield from inquiry.surveys[0].on_probes()
-                self.owed *= not made_up and len(sets) > 1
-                yield from inquiry.explain()
-        if self.out:
-            self.owed = "the repaired model was checked"
-            yield from write_repaired(inquiry, self.out)
-        self.owed = ""
+    def judged(inputs: Feeds, *, whole: bool) -> Iterator[Stage]:
+        yield from inquiry.judge_blocks(inputs, examiners)
+        if whole or any(f.part.flow is inquiry.surveys[-1].flow for e in examiners for f in e.faults):
+            yield from inquiry.surveys[-1].whole(inquiry.deadline, examiners)
+
+    inquiry.owed = "every block and the whole model were judged"
+    for inputs in sets[:needed]:
+        yield from judged(inputs, whole=True)
+    inquiry.owed = "every block was probed" * inquiry.report.latent
+    yield from inquiry.explain()
+    yield from inquiry.surveys[0].on_probes()
+    inquiry.owed = ""
+    for inputs in sets[needed:]:
+        yield from judged(inputs, whole=False)
+    yield from inquiry.explain()
+    if out:
+        yield from write_repaired(inquiry, out)
 
 
-def audit(inquiry: Inquiry, submission: Submission, out: Path | None) -> Iterator[Stage]:
+def audit(inquiry: Inquiry, out: Path | None) -> None:
     """It fills in the inquiry's report, and writes a repaired model to `out`."""
-    report, work, stage = inquiry.report, _Audit(inquiry, submission, out), Stage("Starting the targets")
+    report = inquiry.report
     report.repair = Repair() if out else None
-    for stage in inquiry.run(work.stages()):
-        yield stage
-    if report.interrupted or report.timed_out:
-        how = "Interrupted" if report.interrupted else "Time ran out"
-        where = f"{how} at: {stage.name}, {stage.done:,} of {stage.total:,} done."
-        owed = work.owed or "the repaired model was written" * bool(out)
-        if report.interrupted or owed:
-            report.unfinished = where + f" It ended before {owed}." * bool(owed)
-        else:
-            report.notices.append(f"{where} Every block had been judged on the inputs.")
-        if report.repair and not report.repair.path:
-            report.repair.problem = "the run ended first"
-            for row in report.affected:
-                row.repaired = False
+    inquiry.run(_stages(inquiry, out))
+    if not (report.interrupted or report.timed_out):
+        for tally in report.targets:
+            if not (
+                tally.problem or report.accounts[tally.spec].judged_nodes or report.affected_on(tally.spec)
+            ):
+                tally.problem = f"The target {tally.spec} could not be judged on any node of this model."
         return
-    for examiner in inquiry.examiners:
-        if not examiner.judged and not examiner.affecting:
-            examiner.tally.problem = (
-                f"The target {examiner.tally.spec} could not be judged on any node of this model."
-            )
+    where, owed = f"{'Interrupted' if report.interrupted else 'Time ran out'} ({inquiry.stage})", inquiry.owed
+    if report.repair and not report.repair.path:
+        report.repair, owed = Repair(problem="the run ended first"), owed or "the repaired model was written"
+        for row in report.affected:
+            row.repaired = False
+    if owed or report.interrupted:
+        report.unfinished = where + f", before {owed}" * bool(owed) + "."
+    else:
+        report.notices.append(
+            f"{where}. Every block had been judged on the inputs; latent faults may be missed."
+        )

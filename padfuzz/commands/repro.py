@@ -6,27 +6,27 @@ from collections.abc import Iterator
 
 from padfuzz.audit.inquiry import Inquiry
 from padfuzz.audit.report import Outcome, Stage
-from padfuzz.intake import Submission
 
 
-def _stages(inquiry: Inquiry, submission: Submission, judged: list[int]) -> Iterator[Stage]:
-    """Made-up inputs are tried on a target until one set shows a fault. `judged` counts the sets."""
-    for inputs in submission.input_sets:
+def _stages(inquiry: Inquiry) -> Iterator[Stage]:
+    """Made-up inputs are tried on a target until one set shows a fault."""
+    submission = inquiry.submission
+    for number, inputs in enumerate(submission.input_sets, 1):
         examiners = [e for e in inquiry.examiners if not (submission.searched and e.faults)]
         if not examiners:
             break
         yield from inquiry.judge_blocks(inputs, examiners)
-        judged[0] += 1
         yield from inquiry.explain(cut_out_too=True)
         yield from inquiry.surveys[-1].whole(inquiry.deadline, examiners)
+        if submission.searched or number == len(submission.input_sets):
+            inquiry.owed = ""
         yield from inquiry.explain(cut_out_too=True)
 
 
-def repro(inquiry: Inquiry, submission: Submission) -> Iterator[Stage]:
+def repro(inquiry: Inquiry) -> None:
     """It fills in the inquiry's report."""
-    report, judged = inquiry.report, [0]
-    yield from inquiry.run(_stages(inquiry, submission, judged))
-    (sets,) = judged
+    inquiry.run(_stages(inquiry))
+    report, submission, sets = inquiry.report, inquiry.submission, inquiry.sets_judged
     for examiner in inquiry.examiners:
         tally, whole = examiner.tally, examiner.whole
         if examiner.faults or not sets:
@@ -43,13 +43,9 @@ def repro(inquiry: Inquiry, submission: Submission) -> Iterator[Stage]:
     ]
     if report.interrupted:
         report.unfinished = f"Interrupted after judging the model or its parts {report.cases} times."
-    elif (
-        report.timed_out
-        and not report.findings
-        and sets < (1 if submission.searched else len(submission.input_sets))
-    ):
-        report.unfinished = "Time ran out before every block was judged. Give a longer --time."
-    elif not (report.judged_nodes or report.findings):
+    elif report.timed_out and inquiry.owed and not report.affected:
+        report.unfinished = f"Time ran out ({inquiry.stage}). Give a longer --time."
+    elif not (report.judged_nodes or report.affected):
         for tally in report.targets:
             tally.problem = (
                 tally.problem or f"The target {tally.spec} could not be judged on any part of this model."

@@ -114,6 +114,16 @@ class Target:
         finally:
             self.timeout = before
 
+    def forget_trials(self) -> None:
+        """They are kept for a fault that depends on earlier calls. Large ones would fill the memory."""
+        self._recent.clear()
+        self.before.clear()
+
+    def free_memory(self) -> None:
+        """A process that has held a large model keeps that memory."""
+        for worker in self._workers:
+            worker.renew()
+
     def set_deadline(self, deadline: float) -> None:
         for worker in self._workers:
             worker.deadline = deadline

@@ -26,4 +26,6 @@ def write_reports(report: Report, folder: Path) -> None:
 
 def write_model_reports(report: ModelReport, folder: Path) -> None:
     write_file(folder / REPORT_FILE, as_json(report))
+    write_file(folder / "junit.xml", junit(report))
+    write_file(folder / "summary.md", render("audit.md", report=report, words=model_text).encode())
     write_file(folder / "report.html", render("audit.html", report=report, words=model_text).encode())

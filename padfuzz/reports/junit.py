@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from padfuzz.audit.report import Affected, ModelReport
 from padfuzz.campaign.report import Comparison, FindingReport, Report
+from padfuzz.reports import model_text
 from padfuzz.reports.text import FAILING, clean
 
 
@@ -29,6 +31,14 @@ def _finding(suite: Element, finding: FindingReport) -> None:
         )
 
 
+def _affected(suite: Element, row: Affected, fails: bool) -> None:
+    case = _add(
+        suite, "testcase", classname=row.target, name=f"{row.evidence}: {row.title} at {row.nodes[0]}"
+    )
+    text = "\n".join([*map(model_text.place, row.places), row.workaround or ""])
+    _add(case, "failure" if fails else "skipped", text, message=model_text.symptom(row))
+
+
 def junit(report: Report) -> bytes:
     root = Element("testsuites", name="padfuzz", time=str(report.seconds))
     for target in report.targets:
@@ -41,6 +51,13 @@ def junit(report: Report) -> bytes:
             _add(case, "skipped", message=f"interrupted after {target.cases} cases")
         if isinstance(report, Comparison) and target is report.targets[0]:
             continue  # The findings are the new one's, even if both have one name.
+        if isinstance(report, ModelReport) and report.unfinished:
+            case = _add(suite, "testcase", classname=target.spec, name="was judged in full")
+            _add(case, "error", report.unfinished, message=report.unfinished)
+        if isinstance(report, ModelReport) and report.command == "audit":
+            for row in report.affected_on(target.spec):
+                _affected(suite, row, report.fails(row))
+            continue
         for finding in report.findings:
             if finding.spec == target.spec:
                 _finding(suite, finding)

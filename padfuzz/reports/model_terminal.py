@@ -10,13 +10,13 @@ from pathlib import Path
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from padfuzz.audit.report import Affected, Evidence, ModelReport, Repair, Stage
+from padfuzz.audit.report import Affected, Evidence, ModelReport, Stage
 from padfuzz.reports import model_text
 from padfuzz.reports.terminal import console_for, plain
 from padfuzz.reports.text import counted
 
 _LOG_EVERY = 10.0  # seconds
-_PLACES, _NODES = 6, 12  # shown for one fault, and for one place; the JSON and the page have all
+_PLACES = 6  # shown for one fault; the JSON and the page have all
 _INDENT = " " * 12
 
 
@@ -30,10 +30,10 @@ class StageBar:
         self.bar = Progress(
             *columns, TimeElapsedColumn(), console=self.console, transient=True, redirect_stdout=False
         )
-        self.task = self.bar.add_task("")
+        self.task = self.bar.add_task("Reading the model", total=None)
+        self.begun = False
 
     def __enter__(self) -> StageBar:
-        self.console.print("Judging the model. Ctrl-C ends it, and says what was tried.")
         if self.console.is_terminal:
             self.bar.start()
         return self
@@ -43,43 +43,23 @@ class StageBar:
             self.bar.stop()
 
     def show(self, stage: Stage) -> None:
+        if not self.begun:
+            self.console.print("Judging the model. Ctrl-C ends it, and says what was tried.")
+            self.begun = True
         self.bar.update(self.task, description=plain(stage.name), completed=stage.done, total=stage.total)
         if not self.console.is_terminal and (now := time.monotonic()) >= self.next:
-            self.console.print(
-                plain(f"[{now - self.started:.0f}s] {stage.name}: {stage.done:,} of {stage.total:,}")
-            )
+            self.console.print(plain(f"[{now - self.started:.0f}s] {stage}"))
             self.next = now + _LOG_EVERY
 
 
-def _place(nodes: list[str]) -> str:
-    shown = nodes if len(nodes) <= _NODES else [nodes[0], f"… {len(nodes) - 2:,} more …", nodes[-1]]
-    return " → ".join(" ".join(name.splitlines()) for name in shown)
-
-
 def _fault(row: Affected) -> Iterator[str]:
-    yield from (f"at {_place(place)}" for place in row.places[:_PLACES])
+    yield from (f"at {model_text.place(place)}" for place in row.places[:_PLACES])
     if more := row.places[_PLACES:]:
         yield f"and at {counted(len(more), 'more place')}"
-    yield str(row.error or row.message) + ", on other data than the inputs give" * (
-        row.evidence is Evidence.LATENT
-    )
+    yield model_text.symptom(row)
     if row.workaround:
         yield f"workaround, checked as --target {shlex.quote(row.workaround_target or '')}:"
         yield f"  {row.workaround}"
-
-
-def _repair(repair: Repair) -> Iterator[str]:
-    yield from (
-        f"Rewrote {_place(change.nodes)}: {'; then '.join(change.rewrites)}." for change in repair.changes
-    )
-    yield from (
-        f"Not repaired on {row.target}: {_place(row.nodes)}: {row.reason}." for row in repair.unrepaired
-    )
-    yield from (f"On {target}, the repaired model {whole}." for target, whole in repair.whole.items())
-    if repair.path:
-        yield f"Wrote {repair.path}" + ("." if repair.changes else ", with no node changed.")
-    else:
-        yield f"No repaired model was written: {repair.problem.rstrip('.') or 'no target was tested'}."
 
 
 def _targets(report: ModelReport) -> Table:
@@ -113,7 +93,7 @@ def summarize(report: ModelReport, folder: Path | None) -> None:
     unjudged = [f"Not judged ({reason}): {ops}." for reason, ops in model_text.unjudged(report).items()]
     for group, style in (
         ([*unjudged, *report.notices], "dim"),
-        (list(_repair(report.repair)) if report.repair else [], ""),
+        (model_text.repair(report), ""),
     ):
         for text in [""] * bool(group) + group:
             console.print(plain(text), style=style)

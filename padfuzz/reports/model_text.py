@@ -6,10 +6,12 @@ import shlex
 from collections import defaultdict
 from pathlib import Path
 
-from padfuzz.audit.report import Evidence, ModelReport
+from padfuzz.audit.report import Affected, Evidence, ModelReport, Outcome
 from padfuzz.campaign.report import FindingReport
 from padfuzz.reports.text import counted
 from padfuzz.store.corpus import SHIPPED
+
+_NODES = 12  # shown for one place; the JSON has all
 
 
 def headline(report: ModelReport) -> str:
@@ -19,7 +21,44 @@ def headline(report: ModelReport) -> str:
     }
     found = ", ".join(counted(count, f"{evidence} fault") for evidence, count in counts.items() if count)
     complete = not report.unfinished and not any(target.problem for target in report.targets)
-    return found or ("No fault in the nodes that were judged" if complete else "No verdict")
+    text = found or ("No fault in the nodes that were judged" if complete else "No verdict")
+    doubtful = [
+        target
+        for target, account in report.accounts.items()
+        if account.whole.outcome in (Outcome.DIFFERS, Outcome.FAILS)
+        and not any(row.evidence is Evidence.REPRODUCED for row in report.affected_on(target))
+    ]
+    return text + f", but the whole model does not agree on {', '.join(doubtful)}" * bool(doubtful)
+
+
+def _shortened(nodes: list[str]) -> list[str]:
+    shown = nodes if len(nodes) <= _NODES else [nodes[0], f"… {len(nodes) - 2:,} more …", nodes[-1]]
+    return [" ".join(name.splitlines()) for name in shown]
+
+
+def place(nodes: list[str]) -> str:
+    return " → ".join(_shortened(nodes))
+
+
+def symptom(row: Affected) -> str:
+    text = str(row.error or row.message)
+    if row.ruled_out_by:
+        return f"{text}, on negative data, which cannot come from {', '.join(_shortened(row.ruled_out_by))}"
+    return text + ", on other data than these inputs give" * (row.evidence is Evidence.LATENT)
+
+
+def repair(report: ModelReport) -> list[str]:
+    if not (done := report.repair):
+        return []
+    why = done.problem.rstrip(".") or "no target was tested"
+    return [
+        *(f"Rewrote {place(change.nodes)}: {'; then '.join(change.rewrites)}." for change in done.changes),
+        *(f"Not repaired on {row.target}: {place(row.nodes)}: {row.reason}." for row in done.unrepaired),
+        *(f"On {target}, the repaired model {whole}." for target, whole in done.whole.items()),
+        f"Wrote {done.path}{', with no node changed' * (not done.changes)}."
+        if done.path
+        else f"No repaired model was written: {why}.",
+    ]
 
 
 def coverage(report: ModelReport) -> str:

@@ -1,4 +1,4 @@
-"""The node that a rewrite replaces, what may be assumed of its operands, and the nodes that take its place."""
+"""The node that a rewrite replaces, what is known of its operands, and the nodes that take its place."""
 
 from __future__ import annotations
 

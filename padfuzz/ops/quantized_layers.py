@@ -1,0 +1,63 @@
+"""What onnxruntime's quantizer writes around its convolutions. They are judged, and never drawn.
+
+https://onnx.ai/onnx/operators/onnx__DynamicQuantizeLinear.html, and the pages beside it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from padfuzz.model.case import Node
+from padfuzz.ops.core.base import Op
+from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.values import EPSILON, Unknown, Value, require
+from padfuzz.ops.quantize import EIGHT_BIT, dequantize, quantize
+
+_STEPS = 255
+_FIXED_POINT = 1 / 4  # Of a step. A sum of two rescaled operands may be worked out in fixed point.
+
+
+def _exact(*operands: Value) -> None:
+    if any(x.tolerance is not None and x.tolerance.any() for x in operands):
+        raise Unknown("a rule for an inexact input here")
+
+
+def dynamic_quantize(sem: Semantics, node: Node, x: Value) -> list[Value]:
+    _exact(x)
+    low, high = float(x.array.min(initial=0)), float(x.array.max(initial=0))
+    scale = np.array((high - low) / _STEPS, x.array.dtype)
+    if not np.finfo(scale.dtype).tiny < scale < np.inf:
+        raise Unknown("a scale for a range that is empty or infinite")
+    step = Value(scale, np.asarray(EPSILON[scale.dtype] * float(scale)))
+    (zero,) = quantize(sem, node, Value(np.array(-low, scale.dtype)), Value(scale))
+    (y,) = quantize(sem, node, x, Value(scale), zero)
+    if zero.tolerance is not None:
+        y = y._replace(tolerance=np.full(y.array.shape, 2.0))  # Its own step, and the zero point's.
+    return [y, step, zero]
+
+
+def matmul_integer(
+    sem: Semantics, node: Node, a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
+) -> list[Value]:
+    _exact(a)
+    require({a.array.dtype.name, b.array.dtype.name} <= set(EIGHT_BIT), "the operands must be 8-bit")
+    by_row, by_column = (np.zeros(()) if z is None else z.array.astype(np.float64) for z in (a_zero, b_zero))
+    by_row = by_row.reshape(-1, 1) if by_row.ndim == 1 and by_row.size > 1 else by_row
+    return [Value(np.asarray((a.array - by_row) @ (b.array - by_column)).astype(np.int32))]
+
+
+def qlinear_add(sem: Semantics, node: Node, *args: Value | None) -> list[Value]:
+    """An op of onnxruntime's own: two DequantizeLinear, an Add and a QuantizeLinear in one."""
+    a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = (*args, None)[:8]
+    assert a and a_scale and b and b_scale and scale
+    _exact(a)
+    (left,), (right,) = dequantize(sem, node, a, a_scale, a_zero), dequantize(sem, node, b, b_scale, b_zero)
+    total = Value(left.array + right.array, np.asarray(_FIXED_POINT * np.abs(scale.array)))
+    return quantize(sem, node, total, scale, zero or Value(np.zeros((), a.array.dtype)))
+
+
+OPS = (
+    Op("DynamicQuantizeLinear", dynamic_quantize),
+    Op("MatMulInteger", matmul_integer, operand_names=("w", "x_zero", "w_zero")),
+    Op("com.microsoft.QLinearAdd", qlinear_add, operand_roles={"scale": (1, 4, 6)}),
+)
