@@ -45,7 +45,7 @@ TARGETS = (*DEFAULT, "onnxslim", "opencv", "openvino")
 SILENT = (Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.WRONG_DTYPE)
 NODES, CHANNELS, SIDE = 50, 4, 8
 PLANTED = "planted/"
-_BROADCASTS_SINCE, _AXES_AS_INPUT_SINCE = 7, 18
+_BROADCASTS_SINCE = 7
 _GROWTH = ((8, 12), (4, 6), (1, 12), (1, 6), (4, 0))  # times the channels, and more cells along each axis
 
 
@@ -94,7 +94,7 @@ def _output(name: str, rank: int, elem_type: int = TensorProto.FLOAT) -> onnx.Va
 
 
 def planted(trial: Trial) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
-    """The network and its inputs. After its own output come the trial's, each through a Cast to its own type."""
+    """The network and its inputs. After its own output come those of the trial, transposed."""
     model = onnx.compose.add_prefix(onnx.load_model_from_string(trial.model), PLANTED)
     inner, host = model.graph, Host(trial.case.opset)
     graph, (first, *others) = host.graph, inner.input
@@ -124,8 +124,9 @@ def planted(trial: Trial) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
     for info, y in zip(inner.output, trial.expected, strict=True):
         flipped = host.add("Transpose", info.name, perm=list(range(y.ndim))[::-1]) if y.ndim else info.name
         shown.append(_output(flipped, y.ndim, info.type.tensor_type.elem_type))
-        bounded = host.add("Tanh", host.cast(flipped, y.dtype, np.float32))
-        trunk = host.scalar_op("Add", trunk, host.add("ReduceSum", bounded, keepdims=0))
+        if y.size:
+            bounded = host.add("Tanh", host.cast(flipped, y.dtype, np.float32))
+            trunk = host.scalar_op("Add", trunk, host.add("ReduceSum", bounded, keepdims=0))
     graph.output.extend([_output(host.layers(trunk, NODES - len(graph.node)), 4), *shown])
     network = helper.make_model(
         graph, opset_imports=model.opset_import, ir_version=model.ir_version, doc_string=model.doc_string

@@ -48,7 +48,7 @@ class Blocks:
         return i is not None and i in self.covered and not self._mixes(i)
 
     def _before(self, name: str) -> list[int]:
-        """Nearest first. It stops short of an op that would keep some data from the nodes that matter."""
+        """Nearest first. It ends with an op that keeps some data from the nodes that matter."""
         network, chain = self.network, list[int]()
         while len(chain) < _REACH and self._is_light(i := network.maker.get(name, -1)):
             if len(network.data_read(i)) > 1 and not self._focus(i):
@@ -57,7 +57,7 @@ class Blocks:
             name = network.data_read(i)[0]
         first = max((place + 1 for place, i in enumerate(chain) if self._focus(i)), default=0)
         confining = (
-            place for place in range(first, len(chain)) if network.nodes[chain[place]].op in CONFINING
+            place + 1 for place in range(first, len(chain)) if network.nodes[chain[place]].op in CONFINING
         )
         return chain[: next(confining, None)]
 
@@ -102,6 +102,11 @@ class Blocks:
 
     def pads_or_pools(self, block: Nodes) -> bool:
         return any(map(self._focus, block))
+
+    def unconfined(self, block: Nodes) -> Nodes:
+        """Without the nodes at its start that would keep a probe's data from the others."""
+        first = next((i for i in block if self._focus(i)), 0)
+        return Nodes(i for i in block if i >= first or self.network.nodes[i].op not in CONFINING)
 
     def core(self, block: Nodes) -> Nodes:
         """Without the neighbours at its ends, which may hide a wrong cell on some data."""

@@ -1,4 +1,4 @@
-"""The values that flow through a model: the interpreter's, and onnxruntime's for the nodes that it lacks."""
+"""The values that flow through a model: the interpreter's, and a runtime's for the nodes that it lacks."""
 
 from __future__ import annotations
 
@@ -12,29 +12,17 @@ from onnx import helper
 
 from padfuzz.audit.cut import cut, is_plain
 from padfuzz.audit.network import Network, inferred_types
+from padfuzz.audit.reference import Reference
 from padfuzz.intake import limits
 from padfuzz.intake.signature import Feeds
 from padfuzz.interpreter import Invalid, Undefined, Unknown, interpret
-from padfuzz.isolation.worker import Reply
 from padfuzz.judge.outputs import open_questions
-from padfuzz.judge.target import Target
 from padfuzz.model.case import Case
-from padfuzz.model.lower import lowered
 from padfuzz.model.plan import Tensor
 from padfuzz.ops import OPS
 from padfuzz.ops.across.dataflow import RANDOM_IN_TRAINING
 
-PATIENCE = 120.0
-"""Seconds for one run of a whole model."""
 LACKED = "the interpreter lacks this op"
-
-
-def ask_plainly(reference: Target, verb: str, model: onnx.ModelProto, inputs: Feeds) -> Reply:
-    """`reference` is onnxruntime with no optimization."""
-    reference.start()
-    with reference.limited(PATIENCE):
-        readable = lowered(model, reference.max_opset, reference.max_ir)
-        return reference.ask(verb, readable.SerializeToString(), inputs)
 
 
 def first_line(message: str) -> str:
@@ -52,7 +40,7 @@ def _cannot_be_sent(found: onnx.TypeProto) -> bool:
 class Flow:
     """For one set of inputs. It is empty until `compute` has been run through."""
 
-    def __init__(self, network: Network, inputs: Feeds, reference: Target, *, strict: bool) -> None:
+    def __init__(self, network: Network, inputs: Feeds, reference: Reference, *, strict: bool) -> None:
         self.network, self.inputs, self.reference, self.strict = network, inputs, reference, strict
         self.values: Feeds = network.case.initializers | inputs
         self.declined: dict[int, str] = {}
@@ -124,7 +112,7 @@ class Flow:
             return
         model, feeds = cut(network, (i,), self.values, (), range(len(network.nodes)))
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted)
-        reply = ask_plainly(self.reference, "run", model, feeds)
+        reply = self.reference.compute(model, feeds)
         if reply.status == "outputs":
             self.values |= dict(zip(wanted, reply.value, strict=True))
         else:

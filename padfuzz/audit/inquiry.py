@@ -14,6 +14,7 @@ from padfuzz.audit.causes import Causes
 from padfuzz.audit.examiner import Examiner, Fault
 from padfuzz.audit.flow import Flow, first_line
 from padfuzz.audit.network import Network
+from padfuzz.audit.reference import Reference
 from padfuzz.audit.report import ModelReport, Stage
 from padfuzz.audit.signs import ruling_out
 from padfuzz.audit.survey import Survey
@@ -21,12 +22,11 @@ from padfuzz.audit.workaround import passes_to_turn_off
 from padfuzz.campaign.engine import Options, setup_for, versions
 from padfuzz.campaign.report import TargetReport
 from padfuzz.campaign.session import open_sessions, session_for
-from padfuzz.environments.spec import Spec, parse
+from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError, TargetUnavailable
 from padfuzz.intake import Submission
 from padfuzz.intake.signature import Feeds
 from padfuzz.isolation.worker import OutOfTime
-from padfuzz.judge.target import Target
 from padfuzz.model.decode import opset_of
 from padfuzz.store.corpus import Corpus
 from padfuzz.triage.confirm import Flaky
@@ -70,8 +70,7 @@ class Inquiry:
         self.show, self.stage, self.sets_judged = show, Stage("Reading the model"), 0
         self.owed = "the targets had started"
         """What is still to be done before the model can be called unaffected."""
-        self.setup, self.reference = setup_for(specs, options, deadline), Target(parse("onnxruntime"))
-        self.reference.set_deadline(deadline)
+        self.setup, self.reference = setup_for(specs, options, deadline), Reference(deadline)
         self.network = Network(submission.model, {name for feeds in submission.input_sets for name in feeds})
         self.examiners: list[Examiner] = []
         self.surveys: list[Survey] = []

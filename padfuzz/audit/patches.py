@@ -130,9 +130,8 @@ def patched(model: onnx.ModelProto, patches: Sequence[Patch]) -> onnx.ModelProto
         read.update(x for node in patch.nodes for x in node.inputs)
     while True:
         still = _read(graph)
-        idle = [
-            i for i, n in enumerate(graph.node) if read.intersection(n.output) and still.isdisjoint(n.output)
-        ]
+        unread = read - still
+        idle = [i for i, n in enumerate(graph.node) if unread & set(n.output) and not still & set(n.output)]
         if not idle:
             break
         for i in reversed(idle):

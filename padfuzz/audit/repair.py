@@ -9,7 +9,6 @@ from itertools import islice
 
 from padfuzz.audit.blocks import Blocks
 from padfuzz.audit.examiner import Examiner, Fault, judge
-from padfuzz.audit.flow import ask_plainly
 from padfuzz.audit.part import Part, Sample
 from padfuzz.audit.patches import Namer, Patch, patched, patches_for
 from padfuzz.audit.workaround import surroundings
@@ -33,8 +32,7 @@ def _is_equal(part: Part, after: Sample) -> bool:
         return True  # This data says nothing.
 
     def refusal(model: bytes) -> str:
-        reply = ask_plainly(part.flow.reference, "load", after.model.FromString(model), {})
-        return "" if reply.status == "outputs" else reply.value
+        return part.flow.reference.refusal(after.model.FromString(model))
 
     trial = after.trial()
     return isinstance(trial, Trial) and judge_rewrite(before, trial.model, refusal).right

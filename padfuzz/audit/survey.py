@@ -41,7 +41,7 @@ class Survey:
 
     def on_probes(self) -> Iterator[Stage]:
         blocks = self.blocks
-        bordered = list(filter(blocks.pads_or_pools, blocks.main))
+        bordered = list(map(blocks.unconfined, filter(blocks.pads_or_pools, blocks.main)))
         spans = filter(blocks.pads_or_pools, blocks.spans)
         chosen = self._chosen([*bordered, *map(blocks.core, bordered), *spans])
         for done, block in enumerate(chosen):

@@ -15,9 +15,10 @@ from padfuzz.audit.blocks import FEW_NODES
 from padfuzz.audit.cut import cut, is_plain
 from padfuzz.audit.difference import loosely, measure
 from padfuzz.audit.examiner import TOO_LARGE, Examiner, Fault, exhausted
-from padfuzz.audit.flow import PATIENCE, Flow, ask_plainly, first_line
+from padfuzz.audit.flow import Flow, first_line
 from padfuzz.audit.network import Network
 from padfuzz.audit.part import Part
+from padfuzz.audit.reference import PATIENCE
 from padfuzz.audit.report import Outcome, Whole
 from padfuzz.intake.signature import Feeds
 from padfuzz.judge.rewrites import checker_error
@@ -80,10 +81,9 @@ def _answer_of_result(
         message = checker_error(result, full=full)
         if message and not checker_error(model.SerializeToString(), full=full):
             return Answer(failure=mismatch(Kind.INVALID_OUTPUT, message))
-    if target.role is Role.OPTIMIZER:
-        loaded = ask_plainly(flow.reference, "load", after, {})
-        if loaded.status == "error" and ask_plainly(flow.reference, "load", model, {}).status == "outputs":
-            return Answer(failure=mismatch(Kind.BREAKS_RUNTIME, loaded.value))
+    refusal = flow.reference.refusal(after) if target.role is Role.OPTIMIZER else ""
+    if refusal and not exhausted(Kind.ERROR, refusal) and not flow.reference.refusal(model):
+        return Answer(failure=mismatch(Kind.BREAKS_RUNTIME, refusal))
     names = [info.name for info in after.graph.input]
     if len(names) == len(feeds) and not feeds.keys() & set(names):
         feeds = dict(zip(names, feeds.values(), strict=True))
@@ -145,10 +145,9 @@ class WholeModel:
     def _is_valid(self) -> bool:
         """Whether a failure can be held against a target without the interpreter."""
         flow, model = self.flow, self.network.model
-        return (
-            not (flow.broken_rule or flow.questions or checker_error(model.SerializeToString(), full=True))
-            and ask_plainly(flow.reference, "run", model, flow.inputs).status == "outputs"
-        )
+        return not (
+            flow.broken_rule or flow.questions or checker_error(model.SerializeToString(), full=True)
+        ) and flow.reference.runs(model, flow.inputs)
 
     def _obstacle(self) -> str:
         flow, values = self.flow, self.flow.values
@@ -185,7 +184,7 @@ class WholeModel:
             whole.detail = "; ".join(filter(None, (whole.detail, "its share of --time ran out")))
         if sum(x.nbytes for x in flow.values.values()) > _LARGE_MODEL:
             self.target.free_memory()
-            flow.reference.free_memory()
+            flow.reference.close()
         return whole
 
     def _check_in_place(self, whole: Whole) -> None:

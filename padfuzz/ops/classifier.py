@@ -20,7 +20,7 @@ _FAST_EXP = 1e-4  # Relative. Runtimes compute exp by a short polynomial.
 _FLUSHED = 1e-7  # A probability below this may come out as 0.
 _MOST_DOUBT = 0.25  # Logits that are less sure than this leave their probabilities open.
 _ANY_RANK_SINCE = 29
-_ONE_AXIS_SINCE, _IS_TEST_UNTIL, _BOOL_MASK_SINCE, _TRAINING_MODE_SINCE = 13, 6, 10, 12
+ONE_AXIS_SINCE, _IS_TEST_UNTIL, _BOOL_MASK_SINCE, _TRAINING_MODE_SINCE = 13, 6, 10, 12
 
 
 def _floats(node: Node, *operands: Value) -> np.dtype:
@@ -91,7 +91,7 @@ def sum_of(sem: Semantics, node: Node, *terms: Value) -> list[Value]:
 
 def softmax(sem: Semantics, node: Node, x: Value) -> list[Value]:
     """Before opset 13 it spans every axis from `axis` on."""
-    dtype, rank, one_axis = _floats(node, x), x.array.ndim, sem.opset >= _ONE_AXIS_SINCE
+    dtype, rank, one_axis = _floats(node, x), x.array.ndim, sem.opset >= ONE_AXIS_SINCE
     axis = node.attrs.get("axis", -1 if one_axis else 1)
     if not one_axis and axis == rank:
         raise Unknown("Softmax over no axis")

@@ -16,6 +16,7 @@ from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import LARGEST, Value, require, unjudged
 from padfuzz.ops.window.features import PLANES
 
+DEFAULTS: dict[str, Any] = {"alpha": 1e-4, "beta": 0.75, "bias": 1.0}
 _POWER_ERROR = 1e-5  # Runtimes take the power by exp and log, often approximate ones, in float32.
 
 
@@ -23,14 +24,16 @@ def _region(size: int, channel: int) -> range:
     return range(channel - (size - 1) // 2, channel + size // 2 + 1)
 
 
+def regions(size: int, count: int) -> np.ndarray:
+    """A row for each of so many channels, with 1 for those in its window."""
+    return np.array([[other in _region(size, own) for other in range(count)] for own in range(count)], float)
+
+
 def lrn(sem: Semantics, node: Node, x: Value) -> list[Value]:
     size, dtype = node.attrs["size"], x.array.dtype
-    alpha, beta, bias = (node.attrs.get(*pair) for pair in (("alpha", 1e-4), ("beta", 0.75), ("bias", 1.0)))
+    alpha, beta, bias = (node.attrs.get(*pair) for pair in DEFAULTS.items())
     require(x.array.ndim > 2 and size > 0 and dtype.kind == "f", "LRN takes floats with channels, and a size")
-    data, channels = x.array.astype(np.float64), range(x.array.shape[1])
-    window = np.array(
-        [[other in _region(size, channel) for other in channels] for channel in channels], float
-    )
+    data, window = x.array.astype(np.float64), regions(size, x.array.shape[1])
 
     def over_regions(values: np.ndarray) -> np.ndarray:
         return np.moveaxis(np.tensordot(window, values, (1, 1)), 0, 1)

@@ -1,6 +1,6 @@
 """Rewrites of one node that keep its meaning. None is trusted: the interpreter checks each result."""
 
-from padfuzz.ops.repairs import general, pads, resizes, windows
+from padfuzz.ops.repairs import general, layers, pads, quantized, resizes, windows
 from padfuzz.ops.repairs.site import Rewrite
 
 REWRITES: tuple[Rewrite, ...] = (
@@ -13,16 +13,22 @@ REWRITES: tuple[Rewrite, ...] = (
     resizes.sizes_written_out,
     windows.padding_moved_out,
     pads.crop_as_slice,
+    pads.crop_as_later_slice,
     windows.cropped_afterwards,
     windows.bias_added_afterwards,
-    general.normalization_as_arithmetic,
+    layers.normalization_as_arithmetic,
+    layers.softmax_of_a_matrix,
+    windows.indices_looked_up,
     pads.pad_without_pad,
     windows.idle_dilation,
     windows.idle_storage_order,
     general.kept_apart,
     general.kept_apart_by_gather,
     general.computed_in_float,
+    quantized.dequantized_by_arithmetic,
+    layers.lrn_as_convolution,
     resizes.resize_without_resize,
     windows.one_node_per_group,
+    quantized.convolved_in_float,
 )
 """Those that change least come first."""

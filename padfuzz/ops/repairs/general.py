@@ -6,10 +6,10 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from padfuzz.ops import CONSTANT
-from padfuzz.ops.repairs.site import Site, need
+from padfuzz.ops.repairs.site import BROADCASTS_SINCE, Site, need
 
 _BROADCASTING = ("Add", "Sub", "Mul", "Div", "PRelu")
-_BROADCASTS_SINCE, _NAMED_TYPES_UNTIL = 7, 5
+_NAMED_TYPES_UNTIL = 5
 _TYPED_BY_OPERANDS = ("QuantizeLinear", "DequantizeLinear", "QLinearConv", "ConvInteger", "Cast", "CastLike")
 
 
@@ -30,7 +30,7 @@ def constant_at_full_rank(site: Site) -> None:
     """its constant at the rank of its result"""
     values, rank = site.graph.values, site.y.ndim
     short = [x for x in site.node.inputs if _is_constant(site, x) and values[x].ndim < rank]
-    need(site.op in _BROADCASTING and site.opset >= _BROADCASTS_SINCE and short)
+    need(site.op in _BROADCASTING and site.opset >= BROADCASTS_SINCE and short)
     site.again(
         *(
             site.constant(np.array(values[x], ndmin=rank), values[x].dtype) if x in short else x
@@ -46,18 +46,6 @@ def shape_written_out(site: Site) -> None:
     copied = [site.size(axis) if size == 0 else size for axis, size in enumerate(shape)]
     need(copied != shape)
     site.again(site.data, site.constant(copied))
-
-
-def normalization_as_arithmetic(site: Site) -> None:
-    """the BatchNormalization as a Mul and an Add"""
-    need(site.op == "BatchNormalization" and site.opset >= _BROADCASTS_SINCE)
-    gamma, beta, mean, variance = (
-        site.known(name).astype(np.float64).reshape(1, -1, *[1] * (site.x.ndim - 2))
-        for name in site.node.inputs[1:]
-    )
-    factor = gamma / np.sqrt(variance + site.attrs.get("epsilon", 1e-5))
-    scaled = site.add("Mul", site.data, site.constant(factor, site.x.dtype))
-    site.add("Add", scaled, site.constant(beta - mean * factor, site.x.dtype))
 
 
 def computed_in_float(site: Site) -> None:

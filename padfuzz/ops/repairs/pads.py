@@ -21,25 +21,32 @@ def pad_of(site: Site) -> tuple[list[int], list[int], Any, str]:
     return pads[:rank], pads[rank:], attrs.get("value", 0), attrs.get("mode", "constant")
 
 
-def _cropped(site: Site, begins: list[int], ends: list[int]) -> str:
+def _cropped(site: Site, x: str, begins: list[int], ends: list[int]) -> str:
     axes = [axis for axis in range(site.x.ndim) if min(begins[axis], ends[axis]) < 0]
     starts, stops = [max(-begins[a], 0) for a in axes], [min(ends[a], 0) or END for a in axes]
-    return site.add_slice(site.data, starts, stops, axes) if axes else site.data
+    return site.add_slice(x, starts, stops, axes) if axes else x
 
 
 def crop_as_slice(site: Site) -> None:
     """its negative pads as a Slice"""
     begins, ends, fill, mode = pad_of(site)
     need(min(begins + ends) < 0)
-    x = _cropped(site, begins, ends)
+    x = _cropped(site, site.data, begins, ends)
     if max(begins + ends) > 0:
         site.add_pad(x, [max(n, 0) for n in begins + ends], fill, mode)
+
+
+def crop_as_later_slice(site: Site) -> None:
+    """its negative pads as a Slice after it"""
+    begins, ends, fill, mode = pad_of(site)
+    need(min(begins + ends) < 0 < max(begins + ends) and mode == "constant")
+    _cropped(site, site.add_pad(site.data, [max(n, 0) for n in begins + ends], fill), begins, ends)
 
 
 def pad_without_pad(site: Site) -> None:
     """the Pad as a Concat or a Gather"""
     begins, ends, fill, mode = pad_of(site)
-    x = _cropped(site, begins, ends)
+    x = _cropped(site, site.data, begins, ends)
     shape = [n + min(b, 0) + min(e, 0) for n, b, e in zip(site.x.shape, begins, ends, strict=True)]
     for axis, (begin, end) in enumerate(zip(begins, ends, strict=True)):
         widths = (max(begin, 0), max(end, 0))

@@ -10,6 +10,7 @@ import numpy as np
 from padfuzz.model.case import Node
 
 _LISTS_AS_INPUTS_SINCE = {"Slice": 10, "Pad": 11}
+BROADCASTS_SINCE = 7
 END = np.iinfo(np.int64).max
 
 
@@ -38,7 +39,7 @@ class Graph(Protocol):
 
 
 class Site:
-    """The last node that is added gets the outputs of the one that is replaced."""
+    """The last node that is added gives the result, unless an earlier one does already."""
 
     def __init__(self, graph: Graph, node: Node) -> None:
         self.graph, self.node, self.opset = graph, node, graph.opset
@@ -89,6 +90,8 @@ class Site:
         return self.add("Pad", x, self.constant(pads), *value, mode=mode)
 
     def finished(self) -> list[Node]:
+        if any(self.node.outputs[0] in node.outputs for node in self.nodes):
+            return self.nodes
         *first, last = self.nodes
         return [*first, last._replace(outputs=(self.node.outputs[0], *last.outputs[1:]))]
 

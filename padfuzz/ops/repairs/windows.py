@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
+from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Shape
 from padfuzz.ops import OPS
 from padfuzz.ops.core.semantics import POOLS, Axis, Semantics
 from padfuzz.ops.repairs.pads import pad_of
-from padfuzz.ops.repairs.site import END, Site, need
+from padfuzz.ops.repairs.site import BROADCASTS_SINCE, END, Site, need
 from padfuzz.ops.window.family import Window, weight_slot
 from padfuzz.ops.window.taps import tap_offsets
 
 _FORWARD = (*POOLS, "Conv", "ConvInteger", "QLinearConv")
 _ZERO_POINTS = {"ConvInteger": 2, "QLinearConv": 2}
-_BROADCASTS_SINCE = 7
 _MOST_GROUPS = 8  # A depthwise layer would become hundreds of nodes.
 
 
@@ -83,7 +83,7 @@ def padding_moved_out(site: Site) -> None:
         offsets = tap_offsets(axes)
         real = (offsets < plane).sum(0).reshape(site.y.shape[2:])
         need(real.all())
-        lead = (1, 1) if site.opset >= _BROADCASTS_SINCE else (site.size(0), site.size(1))
+        lead = (1, 1) if site.opset >= BROADCASTS_SINCE else (site.size(0), site.size(1))
         site.add(
             "Mul", y, site.constant(np.broadcast_to(len(offsets) / real, lead + real.shape), site.x.dtype)
         )
@@ -149,9 +149,21 @@ def idle_storage_order(site: Site) -> None:
     site.again(storage_order=1)
 
 
+def indices_looked_up(site: Site) -> None:
+    """its indices in row order, and a Gather that gives their column order"""
+    need(site.op == "MaxPool" and any(site.node.outputs[1:]) and site.attrs.get("storage_order"))
+    batch, channels, *plane = map(site.size, range(site.x.ndim))
+    table = (
+        np.arange(site.x.size).reshape(batch * channels, *plane[::-1]).transpose(0, *range(len(plane), 0, -1))
+    )
+    (y, indices), by_row = site.node.outputs, site.again(storage_order=None)
+    site.nodes[-1] = site.nodes[-1]._replace(outputs=(y, by_row))
+    site.nodes.append(Node("Gather", (site.constant(table.ravel()), by_row), (indices,), {}))
+
+
 def bias_added_afterwards(site: Site) -> None:
     """its bias as an Add after it"""
-    need(site.op in ("Conv", "ConvTranspose") and site.opset >= _BROADCASTS_SINCE)
+    need(site.op in ("Conv", "ConvTranspose") and site.opset >= BROADCASTS_SINCE)
     bias = site.known(site.operand(2)).reshape(1, -1, *[1] * (site.x.ndim - 2))
     y = site.add(site.op, *site.node.inputs[:2], **site.attrs)
     site.add("Add", y, site.constant(bias, bias.dtype))

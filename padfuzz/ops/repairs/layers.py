@@ -1,0 +1,49 @@
+"""Normalizations, written with plainer ops."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from padfuzz.ops.classifier import ONE_AXIS_SINCE
+from padfuzz.ops.lrn import DEFAULTS, regions
+from padfuzz.ops.repairs.site import BROADCASTS_SINCE, Site, need
+
+_ROOTS = {
+    0.25: (2,),
+    0.5: (1,),
+    0.75: (1, 2),
+    1.0: (0,),
+}  # By power, the square roots in each factor.
+
+
+def normalization_as_arithmetic(site: Site) -> None:
+    """the BatchNormalization as a Mul and an Add"""
+    need(site.op == "BatchNormalization" and site.opset >= BROADCASTS_SINCE)
+    gamma, beta, mean, variance = (
+        site.known(name).astype(np.float64).reshape(1, -1, *[1] * (site.x.ndim - 2))
+        for name in site.node.inputs[1:]
+    )
+    factor = gamma / np.sqrt(variance + site.attrs.get("epsilon", 1e-5))
+    scaled = site.add("Mul", site.data, site.constant(factor, site.x.dtype))
+    site.add("Add", scaled, site.constant(beta - mean * factor, site.x.dtype))
+
+
+def lrn_as_convolution(site: Site) -> None:
+    """the LRN as a Conv over its squares, and a Div"""
+    need(site.op == "LRN")
+    attrs, dtype, y = DEFAULTS | site.attrs, site.x.dtype, site.data
+    need(attrs["beta"] in _ROOTS)
+    weights = regions(attrs["size"], site.size(1)) * attrs["alpha"] / attrs["size"]
+    operands = weights.reshape(*weights.shape, *[1] * (site.x.ndim - 2)), np.full(len(weights), attrs["bias"])
+    roots = [site.add("Conv", site.add("Mul", y, y), *(site.constant(x, dtype) for x in operands))]
+    for count in _ROOTS[attrs["beta"]]:
+        while len(roots) <= count:
+            roots.append(site.add("Sqrt", roots[-1]))
+        y = site.add("Div", y, roots[count])
+
+
+def softmax_of_a_matrix(site: Site) -> None:
+    """its input flattened to a matrix, as its opset defines it"""
+    need(site.op == "Softmax" and BROADCASTS_SINCE <= site.opset < ONE_AXIS_SINCE and site.x.ndim > 2)
+    rows = site.again(site.add("Flatten", site.data, axis=site.attrs.get("axis", 1) % site.x.ndim), axis=1)
+    site.add("Reshape", rows, site.add("Shape", site.data))
