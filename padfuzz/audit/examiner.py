@@ -104,6 +104,9 @@ class Examiner:
         self.reasons.update((i, reason) for i, reason in zip(part.nodes, reasons, strict=True) if reason)
         return failed
 
+    def forget_likenesses(self) -> None:
+        self._alike.clear()
+
     def _count(self, verdict: Verdict) -> None:
         self.tally.cases += 1
         self.tally.count(verdict)

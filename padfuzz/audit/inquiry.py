@@ -143,14 +143,18 @@ class Inquiry:
     def judge_blocks(self, inputs: Feeds, examiners: Sequence[Examiner]) -> Iterator[Stage]:
         flow, stages = self.flow(self.network, inputs)
         yield from stages
+        is_small = len(self.network.work) <= FEW_NODES
         # Runtimes forgive some slips, and a large model with one of those is still worth judging.
-        if flow.broken_rule and (flow.refused_as_broken or len(self.network.work) <= FEW_NODES):
+        if flow.broken_rule and (flow.refused_as_broken or is_small):
             raise InputError(
                 f"The model is not valid ONNX on its inputs, so no target can be blamed: {flow.broken_rule}."
             )
         if flow.trouble:
             after = "The nodes after it got made-up data where their shapes are known"
             self.report.notices.append(f"{flow.trouble.rstrip('.')}. {after}.")
+        if is_small or not self.submission.searched:  # A fault may need the very values that were given.
+            for examiner in examiners:
+                examiner.forget_likenesses()
         self.surveys[1:] = [Survey(flow, examiners)]
         yield from self.surveys[-1].on_real_data()
         self.sets_judged += 1

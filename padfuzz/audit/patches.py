@@ -111,7 +111,7 @@ def _remove(items: Sequence, names: Collection[str]) -> None:
 
 
 def patched(model: onnx.ModelProto, patches: Sequence[Patch]) -> onnx.ModelProto:
-    """A copy. Patches of nodes that it lacks are passed over, and what only replaced nodes read is removed."""
+    """A copy. Patches of nodes that it lacks are passed over. What only replaced nodes read is removed."""
     result = onnx.ModelProto()
     result.CopyFrom(model)
     graph, listed = result.graph, model.ir_version < CONSTANTS_APART_SINCE

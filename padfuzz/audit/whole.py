@@ -229,7 +229,7 @@ class WholeModel:
         for _ in range(_MOST_SEARCHES):
             rest = self._unaccused()
             if rest != self.steady and not differs(rest):
-                return ""
+                return "the faults that were found account for it"
             nodes = narrowed(rest, differs)
             if not differs(nodes):
                 return "no few nodes show it alone, as when rounding adds up"
@@ -239,7 +239,7 @@ class WholeModel:
                 return f"at {self._place(nodes)}; {why}, so padfuzz cannot tell which is right"
             if not self.examiner.examine(Part(self.flow, nodes)):
                 return f"at {self._place(nodes)}; rounding, or a choice that the spec permits, explains it"
-        return ""
+        return "there may be more faulty places than were found"
 
     def _locate_failure(self, failure: Verdict) -> None:
         """A fault that the blocks have shown may make the nodes after it fail, so it is taken out first."""
