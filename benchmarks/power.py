@@ -129,6 +129,7 @@ def alone(names: list[str], seeds: range, cases: int, verbose: bool, jobs: int) 
         if word := MUST_BE_NAMED.get(name):
             right = sum(any(word in (f.misreading or "") for f in run) for run in runs)
             yield Goal(f"{name} is named as such", f"{right} of {len(runs)} seeds", right == len(runs))
+    pool.shutdown()
     missed, median, worst = firsts.count(math.inf), statistics.median(firsts), max(firsts)
     single, most = sum(set(sizes) == {1} for sizes in counts.values()), max(map(max, counts.values()))
     yield Goal("every fault is found on every seed", f"{missed} of {len(firsts)} runs missed", not missed)

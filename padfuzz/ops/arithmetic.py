@@ -112,9 +112,10 @@ def _write_shape(context: StepContext, value: str) -> Iterator[Plan]:
     grown = tuple(size if size > 1 else max((1, *constant.shape)) for size in context.x.shape)
     for x in dict.fromkeys((context.x.shape, grown)):
         if (shape := _shapes(x).get(value)) is not None:
-            yield context.replaced(
-                context.step.with_tensor(1, shape=(1,) * (len(constant.shape) - len(shape)) + shape)
-            )
+            step = context.step.with_tensor(1, shape=(1,) * (len(constant.shape) - len(shape)) + shape)
+            yield context.replaced(step)
+    if value == "scalar":  # Its first cell is often 1, by which a product shows nothing.
+        yield context.replaced(step.with_tensor(1, data="negative"))
 
 
 def _read_rank(context: StepContext) -> str:
@@ -159,7 +160,7 @@ def draw_constant(c: Choices, x: Tensor, *, may_grow: bool) -> Tensor:
                 for size, own in zip(x.shape[::-1], shape[::-1], strict=False)
             ][::-1]
         )
-    rank = c.pick((0, 0, 1, len(x.shape), len(x.shape), len(x.shape) + may_grow))
+    rank = c.pick((0, 0, 1, len(x.shape), len(x.shape), *[len(x.shape) + may_grow] * 2))
     return Tensor(
         (1,) * (rank - len(shape)) + shape,
         x.dtype,

@@ -229,8 +229,12 @@ def _write_group(context: StepContext, value: str) -> Iterator[Plan]:
     for group in (2, 3) if value == "gt1" else (1,):
         plan = context.edited(group=None if value == "absent" else group)
         yield _with_maps(resized(plan, 1, channels * group), context.index, maps)
-    if value != "gt1" and group_of(context) > 1:  # The groups may serve only to make several output channels.
-        yield _with_maps(resized(plan, 1, channels), context.index, context.y.shape[1])
+    # Then with as many output channels in all, since the fault may count those.
+    total = context.y.shape[1]
+    for group in (2, total) if value == "gt1" else (1,):
+        if group != group_of(context) and total > 1:
+            plan = context.edited(group=None if value == "absent" else group)
+            yield _with_maps(resized(plan, 1, channels * group), context.index, -(-total // group))
         yield plan
 
 
@@ -574,14 +578,14 @@ class ConvInteger(Conv):
 
     def _draw_operands(self, c: Choices, place: Place, weights: Tensor, maps: int) -> list[Tensor]:
         weights, zero = self._draw_weights(c, place, weights, maps)
-        return [weights, self._input_zero_point(c, place), zero][: c.pick((1, 2, 2, 3))]
+        return [weights, self._input_zero_point(c, place), zero][: c.pick((1, 2, 2, 3, 3))]
 
     def _draw_weights(self, c: Choices, place: Place, weights: Tensor, maps: int) -> tuple[Tensor, Tensor]:
         """Of either type, with their zero point. They are small: see docs/semantics.md on saturation."""
         if place.x.dtype == "uint8" and c.chance(50):
             weights = weights._replace(dtype="int8", data="signed-weights")
         per_channel = Tensor((maps,), weights.dtype, "weights", most=5)
-        return weights._replace(most=7), per_channel if maps > 1 and c.chance(20) else draw_zero_point(
+        return weights._replace(most=7), per_channel if maps > 1 and c.chance(35) else draw_zero_point(
             c, weights.dtype, weights=True
         )
 

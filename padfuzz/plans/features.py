@@ -223,6 +223,7 @@ MEASURES: dict[str, tuple[str, Callable[[StepContext], int]]] = {
         "output channels{per_group}",
         lambda c: (*c.y.shape, 0, 0)[1] // c.attrs.get("group", 1),
     ),
+    "output_channels_in_all": ("output channels", lambda c: (*c.y.shape, 0, 0)[1]),
     "groups": ("groups", lambda c: c.attrs.get("group", 1)),
     "longest_output": (
         "cells along an axis of the output",

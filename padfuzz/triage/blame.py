@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from padfuzz.judge.target import Target
 from padfuzz.ops import OPS
+from padfuzz.ops.core.ambiguities import ARITHMETIC, UNJUDGED
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import RANK
 from padfuzz.targets.base import Role
@@ -57,8 +58,11 @@ def _further_cases(place: Location, names: list[str]) -> Iterator[Location]:
     """Clear cases in which these misreadings matter. None has a new feature, which might meet another bug."""
     fixed = [place.at_main(f) for f in OPS[place.main.step.op].features if f.write and f is not KERNEL]
 
+    # Some features always bring a choice of answers with them, each of which is exact.
+    unavoidable = place.trial.truth.ambiguities & (ARITHMETIC - UNJUDGED)
+
     def wanted(other: Location) -> bool:
-        same = all(other[key] == place[key] for key in fixed) and not other.trial.truth.ambiguities
+        same = all(other[key] == place[key] for key in fixed) and other.trial.truth.ambiguities <= unavoidable
         return same and any(changes_answer(name, other.trial) for name in names)
 
     # The last way to raise the rank repeats the last axis, so that the fault is on two.

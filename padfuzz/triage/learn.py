@@ -193,6 +193,9 @@ class _Learner:
             self._sample(neighbours(self.failing, lacks_only_it, seed=len(tested)), 2 * self.budget.retests)
         self._set_conditions([key for key in self._best_conditions() if key in tested])
 
+    def _is_no_smaller(self, place: Location) -> bool:
+        return all(map(ge, place.main.y.shape, self.example.main.y.shape))
+
     def find_relations(self) -> None:
         """A relation of sizes is needed if no case without it fails, and one with other sizes does.
 
@@ -203,8 +206,7 @@ class _Learner:
             if not all(place.meets(key) for place in self.failing):
                 continue
             others = [place for place in other_sizes(self.example) if place.within(self.trigger)]
-            larger = [place for place in others if all(map(ge, place.main.y.shape, shape))]
-            without = [place for place in larger if not place.meets(key)]
+            without = [place for place in others if self._is_no_smaller(place) and not place.meets(key)]
             spaced = without[:: max(1, len(without) // self.budget.retests)]
             outcomes = list(map(self.test, spaced))
             if Outcome.FAILS in outcomes or outcomes.count(Outcome.PASSES) < _LEAST_EVIDENCE:
@@ -232,22 +234,36 @@ class _Learner:
         ):
             now_fails(self.trigger, data, "mixed")  # It holds both signs, so somewhere it meets either.
 
+    def _other_settings(self) -> Iterator[Location]:
+        """The example with another failing value of one of its op's features, which may move a size."""
+        for feature in OPS[self.example.main.step.op].features:
+            key = self.example.at_main(feature)
+            for value in self.trigger[key].fails[1:] if key in self.keys else ():
+                yield from self.example.with_value(key, value)
+
     def find_thresholds(self) -> None:
         """A size that reduction could not lower is a threshold, if no case with a smaller one fails."""
         main, step = self.example.main, self.trigger.steps[self.trigger.main]
         large = {
             id: size for id, (_, measure) in MEASURES.items() if (size := measure(main)) >= _LEAST_THRESHOLD
         }
-        others = [*self.failing, *other_sizes(self.example)] if large else []
+        others = [*self.failing, *other_sizes(self.example), *self._other_settings()] if large else []
         for id, size in large.items():
             smaller = [
                 place for place in others if MEASURES[id][1](place.main) < size and place.within(self.trigger)
             ]
-            nearest = sorted(smaller, key=lambda place: -place.main.y.size)[: self.budget.retests]
+            smaller.sort(key=lambda place: (not self._is_no_smaller(place), -place.main.y.size))
+            nearest = smaller[: self.budget.retests]
             if smaller and Outcome.FAILS not in map(
                 self.test, [*(p for p in smaller if p in self.failing), *nearest]
             ):
                 step.at_least[id] = size
+        for (key, value), witness in self.witnesses.items():
+            # It may have passed only for being too small.
+            if value in self.trigger[key].harmless and not witness.is_large_enough(self.trigger):
+                large_enough = (p for p in others if p[key] == value and p.within(self.trigger, key.__ne__))
+                if Outcome.FAILS in map(self.test, islice(large_enough, self.budget.retests)):
+                    now_fails(self.trigger, key, value)
 
     def fill_opsets(self) -> None:
         """An opset that was not tried goes with the one below it, since no op changed in between."""

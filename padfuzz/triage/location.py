@@ -67,10 +67,10 @@ class Location:
                 for key, constraint in trigger.constraints()
             )
             and all(map(self.meets, filter(counts, trigger.conditions())))
-            and self._is_large_enough(trigger)
+            and self.is_large_enough(trigger)
         )
 
-    def _is_large_enough(self, trigger: Trigger) -> bool:
+    def is_large_enough(self, trigger: Trigger) -> bool:
         rows = zip(self.steps, trigger.steps, strict=True)
         return all(
             c and MEASURES[id][1](c) >= least for c, step in rows for id, least in step.at_least.items()

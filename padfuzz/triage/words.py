@@ -99,7 +99,9 @@ def _thresholds(trigger: Trigger) -> list[str]:
 def _is_told(trigger: Trigger, key: Key) -> bool:
     """Whether a threshold says the same more exactly."""
     at_least = trigger.steps[key.step].at_least
-    return key.feature.id in at_least or (key.feature is LONGEST_AXIS and bool(at_least))
+    return bool({key.feature.id, f"{key.feature.id}_in_all"} & at_least.keys()) or (
+        key.feature is LONGEST_AXIS and bool(at_least)
+    )
 
 
 def _line(trigger: Trigger) -> tuple[list[list[str]], list[str]]:

@@ -193,6 +193,17 @@ class TestLearn:
         named = [key.feature.id for key in learnt(trial, lambda c: fails(c.y.shape)).conditions()]
         assert [id for id in named if "channels" in id or "width" in id] == ([relation] if relation else [])
 
+    @pytest.mark.parametrize("per_group", [True, False])
+    def test_a_threshold_counts_the_channels_of_a_group_or_all(self, node, per_group):
+        def conv(group, maps):
+            return node(
+                "Conv", (1, group, 1), Tensor((group * maps, 1, 1), "float32", "weights"), group=group
+            )
+
+        trigger = learnt(conv(1, 17), lambda c: c.y.shape[1] // c.attrs.get("group", 1) ** per_group >= 17)
+        assert trigger.steps[0].at_least == {"output_channels" if per_group else "output_channels_in_all": 17}
+        assert any(locations(conv(2, 9), trigger)) is any(locations(conv(20, 1), trigger)) is not per_group
+
     def test_each_step_is_constrained(self):
         first = Step("MaxPool", ("x",), ("t",), {"kernel_shape": (1,), "ceil_mode": 1})
         second = Step("MaxPool", ("t",), ("y",), {"kernel_shape": (1,), "storage_order": 1})
