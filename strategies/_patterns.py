@@ -148,6 +148,8 @@ _QUANTIZED = {
 }
 QUANTIZED = (
     _block("dq-window-q", _DQ, _QUANTIZED | {"Conv": 9, "LpPool": 1, "GlobalMaxPool": 1}, _Q),
+    _block("dq-window", _DQ, {"MaxPool": 1, "Conv": 1}),
+    _block("window-q", {"MaxPool": 1}, _Q),
     _block("qdq-window-qdq", _Q, _DQ, _QUANTIZED, _Q, _DQ),
     _block("qdq-conv-activation", _Q, _DQ, {"Conv": 3}, ("Relu", "Clip"), _Q, _DQ),
     _block("qdq-pad-conv", _DQ, "Pad", _Q, _DQ, {"Conv": 2}, _Q),

@@ -13,6 +13,12 @@ from padfuzz.ops.across.folds import legal_fold
 from padfuzz.targets.base import Role
 
 
+def _outline(model: bytes | None) -> tuple[tuple[str, int], ...]:
+    """Each node's op and number of inputs. A result with a new outline may come of a new pass."""
+    nodes = onnx.load_model_from_string(model).graph.node if model else ()
+    return tuple((node.op_type, len(node.input)) for node in nodes)
+
+
 class PassWatcher:
     """Asking which passes fired costs a few more calls, so it is done less often as time goes on."""
 
@@ -55,7 +61,7 @@ class PassWatcher:
         ):
             return
         self.seen += 1
-        shape = (*(step.op for step in plan.steps), plan.steps[0].constants, verdict.after is None)
+        shape = (*(step.op for step in plan.steps), plan.steps[0].constants, _outline(verdict.after))
         sampled = self.seen % 64 == 0 or (shape not in self.shapes and verdict.after is not None)
         self.shapes.add(shape)
         if target.role != Role.RUNTIME:

@@ -210,6 +210,11 @@ class IntegerZeroPadding(Misreading):
         return super().axes(node._replace(attrs=attrs), sizes, kernel)
 
 
+def _draw_bias(c: Choices, maps: int, dtype: str) -> list[Tensor]:
+    """None, or one. Some are all 0, which optimizers remove."""
+    return [Tensor((maps,), dtype, np.zeros(1) if c.chance(8) else "signed-weights")] if c.chance(42) else []
+
+
 def _bias_slot(step: Step) -> int:
     return 8 if step.op == "QLinearConv" else 2
 
@@ -381,7 +386,7 @@ class Conv(Window):
         return written(attrs, rows)
 
     def _draw_operands(self, c: Choices, place: Place, weights: Tensor, maps: int) -> list[Tensor]:
-        return [weights, Tensor((maps,), weights.dtype, "signed-weights")] if c.chance(40) else [weights]
+        return [weights, *_draw_bias(c, maps, weights.dtype)]
 
     def _lead(self, channels: int, maps: int, group: int) -> Shape:
         """The first two sizes of its weights."""
@@ -633,7 +638,7 @@ class QLinearConv(ConvInteger):
         if w_zero.shape != w_scale.shape:  # The two have one shape.
             w_scale, w_zero = w_scale._replace(shape=(maps,)), w_zero._replace(shape=(maps,))
         x_zero, y_zero = self._input_zero_point(c, place), draw_zero_point(c, place.x.dtype)
-        bias = [Tensor((maps,), "int32", "signed-weights")] if c.chance(40) else []
+        bias = _draw_bias(c, maps, "int32")
         return [x_scale, x_zero, weights, w_scale, w_zero, y_scale, y_zero, *bias]
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:

@@ -138,7 +138,8 @@ def _norm(sem: Semantics, node: Node, x: Value, axes: list[Axis], offsets: np.nd
     total = (np.abs(gather(x.array, offsets, 0)) ** p).sum(2)
     exact = total ** (1 / p)
     # pow(t, 1/p) rounds its exponent too, which costs a further log(t) in relative error.
-    tolerance = exact * (len(offsets) + 4 + np.abs(np.log(total + (total == 0)))) * EPSILON[dtype]
+    # The root then divides both errors by p.
+    tolerance = exact * ((len(offsets) + np.abs(np.log(total + (total == 0)))) / p + 4) * EPSILON[dtype]
     # Each power may also underflow to 0.
     tolerance = np.where(np.isfinite(total), tolerance + (len(offsets) * TINIEST[dtype]) ** (1 / p), 0)
     # The powers may overflow even where the norm would not.

@@ -13,6 +13,8 @@ from .hints import is_threaded
 from .model_file import Graph, Node
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from .base import Runner
 
 EXPORT = replace(onnxruntime.EXPORT, code=onnxruntime.EXPORT.code.replace("DISABLE_ALL", "ENABLE_ALL"))
@@ -35,6 +37,11 @@ OPTIMIZERS = """
     QDQSelectorActionTransformer QDQS8ToU8Transformer QDQFinalCleanupTransformer
     FuseReluClip ClipQuantRewrite DivMulFusion WeightBiasQuantization
 """
+
+
+def _names(passes: Sequence[str]) -> list[str]:
+    """The transpose optimizer runs a second time, under the provider's name."""
+    return [*passes, *(f"{name}_CPUExecutionProvider" for name in passes if name == "TransposeOptimizer")]
 
 
 def kernel_kind(node: Node, shapes: dict[str, tuple[int, ...]]) -> str:
@@ -63,7 +70,9 @@ class Adapter(onnxruntime.Adapter):
     def _session(self, model: bytes, options: Any, passes: list[str] | None) -> Any:
         if passes is None:
             return self.session(model, options)
-        return self.session(model, options, disabled_optimizers=set(self.passes) - set(passes))
+        return self.session(
+            model, options, disabled_optimizers=_names([p for p in self.passes if p not in passes])
+        )
 
     def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
         session = self._session(
