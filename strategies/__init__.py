@@ -1,4 +1,4 @@
-"""Hypothesis strategies for valid ONNX models that pad, pool, convolve or reshape, with their inputs."""
+"""Hypothesis strategies for valid ONNX models around padding, pooling and convolution, with their inputs."""
 
 from __future__ import annotations
 

@@ -119,6 +119,11 @@ def _relation(id: str, words: str, holds: Callable[[int, int, int], object]) -> 
     return condition(id, words, read, Sort.RELATION)
 
 
+def _has_ragged_groups(context: StepContext) -> bool:
+    groups = context.attrs.get("group", 1)
+    return groups > 1 and (maps := context.y.shape[1] // groups) > VECTOR and maps % VECTOR > 0
+
+
 # Opset 13 comes first because nearly every release of every target reads it.
 _OPSETS = tuple(
     str(v) for v in dict.fromkeys((13, 19, 22, 18, 14, 11, 10, *range(NEWEST, 0, -1))) if v <= NEWEST
@@ -205,6 +210,7 @@ RELATIONS = (
         lambda c, h, w: w > VECTOR and w % VECTOR,
     ),
     _relation("whole_width", "an output width that is a multiple of 8", lambda c, h, w: w and not w % VECTOR),
+    condition("ragged_groups", "groups that are not a multiple of 8 wide", _has_ragged_groups, Sort.RELATION),
     _relation(
         "ragged_channels",
         "a channel count that is not a multiple of 8",

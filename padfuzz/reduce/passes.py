@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations, islice
 
 import numpy as np
@@ -113,13 +113,13 @@ def plain_features(trial: Trial) -> Iterator[Plan]:
         yield from _simpler_values(context, feature, _PLAINEST_VALUES)
 
 
-def _longer(plan: Plan, name: str) -> Iterator[Plan]:
-    """With one of these spatial parameters a little larger."""
+def _longer(plan: Plan, name: str, amounts: Iterable[int] = (1, 2)) -> Iterator[Plan]:
+    """With one of these spatial parameters larger."""
     chosen = [
         owned for owned in parameters(plan) if owned.parameter.name == name and owned.parameter.axis > 1
     ]
     yield from (
-        with_parameter(plan, owned, owned.parameter.value + more) for more in (1, 2) for owned in chosen
+        with_parameter(plan, owned, owned.parameter.value + more) for more in amounts for owned in chosen
     )
 
 
@@ -128,7 +128,10 @@ def plain_features_resized(trial: Trial) -> Iterator[Plan]:
     for context, feature in settable_features(trial):
         if feature in OPS[context.step.op].features:
             for plan in islice(_simpler_values(context, feature, 1), 1):
-                yield from _longer(plan, SIZE)
+                lost = [
+                    out - size for size, out in zip(context.x.shape[2:], context.y.shape[2:], strict=False)
+                ]
+                yield from _longer(plan, SIZE, sorted({1, 2, *(more for more in lost if more > 0)}))
 
 
 def plain_op(trial: Trial) -> Iterator[Plan]:

@@ -29,6 +29,13 @@ def test_different_starts_reach_one_minimum():
     }
 
 
+def test_padding_that_only_makes_a_size_is_taken_out():
+    conv = Step("Conv", ("x", Tensor((5, 1, 1), "float32", "weights")), ("y",), {"pads": (0, 4)})
+    start = from_plan(Plan(13, {"x": Tensor((1, 1, 1), "float32")}, (conv,), ("y",)))
+    smallest = minimize(start, lambda trial: trial.expected[0].shape[1:] == (5, 5), 700)
+    assert not smallest.plan.steps[0].attrs
+
+
 def test_the_budget_is_kept_and_every_step_is_simpler():
     start, asked = max(drawn(30), key=complexity), []
     minimize(start, lambda trial: asked.append(complexity(trial)) or True, 5)

@@ -204,6 +204,15 @@ class TestLearn:
         assert trigger.steps[0].at_least == {"output_channels" if per_group else "output_channels_in_all": 17}
         assert any(locations(conv(2, 9), trigger)) is any(locations(conv(20, 1), trigger)) is not per_group
 
+    def test_a_relation_of_a_group_s_channels(self, node):
+        trial = node("Conv", (1, 2, 1), Tensor((18, 1, 1), "float32", "weights"), group=2)
+
+        def fails(c):
+            group = c.attrs.get("group", 1)
+            return group > 1 and c.y.shape[1] // group > 8 and c.y.shape[1] // group % 8
+
+        assert learnt(trial, fails).steps[0].conditions == ["ragged_groups"]
+
     def test_each_step_is_constrained(self):
         first = Step("MaxPool", ("x",), ("t",), {"kernel_shape": (1,), "ceil_mode": 1})
         second = Step("MaxPool", ("t",), ("y",), {"kernel_shape": (1,), "storage_order": 1})
