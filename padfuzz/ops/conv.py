@@ -216,6 +216,11 @@ class IntegerZeroPadding(Misreading):
         return super().axes(node._replace(attrs=attrs), sizes, kernel)
 
 
+def _draw_bias(c: Choices, maps: int, dtype: str) -> list[Tensor]:
+    """None, or one. Some are all 0, which optimizers remove."""
+    return [Tensor((maps,), dtype, np.zeros(1) if c.chance(8) else "signed-weights")] if c.chance(42) else []
+
+
 def _bias_slot(step: Step) -> int:
     return 8 if step.op == "QLinearConv" else 2
 
@@ -235,8 +240,12 @@ def _write_group(context: StepContext, value: str) -> Iterator[Plan]:
     for group in (2, 3) if value == "gt1" else (1,):
         plan = context.edited(group=None if value == "absent" else group)
         yield _with_maps(resized(plan, 1, channels * group), context.index, maps)
-    if value != "gt1" and group_of(context) > 1:  # The groups may serve only to make several output channels.
-        yield _with_maps(resized(plan, 1, channels), context.index, context.y.shape[1])
+    # Then with as many output channels in all, since the fault may count those.
+    total = context.y.shape[1]
+    for group in (2, total) if value == "gt1" else (1,):
+        if group != group_of(context) and total > 1:
+            plan = context.edited(group=None if value == "absent" else group)
+            yield _with_maps(resized(plan, 1, channels * group), context.index, -(-total // group))
         yield plan
 
 
@@ -383,7 +392,7 @@ class Conv(Window):
         return written(attrs, rows)
 
     def _draw_operands(self, c: Choices, place: Place, weights: Tensor, maps: int) -> list[Tensor]:
-        return [weights, Tensor((maps,), weights.dtype, "signed-weights")] if c.chance(40) else [weights]
+        return [weights, *_draw_bias(c, maps, weights.dtype)]
 
     def _lead(self, channels: int, maps: int, group: int) -> Shape:
         """The first two sizes of its weights."""
@@ -580,14 +589,14 @@ class ConvInteger(Conv):
 
     def _draw_operands(self, c: Choices, place: Place, weights: Tensor, maps: int) -> list[Tensor]:
         weights, zero = self._draw_weights(c, place, weights, maps)
-        return [weights, self._input_zero_point(c, place), zero][: c.pick((1, 2, 2, 3))]
+        return [weights, self._input_zero_point(c, place), zero][: c.pick((1, 2, 2, 3, 3))]
 
     def _draw_weights(self, c: Choices, place: Place, weights: Tensor, maps: int) -> tuple[Tensor, Tensor]:
         """Of either type, with their zero point. They are small: see docs/semantics.md on saturation."""
         if place.x.dtype == "uint8" and c.chance(50):
             weights = weights._replace(dtype="int8", data="signed-weights")
         per_channel = Tensor((maps,), weights.dtype, "weights", most=5)
-        return weights._replace(most=7), per_channel if maps > 1 and c.chance(20) else draw_zero_point(
+        return weights._replace(most=7), per_channel if maps > 1 and c.chance(35) else draw_zero_point(
             c, weights.dtype, weights=True
         )
 
@@ -635,7 +644,7 @@ class QLinearConv(ConvInteger):
         if w_zero.shape != w_scale.shape:  # The two have one shape.
             w_scale, w_zero = w_scale._replace(shape=(maps,)), w_zero._replace(shape=(maps,))
         x_zero, y_zero = self._input_zero_point(c, place), draw_zero_point(c, place.x.dtype)
-        bias = [Tensor((maps,), "int32", "signed-weights")] if c.chance(40) else []
+        bias = _draw_bias(c, maps, "int32")
         return [x_scale, x_zero, weights, w_scale, w_zero, y_scale, y_zero, *bias]
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
