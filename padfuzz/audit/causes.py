@@ -13,6 +13,7 @@ from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind
+from padfuzz.reduce.crops import cropped
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
 from padfuzz.triage.across import as_plan
@@ -107,13 +108,18 @@ class Causes:
         tracker, prober = self.tracker, Prober(self.target, self.tracker.causes)
         plans = [trial.lifted(fold=fold) for fold in (True, False)]
         plans += [plan._replace(declared=not plan.declared) for plan in plans]
+
+        def shows(sketch: Trial) -> bool:
+            return (seen := prober.judge(sketch)).failed and same_symptom(seen, verdict)
+
         restated = None
         for sketch in filter(None, (try_from_plan(plan, strict=trial.strict) for plan in plans)):
             restated = restated or sketch
-            if (seen := prober.judge(sketch)).failed and same_symptom(seen, verdict):
+            if shows(sketch):
                 break
         else:
             return self._save(unreduced(self.target, mismatch, restated)) if restated else None
+        seen = prober.judge(sketch := cropped(sketch, shows))
         id = None
         for _ in range(_SLIPS):
             left, before = recognize(prober, Mismatch(sketch, seen)), len(tracker.lines)

@@ -10,8 +10,10 @@ from padfuzz.audit.report import Difference
 from padfuzz.interpreter import Value
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import wrong_cells
+from padfuzz.ops.across.dataflow import QUANTIZING
 
 _NEAR, _NEAR_IN_SHORT_TYPES = 1e-3, 2e-2  # Of the largest value. Rounding adds up over many layers.
+_STEPS, _NOISE_STEPS, _NOISE_BIAS = 255, 4, 0.1  # Truncating for rounding has a bias of half a step.
 _FEW_CELLS = 16  # So few may all lie near zero by chance.
 
 
@@ -51,3 +53,16 @@ def is_blunt(trial: Trial) -> bool:
     """Rounding could explain an answer of all zeros, as after a sum of thousands of terms in float16."""
     outputs = [y for y in trial.truth.answers[0].outputs if y.array.dtype.kind == "f" and y.array.any()]
     return any(not wrong_cells(y, np.zeros_like(y.array)).any() for y in outputs if y.array.size > _FEW_CELLS)
+
+
+def is_quantization_noise(trial: Trial, outputs: Sequence[np.ndarray]) -> bool:
+    """A few steps, as often up as down, as from other ties, or from a fusion that rounds less often."""
+    if not any(node.op == QUANTIZING for node in trial.case.nodes):
+        return False
+    for right, y in zip(trial.expected, outputs, strict=True):
+        if right.size:
+            gaps, span = y.astype(np.float64) - right, float(right.max()) - float(right.min())
+            step = span / _STEPS if right.dtype.kind == "f" else 1
+            if not (np.abs(gaps).max() <= _NOISE_STEPS * step and abs(gaps.mean()) <= _NOISE_BIAS * step):
+                return False
+    return True

@@ -6,7 +6,7 @@ import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from padfuzz.audit.difference import error_of, is_blunt
+from padfuzz.audit.difference import error_of, is_blunt, is_quantization_noise
 from padfuzz.audit.network import Nodes
 from padfuzz.audit.part import Part, Sample
 from padfuzz.audit.report import Difference, Whole
@@ -14,7 +14,7 @@ from padfuzz.campaign.report import FindingReport, TargetReport
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.outputs import is_wholly_open
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind, Status, Verdict
+from padfuzz.judge.verdict import PERMITTED, Kind, Status, Verdict
 from padfuzz.ops.across.dataflow import is_standard
 from padfuzz.triage.probe import same_symptom
 
@@ -41,6 +41,12 @@ def judge(target: Target, sample: Sample, passes: Sequence[str] | None = None) -
         target.forget_trials()
         if exhausted(verdict.kind, verdict.message):
             return TOO_LARGE
+        if (
+            verdict.kind is Kind.WRONG_VALUE
+            and verdict.actual
+            and is_quantization_noise(trial, verdict.actual)
+        ):
+            return PERMITTED
     if verdict.kind is Kind.ERROR and not all(map(is_standard, trial.case.nodes)):
         return _FOREIGN
     if verdict.failed or verdict.status is Status.UNSUPPORTED:

@@ -14,6 +14,7 @@ from padfuzz.audit.network import Network, names_read, subgraphs, typed
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
 from padfuzz.model.case import Node
+from padfuzz.ops.core.values import MISFITS
 from padfuzz.ops.repairs import REWRITES
 from padfuzz.ops.repairs.site import Site, Unsuitable
 
@@ -81,7 +82,7 @@ def patches_for(model: onnx.ModelProto, trial: Trial, namer: Namer) -> Iterator[
             site = Site(view, node := view.network.nodes[i])  # type: ignore[arg-type]
             try:
                 rewrite(site)
-            except (Unsuitable, Invalid, Undefined, Unknown):
+            except (Unsuitable, Invalid, Undefined, Unknown, *MISFITS):
                 continue
             yield Patch(node.outputs[0], site.finished(), site.constants, str(rewrite.__doc__))
 

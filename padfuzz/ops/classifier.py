@@ -6,11 +6,15 @@ https://onnx.ai/onnx/operators/onnx__Gemm.html, and the pages beside it.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from padfuzz.model.case import Node
+from padfuzz.model.plan import Step, Tensor
 from padfuzz.ops.core.base import Op
+from padfuzz.ops.core.features import Parameter
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import EPSILON, Unknown, Value, affordable, require, unjudged
 from padfuzz.ops.elementwise import with_doubt
@@ -122,9 +126,33 @@ def dropout(
     return [x, Value(mask, None if sem.opset >= _TRAINING_MODE_SINCE else unjudged(None, True, shape))]
 
 
+class _Dense(Op):
+    """Its constant weights follow its input, so that a real layer can be reduced."""
+
+    def _resized(self, step: Step, inner: int | None = None, outer: int | None = None) -> Step:
+        weights, bias, order = step.operand(1), step.operand(2), -1 if step.attrs.get("transB") else 1
+        if not isinstance(weights, Tensor) or len(weights.shape) != 2:
+            return step
+        rows, columns = weights.shape[::order]
+        if outer and isinstance(bias, Tensor) and bias.shape[-1:] == (columns,):
+            step = step.with_tensor(2, shape=(*bias.shape[:-1], outer))
+        return step.with_tensor(1, shape=(inner or rows, outer or columns)[::order])
+
+    def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
+        return self._resized(step, inner=inputs[0].shape[0 if step.attrs.get("transA") else -1])
+
+    def parameters(self, step: Step) -> list[Parameter]:
+        if not isinstance(weights := step.operand(1), Tensor) or len(weights.shape) != 2:
+            return []
+        return [Parameter("maps", 0, weights.shape[0 if step.attrs.get("transB") else 1], 1, 1)]
+
+    def with_parameter(self, step: Step, parameter: Parameter, value: int) -> Step:
+        return self._resized(step, outer=value)
+
+
 OPS = (
-    Op("Gemm", gemm, inexact_operands=(1, 2), operand_names=("w", "b")),
-    Op("MatMul", matmul, inexact_operands=(1,), operand_names=("w",)),
+    _Dense("Gemm", gemm, inexact_operands=(1, 2), operand_names=("w", "b")),
+    _Dense("MatMul", matmul, inexact_operands=(1,), operand_names=("w",)),
     Op("Sum", sum_of, inexact_operands=range(1 << 31)),
     Op("Softmax", softmax),
     Op("Dropout", dropout, in_place=True, operand_roles={"scale": (1,)}),

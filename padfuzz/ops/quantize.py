@@ -20,6 +20,7 @@ from padfuzz.ops.core.values import EPSILON, Unknown, Value, unjudged
 from padfuzz.ops.elementwise import Elementwise, plain_type, with_doubt
 
 EIGHT_BIT = ("uint8", "int8")
+_SHIFT_ERROR = EPSILON[np.dtype(np.float32)]  # Some runtimes round after adding the zero point in float32.
 
 
 def _along(node: Node, x: Value, parameter: Value | None) -> np.ndarray:
@@ -47,6 +48,7 @@ def quantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | N
     doubt = np.abs(steps) * EPSILON.get(scale.array.dtype, EPSILON[x.array.dtype]) + (
         0 if x.tolerance is None else x.tolerance / np.abs(step)
     )
+    doubt = doubt + (limits.max - limits.min) * _SHIFT_ERROR
     tolerance = np.where(np.abs(steps % 1 - 0.5) <= doubt, np.ceil(doubt), 0)
     tolerance = unjudged(tolerance, ~(np.abs(steps) < 2**31), y.shape)
     if np.isinf(tolerance).any():

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import math
+
 from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.model.edits import with_feeds
 from padfuzz.model.plan import Plan, Tensor
 from padfuzz.plans.edits import lead_axes, try_repaired
 
 _GROWTH = (0, 1, 2, 4, 8)  # Enough for the widest window that triage tries.
+_MOST_CELLS = 1 << 24  # An edit that repeats a long axis can ask for an input that takes a minute to fill.
 
 
 def refit(plan: Plan, *, strict: bool = False, grow: bool = True) -> Trial | None:
     if not plan.steps or not plan.outputs or not plan.feeds:
+        return None
+    if any(math.prod(x.shape) > _MOST_CELLS for x in plan.feeds.values()):
         return None
     first = lead_axes(plan)
     for more in _GROWTH if grow else (0,):

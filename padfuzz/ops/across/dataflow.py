@@ -14,6 +14,7 @@ WEIGHTED = ("Conv", "ConvTranspose")
 """Fast algorithms for these, such as Winograd's, spread a cell's rounding error over its whole tile."""
 CONFINING = ("Relu", "Clip", "HardSigmoid", "Sqrt")
 """They keep some values from the nodes after them, which would hide a fault that needs those values."""
+QUANTIZING = "QuantizeLinear"
 RANDOM = (
     "RandomNormal",
     "RandomNormalLike",

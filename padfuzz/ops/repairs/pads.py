@@ -27,10 +27,17 @@ def _cropped(site: Site, x: str, begins: list[int], ends: list[int]) -> str:
     return site.add_slice(x, starts, stops, axes) if axes else x
 
 
+def _shape_left(site: Site, begins: list[int], ends: list[int]) -> list[int]:
+    """After the crops. They can come first only if they leave a cell."""
+    shape = [n + min(b, 0) + min(e, 0) for n, b, e in zip(site.x.shape, begins, ends, strict=True)]
+    need(min(shape, default=0) > 0)
+    return shape
+
+
 def crop_as_slice(site: Site) -> None:
     """its negative pads as a Slice"""
     begins, ends, fill, mode = pad_of(site)
-    need(min(begins + ends) < 0)
+    need(_shape_left(site, begins, ends) and min(begins + ends) < 0)
     x = _cropped(site, site.data, begins, ends)
     if max(begins + ends) > 0:
         site.add_pad(x, [max(n, 0) for n in begins + ends], fill, mode)
@@ -47,7 +54,7 @@ def pad_without_pad(site: Site) -> None:
     """the Pad as a Concat or a Gather"""
     begins, ends, fill, mode = pad_of(site)
     x = _cropped(site, site.data, begins, ends)
-    shape = [n + min(b, 0) + min(e, 0) for n, b, e in zip(site.x.shape, begins, ends, strict=True)]
+    shape = _shape_left(site, begins, ends)
     for axis, (begin, end) in enumerate(zip(begins, ends, strict=True)):
         widths = (max(begin, 0), max(end, 0))
         if any(widths) and mode in _NUMPY_MODES:
