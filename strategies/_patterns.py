@@ -109,7 +109,7 @@ BLOCKS = (
         ("Relu", *_ACTIVATIONS),
         ("Clip", "Clip", "Clip", *_ACTIVATIONS),
     ),
-    _block("relu-clip", {"Conv": 2, "MaxPool": 1}, "Relu", "Clip"),
+    _block("relu-clip", {"Conv": 2, "MaxPool": 2, "Pad": 3}, "Relu", "Clip"),
     _block("second-user", {"Conv": 4}, (*_AFFINE, *_ACTIVATIONS), Use(_NEIGHBOURS, reads=(0,))),
     _block("window-window", {"Conv": 4, "MaxPool": 1}, _NEIGHBOURS, _WINDOWS),
     _block("conv-resize", {"Conv": 3}, "Resize"),

@@ -25,7 +25,7 @@ from padfuzz.ops.window.family import WINDOW, Window, kernel_at, kernel_of, taps
 from padfuzz.ops.window.features import count, group_of, per_axis, window_features
 from padfuzz.ops.window.misreadings import OF_ANY_WINDOW
 from padfuzz.ops.window.taps import gather, tap_offsets
-from padfuzz.ops.window.weights import WEIGHT_FEATURES, draw_quantized
+from padfuzz.ops.window.weights import WEIGHT_FEATURES, BiasAtScaleOfSums, draw_quantized
 
 _WIDE_GROUPS = (8, 9, 10, 12, 16, 16, 17, 32, 32, 48)  # channels in one of several groups
 _INTEGER_CONVS = ("ConvInteger", "QLinearConv")
@@ -325,7 +325,7 @@ class Conv(Window):
     operand_names: Sequence[str] = ("w", "b")
     operand_roles: Mapping[str, Sequence[int]] = {"weights": (1, 2)}
     features = _features(_BIAS, *WEIGHT_FEATURES)
-    misreadings: Sequence[type[Misreading]] = (*OF_ANY_WINDOW, FlippedKernel, IgnoredBias)
+    misreadings: Sequence[type[Misreading]] = (*OF_ANY_WINDOW, FlippedKernel, BiasAtScaleOfSums, IgnoredBias)
     rule = f"{WINDOW}; Conv sums them, padding as 0, times its group's weights, plus the bias."
 
     def draw(self, c: Choices, place: Place) -> Step:

@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
+from padfuzz.model.case import Node
 from padfuzz.model.edits import with_steps
 from padfuzz.model.plan import Plan, Quantization, Step, Tensor
 from padfuzz.ops.across.quantized_constants import PER_AXIS_SINCE
 from padfuzz.ops.core.base import Choices, Place
 from padfuzz.ops.core.features import Feature, StepContext, switch
+from padfuzz.ops.core.misreading import Misreading
+from padfuzz.ops.core.values import Value
 from padfuzz.ops.window.family import weights_of
 
 _CHANNEL_SCALES = (0.5, 0.25, 1.0)
@@ -43,6 +48,23 @@ def draw_quantized(c: Choices, place: Place, operands: list[Tensor], axis: int) 
     )
     stored = _bias_for(how, _input_scale(place.upstream[::-1]), c.pick((1, 1, 1, 8)))
     return [weights, *[x._replace(most=31, quantized=None if c.chance(10) else stored) for x in bias]]
+
+
+class BiasAtScaleOfSums(Misreading):
+    """a quantized bias always had the scale of the input times that of the weights"""
+
+    name = "bias-at-scale-of-sums"
+    rule = "A bias is dequantized by its own scale, so it can join the integer sums only if it has theirs."
+    scales: tuple[np.ndarray, ...] = ()
+    """Of the last two DequantizeLinear nodes. A plan writes the input's, the weights', then the bias's."""
+
+    def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
+        if node.op == "DequantizeLinear":
+            if args[0].array.dtype == np.int32 and len(self.scales) == 2:
+                node = node._replace(attrs=node.attrs | {"axis": 0})
+                args = [args[0], Value(np.asarray(self.scales[0] * self.scales[1])), *args[2:]]
+            self.scales = (*self.scales[-1:], args[1].array)
+        return super().read(node, args)
 
 
 def _how(context: StepContext, slot: int = 1) -> Quantization | None:
