@@ -44,7 +44,7 @@ SINGLE_NODES = (
     Pattern("global-pool", {"GlobalMaxPool": 1, "GlobalAveragePool": 1, "GlobalLpPool": 2}),
     Pattern("pad", {"Pad": 22}),
     Pattern("reshape", {"Reshape": 14}),
-    Pattern("slice", {"Slice": 5}),
+    Pattern("slice", {"Slice": 10}),
     Pattern("resize", {"Resize": 34}),
     Pattern("lrn", {"LRN": 5}),
 )
