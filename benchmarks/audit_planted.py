@@ -106,7 +106,9 @@ def planted(trial: Trial) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
     )
     graph.input[1].name, graph.input[1].type.tensor_type.elem_type = "data", TensorProto.FLOAT
     trunk = host.layers("image", 20)
-    zero = host.scalar_op("Mul", host.add("ReduceMax", trunk, keepdims=0), host.constant(np.float32(0)))
+    zero = host.scalar_op(
+        "Mul", host.add("ReduceMax", trunk, keepdims=0), host.constant(np.zeros((), np.float32))
+    )
     fed = host.scalar_op("Add", "data", zero)
     if data.dtype not in (np.float32, np.float64):
         host.cast(fed, np.dtype(np.float32), data.dtype)

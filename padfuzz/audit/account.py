@@ -81,8 +81,16 @@ def _unjudged(network: Network, examiners: Sequence[Examiner], declined: dict[in
     return [Unjudged(op, reason, count, target) for (op, reason, target), count in counts.most_common()]
 
 
+def _central(fault: Fault) -> set[int]:
+    """Blocks share the nodes around their windows, which would mark a faulty block's neighbours too."""
+    nodes = fault.part.network.nodes
+    focus = {i: OPS[nodes[i].op].focus if nodes[i].op in OPS else 0 for i in fault.part.nodes}
+    highest = max(focus.values())
+    return {i for i in focus if focus[i] == highest}
+
+
 def _verdict(examiner: Examiner, block: Nodes) -> str:
-    evidence = {_evidence(fault) for fault in examiner.affecting if set(fault.part.nodes) & set(block)}
+    evidence = {_evidence(fault) for fault in examiner.affecting if _central(fault) & set(block)}
     unaffected = "right" if examiner.judged.issuperset(block) else "not judged"
     return next((str(each) for each in Evidence if each in evidence), unaffected)
 

@@ -100,9 +100,7 @@ def _answer_of_result(
 def _compared(answer: Answer, flow: Flow, names: Sequence[str]) -> Whole:
     rights = [flow.values[name] for name in names]
     if answer.failure:
-        return Whole(
-            outcome=Outcome.FAILS, detail=f"{answer.failure.kind}: {first_line(answer.failure.message)}"
-        )
+        return Whole(outcome=Outcome.FAILS, detail=first_line(answer.failure.message))
     if answer.outputs is None:
         return Whole(detail=answer.declined)
     got, wanted = ([f"{y.dtype}{list(y.shape)}" for y in arrays] for arrays in (answer.outputs, rights))

@@ -30,6 +30,11 @@ def markdown(text: object) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", _FOLDERS.sub("…/", " ".join(clean(str(text)).split())))
 
 
+def with_names(text: str) -> Markup:
+    """For Markdown that names a model's nodes, which exporters spell like absolute paths."""
+    return Markup(_MARKDOWN.sub(r"\\\g<0>", " ".join(clean(text).split())))
+
+
 def web_link(link: str) -> str:
     """The link if it is safe to follow, or else nothing."""
     return link if re.fullmatch(r"https?://[\w.-][^\s<>\"`\\|()]*", link, re.ASCII) else ""
@@ -92,7 +97,12 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"n": "{:,}".format, "counted": counted, "web_link": web_link}
+    environment.filters |= {
+        "n": "{:,}".format,
+        "counted": counted,
+        "web_link": web_link,
+        "with_names": with_names,
+    }
     environment.globals |= {"verdict": verdict, "facts": facts, "FAILING": FAILING}
     return environment
 

@@ -216,12 +216,12 @@ def test_an_invalid_model_is_refused(audit, write):
 def test_names_stay_text(audit, write, swapping, tmp_path):
     swapping('if node.op_type == "Relu": node.op_type = "Identity"')
     model = write(f"{HEAD} {{ y = Relu(x) }}", IMAGE)
-    model.graph.node[0].name = "<script>|\x1b[2J\n**"
+    model.graph.node[0].name = "/a/b/<script>|\x1b[2J\n**"
     onnx.save(model, "m.onnx")
     assert audit(SWAPPED).report["affected"][0]["nodes"] == [model.graph.node[0].name]
     page, summary = (Path("reports", name).read_text() for name in ("report.html", "summary.md"))
     assert "&lt;script&gt;" in page and "<script>" not in page and "\x1b" not in page + summary
-    assert r"\<script\>\|" in summary and ElementTree.parse("reports/junit.xml")
+    assert r"/a/b/\<script\>\|" in summary and ElementTree.parse("reports/junit.xml")
 
 
 def test_time_running_out_gives_what_was_judged(audit, write, with_body):

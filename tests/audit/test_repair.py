@@ -65,9 +65,12 @@ def test_no_input_is_overwritten(audit, write, out):
 
 def test_each_rewrite_keeps_the_meaning_of_drawn_cases():
     """An audit discards a rewrite that does not, so a broken one would only lose repairs, unseen."""
-    softmax = """<ir_version: 6, opset_import: ["" : 11]>
-        g (float[1,2,6,6] x) => (float[1,2,6,6] y) { y = Softmax(x) }"""
-    trials, scope = [Trial.of(onnx.parser.parse_model(softmax), {"x": X})], campaign_scope((), ())
+    seldom_drawn = (
+        "(float[1,2,6,6] y) { y = Softmax(x) }",
+        "(float[1,2,5,4] y, int64[1,2,5,4] i) { y, i = MaxPool<kernel_shape=[2,3], storage_order=1>(x) }",
+    )
+    head, scope = '<ir_version: 6, opset_import: ["" : 11]> g (float[1,2,6,6] x) =>', campaign_scope((), ())
+    trials = [Trial.of(onnx.parser.parse_model(f"{head} {rest}"), {"x": X}) for rest in seldom_drawn]
     for index in range(500):
         try:
             trials.append(from_plan(scope.seeded(0, index, 22)))
