@@ -77,7 +77,7 @@ def test_each_rewrite_keeps_the_meaning_of_drawn_cases():
         except Undefined:
             continue
     equal, unequal = set(), []
-    for trial in (t for t in trials if not t.truth.ambiguities and not t.must_refuse):
+    for trial in (t for t in trials if t.truth.ambiguities <= {"column-major"} and not t.must_refuse):
         model = onnx.load_model_from_string(trial.model)
         for patch in patches_for(model, trial, Namer(model)):
             verdict = judge_rewrite(trial, patched(model, [patch]).SerializeToString(), None)
