@@ -4,7 +4,6 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 import pytest
-from click.testing import CliRunner
 
 from padfuzz.cli import main
 
@@ -20,14 +19,16 @@ class Audit(NamedTuple):
 
 
 @pytest.fixture
-def audit(tmp_path, monkeypatch):
+def audit(tmp_path, monkeypatch, capsys):
     """Runs `padfuzz audit --json` in this process, which saves a second of imports each time."""
     monkeypatch.chdir(tmp_path)
 
     def run(line, command="audit"):
-        result = CliRunner().invoke(main, [command, *line.split(), "--json"], catch_exceptions=False)
-        assert "Traceback" not in result.stderr, result.stderr
-        return Audit(result.exit_code, json.loads(result.stdout), result.stderr)
+        with pytest.raises(SystemExit) as stop:
+            main([command, *line.split(), "--json"])
+        out, err = capsys.readouterr()
+        assert "Traceback" not in err, err
+        return Audit(stop.value.code, json.loads(out), err)
 
     return run
 

@@ -224,14 +224,12 @@ def test_names_stay_text(audit, write, swapping, tmp_path):
     assert r"/a/b/\<script\>\|" in summary and ElementTree.parse("reports/junit.xml")
 
 
-def test_time_running_out_gives_what_was_judged(audit, write, with_body):
+def test_time_running_out_is_no_all_clear(audit, write, with_body):
     with_body("if 'Sqrt' in ops: time.sleep(600)")
-    write(f"{HEAD} {{ a = Relu(x) b = Abs(a) y = Sqrt(b) }}", IMAGE)
-    result = audit("m.onnx --input x.npy --target target.py --timeout 10m --time 6s")
-    assert result.status == 3 and result.report["timed_out"]
-    assert {"op": "Sqrt", "reason": "the run ended first", "nodes": 1, "target": None} in result.report[
-        "unjudged"
-    ]
+    write(f"{HEAD} {{ y = Sqrt(x) }}", abs(IMAGE))
+    result = audit("m.onnx --input x.npy --target target.py --timeout 10m --time 4s")
+    assert result.status == 3 and result.report["timed_out"] and "Time ran out" in result.err
+    assert [row["op"] for row in result.report["unjudged"]] == ["Sqrt"]
 
 
 def test_ctrl_c_gives_the_faults_so_far(write, with_body, tmp_path):
