@@ -183,6 +183,24 @@ class FlippedKernel(Misreading):
         return [args[0], args[1].moved(lambda w: np.flip(w, tuple(range(2, w.ndim)))), *args[2:]]
 
 
+class StridedBeforePadded(Misreading):
+    """a kernel of one cell took its strides before its padding"""
+
+    name = "strided-before-padded"
+    rule = "The input is padded first, and the strides count from the start of the padding."
+
+    def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
+        if node.op in StridedBeforePadded.ops and (strides := node.attrs.get("strides")):
+            weights = args[3 if node.op == "QLinearConv" else 1].array
+            if set(weights.shape[2:]) == {1}:
+                taken = args[0].moved(lambda x: x[(..., *(slice(None, None, s) for s in strides))])
+                node, args = (
+                    node._replace(attrs=node.attrs | {"strides": (1,) * len(strides)}),
+                    [taken, *args[1:]],
+                )
+        return super().read(node, args)
+
+
 class IgnoredBias(Misreading):
     """the bias were not given"""
 
@@ -325,7 +343,13 @@ class Conv(Window):
     operand_names: Sequence[str] = ("w", "b")
     operand_roles: Mapping[str, Sequence[int]] = {"weights": (1, 2)}
     features = _features(_BIAS, *WEIGHT_FEATURES)
-    misreadings: Sequence[type[Misreading]] = (*OF_ANY_WINDOW, FlippedKernel, BiasAtScaleOfSums, IgnoredBias)
+    misreadings: Sequence[type[Misreading]] = (
+        *OF_ANY_WINDOW,
+        FlippedKernel,
+        StridedBeforePadded,
+        BiasAtScaleOfSums,
+        IgnoredBias,
+    )
     rule = f"{WINDOW}; Conv sums them, padding as 0, times its group's weights, plus the bias."
 
     def draw(self, c: Choices, place: Place) -> Step:
@@ -478,7 +502,10 @@ class ConvTranspose(Conv):
         ),
     )
     misreadings = (
-        *Conv.misreadings,
+        *OF_ANY_WINDOW,
+        FlippedKernel,
+        BiasAtScaleOfSums,
+        IgnoredBias,
         misread(
             "ignored-output-padding",
             "output_padding were not given",
@@ -570,7 +597,12 @@ class ConvInteger(Conv):
     operand_names: Sequence[str] = ("w", "x_zero", "w_zero")
     operand_roles: Mapping[str, Sequence[int]] = {"weights": (1,)}
     features = _features(*_ZERO_POINTS)
-    misreadings: Sequence[type[Misreading]] = (*OF_ANY_WINDOW, FlippedKernel, IntegerZeroPadding)
+    misreadings: Sequence[type[Misreading]] = (
+        *OF_ANY_WINDOW,
+        FlippedKernel,
+        StridedBeforePadded,
+        IntegerZeroPadding,
+    )
     rule = f"{WINDOW}; ConvInteger subtracts the zero points first, so padding counts as nothing."
 
     def dtypes(self, opset: int) -> tuple[str, ...]:
@@ -627,7 +659,7 @@ class QLinearConv(ConvInteger):
             words="a scale per channel",
         ),
     )
-    misreadings = (*OF_ANY_WINDOW, IgnoredBias, IntegerZeroPadding)
+    misreadings = (*OF_ANY_WINDOW, StridedBeforePadded, IgnoredBias, IntegerZeroPadding)
     rule = f"{WINDOW}; QLinearConv subtracts the zero points first, so padding counts as nothing."
 
     def _draw_operands(self, c: Choices, place: Place, weights: Tensor, maps: int) -> list[Tensor]:

@@ -19,6 +19,7 @@ REFUSALS = (
     (r"No conversion rule found|does not support the following ONNX operations", "no such op"),
     (r"Unsupported padding mode", "no such Pad mode"),
     (r"this type of [\w ]+ mode is not supported", "no such Resize mode"),
+    (r"entirely in the padding area", "an AveragePool with a window of padding alone"),
     (r"(?s)GlobalLpPool.*must be static", "GlobalLpPool with symbolic channels"),
 )
 EXPORT = Export(

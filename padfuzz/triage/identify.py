@@ -45,7 +45,7 @@ def _same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
     differ outright. They need the same sizes too, but on one version and with a setting in common, one may
     need more sizes than the other. If the symptoms differ, the new example must meet the known trigger."""
     trigger = known.trigger.in_line()
-    old, young = _Needs.of(trigger), _Needs.of(new.trigger.in_line())
+    old, young = (_Needs.of(cause) for cause in (known, new))
     if old.chain != young.chain or not set(known.trigger.ops) & set(new.trigger.ops):
         return False
     if old.settings != young.settings or (
@@ -75,14 +75,15 @@ class _Needs(NamedTuple):
     conditions: set[str]
 
     @classmethod
-    def of(cls, trigger: Trigger) -> _Needs:
+    def of(cls, cause: Cause) -> _Needs:
+        trigger = cause.trigger.in_line()
         needs = {key.feature for key in trigger.needs()}.difference(_CIRCUMSTANCES)
         sizes = {feature.id for feature in needs if feature.sort is not Sort.SETTING}
         settings = {feature.id for feature in needs} - sizes
         settings |= {f"{bound} {opset}" for bound, opset in _opset_bounds(trigger) if bound == "to opset"}
-        conditions = {
-            key.feature.id for key in trigger.conditions() if key.feature.sort is not Sort.INCIDENTAL
-        }
+        # A pass that mistakes one axis for another can be fooled along any axis.
+        untelling = (Sort.INCIDENTAL, Sort.RELATION) if cause.passes else (Sort.INCIDENTAL,)
+        conditions = {key.feature.id for key in trigger.conditions() if key.feature.sort not in untelling}
         chain = [trigger.steps[i].ops[0] for i in trigger.steps[trigger.main].after]
         return cls(chain, settings, sizes, conditions)
 

@@ -248,9 +248,15 @@ class _Learner:
             id: size for id, (_, measure) in MEASURES.items() if (size := measure(main)) >= _LEAST_THRESHOLD
         }
         others = [*self.failing, *other_sizes(self.example), *self._other_settings()] if large else []
+
+        def counts(key: Key) -> bool:
+            return key.feature.sort is not Sort.RELATION  # It may hold only above the threshold.
+
         for id, size in large.items():
             smaller = [
-                place for place in others if MEASURES[id][1](place.main) < size and place.within(self.trigger)
+                place
+                for place in others
+                if MEASURES[id][1](place.main) < size and place.within(self.trigger, counts)
             ]
             smaller.sort(key=lambda place: (not self._is_no_smaller(place), -place.main.y.size))
             nearest = smaller[: self.budget.retests]

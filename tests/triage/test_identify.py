@@ -63,6 +63,12 @@ def example(node):
             False,
         ),
         (cause("strides", conditions=["begin_pad"]), cause("strides", conditions=["end_pad"]), True),
+        (cause(conditions=["width_is_channels"]), cause(conditions=["height_is_channels"]), False),
+        (
+            cause(conditions=["width_is_channels"], passes=["p"]),
+            cause(conditions=["height_is_channels"], passes=["p"]),
+            True,
+        ),
         (cause("ceil_mode"), cause("ceil_mode", kind=Kind.ERROR), True),
         (cause("storage_order"), cause("storage_order", kind=Kind.ERROR), False),
         (cause("ceil_mode"), cause("ceil_mode", kind=Kind.CRASH), False),

@@ -211,7 +211,8 @@ class TestLearn:
             group = c.attrs.get("group", 1)
             return group > 1 and c.y.shape[1] // group > 8 and c.y.shape[1] // group % 8
 
-        assert learnt(trial, fails).steps[0].conditions == ["ragged_groups"]
+        (step,) = learnt(trial, fails).steps
+        assert step.conditions == ["ragged_groups"] and step.at_least == {"output_channels": 9}
 
     def test_each_step_is_constrained(self):
         first = Step("MaxPool", ("x",), ("t",), {"kernel_shape": (1,), "ceil_mode": 1})
