@@ -25,9 +25,12 @@ def _exact(*operands: Value) -> None:
 def dynamic_quantize(sem: Semantics, node: Node, x: Value) -> list[Value]:
     _exact(x)
     low, high = float(x.array.min(initial=0)), float(x.array.max(initial=0))
+    if low == high:  # The newest text gives zeros a scale of 1, and the earlier ones a scale of 0.
+        zeros = np.zeros(x.array.shape, np.uint8)
+        return [Value(zeros), Value(np.ones((), x.array.dtype), np.ones(())), Value(np.zeros((), np.uint8))]
     scale = np.array((high - low) / _STEPS, x.array.dtype)
     if not np.finfo(scale.dtype).tiny < scale < np.inf:
-        raise Unknown("a scale for a range that is empty or infinite")
+        raise Unknown("a scale for a range that is tiny or infinite")
     step = Value(scale, np.asarray(EPSILON[scale.dtype] * float(scale)))
     (zero,) = quantize(sem, node, Value(np.array(-low, scale.dtype)), Value(scale))
     (y,) = quantize(sem, node, x, Value(scale), zero)
