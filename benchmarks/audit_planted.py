@@ -45,7 +45,7 @@ TARGETS = (*DEFAULT, "onnxslim", "opencv", "openvino")
 SILENT = (Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.WRONG_DTYPE)
 NODES, CHANNELS, SIDE = 50, 4, 8
 PLANTED = "planted/"
-_BROADCASTS_SINCE = 7
+_BROADCASTS_SINCE, _NUMBERED_TYPES_SINCE = 7, 6
 _GROWTH = ((8, 12), (4, 6), (1, 12), (1, 6), (4, 0))  # times the channels, and more cells along each axis
 
 
@@ -71,7 +71,9 @@ class Host:
         return self.add(op, x, scalar, **({} if self.opset >= _BROADCASTS_SINCE else {"broadcast": 1}))
 
     def cast(self, x: str, source: np.dtype, to: Any) -> str:
-        return x if source == to else self.add("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(to)))
+        code = helper.np_dtype_to_tensor_dtype(np.dtype(to))
+        spelt = code if self.opset >= _NUMBERED_TYPES_SINCE else TensorProto.DataType.Name(code)
+        return x if source == to else self.add("Cast", x, to=spelt)
 
     def layers(self, x: str, count: int) -> str:
         """Residual blocks, cut short after so many nodes."""

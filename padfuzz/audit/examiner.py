@@ -179,6 +179,9 @@ class Examiner:
                 rest = [other for other in part.nodes if other != i]
                 if self._needed(rest, part):
                     fewer = part.only(rest)
-                    if (seen := judge(self.target, fewer.sample)).failed and same_symptom(seen, verdict):
+                    seen = judge(self.target, fewer.sample)
+                    # A node that is handed a wrong result may do anything.
+                    upstream = i == part.nodes[-1] and seen.actual is not None
+                    if seen.failed and (upstream or same_symptom(seen, verdict)):
                         part, verdict, shrank = fewer, seen, True
         return part, verdict

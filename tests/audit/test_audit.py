@@ -259,3 +259,14 @@ def test_ctrl_c_gives_the_faults_so_far(write, with_body, tmp_path):
         and "Interrupted" in printed
         and "Judged 1 of 3" in printed
     )
+
+
+def test_a_node_that_raises_on_a_wrong_shape_is_not_a_second_fault(audit, write, with_body):
+    with_body(
+        """
+        if ops[-2:] == ['Sqrt', 'Transpose']: raise IndexError('axes do not match')
+        if ops[-1:] == ['Sqrt']: return [y.ravel() for y in right(model, inputs)]
+        """
+    )
+    write(f"{HEAD} {{ a = Sqrt(x) y = Transpose(a) }}", abs(IMAGE))
+    assert audit("m.onnx --input x.npy --target target.py").places == [("reproduced", [["A"]])]

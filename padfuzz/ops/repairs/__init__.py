@@ -26,6 +26,7 @@ REWRITES: tuple[Rewrite, ...] = (
     general.kept_apart_by_gather,
     general.computed_in_float,
     quantized.dequantized_by_arithmetic,
+    layers.slope_as_arithmetic,
     layers.lrn_as_convolution,
     resizes.resize_without_resize,
     windows.one_node_per_group,

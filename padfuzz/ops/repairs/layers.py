@@ -1,4 +1,4 @@
-"""Normalizations, written with plainer ops."""
+"""Normalizations and activations, written with plainer ops."""
 
 from __future__ import annotations
 
@@ -47,3 +47,11 @@ def softmax_of_a_matrix(site: Site) -> None:
     need(site.op == "Softmax" and BROADCASTS_SINCE <= site.opset < ONE_AXIS_SINCE and site.x.ndim > 2)
     rows = site.again(site.add("Flatten", site.data, axis=site.attrs.get("axis", 1) % site.x.ndim), axis=1)
     site.add("Reshape", rows, site.add("Shape", site.data))
+
+
+def slope_as_arithmetic(site: Site) -> None:
+    """the activation as the difference of two Relus"""
+    need(site.op in ("LeakyRelu", "PRelu") and site.opset >= BROADCASTS_SINCE and site.x.dtype.kind == "f")
+    slope = site.operand(1) or site.constant(np.float32(site.attrs.get("alpha", 0.01)), site.x.dtype)
+    below = site.add("Relu", site.add("Mul", site.data, site.constant(-1, site.x.dtype)))
+    site.add("Sub", site.add("Relu", site.data), site.add("Mul", below, slope))
