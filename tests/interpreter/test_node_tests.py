@@ -22,6 +22,7 @@ UNCOVERED_TYPES = {
     )
 }
 OPEN_IN_NODE_TESTS = {"transpose-split", "float-sum", "resize-cell", "resize-scale"}
+OPEN_IN_NODE_TESTS |= {"overhang-divisor", "unpool-frame"}  # In the tests of the oldest onnx.
 CORE = {
     "Pad": 6,
     "MaxPool": 19,
