@@ -130,6 +130,13 @@ def _stumbled(trial: Trial, result: bytes, refusal: Callable[[bytes], str] | Non
     return Verdict(Status.AMBIGUOUS, message="the interpreter could not evaluate the result")
 
 
+def _is_right_by_newest_text(trial: Trial, model: onnx.ModelProto) -> bool:
+    try:
+        return not _changed_meaning(trial.truth, interpret(decode(model, _inputs(trial, model)), strict=True))
+    except (Invalid, Undefined, Unknown):
+        return False
+
+
 def _fault(
     trial: Trial, model: onnx.ModelProto, result: bytes, refusal: Callable[[bytes], str] | None, decided: bool
 ) -> Verdict | None:
@@ -155,6 +162,8 @@ def _fault(
         return None
     if refusal and (message := refusal(result)) and not refusal(trial.model):
         return mismatch(Kind.BREAKS_RUNTIME, message)
+    if after is None and _is_right_by_newest_text(trial, model):
+        return Verdict(Status.AMBIGUOUS, message=f"only the newest text gives the result an answer ({lost})")
     if after is None:
         message = f"the original has one right answer, but the result has none ({lost})"
         return Verdict(Status.MISMATCHED, Kind.WRONG_SHAPE, message, opened=frozenset({lost}))

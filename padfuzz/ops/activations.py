@@ -80,7 +80,8 @@ def clip(sem: Semantics, node: Node, x: Value, *bounds: Value | None) -> list[Va
     )
     given = node.attrs | {name: v.array.item() for name, v in zip(_BOUNDS, bounds, strict=False) if v}
     low, high = given.get("min"), given.get("max")
-    if low is not None and high is not None and low > high and sem.opset < _CROSSED_BOUNDS_SINCE:
+    covered = sem.strict or sem.opset >= _CROSSED_BOUNDS_SINCE
+    if low is not None and high is not None and low > high and not covered:
         raise Undefined("crossed-bounds")
     y = x.array if low is None else np.maximum(x.array, dtype.type(low))
     y = y if high is None else np.minimum(y, dtype.type(high))

@@ -25,7 +25,7 @@ INFO = Info(
     "onnxruntime",
     refusals=onnxruntime.REFUSALS,
     shows_paths=True,
-    turn_off=lambda passes: f"onnxruntime.InferenceSession(model, disabled_optimizers={passes!r})",
+    turn_off=lambda passes: f"onnxruntime.InferenceSession(model, disabled_optimizers={_names(passes)!r})",
     approximating=("WeightBiasQuantization",),  # It quantizes float weights between quantized values.
 )
 

@@ -35,7 +35,7 @@ def attempt():
         for name, x in inputs.items():
             net.setInput(cv2.Mat(x, wrap_channels=False), name)
         outputs = net.forward({{ outputs | python }})
-    return [np.array(y) for y in outputs]
+    return [np.empty(0, "float32") if y is None else np.array(y) for y in outputs]
 """,
     ("cv2",),
     has_onnx=False,
@@ -84,6 +84,7 @@ class Adapter(BaseAdapter):
                     if "cannot be loaded" in str(error):
                         raise RuntimeError(f"{str(error).strip()}\n{self._why_not_loaded(model)}") from None
                     raise
-            return list(net.forward([value.name for value in graph.outputs()]))
+            outputs = net.forward([value.name for value in graph.outputs()])
+            return [np.empty(0, "float32") if y is None else y for y in outputs]  # None is an empty Mat.
 
         return run

@@ -1,6 +1,8 @@
+import numpy as np
 import onnx
 import pytest
 
+from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.rewrites import judge_rewrite
 from padfuzz.ops import OPS
 
@@ -37,6 +39,19 @@ def test_a_result_with_no_answer_is_at_fault(trial_of):
         trial_of(padded("MaxPool<kernel_shape=[3]>"), [[[1, 2]]]), "MaxPool<kernel_shape=[3]>"
     )
     assert verdict.failed and "has none" in verdict.message
+
+
+@pytest.mark.parametrize(("high", "status"), [(-1, "ambiguous"), (-2, "mismatched")])
+def test_a_result_that_only_the_newest_text_answers_is_held_to_that(high, status):
+    def model(constants, nodes):
+        return onnx.parser.parse_model(
+            f'<ir_version: 7, opset_import: ["" : 12]> {HEAD} <{constants}> {{ {nodes} }}'
+        )
+
+    original = model("float high = {-1}", 't = Relu(x)\n y = Clip(t, "", high)')
+    result = model(f"float low = {{0}}, float high = {{{high}}}", "y = Clip(x, low, high)")
+    trial = Trial.of(original, {"x": np.float32([[[1, 2]]])})
+    assert judge_rewrite(trial, result.SerializeToString(), None).status == status
 
 
 def test_settling_an_ambiguity_is_no_fault(trial_of):
