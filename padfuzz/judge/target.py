@@ -240,7 +240,8 @@ class Target:
             return Verdict(
                 Status.AMBIGUOUS, message=value
             )  # A later node may have been fed a NaN, or anything.
-        return mismatch(Kind.ERROR, value, site)
+        dump = self.info.graph_dump
+        return mismatch(Kind.ERROR, value.partition(dump)[0] if dump else value, site)
 
     def declined(self, reply: Reply) -> str:
         """The reason, if the reply is a refusal that this target is known to give on purpose."""

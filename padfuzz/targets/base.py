@@ -55,6 +55,8 @@ class Info:
     """Further packages that the adapter needs in the target's environment."""
     refusals: tuple[tuple[str, str], ...] = ()
     """(pattern, reason): an error whose "Type: message" matches is "unsupported", not a fault."""
+    graph_dump: str = ""
+    """The words with which its errors go on to print the graph. That part is cut: it is no symptom."""
     approximating: tuple[str, ...] = ()
     """Passes that give up accuracy on purpose. A value that is right without them is not held against it."""
     slow: bool = False

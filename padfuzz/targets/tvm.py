@@ -33,7 +33,15 @@ def attempt():
     ("tvm", "from tvm import relax", "from tvm.relax.frontend.onnx import from_onnx"),
 )
 INFO = Info(
-    "tvm", Role.RUNTIME, EXPORT, "apache-tvm", extras=("onnx",), refusals=REFUSALS, slow=True, timeout=30.0
+    "tvm",
+    Role.RUNTIME,
+    EXPORT,
+    "apache-tvm",
+    extras=("onnx",),
+    refusals=REFUSALS,
+    graph_dump="Offending call:",
+    slow=True,
+    timeout=30.0,
 )
 
 
