@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -27,6 +28,7 @@ OPS = tuple(dict.fromkeys(op for pattern in VALID for use in pattern.steps for o
 _DTYPE_SHARES = {"float32": 25, "float16": 4, "float64": 3, "uint8": 2, "int8": 2}
 _SIGNS = ("positive", "negative", "negative", "mixed", "mixed")
 _STORAGES = (*["initializer"] * 6, "node", "input")
+_LONE_PER_OTHER = 0.5  # An op that is asked for stands alone in a third of the cases or more.
 _DEPLOYED_SINCE = 9  # Blocks are drawn at older opsets only on request.
 _OPSET_SHARES = {13: 9, 19: 12, 22: 14, 18: 9, 11: 9, 10: 9, 21: 8, 6: 1, 5: 1, 2: 2, 1: 2}
 """The opsets that models use get most cases, and the oldest few."""
@@ -115,6 +117,10 @@ class Scope:
         ordered = dict.fromkeys(v for v in (*_OPSET_SHARES, *allowed) if v in allowed)
         self.weighted_opsets = [opset for opset in ordered for _ in range(_opset_share(opset))]
         self._variants = [variant for pattern in patterns for variant in self._variants_of(pattern)]
+        lone = [variant for variant in self._variants if self.ops and len(variant.steps) == 1]
+        if lone:
+            others = len(self._variants) - len(lone)
+            self._variants += lone * (math.ceil(_LONE_PER_OTHER * others / len(lone)) - 1)
         if not self._variants:
             limited = " with these types and ranks" if types or self.ranks else ""
             held = " or ".join(sorted(self.ops)) or "any op"

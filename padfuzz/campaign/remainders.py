@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from padfuzz.interpreter.trial import Trial
+from padfuzz.store.entry import Finding
 from padfuzz.triage.across import as_plan, meets
 from padfuzz.triage.cause import Cause
+from padfuzz.triage.probe import same_symptom
 
 
-def is_remainder(new: Cause, example: Trial, old: Cause) -> bool:
+def is_remainder(new: Cause, example: Trial, old: Finding) -> bool:
     """Reduction takes out what a fault does not need, so another fault's example leaves the trigger."""
+    if old.unsteady and not same_symptom(new, old):
+        return False  # No trigger was learnt for it, so any case with its ops would meet that.
     other_passes = new.passes and old.passes and set(new.passes).isdisjoint(old.passes)
     trial = as_plan(example)
     return not other_passes and (new.id == old.id or (trial is not None and meets(old, trial)))

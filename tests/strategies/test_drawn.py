@@ -223,3 +223,8 @@ def test_the_core_keeps_its_share_and_wide_layers_get_a_tenth():
     drawn = Counter(scope.seeded(0, index).pattern for index in range(3000))
     core, wide = (sum(drawn[p.name] for p in PATTERNS[group]) / 3000 for group in ("core", "wide"))
     assert core >= 0.4 and 0.07 < wide < 0.13
+
+
+def test_an_op_that_is_asked_for_often_stands_alone():
+    scope = Scope(ops=["Pad"])
+    assert sum(len(scope.seeded(1, i).steps) == 1 for i in range(600)) > 170
