@@ -1,11 +1,14 @@
 """The rule for "same cause", a sentence at a time."""
 
 import pytest
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from padfuzz.campaign.remainders import is_remainder
 from padfuzz.judge.verdict import Kind
+from padfuzz.store.entry import Finding
 from padfuzz.triage.cause import Cause, Constraint, StepTrigger, Trigger
 from padfuzz.triage.identify import id_of, identify, same_cause
+from padfuzz.triage.unsteady import Unsteady
 
 NEEDED = {
     "ceil_mode": Constraint(["1"], ["absent", "0"], True),
@@ -91,3 +94,9 @@ def test_causes_that_differ_never_share_an_id(example):
     assert identify([known], cause("strides"), example) == (known.id, True)
     other = identify([known], cause("strides", conditions=["stride_above_kernel"]), example)
     assert other.id != known.id and not other.known
+
+
+@pytest.mark.parametrize(("kind", "left"), [(Kind.WRONG_VALUE, True), (Kind.ERROR, False)])
+def test_only_a_like_fault_is_left_of_one_that_came_and_went(example, kind, left):
+    old = Finding(**asdict(cause(id="old")), unsteady=Unsteady(failed=20, calls=200))
+    assert is_remainder(cause("ceil_mode", kind=kind), example, old) is left
