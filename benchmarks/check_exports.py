@@ -88,7 +88,7 @@ def check(entry: Entry, target: Target, scratch: Path) -> tuple[str, str]:
 def builds(name: str, versions: set[str], named: list[Spec], install: bool) -> Iterator[Spec]:
     """The builds at hand that may have one of these versions."""
     yield from (spec for spec in named if spec.name == name)
-    if name in registry.NAMES and (package := parse(name).info.package):
+    if registry.is_built_in(name) and (package := parse(name).info.package):
         yield parse(name)
         for version in sorted(versions):
             # OpenCV's packages have one more part to their version than OpenCV reports.

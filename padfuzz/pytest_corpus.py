@@ -62,7 +62,7 @@ class Subject:
     def expects(self, entry: Entry) -> bool:
         """Whether `replay` would call a failure of this entry known, and not a regression."""
         finding, version = copy.deepcopy(entry.finding), self.target.version
-        origin = history.origin_of(self.spec, version)
+        origin = history.origin_of(self.spec, version, self.target.device)
         return finding.target == self.spec.name and history.observe(finding, version, True, origin) == "known"
 
     @cached_property

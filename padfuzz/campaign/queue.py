@@ -56,6 +56,7 @@ class TargetQueue:
 
     def open(self, startup: Startup) -> None:
         self.report.version, self.report.role = startup.version, startup.role
+        self.report.device = startup.device
         self.tracker.open(startup)
         self.ready = True
         if startup.role == Role.OPTIMIZER and not self.tracker.spec.arguments:

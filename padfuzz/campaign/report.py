@@ -74,6 +74,8 @@ class TargetReport(Tally, kw_only=True):
     spec: str
     """As it was given to `--target`."""
     version: str | None = None
+    device: str = ""
+    """What it ran on, where that is not always the same."""
     role: str = ""
     problem: str = ""
     """Why it could not be tested, or not to the end."""
@@ -99,6 +101,7 @@ class FindingReport(msgspec.Struct, kw_only=True):
     note: str = ""
     follows: str | None = None
     """The finding of which this one is what a fix left."""
+    shared_with: str = ""
     remark: str = ""
     """What its status rests on."""
     verified: int = 0

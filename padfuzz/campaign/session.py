@@ -78,7 +78,7 @@ class TargetSession:
     def _may_share(self, case: _Candidate) -> bool:
         """Whether it is likely to run, since one error sends its whole batch back."""
         target, trial = self.target, case.trial
-        if not target.info.batches or target.worker.forks or trial.case.opset > target.max_opset:
+        if target.info.batch == 1 or trial.case.opset > target.max_opset:
             return False
         risky = trial.must_refuse or "negative-same" in trial.truth.ambiguities or bool(trial.hints)
         return not (risky or self.refusals.often_raises(case.traits) or is_sampled(case.number, _ALONE))

@@ -26,7 +26,7 @@ from padfuzz.triage.across import beside, rightly_rewritten
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, as_saved
 from padfuzz.triage.pipeline import Explained
-from padfuzz.triage.probe import Mismatch, Prober
+from padfuzz.triage.probe import Mismatch, Prober, same_failure
 from padfuzz.triage.route import cause_of
 from padfuzz.triage.unsteady import Unsteady
 
@@ -46,6 +46,7 @@ class Startup(NamedTuple):
     role: Role
     replays: list[Replay]
     max_opset: int
+    device: str = ""
 
 
 class Task(NamedTuple):
@@ -85,7 +86,7 @@ def start_target(setup: Setup, spec: Spec, stored: list[Stored]) -> Startup:
     """Starts a target, checks that it works, and judges its own corpus entries."""
     target = session_for(setup.run, spec, setup.timeout, setup.deadline).target
     replays = [replayed(target, entry.finding, entry.trial()) for entry in stored]
-    return Startup(target.version, target.role, replays, target.max_opset)
+    return Startup(target.version, target.role, replays, target.max_opset, target.device)
 
 
 def _right_on(setup: Setup, target: Target, trial: Trial) -> list[str]:
@@ -104,6 +105,16 @@ def _right_on(setup: Setup, target: Target, trial: Trial) -> list[str]:
     return sorted(set(names))
 
 
+def _shared_with(setup: Setup, target: Target, example: Mismatch) -> str:
+    """The target that this one is built on, if it has the same symptom and gives the same outputs."""
+    if spec := target.spec.base():
+        with contextlib.suppress(PadfuzzError, OutOfTime):
+            base = session_for(setup.run, spec, setup.timeout, setup.deadline).target
+            if same_failure(base.judge(example.trial), example.verdict):
+                return f"{spec.name} {base.version}"
+    return ""
+
+
 def discovery_of(setup: Setup, target: Target, index: int, explained: Explained) -> Discovery:
     cause, example, unsteady = explained
     after = example.verdict.after
@@ -112,7 +123,8 @@ def discovery_of(setup: Setup, target: Target, index: int, explained: Explained)
             status, value, _ = target.ask("optimize", example.trial.model, {})
             after = value if status == "model" else None
     finding = finding_of(cause, example, target.version, _right_on(setup, target, example.trial), after)
-    finding.unsteady = unsteady
+    finding.unsteady, finding.device = unsteady, target.device
+    finding.shared_with = _shared_with(setup, target, example)
     if rewrites_graphs(target, cause):
         with contextlib.suppress(OutOfTime):
             finding.rewrote = rightly_rewritten(target, cause, beside(cause, as_saved(example.trial)))

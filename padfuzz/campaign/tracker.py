@@ -77,7 +77,8 @@ class FindingTracker:
 
     def open(self, startup: Startup) -> None:
         """Takes in how the target did on its own entries."""
-        self.version, self.origin = startup.version, history.origin_of(self.spec, startup.version)
+        self.version = startup.version
+        self.origin = history.origin_of(self.spec, startup.version, startup.device)
         for entry, (result, verdict) in zip(self.own, startup.replays, strict=True):
             finding = entry.finding
             self.results[finding.id] = result

@@ -31,7 +31,7 @@ def _row(spec: Spec) -> dict[str, Any]:
     finally:
         target.close()
     passes = {key: list(target.worker.facts[key]) for key in ("passes", "optional_passes")}
-    return row | {"status": "installed", "version": target.version, **passes}
+    return row | {"status": "installed", "version": target.version, "device": target.device, **passes}
 
 
 def _print(rows: list[dict[str, Any]], as_json: bool, passes: bool = False) -> None:
@@ -40,6 +40,7 @@ def _print(rows: list[dict[str, Any]], as_json: bool, passes: bool = False) -> N
         return
     for row in rows:
         state = row["version"] or f"{row['status']}: {row.get('install') or row['problem']}"
+        state += f" on {row['device']}" if row.get("device") else ""
         click.echo(f"{row['name']:<24}{row['role']:<11}{'default' * row['default']:<9}{state}")
         for key, label in (("passes", "passes"), ("optional_passes", "off by default")):
             if passes and row.get(key):
@@ -70,7 +71,7 @@ def install(ctx: click.Context, name: str, as_json: bool) -> None:
     from padfuzz import environments
 
     (spec,) = options.specs_of([name])
-    if not spec.info.package or spec.python:
+    if not spec.info.package or spec.python or spec.arguments:
         raise InputError(f"{name} has no published release to install. Name your own build with NAME@PYTHON.")
     click.echo(f"Installing {name}", err=True)
     row = _row(spec._replace(python=str(environments.install(spec.name, spec.release))))

@@ -129,6 +129,7 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
                 )
             total.add(target)
             total.version, total.role = total.version or target.version, total.role or target.role
+            total.device = total.device or target.device
             total.problem = total.problem or target.problem
         for line in report.findings:
             home = homes[line.id]

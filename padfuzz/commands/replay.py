@@ -24,7 +24,7 @@ def _own_targets(entries: list[Entry], notices: list[str]) -> list[Spec]:
     specs = []
     for name in dict.fromkeys(entry.finding.target for entry in entries):
         count = sum(entry.finding.target == name for entry in entries)
-        spec = parse(name) if name in registry.NAMES else None
+        spec = parse(name) if registry.is_built_in(name) else None
         if spec and spec.is_installed():
             specs.append(spec)
         else:

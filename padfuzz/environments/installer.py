@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 def find(name: str, version: str | None = None) -> Path | None:
     """The cached environment's Python, without the network. No version means what `install(name)` made."""
+    name = registry.installed_as(name)
     info, key = _info(name), _key(name, version)
     folder = Shelf(info.package).get(key) if info.package else None
     if folder is None:
@@ -36,6 +37,7 @@ def find(name: str, version: str | None = None) -> Path | None:
 
 def install(name: str, version: str | None = None) -> Path:
     """The Python of an environment that holds this release, or the newest one. It is made if absent."""
+    name = registry.installed_as(name)
     info = _info(name)
     if version is not None and (python := find(name, version)):
         return python
@@ -55,7 +57,7 @@ def releases(name: str) -> list[str]:
 
 
 def _info(name: str) -> Info:
-    if name not in registry.NAMES:
+    if not registry.is_built_in(name):
         raise unknown("target", name, registry.NAMES)
     return registry.info_of(registry.module_of(name))
 
@@ -80,7 +82,7 @@ def _source(name: str) -> PyPI | CondaForge:
         raise TargetUnavailable(
             f"{name} has no published build. Build it yourself, and name the interpreter: {name}@PYTHON."
         )
-    return PyPI(info.package) if info.source == "pypi" else CondaForge(info.package)
+    return PyPI(info.package, info.left_out) if info.source == "pypi" else CondaForge(info.package)
 
 
 def _published(name: str, version: str, source: PyPI | CondaForge) -> str:

@@ -17,8 +17,7 @@ from padfuzz.environments import index, pythons
 from padfuzz.environments.commands import output_of
 from padfuzz.errors import TargetUnavailable
 
-# OpenVINO requires its telemetry but runs without it. A marker that is never true drops a requirement.
-_OVERRIDES = "openvino-telemetry; sys_platform == 'never'\n"
+_NEVER = "sys_platform == 'never'"  # An override with a marker that is never true drops a requirement.
 # Packages that are released together reach the index some hours apart.
 _GRACE = timedelta(days=1)
 # Many wheels that were built for NumPy 1 do not say so, and fail only when imported.
@@ -41,8 +40,8 @@ def _fits(wheel: index.Wheel, python: pythons.Python) -> bool:
 
 
 class PyPI:
-    def __init__(self, package: str) -> None:
-        self._package = package
+    def __init__(self, package: str, left_out: Sequence[str] = ()) -> None:
+        self._package, self._left_out = package, left_out
         self._wheels = index.wheels(index.configured(), package)
 
     @functools.cached_property
@@ -94,7 +93,7 @@ class PyPI:
         env = os.environ | {"UV_PYTHON_DOWNLOADS": "never"}
         output_of(tool, "venv", "--quiet", "--python", python.path, folder, env=env)
         overrides = folder / "overrides.txt"
-        overrides.write_text(_OVERRIDES)
+        overrides.write_text("".join(f"{name}; {_NEVER}\n" for name in self._left_out))
         # Wheels only: a build from source would take an hour, and would not be the published binary.
         options = ["--quiet", "--only-binary", ":all:", "--overrides", overrides.as_uri()]
         if cutoff:

@@ -44,6 +44,11 @@ class Spec(NamedTuple):
         which = f"=={self.release}" if self.release else f"@{self.python}" if self.python else ""
         return f"{self.name}:{','.join(f'-{name}' for name in passes)}{which}"
 
+    def base(self) -> Spec | None:
+        """The target that this one is built on, in the same environment."""
+        name = self.info.built_on
+        return Spec(name, name, registry.module_of(name), python=self.interpreter()) if name else None
+
     def interpreter(self) -> str:
         """Installs a release that was named with `==`, and nothing else."""
         if self.python:
@@ -61,7 +66,7 @@ class Spec(NamedTuple):
         return bool(self.info.package) and (self._beside_padfuzz() or installer.find(self.name) is not None)
 
     def how_to_get(self) -> str:
-        if self.info.package:
+        if self.info.package and not registry.provider_of(self.name):
             return f"padfuzz targets install {self.name}"
         return f"build it, and pass --target {self.name}@PYTHON"
 
@@ -85,9 +90,9 @@ def parse(text: str) -> Spec:
             raise InputError(f"The target file {text!r} does not exist.")
         return Spec(text, path.name, "user_file", (str(path.absolute()),))
     parts = _BUILT_IN.fullmatch(text.strip())
-    if parts is None or parts["name"].strip() not in registry.NAMES:
+    if parts is None or not registry.is_built_in(name := registry.canonical(parts["name"].strip())):
         raise unknown("target", parts["name"] if parts else text, registry.NAMES)
-    name, release, python = parts["name"].strip(), parts["release"], parts["python"]
+    release, python, provider = parts["release"], parts["python"], registry.provider_of(name)
     if release is not None and not (release := release.strip()):
         raise InputError(f"The target {text!r} lacks a version after '=='.")
     if python is not None:
@@ -99,4 +104,6 @@ def parse(text: str) -> Spec:
         raise InputError(
             f"The target {text!r} must name either the passes to run, or with - those to leave out."
         )
-    return Spec(text, name, registry.module_of(name), (), passes, release, python)
+    return Spec(
+        text, name, registry.module_of(name), (provider,) if provider else (), passes, release, python
+    )

@@ -24,7 +24,7 @@ from padfuzz.targets.hints import earlier_inputs, is_threaded
 
 
 def _module(finding: Finding) -> str:
-    if finding.target in registry.NAMES:
+    if registry.is_built_in(finding.target):
         return registry.module_of(finding.target)
     if finding.target.startswith("cmd:"):
         return "command"

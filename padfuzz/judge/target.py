@@ -22,6 +22,7 @@ from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mism
 from padfuzz.model.opsets import NEWEST
 from padfuzz.ops.across.known_good import KNOWN_GOOD
 from padfuzz.ops.core.ambiguities import UNJUDGED
+from padfuzz.targets import registry
 from padfuzz.targets.base import Role
 
 Passes = Sequence[str] | None
@@ -62,13 +63,13 @@ class Target:
         try:
             self.worker.start()
         except TargetMissing as error:
-            own = spec.arguments or spec.python or spec.release
+            own = not registry.is_built_in(spec.name) or spec.python or spec.release
             advice = "" if own else f" To get it: {spec.how_to_get()}"
             raise TargetMissing(f"The target {spec.text} is missing: {error}.{advice}") from error
         except TargetUnavailable as error:
             raise TargetUnavailable(f"The target {spec.text} does not start: {error}") from error
         facts = self.worker.facts
-        self.version = printable(facts["version"])
+        self.version, self.device = printable(facts["version"]), printable(facts["device"])
         self.role = Role(facts["role"] or self.info.role)
         self.max_opset: int = facts["max_opset"] or NEWEST
         self.max_ir: int = facts["max_ir"] or onnx.IR_VERSION

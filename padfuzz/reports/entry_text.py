@@ -25,6 +25,8 @@ def describe(entry: Entry) -> str:
     finding, names = entry.finding, [output.name for output in entry.model.graph.output]
     facts = {
         "Target": finding.target,
+        "Device": finding.device,
+        "Shared with": finding.shared_with,
         "Kind": finding.kind,
         "State": finding.state + " (a fault only under --strict)" * finding.strict,
         "Seen": finding.message,

@@ -115,10 +115,14 @@ def summarize(report: Report, folder: Path | None) -> None:
         console.print(plain(f"{f.id}  {f.spec}  {f.title}{blame}  ({f.hits:,} hit{'s' * (f.hits != 1)})"))
         if f.remark:
             console.print(plain(f"{'':<10}{f.remark}"))
+        if f.shared_with:
+            console.print(plain(f"{'':<10}shared with {f.shared_with}"))
         if not f.path:
             console.print(plain(f"{'':<10}{f.explanation} (not saved)"))
     lines = [*(_differences(report) if isinstance(report, Comparison) else ()), *report.notices]
     for target in report.targets:
+        if target.device:
+            lines.append(f"{target.spec}: ran on {target.device}.")
         if target.paths:
             lines.append(f"{target.spec}: {counted(len(target.paths), 'path')} reached.")
         if idle := [name for name, fired in target.passes_fired.items() if not fired]:

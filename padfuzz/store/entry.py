@@ -73,6 +73,10 @@ class Finding(Cause, kw_only=True):
     first_fixed: str | None = None
     right_on: list[str] = []
     """Other targets, each with its version, that got this case right when it was found."""
+    shared_with: str = ""
+    """The target that this one is built on, with its version, if that fails the case in the same way."""
+    device: str = ""
+    """What the target ran on, where that is not always the same."""
     actual: list[Output] | None = None
     graph_after: str | None = None
     link: str = ""

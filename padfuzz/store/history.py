@@ -1,7 +1,7 @@
 """Which versions of its target a finding fails and passes on, and what a new observation means.
 
-A target's releases share one state. Each of a user's files and builds has its own, so that none of them can
-fix or regress another.
+A target's releases share one state. Each of a user's files and builds has its own, and so has each device,
+so that none of them can fix or regress another.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ class Origin(NamedTuple):
     """Where a version comes from."""
 
     place: str | None = None
-    """A hash of where a file or a build lies. None for a package's releases, and for a command."""
+    """A hash of where a file or a build lies, and of the device. None for plain releases, and a command."""
     patched: bool = False
     """It is a build of a package that has releases."""
 
@@ -43,12 +43,13 @@ def _release(version: str) -> Version | None:
     return None if parsed is None or parsed.local else parsed
 
 
-def origin_of(spec: Spec, version: str) -> Origin:
+def origin_of(spec: Spec, version: str, device: str = "") -> Origin:
     if spec.module == "user_file":
         return Origin(digest(os.fsencode(os.path.relpath(spec.arguments[0]))))
     if "+" not in version:
-        return PUBLISHED
-    return Origin(digest(os.fsencode(os.path.relpath(spec.python or "."))), bool(spec.info.package))
+        return Origin(digest(device)) if device else PUBLISHED
+    build = os.fsencode(os.path.relpath(spec.python or ".") + device)
+    return Origin(digest(build), bool(spec.info.package))
 
 
 def _is_home(finding: Finding, origin: Origin) -> bool:

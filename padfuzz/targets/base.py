@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
@@ -43,6 +44,11 @@ class Export:
     """Further values for the template, given the model and the blamed passes."""
 
 
+def source_of(*functions: Callable) -> str:
+    """For an export that drives the target by the adapter's own functions."""
+    return "\n\n".join(map(inspect.getsource, functions))
+
+
 @dataclass(frozen=True)
 class Info:
     name: str
@@ -53,6 +59,10 @@ class Info:
     source: Literal["pypi", "conda-forge"] = "pypi"
     extras: tuple[str, ...] = ()
     """Further packages that the adapter needs in the target's environment."""
+    left_out: tuple[str, ...] = ()
+    """Requirements of those packages that are not installed: telemetry, and large ones that are not used."""
+    built_on: str = ""
+    """A target in the same environment. A fault that it has too is reported as shared."""
     refusals: tuple[tuple[str, str], ...] = ()
     """(pattern, reason): an error whose "Type: message" matches is "unsupported", not a fault."""
     graph_dump: str = ""
@@ -67,8 +77,8 @@ class Info:
     """The target corrupts its heap, so each case gets a copy of the worker to itself."""
     shows_paths: bool = False
     """Its adapter has `paths`."""
-    batches: bool = False
-    """Many cases may share one model as disjoint subgraphs."""
+    batch: int = 1
+    """How many cases may share one model, as disjoint subgraphs."""
     turn_off: Callable[[list[str]], str] | None = None
     """A line of Python for the target's own API that runs its default passes but these."""
 
@@ -77,6 +87,8 @@ class BaseAdapter:
     """Lives in the worker. `__init__` imports the target; `NotImplementedError` means unsupported."""
 
     version: str
+    device: str = ""
+    """What it runs on, where that is not always the same."""
     max_opset: int | None = None
     """The newest opset and IR version that this release reads, where it has a limit."""
     max_ir: int | None = None

@@ -10,9 +10,19 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-_MODULES = {"apache-tvm": "tvm", "opencv-python-headless": "cv2", "root_base": "ROOT"}
+_MODULES = {
+    "apache-tvm": "tvm",
+    "iree-base-compiler": "iree.compiler",
+    "mnn": "MNN",
+    "opencv-python-headless": "cv2",
+    "root_base": "ROOT",
+}
 """The packages that are imported by another name."""
 _CODE = re.compile(r"\.(py|dylib|so[.\d]*)$")
+
+
+def _module_of(package: str) -> str:
+    return _MODULES.get(package, package.replace("-", "_"))
 
 
 def fingerprint(paths: Iterable[Path]) -> str:
@@ -33,14 +43,18 @@ def _as_installed(path: Path, row: list[str], installed: float) -> bool:
 def is_release(folder: Path, package: str) -> bool:
     """Whether the code in this folder came from a package index, and is as it came."""
     by_conda = Path(sys.prefix) in folder.parents and any(Path(sys.prefix).glob(f"conda-meta/{package}-*"))
-    record = next(folder.parent.glob(f"{package.replace('-', '_')}-*.dist-info/RECORD"), None)
+    site = folder.parents[_module_of(package).count(".")]
+    start, inside = f"{package.replace('-', '_')}-", f"{folder.relative_to(site).as_posix()}/"
+    record = next(
+        (r for r in site.glob("*.dist-info/RECORD") if r.parent.name.lower().startswith(start)), None
+    )
     if record is None:
         return by_conda
     if record.with_name("direct_url.json").exists() and not by_conda:
         return False
     rows, installed = csv.reader(record.read_text("utf-8").splitlines()), record.stat().st_mtime
-    own = [row for row in rows if row and row[0].startswith(f"{folder.name}/") and _CODE.search(row[0])]
-    files = [(folder.parent / row[0], row) for row in own]
+    own = [row for row in rows if row and row[0].startswith(inside) and _CODE.search(row[0])]
+    files = [(site / row[0], row) for row in own]
     return bool(own) and all(path.exists() and _as_installed(path, row, installed) for path, row in files)
 
 
@@ -54,7 +68,7 @@ def _libraries(name: str) -> set[Path]:
 
 def identified(version: str, package: str) -> str:
     """The version of an imported package. Unless it is a release, a hash of its code is appended."""
-    name = _MODULES.get(package, package)
+    name = _module_of(package)
     file = getattr(sys.modules.get(name), "__file__", None)
     if not file:
         return version

@@ -37,7 +37,7 @@ def attempt():
     ("onnxruntime",),
     has_onnx=False,
 )
-INFO = Info("onnxruntime", Role.RUNTIME, EXPORT, "onnxruntime", refusals=REFUSALS, batches=True)
+INFO = Info("onnxruntime", Role.RUNTIME, EXPORT, "onnxruntime", refusals=REFUSALS, batch=24)
 TEST_HOMES = {
     **dict.fromkeys(
         [f"{g}{p}Pool" for g in ("", "Global") for p in ("Max", "Average", "Lp")],
@@ -55,7 +55,7 @@ TEST_HOMES = {
 """By op, the file and the suite that hold its tests in onnxruntime's repository."""
 
 
-def _identity_model(ir: int, opset: int) -> bytes:
+def identity_model(ir: int, opset: int) -> bytes:
     """A one-node model, spelt out because this environment need not have onnx."""
     graph = (
         b'\n\x10\n\x01x\x12\x01y"\x08Identity\x12\x01g'
@@ -76,12 +76,12 @@ class Adapter(BaseAdapter):
         self.threaded = self.options(self.plain.graph_optimization_level, threaded=True)
         self.max_ir = max((ir for ir in range(4, 25) if self._loads(ir, 7)), default=0)
         if not self.max_ir:
-            self.session(_identity_model(4, 7), self.plain)  # Raises with the reason.
+            self.session(identity_model(4, 7), self.plain)  # Raises with the reason.
         self.max_opset = next(opset for opset in range(48, 6, -1) if self._loads(self.max_ir, opset))
 
     def _loads(self, ir: int, opset: int) -> bool:
         try:
-            self.session(_identity_model(ir, opset), self.plain)
+            self.session(identity_model(ir, opset), self.plain)
         except Exception:
             return False
         return True
@@ -105,6 +105,9 @@ class Adapter(BaseAdapter):
     def accept(self, model: bytes) -> None:
         self.session(model, self.plain)
 
+    def loaded(self, model: bytes) -> Any:
+        return self.session(model, self.threaded if is_threaded(model) else self.plain)
+
     def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
-        session = self.session(model, self.threaded if is_threaded(model) else self.plain)
+        session = self.loaded(model)
         return lambda inputs: session.run(None, inputs)

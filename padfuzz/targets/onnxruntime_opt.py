@@ -24,6 +24,7 @@ INFO = Info(
     EXPORT,
     "onnxruntime",
     refusals=onnxruntime.REFUSALS,
+    built_on="onnxruntime",
     shows_paths=True,
     turn_off=lambda passes: f"onnxruntime.InferenceSession(model, disabled_optimizers={_names(passes)!r})",
     approximating=("WeightBiasQuantization",),  # It quantizes float weights between quantized values.

@@ -45,6 +45,7 @@ INFO = Info(
     Role.RUNTIME,
     EXPORT,
     "openvino",
+    left_out=("openvino-telemetry",),
     refusals=REFUSALS,
     slow=True,
     timeout=15.0,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
+import re
 from pathlib import Path
 
 from .base import Info
@@ -11,8 +12,36 @@ from .base import Info
 DEFAULT = ("onnxruntime", "onnxruntime-opt", "onnx-reference", "onnxoptimizer", "onnxscript")
 
 
+_PROVIDER = re.compile(r"onnxruntime\+([a-z0-9]+?)(?:executionprovider)?", re.IGNORECASE)
+
+
+def _as_module(name: str) -> str:
+    return re.sub("[-+]", "_", name)
+
+
+def canonical(name: str) -> str:
+    """A provider's name is in lower case, without "ExecutionProvider". The CPU's is the plain target."""
+    found = _PROVIDER.fullmatch(name)
+    return f"onnxruntime+{found[1].lower()}".removesuffix("+cpu") if found else name
+
+
+def provider_of(name: str) -> str | None:
+    """The execution provider that a name stands for, unless it has a target file of its own."""
+    found = _PROVIDER.fullmatch(name)
+    return found[1] if found and name not in NAMES else None
+
+
+def is_built_in(name: str) -> bool:
+    return name in NAMES or bool(provider_of(name))
+
+
+def installed_as(name: str) -> str:
+    """A provider is part of its onnxruntime's build."""
+    return "onnxruntime" if provider_of(name) else name
+
+
 def module_of(name: str) -> str:
-    return name.replace("-", "_")
+    return "onnxruntime_provider" if provider_of(name) else _as_module(name)
 
 
 def info_of(module: str) -> Info:
@@ -28,7 +57,7 @@ def _built_in() -> list[str]:
         module: getattr(importlib.import_module(f"{__package__}.{module}"), "INFO", None)
         for module in modules
     }
-    return [info.name for module, info in infos.items() if info and module_of(info.name) == module]
+    return [info.name for module, info in infos.items() if info and _as_module(info.name) == module]
 
 
 NAMES = tuple(dict.fromkeys((*DEFAULT, *_built_in())))

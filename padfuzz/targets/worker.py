@@ -24,6 +24,8 @@ from .base import BaseAdapter
 from .build import identified
 from .wire import HEADER, frame, pack, unpack
 
+_FACTS = ("device", "max_opset", "max_ir", "passes", "optional_passes")
+
 
 def _failure(error: BaseException) -> tuple[str, str, str]:
     if isinstance(error, NotImplementedError):
@@ -115,7 +117,7 @@ def main(module: str, *arguments: str) -> None:
     except BaseException as error:
         send(frame(("missing" if isinstance(error, ModuleNotFoundError) else "broken", _failure(error)[1])))
         return
-    facts = {name: getattr(adapter, name) for name in ("max_opset", "max_ir", "passes", "optional_passes")}
+    facts = {name: getattr(adapter, name) for name in _FACTS}
     # A fork leaves other threads behind, and whatever waited for them would seem to hang.
     forkable = len(glob.glob("/proc/self/task/*")) == 1
     facts.update(version=str(adapter.version), role=getattr(adapter, "role", None), forkable=forkable)

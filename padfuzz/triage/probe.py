@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.triage.cause import Cause
 
 _DISTINCTIVE_WORDS = 5  # A signature of fewer words could belong to any fault.
+_ROUNDING = 1e-3  # relative; about one step of float16
 _STEADY_REPEATS = 10  # A fault of one call in two passes for a steady one by a chance of 1 in 1,000.
 
 
@@ -25,6 +28,18 @@ class Mismatch(NamedTuple):
 
 def same_symptom(a: Verdict | Cause, b: Verdict | Cause) -> bool:
     return family(a.kind) == family(b.kind) and a.signature == b.signature
+
+
+def same_failure(a: Verdict, b: Verdict) -> bool:
+    """Whether two targets fail one case alike: with one symptom, and the same outputs but for rounding."""
+    ours, theirs = a.actual or [], b.actual or []
+    return (
+        a.failed
+        and b.failed
+        and same_symptom(a, b)
+        and [y.shape for y in ours] == [y.shape for y in theirs]
+        and all(np.allclose(y, z, _ROUNDING, equal_nan=True) for y, z in zip(ours, theirs, strict=True))
+    )
 
 
 def is_distinctive(symptom: Verdict | Cause) -> bool:

@@ -1,0 +1,119 @@
+"""MNN: its ONNX converter, and its Module API on the CPU in full precision.
+
+`MNN.tools` is never imported: it installs packages and reports usage. The converter is called without it.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import sys
+import tempfile
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .base import BaseAdapter, Export, Info, Role, source_of
+from .hints import is_threaded
+from .model_file import Graph
+from .native_log import native_log
+
+if TYPE_CHECKING:
+    from .base import Runner
+
+# The converter says so and carries on, with another meaning.
+_GAP = re.compile(r"^.*(?:not support|don't support|unsupport).*$", re.IGNORECASE | re.MULTILINE)
+_CARRIED = ("float32", "int32", "int64")
+
+
+def load_with_mnn(model: bytes, inputs: list[str], outputs: list[str], threads: int) -> Any:
+    import _tools
+    import MNN
+
+    with tempfile.TemporaryDirectory() as folder:
+        source, converted = os.path.join(folder, "model.onnx"), os.path.join(folder, "model.mnn")
+        with open(source, "wb") as file:
+            file.write(model)
+        _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", source, "--MNNModel", converted])
+        if not os.path.exists(converted):
+            raise RuntimeError("the converter wrote no model")
+        return MNN.nn.load_module_from_file(
+            converted, inputs, outputs, precision_mode=MNN.expr.PrecisionMode.High, thread_num=threads
+        )
+
+
+def run_with_mnn(module: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
+    """MNN holds every integer in 32 bits, and may hand back a result in its own packed layout."""
+    from MNN import expr
+
+    arrays = [np.array(x, "float32" if x.dtype.kind == "f" else "int32") for x in inputs]
+    feeds = [
+        expr.const(x, list(x.shape), expr.NCHW, expr.float if x.dtype.kind == "f" else expr.int)
+        for x in arrays
+    ]
+    results = [
+        expr.convert(y, expr.NCHW) if y.data_format == expr.NC4HW4 else y for y in module.forward(feeds)
+    ]
+    if not results:
+        raise RuntimeError("the module gave no output")
+    outputs = [np.array(y.read()) if y.size else np.empty(y.shape, "float32") for y in results]
+    return [y.astype("int64") if y.dtype == "int32" else y for y in outputs]
+
+
+EXPORT = Export(
+    """
+{{ functions }}
+
+def attempt():
+    module = load_with_mnn(MODEL, list(INPUTS), {{ outputs | python }}, threads={{ 4 if threaded else 1 }})
+{% if earlier %}
+    run_with_mnn(module, list(EARLIER_INPUTS.values()))
+{% endif %}
+    return run_with_mnn(module, list(INPUTS.values()))
+""",
+    ("tempfile", "from typing import Any"),
+    'sys.modules["MNN.tools"] = None  # It reports usage.',
+    has_onnx=False,
+    facts=lambda model, passes: {"functions": source_of(load_with_mnn, run_with_mnn)},
+)
+INFO = Info("mnn", Role.RUNTIME, EXPORT, "mnn", left_out=("aliyun-log-python-sdk",), fork_per_case=True)
+
+
+def _announcing_gaps(function: Any, *arguments: Any) -> Any:
+    """MNN tells what it lacks only on its standard output."""
+    with native_log(1) as printed, native_log(2) as complained:
+        try:
+            return function(*arguments)
+        finally:
+            ctypes.CDLL(None).fflush(None)
+            if gap := _GAP.search(printed() + complained()):
+                raise NotImplementedError(re.sub(r"^\[[\d:]+\] \S*:\d+: ", "", gap[0]).strip())
+
+
+class Adapter(BaseAdapter):
+    def __init__(self) -> None:
+        sys.modules["MNN.tools"] = None  # type: ignore[assignment]
+        import _tools  # noqa: F401  (a worker's copies then need not import it)
+        import MNN
+
+        self.version = MNN.version()
+
+    def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
+        graph = Graph(model)
+        fed = [value for value in graph.inputs() if value.name not in graph.initializers()]
+        if any(value.dtype.name not in _CARRIED for value in fed) or any(
+            value.dtype.name not in ("float32", "int64") for value in graph.outputs()
+        ):
+            raise NotImplementedError("MNN's Python API carries only float32 and indices")
+        names, outputs = [value.name for value in fed], [value.name for value in graph.outputs()]
+        module = _announcing_gaps(load_with_mnn, model, names, outputs, 4 if is_threaded(model) else 1)
+
+        def run(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+            if len(inputs) != len(names):
+                raise NotImplementedError("MNN cannot feed an input that has an initializer")
+            if any(x.dtype == "int64" and (x != x.astype("int32")).any() for x in inputs.values()):
+                raise NotImplementedError("MNN holds integers in 32 bits")
+            return _announcing_gaps(run_with_mnn, module, list(inputs.values()))
+
+        return run

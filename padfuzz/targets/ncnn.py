@@ -1,0 +1,140 @@
+"""ncnn, on the CPU in single precision, after its converter pnnx."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import re
+import signal
+import subprocess
+import tempfile
+
+import numpy as np
+
+from . import onnxruntime
+from .base import BaseAdapter, Export, Info, Role, source_of
+from .hints import is_threaded
+from .model_file import Graph
+from .native_log import native_log
+
+# pnnx infers shapes by a copy of onnxruntime, and so declines what that declines.
+REFUSALS = (*onnxruntime.REFUSALS, (r"convert numpy.ndarray to ncnn.Mat", "more axes than ncnn has"))
+# pnnx says so and carries on, with another meaning.
+_GAP = re.compile(r"^(?:todo .*|ignore .*|.*(?:unsupported|not supported).*)$", re.MULTILINE)
+
+
+def convert_with_pnnx(model: bytes, shapes: list[tuple[int, ...]], folder: str) -> str:
+    """Writes model.ncnn.param and model.ncnn.bin, and returns the log. Importing pnnx would need torch."""
+    program = os.path.join(importlib.util.find_spec("pnnx").submodule_search_locations[0], "pnnx")  # type: ignore
+    with open(os.path.join(folder, "model.onnx"), "wb") as file:
+        file.write(model)
+    listed = ",".join(f"[{','.join(map(str, shape))}]" for shape in shapes)
+    command = [program, "model.onnx", "fp16=0", f"inputshape={listed}"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    if done.returncode and (refusal := re.search(r"^ort \w+ failed .*", done.stderr, re.MULTILINE)):
+        raise RuntimeError(f"pnnx: {refusal[0]}")
+    if done.returncode < 0:  # Its crash is the crash of the whole.
+        signal.signal(-done.returncode, signal.SIG_DFL)
+        signal.raise_signal(-done.returncode)
+    if done.returncode:
+        raise RuntimeError(f"pnnx: {done.stderr.strip().splitlines()[-1]}")
+    return done.stderr
+
+
+def run_with_ncnn(folder: str, inputs: list[np.ndarray], threads: int) -> list[np.ndarray]:
+    """ncnn's tensors have no batch axis. The script that pnnx writes says which axis of each one that is."""
+    import ncnn
+
+    with open(os.path.join(folder, "model_ncnn.py")) as file:
+        script = file.read()
+    axes = {name: int(axis) for name, axis in re.findall(r"(\w+)\.numpy\(\)?,? ?batch_index=(\d+)", script)}
+    # Older releases take one sample, without that axis.
+    dropped = {name: int(axis) for name, axis in re.findall(r"(\w+)\)*\.(?:un)?squeeze\((\d+)\)", script)}
+    net, outputs = ncnn.Net(), []
+    net.opt.num_threads = threads
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    path = os.path.join(folder, "model.ncnn")
+    if net.load_param(f"{path}.param") or net.load_model(f"{path}.bin"):
+        raise RuntimeError("ncnn does not load what pnnx wrote")
+    with net.create_extractor() as extractor:
+        for i, x in enumerate(inputs):
+            if f"in{i}" in dropped and x.shape[dropped[f"in{i}"]] != 1:
+                raise NotImplementedError("this release takes no batches")
+            x = np.ascontiguousarray(x.squeeze(dropped.get(f"in{i}", ())))
+            extractor.input(
+                f"in{i}", ncnn.Mat(x, **({"batch_index": axes[f"in{i}"]} if axes else {})).clone()
+            )
+        for name in re.findall(r'extract\("(\w+)"\)', script):
+            status, y = extractor.extract(name)
+            if status:
+                raise RuntimeError(f"extract gives the status {status}")
+            y = np.array(y.numpy(batch_index=axes[name]) if axes else y)
+            outputs.append(np.expand_dims(y, dropped.get(name, ())))
+    return outputs
+
+
+EXPORT = Export(
+    """
+{{ functions }}
+
+def attempt():
+    with tempfile.TemporaryDirectory() as folder:
+        convert_with_pnnx(MODEL, [x.shape for x in INPUTS.values()], folder)
+        return run_with_ncnn(folder, list(INPUTS.values()), threads={{ 4 if threaded else 1 }})
+""",
+    ("importlib.util", "re", "signal", "subprocess", "tempfile"),
+    has_onnx=False,
+    facts=lambda model, passes: {"functions": source_of(convert_with_pnnx, run_with_ncnn)},
+)
+INFO = Info(
+    "ncnn",
+    Role.RUNTIME,
+    EXPORT,
+    "ncnn",
+    extras=("pnnx",),
+    left_out=("torch", "opencv-python", "requests"),
+    refusals=REFUSALS,
+    slow=True,
+    timeout=30.0,
+    batch=8,
+    fork_per_case=True,
+)
+
+
+class Adapter(BaseAdapter):
+    def __init__(self) -> None:
+        import ncnn
+
+        if not importlib.util.find_spec("pnnx"):
+            raise ModuleNotFoundError("No module named 'pnnx'")
+        self.version = ncnn.__version__
+        self.max_ir = self._limit(onnxruntime.identity_model(99, 13), r"max supported IR version: (\d+)")
+        self.max_opset = self._limit(onnxruntime.identity_model(4, 99), r"is till opset (\d+)")
+
+    def _limit(self, too_new: bytes, words: str) -> int | None:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                convert_with_pnnx(too_new, [(1,)], folder)
+            except RuntimeError as error:
+                return int(found[1]) if (found := re.search(words, str(error))) else None
+        return None
+
+    def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
+        graph = Graph(model)
+        if any(value.dtype != "float32" for value in (*graph.inputs(), *graph.outputs())):
+            raise NotImplementedError("ncnn takes and returns only float32")
+        if any(not x.size or not x.ndim for x in inputs.values()):
+            raise NotImplementedError("ncnn has no scalars and no empty tensors")
+        if graph.initializers().keys() & inputs.keys():
+            raise NotImplementedError("ncnn cannot feed an input that has an initializer")
+        with tempfile.TemporaryDirectory() as folder, native_log() as printed:
+            if gap := _GAP.search(convert_with_pnnx(model, [x.shape for x in inputs.values()], folder)):
+                raise NotImplementedError(
+                    f"pnnx: {' '.join(gap[0].split()[:2]) if gap[0].startswith('ignore') else gap[0]}"
+                )
+            try:
+                return run_with_ncnn(folder, list(inputs.values()), 4 if is_threaded(model) else 1)
+            except RuntimeError as error:
+                if lacking := re.search(r"layer \S+ not exists", printed()):
+                    raise NotImplementedError(lacking[0]) from None
+                raise RuntimeError(f"{error}\n{printed()}".strip()) from None

@@ -1,0 +1,80 @@
+"""One execution provider of onnxruntime, with graph optimizations and the fallback to the CPU off."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import re
+from typing import Any
+
+from . import onnxruntime as cpu
+from .base import Export, Info, Role, source_of
+from .hints import is_threaded
+
+_LEFT_TO_THE_CPU = "fallback to CPU EP has been explicitly disabled"
+REFUSALS = ((_LEFT_TO_THE_CPU, "the provider leaves a node to the CPU"), *cpu.REFUSALS)
+
+
+def provider_session(ort: Any, provider: str, model: bytes, options: Any) -> Any:
+    """A session in which only this provider runs nodes. It is part of the build, or a registered plug-in."""
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    wanted = f"{provider}executionprovider"
+    for device in getattr(ort, "get_ep_devices", list)():
+        if device.ep_name.lower() == wanted and "library_path" in device.ep_metadata:
+            options.add_provider_for_devices([device], {})
+            return ort.InferenceSession(model, options, enable_fallback=0)
+    names = [name for name in ort.get_available_providers() if name.lower() == wanted]
+    if not names:
+        raise ModuleNotFoundError(f"this onnxruntime has only {', '.join(ort.get_available_providers())}")
+    return ort.InferenceSession(model, options, providers=names, enable_fallback=0)
+
+
+def register_plugin(ort: Any, provider: str) -> Any:
+    """A plug-in provider is a package named after it. Returns that, if it is installed."""
+    if not importlib.util.find_spec(f"onnxruntime_ep_{provider}"):
+        return None
+    plugin = importlib.import_module(f"onnxruntime_ep_{provider}")
+    ort.register_execution_provider_library(provider, plugin.get_library_path())
+    return plugin
+
+
+EXPORT = Export(
+    """
+{% set provider = finding.target.partition("+")[2] | python %}
+{{ functions }}
+
+def attempt():
+    register_plugin(onnxruntime, {{ provider }})
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = {{ 4 if threaded else 1 }}
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = {{ threaded }}
+    session = provider_session(onnxruntime, {{ provider }}, MODEL, options)
+{% if earlier %}
+    session.run(None, EARLIER_INPUTS)
+{% endif %}
+    return session.run(None, INPUTS)
+""",
+    ("importlib.util", "onnxruntime", "from typing import Any"),
+    has_onnx=False,
+    facts=lambda model, passes: {"functions": source_of(register_plugin, provider_session)},
+)
+INFO = Info(
+    "onnxruntime+PROVIDER", Role.RUNTIME, EXPORT, "onnxruntime", refusals=REFUSALS, built_on="onnxruntime"
+)
+
+
+class Adapter(cpu.Adapter):
+    def __init__(self, provider: str) -> None:
+        super().__init__()
+        self.provider, self.plugin = provider, register_plugin(self.ort, provider)
+        # A provider may set its device up anew whenever its last session has ended.
+        try:
+            self._first = self.loaded(cpu.identity_model(4, 13))
+        except Exception as error:
+            if not re.search(_LEFT_TO_THE_CPU, str(error)):
+                raise
+
+    def loaded(self, model: bytes) -> Any:
+        options = self.options(self.plain.graph_optimization_level, threaded=is_threaded(model))
+        return provider_session(self.ort, self.provider, model, options)
