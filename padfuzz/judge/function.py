@@ -38,7 +38,7 @@ class _Caller(Worker):
         self.function = function
         self.error: Exception | None = None
         self.facts = dict.fromkeys(("max_opset", "max_ir", "passes", "optional_passes"), ())
-        self.facts |= {"version": "", "role": _role(function)}
+        self.facts |= {"version": "", "device": "", "role": _role(function)}
 
     def start(self) -> None:
         pass

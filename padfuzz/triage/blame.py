@@ -24,6 +24,7 @@ from padfuzz.triage.recognize import recognize
 # A misreading is named once it has predicted this many further cases, so many for each wrong output that it
 # did not predict, and so many for each case that it would have got wrong but the target got right.
 _LEAST_HITS, _HITS_PER_MISS, _HITS_PER_RIGHT = 3, 6, 2
+_FLAWLESS_HITS = 8  # With so many and no surprise, the contest ends early.
 _OTHER_RANK_WEIGHT = 1 / 8  # At another rank, a target often runs other code, with bugs of its own.
 _UNRELATED_PASSES = 3  # If so many passes each show a fault alone, it lies in what runs around them.
 
@@ -48,6 +49,10 @@ class _Score:
     @property
     def points(self) -> float:
         return len(self.hits) - self.misses - self.right / _HITS_PER_RIGHT**2
+
+    @property
+    def surprises(self) -> float:
+        return self.misses + self.right
 
     @property
     def convincing(self) -> bool:
@@ -84,10 +89,13 @@ def find_misreading(prober: Prober, example: Mismatch, budget: Budget) -> NamedM
     scores = {name: _Score() for name in (*predicting(trial, example.verdict.actual), *possible)}
     if not scores:
         return None
-    place = Location.of(trial)
+    place, enough = Location.of(trial), min(_FLAWLESS_HITS, budget.misreading_cases // 2 - 1)
     for further in islice(_further_cases(place, list(scores)), budget.misreading_cases):
         _score(prober, scores, further, same_rank=further.main.x.ndim == place.main.x.ndim)
-        won = any(2 * (len(score.hits) + 1) >= budget.misreading_cases for score in scores.values())
+        won = any(
+            len(score.hits) >= (budget.misreading_cases // 2 - 1 if score.surprises else enough)
+            for score in scores.values()
+        )
         if won or all(_HITS_PER_MISS * score.misses > budget.misreading_cases for score in scores.values()):
             break
     most = max(score.points for score in scores.values())

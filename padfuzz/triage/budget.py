@@ -19,14 +19,15 @@ class Budget(NamedTuple):
     misreading_cases: int
     """Further cases on which misreadings compete. Half as many hits end the contest."""
     repeats: int
-    """How often the example must fail. A fault of one call in two passes 40 by a chance of 1 in 10^12."""
+    """How often the example must fail. Five more repeats come before, and a fault of one call in two passes
+    ten by a chance of 1 in 1,000."""
     series: int = 200
     """Calls in which an unsteady fault is counted. One of 1 in 10 hides by a chance of 1 in 10^9."""
 
 
-THOROUGH = Budget(700, 3, True, neighbours=30, retests=4, misreading_cases=28, repeats=40)
+THOROUGH = Budget(700, 3, True, neighbours=30, retests=4, misreading_cases=28, repeats=5)
 """For a target that answers in about a millisecond."""
-BRIEF = Budget(100, 1, False, neighbours=10, retests=2, misreading_cases=12, repeats=40)
+BRIEF = Budget(100, 1, False, neighbours=10, retests=2, misreading_cases=12, repeats=5)
 """For a crash, after which each question costs a new worker."""
 SLOW = BRIEF._replace(repeats=2, series=60)
 """For a target that takes tens of milliseconds a case or more."""

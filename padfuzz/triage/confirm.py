@@ -8,7 +8,7 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 
-_LAST_PROBES = 8  # A worker that has gone bad stays so, and its last answers show it.
+_LAST_PROBES = 3  # A worker that has gone bad stays so, and its last answers show it.
 
 
 class Flaky(Exception):

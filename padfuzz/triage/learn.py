@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
 from operator import ge
@@ -15,6 +15,7 @@ from padfuzz.plans.edits import SIZE, parameters, with_parameter
 from padfuzz.plans.features import DATA, MEASURES, OPSET, RANK, RELATIONS
 from padfuzz.triage.budget import Budget
 from padfuzz.triage.cause import Key, Trigger
+from padfuzz.triage.groups import Change, Groups
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import neighbours, other_sizes
 from padfuzz.triage.recognize import Outcome
@@ -22,6 +23,7 @@ from padfuzz.triage.recognize import Outcome
 Test = Callable[[Location], Outcome]
 _MOST_CONDITIONS = 2  # More would fit the sample, not the fault.
 _LEAST_THRESHOLD = 6  # A smaller size is most often just the room that a kernel and a stride need.
+_WITHOUT_SURPRISE = 12  # cases. A condition that one neighbour in five lacks shows in 93 of 100 such samples.
 _LEAST_EVIDENCE = 2  # cases; one may be a coincidence
 
 
@@ -33,11 +35,24 @@ class Learnt(NamedTuple):
     """For each harmless value, a case with it that the target gets right."""
 
 
+class Foresight(NamedTuple):
+    """What is known of a case without asking the target."""
+
+    promising: Callable[[Location], bool] = lambda _: True
+    """It is not of a kind that the target declines, and a named misreading matters to it."""
+    predicted: Callable[[Location], bool] | None = None
+    """It would fail by the misreading that was named, if one was."""
+
+
 def learn_trigger(
-    example: Location, test: Test, budget: Budget, fails_later: Callable[[Location], bool] = lambda _: False
+    example: Location,
+    test: Test,
+    budget: Budget,
+    fails_later: Callable[[Location], bool] = lambda _: False,
+    foresight: Foresight = Foresight(),  # noqa: B008  (it is immutable)
 ) -> Learnt:
     """`fails_later` says if a case is free of the symptom, and fails only a later check."""
-    learner = _Learner(example, test, budget)
+    learner = _Learner(example, test, budget, foresight)
     learner.vary_features(fails_later)
     learner.retest_kernel()
     learner.find_conditions()
@@ -62,19 +77,38 @@ def now_fails(trigger: Trigger, key: Key, value: str) -> None:
 
 
 class _Learner:
-    def __init__(self, example: Location, test: Test, budget: Budget) -> None:
+    def __init__(self, example: Location, test: Test, budget: Budget, foresight: Foresight) -> None:
+        self.foresight = foresight
         self.example, self.test, self.budget, self.trigger = example, test, budget, example.as_trigger()
         self.keys, self.kernel = [key for key, _ in self.trigger.constraints()], example.at_main(KERNEL)
         self.failing, self.passing = [example], list[Location]()
         self.witnesses: dict[tuple[Key, str], Location] = {}
+        self.untried_opsets: set[str] = set(OPSET.values) - {example[example.at_main(OPSET)]}
 
     def _is_simpler(self, key: Key, value: str) -> bool:
         return key.feature.place(value) < key.feature.place(self.example[key])
 
     def _values(self, key: Key) -> list[str]:
         feature = key.feature
-        every = self.budget.rare_values or (feature is not OPSET and self.example[key] != feature.values[0])
-        return [value for value in feature.values if every or value not in feature.rare]
+        every = feature is not OPSET and (self.budget.rare_values or self.example[key] != feature.values[0])
+        return [v for v in feature.values if v != self.example[key] and (every or v not in feature.rare)]
+
+    def _opsets_between(self, key: Key, passed: Collection[tuple[Key, str]]) -> Iterator[str]:
+        """The rare opsets: the two ends, then those between two that did not fare alike."""
+        ordered = sorted(OPSET.values, key=int)
+
+        def fared(opset: str) -> tuple[bool, bool]:
+            return opset in self.trigger[key].fails, (key, opset) in passed
+
+        yield from (opset for opset in (ordered[0], ordered[-1]) if opset in self.untried_opsets)
+        for i, opset in enumerate(ordered):
+            if opset in self.untried_opsets:
+                below, above = (
+                    next(other for other in side if other not in self.untried_opsets)
+                    for side in (ordered[i::-1], ordered[i:])
+                )
+                if fared(below) != fared(above):
+                    yield opset
 
     @cached_property
     def _roomier(self) -> Location | None:
@@ -95,6 +129,12 @@ class _Learner:
     def vary_features(self, fails_later: Callable[[Location], bool]) -> None:
         """Gives each feature each of its values. One is harmless if no way of setting it fails."""
         trigger, passed = self.trigger, dict[tuple[Key, str], Location]()
+        groups = Groups(
+            self.example, self.keys, lambda place: self.test(place) is Outcome.FAILS, self.foresight.promising
+        )
+        # The reducer has tried the simpler values. The opset comes first, as it decides what can be written.
+        keys = sorted(self.keys, key=lambda key: key.feature is not OPSET)
+        groups.vary([Change(k, v) for k in keys for v in self._values(k) if not self._is_simpler(k, v)])
         for key in self.keys:
             context, default = self.example.steps[key.step], key.feature.values[0]
             optional = (
@@ -103,7 +143,15 @@ class _Learner:
                 and key.feature in OPS[context.step.op].features
             )
             required = False
-            for value in (value for value in self._values(key) if value != self.example[key]):
+            rare = (
+                self._opsets_between(key, passed) if key.feature is OPSET and self.budget.rare_values else ()
+            )
+            for value in chain(self._values(key), rare):
+                if key.feature is OPSET:
+                    self.untried_opsets.discard(value)
+                if (key, value) in groups.failing:
+                    trigger[key].fails.append(value)
+                    continue
                 tried = False
                 for place, outcome in self._tries(key, value):
                     tried = True
@@ -126,6 +174,21 @@ class _Learner:
         for place in islice(places, count):
             if (outcome := self.test(place)) is not Outcome.UNCLEAR:
                 (self.failing if outcome is Outcome.FAILS else self.passing).append(place)
+
+    def _survey(self, places: Iterator[Location], count: int) -> None:
+        """Asks about a first few. If none is a surprise, the rest are taken to go as foreseen."""
+        predicted, passed = self.foresight.predicted, len(self.passing)
+        if predicted and any(map(predicted, self.witnesses.values())):
+            predicted = None  # The target is right in a case to which the misreading matters.
+        self._sample(places, first := min(count, _WITHOUT_SURPRISE // (2 if predicted else 1)))
+        if any(not predicted or predicted(place) for place in self.passing[passed:]):
+            self._sample(places, count - first)
+        elif predicted:
+            for place in islice(places, count - first):
+                if not predicted(place):
+                    self._sample([place], 1)
+                elif not place.trial.truth.ambiguities:
+                    self.failing.append(place)
 
     def _others_with(self, key: Key, value: str) -> Iterator[Location]:
         """Cases with this value that are otherwise as the trigger wants them."""
@@ -180,7 +243,7 @@ class _Learner:
     def find_conditions(self) -> None:
         """Samples nearby sizes, then tests each condition that fits them on cases that lack only it."""
         trigger, tested = self.trigger, list[Key]()
-        self._sample(neighbours(self.failing, lambda place: place.within(trigger)), self.budget.neighbours)
+        self._survey(neighbours(self.failing, lambda place: place.within(trigger)), self.budget.neighbours)
         for _ in range(self.budget.retests + _MOST_CONDITIONS):
             self._set_conditions(best := self._best_conditions())
             if not (key := next((key for key in best if key not in tested), None)):
@@ -224,7 +287,8 @@ class _Learner:
             needed = self._is_simpler(key, value) and key.feature is not DATA
             if key.feature is OPSET or (needed and all(map(witness.meets, self.trigger.conditions()))):
                 continue
-            outcomes = list(map(self.test, islice(self._others_with(key, value), self.budget.retests)))
+            others = filter(None if needed else self.foresight.predicted, self._others_with(key, value))
+            outcomes = list(map(self.test, islice(others, self.budget.retests)))
             failures, passes = outcomes.count(Outcome.FAILS), outcomes.count(Outcome.PASSES)
             if (failures >= _LEAST_EVIDENCE and not passes) if needed else (failures and failures >= passes):
                 now_fails(self.trigger, key, value)
@@ -275,7 +339,7 @@ class _Learner:
         """An opset that was not tried goes with the one below it, since no op changed in between."""
         key = self.example.at_main(OPSET)
         fails, harmless = self.trigger[key].fails, self.trigger[key].harmless
-        for opset in sorted(map(int, set(OPSET.values) - set(self._values(key)))):
+        for opset in sorted(map(int, self.untried_opsets)):
             for values in (fails, harmless):
                 if str(opset - 1) in values and str(opset) not in fails + harmless:
                     values.append(str(opset))

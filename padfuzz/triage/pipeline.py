@@ -20,7 +20,7 @@ from padfuzz.triage.cause import Cause, StepTrigger, Trigger
 from padfuzz.triage.confirm import Flaky, confirm, confirm_probes
 from padfuzz.triage.example import Keep, Reducer
 from padfuzz.triage.identify import Identity, digest, id_of, identify
-from padfuzz.triage.learn import learn_trigger
+from padfuzz.triage.learn import Foresight, learn_trigger
 from padfuzz.triage.location import Location
 from padfuzz.triage.other_ops import add_other_ops, needs_the_same
 from padfuzz.triage.predict import changes_answer, predicting, predicts
@@ -28,7 +28,7 @@ from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import Outcome, outcome_of, recognize_disguised
 from padfuzz.triage.unsteady import Unsteady, study
 
-_FIRST_REPEATS = 6  # Enough to save reducing most mismatches that come by chance.
+_FIRST_REPEATS = 2  # Enough to save reducing most mismatches that come by chance.
 # Most probes of a hang hang too, so each gets only so many seconds, or so many times a good case's time.
 _HANG_PROBE_SECONDS, _HANG_PROBE_LATENCIES = 0.08, 5
 
@@ -122,7 +122,13 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
         # Two ops that are both simply wrong have shown nothing in common.
         return bool(verdict.signature) or needs_the_same(learnt, place, test)
 
-    learnt = learn_trigger(Location.of(trial), test, budget, fails_later)
+    def matters(place: Location) -> bool:
+        return not misreading or changes_answer(misreading, place.trial)
+
+    foresight = Foresight(
+        lambda place: not prober.is_refused(place.trial) and matters(place), matters if misreading else None
+    )
+    learnt = learn_trigger(Location.of(trial), test, budget, fails_later, foresight)
     limits = add_other_ops(learnt, blame, test, same_fault, budget)
     strict = trial.strict and not target.judge(Trial(trial.case)).failed
     cause = replace(_described(target, example, learnt.trigger, blame), limits=limits, strict=strict)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.experience import Experience
+from padfuzz.judge.refusals import traits
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.triage.cause import Cause
@@ -50,8 +52,8 @@ def is_distinctive(symptom: Verdict | Cause) -> bool:
 class Prober:
     """A target, the causes known of it, and its verdicts so far."""
 
-    def __init__(self, target: Target, known: list[Cause]) -> None:
-        self.target, self.known = target, known
+    def __init__(self, target: Target, known: list[Cause], experience: Experience | None = None) -> None:
+        self.target, self.known, self.experience = target, known, experience
         self._verdicts: dict[int, Verdict] = {}
         self.failures: list[Trial] = []
         """Those that it answered wrongly or raised on, in order."""
@@ -59,6 +61,23 @@ class Prober:
     def forget(self) -> None:
         self._verdicts.clear()
         self.failures.clear()
+
+    def distrust(self) -> None:
+        """The target's answers were seen to vary."""
+        self.forget()
+        self.experience = None
+
+    def is_refused(self, trial: Trial) -> bool:
+        """Whether it is of a kind that the target has always declined."""
+        too_new = trial.case.opset > self.target.max_opset
+        return too_new or bool(self.experience and self.experience.refusals.always_refuses(traits(trial)))
+
+    def _remembered_verdict(self, trial: Trial) -> Verdict:
+        if not self.experience or self.target.sound_calls is not None:
+            return self._steady_verdict(trial)
+        verdict = self.experience.recall(trial) or self._steady_verdict(trial)
+        self.experience.remember(trial, verdict)
+        return verdict
 
     def _steady_verdict(self, trial: Trial) -> Verdict:
         """Where answers were seen to vary, a case fails only if it does so each time."""
@@ -70,7 +89,7 @@ class Prober:
 
     def judge(self, trial: Trial) -> Verdict:
         if trial.fingerprint not in self._verdicts:
-            verdict = self._verdicts[trial.fingerprint] = self._steady_verdict(trial)
+            verdict = self._verdicts[trial.fingerprint] = self._remembered_verdict(trial)
             self.failures += [trial] * (verdict.failed and verdict.kind is not Kind.HANG)
         return self._verdicts[trial.fingerprint]
 

@@ -51,7 +51,7 @@ def cause_of(
         if mismatch.kind is Kind.HANG:  # A timeout says nothing about the worker's answers.
             return sometimes(target, mismatch, keep)
     target.sound_calls = trusted_calls(target, [how for _, how in unsteady])
-    prober.forget()
+    prober.distrust()
     with contextlib.suppress(Flaky):
         return _steady_cause(prober, mismatch, keep)
     known = (cause for cause, how in unsteady if how.covers(cause, mismatch))
