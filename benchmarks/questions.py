@@ -54,9 +54,12 @@ def _run(name: str, seed: int, cases: int) -> tuple[int, list[Finding]]:
         target.write_text(target.read_text() + _COUNTING)
         arguments = f"run --target {target} --cases {cases} --seed {seed} --jobs 1 --corpus found --json"
         out = io.StringIO()
-        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(io.StringIO()):
-            with contextlib.suppress(SystemExit):
-                cli.main(arguments.split(), standalone_mode=False)
+        with (
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(io.StringIO()),
+            contextlib.suppress(SystemExit),
+        ):
+            cli.main(arguments.split(), standalone_mode=False)
         (counts,) = json.loads(out.getvalue())["targets"]
         beyond = Path("calls").stat().st_size - (counts["cases"] - counts["skipped"])
         return beyond, [entry.finding for entry in Corpus(Path("found")).entries()]

@@ -77,7 +77,7 @@ class Campaign:
                             tasks.start_target, setup, queue.tracker.spec, queue.tracker.stored()
                         )
                         self._running[future] = queue, None
-                    elif chosen := self._choose(draw=time.time() < end):
+                    elif chosen := self._choose(end - time.time(), slots):
                         self._running[executor.submit(tasks.work, setup, chosen[1])] = chosen
                     else:
                         break
@@ -96,12 +96,14 @@ class Campaign:
             self.report.notices += queue.tracker.notices
         yield self._summed(before + time.time() - started)
 
-    def _choose(self, *, draw: bool) -> tuple[TargetQueue, tasks.Task] | None:
+    def _choose(self, seconds_left: float, slots: int) -> tuple[TargetQueue, tasks.Task] | None:
+        for queue in self.queues:
+            queue.seconds_left = max(seconds_left, 0) * min(1, slots / len(self.queues))
         for queue in sorted(
             (queue for queue in self.queues if queue.has_work),
             key=lambda queue: (bool(queue.running), queue.share),
         ):
-            if task := queue.next_task(draw=draw):
+            if task := queue.next_task(draw=seconds_left > 0):
                 return queue, task
         return None
 

@@ -55,6 +55,7 @@ def close(report: Report) -> Report:
     """Fills in the notices, and the problem of any target that judged nothing."""
     for target in report.targets:
         target.seconds = round(target.seconds, 2)
+        target.explaining_seconds = round(target.explaining_seconds, 2)
         if not target.problem and not target.passed + target.mismatched:
             why = (
                 "it did not start in time"

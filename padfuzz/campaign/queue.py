@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 
+from padfuzz.campaign.pacing import LARGEST_TASK, TASK_SECONDS, Pacing
 from padfuzz.campaign.replays import Result, Stored
 from padfuzz.campaign.report import TargetReport
 from padfuzz.campaign.sources import Listed, Source
-from padfuzz.campaign.tasks import Outcome, Startup, Task
+from padfuzz.campaign.tasks import Discovery, Outcome, Startup, Task
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.store.entry import Entry, Finding
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
 
-_TASK_SECONDS = 0.5
-_LARGEST_TASK = 2048
+_MOST_WAITING = 2 * LARGEST_TASK  # With so many mismatches unexplained, no further case is drawn.
+_MISMATCHES_PER_TASK = 16
+_SLOW_LATENCY = 0.02  # seconds a case. From here on an explanation is worth not waiting for.
 _HEAD_START = 16.0
 _ENOUGH_HITS = 25
 _MOST_ROUNDS = 12  # A verification starts again after each cause that it finds.
@@ -36,7 +39,9 @@ class TargetQueue:
         *,
         skips_known: bool,
         skips_refused: bool,
+        saves_early: bool = False,
     ) -> None:
+        """With `saves_early`, a slow target's mismatch is saved before it is explained."""
         self.tracker, self.source, self.skips_known, self.skips_refused = (
             tracker,
             source,
@@ -50,7 +55,13 @@ class TargetQueue:
         """What was seen of the unexplained ones."""
         self.running: list[Task] = []
         self.ready = False
-        self._size = 8
+        self.seconds_left = math.inf
+        """The time that it can still expect to get."""
+        self._pacing, self._saves_early = Pacing(tracker.spec.info), saves_early
+        self._saved_early: tuple[int, str] | None = None
+        """The number of the case, and the id of its provisional entry."""
+        self._looks: dict[int, str] = {}
+        self._looked_at = Counter[str]()
         self._finishing: dict[int, Entry] = {}
         self._rounds = Counter[str]()
 
@@ -59,8 +70,9 @@ class TargetQueue:
         self.report.device = startup.device
         self.tracker.open(startup)
         self.ready = True
+        self._saves_early &= self.tracker.spec.info.slow or startup.latency > _SLOW_LATENCY
         if startup.role == Role.OPTIMIZER and not self.tracker.spec.arguments:
-            self._size = 128  # Enough to have a choice of what to explain first.
+            self._pacing.size = 128  # Enough to have a choice of what to explain first.
 
     @property
     def _explaining(self) -> bool:
@@ -71,13 +83,35 @@ class TargetQueue:
     def has_work(self) -> bool:
         tracker = self.tracker
         waiting = (self.unexplained or tracker.unfinished or tracker.unverified) and not self._explaining
-        backlog = len(self.unexplained) > 2 * _LARGEST_TASK
-        return self.ready and not self.report.problem and bool(waiting or (self.todo and not backlog))
+        return self.ready and not self.report.problem and bool(waiting or self._can_draw)
+
+    @property
+    def _can_draw(self) -> bool:
+        return bool(self.todo) and len(self.unexplained) <= _MOST_WAITING
+
+    @property
+    def _may_explain(self) -> bool:
+        """Under a time limit triage takes turns with drawing, as long as there is anything to draw."""
+        timed = self.seconds_left < math.inf
+        return not (timed and self._can_draw) or self._pacing.may_explain(self.seconds_left)
+
+    def _next_mismatches(self) -> list[int]:
+        """Under a time limit, those unlike the ones looked into so far come first, one of each look."""
+        if self.seconds_left < math.inf:
+            turns, counts = dict[int, int](), self._looked_at.copy()
+            for index in self.unexplained:
+                turns[index] = counts[look := self._looks.get(index, "")]
+                counts[look] += 1
+            self.unexplained.sort(key=turns.__getitem__)
+        early = [index for index in self.unexplained if self._saved_early and index == self._saved_early[0]]
+        indices = early or self.unexplained[:_MISMATCHES_PER_TASK]
+        self.unexplained = [index for index in self.unexplained if index not in indices]
+        return indices
 
     @property
     def share(self) -> float:
         """The time that it has had, so that a slow target gets no more than a fast one."""
-        seconds = self.report.seconds + _TASK_SECONDS * len(self.running)
+        seconds = self.report.seconds + TASK_SECONDS * len(self.running)
         # An optimizer is tested only by the few cases that it rewrites, so in a short run it gets more.
         return seconds - min(0.8 * seconds, _HEAD_START) * (self.report.role == Role.OPTIMIZER)
 
@@ -86,23 +120,32 @@ class TargetQueue:
         task = Task(
             tracker.spec, self.source, (), list(tracker.causes), False, unsteady=list(tracker.unsteady)
         )
-        if tracker.unfinished and not self._explaining:
+        explains = self._may_explain
+        free = explains and not self._explaining
+        covered = tracker.covered() if self._saves_early and not self._saved_early else None
+        if tracker.unfinished and free:
             entry = tracker.unfinished.pop()
             task = task._replace(
                 source=Listed((entry.trial.lifted(),)), indices=[0], strict=entry.finding.strict
             )
             self._finishing[id(task)] = entry
-        elif self.unexplained and not self._explaining:
-            indices, self.unexplained = self.unexplained[:16], self.unexplained[16:]
-            task = task._replace(indices=indices, verdicts=[self.verdicts.pop(i, None) for i in indices])
+        elif self.unexplained and free:
+            indices = self._next_mismatches()
+            verdicts = [self.verdicts.pop(index, None) for index in indices]
+            task = task._replace(indices=indices, verdicts=verdicts, covered=covered)
         elif tracker.unverified and not self._explaining and draw:
             task = task._replace(source=Listed(()), verifies=Stored.of(tracker.unverified.pop(0)))
         elif self.todo and draw:
-            first = self.todo.pop(0)
-            self.todo[:0] = [first[self._size :]] if first[self._size :] else []
+            first, size = self.todo.pop(0), self._pacing.size
+            self.todo[:0] = [first[size:]] if first[size:] else []
             avoid = self._saturated() if self.skips_known else []
             task = task._replace(
-                indices=first[: self._size], counted=True, skips_refused=self.skips_refused, avoid=avoid
+                indices=first[:size],
+                counted=True,
+                skips_refused=self.skips_refused,
+                avoid=avoid,
+                explains=explains and not self._saved_early,
+                covered=covered,
             )
         else:
             return None
@@ -130,11 +173,15 @@ class TargetQueue:
     def take(self, task: Task, outcome: Outcome) -> None:
         self.running = [other for other in self.running if other is not task]
         self.report.add(outcome.tally)
+        self._pacing.note(outcome.tally, self.seconds_left)
         tracker, hits, left, found = self.tracker, outcome.hits, list(outcome.left), outcome.discovery
         if (entry := self._finishing.pop(id(task), None)) or task.verifies:
             return self._take_for_entry(task, outcome, entry)
         self.verdicts |= outcome.left
-        if found:
+        self._looks |= outcome.looks
+        if found and found.early:
+            self._save_early(found)
+        elif found:
             # Another job may meanwhile have explained the same cause from another side. Then look again.
             meanwhile = tracker.causes[len(task.known) :]
             fresh = found.finding.id not in tracker.lines and not found.finding.provisional
@@ -145,10 +192,17 @@ class TargetQueue:
         for index, cause_id in hits:
             tracker.hit(cause_id, index)
         self.unexplained = self.unexplained + left if task.counted else left + self.unexplained
-        if task.counted and not found:
-            pace = len(task.indices) * _TASK_SECONDS / max(outcome.tally.seconds, 1e-3)
-            self._size = max(4, min(int(pace), 4 * self._size, _LARGEST_TASK))
+        self._looked_at.update(self._looks.pop(index) for index in outcome.looks if index not in left)
+        if self._saved_early and self._saved_early[0] in outcome.looks.keys() - left:
+            if self._saved_early not in hits:
+                tracker.withdraw(self._saved_early[1])
+            self._saved_early = None
         return None
+
+    def _save_early(self, found: Discovery) -> None:
+        """One at a time, so that a run ends with at most one finding of the target that is not explained."""
+        if not self._saved_early and found.finding.id not in self.tracker.entries:
+            self._saved_early = found.case, self.tracker.add(found)
 
     def _take_for_entry(self, task: Task, outcome: Outcome, unfinished: Entry | None) -> None:
         """These cases are not the campaign's own, so they count as nobody's hits."""

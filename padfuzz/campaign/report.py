@@ -27,6 +27,8 @@ class Tally(msgspec.Struct, kw_only=True):
     unexplained: int = 0
     """Mismatches that time ran out on."""
     seconds: float = 0.0
+    explaining_seconds: float = 0.0
+    """The part of those in which mismatches were looked into."""
     refusals: dict[str, int] = {}
     """Unsupported cases, by reason."""
     flaky: dict[str, int] = {}

@@ -16,8 +16,9 @@ from padfuzz.campaign.sources import Source
 from padfuzz.environments.spec import Spec
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import Trial, from_plan
-from padfuzz.judge.batches import judge_together
-from padfuzz.judge.refusals import RefusalStats, Traits, traits
+from padfuzz.judge.batches import Batches
+from padfuzz.judge.experience import Experience
+from padfuzz.judge.refusals import Traits, traits
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.targets.base import Role
@@ -47,7 +48,8 @@ class _Candidate(NamedTuple):
 
 class TargetSession:
     def __init__(self, target: Target) -> None:
-        self.target, self.refusals = target, RefusalStats()
+        self.target, self.experience = target, Experience()
+        self.refusals, self.batches = self.experience.refusals, Batches(target)
         self.watcher = PassWatcher(target) if target.passes or target.role is Role.OPTIMIZER else None
         self.paths, self.hangs_seen = PathWatcher(target), False
         self.outcomes: Counter[tuple[str, bool]] = Counter()
@@ -84,7 +86,7 @@ class TargetSession:
         return not (risky or self.refusals.often_raises(case.traits) or is_sampled(case.number, _ALONE))
 
     def judge(self, trials: list[Trial], together: Sequence[int] = ()) -> list[Verdict]:
-        settled = dict(zip(together, judge_together(self.target, [trials[i] for i in together]), strict=True))
+        settled = dict(zip(together, self.batches.judge([trials[i] for i in together]), strict=True))
         rest = [i for i in range(len(trials)) if settled.get(i) is None]
         alone = dict(zip(rest, self.target.judge_each([trials[i] for i in rest]), strict=True))
         return [settled.get(i) or self._patiently(trial, alone[i]) for i, trial in enumerate(trials)]
@@ -131,6 +133,8 @@ class TargetSession:
         for case, verdict in judged:
             tally.count(verdict)
             self.refusals.learn(case.traits, verdict)
+            if self.target.info.slow:
+                self.experience.remember(case.trial, verdict)
             for cause in case.triggers:
                 self.outcomes[cause.id, verdict.failed] += verdict.failed or verdict.right
             self.paths.watch(case.trial, verdict)

@@ -12,21 +12,22 @@ from typing import NamedTuple
 
 from padfuzz.campaign.replays import Replay, Stored, Verification, replayed, rewrites_graphs, verify
 from padfuzz.campaign.report import Tally
-from padfuzz.campaign.session import open_sessions, session_for
+from padfuzz.campaign.session import TargetSession, open_sessions, session_for
 from padfuzz.campaign.sources import Source
 from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind, Status, Verdict
+from padfuzz.judge.verdict import Kind, Status, Verdict, family
 from padfuzz.store.entry import Finding, case_files, finding_of
 from padfuzz.targets.base import Role
 from padfuzz.triage.across import beside, rightly_rewritten
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, as_saved
-from padfuzz.triage.pipeline import Explained
+from padfuzz.triage.pipeline import Explained, provisional
 from padfuzz.triage.probe import Mismatch, Prober, same_failure
+from padfuzz.triage.recognize import recognize
 from padfuzz.triage.route import cause_of
 from padfuzz.triage.unsteady import Unsteady
 
@@ -47,6 +48,7 @@ class Startup(NamedTuple):
     replays: list[Replay]
     max_opset: int
     device: str = ""
+    latency: float = 0.0
 
 
 class Task(NamedTuple):
@@ -65,12 +67,18 @@ class Task(NamedTuple):
     strict: bool = False
     verifies: Stored | None = None
     """An entry whose case passes. The task tries cases across its trigger."""
+    explains: bool = True
+    """If not, its mismatches are left for later."""
+    covered: frozenset[tuple[str, str]] | None = None
+    """If given, a mismatch with none of these kinds in any of its ops is returned at once, to be saved."""
 
 
 class Discovery(NamedTuple):
     case: int
     finding: Finding
     files: dict[str, bytes]
+    early: bool = False
+    """It is provisional, and its case is still among those left."""
 
 
 class Outcome(NamedTuple):
@@ -80,13 +88,15 @@ class Outcome(NamedTuple):
     left: dict[int, Verdict]
     discovery: Discovery | None = None
     verification: Verification | None = None
+    looks: dict[int, str] = {}
+    """For each mismatch, its symptom and ops."""
 
 
 def start_target(setup: Setup, spec: Spec, stored: list[Stored]) -> Startup:
     """Starts a target, checks that it works, and judges its own corpus entries."""
     target = session_for(setup.run, spec, setup.timeout, setup.deadline).target
     replays = [replayed(target, entry.finding, entry.trial()) for entry in stored]
-    return Startup(target.version, target.role, replays, target.max_opset, target.device)
+    return Startup(target.version, target.role, replays, target.max_opset, target.device, target.latency)
 
 
 def _right_on(setup: Setup, target: Target, trial: Trial) -> list[str]:
@@ -134,10 +144,22 @@ def discovery_of(setup: Setup, target: Target, index: int, explained: Explained)
 class _Triage:
     """One task's mismatches, and what became of them."""
 
-    def __init__(self, setup: Setup, task: Task, target: Target, tally: Tally) -> None:
-        self.setup, self.task, self.target, self.tally = setup, task, target, tally
-        self.prober, self.hits = Prober(target, task.known), list[tuple[int, str]]()
+    def __init__(self, setup: Setup, task: Task, session: TargetSession, tally: Tally) -> None:
+        self.setup, self.task, self.target, self.tally = setup, task, session.target, tally
+        self.prober, self.hits = Prober(self.target, task.known, session.experience), list[tuple[int, str]]()
         self.discovery: Discovery | None = None
+
+    def saves_early(self, mismatch: Mismatch, index: int) -> bool:
+        """If a mismatch is unlike every known fault and repeats, it is the discovery, just as it is."""
+        covered, kind = self.task.covered, family(mismatch.verdict.kind)
+        if covered is None or not mismatch.verdict.failed or self.task.unsteady or mismatch.kind is Kind.HANG:
+            return False
+        if all((kind, step.op) not in covered for step in mismatch.trial.plan.steps):
+            with contextlib.suppress(Flaky):
+                if isinstance(recognize(self.prober, mismatch), Mismatch):
+                    found = discovery_of(self.setup, self.target, index, provisional(self.target, mismatch))
+                    self.discovery = found._replace(early=True)
+        return self.discovery is not None
 
     def is_new(self, mismatch: Mismatch, index: int = 0) -> bool:
         """Files a mismatch. If its cause is new, that is the discovery."""
@@ -159,6 +181,11 @@ class _Triage:
         return self.discovery is not None
 
 
+def _look(mismatch: Mismatch) -> str:
+    ops = sorted({step.op for step in mismatch.trial.plan.steps})
+    return f"{mismatch.verdict.kind} {mismatch.verdict.signature} {ops}"
+
+
 def work(setup: Setup, task: Task) -> Outcome:
     """Judges cases and triages the mismatches. It returns at the first new cause, so that it is saved."""
     session = session_for(setup.run, task.spec, setup.timeout, setup.deadline)
@@ -174,13 +201,18 @@ def work(setup: Setup, task: Task) -> Outcome:
             mismatches.append((index, Mismatch(trial, seen or session.judge([trial])[0])))
     # A silently wrong value is the worst fault, so a short run explains those first.
     mismatches.sort(key=lambda pair: pair[1].verdict.kind != Kind.WRONG_VALUE)
-    triage, verification = _Triage(setup, task, target, tally), None
+    triage, verification, screened = _Triage(setup, task, session, tally), None, time.monotonic()
+    looks = {index: _look(mismatch) for index, mismatch in mismatches}
     with contextlib.suppress(OutOfTime):
-        while mismatches and not triage.discovery:
-            triage.is_new(mismatches[0][1], mismatches[0][0])
-            del mismatches[0]
+        while task.explains and mismatches and not triage.discovery:
+            index, mismatch = mismatches[0]
+            if not triage.saves_early(mismatch, index):
+                triage.is_new(mismatch, index)
+                del mismatches[0]
         if task.verifies:
             verification = verify(target, task.verifies, task.known, triage.is_new)
+    if not task.verifies:
+        tally.explaining_seconds = time.monotonic() - (screened if task.counted else started)
     tally.seconds = time.monotonic() - started
     left = {index: mismatch.verdict for index, mismatch in mismatches}
-    return Outcome(tally, triage.hits, left, triage.discovery, verification)
+    return Outcome(tally, triage.hits, left, triage.discovery, verification, looks)

@@ -12,7 +12,7 @@ from padfuzz.campaign.replays import CASES, Result, Stored, Verification
 from padfuzz.campaign.report import FindingReport
 from padfuzz.campaign.tasks import Discovery, Startup
 from padfuzz.environments.spec import Spec
-from padfuzz.judge.verdict import Kind
+from padfuzz.judge.verdict import Kind, family
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding
@@ -168,6 +168,16 @@ class FindingTracker:
             note=heir.finding.note,
         )
         self.corpus.remove(entry)
+
+    def covered(self) -> frozenset[tuple[str, str]]:
+        """The kinds of fault that it is known to have, each with the ops that have it."""
+        findings = (self.entries[id].finding for id, line in self.lines.items() if line.status != "fixed")
+        return frozenset((family(f.kind), op) for f in findings for op in f.trigger.ops)
+
+    def withdraw(self, id: str) -> None:
+        """Removes an entry that was saved early, now that its case has been looked into."""
+        del self.lines[id]
+        self.corpus.remove(self.entries.pop(id))
 
     def _heirs(self, id: str) -> list[str]:
         """The findings that still fail, and are left of this one or of what was left of it."""

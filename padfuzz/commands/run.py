@@ -39,7 +39,14 @@ def fuzz(
     entries = corpus.entries()
     trackers = [FindingTracker(corpus, entries, spec) for spec in specs]
     queues = [
-        TargetQueue(tracker, source, shard.indices(cases), skips_known=True, skips_refused=cases is None)
+        TargetQueue(
+            tracker,
+            source,
+            shard.indices(cases),
+            skips_known=True,
+            skips_refused=cases is None,
+            saves_early=True,
+        )
         for tracker in trackers
     ]
     report = Report(command="run", seed=source.seed, shards=shard.labels())

@@ -38,9 +38,12 @@ def load_with_mnn(model: bytes, inputs: list[str], outputs: list[str], threads: 
         _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", source, "--MNNModel", converted])
         if not os.path.exists(converted):
             raise RuntimeError("the converter wrote no model")
-        return MNN.nn.load_module_from_file(
-            converted, inputs, outputs, precision_mode=MNN.expr.PrecisionMode.High, thread_num=threads
-        )
+        try:
+            return MNN.nn.load_module_from_file(
+                converted, inputs, outputs, precision_mode=MNN.expr.PrecisionMode.High, thread_num=threads
+            )
+        except SystemError:  # Its own words name only the temporary file.
+            raise RuntimeError("the converted model does not load") from None
 
 
 def run_with_mnn(module: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:

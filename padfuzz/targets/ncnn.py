@@ -114,7 +114,7 @@ class Adapter(BaseAdapter):
     def _limit(self, too_new: bytes, words: str) -> int | None:
         with tempfile.TemporaryDirectory() as folder:
             try:
-                convert_with_pnnx(too_new, [(1,)], folder)
+                convert_with_pnnx(too_new, [()], folder)
             except RuntimeError as error:
                 return int(found[1]) if (found := re.search(words, str(error))) else None
         return None

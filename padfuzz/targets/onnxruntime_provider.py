@@ -12,7 +12,15 @@ from .base import Export, Info, Role, source_of
 from .hints import is_threaded
 
 _LEFT_TO_THE_CPU = "fallback to CPU EP has been explicitly disabled"
-REFUSALS = ((_LEFT_TO_THE_CPU, "the provider leaves a node to the CPU"), *cpu.REFUSALS)
+REFUSALS = (
+    (_LEFT_TO_THE_CPU, "the provider leaves a node to the CPU"),
+    (r"Provider type for \w+ node .* is not set", "no kernel for this op, type or opset"),
+    *cpu.REFUSALS,
+    (
+        r"(?i)(is|are) not supported|does not support|only .* supported",
+        "the provider says that it lacks this form",
+    ),
+)
 
 
 def provider_session(ort: Any, provider: str, model: bytes, options: Any) -> Any:

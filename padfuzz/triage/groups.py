@@ -59,7 +59,7 @@ class Groups:
         return made, place
 
     def _ask(self, changes: Sequence[Change], *, suspected: bool = False) -> bool:
-        """Whether they keep the fault together. If not, each half is asked. One alone is left to the caller."""
+        """Whether they keep the fault together. If not, each half is asked, down to single changes."""
         made, place = self._gathered(changes)
         if not (suspected and len(made) > 1) and made and self.fails(place):
             self.failing |= dict.fromkeys(made, place)

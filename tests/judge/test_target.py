@@ -5,7 +5,7 @@ import pytest
 from padfuzz.errors import InputError, TargetUnavailable
 from padfuzz.interpreter.trial import Trial, from_plan, try_from_plan
 from padfuzz.isolation.worker import Reply
-from padfuzz.judge.batches import judge_together
+from padfuzz.judge.batches import Batches
 from padfuzz.judge.outputs import judge_outputs
 from padfuzz.judge.refusals import RefusalStats, traits
 from padfuzz.strategies._scope import Scope
@@ -85,9 +85,10 @@ def test_a_batch_gives_the_verdicts_that_its_cases_get_alone(started):
     plans = [plan for i in range(600) if try_from_plan(plan := scope.seeded(2, i, target.max_opset))]
     alone = target.judge_each([from_plan(plan) for plan in plans])
     runnable = [i for i, verdict in enumerate(alone) if verdict.right or verdict.actual]
-    together = judge_together(target, [from_plan(plans[i]) for i in runnable])
-    assert together == [None if alone[i].failed else alone[i] for i in runnable]
-    assert len(runnable) > 500
+    together = Batches(target).judge([from_plan(plans[i]) for i in runnable])
+    settled = {i: verdict for i, verdict in zip(runnable, together, strict=True) if verdict}
+    assert settled == {i: alone[i] for i in settled if not alone[i].failed}
+    assert len(settled) > 500
 
 
 def test_only_kinds_of_case_that_are_always_refused_are_learnt(with_body, started):

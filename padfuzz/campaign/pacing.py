@@ -1,0 +1,36 @@
+"""How a target's time is spent: how many cases a task gets, and when it is triage's turn."""
+
+from __future__ import annotations
+
+from padfuzz.campaign.report import Tally
+from padfuzz.targets.base import Info
+
+TASK_SECONDS = 0.5
+LARGEST_TASK = 2048
+_SMALLEST_TASK = 4
+_GROWTH = 4  # A task is at most so many times the last, whose cases may have been quick by chance.
+_COMPILER_TASK_SECONDS = 12.0  # Only cases of one opset share a model, so batches fill only in a long task.
+
+
+class Pacing:
+    """`left` is the time that the target can still expect to get. Without a time limit it is infinite."""
+
+    def __init__(self, info: Info) -> None:
+        self.size = 8
+        self._seconds = _COMPILER_TASK_SECONDS if info.slow and info.batch > 1 else TASK_SECONDS
+        self._drawing = self._explaining = self._longest = 0.0
+
+    def note(self, tally: Tally, left: float) -> None:
+        """Takes in what a task did."""
+        drawing = tally.seconds - tally.explaining_seconds
+        self._drawing += drawing
+        self._explaining += tally.explaining_seconds
+        self._longest = max(self._longest, tally.explaining_seconds)
+        if tally.cases:
+            pace = tally.cases * min(self._seconds, max(left / 2, TASK_SECONDS)) / max(drawing, 1e-3)
+            self.size = max(_SMALLEST_TASK, min(int(pace), _GROWTH * self.size, LARGEST_TASK))
+
+    def may_explain(self, left: float) -> bool:
+        """Whether triage has had at most half of the time, and would still in the end after a long turn."""
+        lead = self._explaining - self._drawing
+        return lead <= 0 and lead + self._longest <= max(left - self._longest, 0)
