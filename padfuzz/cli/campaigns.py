@@ -136,7 +136,9 @@ def compare(
 @options.targets
 @click.option(
     "--scope",
-    type=click.Choice(["1d", "fusions", "2d"], case_sensitive=False),
+    type=click.Choice(
+        ["1d", "fusions", "2d", "conv-transpose", "pad-modes", "broadcast"], case_sensitive=False
+    ),
     default="1d",
     show_default=True,
 )
