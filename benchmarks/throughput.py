@@ -1,9 +1,12 @@
-"""Cases per second on one core, side by side in one run. Use a quiet Linux machine.
+"""Distinct models a second on one core, side by side in one run. Use a quiet Linux machine.
 
 (a) the naive loop: a composite Hypothesis strategy, onnxruntime and onnx.reference
-(b) onnxruntime alone, creating and running ready-made models one by one
+(b) onnxruntime alone, creating and running the same models as (c), ready-made, one by one
 (c) `padfuzz run --target onnxruntime`, whole: start-up, triage and reports included
 (d) the same as (c) with two jobs on two cores
+
+(b) and (c) are measured on the default mix, and on lone nodes and Pad chains ("core"). Last comes the time in
+which an empty corpus regains 90% of the default targets' findings.
 """
 
 from __future__ import annotations
@@ -11,6 +14,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import math
 import os
 import subprocess
 import sys
@@ -24,12 +28,19 @@ import onnx
 from hypothesis import strategies as st
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
+from regain import times_to_regain
 
 from padfuzz.interpreter.trial import try_from_plan
 from padfuzz.strategies._choices import HypothesisChoices
-from padfuzz.strategies._scope import Scope
+from padfuzz.strategies._scope import Scope, campaign_scope
 from padfuzz.targets.onnxruntime import Adapter
 
+GOALS = (
+    ("(c) default", "(a) naive loop", 5.0),
+    ("(c) default", "(b) default", 0.5),
+    ("(c) core", "(b) core", 0.5),
+    ("(d) default", "(c) default", 1.7),
+)
 _QUIET = hypothesis.settings(
     database=None,
     deadline=None,
@@ -84,16 +95,17 @@ def naive(runtime: Adapter, cases: int) -> float:
     return len(done) / (time.perf_counter() - started)
 
 
-def runtime_alone(runtime: Adapter, cases: int) -> float:
-    """On padfuzz's own cases, with the same session options that padfuzz uses."""
-    scope = Scope()
-    trials = filter(None, (try_from_plan(scope.seeded(1, i, runtime.max_opset or 13)) for i in range(cases)))
-    ready = [(trial.model, trial.case.inputs) for trial in trials]
+def runtime_alone(runtime: Adapter, cases: int, patterns: tuple[str, ...]) -> tuple[int, float]:
+    """The number of distinct models among padfuzz's cases, and their rate with its session options."""
+    scope, ready = campaign_scope((), (), patterns), {}
+    for index in range(cases):
+        if trial := try_from_plan(scope.seeded(1, index, runtime.max_opset or 13)):
+            ready[trial.model] = trial.case.inputs
     started = time.perf_counter()
-    for model, inputs in ready:
+    for model, inputs in ready.items():
         with contextlib.suppress(Exception):
             runtime.run(model, inputs, None)
-    return len(ready) / (time.perf_counter() - started)
+    return len(ready), len(ready) / (time.perf_counter() - started)
 
 
 def drawing_alone(cases: int) -> tuple[float, float]:
@@ -113,42 +125,57 @@ def drawing_alone(cases: int) -> tuple[float, float]:
     return len(done) / (middle - started), len(seeded) / (time.perf_counter() - middle)
 
 
-def padfuzz(cases: int, jobs: int) -> float:
+def padfuzz(cases: int, distinct: int, patterns: tuple[str, ...], jobs: int) -> float:
     """Into an empty corpus, so that every finding is also minimized and explained."""
     arguments = f"-m padfuzz run --target onnxruntime --cases {cases} --seed 1 --jobs {jobs} --json".split()
+    arguments += [f"--pattern={name}" for name in patterns]
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
         done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True)
         seconds = time.perf_counter() - started
     if done.returncode not in (0, 1):
         raise SystemExit(done.stderr.decode())
-    return json.loads(done.stdout)["cases"] / seconds
+    return (distinct - json.loads(done.stdout)["targets"][0]["skipped"]) / seconds
+
+
+def rates(cases: int, cores: list[int]) -> dict[str, float]:
+    os.sched_setaffinity(0, cores[:1])
+    runtime = Adapter()
+    found = {"(a) naive loop": naive(runtime, cases // 40)}
+    for mix, patterns in (("core", ("core",)), ("default", ())):
+        distinct, found[f"(b) {mix}"] = runtime_alone(runtime, cases, patterns)
+        found[f"(c) {mix}"] = padfuzz(cases, distinct, patterns, 1)
+    found["drawing by Hypothesis"], found["drawing from a seed"] = drawing_alone(cases // 100)
+    os.sched_setaffinity(0, cores[:2])
+    return found | {"(d) default": padfuzz(cases, distinct, (), 2)}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--cases", type=int, default=100_000, help="for (c); the others get a share of it")
-    cases, cores = parser.parse_args().cases, sorted(os.sched_getaffinity(0))
+    parser.add_argument("--cases", type=int, default=100_000, help="for (b) to (d); (a) gets a share of it")
+    parser.add_argument(
+        "--regain", type=float, default=600, help="seconds for the last part; 0 leaves it out"
+    )
+    options, cores = parser.parse_args(), sorted(os.sched_getaffinity(0))
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    os.sched_setaffinity(0, cores[:1])
-    runtime = Adapter()
-    a, b, c = naive(runtime, cases // 40), runtime_alone(runtime, cases // 5), padfuzz(cases, 1)
-    by_hypothesis, seeded = drawing_alone(cases // 100)
-    os.sched_setaffinity(0, cores[:2])
-    d = padfuzz(cases, 2)
-    for label, rate in (
-        ("(a) naive loop", a),
-        ("(b) onnxruntime alone", b),
-        ("(c) padfuzz", c),
-        ("(d) two jobs", d),
-        ("drawing by Hypothesis", by_hypothesis),
-        ("drawing from a seed", seeded),
-    ):
-        print(f"{label:24}{rate:8,.0f} cases/s")
-    goals = {"c/a": (c / a, 5.0), "c/b": (c / b, 0.5), "d/c": (d / c, 1.7)}
-    for name, (ratio, least) in goals.items():
-        print(f"{name} = {ratio:.2f} ({'met' if ratio >= least else 'MISSED'}: at least {least})")
-    return 0 if all(ratio >= least for ratio, least in goals.values()) else 1
+    found = rates(options.cases, cores)
+    for label, rate in found.items():
+        print(f"{label:24}{rate:8,.0f} a second")
+    met = []
+    for top, bottom, least in GOALS:
+        met.append((ratio := found[top] / found[bottom]) >= least)
+        print(
+            f"{top} / {bottom} = {ratio:.2f} ({'met' if met[-1] else 'MISSED'}: at least {least})", flush=True
+        )
+    if options.regain:
+        times = times_to_regain(options.regain, jobs=2)
+        print(f"{sum(map(math.isfinite, times))} of {len(times)} findings regained in {options.regain:.0f} s")
+        for share in (0.5, 0.75, 0.9):
+            seconds = times[math.ceil(share * len(times)) - 1]
+            print(
+                f"{share:.0%} after {seconds:.0f} s" if math.isfinite(seconds) else f"{share:.0%} not reached"
+            )
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def to_arrays(result: Any) -> list[Any]:
 
 EXPORT = Export(
     """
-{{ functions }}
+{{ helpers }}
 
 def attempt():
     function = compile_with_iree(make_model().SerializeToString())
@@ -60,7 +60,7 @@ def attempt():
     return to_arrays(function(*INPUTS.values()))
 """,
     ("re", "signal", "tempfile", "from typing import Any"),
-    facts=lambda model, passes: {"functions": source_of(compile_with_iree, to_arrays)},
+    facts=lambda model, passes: {"helpers": source_of(compile_with_iree, to_arrays)},
 )
 INFO = Info(
     "iree",

@@ -66,7 +66,7 @@ def run_with_mnn(module: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
 
 EXPORT = Export(
     """
-{{ functions }}
+{{ helpers }}
 
 def attempt():
     module = load_with_mnn(MODEL, list(INPUTS), {{ outputs | python }}, threads={{ 4 if threaded else 1 }})
@@ -78,7 +78,7 @@ def attempt():
     ("tempfile", "from typing import Any"),
     'sys.modules["MNN.tools"] = None  # It reports usage.',
     has_onnx=False,
-    facts=lambda model, passes: {"functions": source_of(load_with_mnn, run_with_mnn)},
+    facts=lambda model, passes: {"helpers": source_of(load_with_mnn, run_with_mnn)},
 )
 INFO = Info("mnn", Role.RUNTIME, EXPORT, "mnn", left_out=("aliyun-log-python-sdk",), fork_per_case=True)
 

@@ -75,7 +75,7 @@ def run_with_ncnn(folder: str, inputs: list[np.ndarray], threads: int) -> list[n
 
 EXPORT = Export(
     """
-{{ functions }}
+{{ helpers }}
 
 def attempt():
     with tempfile.TemporaryDirectory() as folder:
@@ -84,7 +84,7 @@ def attempt():
 """,
     ("importlib.util", "re", "signal", "subprocess", "tempfile"),
     has_onnx=False,
-    facts=lambda model, passes: {"functions": source_of(convert_with_pnnx, run_with_ncnn)},
+    facts=lambda model, passes: {"helpers": source_of(convert_with_pnnx, run_with_ncnn)},
 )
 INFO = Info(
     "ncnn",

@@ -49,7 +49,7 @@ def register_plugin(ort: Any, provider: str) -> Any:
 EXPORT = Export(
     """
 {% set provider = finding.target.partition("+")[2] | python %}
-{{ functions }}
+{{ helpers }}
 
 def attempt():
     register_plugin(onnxruntime, {{ provider }})
@@ -65,7 +65,7 @@ def attempt():
 """,
     ("importlib.util", "onnxruntime", "from typing import Any"),
     has_onnx=False,
-    facts=lambda model, passes: {"functions": source_of(register_plugin, provider_session)},
+    facts=lambda model, passes: {"helpers": source_of(register_plugin, provider_session)},
 )
 INFO = Info(
     "onnxruntime+PROVIDER", Role.RUNTIME, EXPORT, "onnxruntime", refusals=REFUSALS, built_on="onnxruntime"

@@ -42,7 +42,7 @@ EXPORT = replace(
     ),
     imports=("glob", *provider.EXPORT.imports),
     facts=lambda model, passes: {
-        "functions": source_of(use_software_driver, provider.register_plugin, provider.provider_session)
+        "helpers": source_of(use_software_driver, provider.register_plugin, provider.provider_session)
     },
 )
 INFO = Info(
