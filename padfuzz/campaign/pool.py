@@ -22,7 +22,7 @@ def _follow(parent: int) -> None:
 
     # A task holds thousands of small tuples at once, and makes hardly a cycle.
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
 
     def watch() -> None:
         while os.getppid() == parent:

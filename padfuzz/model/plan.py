@@ -56,7 +56,8 @@ class Tensor(NamedTuple):
         data = self.data
         if isinstance(data, str):
             size = math.prod(self.shape)
-            return (_small_pattern if size < 5000 else _pattern)(size, self.dtype, data, self.most).reshape(
+            period = min(_period(self.dtype, data, self.most), size or 1)
+            return (_small_pattern if size < 5000 else _pattern)(size, self.dtype, data, period).reshape(
                 self.shape
             )
         if data.shape != self.shape:
@@ -134,7 +135,7 @@ def lowest(dtype: str) -> float:
     return 0 if dtype == "bool" else int(np.iinfo(dtype).min)
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=4096)
 def _small_shuffle(size: int, seed: int) -> np.ndarray:
     return np.random.RandomState(seed).permutation(size)
 
@@ -144,21 +145,24 @@ def _shuffled(size: int, weights: bool) -> np.ndarray:
     return (_small_shuffle if size < 5000 else _small_shuffle.__wrapped__)(size, size + weights)
 
 
-def _pattern(size: int, dtype: str, name: str, most: int) -> np.ndarray:
+def _period(dtype: str, name: str, most: int) -> int:
+    """After how many cells a pattern's values repeat."""
+    if name in WEIGHTS:
+        period = 7 if dtype == "float16" else 31
+    else:
+        period = 2039 if dtype in ("float32", "float64") else 113
+    return min(period, most | 1) if most else period  # Odd, so that each size comes with both signs.
+
+
+def _pattern(size: int, dtype: str, name: str, period: int) -> np.ndarray:
     """Small whole numbers in a fixed shuffle, distinct as far as the type allows.
 
     They identify their cells, so a wrong window cannot hide, and their sums are exact.
     """
-    weights = name.endswith("weights")
-    period = (
-        (7 if dtype == "float16" else 31) if weights else {"float32": 2039, "float64": 2039}.get(dtype, 113)
-    )
-    period = min(period, most | 1) if most else period  # Odd, so that each size comes with both signs.
-    order = _shuffled(size, weights) if size > 2 else np.arange(size)
+    order = _shuffled(size, name in WEIGHTS) if size > 2 else np.arange(size)
     values = order % period + 1
     if name != "positive" and name != "weights":
-        flipped = np.ones(size, bool) if name == "negative" else order % 2 == 0
-        values = np.where(flipped, -values, values)
+        values *= -1 if name == "negative" else (order & 1) * 2 - 1
     result = values.astype(dtype)  # In an unsigned type the negative ones become the large ones.
     result.flags.writeable = False
     return result

@@ -26,8 +26,8 @@ def plain_type(code: int) -> np.dtype:
 def with_doubt(y: Value, doubt: np.ndarray | None) -> list[Value]:
     if doubt is None:
         return [y]
-    tolerance = np.nan_to_num(doubt, nan=np.inf, posinf=np.inf) + (0 if y.tolerance is None else y.tolerance)
-    return [Value(y.array, np.broadcast_to(tolerance, y.array.shape))]
+    tolerance = np.zeros(y.array.shape) if y.tolerance is None else y.tolerance
+    return [Value(y.array, np.asarray(tolerance + np.fmin(doubt, np.inf)))]  # fmin makes a NaN infinite.
 
 
 def cast(sem: Semantics, node: Node, x: Value, like: Value | None = None) -> list[Value]:

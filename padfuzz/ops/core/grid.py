@@ -7,6 +7,7 @@ value. See docs/semantics.md.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from padfuzz.ops.core.values import Grid, Value
 _FINEST = 2.0**-12  # A value that needs a finer step is taken to lie on no grid.
 _LARGEST = 2.0**40  # Its count of finest steps must fit an int64.
 _EXACT_STEPS = {np.dtype(t): 2.0 ** (np.finfo(t).nmant + 1) for t in (np.float16, np.float32, np.float64)}
+_MOST_CACHED = 1024  # bytes. Small inputs and constants recur from case to case.
 _SHARE_OF_A_STEP = 1 / 4
 _FAST_ERROR = 2.0**-17
 """Relative to the sum of the terms' sizes. Winograd in float32 is off by a quarter of this."""
@@ -26,7 +28,17 @@ def grid_of(x: Value | np.ndarray | float | None) -> Grid | None:
         if x.grid or (x.tolerance is not None and x.tolerance.any()):
             return x.grid
         x = x.array
-    values = np.abs(0 if x is None else x, dtype=np.float64)
+    array = np.asarray(0 if x is None else x)
+    return _cached_grid(array.tobytes(), array.dtype) if array.nbytes <= _MOST_CACHED else _grid(array)
+
+
+@lru_cache(maxsize=16384)
+def _cached_grid(data: bytes, dtype: np.dtype) -> Grid | None:
+    return _grid(np.frombuffer(data, dtype))
+
+
+def _grid(x: np.ndarray) -> Grid | None:
+    values = np.abs(x, dtype=np.float64)
     if not (reach := float(values.max(initial=0))) < _LARGEST:
         return None
     counts = values / _FINEST

@@ -1,0 +1,74 @@
+"""Where the time of a case goes, in microseconds on one core, beside the time of onnxruntime alone."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from padfuzz.campaign.session import TargetSession
+from padfuzz.campaign.sources import Drawn
+from padfuzz.environments.spec import parse
+from padfuzz.interpreter.trial import Trial, from_plan
+from padfuzz.judge.refusals import traits
+from padfuzz.judge.target import Target
+from padfuzz.targets.onnxruntime import Adapter
+
+CASES, TASK = 10_000, 1000
+_FIRST_TIMED = 20_000  # The cases before it fill the caches.
+
+
+def _geometry(trial: Trial) -> object:
+    """What cases must have in common to be interpreted as one."""
+    return tuple((c.step.op, c.x.shape[2:], repr(c.attrs)) for c in trial.steps)
+
+
+def profile(patterns: tuple[str, ...]) -> dict[str, float]:
+    target, source = Target(parse("onnxruntime")).start(), Drawn(1, patterns=patterns)
+    session, runtime, times = TargetSession(target), Adapter(), dict[str, float]()
+
+    def timed(label: str, function: Callable[[Any], Any], arguments: Iterable[Any]) -> list[Any]:
+        results, started = [], time.perf_counter()
+        for argument in arguments:
+            with contextlib.suppress(Exception):  # A case may have no answer, and onnxruntime may refuse it.
+                results.append(function(argument))
+        times[label] = (time.perf_counter() - started) / CASES * 1e6
+        return results
+
+    def screen(first: int) -> None:
+        session.screen(source, range(first, first + TASK), strict=False, skips_refused=False, avoid=[])
+
+    for first in range(0, _FIRST_TIMED, TASK):
+        screen(first)
+    gc.collect()
+    plans = timed(
+        "drawing", lambda i: source.plan(i, target.max_opset), range(_FIRST_TIMED, _FIRST_TIMED + CASES)
+    )
+    trials = timed("interpreting", from_plan, plans)
+    timed("reading features", traits, trials)
+    timed("writing the model", lambda trial: trial.model, trials)
+    own = time.process_time()
+    timed("all", screen, range(_FIRST_TIMED + CASES, _FIRST_TIMED + 2 * CASES, TASK))
+    whole, own = times.pop("all"), (time.process_time() - own) / CASES * 1e6
+    times |= {"comparing and counting": own - sum(times.values()), "onnxruntime, in batches": whole - own}
+    times["all, without triage"] = whole
+    timed("onnxruntime alone", lambda trial: runtime.run(trial.model, trial.case.inputs, None), trials)
+    target.close()
+    return times | {f"geometries in {TASK} cases": len(set(map(_geometry, trials[:TASK])))}
+
+
+def main() -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
+    gc.disable()  # A job collects seldom.
+    default, core = profile(()), profile(("core",))
+    print(f"{'':28}{'default':>8}{'core':>8}")
+    for label in default:
+        print(f"{label:28}{default[label]:8.0f}{core[label]:8.0f}")
+
+
+if __name__ == "__main__":
+    main()
