@@ -69,7 +69,7 @@ def replayed(target: Target, finding: Finding, trial: Trial, *, once: bool = Fal
         calls = max(unsteady.calls, unsteady.enough_calls * unsteady.repeated * (not target.info.slow))
         repeats = series(target, trial, calls, unsteady.earlier.trial() if unsteady.earlier else None)
     else:
-        repeats = target.judge_in_turn([trial] * budget.repeats, fresh=False)
+        repeats = target.judge_in_turn([trial] * budget.rechecks, fresh=False)
     verdict = next((other for other in repeats if other.failed), verdict)
     if verdict.failed:
         corrupt = target.info.fork_per_case and {verdict.kind, finding.kind} <= _CORRUPTION

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from .base import Runner
 
 # IREE's guide to ONNX names this error as the sign of an op or a form that is not implemented.
-REFUSALS = ((r"failed to legalize operation 'torch\.", "no lowering for this op or form"),)
+REFUSALS = (
+    (r"failed to legalize operation 'torch\.", "no lowering for this op or form"),
+    ("No Op registered", "an unknown op"),
+)
 
 
 def compile_with_iree(model: bytes) -> Any:

@@ -18,7 +18,11 @@ from .model_file import Graph
 from .native_log import native_log
 
 # pnnx infers shapes by a copy of onnxruntime, and so declines what that declines.
-REFUSALS = (*onnxruntime.REFUSALS, (r"convert numpy.ndarray to ncnn.Mat", "more axes than ncnn has"))
+REFUSALS = (
+    *onnxruntime.REFUSALS,
+    ("No Op registered", "an unknown op"),
+    (r"convert numpy.ndarray to ncnn.Mat", "more axes than ncnn has"),
+)
 # pnnx says so and carries on, with another meaning.
 _GAP = re.compile(r"^(?:todo .*|ignore .*|.*(?:unsupported|not supported).*)$", re.MULTILINE)
 

@@ -21,6 +21,8 @@ class Budget(NamedTuple):
     repeats: int
     """How often the example must fail. Five more repeats come before, and a fault of one call in two passes
     ten by a chance of 1 in 1,000."""
+    rechecks: int = 40
+    """How often a case that used to fail must be right."""
     series: int = 200
     """Calls in which an unsteady fault is counted. One of 1 in 10 hides by a chance of 1 in 10^9."""
 
@@ -29,7 +31,7 @@ THOROUGH = Budget(700, 3, True, neighbours=30, retests=4, misreading_cases=28, r
 """For a target that answers in about a millisecond."""
 BRIEF = Budget(100, 1, False, neighbours=10, retests=2, misreading_cases=12, repeats=5)
 """For a crash, after which each question costs a new worker."""
-SLOW = BRIEF._replace(repeats=2, series=60)
+SLOW = BRIEF._replace(repeats=2, rechecks=2, series=60)
 """For a target that takes tens of milliseconds a case or more."""
-HANG = BRIEF._replace(repeats=1, series=20)
+HANG = BRIEF._replace(repeats=1, rechecks=1, series=20)
 """Each repeat takes the whole time limit."""

@@ -171,7 +171,7 @@ def study(target: Target, mismatch: Mismatch, budget: Budget, opsets: Collection
             raise Flaky
         earlier = None if failures else student.culprit()
         if earlier:
-            failures = student.failures(trial, calls := budget.repeats, earlier)
+            failures = student.failures(trial, calls := budget.rechecks, earlier)
     # The call that brought the case here counts too.
     unsteady = Unsteady(failed=len(failures) + 1, calls=calls + 1, anywhere=True)
     unsteady.first_failure = min(failures, default=0)

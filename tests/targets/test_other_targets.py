@@ -17,16 +17,19 @@ from padfuzz.model.decode import decode
 from padfuzz.targets import registry
 
 installs, sofie, burn = pytest.mark.installs, pytest.mark.sofie, pytest.mark.burn
-FROM_PYPI = [pytest.param(name, marks=installs) for name in ("tvm", "tract", "opencv", "openvino")]
+FROM_PYPI = [
+    pytest.param(name, marks=installs)
+    for name in ("tvm", "tract", "opencv", "openvino", "mnn", "ncnn", "iree")
+]
 WITH_PAD = [*FROM_PYPI, pytest.param("sofie", marks=sofie)]
 RUNTIMES = [*WITH_PAD, pytest.param("burn", marks=burn)]
 OPTIMIZERS = [pytest.param(name, marks=installs) for name in ("onnxsim", "onnxslim")]
 
 X = np.array([[[[1, 2, 3], [4, 5, 6]]]], "float32")
-MAX_POOL = "(float[1,1,2,3] x) => (float[?,?,?,?] y) { y = MaxPool<kernel_shape=[2,2]>(x) }"
+MAX_POOL = "(float[1,1,2,3] x) => (float[?,?,?,?] y) { y = MaxPool<kernel_shape=[2,2], strides=[1,1]>(x) }"
 PAD_CONV = """(float[1,1,2,3] x) => (float[?,?,?,?] y)
     <int64[8] p = {0,0,0,1,0,0,0,0}, float[1,1,2,2] w = {1,10,100,1000}> {
-        padded = Pad(x, p)
+        padded = Pad<mode="constant">(x, p)
         y = Conv<kernel_shape=[2,2], pads=[0,0,0,0]>(padded, w)
     }"""
 
@@ -96,8 +99,8 @@ def test_takes_symbolic_sizes(target, name):
 @pytest.mark.parametrize("name", RUNTIMES)
 def test_keeps_inputs_and_outputs_in_graph_order(target, name):
     graph = """(float[1,1,2,3] x, float[1,1,2,3] a) => (float[?,?,?,?] z, float[?,?,?,?] b) {
-        b = MaxPool<kernel_shape=[2,2]>(a)
-        z = MaxPool<kernel_shape=[2,3]>(x)
+        b = MaxPool<kernel_shape=[2,2], strides=[1,1]>(a)
+        z = MaxPool<kernel_shape=[2,3], strides=[1,1]>(x)
     }"""
     z, b = target(name).run(graph, a=-X)
     assert (z.tolist(), b.tolist()) == ([[[[6]]]], [[[[-1, -2]]]])
@@ -105,8 +108,16 @@ def test_keeps_inputs_and_outputs_in_graph_order(target, name):
 
 @pytest.mark.parametrize("name", WITH_PAD)
 def test_one_spatial_axis_is_not_taken_for_channels(target, name):
-    graph = "(float[1,2,3] x) => (float[?,?,?] y) { y = MaxPool<kernel_shape=[2]>(x) }"
+    graph = "(float[1,2,3] x) => (float[?,?,?] y) { y = MaxPool<kernel_shape=[2], strides=[1]>(x) }"
     assert target(name).run(graph, X[0])[0].tolist() == [[[2, 3], [5, 6]]]
+
+
+@pytest.mark.parametrize("name", FROM_PYPI)
+def test_batches_and_channels_keep_their_places(target, name):
+    """Five channels fill no packed layout, and ncnn's own tensors have no batch axis."""
+    graph = "(float[2,5,2,3] x) => (float[?,?,?,?] y) { y = MaxPool<kernel_shape=[1,3], strides=[1,1]>(x) }"
+    x = np.arange(60, dtype="float32").reshape(2, 5, 2, 3)
+    np.testing.assert_array_equal(target(name).run(graph, x)[0], x[..., 2:], strict=True)
 
 
 @pytest.mark.parametrize("name", WITH_PAD)
@@ -119,7 +130,7 @@ def test_refuses_an_op_that_nobody_defines(target, name):
     [
         pytest.param("tract", "0.21.7", marks=installs),
         pytest.param("opencv", "4.12.0.88", marks=installs),
-        pytest.param("openvino", None, marks=installs),
+        *(pytest.param(name, None, marks=installs) for name in ("openvino", "mnn", "ncnn", "iree")),
         pytest.param("sofie", None, marks=sofie),
         pytest.param("burn", None, marks=burn),
     ],
@@ -157,11 +168,12 @@ def test_old_release_gets_dependencies_that_it_works_with(target, name, version)
 
 
 @installs
-def test_openvino_comes_without_its_telemetry():
+@pytest.mark.parametrize(("name", "reporter"), [("openvino", "telemetry"), ("mnn", "aliyun")])
+def test_a_target_comes_without_its_telemetry(name, reporter):
     probe = "from importlib.metadata import distributions; print(*(d.name for d in distributions()))"
-    packages = subprocess.check_output([install("openvino"), "-I", "-c", probe], text=True).split()
-    assert "openvino" in packages
-    assert not [package for package in packages if "telemetry" in package]
+    packages = subprocess.check_output([install(name), "-I", "-c", probe], text=True).split()
+    assert name in map(str.lower, packages)
+    assert not [package for package in packages if reporter in package]
 
 
 @sofie

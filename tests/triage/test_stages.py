@@ -9,6 +9,7 @@ from planted import plant
 
 from padfuzz.interpreter.trial import from_plan
 from padfuzz.judge.verdict import Kind, mismatch
+from padfuzz.model.opsets import NEWEST
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.targets.base import Role
 from padfuzz.triage.blame import find_misreading, find_passes
@@ -167,6 +168,26 @@ class TestLearn:
         trigger = learnt(trial, lambda c: c.attrs.get("ceil_mode") and c.plan.opset < 13, budget)
         assert needs(trigger) == {(0, "ceil_mode"): ["1"], (0, "opset"): ["11", "10", "12"]}
         assert trigger.steps[0].features["dtype"].harmless == [] == trigger.conditions()
+
+    def test_features_that_make_no_difference_share_their_questions(self, node):
+        trial, asked = node("MaxPool", (1, 1, 2), kernel_shape=(1,), opset=13, data="positive"), set()
+        trigger = learnt(trial, lambda c: not asked.add(from_plan(c.plan).fingerprint))
+        values = sum(len(constraint.fails) - 1 for _, constraint in trigger.constraints())
+        assert not any(constraint.harmless for _, constraint in trigger.constraints())
+        assert len(asked) < values / 2
+
+    @pytest.mark.parametrize("harmless", [{"1"}, {"16", "17", "18"}, {"20", "21", "22", "23"}, {"29"}])
+    def test_a_surprise_is_traced_to_its_own_feature(self, node, harmless):
+        trial = node("MaxPool", (1, 1, 2), kernel_shape=(1,), opset=13, data="positive")
+        harmless = {str(min(int(opset), NEWEST)) for opset in harmless}
+
+        def fails(c):
+            return str(c.plan.opset) not in harmless and c.x.dtype != "float16" and not c.plan.declared
+
+        found = {
+            key.feature.id: set(c.harmless) for key, c in learnt(trial, fails).constraints() if c.harmless
+        }
+        assert found == {"opset": harmless, "dtype": {"float16"}, "declared": {"yes"}}
 
     def test_a_condition_between_numbers(self, node):
         trial = node("MaxPool", (1, 1, 1), kernel_shape=(1,), strides=(2,), opset=13, data="positive")
