@@ -27,7 +27,7 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, as_saved
 from padfuzz.triage.pipeline import Explained, provisional
 from padfuzz.triage.probe import Mismatch, Prober, same_failure
-from padfuzz.triage.recognize import recognize
+from padfuzz.triage.recognize import at_sight, recognize
 from padfuzz.triage.route import cause_of
 from padfuzz.triage.unsteady import Unsteady
 
@@ -149,6 +149,12 @@ class _Triage:
         self.prober, self.hits = Prober(self.target, task.known, session.experience), list[tuple[int, str]]()
         self.discovery: Discovery | None = None
 
+    def is_familiar(self, mismatch: Mismatch, index: int) -> bool:
+        """Files a mismatch whose cause can be told at sight."""
+        if cause := at_sight(self.prober, mismatch):
+            self.hits.append((index, cause.id))
+        return cause is not None
+
     def saves_early(self, mismatch: Mismatch, index: int) -> bool:
         """If a mismatch is unlike every known fault and repeats, it is the discovery, just as it is."""
         covered, kind = self.task.covered, family(mismatch.verdict.kind)
@@ -201,8 +207,10 @@ def work(setup: Setup, task: Task) -> Outcome:
             mismatches.append((index, Mismatch(trial, seen or session.judge([trial])[0])))
     # A silently wrong value is the worst fault, so a short run explains those first.
     mismatches.sort(key=lambda pair: pair[1].verdict.kind != Kind.WRONG_VALUE)
-    triage, verification, screened = _Triage(setup, task, session, tally), None, time.monotonic()
-    looks = {index: _look(mismatch) for index, mismatch in mismatches}
+    triage, verification = _Triage(setup, task, session, tally), None
+    if not task.explains:
+        mismatches = [pair for pair in mismatches if not triage.is_familiar(pair[1], pair[0])]
+    looks, screened = {index: _look(mismatch) for index, mismatch in mismatches}, time.monotonic()
     with contextlib.suppress(OutOfTime):
         while task.explains and mismatches and not triage.discovery:
             index, mismatch = mismatches[0]

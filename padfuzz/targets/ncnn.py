@@ -51,6 +51,8 @@ def run_with_ncnn(folder: str, inputs: list[np.ndarray], threads: int) -> list[n
 
     with open(os.path.join(folder, "model_ncnn.py")) as file:
         script = file.read()
+    if script.count("ex.input(") != len(inputs):
+        raise NotImplementedError("pnnx leaves out an input that is unused, or only passed on")
     axes = {name: int(axis) for name, axis in re.findall(r"(\w+)\.numpy\(\)?,? ?batch_index=(\d+)", script)}
     # Older releases take one sample, without that axis.
     dropped = {name: int(axis) for name, axis in re.findall(r"(\w+)\)*\.(?:un)?squeeze\((\d+)\)", script)}

@@ -30,7 +30,7 @@ _OVERLAPS = 3  # known causes that are taken out of one case in turn
 
 def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> Cause | Mismatch:
     """The known cause that explains a mismatch, or what still fails with the known triggers taken out."""
-    if cause := _by_message(prober, mismatch) or _by_prediction(prober, mismatch):
+    if cause := at_sight(prober, mismatch):
         return cause
     left = None
     for cause in prober.known:
@@ -45,6 +45,11 @@ def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> 
     if left and overlaps:
         return recognize(prober, left, overlaps - 1)
     return left or mismatch
+
+
+def at_sight(prober: Prober, mismatch: Mismatch) -> Cause | None:
+    """The known cause that can be told without a question to the target."""
+    return _by_message(prober, mismatch) or _by_prediction(prober, mismatch)
 
 
 def _may_show_so(prober: Prober, cause: Cause, mismatch: Mismatch) -> bool:
