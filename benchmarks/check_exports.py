@@ -21,6 +21,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from padfuzz import environments
+from padfuzz.campaign.replays import replayed
 from padfuzz.environments.cache import Shelf
 from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
@@ -74,7 +75,7 @@ def same_reason(failure: str, verdict: Verdict) -> bool:
 
 
 def check(entry: Entry, target: Target, scratch: Path) -> tuple[str, str]:
-    finding, verdict = entry.finding, target.judge(entry.trial)
+    finding, verdict = entry.finding, replayed(target, entry.finding, entry.trial).verdict
     if verdict.status == "unsupported":
         return "unsupported", verdict.message
     failure = run_export(entry, target.spec, scratch)

@@ -14,6 +14,7 @@ from padfuzz.errors import InputError
 from padfuzz.export import text
 from padfuzz.export.render import name_of, one_answer, open_cells, render, render_text, rounded_up
 from padfuzz.interpreter import Value
+from padfuzz.judge.compare import all_match
 from padfuzz.judge.outputs import open_questions
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import OPS
@@ -89,11 +90,20 @@ def _meaning(entry: Entry) -> dict[str, Any]:
     }
 
 
-def _right(value: Value, rewritten: bool) -> dict[str, Any]:
+def _with_short_tolerances(answer: list[Value], finding: Finding, rewritten: bool) -> list[Value]:
+    """A rewritten graph rounds too, in its own way. No tolerance is shortened so that the fault passes."""
+    short = [
+        value
+        if value.tolerance is None
+        else value._replace(tolerance=rounded_up(value.tolerance * (1 + rewritten)))
+        for value in answer
+    ]
+    return answer if all_match(short, [output.array() for output in finding.actual or ()]) else short
+
+
+def _right(value: Value) -> dict[str, Any]:
     right: dict[str, Any] = {"value": value.array}
-    if value.tolerance is not None and value.tolerance.any():
-        # A rewritten graph rounds too, and in its own way.
-        slack = rounded_up(value.tolerance * (1 + rewritten))
+    if (slack := value.tolerance) is not None and slack.any():
         right["slack"] = slack if np.unique(slack).size > 1 else float(slack.max())
     if value.ties is not None:
         right["ties"] = value.ties
@@ -103,7 +113,10 @@ def _right(value: Value, rewritten: bool) -> dict[str, Any]:
 def pytest_file(entry: Entry) -> dict[str, bytes]:
     finding, truth, driver = entry.finding, entry.trial.truth, _driver(entry)
     info, rewrites = registry.info_of(driver["module"]), driver["role"] not in ("runtime", "shapes")
-    answers = [[_right(value, rewrites) for value in answer.outputs] for answer in truth.answers]
+    answers = [
+        list(map(_right, _with_short_tolerances(answer.outputs, finding, rewrites)))
+        for answer in truth.answers
+    ]
     source = render(
         "pytest.py",
         entry,

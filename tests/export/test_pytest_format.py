@@ -9,8 +9,10 @@ import onnx
 import pytest
 
 from padfuzz.export import export
+from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Kind
 from padfuzz.targets import registry
+from padfuzz.triage.unsteady import Unsteady
 
 RUNTIME = """import os, time
 import numpy as np
@@ -67,6 +69,26 @@ def test_fails_for_its_reason_until_fixed(kind, write, entry_of, outcome):
     assert entry.finding.kind == kind
     assert outcome(entry, seconds=kind == "hang" and 1, TARGET_FILE=path).startswith(f"{kind}: ")
     assert outcome(entry, TARGET_FILE=write(frame, "pass")) == "passed"
+
+
+def test_a_fault_that_comes_and_goes_is_asked_for_again(write, entry_of, outcome):
+    wrong = "return [np.array([[[-1, -2]]], 'float32')]"
+    entry = entry_of(write(RUNTIME, wrong), unsteady=Unsteady(failed=20, calls=200))
+    seventh = (
+        f"os.environ['N'] = os.environ.get('N', '') + '.'\n        if len(os.environ['N']) == 7: {wrong}"
+    )
+    assert outcome(entry, TARGET_FILE=write(RUNTIME, seventh)).startswith("wrong-value: ")
+    assert outcome(entry, TARGET_FILE=write(RUNTIME, "pass")) == "passed"
+
+
+def test_an_error_just_beyond_the_tolerance_fails(write, entry_of, outcome):
+    model = """<ir_version: 7, opset_import: ["" : 13]> g (float[1,1,3] x) => (float[?,?,?] y) {
+        t = Identity (x)  y = AveragePool <kernel_shape = [3]> (t) }"""
+    inputs = {"x": np.array([[[1000, -999.7, 0.1]]], "float32")}
+    (right,) = Trial.of(onnx.parser.parse_model(model), inputs).truth.answers[0].outputs
+    off = (right.array + 1.005 * right.tolerance).tolist()
+    entry = entry_of(path := write(RUNTIME, f"return [np.array({off}, 'float32')]"), model, inputs)
+    assert outcome(entry, TARGET_FILE=path).startswith("wrong-value: ")
 
 
 def test_result_that_onnxruntime_refuses(write, entry_of, outcome, pad_pool):
