@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from padfuzz.campaign.report import Tally
 from padfuzz.targets.base import Info
 
@@ -12,11 +14,15 @@ _GROWTH = 4  # A task is at most so many times the last, whose cases may have be
 _COMPILER_TASK_SECONDS = 12.0  # Only cases of one opset share a model, so batches fill only in a long task.
 
 
+# One turn of triage may be cut off after so many seconds, and is after so many, or so many quick cases' time.
+_SHORTEST_TURN, _LONGEST_TURN, _LONGEST_TURN_LATENCIES = 10.0, 60.0, 500
+
+
 class Pacing:
     """`left` is the time that the target can still expect to get. Without a time limit it is infinite."""
 
     def __init__(self, info: Info) -> None:
-        self.size = 8
+        self.size, self.latency = 8, 0.0
         self._seconds = _COMPILER_TASK_SECONDS if info.slow and info.batch > 1 else TASK_SECONDS
         self._drawing = self._explaining = self._longest = 0.0
 
@@ -34,3 +40,10 @@ class Pacing:
         """Whether triage has had at most half of the time, and would still in the end after a long turn."""
         lead = self._explaining - self._drawing
         return lead <= 0 and lead + self._longest <= max(left - self._longest, 0)
+
+    def turn(self, left: float) -> float:
+        """The seconds after which triage is cut off. One stubborn mismatch must not take the others' time."""
+        if left == math.inf:
+            return left
+        longest = max(_LONGEST_TURN, _LONGEST_TURN_LATENCIES * self.latency)
+        return max(_SHORTEST_TURN, min(longest, (self._drawing - self._explaining + left) / 2))

@@ -70,6 +70,7 @@ class TargetQueue:
         self.report.device = startup.device
         self.tracker.open(startup)
         self.ready = True
+        self._pacing.latency = startup.latency
         self._saves_early &= self.tracker.spec.info.slow or startup.latency > _SLOW_LATENCY
         if startup.role == Role.OPTIMIZER and not self.tracker.spec.arguments:
             self._pacing.size = 128  # Enough to have a choice of what to explain first.
@@ -121,18 +122,19 @@ class TargetQueue:
             tracker.spec, self.source, (), list(tracker.causes), False, unsteady=list(tracker.unsteady)
         )
         explains = self._may_explain
+        turn = self._pacing.turn(self.seconds_left if self._can_draw else math.inf)
         free = explains and not self._explaining
         covered = tracker.covered() if self._saves_early and not self._saved_early else None
         if tracker.unfinished and free:
             entry = tracker.unfinished.pop()
             task = task._replace(
-                source=Listed((entry.trial.lifted(),)), indices=[0], strict=entry.finding.strict
+                source=Listed((entry.trial.lifted(),)), indices=[0], strict=entry.finding.strict, turn=turn
             )
             self._finishing[id(task)] = entry
         elif self.unexplained and free:
             indices = self._next_mismatches()
             verdicts = [self.verdicts.pop(index, None) for index in indices]
-            task = task._replace(indices=indices, verdicts=verdicts, covered=covered)
+            task = task._replace(indices=indices, verdicts=verdicts, covered=covered, turn=turn)
         elif tracker.unverified and not self._explaining and draw:
             task = task._replace(source=Listed(()), verifies=Stored.of(tracker.unverified.pop(0)))
         elif self.todo and draw:
@@ -146,6 +148,7 @@ class TargetQueue:
                 avoid=avoid,
                 explains=explains and not self._saved_early,
                 covered=covered,
+                turn=turn,
             )
         else:
             return None
@@ -179,8 +182,11 @@ class TargetQueue:
             return self._take_for_entry(task, outcome, entry)
         self.verdicts |= outcome.left
         self._looks |= outcome.looks
+        cut_off = outcome.cut_off
         if found and found.early:
             self._save_early(found)
+        elif found and self._may_repeat(found):
+            left, cut_off = [found.case, *left], found.case
         elif found:
             # Another job may meanwhile have explained the same cause from another side. Then look again.
             meanwhile = tracker.causes[len(task.known) :]
@@ -189,6 +195,8 @@ class TargetQueue:
                 left = [found.case, *left]
             else:
                 hits = [*hits, (found.case, tracker.add(found))]
+        if cut_off is not None:
+            hits, left = self._set_aside(cut_off, hits, left)
         for index, cause_id in hits:
             tracker.hit(cause_id, index)
         self.unexplained = self.unexplained + left if task.counted else left + self.unexplained
@@ -199,8 +207,26 @@ class TargetQueue:
             self._saved_early = None
         return None
 
+    def _may_repeat(self, found: Discovery) -> bool:
+        """Whether it is not explained, and of the kind and op of another case's finding."""
+        finding, own = found.finding, self._saved_early and self._saved_early[0] == found.case
+        return (
+            finding.provisional
+            and not own
+            and (family(finding.kind), finding.trigger.ops[0]) in self.tracker.covered()
+        )
+
+    def _set_aside(
+        self, index: int, hits: list[tuple[int, str]], left: list[int]
+    ) -> tuple[list[tuple[int, str]], list[int]]:
+        """A mismatch that outlasted its turn stays provisional if it was saved. Else its like go last."""
+        self._looked_at[self._looks[index]] += _MOST_WAITING
+        if self._saved_early and self._saved_early[0] == index:
+            return [*hits, self._saved_early], [other for other in left if other != index]
+        return hits, left
+
     def _save_early(self, found: Discovery) -> None:
-        """One at a time, so that a run ends with at most one finding of the target that is not explained."""
+        """One at a time, since two that are not explained may well have one cause."""
         if not self._saved_early and found.finding.id not in self.tracker.entries:
             self._saved_early = found.case, self.tracker.add(found)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 import traceback
 from collections.abc import Sequence
@@ -69,6 +70,8 @@ class Task(NamedTuple):
     """An entry whose case passes. The task tries cases across its trigger."""
     explains: bool = True
     """If not, its mismatches are left for later."""
+    turn: float = math.inf
+    """The seconds after which looking into them is cut off."""
     covered: frozenset[tuple[str, str]] | None = None
     """If given, a mismatch with none of these kinds in any of its ops is returned at once, to be saved."""
 
@@ -90,6 +93,8 @@ class Outcome(NamedTuple):
     verification: Verification | None = None
     looks: dict[int, str] = {}
     """For each mismatch, its symptom and ops."""
+    cut_off: int | None = None
+    """The mismatch that was being looked into when time ran out. It is among those left."""
 
 
 def start_target(setup: Setup, spec: Spec, stored: list[Stored]) -> Startup:
@@ -211,6 +216,7 @@ def work(setup: Setup, task: Task) -> Outcome:
     if not task.explains:
         mismatches = [pair for pair in mismatches if not triage.is_familiar(pair[1], pair[0])]
     looks, screened = {index: _look(mismatch) for index, mismatch in mismatches}, time.monotonic()
+    target.set_deadline(min(setup.deadline, time.time() + task.turn))
     with contextlib.suppress(OutOfTime):
         while task.explains and mismatches and not triage.discovery:
             index, mismatch = mismatches[0]
@@ -223,4 +229,5 @@ def work(setup: Setup, task: Task) -> Outcome:
         tally.explaining_seconds = time.monotonic() - (screened if task.counted else started)
     tally.seconds = time.monotonic() - started
     left = {index: mismatch.verdict for index, mismatch in mismatches}
-    return Outcome(tally, triage.hits, left, triage.discovery, verification, looks)
+    cut_off = next(iter(left), None) if task.explains and not triage.discovery else None
+    return Outcome(tally, triage.hits, left, triage.discovery, verification, looks, cut_off)

@@ -113,7 +113,10 @@ def _with_neighbour(
     operands = [Tensor((channels, 1 if depthwise else channels, kernel, kernel), "float32", "weights")]
     operands += [Tensor((channels,), "float32", "weights")] * bias
     attrs = {"pads": (kernel // 2,) * 4, "group": channels if depthwise else 1}
-    steps = [("Conv", operands, attrs), (op, [constant], {SWAPPED: True} if swapped else {})]
+    steps: list[tuple[str, list[Tensor], dict[str, Any]]] = [
+        ("Conv", operands, attrs),
+        (op, [constant], {SWAPPED: True} if swapped else {}),
+    ]
     rows = zip(steps if after else steps[::-1], "xt", "ty", strict=True)
     chain = tuple(Step(name, (source, *more), (y,), own) for (name, more, own), source, y in rows)
     return Plan(_COMMON_OPSET, {"x": x}, chain, ("y",))

@@ -99,6 +99,7 @@ def _published(name: str, version: str, source: PyPI | CondaForge) -> str:
 def _build(name: str, version: str, source: PyPI | CondaForge, shelf: Shelf) -> Path:
     sharers = [other for other in registry.NAMES if _info(other).package == _info(name).package]
     extras = sorted({extra for other in sharers for extra in _info(other).extras})
+    extras = [extra.format(version=version, last=version.rpartition(".")[2]) for extra in extras]
     failures = []
     for make in source.recipes(version, extras):
         folder = shelf.new_build()

@@ -58,7 +58,8 @@ class Info:
     """The distribution whose releases `NAME==VERSION` and `bisect` mean. Empty if none is published."""
     source: Literal["pypi", "conda-forge"] = "pypi"
     extras: tuple[str, ...] = ()
-    """Further packages that the adapter needs in the target's environment."""
+    """Further packages that the adapter needs in the target's environment. One that is released with the
+    target can be tied to its `{version}`, or to that version's `{last}` part."""
     left_out: tuple[str, ...] = ()
     """Requirements of those packages that are not installed: telemetry, and large ones that are not used."""
     built_on: str = ""

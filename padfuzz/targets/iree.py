@@ -47,8 +47,14 @@ def compile_with_iree(model: bytes) -> Any:
     return module[module.vm_module.function_names[0].removesuffix("$async")]
 
 
-def to_arrays(result: Any) -> list[Any]:
-    return [y.to_host().copy() for y in (result if isinstance(result, (tuple, list)) else [result])]
+def to_arrays(result: Any, dtypes: list[str]) -> list[Any]:
+    """IREE's integers have no sign, so the model's declaration says which are unsigned."""
+    arrays = [y.to_host().copy() for y in (result if isinstance(result, (tuple, list)) else [result])]
+    return [y.view(dtypes[i]) if dtypes[i : i + 1] == [f"u{y.dtype}"] else y for i, y in enumerate(arrays)]
+
+
+def _output_types(model: bytes) -> list[str]:
+    return [value.dtype.name for value in Graph(model).outputs()]
 
 
 EXPORT = Export(
@@ -60,17 +66,20 @@ def attempt():
 {% if earlier %}
     function(*EARLIER_INPUTS.values())
 {% endif %}
-    return to_arrays(function(*INPUTS.values()))
+    return to_arrays(function(*INPUTS.values()), {{ dtypes | python }})
 """,
     ("re", "signal", "tempfile", "from typing import Any"),
-    facts=lambda model, passes: {"helpers": source_of(compile_with_iree, to_arrays)},
+    facts=lambda model, passes: {
+        "helpers": source_of(compile_with_iree, to_arrays),
+        "dtypes": _output_types(model),
+    },
 )
 INFO = Info(
     "iree",
     Role.RUNTIME,
     EXPORT,
     "iree-base-compiler",
-    extras=("iree-base-runtime", "onnx"),
+    extras=("iree-base-runtime=={version}", "onnx"),
     refusals=REFUSALS,
     graph_dump=": %",
     slow=True,
@@ -97,6 +106,6 @@ class Adapter(BaseAdapter):
         function = compile_with_iree(model)
 
         def run(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
-            return to_arrays(function(*inputs.values()))
+            return to_arrays(function(*inputs.values()), _output_types(model))
 
         return run

@@ -27,14 +27,19 @@ REFUSALS = (
 _GAP = re.compile(r"^(?:todo .*|ignore .*|.*(?:unsupported|not supported).*)$", re.MULTILINE)
 
 
-def convert_with_pnnx(model: bytes, shapes: list[tuple[int, ...]], folder: str) -> str:
-    """Writes model.ncnn.param and model.ncnn.bin, and returns the log. Importing pnnx would need torch."""
+def run_pnnx(model: bytes, folder: str, *options: str) -> subprocess.CompletedProcess:
+    """As a program, since importing it would need torch."""
     program = os.path.join(importlib.util.find_spec("pnnx").submodule_search_locations[0], "pnnx")  # type: ignore
     with open(os.path.join(folder, "model.onnx"), "wb") as file:
         file.write(model)
+    command = [program, "model.onnx", "fp16=0", *options]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+
+
+def convert_with_pnnx(model: bytes, shapes: list[tuple[int, ...]], folder: str) -> str:
+    """Writes model.ncnn.param and model.ncnn.bin, and returns the log."""
     listed = ",".join(f"[{','.join(map(str, shape))}]" for shape in shapes)
-    command = [program, "model.onnx", "fp16=0", f"inputshape={listed}"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    done = run_pnnx(model, folder, f"inputshape={listed}")
     if done.returncode and (refusal := re.search(r"^ort \w+ failed .*", done.stderr, re.MULTILINE)):
         raise RuntimeError(f"pnnx: {refusal[0]}")
     if done.returncode < 0:  # Its crash is the crash of the whole.
@@ -90,14 +95,14 @@ def attempt():
 """,
     ("importlib.util", "re", "signal", "subprocess", "tempfile"),
     has_onnx=False,
-    facts=lambda model, passes: {"helpers": source_of(convert_with_pnnx, run_with_ncnn)},
+    facts=lambda model, passes: {"helpers": source_of(run_pnnx, convert_with_pnnx, run_with_ncnn)},
 )
 INFO = Info(
     "ncnn",
     Role.RUNTIME,
     EXPORT,
     "ncnn",
-    extras=("pnnx",),
+    extras=("pnnx<={last}",),
     left_out=("torch", "opencv-python", "requests"),
     refusals=REFUSALS,
     slow=True,
@@ -119,11 +124,8 @@ class Adapter(BaseAdapter):
 
     def _limit(self, too_new: bytes, words: str) -> int | None:
         with tempfile.TemporaryDirectory() as folder:
-            try:
-                convert_with_pnnx(too_new, [()], folder)
-            except RuntimeError as error:
-                return int(found[1]) if (found := re.search(words, str(error))) else None
-        return None
+            found = re.search(words, run_pnnx(too_new, folder).stderr)
+        return int(found[1]) if found else None
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
         graph = Graph(model)

@@ -76,6 +76,8 @@ class Adapter(cpu.Adapter):
     def __init__(self, provider: str) -> None:
         super().__init__()
         self.provider, self.plugin = provider, register_plugin(self.ort, provider)
+        if self.plugin and not any("library_path" in d.ep_metadata for d in self.ort.get_ep_devices()):
+            raise RuntimeError(f"this release of the {provider} plug-in finds no device that it can use")
         # A provider may set its device up anew whenever its last session has ended.
         try:
             self._first = self.loaded(cpu.identity_model(4, 13))

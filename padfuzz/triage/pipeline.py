@@ -50,6 +50,12 @@ def budget_for(target: Target, kind: Kind) -> Budget:
     return SLOW if target.info.slow else BRIEF if kind is Kind.CRASH else THOROUGH
 
 
+def _hang_probe_seconds(target: Target) -> float:
+    """A compiler's time grows with the graph, so its probes get the limit that drawn cases do."""
+    quick = max(_HANG_PROBE_SECONDS, _HANG_PROBE_LATENCIES * target.latency)
+    return target.timeout if target.info.slow and target.info.batch > 1 else quick
+
+
 def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
     """Raises Flaky or OutOfTime."""
     target, hangs = prober.target, mismatch.kind is Kind.HANG
@@ -58,9 +64,7 @@ def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
     if not hangs:  # A hang has had its full time already.
         confirm(target, mismatch, min(_FIRST_REPEATS, budget.repeats), fresh=target.worker.facts["forkable"])
     try:
-        with target.limited(
-            max(_HANG_PROBE_SECONDS, _HANG_PROBE_LATENCIES * target.latency) if hangs else target.timeout
-        ):
+        with target.limited(_hang_probe_seconds(target) if hangs else target.timeout):
             example, misreading = _reduce(reducer)
             disguised = None if misreading else recognize_disguised(prober, example)
             blame = Blame(find_passes(target, example), misreading)

@@ -15,7 +15,8 @@ from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import recognize
 from padfuzz.triage.unsteady import Unsteady, trusted_calls
 
-_CONFIRM_SECONDS = 1.0  # past the deadline, to confirm a fault that there was no time to explain
+# Past the deadline, to confirm a fault that there was no time to explain: seconds, or a quick case's times.
+_CONFIRM_SECONDS, _CONFIRM_LATENCIES = 1.0, 30
 
 
 def _steady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Explained:
@@ -32,7 +33,9 @@ def _steady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Exp
         (best,) = stop.args
         if any(family(cause.kind) == family(best.verdict.kind) for cause in prober.known):
             raise  # It may well be a known cause in another guise.
-        prober.target.set_deadline(time.time() + _CONFIRM_SECONDS)
+        prober.target.set_deadline(
+            time.time() + max(_CONFIRM_SECONDS, _CONFIRM_LATENCIES * prober.target.latency)
+        )
         return provisional(prober.target, best)
     finally:
         prober.forget()

@@ -28,6 +28,16 @@ def test_triage_has_at_most_half_of_the_time_however_much_there_is_to_explain():
         assert 0.35 * spent.seconds < spent.explaining_seconds <= 0.5 * spent.seconds
 
 
+def test_a_mismatch_that_outlasts_its_turn_stays_saved_and_the_run_goes_on(with_body, tmp_path, monkeypatch):
+    monkeypatch.setattr(Pacing, "turn", lambda *_: 0.5)
+    corpus, specs = Corpus(tmp_path / "corpus"), [parse(str(with_body(SLOW_AND_WRONG)))]
+    *_, report = fuzz(specs, corpus, Drawn(1, patterns=("core",)), None, Shard(), Options(seconds=8))
+    (target,) = report.targets
+    assert report.exit_status == 1 and target.cases > 40 and not target.problem
+    assert {finding.id for finding in report.findings} == {entry.finding.id for entry in corpus.entries()}
+    assert sum(entry.finding.provisional for entry in corpus.entries()) <= 1
+
+
 def test_a_compiler_gets_long_tasks_but_none_that_the_end_would_cut_off():
     sizes = []
     for name, left in (("tvm", math.inf), ("iree", math.inf), ("iree", 4)):

@@ -140,6 +140,13 @@ def test_refuses_a_type_that_the_api_would_spoil(target, name, version):
     assert target(name, version).refuses(MAX_POOL.replace("float", "double"), X.astype("float64"))
 
 
+@installs
+def test_iree_s_signless_integers_get_their_declared_type(target):
+    graph = """(float[1,1,2,3] x) => (uint8[?,?,?,?] y) <float s = {1}, uint8 z = {200}> {
+        y = QuantizeLinear(x, s, z) }"""
+    np.testing.assert_array_equal(target("iree").run(graph)[0], (X + 200).astype("uint8"), strict=True)
+
+
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_optimizer_fuses_and_keeps_the_meaning(target, name):
     optimized = target(name).optimize(PAD_CONV)
@@ -159,7 +166,9 @@ def test_one_pass_can_be_singled_out(target, name):
 
 
 @installs
-@pytest.mark.parametrize(("name", "version"), [("onnxslim", "0.1.32"), ("tvm", "0.25.0")])
+@pytest.mark.parametrize(
+    ("name", "version"), [("onnxslim", "0.1.32"), ("tvm", "0.25.0"), ("ncnn", "1.0.20250503")]
+)
 def test_old_release_gets_dependencies_that_it_works_with(target, name, version):
     old = target(name, version)
     reply = old.ask("run" if old.info.role == "runtime" else "optimize", PAD_CONV, {"x": X})
