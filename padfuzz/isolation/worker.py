@@ -94,7 +94,7 @@ class Worker:
         self.facts: dict[str, Any] = {}
         self.jobs_done = 0
         self.deadline = float("inf")
-        self._spawns = module == "command"
+        self._spawns = registry.info_of(module).spawns
         self.forks = registry.info_of(module).fork_per_case
         """Each job runs in a copy of the worker, so that none can harm the next."""
 

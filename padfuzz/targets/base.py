@@ -76,6 +76,8 @@ class Info:
     """Seconds after which one case counts as a hang."""
     fork_per_case: bool = False
     """The target corrupts its heap, so each case gets a copy of the worker to itself."""
+    spawns: bool = False
+    """It starts programs of its own, which must be ended with the worker after a hang."""
     shows_paths: bool = False
     """Its adapter has `paths`."""
     batch: int = 1

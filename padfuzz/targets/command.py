@@ -44,7 +44,7 @@ def attempt():
     ("shlex", "shutil", "subprocess", "tempfile"),
     facts=lambda *_: {"advice": "Set TARGET_COMMAND to the command to test.", "exit_is_crash": True},
 )
-INFO = Info("cmd", Role.RUNTIME, EXPORT, slow=True, timeout=20.0)
+INFO = Info("cmd", Role.RUNTIME, EXPORT, slow=True, timeout=20.0, spawns=True)
 UNSUPPORTED_STATUS = 77
 
 

@@ -85,6 +85,7 @@ INFO = Info(
     slow=True,
     timeout=60.0,
     batch=8,
+    spawns=True,
 )
 
 

@@ -140,6 +140,15 @@ def test_refuses_a_type_that_the_api_would_spoil(target, name, version):
     assert target(name, version).refuses(MAX_POOL.replace("float", "double"), X.astype("float64"))
 
 
+@pytest.mark.parametrize("name", [pytest.param(name, marks=installs) for name in ("iree", "ncnn")])
+def test_a_compiler_that_outlasts_the_limit_is_ended(target, name):
+    worker = target(name).worker
+    worker.start()
+    group, job = worker._process.pid, Job("run", model(PAD_CONV).SerializeToString(), {"x": X})
+    assert worker.ask([job], timeout=0.1)[0].status == "hang"
+    assert worker._process is None or worker._process.pid != group
+
+
 @installs
 def test_iree_s_signless_integers_get_their_declared_type(target):
     graph = """(float[1,1,2,3] x) => (uint8[?,?,?,?] y) <float s = {1}, uint8 z = {200}> {
