@@ -210,11 +210,8 @@ class TargetQueue:
     def _may_repeat(self, found: Discovery) -> bool:
         """Whether it is not explained, and of the kind and op of another case's finding."""
         finding, own = found.finding, self._saved_early and self._saved_early[0] == found.case
-        return (
-            finding.provisional
-            and not own
-            and (family(finding.kind), finding.trigger.ops[0]) in self.tracker.covered()
-        )
+        traits = {(family(finding.kind), step.ops[0]) for step in finding.trigger.steps}
+        return finding.provisional and not own and not traits.isdisjoint(self.tracker.covered())
 
     def _set_aside(
         self, index: int, hits: list[tuple[int, str]], left: list[int]

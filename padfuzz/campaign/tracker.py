@@ -170,9 +170,11 @@ class FindingTracker:
         self.corpus.remove(entry)
 
     def covered(self) -> frozenset[tuple[str, str]]:
-        """The kinds of fault that it is known to have, each with the ops that have it."""
+        """The kinds of fault that it is known to have, each with the ops of its triggers."""
         findings = (self.entries[id].finding for id, line in self.lines.items() if line.status != "fixed")
-        return frozenset((family(f.kind), op) for f in findings for op in f.trigger.ops)
+        return frozenset(
+            (family(f.kind), op) for f in findings for step in f.trigger.steps for op in step.ops
+        )
 
     def withdraw(self, id: str) -> None:
         """Removes an entry that was saved early, now that its case has been looked into."""

@@ -1,3 +1,4 @@
+import functools
 import itertools
 import threading
 
@@ -40,6 +41,7 @@ def test_the_1d_scope_is_what_it_says_with_no_case_twice():
     assert set(swept) == set(scope_1d()) and len(set(swept)) == len(swept)
 
 
+@functools.cache
 def schemas(op, first=1):
     every = onnx.defs.get_all_schemas_with_history()
     return [s.since_version for s in every if s.name == op and first <= s.since_version <= 22]
