@@ -5,11 +5,14 @@ from __future__ import annotations
 import numpy as np
 import onnx
 
-from padfuzz.interpreter import Answer, Truth
+from padfuzz.interpreter import Answer, Truth, Value
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import all_match, difference
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict
 from padfuzz.ops.core.ambiguities import ARITHMETIC
+from padfuzz.ops.core.values import unjudged
+
+_TILE_ERROR = 2.0**-10  # of the largest computed value; one wrong tap is typically a tenth of that value
 
 
 def open_questions(truth: Truth) -> frozenset[str]:
@@ -41,6 +44,18 @@ def judge_outputs(trial: Trial, outputs: list[np.ndarray]) -> Verdict:
         return verdict._replace(status=Status.AMBIGUOUS) if all(map(is_wholly_open, fitting)) else verdict
     kind, message = difference([answer.outputs for answer in answers], outputs)
     return Verdict(Status.MISMATCHED, kind, message, actual=outputs)
+
+
+def is_tile_rounding(trial: Trial, outputs: list[np.ndarray]) -> bool:
+    """Whether the outputs are right but for the rounding of large Winograd tiles."""
+    computed = (trial.truth.values[name] for node in trial.case.nodes for name in node.outputs if name)
+    largest = max(float(np.abs(y[np.isfinite(y)], dtype=np.float64).max(initial=0)) for y in computed)
+
+    def widened(value: Value) -> Value:
+        more = largest * _TILE_ERROR * (value.array.dtype.kind == "f")
+        return value._replace(tolerance=unjudged(value.tolerance, False, value.array.shape) + more)
+
+    return any(all_match(list(map(widened, answer.outputs)), outputs) for answer in trial.truth.answers)
 
 
 def _inferred(info: onnx.ValueInfoProto, right: np.ndarray) -> tuple[np.dtype, tuple[int, ...]]:

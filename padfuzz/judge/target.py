@@ -16,7 +16,7 @@ from padfuzz.environments.spec import Spec
 from padfuzz.errors import TargetUnavailable, unknown
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.isolation.worker import Job, Reply, TargetMissing, Worker
-from padfuzz.judge.outputs import judge_outputs, judge_shapes, open_questions
+from padfuzz.judge.outputs import is_tile_rounding, judge_outputs, judge_shapes, open_questions
 from padfuzz.judge.rewrites import judge_rewrite, nodes_of
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch
 from padfuzz.model.opsets import NEWEST
@@ -231,7 +231,7 @@ class Target:
                 else PASSED
             )
         if status == "outputs":
-            return judge_outputs(trial, value)
+            return self._judge_outputs(trial, value)
         if (reason := self.declined(reply)) and not self._runs_unoptimized(trial):
             return Verdict(Status.UNSUPPORTED, message=reason)
         if questions := open_questions(trial.truth):
@@ -243,6 +243,15 @@ class Target:
             )  # A later node may have been fed a NaN, or anything.
         dump = self.info.graph_dump
         return mismatch(Kind.ERROR, value.partition(dump)[0] if dump else value, site)
+
+    def _judge_outputs(self, trial: Trial, outputs: list[np.ndarray]) -> Verdict:
+        verdict = judge_outputs(trial, outputs)
+        tiled = verdict.kind is Kind.WRONG_VALUE and any(
+            n.op in self.info.large_tiles for n in trial.case.nodes
+        )
+        if tiled and is_tile_rounding(trial, outputs):
+            return Verdict(Status.AMBIGUOUS, message="it rounds as large Winograd tiles do")
+        return verdict
 
     def declined(self, reply: Reply) -> str:
         """The reason, if the reply is a refusal that this target is known to give on purpose."""

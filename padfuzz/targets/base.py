@@ -66,6 +66,8 @@ class Info:
     """A target in the same environment. A fault that it has too is reported as shared."""
     refusals: tuple[tuple[str, str], ...] = ()
     """(pattern, reason): an error whose "Type: message" matches is "unsupported", not a fault."""
+    large_tiles: tuple[str, ...] = ()
+    """Ops that it may compute by Winograd's method in tiles so large that they round beyond the tolerance."""
     graph_dump: str = ""
     """The words with which its errors go on to print the graph. That part is cut: it is no symptom."""
     approximating: tuple[str, ...] = ()

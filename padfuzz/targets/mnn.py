@@ -80,7 +80,15 @@ def attempt():
     has_onnx=False,
     facts=lambda model, passes: {"helpers": source_of(load_with_mnn, run_with_mnn)},
 )
-INFO = Info("mnn", Role.RUNTIME, EXPORT, "mnn", left_out=("aliyun-log-python-sdk",), fork_per_case=True)
+INFO = Info(
+    "mnn",
+    Role.RUNTIME,
+    EXPORT,
+    "mnn",
+    left_out=("aliyun-log-python-sdk",),
+    fork_per_case=True,
+    large_tiles=("Conv",),
+)
 
 
 def _announcing_gaps(function: Any, *arguments: Any) -> Any:

@@ -108,6 +108,7 @@ INFO = Info(
     slow=True,
     timeout=30.0,
     batch=8,
+    large_tiles=("Conv",),
     spawns=True,
     fork_per_case=True,
 )

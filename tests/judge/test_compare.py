@@ -3,6 +3,7 @@ import pytest
 
 from padfuzz.interpreter import Value
 from padfuzz.judge.compare import difference, matches
+from padfuzz.judge.outputs import is_tile_rounding, judge_outputs
 from padfuzz.judge.verdict import signature_of
 
 inf, nan = np.inf, np.nan
@@ -51,3 +52,11 @@ def test_a_signature_drops_what_differs_between_cases():
     first = signature_of("ValueError: MaxPool 'x' cannot take shape (1, 2) of float16 in /tmp/a/b.py")
     assert first == signature_of("ValueError: LpPool 'y_3' cannot take shape (4,) of float32 in /var/c.py")
     assert first != signature_of("ValueError: MaxPool 'x' cannot pad shape (1, 2)")
+
+
+def test_large_tiles_excuse_rounding_but_no_wrong_tap(trial_of):
+    graph = "g (float[1,1,3] x) => (float[?,?,?] y) <float[1,1,2] w = {30, 7}> { y = Conv(x, w) }"
+    trial = trial_of(graph, [[[100, 1, 2]]])
+    (y,) = trial.expected
+    assert judge_outputs(trial, [y + 0.4]).failed and is_tile_rounding(trial, [y + 0.4])
+    assert not is_tile_rounding(trial, [y - 7]) and not is_tile_rounding(trial, [y[..., :1]])

@@ -12,8 +12,11 @@ import pytest
 
 from padfuzz.environments import install
 from padfuzz.interpreter import interpret
+from padfuzz.interpreter.trial import from_plan
 from padfuzz.isolation.worker import Job, Worker
 from padfuzz.model.decode import decode
+from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.strategies._sizes import with_small_values
 from padfuzz.targets import registry
 
 installs, sofie, burn = pytest.mark.installs, pytest.mark.sofie, pytest.mark.burn
@@ -147,6 +150,16 @@ def test_a_compiler_that_outlasts_the_limit_is_ended(target, name):
     group, job = worker._process.pid, Job("run", model(PAD_CONV).SerializeToString(), {"x": X})
     assert worker.ask([job], timeout=0.1)[0].status == "hang"
     assert worker._process is None or worker._process.pid != group
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=installs) for name in ("mnn", "ncnn")])
+def test_winograd_s_rounding_is_no_fault(started, name):
+    install(name)
+    runtime = started(name)
+    for channels, maps, rows, k in ((1, 14, 3, 3), (16, 16, 14, 3), (3, 8, 28, 7), (8, 64, 14, 7)):
+        step = Step("Conv", ("x", Tensor((maps, channels, k, k), "float32", "weights")), ("y",), {})
+        plan = Plan(13, {"x": Tensor((2, channels, rows, 15), "float32", "mixed")}, (step,), ("y",))
+        assert runtime.judge(from_plan(with_small_values(plan))).status in ("passed", "ambiguous")
 
 
 @installs
