@@ -50,9 +50,9 @@ def profile(patterns: tuple[str, ...]) -> dict[str, float]:
     trials = timed("interpreting", from_plan, plans)
     timed("reading features", traits, trials)
     timed("writing the model", lambda trial: trial.model, trials)
-    own = time.process_time()
+    own = time.thread_time()
     timed("all", screen, range(_FIRST_TIMED + CASES, _FIRST_TIMED + 2 * CASES, TASK))
-    whole, own = times.pop("all"), (time.process_time() - own) / CASES * 1e6
+    whole, own = times.pop("all"), (time.thread_time() - own) / CASES * 1e6
     times |= {"comparing and counting": own - sum(times.values()), "onnxruntime, in batches": whole - own}
     times["all, without triage"] = whole
     timed("onnxruntime alone", lambda trial: runtime.run(trial.model, trial.case.inputs, None), trials)
