@@ -71,6 +71,7 @@ def test_fails_for_its_reason_until_fixed(kind, write, entry_of, outcome):
     assert outcome(entry, TARGET_FILE=write(frame, "pass")) == "passed"
 
 
+@pytest.mark.pinned
 def test_a_fault_that_comes_and_goes_is_asked_for_again(write, entry_of, outcome):
     wrong = "return [np.array([[[-1, -2]]], 'float32')]"
     entry = entry_of(write(RUNTIME, wrong), unsteady=Unsteady(failed=20, calls=200))
