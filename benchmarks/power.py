@@ -22,7 +22,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import numpy_helper
@@ -64,22 +64,29 @@ def _saved(folder: Path) -> Trial:
     return Trial.of(model, {info.name: x for info, x in zip(model.graph.input, arrays, strict=True)})
 
 
+def report_of(target: Path, seed: int, cases: int) -> dict[str, Any]:
+    """One run in the current folder, as its JSON."""
+    arguments = f"run --target {target} --cases {cases} --seed {seed} --jobs 1 --json".split()
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            status = cli.main(arguments, standalone_mode=False)
+        except SystemExit as stop:
+            status = stop.code
+    if status not in (None, 0, 1):
+        raise RuntimeError(
+            f"padfuzz gave status {status}, seed {seed}, on:\n{target.read_text()}{err.getvalue()}"
+        )
+    return json.loads(out.getvalue())
+
+
 def campaign(names: list[str], seed: int, cases: int) -> list[Finding]:
     """One run in an empty folder. The target's file name stays the same, so that ids can be compared."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         target = write_target(Path("planted_target.py"), FAULTS[names[0]].role, names)
-        arguments = f"run --target {target} --cases {cases} --seed {seed} --jobs 1 --json".split()
-        out, err = io.StringIO(), io.StringIO()
-        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            try:
-                status = cli.main(arguments, standalone_mode=False)
-            except SystemExit as stop:
-                status = stop.code
-        if status not in (None, 0, 1):
-            raise RuntimeError(f"padfuzz gave status {status} on {names}, seed {seed}:\n{err.getvalue()}")
         return [
             Finding(f["id"], f["title"], f["first_case"], f.get("misreading"), _saved(Path(f["path"])))
-            for f in json.loads(out.getvalue())["findings"]
+            for f in report_of(target, seed, cases)["findings"]
             if f.get("path")
         ]
 

@@ -9,8 +9,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import fnmatch
-import io
-import json
 import multiprocessing
 import statistics
 import sys
@@ -21,8 +19,8 @@ from typing import NamedTuple
 
 from planted import FAULTS, write_target
 from planted.exposure import drawn, hits
+from power import report_of
 
-from padfuzz import cli
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Finding
 from padfuzz.triage.across import meets
@@ -52,17 +50,9 @@ def _run(name: str, seed: int, cases: int) -> tuple[int, list[Finding]]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         target = write_target(Path("planted_target.py"), "runtime", [name])
         target.write_text(target.read_text() + _COUNTING)
-        arguments = f"run --target {target} --cases {cases} --seed {seed} --jobs 1 --corpus found --json"
-        out = io.StringIO()
-        with (
-            contextlib.redirect_stdout(out),
-            contextlib.redirect_stderr(io.StringIO()),
-            contextlib.suppress(SystemExit),
-        ):
-            cli.main(arguments.split(), standalone_mode=False)
-        (counts,) = json.loads(out.getvalue())["targets"]
+        (counts,) = report_of(target, seed, cases)["targets"]
         beyond = Path("calls").stat().st_size - (counts["cases"] - counts["skipped"])
-        return beyond, [entry.finding for entry in Corpus(Path("found")).entries()]
+        return beyond, [entry.finding for entry in Corpus(Path("corpus")).entries()]
 
 
 def measure(name: str, seeds: range) -> list[Measure]:

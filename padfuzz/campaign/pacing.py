@@ -23,7 +23,7 @@ class Pacing:
 
     def __init__(self, info: Info) -> None:
         self.size, self.latency = 8, 0.0
-        self._seconds = _COMPILER_TASK_SECONDS if info.slow and info.batch > 1 else TASK_SECONDS
+        self._seconds = _COMPILER_TASK_SECONDS if info.compiles else TASK_SECONDS
         self._drawing = self._explaining = self._longest = 0.0
 
     def note(self, tally: Tally, left: float) -> None:

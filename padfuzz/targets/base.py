@@ -87,6 +87,11 @@ class Info:
     turn_off: Callable[[list[str]], str] | None = None
     """A line of Python for the target's own API that runs its default passes but these."""
 
+    @property
+    def compiles(self) -> bool:
+        """Whether loading a model costs far more than running it."""
+        return self.slow and self.batch > 1
+
 
 class BaseAdapter:
     """Lives in the worker. `__init__` imports the target; `NotImplementedError` means unsupported."""

@@ -37,8 +37,8 @@ class Groups:
     ) -> None:
         self.example, self.fails, self.promising = example, fails, promising
         self.values = {key: example[key] for key in keys}
-        self.failing: dict[Change, Location] = {}
-        """For each change that was seen to keep the fault, the case that showed so."""
+        self.failing: set[Change] = set()
+        """The changes that were seen to keep the fault."""
         self._suspects: set[Key] = set()
 
     def _with(self, place: Location, made: Sequence[Change], change: Change) -> Location | None:
@@ -62,7 +62,7 @@ class Groups:
         """Whether they keep the fault together. If not, each half is asked, down to single changes."""
         made, place = self._gathered(changes)
         if not (suspected and len(made) > 1) and made and self.fails(place):
-            self.failing |= dict.fromkeys(made, place)
+            self.failing.update(made)
             return True
         if len(made) == 1:
             self._suspects.add(made[0].key)

@@ -53,7 +53,7 @@ def budget_for(target: Target, kind: Kind) -> Budget:
 def _hang_probe_seconds(target: Target) -> float:
     """A compiler's time grows with the graph, so its probes get the limit that drawn cases do."""
     quick = max(_HANG_PROBE_SECONDS, _HANG_PROBE_LATENCIES * target.latency)
-    return target.timeout if target.info.slow and target.info.batch > 1 else quick
+    return target.timeout if target.info.compiles else quick
 
 
 def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
@@ -107,8 +107,11 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
     if trial.must_refuse:
         return _described(target, example, Trigger(steps=[StepTrigger(ops=[UNDEFINED_OP])]), blame)
 
+    def matters(place: Location) -> bool:
+        return not misreading or changes_answer(misreading, place.trial)
+
     def test(place: Location) -> Outcome:
-        if misreading and not changes_answer(misreading, place.trial):
+        if not matters(place):
             return Outcome.PASSES
         return outcome_of(prober, place.trial, verdict, checked=checked)
 
@@ -125,9 +128,6 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
             return False
         # Two ops that are both simply wrong have shown nothing in common.
         return bool(verdict.signature) or needs_the_same(learnt, place, test)
-
-    def matters(place: Location) -> bool:
-        return not misreading or changes_answer(misreading, place.trial)
 
     foresight = Foresight(
         lambda place: not prober.is_refused(place.trial) and matters(place), matters if misreading else None

@@ -62,11 +62,6 @@ class Prober:
         self._verdicts.clear()
         self.failures.clear()
 
-    def distrust(self) -> None:
-        """The target's answers were seen to vary."""
-        self.forget()
-        self.experience = None
-
     def is_refused(self, trial: Trial) -> bool:
         """Whether it is of a kind that the target has always declined."""
         too_new = trial.case.opset > self.target.max_opset

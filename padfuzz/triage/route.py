@@ -54,7 +54,7 @@ def cause_of(
         if mismatch.kind is Kind.HANG:  # A timeout says nothing about the worker's answers.
             return sometimes(target, mismatch, keep)
     target.sound_calls = trusted_calls(target, [how for _, how in unsteady])
-    prober.distrust()
+    prober.forget()
     with contextlib.suppress(Flaky):
         return _steady_cause(prober, mismatch, keep)
     known = (cause for cause, how in unsteady if how.covers(cause, mismatch))
