@@ -159,12 +159,12 @@ def is_right(
 ) -> bool:
     """Whether the planted nodes' results come out right. An optimizer's result goes to any of `runtimes`."""
     if target.role is not Role.RUNTIME:
-        status, value, _ = target.ask("optimize", model.SerializeToString(), {})
+        status, value, *_ = target.ask("optimize", model.SerializeToString(), {})
         return status == "model" and any(
             is_right(runtime, [], onnx.load_model_from_string(value), inputs, trial) for runtime in runtimes
         )
     readable = lowered(model, target.max_opset, target.max_ir)
-    status, outputs, _ = target.ask("run", readable.SerializeToString(), inputs)
+    status, outputs, *_ = target.ask("run", readable.SerializeToString(), inputs)
     return status == "outputs" and any(
         all_match(list(map(_with_room, answer.outputs)), [y.T for y in outputs[1:]])
         for answer in trial.truth.answers

@@ -27,7 +27,7 @@ from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
 from padfuzz.export import export
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind, Verdict, family, signature_of
+from padfuzz.judge.verdict import Kind, Verdict, signature_of
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
 from padfuzz.targets import registry
@@ -48,7 +48,10 @@ def run_export(entry: Entry, spec: Spec, scratch: Path) -> str:
     (path,) = export(entry, "pytest", out)
     (out / "padfuzz.py").write_text("raise ImportError('an export must do without padfuzz')")
     folders = [out, borrowed(scratch, python, "pytest")]
-    if entry.finding.kind == "breaks-runtime":
+    if (
+        entry.finding.kind in (Kind.BREAKS_RUNTIME, Kind.CHANGES_READING)
+        and spec.info.package != "onnxruntime"
+    ):
         runtime = f"onnxruntime=={importlib.metadata.version('onnxruntime')}"
         folders.append(borrowed(scratch, python, "--no-deps", runtime))
     settings = {
@@ -66,9 +69,9 @@ def run_export(entry: Entry, spec: Spec, scratch: Path) -> str:
     return done.stdout[-300:] if failure is None else failure.get("message", "").removeprefix("Failed: ")
 
 
-def same_reason(failure: str, verdict: Verdict) -> bool:
+def same_reason(failure: str, verdict: Verdict, titled: list[Kind]) -> bool:
     kind, _, message = failure.partition(": ")
-    if kind not in set(Kind) or family(Kind(kind)) != family(verdict.kind):
+    if kind not in set(Kind) or kind not in titled:
         return False
     words, seen = signature_of(verdict.message.partition("\n")[0]).split(), signature_of(message).split()
     return kind not in ("error", "breaks-runtime") or 2 * sum(word in seen for word in words) >= len(words)
@@ -81,7 +84,7 @@ def check(entry: Entry, target: Target, scratch: Path) -> tuple[str, str]:
     failure = run_export(entry, target.spec, scratch)
     if target.version in finding.passes_on:
         return ("WRONG", failure) if failure else ("passes", "")
-    if same_reason(failure, verdict):
+    if same_reason(failure, verdict, finding.kinds):
         return "fails", failure
     return "WRONG", f"{failure or 'it passes'}, where padfuzz sees {verdict.kind}: {verdict.message}"
 

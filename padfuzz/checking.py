@@ -22,7 +22,7 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import Worker
 from padfuzz.judge.function import FunctionTarget
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Verdict
+from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.store.entry import as_text
 
 Outcome = Literal["passed", "unsupported", "ambiguous"]
@@ -86,6 +86,8 @@ def _outcome(target: Target, model: onnx.ModelProto, inputs: dict[str, np.ndarra
     except Unknown as error:
         raise InputError(f"padfuzz cannot judge this model: its interpreter lacks {error}.") from error
     verdict = target.judge(trial)
+    if verdict.kind is Kind.CHANGES_READING:
+        return "ambiguous"  # Both answers are right by the spec.
     if verdict.failed:
         cause = target.caller.error if isinstance(target, FunctionTarget) else None
         raise AssertionError(describe(target, trial, verdict)) from cause

@@ -24,6 +24,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "scope": _TEXT,
     "timeout": (str, int, float),
     "scheduler": _TEXT,
+    "fail_on": _TEXT,
 }
 _WORDS = {
     list: "a list",
@@ -59,6 +60,7 @@ def load(folder: Path) -> dict[str, Any]:
     ((path, table),) = found
     if not isinstance(table, dict):
         raise InputError(f"In {path}, tool.padfuzz must be a table.")
+    table = {key.replace("-", "_"): value for key, value in table.items()}
     for key, value in table.items():
         if key not in _TYPES:
             raise unknown(f"setting in {path}:", key, _TYPES)

@@ -12,6 +12,8 @@ from padfuzz.audit.examiner import Examiner, Fault
 from padfuzz.audit.flow import LACKED, first_line
 from padfuzz.audit.network import Network, Nodes
 from padfuzz.audit.report import Account, Affected, BlockRow, Evidence, ModelReport, Unjudged, Whole
+from padfuzz.judge.severity import severity_of
+from padfuzz.judge.verdict import Kind
 from padfuzz.ops import OPS
 
 NOT_REACHED = "the run ended first"
@@ -120,7 +122,7 @@ def fill(report: ModelReport, network: Network, examiners: Sequence[Examiner], b
     report.blocks = _rows(blocks, examiners) if blocks else []
     report.affected = sorted(
         (row for examiner in examiners for row in _affected(network, examiner)),
-        key=lambda row: row.evidence is Evidence.LATENT,
+        key=lambda row: (row.evidence is Evidence.LATENT, severity_of(Kind(row.kind)).rank),
     )
     report.findings = []
     for examiner in examiners:

@@ -11,6 +11,7 @@ from padfuzz.campaign import tasks
 from padfuzz.campaign.report import FindingReport
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.interpreter.trial import Trial, try_from_plan
+from padfuzz.judge.severity import severity_of
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind
 from padfuzz.reduce.crops import cropped
@@ -66,6 +67,7 @@ class Causes:
             spec=spec.text,
             version=self.target.version,
             kind=str(verdict.kind),
+            severity=severity_of(Kind(str(verdict.kind))),
             title=f"{where}: {verdict.kind}: {first_line(verdict.message)}",
             status="new",
             path="",

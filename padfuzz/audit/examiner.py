@@ -37,6 +37,8 @@ def judge(target: Target, sample: Sample, passes: Sequence[str] | None = None) -
     large = sum(value.size for value in trial.truth.values.values()) > _LARGE
     with target.limited(target.patience * (_PATIENCE_IF_LARGE if large else 1)):
         verdict = target.judge(trial, passes)
+    if verdict.kind is Kind.CHANGES_READING:
+        verdict = PERMITTED
     if large:
         target.forget_trials()
         if exhausted(verdict.kind, verdict.message):

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from padfuzz.campaign.report import Report, TargetReport
+from collections import Counter
+
+from padfuzz.campaign.report import Gap, Report, TargetReport
+from padfuzz.campaign.sharing import show_once
+from padfuzz.judge.target import TOO_NEW
 
 
 def _notices(target: TargetReport) -> list[str]:
@@ -32,10 +36,24 @@ def divergences(report: Report) -> dict[str, dict[str, str]]:
     return dict(sorted(table.items()))
 
 
+def gaps(report: Report) -> list[Gap]:
+    """Those that most cases in the forms of exporters run into come first."""
+    found = []
+    for target in report.targets:
+        for reason, cases in target.refusals.items():
+            ops = Counter(target.usual_refusals.get(reason, {}))
+            if reason != TOO_NEW.message:
+                found.append(
+                    Gap(target.spec, reason, [op for op, _ in ops.most_common()], cases, ops.total())
+                )
+    sent = {target.spec: max(target.cases - target.skipped, 1) for target in report.targets}
+    return sorted(found, key=lambda gap: (-gap.usual_cases / sent[gap.spec], -gap.cases / sent[gap.spec]))
+
+
 def _statement(report: Report) -> str:
     sentences, size = [], report.scope_size
     for target in report.targets:
-        causes = [f.id for f in report.findings if f.spec == target.spec and f.hits]
+        causes = [f.id for f in report.findings_of(target.spec) if f.hits]
         done = f"all {size}" if target.cases == size else f"the {target.cases} swept of the {size}"
         parts = [f"{target.spec}: {done} cases of scope {report.scope} are right"]
         exceptions = [
@@ -68,7 +86,8 @@ def close(report: Report) -> Report:
                 target.problem or f"padfuzz itself failed on {count} of {target.spec}'s mismatches: {what}."
             )
         report.notices += _notices(target)
-    report.divergences = divergences(report)
+    report.divergences, report.gaps = divergences(report), gaps(report)
+    show_once(report)
     if report.scope:
         report.statement = _statement(report)
     report.sort()

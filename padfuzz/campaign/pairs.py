@@ -60,7 +60,7 @@ def _rewrote(target: Target, trial: Trial, verdict: Verdict) -> bool:
 
 
 def _answer(target: Target, trial: Trial) -> list[np.ndarray] | None:
-    status, value, _ = target.ask("run", target.readable(trial), trial.case.inputs)
+    status, value, *_ = target.ask("run", target.readable(trial), trial.case.inputs)
     return value if status == "outputs" else None
 
 

@@ -28,7 +28,7 @@ class PassWatcher:
         self.shapes: set[tuple] = set()
 
     def _result(self, trial: Trial, passes: list[str] | None) -> object:
-        status, value, _ = self.target.ask("optimize", trial.model, {}, passes)
+        status, value, *_ = self.target.ask("optimize", trial.model, {}, passes)
         if status != "model":
             return status
         model = onnx.load_model_from_string(value)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from padfuzz.judge.verdict import Kind, Status, Verdict
+from padfuzz.judge.severity import Severity
+from padfuzz.judge.verdict import Status, Verdict
 
 FORMAT = 1
 STATUSES = ("new", "regressed", "known", "fixed")
-_SILENT = (Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.WRONG_DTYPE)  # Nothing warns a user of these.
+FAILING = ("new", "regressed")
 
 
 class Tally(msgspec.Struct, kw_only=True):
@@ -31,6 +33,8 @@ class Tally(msgspec.Struct, kw_only=True):
     """The part of those in which mismatches were looked into."""
     refusals: dict[str, int] = {}
     """Unsupported cases, by reason."""
+    usual_refusals: dict[str, dict[str, int]] = {}
+    """By reason, then by op, those of them that an exporter might have written."""
     flaky: dict[str, int] = {}
     """Mismatches that did not repeat, by what they were. Only those that a busy machine can cause."""
     faults: dict[str, int] = {}
@@ -57,6 +61,10 @@ class Tally(msgspec.Struct, kw_only=True):
         for ambiguity, side in verdict.readings:
             sides = self.readings.setdefault(ambiguity, {})
             sides[side] = sides.get(side, 0) + 1
+
+    def count_usual_refusal(self, reason: str, op: str) -> None:
+        ops = self.usual_refusals.setdefault(reason, {})
+        ops[op] = ops.get(op, 0) + 1
 
     def add(self, other: Tally) -> None:
         for name in Tally.__struct_fields__:
@@ -89,6 +97,7 @@ class FindingReport(msgspec.Struct, kw_only=True):
     spec: str
     version: str
     kind: str
+    severity: Severity = Severity.CRITICAL
     title: str
     status: str
     hits: int = 0
@@ -104,6 +113,10 @@ class FindingReport(msgspec.Struct, kw_only=True):
     follows: str | None = None
     """The finding of which this one is what a fix left."""
     shared_with: str = ""
+    shared_by: list[FindingReport] = []
+    """The findings of the targets that have this fault from this one."""
+    source: str = ""
+    ops: list[str] = []
     remark: str = ""
     """What its status rests on."""
     verified: int = 0
@@ -112,6 +125,16 @@ class FindingReport(msgspec.Struct, kw_only=True):
     failed: int | None = None
     calls: int | None = None
     """For a fault that comes and goes, how often its example failed in how many calls."""
+
+
+class Gap(msgspec.Struct):
+    """An op or a form that a target lacks."""
+
+    spec: str
+    reason: str
+    ops: list[str]
+    cases: int
+    usual_cases: int
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -133,6 +156,8 @@ class Report(msgspec.Struct, kw_only=True):
     versions: dict[str, str] = {}
     targets: list[TargetReport] = []
     findings: list[FindingReport] = []
+    fail_on: Severity = Severity.LOW
+    gaps: list[Gap] = []
     divergences: dict[str, dict[str, str]] = {}
     """Where the spec permits several answers: by ambiguity, the side that each target takes."""
     notices: list[str] = []
@@ -141,11 +166,29 @@ class Report(msgspec.Struct, kw_only=True):
     def exit_status(self) -> int:
         if not self.targets or any(target.problem for target in self.targets):
             return 3
-        return int(any(finding.status in ("new", "regressed") for finding in self.findings))
+        return int(any(map(self.is_failure, self.findings)))
+
+    def is_failure(self, finding: FindingReport) -> bool:
+        return finding.status in FAILING and finding.severity.rank <= self.fail_on.rank
+
+    def findings_of(self, spec: str) -> list[FindingReport]:
+        """With those that are shown under another target's."""
+        return [line for line in self.unfolded() if line.spec == spec]
+
+    def unfolded(self) -> list[FindingReport]:
+        return [replace(line, shared_by=[]) for f in self.findings for line in (f, *f.shared_by)]
 
     def sort(self) -> None:
+        """What is new or has regressed comes first, and the worst first within each status."""
         self.findings.sort(
-            key=lambda f: (STATUSES.index(f.status), f.spec, f.kind not in _SILENT, -f.hits, f.id)
+            key=lambda f: (
+                0 if f.status in FAILING else STATUSES.index(f.status),
+                f.severity.rank,
+                f.status == "new",
+                f.spec,
+                -f.hits,
+                f.id,
+            )
         )
 
 

@@ -19,8 +19,10 @@ from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.batches import Batches
 from padfuzz.judge.experience import Experience
 from padfuzz.judge.refusals import Traits, traits
+from padfuzz.judge.severity import is_usual
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
+from padfuzz.plans.edits import main_step
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import locations
@@ -132,6 +134,9 @@ class TargetSession:
     def _record(self, tally: Tally, judged: list[tuple[_Candidate, Verdict]]) -> None:
         for case, verdict in judged:
             tally.count(verdict)
+            if verdict.status is Status.UNSUPPORTED and is_usual(case.trial):
+                plan = case.trial.plan
+                tally.count_usual_refusal(verdict.message, plan.steps[main_step(plan)].op)
             self.refusals.learn(case.traits, verdict)
             if self.target.info.slow:
                 self.experience.remember(case.trial, verdict)

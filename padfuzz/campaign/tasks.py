@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.metadata
 import math
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,8 @@ from padfuzz.triage.probe import Mismatch, Prober, same_failure
 from padfuzz.triage.recognize import at_sight, recognize
 from padfuzz.triage.route import cause_of
 from padfuzz.triage.unsteady import Unsteady
+
+_BY_ONNXRUNTIME = (Kind.BREAKS_RUNTIME, Kind.CHANGES_READING)  # An optimizer gets these on that one's word.
 
 
 class Setup(NamedTuple):
@@ -135,10 +138,15 @@ def discovery_of(setup: Setup, target: Target, index: int, explained: Explained)
     after = example.verdict.after
     if target.role == Role.RUNTIME and cause.passes:
         with contextlib.suppress(OutOfTime):
-            status, value, _ = target.ask("optimize", example.trial.model, {})
+            status, value, *_ = target.ask("optimize", example.trial.model, {})
             after = value if status == "model" else None
     finding = finding_of(cause, example, target.version, _right_on(setup, target, example.trial), after)
     finding.unsteady, finding.device = unsteady, target.device
+    finding.dependencies = target.dependencies | (
+        {"onnxruntime": importlib.metadata.version("onnxruntime")}
+        if cause.kind in _BY_ONNXRUNTIME and target.role is not Role.RUNTIME
+        else {}
+    )
     finding.shared_with = _shared_with(setup, target, example)
     if rewrites_graphs(target, cause):
         with contextlib.suppress(OutOfTime):
@@ -154,11 +162,23 @@ class _Triage:
         self.prober, self.hits = Prober(self.target, task.known, session.experience), list[tuple[int, str]]()
         self.discovery: Discovery | None = None
 
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        """One case that padfuzz cannot explain must not cost the rest of the night."""
+        try:
+            yield
+        except (LookupError, ValueError, TypeError, AssertionError) as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            what = f"{error!r} in {Path(place.filename).name}:{place.lineno}"
+            self.tally.faults[what] = self.tally.faults.get(what, 0) + 1
+
     def is_familiar(self, mismatch: Mismatch, index: int) -> bool:
         """Files a mismatch whose cause can be told at sight."""
-        if cause := at_sight(self.prober, mismatch):
-            self.hits.append((index, cause.id))
-        return cause is not None
+        with self._guarded():
+            if cause := at_sight(self.prober, mismatch):
+                self.hits.append((index, cause.id))
+                return True
+        return False
 
     def saves_early(self, mismatch: Mismatch, index: int) -> bool:
         """If a mismatch is unlike every known fault and repeats, it is the discovery, just as it is."""
@@ -166,7 +186,7 @@ class _Triage:
         if covered is None or not mismatch.verdict.failed or self.task.unsteady or mismatch.kind is Kind.HANG:
             return False
         if all((kind, step.op) not in covered for step in mismatch.trial.plan.steps):
-            with contextlib.suppress(Flaky):
+            with self._guarded(), contextlib.suppress(Flaky):
                 if isinstance(recognize(self.prober, mismatch), Mismatch):
                     found = discovery_of(self.setup, self.target, index, provisional(self.target, mismatch))
                     self.discovery = found._replace(early=True)
@@ -175,20 +195,15 @@ class _Triage:
     def is_new(self, mismatch: Mismatch, index: int = 0) -> bool:
         """Files a mismatch. If its cause is new, that is the discovery."""
         try:
-            result = cause_of(self.prober, mismatch, self.task.unsteady, self.task.source.keep)
+            with self._guarded():
+                result = cause_of(self.prober, mismatch, self.task.unsteady, self.task.source.keep)
+                if isinstance(result, Explained):
+                    self.discovery = discovery_of(self.setup, self.target, index, result)
+                else:
+                    self.hits.append((index, result.id))
         except Flaky:
             what = f"{mismatch.verdict.kind or 'mismatch'} in {mismatch.trial.plan.steps[-1].op}"
             self.tally.flaky[what] = self.tally.flaky.get(what, 0) + 1
-        except (LookupError, ValueError, TypeError, AssertionError) as error:
-            # One case that padfuzz cannot explain must not cost the rest of the night.
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            what = f"{error!r} in {Path(place.filename).name}:{place.lineno}"
-            self.tally.faults[what] = self.tally.faults.get(what, 0) + 1
-        else:
-            if isinstance(result, Explained):
-                self.discovery = discovery_of(self.setup, self.target, index, result)
-            else:
-                self.hits.append((index, result.id))
         return self.discovery is not None
 
 

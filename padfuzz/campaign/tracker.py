@@ -15,7 +15,8 @@ from padfuzz.environments.spec import Spec
 from padfuzz.judge.verdict import Kind, family
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
-from padfuzz.store.entry import Entry, Finding
+from padfuzz.store.entry import Entry, Finding, open_titles
+from padfuzz.triage import titles
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.identify import digest
 from padfuzz.triage.unsteady import Unsteady
@@ -32,7 +33,8 @@ def line_for(entry: Entry, spec: Spec, version: str, status: str) -> FindingRepo
         if hasattr(entry.finding, name)
     }
     path, unsteady = "" if entry.unsaved else str(entry.folder), entry.finding.unsteady
-    line = FindingReport(**shared, spec=spec.text, version=version, status=status, path=path)
+    ops = list(dict.fromkeys(op for step in entry.finding.trigger.steps for op in step.ops))
+    line = FindingReport(**shared, spec=spec.text, version=version, status=status, path=path, ops=ops)
     return replace(line, failed=unsteady.failed, calls=unsteady.calls) if unsteady else line
 
 
@@ -130,7 +132,21 @@ class FindingTracker:
             finding = replace(finding, follows=old.id, title=title)
         while self.results.get(finding.id) in (Result.PASSES, Result.CHANGED) and not finding.unsteady:
             finding = replace(finding, id=digest(finding.id, "again"))
-        return replace(finding, found_in=self.origin.place)
+        title = titles.distinct(finding, open_titles(finding.target, self.entries.values()))
+        return replace(finding, title=title, found_in=self.origin.place)
+
+    def _widen(self, id: str, way: Finding) -> None:
+        """A known cause has been reached in another way. Its title must be true of that one too."""
+
+        def widen(finding: Finding) -> None:
+            before, finding.also = titles.symptom(finding.kinds), sorted({*finding.also, way.kind})
+            finding.title = finding.title.replace(f": {before}", f": {titles.symptom(finding.kinds)}", 1)
+            finding.severity = finding.graded()
+
+        known, line = self.entries[id].finding, self.lines[id]
+        if way.kind not in (*known.kinds, Kind.MAKES_AMBIGUOUS) and not (known.misreading or known.unsteady):
+            entry = self.entries[id] = self.corpus.update(self.entries[id], widen)
+            line.title, line.severity = entry.finding.title, entry.finding.severity
 
     def add(self, discovery: Discovery, changed: Entry | None = None) -> str:
         """Saves a discovery if its cause is new, and returns its id. `changed`'s case may have shown it."""
@@ -139,6 +155,7 @@ class FindingTracker:
         )
         if finding.id in self.entries:
             self.hit(finding.id, None)
+            self._widen(finding.id, finding)
         else:
             entry = self.corpus.add(finding, discovery.files)
             entry = self.corpus.update(entry, lambda stored: history.record(stored, self.version, True))

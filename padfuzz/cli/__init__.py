@@ -65,6 +65,9 @@ def main(ctx: click.Context) -> None:
     Exit status: 0 nothing new, 1 a new finding or a regression, 2 bad usage or input, 3 padfuzz or a
     target could not do its job.
     """
+    if ctx.invoked_subcommand in [command.name for command in campaigns.COMMANDS]:
+        # Their arrays are tiny, so NumPy's threads would only spin on the cores that the jobs need.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     ctx.default_map = dict.fromkeys(main.commands, config.load(Path()))
 
 

@@ -174,6 +174,7 @@ def sweep(
 @options.timeout
 @options.corpus
 @click.option("--no-write", is_flag=True, help="Change nothing in the corpus.")
+@options.fail_on
 @options.as_json
 def replay(
     targets: tuple[str, ...], corpus: Path | None, no_write: bool, as_json: bool, **settings: Any
@@ -200,6 +201,7 @@ def replay(
 )
 @options.corpus
 @options.reports
+@options.fail_on
 @options.as_json
 def merge(folders: tuple[Path, ...], corpus: Path | None, reports: Path, as_json: bool) -> None:
     """Join the reports and corpora of the folders in which shards ran."""

@@ -73,14 +73,18 @@ def note(
 @click.command()
 @finding_id
 @click.option("--format", "form", required=True, type=click.Choice(_FORMATS, case_sensitive=False))
-@click.option("--out", required=True, type=options.FOLDER, help="The folder to write to.")
+@click.option("--out", type=options.FOLDER, help="The folder to write to.  [default: standard output]")
 @options.corpus
 @options.as_json
-def export(name: str, form: str, out: Path, corpus: Path | None, as_json: bool) -> None:
+def export(name: str, form: str, out: Path | None, corpus: Path | None, as_json: bool) -> None:
     """Write a finding as a test, a bug report or test data that needs no padfuzz."""
-    from padfuzz.export import export
+    from padfuzz.export import as_one_text, export
 
     entry = _open(corpus, name)[1]
+    if out is None:
+        text = as_one_text(entry, form)
+        document = {"format": 1, "id": entry.finding.id, "files": [], "text": text}
+        return click.echo(json.dumps(document) if as_json else text, nl=as_json)
     paths = [str(path) for path in export(entry, form, out)]
     click.echo(
         json.dumps({"format": 1, "id": entry.finding.id, "files": paths}) if as_json else "\n".join(paths)

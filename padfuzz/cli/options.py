@@ -95,10 +95,20 @@ timeout = click.option(
 )
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
 
+fail_on = click.option(
+    "--fail-on",
+    type=click.Choice(["critical", "high", "medium", "low"], case_sensitive=False),
+    default="low",
+    show_default=True,
+    expose_value=False,
+    callback=lambda ctx, _, severity: ctx.meta.update(fail_on=severity),
+    help="The least severity at which a new finding or a regression gives exit status 1.",
+)
+
 
 def campaign(command: Callable[..., None]) -> Callable[..., None]:
     """The options that `run`, `compare` and `sweep` all take."""
-    for option in reversed((jobs, shard, strict, timeout, scheduler, corpus, reports, as_json)):
+    for option in reversed((jobs, shard, strict, timeout, scheduler, corpus, reports, fail_on, as_json)):
         command = option(command)
     return command
 

@@ -14,6 +14,7 @@ import msgspec
 
 from padfuzz.campaign.report import Report
 from padfuzz.errors import PadfuzzError
+from padfuzz.judge.severity import Severity
 from padfuzz.reports import terminal, write_reports
 from padfuzz.store.files import locked
 
@@ -58,6 +59,7 @@ def finish(
     errors: Sequence[str] = (),
 ) -> NoReturn:
     """The result is printed even if the reports cannot be written."""
+    report.fail_on = Severity(click.get_current_context().meta.get("fail_on", Severity.LOW))
     try:
         if folder:
             with locked(folder):

@@ -143,6 +143,8 @@ class _Comparer:
         for id in sorted(was_wrong - new.lines.keys()):
             line = replace(old.lines[id], spec=new.spec.text, version=new.version, status="known", hits=0)
             report.still_wrong.append(replace(line, remark="not shown to be fixed"))
+        for lines in (report.broken, report.still_wrong, report.fixed):
+            lines.sort(key=lambda line: line.severity.rank)
         report.findings = [*report.broken, *report.still_wrong, *report.fixed]
         report.graphs = {line.id: as_text(new.entries[line.id].trial.model) for line in report.findings}
         report.rewrites_lost = self.rewrites_lost([new.entries[id].finding for id in was_wrong])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,15 +11,17 @@ from msgspec.structs import replace
 
 from padfuzz.campaign.notices import close
 from padfuzz.campaign.report import FORMAT, STATUSES, FindingReport, Report, TargetReport
+from padfuzz.campaign.sharing import file_shared
 from padfuzz.commands.shards import missing_shards
 from padfuzz.errors import InputError
 from padfuzz.interpreter.trial import from_plan
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
-from padfuzz.store.entry import Entry, Finding
+from padfuzz.store.entry import Entry, Finding, open_titles
 from padfuzz.triage.identify import same_cause
 from padfuzz.triage.location import locations
 from padfuzz.triage.probe import same_symptom
+from padfuzz.triage.titles import distinct
 
 REPORT_FILE = "report.json"
 
@@ -44,7 +46,7 @@ def _report_in(folder: Path) -> Report:
         )
     if report.command == "audit":
         raise InputError(f"The report {path} is of an audit. Those cannot be merged: read each on its own.")
-    return report
+    return replace(report, findings=report.unfolded())
 
 
 def _entries_of(folder: Path, report: Report) -> list[Entry]:
@@ -80,6 +82,13 @@ def _covers(kept: Entry, other: Entry) -> bool:
     return same_cause(a, b, example)
 
 
+def _added(corpus: Corpus, entry: Entry, kept: Iterable[Entry]) -> Entry:
+    """Two shards may each have given one title to another cause."""
+    finding = entry.finding
+    title = distinct(finding, open_titles(finding.target, kept))
+    return corpus.update(corpus.add(finding, entry.files()), lambda added: setattr(added, "title", title))
+
+
 def _fold_into(finding: Finding, other: Finding) -> None:
     for versions, fails in ((other.passes_on, False), (other.fails_on, True)):
         for version in set(versions) - set(finding.fails_on if fails else finding.passes_on):
@@ -112,7 +121,7 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
     for entry in sorted(shard_entries, key=lambda e: (e.finding.id in new, e.finding.provisional)):
         finding = entry.finding
         twins = (other for other in kept.values() if finding.id in new and _covers(other, entry))
-        home = kept.get(finding.id) or next(twins, None) or corpus.add(finding, entry.files())
+        home = kept.get(finding.id) or next(twins, None) or _added(corpus, entry, kept.values())
         home = corpus.update(home, partial(_fold_into, other=finding), entry.document)
         homes[finding.id] = kept[home.finding.id] = home
 
@@ -134,7 +143,8 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
         for line in report.findings:
             home = homes[line.id]
             shared = {
-                name: getattr(home.finding, name) for name in ("id", "kind", "title", "explanation", "rule")
+                name: getattr(home.finding, name)
+                for name in ("id", "kind", "severity", "title", "explanation", "rule")
             }
             line = replace(line, path=str(home.folder), **shared)
             whole = lines.setdefault((line.spec, line.id), replace(line, hits=0))
@@ -154,4 +164,5 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
     )
     for target in (target for target in merged.targets if target.spec in missing):
         target.problem = target.problem or f"{target.spec} was not tested in full. {missing[target.spec]}"
+    file_shared(corpus, merged)
     return close(merged)

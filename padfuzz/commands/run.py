@@ -10,6 +10,7 @@ from padfuzz.campaign.engine import Campaign, Options
 from padfuzz.campaign.notices import close
 from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import Report
+from padfuzz.campaign.sharing import file_shared
 from padfuzz.campaign.sources import Drawn
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.environments.spec import Spec
@@ -52,4 +53,5 @@ def fuzz(
     report = Report(command="run", seed=source.seed, shards=shard.labels())
     report.ops, report.opsets, report.patterns = sorted(source.ops), [*source.opsets], [*source.patterns]
     yield from Campaign(report, queues, options)
+    file_shared(corpus, report)
     yield close(report)

@@ -12,6 +12,7 @@ from padfuzz.campaign.engine import Campaign, Options, versions
 from padfuzz.campaign.notices import close
 from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import FindingReport, Report, TargetReport
+from padfuzz.campaign.sharing import file_shared
 from padfuzz.campaign.tasks import Startup
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.commands.run import Shard
@@ -112,4 +113,5 @@ def sweep(
         report.notices.append("The sweep is not complete. The same command carries on from here.")
     else:
         path.unlink(missing_ok=True)
+    file_shared(corpus, report)
     yield close(report)

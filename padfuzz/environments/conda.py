@@ -53,7 +53,8 @@ class CondaForge:
         )
         return next(p["version"] for p in json.loads(plan)["actions"]["LINK"] if p["name"] == self._package)
 
-    def recipes(self, version: str, extras: Sequence[str]) -> list[Callable[[Path], None]]:
+    def recipes(self, version: str, extras: Sequence[str], *, of_today: bool) -> list[Callable[[Path], None]]:
+        """The solver always gives today's dependencies, within the bounds that the release has."""
         return [functools.partial(self._make, [f"{self._package}=={version}", "python", "numpy", *extras])]
 
     def _make(self, wanted: list[str], folder: Path) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import contextlib
 import re
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,7 +37,10 @@ def find(name: str, version: str | None = None) -> Path | None:
 
 
 def install(name: str, version: str | None = None) -> Path:
-    """The Python of an environment that holds this release, or the newest one. It is made if absent."""
+    """The Python of an environment that holds this release, or the newest one. It is made if absent.
+
+    A named release gets the dependencies of its own day. The newest gets today's, as from a plain install.
+    """
     name = registry.installed_as(name)
     info = _info(name)
     if version is not None and (python := find(name, version)):
@@ -45,7 +49,9 @@ def install(name: str, version: str | None = None) -> Path:
     release = source.newest() if version is None else _published(name, version, source)
     shelf = Shelf(info.package)
     with shelf.locked():
-        python = find(name, release) or _build(name, release, source, shelf)
+        python = find(name, release)
+        if python is None or (version is None and _is_stale(python, info)):
+            python = _build(name, release, source, shelf, of_today=version is None)
         if version is None:
             shelf.publish(NEWEST, _key(name, release))
     return python
@@ -96,12 +102,21 @@ def _published(name: str, version: str, source: PyPI | CondaForge) -> str:
     raise InputError(f"{name} has no release {version} to install. The nearest are: {nearest}.")
 
 
-def _build(name: str, version: str, source: PyPI | CondaForge, shelf: Shelf) -> Path:
+def _is_stale(python: Path, info: Info) -> bool:
+    """Whether its dependencies were chosen for another day. A conda environment is too large to remake."""
+    return info.source == "pypi" and not _todays_mark(python.parent.parent).exists()
+
+
+def _todays_mark(folder: Path) -> Path:
+    return folder / f"padfuzz-dependencies-of-{date.today()}"
+
+
+def _build(name: str, version: str, source: PyPI | CondaForge, shelf: Shelf, *, of_today: bool) -> Path:
     sharers = [other for other in registry.NAMES if _info(other).package == _info(name).package]
     extras = sorted({extra for other in sharers for extra in _info(other).extras})
     extras = [extra.format(version=version, last=version.rpartition(".")[2]) for extra in extras]
     failures = []
-    for make in source.recipes(version, extras):
+    for make in source.recipes(version, extras, of_today=of_today):
         folder = shelf.new_build()
         try:
             make(folder)
@@ -113,6 +128,8 @@ def _build(name: str, version: str, source: PyPI | CondaForge, shelf: Shelf) -> 
             # An old release may serve one of its targets and not another.
             with contextlib.suppress(TargetUnavailable):
                 _admit(folder, other)
+        if of_today:
+            _todays_mark(folder).touch()
         shelf.publish(_key(name, version), folder.name)
         return _python(folder)
     raise TargetUnavailable(f"Cannot install {name}=={version}: {failures[0]}") from failures[0]

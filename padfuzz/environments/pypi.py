@@ -61,11 +61,12 @@ class PyPI:
                 return version
         raise TargetUnavailable(f"No release of {self._package} has a wheel for this machine.")
 
-    def recipes(self, version: str, extras: Sequence[str]) -> list[Callable[[Path], None]]:
+    def recipes(self, version: str, extras: Sequence[str], *, of_today: bool) -> list[Callable[[Path], None]]:
         """The ways to make the environment, best first.
 
         A release rarely bounds its dependencies from above, so it is given those of its own day. Today's
-        are the fallback, for an index without dates or a Python that is newer than the release.
+        are the fallback, for an index without dates or a Python that is newer than the release. With
+        `of_today`, only those are tried.
         """
         hosts = self._hosts(version)
         if not hosts:
@@ -78,7 +79,7 @@ class PyPI:
         ways: list[tuple[pythons.Python, str, datetime | None]] = [
             (python, numpy, day + _GRACE) for python, day in hosts.items() if day for numpy in _NUMPYS
         ]
-        ways += [(next(iter(hosts)), numpy, None) for numpy in _NUMPYS]
+        ways = [*(() if of_today else ways), *((next(iter(hosts)), numpy, None) for numpy in _NUMPYS)]
         return [functools.partial(self._make, python, [*wanted, numpy], day) for python, numpy, day in ways]
 
     def _hosts(self, version: str) -> dict[pythons.Python, datetime | None]:

@@ -45,9 +45,15 @@ class Spec(NamedTuple):
         return f"{self.name}:{','.join(f'-{name}' for name in passes)}{which}"
 
     def base(self) -> Spec | None:
-        """The target that this one is built on, in the same environment."""
-        name = self.info.built_on
-        return Spec(name, name, registry.module_of(name), python=self.interpreter()) if name else None
+        """The target that this one is built on: from the same environment if that has its package."""
+        if not (name := self.info.built_on):
+            return None
+        base = Spec(name, name, registry.module_of(name))
+        return (
+            base._replace(python=self.interpreter())
+            if self.info.package.startswith(base.info.package)
+            else base
+        )
 
     def interpreter(self) -> str:
         """Installs a release that was named with `==`, and nothing else."""
@@ -55,15 +61,17 @@ class Spec(NamedTuple):
             return self.python
         if self.release:
             return str(installer.install(self.name, self.release))
-        if self.info.package and not self._beside_padfuzz():
+        if self.info.package and not self.is_beside_padfuzz():
             return str(installer.find(self.name) or sys.executable)
         return sys.executable
 
-    def _beside_padfuzz(self) -> bool:
-        return any(True for _ in importlib.metadata.distributions(name=self.info.package))
+    def is_beside_padfuzz(self) -> bool:
+        return bool(self.info.package) and any(
+            True for _ in importlib.metadata.distributions(name=self.info.package)
+        )
 
     def is_installed(self) -> bool:
-        return bool(self.info.package) and (self._beside_padfuzz() or installer.find(self.name) is not None)
+        return bool(self.info.package) and (self.is_beside_padfuzz() or installer.find(self.name) is not None)
 
     def how_to_get(self) -> str:
         if self.info.package and not registry.provider_of(self.name):

@@ -27,6 +27,13 @@ def _holds(path: Path, data: bytes) -> bool:
     return path.is_file() and os.access(path, os.R_OK) and path.read_bytes() == data
 
 
+def as_one_text(entry: Entry, format: str) -> str:
+    made = FORMATS[format](entry)
+    if len(made) > 1:
+        raise InputError(f"The {format} format is {len(made)} files, so it needs a folder: give --out.")
+    return b"".join(made.values()).decode()
+
+
 def export(entry: Entry, format: str, out: Path) -> list[Path]:
     """Writes the files and returns their paths. If one of them exists with other contents, it writes none."""
     if format not in FORMATS:

@@ -38,6 +38,7 @@ def _evidence(entry: Entry, form: str) -> dict[str, Any]:
     # Of a result that leaves the answer open, a runtime may happen to give the right one.
     hidden = own and (
         (kind.startswith("wrong") and not (witness and finding.message.startswith("output ")))
+        or kind in ("makes-ambiguous", "changes-reading")
         or (kind == "invalid-output" and not (checked and _checker_rejects(finding.graph_after)))
     )
     return {

@@ -15,6 +15,7 @@ from padfuzz.export import text
 from padfuzz.export.render import name_of, one_answer, open_cells, render, render_text, rounded_up
 from padfuzz.interpreter import Value
 from padfuzz.judge.compare import all_match
+from padfuzz.judge.gaps import SAYS_SO
 from padfuzz.judge.outputs import open_questions
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import OPS
@@ -123,7 +124,7 @@ def pytest_file(entry: Entry) -> dict[str, bytes]:
         **driver,
         answers=list({repr([list(map(text.python, r.values())) for r in a]): a for a in answers}.values()),
         questions=sorted(open_questions(truth)),
-        refusals=info.refusals,
+        refusals=[*info.refusals, (SAYS_SO, "it says so")],
         seconds=int(info.timeout * (1 + info.slow) if finding.kind == "hang" else 120),
         rewrites=rewrites,
         **_meaning(entry),

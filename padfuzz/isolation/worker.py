@@ -46,6 +46,8 @@ class Reply(NamedTuple):
     status: str  # "outputs", "model", "paths", "unsupported", "error", "crash" or "hang"
     value: Any  # the arrays, the serialized model, or a message
     site: str = ""  # for an error, the file and function that raised it
+    source: str = ""  # and the line, where that is of the target's own Python
+    lines: tuple[str, ...] = ()  # those of its own Python that it ran, if they were recorded
 
 
 class OutOfTime(Exception):
@@ -97,6 +99,8 @@ class Worker:
         self._spawns = registry.info_of(module).spawns
         self.forks = registry.info_of(module).fork_per_case
         """Each job runs in a copy of the worker, so that none can harm the next."""
+        self.traces = False
+        """The lines that a job runs are recorded, which slows it down."""
 
     def start(self) -> None:
         if self._process is not None:
@@ -164,15 +168,15 @@ class Worker:
 
     def _exchange(self, jobs: Sequence[Job], timeout: float) -> Iterator[Reply]:
         request = [(j.verb, j.model, {k: wire.pack(x) for k, x in j.inputs.items()}, j.passes) for j in jobs]
-        self._send(wire.frame((request, timeout, self.forks)))
+        self._send(wire.frame((request, timeout, self.forks, self.traces)))
         for _ in jobs:
             # The worker's own alarm should end a hang. This limit is for one that the alarm does not reach.
-            status, value, *site = self._receive(timeout + 1)
+            status, value, *where = self._receive(timeout + 1)
             self.jobs_done += 1
             if status == "outputs":
                 value = [wire.unpack(packed) for packed in value]
             if not status.endswith("died"):
-                yield Reply(status, value, *site)
+                yield Reply(status, value, *where)
                 continue
             loss = _death(value)
             if loss.status == "hang" and self._spawns:

@@ -11,6 +11,7 @@ import onnx
 
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError
+from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import Job, Reply, Worker
 from padfuzz.judge.target import Target
 
@@ -37,7 +38,9 @@ class _Caller(Worker):
         super().__init__("", "user_file")
         self.function = function
         self.error: Exception | None = None
-        self.facts = dict.fromkeys(("max_opset", "max_ir", "passes", "optional_passes"), ())
+        self.facts = dict.fromkeys(
+            ("max_opset", "max_ir", "passes", "optional_passes", "own_code", "dependencies"), ()
+        )
         self.facts |= {"version": "", "device": "", "role": _role(function)}
 
     def start(self) -> None:
@@ -75,3 +78,7 @@ class FunctionTarget(Target):
 
     def _check_health(self) -> None:
         """The function is its author's to test, and should see only the cases that they give it."""
+
+    def _lacks(self, trial: Trial) -> str:
+        """For the same reason, it is not probed."""
+        return ""

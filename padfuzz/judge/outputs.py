@@ -46,6 +46,17 @@ def judge_outputs(trial: Trial, outputs: list[np.ndarray]) -> Verdict:
     return Verdict(Status.MISMATCHED, kind, message, actual=outputs)
 
 
+def changed_reading(before: Verdict, after: Verdict) -> Verdict | None:
+    """For one runtime without and with an optimization, if it takes another side in an open corner."""
+    sides = dict(before.readings) if before.right and after.right else {}
+    for corner, side in after.readings:
+        if sides.get(corner, side) != side:
+            name = corner.partition(" ")[0]
+            message = f"in an open corner ({name}), onnxruntime goes from '{sides[corner]}' to '{side}'"
+            return Verdict(Status.MISMATCHED, Kind.CHANGES_READING, message, signature=name)
+    return None
+
+
 def is_tile_rounding(trial: Trial, outputs: list[np.ndarray]) -> bool:
     """Whether the outputs are right but for the rounding of large Winograd tiles."""
     computed = (trial.truth.values[name] for node in trial.case.nodes for name in node.outputs if name)

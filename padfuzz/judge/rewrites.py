@@ -85,9 +85,8 @@ def _loosened(before: Truth, after: Truth) -> Verdict | None:
         ]
         permitted = [_widened(a, answer._replace(outputs=finite)) for a in before.answers]
         if not any(all_match(values, outputs) for values in permitted):
-            kind, message = difference(permitted, outputs)
-            message = f"the result leaves the answer open ({question}), and permits one where {message}"
-            return Verdict(Status.MISMATCHED, kind, message, actual=outputs, opened=open_questions(after))
+            message = f"the original has one right answer, but the result leaves it open ({question})"
+            return Verdict(Status.MISMATCHED, Kind.MAKES_AMBIGUOUS, message, opened=open_questions(after))
     return None
 
 
@@ -166,7 +165,7 @@ def _fault(
         return Verdict(Status.AMBIGUOUS, message=f"only the newest text gives the result an answer ({lost})")
     if after is None:
         message = f"the original has one right answer, but the result has none ({lost})"
-        return Verdict(Status.MISMATCHED, Kind.WRONG_SHAPE, message, opened=frozenset({lost}))
+        return Verdict(Status.MISMATCHED, Kind.MAKES_AMBIGUOUS, message, opened=frozenset({lost}))
     if verdict := _loosened(trial.truth, after):
         return verdict
     if (message := checker_error(result, full=True)) and not checker_error(trial.model, full=True):

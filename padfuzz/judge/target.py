@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import time
 from collections import deque
@@ -16,7 +15,14 @@ from padfuzz.environments.spec import Spec
 from padfuzz.errors import TargetUnavailable, unknown
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.isolation.worker import Job, Reply, TargetMissing, Worker
-from padfuzz.judge.outputs import is_tile_rounding, judge_outputs, judge_shapes, open_questions
+from padfuzz.judge.gaps import LackingForms, as_reason, stated_reason
+from padfuzz.judge.outputs import (
+    changed_reading,
+    is_tile_rounding,
+    judge_outputs,
+    judge_shapes,
+    open_questions,
+)
 from padfuzz.judge.rewrites import judge_rewrite, nodes_of
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch
 from padfuzz.model.opsets import NEWEST
@@ -28,6 +34,7 @@ from padfuzz.targets.base import Role
 Passes = Sequence[str] | None
 TOO_NEW = Verdict(Status.UNSUPPORTED, message="the opset is newer than this release reads")
 _UNOPTIMIZED = {"onnxruntime_opt": "onnxruntime"}  # By adapter, the one for the same build with no optimizer.
+_MOST_TRACED_CELLS = 600
 _PAST_CALLS, _PAST_FAILURES = 32, 512  # Bounds on what is kept of the calls before each failure.
 
 
@@ -44,6 +51,7 @@ class Target:
         plain = _UNOPTIMIZED.get(spec.module)
         self._unoptimized = Worker(spec.interpreter(), plain) if plain else None
         self._workers = list(filter(None, (self.worker, self._loader, self._unoptimized)))
+        self._lacking = LackingForms(self._answers)
         self._recent = deque[Trial](maxlen=_PAST_CALLS)
         self.before: dict[int, list[Trial]] = {}
         """By the fingerprint of a trial that failed lately, the trials that came before it, latest first."""
@@ -70,6 +78,7 @@ class Target:
             raise TargetUnavailable(f"The target {spec.text} does not start: {error}") from error
         facts = self.worker.facts
         self.version, self.device = printable(facts["version"]), printable(facts["device"])
+        self.dependencies: dict[str, str] = dict(facts["dependencies"])
         self.role = Role(facts["role"] or self.info.role)
         self.max_opset: int = facts["max_opset"] or NEWEST
         self.max_ir: int = facts["max_ir"] or onnx.IR_VERSION
@@ -151,6 +160,15 @@ class Target:
             self.worker.renew()
         return self.judge_each([trial], passes)[0]
 
+    def judge_traced(self, trial: Trial) -> Verdict:
+        """With the lines that it runs, if the target is in Python and the case small enough to be slowed."""
+        small = sum(x.size for x in trial.truth.values.values()) <= _MOST_TRACED_CELLS
+        self.worker.traces = small and bool(self.worker.facts["own_code"])
+        try:
+            return self.judge(trial)
+        finally:
+            self.worker.traces = False
+
     def rewrites(self, trial: Trial, passes: Passes = None) -> bool:
         """Whether it changes the graph's nodes. With `passes`, whether they do, beyond what always runs."""
         model, load = self.readable(trial), onnx.load_model_from_string
@@ -205,7 +223,7 @@ class Target:
         ]
         replies = iter(self.worker.ask(jobs, self.timeout))
         verdicts = [
-            self._verdict(t, next(replies)) if t.case.opset <= self.max_opset else TOO_NEW for t in trials
+            self._located(t, next(replies)) if t.case.opset <= self.max_opset else TOO_NEW for t in trials
         ]
         if len(self.before) > _PAST_FAILURES:
             self.before.clear()
@@ -215,15 +233,23 @@ class Target:
             self._recent.append(trial)
         return verdicts
 
+    def _located(self, trial: Trial, reply: Reply) -> Verdict:
+        verdict = self._verdict(trial, reply)
+        return (
+            verdict._replace(source=reply.source, lines=reply.lines)
+            if reply.source or reply.lines
+            else verdict
+        )
+
     def _verdict(self, trial: Trial, reply: Reply) -> Verdict:
         reply = reply._replace(value=printable(reply.value)) if isinstance(reply.value, str) else reply
-        status, value, site = reply
+        status, value, site, *_ = reply
         if status in ("crash", "hang"):
             return mismatch(Kind(status), value)
         if status == "model":
             if self.role == Role.SHAPES:
                 return PERMITTED if trial.must_refuse else judge_shapes(trial, value)
-            return judge_rewrite(trial, value, self._refusal if self.role == Role.OPTIMIZER else None)
+            return self._judge_rewrite(trial, value)
         if trial.must_refuse:
             return (
                 mismatch(Kind.ACCEPTS_INVALID, "it ran a model with an op that nobody defines")
@@ -241,11 +267,31 @@ class Target:
             return Verdict(
                 Status.AMBIGUOUS, message=value
             )  # A later node may have been fed a NaN, or anything.
+        if (reason := self._lacks(trial)) and not self._runs_unoptimized(trial):
+            return Verdict(Status.UNSUPPORTED, message=reason)
         dump = self.info.graph_dump
         return mismatch(Kind.ERROR, value.partition(dump)[0] if dump else value, site)
 
+    def _judge_rewrite(self, trial: Trial, result: bytes) -> Verdict:
+        optimizes = self.role == Role.OPTIMIZER
+        verdict = judge_rewrite(trial, result, self.refusal if optimizes else None)
+        if optimizes and verdict.right and verdict.after and len(trial.truth.answers) > 1:
+            before, after = (self._on(self._loader, trial, model) for model in (trial.model, result))
+            if changed := changed_reading(before, after):
+                return changed._replace(after=result)
+        return verdict
+
+    def _on(self, runtime: Worker, trial: Trial, model: bytes) -> Verdict:
+        """What plain onnxruntime makes of a trial's model, or of its rewrite."""
+        reply = runtime.ask([Job("run", model, trial.case.inputs)], self.patience)[0]
+        return judge_outputs(trial, reply.value) if reply.status == "outputs" else Verdict(Status.UNSUPPORTED)
+
     def _judge_outputs(self, trial: Trial, outputs: list[np.ndarray]) -> Verdict:
         verdict = judge_outputs(trial, outputs)
+        if self._unoptimized and verdict.readings:
+            return (
+                changed_reading(self._on(self._unoptimized, trial, self.readable(trial)), verdict) or verdict
+            )
         tiled = verdict.kind is Kind.WRONG_VALUE and any(
             n.op in self.info.large_tiles for n in trial.case.nodes
         )
@@ -254,13 +300,18 @@ class Target:
         return verdict
 
     def declined(self, reply: Reply) -> str:
-        """The reason, if the reply is a refusal that this target is known to give on purpose."""
+        """The reason, if the reply is a refusal that the target gives on purpose."""
         if reply.status == "unsupported":
-            return (
-                re.sub(r"\d+(?<![a-z]\d)(?<![a-z]\d\d)", "N", reply.value.partition("\n")[0])[:100]
-                or "no reason given"
-            )
-        return next((reason for pattern, reason in self.info.refusals if re.search(pattern, reply.value)), "")
+            return as_reason(reply.value) or "no reason given"
+        return stated_reason(reply.value, self.info.refusals)
+
+    def _lacks(self, trial: Trial) -> str:
+        """An optimizer lacks no form, since it may always leave a node as it is."""
+        return self._lacking.reason(trial) if self.role == Role.RUNTIME else ""
+
+    def _answers(self, trial: Trial) -> bool:
+        with self.limited(self.patience):
+            return self.ask("run", trial.model, trial.case.inputs).status not in ("error", "unsupported")
 
     def _runs_unoptimized(self, trial: Trial) -> bool:
         """If so, a refusal is of the graph that an optimization made, and not of the one that was given."""
@@ -269,6 +320,7 @@ class Target:
         job = Job("run", self.readable(trial), trial.case.inputs)
         return self._unoptimized.ask([job], self.patience)[0].status == "outputs"
 
-    def _refusal(self, model: bytes) -> str:
+    def refusal(self, model: bytes) -> str:
+        """Why onnxruntime does not load a model, or nothing if it does."""
         reply = self._loader.ask([Job("load", model, {})], 60)[0]
         return "" if reply.status == "outputs" else reply.value

@@ -24,6 +24,8 @@ class Kind(StrEnum):
     WRONG_DTYPE = "wrong-dtype"
     INVALID_OUTPUT = "invalid-output"
     BREAKS_RUNTIME = "breaks-runtime"
+    MAKES_AMBIGUOUS = "makes-ambiguous"
+    CHANGES_READING = "changes-reading"
     ACCEPTS_INVALID = "accepts-invalid"
     ERROR = "error"
     CRASH = "crash"
@@ -46,6 +48,10 @@ class Verdict(NamedTuple):
     """It answered, and the answer is a permitted one."""
     opened: frozenset[str] = frozenset()
     """For a rewrite whose fault is that it leaves the answer open: the ambiguities that it runs into."""
+    source: str = ""
+    """For an error in a target's own Python, the line that raised it."""
+    lines: tuple[str, ...] = ()
+    """The lines of a target's own Python that the case ran, if they were recorded."""
 
     @property
     def failed(self) -> bool:
@@ -58,7 +64,7 @@ PERMITTED = Verdict(Status.AMBIGUOUS, right=True)
 
 def family(kind: Kind | None) -> str:
     """One misplaced window gives wrong values in one case and a wrong shape in the next."""
-    return "wrong" if kind in (Kind.WRONG_VALUE, Kind.WRONG_SHAPE) else str(kind)
+    return "wrong" if kind in (Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.MAKES_AMBIGUOUS) else str(kind)
 
 
 _PARTICULARS = re.compile(r"""'[^'\n]*'|"[^"\n]*"|\S*/\S*|\S*\d\S*|\[[^\[\]]*\]|\([^()]*\)|\{[^{}]*\}""")

@@ -29,6 +29,9 @@ from padfuzz.ops.window.weights import WEIGHT_FEATURES, BiasAtScaleOfSums, draw_
 
 _WIDE_GROUPS = (8, 9, 10, 12, 16, 16, 17, 32, 32, 48)  # channels in one of several groups
 _INTEGER_CONVS = ("ConvInteger", "QLinearConv")
+_BY_NODE_TEST = (
+    "The text names no padding value; this rests on ONNX's node test test_convinteger_with_padding."
+)
 
 
 class _Forward:
@@ -72,17 +75,21 @@ def _transposed_axes(sem: Semantics, node: Node, sizes: Shape, kernel: Shape) ->
     """Its windows, which lie over its output, and whether the spec settles where."""
     rank, auto, strides, dilations, pads = geometry(node, sizes, kernel)
     more = node.attrs.get("output_padding", (0,) * rank)
-    wanted = node.attrs.get("output_shape", ())[-rank:]
+    wanted = node.attrs.get("output_shape", ())
     require(len(more) == rank and len(wanted) in (0, rank), "attributes must cover the spatial axes")
     axes, settled = [], True
     rows = zip(sizes, kernel, strides, dilations, _uncropped(node.attrs, sizes, kernel), strict=True)
     for i, (n, k, s, d, full) in enumerate(rows):
+        if more[i] >= max(s, d) and sem.opset < 11:  # The bound came into the text with opset 11.
+            raise Undefined("transpose-split")
         require(0 <= more[i] < max(s, d), "output_padding must be less than the stride or the dilation")
         begin, size = pads[i], full - pads[i] - pads[rank + i]
         if wanted or auto[0] == "S":
             size = wanted[i] if wanted else n * s
+            if not wanted and more[i] and sem.choose("same-output-padding", "absorbed", "added") == "added":
+                size += more[i]
             total = full - size
-            if not wanted and (total < 0 or more[i]):
+            if not wanted and total < 0:
                 raise Undefined("transpose-split")
             if total < 0 or (total % 2 and sem.opset < 11):
                 settled = False
@@ -222,7 +229,7 @@ class IntegerZeroPadding(Misreading):
     """an integer convolution padded with 0 instead of the zero point"""
 
     name = "integer-conv-pads-with-zero"
-    rule = "ConvInteger and QLinearConv pad with the input's zero point."
+    rule = f"ConvInteger and QLinearConv pad with the input's zero point. {_BY_NODE_TEST}"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -574,7 +581,7 @@ class ConvTranspose(Conv):
         if "output_shape" not in node.attrs:
             return node.attrs
         full = _uncropped(node.attrs, operands[0].shape[2:], operands[1].shape[2:])
-        return node.attrs | {"crop": tuple(map(int.__sub__, full, node.attrs["output_shape"][-len(full) :]))}
+        return node.attrs | {"crop": tuple(map(int.__sub__, full, node.attrs["output_shape"]))}
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
         step, sizes = super().repair(step, inputs), inputs[0].shape[2:]
@@ -609,7 +616,12 @@ class ConvInteger(Conv):
         StridedBeforePadded,
         IntegerZeroPadding,
     )
-    rule = f"{WINDOW}; ConvInteger subtracts the zero points first, so padding counts as nothing."
+    rule = f"{WINDOW}; ConvInteger subtracts the zero points first."
+
+    def rule_for(self, needs: Collection[str], *, wrong_shape: bool, absorbed: Collection[str]) -> str:
+        if "zero_point" in needs and not wrong_shape and ("Pad" in absorbed or "padding" in needs):
+            return f"{self.name} pads with its zero point, and a Pad with its own value. {_BY_NODE_TEST}"
+        return super().rule_for(needs, wrong_shape=wrong_shape, absorbed=absorbed)
 
     def dtypes(self, opset: int) -> tuple[str, ...]:
         return EIGHT_BIT
@@ -666,7 +678,7 @@ class QLinearConv(ConvInteger):
         ),
     )
     misreadings = (*OF_ANY_WINDOW, StridedBeforePadded, IgnoredBias, IntegerZeroPadding)
-    rule = f"{WINDOW}; QLinearConv subtracts the zero points first, so padding counts as nothing."
+    rule = f"{WINDOW}; QLinearConv subtracts the zero points first."
 
     def _draw_operands(self, c: Choices, place: Place, weights: Tensor, maps: int) -> list[Tensor]:
         x_scale, w_scale, y_scale = (literal(scale, "float32") for scale in (0.5, 0.25, c.pick((4, 8, 16))))
@@ -690,9 +702,6 @@ class QLinearConv(ConvInteger):
 OPS: tuple[Conv, ...] = (
     Conv("Conv", fold_rule="Conv pads with 0, so only a Pad of 0 may be folded into it."),
     ConvTranspose("ConvTranspose"),
-    ConvInteger(
-        "ConvInteger",
-        fold_rule="ConvInteger pads with its zero point, so only a Pad of that value may be folded into it.",
-    ),
+    ConvInteger("ConvInteger"),
     QLinearConv("QLinearConv"),
 )

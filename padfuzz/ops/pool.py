@@ -203,7 +203,7 @@ class MaxOfZeroPadding(Misreading):
 
 
 class LowestForInfinity(Misreading):
-    """-inf were the lowest finite number (low severity)"""
+    """-inf were the lowest finite number"""
 
     name = "lowest-for-minus-infinity"
     rule = "The maximum of a window that holds only -inf is -inf."

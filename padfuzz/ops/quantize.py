@@ -45,9 +45,8 @@ def quantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | N
     steps = x.array / step
     y = np.clip(np.rint(steps) + _along(node, x, zero), limits.min, limits.max).astype(dtype)
     # Near a half step, the rounding of the division decides. An infinity has no integer to saturate from.
-    doubt = np.abs(steps) * EPSILON.get(scale.array.dtype, EPSILON[x.array.dtype]) + (
-        0 if x.tolerance is None else x.tolerance / np.abs(step)
-    )
+    precision = EPSILON.get(scale.array.dtype) or EPSILON.get(x.array.dtype) or _SHIFT_ERROR
+    doubt = np.abs(steps) * precision + (0 if x.tolerance is None else x.tolerance / np.abs(step))
     doubt = doubt + (limits.max - limits.min) * _SHIFT_ERROR
     tolerance = np.where(np.abs(steps % 1 - 0.5) <= doubt, np.ceil(doubt), 0)
     tolerance = unjudged(tolerance, ~(np.abs(steps) < 2**31), y.shape)

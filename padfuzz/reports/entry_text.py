@@ -23,20 +23,27 @@ def _array(name: str, array: np.ndarray) -> str:
 
 def describe(entry: Entry) -> str:
     finding, names = entry.finding, [output.name for output in entry.model.graph.output]
+    source = finding.source and f"{finding.source} (version {finding.learnt_on})"
+    source = source or next(iter(re.findall(r"\bat (\S+:\S+)$", finding.signature)), "")
     facts = {
         "Target": finding.target,
         "Device": finding.device,
         "Shared with": finding.shared_with,
-        "Kind": finding.kind,
+        "Shared by": ", ".join(f"{other.finding.target} ({other.finding.id})" for other in entry.shared()),
+        "Kind": ", or in other cases ".join(finding.kinds),
+        "Severity": finding.severity,
         "State": finding.state + " (a fault only under --strict)" * finding.strict,
+        "Because": finding.withdrawn,
+        "Former ids": ", ".join(finding.former_ids),
         "Seen": finding.message,
-        "Raised in": next(iter(re.findall(r"\bat (\S+:\S+)$", finding.signature)), ""),
+        "Raised in" if finding.kind is Kind.ERROR else "Source": source,
         "Left of": finding.follows,
         "Trigger": finding.explanation,
         "Pass": ", ".join(finding.passes),
         "Misreading": finding.misreading and f"{finding.misreading}: behaves as if {finding.behaves_as_if}",
         "Rule": finding.rule,
         "Fails on": ", ".join(finding.fails_on),
+        "With": finding.dependencies_in_words,
         "Passes on": ", ".join(finding.passes_on),
         "First bad": finding.first_bad,
         "First fixed": finding.first_fixed,
@@ -72,6 +79,8 @@ def as_document(entry: Entry) -> str:
     case = {
         # Keys are never taken from a command's JSON, so the trigger has those of format 1 too.
         "trigger": msgspec.to_builtins(flattened(entry.finding.trigger)) | entry.document["trigger"],
+        "severity": entry.finding.severity,
+        "shared_by": [{"id": e.finding.id, "target": e.finding.target} for e in entry.shared()],
         "path": str(entry.folder),
         "graph": as_text(entry.model.SerializeToString()),
         "inputs": {name: Output.of(x) for name, x in entry.inputs.items()},

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from padfuzz.audit.report import Affected, ModelReport
 from padfuzz.campaign.report import Comparison, FindingReport, Report
 from padfuzz.reports import model_text
-from padfuzz.reports.text import FAILING, clean
+from padfuzz.reports.text import clean, sharers
 
 
 def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:
@@ -16,18 +16,19 @@ def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Elemen
     return element
 
 
-def _finding(suite: Element, finding: FindingReport) -> None:
-    # The name holds nothing that changes by night, so that a CI server can follow the test's history.
-    case = _add(suite, "testcase", classname=finding.spec, name=f"{finding.id} {finding.title}")
-    if finding.status in FAILING:
-        lines = [finding.explanation, finding.rule, ", ".join(finding.passes), finding.path]
-        message = f"{finding.status}: {finding.title}"
-        _add(case, "failure", "\n".join(filter(None, lines)), message=message, type=finding.kind)
-    elif finding.status == "known":
+def _finding(suite: Element, finding: FindingReport, fails: bool) -> None:
+    # The name is the id alone, so that a CI server can follow the test's history when a title is reworded.
+    case = _add(suite, "testcase", classname=finding.spec, name=finding.id)
+    headline = f"{finding.status}, {finding.severity}: {finding.title}"
+    if fails:
+        lines = [finding.explanation, finding.rule, ", ".join(finding.passes), finding.source, finding.path]
+        lines += [f"Shared by {sharers(finding)}"] * bool(finding.shared_by)
+        _add(case, "failure", "\n".join(filter(None, lines)), message=headline, type=finding.kind)
+    elif finding.status != "fixed":
         _add(
             case,
             "skipped",
-            message=" ".join(filter(None, ["known", finding.remark, finding.link, finding.note])),
+            message=" ".join(filter(None, [headline, finding.remark, finding.link, finding.note])),
         )
 
 
@@ -60,12 +61,13 @@ def junit(report: Report) -> bytes:
             continue
         for finding in report.findings:
             if finding.spec == target.spec:
-                _finding(suite, finding)
+                _finding(suite, finding, report.is_failure(finding))
         for lost in report.rewrites_lost if isinstance(report, Comparison) and report.keep_rewrites else ():
             case = _add(suite, "testcase", classname=target.spec, name=f"rewrites {lost.ops}")
             _add(case, "failure", lost.example, message=f"it leaves {lost.cases} such graphs alone")
     totals = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for element in (root, *root):
         element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in totals.items()}
+    del root.attrib["skipped"]  # junit-10.xsd allows it only on a suite.
     indent(root)
     return tostring(root, "utf-8", xml_declaration=True) + b"\n"

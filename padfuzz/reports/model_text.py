@@ -10,6 +10,7 @@ from padfuzz.audit.report import Affected, Evidence, ModelReport, Outcome
 from padfuzz.campaign.report import FindingReport
 from padfuzz.reports.text import counted
 from padfuzz.store.corpus import SHIPPED
+from padfuzz.store.entry import corpus_of
 
 _NODES = 12  # shown for one place; the JSON has all
 
@@ -76,6 +77,6 @@ def unjudged(report: ModelReport) -> dict[str, str]:
 
 def show_command(line: FindingReport) -> str:
     """`show` finds ./corpus and the shipped corpus by itself."""
-    corpus = Path(line.path).parent
+    corpus = corpus_of(Path(line.path))
     own = corpus != Path("corpus") and (corpus != SHIPPED or Path("corpus").exists())
     return shlex.join(["padfuzz", "show", line.id, *["--corpus", str(corpus)] * own])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import shlex
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import onnx
 
 from padfuzz.campaign.report import FindingReport, Report
 from padfuzz.errors import InputError
+from padfuzz.judge.severity import Severity
 from padfuzz.reports import tables
 from padfuzz.reports.figure import Figure, figure_for
 from padfuzz.reports.text import render
@@ -22,11 +23,6 @@ class _Card(NamedTuple):
     graph: str = ""
     figure: Figure | None = None
     trouble: str = ""
-
-    @property
-    def command(self) -> str:
-        corpus = str(Path(self.line.path).parent)
-        return shlex.join(["padfuzz", "show", self.line.id, *["--corpus", corpus] * (corpus != "corpus")])
 
 
 def _card(line: FindingReport) -> _Card:
@@ -45,12 +41,36 @@ def _card(line: FindingReport) -> _Card:
         return card._replace(trouble=f"This case cannot be drawn: {error}")
 
 
+class _Filter(NamedTuple):
+    """Its options go by number, so that no user's text gets into the style sheet."""
+
+    name: str
+    options: list[str]
+    values: Callable[[FindingReport], Iterable[str]]
+
+    def classes(self, line: FindingReport) -> str:
+        return " ".join(f"{self.name}-{self.options.index(value)}" for value in self.values(line))
+
+
+def _filters(report: Report) -> list[_Filter]:
+    readers: dict[str, Callable[[FindingReport], Iterable[str]]] = {
+        "target": lambda line: [line.spec, *(other.spec for other in line.shared_by)],
+        "op": lambda line: line.ops,
+    }
+    named = [
+        _Filter(name, sorted({value for line in report.findings for value in read(line)}), read)
+        for name, read in readers.items()
+    ]
+    return [*named, _Filter("severity", list(Severity), lambda line: [line.severity])]
+
+
 def page(report: Report) -> str:
     matrix = tables.matrix(report)
     return render(
         "report.html",
         report=report,
         cards=list(map(_card, report.findings)),
+        filters=_filters(report),
         matrix=matrix,
         overview={op: rows["any"] for op, rows in matrix.items() if "any" in rows},
         divergences=tables.divergences(report),

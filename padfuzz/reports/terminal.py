@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,13 +11,14 @@ from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 
-from padfuzz.campaign.report import Comparison, Report
-from padfuzz.reports.text import counted, verdict
+from padfuzz.campaign.report import FAILING, Comparison, Report
+from padfuzz.reports.text import by_severity, command_for, counted, sharers, verdict
 
 if TYPE_CHECKING:
     from padfuzz.commands.bisect import Bisection
 
 _LOG_EVERY = 30.0
+_GAPS_IN_VIEW = 3
 _STYLES = {"new": "bold red", "regressed": "bold red", "known": "dim", "fixed": "green"}
 _COMPARED = {"new": "broken", "known": "still wrong"}
 
@@ -40,7 +40,7 @@ def _targets(report: Report) -> Table:
     for name in (*counts, "rewrote", "findings"):
         table.add_column(name, justify="right")
     for target in report.targets:
-        findings = sum(f.spec == target.spec and f.status != "fixed" for f in report.findings)
+        findings = sum(f.status != "fixed" for f in report.findings_of(target.spec))
         rewrote = f"{target.changed / target.watched:.0%}" if target.watched else ""
         version = target.version or ("not tested" if target.problem else "starting")
         table.add_row(
@@ -74,7 +74,12 @@ class Progress:
             self.console.print(f"Seed {report.seed}")
         self.started = True
         for finding in report.findings:
-            if finding.status in ("new", "regressed") and (finding.spec, finding.id) not in self.shown:
+            told_by_another = finding.shared_with.partition(" ")[0] in [t.name for t in report.targets]
+            if (
+                finding.status in FAILING
+                and not told_by_another
+                and (finding.spec, finding.id) not in self.shown
+            ):
                 self.shown.add((finding.spec, finding.id))
                 self.console.print(
                     plain(f"[{report.seconds:.0f}s] {finding.status} in {finding.spec}: {finding.title}")
@@ -112,11 +117,17 @@ def summarize(report: Report, folder: Path | None) -> None:
         blame = f" [{', '.join(f.passes)}]" if f.passes else ""
         word = _COMPARED.get(f.status, f.status) if isinstance(report, Comparison) else f.status
         console.print(f"{word:<9}", style=_STYLES[f.status], end=" ")
-        console.print(plain(f"{f.id}  {f.spec}  {f.title}{blame}  ({f.hits:,} hit{'s' * (f.hits != 1)})"))
+        console.print(
+            plain(
+                f"{f.id}  {f.severity:<8}  {f.spec}  {f.title}{blame}  ({f.hits:,} hit{'s' * (f.hits != 1)})"
+            )
+        )
         if f.remark:
             console.print(plain(f"{'':<10}{f.remark}"))
         if f.shared_with:
             console.print(plain(f"{'':<10}shared with {f.shared_with}"))
+        if f.shared_by:
+            console.print(plain(f"{'':<10}shared by {sharers(f)}"))
         if not f.path:
             console.print(plain(f"{'':<10}{f.explanation} (not saved)"))
     lines = [*(_differences(report) if isinstance(report, Comparison) else ()), *report.notices]
@@ -127,6 +138,10 @@ def summarize(report: Report, folder: Path | None) -> None:
             lines.append(f"{target.spec}: {counted(len(target.paths), 'path')} reached.")
         if idle := [name for name, fired in target.passes_fired.items() if not fired]:
             lines.append(f"{target.spec}: {len(idle)} of {len(target.passes_fired)} passes never fired.")
+    lines += [
+        f"{gap.spec} lacks a form, which is no bug: {gap.reason} ({counted(gap.cases, 'case')})."
+        for gap in report.gaps[:_GAPS_IN_VIEW]
+    ]
     if split := sum(len(set(sides.values())) > 1 for sides in report.divergences.values()):
         lines.append(
             f"The targets read the spec differently in {split} places where it permits that; see the report."
@@ -138,17 +153,13 @@ def summarize(report: Report, folder: Path | None) -> None:
     counts = {status: sum(f.status == status for f in report.findings) for status in _STYLES}
     tally = ", ".join(f"{count} {status}" for status, count in counts.items() if count) or "none"
     headline = verdict(report) if isinstance(report, Comparison) else f"Findings: {tally}"
+    grades = ", ".join(f"{count} {grade}" for grade, count in by_severity(report.findings).items() if count)
+    headline += f" ({grades})" * (bool(grades) and not isinstance(report, Comparison))
     facts = [headline, f"{report.cases:,} cases in {report.seconds:.0f} s"]
     facts += [f"seed {report.seed}"] * (report.seed is not None) + ["interrupted"] * report.interrupted
     console.print("\n" + "; ".join(facts) + ".")
     if first := next((finding for finding in report.findings if finding.path), None):
-        corpus = Path(first.path).parent
-        console.print(
-            plain(
-                f"Next: padfuzz show {first.id}"
-                + f" --corpus {shlex.quote(str(corpus))}" * (corpus != Path("corpus"))
-            )
-        )
+        console.print(plain(f"Next: {command_for('show', first)}"))
     if folder:
         console.print(plain(f"Report: {folder / 'report.html'}"))
 

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from padfuzz.campaign.report import Comparison, Report
+from padfuzz.campaign.report import FAILING, Comparison, FindingReport, Report
+from padfuzz.judge.severity import Severity
+from padfuzz.store.entry import corpus_of
 
-FAILING = ("new", "regressed")
 _ILLEGAL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _FOLDERS = re.compile(r"(?<![\w./)\]])/(?:[^\s/]+/)+")
 _MARKDOWN = re.compile(
@@ -44,6 +48,21 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def command_for(verb: str, line: FindingReport, *options: str) -> str:
+    corpus = str(corpus_of(Path(line.path)))
+    return shlex.join(["padfuzz", verb, line.id, *options, *["--corpus", corpus] * (corpus != "corpus")])
+
+
+def by_severity(lines: Iterable[FindingReport]) -> dict[Severity, int]:
+    """The causes that are not fixed."""
+    counts = Counter(line.severity for line in lines if line.status != "fixed")
+    return {severity: counts[severity] for severity in Severity}
+
+
+def sharers(line: FindingReport) -> str:
+    return ", ".join(dict.fromkeys(other.spec for other in line.shared_by))
+
+
 def verdict(report: Report) -> str:
     statuses = Counter(finding.status for finding in report.findings)
     broken = sum(bool(target.problem) for target in report.targets)
@@ -60,7 +79,9 @@ def verdict(report: Report) -> str:
         counted(statuses["new"], "new finding") * bool(statuses["new"]),
         counted(statuses["regressed"], "regression") * bool(statuses["regressed"]),
     ]
-    return ", ".join(filter(None, parts)) or "Nothing new"
+    failing = [finding for finding in report.findings if finding.status in FAILING]
+    below = f", none {report.fail_on} or worse" * bool(failing and not any(map(report.is_failure, failing)))
+    return ", ".join(filter(None, parts)) + below or "Nothing new"
 
 
 def facts(report: Report) -> str:
@@ -103,7 +124,8 @@ def _templates() -> jinja2.Environment:
         "web_link": web_link,
         "with_names": with_names,
     }
-    environment.globals |= {"verdict": verdict, "facts": facts, "FAILING": FAILING}
+    environment.globals |= {"verdict": verdict, "facts": facts, "FAILING": FAILING, "Severity": Severity}
+    environment.globals |= {function.__name__: function for function in (command_for, by_severity, sharers)}
     return environment
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,18 @@ import msgspec
 
 from padfuzz.errors import InputError, unknown
 from padfuzz.store import files
-from padfuzz.store.entry import DATA, Entry, Finding, as_json, folder_name
+from padfuzz.store.entry import DATA, SHARED, Entry, Finding, as_json, folder_name
 
 SHIPPED = Path(str(resources.files("padfuzz.corpus"))).resolve()
 """The findings that come with padfuzz."""
+
+WITHDRAWN = "withdrawn"
+"""The subfolder for entries that are no longer held to be faults. They are found by id, and never judged."""
+
+
+def _entry_folders(paths: Iterable[Path]) -> list[Path]:
+    marks = ("finding.json", "model.onnx", DATA)
+    return sorted(path for path in paths if any((path / mark).exists() for mark in marks))
 
 
 class Corpus:
@@ -36,9 +44,13 @@ class Corpus:
         files.writable_folder(self.folder, "corpus")
 
     def folders(self) -> list[Path]:
-        marks = ("finding.json", "model.onnx", DATA)
-        found = (path for path in self.folder.glob("[!.]*") if any((path / mark).exists() for mark in marks))
-        return sorted(found)
+        return _entry_folders([*self.folder.glob("[!.]*"), *self.folder.glob(f"[!.]*/{SHARED}/[!.]*")])
+
+    def withdrawn(self) -> list[Path]:
+        return _entry_folders(self.folder.glob(f"{WITHDRAWN}/[!.]*"))
+
+    def _folder_of(self, id: str) -> Path | None:
+        return next((folder for folder in self.folders() if folder.name.endswith(f"-{id}")), None)
 
     def entries(self) -> list[Entry]:
         return [Entry(folder) for folder in self.folders()]
@@ -57,10 +69,14 @@ class Corpus:
 
     def get(self, name: str) -> Entry:
         """The entry with this id, or the start of it, or this folder name."""
-        folders, wanted = self.folders(), Path(name.strip()).name.lower()
+        folders, wanted = [*self.folders(), *self.withdrawn()], Path(name.strip()).name.lower()
         ids = {folder: folder.name.rpartition("-")[2] for folder in folders}
         found = [f for f in folders if f.name.lower() == wanted or (wanted and ids[f].startswith(wanted))]
-        found = found or [entry.folder for entry in self.entries() if entry.finding.id == wanted]
+        found = found or [
+            entry.folder
+            for entry in self.entries()
+            if wanted.rpartition("-")[2] in (entry.finding.id, *entry.finding.former_ids)
+        ]
         if len(found) > 1:
             raise InputError(f"{name!r} could be any of: {', '.join(folder.name for folder in found)}.")
         if not found:
@@ -72,7 +88,7 @@ class Corpus:
         if self.read_only:
             return Entry.in_memory(self.folder, finding, case)
         with files.locked(self.folder):
-            folder = next(self.folder.glob(f"[!.]*-{finding.id}"), self.folder / folder_name(finding))
+            folder = self._folder_of(finding.id) or self.folder / folder_name(finding)
             if not folder.exists():
                 files.write_folder(folder, {"finding.json": as_json(finding), **case})
             return Entry(folder)
@@ -88,7 +104,8 @@ class Corpus:
             change(entry.finding)
             return entry
         with files.locked(self.folder):
-            entry = Entry(entry.folder)
+            moved = None if entry.folder.exists() else self._folder_of(entry.finding.id)
+            entry = Entry(moved or entry.folder)
             before = msgspec.to_builtins(entry.finding)
             change(entry.finding)
             changed = {k: v for k, v in msgspec.to_builtins(entry.finding).items() if v != before[k]}
@@ -96,6 +113,17 @@ class Corpus:
             if changed:
                 files.write_file(entry.folder / "finding.json", as_json(entry.document | changed))
             return entry
+
+    def file_under(self, owner: Entry, entry: Entry) -> Path:
+        """Files an entry as shared with another, and returns its folder."""
+        if self.read_only:
+            return entry.folder
+        folder = owner.folder / SHARED / entry.folder.name
+        with files.locked(self.folder):
+            if entry.folder.exists() and not folder.exists():  # Another run may have been first.
+                folder.parent.mkdir(exist_ok=True)
+                entry.folder.replace(folder)
+        return folder
 
     def remove(self, entry: Entry) -> None:
         if self.read_only:

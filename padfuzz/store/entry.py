@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -18,6 +18,7 @@ from onnx import numpy_helper
 from padfuzz.errors import InputError
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS, OPS
 from padfuzz.plans.features import FEATURES, MEASURES
 from padfuzz.triage.cause import Cause, Trigger
@@ -27,7 +28,11 @@ from padfuzz.triage.unsteady import Unsteady
 
 FORMAT = 2
 DATA = "test_data_set_0"
-State = Literal["open", "fixed", "regressed"]
+SHARED = "shared"
+"""The subfolder for the entries of other targets that have the same fault from this one."""
+State = Literal["open", "fixed", "regressed", "withdrawn"]
+_LEFT_OPEN = ("the result leaves the answer open", "the original has one right answer")
+"""How the message of an ambiguous result starts. Format 1 gave those the kind of a wrong one."""
 _UNREADABLE = (
     *(ValueError, TypeError, KeyError, RecursionError, DecodeError, msgspec.MsgspecError),
     *(Invalid, Undefined, Unknown),
@@ -75,12 +80,22 @@ class Finding(Cause, kw_only=True):
     """Other targets, each with its version, that got this case right when it was found."""
     shared_with: str = ""
     """The target that this one is built on, with its version, if that fails the case in the same way."""
+    dependencies: dict[str, str] = {}
+    """The versions of the packages that the target used when this was found."""
+    former_ids: list[str] = []
+    """The ids of entries that turned out to be of this cause. They still lead here."""
+    withdrawn: str = ""
+    """Why it is no longer held to be a fault."""
     device: str = ""
     """What the target ran on, where that is not always the same."""
     actual: list[Output] | None = None
     graph_after: str | None = None
     link: str = ""
     note: str = ""
+
+    @property
+    def dependencies_in_words(self) -> str:
+        return ", ".join(f"{name} {version}" for name, version in self.dependencies.items())
 
 
 def as_json(document: Any) -> bytes:
@@ -106,6 +121,16 @@ def folder_name(finding: Finding) -> str:
         finding.id,
     ]
     return re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower()).strip("-")
+
+
+def owner_of(folder: Path) -> Path | None:
+    """The folder of the entry under which this one is filed as shared."""
+    shared = folder.parent.name == SHARED and (folder.parent.parent / "finding.json").exists()
+    return folder.parent.parent if shared else None
+
+
+def corpus_of(folder: Path) -> Path:
+    return (owner_of(folder) or folder).parent
 
 
 def case_files(trial: Trial) -> dict[str, bytes]:
@@ -171,9 +196,14 @@ class Entry:
             raise self._damaged(name, error) from error
 
     def files(self) -> Mapping[str, bytes]:
-        """All of them, with any that a user has added."""
+        """All its own, with any that a user has added."""
         paths = (path for path in self.folder.rglob("*") if path.is_file() and not path.is_symlink())
-        return self.unsaved or {str(path.relative_to(self.folder)): path.read_bytes() for path in paths}
+        shared = [entry.folder for entry in self.shared()]
+        own = (path for path in paths if not any(map(path.is_relative_to, shared)))
+        return self.unsaved or {str(path.relative_to(self.folder)): path.read_bytes() for path in own}
+
+    def shared(self) -> list[Entry]:
+        return [Entry(path.parent) for path in sorted(self.folder.glob(f"{SHARED}/[!.]*/finding.json"))]
 
     @cached_property
     def trial(self) -> Trial:
@@ -190,9 +220,11 @@ def _document(data: bytes) -> dict[str, Any]:
         old = document["trigger"]
         trigger = msgspec.to_builtins(upgraded(msgspec.convert(old, FlatTrigger)))
         own = {key: value for key, value in old.items() if key not in FlatTrigger.__struct_fields__}
-        return document | {"format": FORMAT, "trigger": trigger | own}
+        document |= {"format": FORMAT, "trigger": trigger | own}
     if document.get("format") != FORMAT:
         raise ValueError(f"it has format {document.get('format')!r}, and this padfuzz reads 1 to {FORMAT}")
+    if str(document.get("message")).startswith(_LEFT_OPEN):
+        return document | {"kind": Kind.MAKES_AMBIGUOUS.value, "actual": None}
     return document
 
 
@@ -210,10 +242,13 @@ def _is_understood(trigger: Trigger) -> bool:
 
 
 def _finding(data: bytes) -> Finding:
-    finding = msgspec.convert(_document(data), Finding)
+    document = _document(data)
+    finding = msgspec.convert(document, Finding)
     known = finding.misreading in (None, *MISREADINGS) and FEATURES.keys() >= finding.limits.keys()
     if not known or not _is_understood(finding.trigger):
         raise ValueError("its misreading or trigger is not one that this padfuzz knows")
+    if "severity" not in document:
+        finding.severity = finding.graded(learnt=not (finding.provisional or finding.unsteady))
     for output in finding.actual or ():
         output.array()
     if finding.unsteady and finding.unsteady.earlier:
@@ -235,3 +270,7 @@ def _tensor(data: bytes) -> np.ndarray:
     if not tensor.data_type or tensor.external_data:
         raise ValueError("it holds no tensor")
     return numpy_helper.to_array(tensor)
+
+
+def open_titles(target: str, entries: Iterable[Entry]) -> set[str]:
+    return {e.finding.title for e in entries if e.finding.target == target and e.finding.state != "fixed"}

@@ -63,9 +63,9 @@ class Info:
     left_out: tuple[str, ...] = ()
     """Requirements of those packages that are not installed: telemetry, and large ones that are not used."""
     built_on: str = ""
-    """A target in the same environment. A fault that it has too is reported as shared."""
+    """A target whose code it has. A fault that both have is that one's, and is shown once."""
     refusals: tuple[tuple[str, str], ...] = ()
-    """(pattern, reason): an error whose "Type: message" matches is "unsupported", not a fault."""
+    """(pattern, reason): an error whose "Type: message" matches is a gap, put in its own words."""
     large_tiles: tuple[str, ...] = ()
     """Ops that it may compute by Winograd's method in tiles so large that they round beyond the tolerance."""
     graph_dump: str = ""
@@ -105,6 +105,8 @@ class BaseAdapter:
     passes: tuple[str, ...] = ()
     """The passes that run by default, where they can be chosen."""
     optional_passes: tuple[str, ...] = ()
+    own_code: tuple[str, ...] = ()
+    """The folders, from its package on, in which it handles ops in Python. Findings point at lines there."""
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
         """A runtime's outputs, in graph order. `inputs` is in graph order too."""

@@ -18,6 +18,7 @@ _MODULES = {
     "root_base": "ROOT",
 }
 """The packages that are imported by another name."""
+_DEPENDENCIES = ("numpy", "onnx", "onnx_ir", "onnxruntime")  # Those on which a result has been seen to hang.
 _CODE = re.compile(r"\.(py|dylib|so[.\d]*)$")
 
 
@@ -77,3 +78,9 @@ def identified(version: str, package: str) -> str:
         return version
     code = {path for path in (folder, *folder.rglob("*")) if _CODE.search(path.name) and path.is_file()}
     return f"{version}{'.' if '+' in version else '+'}{fingerprint(code | _libraries(name))}"
+
+
+def dependencies(package: str) -> dict[str, str]:
+    """The versions of the other packages that a target has imported."""
+    versions = {name: getattr(sys.modules.get(name), "__version__", "") for name in _DEPENDENCIES}
+    return {name: str(version) for name, version in versions.items() if version and name != package}

@@ -30,22 +30,7 @@ def attempt():
         path = os.path.join(folder, "model.onnx")
         with open(path, "wb") as file:
             file.write(MODEL)
-{% if "skips an op" in finding.message %}
-        with open(os.path.join(folder, "log"), "w+") as log:  # Only a warning tells why it panics.
-            stderr = os.dup(2)
-            os.dup2(log.fileno(), 2)
-            try:
-                return list(burn_python.load_onnx(path)(list(INPUTS.values())))
-            except BaseException as error:
-                log.seek(0)
-                if "warn: unimplemented op" in log.read():
-                    raise RuntimeError(f"it skips an op that it lacks, and then panics: {error}") from None
-                raise
-            finally:
-                os.dup2(stderr, 2)
-{% else %}
         return list(burn_python.load_onnx(path)(list(INPUTS.values())))
-{% endif %}
 """,
     ("tempfile", "burn_python"),
     has_onnx=False,
@@ -71,9 +56,10 @@ class Adapter(BaseAdapter):
             try:
                 return self.load(path)(list(inputs.values()))
             except BaseException as error:  # A Rust panic is not an Exception.
-                # The panic names whatever missed the op's output, which would make one fault look like many.
-                if "warn: unimplemented op" in printed():
-                    raise RuntimeError("it skips an op that it lacks, and then panics") from None
+                if (
+                    "warn: unimplemented op" in printed()
+                ):  # It then panics wherever that op's output is missed.
+                    raise NotImplementedError("no such op") from None
                 # Rust's stock messages say little, so the place of the panic tells one from another.
                 if place := re.search(r"panicked at \S*?(\w+)\.rs:", printed()):
                     raise RuntimeError(f"it panics in {place[1]}: {error}") from None

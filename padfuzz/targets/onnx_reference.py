@@ -25,6 +25,8 @@ INFO = Info("onnx-reference", Role.RUNTIME, EXPORT, "onnx", refusals=REFUSALS)
 
 
 class Adapter(OnnxAdapter):
+    own_code = ("onnx/reference/ops/",)
+
     def __init__(self) -> None:
         super().__init__()
         from onnx.reference import ReferenceEvaluator

@@ -16,10 +16,6 @@ REFUSALS = (
     (_LEFT_TO_THE_CPU, "the provider leaves a node to the CPU"),
     (r"Provider type for \w+ node .* is not set", "no kernel for this op, type or opset"),
     *cpu.REFUSALS,
-    (
-        r"(?i)(is|are) not supported|does not support|only .* supported",
-        "the provider says that it lacks this form",
-    ),
 )
 
 

@@ -36,6 +36,8 @@ def _name(rule: Any) -> str:
 
 
 class Adapter(OnnxAdapter):
+    own_code = ("onnxscript/rewriter/rules/", "onnxscript/optimizer/")
+
     def __init__(self) -> None:
         super().__init__()
         import onnxscript

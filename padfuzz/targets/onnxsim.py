@@ -22,7 +22,15 @@ def _turn_off(passes: list[str]) -> str:
 
 
 # It folds constants with onnxruntime where that is installed.
-INFO = Info("onnxsim", Role.OPTIMIZER, EXPORT, "onnxsim", extras=("onnx", "onnxruntime"), turn_off=_turn_off)
+INFO = Info(
+    "onnxsim",
+    Role.OPTIMIZER,
+    EXPORT,
+    "onnxsim",
+    extras=("onnx", "onnxruntime"),
+    built_on="onnxoptimizer",
+    turn_off=_turn_off,
+)
 
 
 class Adapter(BaseAdapter):

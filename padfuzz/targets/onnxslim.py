@@ -31,6 +31,8 @@ INFO = Info("onnxslim", Role.OPTIMIZER, EXPORT, "onnxslim", extras=("onnxruntime
 
 
 class Adapter(BaseAdapter):
+    own_code = ("onnxslim/core/", "onnxslim/third_party/symbolic_shape_infer")
+
     def __init__(self) -> None:
         import onnx
         import onnxslim

@@ -20,6 +20,7 @@ REFUSALS = (
     (r"Unsupported padding mode", "no such Pad mode"),
     (r"this type of [\w ]+ mode is not supported", "no such Resize mode"),
     (r"entirely in the padding area", "an AveragePool with a window of padding alone"),
+    (r"Kernel after dilation has size .* larger than the data shape", "a kernel wider than the padded input"),
     (r"(?s)GlobalLpPool.*must be static", "GlobalLpPool with symbolic channels"),
 )
 EXPORT = Export(

@@ -46,6 +46,8 @@ INFO = Info(
 
 
 class Adapter(BaseAdapter):
+    own_code = ("tvm/relax/frontend/onnx/",)
+
     def __init__(self) -> None:
         import onnx
         import tvm

@@ -56,6 +56,7 @@ class Adapter(OnnxAdapter):
         super().__init__()
         source = Path(path).read_bytes()
         sys.path.insert(0, str(Path(path).parent))
+        self.own_code = (f"{Path(path).parent}/",)
         module = sys.modules["padfuzz_user_target"] = types.ModuleType("padfuzz_user_target")
         module.__file__ = path
         exec(compile(source, path, "exec"), vars(module))

@@ -1,7 +1,8 @@
 """The worker's loop: load one adapter, then answer requests until the pipe closes.
 
-A request is a list of jobs, `(verb, model, inputs, passes)`, the seconds that each may take, and whether
-each gets a copy of the worker. Each job gets its own reply, so that a crash or a hang is pinned on it.
+A request is a list of jobs, `(verb, model, inputs, passes)`, the seconds that each may take, whether each
+gets a copy of the worker, and whether its lines are recorded.
+Each job gets its own reply, so that a crash or a hang is pinned on it.
 
 Where forking is safe, the process that loaded the target runs no job: it forks a server, and another
 whenever that one ends. So a fresh worker, after a crash or on request, costs no second import.
@@ -21,15 +22,16 @@ from typing import IO, Any
 import numpy as np
 
 from .base import BaseAdapter
-from .build import identified
+from .build import dependencies, identified
+from .lines import raised_at, recorded
 from .wire import HEADER, frame, pack, unpack
 
-_FACTS = ("device", "max_opset", "max_ir", "passes", "optional_passes")
+_FACTS = ("device", "max_opset", "max_ir", "passes", "optional_passes", "own_code")
 
 
-def _failure(error: BaseException) -> tuple[str, str, str]:
+def _failure(error: BaseException, own_code: tuple[str, ...] = ()) -> tuple[str, str, str, str]:
     if isinstance(error, NotImplementedError):
-        return "unsupported", str(error), ""
+        return "unsupported", str(error), "", ""
     chain = [error]
     while chain[-1].__cause__ is not None and len(chain) < 8:
         chain.append(chain[-1].__cause__)
@@ -41,7 +43,7 @@ def _failure(error: BaseException) -> tuple[str, str, str]:
     message = f"{type(root).__name__}: {root}"
     if root is not error:
         message += f"\n(raised as {type(error).__name__})"
-    return "error", message.encode(errors="replace").decode(), site
+    return "error", message.encode(errors="replace").decode(), site, raised_at(root, own_code)
 
 
 def _answer(adapter: BaseAdapter, job: Any) -> Any:
@@ -57,13 +59,18 @@ def _answer(adapter: BaseAdapter, job: Any) -> Any:
         feeds = {name: unpack(packed).copy() for name, packed in inputs.items()}
         return "outputs", [pack(np.asarray(y)) for y in adapter.run(model, feeds, passes)]
     except BaseException as error:  # Rust panics and sys.exit are not Exceptions.
-        return _failure(error)
+        return _failure(error, adapter.own_code)
 
 
-def _timed_answer(adapter: BaseAdapter, job: Any, seconds: float) -> bytes:
+def _timed_answer(adapter: BaseAdapter, job: Any, seconds: float, traces: bool) -> bytes:
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.setitimer(signal.ITIMER_REAL, seconds)
-    answer = _answer(adapter, job)
+    if traces:
+        with recorded(adapter.own_code) as lines:
+            answer = _answer(adapter, job)
+        answer = (*(*answer, "", "")[:4], tuple(lines))
+    else:
+        answer = _answer(adapter, job)
     signal.setitimer(signal.ITIMER_REAL, 0)
     return frame(answer)
 
@@ -72,12 +79,12 @@ def _status(child: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
-def _answer_in_copy(adapter: BaseAdapter, job: Any, seconds: float) -> bytes:
+def _answer_in_copy(adapter: BaseAdapter, job: Any, seconds: float, traces: bool) -> bytes:
     source, sink = os.pipe()
     child = os.fork()
     if child == 0:
         with os.fdopen(sink, "wb") as stream:
-            stream.write(_timed_answer(adapter, job, seconds))
+            stream.write(_timed_answer(adapter, job, seconds, traces))
         os._exit(0)
     os.close(sink)
     with os.fdopen(source, "rb") as stream:
@@ -121,11 +128,12 @@ def main(module: str, *arguments: str) -> None:
     # A fork leaves other threads behind, and whatever waited for them would seem to hang.
     forkable = len(glob.glob("/proc/self/task/*")) == 1
     facts.update(version=str(adapter.version), role=getattr(adapter, "role", None), forkable=forkable)
+    facts["dependencies"] = dependencies(target.INFO.package)
     send(frame(("ready", facts)))
     while forkable and (server := os.fork()):
         send(frame(("died", _status(server))))
     while size := int.from_bytes(requests.read(HEADER), "little"):
-        jobs, seconds, in_copies = marshal.loads(requests.read(size))
+        jobs, seconds, in_copies, traces = marshal.loads(requests.read(size))
         for job in jobs:
-            send((_answer_in_copy if in_copies else _timed_answer)(adapter, job, seconds))
+            send((_answer_in_copy if in_copies else _timed_answer)(adapter, job, seconds, traces))
     os._exit(0)

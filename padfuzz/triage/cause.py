@@ -8,7 +8,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from padfuzz.judge.severity import Severity, severity_of
 from padfuzz.judge.verdict import Kind
+from padfuzz.ops.across.unusual import UNUSUAL
 from padfuzz.ops.core.features import Feature
 from padfuzz.plans.features import FEATURES
 
@@ -75,17 +77,28 @@ class Trigger(msgspec.Struct, kw_only=True):
     def conditions(self) -> list[Key]:
         return [Key(i, FEATURES[id]) for i, step in enumerate(self.steps) for id in step.conditions]
 
+    def is_usual(self) -> bool:
+        """Whether a form that exporters write meets it."""
+        needed = [(key.feature.id, seen.fails) for key, seen in self.constraints()]
+        needed += [(key.feature.id, ["yes"]) for key in self.conditions()]
+        return not any(UNUSUAL.get(id, frozenset()).issuperset(values) for id, values in needed)
+
 
 class Cause(msgspec.Struct, kw_only=True):
     id: str
     target: str
     kind: Kind
+    also: list[Kind] = []
+    """The other kinds in which it was seen to show."""
+    severity: Severity = Severity.CRITICAL
     title: str
     explanation: str
     """The trigger, in words."""
     rule: str
     message: str
     signature: str = ""
+    source: str = ""
+    """For a target in Python, the line that raises, or at which failing cases part from passing ones."""
     passes: list[str] = []
     """The smallest set of an optimizer's passes that shows the fault."""
     misreading: str | None = None
@@ -99,3 +112,14 @@ class Cause(msgspec.Struct, kw_only=True):
     provisional: bool = False
     """Time ran out before it was explained. It explains no other case, and the next run finishes it."""
     trigger: Trigger
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return [self.kind, *self.also]
+
+    def graded(self, *, learnt: bool = True) -> Severity:
+        """Unless its trigger was `learnt`, the unusual features of its example may be beside the point."""
+        usual = not self.strict and (not learnt or self.trigger.is_usual())
+        return min(
+            (severity_of(kind, usual=usual) for kind in self.kinds), key=lambda severity: severity.rank
+        )

@@ -12,6 +12,7 @@ from padfuzz.judge.rewrites import checker_error
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.edits import pruned
 from padfuzz.ops.core.ambiguities import EMPTY_WINDOWS, SETTLED_SINCE
+from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import OPSET
 from padfuzz.reduce.driver import minimize
 from padfuzz.reduce.refit import refit
@@ -52,7 +53,31 @@ class Reducer:
         self.best = Mismatch(trial, self.prober.judge(trial))
         if self.best.verdict.opened and not keep.op_and_kind and (wrong := self._definite_neighbour()):
             return self.reduce(wrong)
+        if self._hides_its_symptom(self.best) and (loadable := self._loadable_neighbour()):
+            return self.reduce(loadable)
         return self.best
+
+    def _hides_its_symptom(self, mismatch: Mismatch) -> bool:
+        """Whether onnxruntime loads the original but not the rewrite, so that its result is never seen."""
+        target, (trial, verdict) = self.prober.target, mismatch
+        if (
+            not verdict.after
+            or verdict.kind is Kind.BREAKS_RUNTIME
+            or checker_error(verdict.after, full=False)
+        ):
+            return False
+        return bool(target.refusal(verdict.after)) and not target.refusal(trial.model)
+
+    def _loadable_neighbour(self) -> Mismatch | None:
+        place = Location.of(self.best.trial)
+        wider = list(place.with_value(place.at_main(KERNEL), "gt1"))
+        near = neighbours([place, *wider], lambda _: True, spread=False)
+        for other in islice(chain(wider, near), self.budget.neighbours):
+            if outcome_of(self.prober, other.trial, self.best.verdict, checked=self.checked) is Outcome.FAILS:
+                found = Mismatch(other.trial, self.prober.judge(other.trial))
+                if found.kind is self.best.kind and not self._hides_its_symptom(found):
+                    return found
+        return None
 
     def _is_unexplained(self, trial: Trial) -> bool:
         verdict = self.prober.judge(trial)
@@ -87,6 +112,8 @@ class Reducer:
         ):
             return False
         if possible and not any(predicts((name,), trial, verdict.actual) for name in possible):
+            return False
+        if self._hides_its_symptom(Mismatch(trial, verdict)) and not self._hides_its_symptom(old):
             return False
         self.best = Mismatch(trial, verdict)
         return True

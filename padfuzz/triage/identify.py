@@ -3,32 +3,54 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.verdict import Kind, family
+from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import DATA, OP, OPSET
 from padfuzz.triage.cause import Cause, Trigger
 from padfuzz.triage.format1 import flattened
 from padfuzz.triage.location import locations
+from padfuzz.triage.predict import refutes
 from padfuzz.triage.probe import is_distinctive, same_symptom
+from padfuzz.triage.source import may_come_from
 
 _CIRCUMSTANCES = (OPSET, DATA, KERNEL)  # What one fault needs of these differs from op to op.
 _BAD_RESULTS = {Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.ERROR, Kind.INVALID_OUTPUT}
 
 
-def same_cause(known: Cause, new: Cause, example: Trial) -> bool:
+def same_cause(known: Cause, new: Cause, example: Trial, seen: Verdict | None = None) -> bool:
     """Two causes of one target are one if they have the same misreading, or if they are blamed on the same
-    passes and have the same distinctive error or the same trigger. `example` is the new one's."""
+    passes and have the same distinctive error or the same trigger. What the known one says must be true
+    of the new one's `example`, on which `seen` is the verdict. Errors from two lines are two causes, unless
+    those are in one function and need the same settings."""
     if known.misreading and new.misreading:
         return known.misreading == new.misreading and not _beyond_limits(known, new)
-    same_error = is_distinctive(new) and same_symptom(known, new)
-    return known.passes == new.passes and (same_error or _same_trigger(known, new, example))
+    if known.passes != new.passes or (known.kind is Kind.MAKES_AMBIGUOUS and new.kind is not known.kind):
+        return False
+    if new.misreading and new.kind not in known.kinds:
+        return False
+    if known.misreading and seen and refutes(known.misreading, example, seen.actual):
+        return False
+    old, young = (_Needs.of(cause) for cause in (known, new))
+    by_lines = known.source and new.source and known.learnt_on == new.learnt_on
+    if by_lines and known.kind is new.kind is Kind.ERROR:
+        one_function = _function(known) == _function(new) and old.settings == young.settings != set()
+        if one_function or known.source != new.source:
+            return one_function
+    if by_lines and seen and not seen.source and not may_come_from(known.source, seen):
+        return False
+    return (is_distinctive(new) and same_symptom(known, new)) or _same_trigger(known, new, example)
+
+
+def _function(cause: Cause) -> str:
+    return re.sub(r":\d+ in ", " ", cause.source)
 
 
 def _beyond_limits(known: Cause, new: Cause) -> bool:
@@ -115,11 +137,13 @@ class Identity(NamedTuple):
     known: bool
 
 
-def identify(known: Sequence[Cause], new: Cause, example: Trial) -> Identity:
+def identify(known: Sequence[Cause], new: Cause, example: Trial, seen: Verdict | None = None) -> Identity:
     # Only a cause's first trigger is compared with, or each further way to it could widen it again.
     firsts = {cause.id: cause for cause in reversed(known)}
-    if same := next((cause for cause in firsts.values() if same_cause(cause, new, example)), None):
+    if same := next((cause for cause in firsts.values() if same_cause(cause, new, example, seen)), None):
         return Identity(same.id, True)
     if (id := id_of(new)) in firsts:
         id = digest(id, flattened(new.trigger).conditions, new.limits)
+    if id in firsts:
+        id = digest(id, new.kind, _function(new), flattened(new.trigger).needs)
     return Identity(id, id in firsts)

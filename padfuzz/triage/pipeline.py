@@ -13,7 +13,7 @@ from padfuzz.judge.verdict import Kind, family
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import MISREADINGS
 from padfuzz.targets.base import Role
-from padfuzz.triage import words
+from padfuzz.triage import titles, words
 from padfuzz.triage.blame import Blame, find_misreading, find_passes
 from padfuzz.triage.budget import BRIEF, HANG, SLOW, THOROUGH, Budget
 from padfuzz.triage.cause import Cause, StepTrigger, Trigger
@@ -21,11 +21,12 @@ from padfuzz.triage.confirm import Flaky, confirm, confirm_probes
 from padfuzz.triage.example import Keep, Reducer
 from padfuzz.triage.identify import Identity, digest, id_of, identify
 from padfuzz.triage.learn import Foresight, learn_trigger
-from padfuzz.triage.location import Location
+from padfuzz.triage.location import Location, locations
 from padfuzz.triage.other_ops import add_other_ops, needs_the_same
 from padfuzz.triage.predict import changes_answer, predicting, predicts
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import Outcome, outcome_of, recognize_disguised
+from padfuzz.triage.source import suspect_line
 from padfuzz.triage.unsteady import Unsteady, study
 
 _FIRST_REPEATS = 2  # Enough to save reducing most mismatches that come by chance.
@@ -71,7 +72,7 @@ def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
             cause = _learn(prober, example, blame, budget, checked=reducer.checked)
         if not hangs:
             confirm_probes(prober, budget.repeats)
-        identity = Identity(disguised.id, True) if disguised else identify(prober.known, cause, example.trial)
+        identity = Identity(disguised.id, True) if disguised else identify(prober.known, cause, *example)
         if not identity.known:
             with target.limited(target.patience):
                 example = confirm(target, example, budget.repeats)
@@ -84,6 +85,7 @@ def _reduce(reducer: Reducer) -> tuple[Mismatch, str | None]:
     """The example and its misreading. It is reduced anew if the blame changes what it has to show."""
     start = reducer.first_failure()
     runs = reducer.prober.target.role is Role.RUNTIME and not start.trial.must_refuse
+    runs = runs and start.kind is not Kind.CHANGES_READING
     suspected = predicting(start.trial, start.verdict.actual) if runs else []
     example = reducer.reduce(start, suspected)
     named = (
@@ -107,13 +109,18 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
     if trial.must_refuse:
         return _described(target, example, Trigger(steps=[StepTrigger(ops=[UNDEFINED_OP])]), blame)
 
+    failing: list[Mismatch] = []
+
     def matters(place: Location) -> bool:
         return not misreading or changes_answer(misreading, place.trial)
 
     def test(place: Location) -> Outcome:
         if not matters(place):
             return Outcome.PASSES
-        return outcome_of(prober, place.trial, verdict, checked=checked)
+        outcome = outcome_of(prober, place.trial, verdict, checked=checked)
+        if outcome is Outcome.FAILS:
+            failing.append(Mismatch(place.trial, prober.judge(place.trial)))
+        return outcome
 
     def fails_later(place: Location) -> bool:
         return (
@@ -133,18 +140,31 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
         lambda place: not prober.is_refused(place.trial) and matters(place), matters if misreading else None
     )
     learnt = learn_trigger(Location.of(trial), test, budget, fails_later, foresight)
+    own = list(failing)  # In another op, it may turn out to be another fault that fails.
     limits = add_other_ops(learnt, blame, test, same_fault, budget)
-    strict = trial.strict and not target.judge(Trial(trial.case)).failed
-    cause = replace(_described(target, example, learnt.trigger, blame), limits=limits, strict=strict)
-    if misreading:
-        # Where the target is right although the misreading would matter, the title says so.
-        spared = (
-            key for (key, _), place in learnt.passing.items() if changes_answer(misreading, place.trial)
-        )
-        cause.title += words.only_with(
-            learnt.trigger, [k for k in dict.fromkeys(spared) if learnt.trigger[k].harmless]
-        )
-    return cause
+    own += [other for other in failing[len(own) :] if any(locations(other.trial, learnt.trigger))]
+    cause = replace(
+        _described(target, example, learnt.trigger, blame),
+        limits=limits,
+        strict=trial.strict and not target.judge(Trial(trial.case)).failed,
+        also=[] if misreading else _other_kinds(example, own),
+        source=suspect_line(verdict, [other.verdict for other in own], prober.right_answers()),
+    )
+    # Where the target is right although the misreading would matter, the title says so.
+    spared = [
+        key
+        for (key, _), place in learnt.passing.items()
+        if misreading and changes_answer(misreading, place.trial)
+    ]
+    return replace(cause, title=titles.title(cause, list(dict.fromkeys(spared))), severity=cause.graded())
+
+
+def _other_kinds(example: Mismatch, failing: list[Mismatch]) -> list[Kind]:
+    """A case of another kind that a misreading predicts may well be of another fault."""
+    others = (
+        m for m in failing if m.kind is not example.kind and not (m.verdict.opened or example.verdict.opened)
+    )
+    return sorted({other.kind for other in others if not predicting(other.trial, other.verdict.actual)})
 
 
 def _described(target: Target, example: Mismatch, trigger: Trigger, blame: Blame) -> Cause:
@@ -153,15 +173,16 @@ def _described(target: Target, example: Mismatch, trigger: Trigger, blame: Blame
         misreading.__doc__ if misreading else None,
         bool(blame.passes) or target.role is not Role.RUNTIME,
     )
-    return Cause(
+    cause = Cause(
         id="",
         target=target.spec.name,
         kind=example.kind,
-        title=words.title(trigger, example.kind, as_if),
+        title="",
         explanation=words.explanation(trigger),
         rule=misreading.rule if misreading else words.rule(trigger, example.kind, rewrites),
         message=example.verdict.message,
         signature=example.verdict.signature,
+        source=example.verdict.source,
         passes=blame.passes,
         misreading=blame.misreading,
         behaves_as_if=as_if,
@@ -169,6 +190,7 @@ def _described(target: Target, example: Mismatch, trigger: Trigger, blame: Blame
         strict=example.trial.strict,
         trigger=trigger,
     )
+    return replace(cause, title=titles.title(cause), severity=cause.graded(learnt=False))
 
 
 def unreduced(target: Target, mismatch: Mismatch, restated: Trial) -> Explained:

@@ -123,3 +123,14 @@ def is_definite(name: str, trial: Trial) -> bool:
         return False
     # Copied into the right shape, it may agree with the right answer as far as it goes.
     return not all_match(list(map(_flat_into, answers[0].outputs, trial.expected)), trial.expected)
+
+
+def refutes(name: str, trial: Trial, outputs: list[np.ndarray] | None) -> bool:
+    """Whether a case fails otherwise than the misreading says. `outputs` is None if the target gave none."""
+    if not is_definite(name, trial):
+        return False
+    if outputs is not None:
+        return not predicts((name,), trial, outputs)
+    # A target that sizes a value by one piece of code, and fills it by another, raises where they disagree.
+    wrong = interpret(trial.case, strict=trial.strict, semantics=_readers((name,))[0]).values
+    return all(wrong[key].shape == value.shape for key, value in trial.truth.values.items())

@@ -32,13 +32,23 @@ def same_symptom(a: Verdict | Cause, b: Verdict | Cause) -> bool:
     return family(a.kind) == family(b.kind) and a.signature == b.signature
 
 
+def same_complaint(a: Verdict | Cause, b: Verdict | Cause) -> bool:
+    """Whether one's message holds the other's. A tool may check a result, and raise what the checker says."""
+    few, many = sorted(({*x.signature.rsplit(" at ", 1)[0].split()} for x in (a, b)), key=len)
+    return (
+        {a.kind, b.kind} <= {Kind.ERROR, Kind.INVALID_OUTPUT}
+        and len(few) >= _DISTINCTIVE_WORDS
+        and few <= many
+    )
+
+
 def same_failure(a: Verdict, b: Verdict) -> bool:
     """Whether two targets fail one case alike: with one symptom, and the same outputs but for rounding."""
     ours, theirs = a.actual or [], b.actual or []
     return (
         a.failed
         and b.failed
-        and same_symptom(a, b)
+        and (same_symptom(a, b) or same_complaint(a, b))
         and [y.shape for y in ours] == [y.shape for y in theirs]
         and all(np.allclose(y, z, _ROUNDING, equal_nan=True) for y, z in zip(ours, theirs, strict=True))
     )
@@ -76,7 +86,7 @@ class Prober:
 
     def _steady_verdict(self, trial: Trial) -> Verdict:
         """Where answers were seen to vary, a case fails only if it does so each time."""
-        verdict = self.target.judge(trial)
+        verdict = self.target.judge_traced(trial)
         varies = self.target.sound_calls is not None and verdict.kind is not Kind.HANG
         for _ in range(_STEADY_REPEATS * varies):
             verdict = self.target.judge(trial) if verdict.failed else verdict
@@ -87,6 +97,9 @@ class Prober:
             verdict = self._verdicts[trial.fingerprint] = self._remembered_verdict(trial)
             self.failures += [trial] * (verdict.failed and verdict.kind is not Kind.HANG)
         return self._verdicts[trial.fingerprint]
+
+    def right_answers(self) -> list[Verdict]:
+        return [verdict for verdict in self._verdicts.values() if verdict.right]
 
     def mismatch(self, trial: Trial) -> Mismatch | None:
         return Mismatch(trial, verdict) if (verdict := self.judge(trial)).failed else None

@@ -21,8 +21,9 @@ from padfuzz.reduce.refit import refit
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import Location, locations
-from padfuzz.triage.predict import changes_answer, predicts
+from padfuzz.triage.predict import changes_answer, predicts, refutes
 from padfuzz.triage.probe import Mismatch, Prober, is_distinctive, same_symptom
+from padfuzz.triage.source import may_come_from
 
 _REMOVALS = 3  # ways of taking a trigger out, since each may run into another bug
 _OVERLAPS = 3  # known causes that are taken out of one case in turn
@@ -37,10 +38,11 @@ def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> 
         for place in _suspected_places(cause, mismatch) if _may_show_so(prober, cause, mismatch) else ():
             tried = False
             for trial in islice(_without_trigger(prober, place, cause), _REMOVALS):
-                if not (still := prober.mismatch(trial)):
+                tried = True
+                if not (still := prober.mismatch(trial)) and _holds(prober, cause, place, mismatch):
                     return cause
-                left, tried = left or still, True
-            if not tried and same_symptom(cause, mismatch.verdict):
+                left = left or still
+            if not tried and same_symptom(cause, mismatch.verdict) and _holds(prober, cause, place, mismatch):
                 return cause  # Nothing is left of this case once the trigger is taken out.
     if left and overlaps:
         return recognize(prober, left, overlaps - 1)
@@ -50,6 +52,25 @@ def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> 
 def at_sight(prober: Prober, mismatch: Mismatch) -> Cause | None:
     """The known cause that can be told without a question to the target."""
     return _by_message(prober, mismatch) or _by_prediction(prober, mismatch)
+
+
+def _holds(prober: Prober, cause: Cause, place: Location, mismatch: Mismatch) -> bool:
+    """Whether all that a cause says is true of this case: its symptom or its misreading, and its line."""
+    trial, verdict = mismatch
+    # What a later node makes of a wrong result says nothing about the fault.
+    passed_on = bool(trial.plan.readers(place.main.step.outputs[0]))
+    if cause.misreading:
+        return (passed_on and verdict.actual is None) or not refutes(cause.misreading, trial, verdict.actual)
+    if passed_on and not same_symptom(cause, verdict):
+        return True
+    if not (passed_on or verdict.kind in cause.kinds or verdict.opened):
+        return False
+    return not _has_line(prober, cause) or may_come_from(cause.source, prober.judge(trial))
+
+
+def _has_line(prober: Prober, cause: Cause) -> bool:
+    """Lines move from version to version."""
+    return bool(cause.source) and cause.learnt_on == prober.target.version
 
 
 def _may_show_so(prober: Prober, cause: Cause, mismatch: Mismatch) -> bool:
@@ -74,6 +95,7 @@ def _within_limits(cause: Cause, trial: Trial, version: str) -> bool:
 
 def _by_message(prober: Prober, mismatch: Mismatch) -> Cause | None:
     alike = (c for c in prober.known if is_distinctive(c) and same_symptom(c, mismatch.verdict))
+    alike = (c for c in alike if not _has_line(prober, c) or may_come_from(c.source, mismatch.verdict))
     return next((c for c in alike if _within_limits(c, mismatch.trial, prober.target.version)), None)
 
 

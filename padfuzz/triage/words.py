@@ -1,4 +1,4 @@
-"""Putting a cause into words."""
+"""Putting a trigger, and the rule that a fault breaks, into words."""
 
 from __future__ import annotations
 
@@ -7,26 +7,16 @@ from itertools import groupby
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import OPS
-from padfuzz.ops.core.features import VALUE_WORDS, WHOLES, Feature, Sort
-from padfuzz.ops.window.features import KERNEL
-from padfuzz.plans.features import CONSTANTS, DATA, DTYPE, LONGEST_AXIS, MEASURES, OPSET, RANK
+from padfuzz.ops.core.features import VALUE_WORDS, WHOLES, Feature
+from padfuzz.plans.features import DATA, DTYPE, LONGEST_AXIS, MEASURES, OPSET, RANK
 from padfuzz.triage.cause import Key, Trigger
 
-_MOST_OPS, _MOST_PHRASES = 4, 3  # in a title
-_SYMPTOMS = {
-    Kind.WRONG_VALUE: "wrong values",
-    Kind.WRONG_SHAPE: "wrong shape",
-    Kind.WRONG_DTYPE: "wrong type",
-    Kind.INVALID_OUTPUT: "invalid result",
-    Kind.BREAKS_RUNTIME: "result that onnxruntime refuses",
-    Kind.ACCEPTS_INVALID: "runs instead of being refused",
-    Kind.ERROR: "raises",
-    Kind.CRASH: "crashes",
-    Kind.HANG: "hangs",
-}
+_MOST_OPS = 4  # in a title
 _RULES_BY_KIND = {
     Kind.INVALID_OUTPUT: "What a tool makes of a valid model must be valid, with the same outputs.",
     Kind.BREAKS_RUNTIME: "A model that onnxruntime loads must still load after it is optimized.",
+    Kind.MAKES_AMBIGUOUS: "A model with one right answer must still have only that one afterwards.",
+    Kind.CHANGES_READING: "The spec permits both answers, but optimizing should not change the result.",
     Kind.ACCEPTS_INVALID: "A model that uses an op which its opsets do not define must be refused.",
     Kind.ERROR: "The model is valid and the spec gives it an answer, so it must be handled "
     "or declined as unsupported.",
@@ -47,7 +37,7 @@ def _ranges(values: list[str]) -> list[str]:
     return [str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs]
 
 
-def _whose(trigger: Trigger, key: Key) -> str:
+def whose(trigger: Trigger, key: Key) -> str:
     """Says which step a feature is of, where that is not plain."""
     op = trigger.steps[key.step].ops[0]
     rivals = [i for i, step in enumerate(trigger.steps) if key.feature in OPS[step.ops[0]].features]
@@ -66,7 +56,7 @@ def _in_words(feature: Feature, values: list[str]) -> list[str]:
     return [VALUE_WORDS.get(value, value) for value in values]
 
 
-def _phrase(trigger: Trigger, key: Key) -> str:
+def phrase(trigger: Trigger, key: Key) -> str:
     feature, values = key.feature, _in_words(key.feature, trigger[key].fails)
     label = (feature.words or feature.id).format(op=trigger.steps[key.step].ops[0])
     if feature is OPSET:
@@ -78,25 +68,23 @@ def _phrase(trigger: Trigger, key: Key) -> str:
     plain = {"yes": label, "some": label, "no": f"no {label}"}.get(
         either(values), f"{label} {either(values)}"
     )
-    return f"{plain} in the {whose}" if (whose := _whose(trigger, key)) else plain
+    return f"{plain} in the {step}" if (step := whose(trigger, key)) else plain
 
 
-def _condition(trigger: Trigger, key: Key) -> str:
-    whose = (
-        ""
-        if key.step == trigger.main
-        else f" in the {_whose(trigger, key) or trigger.steps[key.step].ops[0]}"
+def condition(trigger: Trigger, key: Key) -> str:
+    where = (
+        "" if key.step == trigger.main else f" in the {whose(trigger, key) or trigger.steps[key.step].ops[0]}"
     )
-    return key.feature.words + whose
+    return key.feature.words + where
 
 
-def _thresholds(trigger: Trigger) -> list[str]:
+def thresholds(trigger: Trigger) -> list[str]:
     step = trigger.steps[trigger.main]
     per_group = " per group" if "group" in step.features else ""
     return [f"at least {n} {MEASURES[id][0].format(per_group=per_group)}" for id, n in step.at_least.items()]
 
 
-def _is_told(trigger: Trigger, key: Key) -> bool:
+def is_told(trigger: Trigger, key: Key) -> bool:
     """Whether a threshold says the same more exactly."""
     at_least = trigger.steps[key.step].at_least
     return bool({key.feature.id, f"{key.feature.id}_in_all"} & at_least.keys()) or (
@@ -122,39 +110,15 @@ def explanation(trigger: Trigger) -> str:
     parts = ["needs " + ", then ".join(map(either, line)), *(f"a {op} beside it" for op in beside)]
     limited = [key for key, constraint in trigger.constraints() if constraint.harmless]
     parts += [
-        _phrase(trigger, key)
+        phrase(trigger, key)
         for key in dict.fromkeys([*trigger.needs(), *limited])
-        if not _is_told(trigger, key)
+        if not is_told(trigger, key)
     ]
-    parts += _thresholds(trigger)
-    parts += [_condition(trigger, key) for key in trigger.conditions()]
+    parts += thresholds(trigger)
+    parts += [condition(trigger, key) for key in trigger.conditions()]
     varied = [key.feature for key, c in trigger.constraints() if len(c.fails) > 1 and not c.harmless]
     free = ", ".join(f"any {feature.id}" for feature in (OPSET, RANK, DTYPE) if feature in varied)
     return "; ".join(filter(None, [*parts, free]))
-
-
-def only_with(trigger: Trigger, keys: list[Key]) -> str:
-    phrases = [_phrase(trigger, key) for key in sorted(keys, key=lambda key: not trigger[key].needed)]
-    return f", with {'; '.join(phrases[:_MOST_PHRASES])}" if phrases else ""
-
-
-def title(trigger: Trigger, kind: Kind, as_if: str | None) -> str:
-    if as_if:
-        return f"{chain(trigger)} behaves as if {as_if}"
-    # Any fault of a pad needs it to pad something, and any fault of a window may need it to be one.
-    needs = [
-        k for k in trigger.needs() if k.feature not in (OPSET, KERNEL) and "positive" not in trigger[k].fails
-    ]
-    # An op's own setting tells more than a type or a size.
-    needs.sort(key=lambda key: key.feature in (DTYPE, CONSTANTS) or key.feature.sort is Sort.SIZE)
-    telling = [_phrase(trigger, key) for key in needs if not _is_told(trigger, key)][:_MOST_PHRASES]
-    telling += _thresholds(trigger)
-    if len(telling) < 2:
-        telling += [_condition(trigger, key) for key in trigger.conditions()[:1]]
-    telling += [
-        _phrase(trigger, key) for key, c in trigger.constraints() if key.feature is OPSET and c.harmless
-    ]
-    return f"{chain(trigger)}: {_SYMPTOMS[kind]}" + (f" with {'; '.join(telling)}" if telling else "")
 
 
 def rule(trigger: Trigger, kind: Kind, rewrites: bool) -> str:

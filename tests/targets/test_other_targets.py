@@ -64,7 +64,7 @@ class Target:
         return onnx.load_model_from_string(reply.value)
 
     def refuses(self, graph, x=X):
-        status, message, _ = self.ask("run", graph, {"x": x})
+        status, message, *_ = self.ask("run", graph, {"x": x})
         listed = status == "error" and any(re.search(pattern, message) for pattern, _ in self.info.refusals)
         return status == "unsupported" or listed
 

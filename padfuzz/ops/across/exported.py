@@ -26,9 +26,9 @@ class NoShape(Exception):
 
 def meanings(model: onnx.ModelProto, inputs: dict, ops: dict, strict: bool) -> list[list[np.ndarray]]:
     """The model's outputs by each reading of the places where the spec is unclear."""
-    older = [] if strict else ["last window stays", "VALID rounds up", "pad, then crop"]
+    older = [] if strict else ["last window stays", "VALID rounds up"]
     found, errors = [], []
-    for reading in ["plain", "overhang counts", "SAME crops", *older]:
+    for reading in ["plain", "overhang counts", "SAME crops", "pad, then crop", "SAME grows", *older]:
         try:
             with np.errstate(all="ignore"):
                 found.append(compute(model, inputs, ops, reading))
@@ -120,7 +120,7 @@ def pad(
         assert value is None or value.dtype == x.dtype, "constant_value must have the data's type"
         fill = a.get("value", 0) if value is None else value.item()
         return [crop(np.pad(x, widths.clip(0), constant_values=fill))]
-    if reading == "pad, then crop" and opset < 25:
+    if reading == "pad, then crop":
         return [crop(np.pad(x, widths.clip(0), mode))]
     return [np.pad(crop(x), widths.clip(0), mode)]
 
@@ -227,7 +227,8 @@ def conv_transpose(call: Call, x: np.ndarray, w: np.ndarray, bias: typing.Any = 
     full += a.get("output_padding", 0)
     shape = full - begin - end
     if "output_shape" in a or auto.startswith("SAME"):
-        shape = np.array(a.get("output_shape", strides * x.shape[2:])[-rank:])
+        more = np.array(a.get("output_padding", 0)) * (call.reading == "SAME grows")
+        shape = np.array(a.get("output_shape", strides * x.shape[2:] + more))
         begin = (full - shape + (auto != "SAME_UPPER")) // 2
     y = np.zeros((len(x), w.shape[1] * group, *shape))
     for place in np.ndindex(x.shape[2:]):

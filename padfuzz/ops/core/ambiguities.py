@@ -16,11 +16,13 @@ AMBIGUITIES = {
     "zero-size": "A window op whose input or output has no element is not described.",
     "float-sum": "A sum or a power may overflow, depending on the accumulator.",
     "wide-reflect": "Reflecting further than the input reaches is not described.",
-    "crop-order": "With a crop and a pad on one axis, which comes first? Opset 25 crops first.",
+    "crop-order": "With a crop and a pad on one axis, which comes first?",
     "pad-from-nothing": "A mode other than constant has no element left to copy.",
     "pad1-layout": "Pad-1's text and its example order the pads differently.",
     "transpose-split": "How ConvTranspose splits a negative total padding, or an odd one before opset 11, "
-    "or SAME with output_padding, is not settled.",
+    "is not settled.",
+    "same-output-padding": "Under SAME, ConvTranspose's output_padding leaves the size alone by the text, "
+    "and adds to it by shape inference.",
     "unpool-frame": "Do MaxUnpool's indices address output_shape, or the shape it would have without it?",
     "unpool-clash": "When two values share an index, MaxUnpool may keep either.",
     "crossed-bounds": "Before opset 13, Clip's text does not cover a min above the max.",
@@ -49,7 +51,7 @@ ARITHMETIC = frozenset(
 """These leave some values open, but give no target a reason to refuse the model."""
 UNJUDGED = frozenset({"zero-times-inf", "float-sum", "cast-range", "resize-cell"})
 """These leave cells in which any value is permitted."""
-OF_THE_SHAPE = frozenset({"last-window", "valid-ceil", "same-ceil", "transpose-split"})
+OF_THE_SHAPE = frozenset({"last-window", "valid-ceil", "same-ceil", "transpose-split", "same-output-padding"})
 """These permit outputs of several shapes."""
 EMPTY_WINDOWS = frozenset({"empty-window", "big-pads"})
 """These come of pads that reach the kernel's size."""

@@ -1,0 +1,163 @@
+"""A cause's title: its ops, its symptom, and the few conditions that matter."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from padfuzz.judge.verdict import Kind
+from padfuzz.ops import OPS
+from padfuzz.ops.across.phrases import PHRASES
+from padfuzz.ops.core.features import Sort
+from padfuzz.ops.window.features import DILATIONS, KERNEL, STRIDES
+from padfuzz.plans.features import CONSTANTS, DTYPE, OPSET, RANK, USE
+from padfuzz.triage import words
+from padfuzz.triage.cause import Cause, Key, Trigger
+
+_MOST_PHRASES = 3
+_LONGEST_QUOTE = 70
+_CODE_PATHS = (
+    RANK,
+    STRIDES,
+    DILATIONS,
+)  # Runtimes pick their kernels by these, so a default here is telling.
+_SYMPTOMS = {
+    Kind.WRONG_VALUE: "wrong values",
+    Kind.WRONG_SHAPE: "wrong shape",
+    Kind.WRONG_DTYPE: "wrong type",
+    Kind.INVALID_OUTPUT: "invalid result",
+    Kind.BREAKS_RUNTIME: "result that onnxruntime refuses",
+    Kind.MAKES_AMBIGUOUS: "result has no single answer",
+    Kind.CHANGES_READING: "optimizing changes the answer where the spec permits both",
+    Kind.ACCEPTS_INVALID: "runs instead of being refused",
+    Kind.ERROR: "raises",
+    Kind.CRASH: "crashes",
+    Kind.HANG: "hangs",
+}
+_NOISE = re.compile(r"\S*/\S*|\b0x\w+|\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|in function '[^']*'")
+_WRAPPING = re.compile(
+    r"(?i)exception (from|during)|non-zero status|this is an invalid model|while (validating|running|loading)"
+    r"|check '.*' failed at|bad node spec|failed validation|translating node|invocation for|frontend api"
+)
+
+
+def symptom(kinds: Sequence[Kind]) -> str:
+    return " or ".join(_SYMPTOMS[kind] for kind in kinds).replace(" or wrong ", " or ")
+
+
+def _ranks(trigger: Trigger, key: Key) -> str:
+    """A run of ranks up to the highest means only that one axis is too few."""
+    fails, harmless = ([int(rank) for rank in ranks] for ranks in (trigger[key].fails, trigger[key].harmless))
+    if len(fails) < 2 or max(harmless) > min(fails):
+        return words.phrase(trigger, key)
+    lead = OPS[trigger.ops[0]].lead_axes
+    return f"{min(fails) - lead} or more {'spatial ' * bool(lead)}axes"
+
+
+def _phrase(trigger: Trigger, key: Key) -> str:
+    if key.feature is RANK:
+        return _ranks(trigger, key)
+    seen, named = trigger[key], PHRASES.get(key.feature.id, {})
+    fitting = [v for v in named if {*v.split()} >= {*seen.fails} and {*v.split()}.isdisjoint(seen.harmless)]
+    if not fitting:
+        return words.phrase(trigger, key)
+    whose = words.whose(trigger, key)
+    return named[min(fitting, key=lambda values: len(values.split()))] + f" in the {whose}" * bool(whose)
+
+
+def _needs(trigger: Trigger) -> list[Key]:
+    """An op's own setting tells more than a type or a size."""
+    # Any fault of a pad needs it to pad something, and any fault of a window may need it to be one.
+    needs = [
+        key
+        for key in trigger.needs()
+        if key.feature not in (OPSET, KERNEL)
+        and "positive" not in trigger[key].fails
+        and not words.is_told(trigger, key)
+    ]
+    return sorted(needs, key=lambda key: key.feature in (DTYPE, CONSTANTS) or key.feature.sort is Sort.SIZE)
+
+
+def _limits(trigger: Trigger) -> list[Key]:
+    """The features that must keep their default. That a value is used once only lets a fusion happen."""
+    return [
+        key
+        for key, seen in trigger.constraints()
+        if seen.harmless and not seen.needed and key.feature not in (OPSET, USE, KERNEL)
+    ]
+
+
+def _opsets(trigger: Trigger, *, alone: bool) -> list[str]:
+    """Beside another condition, a lowest opset is most often just the one that brought that in."""
+    return [
+        words.phrase(trigger, key)
+        for key, seen in trigger.constraints()
+        if key.feature is OPSET and seen.harmless
+        if alone or max(map(int, seen.harmless)) > max(map(int, seen.fails))
+    ]
+
+
+def _conditions(cause: Cause) -> list[str]:
+    trigger = cause.trigger
+    told = [_phrase(trigger, key) for key in _needs(trigger)][:_MOST_PHRASES] + words.thresholds(trigger)
+    for key in trigger.conditions()[:1]:
+        if len(told) < (1 if key.feature.sort is Sort.INCIDENTAL else _MOST_PHRASES):
+            told.append(words.condition(trigger, key))
+    limits = _limits(trigger)
+    paths = [key for key in limits if key.feature in _CODE_PATHS and not cause.passes]
+    opsets = _opsets(trigger, alone=not told)
+    limits = paths if told or paths or opsets else limits[:_MOST_PHRASES]
+    return [*told, *(_phrase(trigger, key) for key in limits), *opsets]
+
+
+def quotation(message: str) -> str:
+    """The clause of an error that says most, without its paths and the words that only wrap it."""
+    clauses = [
+        " ".join(_NOISE.sub("", c).split()).strip(".,:") for c in re.split(r"\n|: |\. | ==> ", message)
+    ]
+    own = [clause for clause in clauses if not _WRAPPING.search(clause)]
+    best = max(own, key=lambda clause: len(re.findall(r"\b[A-Za-z_]{2,}\b", clause)), default="")
+    return best if len(best) <= _LONGEST_QUOTE else f"{best[:_LONGEST_QUOTE].rpartition(' ')[0]}…"
+
+
+def _evidence(cause: Cause, *, bare: bool) -> str:
+    if cause.kind in (Kind.ERROR, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME):
+        return quotation(cause.message)
+    if cause.kind in (Kind.MAKES_AMBIGUOUS, Kind.CHANGES_READING):
+        return "".join(re.findall(r"\(([^()]*)\)", cause.message)[:1])
+    return re.sub(r"^output \d+ (has|is) | at \[[\d, ]*\]$", "", cause.message) * bare
+
+
+def title(cause: Cause, spared: Sequence[Key] | None = None) -> str:
+    """`spared` are the features by which a target escapes the cause's misreading where that would matter.
+
+    It is None if no trigger was learnt.
+    """
+    trigger, ops = cause.trigger, words.chain(cause.trigger)
+    if cause.behaves_as_if:
+        keys = [key for key in spared or () if trigger[key].harmless and key.feature is not USE]
+        keys.sort(key=lambda key: not trigger[key].needed)
+        only = [_phrase(trigger, key) for key in keys[:_MOST_PHRASES]]
+        return f"{ops} behaves as if {cause.behaves_as_if}" + f", with {'; '.join(only)}" * bool(only)
+    told, plain = _conditions(cause), cause.kind is not Kind.ACCEPTS_INVALID and spared is not None
+    where = f" with {'; '.join(told)}" if told else " even in its plainest form" * plain
+    evidence = _evidence(cause, bare=plain and not told)
+    return f"{ops}: {symptom(cause.kinds)}{where}" + f" ({evidence})" * bool(evidence)
+
+
+def _further_details(cause: Cause) -> Iterator[str]:
+    trigger = cause.trigger
+    yield from (_phrase(trigger, key) for key in _needs(trigger))
+    yield from (words.condition(trigger, key) for key in trigger.conditions())
+    yield from (f"in {name}" for name in cause.passes)
+    yield from (_phrase(trigger, key) for key in _limits(trigger))
+    yield f"finding {cause.id}"
+
+
+def distinct(cause: Cause, taken: Collection[str]) -> str:
+    """Its title, with as many further details as set it apart from these."""
+    text = cause.title
+    for detail in _further_details(cause):
+        if text in taken and detail not in text:
+            text = f"{text}; {detail}"
+    return text

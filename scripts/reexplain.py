@@ -1,0 +1,92 @@
+"""Explaining the examples of old entries anew, so that each id and link leads to what its case shows."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from padfuzz.campaign import tasks
+from padfuzz.campaign.engine import Options, setup_for
+from padfuzz.campaign.replays import replayed
+from padfuzz.campaign.session import open_sessions, session_for
+from padfuzz.campaign.tracker import FindingTracker
+from padfuzz.environments.spec import Spec
+from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Status, Verdict
+from padfuzz.ops import MISREADINGS
+from padfuzz.store.corpus import WITHDRAWN, Corpus
+from padfuzz.store.entry import Entry, Finding, as_json
+from padfuzz.triage import titles
+from padfuzz.triage.across import as_plan
+from padfuzz.triage.confirm import Flaky
+from padfuzz.triage.example import Keep
+from padfuzz.triage.pipeline import Explained
+from padfuzz.triage.probe import Mismatch, Prober
+from padfuzz.triage.route import cause_of
+
+
+def _why_no_fault(entry: Entry, target: Target, verdict: Verdict) -> str:
+    """Nothing if a later release may have fixed it."""
+    if verdict.status is Status.UNSUPPORTED:
+        return f"it is a gap, not a bug ({verdict.message})"
+    if target.version not in entry.finding.fails_on:
+        return ""
+    if verdict.status is Status.AMBIGUOUS:
+        return f"the spec permits this answer ({', '.join(sorted(entry.trial.truth.ambiguities))})"
+    return "the release that it was found in gets it right, as it is installed today"
+
+
+def _copy(entry: Entry, finding: Finding, corpus: Corpus) -> None:
+    corpus.prepare()
+    corpus.add(finding, {**entry.files(), "finding.json": as_json(finding)})
+
+
+def _to_verify(finding: Finding, version: str) -> Finding:
+    """Its case passes, so it cannot be explained again. The run decides whether it is fixed."""
+    as_if = MISREADINGS[finding.misreading].__doc__ if finding.misreading else None
+    passes_on = [other for other in finding.passes_on if other != version]
+    finding = replace(finding, state="open", behaves_as_if=as_if, passes_on=passes_on)
+    return replace(finding, title=titles.title(finding, []), severity=finding.graded())
+
+
+def _inherit(finding: Finding, old: Finding) -> None:
+    finding.former_ids = sorted({*finding.former_ids, *old.former_ids, old.id} - {finding.id})
+    finding.link, finding.note = finding.link or old.link, finding.note or old.note
+
+
+def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> None:
+    """Where several old entries turn out to have one cause, the most general keeps its id."""
+    setup, tracker = setup_for([spec], Options()), FindingTracker(made, [], spec)
+    tracker.open(tasks.start_target(setup, spec, []))
+    session = session_for(setup.run, spec, None, setup.deadline)
+    target = session.target
+    target.timeout = target.patience
+    for entry in sorted(old, key=lambda e: (not e.finding.misreading, len(e.finding.trigger.needs()))):
+        finding = entry.finding
+        verdict = replayed(target, finding, entry.trial).verdict
+        reason = "" if verdict.failed else _why_no_fault(entry, target, verdict)
+        if verdict.failed:
+            prober = Prober(target, tracker.causes, session.experience)
+            try:
+                if not (trial := as_plan(entry.trial)):
+                    raise Flaky
+                seen = prober.mismatch(trial) or Mismatch(trial, verdict)
+                cause = cause_of(prober, seen, tracker.unsteady, Keep())
+            except Flaky:
+                reason = "its failure did not repeat"
+            else:
+                if isinstance(cause, Explained):
+                    found = tasks.discovery_of(setup, target, 0, cause)
+                    found.finding.id = found.finding.id if found.finding.id in tracker.lines else finding.id
+                    id = tracker.add(found)
+                else:
+                    id = cause.id
+                made.update(tracker.entries[id], partial(_inherit, old=finding))
+        elif not reason:
+            _copy(entry, _to_verify(finding, target.version), made)
+        if reason:
+            _copy(
+                entry, replace(finding, state="withdrawn", withdrawn=reason), Corpus(made.folder / WITHDRAWN)
+            )
+    open_sessions("")

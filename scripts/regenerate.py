@@ -1,0 +1,149 @@
+"""Regenerates corpus/, reports/conformance.md and the README's table of findings.
+
+    ./dev python scripts/regenerate.py [--target NAME[@PYTHON]]... [--time SECONDS] [--jobs N]
+
+For each target it installs the newest release, explains each old entry's example anew, and fuzzes for more.
+A target that is not named, or cannot be had, keeps its entries and its figures.
+"""
+
+from __future__ import annotations
+
+import argparse
+import multiprocessing
+import re
+import shutil
+import sys
+import tempfile
+from collections import deque
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+from reexplain import reexplain
+
+from padfuzz import environments
+from padfuzz.campaign.engine import Options, versions
+from padfuzz.campaign.notices import close
+from padfuzz.campaign.report import Report, TargetReport
+from padfuzz.campaign.sharing import file_shared
+from padfuzz.campaign.sources import Drawn
+from padfuzz.campaign.tracker import line_for
+from padfuzz.commands.replay import replay
+from padfuzz.commands.run import Shard, fuzz
+from padfuzz.environments.spec import parse
+from padfuzz.errors import PadfuzzError
+from padfuzz.reports.summary import summary
+from padfuzz.reports.text import by_severity
+from padfuzz.store import files
+from padfuzz.store.corpus import WITHDRAWN, Corpus
+from padfuzz.store.entry import Entry, as_json
+from padfuzz.targets import registry
+
+ROOT = Path(__file__).resolve().parent.parent
+CORPUS, FIGURES = Corpus(ROOT / "corpus"), ROOT / "reports" / "conformance.json"
+SEED = 1
+_TABLE = re.compile(r"^\| Target \| Version \|.*?\n\n", re.MULTILINE | re.DOTALL)
+
+
+class Run(msgspec.Struct):
+    """What the summary needs of one target's run, so that the others can be run again without it."""
+
+    target: TargetReport
+    hits: dict[str, int]
+
+
+def run_target(text: str, seconds: float, folder: Path) -> Run:
+    """Makes the target's entries in an empty folder."""
+    spec, made = parse(text), Corpus(folder)
+    if not spec.python and not spec.is_beside_padfuzz():
+        environments.install(spec.name)
+    made.prepare()
+    with files.locked(FIGURES.parent):
+        old = [entry for entry in CORPUS.entries() if entry.finding.target == spec.name]
+        old = [Entry(entry.folder, entry.files()) for entry in old]
+    reexplain(spec, old, made)
+    (report,) = deque(fuzz([spec], made, Drawn(SEED), None, Shard(), Options(seconds=seconds)), maxlen=1)
+    if any(entry.finding.provisional for entry in made.entries()):
+        deque(replay([spec], made, Options()), maxlen=0)
+    (target,) = report.targets
+    if target.problem:
+        raise PadfuzzError(target.problem)
+    lean = replace(target, spec=spec.name, coverage={}, pairs={}, paths={}, passes_fired={}, folds={})
+    lean = replace(lean, unexplained=0, flaky={}, watched=0, changed=0)
+    return Run(lean, {line.id: line.hits for line in report.findings})
+
+
+def put_in(name: str, made: Corpus) -> None:
+    """Replaces a target's entries. Those that others share with it are filed again afterwards."""
+    for entry in CORPUS.entries():
+        for shared in entry.shared():
+            shared.folder.replace(CORPUS.folder / shared.folder.name)
+    for entry in CORPUS.entries():
+        if entry.finding.target == name:
+            CORPUS.remove(entry)
+    for folder in made.folders():
+        shutil.move(folder, CORPUS.folder)
+    for folder in made.withdrawn():
+        shutil.copytree(folder, CORPUS.folder / WITHDRAWN / folder.name, dirs_exist_ok=True)
+
+
+def whole_report(runs: dict[str, Run]) -> Report:
+    report = Report(command="run", seed=SEED, versions=versions())
+    report.targets = [runs[name].target for name in registry.NAMES if name in runs]
+    report.seconds = sum(target.seconds for target in report.targets)
+    for entry in CORPUS.entries():
+        finding = entry.finding
+        if run := runs.get(finding.target):
+            status = "fixed" if finding.state == "fixed" else "known"
+            line = line_for(entry, parse(finding.target), run.target.version or "", status)
+            report.findings.append(replace(line, hits=run.hits.get(finding.id, 0)))
+    file_shared(CORPUS, report)
+    return close(report)
+
+
+def table(report: Report) -> str:
+    """A cause counts once, for the target whose code has it."""
+    rows = ["| Target | Version | Critical | High | Medium | Low | Shared |", "|---|---|--:|--:|--:|--:|--:|"]
+    for target in report.targets:
+        own = [line for line in report.findings if line.spec == target.spec]
+        shared = len(report.findings_of(target.spec)) - len(own)
+        cells = [target.name, target.version, *by_severity(own).values(), shared]
+        rows.append(f"| {' | '.join(map(str, cells))} |")
+    return "\n".join(rows) + "\n\n"
+
+
+def publish(run: Run, made: Corpus) -> None:
+    with files.locked(FIGURES.parent):
+        runs = msgspec.json.decode(FIGURES.read_bytes(), type=dict[str, Run]) if FIGURES.exists() else {}
+        runs[run.target.name] = run
+        put_in(run.target.name, made)
+        files.write_file(FIGURES, as_json(dict(sorted(runs.items()))))
+        report, readme = whole_report(runs), ROOT / "README.md"
+        files.write_file(FIGURES.with_suffix(".md"), summary(report).encode())
+        files.write_file(readme, _TABLE.sub(table(report), readme.read_text("utf-8"), count=1).encode())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--target", action="append", help="default: every built-in one")
+    parser.add_argument("--time", type=float, default=120, help="seconds of fuzzing for each target")
+    parser.add_argument("--jobs", type=int, default=1, help="targets at once")
+    options, missed = parser.parse_args(), []
+    pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
+    with tempfile.TemporaryDirectory() as scratch, pool:
+        folders = {text: Path(scratch, str(i)) for i, text in enumerate(options.target or registry.NAMES)}
+        started = {pool.submit(run_target, text, options.time, path): text for text, path in folders.items()}
+        for future in as_completed(started):
+            text = started[future]
+            try:
+                publish(future.result(), Corpus(folders[text]))
+                print(f"Regenerated {text}", flush=True)
+            except PadfuzzError as error:
+                print(f"Not regenerated: {text}. {error}", file=sys.stderr, flush=True)
+                missed.append(text)
+    return int(bool(missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
