@@ -150,6 +150,8 @@ class FindingTracker:
 
     def add(self, discovery: Discovery, changed: Entry | None = None) -> str:
         """Saves a discovery if its cause is new, and returns its id. `changed`'s case may have shown it."""
+        heirs = (id for id in self.lines if discovery.finding.id in self.entries[id].finding.former_ids)
+        discovery.finding.id = next(heirs, discovery.finding.id)
         finding = (
             discovery.finding if discovery.finding.id in self.lines else self._linked(discovery, changed)
         )

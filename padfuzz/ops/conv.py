@@ -225,6 +225,21 @@ class IgnoredBias(Misreading):
         return args[: 8 if node.op == "QLinearConv" else 2]
 
 
+class OutputShapeWithoutPads(Misreading):
+    """output_shape only cut off the end, and gave no pads"""
+
+    name = "output-shape-without-pads"
+    rule = "What ConvTranspose's output_shape takes off is split between both ends, as pads."
+
+    @staticmethod
+    def attributes(attrs: Attrs, args: list[Any]) -> Attrs:
+        if "output_shape" not in attrs or is_same(attrs):
+            return {}
+        full = _uncropped(attrs, args[0].array.shape[2:], args[1].array.shape[2:])
+        ends = tuple(map(int.__sub__, full, attrs["output_shape"]))
+        return {"output_shape": None, "auto_pad": None, "pads": (0,) * len(ends) + ends}
+
+
 class IntegerZeroPadding(Misreading):
     """an integer convolution padded with 0 instead of the zero point"""
 
@@ -537,6 +552,7 @@ class ConvTranspose(Conv):
             "From opset 11, ConvTranspose crops the odd cell at the beginning, except under SAME_UPPER.",
             lambda a: {"auto_pad": "SAME_UPPER", "pads": None} if "output_shape" in a else {},
         ),
+        OutputShapeWithoutPads,
     )
     rule = "ConvTranspose adds input i times tap t at i * stride + t * dilation - begin, within each group."
 

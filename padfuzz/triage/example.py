@@ -9,11 +9,11 @@ from typing import NamedTuple
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.rewrites import checker_error
-from padfuzz.judge.verdict import Kind
+from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.model.edits import pruned
 from padfuzz.ops.core.ambiguities import EMPTY_WINDOWS, SETTLED_SINCE
 from padfuzz.ops.window.features import KERNEL
-from padfuzz.plans.features import OPSET
+from padfuzz.plans.features import DTYPE, OPSET
 from padfuzz.reduce.driver import minimize
 from padfuzz.reduce.refit import refit
 from padfuzz.targets.base import Role
@@ -53,30 +53,32 @@ class Reducer:
         self.best = Mismatch(trial, self.prober.judge(trial))
         if self.best.verdict.opened and not keep.op_and_kind and (wrong := self._definite_neighbour()):
             return self.reduce(wrong)
-        if self._hides_its_symptom(self.best) and (loadable := self._loadable_neighbour()):
+        if self._hides_its_symptom(self.best.verdict) and (loadable := self._loadable_neighbour()):
             return self.reduce(loadable)
         return self.best
 
-    def _hides_its_symptom(self, mismatch: Mismatch) -> bool:
-        """Whether onnxruntime loads the original but not the rewrite, so that its result is never seen."""
-        target, (trial, verdict) = self.prober.target, mismatch
-        if (
-            not verdict.after
-            or verdict.kind is Kind.BREAKS_RUNTIME
-            or checker_error(verdict.after, full=False)
-        ):
-            return False
-        return bool(target.refusal(verdict.after)) and not target.refusal(trial.model)
+    def _hides_its_symptom(self, verdict: Verdict) -> bool:
+        """Whether onnxruntime does not load a rewrite that the checker passes, so that its result is not seen."""
+        result = verdict.after if verdict.kind is not Kind.BREAKS_RUNTIME else None
+        return bool(result and not checker_error(result, full=False) and self.prober.target.refusal(result))
 
     def _loadable_neighbour(self) -> Mismatch | None:
-        place = Location.of(self.best.trial)
-        wider = list(place.with_value(place.at_main(KERNEL), "gt1"))
-        near = neighbours([place, *wider], lambda _: True, spread=False)
-        for other in islice(chain(wider, near), self.budget.neighbours):
+        """The plainest opset and type load most often, and a wider kernel leaves room for pads."""
+        bases = [Location.of(self.best.trial)]
+        for feature, value in (
+            (DTYPE, DTYPE.values[0]),
+            (OPSET, OPSET.values[0]),
+            (OPSET, "10"),
+            (KERNEL, "gt1"),
+        ):
+            keys = [key for key in bases[0].features() if key.feature is feature]
+            if keys and not (feature is OPSET and self.keep.opsets):
+                bases += [other for base in bases for other in base.with_value(keys[0], value)]
+        for other in chain(bases[:0:-1], islice(neighbours(bases, lambda _: True), self.budget.neighbours)):
             if outcome_of(self.prober, other.trial, self.best.verdict, checked=self.checked) is Outcome.FAILS:
-                found = Mismatch(other.trial, self.prober.judge(other.trial))
-                if found.kind is self.best.kind and not self._hides_its_symptom(found):
-                    return found
+                verdict = self.prober.judge(other.trial)
+                if verdict.kind is self.best.kind and not self._hides_its_symptom(verdict):
+                    return Mismatch(other.trial, verdict)
         return None
 
     def _is_unexplained(self, trial: Trial) -> bool:
@@ -113,7 +115,7 @@ class Reducer:
             return False
         if possible and not any(predicts((name,), trial, verdict.actual) for name in possible):
             return False
-        if self._hides_its_symptom(Mismatch(trial, verdict)) and not self._hides_its_symptom(old):
+        if self._hides_its_symptom(verdict) and not self._hides_its_symptom(old.verdict):
             return False
         self.best = Mismatch(trial, verdict)
         return True

@@ -22,6 +22,7 @@ from padfuzz.triage.probe import is_distinctive, same_symptom
 from padfuzz.triage.source import may_come_from
 
 _CIRCUMSTANCES = (OPSET, DATA, KERNEL)  # What one fault needs of these differs from op to op.
+_CHANNELS = {"input_channels", "output_channels"}
 _BAD_RESULTS = {Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.ERROR, Kind.INVALID_OUTPUT}
 
 
@@ -68,6 +69,7 @@ def _same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
     need more sizes than the other. If the symptoms differ, the new example must meet the known trigger."""
     trigger = known.trigger.in_line()
     old, young = (_Needs.of(cause) for cause in (known, new))
+    old, young = old.beside(young), young.beside(old)
     if old.chain != young.chain or not set(known.trigger.ops) & set(new.trigger.ops):
         return False
     if old.settings != young.settings or (
@@ -108,6 +110,13 @@ class _Needs(NamedTuple):
         conditions = {key.feature.id for key in trigger.conditions() if key.feature.sort not in untelling}
         chain = [trigger.steps[i].ops[0] for i in trigger.steps[trigger.main].after]
         return cls(chain, settings, sizes, conditions)
+
+    def beside(self, other: _Needs) -> _Needs:
+        """Groups are one more way to have several channels, where the other needs those and a setting."""
+        channels = other.sizes & _CHANNELS
+        if channels and other.settings and self.settings - other.settings == {"group"}:
+            return self._replace(settings=self.settings - {"group"}, sizes=self.sizes | channels)
+        return self
 
 
 def _opset_bounds(trigger: Trigger) -> list[tuple[str, str]]:

@@ -23,7 +23,7 @@ from padfuzz.triage.identify import Identity, digest, id_of, identify
 from padfuzz.triage.learn import Foresight, learn_trigger
 from padfuzz.triage.location import Location, locations
 from padfuzz.triage.other_ops import add_other_ops, needs_the_same
-from padfuzz.triage.predict import changes_answer, predicting, predicts
+from padfuzz.triage.predict import changes_answer, predicting, predicts, refutes
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import Outcome, outcome_of, recognize_disguised
 from padfuzz.triage.source import suspect_line
@@ -109,7 +109,7 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
     if trial.must_refuse:
         return _described(target, example, Trigger(steps=[StepTrigger(ops=[UNDEFINED_OP])]), blame)
 
-    failing: list[Mismatch] = []
+    failing, rank = list[Mismatch](), Location.of(trial).main.x.ndim
 
     def matters(place: Location) -> bool:
         return not misreading or changes_answer(misreading, place.trial)
@@ -118,8 +118,13 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
         if not matters(place):
             return Outcome.PASSES
         outcome = outcome_of(prober, place.trial, verdict, checked=checked)
-        if outcome is Outcome.FAILS:
-            failing.append(Mismatch(place.trial, prober.judge(place.trial)))
+        if outcome is not Outcome.FAILS:
+            return outcome
+        other = Mismatch(place.trial, prober.judge(place.trial))
+        if misreading and refutes(misreading, other.trial, other.verdict.actual):
+            # At another rank other code runs. At this one, a second bug may be hiding the first.
+            return Outcome.UNCLEAR if place.main.x.ndim == rank else Outcome.PASSES
+        failing.append(other)
         return outcome
 
     def fails_later(place: Location) -> bool:
@@ -143,12 +148,13 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
     own = list(failing)  # In another op, it may turn out to be another fault that fails.
     limits = add_other_ops(learnt, blame, test, same_fault, budget)
     own += [other for other in failing[len(own) :] if any(locations(other.trial, learnt.trigger))]
+    rules = target.worker.facts["own_code"][:1] if blame.passes else ()
     cause = replace(
         _described(target, example, learnt.trigger, blame),
         limits=limits,
         strict=trial.strict and not target.judge(Trial(trial.case)).failed,
         also=[] if misreading else _other_kinds(example, own),
-        source=suspect_line(verdict, [other.verdict for other in own], prober.right_answers()),
+        source=suspect_line(verdict, [other.verdict for other in own], prober.right_answers(), rules),
     )
     # Where the target is right although the misreading would matter, the title says so.
     spared = [

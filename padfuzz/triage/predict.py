@@ -10,7 +10,7 @@ import numpy as np
 
 from padfuzz.interpreter import Answer, Invalid, Undefined, Unknown, Value, interpret
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.compare import all_match
+from padfuzz.judge.compare import all_match, matches, wrong_cells
 from padfuzz.model.case import Node
 from padfuzz.ops import MISREADINGS, OPS
 from padfuzz.ops.core.misreading import Misreading
@@ -125,12 +125,25 @@ def is_definite(name: str, trial: Trial) -> bool:
     return not all_match(list(map(_flat_into, answers[0].outputs, trial.expected)), trial.expected)
 
 
+def _is_right_or_as(predicted: list[Value], trial: Trial, outputs: list[np.ndarray]) -> bool:
+    """A kernel may treat its borders apart, so a misreading need only account for the cells that are wrong."""
+
+    def accounted(wrong: Value, right: Value, y: np.ndarray) -> bool:
+        if not wrong.array.shape == right.array.shape == y.shape:
+            return matches(wrong, y)
+        return not (wrong_cells(wrong, y) & wrong_cells(right, y)).any()
+
+    return len(predicted) == len(outputs) and all(
+        map(accounted, predicted, trial.truth.answers[0].outputs, outputs)
+    )
+
+
 def refutes(name: str, trial: Trial, outputs: list[np.ndarray] | None) -> bool:
     """Whether a case fails otherwise than the misreading says. `outputs` is None if the target gave none."""
     if not is_definite(name, trial):
         return False
     if outputs is not None:
-        return not predicts((name,), trial, outputs)
+        return not any(_is_right_or_as(values, trial, outputs) for values in _predictions((name,), trial))
     # A target that sizes a value by one piece of code, and fills it by another, raises where they disagree.
     wrong = interpret(trial.case, strict=trial.strict, semantics=_readers((name,))[0]).values
     return all(wrong[key].shape == value.shape for key, value in trial.truth.values.items())

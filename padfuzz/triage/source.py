@@ -13,16 +13,21 @@ def _place(line: str) -> str:
     return line.partition(" in ")[0]
 
 
-def suspect_line(example: Verdict, failing: Sequence[Verdict], passing: Sequence[Verdict]) -> str:
-    """Where it raises. Else the first line that all failing cases run, and the fewest passing ones."""
+def suspect_line(
+    example: Verdict, failing: Sequence[Verdict], passing: Sequence[Verdict], folders: tuple[str, ...] = ()
+) -> str:
+    """Where it raises. Else the first line that all failing cases run, and the fewest passing ones.
+
+    A line in these `folders` is preferred.
+    """
     if example.source:
         return example.source
     failures = [set(map(_place, verdict.lines)) for verdict in failing if verdict.lines]
     common = [line for line in example.lines if all(_place(line) in lines for lines in failures)]
     passes = [set(map(_place, verdict.lines)) for verdict in passing if verdict.lines]
     counts = Counter(place for lines in passes for place in lines)
-    best = min(common, key=lambda line: counts[_place(line)], default="")
-    return best if counts[_place(best)] < len(passes) else ""
+    telling = [line for line in common if counts[_place(line)] < len(passes)]
+    return min(telling, key=lambda line: (not line.startswith(folders), counts[_place(line)]), default="")
 
 
 def may_come_from(source: str, verdict: Verdict) -> bool:

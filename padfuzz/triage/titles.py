@@ -13,9 +13,9 @@ from padfuzz.ops.window.features import DILATIONS, KERNEL, STRIDES
 from padfuzz.plans.features import CONSTANTS, DTYPE, OPSET, RANK, USE
 from padfuzz.triage import words
 from padfuzz.triage.cause import Cause, Key, Trigger
+from padfuzz.triage.quotation import quotation
 
 _MOST_PHRASES = 3
-_LONGEST_QUOTE = 70
 _CODE_PATHS = (
     RANK,
     STRIDES,
@@ -34,23 +34,21 @@ _SYMPTOMS = {
     Kind.CRASH: "crashes",
     Kind.HANG: "hangs",
 }
-_NOISE = re.compile(r"\S*/\S*|\b0x\w+|\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|in function '[^']*'")
-_WRAPPING = re.compile(
-    r"(?i)exception (from|during)|non-zero status|this is an invalid model|while (validating|running|loading)"
-    r"|check '.*' failed at|bad node spec|failed validation|translating node|invocation for|frontend api"
-)
 
 
 def symptom(kinds: Sequence[Kind]) -> str:
-    return " or ".join(_SYMPTOMS[kind] for kind in kinds).replace(" or wrong ", " or ")
+    text = " or ".join(_SYMPTOMS[kind] for kind in kinds)
+    return re.sub(r"(wrong \w+ or) wrong", r"\1", text)
 
 
 def _ranks(trigger: Trigger, key: Key) -> str:
     """A run of ranks up to the highest means only that one axis is too few."""
     fails, harmless = ([int(rank) for rank in ranks] for ranks in (trigger[key].fails, trigger[key].harmless))
+    lead = OPS[trigger.ops[0]].lead_axes
+    if lead and harmless == [lead + 2]:
+        return "1-D or 3-D" if len(fails) > 1 else "inputs that are not 2-D"
     if len(fails) < 2 or max(harmless) > min(fails):
         return words.phrase(trigger, key)
-    lead = OPS[trigger.ops[0]].lead_axes
     return f"{min(fails) - lead} or more {'spatial ' * bool(lead)}axes"
 
 
@@ -110,16 +108,6 @@ def _conditions(cause: Cause) -> list[str]:
     return [*told, *(_phrase(trigger, key) for key in limits), *opsets]
 
 
-def quotation(message: str) -> str:
-    """The clause of an error that says most, without its paths and the words that only wrap it."""
-    clauses = [
-        " ".join(_NOISE.sub("", c).split()).strip(".,:") for c in re.split(r"\n|: |\. | ==> ", message)
-    ]
-    own = [clause for clause in clauses if not _WRAPPING.search(clause)]
-    best = max(own, key=lambda clause: len(re.findall(r"\b[A-Za-z_]{2,}\b", clause)), default="")
-    return best if len(best) <= _LONGEST_QUOTE else f"{best[:_LONGEST_QUOTE].rpartition(' ')[0]}…"
-
-
 def _evidence(cause: Cause, *, bare: bool) -> str:
     if cause.kind in (Kind.ERROR, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME):
         return quotation(cause.message)
@@ -136,6 +124,8 @@ def title(cause: Cause, spared: Sequence[Key] | None = None) -> str:
     trigger, ops = cause.trigger, words.chain(cause.trigger)
     if cause.behaves_as_if:
         keys = [key for key in spared or () if trigger[key].harmless and key.feature is not USE]
+        if cause.passes:  # The defaults only let the passes fire.
+            keys = [key for key in _needs(trigger) if key.feature.sort is Sort.SETTING or key in keys]
         keys.sort(key=lambda key: not trigger[key].needed)
         only = [_phrase(trigger, key) for key in keys[:_MOST_PHRASES]]
         return f"{ops} behaves as if {cause.behaves_as_if}" + f", with {'; '.join(only)}" * bool(only)

@@ -41,8 +41,10 @@ PHRASES: dict[str, dict[str, str]] = {
     "qdq_scales": {"1 other": "equal scales", "other differing": "a scale other than 1"},
     "pad_mode": {"absent constant": "constant mode", "edge reflect wrap": "a Pad mode other than constant"},
     "pad_value": {
+        "absent 0": "a Pad of 0",
         "absent 0 -0": "a Pad of 0",
         "-inf inf": "an infinite Pad value",
+        "other -inf inf": "a Pad value other than 0",
         _NOT_ZERO: "a Pad value other than 0",
         f"0 -0 {_NOT_ZERO}": "a Pad value given",
     },

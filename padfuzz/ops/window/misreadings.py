@@ -131,8 +131,9 @@ OF_ANY_WINDOW = (
     _repad("end-pads-twice", "the end pads applied to both sides", lambda b, e: e + e),
     _repad("reversed-pad-axes", "pads listed the axes backwards", lambda b, e: b[::-1] + e[::-1]),
     _resame("same-as-valid", "SAME meant no padding", lambda _: "VALID"),
-    _resame("same-sides-swapped", "SAME_UPPER and SAME_LOWER were swapped", _OTHER_SIDE.__getitem__),
+    # Where both fit, the first is named: an example of the second would have been reduced to SAME_UPPER.
     _resame("same-lower-as-upper", "SAME_LOWER were SAME_UPPER", lambda _: "SAME_UPPER"),
+    _resame("same-sides-swapped", "SAME_UPPER and SAME_LOWER were swapped", _OTHER_SIDE.__getitem__),
     misread("ignored-dilations", "dilations were always 1", _DILATIONS, {"dilations": None}),
     misread("ignored-strides", "strides were always 1", _STRIDES, {"strides": None}),
     DefaultPadsOfOne,
