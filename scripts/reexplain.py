@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -18,12 +19,14 @@ from padfuzz.ops import MISREADINGS
 from padfuzz.store.corpus import WITHDRAWN, Corpus
 from padfuzz.store.entry import Entry, Finding, as_json
 from padfuzz.triage import titles
-from padfuzz.triage.across import as_plan
+from padfuzz.triage.across import across, example_of
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.example import Keep
 from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.route import cause_of
+
+_CASES_ACROSS = 400
 
 
 def _why_no_fault(entry: Entry, target: Target, verdict: Verdict) -> str:
@@ -35,6 +38,32 @@ def _why_no_fault(entry: Entry, target: Target, verdict: Verdict) -> str:
     if verdict.status is Status.AMBIGUOUS:
         return f"the spec permits this answer ({', '.join(sorted(entry.trial.truth.ambiguities))})"
     return "the release that it was found in gets it right, as it is installed today"
+
+
+def _as_titled(prober: Prober, entry: Entry, verdict: Verdict) -> Mismatch:
+    """Its example as a plan. If that does not show its kind of fault, a case across its trigger that does."""
+    finding, example = entry.finding, example_of(entry.finding, entry.trial)
+    if example is None:
+        raise Flaky
+    others = across(finding, example, [example], prober.target.max_opset)
+    for place in chain([example], islice(others, _CASES_ACROSS * bool(verdict.hidden))):
+        if (seen := prober.mismatch(place.trial)) and seen.kind is finding.kind:
+            return seen
+    return prober.mismatch(example.trial) or Mismatch(example.trial, verdict)
+
+
+def absorb_remainders(made: Corpus) -> None:
+    """An open entry's case must fail. So where only another case does, that one takes the entry's place."""
+    entries = {entry.finding.id: entry for entry in made.entries()}
+    for entry in entries.values():
+        if old := entries.get(entry.finding.follows or ""):
+            finding = replace(entry.finding, follows=None)
+            finding.title = finding.title.partition(f" ({old.finding.id} ")[0]
+            _inherit(finding, old.finding)
+            entry = Entry(entry.folder, entry.files())
+            made.remove(old)
+            made.remove(entry)
+            _copy(entry, finding, made)
 
 
 def _copy(entry: Entry, finding: Finding, corpus: Corpus) -> None:
@@ -69,10 +98,7 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> None:
         if verdict.failed:
             prober = Prober(target, tracker.causes, session.experience)
             try:
-                if not (trial := as_plan(entry.trial)):
-                    raise Flaky
-                seen = prober.mismatch(trial) or Mismatch(trial, verdict)
-                cause = cause_of(prober, seen, tracker.unsteady, Keep())
+                cause = cause_of(prober, _as_titled(prober, entry, verdict), tracker.unsteady, Keep())
             except Flaky:
                 reason = "its failure did not repeat"
             else:

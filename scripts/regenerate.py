@@ -20,7 +20,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
-from reexplain import reexplain
+from reexplain import absorb_remainders, reexplain
 
 from padfuzz import environments
 from padfuzz.campaign.engine import Options, versions
@@ -66,6 +66,7 @@ def run_target(text: str, seconds: float, folder: Path) -> Run:
     (report,) = deque(fuzz([spec], made, Drawn(SEED), None, Shard(), Options(seconds=seconds)), maxlen=1)
     if any(entry.finding.provisional for entry in made.entries()):
         deque(replay([spec], made, Options()), maxlen=0)
+    absorb_remainders(made)
     (target,) = report.targets
     if target.problem:
         raise PadfuzzError(target.problem)
@@ -86,6 +87,10 @@ def put_in(name: str, made: Corpus) -> None:
         shutil.move(folder, CORPUS.folder)
     for folder in made.withdrawn():
         shutil.copytree(folder, CORPUS.folder / WITHDRAWN / folder.name, dirs_exist_ok=True)
+    live = {id for entry in CORPUS.entries() for id in (entry.finding.id, *entry.finding.former_ids)}
+    for entry in map(Entry, CORPUS.withdrawn()):
+        if entry.finding.id in live:  # Its cause has been found again.
+            CORPUS.remove(entry)
 
 
 def whole_report(runs: dict[str, Run]) -> Report:

@@ -10,7 +10,7 @@ on:
       seed:
         description: The seed of a night to repeat. Leave it empty for a random one.
       time:
-        description: How long each shard runs.
+        description: How long each shard runs. Keep it under 110m, since a job is ended after two hours.
         default: 45m
 
 permissions:
@@ -118,7 +118,7 @@ jobs:
         run: |
           mkdir padfuzz-entries
           git -C "$CORPUS" ls-files -z --others --modified -- '*/finding.json' | xargs -0r dirname -z |
-            xargs -0r -I{} cp -r "$CORPUS/{}" padfuzz-entries
+            (cd "$CORPUS" && xargs -0r cp -r --parents -t "$GITHUB_WORKSPACE/padfuzz-entries")
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:

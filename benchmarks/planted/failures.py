@@ -16,13 +16,6 @@ def zero_with_inferred_panics(c: Call) -> None:
         raise ZeroDivisionError("attempt to divide by zero")
 
 
-@fault("Reshape", origin="Burn")
-def shape_attribute_unread(c: Call) -> None:
-    """Reshape looks for its shape in the second input at every opset."""
-    if len(c.args) < 2:
-        raise RuntimeError(f"Reshape {c.node.outputs[0]!r} has no input 1")
-
-
 @fault(UNDEFINED_OP, origin="Burn")
 def unknown_op_skipped(c: Call) -> None:
     """An op that nobody defines is passed over."""

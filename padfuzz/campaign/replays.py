@@ -73,7 +73,10 @@ def replayed(target: Target, finding: Finding, trial: Trial, *, once: bool = Fal
     verdict = next((other for other in repeats if other.failed), verdict)
     if verdict.failed:
         corrupt = target.info.fork_per_case and {verdict.kind, finding.kind} <= _CORRUPTION
-        return Replay(Result.FAILS if verdict.kind is finding.kind or corrupt else Result.CHANGED, verdict)
+        return Replay(
+            Result.FAILS if finding.kind in (verdict.kind, verdict.hidden) or corrupt else Result.CHANGED,
+            verdict,
+        )
     facts = target.worker.facts
     idle = {*facts["passes"], *facts["optional_passes"]} - set(target.passes)
     if verdict is TOO_NEW or idle.intersection(finding.passes):

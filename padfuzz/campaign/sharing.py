@@ -9,11 +9,16 @@ from msgspec.structs import replace
 from padfuzz.campaign.report import Report
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, owner_of
+from padfuzz.targets import registry
 from padfuzz.triage.across import as_plan, meets
 from padfuzz.triage.identify import same_cause
 from padfuzz.triage.probe import same_complaint, same_symptom
 
 _STILL_THERE = ("new", "known")
+
+
+def _base_of(target: str) -> str:
+    return registry.info_of(registry.module_of(target)).built_on if registry.is_built_in(target) else ""
 
 
 def _owner(entry: Entry, entries: list[Entry]) -> Entry | None:
@@ -22,12 +27,17 @@ def _owner(entry: Entry, entries: list[Entry]) -> Entry | None:
     candidates = [
         other
         for other in entries
-        if other.finding.target == own.shared_with.partition(" ")[0]
+        if other.finding.target == _base_of(own.target)
         and other.finding.state != "fixed"
         and not (other.finding.provisional or other.finding.unsteady)
     ]
     if example is None:
         return None
+
+    if (
+        not own.shared_with
+    ):  # The other gets this very case right, and yet the same pass may have the same fault.
+        return next((e for e in candidates if own.passes and same_cause(e.finding, own, example)), None)
 
     def is_twin(other: Entry) -> bool:
         return same_cause(other.finding, replace(own, passes=other.finding.passes), example)
@@ -41,7 +51,7 @@ def _owner(entry: Entry, entries: list[Entry]) -> Entry | None:
 
 def file_shared(corpus: Corpus, report: Report) -> None:
     """Moves each of the report's shared findings into its owner's folder, once the corpus has that."""
-    lines = [f for f in report.findings if f.shared_with and f.path and not owner_of(Path(f.path))]
+    lines = [f for f in report.findings if _base_of(f.target) and f.path and not owner_of(Path(f.path))]
     entries = corpus.entries() if lines else []
     for entry in entries:
         own = [line for line in lines if line.id == entry.finding.id]

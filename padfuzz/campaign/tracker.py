@@ -18,7 +18,7 @@ from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding, open_titles
 from padfuzz.triage import titles
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.identify import digest
+from padfuzz.triage.identify import BAD_RESULTS, digest
 from padfuzz.triage.unsteady import Unsteady
 
 
@@ -144,7 +144,7 @@ class FindingTracker:
             finding.severity = finding.graded()
 
         known, line = self.entries[id].finding, self.lines[id]
-        if way.kind not in (*known.kinds, Kind.MAKES_AMBIGUOUS) and not (known.misreading or known.unsteady):
+        if way.kind not in known.kinds and {way.kind, known.kind} <= BAD_RESULTS and not known.misreading:
             entry = self.entries[id] = self.corpus.update(self.entries[id], widen)
             line.title, line.severity = entry.finding.title, entry.finding.severity
 

@@ -173,11 +173,12 @@ def sweep(
 @options.jobs
 @options.timeout
 @options.corpus
+@click.option("--own", is_flag=True, help="Give a named target only its own entries.")
 @click.option("--no-write", is_flag=True, help="Change nothing in the corpus.")
 @options.fail_on
 @options.as_json
 def replay(
-    targets: tuple[str, ...], corpus: Path | None, no_write: bool, as_json: bool, **settings: Any
+    targets: tuple[str, ...], corpus: Path | None, own: bool, no_write: bool, as_json: bool, **settings: Any
 ) -> None:
     """Judge the corpus again: each entry on its own target, or all entries on the named ones."""
     from padfuzz.campaign.engine import Options
@@ -188,7 +189,8 @@ def replay(
     specs, kept = options.specs_of(targets), Corpus.existing(corpus)
     kept.read_only |= no_write
     with session.stop_on_signals() as stop:
-        session.finish(session.follow(replay(specs, kept, Options(stop=stop, **settings))), as_json)
+        steps = replay(specs, kept, Options(stop=stop, **settings), only_own=own)
+        session.finish(session.follow(steps), as_json)
 
 
 @click.command()

@@ -35,15 +35,17 @@ def _own_targets(entries: list[Entry], notices: list[str]) -> list[Spec]:
     return specs
 
 
-def replay(specs: Sequence[Spec], corpus: Corpus, options: Options) -> Iterator[Report]:
-    """Each entry is judged on its own target. A target that is named also gets the others' entries."""
-    entries = corpus.entries()
+def replay(
+    specs: Sequence[Spec], corpus: Corpus, options: Options, *, only_own: bool = False
+) -> Iterator[Report]:
+    """Each entry is judged on its own target. Unless `only_own`, a named target gets the others' too."""
+    entries, crosses = corpus.entries(), bool(specs) and not only_own
     report = Report(command="replay", notices=corpus.copies(entries))
     if not entries:
         raise PadfuzzError(f"The corpus {corpus.folder} has no entries to replay.")
     queues = []
     for spec in specs or _own_targets(entries, report.notices):
-        others = [entry.trial for entry in entries if specs and entry.finding.target != spec.name]
+        others = [entry.trial for entry in entries if crosses and entry.finding.target != spec.name]
         source = Listed(tuple(trial.lifted() for trial in others))
         queues.append(
             TargetQueue(
@@ -65,5 +67,5 @@ def replay(specs: Sequence[Spec], corpus: Corpus, options: Options) -> Iterator[
         target.mismatched += counts[Result.FAILS] + counts[Result.CHANGED]
         target.unsupported += counts[Result.DECLINED] + counts[Result.OUT_OF_REACH]
         target.watched, target.folds, target.passes_fired, target.paths = 0, {}, {}, {}
-    report.cases = len(entries) if specs else sum(target.cases for target in report.targets)
+    report.cases = len(entries) if crosses else sum(target.cases for target in report.targets)
     yield close(report)

@@ -155,13 +155,14 @@ def _fault(
         )
     except Undefined as error:
         after, lost = None, str(error)
-    # A result that does not load comes first, since nobody would ever see what it computes.
-    if decided and refusal and (message := refusal(result)) and not refusal(trial.model):
-        return mismatch(Kind.BREAKS_RUNTIME, message)
-    if after and (verdict := _changed_meaning(trial.truth, after)):
-        return verdict
+    changed = _changed_meaning(trial.truth, after) if after else None
     if not decided:
-        return None
+        return changed
+    # A result that does not load comes first, since nobody would ever see what it computes.
+    if refusal and (message := refusal(result)) and not refusal(trial.model):
+        return mismatch(Kind.BREAKS_RUNTIME, message)._replace(hidden=changed.kind if changed else None)
+    if changed:
+        return changed
     if after is None and _is_right_by_newest_text(trial, model):
         return Verdict(Status.AMBIGUOUS, message=f"only the newest text gives the result an answer ({lost})")
     if after is None:

@@ -320,6 +320,14 @@ class Target:
         job = Job("run", self.readable(trial), trial.case.inputs)
         return self._unoptimized.ask([job], self.patience)[0].status == "outputs"
 
+    def newest_computed_opset(self) -> int:
+        """For an optimizer that folds constants by our own onnxruntime, the newest that this reads."""
+        if self.role != Role.OPTIMIZER or "onnxruntime" not in self.dependencies:
+            return NEWEST
+        self._loader.start()
+        ours = self._loader.facts
+        return ours["max_opset"] if ours["version"] == self.dependencies["onnxruntime"] else NEWEST
+
     def refusal(self, model: bytes) -> str:
         """Why onnxruntime does not load a model, or nothing if it does."""
         reply = self._loader.ask([Job("load", model, {})], 60)[0]

@@ -48,6 +48,8 @@ class Verdict(NamedTuple):
     """It answered, and the answer is a permitted one."""
     opened: frozenset[str] = frozenset()
     """For a rewrite whose fault is that it leaves the answer open: the ambiguities that it runs into."""
+    hidden: Kind | None = None
+    """For a rewrite that does not load, what else is wrong with it."""
     source: str = ""
     """For an error in a target's own Python, the line that raised it."""
     lines: tuple[str, ...] = ()

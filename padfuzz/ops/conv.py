@@ -546,13 +546,13 @@ class ConvTranspose(Conv):
             "ConvTranspose's output_shape decides the output's size, and the pads follow from it.",
             {"output_shape": None},
         ),
+        OutputShapeWithoutPads,
         misread(
             "output-shape-crops-the-end",
             "the odd cell that output_shape crops were at the end",
             "From opset 11, ConvTranspose crops the odd cell at the beginning, except under SAME_UPPER.",
             lambda a: {"auto_pad": "SAME_UPPER", "pads": None} if "output_shape" in a else {},
         ),
-        OutputShapeWithoutPads,
     )
     rule = "ConvTranspose adds input i times tap t at i * stride + t * dilation - begin, within each group."
 

@@ -77,11 +77,11 @@ class Trigger(msgspec.Struct, kw_only=True):
     def conditions(self) -> list[Key]:
         return [Key(i, FEATURES[id]) for i, step in enumerate(self.steps) for id in step.conditions]
 
-    def is_usual(self) -> bool:
-        """Whether a form that exporters write meets it."""
-        needed = [(key.feature.id, seen.fails) for key, seen in self.constraints()]
-        needed += [(key.feature.id, ["yes"]) for key in self.conditions()]
-        return not any(UNUSUAL.get(id, frozenset()).issuperset(values) for id, values in needed)
+    def unusual(self) -> list[Key]:
+        """The features and conditions with which it was seen only in forms that exporters do not write."""
+        seen = [(key, constraint.fails) for key, constraint in self.constraints()]
+        seen += [(key, ["yes"]) for key in self.conditions()]
+        return [key for key, values in seen if UNUSUAL.get(key.feature.id, frozenset()).issuperset(values)]
 
 
 class Cause(msgspec.Struct, kw_only=True):
@@ -119,7 +119,7 @@ class Cause(msgspec.Struct, kw_only=True):
 
     def graded(self, *, learnt: bool = True) -> Severity:
         """Unless its trigger was `learnt`, the unusual features of its example may be beside the point."""
-        usual = not self.strict and (not learnt or self.trigger.is_usual())
+        usual = not self.strict and not (learnt and self.trigger.unusual())
         return min(
             (severity_of(kind, usual=usual) for kind in self.kinds), key=lambda severity: severity.rank
         )

@@ -58,7 +58,7 @@ class Reducer:
         return self.best
 
     def _hides_its_symptom(self, verdict: Verdict) -> bool:
-        """Whether onnxruntime does not load a rewrite that the checker passes, so that its result is not seen."""
+        """Whether onnxruntime refuses a rewrite that the checker passes, so that nobody sees its result."""
         result = verdict.after if verdict.kind is not Kind.BREAKS_RUNTIME else None
         return bool(result and not checker_error(result, full=False) and self.prober.target.refusal(result))
 
@@ -81,7 +81,7 @@ class Reducer:
                     return Mismatch(other.trial, verdict)
         return None
 
-    def _is_unexplained(self, trial: Trial) -> bool:
+    def is_unexplained(self, trial: Trial) -> bool:
         verdict = self.prober.judge(trial)
         return (
             verdict.failed and outcome_of(self.prober, trial, verdict, checked=self.checked) is Outcome.FAILS
@@ -94,7 +94,7 @@ class Reducer:
             plan.steps[:-1] if self.prober.target.role is Role.RUNTIME and not self.keep.op_and_kind else ()
         ):
             start = refit(pruned(plan._replace(outputs=step.outputs[:1])), strict=strict, grow=False)
-            if start and self._is_unexplained(start):
+            if start and self.is_unexplained(start):
                 return Mismatch(start, self.prober.judge(start))
         return self.best
 
@@ -134,6 +134,6 @@ class Reducer:
             verdict = self.prober.judge(other.trial)
             # The pads that leave a window empty are those that onnxruntime refuses, where it reads the opset.
             refused = verdict.kind is Kind.BREAKS_RUNTIME and self.best.verdict.opened & EMPTY_WINDOWS
-            if (fails and not verdict.opened) or (refused and self._is_unexplained(other.trial)):
+            if (fails and not verdict.opened) or (refused and self.is_unexplained(other.trial)):
                 return Mismatch(other.trial, verdict)
         return None

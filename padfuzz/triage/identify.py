@@ -23,7 +23,8 @@ from padfuzz.triage.source import may_come_from
 
 _CIRCUMSTANCES = (OPSET, DATA, KERNEL)  # What one fault needs of these differs from op to op.
 _CHANNELS = {"input_channels", "output_channels"}
-_BAD_RESULTS = {Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.ERROR, Kind.INVALID_OUTPUT}
+BAD_RESULTS = {Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.ERROR, Kind.INVALID_OUTPUT}
+"""One misplaced window may show as any of these."""
 
 
 def same_cause(known: Cause, new: Cause, example: Trial, seen: Verdict | None = None) -> bool:
@@ -72,6 +73,8 @@ def _same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
     old, young = old.beside(young), young.beside(old)
     if old.chain != young.chain or not set(known.trigger.ops) & set(new.trigger.ops):
         return False
+    if same_symptom(known, new) and _is_another_way(known, new):
+        return True
     if old.settings != young.settings or (
         old.conditions and young.conditions and old.conditions.isdisjoint(young.conditions)
     ):
@@ -82,13 +85,31 @@ def _same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
             nested and bool(old.settings) and known.learnt_on == new.learnt_on
         )
     # A misplaced window may as well raise as mislead. Within one pass, what is not needed only decides which.
-    needs = trigger.needs()
+    kinds, needs = {known.kind, new.kind}, trigger.needs()
+    if Kind.INVALID_OUTPUT in kinds and kinds & {Kind.WRONG_VALUE, Kind.WRONG_SHAPE} and old.settings:
+        return True  # Only the sizes decide whether what a wrong rewrite makes is still valid.
     met = locations(
         example,
         trigger,
         lambda k: k.feature is not DATA and bool(k.feature.write) and (k in needs or not known.passes),
     )
-    return {known.kind, new.kind} <= _BAD_RESULTS and old == young and any(met)
+    return kinds <= BAD_RESULTS and old == young and any(old[1:]) and any(met)
+
+
+def _is_another_way(known: Cause, new: Cause) -> bool:
+    """A fusion that goes wrong by one setting may be reached by several routes, each with needs of its own."""
+    old, young = known.trigger.in_line(), new.trigger.in_line()
+    if not len(old.steps) == len(young.steps) > 1 or known.learnt_on != new.learnt_on:
+        return False
+    same_ops = all({*a.ops} & {*b.ops} for a, b in zip(old.steps, young.steps, strict=True))
+    needs = [key for key in old.needs() if key.feature not in _CIRCUMSTANCES]
+    has_them = all(key in young.needs() and {*young[key].fails} & {*old[key].fails} for key in needs)
+    has_them = (
+        has_them
+        and {*old.conditions()} <= {*young.conditions()}
+        and _opset_bounds(old) == _opset_bounds(young)
+    )
+    return same_ops and has_them and any(key.feature.sort is Sort.SETTING for key in needs)
 
 
 class _Needs(NamedTuple):

@@ -12,15 +12,16 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, family
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import MISREADINGS
+from padfuzz.plans.features import OPSET
 from padfuzz.targets.base import Role
 from padfuzz.triage import titles, words
 from padfuzz.triage.blame import Blame, find_misreading, find_passes
 from padfuzz.triage.budget import BRIEF, HANG, SLOW, THOROUGH, Budget
-from padfuzz.triage.cause import Cause, StepTrigger, Trigger
+from padfuzz.triage.cause import Cause, Key, StepTrigger, Trigger
 from padfuzz.triage.confirm import Flaky, confirm, confirm_probes
 from padfuzz.triage.example import Keep, Reducer
 from padfuzz.triage.identify import Identity, digest, id_of, identify
-from padfuzz.triage.learn import Foresight, learn_trigger
+from padfuzz.triage.learn import Foresight, Learnt, learn_trigger
 from padfuzz.triage.location import Location, locations
 from padfuzz.triage.other_ops import add_other_ops, needs_the_same
 from padfuzz.triage.predict import changes_answer, predicting, predicts, refutes
@@ -66,10 +67,10 @@ def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
         confirm(target, mismatch, min(_FIRST_REPEATS, budget.repeats), fresh=target.worker.facts["forkable"])
     try:
         with target.limited(_hang_probe_seconds(target) if hangs else target.timeout):
-            example, misreading = _reduce(reducer)
-            disguised = None if misreading else recognize_disguised(prober, example)
-            blame = Blame(find_passes(target, example), misreading)
-            cause = _learn(prober, example, blame, budget, checked=reducer.checked)
+            example, cause, disguised = _stages(reducer, reducer.first_failure())
+            # Learning tries far more cases than reducing does. One that is plainly wrong is better evidence.
+            if definite := example.verdict.opened and not keep.op_and_kind and _definite(reducer, cause):
+                example, cause, disguised = _stages(reducer, definite)
         if not hangs:
             confirm_probes(prober, budget.repeats)
         identity = Identity(disguised.id, True) if disguised else identify(prober.known, cause, *example)
@@ -81,9 +82,26 @@ def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
         raise Unfinished(mismatch if hangs else reducer.best) from error
 
 
-def _reduce(reducer: Reducer) -> tuple[Mismatch, str | None]:
+def _stages(reducer: Reducer, start: Mismatch) -> tuple[Mismatch, Cause, Cause | None]:
+    """The example, its cause, and a known cause of which it is only a disguise."""
+    prober = reducer.prober
+    example, misreading = _reduce(reducer, start)
+    disguised = None if misreading else recognize_disguised(prober, example)
+    blame = Blame(find_passes(prober.target, example), misreading)
+    return example, _learn(prober, example, blame, reducer.budget, checked=reducer.checked), disguised
+
+
+def _definite(reducer: Reducer, cause: Cause) -> Mismatch | None:
+    prober = reducer.prober
+    wrong = (trial for trial in list(prober.failures) if prober.judge(trial).actual is not None)
+    found = (
+        trial for trial in wrong if any(locations(trial, cause.trigger)) and reducer.is_unexplained(trial)
+    )
+    return next(map(prober.mismatch, found), None)
+
+
+def _reduce(reducer: Reducer, start: Mismatch) -> tuple[Mismatch, str | None]:
     """The example and its misreading. It is reduced anew if the blame changes what it has to show."""
-    start = reducer.first_failure()
     runs = reducer.prober.target.role is Role.RUNTIME and not start.trial.must_refuse
     runs = runs and start.kind is not Kind.CHANGES_READING
     suspected = predicting(start.trial, start.verdict.actual) if runs else []
@@ -156,13 +174,29 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
         also=[] if misreading else _other_kinds(example, own),
         source=suspect_line(verdict, [other.verdict for other in own], prober.right_answers(), rules),
     )
-    # Where the target is right although the misreading would matter, the title says so.
-    spared = [
-        key
-        for (key, _), place in learnt.passing.items()
-        if misreading and changes_answer(misreading, place.trial)
-    ]
-    return replace(cause, title=titles.title(cause, list(dict.fromkeys(spared))), severity=cause.graded())
+    title = titles.title(cause, _sparing(learnt, misreading))
+    if unread := _opsets_unread(target, learnt.trigger):
+        title = title.replace(unread, f"an opset that its onnxruntime does not read ({unread})")
+    return replace(cause, title=title, severity=cause.graded())
+
+
+def _sparing(learnt: Learnt, misreading: str | None) -> list[Key]:
+    """The features by which the target gets right a case that has all else that the fault needs."""
+    example, needs = learnt.failing[0], learnt.trigger.needs()
+
+    def has_the_rest(place: Location, key: Key) -> bool:
+        if misreading:
+            return changes_answer(misreading, place.trial)
+        return all(place[other] == example[other] for other in needs if other != key)
+
+    return list(dict.fromkeys(key for (key, _), place in learnt.passing.items() if has_the_rest(place, key)))
+
+
+def _opsets_unread(target: Target, trigger: Trigger) -> str:
+    """The failing opsets in words, if the target computes by an onnxruntime that reads none of them."""
+    key = Key(trigger.main, OPSET)
+    unread = trigger[key].harmless and min(map(int, trigger[key].fails)) > target.newest_computed_opset()
+    return words.phrase(trigger, key) if unread else ""
 
 
 def _other_kinds(example: Mismatch, failing: list[Mismatch]) -> list[Kind]:

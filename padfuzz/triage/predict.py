@@ -126,7 +126,7 @@ def is_definite(name: str, trial: Trial) -> bool:
 
 
 def _is_right_or_as(predicted: list[Value], trial: Trial, outputs: list[np.ndarray]) -> bool:
-    """A kernel may treat its borders apart, so a misreading need only account for the cells that are wrong."""
+    """A kernel may treat its borders apart, so a misreading need only account for the wrong cells."""
 
     def accounted(wrong: Value, right: Value, y: np.ndarray) -> bool:
         if not wrong.array.shape == right.array.shape == y.shape:
@@ -140,7 +140,8 @@ def _is_right_or_as(predicted: list[Value], trial: Trial, outputs: list[np.ndarr
 
 def refutes(name: str, trial: Trial, outputs: list[np.ndarray] | None) -> bool:
     """Whether a case fails otherwise than the misreading says. `outputs` is None if the target gave none."""
-    if not is_definite(name, trial):
+    answers = _answers(trial, _readers((name,))[0])
+    if not answers or _open_cells(answers[0]):
         return False
     if outputs is not None:
         return not any(_is_right_or_as(values, trial, outputs) for values in _predictions((name,), trial))

@@ -6,15 +6,16 @@ import re
 
 _LONGEST = 80
 _PLACES = re.compile(
-    r"\S*/\S*/\S*|in function '[^']*'|\(-\d+:[\w ]+\)"
+    r"\S*/\S*/\S*|in function '[^']*'|\(-\d+:[\w ]+\)|Exception during \w+: "
     r"|(?:(?:virtual|void|static) )*(?:\S*::\S* )?\S*::\w+\([^()]*\)(?: const)?(?: \[with [^\]]*\])?"
 )
 """Paths, OpenCV's codes and C++ signatures."""
 _BREAKS = re.compile(r"\n|\. | ==> | , Error |(?:(?<=[A-Z\d\] )])|(?<=[Ee]rror)|(?<=Fail)|(?<=Message)): ")
 _WRAPPING = re.compile(
-    r"(?i)exception (from|during)|non-zero status|status message|this is an invalid model|in node, |raised as"
-    r"|while (validating|running|loading)|check '.*' failed at|bad node spec|failed validation|translating node"
-    r"|invocation for|frontend api|conversion is failed|^\W*\w*(error|fail|exception)\W*$|^opencv\("
+    r"(?i)exception from|non-zero status|status message|this is an invalid model|in node, |raised as"
+    r"|while (validating|running|loading)|check '.*' failed at|bad node spec|failed validation"
+    r"|translating node|invocation for|frontend api|conversion is failed|cannot be loaded"
+    r"|^\W*\w*(error|fail|exception)\W*$|^opencv\("
 )
 """Clauses that only say where, or that, something failed."""
 

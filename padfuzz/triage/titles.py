@@ -16,6 +16,7 @@ from padfuzz.triage.cause import Cause, Key, Trigger
 from padfuzz.triage.quotation import quotation
 
 _MOST_PHRASES = 3
+_MOST_VALUES = 2  # A longer list gives way to a phrase that is true, though it is less exact.
 _CODE_PATHS = (
     RANK,
     STRIDES,
@@ -47,7 +48,7 @@ def _ranks(trigger: Trigger, key: Key) -> str:
     lead = OPS[trigger.ops[0]].lead_axes
     if lead and harmless == [lead + 2]:
         return "1-D or 3-D" if len(fails) > 1 else "inputs that are not 2-D"
-    if len(fails) < 2 or max(harmless) > min(fails):
+    if len(fails) < 2 or not harmless or max(harmless) > min(fails):
         return words.phrase(trigger, key)
     return f"{min(fails) - lead} or more {'spatial ' * bool(lead)}axes"
 
@@ -57,23 +58,32 @@ def _phrase(trigger: Trigger, key: Key) -> str:
         return _ranks(trigger, key)
     seen, named = trigger[key], PHRASES.get(key.feature.id, {})
     fitting = [v for v in named if {*v.split()} >= {*seen.fails} and {*v.split()}.isdisjoint(seen.harmless)]
+    if not fitting and len(seen.fails) > _MOST_VALUES:
+        fitting = [values for values in named if {*values.split()} >= {*seen.fails}]
     if not fitting:
         return words.phrase(trigger, key)
     whose = words.whose(trigger, key)
     return named[min(fitting, key=lambda values: len(values.split()))] + f" in the {whose}" * bool(whose)
 
 
-def _needs(trigger: Trigger) -> list[Key]:
-    """An op's own setting tells more than a type or a size."""
+def _needs(trigger: Trigger, *, learnt: bool = True) -> list[Key]:
+    """What is unusual tells most, and an op's own setting more than a type or a size."""
+    unusual = [key for key in trigger.unusual() if key.feature.write]
     # Any fault of a pad needs it to pad something, and any fault of a window may need it to be one.
     needs = [
         key
-        for key in trigger.needs()
+        for key in dict.fromkeys([*trigger.needs(), *(key for key in unusual if learnt)])
         if key.feature not in (OPSET, KERNEL)
         and "positive" not in trigger[key].fails
         and not words.is_told(trigger, key)
     ]
-    return sorted(needs, key=lambda key: key.feature in (DTYPE, CONSTANTS) or key.feature.sort is Sort.SIZE)
+    return sorted(
+        needs,
+        key=lambda key: (
+            key not in unusual,
+            key.feature in (DTYPE, CONSTANTS) or key.feature.sort is Sort.SIZE,
+        ),
+    )
 
 
 def _limits(trigger: Trigger) -> list[Key]:
@@ -85,25 +95,26 @@ def _limits(trigger: Trigger) -> list[Key]:
     ]
 
 
-def _opsets(trigger: Trigger, *, alone: bool) -> list[str]:
-    """Beside another condition, a lowest opset is most often just the one that brought that in."""
+def _opsets(trigger: Trigger, spared: Sequence[Key], *, alone: bool) -> list[str]:
+    """A lowest opset is not named where it is just the one that brought another condition in."""
     return [
         words.phrase(trigger, key)
         for key, seen in trigger.constraints()
         if key.feature is OPSET and seen.harmless
-        if alone or max(map(int, seen.harmless)) > max(map(int, seen.fails))
+        if alone or key in spared or max(map(int, seen.harmless)) > max(map(int, seen.fails))
     ]
 
 
-def _conditions(cause: Cause) -> list[str]:
+def _conditions(cause: Cause, spared: Sequence[Key] | None) -> list[str]:
     trigger = cause.trigger
-    told = [_phrase(trigger, key) for key in _needs(trigger)][:_MOST_PHRASES] + words.thresholds(trigger)
+    told = [_phrase(trigger, key) for key in _needs(trigger, learnt=spared is not None)][:_MOST_PHRASES]
+    told += words.thresholds(trigger)
     for key in trigger.conditions()[:1]:
         if len(told) < (1 if key.feature.sort is Sort.INCIDENTAL else _MOST_PHRASES):
             told.append(words.condition(trigger, key))
     limits = _limits(trigger)
     paths = [key for key in limits if key.feature in _CODE_PATHS and not cause.passes]
-    opsets = _opsets(trigger, alone=not told)
+    opsets = _opsets(trigger, spared or (), alone=not told)
     limits = paths if told or paths or opsets else limits[:_MOST_PHRASES]
     return [*told, *(_phrase(trigger, key) for key in limits), *opsets]
 
@@ -117,7 +128,7 @@ def _evidence(cause: Cause, *, bare: bool) -> str:
 
 
 def title(cause: Cause, spared: Sequence[Key] | None = None) -> str:
-    """`spared` are the features by which a target escapes the cause's misreading where that would matter.
+    """`spared` are the features by which the target escapes the fault where all else that it needs is there.
 
     It is None if no trigger was learnt.
     """
@@ -129,7 +140,10 @@ def title(cause: Cause, spared: Sequence[Key] | None = None) -> str:
         keys.sort(key=lambda key: not trigger[key].needed)
         only = [_phrase(trigger, key) for key in keys[:_MOST_PHRASES]]
         return f"{ops} behaves as if {cause.behaves_as_if}" + f", with {'; '.join(only)}" * bool(only)
-    told, plain = _conditions(cause), cause.kind is not Kind.ACCEPTS_INVALID and spared is not None
+    told, plain = (
+        _conditions(cause, spared),
+        cause.kind is not Kind.ACCEPTS_INVALID and spared is not None,
+    )
     where = f" with {'; '.join(told)}" if told else " even in its plainest form" * plain
     evidence = _evidence(cause, bare=plain and not told)
     return f"{ops}: {symptom(cause.kinds)}{where}" + f" ({evidence})" * bool(evidence)

@@ -186,3 +186,11 @@ def test_a_cache_that_cannot_be_written(monkeypatch, tmp_path):
     monkeypatch.setenv("PADFUZZ_CACHE", str(tmp_path / "file"))
     with pytest.raises(TargetUnavailable, match="Set PADFUZZ_CACHE"):
         install("tract")
+
+
+def test_the_newest_release_gets_the_dependencies_of_today(tmp_path):
+    named = install("tract", "0.10.0")
+    publish(tmp_path / "index", "numpy", "3.0", {"borrowed.pth": str(Path(np.__file__).parents[1])})
+    newest = install("tract")
+    assert newest != named and list(newest.parent.parent.rglob("numpy-3.0.dist-info"))
+    assert install("tract") == newest

@@ -51,8 +51,23 @@ PERMITTED = [
     (None, "AveragePool", [[-INF, 1, 3]], {"k": (2,)}, [[-INF, 2]]),
     ("wide-reflect", "Pad", [ROW[:2], np.int64([2, 0])], {"mode": "reflect"}, [[None] * 4]),
     ("crop-order", "Pad", [ROW, np.int64([-1, 2])], {"mode": "wrap"}, [[2, 3, 4, 2, 3], [2, 3, 4, 1, 2]]),
-    (None, "Pad", [ROW, np.int64([-1, 2])], {"mode": "wrap", "opset": 25}, [[2, 3, 4, 2, 3]]),
-    (None, "Pad", [ROW, np.int64([-1, 2])], {"mode": "wrap", "strict": True}, [[2, 3, 4, 2, 3]]),
+    *(
+        (
+            "crop-order",
+            "Pad",
+            [ROW, np.int64([-1, 2])],
+            {"mode": "wrap"} | newest,
+            [[2, 3, 4, 2, 3], [2, 3, 4, 1, 2]],
+        )
+        for newest in ({"opset": 25}, {"strict": True})
+    ),
+    (
+        "same-output-padding",
+        "ConvTranspose",
+        [[1, 2], [1, 2, 3]],
+        {"strides": (2,), "auto_pad": "SAME_UPPER", "output_padding": (1,)},
+        [[2, 5, 4, 6], [1, 2, 5, 4, 6]],
+    ),
     ("transpose-split", "ConvTranspose", [[1, 2], [1]], {"output_shape": (3,)}, [[None] * 3]),
     ("transpose-split", "ConvTranspose", [[1, 2], [1, 1]], {"output_shape": (2,), "opset": 10}, [[None] * 2]),
     ("unpool-frame", "MaxUnpool", UNPOOLED, {"k": (2, 1)}, [[0, 7, 0, 0], [0, 0, 7, 0]]),
@@ -90,6 +105,7 @@ NO_ANSWER = [
     ("pad-from-nothing", "Pad", [ROW, np.int64([-4, 1])], {"mode": "edge"}),
     ("pad1-layout", "Pad", [ROW], {"paddings": (1, 0), "opset": 1}),
     ("transpose-split", "ConvTranspose", [[1, 2], [1]], {"strides": (2,), "auto_pad": "SAME_UPPER"}),
+    ("transpose-split", "ConvTranspose", [[1, 2], [1]], {"output_padding": (1,), "opset": 10}),
 ]
 
 

@@ -9,6 +9,7 @@ from padfuzz.judge.compare import all_match
 from padfuzz.judge.rewrites import checker_error
 from padfuzz.store.corpus import SHIPPED, Corpus
 from padfuzz.store.entry import Entry, case_files
+from padfuzz.store.files import write_folder
 from padfuzz.targets.registry import DEFAULT
 
 SAMPLE = next(SHIPPED.glob("onnxoptimizer-pad-maxpool-wrong-value-*"), None)
@@ -16,7 +17,8 @@ SAMPLE = next(SHIPPED.glob("onnxoptimizer-pad-maxpool-wrong-value-*"), None)
 
 @pytest.fixture
 def corpus(tmp_path):
-    shutil.copytree(SAMPLE, tmp_path / "corpus" / SAMPLE.name)
+    (tmp_path / "corpus").mkdir()
+    write_folder(tmp_path / "corpus" / SAMPLE.name, Entry(SAMPLE).files())
     return Corpus(tmp_path / "corpus")
 
 
@@ -37,9 +39,11 @@ def test_a_shipped_entry_is_valid_and_holds_the_right_answer(folder):
 def test_the_shipped_corpus_replays_as_recorded(command, tmp_path):
     entries = [entry for entry in Corpus(SHIPPED).entries() if entry.finding.target in DEFAULT]
     for entry in entries:
-        shutil.copytree(entry.folder, tmp_path / "corpus" / entry.folder.name)
+        folder = tmp_path / "corpus" / entry.folder.relative_to(SHIPPED)
+        shutil.copytree(entry.folder, folder, ignore=shutil.ignore_patterns("shared"))
     before, result = snapshot(tmp_path), command("replay --json")
-    assert result.status == 0 and len(result.findings) == len(entries) > 20
+    replayed = [line["id"] for finding in result.findings for line in (finding, *finding["shared_by"])]
+    assert result.status == 0 and len(replayed) == len(entries) > 20
     assert snapshot(tmp_path) == before
 
 

@@ -6,6 +6,7 @@ _NOT_ZERO = "other lowest -inf inf"
 PHRASES: dict[str, dict[str, str]] = {
     "data": {
         "negative mixed": "negative inputs",
+        "mixed": "inputs of both signs",
         "empty": "an empty input",
         "nonfinite": "inf or NaN inputs",
     },
@@ -49,7 +50,11 @@ PHRASES: dict[str, dict[str, str]] = {
         f"0 -0 {_NOT_ZERO}": "a Pad value given",
     },
     "pad_axes": {_AXES: "Pad's axes given", "negative": "negative Pad axes"},
-    "pad_amounts": {"negative both_signs": "negative pads", "both_signs": "pads of both signs"},
+    "pad_amounts": {
+        "negative both_signs": "negative pads",
+        "negative": "negative pads",
+        "both_signs": "pads of both signs",
+    },
     "resize_axes": {"given negative": "axes given", "negative": "negative axes"},
     "resize_sizes": {"yes": "sizes given", "no": "scales given"},
     "resize_direction": {

@@ -1,11 +1,13 @@
 """The forms that exporters do not write. A fault or a gap that needs one of them matters less."""
 
-OLDEST_USUAL_OPSET = 7
-"""PyTorch's exporter and onnxruntime's guarantee both start here."""
+from padfuzz.model.opsets import CHECKED_OPSET
+
+USUAL_OPSETS = range(7, 26)
+"""PyTorch's exporter and onnxruntime's guarantee both start at 7. Exporters lag some opsets behind onnx."""
 UNUSUAL: dict[str, frozenset[str]] = {
     id: frozenset(values.split())
     for id, values in {
-        "opset": " ".join(map(str, range(1, OLDEST_USUAL_OPSET))),
+        "opset": " ".join(str(opset) for opset in range(1, CHECKED_OPSET + 1) if opset not in USUAL_OPSETS),
         "dtype": "float64",
         "data": "empty nonfinite",
         "constants": "input",

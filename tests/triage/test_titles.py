@@ -1,0 +1,107 @@
+"""Titles and severities, from triggers."""
+
+import pytest
+
+from padfuzz.judge.verdict import Kind
+from padfuzz.ops.across.phrases import PHRASES
+from padfuzz.ops.across.unusual import UNUSUAL
+from padfuzz.plans.features import FEATURES
+from padfuzz.triage.cause import Cause, Constraint, StepTrigger, Trigger
+from padfuzz.triage.quotation import quotation
+from padfuzz.triage.titles import distinct, symptom, title
+
+
+def cause(op="MaxPool", kind=Kind.WRONG_VALUE, message="", passes=(), **features):
+    """Each feature is its failing values, a slash, and its harmless ones."""
+    step = StepTrigger(ops=[op])
+    for id, text in features.items():
+        fails, harmless = (part.split() for part in text.split("/"))
+        place = FEATURES[id].place
+        step.features[id] = Constraint(fails, harmless, any(place(v) < place(fails[0]) for v in harmless))
+    words = dict.fromkeys(("target", "title", "explanation", "rule"), "")
+    trigger = Trigger(steps=[step])
+    return Cause(id="0123abcd", kind=kind, message=message, passes=[*passes], trigger=trigger, **words)
+
+
+@pytest.mark.parametrize(
+    ("op", "features", "words"),
+    [
+        ("Pad", {"pad_value": "0 other -inf/absent"}, "a Pad value given"),
+        ("Pad", {"pad_value": "other -inf/absent 0"}, "a Pad value other than 0"),
+        ("Pad", {"rank": "2 3 4 5/1"}, "2 or more axes"),
+        ("ConvInteger", {"zero_point": "0 nonzero per_channel/absent"}, "an input zero point"),
+        ("ConvInteger", {"zero_point": "nonzero/absent 0"}, "a zero point not 0"),
+        ("ConvInteger", {"zero_point": "0 nonzero/absent per_channel"}, "zero point of one value"),
+        ("MaxPool", {"auto_pad": "SAME_UPPER SAME_LOWER/absent VALID"}, "auto_pad SAME"),
+        ("MaxPool", {"rank": "3/4 5"}, "1-D"),
+        ("MaxPool", {"rank": "3/4"}, "inputs that are not 2-D"),
+        ("MaxPool", {"indices": "yes/no", "strides": "absent all1/gt1"}, "Indices; strides of 1"),
+        ("Pad", {"pad_axes": "given negative/absent", "opset": "19 18/13"}, "Pad's axes given"),
+        ("Pad", {"pad_axes": "given negative/absent", "opset": "18/19"}, "Pad's axes given; opset 18"),
+    ],
+)
+def test_a_title_names_the_condition_and_lists_no_values_that_mean_any(op, features, words):
+    assert title(cause(op, **features), []) == f"{op}: wrong values with {words}"
+
+
+def test_a_fault_that_needs_nothing_says_so_and_what_was_seen():
+    seen = cause("Conv", Kind.WRONG_SHAPE, "output 0 has shape [1, 2] instead of [1, 3]")
+    assert title(seen, []) == "Conv: wrong shape even in its plainest form (shape [1, 2] instead of [1, 3])"
+
+
+def test_two_findings_never_have_one_title():
+    twin = cause(passes=["fold"], ceil_mode="1/absent")
+    twin.title = title(twin, [])
+    taken = {twin.title}
+    for _ in range(2):
+        taken.add(distinct(twin, taken))
+    assert sorted(text.removeprefix(twin.title) for text in taken) == [
+        "",
+        "; in fold",
+        "; in fold; finding 0123abcd",
+    ]
+
+
+def test_several_symptoms():
+    assert symptom([Kind.WRONG_SHAPE, Kind.WRONG_VALUE]) == "wrong shape or values"
+    assert symptom([Kind.ERROR, Kind.WRONG_SHAPE]) == "raises or wrong shape"
+
+
+@pytest.mark.parametrize(
+    ("message", "quoted"),
+    [
+        ("IndexError: tuple index out of range\n(raised as PassError)", "tuple index out of range"),
+        (
+            "Fail: [Error] : 1 : FAIL : Exception during initialization: /src/core/a.cc:7 virtual ns::Status "
+            "ns::Rule::Apply(ns::Graph&) const Unexpected type of min",
+            "Unexpected type of min",
+        ),
+        ("error: /io/a/b.cpp:8: error: (-215:Assertion failed) n == 5 in function 'f'", "n == 5"),
+    ],
+)
+def test_an_error_is_quoted_without_its_wrapping(message, quoted):
+    assert quotation(message) == quoted
+
+
+@pytest.mark.parametrize(
+    ("kind", "features", "severity"),
+    [
+        (Kind.WRONG_VALUE, {"ceil_mode": "1/absent"}, "critical"),
+        (Kind.WRONG_SHAPE, {"dtype": "float64 float16/float32"}, "critical"),
+        (Kind.CRASH, {}, "high"),
+        (Kind.HANG, {}, "high"),
+        (Kind.ERROR, {"opset": "10 2/13"}, "medium"),
+        (Kind.WRONG_VALUE, {"opset": "6 2/13"}, "low"),
+        (Kind.CRASH, {"data": "nonfinite/positive"}, "low"),
+        (Kind.MAKES_AMBIGUOUS, {}, "low"),
+        (Kind.CHANGES_READING, {}, "low"),
+    ],
+)
+def test_severity(kind, features, severity):
+    assert cause(kind=kind, **features).graded() == severity
+
+
+def test_the_tables_name_only_values_that_features_have():
+    named = {id: {v for values in phrases for v in values.split()} for id, phrases in PHRASES.items()}
+    for id, values in [*named.items(), *UNUSUAL.items()]:
+        assert values <= {*FEATURES[id].values} or id == "opset", id
