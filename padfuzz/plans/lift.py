@@ -37,9 +37,9 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
         }
         constants = set(case.inputs) - data - set(case.outputs)
     elif fold:
-        read = [(n, slot, name) for n in case.nodes for slot, name in enumerate(n.inputs)]
-        data = {name for n, slot, name in read if slot not in OPS[n.op].operand_roles.get("weights", ())}
-        constants |= {name for _, _, name in read if name in case.inputs} - data - set(case.outputs)
+        slots = [(n, slot, name) for n in case.nodes for slot, name in enumerate(n.inputs)]
+        data = {name for n, slot, name in slots if slot not in OPS[n.op].operand_roles.get("weights", ())}
+        constants |= {name for _, _, name in slots if name in case.inputs} - data - set(case.outputs)
     for node in case.nodes:
         known = node.op in SHAPE_ONLY or constants.issuperset(filter(None, node.inputs))
         if (node.op == CONSTANT or (fold and known)) and not set(node.outputs) & set(case.outputs):

@@ -123,3 +123,8 @@ class Cause(msgspec.Struct, kw_only=True):
         return min(
             (severity_of(kind, usual=usual) for kind in self.kinds), key=lambda severity: severity.rank
         )
+
+    @property
+    def missizes(self) -> bool:
+        """Whether its misreading decides the shape of the output too, and not just what fills it."""
+        return self.kind is Kind.WRONG_SHAPE

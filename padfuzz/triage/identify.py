@@ -38,7 +38,7 @@ def same_cause(known: Cause, new: Cause, example: Trial, seen: Verdict | None = 
         return False
     if new.misreading and new.kind not in known.kinds:
         return False
-    if known.misreading and seen and refutes(known.misreading, example, seen.actual):
+    if known.misreading and seen and refutes(known.misreading, example, seen.actual, sizes=known.missizes):
         return False
     old, young = (_Needs.of(cause) for cause in (known, new))
     by_lines = known.source and new.source and known.learnt_on == new.learnt_on
@@ -103,9 +103,8 @@ def _is_another_way(known: Cause, new: Cause) -> bool:
         return False
     same_ops = all({*a.ops} & {*b.ops} for a, b in zip(old.steps, young.steps, strict=True))
     needs = [key for key in old.needs() if key.feature not in _CIRCUMSTANCES]
-    has_them = all(key in young.needs() and {*young[key].fails} & {*old[key].fails} for key in needs)
     has_them = (
-        has_them
+        all(key in young.needs() and {*young[key].fails} & {*old[key].fails} for key in needs)
         and {*old.conditions()} <= {*young.conditions()}
         and _opset_bounds(old) == _opset_bounds(young)
     )

@@ -157,7 +157,8 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
         if blame.passes and find_passes(target, other) != blame.passes:
             return False
         # Two ops that are both simply wrong have shown nothing in common.
-        return bool(verdict.signature) or needs_the_same(learnt, place, test)
+        alike = other.kind in {mismatch.kind for mismatch in (example, *own)}
+        return bool(verdict.signature) or (alike and needs_the_same(learnt, place, test))
 
     foresight = Foresight(
         lambda place: not prober.is_refused(place.trial) and matters(place), matters if misreading else None

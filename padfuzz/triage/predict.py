@@ -57,20 +57,25 @@ def _flat_into(value: Value, right: np.ndarray) -> Value:
     return Value(array.reshape(right.shape), tolerance.reshape(right.shape))
 
 
-def _predictions(names: tuple[str, ...], trial: Trial) -> Iterator[list[Value]]:
+def _predictions(names: tuple[str, ...], trial: Trial, sizes: bool = False) -> Iterator[list[Value]]:
+    """With `sizes`, the target is known to size its output by the misreading too."""
     plain, right_shape = _readers(names)
     answers = _answers(trial, plain)
     yield from (answer.outputs for answer in answers)
+    if sizes:
+        return
     yield from (answer.outputs for answer in _answers(trial, right_shape))
     if not any(OPS[node.op].crops_output for node in trial.case.nodes):  # Every crop would look like that.
         yield from (list(map(_flat_into, answer.outputs, trial.expected)) for answer in answers)
 
 
-def predicts(names: tuple[str, ...], trial: Trial, outputs: list[np.ndarray] | None) -> bool:
+def predicts(
+    names: tuple[str, ...], trial: Trial, outputs: list[np.ndarray] | None, *, sizes: bool = False
+) -> bool:
     """Whether these misreadings give exactly these wrong outputs, and rule out the right ones."""
     return outputs is not None and any(
         all_match(values, outputs) and not all_match(values, trial.expected)
-        for values in _predictions(names, trial)
+        for values in _predictions(names, trial, sizes)
     )
 
 
@@ -138,13 +143,15 @@ def _is_right_or_as(predicted: list[Value], trial: Trial, outputs: list[np.ndarr
     )
 
 
-def refutes(name: str, trial: Trial, outputs: list[np.ndarray] | None) -> bool:
+def refutes(name: str, trial: Trial, outputs: list[np.ndarray] | None, *, sizes: bool = False) -> bool:
     """Whether a case fails otherwise than the misreading says. `outputs` is None if the target gave none."""
     answers = _answers(trial, _readers((name,))[0])
     if not answers or _open_cells(answers[0]):
         return False
     if outputs is not None:
-        return not any(_is_right_or_as(values, trial, outputs) for values in _predictions((name,), trial))
+        return not any(
+            _is_right_or_as(values, trial, outputs) for values in _predictions((name,), trial, sizes)
+        )
     # A target that sizes a value by one piece of code, and fills it by another, raises where they disagree.
     wrong = interpret(trial.case, strict=trial.strict, semantics=_readers((name,))[0]).values
     return all(wrong[key].shape == value.shape for key, value in trial.truth.values.items())

@@ -60,7 +60,9 @@ def _holds(prober: Prober, cause: Cause, place: Location, mismatch: Mismatch) ->
     # What a later node makes of a wrong result says nothing about the fault.
     passed_on = bool(trial.plan.readers(place.main.step.outputs[0]))
     if cause.misreading:
-        return (passed_on and verdict.actual is None) or not refutes(cause.misreading, trial, verdict.actual)
+        return (passed_on and verdict.actual is None) or not refutes(
+            cause.misreading, trial, verdict.actual, sizes=cause.missizes
+        )
     if passed_on and not same_symptom(cause, verdict):
         return True
     if not (passed_on or verdict.kind in cause.kinds or verdict.opened):
@@ -108,11 +110,13 @@ def _by_prediction(prober: Prober, mismatch: Mismatch) -> Cause | None:
         c.misreading: c for c in reversed(prober.known) if c.misreading and _within_limits(c, trial, version)
     }
     for name, cause in causes.items():
-        if predicts((name,), trial, actual):
+        if predicts((name,), trial, actual, sizes=cause.missizes):
             return cause
     active = [name for name in causes if len(causes) > 1 and changes_answer(name, trial)]
     groups = dict.fromkeys([*combinations(active, 2), tuple(causes)])
-    return causes[active[0]] if active and any(predicts(names, trial, actual) for names in groups) else None
+    sizes = all(causes[name].missizes for name in active)
+    together = active and any(predicts(names, trial, actual, sizes=sizes) for names in groups)
+    return causes[active[0]] if together else None
 
 
 def _suspected_places(cause: Cause, mismatch: Mismatch) -> list[Location]:

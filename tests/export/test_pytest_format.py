@@ -117,8 +117,8 @@ def test_result_that_leaves_the_answer_open(write, entry_of, outcome):
     """The added ceil_mode changes nothing by the newest text, but permits a second window."""
     body = "pool.attribute.append(helper.make_attribute('ceil_mode', 1))"
     entry = entry_of(path := write(OPTIMIZER, body), CEIL.replace(", ceil_mode = 1", ""))
-    assert "leaves the answer open" in entry.finding.message
-    assert outcome(entry, TARGET_FILE=path).startswith("wrong-shape: ")
+    assert (entry.finding.kind, entry.finding.actual) == ("makes-ambiguous", None)
+    assert outcome(entry, TARGET_FILE=path).startswith("makes-ambiguous: ")
 
 
 def test_converter_may_refuse_to_go_down(entry_of, outcome, pad_pool):

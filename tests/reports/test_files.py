@@ -115,7 +115,8 @@ def test_junit_fails_only_what_is_new(report):
         ("clean", "can"): [],
         ("broken", "can"): ["error"],
     }
-    assert [root.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["7", "2", "1", "1"]
+    assert [root.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["7", "2", "1", None]
+    assert root.find("testsuite").get("skipped") == "1"
 
 
 @pytest.mark.parametrize(
@@ -169,7 +170,7 @@ def test_a_users_text_stays_text(report):
         assert HOSTILE in page.text and "\x1b" not in page.text and page.tags.count("h1") == 1
         assert not {"script", "em", "s"} & set(page.tags)
         assert [link for link in page.links if not link.startswith("#")] == [links[-1]]
-    assert summary.tags.count("td") == 3 * 4 + 7
+    assert summary.tags.count("td") == 3 * 5 + 10
     assert xml.find("testsuite").get("name") == HOSTILE + "\n# i"
 
 

@@ -27,8 +27,8 @@ class NoShape(Exception):
 def meanings(model: onnx.ModelProto, inputs: dict, ops: dict, strict: bool) -> list[list[np.ndarray]]:
     """The model's outputs by each reading of the places where the spec is unclear."""
     older = [] if strict else ["last window stays", "VALID rounds up"]
-    found, errors = [], []
-    for reading in ["plain", "overhang counts", "SAME crops", "pad, then crop", "SAME grows", *older]:
+    transposed, found, errors = ["SAME grows", "odd crop moves"], [], []
+    for reading in ["plain", "overhang counts", "SAME crops", "pad, then crop", *transposed, *older]:
         try:
             with np.errstate(all="ignore"):
                 found.append(compute(model, inputs, ops, reading))
@@ -229,7 +229,8 @@ def conv_transpose(call: Call, x: np.ndarray, w: np.ndarray, bias: typing.Any = 
     if "output_shape" in a or auto.startswith("SAME"):
         more = np.array(a.get("output_padding", 0)) * (call.reading == "SAME grows")
         shape = np.array(a.get("output_shape", strides * x.shape[2:] + more))
-        begin = (full - shape + (auto != "SAME_UPPER")) // 2
+        other_end = call.reading == "odd crop moves" and call.opset < 11
+        begin = (full - shape + ((auto != "SAME_UPPER") != other_end)) // 2
     y = np.zeros((len(x), w.shape[1] * group, *shape))
     for place in np.ndindex(x.shape[2:]):
         data = x[(..., *place)].reshape(len(x), group, len(w) // group).astype("float64")

@@ -103,6 +103,20 @@ class SameIgnoresStrides(Misreading):
         return super().same_axis(op, n, k, 1, d, upper, ceil)._replace(stride=s, windows=-(-n // s))
 
 
+class SameLowerRoundsDown(Misreading):
+    """SAME_LOWER rounded the number of windows down"""
+
+    name, rule = "same-lower-rounds-down", _SAME
+
+    def same_axis(self, op: str, n: int, k: int, s: int, d: int, upper: bool, ceil: bool) -> Axis:
+        if upper or n % s == 0:
+            return super().same_axis(op, n, k, s, d, upper, ceil)
+        if n < s:
+            raise Undefined("zero-size")
+        total = (n // s - 1) * s + (k - 1) * d + 1 - n
+        return Axis(n, k, s, d, total // 2, total - total // 2, n // s)
+
+
 class WidenedKernel(Misreading):
     """dilations widened the kernel instead of skipping cells"""
 
@@ -139,6 +153,7 @@ OF_ANY_WINDOW = (
     DefaultPadsOfOne,
     SameIgnoresDilations,
     SameIgnoresStrides,
+    SameLowerRoundsDown,
 )
 OF_A_POOL = (
     *OF_ANY_WINDOW,
