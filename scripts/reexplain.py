@@ -84,8 +84,8 @@ def _inherit(finding: Finding, old: Finding) -> None:
     finding.link, finding.note = finding.link or old.link, finding.note or old.note
 
 
-def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> None:
-    """Where several old entries turn out to have one cause, the most general keeps its id."""
+def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
+    """Returns the ids of those that pass. Of several with one cause, the most general keeps its id."""
     setup, tracker = setup_for([spec], Options()), FindingTracker(made, [], spec)
     tracker.open(tasks.start_target(setup, spec, []))
     session = session_for(setup.run, spec, None, setup.deadline)
@@ -116,3 +116,4 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> None:
                 entry, replace(finding, state="withdrawn", withdrawn=reason), Corpus(made.folder / WITHDRAWN)
             )
     open_sessions("")
+    return [entry.finding.id for entry in made.entries() if entry.finding.id not in tracker.entries]

@@ -1,6 +1,6 @@
 """Regenerates corpus/, reports/conformance.md and the README's table of findings.
 
-    ./dev python scripts/regenerate.py [--target NAME[@PYTHON]]... [--time SECONDS] [--jobs N]
+    ./dev python scripts/regenerate.py [--target NAME[@PYTHON]]... [--time SECONDS] [--pattern NAME]... [--jobs N]
 
 For each target it installs the newest release, explains each old entry's example anew, and fuzzes for more.
 A target that is not named, or cannot be had, keeps its entries and its figures.
@@ -51,9 +51,10 @@ class Run(msgspec.Struct):
 
     target: TargetReport
     hits: dict[str, int]
+    patterns: list[str]
 
 
-def run_target(text: str, seconds: float, folder: Path) -> Run:
+def run_target(text: str, source: Drawn, seconds: float, folder: Path) -> Run:
     """Makes the target's entries in an empty folder."""
     spec, made = parse(text), Corpus(folder)
     if not spec.python and not spec.is_beside_padfuzz():
@@ -62,8 +63,11 @@ def run_target(text: str, seconds: float, folder: Path) -> Run:
     with files.locked(FIGURES.parent):
         old = [entry for entry in CORPUS.entries() if entry.finding.target == spec.name]
         old = [Entry(entry.folder, entry.files()) for entry in old]
-    reexplain(spec, old, made)
-    (report,) = deque(fuzz([spec], made, Drawn(SEED), None, Shard(), Options(seconds=seconds)), maxlen=1)
+    if reexplain(spec, old, made):
+        deque(
+            replay([spec], made, Options()), maxlen=0
+        )  # Verifying a fix is not to take the time for fuzzing.
+    (report,) = deque(fuzz([spec], made, source, None, Shard(), Options(seconds=seconds)), maxlen=1)
     if any(entry.finding.provisional for entry in made.entries()):
         deque(replay([spec], made, Options()), maxlen=0)
     absorb_remainders(made)
@@ -72,7 +76,7 @@ def run_target(text: str, seconds: float, folder: Path) -> Run:
         raise PadfuzzError(target.problem)
     lean = replace(target, spec=spec.name, coverage={}, pairs={}, paths={}, passes_fired={}, folds={})
     lean = replace(lean, unexplained=0, flaky={}, watched=0, changed=0)
-    return Run(lean, {line.id: line.hits for line in report.findings})
+    return Run(lean, {line.id: line.hits for line in report.findings}, report.patterns)
 
 
 def put_in(name: str, made: Corpus) -> None:
@@ -97,6 +101,11 @@ def whole_report(runs: dict[str, Run]) -> Report:
     report = Report(command="run", seed=SEED, versions=versions())
     report.targets = [runs[name].target for name in registry.NAMES if name in runs]
     report.seconds = sum(target.seconds for target in report.targets)
+    report.notices = [
+        f"{name} got only the patterns {', '.join(run.patterns)}."
+        for name, run in runs.items()
+        if run.patterns
+    ]
     for entry in CORPUS.entries():
         finding = entry.finding
         if run := runs.get(finding.target):
@@ -133,12 +142,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--target", action="append", help="default: every built-in one")
     parser.add_argument("--time", type=float, default=120, help="seconds of fuzzing for each target")
+    parser.add_argument("--pattern", action="append", default=[], help="as for `padfuzz run`")
     parser.add_argument("--jobs", type=int, default=1, help="targets at once")
     options, missed = parser.parse_args(), []
+    source = Drawn(SEED, patterns=tuple(options.pattern))
     pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     with tempfile.TemporaryDirectory() as scratch, pool:
         folders = {text: Path(scratch, str(i)) for i, text in enumerate(options.target or registry.NAMES)}
-        started = {pool.submit(run_target, text, options.time, path): text for text, path in folders.items()}
+        started = {
+            pool.submit(run_target, text, source, options.time, path): text for text, path in folders.items()
+        }
         for future in as_completed(started):
             text = started[future]
             try:

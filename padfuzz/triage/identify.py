@@ -97,7 +97,7 @@ def _same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
 
 
 def _is_another_way(known: Cause, new: Cause) -> bool:
-    """A fusion that goes wrong by one setting may be reached by several routes, each with needs of its own."""
+    """A fusion that goes wrong by one setting may be reached by several routes, with further needs."""
     old, young = known.trigger.in_line(), new.trigger.in_line()
     if not len(old.steps) == len(young.steps) > 1 or known.learnt_on != new.learnt_on:
         return False

@@ -86,6 +86,15 @@ def _needs(trigger: Trigger, *, learnt: bool = True) -> list[Key]:
     )
 
 
+def _kept(trigger: Trigger) -> list[Key]:
+    """The settings that the example could not do without, though it was not seen to pass without them."""
+    return [
+        key
+        for key, seen in trigger.constraints()
+        if key.feature.sort is Sort.SETTING and key.feature.values[0] not in (*seen.fails, *seen.harmless)
+    ]
+
+
 def _limits(trigger: Trigger) -> list[Key]:
     """The features that must keep their default. That a value is used once only lets a fusion happen."""
     return [
@@ -112,6 +121,8 @@ def _conditions(cause: Cause, spared: Sequence[Key] | None) -> list[str]:
     for key in trigger.conditions()[:1]:
         if len(told) < (1 if key.feature.sort is Sort.INCIDENTAL else _MOST_PHRASES):
             told.append(words.condition(trigger, key))
+    if not told and spared is not None:
+        told = [_phrase(trigger, key) for key in _kept(trigger)[:_MOST_PHRASES]]
     limits = _limits(trigger)
     paths = [key for key in limits if key.feature in _CODE_PATHS and not cause.passes]
     opsets = _opsets(trigger, spared or (), alone=not told)
