@@ -1,6 +1,6 @@
 """Regenerates corpus/, reports/conformance.md and the README's table of findings.
 
-    ./dev python scripts/regenerate.py [--target NAME[@PYTHON]]... [--time SECONDS] [--pattern NAME]... [--jobs N]
+    ./dev python scripts/regenerate.py [--target NAME[@PYTHON]]... [--time S] [--pattern P]... [--jobs N]
 
 For each target it installs the newest release, explains each old entry's example anew, and fuzzes for more.
 A target that is not named, or cannot be had, keeps its entries and its figures.

@@ -127,7 +127,7 @@ class Causes:
             left, before = recognize(prober, Mismatch(sketch, seen)), len(tracker.lines)
             if isinstance(left, Cause):
                 return left.id
-            id = self._save(explain(prober, left, Keep([trial.case.opset], op_and_kind=True)))
+            id = self._save(explain(prober, left, Keep([trial.case.opset], op_and_kind=True, ambiguity=True)))
             if len(tracker.lines) == before:
                 break
         return id

@@ -22,10 +22,6 @@ REFUSALS = (
     ),
     (r"Type inference failed: .*Unsupported 'auto_pad'", "ConvTranspose with auto_pad"),
     (r"requires opset \d+\+|Unexpected attribute for", "its parser lacks this attribute"),
-    (
-        r"(?s)Config extraction failed: InvalidAttribute|Type inference failed.*\(Resize\)",
-        "its parser lacks this form",
-    ),
     (r"Only lp_pool 1d and 2d are supported", "3-D LpPool"),
 )
 EXPORT = Export(

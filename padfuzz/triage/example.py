@@ -30,6 +30,8 @@ class Keep(NamedTuple):
 
     opsets: Collection[int] = ()
     op_and_kind: bool = False
+    ambiguity: bool = False
+    """A rewrite that only leaves the answer open is not exchanged for one that is plainly wrong."""
 
 
 class Reducer:
@@ -51,7 +53,7 @@ class Reducer:
             keep_op=keep.op_and_kind,
         )
         self.best = Mismatch(trial, self.prober.judge(trial))
-        if self.best.verdict.opened and not keep.op_and_kind and (wrong := self._definite_neighbour()):
+        if self.best.verdict.opened and not keep.ambiguity and (wrong := self._definite_neighbour()):
             return self.reduce(wrong)
         if self._hides_its_symptom(self.best.verdict) and (loadable := self._loadable_neighbour()):
             return self.reduce(loadable)

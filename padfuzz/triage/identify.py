@@ -41,7 +41,7 @@ def same_cause(known: Cause, new: Cause, example: Trial, seen: Verdict | None = 
     if known.misreading and seen and refutes(known.misreading, example, seen.actual, sizes=known.missizes):
         return False
     old, young = (_Needs.of(cause) for cause in (known, new))
-    by_lines = known.source and new.source and known.learnt_on == new.learnt_on
+    by_lines = known.source and new.source and (known.target, known.learnt_on) == (new.target, new.learnt_on)
     if by_lines and known.kind is new.kind is Kind.ERROR:
         one_function = _function(known) == _function(new) and old.settings == young.settings != set()
         if one_function or known.source != new.source:

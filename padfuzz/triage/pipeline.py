@@ -69,7 +69,7 @@ def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
         with target.limited(_hang_probe_seconds(target) if hangs else target.timeout):
             example, cause, disguised = _stages(reducer, reducer.first_failure())
             # Learning tries far more cases than reducing does. One that is plainly wrong is better evidence.
-            if definite := example.verdict.opened and not keep.op_and_kind and _definite(reducer, cause):
+            if definite := example.verdict.opened and not keep.ambiguity and _definite(reducer, cause):
                 example, cause, disguised = _stages(reducer, definite)
         if not hangs:
             confirm_probes(prober, budget.repeats)

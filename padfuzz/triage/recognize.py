@@ -72,7 +72,8 @@ def _holds(prober: Prober, cause: Cause, place: Location, mismatch: Mismatch) ->
 
 def _has_line(prober: Prober, cause: Cause) -> bool:
     """Lines move from version to version."""
-    return bool(cause.source) and cause.learnt_on == prober.target.version
+    target = prober.target
+    return bool(cause.source) and (cause.target, cause.learnt_on) == (target.spec.name, target.version)
 
 
 def _may_show_so(prober: Prober, cause: Cause, mismatch: Mismatch) -> bool:

@@ -135,7 +135,9 @@ def _evidence(cause: Cause, *, bare: bool) -> str:
         return quotation(cause.message)
     if cause.kind in (Kind.MAKES_AMBIGUOUS, Kind.CHANGES_READING):
         return "".join(re.findall(r"\(([^()]*)\)", cause.message)[:1])
-    return re.sub(r"^output \d+ (has|is) | at \[[\d, ]*\]$", "", cause.message) * bare
+    return re.sub(r"^output \d+ (has|is) | at \[[\d, ]*\]$", "", cause.message) * (
+        bare and cause.kind is not Kind.HANG
+    )
 
 
 def title(cause: Cause, spared: Sequence[Key] | None = None) -> str:
