@@ -96,10 +96,17 @@ def _lone_nodes(form: Form) -> list[Trial]:
 
 
 class LackingForms:
-    """A runtime lacks a form if it answers none of several cases with it, and does answer the op without."""
+    """A runtime lacks a form if it answers none of several cases with it, and does answer the op without.
 
-    def __init__(self, answers: Callable[[Trial], bool]) -> None:
+    It lacks a whole op if it answers none of several plain cases, and says so of one. How it then fails on
+    the others is no bug.
+    """
+
+    def __init__(self, answers: Callable[[Trial], bool], declines: Callable[[Trial], bool]) -> None:
         self._answers, self._answered = answers, dict[Form, bool]()
+        self._lacks_op = cache(
+            lambda op: not self._has(Form(op)) and any(map(declines, _lone_nodes(Form(op))))
+        )
 
     def _has(self, form: Form) -> bool:
         if form not in self._answered:
@@ -110,4 +117,5 @@ class LackingForms:
         lacking = (
             f for f in forms_in(trial) if _lone_nodes(f) and not self._has(f) and self._has(Form(f.op))
         )
-        return str(next(lacking, ""))
+        ops = (f"the op {node.op}" for node in trial.case.nodes if self._lacks_op(node.op))
+        return str(next(lacking, "") or next(ops, ""))

@@ -51,7 +51,7 @@ class Target:
         plain = _UNOPTIMIZED.get(spec.module)
         self._unoptimized = Worker(spec.interpreter(), plain) if plain else None
         self._workers = list(filter(None, (self.worker, self._loader, self._unoptimized)))
-        self._lacking = LackingForms(self._answers)
+        self._lacking = LackingForms(self._answers, self._declines)
         self._recent = deque[Trial](maxlen=_PAST_CALLS)
         self.before: dict[int, list[Trial]] = {}
         """By the fingerprint of a trial that failed lately, the trials that came before it, latest first."""
@@ -312,6 +312,11 @@ class Target:
     def _answers(self, trial: Trial) -> bool:
         with self.limited(self.patience):
             return self.ask("run", trial.model, trial.case.inputs).status not in ("error", "unsupported")
+
+    def _declines(self, trial: Trial) -> bool:
+        with self.limited(self.patience):
+            reply = self.ask("run", trial.model, trial.case.inputs)
+        return reply.status in ("error", "unsupported") and bool(self.declined(reply))
 
     def _runs_unoptimized(self, trial: Trial) -> bool:
         """If so, a refusal is of the graph that an optimization made, and not of the one that was given."""

@@ -161,6 +161,8 @@ class SlopeByChannel(Misreading):
     def operands(node: Node, args: list[Any]) -> list[Any]:
         x, slope = args
         shape = (*x.array.shape[1:2], *[1] * (x.array.ndim - 2))
+        if shape and 1 < slope.array.size < shape[0]:
+            raise Unknown("the slope would be read past its end")
         return [x, slope.moved(lambda s: np.resize(s, shape)) if shape else slope]
 
 

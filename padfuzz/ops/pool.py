@@ -202,6 +202,15 @@ class MaxOfZeroPadding(Misreading):
         return 0
 
 
+class MaxOfLowestPadding(Misreading):
+    """MaxPool's padding held the lowest finite number"""
+
+    name, rule = "max-pads-with-lowest", MaxOfZeroPadding.rule
+
+    def max_padding(self, dtype: np.dtype) -> float:
+        return float(np.finfo(dtype).min) if dtype.kind == "f" else super().max_padding(dtype)
+
+
 class LowestForInfinity(Misreading):
     """-inf were the lowest finite number"""
 
@@ -362,7 +371,7 @@ _MAX = Pool(
     misreadings=(
         *OF_A_POOL,
         misread("ignored-storage-order", "storage_order were always 0", _INDICES, {"storage_order": None}),
-        *(MaxOfZeroPadding, LowestForInfinity, IndicesPerPlane),
+        *(MaxOfZeroPadding, LowestForInfinity, MaxOfLowestPadding, IndicesPerPlane),
     ),
     rule=f"{WINDOW}; MaxPool gives the largest that lies in the input, and its index there.",
     fold_rule="MaxPool ignores its own padding, so only a Pad of -inf may be folded into it.",

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from padfuzz.model.edits import pruned, resized, retyped, with_feeds, with_steps
 from padfuzz.model.opsets import NEWEST
 from padfuzz.model.plan import DTYPES, FLOATS, SIGNS, STORAGES, Plan, Step, Tensor
@@ -38,6 +40,10 @@ def _read_data(context: StepContext) -> str:
     if not math.isfinite(low) or not math.isfinite(high):
         return "nonfinite"
     return "positive" if low >= 0 else "negative" if high <= 0 else "mixed"
+
+
+def _holds_lowest(context: StepContext) -> bool:
+    return context.x.dtype.kind == "f" and bool((context.x == np.finfo(context.x.dtype).min).any())
 
 
 def _write_data(context: StepContext, value: str) -> Iterator[Plan]:
@@ -179,6 +185,8 @@ DATA = Feature(
 )
 USE = Feature("output_use", ("once", "exposed", "shared"), _read_use, _write_use, words="{op} output")
 
+LOWEST_INPUT = condition("lowest_input", "an input at the lowest finite value", _holds_lowest)
+
 OF_THE_GRAPH = (
     OPSET,
     RANK,
@@ -199,6 +207,7 @@ OF_THE_INPUT = (
     DTYPE,
     DATA,
     condition("empty", "an empty input", lambda c: not c.x.size, Sort.INCIDENTAL, "empty"),
+    LOWEST_INPUT,
 )
 """Read at its first step."""
 RELATIONS = (

@@ -17,7 +17,7 @@ from padfuzz.triage.budget import Budget
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import neighbours
-from padfuzz.triage.predict import changes_answer, is_definite, misreadings_of, predicting, predicts
+from padfuzz.triage.predict import changes_answer, disagree, is_definite, misreadings_of, predicting, predicts
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import recognize
 
@@ -101,7 +101,7 @@ def find_misreading(prober: Prober, example: Mismatch, budget: Budget) -> NamedM
     most = max(score.points for score in scores.values())
     tied = {name: score for name, score in scores.items() if score.points == most and score.convincing}
     # With the example's own features they agree, so only cases with other features can tell them apart.
-    telling = neighbours([place], lambda other: len({changes_answer(name, other.trial) for name in tied}) > 1)
+    telling = neighbours([place], lambda other: disagree(list(tied), other.trial))
     for further in islice(telling, budget.retests if len(tied) > 1 else 0):
         _score(prober, tied, further, same_rank=True)
     best = max(tied, key=lambda name: tied[name].points, default=None)
@@ -112,6 +112,9 @@ def _score(prober: Prober, scores: dict[str, _Score], further: Location, *, same
     trial, verdict = other = Mismatch(further.trial, prober.judge(further.trial))
     known = [cause.misreading for cause in prober.known if cause.misreading]
     unexplained = verdict.actual is not None and not isinstance(recognize(prober, other), Cause)
+    # A case that a misreading outside the contest predicts has met a second fault.
+    rivals = predicting(trial, verdict.actual) if unexplained else []
+    of_another = bool(rivals) and scores.keys().isdisjoint(rivals)
     for name, score in scores.items():
         if not unexplained:
             score.right += verdict.right and same_rank and changes_answer(name, trial)
@@ -119,7 +122,7 @@ def _score(prober: Prober, scores: dict[str, _Score], further: Location, *, same
             predicts(names, trial, verdict.actual) for names in {(name,), (*dict.fromkeys((name, *known)),)}
         ):
             score.hits.append(other)
-        elif is_definite(name, trial):
+        elif is_definite(name, trial) and not of_another:
             score.misses += 1 if same_rank else _OTHER_RANK_WEIGHT
 
 

@@ -11,18 +11,22 @@ import msgspec
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Kind, Verdict, family
+from padfuzz.ops import MISREADINGS
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
-from padfuzz.plans.features import DATA, OP, OPSET
+from padfuzz.plans.features import DATA, OP, OPSET, RANK
 from padfuzz.triage.cause import Cause, Trigger
 from padfuzz.triage.format1 import flattened
 from padfuzz.triage.location import locations
-from padfuzz.triage.predict import refutes
+from padfuzz.triage.predict import changes_answer, refutes
 from padfuzz.triage.probe import is_distinctive, same_symptom
+from padfuzz.triage.quotation import quotation
 from padfuzz.triage.source import may_come_from
 
 _CIRCUMSTANCES = (OPSET, DATA, KERNEL)  # What one fault needs of these differs from op to op.
 _CHANNELS = {"input_channels", "output_channels"}
+_TWO_D = "4"  # The rank of an image.
+_INTEGER_CONVS = {"ConvInteger", "QLinearConv"}  # Runtimes compute the second by way of the first.
 BAD_RESULTS = {Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.ERROR, Kind.INVALID_OUTPUT}
 """One misplaced window may show as any of these."""
 
@@ -40,6 +44,8 @@ def same_cause(known: Cause, new: Cause, example: Trial, seen: Verdict | None = 
         return False
     if known.misreading and seen and refutes(known.misreading, example, seen.actual, sizes=known.missizes):
         return False
+    if _is_misread_so(known, new, example) or _both_assume_2d(known, new) or _same_complaint(known, new):
+        return True
     old, young = (_Needs.of(cause) for cause in (known, new))
     by_lines = known.source and new.source and (known.target, known.learnt_on) == (new.target, new.learnt_on)
     if by_lines and known.kind is new.kind is Kind.ERROR:
@@ -49,6 +55,51 @@ def same_cause(known: Cause, new: Cause, example: Trial, seen: Verdict | None = 
     if by_lines and seen and not seen.source and not may_come_from(known.source, seen):
         return False
     return (is_distinctive(new) and same_symptom(known, new)) or _same_trigger(known, new, example)
+
+
+def _is_misread_so(known: Cause, new: Cause, example: Trial) -> bool:
+    """A misreading that leaves no window predicts nothing, so it is not named. It still tells the cause."""
+    misreading, (old, young) = MISREADINGS.get(known.misreading or ""), map(_Needs.of, (known, new))
+    return (
+        misreading is not None
+        and new.kind in known.kinds
+        and new.trigger.ops[0] in misreading.ops
+        and known.learnt_on == new.learnt_on
+        and not _beyond_limits(known, new)
+        and (old.chain, old.settings) == (young.chain, young.settings)
+        and bool(old.settings)
+        and changes_answer(misreading.name, example)
+    )
+
+
+def _both_assume_2d(known: Cause, new: Cause) -> bool:
+    """Code that takes every input for an image tends to raise on one axis, and to mislead on three."""
+    old, young = (_Needs.of(cause) for cause in (known, new))
+    ranks = [cause.trigger.steps[cause.trigger.main].features.get(RANK.id) for cause in (known, new)]
+    return (
+        all(rank and _TWO_D in rank.harmless for rank in ranks)
+        and known.trigger.ops[0] == new.trigger.ops[0]
+        and (old.chain, old.settings, old.conditions) == (young.chain, young.settings, young.conditions)
+        and known.kind is not new.kind
+        and {known.kind, new.kind} <= BAD_RESULTS
+    )
+
+
+def _same_complaint(known: Cause, new: Cause) -> bool:
+    """What one pass makes of one op is refused in the same words, whatever types the error also lists."""
+    return (
+        bool(known.passes)
+        and known.kind is new.kind is Kind.ERROR
+        and known.trigger.ops[0] == new.trigger.ops[0]
+        and known.source == new.source
+        and _Needs.of(known).settings & _Needs.of(new).settings != set()
+        and quotation(known.message) == quotation(new.message) != ""
+    )
+
+
+def _share_code(known: Cause, new: Cause) -> bool:
+    old, young = set(known.trigger.ops), set(new.trigger.ops)
+    return bool(old & young) or (old | young <= _INTEGER_CONVS and not known.source)
 
 
 def _function(cause: Cause) -> str:
@@ -71,7 +122,7 @@ def _same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
     trigger = known.trigger.in_line()
     old, young = (_Needs.of(cause) for cause in (known, new))
     old, young = old.beside(young), young.beside(old)
-    if old.chain != young.chain or not set(known.trigger.ops) & set(new.trigger.ops):
+    if old.chain != young.chain or not _share_code(known, new):
         return False
     if same_symptom(known, new) and _is_another_way(known, new):
         return True
@@ -103,9 +154,10 @@ def _is_another_way(known: Cause, new: Cause) -> bool:
         return False
     same_ops = all({*a.ops} & {*b.ops} for a, b in zip(old.steps, young.steps, strict=True))
     needs = [key for key in old.needs() if key.feature not in _CIRCUMSTANCES]
+    conditions = {key for key in old.conditions() if key.feature.sort is not Sort.INCIDENTAL}
     has_them = (
         all(key in young.needs() and {*young[key].fails} & {*old[key].fails} for key in needs)
-        and {*old.conditions()} <= {*young.conditions()}
+        and conditions <= {*young.conditions()}
         and _opset_bounds(old) == _opset_bounds(young)
     )
     return same_ops and has_them and any(key.feature.sort is Sort.SETTING for key in needs)

@@ -12,7 +12,7 @@ from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.edits import SIZE, parameters, with_parameter
-from padfuzz.plans.features import DATA, MEASURES, OPSET, RANK, RELATIONS
+from padfuzz.plans.features import DATA, LOWEST_INPUT, MEASURES, OPSET, RANK, RELATIONS
 from padfuzz.triage.budget import Budget
 from padfuzz.triage.cause import Key, Trigger
 from padfuzz.triage.groups import Change, Groups
@@ -58,6 +58,7 @@ def learn_trigger(
     learner.find_conditions()
     learner.find_relations()
     learner.retest_harmless_values()
+    learner.test_ordinary_data()
     learner.find_thresholds()
     learner.fill_opsets()
     mark_needs(learner.trigger)
@@ -297,6 +298,17 @@ class _Learner:
             self.trigger[data].fails
         ):
             now_fails(self.trigger, data, "mixed")  # It holds both signs, so somewhere it meets either.
+
+    def test_ordinary_data(self) -> None:
+        """An extreme value that reduction left in the input may be what the fault needs, and not its sign."""
+        data = next(key for key in self.keys if key.feature is DATA)
+        lowest, context = Key(data.step, LOWEST_INPUT), self.example.steps[data.step]
+        if not (context and DATA.write and self.example.meets(lowest)):
+            return
+        ordinary = filter(None, map(self.example.edited, DATA.write(context, self.example[data])))
+        step = self.trigger.steps[data.step]
+        if set(map(self.test, ordinary)) == {Outcome.PASSES} and LOWEST_INPUT.id not in step.conditions:
+            step.conditions.insert(0, LOWEST_INPUT.id)
 
     def _other_settings(self) -> Iterator[Location]:
         """The example with another failing value of one of its op's features, which may move a size."""

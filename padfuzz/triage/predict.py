@@ -121,6 +121,14 @@ def changes_answer(name: str, trial: Trial) -> bool:
     )
 
 
+def disagree(names: list[str], trial: Trial) -> bool:
+    """Whether the trial can tell these misreadings apart."""
+    if len({changes_answer(name, trial) for name in names}) > 1:
+        return True
+    firsts = [answers[0].outputs for name in names if (answers := _answers(trial, _readers((name,))[0]))]
+    return any(not all_match(other, [value.array for value in firsts[0]]) for other in firsts[1:])
+
+
 def is_definite(name: str, trial: Trial) -> bool:
     """Whether the misreading leads to an answer with no open cell, which a target could contradict."""
     answers = _answers(trial, _readers((name,))[0])

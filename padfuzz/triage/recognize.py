@@ -187,9 +187,8 @@ def recognize_disguised(prober: Prober, example: Mismatch) -> Cause | None:
         for step in plan.steps[:-1] if prober.target.role is Role.RUNTIME else ():
             start = refit(pruned(plan._replace(outputs=step.outputs[:1])), strict=trial.strict, grow=False)
             yield prober.mismatch(start) if start else None
-        for plainer in chain(
-            passes.fewer_steps(trial), passes.plain_features(trial) if example.verdict.actual else ()
-        ):
+        comparable = example.verdict.actual or example.kind is Kind.MAKES_AMBIGUOUS
+        for plainer in chain(passes.fewer_steps(trial), passes.plain_features(trial) if comparable else ()):
             twin = refit(plainer, strict=trial.strict, grow=False)
             if twin and (_is_loose(example) or _listed(twin.expected) <= _listed(trial.expected)):
                 yield part if (part := prober.mismatch(twin)) and _same_failure(part, example) else None

@@ -10,13 +10,14 @@ from padfuzz.ops import OPS
 from padfuzz.ops.across.phrases import PHRASES
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import DILATIONS, KERNEL, STRIDES
-from padfuzz.plans.features import CONSTANTS, DTYPE, OPSET, RANK, USE
+from padfuzz.plans.features import CONSTANTS, DATA, DTYPE, LOWEST_INPUT, OPSET, RANK, USE
 from padfuzz.triage import words
 from padfuzz.triage.cause import Cause, Key, Trigger
 from padfuzz.triage.quotation import quotation
 
 _MOST_PHRASES = 3
 _MOST_VALUES = 2  # A longer list gives way to a phrase that is true, though it is less exact.
+_ANY_QUANTIZED = {"int8", "uint8"}
 _CODE_PATHS = (
     RANK,
     STRIDES,
@@ -48,6 +49,8 @@ def _ranks(trigger: Trigger, key: Key) -> str:
     lead = OPS[trigger.ops[0]].lead_axes
     if lead and harmless == [lead + 2]:
         return "1-D or 3-D" if len(fails) > 1 else "inputs that are not 2-D"
+    if len(fails) > _MOST_VALUES and len(harmless) == 1 and min(fails) < harmless[0]:
+        return f"any rank but {harmless[0]}"
     if len(fails) < 2 or not harmless or max(harmless) > min(fails):
         return words.phrase(trigger, key)
     return f"{min(fails) - lead} or more {'spatial ' * bool(lead)}axes"
@@ -76,6 +79,7 @@ def _needs(trigger: Trigger, *, learnt: bool = True) -> list[Key]:
         if key.feature not in (OPSET, KERNEL)
         and "positive" not in trigger[key].fails
         and not words.is_told(trigger, key)
+        and not (key.feature is DATA and LOWEST_INPUT.id in trigger.steps[key.step].conditions)
     ]
     return sorted(
         needs,
@@ -92,6 +96,7 @@ def _kept(trigger: Trigger) -> list[Key]:
         key
         for key, seen in trigger.constraints()
         if key.feature.sort is Sort.SETTING and key.feature.values[0] not in (*seen.fails, *seen.harmless)
+        if not (key.feature is DTYPE and {*seen.fails} >= _ANY_QUANTIZED)
     ]
 
 

@@ -49,6 +49,15 @@ def test_a_form_that_always_raises_is_listed_and_fails_no_run(command, with_body
     assert any(gap["reason"].startswith(reason) for gap in result.json["gaps"])
 
 
+@pytest.mark.parametrize(("error", "findings"), [("NotImplementedError", 0), ("KeyError", 1)])
+def test_an_op_that_never_runs_is_a_gap_only_if_the_target_says_so(command, with_body, error, findings):
+    with_body(f"""
+        if ops == ["LpPool"]:
+            raise ({error} if inputs["x"].ndim == 4 else KeyError)("p")
+    """)
+    assert len(command(f"{RUN} --op LpPool --pattern pool").findings) == findings
+
+
 def test_a_form_that_raises_only_in_part_is_a_bug(command, with_body):
     with_body("if len(model.graph.node[-1].output) > 1 and inputs['x'].ndim == 3: raise IndexError('1')")
     (finding,) = command(f"{RUN} --op MaxPool --pattern pool").findings

@@ -14,16 +14,20 @@ NEEDED = {
     "ceil_mode": Constraint(["1"], ["absent", "0"], True),
     "storage_order": Constraint(["1"], ["absent", "0"], True),
     "strides": Constraint(["gt1"], ["absent"], True),
+    "1-D": Constraint(["3"], ["4"]),
+    "3-D": Constraint(["5"], ["4"], True),
     "dilations": Constraint(["gt1"], ["absent"], True),
 }
 LONG = "one two three four five"
+FUSED = {"kind": Kind.ERROR, "passes": ["p"], "before": ["Pad"]}
+IGNORED = {"misreading": "ignored-ceil-mode", "kind": Kind.WRONG_SHAPE}
 
 
 def cause(*needs, ops=("MaxPool",), conditions=(), before=(), **facts):
     main = StepTrigger(
         ops=list(ops),
         after=list(range(len(before))),
-        features={id: NEEDED[id] for id in needs},
+        features={"rank" if id.endswith("-D") else id: NEEDED[id] for id in needs},
         conditions=list(conditions),
     )
     trigger = Trigger(steps=[*(StepTrigger(ops=[op]) for op in before), main], main=len(before))
@@ -75,10 +79,45 @@ def example(node):
         (cause("ceil_mode"), cause("ceil_mode", kind=Kind.ERROR), True),
         (cause("storage_order"), cause("storage_order", kind=Kind.ERROR), False),
         (cause("ceil_mode"), cause("ceil_mode", kind=Kind.CRASH), False),
+        (cause("1-D", kind=Kind.ERROR), cause("3-D"), True),
+        (cause("1-D", kind=Kind.ERROR), cause("3-D", "storage_order"), False),
+        (cause("1-D", kind=Kind.CRASH), cause("3-D"), False),
+        (cause("ceil_mode", ops=["ConvInteger"]), cause("ceil_mode", ops=["QLinearConv"]), True),
+        (cause("ceil_mode", ops=["ConvInteger"]), cause("ceil_mode", ops=["Conv"]), False),
+        (
+            cause("ceil_mode", signature="int8", message="int8: It has no such attribute", **FUSED),
+            cause(
+                "ceil_mode",
+                "storage_order",
+                signature="uint8",
+                message="uint8: It has no such attribute",
+                **FUSED,
+            ),
+            True,
+        ),
+        (
+            cause("ceil_mode", signature="int8", message="int8: It has no such attribute", **FUSED),
+            cause(
+                "ceil_mode", "storage_order", signature="uint8", message="uint8: It has no such type", **FUSED
+            ),
+            False,
+        ),
+        (
+            cause("ceil_mode", conditions=["begin_pad"], **FUSED),
+            cause("ceil_mode", "storage_order", **FUSED),
+            True,
+        ),
     ],
 )
 def test_same_cause(example, known, new, same):
     assert same_cause(known, new, example) is same
+
+
+@pytest.mark.parametrize(("limits", "same"), [({}, True), ({"op": ["AveragePool"]}, False)])
+def test_a_misreading_that_leaves_no_window_is_still_the_cause(node, limits, same):
+    example = node("AveragePool", (1, 1, 1), kernel_shape=(2,), strides=(2,), ceil_mode=1)
+    new = cause("ceil_mode", ops=["AveragePool"], kind=Kind.WRONG_SHAPE)
+    assert same_cause(cause("ceil_mode", limits=limits, **IGNORED), new, example) is same
 
 
 def test_an_id_follows_what_is_needed_and_not_the_example():

@@ -105,3 +105,15 @@ def test_the_tables_name_only_values_that_features_have():
     named = {id: {v for values in phrases for v in values.split()} for id, phrases in PHRASES.items()}
     for id, values in [*named.items(), *UNUSUAL.items()]:
         assert values <= {*FEATURES[id].values} or id == "opset", id
+
+
+def test_a_fault_at_the_lowest_value_is_not_blamed_on_the_sign(command, with_body):
+    with_body(
+        "if 'MaxPool' in ops and (right(model, inputs)[0] == LOWEST).any(): raise IndexError('1')",
+        "import numpy\nLOWEST = numpy.finfo('float32').min",
+    )
+    (finding,) = command(
+        "run --target target.py --jobs 1 --json --seed 1 --op MaxPool --pattern pad-pool --cases 3000"
+    ).findings
+    assert "an input at the lowest finite value" in finding["title"] and "negative" not in finding["title"]
+    assert finding["severity"] == "low"
