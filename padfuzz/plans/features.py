@@ -185,6 +185,7 @@ DATA = Feature(
 )
 USE = Feature("output_use", ("once", "exposed", "shared"), _read_use, _write_use, words="{op} output")
 
+EMPTY_RESULT = condition("empty_result", "an empty result", lambda c: not c.y.size)
 LOWEST_INPUT = condition("lowest_input", "an input at the lowest finite value", _holds_lowest)
 
 OF_THE_GRAPH = (
@@ -201,6 +202,7 @@ OF_THE_GRAPH = (
         words="an earlier run at another size",
     ),
     _declaration("threaded", "a user's session settings"),
+    EMPTY_RESULT,
 )
 """Read at a case's main step."""
 OF_THE_INPUT = (

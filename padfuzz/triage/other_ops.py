@@ -12,10 +12,10 @@ from padfuzz.ops.core.ambiguities import SETTLED_SINCE
 from padfuzz.ops.core.base import Focus
 from padfuzz.ops.core.features import Sort, StepContext
 from padfuzz.ops.window.features import KERNEL
-from padfuzz.plans.features import DTYPE, OP, OPSET, RANK
+from padfuzz.plans.features import DATA, DTYPE, EMPTY_RESULT, OP, OPSET, RANK
 from padfuzz.triage.blame import Blame
 from padfuzz.triage.budget import Budget
-from padfuzz.triage.cause import Key
+from padfuzz.triage.cause import Key, Trigger
 from padfuzz.triage.learn import Learnt, Test, mark_needs, now_fails
 from padfuzz.triage.location import Location
 from padfuzz.triage.predict import changes_answer, is_definite
@@ -85,6 +85,15 @@ def _adopt(learnt: Learnt, place: Location, test: Test, budget: Budget) -> None:
             retested = islice(place.with_value(key, value), budget.rare_values and key.feature.per_op)
             if value == place[key] or Outcome.FAILS in map(test, retested):
                 now_fails(trigger, key, value)
+                if key.feature is DATA and learnt.failing[0][key] == "empty":
+                    _needs_empty_result(trigger, place)
+
+
+def _needs_empty_result(trigger: Trigger, place: Location) -> None:
+    """An op that crops can have an empty result without an empty input."""
+    conditions = trigger.steps[trigger.main].conditions
+    if place.meets(place.at_main(EMPTY_RESULT)) and EMPTY_RESULT.id not in conditions:
+        conditions.append(EMPTY_RESULT.id)
 
 
 def _side_ops(learnt: Learnt, test: Test) -> Iterator[tuple[int, str]]:

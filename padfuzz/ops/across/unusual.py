@@ -31,6 +31,7 @@ UNUSUAL: dict[str, frozenset[str]] = {
         "constant_rank": "higher",
         "constant_along": "batch height width",
         "empty": "yes",
+        "empty_result": "yes",
         "lowest_input": "yes",
         "pad_reaches_kernel": "yes",
         "pad_wider_than_input": "yes",
