@@ -121,6 +121,5 @@ def test_a_fault_at_the_lowest_value_is_not_blamed_on_the_sign(command, with_bod
 
 def test_a_fault_of_every_empty_result_says_so(command, with_body):
     with_body("if not (ys := right(model, inputs))[0].size: return [ys[0].astype('int16')]")
-    run = "run --target target.py --jobs 1 --json --seed 1 --op Slice --pattern slice --cases 1000"
-    (finding,) = command(run).findings
-    assert "an empty result" in finding["title"] and finding["severity"] == "low"
+    findings = command("run --target target.py --jobs 1 --json --seed 1 --pattern pad --cases 1000").findings
+    assert {("an empty result" in f["title"], f["severity"]) for f in findings} == {(True, "low")}
