@@ -127,28 +127,40 @@ def table(report: Report) -> str:
     return "\n".join(rows) + "\n\n"
 
 
+def saved_runs() -> dict[str, Run]:
+    return msgspec.json.decode(FIGURES.read_bytes(), type=dict[str, Run]) if FIGURES.exists() else {}
+
+
+def summarize() -> None:
+    report, readme = whole_report(saved_runs()), ROOT / "README.md"
+    files.write_file(FIGURES.with_suffix(".md"), summary(report).encode())
+    files.write_file(readme, _TABLE.sub(table(report), readme.read_text("utf-8"), count=1).encode())
+
+
 def publish(run: Run, made: Corpus) -> None:
     with files.locked(FIGURES.parent):
-        runs = msgspec.json.decode(FIGURES.read_bytes(), type=dict[str, Run]) if FIGURES.exists() else {}
-        runs[run.target.name] = run
+        runs = saved_runs() | {run.target.name: run}
         put_in(run.target.name, made)
         files.write_file(FIGURES, as_json(dict(sorted(runs.items()))))
-        report, readme = whole_report(runs), ROOT / "README.md"
-        files.write_file(FIGURES.with_suffix(".md"), summary(report).encode())
-        files.write_file(readme, _TABLE.sub(table(report), readme.read_text("utf-8"), count=1).encode())
+        summarize()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--target", action="append", help="default: every built-in one")
+    parser.add_argument("--target", action="append", help="default: those in the table that can be installed")
     parser.add_argument("--time", type=float, default=120, help="seconds of fuzzing for each target")
     parser.add_argument("--pattern", action="append", default=[], help="as for `padfuzz run`")
     parser.add_argument("--jobs", type=int, default=1, help="targets at once")
+    parser.add_argument("--summary-only", action="store_true", help="run nothing, as after `padfuzz note`")
     options, missed = parser.parse_args(), []
+    if options.summary_only:
+        summarize()
+        return 0
+    targets = options.target or [name for name in saved_runs() if registry.info_of(name).package]
     source = Drawn(SEED, patterns=tuple(options.pattern))
     pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     with tempfile.TemporaryDirectory() as scratch, pool:
-        folders = {text: Path(scratch, str(i)) for i, text in enumerate(options.target or registry.NAMES)}
+        folders = {text: Path(scratch, str(i)) for i, text in enumerate(targets)}
         started = {
             pool.submit(run_target, text, source, options.time, path): text for text, path in folders.items()
         }
