@@ -40,16 +40,16 @@ def _why_no_fault(entry: Entry, target: Target, verdict: Verdict) -> str:
     return "the release that it was found in gets it right, as it is installed today"
 
 
-def _as_titled(prober: Prober, entry: Entry, verdict: Verdict) -> Mismatch:
+def _as_titled(prober: Prober, entry: Entry, verdict: Verdict) -> Mismatch | None:
     """Its example as a plan. If that does not show its kind of fault, a case across its trigger that does."""
     finding, example = entry.finding, example_of(entry.finding, entry.trial)
     if example is None:
-        raise Flaky
+        return None
     others = across(finding, example, [example], prober.target.max_opset)
     for place in chain([example], islice(others, _CASES_ACROSS * bool(verdict.hidden))):
         if (seen := prober.mismatch(place.trial)) and seen.kind is finding.kind:
             return seen
-    return prober.mismatch(example.trial) or Mismatch(example.trial, verdict)
+    return prober.mismatch(example.trial)
 
 
 def absorb_remainders(made: Corpus) -> None:
@@ -95,20 +95,23 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
         finding = entry.finding
         verdict = replayed(target, finding, entry.trial).verdict
         reason = "" if verdict.failed else _why_no_fault(entry, target, verdict)
-        if verdict.failed:
-            prober = Prober(target, tracker.causes, session.experience)
+        prober = Prober(target, tracker.causes, session.experience)
+        if mismatch := verdict.failed and _as_titled(prober, entry, verdict):
             try:
-                cause = cause_of(prober, _as_titled(prober, entry, verdict), tracker.unsteady, Keep())
+                cause = cause_of(prober, mismatch, tracker.unsteady, Keep())
             except Flaky:
                 reason = "its failure did not repeat"
             else:
                 if isinstance(cause, Explained):
                     found = tasks.discovery_of(setup, target, 0, cause)
-                    found.finding.id = found.finding.id if found.finding.id in tracker.lines else finding.id
+                    if found.finding.id not in tracker.lines and finding.kind in found.finding.kinds:
+                        found.finding.id = finding.id
                     id = tracker.add(found)
                 else:
                     id = cause.id
                 made.update(tracker.entries[id], partial(_inherit, old=finding))
+        elif verdict.failed:  # It fails only as it is saved, so it stays as it is.
+            _copy(entry, finding, made)
         elif not reason:
             _copy(entry, _to_verify(finding, target.version), made)
         if reason:

@@ -141,10 +141,12 @@ class FindingTracker:
         def widen(finding: Finding) -> None:
             before, finding.also = titles.symptom(finding.kinds), sorted({*finding.also, way.kind})
             finding.title = finding.title.replace(f": {before}", f": {titles.symptom(finding.kinds)}", 1)
+            finding.title += ", or raises" * bool(finding.misreading)
             finding.severity = finding.graded()
 
         known, line = self.entries[id].finding, self.lines[id]
-        if way.kind not in known.kinds and {way.kind, known.kind} <= BAD_RESULTS and not known.misreading:
+        told = known.misreading and way.kind is not Kind.ERROR  # A misreading says what the result is.
+        if way.kind not in known.kinds and {way.kind, known.kind} <= BAD_RESULTS and not told:
             entry = self.entries[id] = self.corpus.update(self.entries[id], widen)
             line.title, line.severity = entry.finding.title, entry.finding.severity
 

@@ -240,6 +240,24 @@ class OutputShapeWithoutPads(Misreading):
         return {"output_shape": None, "auto_pad": None, "pads": (0,) * len(ends) + ends}
 
 
+class IgnoredOutputPadding(Misreading):
+    """output_padding were not given"""
+
+    name = "ignored-output-padding"
+    rule = "ConvTranspose's output_padding lengthens the end of each axis, before output_shape crops it."
+
+    @staticmethod
+    def attributes(attrs: Attrs, args: list[Any]) -> Attrs:
+        if "output_shape" not in attrs:
+            return {"output_padding": None}
+        # An output_shape that is then too long is still filled up at the end.
+        bare = {name: value for name, value in attrs.items() if name != "output_padding"}
+        full = _uncropped(bare, args[0].array.shape[2:], args[1].array.shape[2:])
+        return {
+            "output_padding": tuple(max(n - m, 0) for n, m in zip(attrs["output_shape"], full, strict=True))
+        }
+
+
 class IntegerZeroPadding(Misreading):
     """an integer convolution padded with 0 instead of the zero point"""
 
@@ -534,12 +552,7 @@ class ConvTranspose(Conv):
         FlippedKernel,
         BiasAtScaleOfSums,
         IgnoredBias,
-        misread(
-            "ignored-output-padding",
-            "output_padding were not given",
-            "ConvTranspose's output_padding lengthens the end of each axis.",
-            {"output_padding": None},
-        ),
+        IgnoredOutputPadding,
         misread(
             "ignored-output-shape",
             "output_shape were not given",

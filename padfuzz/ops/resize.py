@@ -191,6 +191,16 @@ class SameLengthCopied(Misreading):
         return size == out
 
 
+class LoneCellOutside(Misreading):
+    """pytorch_half_pixel put an axis of one output cell at -0.5, not at 0"""
+
+    name = "lone-cell-at-minus-half"
+    rule = "With pytorch_half_pixel, the coordinate is 0 where the resized length is 1."
+
+    def lone_coordinate(self) -> float:
+        return -0.5
+
+
 class Resize(Family):
     evaluate = staticmethod(resize)
     exported: Any = staticmethod(resized)
@@ -200,6 +210,7 @@ class Resize(Family):
     misreadings = (
         SameShapeCopied,
         SameLengthCopied,
+        LoneCellOutside,
         *(
             misread(
                 f"resize-as-{name.replace('_', '-')}",

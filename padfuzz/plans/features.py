@@ -187,13 +187,14 @@ USE = Feature("output_use", ("once", "exposed", "shared"), _read_use, _write_use
 
 EMPTY_RESULT = condition("empty_result", "an empty result", lambda c: not c.y.size)
 LOWEST_INPUT = condition("lowest_input", "an input at the lowest finite value", _holds_lowest)
+SYMBOLIC = _declaration("symbolic", "symbolic dimensions", "symbolic")
 
 OF_THE_GRAPH = (
     OPSET,
     RANK,
     CONSTANTS,
     LONGEST_AXIS,
-    _declaration("symbolic", "symbolic dimensions", "symbolic"),
+    SYMBOLIC,
     _declaration("declared", "declared shapes"),
     switch(
         "rerun",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ REFUSALS = (
     (r"No conversion rule found|does not support the following ONNX operations", "no such op"),
     (r"Unsupported padding mode", "no such Pad mode"),
     (r"this type of [\w ]+ mode is not supported", "no such Resize mode"),
+    (r"only supports resize on spatial dimensions", "a Resize of the batch or the channels"),
     (r"entirely in the padding area", "an AveragePool with a window of padding alone"),
     (r"Kernel after dilation has size .* larger than the data shape", "a kernel wider than the padded input"),
     (r"(?s)GlobalLpPool.*must be static", "GlobalLpPool with symbolic channels"),
@@ -70,10 +72,10 @@ class Adapter(BaseAdapter):
         # Loads the plug-in once for all cases. Compiling here would start threads, which a fork loses.
         self.core.get_versions("CPU")
 
-    def _compiled(self, model: bytes) -> Any:
+    def _compiled(self, model: bytes, *, threaded: bool = False) -> Any:
         if any(value.dtype == "float64" for value in Graph(model).outputs()):
             raise NotImplementedError("the CPU plug-in computes float64 in float32")
-        threads = {"INFERENCE_NUM_THREADS": "4"} if is_threaded(model) else {}
+        threads = {"INFERENCE_NUM_THREADS": "4"} if threaded or is_threaded(model) else {}
         return self.core.compile_model(self.core.read_model(model), "CPU", {**_SETTINGS, **threads})
 
     def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
@@ -85,9 +87,20 @@ class Adapter(BaseAdapter):
             if len(compiled.inputs) != len(inputs):
                 raise NotImplementedError("a model with an unused input is not passed to OpenVINO")
             results = request.infer(list(inputs.values()))
-            return [results[port].copy() for port in compiled.outputs]
+            outputs = [results[port].copy() for port in compiled.outputs]
+            if any(y.ndim and not any(y.shape) for y in outputs):
+                self._raise_dropped_refusal(model, inputs)
+            return outputs
 
         return run
+
+    def _raise_dropped_refusal(self, model: bytes, inputs: dict[str, np.ndarray]) -> None:
+        """On one thread it drops an error about a dynamic shape, and returns an output of all sizes 0."""
+        try:
+            self._compiled(model, threaded=True).create_infer_request().infer(list(inputs.values()))
+        except RuntimeError as error:
+            if any(re.search(pattern, str(error)) for pattern, _ in REFUSALS):
+                raise
 
     def paths(self, model: bytes) -> list[str]:
         facts = [op.get_rt_info() for op in self._compiled(model).get_runtime_model().get_ops()]

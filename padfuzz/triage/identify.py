@@ -14,7 +14,7 @@ from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.ops import MISREADINGS
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
-from padfuzz.plans.features import DATA, OP, OPSET, RANK
+from padfuzz.plans.features import DATA, OP, OPSET, RANK, SYMBOLIC
 from padfuzz.triage.cause import Cause, Trigger
 from padfuzz.triage.format1 import flattened
 from padfuzz.triage.location import locations
@@ -37,14 +37,20 @@ def same_cause(known: Cause, new: Cause, example: Trial, seen: Verdict | None = 
     of the new one's `example`, on which `seen` is the verdict. Errors from two lines are two causes, unless
     those are in one function and need the same settings."""
     if known.misreading and new.misreading:
-        return known.misreading == new.misreading and not _beyond_limits(known, new)
+        return known.misreading == new.misreading and (
+            not _beyond_limits(known, new) or _same_escape(known, new)
+        )
     if known.passes != new.passes or (known.kind is Kind.MAKES_AMBIGUOUS and new.kind is not known.kind):
         return False
     if new.misreading and new.kind not in known.kinds:
         return False
+    if _raises_for_it(known, new, example):
+        return True
     if known.misreading and seen and refutes(known.misreading, example, seen.actual, sizes=known.missizes):
         return False
-    if _is_misread_so(known, new, example) or _both_assume_2d(known, new) or _same_complaint(known, new):
+    if _is_misread_so(known, new, example) or any(
+        rule(known, new) for rule in (_both_assume_2d, _same_complaint, _is_fused_form)
+    ):
         return True
     old, young = (_Needs.of(cause) for cause in (known, new))
     by_lines = known.source and new.source and (known.target, known.learnt_on) == (new.target, new.learnt_on)
@@ -69,6 +75,42 @@ def _is_misread_so(known: Cause, new: Cause, example: Trial) -> bool:
         and (old.chain, old.settings) == (young.chain, young.settings)
         and bool(old.settings)
         and changes_answer(misreading.name, example)
+    )
+
+
+def _raises_for_it(known: Cause, new: Cause, example: Trial) -> bool:
+    """Code that misreads a setting raises on the sizes that do not fit what it has made of it."""
+    misreading, (old, young) = MISREADINGS.get(known.misreading or ""), map(_Needs.of, (known, new))
+    old_ops, young_ops = ({op for step in cause.trigger.steps for op in step.ops} for cause in (known, new))
+    return (
+        misreading is not None
+        and new.kind is Kind.ERROR
+        and known.learnt_on == new.learnt_on
+        and bool(misreading.ops & old_ops & young_ops)
+        and set() < young.settings <= old.settings
+        and young.conditions <= old.conditions
+        and changes_answer(misreading.name, example)
+        and (young.sizes <= old.sizes or not refutes(misreading.name, example, None))
+    )
+
+
+def _same_escape(known: Cause, new: Cause) -> bool:
+    """Both go away with symbolic sizes, so both come from a rewrite that needs static ones, not a kernel."""
+    return known.learnt_on == new.learnt_on and all(
+        any(key.feature is SYMBOLIC and "yes" in seen.harmless for key, seen in cause.trigger.constraints())
+        for cause in (known, new)
+    )
+
+
+def _is_fused_form(known: Cause, new: Cause) -> bool:
+    """Runtimes fuse a Conv between quantizers into a QLinearConv, so both fail from the same size on."""
+    old, young = (cause.trigger.steps[cause.trigger.main] for cause in (known, new))
+    chains = sorted([step.ops[0] for step in cause.trigger.steps] for cause in (known, new))
+    return (
+        chains == [["DequantizeLinear", "Conv", "QuantizeLinear"], ["QLinearConv"]]
+        and same_symptom(known, new)
+        and (old.at_least, old.conditions) == (young.at_least, young.conditions)
+        and bool(old.at_least or old.conditions)
     )
 
 
@@ -144,6 +186,10 @@ def _same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
         trigger,
         lambda k: k.feature is not DATA and bool(k.feature.write) and (k in needs or not known.passes),
     )
+    if Kind.ERROR in kinds and old.settings and known.learnt_on == new.learnt_on and not known.passes:
+        raising, silent = (old, young) if known.kind is Kind.ERROR else (young, old)
+        if silent.sizes < raising.sizes:  # The sizes only decide whether the mistake is noticed.
+            return kinds <= BAD_RESULTS
     return kinds <= BAD_RESULTS and old == young and any(old[1:]) and any(met)
 
 

@@ -86,7 +86,10 @@ def _stages(reducer: Reducer, start: Mismatch) -> tuple[Mismatch, Cause, Cause |
     """The example, its cause, and a known cause of which it is only a disguise."""
     prober = reducer.prober
     example, misreading = _reduce(reducer, start)
-    disguised = None if misreading else recognize_disguised(prober, example)
+    # A misreading is about one node, so it cannot be why the example has kept another beside that.
+    plan = example.trial.plan
+    side_by_side = len(plan.steps) > 1 and not any(plan.readers(step.outputs[0]) for step in plan.steps)
+    disguised = recognize_disguised(prober, example) if side_by_side or not misreading else None
     blame = Blame(find_passes(prober.target, example), misreading)
     return example, _learn(prober, example, blame, reducer.budget, checked=reducer.checked), disguised
 

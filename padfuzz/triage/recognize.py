@@ -167,7 +167,14 @@ def _listed(arrays: list[np.ndarray] | None) -> set[tuple[tuple[int, ...], bytes
 def _same_failure(part: Mismatch, whole: Mismatch) -> bool:
     # An error's text may go on about the nodes that follow the one at fault.
     alike = same_symptom(part.verdict, whole.verdict) or part.kind is whole.kind is Kind.ERROR
-    return alike and (_is_loose(whole) or _listed(part.verdict.actual) <= _listed(whole.verdict.actual))
+    return alike and _agree(whole, part.verdict.actual, whole.verdict.actual)
+
+
+def _agree(example: Mismatch, part: list[np.ndarray] | None, whole: list[np.ndarray] | None) -> bool:
+    """Whether a part's outputs are among the whole's, in all that the example's symptom is about."""
+    if example.kind is Kind.WRONG_SHAPE and {y.shape for y in part or ()} <= {y.shape for y in whole or ()}:
+        return True
+    return _is_loose(example) or _listed(part) <= _listed(whole)
 
 
 def _is_loose(example: Mismatch) -> bool:
@@ -190,7 +197,7 @@ def recognize_disguised(prober: Prober, example: Mismatch) -> Cause | None:
         comparable = example.verdict.actual or example.kind is Kind.MAKES_AMBIGUOUS
         for plainer in chain(passes.fewer_steps(trial), passes.plain_features(trial) if comparable else ()):
             twin = refit(plainer, strict=trial.strict, grow=False)
-            if twin and (_is_loose(example) or _listed(twin.expected) <= _listed(trial.expected)):
+            if twin and _agree(example, twin.expected, trial.expected):
                 yield part if (part := prober.mismatch(twin)) and _same_failure(part, example) else None
 
     found = (recognize(prober, part) for part in (parts() if prober.known else ()) if part)

@@ -123,6 +123,14 @@ def test_batches_and_channels_keep_their_places(target, name):
     np.testing.assert_array_equal(target(name).run(graph, x)[0], x[..., 2:], strict=True)
 
 
+@installs
+def test_a_refusal_that_openvino_drops_on_one_thread_is_no_wrong_shape(target):
+    graph = '(float[1,1,1,1,1] x, float[5] scales) => (float[?,?,?,?,?] y) { y = Resize(x, "", scales) }'
+    inputs = {"x": np.ones((1,) * 5, "float32"), "scales": np.float32([1, 2, 1, 1, 1])}
+    reply = target("openvino").ask("run", graph, inputs)
+    assert reply.status == "error" and "only supports resize on spatial dimensions" in reply.value
+
+
 @pytest.mark.parametrize("name", WITH_PAD)
 def test_refuses_an_op_that_nobody_defines(target, name):
     assert target(name).refuses("(float[1,1,2,3] x) => (float[1,1,2,3] y) { y = NobodyDefinesThis(x) }")

@@ -17,6 +17,8 @@ NEEDED = {
     "1-D": Constraint(["3"], ["4"]),
     "3-D": Constraint(["5"], ["4"], True),
     "dilations": Constraint(["gt1"], ["absent"], True),
+    "symbolic": Constraint(["no"], ["yes"]),
+    "batch": Constraint(["gt1"], ["1"], True),
 }
 LONG = "one two three four five"
 FUSED = {"kind": Kind.ERROR, "passes": ["p"], "before": ["Pad"]}
@@ -79,6 +81,14 @@ def example(node):
         (cause("ceil_mode"), cause("ceil_mode", kind=Kind.ERROR), True),
         (cause("storage_order"), cause("storage_order", kind=Kind.ERROR), False),
         (cause("ceil_mode"), cause("ceil_mode", kind=Kind.CRASH), False),
+        (cause("storage_order"), cause("storage_order", "batch", kind=Kind.ERROR), True),
+        (cause("storage_order", "batch", kind=Kind.ERROR), cause("storage_order"), True),
+        (cause("storage_order", "batch"), cause("storage_order", kind=Kind.ERROR), False),
+        (
+            cause("symbolic", misreading="a", limits={"op": ["Conv"]}),
+            cause("symbolic", ops=["Conv"], misreading="a"),
+            True,
+        ),
         (cause("1-D", kind=Kind.ERROR), cause("3-D"), True),
         (cause("1-D", kind=Kind.ERROR), cause("3-D", "storage_order"), False),
         (cause("1-D", kind=Kind.CRASH), cause("3-D"), False),
@@ -118,6 +128,25 @@ def test_a_misreading_that_leaves_no_window_is_still_the_cause(node, limits, sam
     example = node("AveragePool", (1, 1, 1), kernel_shape=(2,), strides=(2,), ceil_mode=1)
     new = cause("ceil_mode", ops=["AveragePool"], kind=Kind.WRONG_SHAPE)
     assert same_cause(cause("ceil_mode", limits=limits, **IGNORED), new, example) is same
+
+
+@pytest.mark.parametrize(
+    ("needs", "size", "same"),
+    [(["ceil_mode"], 3, True), (["ceil_mode"], 4, False), (["dilations"], 3, False)],
+)
+def test_an_error_is_a_misreadings_if_that_matters_and_it_needs_no_more(node, needs, size, same):
+    example = node("MaxPool", (1, 1, size), kernel_shape=(2,), strides=(2,), ceil_mode=1)
+    new = cause(*needs, kind=Kind.ERROR)
+    assert same_cause(cause("ceil_mode", "strides", **IGNORED), new, example) is same
+
+
+@pytest.mark.parametrize(("least", "same"), [(9, True), (17, False)])
+def test_a_quantized_conv_and_its_fused_form_fail_from_the_same_size(example, least, same):
+    known, new = cause(ops=["Conv"], before=["DequantizeLinear"]), cause(ops=["QLinearConv"])
+    known.trigger.steps.append(StepTrigger(ops=["QuantizeLinear"], after=[0, 1]))
+    known.trigger.steps[1].at_least["output_channels"] = 9
+    new.trigger.steps[0].at_least["output_channels"] = least
+    assert same_cause(known, new, example) is same
 
 
 def test_an_id_follows_what_is_needed_and_not_the_example():

@@ -113,6 +113,10 @@ class Semantics:
         """Whether Resize leaves an axis alone, whatever its scale and crop."""
         return False
 
+    def lone_coordinate(self) -> float:
+        """Where pytorch_half_pixel puts the cell of an axis that is resized to one."""
+        return 0.0
+
     def rounded(self, exact: np.ndarray, magnitude: np.ndarray, terms: int, dtype: np.dtype) -> Value:
         """A sum of `terms` numbers whose sizes add up to `magnitude`, computed in `dtype` in any order."""
         tolerance = magnitude * ((terms + 2) * EPSILON[dtype]) + TINIEST[dtype]

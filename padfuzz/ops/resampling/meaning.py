@@ -126,7 +126,7 @@ def _coordinates(sem: Semantics, attrs: Attrs, line: Line) -> tuple[np.ndarray, 
         return start * (size - 1) + at * step, _is_dyadic(start, end, step)
     exact = _is_dyadic(scale, 1 / scale)
     if transform == "pytorch_half_pixel" and out == 1:
-        return np.zeros(1), True
+        return np.full(1, sem.lone_coordinate()), True
     if transform == "asymmetric":
         return at / scale, exact
     offset = {"half_pixel_symmetric": size / 2 * (1 - out / length) - 0.5, "tf_half_pixel_for_nn": 0.0}
