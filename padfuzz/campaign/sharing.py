@@ -11,8 +11,8 @@ from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, owner_of
 from padfuzz.targets import registry
 from padfuzz.triage.across import as_plan, meets
-from padfuzz.triage.identify import same_cause
 from padfuzz.triage.probe import same_complaint, same_symptom
+from padfuzz.triage.sameness import same_cause
 
 _STILL_THERE = ("new", "known")
 

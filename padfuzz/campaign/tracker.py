@@ -18,7 +18,8 @@ from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding, open_titles
 from padfuzz.triage import titles
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.identify import BAD_RESULTS, digest
+from padfuzz.triage.identify import digest
+from padfuzz.triage.sameness import BAD_RESULTS
 from padfuzz.triage.unsteady import Unsteady
 
 

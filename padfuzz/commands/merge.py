@@ -18,9 +18,9 @@ from padfuzz.interpreter.trial import from_plan
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding, open_titles
-from padfuzz.triage.identify import same_cause
 from padfuzz.triage.location import locations
 from padfuzz.triage.probe import same_symptom
+from padfuzz.triage.sameness import same_cause
 from padfuzz.triage.titles import distinct
 
 REPORT_FILE = "report.json"

@@ -3,246 +3,18 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.verdict import Kind, Verdict, family
-from padfuzz.ops import MISREADINGS
-from padfuzz.ops.core.features import Sort
-from padfuzz.ops.window.features import KERNEL
-from padfuzz.plans.features import DATA, OP, OPSET, RANK, SYMBOLIC
-from padfuzz.triage.cause import Cause, Trigger
+from padfuzz.judge.verdict import Verdict, family
+from padfuzz.triage.cause import Cause
 from padfuzz.triage.format1 import flattened
-from padfuzz.triage.location import locations
-from padfuzz.triage.predict import changes_answer, refutes
-from padfuzz.triage.probe import is_distinctive, same_symptom
-from padfuzz.triage.quotation import quotation
-from padfuzz.triage.source import may_come_from
-
-_CIRCUMSTANCES = (OPSET, DATA, KERNEL)  # What one fault needs of these differs from op to op.
-_CHANNELS = {"input_channels", "output_channels"}
-_TWO_D = "4"  # The rank of an image.
-_INTEGER_CONVS = {"ConvInteger", "QLinearConv"}  # Runtimes compute the second by way of the first.
-BAD_RESULTS = {Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.ERROR, Kind.INVALID_OUTPUT}
-"""One misplaced window may show as any of these."""
-
-
-def same_cause(known: Cause, new: Cause, example: Trial, seen: Verdict | None = None) -> bool:
-    """Two causes of one target are one if they have the same misreading, or if they are blamed on the same
-    passes and have the same distinctive error or the same trigger. What the known one says must be true
-    of the new one's `example`, on which `seen` is the verdict. Errors from two lines are two causes, unless
-    those are in one function and need the same settings."""
-    if known.misreading and new.misreading:
-        return known.misreading == new.misreading and (
-            not _beyond_limits(known, new) or _same_escape(known, new)
-        )
-    if known.passes != new.passes or (known.kind is Kind.MAKES_AMBIGUOUS and new.kind is not known.kind):
-        return False
-    if new.misreading and new.kind not in known.kinds:
-        return False
-    if _raises_for_it(known, new, example):
-        return True
-    if known.misreading and seen and refutes(known.misreading, example, seen.actual, sizes=known.missizes):
-        return False
-    if _is_misread_so(known, new, example) or any(
-        rule(known, new) for rule in (_both_assume_2d, _same_complaint, _is_fused_form)
-    ):
-        return True
-    old, young = (_Needs.of(cause) for cause in (known, new))
-    by_lines = known.source and new.source and (known.target, known.learnt_on) == (new.target, new.learnt_on)
-    if by_lines and known.kind is new.kind is Kind.ERROR:
-        one_function = _function(known) == _function(new) and old.settings == young.settings != set()
-        if one_function or known.source != new.source:
-            return one_function
-    if by_lines and seen and not seen.source and not may_come_from(known.source, seen):
-        return False
-    return (is_distinctive(new) and same_symptom(known, new)) or _same_trigger(known, new, example)
-
-
-def _is_misread_so(known: Cause, new: Cause, example: Trial) -> bool:
-    """A misreading that leaves no window predicts nothing, so it is not named. It still tells the cause."""
-    misreading, (old, young) = MISREADINGS.get(known.misreading or ""), map(_Needs.of, (known, new))
-    return (
-        misreading is not None
-        and new.kind in known.kinds
-        and new.trigger.ops[0] in misreading.ops
-        and known.learnt_on == new.learnt_on
-        and not _beyond_limits(known, new)
-        and (old.chain, old.settings) == (young.chain, young.settings)
-        and bool(old.settings)
-        and changes_answer(misreading.name, example)
-    )
-
-
-def _raises_for_it(known: Cause, new: Cause, example: Trial) -> bool:
-    """Code that misreads a setting raises on the sizes that do not fit what it has made of it."""
-    misreading, (old, young) = MISREADINGS.get(known.misreading or ""), map(_Needs.of, (known, new))
-    old_ops, young_ops = ({op for step in cause.trigger.steps for op in step.ops} for cause in (known, new))
-    return (
-        misreading is not None
-        and new.kind is Kind.ERROR
-        and known.learnt_on == new.learnt_on
-        and bool(misreading.ops & old_ops & young_ops)
-        and set() < young.settings <= old.settings
-        and young.conditions <= old.conditions
-        and changes_answer(misreading.name, example)
-        and (young.sizes <= old.sizes or not refutes(misreading.name, example, None))
-    )
-
-
-def _same_escape(known: Cause, new: Cause) -> bool:
-    """Both go away with symbolic sizes, so both come from a rewrite that needs static ones, not a kernel."""
-    return known.learnt_on == new.learnt_on and all(
-        any(key.feature is SYMBOLIC and "yes" in seen.harmless for key, seen in cause.trigger.constraints())
-        for cause in (known, new)
-    )
-
-
-def _is_fused_form(known: Cause, new: Cause) -> bool:
-    """Runtimes fuse a Conv between quantizers into a QLinearConv, so both fail from the same size on."""
-    old, young = (cause.trigger.steps[cause.trigger.main] for cause in (known, new))
-    chains = sorted([step.ops[0] for step in cause.trigger.steps] for cause in (known, new))
-    return (
-        chains == [["DequantizeLinear", "Conv", "QuantizeLinear"], ["QLinearConv"]]
-        and same_symptom(known, new)
-        and (old.at_least, old.conditions) == (young.at_least, young.conditions)
-        and bool(old.at_least or old.conditions)
-    )
-
-
-def _both_assume_2d(known: Cause, new: Cause) -> bool:
-    """Code that takes every input for an image tends to raise on one axis, and to mislead on three."""
-    old, young = (_Needs.of(cause) for cause in (known, new))
-    ranks = [cause.trigger.steps[cause.trigger.main].features.get(RANK.id) for cause in (known, new)]
-    return (
-        all(rank and _TWO_D in rank.harmless for rank in ranks)
-        and known.trigger.ops[0] == new.trigger.ops[0]
-        and (old.chain, old.settings, old.conditions) == (young.chain, young.settings, young.conditions)
-        and known.kind is not new.kind
-        and {known.kind, new.kind} <= BAD_RESULTS
-    )
-
-
-def _same_complaint(known: Cause, new: Cause) -> bool:
-    """What one pass makes of one op is refused in the same words, whatever types the error also lists."""
-    return (
-        bool(known.passes)
-        and known.kind is new.kind is Kind.ERROR
-        and known.trigger.ops[0] == new.trigger.ops[0]
-        and known.source == new.source
-        and _Needs.of(known).settings & _Needs.of(new).settings != set()
-        and quotation(known.message) == quotation(new.message) != ""
-    )
-
-
-def _share_code(known: Cause, new: Cause) -> bool:
-    old, young = set(known.trigger.ops), set(new.trigger.ops)
-    return bool(old & young) or (old | young <= _INTEGER_CONVS and not known.source)
-
-
-def _function(cause: Cause) -> str:
-    return re.sub(r":\d+ in ", " ", cause.source)
-
-
-def _beyond_limits(known: Cause, new: Cause) -> bool:
-    """The new one shows where the known one was seen not to: in another op, or on another version."""
-    seen = {
-        key.feature.id: c.fails for key, c in new.trigger.constraints() if known.learnt_on != new.learnt_on
-    }
-    seen[OP.id] = new.trigger.ops[:1]
-    return any(set(values) & set(seen.get(id, ())) for id, values in known.limits.items())
-
-
-def _same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
-    """Triggers are the same if they share their ops, need the same settings, and have no conditions that
-    differ outright. They need the same sizes too, but on one version and with a setting in common, one may
-    need more sizes than the other. If the symptoms differ, the new example must meet the known trigger."""
-    trigger = known.trigger.in_line()
-    old, young = (_Needs.of(cause) for cause in (known, new))
-    old, young = old.beside(young), young.beside(old)
-    if old.chain != young.chain or not _share_code(known, new):
-        return False
-    if same_symptom(known, new) and _is_another_way(known, new):
-        return True
-    if old.settings != young.settings or (
-        old.conditions and young.conditions and old.conditions.isdisjoint(young.conditions)
-    ):
-        return False
-    if same_symptom(known, new):
-        nested = old.sizes <= young.sizes or young.sizes <= old.sizes
-        return old.sizes == young.sizes or (
-            nested and bool(old.settings) and known.learnt_on == new.learnt_on
-        )
-    # A misplaced window may as well raise as mislead. Within one pass, what is not needed only decides which.
-    kinds, needs = {known.kind, new.kind}, trigger.needs()
-    if Kind.INVALID_OUTPUT in kinds and kinds & {Kind.WRONG_VALUE, Kind.WRONG_SHAPE} and old.settings:
-        return True  # Only the sizes decide whether what a wrong rewrite makes is still valid.
-    met = locations(
-        example,
-        trigger,
-        lambda k: k.feature is not DATA and bool(k.feature.write) and (k in needs or not known.passes),
-    )
-    if Kind.ERROR in kinds and old.settings and known.learnt_on == new.learnt_on and not known.passes:
-        raising, silent = (old, young) if known.kind is Kind.ERROR else (young, old)
-        if silent.sizes < raising.sizes:  # The sizes only decide whether the mistake is noticed.
-            return kinds <= BAD_RESULTS
-    return kinds <= BAD_RESULTS and old == young and any(old[1:]) and any(met)
-
-
-def _is_another_way(known: Cause, new: Cause) -> bool:
-    """A fusion that goes wrong by one setting may be reached by several routes, with further needs."""
-    old, young = known.trigger.in_line(), new.trigger.in_line()
-    if not len(old.steps) == len(young.steps) > 1 or known.learnt_on != new.learnt_on:
-        return False
-    same_ops = all({*a.ops} & {*b.ops} for a, b in zip(old.steps, young.steps, strict=True))
-    needs = [key for key in old.needs() if key.feature not in _CIRCUMSTANCES]
-    conditions = {key for key in old.conditions() if key.feature.sort is not Sort.INCIDENTAL}
-    has_them = (
-        all(key in young.needs() and {*young[key].fails} & {*old[key].fails} for key in needs)
-        and conditions <= {*young.conditions()}
-        and _opset_bounds(old) == _opset_bounds(young)
-    )
-    return same_ops and has_them and any(key.feature.sort is Sort.SETTING for key in needs)
-
-
-class _Needs(NamedTuple):
-    chain: list[str]
-    """The ops that come before the main one."""
-    settings: set[str]
-    sizes: set[str]
-    conditions: set[str]
-
-    @classmethod
-    def of(cls, cause: Cause) -> _Needs:
-        trigger = cause.trigger.in_line()
-        needs = {key.feature for key in trigger.needs()}.difference(_CIRCUMSTANCES)
-        sizes = {feature.id for feature in needs if feature.sort is not Sort.SETTING}
-        settings = {feature.id for feature in needs} - sizes
-        settings |= {f"{bound} {opset}" for bound, opset in _opset_bounds(trigger) if bound == "to opset"}
-        # A pass that mistakes one axis for another can be fooled along any axis.
-        untelling = (Sort.INCIDENTAL, Sort.RELATION) if cause.passes else (Sort.INCIDENTAL,)
-        conditions = {key.feature.id for key in trigger.conditions() if key.feature.sort not in untelling}
-        chain = [trigger.steps[i].ops[0] for i in trigger.steps[trigger.main].after]
-        return cls(chain, settings, sizes, conditions)
-
-    def beside(self, other: _Needs) -> _Needs:
-        """Groups are one more way to have several channels, where the other needs those and a setting."""
-        channels = other.sizes & _CHANNELS
-        if channels and other.settings and self.settings - other.settings == {"group"}:
-            return self._replace(settings=self.settings - {"group"}, sizes=self.sizes | channels)
-        return self
-
-
-def _opset_bounds(trigger: Trigger) -> list[tuple[str, str]]:
-    if not (constraint := trigger.steps[trigger.main].features.get(OPSET.id)):
-        return []
-    failing, harmless = (sorted(map(int, values)) for values in (constraint.fails, constraint.harmless))
-    below = [("from opset", str(failing[0]))] if harmless and harmless[0] < failing[0] else []
-    return below + ([("to opset", str(failing[-1]))] if harmless and harmless[-1] > failing[-1] else [])
+from padfuzz.triage.needs import CIRCUMSTANCES, opset_bounds
+from padfuzz.triage.probe import is_distinctive
+from padfuzz.triage.sameness import function_of, same_cause
 
 
 def digest(*facts: object) -> str:
@@ -254,8 +26,8 @@ def id_of(cause: Cause) -> str:
     flat, beside = flattened(cause.trigger.in_line()), flattened(cause.trigger).beside
     if cause.misreading or is_distinctive(cause):
         return digest(cause.target, cause.passes, flat.ops[0], cause.misreading or cause.signature)
-    needs = {(name, flat.fails[name][0]) for name in flat.needs if name not in [f.id for f in _CIRCUMSTANCES]}
-    needs |= {("op", op) for op in (flat.lead, *beside)} | set(_opset_bounds(cause.trigger))
+    needs = {(name, flat.fails[name][0]) for name in flat.needs if name not in [f.id for f in CIRCUMSTANCES]}
+    needs |= {("op", op) for op in (flat.lead, *beside)} | set(opset_bounds(cause.trigger))
     return digest(cause.target, cause.passes, flat.ops[0], family(cause.kind), cause.signature, sorted(needs))
 
 
@@ -272,5 +44,5 @@ def identify(known: Sequence[Cause], new: Cause, example: Trial, seen: Verdict |
     if (id := id_of(new)) in firsts:
         id = digest(id, flattened(new.trigger).conditions, new.limits)
     if id in firsts:
-        id = digest(id, new.kind, _function(new), flattened(new.trigger).needs)
+        id = digest(id, new.kind, function_of(new), flattened(new.trigger).needs)
     return Identity(id, id in firsts)

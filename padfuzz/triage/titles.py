@@ -70,7 +70,7 @@ def _phrase(trigger: Trigger, key: Key) -> str:
 
 
 def _needs(trigger: Trigger, *, learnt: bool = True) -> list[Key]:
-    """What is unusual tells most, and an op's own setting more than a type or a size."""
+    """What is unusual tells most, then how a value is used, then an op's own setting, then a type or size."""
     unusual = [key for key in trigger.unusual() if key.feature.write]
     # Any fault of a pad needs it to pad something, and any fault of a window may need it to be one.
     needs = [
@@ -85,6 +85,7 @@ def _needs(trigger: Trigger, *, learnt: bool = True) -> list[Key]:
         needs,
         key=lambda key: (
             key not in unusual,
+            key.feature is not USE,
             key.feature in (DTYPE, CONSTANTS) or key.feature.sort is Sort.SIZE,
         ),
     )

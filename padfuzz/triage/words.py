@@ -65,7 +65,7 @@ def phrase(trigger: Trigger, key: Key) -> str:
         return either([f"{int(value) - lead}-D" for value in values])
     if feature is DATA:
         return f"{either(values)} data"
-    plain = {"yes": label, "some": label, "no": f"no {label}"}.get(
+    plain = {"yes": label, "some": label, "no": f"no {label.removeprefix('an ').removeprefix('a ')}"}.get(
         either(values), f"{label} {either(values)}"
     )
     return f"{plain} in the {step}" if (step := whose(trigger, key)) else plain

@@ -7,7 +7,8 @@ from padfuzz.campaign.remainders import is_remainder
 from padfuzz.judge.verdict import Kind
 from padfuzz.store.entry import Finding
 from padfuzz.triage.cause import Cause, Constraint, StepTrigger, Trigger
-from padfuzz.triage.identify import id_of, identify, same_cause
+from padfuzz.triage.identify import id_of, identify
+from padfuzz.triage.sameness import same_cause
 from padfuzz.triage.unsteady import Unsteady
 
 NEEDED = {
@@ -18,6 +19,7 @@ NEEDED = {
     "3-D": Constraint(["5"], ["4"], True),
     "dilations": Constraint(["gt1"], ["absent"], True),
     "symbolic": Constraint(["no"], ["yes"]),
+    "opset": Constraint(["10", "6"], ["13", "11"], True),
     "batch": Constraint(["gt1"], ["1"], True),
 }
 LONG = "one two three four five"
@@ -88,6 +90,23 @@ def example(node):
             cause("symbolic", misreading="a", limits={"op": ["Conv"]}),
             cause("symbolic", ops=["Conv"], misreading="a"),
             True,
+        ),
+        (cause("opset", "ceil_mode", passes=["p"]), cause("opset", "storage_order", passes=["p"]), True),
+        (cause("opset", "ceil_mode"), cause("opset", "storage_order"), False),
+        (
+            cause("dilations", signature="int8", message="int8: It has no such attribute", **FUSED),
+            cause(
+                "dilations", "batch", signature="uint8", message="uint8: It has no such attribute", **FUSED
+            ),
+            True,
+        ),
+        *(
+            (
+                cause("ceil_mode", passes=["p"], source="a.py:3 in P.rewrite"),
+                cause("ceil_mode", ops=["LpPool"], passes=["q"], source=f"a.py:{line} in Q.rewrite"),
+                line == 3,
+            )
+            for line in (3, 9)
         ),
         (cause("1-D", kind=Kind.ERROR), cause("3-D"), True),
         (cause("1-D", kind=Kind.ERROR), cause("3-D", "storage_order"), False),
