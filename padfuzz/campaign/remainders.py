@@ -20,6 +20,8 @@ def is_remainder(new: Cause, example: Trial, old: Finding) -> bool:
 
 def what_is_left(new: Cause, old: Cause) -> str:
     """The parts of the new trigger's explanation that the old one's lacks."""
+    if not new.explanation.startswith("needs ") or "flaky: " in new.explanation:  # No trigger was learnt.
+        return "partly fixed: still fails in other cases"
     before = old.explanation.split("; ")
     parts = [
         part for part in new.explanation.split("; ") if part not in before and not part.startswith("any ")

@@ -13,6 +13,7 @@ from padfuzz.judge.verdict import Kind, family
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import MISREADINGS
 from padfuzz.plans.features import OPSET
+from padfuzz.reduce.driver import minimize
 from padfuzz.targets.base import Role
 from padfuzz.triage import titles, words
 from padfuzz.triage.blame import Blame, find_misreading, find_passes
@@ -33,6 +34,7 @@ from padfuzz.triage.unsteady import Unsteady, study
 _FIRST_REPEATS = 2  # Enough to save reducing most mismatches that come by chance.
 # Most probes of a hang hang too, so each gets only so many seconds, or so many times a good case's time.
 _HANG_PROBE_SECONDS, _HANG_PROBE_LATENCIES = 0.08, 5
+_STEADY_HANGS, _HANG_REDUCE_CALLS = 2, 6  # Each may take the whole time limit.
 
 
 class Explained(NamedTuple):
@@ -247,6 +249,25 @@ def unreduced(target: Target, mismatch: Mismatch, restated: Trial) -> Explained:
         "needs something in how the model is written: the same graph passes with other names and declarations"
     )
     return Explained(replace(cause, id=digest(id_of(cause), "unreduced"), explanation=explanation), example)
+
+
+def slow_when_smaller(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
+    """The cause of a steady hang whose smaller cases outlast a probe, but do end. Raises Flaky."""
+    with target.limited(target.patience):
+        verdict = confirm(target, mismatch, _STEADY_HANGS).verdict
+        smaller = minimize(
+            mismatch.trial,
+            lambda t: target.judge(t).kind is Kind.HANG,
+            _HANG_REDUCE_CALLS,
+            opsets=keep.opsets,
+        )
+    example = Mismatch(smaller, verdict)
+    cause = _described(target, example, Location.of(example.trial).as_trigger(), Blame([], None))
+    cause.title += " on a case whose smaller forms are only slow"
+    cause.explanation = (
+        "smaller cases are only slow, so the example is reduced little and no trigger is learnt"
+    )
+    return Explained(replace(cause, id=digest(id_of(cause), "slow")), example)
 
 
 def sometimes(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:

@@ -10,7 +10,7 @@ from padfuzz.judge.verdict import Kind, family
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.example import Keep
-from padfuzz.triage.pipeline import Explained, Unfinished, explain, provisional, sometimes
+from padfuzz.triage.pipeline import Explained, Unfinished, explain, provisional, slow_when_smaller, sometimes
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import recognize
 from padfuzz.triage.unsteady import Unsteady, trusted_calls
@@ -52,6 +52,8 @@ def cause_of(
         with contextlib.suppress(Flaky):
             return _steady_cause(prober, mismatch, keep)
         if mismatch.kind is Kind.HANG:  # A timeout says nothing about the worker's answers.
+            with contextlib.suppress(Flaky):
+                return slow_when_smaller(target, mismatch, keep)
             return sometimes(target, mismatch, keep)
     target.sound_calls = trusted_calls(target, [how for _, how in unsteady])
     prober.forget()

@@ -42,9 +42,8 @@ def same_cause(known: Cause, new: Cause, example: Trial, seen: Verdict | None = 
         return True
     if known.misreading and seen and refutes(known.misreading, example, seen.actual, sizes=known.missizes):
         return False
-    if _is_misread_so(known, new, example) or any(
-        rule(known, new) for rule in (_both_assume_2d, _same_complaint, _same_old_version, _is_fused_form)
-    ):
+    rules = (_both_assume_2d, _same_complaint, _same_open_question, _same_old_version, _is_fused_form)
+    if _is_misread_so(known, new, example) or any(rule(known, new) for rule in rules):
         return True
     old, young = (Needs.of(cause) for cause in (known, new))
     by_lines = known.source and new.source and (known.target, known.learnt_on) == (new.target, new.learnt_on)
@@ -131,6 +130,15 @@ def _same_complaint(known: Cause, new: Cause) -> bool:
         and known.source == new.source
         and any(feature.sort in (Sort.SETTING, Sort.GEOMETRY) for feature in old & young)
         and quotation(known.message) == quotation(new.message) != ""
+    )
+
+
+def _same_open_question(known: Cause, new: Cause) -> bool:
+    """One pass leaves one question open in one op, by whichever setting the question comes up."""
+    return (
+        known.kind is new.kind is Kind.MAKES_AMBIGUOUS
+        and known.trigger.ops[0] == new.trigger.ops[0]
+        and known.message == new.message
     )
 
 

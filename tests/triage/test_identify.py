@@ -108,6 +108,14 @@ def example(node):
             )
             for line in (3, 9)
         ),
+        *(
+            (
+                cause("ceil_mode", kind=Kind.MAKES_AMBIGUOUS, message="(last-window)"),
+                cause("storage_order", kind=Kind.MAKES_AMBIGUOUS, message=message),
+                message == "(last-window)",
+            )
+            for message in ("(last-window)", "(empty-window)")
+        ),
         (cause("1-D", kind=Kind.ERROR), cause("3-D"), True),
         (cause("1-D", kind=Kind.ERROR), cause("3-D", "storage_order"), False),
         (cause("1-D", kind=Kind.CRASH), cause("3-D"), False),

@@ -50,6 +50,12 @@ def test_one_wrong_answer_that_never_repeats_is_saved_and_stays_open(command, wi
     assert [f["status"] for f in command("replay --target target.py --json").findings] == ["known"]
 
 
+def test_a_hang_whose_smaller_cases_are_only_slow_is_steady(command, with_body):
+    with_body("if 'LpPool' in ops: time.sleep(600 if max(x.size for x in inputs.values()) > 1 else 0.3)")
+    (finding,) = command(f"{RUN} 4 --op LpPool --timeout 1s").findings
+    assert (finding["kind"], finding["calls"]) == ("hang", None) and "only slow" in finding["explanation"]
+
+
 def test_one_timeout_accuses_nobody(command, with_body):
     with_body(
         "if 'LpPool' in ops and not os.path.exists('done'):\n    open('done', 'w')\n    time.sleep(600)"
