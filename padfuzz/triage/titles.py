@@ -127,10 +127,10 @@ def _conditions(cause: Cause, spared: Sequence[Key] | None) -> list[str]:
     for key in trigger.conditions()[:1]:
         if len(told) < (1 if key.feature.sort is Sort.INCIDENTAL else _MOST_PHRASES):
             told.append(words.condition(trigger, key))
-    if not told and spared is not None:
-        told = [_phrase(trigger, key) for key in _kept(trigger)[:_MOST_PHRASES]]
     limits = _limits(trigger)
     paths = [key for key in limits if key.feature in _CODE_PATHS and not cause.passes]
+    if not told and not paths and spared is not None:
+        told = [_phrase(trigger, key) for key in _kept(trigger)[:_MOST_PHRASES]]
     opsets = _opsets(trigger, spared or (), alone=not told)
     limits = paths if told or paths or opsets else limits[:_MOST_PHRASES]
     return [*told, *(_phrase(trigger, key) for key in limits), *opsets]
