@@ -552,7 +552,6 @@ class ConvTranspose(Conv):
         FlippedKernel,
         BiasAtScaleOfSums,
         IgnoredBias,
-        IgnoredOutputPadding,
         misread(
             "ignored-output-shape",
             "output_shape were not given",
@@ -560,6 +559,7 @@ class ConvTranspose(Conv):
             {"output_shape": None},
         ),
         OutputShapeWithoutPads,
+        IgnoredOutputPadding,  # It comes after the wider one, which wins where no case tells them apart.
         misread(
             "output-shape-crops-the-end",
             "the odd cell that output_shape crops were at the end",

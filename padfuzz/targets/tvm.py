@@ -16,6 +16,7 @@ REFUSALS = (
     (r"Dynamic pads are not supported yet", "Pad takes only constant pads"),
     (r"for (size|scale) is currently unsupported", "Resize takes only constant scales and sizes"),
     (r"Unsupported coordinate_transformation_mode", "no such Resize transform"),
+    (r"CodeGenVM cannot emit this Relax operator", "an op or a broadcast that it has no lowering for"),
     (r"LRN only supports", "LRN in 3-D"),
     (r"^OpAttributeInvalid: ", "the frontend does not take this attribute value"),
 )
