@@ -8,7 +8,7 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.ops import MISREADINGS
 from padfuzz.ops.core.features import Sort
-from padfuzz.plans.features import DATA, OP, RANK, SYMBOLIC
+from padfuzz.plans.features import DATA, DTYPE, LOWEST_INPUT, OP, RANK, SYMBOLIC
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import locations
 from padfuzz.triage.needs import CIRCUMSTANCES, Needs, opset_bounds
@@ -42,7 +42,14 @@ def same_cause(known: Cause, new: Cause, example: Trial, seen: Verdict | None = 
         return True
     if known.misreading and seen and refutes(known.misreading, example, seen.actual, sizes=known.missizes):
         return False
-    rules = (_both_assume_2d, _same_complaint, _same_open_question, _same_old_version, _is_fused_form)
+    rules = (
+        _both_assume_2d,
+        _both_meet_lowest,
+        _same_complaint,
+        _same_open_question,
+        _same_old_version,
+        _is_fused_form,
+    )
     if _is_misread_so(known, new, example) or any(rule(known, new) for rule in rules):
         return True
     old, young = (Needs.of(cause) for cause in (known, new))
@@ -165,6 +172,22 @@ def _same_inherited_line(known: Cause, new: Cause) -> bool:
         and (old.settings, old.sizes) == (young.settings, young.sizes)
         and bool(old.settings)
     )
+
+
+def _both_meet_lowest(known: Cause, new: Cause) -> bool:
+    """0 is the lowest uint8, so ordinary data of that type shows what floats need their lowest value for."""
+
+    def pair(unsigned: Cause, extreme: Cause) -> bool:
+        dtype = unsigned.trigger.steps[unsigned.trigger.main].features.get(DTYPE.id)
+        first, second = Needs.of(unsigned), Needs.of(extreme)
+        return (
+            bool(dtype and dtype.fails == ["uint8"])
+            and LOWEST_INPUT.id in second.conditions
+            and (first.chain, first.settings - {DTYPE.id}) == (second.chain, second.settings)
+        )
+
+    alike = same_symptom(known, new) and known.trigger.ops[0] == new.trigger.ops[0]
+    return alike and (pair(known, new) or pair(new, known))
 
 
 def _share_code(known: Cause, new: Cause) -> bool:

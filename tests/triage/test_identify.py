@@ -20,6 +20,7 @@ NEEDED = {
     "dilations": Constraint(["gt1"], ["absent"], True),
     "symbolic": Constraint(["no"], ["yes"]),
     "opset": Constraint(["10", "6"], ["13", "11"], True),
+    "dtype": Constraint(["uint8"], ["float32"], True),
     "batch": Constraint(["gt1"], ["1"], True),
 }
 LONG = "one two three four five"
@@ -116,6 +117,9 @@ def example(node):
             )
             for message in ("(last-window)", "(empty-window)")
         ),
+        (cause("ceil_mode", "dtype"), cause("ceil_mode", conditions=["lowest_input"]), True),
+        (cause("ceil_mode", conditions=["lowest_input"]), cause("ceil_mode", "dtype"), True),
+        (cause("ceil_mode", "dtype"), cause("storage_order", conditions=["lowest_input"]), False),
         (cause("1-D", kind=Kind.ERROR), cause("3-D"), True),
         (cause("1-D", kind=Kind.ERROR), cause("3-D", "storage_order"), False),
         (cause("1-D", kind=Kind.CRASH), cause("3-D"), False),
