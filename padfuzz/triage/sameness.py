@@ -7,6 +7,7 @@ import re
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.ops import MISREADINGS
+from padfuzz.ops.across.fused import FUSED_FORMS, INTEGER_CONVS
 from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import DATA, DTYPE, LOWEST_INPUT, OP, RANK, SYMBOLIC
 from padfuzz.triage.cause import Cause
@@ -18,7 +19,6 @@ from padfuzz.triage.quotation import quotation
 from padfuzz.triage.source import may_come_from
 
 _TWO_D = "4"  # The rank of an image.
-_INTEGER_CONVS = {"ConvInteger", "QLinearConv"}  # Runtimes compute the second by way of the first.
 BAD_RESULTS = {Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.ERROR, Kind.INVALID_OUTPUT}
 """One misplaced window may show as any of these."""
 
@@ -103,11 +103,11 @@ def _same_escape(known: Cause, new: Cause) -> bool:
 
 
 def _is_fused_form(known: Cause, new: Cause) -> bool:
-    """Runtimes fuse a Conv between quantizers into a QLinearConv, so both fail from the same size on."""
+    """A chain and the op that runtimes fuse it into fail from the same size on."""
     old, young = (cause.trigger.steps[cause.trigger.main] for cause in (known, new))
-    chains = sorted([step.ops[0] for step in cause.trigger.steps] for cause in (known, new))
+    first, second = (tuple(step.ops[0] for step in cause.trigger.steps) for cause in (known, new))
     return (
-        chains == [["DequantizeLinear", "Conv", "QuantizeLinear"], ["QLinearConv"]]
+        (FUSED_FORMS.get(first) == second or FUSED_FORMS.get(second) == first)
         and same_symptom(known, new)
         and (old.at_least, old.conditions) == (young.at_least, young.conditions)
         and bool(old.at_least or old.conditions)
@@ -192,7 +192,7 @@ def _both_meet_lowest(known: Cause, new: Cause) -> bool:
 
 def _share_code(known: Cause, new: Cause) -> bool:
     old, young = set(known.trigger.ops), set(new.trigger.ops)
-    return bool(old & young) or (old | young <= _INTEGER_CONVS and not known.source)
+    return bool(old & young) or (old | young <= INTEGER_CONVS and not known.source)
 
 
 def function_of(cause: Cause) -> str:
