@@ -2,5 +2,7 @@
 
 INTEGER_CONVS = frozenset({"ConvInteger", "QLinearConv"})
 """The second is computed by way of the first."""
-FUSED_FORMS = {("DequantizeLinear", "Conv", "QuantizeLinear"): ("QLinearConv",)}
+FUSED_FORMS: dict[tuple[str, ...], tuple[str, ...]] = {
+    ("DequantizeLinear", "Conv", "QuantizeLinear"): ("QLinearConv",)
+}
 """A chain, and what runtimes fuse it into."""
