@@ -22,7 +22,7 @@ import platformdirs
 from padfuzz.errors import TargetUnavailable
 
 NEWEST = "newest"
-_BUILD = ".build-"
+_BUILD, _REPLACED = ".build-", ".replaced-"
 
 
 class Shelf:
@@ -63,6 +63,12 @@ class Shelf:
         draft.unlink(missing_ok=True)
         draft.symlink_to(entry)
         draft.replace(self.folder / key)
+
+    def replace(self, key: str, build: Path) -> None:
+        """A run may still be using the build that this one replaces, so that is kept until the next."""
+        if old := self.get(key):
+            self.publish(f"{_REPLACED}{key}", old.name)
+        self.publish(key, build.name)
 
     def _sweep(self) -> None:
         published = {link.resolve() for link in self.folder.iterdir() if link.is_symlink()}

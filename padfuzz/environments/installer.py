@@ -130,7 +130,7 @@ def _build(name: str, version: str, source: PyPI | CondaForge, shelf: Shelf, *, 
                 _admit(folder, other)
         if of_today:
             _todays_mark(folder).touch()
-        shelf.publish(_key(name, version), folder.name)
+        shelf.replace(_key(name, version), folder)
         return _python(folder)
     raise TargetUnavailable(f"Cannot install {name}=={version}: {failures[0]}") from failures[0]
 
