@@ -84,14 +84,20 @@ def attempt():
 {% endif %}
 {% endfor %}
     names = [{% for key in outputs %}"{{ alias[key] }}"{{ ", " if not loop.last }}{% endfor %}]
-    if not ROOT.gInterpreter.Declare(str(builder.generate(names)) + LAUNCHER):
-        raise RuntimeError("the C++ does not compile")
+    code, stderr = str(builder.generate(names)) + LAUNCHER, os.dup(2)
+    with tempfile.TemporaryFile("w+") as log:
+        os.dup2(log.fileno(), 2)
+        compiled = ROOT.gInterpreter.Declare(code)
+        os.dup2(stderr, 2)
+        log.seek(0)
+        if not compiled:
+            raise RuntimeError("the C++ does not compile: " + log.read().partition("error: ")[2])
     results = builder.infer()
     flat = [np.array(list(results[i]), "float32") for i in range(len(names))]
     shapes = [list(builder.shape(name)) for name in names]
     return [y.reshape(shape) if y.size == np.prod(shape) else y for y, shape in zip(flat, shapes)]
 ''',
-    ("ROOT",),
+    ("tempfile", "ROOT"),
     'os.environ["PATH"] = os.path.join(sys.prefix, "bin") + os.pathsep + os.environ.get("PATH", "")',
     has_onnx=False,
     facts=_export_facts,

@@ -39,6 +39,8 @@ def shares_of_input(a: dict, at: float, size: int, scale: float) -> np.ndarray:
 def resized(call: typing.Any, x: np.ndarray, *operands: typing.Any) -> list:
     oldest = {"coordinate_transformation_mode": b"asymmetric", "nearest_mode": b"floor"}
     a = {"coordinate_transformation_mode": b"half_pixel", **(oldest if call.opset < 11 else {}), **call.attrs}
+    lacking = {b"half_pixel_symmetric": call.opset < 19, b"tf_half_pixel_for_nn": call.opset > 12}
+    assert not lacking.get(a["coordinate_transformation_mode"]), "unknown transform"
     given: typing.Any = (None, operands[0], None) if call.opset < 11 else (*operands, None, None)
     roi, scales, sizes = given[:3]
     axes, policy = a.get("axes", range(x.ndim)), a.get("keep_aspect_ratio_policy", b"stretch")
