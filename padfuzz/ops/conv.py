@@ -13,6 +13,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.edits import resized, with_step
 from padfuzz.model.plan import Plan, Shape, Step, Tensor, literal
 from padfuzz.ops.across import exported
+from padfuzz.ops.across.fused import INTEGER_CONVS
 from padfuzz.ops.core.base import WIDE_CHANNELS, Attrs, Choices, Place, Reader, Sizes, Writer
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, paired, switch
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
@@ -28,7 +29,6 @@ from padfuzz.ops.window.taps import bands, gather, tap_offsets
 from padfuzz.ops.window.weights import WEIGHT_FEATURES, BiasAtScaleOfSums, draw_quantized
 
 _WIDE_GROUPS = (8, 9, 10, 12, 16, 16, 17, 32, 32, 48)  # channels in one of several groups
-_INTEGER_CONVS = ("ConvInteger", "QLinearConv")
 _BY_NODE_TEST = (
     "The text names no padding value; this rests on ONNX's node test test_convinteger_with_padding."
 )
@@ -270,7 +270,7 @@ class IntegerZeroPadding(Misreading):
         return [Value(np.pad(args[0].array, widths)), *args[1:]] if "pads" in node.attrs else args
 
     def axes(self, node: Node, sizes: tuple[int, ...], kernel: tuple[int, ...]) -> list[Axis]:
-        attrs = {k: v for k, v in node.attrs.items() if k != "pads" or node.op not in _INTEGER_CONVS}
+        attrs = {k: v for k, v in node.attrs.items() if k != "pads" or node.op not in INTEGER_CONVS}
         return super().axes(node._replace(attrs=attrs), sizes, kernel)
 
 
@@ -486,7 +486,7 @@ class Conv(Window):
         for other in range(1, len(inputs)):
             if other > slot and inputs[other] and len(inputs[other].shape) == 1:
                 step = step.with_tensor(other, shape=(maps,))
-            if self.name not in _INTEGER_CONVS:
+            if self.name not in INTEGER_CONVS:
                 step = step.with_tensor(other, dtype=x.dtype)
         return step.edit(group=group) if "group" in step.attrs else step
 
