@@ -8,6 +8,7 @@ from itertools import chain, islice
 from msgspec.structs import replace
 
 from padfuzz.campaign import tasks
+from padfuzz.campaign.duplicates import inherit
 from padfuzz.campaign.engine import Options, setup_for
 from padfuzz.campaign.replays import replayed
 from padfuzz.campaign.session import open_sessions, session_for
@@ -22,6 +23,7 @@ from padfuzz.triage import titles
 from padfuzz.triage.across import across, example_of
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.example import Keep
+from padfuzz.triage.needs import narrowness
 from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.route import cause_of
@@ -59,7 +61,7 @@ def absorb_remainders(made: Corpus) -> None:
         if old := entries.get(entry.finding.follows or ""):
             finding = replace(entry.finding, follows=None)
             finding.title = finding.title.partition(f" ({old.finding.id} ")[0]
-            _inherit(finding, old.finding)
+            inherit(finding, old.finding)
             entry = Entry(entry.folder, entry.files())
             made.remove(old)
             made.remove(entry)
@@ -79,11 +81,6 @@ def _to_verify(finding: Finding, version: str) -> Finding:
     return replace(finding, title=titles.title(finding, []), severity=finding.graded())
 
 
-def _inherit(finding: Finding, old: Finding) -> None:
-    finding.former_ids = sorted({*finding.former_ids, *old.former_ids, old.id} - {finding.id})
-    finding.link, finding.note = finding.link or old.link, finding.note or old.note
-
-
 def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
     """Returns the ids of those that pass. Of several with one cause, the most general keeps its id."""
     setup, tracker = setup_for([spec], Options()), FindingTracker(made, [], spec)
@@ -91,7 +88,7 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
     session = session_for(setup.run, spec, None, setup.deadline)
     target = session.target
     target.timeout = target.patience
-    for entry in sorted(old, key=lambda e: (not e.finding.misreading, len(e.finding.trigger.needs()))):
+    for entry in sorted(old, key=lambda e: narrowness(e.finding)):
         finding = entry.finding
         verdict = replayed(target, finding, entry.trial).verdict
         reason = "" if verdict.failed else _why_no_fault(entry, target, verdict)
@@ -109,7 +106,7 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
                     id = tracker.add(found)
                 else:
                     id = cause.id
-                made.update(tracker.entries[id], partial(_inherit, old=finding))
+                tracker.entries[id] = made.update(tracker.entries[id], partial(inherit, old=finding))
         elif verdict.failed:  # It fails only as it is saved, so it stays as it is.
             _copy(entry, finding, made)
         elif not reason:

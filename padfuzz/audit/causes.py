@@ -22,9 +22,10 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.example import Keep
 from padfuzz.triage.identify import digest
-from padfuzz.triage.pipeline import Explained, explain, sometimes, unreduced
+from padfuzz.triage.pipeline import Explained, explain
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import recognize
+from padfuzz.triage.unlearnt import sometimes, unreduced
 
 _SLIPS = 3  # Reduction can slip from one of a target's bugs to another, so it is done up to so many times.
 _TITLE_OPS = 4

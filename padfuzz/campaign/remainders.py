@@ -11,8 +11,8 @@ from padfuzz.triage.probe import same_symptom
 
 def is_remainder(new: Cause, example: Trial, old: Finding) -> bool:
     """Reduction takes out what a fault does not need, so another fault's example leaves the trigger."""
-    if old.unsteady and not same_symptom(new, old):
-        return False  # No trigger was learnt for it, so any case with its ops would meet that.
+    if (old.unsteady or not new.learnt) and not same_symptom(new, old):
+        return False  # A trigger that was not learnt, or an example that was not reduced, is met by chance.
     other_passes = new.passes and old.passes and set(new.passes).isdisjoint(old.passes)
     trial = as_plan(example)
     return not other_passes and (new.id == old.id or (trial is not None and meets(old, trial)))
@@ -20,7 +20,7 @@ def is_remainder(new: Cause, example: Trial, old: Finding) -> bool:
 
 def what_is_left(new: Cause, old: Cause) -> str:
     """The parts of the new trigger's explanation that the old one's lacks."""
-    if not new.explanation.startswith("needs ") or "flaky: " in new.explanation:  # No trigger was learnt.
+    if not new.learnt:
         return "partly fixed: still fails in other cases"
     before = old.explanation.split("; ")
     parts = [

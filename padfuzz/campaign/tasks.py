@@ -27,10 +27,11 @@ from padfuzz.targets.base import Role
 from padfuzz.triage.across import beside, rightly_rewritten
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, as_saved
-from padfuzz.triage.pipeline import Explained, provisional
+from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.probe import Mismatch, Prober, same_failure
 from padfuzz.triage.recognize import at_sight, recognize
 from padfuzz.triage.route import cause_of
+from padfuzz.triage.unlearnt import provisional
 from padfuzz.triage.unsteady import Unsteady
 
 _BY_ONNXRUNTIME = (Kind.BREAKS_RUNTIME, Kind.CHANGES_READING)  # An optimizer gets these on that one's word.

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection
+from functools import partial
 
 from msgspec.structs import replace
 
+from padfuzz.campaign.duplicates import covers, inherit, widen
 from padfuzz.campaign.remainders import is_remainder, what_is_left
 from padfuzz.campaign.replays import CASES, Result, Stored, Verification
 from padfuzz.campaign.report import FindingReport
 from padfuzz.campaign.tasks import Discovery, Startup
 from padfuzz.environments.spec import Spec
-from padfuzz.judge.verdict import Kind, family
+from padfuzz.judge.verdict import BAD_RESULTS, Kind, family
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding, open_titles
 from padfuzz.triage import titles
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.identify import digest
-from padfuzz.triage.sameness import BAD_RESULTS
+from padfuzz.triage.identify import digest, id_of
 from padfuzz.triage.unsteady import Unsteady
 
 
@@ -110,6 +111,7 @@ class FindingTracker:
         return [entry for entry in self.own if self.results.get(entry.finding.id) in results]
 
     def hit(self, cause_id: str, index: int | None) -> None:
+        cause_id = self._current(cause_id)
         # A fault that comes and goes may not have shown in its own case.
         line = self.lines.get(cause_id) or self._observe(self.entries[cause_id], True)
         if index is not None:
@@ -136,36 +138,65 @@ class FindingTracker:
         title = titles.distinct(finding, open_titles(finding.target, self.entries.values()))
         return replace(finding, title=title, found_in=self.origin.place)
 
-    def _widen(self, id: str, way: Finding) -> None:
-        """A known cause has been reached in another way. Its title must be true of that one too."""
+    def _widen(self, id: str, way: Entry) -> None:
+        entry = self.entries[id] = self.corpus.update(self.entries[id], partial(widen, way=way))
+        self.lines[id].title, self.lines[id].severity = entry.finding.title, entry.finding.severity
 
-        def widen(finding: Finding) -> None:
-            before, finding.also = titles.symptom(finding.kinds), sorted({*finding.also, way.kind})
-            finding.title = finding.title.replace(f": {before}", f": {titles.symptom(finding.kinds)}", 1)
-            finding.title += ", or raises" * bool(finding.misreading)
-            finding.severity = finding.graded()
+    def _current(self, id: str) -> str:
+        """The id of the finding that has taken this one's place, or else itself."""
+        heirs = (other for other in self.lines if id in self.entries[other].finding.former_ids)
+        return id if id in self.lines else next(heirs, id)
 
-        known, line = self.entries[id].finding, self.lines[id]
-        told = known.misreading and way.kind is not Kind.ERROR  # A misreading says what the result is.
-        if way.kind not in known.kinds and {way.kind, known.kind} <= BAD_RESULTS and not told:
-            entry = self.entries[id] = self.corpus.update(self.entries[id], widen)
-            line.title, line.severity = entry.finding.title, entry.finding.severity
+    def _is_of_this_run(self, entry: Entry) -> bool:
+        return entry.finding.id not in self.results
+
+    def _covered_by(self, finding: Finding) -> list[Entry]:
+        """The earlier findings that still fail, and of which this one turns out to be the cause."""
+        if not finding.learnt or finding.follows:
+            return []
+        earlier = (self.entries[id] for id in dict.fromkeys(cause.id for cause in self.causes))
+        return [e for e in earlier if e.finding.learnt and not e.finding.follows and covers(finding, e)]
+
+    def _placed(self, discovery: Discovery, changed: Entry | None) -> tuple[Finding, list[Entry]]:
+        """The finding with the id under which it is kept, and those of this run whose place it takes."""
+        finding = replace(discovery.finding, id=self._current(discovery.finding.id))
+        if finding.id in self.lines:
+            known, own = self.entries[finding.id], id_of(finding)
+            told_better = finding.misreading and not known.finding.misreading and own not in self.entries
+            if told_better and self._is_of_this_run(known) and not known.finding.follows:
+                return replace(finding, id=own), [known]
+            return finding, []
+        finding = self._linked(discovery, changed)
+        covered = self._covered_by(finding)
+        # An entry of an earlier run stays. This is one more way to it, if its title can be made to say so.
+        stored = (e.finding for e in covered if not self._is_of_this_run(e))
+        id = next((old.id for old in stored if {old.kind, finding.kind} <= BAD_RESULTS), finding.id)
+        return replace(finding, id=id), list(filter(self._is_of_this_run, covered))
+
+    def _absorb(self, id: str, narrower: Entry) -> None:
+        """A finding gives way to a more general one, which gets its id, its ways and its hits."""
+        old, general = narrower.finding.id, _cause(self.entries[id].finding)
+        self.entries[id] = self.corpus.update(self.entries[id], partial(inherit, old=narrower.finding))
+        self._widen(id, narrower)
+        ways = [replace(cause, id=id) for cause in self.causes if cause.id == old]
+        self.causes = [general if cause.id == old else cause for cause in self.causes] + ways
+        self.withdraw(old)
+        for index in self.cases.pop(old, []):
+            self.hit(id, index)
 
     def add(self, discovery: Discovery, changed: Entry | None = None) -> str:
         """Saves a discovery if its cause is new, and returns its id. `changed`'s case may have shown it."""
-        heirs = (id for id in self.lines if discovery.finding.id in self.entries[id].finding.former_ids)
-        discovery.finding.id = next(heirs, discovery.finding.id)
-        finding = (
-            discovery.finding if discovery.finding.id in self.lines else self._linked(discovery, changed)
-        )
+        finding, narrower = self._placed(discovery, changed)
         if finding.id in self.entries:
             self.hit(finding.id, None)
-            self._widen(finding.id, finding)
+            self._widen(finding.id, Entry.in_memory(self.corpus.folder, finding, discovery.files))
         else:
             entry = self.corpus.add(finding, discovery.files)
             entry = self.corpus.update(entry, lambda stored: history.record(stored, self.version, True))
             self.entries[finding.id] = entry
             self.lines[finding.id] = line_for(entry, self.spec, self.version, "new")
+        for entry in narrower:
+            self._absorb(finding.id, entry)
         if finding.unsteady:
             self.unsteady.append((_cause(finding), finding.unsteady))
         elif not finding.provisional:
@@ -174,15 +205,12 @@ class FindingTracker:
 
     def settle(self, entry: Entry, cause_id: str) -> None:
         """An entry's case has been explained. If it was provisional, its cause's entry takes its place."""
-        old = entry.finding
+        old, cause_id = entry.finding, self._current(cause_id)
         self._explained.add(old.id)
         if cause_id == old.id or self.results[old.id] is not Result.FAILS:
             return
 
-        def inherit(finding: Finding) -> None:
-            finding.link, finding.note = finding.link or old.link, finding.note or old.note
-
-        heir = self.corpus.update(self.entries[cause_id], inherit, entry.document)
+        heir = self.corpus.update(self.entries[cause_id], partial(inherit, old=old), entry.document)
         self.lines[cause_id] = replace(
             self.lines[cause_id],
             status=self.lines.pop(old.id).status,

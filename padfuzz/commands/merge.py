@@ -9,18 +9,16 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from padfuzz.campaign.duplicates import covers
 from padfuzz.campaign.notices import close
 from padfuzz.campaign.report import FORMAT, STATUSES, FindingReport, Report, TargetReport
 from padfuzz.campaign.sharing import file_shared
 from padfuzz.commands.shards import missing_shards
 from padfuzz.errors import InputError
-from padfuzz.interpreter.trial import from_plan
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding, open_titles
-from padfuzz.triage.location import locations
-from padfuzz.triage.probe import same_symptom
-from padfuzz.triage.sameness import same_cause
+from padfuzz.triage.needs import narrowness
 from padfuzz.triage.titles import distinct
 
 REPORT_FILE = "report.json"
@@ -66,22 +64,6 @@ def _entries_of(folder: Path, report: Report) -> list[Entry]:
     return [Entry(path) for path in found.values()]
 
 
-def _covers(kept: Entry, other: Entry) -> bool:
-    """Whether `kept` is the cause of `other` too, as far as can be told without running the target."""
-    a, b = kept.finding, other.finding
-    if a.target != b.target or a.provisional or a.state == "fixed" or not set(a.fails_on) & set(b.fails_on):
-        return False
-    if a.unsteady or b.unsteady:
-        shared = any(f.unsteady and f.unsteady.anywhere for f in (a, b)) or set(a.trigger.ops) & set(
-            b.trigger.ops
-        )
-        return bool(a.unsteady and b.unsteady and shared) and same_symptom(a, b)
-    example = from_plan(other.trial.lifted(), strict=b.strict)
-    if b.provisional:
-        return same_symptom(a, b) and any(locations(example, a.trigger))
-    return same_cause(a, b, example)
-
-
 def _added(corpus: Corpus, entry: Entry, kept: Iterable[Entry]) -> Entry:
     """Two shards may each have given one title to another cause."""
     finding = entry.finding
@@ -118,9 +100,9 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
     # Entries that a shard already knew stay apart. Only the new ones can be each other's duplicates.
     new = {line.id for report in reports.values() for line in report.findings if line.status == "new"}
     homes: dict[str, Entry] = {}
-    for entry in sorted(shard_entries, key=lambda e: (e.finding.id in new, e.finding.provisional)):
+    for entry in sorted(shard_entries, key=lambda e: (e.finding.id in new, narrowness(e.finding))):
         finding = entry.finding
-        twins = (other for other in kept.values() if finding.id in new and _covers(other, entry))
+        twins = (other for other in kept.values() if finding.id in new and covers(other.finding, entry))
         home = kept.get(finding.id) or next(twins, None) or _added(corpus, entry, kept.values())
         home = corpus.update(home, partial(_fold_into, other=finding), entry.document)
         homes[finding.id] = kept[home.finding.id] = home

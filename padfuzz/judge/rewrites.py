@@ -60,14 +60,20 @@ def _arrays(answer: Answer) -> list[np.ndarray]:
     return [value.array for value in answer.outputs]
 
 
+def _wrong(before: Truth, answer: Answer) -> Verdict:
+    kind, message = difference([_widened(a, answer) for a in before.answers], _arrays(answer))
+    return Verdict(Status.MISMATCHED, kind, message, actual=_arrays(answer))
+
+
 def _changed_meaning(before: Truth, after: Truth) -> Verdict | None:
     wrong = [
         b for b in after.answers if not any(all_match(_widened(a, b), _arrays(b)) for a in before.answers)
     ]
     if len(wrong) < len(after.answers):
         return None
-    kind, message = difference([_widened(a, wrong[0]) for a in before.answers], _arrays(wrong[0]))
-    return Verdict(Status.MISMATCHED, kind, message, actual=_arrays(wrong[0]))
+    verdicts = [_wrong(before, answer) for answer in wrong]
+    # The shape is wrong only if it is so by every reading of the result.
+    return min(verdicts, key=lambda verdict: verdict.kind is Kind.WRONG_SHAPE)
 
 
 def _loosened(before: Truth, after: Truth) -> Verdict | None:

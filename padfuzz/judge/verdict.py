@@ -64,6 +64,10 @@ PASSED = Verdict(Status.PASSED, right=True)
 PERMITTED = Verdict(Status.AMBIGUOUS, right=True)
 
 
+BAD_RESULTS = frozenset({Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.ERROR, Kind.INVALID_OUTPUT})
+"""One misplaced window may show as any of these."""
+
+
 def family(kind: Kind | None) -> str:
     """One misplaced window gives wrong values in one case and a wrong shape in the next."""
     return "wrong" if kind in (Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.MAKES_AMBIGUOUS) else str(kind)

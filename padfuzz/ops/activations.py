@@ -16,7 +16,7 @@ from padfuzz.ops.core.features import Feature, StepContext, real
 from padfuzz.ops.core.grid import either, grid_of, product, sharpened, total
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
-from padfuzz.ops.core.values import Undefined, Unknown, Value, require, unjudged
+from padfuzz.ops.core.values import EPSILON, Undefined, Unknown, Value, require, unjudged
 from padfuzz.ops.elementwise import Elementwise, with_doubt
 
 _BOUNDS_AS_INPUTS_SINCE, _CROSSED_BOUNDS_SINCE = 11, 13
@@ -52,12 +52,20 @@ def relu(sem: Semantics, node: Node, x: Value) -> list[Value]:
     return _open_where(Value(y, x.tolerance, grid=x.grid), y != y)
 
 
+def _in_single_precision(y: Value, magnitude: np.ndarray) -> Value:
+    """An attribute is a float32, so a float64 result that depends on one need be no more exact than that."""
+    doubt = np.where(np.isfinite(magnitude), magnitude, 0) * EPSILON[np.dtype(np.float32)]
+    return with_doubt(y, doubt if y.array.dtype == np.float64 else None)[0]
+
+
 def _leaky(sem: Semantics, x: Value, slope: np.ndarray | float) -> list[Value]:
     if x.array.dtype.kind != "f":
         raise Unknown("a slope on integers")
     exact = np.where(x.array < 0, x.array.astype(np.float64) * slope, x.array)
     doubt = None if x.tolerance is None else x.tolerance * np.maximum(np.abs(slope), 1)
     (y,) = with_doubt(sem.rounded(exact, np.abs(exact), 0, x.array.dtype), doubt)
+    if isinstance(slope, float):
+        y = _in_single_precision(y, np.abs(exact))
     grid = grid_of(x)
     return _open_where(sharpened(y, either([grid, product(grid, grid_of(slope))])), ~np.isfinite(x.array))
 
@@ -94,9 +102,8 @@ def clip(sem: Semantics, node: Node, x: Value, *bounds: Value | None) -> list[Va
 def hard_sigmoid(sem: Semantics, node: Node, x: Value) -> list[Value]:
     alpha, beta = (float(np.float32(node.attrs.get(*pair))) for pair in (("alpha", 0.2), ("beta", 0.5)))
     line = alpha * x.array.astype(np.float64)
-    y = sem.rounded(
-        np.clip(line + beta, 0, 1), np.minimum(np.abs(line), 1 + abs(beta)) + abs(beta), 1, x.array.dtype
-    )
+    magnitude = np.minimum(np.abs(line), 1 + abs(beta)) + abs(beta)
+    y = _in_single_precision(sem.rounded(np.clip(line + beta, 0, 1), magnitude, 1, x.array.dtype), magnitude)
     (y,) = with_doubt(y, None if x.tolerance is None else x.tolerance * abs(alpha))
     grid = total(product(grid_of(x), grid_of(alpha)), either(map(grid_of, (beta, 1.0))))
     return _open_where(sharpened(y, grid), ~np.isfinite(x.array))

@@ -33,6 +33,7 @@ from padfuzz.ops.resampling.meaning import (
     TRANSFORM,
     TRANSFORMS,
     held,
+    lands_inexactly,
     lines,
     resize,
     weights,
@@ -99,6 +100,11 @@ def _lengths(context: StepContext) -> list[tuple[int, int, float]]:
     return list(zip(context.x.shape, context.y.shape, context.attrs["scales"], strict=True))
 
 
+def _lands_inexactly(context: StepContext) -> bool:
+    sem = Semantics(context.plan.opset, {})
+    return any(lands_inexactly(sem, context.attrs, line) for line in lines(context.attrs, context.x.shape))
+
+
 _FEATURES = (
     attribute(
         "mode",
@@ -153,6 +159,12 @@ _FEATURES = (
         "resize_from_one",
         "an axis of one cell resized",
         lambda c: any(out > n == 1 for n, out, _ in _lengths(c)),
+    ),
+    condition(
+        "resize_lands_inexactly",
+        "a source coordinate that is a whole number but for rounding",
+        _lands_inexactly,
+        Sort.COINCIDENCE,
     ),
     condition(
         "resize_rounded",

@@ -105,6 +105,9 @@ class Corpus:
             return entry
         with files.locked(self.folder):
             moved = None if entry.folder.exists() else self._folder_of(entry.finding.id)
+            if not (moved or entry.folder.exists()):  # Another run has put a better one in its place.
+                change(entry.finding)
+                return entry
             entry = Entry(moved or entry.folder)
             before = msgspec.to_builtins(entry.finding)
             change(entry.finding)

@@ -247,8 +247,9 @@ def _finding(data: bytes) -> Finding:
     known = finding.misreading in (None, *MISREADINGS) and FEATURES.keys() >= finding.limits.keys()
     if not known or not _is_understood(finding.trigger):
         raise ValueError("its misreading or trigger is not one that this padfuzz knows")
+    finding.learnt &= not (finding.provisional or finding.unsteady)
     if "severity" not in document:
-        finding.severity = finding.graded(learnt=not (finding.provisional or finding.unsteady))
+        finding.severity = finding.graded()
     for output in finding.actual or ():
         output.array()
     if finding.unsteady and finding.unsteady.earlier:

@@ -108,9 +108,18 @@ def find_misreading(prober: Prober, example: Mismatch, budget: Budget) -> NamedM
     return NamedMisreading(best, tied[best].hits[0]) if best else None
 
 
+def _has_a_part(name: str, known: tuple[str, ...], case: Mismatch) -> bool:
+    """Whether a misreading predicts a case alone, or together with known ones that do not without it."""
+    trial, actual = case.trial, case.verdict.actual
+    if predicts((name,), trial, actual):
+        return True
+    together = bool(known) and name not in known and predicts((name, *known), trial, actual)
+    return together and not predicts(known, trial, actual)
+
+
 def _score(prober: Prober, scores: dict[str, _Score], further: Location, *, same_rank: bool) -> None:
     trial, verdict = other = Mismatch(further.trial, prober.judge(further.trial))
-    known = [cause.misreading for cause in prober.known if cause.misreading]
+    known = tuple(dict.fromkeys(cause.misreading for cause in prober.known if cause.misreading))
     unexplained = verdict.actual is not None and not isinstance(recognize(prober, other), Cause)
     # A case that a misreading outside the contest predicts has met a second fault.
     rivals = predicting(trial, verdict.actual) if unexplained else []
@@ -118,9 +127,7 @@ def _score(prober: Prober, scores: dict[str, _Score], further: Location, *, same
     for name, score in scores.items():
         if not unexplained:
             score.right += verdict.right and same_rank and changes_answer(name, trial)
-        elif any(
-            predicts(names, trial, verdict.actual) for names in {(name,), (*dict.fromkeys((name, *known)),)}
-        ):
+        elif _has_a_part(name, known, other):
             score.hits.append(other)
         elif is_definite(name, trial) and not of_another:
             score.misses += 1 if same_rank else _OTHER_RANK_WEIGHT

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from padfuzz.judge.severity import Severity, severity_of
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops.across.unusual import UNUSUAL
-from padfuzz.ops.core.features import Feature
+from padfuzz.ops.core.features import Feature, Sort
 from padfuzz.plans.features import FEATURES
 
 
@@ -74,8 +74,19 @@ class Trigger(msgspec.Struct, kw_only=True):
     def needs(self) -> list[Key]:
         return [key for key, constraint in self.constraints() if constraint.needed]
 
+    def settings(self) -> list[Key]:
+        """The settings without which it was never seen, whether or not a case passed without them."""
+        return [
+            key
+            for key, seen in self.constraints()
+            if key.feature.sort is Sort.SETTING and key.feature.values[0] not in seen.fails
+        ]
+
     def conditions(self) -> list[Key]:
         return [Key(i, FEATURES[id]) for i, step in enumerate(self.steps) for id in step.conditions]
+
+    def coincidences(self) -> list[Key]:
+        return [key for key in self.conditions() if key.feature.sort is Sort.COINCIDENCE]
 
     def unusual(self) -> list[Key]:
         """The features and conditions with which it was seen only in forms that exporters do not write."""
@@ -105,21 +116,25 @@ class Cause(msgspec.Struct, kw_only=True):
     behaves_as_if: str | None = None
     limits: dict[str, list[str]] = {}
     """By feature of the main step, values at which the target was seen free of the misreading or the pass."""
+    only_within: list[str] = []
+    """The misreadings that would change the answer of every case in which it was seen."""
     strict: bool = False
     """It is a fault only by the newest spec text, which `--strict` applies at every opset."""
     learnt_on: str = ""
     """The version of the target on which the trigger was learnt."""
     provisional: bool = False
     """Time ran out before it was explained. It explains no other case, and the next run finishes it."""
+    learnt: bool = True
+    """If not, its trigger only describes its example."""
     trigger: Trigger
 
     @property
     def kinds(self) -> list[Kind]:
         return [self.kind, *self.also]
 
-    def graded(self, *, learnt: bool = True) -> Severity:
-        """Unless its trigger was `learnt`, the unusual features of its example may be beside the point."""
-        usual = not self.strict and not (learnt and self.trigger.unusual())
+    def graded(self) -> Severity:
+        """Unless its trigger was learnt, the unusual features of its example may be beside the point."""
+        usual = not self.strict and not (self.learnt and self.trigger.unusual())
         return min(
             (severity_of(kind, usual=usual) for kind in self.kinds), key=lambda severity: severity.rank
         )

@@ -9,9 +9,11 @@ from typing import NamedTuple
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.rewrites import checker_error
-from padfuzz.judge.verdict import Kind, Verdict
+from padfuzz.judge.verdict import BAD_RESULTS, Kind, Verdict
 from padfuzz.model.edits import pruned
+from padfuzz.ops import OPS
 from padfuzz.ops.core.ambiguities import EMPTY_WINDOWS, SETTLED_SINCE
+from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import DTYPE, OPSET
 from padfuzz.reduce.driver import minimize
@@ -21,7 +23,7 @@ from padfuzz.triage.budget import Budget
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import neighbours
 from padfuzz.triage.predict import changes_answer, predicts
-from padfuzz.triage.probe import Mismatch, Prober
+from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import Outcome, outcome_of
 
 
@@ -57,7 +59,26 @@ class Reducer:
             return self.reduce(wrong)
         if self._hides_its_symptom(self.best.verdict) and (loadable := self._loadable_neighbour()):
             return self.reduce(loadable)
+        if not keep.op_and_kind and (plainer := self._without_a_setting()):
+            return self.reduce(plainer)
         return self.best
+
+    def _without_a_setting(self) -> Mismatch | None:
+        """The case without a setting that only decides how a runtime fails, and so is not the cause."""
+        if self.prober.target.role is not Role.RUNTIME or self.best.kind not in BAD_RESULTS:
+            return None
+        place = Location.of(self.best.trial)
+        own = map(place.at_main, OPS[place.main.step.op].features)
+        for key in (key for key in own if key.feature.write and key.feature.sort is Sort.SETTING):
+            default = key.feature.values[0]
+            for other in islice(place.with_value(key, default), place[key] != default):
+                found = self.prober.mismatch(other.trial)
+                other_way = (
+                    found and found.kind in BAD_RESULTS and not same_symptom(found.verdict, self.best.verdict)
+                )
+                if other_way and self.is_unexplained(other.trial):
+                    return found
+        return None
 
     def _hides_its_symptom(self, verdict: Verdict) -> bool:
         """Whether onnxruntime refuses a rewrite that the checker passes, so that nobody sees its result."""

@@ -14,7 +14,8 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.format1 import flattened
 from padfuzz.triage.needs import CIRCUMSTANCES, opset_bounds
 from padfuzz.triage.probe import is_distinctive
-from padfuzz.triage.sameness import function_of, same_cause
+from padfuzz.triage.sameness import same_cause
+from padfuzz.triage.source import function_of
 
 
 def digest(*facts: object) -> str:
@@ -44,5 +45,5 @@ def identify(known: Sequence[Cause], new: Cause, example: Trial, seen: Verdict |
     if (id := id_of(new)) in firsts:
         id = digest(id, flattened(new.trigger).conditions, new.limits)
     if id in firsts:
-        id = digest(id, new.kind, function_of(new), flattened(new.trigger).needs)
+        id = digest(id, new.kind, function_of(new.source), flattened(new.trigger).needs)
     return Identity(id, id in firsts)

@@ -10,6 +10,7 @@ from padfuzz.plans.features import DATA, OPSET
 from padfuzz.triage.cause import Cause, Trigger
 
 CIRCUMSTANCES = (OPSET, DATA, KERNEL)  # What one fault needs of these differs from op to op.
+GROUP = "group"  # It is one more way to have several channels.
 _CHANNELS = {"input_channels", "output_channels"}
 
 
@@ -31,14 +32,21 @@ class Needs(NamedTuple):
         untelling = (Sort.INCIDENTAL, Sort.RELATION) if cause.passes else (Sort.INCIDENTAL,)
         conditions = {key.feature.id for key in trigger.conditions() if key.feature.sort not in untelling}
         chain = [trigger.steps[i].ops[0] for i in trigger.steps[trigger.main].after]
+        if coincidences := {key.feature.id for key in trigger.coincidences()}:
+            return cls(chain, set(), set(), coincidences)
         return cls(chain, settings, sizes, conditions)
 
     def beside(self, other: Needs) -> Needs:
         """Groups are one more way to have several channels, where the other needs those and a setting."""
         channels = other.sizes & _CHANNELS
-        if channels and other.settings and self.settings - other.settings == {"group"}:
-            return self._replace(settings=self.settings - {"group"}, sizes=self.sizes | channels)
+        if channels and other.settings and self.settings - other.settings == {GROUP}:
+            return self._replace(settings=self.settings - {GROUP}, sizes=self.sizes | channels)
         return self
+
+
+def narrowness(cause: Cause) -> tuple[bool, bool, int]:
+    """A key by which, of several causes that may be one, the one that tells most comes first."""
+    return not cause.learnt, not cause.misreading, len(cause.trigger.needs())
 
 
 def opset_bounds(trigger: Trigger) -> list[tuple[str, str]]:

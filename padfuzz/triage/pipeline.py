@@ -9,11 +9,10 @@ from msgspec.structs import replace
 from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind, family
+from padfuzz.judge.verdict import BAD_RESULTS, Kind
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import MISREADINGS
 from padfuzz.plans.features import OPSET
-from padfuzz.reduce.driver import minimize
 from padfuzz.targets.base import Role
 from padfuzz.triage import titles, words
 from padfuzz.triage.blame import Blame, find_misreading, find_passes
@@ -21,20 +20,20 @@ from padfuzz.triage.budget import BRIEF, HANG, SLOW, THOROUGH, Budget
 from padfuzz.triage.cause import Cause, Key, StepTrigger, Trigger
 from padfuzz.triage.confirm import Flaky, confirm, confirm_probes
 from padfuzz.triage.example import Keep, Reducer
-from padfuzz.triage.identify import Identity, digest, id_of, identify
+from padfuzz.triage.identify import Identity, identify
 from padfuzz.triage.learn import Foresight, Learnt, learn_trigger
 from padfuzz.triage.location import Location, locations
 from padfuzz.triage.other_ops import add_other_ops, needs_the_same
-from padfuzz.triage.predict import changes_answer, predicting, predicts, refutes
+from padfuzz.triage.predict import changes_answer, misreadings_of, predicting, predicts, refutes
 from padfuzz.triage.probe import Mismatch, Prober
-from padfuzz.triage.recognize import Outcome, outcome_of, recognize_disguised
+from padfuzz.triage.recognize import Outcome, at_sight, outcome_of, recognize_disguised
 from padfuzz.triage.source import suspect_line
-from padfuzz.triage.unsteady import Unsteady, study
+from padfuzz.triage.unsteady import Unsteady
 
 _FIRST_REPEATS = 2  # Enough to save reducing most mismatches that come by chance.
 # Most probes of a hang hang too, so each gets only so many seconds, or so many times a good case's time.
 _HANG_PROBE_SECONDS, _HANG_PROBE_LATENCIES = 0.08, 5
-_STEADY_HANGS, _HANG_REDUCE_CALLS = 2, 6  # Each may take the whole time limit.
+_LEAST_ENCLOSED = 6  # failing cases. Fewer say little about where a fault does not show.
 
 
 class Explained(NamedTuple):
@@ -130,7 +129,7 @@ def _reduce(reducer: Reducer, start: Mismatch) -> tuple[Mismatch, str | None]:
 def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, checked: bool) -> Cause:
     target, (trial, verdict), misreading = prober.target, example, blame.misreading
     if trial.must_refuse:
-        return _described(target, example, Trigger(steps=[StepTrigger(ops=[UNDEFINED_OP])]), blame)
+        return described(target, example, Trigger(steps=[StepTrigger(ops=[UNDEFINED_OP])]), blame)
 
     failing, rank = list[Mismatch](), Location.of(trial).main.x.ndim
 
@@ -151,9 +150,9 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
         return outcome
 
     def fails_later(place: Location) -> bool:
-        return (
-            verdict.kind is not Kind.BREAKS_RUNTIME and prober.judge(place.trial).kind is Kind.BREAKS_RUNTIME
-        )
+        other = prober.judge(place.trial)
+        refused = verdict.kind is not Kind.BREAKS_RUNTIME and other.kind is Kind.BREAKS_RUNTIME
+        return refused and other.hidden is not verdict.kind
 
     def same_fault(place: Location) -> bool:
         other = Mismatch(place.trial, prober.judge(place.trial))
@@ -172,10 +171,14 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
     own = list(failing)  # In another op, it may turn out to be another fault that fails.
     limits = add_other_ops(learnt, blame, test, same_fault, budget)
     own += [other for other in failing[len(own) :] if any(locations(other.trial, learnt.trigger))]
+    if example.kind is Kind.CRASH:
+        own += _survived(prober, learnt.trigger)
     rules = target.worker.facts["own_code"][:1] if blame.passes else ()
     cause = replace(
-        _described(target, example, learnt.trigger, blame),
+        described(target, example, learnt.trigger, blame),
+        learnt=True,
         limits=limits,
+        only_within=_enclosing_misreadings(example, own),
         strict=trial.strict and not target.judge(Trial(trial.case)).failed,
         also=[] if misreading else _other_kinds(example, own),
         source=suspect_line(verdict, [other.verdict for other in own], prober.right_answers(), rules),
@@ -184,6 +187,20 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
     if unread := _opsets_unread(target, learnt.trigger):
         title = title.replace(unread, f"an opset that its onnxruntime does not read ({unread})")
     return replace(cause, title=title, severity=cause.graded())
+
+
+def _enclosing_misreadings(example: Mismatch, failing: list[Mismatch]) -> list[str]:
+    if len(failing) < _LEAST_ENCLOSED or example.kind not in BAD_RESULTS:
+        return []
+    trials = [mismatch.trial for mismatch in (example, *reversed(failing))]
+    return [name for name in misreadings_of(example.trial) if all(changes_answer(name, t) for t in trials)]
+
+
+def _survived(prober: Prober, trigger: Trigger) -> list[Mismatch]:
+    """The cases that meet a crash's trigger and give wrong values. Damage to memory is not always noticed."""
+    met = (prober.mismatch(trial) for trial in list(prober.failures) if any(locations(trial, trigger)))
+    wrong = (other for other in met if other and other.kind is Kind.WRONG_VALUE)
+    return [other for other in wrong if not at_sight(prober, other)]
 
 
 def _sparing(learnt: Learnt, misreading: str | None) -> list[Key]:
@@ -213,7 +230,8 @@ def _other_kinds(example: Mismatch, failing: list[Mismatch]) -> list[Kind]:
     return sorted({other.kind for other in others if not predicting(other.trial, other.verdict.actual)})
 
 
-def _described(target: Target, example: Mismatch, trigger: Trigger, blame: Blame) -> Cause:
+def described(target: Target, example: Mismatch, trigger: Trigger, blame: Blame) -> Cause:
+    """A cause as far as its example and the blame tell it."""
     misreading = MISREADINGS[blame.misreading] if blame.misreading else None
     as_if, rewrites = (
         misreading.__doc__ if misreading else None,
@@ -233,62 +251,8 @@ def _described(target: Target, example: Mismatch, trigger: Trigger, blame: Blame
         misreading=blame.misreading,
         behaves_as_if=as_if,
         learnt_on=target.version,
+        learnt=False,
         strict=example.trial.strict,
         trigger=trigger,
     )
-    return replace(cause, title=titles.title(cause), severity=cause.graded(learnt=False))
-
-
-def unreduced(target: Target, mismatch: Mismatch, restated: Trial) -> Explained:
-    """The cause of a case that fails only as it was written. `restated` is the same case as a plan."""
-    example = confirm(target, mismatch, budget_for(target, mismatch.kind).repeats)
-    cause = _described(
-        target, example, Location.of(restated).as_trigger(), Blame(find_passes(target, mismatch), None)
-    )
-    explanation = (
-        "needs something in how the model is written: the same graph passes with other names and declarations"
-    )
-    return Explained(replace(cause, id=digest(id_of(cause), "unreduced"), explanation=explanation), example)
-
-
-def slow_when_smaller(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
-    """The cause of a steady hang whose smaller cases outlast a probe, but do end. Raises Flaky."""
-    with target.limited(target.patience):
-        verdict = confirm(target, mismatch, _STEADY_HANGS).verdict
-        smaller = minimize(
-            mismatch.trial,
-            lambda t: target.judge(t).kind is Kind.HANG,
-            _HANG_REDUCE_CALLS,
-            opsets=keep.opsets,
-        )
-    example = Mismatch(smaller, verdict)
-    cause = _described(target, example, Location.of(example.trial).as_trigger(), Blame([], None))
-    cause.title += " on a case whose smaller forms are only slow"
-    cause.explanation = (
-        "smaller cases are only slow, so the example is reduced little and no trigger is learnt"
-    )
-    return Explained(replace(cause, id=digest(id_of(cause), "slow")), example)
-
-
-def sometimes(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
-    """The cause of a mismatch that does not come each time. Raises Flaky if the machine may be to blame."""
-    example, ops, unsteady = study(target, mismatch, budget_for(target, mismatch.kind), keep.opsets)
-    trigger = Location.of(example.trial).as_trigger()
-    trigger.ops[:] = ops
-    cause = _described(target, example, trigger, Blame([], None))
-    cause.title = f"{cause.title}{unsteady.when}, {unsteady.rate}"
-    cause.explanation = unsteady.explanation(", then ".join(words.either(step.ops) for step in trigger.steps))
-    where = [] if unsteady.anywhere else [step.ops[0] for step in trigger.steps]
-    cause.id = digest(cause.target, "unsteady", family(cause.kind), cause.signature, where)
-    return Explained(cause, example, unsteady)
-
-
-def provisional(target: Target, mismatch: Mismatch) -> Explained:
-    """A cause with no trigger, so that a fault is not lost for want of time to explain it."""
-    if mismatch.kind is not Kind.HANG:
-        mismatch = confirm(target, mismatch, budget_for(target, mismatch.kind).repeats)
-    cause = _described(target, mismatch, Location.of(mismatch.trial).as_trigger(), Blame([], None))
-    cause.id, cause.provisional = digest(id_of(cause), "provisional"), True
-    cause.title += " (not yet explained)"
-    cause.explanation = "time ran out before its trigger was learnt; the next run on this corpus finishes it"
-    return Explained(cause, mismatch)
+    return replace(cause, title=titles.title(cause), severity=cause.graded())

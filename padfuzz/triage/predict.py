@@ -146,8 +146,8 @@ def _is_right_or_as(predicted: list[Value], trial: Trial, outputs: list[np.ndarr
             return matches(wrong, y)
         return not (wrong_cells(wrong, y) & wrong_cells(right, y)).any()
 
-    return len(predicted) == len(outputs) and all(
-        map(accounted, predicted, trial.truth.answers[0].outputs, outputs)
+    return len(predicted) == len(outputs) and any(
+        all(map(accounted, predicted, right.outputs, outputs)) for right in trial.truth.answers
     )
 
 

@@ -36,17 +36,28 @@ def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> 
     left = None
     for cause in prober.known:
         for place in _suspected_places(cause, mismatch) if _may_show_so(prober, cause, mismatch) else ():
-            tried = False
-            for trial in islice(_without_trigger(prober, place, cause), _REMOVALS):
-                tried = True
-                if not (still := prober.mismatch(trial)) and _holds(prober, cause, place, mismatch):
-                    return cause
-                left = left or still
-            if not tried and same_symptom(cause, mismatch.verdict) and _holds(prober, cause, place, mismatch):
-                return cause  # Nothing is left of this case once the trigger is taken out.
+            passes, rest = _taken_out(prober, place, cause)
+            # Nothing may be left of a case once the trigger is taken out.
+            gone = passes or (not rest and same_symptom(cause, mismatch.verdict))
+            if gone and _holds(prober, cause, place, mismatch):
+                return cause
+            left = left or rest
     if left and overlaps:
         return recognize(prober, left, overlaps - 1)
     return left or mismatch
+
+
+def _taken_out(prober: Prober, place: Location, cause: Cause) -> tuple[bool, Mismatch | None]:
+    """Whether the case passes without the trigger, and if not, what still fails.
+
+    If one way of taking it out passes, the others have only run into faults that the case itself lacks.
+    """
+    first = None
+    for trial in islice(_without_trigger(prober, place, cause), _REMOVALS):
+        if not (still := prober.mismatch(trial)):
+            return True, None
+        first = first or still
+    return False, first
 
 
 def at_sight(prober: Prober, mismatch: Mismatch) -> Cause | None:

@@ -10,9 +10,10 @@ from padfuzz.judge.verdict import Kind, family
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.example import Keep
-from padfuzz.triage.pipeline import Explained, Unfinished, explain, provisional, slow_when_smaller, sometimes
+from padfuzz.triage.pipeline import Explained, Unfinished, explain
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import recognize
+from padfuzz.triage.unlearnt import provisional, slow_when_smaller, sometimes
 from padfuzz.triage.unsteady import Unsteady, trusted_calls
 
 # Past the deadline, to confirm a fault that there was no time to explain: seconds, or a quick case's times.

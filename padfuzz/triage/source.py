@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -11,6 +12,10 @@ from padfuzz.judge.verdict import Verdict
 def _place(line: str) -> str:
     """Without the function, whose class may differ from op to op."""
     return line.partition(" in ")[0]
+
+
+def function_of(line: str) -> str:
+    return re.sub(r":\d+ in ", " ", line)
 
 
 def suspect_line(

@@ -95,9 +95,9 @@ def _kept(trigger: Trigger) -> list[Key]:
     """The settings that the example could not do without, though it was not seen to pass without them."""
     return [
         key
-        for key, seen in trigger.constraints()
-        if key.feature.sort is Sort.SETTING and key.feature.values[0] not in (*seen.fails, *seen.harmless)
-        if not (key.feature is DTYPE and {*seen.fails} >= _ANY_QUANTIZED)
+        for key in trigger.settings()
+        if key.feature.values[0] not in trigger[key].harmless
+        if not (key.feature is DTYPE and {*trigger[key].fails} >= _ANY_QUANTIZED)
     ]
 
 
@@ -122,6 +122,8 @@ def _opsets(trigger: Trigger, spared: Sequence[Key], *, alone: bool) -> list[str
 
 def _conditions(cause: Cause, spared: Sequence[Key] | None) -> list[str]:
     trigger = cause.trigger
+    if trigger.coincidences():
+        return [words.condition(trigger, key) for key in trigger.coincidences()]
     told = [_phrase(trigger, key) for key in _needs(trigger, learnt=spared is not None)][:_MOST_PHRASES]
     told += words.thresholds(trigger)
     for key in trigger.conditions()[:1]:
@@ -134,6 +136,12 @@ def _conditions(cause: Cause, spared: Sequence[Key] | None) -> list[str]:
     opsets = _opsets(trigger, spared or (), alone=not told)
     limits = paths if told or paths or opsets else limits[:_MOST_PHRASES]
     return [*told, *(_phrase(trigger, key) for key in limits), *opsets]
+
+
+def as_seen(trigger: Trigger) -> str:
+    """What sets an example apart from its plainest form, where it is not known which of that matters."""
+    told = [_phrase(trigger, key) for key in dict.fromkeys([*_needs(trigger), *_kept(trigger)])]
+    return f" with {', '.join(told)}" * bool(told)
 
 
 def _evidence(cause: Cause, *, bare: bool) -> str:

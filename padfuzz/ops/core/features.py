@@ -88,6 +88,8 @@ class Sort(Enum):
     """What only lets a fault show, and differs from op to op."""
     CONDITION = auto()
     """It follows from several numbers at once, and cannot be set."""
+    COINCIDENCE = auto()
+    """A condition that few cases meet. What else such a fault seems to need only serves to bring it about."""
     INCIDENTAL = auto()
     """A condition that often only decides how a fault shows, and so does not tell two causes apart."""
     RELATION = auto()

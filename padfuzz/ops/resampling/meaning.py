@@ -133,6 +133,13 @@ def _coordinates(sem: Semantics, attrs: Attrs, line: Line) -> tuple[np.ndarray, 
     return (at + 0.5) / scale + offset.get(transform, -0.5), exact and _is_dyadic(offset.get(transform, 0))
 
 
+def lands_inexactly(sem: Semantics, attrs: Attrs, line: Line) -> bool:
+    """Whether an output cell lies right on an input cell, by arithmetic that floats may round either way."""
+    at, exact = _coordinates(sem, attrs, line)
+    whole = np.abs(at - np.rint(at)) < _FLOAT32_ERROR
+    return not exact and bool(whole.any())
+
+
 def _filter(attrs: Attrs, distance: np.ndarray) -> np.ndarray:
     if attrs["mode"] == "linear":
         return np.maximum(1 - distance, 0)

@@ -1,0 +1,61 @@
+"""Saved findings that have one cause: telling so without the target, and making one stand for both."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from padfuzz.judge.verdict import BAD_RESULTS, Kind, Status, Verdict
+from padfuzz.store.entry import Entry, Finding
+from padfuzz.triage import titles
+from padfuzz.triage.across import as_plan
+from padfuzz.triage.location import locations
+from padfuzz.triage.predict import refutes
+from padfuzz.triage.probe import same_symptom
+from padfuzz.triage.sameness import same_cause
+
+_OR_RAISES, _OR_OTHERWISE = ", or raises", ", or fails in other ways"
+
+
+def covers(a: Finding, other: Entry) -> bool:
+    """Whether `a` is the cause of the other entry's case too."""
+    b = other.finding
+    if a.target != b.target or a.provisional or a.state == "fixed" or not set(a.fails_on) & set(b.fails_on):
+        return False
+    if a.unsteady or b.unsteady:
+        anywhere = any(f.unsteady and f.unsteady.anywhere for f in (a, b))
+        shared = anywhere or set(a.trigger.ops) & set(b.trigger.ops)
+        return bool(a.unsteady and b.unsteady and shared) and same_symptom(a, b)
+    if (example := as_plan(other.trial)) is None:
+        return False
+    if b.provisional:
+        return same_symptom(a, b) and any(locations(example, a.trigger))
+    return same_cause(a, b, example, Verdict(Status.MISMATCHED, b.kind, actual=_outputs(b)))
+
+
+def _outputs(finding: Finding) -> list[np.ndarray] | None:
+    return None if finding.actual is None else [y.array() for y in finding.actual]
+
+
+def inherit(finding: Finding, old: Finding) -> None:
+    """A finding takes another's place, so that one's ids, link and note lead to it."""
+    finding.former_ids = sorted({*finding.former_ids, *old.former_ids, old.id} - {finding.id})
+    finding.link, finding.note = finding.link or old.link, finding.note or old.note
+
+
+def widen(finding: Finding, way: Entry) -> None:
+    """A cause has been reached in another way. Its title must be true of that one too."""
+    kind, name, outputs = way.finding.kind, finding.misreading, _outputs(way.finding)
+    if kind not in BAD_RESULTS | {Kind.HANG} or finding.kind not in BAD_RESULTS | {Kind.CRASH}:
+        return
+    before = titles.symptom(finding.kinds)
+    if name and outputs:  # A misreading says what the result is.
+        if name == way.finding.misreading or not refutes(name, way.trial, outputs, sizes=finding.missizes):
+            return
+        finding.title = finding.title.replace(_OR_RAISES, "").replace(_OR_OTHERWISE, "") + _OR_OTHERWISE
+    elif name and (kind is not Kind.ERROR or kind in finding.kinds):
+        return
+    elif name:
+        finding.title += _OR_RAISES * (_OR_OTHERWISE not in finding.title)
+    finding.also = sorted({*finding.also, kind} - {finding.kind})
+    finding.title = finding.title.replace(f": {before}", f": {titles.symptom(finding.kinds)}", 1)
+    finding.severity = finding.graded()

@@ -1,0 +1,81 @@
+"""The rules by which a cause is the same as a known one that has a misreading."""
+
+from __future__ import annotations
+
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.verdict import BAD_RESULTS, Kind, Verdict
+from padfuzz.ops import MISREADINGS
+from padfuzz.plans.features import DATA, OP, SYMBOLIC
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.location import locations
+from padfuzz.triage.needs import Needs
+from padfuzz.triage.predict import changes_answer, refutes
+
+
+def same_misreading(known: Cause, new: Cause) -> bool:
+    """One misreading is one cause, unless the new one shows where the known one was seen not to."""
+    return not _beyond_limits(known, new) or _same_escape(known, new)
+
+
+def _beyond_limits(known: Cause, new: Cause) -> bool:
+    """In another op, or on another version."""
+    seen = {
+        key.feature.id: c.fails for key, c in new.trigger.constraints() if known.learnt_on != new.learnt_on
+    }
+    seen[OP.id] = new.trigger.ops[:1]
+    return any(set(values) & set(seen.get(id, ())) for id, values in known.limits.items())
+
+
+def _same_escape(known: Cause, new: Cause) -> bool:
+    """Both go away with symbolic sizes, so both come from a rewrite that needs static ones, not a kernel."""
+    return known.learnt_on == new.learnt_on and all(
+        any(key.feature is SYMBOLIC and "yes" in seen.harmless for key, seen in cause.trigger.constraints())
+        for cause in (known, new)
+    )
+
+
+def follows_from_misreading(known: Cause, new: Cause, example: Trial, seen: Verdict | None) -> bool:
+    """Whether the known misreading is behind a fault in which it could not be named.
+
+    That is so where it leaves no window, where the target raises, and where a further setting alters it.
+    """
+    misreading = MISREADINGS.get(known.misreading or "")
+    if not misreading or (known.passes, known.learnt_on) != (new.passes, new.learnt_on):
+        return False
+    if new.kind not in BAD_RESULTS:
+        return False
+    if new.kind is Kind.ERROR:
+        return _is_enclosed(known, new, example) or _raises_for_it(known, new, example)
+    if new.misreading or (seen and refutes(misreading.name, example, seen.actual, sizes=known.missizes)):
+        further = {key.feature for key in new.trigger.settings()} - {
+            key.feature for key in known.trigger.settings()
+        }
+        return bool(further) and _is_enclosed(known, new, example)
+    old, young = Needs.of(known), Needs.of(new)
+    return _is_enclosed(known, new, example) or (
+        new.kind in known.kinds
+        and new.trigger.ops[0] in misreading.ops
+        and not _beyond_limits(known, new)
+        and (old.chain, old.settings) == (young.chain, young.settings)
+        and bool(old.settings)
+        and changes_answer(misreading.name, example)
+    )
+
+
+def _is_enclosed(known: Cause, new: Cause, example: Trial) -> bool:
+    """The new fault was seen only in cases that the known one spoils anyway."""
+    met = locations(example, known.trigger, lambda key: bool(key.feature.write) and key.feature is not DATA)
+    return known.misreading in new.only_within and {*new.trigger.ops} <= {*known.trigger.ops} and any(met)
+
+
+def _raises_for_it(known: Cause, new: Cause, example: Trial) -> bool:
+    """Code that misreads a setting raises on the sizes that do not fit what it has made of it."""
+    name, old, young = known.misreading or "", Needs.of(known), Needs.of(new)
+    old_ops, young_ops = ({op for step in cause.trigger.steps for op in step.ops} for cause in (known, new))
+    return (
+        bool(MISREADINGS[name].ops & old_ops & young_ops)
+        and set() < young.settings <= old.settings
+        and young.conditions <= old.conditions
+        and changes_answer(name, example)
+        and (young.sizes <= old.sizes or not refutes(name, example, None))
+    )

@@ -1,0 +1,75 @@
+"""Causes for which no trigger can be learnt. Each is described by its example."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Kind, family
+from padfuzz.reduce.driver import minimize
+from padfuzz.triage import titles, words
+from padfuzz.triage.blame import Blame, find_passes
+from padfuzz.triage.confirm import confirm
+from padfuzz.triage.example import Keep
+from padfuzz.triage.identify import digest, id_of
+from padfuzz.triage.location import Location
+from padfuzz.triage.pipeline import Explained, budget_for, described
+from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.unsteady import study
+
+_STEADY_HANGS, _HANG_REDUCE_CALLS = 2, 6  # Each may take the whole time limit.
+
+
+def unreduced(target: Target, mismatch: Mismatch, restated: Trial) -> Explained:
+    """The cause of a case that fails only as it was written. `restated` is the same case as a plan."""
+    example = confirm(target, mismatch, budget_for(target, mismatch.kind).repeats)
+    blame = Blame(find_passes(target, mismatch), None)
+    cause = described(target, example, Location.of(restated).as_trigger(), blame)
+    explanation = (
+        "needs something in how the model is written: the same graph passes with other names and declarations"
+    )
+    return Explained(replace(cause, id=digest(id_of(cause), "unreduced"), explanation=explanation), example)
+
+
+def slow_when_smaller(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
+    """The cause of a steady hang whose smaller cases outlast a probe, but do end. Raises Flaky."""
+    with target.limited(target.patience):
+        verdict = confirm(target, mismatch, _STEADY_HANGS).verdict
+        smaller = minimize(
+            mismatch.trial,
+            lambda t: target.judge(t).kind is Kind.HANG,
+            _HANG_REDUCE_CALLS,
+            opsets=keep.opsets,
+        )
+    example = Mismatch(smaller, verdict)
+    cause = described(target, example, Location.of(smaller).as_trigger(), Blame([], None))
+    cause.title += f" on a case{titles.as_seen(cause.trigger)}; smaller ones are only slow"
+    cause.explanation = (
+        "smaller cases are only slow, so the example is reduced little and no trigger is learnt"
+    )
+    return Explained(replace(cause, id=digest(id_of(cause), "slow")), example)
+
+
+def sometimes(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
+    """The cause of a mismatch that does not come each time. Raises Flaky if the machine may be to blame."""
+    example, ops, unsteady = study(target, mismatch, budget_for(target, mismatch.kind), keep.opsets)
+    trigger = Location.of(example.trial).as_trigger()
+    trigger.ops[:] = ops
+    cause = described(target, example, trigger, Blame([], None))
+    cause.title = f"{cause.title}{unsteady.when}, {unsteady.rate}"
+    cause.explanation = unsteady.explanation(", then ".join(words.either(step.ops) for step in trigger.steps))
+    where = [] if unsteady.anywhere else [step.ops[0] for step in trigger.steps]
+    cause.id = digest(cause.target, "unsteady", family(cause.kind), cause.signature, where)
+    return Explained(cause, example, unsteady)
+
+
+def provisional(target: Target, mismatch: Mismatch) -> Explained:
+    """A cause with no trigger, so that a fault is not lost for want of time to explain it."""
+    if mismatch.kind is not Kind.HANG:
+        mismatch = confirm(target, mismatch, budget_for(target, mismatch.kind).repeats)
+    cause = described(target, mismatch, Location.of(mismatch.trial).as_trigger(), Blame([], None))
+    cause.id, cause.provisional = digest(id_of(cause), "provisional"), True
+    cause.title += " (not yet explained)"
+    cause.explanation = "time ran out before its trigger was learnt; the next run on this corpus finishes it"
+    return Explained(cause, mismatch)
