@@ -47,6 +47,13 @@ def test_the_default_epsilon_may_be_single_or_double(solve):
     assert admitted(truth, *results) == [True, True, False]
 
 
+def test_float64_is_no_more_exact_than_a_float32_attribute(solve):
+    truth = solve("LeakyRelu", np.float64([[[-38]]]))
+    assert admitted(truth, -0.38, float(np.float32(-0.38)), -0.3801) == [True, True, False]
+    truth = solve("HardSigmoid", np.float64([[[1]]]))
+    assert admitted(truth, 0.7, float(np.float32(0.7)), 0.7001) == [True, True, False]
+
+
 def test_requantizing_may_be_one_step_off(solve):
     x, one, zero = np.uint8([[[5]]]), np.float32(1), np.uint8(0)
     truth = solve("QLinearConv", x, one, zero, x, one, zero, np.float32(2), zero)

@@ -34,6 +34,15 @@ def test_a_result_that_permits_a_further_answer_is_at_fault(trial_of):
     assert verdict.failed and verdict.opened == {"overhang-divisor"}
 
 
+def test_a_shape_that_one_reading_gets_right_is_not_called_wrong(trial_of):
+    original = padded("MaxPool<kernel_shape=[2], ceil_mode=1, strides=[1]>").replace(
+        "0,0,0,0,0,1", "0,0,0,0,0,2"
+    )
+    folded = "MaxPool<kernel_shape=[2], ceil_mode=1, pads=[0,2]>"
+    assert rewritten(trial_of(original, [[[-1, -2]]], 13), folded).kind == "wrong-value"
+    assert rewritten(trial_of(original, [[[-1, -2]]], 22), folded).kind == "wrong-shape"
+
+
 def test_a_result_with_no_answer_is_at_fault(trial_of):
     verdict = rewritten(
         trial_of(padded("MaxPool<kernel_shape=[3]>"), [[[1, 2]]]), "MaxPool<kernel_shape=[3]>"

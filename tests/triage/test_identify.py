@@ -21,10 +21,13 @@ NEEDED = {
     "symbolic": Constraint(["no"], ["yes"]),
     "opset": Constraint(["10", "6"], ["13", "11"], True),
     "dtype": Constraint(["uint8"], ["float32"], True),
+    "group": Constraint(["gt1"], ["absent"], True),
+    "indices": Constraint(["yes"]),
     "batch": Constraint(["gt1"], ["1"], True),
 }
 LONG = "one two three four five"
 FUSED = {"kind": Kind.ERROR, "passes": ["p"], "before": ["Pad"]}
+FOLDED = FUSED | {"kind": Kind.WRONG_SHAPE}
 IGNORED = {"misreading": "ignored-ceil-mode", "kind": Kind.WRONG_SHAPE}
 
 
@@ -84,6 +87,47 @@ def example(node):
         (cause("ceil_mode"), cause("ceil_mode", kind=Kind.ERROR), True),
         (cause("storage_order"), cause("storage_order", kind=Kind.ERROR), False),
         (cause("ceil_mode"), cause("ceil_mode", kind=Kind.CRASH), False),
+        (cause("ceil_mode", kind=Kind.CRASH), cause("ceil_mode", "batch"), True),
+        (cause("ceil_mode", kind=Kind.CRASH), cause("ceil_mode", kind=Kind.HANG), True),
+        (cause("ceil_mode", kind=Kind.CRASH), cause("batch"), False),
+        (cause("ceil_mode", kind=Kind.CRASH), cause("ceil_mode", learnt_on="b"), False),
+        (
+            cause("storage_order", kind=Kind.ERROR, signature="a"),
+            cause("storage_order", "batch", kind=Kind.ERROR, signature="b"),
+            False,
+        ),
+        *(
+            (
+                cause("ceil_mode", kind=Kind.ERROR, source="a.py:3 in f"),
+                cause("ceil_mode", *more, kind=Kind.ERROR, source="a.py:9 in g"),
+                not more,
+            )
+            for more in ([], ["batch"])
+        ),
+        (
+            cause("ceil_mode", conditions=["resize_lands_inexactly"]),
+            cause("storage_order", "batch", conditions=["resize_lands_inexactly"]),
+            True,
+        ),
+        (cause("ceil_mode", passes=["p"]), cause(kind=Kind.CHANGES_READING, passes=["p"]), True),
+        (cause("storage_order", passes=["p"]), cause(kind=Kind.CHANGES_READING, passes=["p"]), False),
+        (cause("ceil_mode", passes=["q"]), cause(kind=Kind.MAKES_AMBIGUOUS, passes=["p"]), False),
+        (
+            cause("ceil_mode", kind=Kind.MAKES_AMBIGUOUS, passes=["p"]),
+            cause("ceil_mode", passes=["p"]),
+            False,
+        ),
+        *(
+            (
+                cause("ceil_mode", kind=Kind.CHANGES_READING, passes=["p"]),
+                cause("batch", kind=Kind.CHANGES_READING, passes=passes),
+                "p" in passes,
+            )
+            for passes in (["p", "q"], ["q"])
+        ),
+        (cause("ceil_mode", "strides", **FOLDED), cause("ceil_mode", "opset", **FOLDED), True),
+        (cause("ceil_mode", "opset", **FOLDED), cause("ceil_mode", "storage_order", **FOLDED), False),
+        (cause("1-D", kind=Kind.ERROR), cause("3-D", "group"), True),
         (cause("storage_order"), cause("storage_order", "batch", kind=Kind.ERROR), True),
         (cause("storage_order", "batch", kind=Kind.ERROR), cause("storage_order"), True),
         (cause("storage_order", "batch"), cause("storage_order", kind=Kind.ERROR), False),
@@ -171,6 +215,22 @@ def test_an_error_is_a_misreadings_if_that_matters_and_it_needs_no_more(node, ne
     assert same_cause(cause("ceil_mode", "strides", **IGNORED), new, example) is same
 
 
+@pytest.mark.parametrize(
+    ("needs", "facts", "same"),
+    [
+        (["storage_order"], {"kind": Kind.ERROR}, True),
+        (["indices"], {"misreading": "swapped-pads"}, True),
+        ([], {"misreading": "swapped-pads"}, False),
+        (["storage_order"], {"kind": Kind.CRASH}, False),
+    ],
+)
+def test_a_fault_that_shows_only_where_a_known_misreading_matters(node, needs, facts, same):
+    example = node("MaxPool", (1, 1, 3), kernel_shape=(2,), strides=(2,), ceil_mode=1)
+    known, new = cause("ceil_mode", **IGNORED), cause("ceil_mode", *needs, **facts)
+    assert not same_cause(known, new, example)
+    assert same_cause(known, replace(new, only_within=[known.misreading]), example) is same
+
+
 @pytest.mark.parametrize(("least", "same"), [(9, True), (17, False)])
 def test_a_quantized_conv_and_its_fused_form_fail_from_the_same_size(example, least, same):
     known, new = cause(ops=["Conv"], before=["DequantizeLinear"]), cause(ops=["QLinearConv"])
@@ -199,3 +259,9 @@ def test_causes_that_differ_never_share_an_id(example):
 def test_only_a_like_fault_is_left_of_one_that_came_and_went(example, kind, left):
     old = Finding(**asdict(cause(id="old")), unsteady=Unsteady(failed=20, calls=200))
     assert is_remainder(cause("ceil_mode", kind=kind), example, old) is left
+
+
+@pytest.mark.parametrize(("kind", "left"), [(Kind.WRONG_SHAPE, True), (Kind.HANG, False)])
+def test_a_case_that_was_not_reduced_is_left_only_of_a_like_fault(example, kind, left):
+    old = Finding(**asdict(cause("ceil_mode", id="old")))
+    assert is_remainder(cause(kind=kind, learnt=False), example, old) is left

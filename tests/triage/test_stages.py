@@ -19,7 +19,8 @@ from padfuzz.triage.example import Keep, Reducer
 from padfuzz.triage.learn import learn_trigger
 from padfuzz.triage.location import Location, locations
 from padfuzz.triage.pipeline import explain
-from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.predict import refutes
+from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import Outcome, recognize, recognize_disguised
 
 DILATED = {"kernel_shape": (2, 2), "dilations": (2, 2)}
@@ -77,6 +78,23 @@ class TestRecognize:
         assert isinstance(left, Mismatch) and left.verdict.failed
         assert not any(locations(left.trial, cause.trigger))
 
+    def test_not_by_a_fault_that_taking_the_trigger_out_brings_in(self, prober_of, node):
+        right, wrong = plant("runtime", []), plant("runtime", ["average-undilated"])
+
+        def run(model, inputs):
+            if inputs["x"].dtype == "float64":
+                raise ValueError("there is no buffer for numbers of this width")
+            y = wrong(model, inputs)
+            spoilt = inputs["x"].shape[1] == 5 and y[0].shape != right(model, inputs)[0].shape
+            return [y[0] + 100 * spoilt]
+
+        prober, pool = prober_of(run), node("AveragePool", (1, 1, 6, 6), **DILATED)
+        cause = know(prober, pool)
+        know(prober, from_plan(pool.plan._replace(feeds={"x": Tensor((1, 1, 6, 6), "float64")})))
+        cause.trigger.steps[0].features["dtype"].harmless = ["float64"]
+        case = prober.mismatch(node("AveragePool", (1, 5, 6, 6), **DILATED))
+        assert recognize(prober, case) is case
+
     def test_a_known_cause_in_a_part_of_an_example(self, prober_of, node):
         prober = prober_of("sparse-windows-packed", "max-starts-at-smallest")
         pool = node("AveragePool", (1, 1, 6, 6), **SPARSE)
@@ -110,8 +128,30 @@ class TestReduce:
         example = Reducer(prober, start, THOROUGH, Keep()).reduce(start)
         assert "dilations" not in example.trial.plan.steps[0].attrs
 
+    def test_a_setting_that_only_decides_how_it_fails_is_dropped(self, prober_of, node):
+        right, wrong = plant("runtime", []), plant("runtime", ["average-undilated"])
+
+        def run(model, inputs):
+            y = wrong(model, inputs)
+            rounds_up = any(a.name == "ceil_mode" and a.i for a in model.graph.node[0].attribute)
+            if not rounds_up and y[0].shape != right(model, inputs)[0].shape:
+                raise ValueError("the window does not fit")
+            return y
+
+        prober = prober_of(run)
+        start = prober.mismatch(node("AveragePool", (1, 1, 6, 6), **DILATED, ceil_mode=1))
+        example = Reducer(prober, start, THOROUGH, Keep()).reduce(start)
+        assert example.kind is Kind.ERROR and "ceil_mode" not in example.trial.plan.steps[0].attrs
+
 
 class TestBlame:
+    @pytest.mark.pinned
+    def test_a_misreading_gets_no_credit_for_what_known_ones_predict(self, started, node):
+        prober = Prober(started("onnx-reference"), [])
+        know(prober, node("MaxPool", (1, 1, 2), kernel_shape=(2,), pads=(0, 1)))
+        example = prober.mismatch(node("MaxPool", (1, 1, 2), kernel_shape=(2,), pads=(1, 0), ceil_mode=1))
+        assert find_misreading(prober, example, THOROUGH) is None
+
     def test_a_misreading_is_named_with_a_case_that_it_predicted(self, prober_of, node):
         prober = prober_of("average-undilated")
         example = prober.mismatch(node("AveragePool", (1, 1, 3), kernel_shape=(2,), dilations=(2,)))
@@ -288,3 +328,33 @@ class TestConfirm:
         )
         with pytest.raises(Flaky):
             confirm(prober.target, prober.mismatch(node("Relu", (2,))), 5)
+
+
+def test_a_misreading_is_held_against_the_reading_that_the_target_took(trial_of):
+    pool = 'MaxPool<auto_pad="VALID", ceil_mode=1, strides=[2], kernel_shape=[2]>'
+    trial = trial_of(f"g (float[1,1,3] x) => (float[?,?,?] y) {{ y = {pool}(x) }}", [[[-np.inf] * 3]], 13)
+    lowest = np.finfo(np.float32).min
+    for last, refuted in ((lowest, False), (0, True)):
+        assert refutes("lowest-for-minus-infinity", trial, [np.float32([[[-np.inf, last]]])]) is refuted
+
+
+def test_a_crash_that_is_sometimes_survived_says_so(with_body, started, node):
+    body = """
+        if ops == ["MaxPool"] and any(a.name == "ceil_mode" and a.i for a in model.graph.node[0].attribute):
+            if inputs["x"].shape[0] == 1:
+                os.abort()
+            return [y + 100 for y in right(model, inputs)]
+    """
+    cause = know(
+        Prober(started(with_body(body)), []), node("MaxPool", (1, 1, 3), kernel_shape=(2,), ceil_mode=1)
+    )
+    assert "crashes or wrong values with ceil_mode 1" in cause.title
+
+
+@pytest.mark.pinned
+def test_settings_that_only_bring_a_coincidence_about_make_no_second_cause(started, node):
+    prober = Prober(started("onnx-reference"), [])
+    first = know(prober, node("Resize", (1, 1, 7), scales=(1.0, 1.0, 17 / 7), sizes=(1, 1, 17)))
+    halved = {"scales": (1.0, 1.0, 0.5), "coordinate_transformation_mode": "half_pixel_symmetric"}
+    assert know(prober, node("Resize", (1, 1, 7), **halved)).id == first.id
+    assert first.title.endswith("with a source coordinate that is a whole number but for rounding")

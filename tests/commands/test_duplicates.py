@@ -1,0 +1,61 @@
+"""One cause gives one finding, in whichever order its forms are met."""
+
+from collections import deque
+
+import pytest
+
+from padfuzz.campaign.engine import Campaign, Options
+from padfuzz.campaign.queue import TargetQueue
+from padfuzz.campaign.report import Report
+from padfuzz.campaign.sources import Listed
+from padfuzz.campaign.tracker import FindingTracker
+from padfuzz.environments.spec import parse
+from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.store.corpus import Corpus
+
+CEIL_IGNORED = "wrong = plant('runtime', ['ceil-ignored'])"
+NOTICED_IN_FLOAT16 = """
+    y = wrong(model, inputs)
+    if inputs["x"].dtype == "float16" and y[0].shape != right(model, inputs)[0].shape:
+        raise ValueError("the buffer is too short for this many windows")
+    return y
+"""
+
+
+def pool(dtype):
+    attrs = {"kernel_shape": (2,), "strides": (2,), "ceil_mode": 1}
+    return Plan(19, {"x": Tensor((1, 1, 5), dtype)}, (Step("MaxPool", ("x",), ("y",), attrs),), ("y",))
+
+
+@pytest.fixture
+def run(with_body, tmp_path):
+    spec, corpus = parse(str(with_body(NOTICED_IN_FLOAT16, CEIL_IGNORED))), Corpus(tmp_path / "corpus")
+    corpus.prepare()
+
+    def findings(*dtypes):
+        tracker, source = FindingTracker(corpus, corpus.entries(), spec), Listed(tuple(map(pool, dtypes)))
+        queue = TargetQueue(tracker, source, range(len(dtypes)), skips_known=False, skips_refused=False)
+        (report,) = deque(Campaign(Report(command="run"), [queue], Options()), maxlen=1)
+        return report.findings
+
+    return findings
+
+
+def test_a_general_cause_takes_the_place_of_a_narrower_one_of_the_same_run(run, tmp_path):
+    (finding,) = run("float16", "float32")
+    assert finding.title.endswith("ceil_mode were always 0, or raises")
+    assert (finding.status, finding.hits, finding.first_case) == ("new", 2, 1)
+    corpus = Corpus(tmp_path / "corpus")
+    (entry,) = corpus.entries()
+    (former,) = entry.finding.former_ids
+    assert corpus.get(former).finding.id == finding.id
+
+
+def test_an_entry_of_an_earlier_run_stays_and_tells_the_further_symptom(run, tmp_path):
+    (narrow,) = run("float16")
+    (entry,) = Corpus(tmp_path / "corpus").entries()
+    model = (entry.folder / "model.onnx").read_bytes()
+    (finding,) = run("float32")
+    assert (finding.id, finding.status) == (narrow.id, "known")
+    assert "raises or wrong shape" in finding.title
+    assert (entry.folder / "model.onnx").read_bytes() == model
