@@ -164,7 +164,8 @@ class FindingTracker:
             known, own = self.entries[finding.id], id_of(finding)
             told_better = finding.misreading and not known.finding.misreading and own not in self.entries
             if told_better and self._is_of_this_run(known) and not known.finding.follows:
-                return replace(finding, id=own), [known]
+                others = (e for e in self._covered_by(finding) if e is not known and self._is_of_this_run(e))
+                return replace(finding, id=own), [known, *others]
             return finding, []
         finding = self._linked(discovery, changed)
         covered = self._covered_by(finding)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -26,6 +26,7 @@ from padfuzz.triage.recognize import recognize
 _LEAST_HITS, _HITS_PER_MISS, _HITS_PER_RIGHT = 3, 6, 2
 _FLAWLESS_HITS = 8  # With so many and no surprise, the contest ends early.
 _OTHER_RANK_WEIGHT = 1 / 8  # At another rank, a target often runs other code, with bugs of its own.
+_CLEAR_LEAD = 1.5  # points. One case of another rank may be a coincidence, and gives less than this.
 _UNRELATED_PASSES = 3  # If so many passes each show a fault alone, it lies in what runs around them.
 
 
@@ -59,8 +60,11 @@ class _Score:
         return len(self.hits) >= max(_LEAST_HITS, _HITS_PER_MISS * self.misses, _HITS_PER_RIGHT * self.right)
 
 
-def _further_cases(place: Location, names: list[str]) -> Iterator[Location]:
-    """Clear cases in which these misreadings matter. None has a new feature, which might meet another bug."""
+def _further_cases(place: Location, names: list[str], near: Sequence[Location] = ()) -> Iterator[Location]:
+    """Clear cases in which these misreadings matter. None has a new feature, which might meet another bug.
+
+    If any are given, they are `near` those, and else near the example.
+    """
     fixed = [place.at_main(f) for f in OPS[place.main.step.op].features if f.write and f is not KERNEL]
 
     # Some features always bring a choice of answers with them, each of which is exact.
@@ -70,6 +74,8 @@ def _further_cases(place: Location, names: list[str]) -> Iterator[Location]:
         same = all(other[key] == place[key] for key in fixed) and other.trial.truth.ambiguities <= unavoidable
         return same and any(changes_answer(name, other.trial) for name in names)
 
+    if near:
+        return neighbours(near, wanted, spread=False, seed=1)
     # The last way to raise the rank repeats the last axis, so that the fault is on two.
     bases = [place, *list(place.with_value(place.at_main(RANK), str(place.main.x.ndim + 1)))[2:]]
     bases += [wider for base in bases for wider in base.with_value(place.at_main(KERNEL), "gt1")]
@@ -98,14 +104,36 @@ def find_misreading(prober: Prober, example: Mismatch, budget: Budget) -> NamedM
         )
         if won or all(_HITS_PER_MISS * score.misses > budget.misreading_cases for score in scores.values()):
             break
-    most = max(score.points for score in scores.values())
-    tied = {name: score for name, score in scores.items() if score.points == most and score.convincing}
+    if not any(score.convincing for score in scores.values()):
+        _follow_up(prober, scores, place, budget)
+    tied = {name: score for name, score in _leading(scores).items() if score.convincing}
     # With the example's own features they agree, so only cases with other features can tell them apart.
     telling = neighbours([place], lambda other: disagree(list(tied), other.trial))
     for further in islice(telling, budget.retests if len(tied) > 1 else 0):
         _score(prober, tied, further, same_rank=True)
-    best = max(tied, key=lambda name: tied[name].points, default=None)
+    # Of those still tied, one that predicts the example comes first, and then the catalogue's order decides.
+    best = next(iter(_leading(tied)), None)
     return NamedMisreading(best, tied[best].hits[0]) if best else None
+
+
+def _leading(scores: dict[str, _Score]) -> dict[str, _Score]:
+    """Those that no other beats by more than a coincidence."""
+    most = max((score.points for score in scores.values()), default=0)
+    return {name: score for name, score in scores.items() if score.points > most - _CLEAR_LEAD}
+
+
+def _follow_up(prober: Prober, scores: dict[str, _Score], place: Location, budget: Budget) -> None:
+    """Where most cases raise or meet a known fault, more are tried near the few that told something."""
+    hopeful = {name: score for name, score in scores.items() if score.hits and score.misses < 1}
+    hits = {hit.trial.fingerprint: hit.trial for score in hopeful.values() for hit in score.hits}
+    places = (Location(trial, place.names, place.main_place) for trial in hits.values())
+    near = [hit for hit in places if hit.main.x.ndim == place.main.x.ndim]
+    for further in (
+        islice(_further_cases(place, list(hopeful), near), budget.misreading_cases) if near else ()
+    ):
+        _score(prober, scores, further, same_rank=True)
+        if any(len(score.hits) >= _FLAWLESS_HITS for score in hopeful.values()):
+            return
 
 
 def _has_a_part(name: str, known: tuple[str, ...], case: Mismatch) -> bool:

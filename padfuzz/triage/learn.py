@@ -229,7 +229,14 @@ class _Learner:
         )
         chosen, passing = list[Key](), self.passing
         while common and len(chosen) < _MOST_CONDITIONS:
-            best = min(common, key=lambda key: sum(place.meets(key) for place in passing))
+            met = {key: sum(place.meets(key) for place in passing) for key in common}
+            # That all failing cases meet a coincidence says more than how many passing ones lack it.
+            rare = [
+                k
+                for k in common
+                if k.feature.sort is Sort.COINCIDENCE and len(passing) - met[k] >= _LEAST_EVIDENCE
+            ]
+            best = min(rare or common, key=met.__getitem__)
             left = [place for place in passing if place.meets(best)]
             if len(passing) - len(left) < _LEAST_EVIDENCE:
                 break

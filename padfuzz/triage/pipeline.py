@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import BAD_RESULTS, Kind
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import MISREADINGS
+from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import OPSET
 from padfuzz.targets.base import Role
 from padfuzz.triage import titles, words
@@ -23,6 +25,7 @@ from padfuzz.triage.example import Keep, Reducer
 from padfuzz.triage.identify import Identity, identify
 from padfuzz.triage.learn import Foresight, Learnt, learn_trigger
 from padfuzz.triage.location import Location, locations
+from padfuzz.triage.neighbours import neighbours
 from padfuzz.triage.other_ops import add_other_ops, needs_the_same
 from padfuzz.triage.predict import changes_answer, misreadings_of, predicting, predicts, refutes
 from padfuzz.triage.probe import Mismatch, Prober
@@ -164,6 +167,14 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
         alike = other.kind in {mismatch.kind for mismatch in (example, *own)}
         return bool(verdict.signature) or (alike and needs_the_same(learnt, place, test))
 
+    def has_other_route(key: Key) -> bool:
+        """A misreading may lie in code that several geometries lead to, of which the example has one."""
+        if key.feature.sort is not Sort.GEOMETRY or not learnt.trigger[key].needed:
+            return False
+        right = [place for (other, _), place in learnt.passing.items() if other == key]
+        near = neighbours(right, lambda place: place[key] == right[0][key] and matters(place))
+        return any(test(p) is Outcome.FAILS and same_fault(p) for p in islice(near, 2 * budget.retests))
+
     foresight = Foresight(
         lambda place: not prober.is_refused(place.trial) and matters(place), matters if misreading else None
     )
@@ -183,7 +194,8 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
         also=[] if misreading else _other_kinds(example, own),
         source=suspect_line(verdict, [other.verdict for other in own], prober.right_answers(), rules),
     )
-    title = titles.title(cause, _sparing(learnt, misreading))
+    spared = [key for key in _sparing(learnt, misreading) if not (misreading and has_other_route(key))]
+    title = titles.title(cause, spared)
     if unread := _opsets_unread(target, learnt.trigger):
         title = title.replace(unread, f"an opset that its onnxruntime does not read ({unread})")
     return replace(cause, title=title, severity=cause.graded())

@@ -9,7 +9,7 @@ from padfuzz.plans.features import DATA, OP, SYMBOLIC
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import locations
 from padfuzz.triage.needs import Needs
-from padfuzz.triage.predict import changes_answer, refutes
+from padfuzz.triage.predict import changes_answer, predicts, refutes
 
 
 def same_misreading(known: Cause, new: Cause) -> bool:
@@ -47,10 +47,9 @@ def follows_from_misreading(known: Cause, new: Cause, example: Trial, seen: Verd
     if new.kind is Kind.ERROR:
         return _is_enclosed(known, new, example) or _raises_for_it(known, new, example)
     if new.misreading or (seen and refutes(misreading.name, example, seen.actual, sizes=known.missizes)):
-        further = {key.feature for key in new.trigger.settings()} - {
-            key.feature for key in known.trigger.settings()
-        }
-        return bool(further) and _is_enclosed(known, new, example)
+        old_settings, young_settings = ({key.feature for key in c.trigger.settings()} for c in (known, new))
+        fits_too = seen is not None and predicts((misreading.name,), example, seen.actual)
+        return (fits_too or bool(young_settings - old_settings)) and _is_enclosed(known, new, example)
     old, young = Needs.of(known), Needs.of(new)
     return _is_enclosed(known, new, example) or (
         new.kind in known.kinds

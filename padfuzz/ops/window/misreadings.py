@@ -79,6 +79,20 @@ class SplitOverhang(Misreading):
         return axis._replace(begin=b + overhang // 2)
 
 
+class PadsCountedTwice(Misreading):
+    """the pads were counted twice in the number of windows"""
+
+    name = "pads-counted-twice"
+    rule = "The number of windows follows from the input's size with each pad added once."
+
+    def explicit_axis(self, op: str, n: int, k: int, s: int, d: int, b: int, e: int, ceil: bool) -> Axis:
+        axis = super().explicit_axis(op, n, k, s, d, b, e, ceil)
+        span = n + 2 * (b + e) - (k - 1) * d - 1
+        return (
+            axis._replace(windows=(-(-span // s) if ceil else span // s) + 1, extra=False) if b + e else axis
+        )
+
+
 class SameIgnoresDilations(Misreading):
     """SAME's padding were worked out for the undilated kernel"""
 
@@ -168,4 +182,5 @@ OF_A_POOL = (
     KeptLastWindow,
     SplitOverhang,
     WidenedKernel,
+    PadsCountedTwice,
 )
