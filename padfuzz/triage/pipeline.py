@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,7 +12,6 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import BAD_RESULTS, Kind
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import MISREADINGS
-from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import OPSET
 from padfuzz.targets.base import Role
 from padfuzz.triage import titles, words
@@ -23,14 +21,14 @@ from padfuzz.triage.cause import Cause, Key, StepTrigger, Trigger
 from padfuzz.triage.confirm import Flaky, confirm, confirm_probes
 from padfuzz.triage.example import Keep, Reducer
 from padfuzz.triage.identify import Identity, identify
-from padfuzz.triage.learn import Foresight, Learnt, learn_trigger
+from padfuzz.triage.learn import Foresight, learn_trigger
 from padfuzz.triage.location import Location, locations
-from padfuzz.triage.neighbours import neighbours
 from padfuzz.triage.other_ops import add_other_ops, needs_the_same
 from padfuzz.triage.predict import changes_answer, misreadings_of, predicting, predicts, refutes
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import Outcome, at_sight, outcome_of, recognize_disguised
 from padfuzz.triage.source import suspect_line
+from padfuzz.triage.sparing import sparing
 from padfuzz.triage.unsteady import Unsteady
 
 _FIRST_REPEATS = 2  # Enough to save reducing most mismatches that come by chance.
@@ -167,14 +165,6 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
         alike = other.kind in {mismatch.kind for mismatch in (example, *own)}
         return bool(verdict.signature) or (alike and needs_the_same(learnt, place, test))
 
-    def has_other_route(key: Key) -> bool:
-        """A misreading may lie in code that several geometries lead to, of which the example has one."""
-        if key.feature.sort is not Sort.GEOMETRY or not learnt.trigger[key].needed:
-            return False
-        right = [place for (other, _), place in learnt.passing.items() if other == key]
-        near = neighbours(right, lambda place: place[key] == right[0][key] and matters(place))
-        return any(test(p) is Outcome.FAILS and same_fault(p) for p in islice(near, 2 * budget.retests))
-
     foresight = Foresight(
         lambda place: not prober.is_refused(place.trial) and matters(place), matters if misreading else None
     )
@@ -194,7 +184,7 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
         also=[] if misreading else _other_kinds(example, own),
         source=suspect_line(verdict, [other.verdict for other in own], prober.right_answers(), rules),
     )
-    spared = [key for key in _sparing(learnt, misreading) if not (misreading and has_other_route(key))]
+    spared = sparing(learnt, misreading, lambda p: test(p) is Outcome.FAILS and same_fault(p), budget)
     title = titles.title(cause, spared)
     if unread := _opsets_unread(target, learnt.trigger):
         title = title.replace(unread, f"an opset that its onnxruntime does not read ({unread})")
@@ -213,18 +203,6 @@ def _survived(prober: Prober, trigger: Trigger) -> list[Mismatch]:
     met = (prober.mismatch(trial) for trial in list(prober.failures) if any(locations(trial, trigger)))
     wrong = (other for other in met if other and other.kind is Kind.WRONG_VALUE)
     return [other for other in wrong if not at_sight(prober, other)]
-
-
-def _sparing(learnt: Learnt, misreading: str | None) -> list[Key]:
-    """The features by which the target gets right a case that has all else that the fault needs."""
-    example, needs = learnt.failing[0], learnt.trigger.needs()
-
-    def has_the_rest(place: Location, key: Key) -> bool:
-        if misreading:
-            return changes_answer(misreading, place.trial)
-        return all(place[other] == example[other] for other in needs if other != key)
-
-    return list(dict.fromkeys(key for (key, _), place in learnt.passing.items() if has_the_rest(place, key)))
 
 
 def _opsets_unread(target: Target, trigger: Trigger) -> str:

@@ -7,7 +7,11 @@ import onnx
 import pytest
 
 import padfuzz
-from padfuzz.interpreter.trial import Trial
+from padfuzz.interpreter.trial import Trial, from_plan
+from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.triage.example import Keep
+from padfuzz.triage.pipeline import explain
+from padfuzz.triage.probe import Prober
 
 RUN = "run --target target.py --jobs 1 --json --seed 1"
 TWO_ERRORS = """
@@ -148,3 +152,19 @@ def test_export_prints_without_a_folder(command):
     assert printed.status == 0 and "def test_" in printed.out and path.endswith(".py")
     refused = command("export 3db83854 --format backend-test")
     assert refused.status == 2 and "give --out" in refused.err
+
+
+@pytest.mark.pinned
+def test_an_error_about_a_node_that_computes_pads_is_that_node_s(started):
+    pad = Step("Pad", ("x",), ("y",), {"pads": (0, 1), "computed": True}, "input")
+    trial = from_plan(Plan(13, {"x": Tensor((1,), "float32")}, (pad,), ("y",), declared=True))
+    prober = Prober(started("onnxscript"), [])
+    assert explain(prober, prober.mismatch(trial), Keep()).cause.title.startswith("Reshape: invalid result")
+
+
+@pytest.mark.pinned
+def test_a_title_does_not_blame_one_of_two_geometries_that_lead_to_a_misreading(started, trial_of):
+    pool = 'MaxPool<auto_pad="SAME_LOWER", dilations=[3], kernel_shape=[2]>'
+    trial = trial_of(f"g (float[1,1,4] x) => (float[?,?,?] y) {{ y = {pool}(x) }}", [[[1, 2, 3, 4]]])
+    prober = Prober(started("onnx-reference"), [])
+    assert explain(prober, prober.mismatch(trial), Keep()).cause.title.endswith("SAME_LOWER were SAME_UPPER")
