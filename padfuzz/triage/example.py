@@ -67,7 +67,7 @@ class Reducer:
         return self.best
 
     def _without_the_step(self) -> Mismatch | None:
-        """Where a step is written with nodes that compute its operands, an error may be about one of those."""
+        """An error may be about one of the nodes that are written to compute a step's operands."""
         trial, symptom = self.best.trial, self.best.verdict
         case, own = trial.case, {step.op for step in trial.plan.steps}
         helpers = (node for node in case.nodes if node.op in DRAWN and node.op not in own)
@@ -77,7 +77,7 @@ class Reducer:
                 for name in node.inputs
                 if name and name not in case.initializers
             }
-            alone = Trial(case._replace(nodes=(node,), inputs=fed, outputs=node.outputs), strict=trial.strict)
+            alone = Trial(case._replace(nodes=[node], inputs=fed, outputs=node.outputs), strict=trial.strict)
             part = as_plan(alone) if fed else None
             if part and outcome_of(self.prober, part, symptom, checked=self.checked) is Outcome.FAILS:
                 return self.prober.mismatch(part)

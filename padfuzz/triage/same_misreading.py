@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import BAD_RESULTS, Kind, Verdict
 from padfuzz.ops import MISREADINGS
+from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import DATA, OP, SYMBOLIC
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.location import locations
+from padfuzz.triage.location import Location, locations
 from padfuzz.triage.needs import Needs
-from padfuzz.triage.predict import changes_answer, predicts, refutes
+from padfuzz.triage.neighbours import neighbours
+from padfuzz.triage.predict import changes_answer, disagree, predicts, refutes
+
+_AGREEING_CASES = (
+    16  # Two misreadings that differ in one case in four agree on so many by a chance of 1 in 100.
+)
 
 
 def same_misreading(known: Cause, new: Cause) -> bool:
@@ -46,6 +54,8 @@ def follows_from_misreading(known: Cause, new: Cause, example: Trial, seen: Verd
         return False
     if new.kind is Kind.ERROR:
         return _is_enclosed(known, new, example) or _raises_for_it(known, new, example)
+    if new.misreading and _is_special_case(known, new, example):
+        return True
     if new.misreading or (seen and refutes(misreading.name, example, seen.actual, sizes=known.missizes)):
         old_settings, young_settings = ({key.feature for key in c.trigger.settings()} for c in (known, new))
         fits_too = seen is not None and predicts((misreading.name,), example, seen.actual)
@@ -59,6 +69,17 @@ def follows_from_misreading(known: Cause, new: Cause, example: Trial, seen: Verd
         and bool(old.settings)
         and changes_answer(misreading.name, example)
     )
+
+
+def _is_special_case(known: Cause, new: Cause, example: Trial) -> bool:
+    """Wherever the new misreading matters, the known one gives the same answer."""
+    names = [known.misreading or "", new.misreading or ""]
+    met = locations(example, known.trigger, lambda key: key.feature.sort is Sort.SETTING)
+    if names[0] not in new.only_within or _beyond_limits(known, new) or not any(met):
+        return False
+    near = neighbours([Location.of(example)], lambda place: changes_answer(names[1], place.trial))
+    trials = [place.trial for place in islice(near, _AGREEING_CASES)]
+    return len(trials) == _AGREEING_CASES and not any(disagree(names, trial) for trial in trials)
 
 
 def _is_enclosed(known: Cause, new: Cause, example: Trial) -> bool:

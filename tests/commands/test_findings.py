@@ -9,6 +9,7 @@ import pytest
 import padfuzz
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.triage.across import as_plan
 from padfuzz.triage.example import Keep
 from padfuzz.triage.pipeline import explain
 from padfuzz.triage.probe import Prober
@@ -165,6 +166,6 @@ def test_an_error_about_a_node_that_computes_pads_is_that_node_s(started):
 @pytest.mark.pinned
 def test_a_title_does_not_blame_one_of_two_geometries_that_lead_to_a_misreading(started, trial_of):
     pool = 'MaxPool<auto_pad="SAME_LOWER", dilations=[3], kernel_shape=[2]>'
-    trial = trial_of(f"g (float[1,1,4] x) => (float[?,?,?] y) {{ y = {pool}(x) }}", [[[1, 2, 3, 4]]])
+    trial = as_plan(trial_of(f"g (float[1,1,4] x) => (float[?,?,?] y) {{ y = {pool}(x) }}", [[[1, 2, 3, 4]]]))
     prober = Prober(started("onnx-reference"), [])
     assert explain(prober, prober.mismatch(trial), Keep()).cause.title.endswith("SAME_LOWER were SAME_UPPER")

@@ -231,6 +231,14 @@ def test_a_fault_that_shows_only_where_a_known_misreading_matters(node, needs, f
     assert same_cause(known, replace(new, only_within=[known.misreading]), example) is same
 
 
+@pytest.mark.parametrize(("known", "same"), [("same-length-copied", True), ("ignored-antialias", False)])
+def test_a_misreading_may_be_a_special_case_of_a_known_one(node, known, same):
+    crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "roi": (0, 0, 0.25, 1, 1, 0.5)}
+    example = node("Resize", (1, 1, 4), scales=(1.0,) * 3, sizes=(1, 1, 4), mode="linear", **crop)
+    old, young = (cause("1-D", ops=["Resize"], misreading=name) for name in (known, "same-shape-copied"))
+    assert same_cause(old, replace(young, only_within=[known]), example) is same
+
+
 @pytest.mark.parametrize(("least", "same"), [(9, True), (17, False)])
 def test_a_quantized_conv_and_its_fused_form_fail_from_the_same_size(example, least, same):
     known, new = cause(ops=["Conv"], before=["DequantizeLinear"]), cause(ops=["QLinearConv"])
