@@ -95,7 +95,7 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
         prober = Prober(target, tracker.causes, session.experience)
         if mismatch := verdict.failed and _as_titled(prober, entry, verdict):
             try:
-                cause = cause_of(prober, mismatch, tracker.unsteady, Keep())
+                cause = cause_of(prober, mismatch, tracker.unsteady, Keep(symptom=True))
             except Flaky:
                 reason = "its failure did not repeat"
             else:

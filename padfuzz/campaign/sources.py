@@ -39,7 +39,7 @@ class Listed(NamedTuple):
     """Cases that are already there, such as a corpus's."""
 
     plans: tuple[Plan, ...]
-    keep: Keep = Keep()
+    keep: Keep = Keep(symptom=True)
 
     def plan(self, index: int, max_opset: int) -> Plan:
         return self.plans[index]

@@ -35,6 +35,8 @@ class Keep(NamedTuple):
     op_and_kind: bool = False
     ambiguity: bool = False
     """A rewrite that only leaves the answer open is not exchanged for one that is plainly wrong."""
+    symptom: bool = False
+    """A case is not exchanged for a plainer one that fails in another way, which may be by another fault."""
 
 
 class Reducer:
@@ -60,7 +62,7 @@ class Reducer:
             return self.reduce(wrong)
         if self._hides_its_symptom(self.best.verdict) and (loadable := self._loadable_neighbour()):
             return self.reduce(loadable)
-        if not keep.op_and_kind and (plainer := self._without_a_setting()):
+        if not (keep.op_and_kind or keep.symptom) and (plainer := self._without_a_setting()):
             return self.reduce(plainer)
         if not keep.op_and_kind and (helper := self._without_the_step()):
             return self.reduce(helper)
