@@ -11,6 +11,7 @@ from padfuzz.triage.across import as_plan
 from padfuzz.triage.location import locations
 from padfuzz.triage.predict import refutes
 from padfuzz.triage.probe import same_symptom
+from padfuzz.triage.same_misreading import is_altered
 from padfuzz.triage.sameness import same_cause
 
 _OR_RAISES, _OR_OTHERWISE = ", or raises", ", or fails in other ways"
@@ -49,7 +50,9 @@ def widen(finding: Finding, way: Entry) -> None:
         return
     before = titles.symptom(finding.kinds)
     if name and outputs:  # A misreading says what the result is.
-        if name == way.finding.misreading or not refutes(name, way.trial, outputs, sizes=finding.missizes):
+        if not (
+            is_altered(finding, way.finding) and refutes(name, way.trial, outputs, sizes=finding.missizes)
+        ):
             return
         finding.title = finding.title.replace(_OR_RAISES, "").replace(_OR_OTHERWISE, "") + _OR_OTHERWISE
     elif name and (kind is not Kind.ERROR or kind in finding.kinds):

@@ -72,7 +72,8 @@ def replayed(target: Target, finding: Finding, trial: Trial, *, once: bool = Fal
         repeats = target.judge_in_turn([trial] * budget.rechecks, fresh=False)
     verdict = next((other for other in repeats if other.failed), verdict)
     if verdict.failed:
-        corrupt = target.info.fork_per_case and {verdict.kind, finding.kind} <= _CORRUPTION
+        varies = target.info.fork_per_case or verdict.kind in finding.also
+        corrupt = varies and {verdict.kind, finding.kind} <= _CORRUPTION
         return Replay(
             Result.FAILS if finding.kind in (verdict.kind, verdict.hidden) or corrupt else Result.CHANGED,
             verdict,

@@ -46,6 +46,8 @@ class _Score:
     hits: list[Mismatch] = field(default_factory=list)
     misses: float = 0.0
     right: int = 0
+    unpredicted: int = 0
+    """Wrong outputs at the example's rank that it did not give, even where it gives none."""
 
     @property
     def points(self) -> float:
@@ -123,17 +125,22 @@ def _leading(scores: dict[str, _Score]) -> dict[str, _Score]:
 
 
 def _follow_up(prober: Prober, scores: dict[str, _Score], place: Location, budget: Budget) -> None:
-    """Where most cases raise or meet a known fault, more are tried near the few that told something."""
-    hopeful = {name: score for name, score in scores.items() if score.hits and score.misses < 1}
+    """Where most cases raise or meet a known fault, more are tried near the few that told something.
+
+    Cases near a hit favour it, so a misreading must then predict every wrong output.
+    """
+    hopeful = {name: score for name, score in scores.items() if score.hits and not score.unpredicted}
     hits = {hit.trial.fingerprint: hit.trial for score in hopeful.values() for hit in score.hits}
     places = (Location(trial, place.names, place.main_place) for trial in hits.values())
     near = [hit for hit in places if hit.main.x.ndim == place.main.x.ndim]
     for further in (
         islice(_further_cases(place, list(hopeful), near), budget.misreading_cases) if near else ()
     ):
-        _score(prober, scores, further, same_rank=True)
-        if any(len(score.hits) >= _FLAWLESS_HITS for score in hopeful.values()):
-            return
+        _score(prober, hopeful, further, same_rank=True)
+        if all(score.unpredicted or len(score.hits) >= _FLAWLESS_HITS for score in hopeful.values()):
+            break
+    for score in hopeful.values():
+        score.misses += len(score.hits) * bool(score.unpredicted)
 
 
 def _has_a_part(name: str, known: tuple[str, ...], case: Mismatch) -> bool:
@@ -157,8 +164,10 @@ def _score(prober: Prober, scores: dict[str, _Score], further: Location, *, same
             score.right += verdict.right and same_rank and changes_answer(name, trial)
         elif _has_a_part(name, known, other):
             score.hits.append(other)
-        elif is_definite(name, trial) and not of_another:
-            score.misses += 1 if same_rank else _OTHER_RANK_WEIGHT
+        else:
+            score.unpredicted += same_rank
+            if is_definite(name, trial) and not of_another:
+                score.misses += 1 if same_rank else _OTHER_RANK_WEIGHT
 
 
 def find_passes(target: Target, example: Mismatch) -> list[str]:

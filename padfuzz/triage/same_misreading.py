@@ -57,9 +57,8 @@ def follows_from_misreading(known: Cause, new: Cause, example: Trial, seen: Verd
     if new.misreading and _is_special_case(known, new, example):
         return True
     if new.misreading or (seen and refutes(misreading.name, example, seen.actual, sizes=known.missizes)):
-        old_settings, young_settings = ({key.feature for key in c.trigger.settings()} for c in (known, new))
         fits_too = seen is not None and predicts((misreading.name,), example, seen.actual)
-        return (fits_too or bool(young_settings - old_settings)) and _is_enclosed(known, new, example)
+        return (fits_too or is_altered(known, new)) and _is_enclosed(known, new, example)
     old, young = Needs.of(known), Needs.of(new)
     return _is_enclosed(known, new, example) or (
         new.kind in known.kinds
@@ -69,6 +68,13 @@ def follows_from_misreading(known: Cause, new: Cause, example: Trial, seen: Verd
         and bool(old.settings)
         and changes_answer(misreading.name, example)
     )
+
+
+def is_altered(known: Cause, new: Cause) -> bool:
+    """Whether the new one may be the known misreading in the same steps, as a further setting alters it."""
+    old, young = ({key.feature for key in cause.trigger.settings()} for cause in (known, new))
+    same_steps = len(known.trigger.steps) == len(new.trigger.steps)
+    return known.misreading in new.only_within and same_steps and bool(young - old)
 
 
 def _is_special_case(known: Cause, new: Cause, example: Trial) -> bool:

@@ -9,7 +9,7 @@ from padfuzz.judge.verdict import Kind
 from padfuzz.ops import OPS
 from padfuzz.ops.across.phrases import PHRASES
 from padfuzz.ops.core.features import Sort
-from padfuzz.ops.window.features import DILATIONS, KERNEL, STRIDES
+from padfuzz.ops.window.features import DILATIONS, INPUT_CHANNELS, KERNEL, STRIDES
 from padfuzz.plans.features import CONSTANTS, DATA, DTYPE, LOWEST_INPUT, OPSET, RANK, USE
 from padfuzz.triage import words
 from padfuzz.triage.cause import Cause, Key, Trigger
@@ -18,11 +18,8 @@ from padfuzz.triage.quotation import quotation
 _MOST_PHRASES = 3
 _MOST_VALUES = 2  # A longer list gives way to a phrase that is true, though it is less exact.
 _ANY_QUANTIZED = {"int8", "uint8"}
-_CODE_PATHS = (
-    RANK,
-    STRIDES,
-    DILATIONS,
-)  # Runtimes pick their kernels by these, so a default here is telling.
+_CODE_PATHS = (RANK, STRIDES, DILATIONS, INPUT_CHANNELS)
+"""Runtimes pick their kernels by these, so a default here is telling."""
 _SYMPTOMS = {
     Kind.WRONG_VALUE: "wrong values",
     Kind.WRONG_SHAPE: "wrong shape",

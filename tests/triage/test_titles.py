@@ -36,6 +36,11 @@ def cause(op="MaxPool", kind=Kind.WRONG_VALUE, message="", passes=(), **features
         ("MaxPool", {"rank": "3/4 5"}, "1-D"),
         ("MaxPool", {"rank": "3/4"}, "inputs that are not 2-D"),
         ("MaxPool", {"indices": "yes/no", "strides": "absent all1/gt1"}, "Indices; strides of 1"),
+        (
+            "Conv",
+            {"strides": "gt1/absent", "input_channels": "1/gt1"},
+            "strides above 1; one input channel per group",
+        ),
         ("Pad", {"pad_axes": "given negative/absent", "opset": "19 18/13"}, "Pad's axes given"),
         ("Pad", {"pad_axes": "given negative/absent", "opset": "18/19"}, "Pad's axes given; opset 18"),
     ],

@@ -26,7 +26,7 @@ PHRASES: dict[str, dict[str, str]] = {
     "ceil_mode": {"absent 0": "ceil_mode 0"},
     "count_include_pad": {"absent 0": "count_include_pad 0"},
     "storage_order": {"absent 0": "storage_order 0"},
-    "input_channels": {"gt1": "several input channels"},
+    "input_channels": {"gt1": "several input channels", "1": "one input channel per group"},
     "output_channels": {"gt1": "several output channels"},
     "p": {"1 3 4": "p other than 2"},
     "zero_point": {

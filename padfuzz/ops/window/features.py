@@ -140,14 +140,15 @@ KERNEL = count(
     sort=Sort.GEOMETRY,
     per_op=True,
 )
+INPUT_CHANNELS = count(
+    "input_channels",
+    lambda c: c.x.shape[1] // group_of(c),
+    lambda c, n: resized(c.plan, 1, n * group_of(c)),
+    words="input channels",
+)
 PLANES = (
     count("batch", lambda context: context.x.shape[0], lambda context, n: resized(context.plan, 0, n)),
-    count(
-        "input_channels",
-        lambda c: c.x.shape[1] // group_of(c),
-        lambda c, n: resized(c.plan, 1, n * group_of(c)),
-        words="input channels",
-    ),
+    INPUT_CHANNELS,
 )
 # Where two conditions explain the same cases, the earlier one is named.
 CONDITIONS = (
