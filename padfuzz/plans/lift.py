@@ -15,6 +15,14 @@ from padfuzz.ops.across.foreign import SHAPE_ONLY
 from padfuzz.ops.across.quantized_constants import read_quantized
 
 
+def _holds_a_parameter(name: str, slot: int) -> bool:
+    """Whether what is fed to this operand is a weight, a scale or the like, and not a second input's data."""
+    op = OPS[name]
+    return slot in op.operand_roles.get("weights", ()) or (
+        slot > 0 and "scale" in op.operand_roles and not op.swappable
+    )
+
+
 def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
     """`values` has every value in the graph. Names are replaced, so none of a user's survives.
 
@@ -38,7 +46,7 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
         constants = set(case.inputs) - data - set(case.outputs)
     elif fold:
         slots = [(n, slot, name) for n in case.nodes for slot, name in enumerate(n.inputs)]
-        data = {name for n, slot, name in slots if slot not in OPS[n.op].operand_roles.get("weights", ())}
+        data = {name for n, slot, name in slots if not _holds_a_parameter(n.op, slot)}
         constants |= {name for _, _, name in slots if name in case.inputs} - data - set(case.outputs)
     for node in case.nodes:
         known = node.op in SHAPE_ONLY or constants.issuperset(filter(None, node.inputs))

@@ -24,7 +24,7 @@ from padfuzz.triage.budget import Budget
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import neighbours
 from padfuzz.triage.predict import changes_answer, predicts
-from padfuzz.triage.probe import Mismatch, Prober, is_distinctive, same_symptom
+from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import Outcome, outcome_of
 
 
@@ -69,11 +69,11 @@ class Reducer:
         return self.best
 
     def _without_the_step(self) -> Mismatch | None:
-        """An error may be about one of the nodes that are written to compute a step's operands."""
+        """The fault may be in one of the nodes that are written to compute a step's operands."""
         trial, symptom = self.best.trial, self.best.verdict
         case, own = trial.case, {step.op for step in trial.plan.steps}
         helpers = (node for node in case.nodes if node.op in DRAWN and node.op not in own)
-        for node in helpers if is_distinctive(symptom) else ():
+        for node in helpers:
             fed = {
                 name: trial.truth.values[name]
                 for name in node.inputs

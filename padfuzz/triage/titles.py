@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterator, Sequence
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import OPS
 from padfuzz.ops.across.phrases import PHRASES
+from padfuzz.ops.core.base import Focus
 from padfuzz.ops.core.features import Sort
-from padfuzz.ops.window.features import DILATIONS, INPUT_CHANNELS, KERNEL, STRIDES
+from padfuzz.ops.window.features import AUTO_PAD, DILATIONS, INPUT_CHANNELS, KERNEL, PADDING, STRIDES
 from padfuzz.plans.features import CONSTANTS, DATA, DTYPE, LOWEST_INPUT, OPSET, RANK, USE
 from padfuzz.triage import words
 from padfuzz.triage.cause import Cause, Key, Trigger
@@ -53,9 +54,22 @@ def _ranks(trigger: Trigger, key: Key) -> str:
     return f"{min(fails) - lead} or more {'spatial ' * bool(lead)}axes"
 
 
+def _follows_a_border(trigger: Trigger, key: Key) -> bool:
+    return any(OPS[trigger.steps[i].ops[0]].focus is Focus.BORDER for i in trigger.steps[key.step].after)
+
+
+def _is_implied(trigger: Trigger, key: Key) -> bool:
+    """Padding goes without saying where auto_pad has to be SAME."""
+    auto_pad = trigger.steps[key.step].features.get(AUTO_PAD.id)
+    same = bool(auto_pad and auto_pad.needed and all(value.startswith("SAME") for value in auto_pad.fails))
+    return key.feature is PADDING and same
+
+
 def _phrase(trigger: Trigger, key: Key) -> str:
     if key.feature is RANK:
         return _ranks(trigger, key)
+    if key.feature is PADDING and trigger[key].needed and _follows_a_border(trigger, key):
+        return f"pads of the {trigger.steps[key.step].ops[0]}'s own"
     seen, named = trigger[key], PHRASES.get(key.feature.id, {})
     fitting = [v for v in named if {*v.split()} >= {*seen.fails} and {*v.split()}.isdisjoint(seen.harmless)]
     if not fitting and len(seen.fails) > _MOST_VALUES:
@@ -76,6 +90,7 @@ def _needs(trigger: Trigger, *, learnt: bool = True) -> list[Key]:
         if key.feature not in (OPSET, KERNEL)
         and "positive" not in trigger[key].fails
         and not words.is_told(trigger, key)
+        and not _is_implied(trigger, key)
         and not (key.feature is DATA and LOWEST_INPUT.id in trigger.steps[key.step].conditions)
     ]
     return sorted(

@@ -33,3 +33,12 @@ def test_the_answer_uses_the_pad_value_that_an_attribute_can_hold(value, stored)
     pad = Step("Pad", ("x",), ("y",), {"pads": (1, 0), "value": np.float64(value)})
     trial = try_from_plan(Plan(10, {"x": Tensor((1,), "float64", "positive")}, (pad,), ("y",)))
     assert trial.expected[0].tolist() == [stored, 1]
+
+
+def test_a_scale_that_is_fed_is_read_as_an_operand_and_not_as_data():
+    graph = """g (int8[2] x, float s) => (float[2] y) <float c = {2}> {
+        t = DequantizeLinear(x, s)
+        y = Mul(t, c) }"""
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 19]> {graph}')
+    plan = Trial.of(model, {"x": np.int8([1, 2]), "s": np.array(0.5, np.float32)}).lifted()
+    assert list(plan.feeds) == ["x"] and [step.constants for step in plan.steps] == ["input", "initializer"]

@@ -33,6 +33,7 @@ def cause(op="MaxPool", kind=Kind.WRONG_VALUE, message="", passes=(), **features
         ("ConvInteger", {"zero_point": "nonzero/absent 0"}, "a zero point not 0"),
         ("ConvInteger", {"zero_point": "0 nonzero/absent per_channel"}, "zero point of one value"),
         ("MaxPool", {"auto_pad": "SAME_UPPER SAME_LOWER/absent VALID"}, "auto_pad SAME"),
+        ("MaxPool", {"auto_pad": "SAME_UPPER SAME_LOWER/absent", "padding": "some/absent"}, "auto_pad SAME"),
         ("MaxPool", {"rank": "3/4 5"}, "1-D"),
         ("MaxPool", {"rank": "3/4"}, "inputs that are not 2-D"),
         ("MaxPool", {"indices": "yes/no", "strides": "absent all1/gt1"}, "Indices; strides of 1"),
@@ -128,3 +129,10 @@ def test_a_fault_of_every_empty_result_says_so(command, with_body):
     with_body("if not (ys := right(model, inputs))[0].size: return [ys[0].astype('int16')]")
     findings = command("run --target target.py --jobs 1 --json --seed 1 --pattern pad --cases 1000").findings
     assert {("an empty result" in f["title"], f["severity"]) for f in findings} == {(True, "low")}
+
+
+def test_after_a_pad_a_title_says_whose_pads_matter():
+    pool = cause("AveragePool", padding="some/absent all0")
+    pool.trigger.steps[0].after = [0]
+    pool.trigger = Trigger(steps=[StepTrigger(ops=["Pad"]), *pool.trigger.steps], main=1)
+    assert title(pool, []) == "Pad→AveragePool: wrong values with pads of the AveragePool's own"
