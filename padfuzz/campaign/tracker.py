@@ -169,10 +169,17 @@ class FindingTracker:
             return finding, []
         finding = self._linked(discovery, changed)
         covered = self._covered_by(finding)
-        # An entry of an earlier run stays. This is one more way to it, if its title can be made to say so.
-        stored = (e.finding for e in covered if not self._is_of_this_run(e))
-        id = next((old.id for old in stored if {old.kind, finding.kind} <= BAD_RESULTS), finding.id)
-        return replace(finding, id=id), list(filter(self._is_of_this_run, covered))
+        # Those that tell more stay, and so do an earlier run's. This is one more way to such an entry, if
+        # its title can be made to say so.
+        staying = [
+            e
+            for e in covered
+            if not self._is_of_this_run(e) or (e.finding.misreading and not finding.misreading)
+        ]
+        id = next(
+            (e.finding.id for e in staying if {e.finding.kind, finding.kind} <= BAD_RESULTS), finding.id
+        )
+        return replace(finding, id=id), [entry for entry in covered if entry not in staying]
 
     def _absorb(self, id: str, narrower: Entry) -> None:
         """A finding gives way to a more general one, which gets its id, its ways and its hits."""
