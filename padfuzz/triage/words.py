@@ -102,7 +102,7 @@ def chain(trigger: Trigger) -> str:
     line, beside = _line(trigger)
     names = ["/".join(ops) if len(ops) <= _MOST_OPS else f"{ops[0]} and other ops" for ops in line]
     text = "→".join(names).replace(UNDEFINED_OP, "an undefined op")
-    return f"{text} (with {', '.join(beside)})" if beside else text
+    return f"{text} (beside a parallel {', '.join(beside)})" if beside else text
 
 
 def explanation(trigger: Trigger) -> str:
