@@ -8,13 +8,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from padfuzz.campaign.duplicates import covers, inherit, widen
+from padfuzz.campaign.duplicates import inherit, place_new, place_way, widen
 from padfuzz.campaign.remainders import is_remainder, what_is_left
 from padfuzz.campaign.replays import CASES, Result, Stored, Verification
 from padfuzz.campaign.report import FindingReport
 from padfuzz.campaign.tasks import Discovery, Startup
 from padfuzz.environments.spec import Spec
-from padfuzz.judge.verdict import BAD_RESULTS, Kind, family
+from padfuzz.judge.verdict import Kind, family
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding, open_titles
@@ -147,39 +147,15 @@ class FindingTracker:
         heirs = (other for other in self.lines if id in self.entries[other].finding.former_ids)
         return id if id in self.lines else next(heirs, id)
 
-    def _is_of_this_run(self, entry: Entry) -> bool:
-        return entry.finding.id not in self.results
-
-    def _covered_by(self, finding: Finding) -> list[Entry]:
-        """The earlier findings that still fail, and of which this one turns out to be the cause."""
-        if not finding.learnt or finding.follows:
-            return []
-        earlier = (self.entries[id] for id in dict.fromkeys(cause.id for cause in self.causes))
-        return [e for e in earlier if e.finding.learnt and not e.finding.follows and covers(finding, e)]
-
     def _placed(self, discovery: Discovery, changed: Entry | None) -> tuple[Finding, list[Entry]]:
-        """The finding with the id under which it is kept, and those of this run whose place it takes."""
+        """The finding with the id under which it is kept, and the entries whose place it takes."""
         finding = replace(discovery.finding, id=self._current(discovery.finding.id))
-        if finding.id in self.lines:
-            known, own = self.entries[finding.id], id_of(finding)
-            told_better = finding.misreading and not known.finding.misreading and own not in self.entries
-            if told_better and self._is_of_this_run(known) and not known.finding.follows:
-                others = (e for e in self._covered_by(finding) if e is not known and self._is_of_this_run(e))
-                return replace(finding, id=own), [known, *others]
+        failing = [self.entries[id] for id in dict.fromkeys(cause.id for cause in self.causes)]
+        if finding.id not in self.lines:
+            return place_new(self._linked(discovery, changed), failing, stored=self.results)
+        if id_of(finding) in self.entries:
             return finding, []
-        finding = self._linked(discovery, changed)
-        covered = self._covered_by(finding)
-        # Those that tell more stay, and so do an earlier run's. This is one more way to such an entry, if
-        # its title can be made to say so.
-        staying = [
-            e
-            for e in covered
-            if not self._is_of_this_run(e) or (e.finding.misreading and not finding.misreading)
-        ]
-        id = next(
-            (e.finding.id for e in staying if {e.finding.kind, finding.kind} <= BAD_RESULTS), finding.id
-        )
-        return replace(finding, id=id), [entry for entry in covered if entry not in staying]
+        return place_way(finding, self.entries[finding.id], failing, stored=self.results)
 
     def _absorb(self, id: str, narrower: Entry) -> None:
         """A finding gives way to a more general one, which gets its id, its ways and its hits."""

@@ -15,9 +15,8 @@ from padfuzz.triage.needs import Needs
 from padfuzz.triage.neighbours import neighbours
 from padfuzz.triage.predict import changes_answer, disagree, predicts, refutes
 
-_AGREEING_CASES = (
-    16  # Two misreadings that differ in one case in four agree on so many by a chance of 1 in 100.
-)
+_AGREEING_CASES = 16
+"""Two misreadings that differ in one case in four agree on so many by a chance of 1 in 100."""
 
 
 def same_misreading(known: Cause, new: Cause) -> bool:

@@ -3,7 +3,9 @@
 from collections import deque
 
 import pytest
+from msgspec.structs import replace
 
+from padfuzz.campaign.duplicates import place_new, place_way
 from padfuzz.campaign.engine import Campaign, Options
 from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import Report
@@ -12,6 +14,7 @@ from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.environments.spec import parse
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.store.corpus import Corpus
+from padfuzz.store.entry import Entry, as_json
 
 CEIL_IGNORED = "wrong = plant('runtime', ['ceil-ignored'])"
 NOTICED_IN_FLOAT16 = """
@@ -59,3 +62,15 @@ def test_an_entry_of_an_earlier_run_stays_and_tells_the_further_symptom(run, tmp
     assert (finding.id, finding.status) == (narrow.id, "known")
     assert "raises or wrong shape" in finding.title
     assert (entry.folder / "model.onnx").read_bytes() == model
+
+
+def test_of_two_that_are_one_cause_the_one_with_a_misreading_is_kept(run, tmp_path):
+    run("float32")
+    (sharp,) = Corpus(tmp_path / "corpus").entries()
+    plain = replace(sharp.finding, id="0123abcd", misreading=None, behaves_as_if=None)
+    vague = Entry.in_memory(tmp_path, plain, {**sharp.files(), "finding.json": as_json(plain)})
+    finding, absorbed = place_new(vague.finding, [sharp], stored=())
+    assert (finding.id, absorbed) == (sharp.finding.id, [])
+    finding, absorbed = place_way(replace(sharp.finding, id=plain.id), vague, [vague], stored=())
+    assert (finding.id, absorbed) == (sharp.finding.id, [vague])
+    assert place_way(sharp.finding, vague, [vague], stored=[plain.id])[1] == []
