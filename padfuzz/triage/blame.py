@@ -26,7 +26,7 @@ from padfuzz.triage.recognize import recognize
 _LEAST_HITS, _HITS_PER_MISS, _HITS_PER_RIGHT = 3, 6, 2
 _FLAWLESS_HITS = 8  # With so many and no surprise, the contest ends early.
 _OTHER_RANK_WEIGHT = 1 / 8  # At another rank, a target often runs other code, with bugs of its own.
-_CLEAR_LEAD = 1.5  # points. One case of another rank may be a coincidence, and gives less than this.
+_CLEAR_LEAD = 0.5  # points. One case of another rank may be a coincidence, and gives less than this.
 _UNRELATED_PASSES = 3  # If so many passes each show a fault alone, it lies in what runs around them.
 
 
@@ -44,6 +44,8 @@ class NamedMisreading(NamedTuple):
 @dataclass
 class _Score:
     hits: list[Mismatch] = field(default_factory=list)
+    weight: float = 0.0
+    """Of its hits."""
     misses: float = 0.0
     right: int = 0
     unpredicted: int = 0
@@ -51,7 +53,7 @@ class _Score:
 
     @property
     def points(self) -> float:
-        return len(self.hits) - self.misses - self.right / _HITS_PER_RIGHT**2
+        return self.weight - self.misses - self.right / _HITS_PER_RIGHT**2
 
     @property
     def surprises(self) -> float:
@@ -84,17 +86,21 @@ def _further_cases(place: Location, names: list[str], near: Sequence[Location] =
     return neighbours(bases, wanted, spread=False, tries=200)
 
 
-def find_misreading(prober: Prober, example: Mismatch, budget: Budget) -> NamedMisreading | None:
+def find_misreading(
+    prober: Prober, example: Mismatch, budget: Budget, suspected: Sequence[str] = ()
+) -> NamedMisreading | None:
     """A misreading that matters to the example and predicts further cases.
 
-    The example itself may be too small to tell: there the same mistake can raise, or leave no window.
+    The example itself may be too small to tell: there the same mistake can raise, or leave no window. Those
+    that are `suspected` have predicted the case that it was reduced from.
     """
     trial, raised = example.trial, example.verdict.actual is None
     # One that gives the example a definite answer, and not the target's, is already refuted.
     possible = (
         n for n in misreadings_of(trial) if changes_answer(n, trial) and (raised or not is_definite(n, trial))
     )
-    scores = {name: _Score() for name in (*predicting(trial, example.verdict.actual), *possible)}
+    fitting = sorted(predicting(trial, example.verdict.actual), key=lambda name: name not in suspected)
+    scores = {name: _Score() for name in (*fitting, *possible)}
     if not scores:
         return None
     place, enough = Location.of(trial), min(_FLAWLESS_HITS, budget.misreading_cases // 2 - 1)
@@ -103,6 +109,7 @@ def find_misreading(prober: Prober, example: Mismatch, budget: Budget) -> NamedM
         won = any(
             len(score.hits) >= (budget.misreading_cases // 2 - 1 if score.surprises else enough)
             for score in scores.values()
+            if score.convincing
         )
         if won or all(_HITS_PER_MISS * score.misses > budget.misreading_cases for score in scores.values()):
             break
@@ -113,7 +120,7 @@ def find_misreading(prober: Prober, example: Mismatch, budget: Budget) -> NamedM
     telling = neighbours([place], lambda other: disagree(list(tied), other.trial))
     for further in islice(telling, budget.retests if len(tied) > 1 else 0):
         _score(prober, tied, further, same_rank=True)
-    # Of those still tied, one that predicts the example comes first, and then the catalogue's order decides.
+    # Of those still tied, the one that fits the case and its example wins, and else the catalogue's first.
     best = next(iter(_leading(tied)), None)
     return NamedMisreading(best, tied[best].hits[0]) if best else None
 
@@ -159,15 +166,17 @@ def _score(prober: Prober, scores: dict[str, _Score], further: Location, *, same
     # A case that a misreading outside the contest predicts has met a second fault.
     rivals = predicting(trial, verdict.actual) if unexplained else []
     of_another = bool(rivals) and scores.keys().isdisjoint(rivals)
+    weight = 1 if same_rank else _OTHER_RANK_WEIGHT
     for name, score in scores.items():
         if not unexplained:
             score.right += verdict.right and same_rank and changes_answer(name, trial)
         elif _has_a_part(name, known, other):
             score.hits.append(other)
+            score.weight += weight
         else:
             score.unpredicted += same_rank
             if is_definite(name, trial) and not of_another:
-                score.misses += 1 if same_rank else _OTHER_RANK_WEIGHT
+                score.misses += weight
 
 
 def find_passes(target: Target, example: Mismatch) -> list[str]:

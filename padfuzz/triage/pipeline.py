@@ -112,7 +112,9 @@ def _reduce(reducer: Reducer, start: Mismatch) -> tuple[Mismatch, str | None]:
     suspected = predicting(start.trial, start.verdict.actual) if runs else []
     example = reducer.reduce(start, suspected)
     named = (
-        find_misreading(reducer.prober, example, reducer.budget) if runs and example.verdict.failed else None
+        find_misreading(reducer.prober, example, reducer.budget, suspected)
+        if runs and example.verdict.failed
+        else None
     )
     if suspected and not named:
         example = reducer.reduce(example)

@@ -120,9 +120,8 @@ def same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
         return False
     if same_symptom(known, new):
         nested = old.sizes <= young.sizes or young.sizes <= old.sizes
-        return old.sizes == young.sizes or (
-            nested and bool(old.settings) and known.learnt_on == new.learnt_on
-        )
+        linked = bool(old.settings) or _differ_only_in_rank(known, new, old.sizes, young.sizes)
+        return old.sizes == young.sizes or (nested and linked and known.learnt_on == new.learnt_on)
     # A misplaced window may as well raise as mislead. Within one pass, what is not needed only decides which.
     kinds, needs = {known.kind, new.kind}, trigger.needs()
     if len(kinds) > 1 and kinds <= _WRONG_REWRITES and old.settings:
@@ -137,6 +136,13 @@ def same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
         if silent.sizes < raising.sizes:  # The sizes only decide whether the mistake is noticed.
             return kinds <= BAD_RESULTS
     return kinds <= BAD_RESULTS and old == young and any(old[1:]) and any(met)
+
+
+def _differ_only_in_rank(known: Cause, new: Cause, old: set[str], young: set[str]) -> bool:
+    """They have a size in common, and the one that needs no rank was not seen to spare any."""
+    general = (new if RANK.id in old else known).trigger
+    rank = general.steps[general.main].features.get(RANK.id)
+    return old ^ young == {RANK.id} and bool(old & young) and not (rank and rank.harmless)
 
 
 def _is_another_way(known: Cause, new: Cause) -> bool:

@@ -72,6 +72,8 @@ def example(node):
         (cause("ceil_mode"), cause("ceil_mode", "strides", learnt_on="b"), False),
         (cause("ceil_mode", "dilations"), cause("ceil_mode", "strides"), False),
         (cause("dilations"), cause("dilations", "strides"), False),
+        (cause("dilations", "3-D"), cause("dilations"), True),
+        (cause("dilations", "3-D"), cause("dilations", "1-D"), False),
         (
             cause("strides", conditions=["uneven_pads"]),
             cause("strides", conditions=["stride_above_kernel"]),

@@ -358,3 +358,10 @@ def test_settings_that_only_bring_a_coincidence_about_make_no_second_cause(start
     halved = {"scales": (1.0, 1.0, 0.5), "coordinate_transformation_mode": "half_pixel_symmetric"}
     assert know(prober, node("Resize", (1, 1, 7), **halved)).id == first.id
     assert first.title.endswith("with a source coordinate that is a whole number but for rounding")
+
+
+@pytest.mark.pinned
+def test_of_two_misreadings_that_fit_the_example_the_one_that_fits_its_case_is_named(started, node):
+    crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "roi": (0, 0, 0, -0.25, 1, 1, 1, 1)}
+    case = node("Resize", (1, 1, 2, 2), opset=13, scales=(1.0, 1.0, 1.5, 1.0), sizes=(1, 1, 3, 2), **crop)
+    assert know(Prober(started("onnxruntime"), []), case).misreading == "same-length-copied"
