@@ -188,6 +188,7 @@ USE = Feature("output_use", ("once", "exposed", "shared"), _read_use, _write_use
 EMPTY_RESULT = condition("empty_result", "an empty result", lambda c: not c.y.size)
 LOWEST_INPUT = condition("lowest_input", "an input at the lowest finite value", _holds_lowest)
 SYMBOLIC = _declaration("symbolic", "symbolic dimensions", "symbolic")
+DECLARED = _declaration("declared", "declared shapes")
 
 OF_THE_GRAPH = (
     OPSET,
@@ -195,7 +196,7 @@ OF_THE_GRAPH = (
     CONSTANTS,
     LONGEST_AXIS,
     SYMBOLIC,
-    _declaration("declared", "declared shapes"),
+    DECLARED,
     switch(
         "rerun",
         lambda c: c.plan.rerun and c.plan.symbolic,

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.verdict import Kind
+from padfuzz.judge.verdict import BAD_RESULTS, Kind
 from padfuzz.ops.core.features import Sort
-from padfuzz.plans.features import DATA, applies
+from padfuzz.plans.features import DATA, DECLARED, SYMBOLIC, applies
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.needs import Needs, opset_bounds
 from padfuzz.triage.probe import same_symptom
 from padfuzz.triage.quotation import quotation
 
 _IN_OPEN_CORNER = (Kind.MAKES_AMBIGUOUS, Kind.CHANGES_READING)
+_DECLARATIONS = {SYMBOLIC.id, DECLARED.id}
 
 
 def same_rewrite(known: Cause, new: Cause, example: Trial) -> bool:
@@ -22,6 +23,7 @@ def same_rewrite(known: Cause, new: Cause, example: Trial) -> bool:
         or _same_complaint(known, new)
         or _same_open_question(known, new)
         or _same_old_version(known, new)
+        or _same_overlooked_setting(known, new)
         or _is_milder_form(known, new, example)
     )
 
@@ -89,6 +91,18 @@ def _same_old_version(known: Cause, new: Cause) -> bool:
         and [step.ops for step in known.trigger.steps] == [step.ops for step in new.trigger.steps]
         and old == young
         and [bound for bound, _ in old] == ["to opset"]
+    )
+
+
+def _same_overlooked_setting(known: Cause, new: Cause) -> bool:
+    """A pass that overlooks a setting raises on some graphs and misleads on others, whatever they declare."""
+    old, young = (Needs.of(cause).settings - _DECLARATIONS for cause in (known, new))
+    return (
+        known.passes == new.passes != []
+        and known.learnt_on == new.learnt_on
+        and {Kind.ERROR} < {known.kind, new.kind} <= BAD_RESULTS
+        and [step.ops[0] for step in known.trigger.steps] == [step.ops[0] for step in new.trigger.steps]
+        and old == young != set()
     )
 
 

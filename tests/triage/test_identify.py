@@ -22,6 +22,7 @@ NEEDED = {
     "opset": Constraint(["10", "6"], ["13", "11"], True),
     "dtype": Constraint(["uint8"], ["float32"], True),
     "group": Constraint(["gt1"], ["absent"], True),
+    "declared": Constraint(["yes"], ["no"], True),
     "indices": Constraint(["yes"]),
     "batch": Constraint(["gt1"], ["1"], True),
 }
@@ -129,6 +130,9 @@ def example(node):
         ),
         (cause("ceil_mode", "strides", **FOLDED), cause("ceil_mode", "opset", **FOLDED), True),
         (cause("ceil_mode", "opset", **FOLDED), cause("ceil_mode", "storage_order", **FOLDED), False),
+        (cause("storage_order", **FUSED), cause("storage_order", "batch", "3-D", **FOLDED), True),
+        (cause("storage_order", "batch", **FOLDED), cause("storage_order", "declared", **FUSED), True),
+        (cause("storage_order", **FUSED), cause("storage_order", "dtype", **FOLDED), False),
         (cause("1-D", kind=Kind.ERROR), cause("3-D", "group"), True),
         (cause("storage_order"), cause("storage_order", "batch", kind=Kind.ERROR), True),
         (cause("storage_order", "batch", kind=Kind.ERROR), cause("storage_order"), True),
