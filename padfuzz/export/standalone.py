@@ -22,7 +22,10 @@ from padfuzz.ops import OPS
 from padfuzz.ops.across import exported
 from padfuzz.store.entry import Entry, Finding, as_text, case_files
 from padfuzz.targets import registry
+from padfuzz.targets.base import Info
 from padfuzz.targets.hints import earlier_inputs, is_threaded
+
+_AMPLE_SECONDS = 120  # for a case that is not known to hang
 
 
 def _module(finding: Finding) -> str:
@@ -111,6 +114,13 @@ def _right(value: Value) -> dict[str, Any]:
     return right
 
 
+def _seconds(finding: Finding, info: Info) -> int:
+    """A slow target gets twice the time, unless its case may be only slow, and so would end within that."""
+    if finding.kind != "hang":
+        return _AMPLE_SECONDS
+    return int(info.timeout * (2 if info.slow and finding.learnt else 1))
+
+
 def pytest_file(entry: Entry) -> dict[str, bytes]:
     finding, truth, driver = entry.finding, entry.trial.truth, _driver(entry)
     info, rewrites = registry.info_of(driver["module"]), driver["role"] not in ("runtime", "shapes")
@@ -125,7 +135,7 @@ def pytest_file(entry: Entry) -> dict[str, bytes]:
         answers=list({repr([list(map(text.python, r.values())) for r in a]): a for a in answers}.values()),
         questions=sorted(open_questions(truth)),
         refusals=[*info.refusals, (SAYS_SO, "it says so")],
-        seconds=int(info.timeout * (1 + info.slow) if finding.kind == "hang" else 120),
+        seconds=_seconds(finding, info),
         rewrites=rewrites,
         **_meaning(entry),
         undefined_op=UNDEFINED_OP,

@@ -44,7 +44,8 @@ def slow_when_smaller(target: Target, mismatch: Mismatch, keep: Keep) -> Explain
         )
     example = Mismatch(smaller, verdict)
     cause = described(target, example, Location.of(smaller).as_trigger(), Blame([], None))
-    cause.title += f" on a case{titles.as_seen(cause.trigger)}; smaller ones are only slow"
+    took = f"takes over {target.patience:g} s on a case{titles.as_seen(cause.trigger)}"
+    cause.title = f"{words.chain(cause.trigger)}: {took}; smaller ones are only slow"
     cause.explanation = (
         "smaller cases are only slow, so the example is reduced little and no trigger is learnt"
     )

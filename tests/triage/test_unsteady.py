@@ -54,6 +54,7 @@ def test_a_hang_whose_smaller_cases_are_only_slow_is_steady(command, with_body):
     with_body("if 'LpPool' in ops: time.sleep(600 if max(x.size for x in inputs.values()) > 1 else 0.3)")
     (finding,) = command(f"{RUN} 4 --op LpPool --timeout 1s").findings
     assert (finding["kind"], finding["calls"]) == ("hang", None) and "only slow" in finding["explanation"]
+    assert ": takes over " in finding["title"]
 
 
 def test_one_timeout_accuses_nobody(command, with_body):
