@@ -102,7 +102,8 @@ def _same_overlooked_setting(known: Cause, new: Cause) -> bool:
         and known.learnt_on == new.learnt_on
         and {Kind.ERROR} < {known.kind, new.kind} <= BAD_RESULTS
         and [step.ops[0] for step in known.trigger.steps] == [step.ops[0] for step in new.trigger.steps]
-        and old == young != set()
+        and old == young
+        and any(key.feature.id in old for key in known.trigger.needs())  # An opset alone is no setting.
     )
 
 

@@ -131,7 +131,7 @@ def same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
         trigger,
         lambda k: k.feature is not DATA and bool(k.feature.write) and (k in needs or not known.passes),
     )
-    if {Kind.ERROR} < kinds and old.settings and known.learnt_on == new.learnt_on:
+    if {Kind.ERROR} < kinds and old.settings and known.learnt_on == new.learnt_on and not known.passes:
         raising, silent = (old, young) if known.kind is Kind.ERROR else (young, old)
         if silent.sizes < raising.sizes:  # The sizes only decide whether the mistake is noticed.
             return kinds <= BAD_RESULTS

@@ -133,6 +133,7 @@ def example(node):
         (cause("storage_order", **FUSED), cause("storage_order", "batch", "3-D", **FOLDED), True),
         (cause("storage_order", "batch", **FOLDED), cause("storage_order", "declared", **FUSED), True),
         (cause("storage_order", **FUSED), cause("storage_order", "dtype", **FOLDED), False),
+        (cause("opset", **FOLDED), cause("opset", "batch", **FUSED), False),
         (cause("1-D", kind=Kind.ERROR), cause("3-D", "group"), True),
         (cause("storage_order"), cause("storage_order", "batch", kind=Kind.ERROR), True),
         (cause("storage_order", "batch", kind=Kind.ERROR), cause("storage_order"), True),
