@@ -248,10 +248,24 @@ class _Learner:
         for i, step in enumerate(self.trigger.steps):
             step.conditions = [key.feature.id for key in keys if key.step == i]
 
+    def _try_without_common_conditions(self) -> None:
+        """Nearly all random pads are uneven, say. That no such case passes says nothing of even ones."""
+        for key in self.example.features():
+            if key.feature.sort is not Sort.CONDITION or not all(place.meets(key) for place in self.failing):
+                continue
+
+            def lacks_it(place: Location, key: Key = key) -> bool:
+                return not place.meets(key) and place.within(self.trigger)
+
+            seen = sum(not place.meets(key) for place in self.passing)
+            self._sample(neighbours(self.failing, lacks_it), max(0, _LEAST_EVIDENCE - seen))
+
     def find_conditions(self) -> None:
         """Samples nearby sizes, then tests each condition that fits them on cases that lack only it."""
         trigger, tested = self.trigger, list[Key]()
         self._survey(neighbours(self.failing, lambda place: place.within(trigger)), self.budget.neighbours)
+        if not self.foresight.predicted:
+            self._try_without_common_conditions()
         for _ in range(self.budget.retests + _MOST_CONDITIONS):
             self._set_conditions(best := self._best_conditions())
             if not (key := next((key for key in best if key not in tested), None)):

@@ -140,7 +140,8 @@ def _conditions(cause: Cause, spared: Sequence[Key] | None) -> list[str]:
     told += words.thresholds(trigger)
     for key in trigger.conditions()[:1]:
         if len(told) < (1 if key.feature.sort is Sort.INCIDENTAL else _MOST_PHRASES):
-            told.append(words.condition(trigger, key))
+            condition = words.condition(trigger, key)
+            told = [*(phrase for phrase in told if phrase not in condition), condition]
     limits = _limits(trigger)
     paths = [key for key in limits if key.feature in _CODE_PATHS and not cause.passes]
     if not told and not paths and spared is not None:

@@ -235,6 +235,13 @@ class TestLearn:
         assert trigger.steps[0].conditions == ["stride_above_kernel"]
         assert trigger.steps[0].features["kernel"].fails == ["1", "gt1"]
 
+    @pytest.mark.parametrize("budget", [THOROUGH, BRIEF])
+    @pytest.mark.parametrize(("even_fail", "conditions"), [(False, ["uneven_pads"]), (True, [])])
+    def test_a_condition_that_nearly_every_neighbour_meets(self, node, budget, even_fail, conditions):
+        trial = node("Conv", (1, 1, 1), Tensor((1, 1, 1), "float32", "weights"), pads=(0, 2), data="positive")
+        trigger = learnt(trial, lambda c: any(b != e or (b and even_fail) for b, e in c.pads), budget)
+        assert trigger.steps[0].conditions == conditions
+
     @pytest.mark.parametrize(
         ("shape", "fails", "relation"),
         [

@@ -131,6 +131,12 @@ def test_a_fault_of_every_empty_result_says_so(command, with_body):
     assert {("an empty result" in f["title"], f["severity"]) for f in findings} == {(True, "low")}
 
 
+def test_a_title_does_not_repeat_what_its_condition_says():
+    conv = cause("Conv", padding="some/absent all0")
+    conv.trigger.steps[0].conditions = ["uneven_pads"]
+    assert title(conv, []) == "Conv: wrong values with uneven pads"
+
+
 def test_after_a_pad_a_title_says_whose_pads_matter():
     pool = cause("AveragePool", padding="some/absent all0")
     pool.trigger.steps[0].after = [0]
