@@ -114,9 +114,7 @@ def same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
         return False
     if _is_another_way(known, new):
         return True
-    if old.settings != young.settings or (
-        old.conditions and young.conditions and old.conditions.isdisjoint(young.conditions)
-    ):
+    if old.settings != young.settings or _conditions_set_apart(known, old, young):
         return False
     if same_symptom(known, new):
         nested = old.sizes <= young.sizes or young.sizes <= old.sizes
@@ -136,6 +134,14 @@ def same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
         if silent.sizes < raising.sizes:  # The sizes only decide whether the mistake is noticed.
             return kinds <= BAD_RESULTS
     return kinds <= BAD_RESULTS and old == young and any(old[1:]) and any(met)
+
+
+def _conditions_set_apart(known: Cause, old: Needs, young: Needs) -> bool:
+    """Where a pass overlooks a setting, the geometry only decides whether that matters."""
+    outright = bool(old.conditions and young.conditions) and old.conditions.isdisjoint(young.conditions)
+    return outright and not (
+        known.passes and any(k.feature.id in old.settings for k in known.trigger.needs())
+    )
 
 
 def _differ_only_in_rank(known: Cause, new: Cause, old: set[str], young: set[str]) -> bool:

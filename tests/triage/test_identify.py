@@ -80,6 +80,18 @@ def example(node):
             cause("strides", conditions=["stride_above_kernel"]),
             False,
         ),
+        *(
+            (
+                cause(need, conditions=["uneven_pads"], passes=passes),
+                cause(need, conditions=["stride_leaves_rest"], passes=passes),
+                same,
+            )
+            for need, passes, same in [
+                ("ceil_mode", ["p"], True),
+                ("ceil_mode", [], False),
+                ("strides", ["p"], False),
+            ]
+        ),
         (cause("strides", conditions=["begin_pad"]), cause("strides", conditions=["end_pad"]), True),
         (cause(conditions=["width_is_channels"]), cause(conditions=["height_is_channels"]), False),
         (

@@ -235,6 +235,22 @@ class TestLearn:
         assert trigger.steps[0].conditions == ["stride_above_kernel"]
         assert trigger.steps[0].features["kernel"].fails == ["1", "gt1"]
 
+    def test_a_condition_between_a_pad_and_its_pool(self):
+        steps = (
+            Step("Pad", ("x",), ("t",), {"pads": (0, 0, 0, 0, 0, 1)}),
+            Step("MaxPool", ("t",), ("y",), {"kernel_shape": (2,), "strides": (2,), "ceil_mode": 1}),
+        )
+        trial = from_plan(Plan(22, {"x": Tensor((1, 1, 2), "float32", "positive")}, steps, ("y",)))
+
+        def loses_a_window(pad, c):
+            ends = pad.attrs["pads"][c.x.ndim + 2 :]
+            starts = [(a.windows - 1) * a.stride - a.begin - a.size for a in c.axes]
+            return c.attrs.get("ceil_mode") and any(
+                0 < e >= -start for e, start in zip(ends, starts, strict=True)
+            )
+
+        assert learnt(trial, loses_a_window).steps[1].conditions == ["last_window_in_pad"]
+
     @pytest.mark.parametrize("budget", [THOROUGH, BRIEF])
     @pytest.mark.parametrize(("even_fail", "conditions"), [(False, ["uneven_pads"]), (True, [])])
     def test_a_condition_that_nearly_every_neighbour_meets(self, node, budget, even_fail, conditions):

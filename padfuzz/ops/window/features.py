@@ -107,11 +107,22 @@ def _starts_past_input(context: StepContext) -> bool:
     return bool(context.attrs.get("ceil_mode")) and max(starts, default=-1) >= 0
 
 
+def _axes_after_pad(context: StepContext) -> Iterator[tuple[Axis, tuple[int, int]]]:
+    """Each axis, with what the last Pad before this step adds to it."""
+    before = [step.attrs["pads"] for step in context.plan.steps[: context.index] if step.op == "Pad"]
+    return zip(context.axes, paired(before[-1])[2:] if before else (), strict=False)
+
+
 def _pads_add_up(context: StepContext) -> bool:
     """Whether folding the Pad before a pool would give it a pad that reaches its kernel."""
-    before = [step.attrs["pads"] for step in context.plan.steps[: context.index] if step.op == "Pad"]
-    rows = zip(context.axes, paired(before[-1])[2:] if before else (), strict=False)
-    return any(max(axis.begin + b, axis.end + e) >= axis.kernel for axis, (b, e) in rows)
+    return any(max(a.begin + b, a.end + e) >= a.kernel for a, (b, e) in _axes_after_pad(context))
+
+
+def _starts_in_the_pad(context: StepContext) -> bool:
+    """Whether folding the Pad before a pool would make ceil_mode drop the last window."""
+    return bool(context.attrs.get("ceil_mode")) and any(
+        e > 0 and (a.windows - 1) * a.stride - a.begin >= a.size - e for a, (_, e) in _axes_after_pad(context)
+    )
 
 
 AUTO_PAD = Feature(
@@ -155,6 +166,7 @@ CONDITIONS = (
     condition(
         "last_window_past_input", "a rounded-up last window that starts past the input", _starts_past_input
     ),
+    condition("last_window_in_pad", "a last window that starts in what the Pad adds", _starts_in_the_pad),
     _on_an_axis(
         "stride_leaves_rest", "a stride that does not divide the padded input", lambda a: _span(a) % a.stride
     ),
