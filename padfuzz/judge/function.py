@@ -39,7 +39,7 @@ class _Caller(Worker):
         self.function = function
         self.error: Exception | None = None
         self.facts = dict.fromkeys(
-            ("max_opset", "max_ir", "passes", "optional_passes", "own_code", "dependencies"), ()
+            ("max_opset", "max_ir", "passes", "optional_passes", "own_code", "pass_code", "dependencies"), ()
         )
         self.facts |= {"version": "", "device": "", "role": _role(function)}
 

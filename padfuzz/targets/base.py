@@ -106,8 +106,9 @@ class BaseAdapter:
     """The passes that run by default, where they can be chosen."""
     optional_passes: tuple[str, ...] = ()
     own_code: tuple[str, ...] = ()
-    """The folders, from its package on, in which it handles ops in Python. Findings point at lines there.
-    An optimizer's first one holds its passes."""
+    """The folders, from its package on, in which it handles ops in Python. Findings point at lines there."""
+    pass_code: tuple[str, ...] = ()
+    """The folders among those that hold its passes. A finding that is blamed on a pass points there."""
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
         """A runtime's outputs, in graph order. `inputs` is in graph order too."""

@@ -36,7 +36,8 @@ def _name(rule: Any) -> str:
 
 
 class Adapter(OnnxAdapter):
-    own_code = ("onnxscript/rewriter/rules/", "onnxscript/optimizer/")
+    pass_code = ("onnxscript/rewriter/rules/",)
+    own_code = (*pass_code, "onnxscript/optimizer/")
 
     def __init__(self) -> None:
         super().__init__()

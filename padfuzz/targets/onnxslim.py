@@ -32,6 +32,11 @@ INFO = Info("onnxslim", Role.OPTIMIZER, EXPORT, "onnxslim", extras=("onnxruntime
 
 class Adapter(BaseAdapter):
     own_code = ("onnxslim/core/", "onnxslim/third_party/symbolic_shape_infer")
+    pass_code = (
+        "onnxslim/core/pattern/fusion/",
+        "onnxslim/core/pattern/elimination/",
+        "onnxslim/core/optimization/",
+    )
 
     def __init__(self) -> None:
         import onnx

@@ -26,7 +26,7 @@ from .build import dependencies, identified
 from .lines import raised_at, recorded
 from .wire import HEADER, frame, pack, unpack
 
-_FACTS = ("device", "max_opset", "max_ir", "passes", "optional_passes", "own_code")
+_FACTS = ("device", "max_opset", "max_ir", "passes", "optional_passes", "own_code", "pass_code")
 
 
 def _failure(error: BaseException, own_code: tuple[str, ...] = ()) -> tuple[str, str, str, str]:

@@ -176,7 +176,7 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
     own += [other for other in failing[len(own) :] if any(locations(other.trial, learnt.trigger))]
     if example.kind is Kind.CRASH:
         own += _survived(prober, learnt.trigger)
-    rules = target.worker.facts["own_code"][:1] if blame.passes else ()
+    rules = target.worker.facts["pass_code"] if blame.passes else ()
     cause = replace(
         described(target, example, learnt.trigger, blame),
         learnt=True,

@@ -80,6 +80,18 @@ def test_show_names_the_rule_s_own_class(command):
     assert "rests on ONNX's node test" in shown
 
 
+@pytest.mark.installs
+def test_a_finding_points_into_its_pass_and_not_at_code_that_reads_the_result(command, tmp_path):
+    graph = """g (float[1,1,1,1] x) => (float[?,?,?,?] y)
+        <int64[4] pads = {0,0,0,0}, int64[2] axes = {3,2}, float[1,1,1,1] w = {1}> {
+        t = Pad(x, pads, "", axes)
+        y = Conv(t, w)
+    }"""
+    files = saved(tmp_path, graph, np.ones((1, 1, 1, 1), "float32"))
+    (finding,) = command(f"repro {files} --target onnxslim==0.1.99 --json").findings
+    assert finding["source"].startswith("onnxslim/core/pattern/fusion/padconv.py:")
+
+
 @pytest.mark.pinned
 @pytest.mark.parametrize(
     ("known", "other"),
