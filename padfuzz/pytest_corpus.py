@@ -59,6 +59,12 @@ class Subject:
             other.finding.follows == entry.finding.id and self.expects(other) for other in self.entries
         )
 
+    def can_show_fix(self, entry: Entry) -> bool:
+        """Not with some passes left out, nor on a device that never had the fault."""
+        version, device = self.target.version, self.target.device
+        origin = history.origin_of(self.spec, version, device)
+        return not (self.spec.passes or history.is_of_another_device(entry.finding, version, device, origin))
+
     def expects(self, entry: Entry) -> bool:
         """Whether `replay` would call a failure of this entry known, and not a regression."""
         finding, version = copy.deepcopy(entry.finding), self.target.version
@@ -102,8 +108,7 @@ class EntryTest(pytest.Item):
         expected = subject.expects(entry) and result is not Result.CHANGED
         expected = expected and (verdict.failed or not subject.is_partly_fixed(entry))
         cause = entry.finding if expected else subject.cause_of(entry) if verdict.failed else None
-        # With some passes left out, an entry that passes has not been fixed.
-        if cause and (verdict.failed or not subject.spec.passes):
+        if cause and (verdict.failed or subject.can_show_fix(entry)):
             self.add_marker(pytest.mark.xfail(reason=f"known fault {cause.id}: {cause.title}", strict=True))
         if verdict.failed:
             pytest.fail(describe(subject.target, entry.trial, verdict), pytrace=False)

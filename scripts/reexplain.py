@@ -39,7 +39,8 @@ def _why_no_fault(entry: Entry, target: Target, verdict: Verdict) -> str:
         return ""
     if verdict.status is Status.AMBIGUOUS:
         return f"the spec permits this answer ({', '.join(sorted(entry.trial.truth.ambiguities))})"
-    return "the release that it was found in gets it right, as it is installed today"
+    where = f", on {target.device}" * bool(target.device)
+    return f"the release that it was found in gets it right, as it is installed today{where}"
 
 
 def _as_titled(prober: Prober, entry: Entry, verdict: Verdict) -> Mismatch | None:

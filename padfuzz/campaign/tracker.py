@@ -85,6 +85,11 @@ class FindingTracker:
         self.origin = history.origin_of(self.spec, startup.version, startup.device)
         for entry, (result, verdict) in zip(self.own, startup.replays, strict=True):
             finding = entry.finding
+            foreign = history.is_of_another_device(finding, self.version, startup.device, self.origin)
+            if result is Result.PASSES and foreign:
+                result = Result.OUT_OF_REACH
+                found_on = finding.device or "another device"
+                self._note(entry, f"passes on {startup.device}, but is not fixed: it was found on {found_on}")
             self.results[finding.id] = result
             if result is Result.FAILS:
                 self._observe(entry, True)

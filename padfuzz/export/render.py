@@ -47,6 +47,7 @@ def _summary(entry: Entry) -> str:
         "Source": finding.source,
         "Fails on": ", ".join(finding.fails_on),
         "With": finding.dependencies_in_words,
+        "Device": finding.device,
         "Passes on": ", ".join(finding.passes_on),
         "Link": finding.link,
         "Note": finding.note,

@@ -57,6 +57,14 @@ def _is_home(finding: Finding, origin: Origin) -> bool:
     return origin.place == finding.found_in or (finding.found_in is None and not origin.patched)
 
 
+def is_of_another_device(finding: Finding, version: str, device: str, origin: Origin) -> bool:
+    """The fault was not seen on this device, so a pass here shows no fix."""
+    if device == finding.device or {digest(device), origin.place} & finding.elsewhere.keys():
+        return False
+    # An entry that names no device was made on another if the same version failed there.
+    return bool(finding.device) or version in finding.fails_on
+
+
 def record(finding: Finding, version: str, fails: bool) -> None:
     lists = (finding.passes_on, finding.fails_on)
     for versions, belongs in zip(lists, (not fails, fails), strict=True):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import importlib
+import platform
 import re
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .base import BaseAdapter, Export, Info, Role
@@ -57,6 +59,14 @@ INFO = Info(
 )
 # The default precision is bfloat16 on some processors.
 _SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1"}
+# It has kernels for each of these, with faults of their own. The keys are Linux's flags, the widest first.
+_VECTOR_INSTRUCTIONS = {"avx512f": "AVX-512", "avx2": "AVX2"}
+
+
+def _processor() -> str:
+    flags = Path("/proc/cpuinfo").read_text().split() if sys.platform == "linux" else []
+    names = (name for flag, name in _VECTOR_INSTRUCTIONS.items() if flag in flags)
+    return f"CPU ({next(names, platform.machine())})"
 
 
 class Adapter(BaseAdapter):
@@ -69,6 +79,7 @@ class Adapter(BaseAdapter):
         api = openvino if hasattr(openvino, "Core") else importlib.import_module("openvino.runtime")
         self.core = api.Core()
         self.version = api.get_version().partition("-")[0]
+        self.device = _processor()
         # Loads the plug-in once for all cases. Compiling here would start threads, which a fork loses.
         self.core.get_versions("CPU")
 

@@ -1,17 +1,25 @@
 """`onnxruntime+PROVIDER`, and faults that a target shares with the one that it is built on."""
 
 import ctypes.util
+import json
 import os
+import shutil
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from padfuzz.environments import install
 from padfuzz.environments.spec import parse
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.store import history
+from padfuzz.store.corpus import SHIPPED
+from padfuzz.store.entry import Entry
 from padfuzz.targets.onnxruntime_webgpu import use_software_driver
 from padfuzz.triage.probe import same_failure
+
+# A case that only onnx.reference gets wrong.
+REFERENCE_ONLY = SHIPPED / "onnx-reference-averagepool-padding-always-counted-1742dd46"
 
 
 @pytest.mark.parametrize(
@@ -58,6 +66,39 @@ def test_each_device_has_a_history_of_its_own():
     spec = parse("onnxruntime+webgpu")
     origins = [history.origin_of(spec, "0.4.0", device) for device in ("", "software", "GPU (a)", "GPU (b)")]
     assert len(set(origins)) == 4 and origins[0] == history.PUBLISHED
+
+
+@pytest.mark.parametrize(
+    ("found_on", "failed_here", "version", "foreign"),
+    [
+        ("here", False, "1.0", False),
+        ("there", False, "1.0", True),
+        ("there", False, "2.0", True),
+        ("there", True, "2.0", False),
+        ("", False, "1.0", True),
+        ("", False, "2.0", False),
+    ],
+)
+def test_a_pass_shows_a_fix_only_on_a_device_that_had_the_fault(found_on, failed_here, version, foreign):
+    spec = parse("openvino")
+    finding = replace(Entry(REFERENCE_ONLY).finding, device=found_on, fails_on=["1.0"], elsewhere={})
+    finding.found_in = history.origin_of(spec, "1.0", found_on).place
+    here = history.origin_of(spec, version, "here")
+    if failed_here:
+        history.observe(finding, "1.0", True, here)
+    assert history.is_of_another_device(finding, version, "here", here) == foreign
+
+
+@pytest.mark.installs
+def test_openvino_does_not_fix_what_was_found_on_another_processor(command, tmp_path):
+    install("openvino")
+    path = shutil.copytree(REFERENCE_ONLY, tmp_path / "corpus" / "entry") / "finding.json"
+    path.write_text(
+        json.dumps(json.loads(path.read_text()) | {"target": "openvino", "device": "CPU (other)"})
+    )
+    before = path.read_text()
+    (notice,) = [text for text in command("replay --json").json["notices"] if "is not fixed" in text]
+    assert "passes on CPU (" in notice and "found on CPU (other)" in notice and path.read_text() == before
 
 
 @pytest.mark.installs
