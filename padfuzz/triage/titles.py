@@ -83,10 +83,16 @@ def _phrase(trigger: Trigger, key: Key) -> str:
 def _needs(trigger: Trigger, *, learnt: bool = True) -> list[Key]:
     """What is unusual tells most, then how a value is used, then an op's own setting, then a type or size."""
     unusual = [key for key in trigger.unusual() if key.feature.write]
+    # An op that takes only 8-bit types has no plainest one, so either is a need.
+    types = [
+        key
+        for key, seen in trigger.constraints()
+        if key.feature is DTYPE and seen.harmless and {*seen.fails, *seen.harmless} == _ANY_QUANTIZED
+    ]
     # Any fault of a pad needs it to pad something, and any fault of a window may need it to be one.
     needs = [
         key
-        for key in dict.fromkeys([*trigger.needs(), *(key for key in unusual if learnt)])
+        for key in dict.fromkeys([*trigger.needs(), *(key for key in unusual if learnt), *types])
         if key.feature not in (OPSET, KERNEL)
         and "positive" not in trigger[key].fails
         and not words.is_told(trigger, key)

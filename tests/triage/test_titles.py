@@ -34,6 +34,8 @@ def cause(op="MaxPool", kind=Kind.WRONG_VALUE, message="", passes=(), **features
         ("ConvInteger", {"zero_point": "0 nonzero/absent per_channel"}, "zero point of one value"),
         ("MaxPool", {"auto_pad": "SAME_UPPER SAME_LOWER/absent VALID"}, "auto_pad SAME"),
         ("MaxPool", {"auto_pad": "SAME_UPPER SAME_LOWER/absent", "padding": "some/absent"}, "auto_pad SAME"),
+        ("QLinearConv", {"strides": "gt1/absent", "dtype": "int8/uint8"}, "strides above 1; dtype int8"),
+        ("QLinearConv", {"strides": "gt1/absent", "dtype": "uint8/int8"}, "strides above 1; dtype uint8"),
         ("MaxPool", {"rank": "3/4 5"}, "1-D"),
         ("MaxPool", {"rank": "3/4"}, "inputs that are not 2-D"),
         ("MaxPool", {"indices": "yes/no", "strides": "absent all1/gt1"}, "Indices; strides of 1"),
