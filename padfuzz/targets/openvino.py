@@ -60,7 +60,12 @@ INFO = Info(
 # The default precision is bfloat16 on some processors.
 _SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1"}
 # It has kernels for each of these, with faults of their own. The keys are Linux's flags, the widest first.
-_VECTOR_INSTRUCTIONS = {"avx512f": "AVX-512", "avx2": "AVX2"}
+_VECTOR_INSTRUCTIONS = {
+    "avx512_vnni": "AVX-512 with VNNI",
+    "avx512f": "AVX-512",
+    "avx_vnni": "AVX2 with VNNI",
+    "avx2": "AVX2",
+}
 
 
 def _processor() -> str:
