@@ -59,17 +59,21 @@ class Subject:
             other.finding.follows == entry.finding.id and self.expects(other) for other in self.entries
         )
 
+    @cached_property
+    def _origin(self) -> history.Origin:
+        return history.origin_of(self.spec, self.target.version, self.target.device)
+
     def can_show_fix(self, entry: Entry) -> bool:
         """Not with some passes left out, nor on a device that never had the fault."""
         version, device = self.target.version, self.target.device
-        origin = history.origin_of(self.spec, version, device)
-        return not (self.spec.passes or history.is_of_another_device(entry.finding, version, device, origin))
+        foreign = history.is_of_another_device(entry.finding, version, device, self._origin)
+        return not (self.spec.passes or foreign)
 
     def expects(self, entry: Entry) -> bool:
         """Whether `replay` would call a failure of this entry known, and not a regression."""
         finding, version = copy.deepcopy(entry.finding), self.target.version
-        origin = history.origin_of(self.spec, version, self.target.device)
-        return finding.target == self.spec.name and history.observe(finding, version, True, origin) == "known"
+        is_own = finding.target == self.spec.name
+        return is_own and history.observe(finding, version, True, self._origin) == "known"
 
     @cached_property
     def _prober(self) -> Prober:
