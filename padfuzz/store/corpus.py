@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 
 from padfuzz.errors import InputError, unknown
-from padfuzz.store import files
-from padfuzz.store.entry import DATA, SHARED, Entry, Finding, as_json, folder_name
+from padfuzz.store import belongings, files
+from padfuzz.store.entry import DATA, SHARED, Entry, Finding, as_json, folder_name, owner_of
 
 SHIPPED = Path(str(resources.files("padfuzz.corpus"))).resolve()
 """The findings that come with padfuzz."""
@@ -127,6 +127,70 @@ class Corpus:
                 folder.parent.mkdir(exist_ok=True)
                 entry.folder.replace(folder)
         return folder
+
+    def _on_disk(self, entry: Entry) -> Entry | None:
+        """The entry as it is now. A user may have edited it, and another run may have moved it."""
+        folder = entry.folder if entry.folder.exists() else self._folder_of(entry.finding.id)
+        return Entry(folder) if folder else None
+
+    def hand_over(self, old: Entry, heir: Entry) -> Entry:
+        """Gives `heir` all that a user has added to `old`, and returns it as it then is.
+
+        That is files, keys, the link, the note and the shared entries that this corpus has nowhere else.
+        `old` is left as it is, and may be of another corpus. Handing over twice changes nothing.
+        """
+        if self.read_only:
+            for key, value in belongings.inherited_keys(old, heir).items():
+                if key in Finding.__struct_fields__:
+                    setattr(heir.finding, key, value)
+            return heir
+        with files.locked(self.folder):
+            return self._hand_over(old, heir)
+
+    def _hand_over(self, old: Entry, heir: Entry) -> Entry:
+        source, home = old if old.unsaved else self._on_disk(old), self._on_disk(heir)
+        if not source or not home or source.folder.resolve() == home.folder.resolve():
+            return home or heir
+        belongings.copy_files(source, home.folder)
+        for inner in source.shared():
+            places = (f for f in self.folders() if f.name.endswith(f"-{inner.finding.id}"))
+            twin = next((f for f in places if f.resolve() != inner.folder.resolve()), None)
+            if twin:
+                self._hand_over(inner, Entry(twin))
+            else:  # Entries are filed only one level deep.
+                files.copy(inner.folder, (owner_of(home.folder) or home.folder) / SHARED / inner.folder.name)
+        if changes := belongings.inherited_keys(source, home):
+            files.write_file(home.folder / "finding.json", as_json(home.document | changes))
+        return Entry(home.folder)
+
+    def replace(self, old: Entry, heir: Entry) -> Entry:
+        """Hands `old` over to `heir`, and removes it. It stays if the heir is no longer there."""
+        if self.read_only:
+            return self.hand_over(old, heir)
+        with files.locked(self.folder):
+            heir, source = self._hand_over(old, heir), self._on_disk(old)
+            if source and heir.folder.exists() and not heir.folder.is_relative_to(source.folder):
+                files.remove_folder(source.folder)
+            return heir
+
+    def withdraw(self, entry: Entry, reason: str) -> None:
+        """Takes out an entry that has no heir. If a user has added to it, it is kept among the withdrawn."""
+        if self.read_only:
+            return
+        with files.locked(self.folder):
+            if not (source := self._on_disk(entry)):
+                return
+            for inner in source.shared():
+                inner.folder.replace(self.folder / inner.folder.name)
+            if belongings.has_belongings(source):
+                folder = self.folder / WITHDRAWN / source.folder.name
+                if folder.exists():
+                    self._hand_over(source, Entry(folder))
+                else:
+                    files.copy(source.folder, folder)
+                    document = source.document | {"state": "withdrawn", "withdrawn": reason}
+                    files.write_file(folder / "finding.json", as_json(document))
+            files.remove_folder(source.folder)
 
     def remove(self, entry: Entry) -> None:
         if self.read_only:

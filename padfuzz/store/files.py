@@ -69,5 +69,22 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
             _write(new / name, data)
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise PadfuzzError(f"Cannot write {folder}: {error.strerror}.") from error
+
+
+def copy(source: Path, place: Path) -> None:
+    """Copies a file, a link or a whole folder. Links stay links."""
+    with _staged(place) as new:
+        new.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir() and not source.is_symlink():
+            shutil.copytree(source, new, symlinks=True)
+        else:
+            shutil.copy2(source, new, follow_symlinks=False)
+
+
 def remove_folder(folder: Path) -> None:
     shutil.rmtree(folder.replace(folder.with_name(f"{_PARTIAL}{folder.name}")))
