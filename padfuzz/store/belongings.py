@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from padfuzz.store import files
-from padfuzz.store.entry import DATA, Entry, Finding
+from padfuzz.store.entry import DATA, SHARED, Entry, Finding
 from padfuzz.triage.cause import Trigger
 
-_WRITTEN_BY_PADFUZZ = re.compile(rf"finding\.json|model\.onnx(txt)?|{DATA}(/(input|output)_\d+\.pb)?")
+_WRITTEN_BY_PADFUZZ = re.compile(rf"finding\.json|model\.onnx(txt)?|{DATA}/(input|output)_\d+\.pb")
 
 
 def _is_folder(path: Path) -> bool:
@@ -34,10 +34,10 @@ def user_files(entry: Entry) -> list[Path]:
         for path in sorted(folder.iterdir()):
             if path in shared:
                 continue
-            own = _WRITTEN_BY_PADFUZZ.fullmatch(path.relative_to(entry.folder).as_posix())
-            if _is_folder(path) and (own or any(other.parent == path for other in shared)):
+            name = path.relative_to(entry.folder).as_posix()
+            if name in (DATA, SHARED) and _is_folder(path):
                 yield from walk(path)
-            elif not own:
+            elif not _WRITTEN_BY_PADFUZZ.fullmatch(name):
                 yield path
 
     return list(walk(entry.folder))
