@@ -72,6 +72,10 @@ class Info:
     """The words with which its errors go on to print the graph. That part is cut: it is no symptom."""
     approximating: tuple[str, ...] = ()
     """Passes that give up accuracy on purpose. A value that is right without them is not held against it."""
+    unlike_default: str = ""
+    """How padfuzz always runs it, where a user's defaults differ. It completes "padfuzz ran it ..."."""
+    fixes_sizes: bool = False
+    """padfuzz gives it the inputs' own sizes in place of symbolic ones."""
     slow: bool = False
     """Tens of milliseconds a case or more: findings are explained with fewer probes."""
     timeout: float = 5.0

@@ -86,6 +86,7 @@ INFO = Info(
     EXPORT,
     "mnn",
     left_out=("aliyun-log-python-sdk",),
+    unlike_default="in its high precision mode, though its default may use lower precision",
     fork_per_case=True,
     large_tiles=("Conv",),
 )

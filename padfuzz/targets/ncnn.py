@@ -105,6 +105,8 @@ INFO = Info(
     extras=("pnnx<={last}",),
     left_out=("torch", "opencv-python", "requests"),
     refusals=REFUSALS,
+    unlike_default="in float32, though by default pnnx stores weights in float16 and ncnn may compute in it",
+    fixes_sizes=True,
     slow=True,
     timeout=30.0,
     batch=8,

@@ -37,7 +37,15 @@ def attempt():
     ("onnxruntime",),
     has_onnx=False,
 )
-INFO = Info("onnxruntime", Role.RUNTIME, EXPORT, "onnxruntime", refusals=REFUSALS, batch=24)
+INFO = Info(
+    "onnxruntime",
+    Role.RUNTIME,
+    EXPORT,
+    "onnxruntime",
+    refusals=REFUSALS,
+    unlike_default="with graph optimizations off, though they are on by default (see onnxruntime-opt)",
+    batch=24,
+)
 TEST_HOMES = {
     **dict.fromkeys(
         [f"{g}{p}Pool" for g in ("", "Global") for p in ("Max", "Average", "Lp")],

@@ -17,7 +17,16 @@ if TYPE_CHECKING:
 
     from .base import Runner
 
-EXPORT = replace(onnxruntime.EXPORT, code=onnxruntime.EXPORT.code.replace("DISABLE_ALL", "ENABLE_ALL"))
+# It fuses a MatMul of quantized weights into MatMulNBits, which by default (level 4) quantizes the float
+# input too. Level 1 computes in float32.
+_EXACT_MATMUL = ("session.qdq_matmulnbits_accuracy_level", "1")
+EXPORT = replace(
+    onnxruntime.EXPORT,
+    code=onnxruntime.EXPORT.code.replace(
+        "DISABLE_ALL\n",
+        'ENABLE_ALL\n    options.add_session_config_entry("{}", "{}")\n'.format(*_EXACT_MATMUL),
+    ),
+)
 INFO = Info(
     "onnxruntime-opt",
     Role.RUNTIME,
@@ -25,6 +34,7 @@ INFO = Info(
     "onnxruntime",
     refusals=onnxruntime.REFUSALS,
     built_on="onnxruntime",
+    unlike_default="with MatMulNBits in float32, though by default it quantizes that op's input to int8",
     shows_paths=True,
     turn_off=lambda passes: f"onnxruntime.InferenceSession(model, disabled_optimizers={_names(passes)!r})",
     approximating=("WeightBiasQuantization",),  # It quantizes float weights between quantized values.
@@ -68,6 +78,11 @@ class Adapter(onnxruntime.Adapter):
         self.level = self.ort.GraphOptimizationLevel.ORT_ENABLE_ALL
         self.optimizing = self.options(self.level)
         self.passes = tuple(OPTIMIZERS.split())
+
+    def options(self, level: Any, *, threaded: bool = False) -> Any:
+        options = super().options(level, threaded=threaded)
+        options.add_session_config_entry(*_EXACT_MATMUL)
+        return options
 
     def _session(self, model: bytes, options: Any, passes: list[str] | None) -> Any:
         if passes is None:

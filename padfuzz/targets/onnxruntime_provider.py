@@ -64,7 +64,13 @@ def attempt():
     facts=lambda model, passes: {"helpers": source_of(register_plugin, provider_session)},
 )
 INFO = Info(
-    "onnxruntime+PROVIDER", Role.RUNTIME, EXPORT, "onnxruntime", refusals=REFUSALS, built_on="onnxruntime"
+    "onnxruntime+PROVIDER",
+    Role.RUNTIME,
+    EXPORT,
+    "onnxruntime",
+    refusals=REFUSALS,
+    built_on="onnxruntime",
+    unlike_default="with graph optimizations and the fallback to the CPU off, though both are on by default",
 )
 
 

@@ -53,6 +53,7 @@ INFO = Info(
     extras=("onnxruntime",),
     built_on="onnxruntime",
     refusals=REFUSALS,
+    unlike_default=provider.INFO.unlike_default,
     slow=True,
     timeout=20.0,
 )

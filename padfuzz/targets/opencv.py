@@ -40,7 +40,14 @@ def attempt():
     ("cv2",),
     has_onnx=False,
 )
-INFO = Info("opencv", Role.RUNTIME, EXPORT, "opencv-python-headless", refusals=REFUSALS)
+INFO = Info(
+    "opencv",
+    Role.RUNTIME,
+    EXPORT,
+    "opencv-python-headless",
+    refusals=REFUSALS,
+    unlike_default="on its own engine, though by default it may choose another",
+)
 
 
 class Adapter(BaseAdapter):

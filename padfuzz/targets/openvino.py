@@ -31,7 +31,8 @@ EXPORT = Export(
     """
 def attempt():
     core = openvino.Core()
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "{{ 4 if threaded else 1 }}"}
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY"}
+    settings["INFERENCE_NUM_THREADS"] = "{{ 4 if threaded else 1 }}"
     compiled = core.compile_model(core.read_model(MODEL), "CPU", settings)
     request = compiled.create_infer_request()
 {% if earlier %}
@@ -52,13 +53,19 @@ INFO = Info(
     "openvino",
     left_out=("openvino-telemetry",),
     refusals=REFUSALS,
+    unlike_default="in float32 and without dynamic quantization, though its default may be bfloat16",
     slow=True,
     timeout=15.0,
     fork_per_case=True,
     shows_paths=True,
 )
-# The default precision is bfloat16 on some processors.
-_SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": "1"}
+# The default precision is bfloat16 on some processors. Outside the accuracy mode, it also quantizes the float
+# input of a MatMul whose weights are quantized.
+_SETTINGS = {
+    "INFERENCE_PRECISION_HINT": "f32",
+    "EXECUTION_MODE_HINT": "ACCURACY",
+    "INFERENCE_NUM_THREADS": "1",
+}
 # It has kernels for each of these, with faults of their own. The keys are Linux's flags, the widest first.
 _VECTOR_INSTRUCTIONS = {
     "avx512_vnni": "AVX-512 with VNNI",

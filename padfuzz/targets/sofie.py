@@ -109,6 +109,8 @@ INFO = Info(
     "root_base",
     source="conda-forge",
     refusals=REFUSALS,
+    unlike_default="through its model builder, without its ONNX parser",
+    fixes_sizes=True,
     slow=True,
     timeout=10.0,
     fork_per_case=True,

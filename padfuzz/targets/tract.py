@@ -48,7 +48,7 @@ def attempt():
     ("tempfile", "tract"),
     has_onnx=False,
 )
-INFO = Info("tract", Role.RUNTIME, EXPORT, "tract", refusals=REFUSALS)
+INFO = Info("tract", Role.RUNTIME, EXPORT, "tract", refusals=REFUSALS, fixes_sizes=True)
 
 
 class Adapter(BaseAdapter):
