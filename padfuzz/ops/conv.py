@@ -29,6 +29,8 @@ from padfuzz.ops.window.taps import bands, gather, tap_offsets
 from padfuzz.ops.window.weights import WEIGHT_FEATURES, BiasAtScaleOfSums, draw_quantized
 
 _WIDE_GROUPS = (8, 9, 10, 12, 16, 16, 17, 32, 32, 48)  # channels in one of several groups
+_TILE_NOISE = 1e-4  # of a channel's largest element. Winograd's F(6, 3) in float32 is off by a tenth of this.
+_TILED_FROM = 1000  # input elements. No runtime has a fast algorithm for fewer.
 _BY_NODE_TEST = (
     "The text names no padding value; this rests on ONNX's node test test_convinteger_with_padding."
 )
@@ -152,7 +154,20 @@ def conv(sem: Semantics, node: Node, x: Value, w: Value, b: Value | None = None)
         )
     grid = total(terms := product(grid_of(x), grid_of(w)), grid_of(b))
     reach = max(float(magnitude.max(initial=0)), terms.reach if terms else 0)
-    return [sharpened(Value(y, tolerance), grid and grid._replace(reach=reach))]
+    result = sharpened(Value(y, tolerance), grid and grid._replace(reach=reach))
+    if result.grid is None and x.array.size >= _TILED_FROM:
+        result = Value(y, tolerance + _tile_noise(y))
+    return [result]
+
+
+def _tile_noise(y: np.ndarray) -> np.ndarray:
+    """The error that a fast algorithm may add to each element, whatever that element's own terms are.
+
+    Winograd's method and the FFT spread rounding over a whole tile, even into windows that hold only zeros. A
+    tile never spans two output channels or two samples, so neither may hide an error in another.
+    """
+    sizes = np.where(np.isfinite(y), np.abs(y, dtype=np.float64), 0)
+    return _TILE_NOISE * sizes.max(tuple(range(2, y.ndim)), keepdims=True)
 
 
 def _integer_sum(sem: Semantics, node: Node, x: Value, w: Value, zeros: list[Value | None]) -> Value:

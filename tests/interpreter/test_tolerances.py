@@ -73,3 +73,24 @@ def test_a_computed_pad_value_keeps_its_tolerance():
 def test_a_tolerance_that_cannot_be_carried_gives_no_verdict():
     with pytest.raises(Unknown, match="inexact"):
         after_a_sum(Node("BatchNormalization", ("x", "b", "b", "b", "b"), ("y",), {}))
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_a_large_convolution_may_spread_its_rounding_within_a_channel_only(op):
+    """Half the input is 0. The first output channel is loud, the second quiet, and a Relu follows."""
+    x = np.float32([[[0.0] * 500 + [1.1] * 500]])
+    w = np.float32([1000.1, 0.1]).reshape((2, 1, 1) if op == "Conv" else (1, 2, 1))
+    nodes = [Node(op, ("x", "w"), ("sums",), {}), Node("Relu", ("sums",), ("y",), {})]
+
+    def admits(x, error):
+        (y,) = interpret(Case(19, nodes, {"x": x}, {"w": w}, ("y",))).answers[0].outputs
+        return matches(y, y.array + np.float32(error).reshape(2, 1))
+
+    assert admits(x, [1e-2, 1e-6])
+    assert not admits(x, [0, 1e-4])
+    assert not admits(x[..., 1:], [1e-2, 0])
+
+
+def test_a_large_convolution_on_the_grid_stays_sharp(solve):
+    (y,) = solve("Conv", [0] * 999 + [10_000], [1]).answers[0].outputs
+    assert not matches(y, y.array + np.float32(0.5))
