@@ -57,9 +57,10 @@ def _is_bare(info: onnx.ValueInfoProto) -> bool:
     )
 
 
-def declare(tracer: Tracer, sets: Sequence[Feeds], notices: list[str]) -> None:
-    """Changes only the declarations that are missing, or that no reading of the spec bears out."""
+def declare(tracer: Tracer, sets: Sequence[Feeds], notices: list[str]) -> set[str]:
+    """Changes the declarations that are missing or that no reading of the spec bears out, and names them."""
     graph = tracer.model.graph
+    bare = {info.name for info in (*graph.input, *graph.output) if _is_bare(info)}
     for info in filter(_is_bare, graph.input):
         ranks = {(tracer.case.initializers | feeds).get(info.name, np.empty(0)).ndim for feeds in sets}
         if len(ranks) > 1:
@@ -91,10 +92,11 @@ def declare(tracer: Tracer, sets: Sequence[Feeds], notices: list[str]) -> None:
             notices.append(
                 f"Repaired the declaration of the output {info.name!r}: {old} is now {_spell(info)}."
             )
-    if stale := stale - {info.name for info in graph.output}:
+    if inner := stale - {info.name for info in graph.output}:
         notices.append(
-            f"Repaired stale value_info for {len(stale)} of the inner values, such as {min(stale)!r}."
+            f"Repaired stale value_info for {len(inner)} of the inner values, such as {min(inner)!r}."
         )
+    return bare | stale
 
 
 def _key(feeds: Feeds) -> tuple[object, ...]:

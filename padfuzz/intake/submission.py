@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
-from padfuzz.intake import repair, sizes
+from padfuzz.intake import functions, repair, sizes
 from padfuzz.intake.invent import Inventor
 from padfuzz.intake.signature import Feeds, apply_shapes, conform, required, slots_of
 from padfuzz.intake.trace import Tracer
@@ -16,17 +16,24 @@ from padfuzz.intake.trace import Tracer
 
 class Submission(NamedTuple):
     model: onnx.ModelProto
-    """Has its external data loaded, and passes the basic checker."""
+    """Has its external data loaded, its local functions inlined, and passes the basic checker."""
     input_sets: list[dict[str, np.ndarray]]
     """Each is complete, in the graph's order, with the declared dtypes and shapes."""
     searched: bool
     """Some of the inputs were made up."""
     notices: list[str]
+    as_written: onnx.ModelProto
+    """The same model with its functions kept. It is `model` itself if there are none."""
+    other_size: list[Feeds]
+    """For an audit of a dynamic model, one more set of inputs, at a second size. Otherwise it is empty."""
 
 
 def complete(
-    model: onnx.ModelProto, given: Sequence[Feeds], shapes: Sequence[str], notices: list[str]
+    written: onnx.ModelProto, given: Sequence[Feeds], shapes: Sequence[str], notices: list[str]
 ) -> Submission:
+    model = functions.inlined(written)
+    if model is not written:
+        repair.check(model, notices)  # The checker does not see what a call passes to a function.
     slots, tracer = slots_of(model.graph), Tracer(model)
     chosen = apply_shapes(slots, shapes)
     sets: list[Feeds] = []
@@ -52,5 +59,5 @@ def complete(
             ):
                 whole = feeds | values
                 sets.append({name: whole[name] for name in slots if name in whole})
-    repair.declare(tracer, sets, notices)
-    return Submission(model, sets, searched, list(dict.fromkeys(notices)))
+    functions.copy_declarations(model, written, repair.declare(tracer, sets, notices))
+    return Submission(model, sets, searched, list(dict.fromkeys(notices)), written, [])
