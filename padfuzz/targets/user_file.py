@@ -3,21 +3,55 @@
 from __future__ import annotations
 
 import hashlib
+import importlib.util
+import os
+import symtable
 import sys
 import types
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .base import Export, Info, Role
+from .base import Export, Info, Role, source_of
+from .build import fingerprint
 from .onnx_package import OnnxAdapter
+from .own_modules import is_installed, own_modules
 
 if TYPE_CHECKING:
     import numpy as np
 
     from .base import Runner
 
+
+def entry_points(names: dict, source: bytes) -> list[str]:
+    """Which of `load`, `run` and `optimize` a target file offers, given its global names and its source.
+
+    Those that it defines come before those that it imports from the user's own modules, and these before
+    an installed package's. So a stray `from onnx import load` does not take the place of `run`.
+    """
+    symbols = symtable.symtable(importlib.util.decode_source(source), "target", "exec").get_symbols()
+    assigned = {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
+    defined, own, installed = list[str](), list[str](), list[str]()
+    for name in ("load", "run", "optimize"):
+        module = str(getattr(names.get(name), "__module__", ""))
+        if not callable(names.get(name)) or (name, module) == ("load", "onnx"):
+            continue
+        if name in assigned:
+            defined.append(name)
+        elif is_installed(getattr(sys.modules.get(module), "__file__", None) or os.__file__):
+            installed.append(name)
+        else:
+            own.append(name)
+    return defined or own or installed
+
+
 EXPORT = Export(
     """
+{% if role != "optimizer" %}
+"""
+    + source_of(is_installed, entry_points)
+    + """
+
+{% endif %}
 TARGET_FILE = os.environ.get("TARGET_FILE") or os.path.join(
     os.path.dirname(os.path.abspath(__file__)), os.path.basename({{ finding.target | python }})
 )
@@ -28,7 +62,9 @@ spec = importlib.util.spec_from_file_location("target_under_test", TARGET_FILE)
 target = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(target)
 {% if role != "optimizer" %}
-RUNS = hasattr(target, "load") or hasattr(target, "run")
+with open(TARGET_FILE, "rb") as stream:
+    OFFERS = entry_points(vars(target), stream.read())
+RUNS = "load" in OFFERS or "run" in OFFERS
 {% endif %}
 
 
@@ -36,7 +72,7 @@ def attempt():
 {% if role == "optimizer" %}
     return target.optimize(make_model())
 {% else %}
-    if not hasattr(target, "load"):
+    if "load" not in OFFERS:
         return target.run(make_model(), INPUTS) if RUNS else target.optimize(make_model())
     function = target.load(make_model())
 {% if earlier %}
@@ -45,10 +81,17 @@ def attempt():
     return function(INPUTS)
 {% endif %}
 """,
-    ("importlib.util",),
+    ("importlib.util", "symtable"),
     facts=lambda *_: {"advice": "Put the target's file beside this one, or set TARGET_FILE to its path."},
 )
 INFO = Info("file", Role.RUNTIME, EXPORT)
+
+
+def _hashed_version(source: bytes, modules: set[Path]) -> str:
+    """The version of a file that declares none: a hash of it, and of the user's modules that it imports."""
+    if modules:
+        source += fingerprint(modules).encode()
+    return f"sha-{hashlib.sha256(source).hexdigest()[:8]}"
 
 
 class Adapter(OnnxAdapter):
@@ -59,15 +102,18 @@ class Adapter(OnnxAdapter):
         self.own_code = (f"{Path(path).parent}/",)
         module = sys.modules["padfuzz_user_target"] = types.ModuleType("padfuzz_user_target")
         module.__file__ = path
+        before = set(sys.modules)
         exec(compile(source, path, "exec"), vars(module))
-        defined = [name for name in ("load", "run", "optimize") if callable(getattr(module, name, None))]
+        defined = entry_points(vars(module), source)
         if not defined or (len(defined) > 1 and "optimize" in defined):
             raise TypeError(
                 "the file must define exactly one of run(model, inputs) and optimize(model), or load(model)"
             )
         self.function, self.loads = getattr(module, defined[0]), defined[0] == "load"
         self.role = "optimizer" if defined == ["optimize"] else "runtime"
-        self.version = getattr(module, "VERSION", None) or f"sha-{hashlib.sha256(source).hexdigest()[:8]}"
+        self.version = getattr(module, "VERSION", None) or _hashed_version(
+            source, own_modules(Path(path), sys.modules.keys() - before)
+        )
         self.max_opset = getattr(module, "MAX_OPSET", self.max_opset)
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
