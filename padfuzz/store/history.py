@@ -65,11 +65,21 @@ def is_of_another_device(finding: Finding, version: str, device: str, origin: Or
     return bool(finding.device) or version in finding.fails_on
 
 
+def _in_order(versions: set[str]) -> list[str]:
+    return sorted(versions, key=lambda version: (_release(version) or Version("0"), version))
+
+
 def record(finding: Finding, version: str, fails: bool) -> None:
-    lists = (finding.passes_on, finding.fails_on)
-    for versions, belongs in zip(lists, (not fails, fails), strict=True):
-        kept = {*versions, version} if belongs else set(versions) - {version}
-        versions[:] = sorted(kept, key=lambda v: (_release(v) or Version("0"), v))
+    """Notes how a version did when it was last tried. A failure stays on record for good.
+
+    One version string may stand for several builds, as when users rebuild what their wrapper calls. So a
+    version that is in both lists failed once and passes now.
+    """
+    if fails:
+        finding.fails_on = _in_order({*finding.fails_on, version})
+        finding.passes_on = _in_order(set(finding.passes_on) - {version})
+    else:
+        finding.passes_on = _in_order({*finding.passes_on, version})
 
 
 def _is_newest(finding: Finding, version: str) -> bool:
@@ -85,7 +95,7 @@ def observe(finding: Finding, version: str, fails: bool, origin: Origin = PUBLIS
     speaks = home or origin.place is None or _release(version) is None
     newest = _is_newest(finding, version)
     # What is seen for the first time is held to a fix made before, unless it is known not to have it.
-    unfixed = version in finding.fails_on or not newest
+    unfixed = (version in finding.fails_on and version not in finding.passes_on) or not newest
     before: State = (
         finding.state if home else finding.elsewhere.get(key, "open" if unfixed else finding.state)
     )

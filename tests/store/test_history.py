@@ -19,12 +19,13 @@ from padfuzz.triage.cause import StepTrigger, Trigger
 def test_statuses(story):
     blank = dict.fromkeys(["id", "target", "kind", "title", "explanation", "rule", "message"], "")
     finding = Finding(**blank, trigger=Trigger(steps=[StepTrigger(ops=["Pad"])]), fails_on=["1.20"])
+    failed = {"1.20"}
     for version, outcome, status in (step.split() for step in story.split(", ")):
         assert observe(finding, version, outcome == "fails") == status
-        assert (version in finding.fails_on, version in finding.passes_on) == (
-            outcome == "fails",
-            outcome == "passes",
-        )
+        if outcome == "fails":
+            failed.add(version)
+        assert set(finding.fails_on) == failed
+        assert (version in finding.passes_on) == (outcome == "passes")
 
 
 @pytest.mark.parametrize(
