@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import gc
+import logging
 import multiprocessing
 import os
 import signal
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 
 from padfuzz.errors import PadfuzzError
+
+_KEPT = "Findings that were saved so far are in the corpus."
 
 
 def _follow(parent: int) -> None:
@@ -50,15 +53,27 @@ def local_pool(jobs: int) -> Iterator[tuple[Executor, int]]:
 def dask_pool(address: str) -> Iterator[tuple[Executor, int]]:
     """Dask runs a lost worker's tasks again elsewhere."""
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ModuleNotFoundError as error:
         raise PadfuzzError("--scheduler needs Dask: install padfuzz with its `dask` extra.") from error
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise PadfuzzError(f"Cannot reach the Dask scheduler at {address}: {error}") from error
+    # The client logs tracebacks of its own when it cannot reconnect, even after it is closed.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     with client:
-        yield client.get_executor(pure=False), max(1, sum(client.nthreads().values()))
+        try:
+            yield client.get_executor(pure=False), max(1, sum(client.nthreads().values()))
+        except KilledWorker as error:
+            raise PadfuzzError(
+                f"Several Dask workers died in turn on one task, perhaps for lack of memory. {_KEPT}"
+            ) from error
+        except Exception as error:
+            # A client that loses its scheduler cancels its tasks. What else it raises depends on the moment.
+            if isinstance(error, CancelledError) or client.status != "running":
+                raise PadfuzzError(f"The scheduler was lost ({address}). {_KEPT}") from error
+            raise
 
 
 @contextmanager
