@@ -11,12 +11,22 @@ import numpy as np
 import onnx
 
 from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.outputs import is_wholly_open
 from padfuzz.judge.target import TOO_NEW, Target
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.store.entry import Entry, Finding
 from padfuzz.targets.base import Role
-from padfuzz.triage.across import across, beside, example_of, meets, rightly_rewritten
+from padfuzz.triage.across import (
+    across,
+    beside,
+    example_of,
+    is_right_for_any_data,
+    meets,
+    rewritten,
+    with_other_data,
+)
 from padfuzz.triage.cause import Cause
+from padfuzz.triage.location import Location
 from padfuzz.triage.pipeline import budget_for
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.unsteady import series
@@ -93,40 +103,97 @@ class Verification(NamedTuple):
 
 
 def rewrites_graphs(target: Target, cause: Cause) -> bool:
-    return target.role is Role.OPTIMIZER or (target.role is Role.RUNTIME and bool(cause.passes))
+    """Whether a fault lies in a rewrite that this target can be asked to show."""
+    if target.role is Role.RUNTIME:
+        return bool(cause.passes and target.passes)
+    return target.role is Role.OPTIMIZER
+
+
+def left_alone(target: Target, finding: Finding, saved: Trial) -> tuple[list[Trial], int]:
+    """The graphs beside an example that were rightly rewritten and are now left alone, and of how many."""
+    before = {
+        name: trial for name, trial in beside(finding, saved).items() if name in (finding.rewrote or ())
+    }
+    still = rewritten(target, finding, before)
+    return [trial for name, trial in before.items() if name not in still], len(before)
 
 
 def _rewrites_lost(target: Target, finding: Finding, saved: Trial) -> str:
-    """A right fix may give up a graph that was right only by coincidence, but not most of them."""
-    trials = beside(finding, saved) if rewrites_graphs(target, finding) else {}
-    if finding.rewrote is None:  # Nothing is on record of what it did before.
-        idle = trials and not rightly_rewritten(target, finding, trials | {"": saved})
-        return f"it no longer rewrites the example, nor any of {len(trials)} graphs beside it" * bool(idle)
-    before = {name: trial for name, trial in trials.items() if name in finding.rewrote}
-    lost = len(before) - len(rightly_rewritten(target, finding, before))
-    words = (
-        f"it now leaves alone {lost} of {len(before)} graphs that it rightly rewrote, so a rewrite is lost"
-    )
-    return words * (2 * lost > len(before))
+    """In words, if a fix has turned a rewrite off.
+
+    A right fix may give up a graph that was right only by coincidence, but not most of them.
+    """
+    if not rewrites_graphs(target, finding):
+        return ""
+    if finding.rewrote is None:  # Nothing is on record of what it did before, so no loss can be claimed.
+        trials = beside(finding, saved)
+        if trials and not rewritten(target, finding, trials | {"": saved}):
+            return f"it no longer rewrites the example, nor any of {len(trials)} graphs beside it"
+        return ""
+    lost, before = left_alone(target, finding, saved)
+    if 2 * len(lost) <= before:
+        return ""
+    return f"it now leaves alone {len(lost)} of {before} graphs that it rightly rewrote, so a rewrite is lost"
+
+
+def _could_show(finding: Finding, trial: Trial) -> bool:
+    """A case in which any value is permitted cannot show a wrong value, so passing it shows no fix."""
+    return finding.kind is not Kind.WRONG_VALUE or not all(map(is_wholly_open, trial.truth.answers))
+
+
+def _verify_as_written(target: Target, saved: Trial, wanted: int) -> Verification:
+    """Tries the saved model with other data. If it fails, the fault is still there, and nothing counts."""
+    right = declined = 0
+    for trial in with_other_data(saved, _MOST_SENT):
+        if right >= wanted:
+            break
+        verdict = target.judge(trial)
+        if verdict.failed:
+            return Verification()
+        if verdict.right:
+            right += 1
+        else:
+            declined += 1
+    return Verification(right, declined)
+
+
+def _verify_across(
+    target: Target,
+    finding: Finding,
+    example: Location,
+    known: list[Cause],
+    is_new: Callable[[Mismatch], bool],
+) -> Verification | None:
+    hangs, answered, declined = [cause for cause in known if cause.kind is Kind.HANG], [example], 0
+    for place in islice(across(finding, example, answered, target.max_opset, CASES + 1), _MOST_SENT):
+        if any(meets(cause, place.trial) for cause in hangs):
+            continue
+        verdict = target.judge(place.trial)
+        if verdict.failed:
+            if is_new(Mismatch(place.trial, verdict)):
+                return None
+        elif not verdict.right:
+            declined += 1
+        elif _could_show(finding, place.trial):
+            answered.append(place)
+    return Verification(len(answered) - 1, declined)
 
 
 def verify(
     target: Target, stored: Stored, known: list[Cause], is_new: Callable[[Mismatch], bool]
 ) -> Verification | None:
-    """Tries cases across the trigger. None if it stopped at a mismatch that `is_new` did not know."""
+    """Tries cases across an entry's trigger. None if it stopped at a mismatch that `is_new` did not know.
+
+    Only a right answer counts: no case that is declined, times out, or fails for a known cause.
+    """
     finding, saved = stored.finding, stored.trial()
-    if (example := example_of(finding, saved)) is None:
-        return Verification()
-    hangs, answered, declined = [cause for cause in known if cause.kind is Kind.HANG], [example], 0
-    for place in islice(across(finding, example, answered, target.max_opset), _MOST_SENT):
-        if any(meets(cause, place.trial) for cause in hangs):
-            continue
-        with target.limited(target.patience):
-            verdict = target.judge(place.trial)
-        if verdict.failed and is_new(Mismatch(place.trial, verdict)):
-            return None
-        answered += [place] * verdict.right
-        declined += not (verdict.right or verdict.failed)
-        if len(answered) > CASES:
-            break
-    return Verification(len(answered) - 1, declined, _rewrites_lost(target, finding, saved))
+    example = example_of(finding, saved)
+    with target.limited(target.patience):
+        if example is None:
+            checked: Verification | None = _verify_as_written(target, saved, CASES)
+        else:
+            checked = _verify_across(target, finding, example, known, is_new)
+        # A fault whose trigger was not learnt may need something in the saved model that no plan has.
+        if checked and not finding.learnt and not is_right_for_any_data(target, saved):
+            return Verification()
+    return checked and checked._replace(rewrites_lost=_rewrites_lost(target, finding, saved))

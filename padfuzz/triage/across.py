@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import math
 import random
-from collections.abc import Iterator
-from itertools import count, islice
+from collections.abc import Callable, Iterator
+from itertools import chain, count, islice, takewhile
+
+import numpy as np
+import onnx
 
 from padfuzz.errors import InputError
+from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.judge.rewrites import checker_error
 from padfuzz.judge.target import Target
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops.core.features import Sort
+from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import OP
 from padfuzz.strategies._scope import campaign_scope
-from padfuzz.triage.cause import Cause, Key
+from padfuzz.triage import values
+from padfuzz.triage.cause import Cause, Constraint, Key
 from padfuzz.triage.location import Location, locations
 from padfuzz.triage.neighbours import neighbours, other_sizes
 from padfuzz.triage.predict import changes_answer
@@ -22,6 +29,9 @@ from padfuzz.triage.predict import changes_answer
 _ROUNDS = 3000  # A trigger that gives too few cases in so many has no more to give.
 _DRAWS_PER_ROUND = 20  # Most drawn graphs have other steps than the trigger's.
 _WAYS = 3  # of giving a feature a value
+_NEIGHBOURS = 8  # Most conditions on sizes are met by one nearby case in three or more.
+_ROUNDS_PER_DATA = 3  # Other data can be had without end, and must not crowd out other graphs.
+_LUCK_TRIES = 3  # Negative, positive and mixed data.
 
 
 def as_plan(trial: Trial) -> Trial | None:
@@ -64,61 +74,161 @@ def _with(place: Location, key: Key, value: str, rng: random.Random) -> Location
     return rng.choice(list(islice(place.with_value(key, value), _WAYS)) or [place])
 
 
-def _pulled_in(place: Location, cause: Cause, rng: random.Random) -> Location:
+def _pulled_in(place: Location, cause: Cause, rng: random.Random, kept: Key | None = None) -> Location:
+    """The case, with each feature but `kept` changed if it has a value at which the fault does not show."""
     for key, constraint in cause.trigger.constraints():
-        if place[key] in constraint.harmless:
+        if key != kept and place[key] in constraint.harmless:
             place = _with(place, key, rng.choice(constraint.fails), rng)
     return place
 
 
-def _candidates(cause: Cause, example: Location, bases: list[Location], max_opset: int) -> Iterator[Location]:
-    trigger, rng = cause.trigger, random.Random(0)
-    values = [(key, value) for key, constraint in trigger.constraints() for value in constraint.fails]
-    values += [(Key(i, OP), op) for i, step in enumerate(trigger.steps) for op in step.ops]
-    for key, value in values:
-        yield from islice(example.with_value(key, value), _WAYS)
-    yield from islice(other_sizes(example), 0, None, 2)
-    features = list(dict.fromkeys(key for key, _ in values))
+def _possible_values(cause: Cause, example: Location) -> dict[Key, list[str]]:
+    """By feature, each value that is not known to be harmless, whether or not the fault was seen with it.
+
+    That takes in the other ways of writing one thing, such as `auto_pad` for `pads`. The example is often
+    too small to have shown the fault with those.
+    """
+    constraints = dict(cause.trigger.constraints())
+    possible = {Key(i, OP): step.ops for i, step in enumerate(cause.trigger.steps)}
+    for key in dict.fromkeys([*constraints, *example.features()]):
+        constraint = constraints.get(key, Constraint([]))
+        known = dict.fromkeys([*constraint.fails, *key.feature.values])
+        not_harmless = [value for value in known if value not in constraint.harmless]
+        if key.feature.write and not_harmless:
+            possible[key] = not_harmless
+    return possible
+
+
+def _with_data(place: Location, x: np.ndarray) -> Iterator[Location]:
+    """The case with these values in its first input, if it then still has an answer."""
+    plan = place.trial.plan
+    name, feed = next(iter(plan.feeds.items()))
+    if found := place.edited(plan._replace(feeds=plan.feeds | {name: feed._replace(data=x)})):
+        yield found
+
+
+def _data_of(place: Location) -> np.ndarray:
+    return next(iter(place.trial.plan.feeds.values())).array()
+
+
+def _each_value(cause: Cause, example: Location, usable: Callable[[Location], bool]) -> Iterator[Location]:
+    """For each possible value of each feature, one usable case that has it. Then each special data."""
+    rng = random.Random(0)
+    for key, possible in _possible_values(cause, example).items():
+        for value in possible:
+            if example[key] == value:
+                continue
+            ways = islice(example.with_value(key, value), _WAYS)
+            pulled = (_pulled_in(place, cause, rng, kept=key) for place in ways)
+            # A condition, such as uneven pads, cannot be set. Nearby sizes may meet it.
+            near = (other for place in pulled for other in _with_neighbours(place))
+            yield from islice((place for place in near if place[key] == value and usable(place)), 1)
+    for x in values.special(_data_of(example), np.random.default_rng(0)):
+        yield from filter(usable, _with_data(example, x))
+
+
+def _with_neighbours(place: Location) -> Iterator[Location]:
+    yield place
+    yield from neighbours([place], lambda _: True, tries=_NEIGHBOURS, spread=False)
+
+
+def _at_random(cause: Cause, example: Location, bases: list[Location], max_opset: int) -> Iterator[Location]:
+    """Cases that take turns: other sizes of the example, edits of `bases`, drawn graphs, and other data."""
+    rng, numbers = random.Random(0), np.random.default_rng(0)
+    possible = _possible_values(cause, example)
+    sizes = islice(other_sizes(example), 0, None, 2)
     drawn = _drawn(cause, max_opset, example.trial.strict)
     for seed in range(_ROUNDS):
-        key = rng.choice(features)
-        moved = _with(rng.choice(bases), key, rng.choice([v for k, v in values if k == key]), rng)
-        yield from neighbours([moved], lambda _: True, tries=1, seed=seed)
+        yield from islice(sizes, 1)
+        key = rng.choice(list(possible))
+        moved = _with(rng.choice(bases), key, rng.choice(possible[key]), rng)
+        yield from neighbours([_pulled_in(moved, cause, rng)], lambda _: True, tries=1, seed=seed)
         if place := next(filter(None, islice(drawn, _DRAWS_PER_ROUND)), None):
             yield _pulled_in(place, cause, rng)
+        if seed % _ROUNDS_PER_DATA == 0:
+            base = rng.choice(bases)
+            x = _data_of(base)
+            choices = [*values.special(x, numbers), *values.ordinary(x, numbers)]
+            yield from _with_data(base, rng.choice(choices))
 
 
-def across(cause: Cause, example: Location, answered: list[Location], max_opset: int) -> Iterator[Location]:
+def across(
+    cause: Cause, example: Location, answered: list[Location], max_opset: int, enough: float = math.inf
+) -> Iterator[Location]:
     """Distinct cases that meet the trigger, always the same ones.
 
-    Each value with which the fault was seen comes first. Further cases grow from those in `answered`, to
-    which the caller adds, and from drawn ones.
+    First comes each value that the fault may show with. Further cases grow from those in `answered`, to
+    which the caller adds, and from drawn ones, until `answered` holds `enough`.
     """
     # A model that the full check rejects would be poor evidence, unless the example is one too.
-    seen, checked = set(), not checker_error(example.trial.model, full=True)
-    for place in _candidates(cause, example, answered, max_opset):
+    seen, checked = {example.trial.fingerprint}, not checker_error(example.trial.model, full=True)
+
+    def usable(place: Location) -> bool:
         trial = place.trial
-        if trial.fingerprint not in seen and trial.case.opset <= max_opset and meets(cause, trial):
-            seen.add(trial.fingerprint)
-            if not (checked and checker_error(trial.model, full=True)):
-                yield place
+        if trial.fingerprint in seen or trial.case.opset > max_opset or not meets(cause, trial):
+            return False
+        seen.add(trial.fingerprint)
+        return not (checked and checker_error(trial.model, full=True))
+
+    yield from _each_value(cause, example, usable)
+    further = filter(usable, _at_random(cause, example, answered, max_opset))
+    yield from takewhile(lambda _: len(answered) < enough, further)
+
+
+def with_other_data(trial: Trial, tries: int) -> Iterator[Trial]:
+    """A case just as it is written, with other values in its first input: ordinary ones, then random ones.
+
+    It needs no plan. Each is distinct, so an input with few possible values gives few.
+    """
+    if not trial.case.inputs:
+        return
+    name, x = next(iter(trial.case.inputs.items()))
+    model, rng, seen = onnx.load_model_from_string(trial.model), np.random.default_rng(0), {x.tobytes()}
+    arrays = chain(values.ordinary(x, rng), (values.mixed(x, rng) for _ in count()))
+    for other in islice(arrays, tries):
+        if other.tobytes() in seen:
+            continue
+        seen.add(other.tobytes())
+        try:
+            varied = Trial.of(model, trial.case.inputs | {name: other}, strict=trial.strict)
+        except (Invalid, Undefined, Unknown):
+            continue
+        yield varied
+
+
+def decides_the_rewrite(key: Key) -> bool:
+    """Whether a right fix can be expected to tell graphs apart by this feature.
+
+    A fault may be harmless for some data, opsets or kernels, and a right fix gives the rewrite up even so.
+    """
+    return bool(key.feature.write) and key.feature.sort is not Sort.CIRCUMSTANCE and key.feature is not KERNEL
 
 
 def beside(cause: Cause, saved: Trial) -> dict[str, Trial]:
-    """The example with one harmless value, by a name for that change. Other data make no other graph."""
-    example = example_of(cause, saved)
+    """The example with one harmless value, by a name for that change. A fix need not touch these."""
+    if (example := example_of(cause, saved)) is None:
+        return {}
     return {
         f"{key.step} {key.feature.id} {value}": place.trial
-        for key, constraint in (cause.trigger.constraints() if example else ())
-        if key.feature.sort is not Sort.CIRCUMSTANCE
+        for key, constraint in cause.trigger.constraints()
+        if decides_the_rewrite(key)
         for value in constraint.harmless
-        for place in islice(example.with_value(key, value) if example else (), 1)
+        for place in islice(example.with_value(key, value), 1)
     }
 
 
+def is_right_for_any_data(target: Target, trial: Trial) -> bool:
+    """Whether a target gets a case right, and not by the luck of its data, such as that all is positive."""
+    others = with_other_data(trial, _LUCK_TRIES)
+    return target.judge(trial).right and not any(target.judge(other).failed for other in others)
+
+
+def rewritten(target: Target, cause: Cause, trials: dict[str, Trial]) -> list[str]:
+    """The names of the graphs that the blamed passes change, or any pass if the target has none of those."""
+    passes = [name for name in cause.passes if name in target.passes] or None
+    return [name for name, trial in trials.items() if target.rewrites(trial, passes)]
+
+
 def rightly_rewritten(target: Target, cause: Cause, trials: dict[str, Trial]) -> list[str]:
-    """The names of those that the blamed passes change, and that the target gets right."""
-    passes = [name for name in cause.passes if name in target.passes] if cause.passes else None
-    return [
-        name for name, trial in trials.items() if target.rewrites(trial, passes) and target.judge(trial).right
-    ]
+    """The names of the graphs that it rewrites into something that is right for any data."""
+    return [name for name in rewritten(target, cause, trials) if is_right_for_any_data(target, trials[name])]

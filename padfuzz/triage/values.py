@@ -1,0 +1,43 @@
+"""Other values for a case's data, with which a right answer is told from a lucky one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+_LARGEST = 100  # Sums of such values are far from the limit of float16, and every 8-bit type holds them.
+
+
+def _whole_numbers(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return rng.integers(1, _LARGEST, x.shape, endpoint=True)
+
+
+def mixed(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Random whole numbers of both signs. In an unsigned type the negative ones become the large ones."""
+    return np.asarray(_whole_numbers(x, rng) * rng.choice([-1, 1], x.shape)).astype(x.dtype)
+
+
+def ordinary(x: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Arrays like `x` that are all negative, all positive, and mixed."""
+    for sign in (-1, 1):
+        yield np.asarray(sign * _whole_numbers(x, rng)).astype(x.dtype)
+    yield mixed(x, rng)
+
+
+def special(x: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Arrays like `x` with a value that code tends to use as a marker: everywhere, and in half the elements.
+
+    A maximum starts from the lowest value, and padding is filled with that or with 0. The largest finite
+    floats are left out, since a right target may overflow on the way to a finite answer.
+    """
+    if x.dtype.kind == "f":
+        markers = [-np.inf, np.inf, 0]
+    elif x.dtype.kind in "iu":
+        markers = [np.iinfo(x.dtype).min, np.iinfo(x.dtype).max, 0]
+    else:
+        return
+    for marker in dict.fromkeys(markers):
+        filled = np.full_like(x, marker)
+        yield filled
+        yield np.where(rng.random(x.shape) < 0.5, filled, mixed(x, rng))

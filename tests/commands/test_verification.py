@@ -1,0 +1,72 @@
+"""The cases by which a fix is verified."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from padfuzz.campaign.replays import CASES, Stored, verify
+from padfuzz.judge.verdict import Kind
+from padfuzz.store.corpus import SHIPPED, Corpus
+from padfuzz.triage.cause import StepTrigger, Trigger
+
+HEAD = '<ir_version: 9, opset_import: ["" : 19]>'
+CONV = "g (float[1,1,3] x) => (float[1,1,3] y) <float[1,1,3] w = {1,2,4}> { y = Conv<pads=[1,1]>(x, w) }"
+SETUP = """
+import numpy as np
+from onnx import helper
+
+def padded_conv(model, inputs):
+    '''The attributes of a lone Conv that pads.'''
+    node, *others = model.graph.node
+    if others or node.op_type != "Conv":
+        return None
+    attrs = {a.name: helper.get_attribute_value(a) for a in node.attribute}
+    weights = {t.name: t.dims for t in model.graph.initializer}.get(node.input[1], [1, 1, 1])
+    same = attrs.get("auto_pad", b"").startswith(b"SAME") and max(weights[2:]) > 1
+    return attrs if any(attrs.get("pads", [])) or (same and max(attrs.get("strides", [1])) == 1) else None
+"""
+FAULT = """
+attrs = padded_conv(model, inputs)
+if attrs and {}:
+    return [np.concatenate([y, y], axis=-1) for y in right(model, inputs)]
+"""
+
+
+@pytest.mark.parametrize(
+    "left", ["'pads' not in attrs", "any(np.isneginf(x).any() for x in inputs.values())", "False"]
+)
+def test_a_fix_that_misses_another_form_or_special_data_is_seen(command, with_body, started, tmp_path, left):
+    # The example's kernel shrinks to 1, at which SAME pads nothing. So the trigger never saw auto_pad.
+    with_body(FAULT.format("True"), SETUP)
+    (tmp_path / "conv.onnxtxt").write_text(f"{HEAD} {CONV}")
+    command("repro conv.onnxtxt --target target.py")
+    (entry,) = Corpus(tmp_path / "corpus").entries()
+    target = started(with_body(FAULT.format(left), SETUP))
+    checked = verify(target, Stored.of(entry), [], lambda mismatch: True)
+    assert checked.right >= CASES if left == "False" else checked is None
+
+
+@pytest.fixture
+def entry():
+    return Corpus(SHIPPED).get("57fe8715")
+
+
+def test_cases_that_are_not_answered_do_not_count(entry, started, with_body, monkeypatch):
+    monkeypatch.setattr("padfuzz.campaign.replays._MOST_SENT", 2 * CASES)
+    target = started(with_body("if 'MaxPool' in ops and len(ops) == 1: raise NotImplementedError"))
+    declined = verify(target, Stored.of(entry), [], lambda mismatch: False)
+    assert declined.right < CASES < declined.declined
+    hang = replace(
+        entry.finding, kind=Kind.HANG, misreading=None, trigger=Trigger(steps=[StepTrigger(ops=["MaxPool"])])
+    )
+    assert verify(target, Stored.of(entry), [hang], lambda mismatch: False).right == 0
+
+
+@pytest.mark.parametrize(("spoils", "right"), [(False, CASES), (True, 0)])
+def test_an_example_without_a_plan_is_tried_with_other_data(
+    entry, started, with_body, trial_of, spoils, right
+):
+    trial = trial_of("g (float[6] x) => (float[6] y) { y = Relu(x) }", np.arange(6))
+    body = f"if {spoils} and ops == ['Relu'] and inputs['x'].min() < 0: return [inputs['x']]"
+    stored = Stored(entry.finding, trial.model, trial.case.inputs)  # Its trigger is not in this graph.
+    assert verify(started(with_body(body)), stored, [], lambda mismatch: True).right == right
