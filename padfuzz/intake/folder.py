@@ -23,6 +23,8 @@ def listing(folder: Path) -> list[Path]:
     seen = 0
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not _is_litter(name)]
+        if "finding.json" in names and "shared" in folders:
+            folders.remove("shared")  # A corpus entry keeps other targets' entries there.
         seen += len(folders) + len(names)
         limits.at_most(limits.MEMBERS, seen, folder, "entries or more")
         found += [Path(parent, name) for name in names if not _is_litter(name)]

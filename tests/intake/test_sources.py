@@ -220,3 +220,9 @@ def test_input_sets_that_are_dropped_are_told(write, model, runs):
     submission = load(script, run_script=True)
     assert len(submission.input_sets) == limits.SCRIPT_RUNS
     assert any("dropped" in notice for notice in submission.notices) == (runs > limits.SCRIPT_RUNS)
+
+
+def test_a_corpus_entry_with_the_entries_of_other_targets(write, model, parse):
+    write("entry/finding.json", "{}")
+    write("entry/shared/other/model.onnx", parse("g (float[1] x) => (float[1] y) { y = Relu(x) }"))
+    assert load(write("entry/model.onnx", model).parent).model == model
