@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -12,7 +12,8 @@ import click
 from click.core import ParameterSource
 
 from padfuzz.cli import options
-from padfuzz.errors import InputError, PadfuzzError
+from padfuzz.cli.repair_file import RepairFile
+from padfuzz.errors import PadfuzzError
 
 if TYPE_CHECKING:
     from padfuzz.audit.inquiry import Inquiry
@@ -65,6 +66,8 @@ def _judge(
     corpus: Corpus,
     started: float,
     *,
+    realistic: bool = False,
+    repair_file: RepairFile | None = None,
     path: Path,
     inputs: tuple[str, ...],
     shapes: tuple[str, ...],
@@ -90,7 +93,10 @@ def _judge(
     with session.interrupt_on_sigterm(), StageBar() as bar:
         try:
             with alarm_at(deadline):
-                submission = intake.load(path, inputs, shapes, run_script)
+                submission = intake.load(path, inputs, shapes, run_script, realistic=realistic)
+                if repair_file:
+                    target_files = [Path(s.arguments[0]) for s in specs if s.module == "user_file"]
+                    repair_file.protect([*submission.files, *target_files])
                 inquiry = Inquiry(report, submission, specs, corpus, Options(**settings), deadline, bar.show)
         except OutOfTime:
             raise PadfuzzError("Time ran out before the model was read. Give a longer --time.") from None
@@ -106,20 +112,6 @@ def _finish(report: ModelReport, as_json: bool, folder: Path | None) -> NoReturn
     session.finish(
         report, as_json, folder, write_model_reports, model_terminal.summarize, [report.unfinished]
     )
-
-
-def _vet_output(out: Path, path: Path) -> None:
-    """Models are read from any name, but nothing else that an audit reads ends in .onnx."""
-    inside = path.is_dir() and path.resolve() in out.resolve().parents
-    if inside or (out.exists() and path.exists() and out.samefile(path)):
-        raise InputError(
-            f"--repair never changes its input, and {out} is {'in ' * inside}{path}. Name another file."
-        )
-    if out.suffix.lower() != ".onnx":
-        raise InputError(f"--repair writes a binary model, so {out} must end in .onnx.")
-    folder = next(parent for parent in out.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"Cannot write {out}: {folder} is not a folder that can be written to.")
 
 
 @click.command()
@@ -147,15 +139,18 @@ def audit(
     from padfuzz.store.corpus import Corpus
     from padfuzz.store.files import writable_folder
 
-    if out:
-        _vet_output(out, settings["path"])
+    repair_file = RepairFile(out, settings["path"]) if out else None
     writable_folder(reports, "reports")
     if corpus and click.get_current_context().get_parameter_source("corpus") == ParameterSource.COMMANDLINE:
         kept = Corpus(corpus)
     else:
         kept = Corpus(Corpus.existing(corpus if corpus and corpus.is_dir() else None).folder, read_only=True)
     report = ModelReport(command="audit", latent=latent)
-    _judge(report, lambda inquiry: audit(inquiry, out), kept, started, **settings)
+    command = partial(audit, out=repair_file.path if repair_file else None)
+    _judge(report, command, kept, started, realistic=True, repair_file=repair_file, **settings)
+    if repair_file and report.repair and report.repair.path:
+        report.repair.path = str(repair_file.named)
+        report.notices += repair_file.notices()
     _finish(report, as_json, reports)
 
 

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import accumulate
 from pathlib import Path, PureWindowsPath
 
@@ -11,11 +15,29 @@ from padfuzz.errors import InputError
 from padfuzz.intake import limits
 
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]++|\\.)*+"?|#[^\n]*', re.DOTALL)
+_READ: ContextVar[set[Path]] = ContextVar("files read")
+
+
+@contextmanager
+def recording() -> Iterator[set[Path]]:
+    """Collects the files that are read meanwhile. Every reader calls `vet` first, so none is missed."""
+    paths: set[Path] = set()
+    token = _READ.set(paths)
+    try:
+        yield paths
+    finally:
+        _READ.reset(token)
+
+
+def record(path: Path) -> None:
+    """Notes that a file is read, if a recording is under way."""
+    _READ.get(set()).add(Path(os.path.realpath(path)))
 
 
 def vet(path: Path, limit: int) -> int:
     """The size of a file that is worth reading."""
     status = path.stat()
+    record(path)
     if not stat.S_ISREG(status.st_mode):
         raise InputError(f"{path} is not a regular file.")
     if not status.st_size:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import onnx
 
@@ -56,3 +56,21 @@ def schema_of(node: onnx.NodeProto, versions: dict[str, int]) -> onnx.defs.OpSch
         return onnx.defs.get_schema(node.op_type, versions[domain], domain)
     except (KeyError, TypeError, onnx.defs.SchemaError):  # A damaged name or version gives a TypeError.
         return None
+
+
+def dependents(
+    graph: onnx.GraphProto, names: Iterable[str], except_through: Collection[str] = ()
+) -> set[str]:
+    """The names, and all that is computed from them by ops other than `except_through`.
+
+    A node with subgraphs counts as one op: if any part of it reads such a value, all its values are included.
+    """
+    found = set(names)
+    for node in graph.node:
+        parts = list(all_nodes([node]))
+        read = {name for part in parts if part.op_type not in except_through for name in part.input}
+        declared = {info.name for info in subgraph_declarations([node])}
+        if not found.isdisjoint(read | declared):
+            found.update(name for part in parts for name in part.output if name)
+            found.update(info.name for part in parts for inner in subgraphs(part) for info in inner.input)
+    return found

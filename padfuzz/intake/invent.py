@@ -14,13 +14,21 @@ from padfuzz.model.case import Case
 from padfuzz.model.plan import Tensor
 from padfuzz.ops import OPS
 from padfuzz.ops.across.foreign import OPERAND_ROLES, SHAPE_ONLY
+from padfuzz.ops.across.validity import LOOKUP
 
 PATTERNS = ("negative", "mixed", "positive", "fractions")
+_INDEX_PERIOD = 2039
+"""A prime, so that no usual length of a sequence is a multiple of it."""
+
+
+def element_count(shapes: Mapping[str, Shape]) -> int:
+    """The number that the limit on made-up elements applies to. An empty axis does not hide the others."""
+    return sum(math.prod(size or 1 for size in shape) for shape in shapes.values())
 
 
 class Inventor:
     def __init__(self, case: Case, slots: Sequence[Slot]) -> None:
-        self.slots = slots
+        self.case, self.slots = case, slots
         self.roles: dict[str, tuple[str, str]] = {}
         for node in reversed(case.nodes):
             inherited = next((self.roles[y] for y in node.outputs if y in self.roles), None)
@@ -63,28 +71,39 @@ class Inventor:
 
     def sets(self, shapes: Mapping[str, Shape]) -> list[Feeds]:
         """One set for each pattern."""
-        total = sum(math.prod(size or 1 for size in shape) for shape in shapes.values())
+        return [self.one_set(shapes, pattern) for pattern in PATTERNS]
+
+    def one_set(self, shapes: Mapping[str, Shape], pattern: str = "fractions") -> Feeds:
+        """By default the pattern is the one that is most like real data."""
+        total = element_count(shapes)
         if total > limits.MADE_UP_ELEMENTS:
             raise InputError(
                 f"The inputs to make up have {total:,} elements; the limit is {limits.MADE_UP_ELEMENTS:,}. "
                 "Give them with --input, or choose smaller sizes with --shape."
             )
-        operands = self.operands()
-        free = [slot for slot in self.slots if slot.name not in operands]
-        # Each input is rotated by its position, or two of one shape would be equal.
-        return [
-            operands
-            | {
-                s.name: np.roll(self._values(s, math.prod(shapes[s.name]), p), i).reshape(shapes[s.name])
-                for i, s in enumerate(free)
-            }
-            for p in PATTERNS
-        ]
+        feeds = self.operands()
+        for position, slot in enumerate([slot for slot in self.slots if slot.name not in feeds]):
+            values = self._values(slot, math.prod(shapes[slot.name]), pattern)
+            # Each input is rotated by its position, or two of one shape would be equal.
+            feeds[slot.name] = np.roll(values, position).reshape(shapes[slot.name])
+        return feeds
+
+    def _table_length(self, slot: Slot) -> int:
+        """How many indices are surely valid: 1, unless the input does nothing but look up constants."""
+        lengths = []
+        for node in self.case.nodes:
+            if slot.name in node.inputs and node.op not in SHAPE_ONLY:
+                table = self.case.initializers.get(node.inputs[0])
+                if node.op != LOOKUP or table is None or node.attrs.get("axis", 0) or not table.ndim:
+                    return 1
+                lengths.append(len(table))
+        return max(1, min(lengths, default=1))
 
     def _values(self, slot: Slot, size: int, pattern: str) -> np.ndarray:
         role, dtype = self.role(slot), slot.dtype
         if role == "index" and "int" in dtype.name:
-            return np.zeros(size, dtype)  # The one index that every axis has.
+            # A long cycle, so that the samples of a batch differ even if the table has only two rows.
+            return (np.arange(size) ** 2 % _INDEX_PERIOD % self._table_length(slot)).astype(dtype)
         if role == "scale":
             return (0.5 ** (1 + np.arange(size) % 3)).astype(dtype)
         name = "signed-weights" if role == "weights" else "mixed" if pattern == "fractions" else pattern

@@ -5,6 +5,7 @@ Each model and input set is on disk before onnxruntime sees it, since the report
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import random
@@ -83,6 +84,18 @@ class Recorder:
             setattr(session, name, watched(getattr(session, name)))
 
 
+def _list_opened_files(listing: Path) -> None:
+    """Writes the path of each file that Python opens from now on, with a NUL after it."""
+    descriptor = os.open(listing, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and isinstance(arguments[0], str | bytes | os.PathLike):
+            with contextlib.suppress(OSError, ValueError):
+                os.write(descriptor, os.fsencode(os.path.abspath(arguments[0])) + b"\0")
+
+    sys.addaudithook(hook)
+
+
 def main(script: str, home: str, record: str) -> None:
     import onnxruntime
 
@@ -90,6 +103,7 @@ def main(script: str, home: str, record: str) -> None:
     # Snippets often draw their data without a seed.
     random.seed(0)
     np.random.seed(0)
+    _list_opened_files(Path(record, "opened"))
     sys.argv = [script]
     sys.path.append(home)
     try:

@@ -9,9 +9,10 @@ import onnx
 from onnx import helper, shape_inference
 
 from padfuzz.errors import InputError
-from padfuzz.intake import tensors
-from padfuzz.intake.signature import Feeds, Slot, bind, size_of, slots_of, spell, symbol_of
-from padfuzz.intake.trace import SMALL, Form, Tracer, form_of
+from padfuzz.intake import graphs, tensors
+from padfuzz.intake.fixed_sizes import open_varying_sizes
+from padfuzz.intake.signature import Feeds, size_of, sizes_in, slots_of, spell, symbol_of
+from padfuzz.intake.trace import SMALL, Form, Trace, Tracer, form_of
 from padfuzz.model.decode import opset_of
 from padfuzz.model.opsets import NEWEST, ir_version
 
@@ -34,6 +35,7 @@ def check(model: onnx.ModelProto, notices: list[str]) -> None:
         notices.append("Named the graph, which had no name.")
     if not graph.output:
         raise InputError("The model has no outputs.")
+    _clear_placeholders(model, notices)
     stubbed = [
         (info, info.type.SerializeToString()) for info in (*graph.input, *graph.output) if _is_bare(info)
     ]
@@ -50,6 +52,25 @@ def check(model: onnx.ModelProto, notices: list[str]) -> None:
         raise InputError("The model is damaged: one of its names is not UTF-8.")
 
 
+def _clear_placeholders(model: onnx.ModelProto, notices: list[str]) -> None:
+    """onnx would take -1 for a size, and two dimensions that are both named "?" for equal."""
+    graph = model.graph
+    infos = [*graph.input, *graph.output, *graph.value_info, *graphs.subgraph_declarations(graph.node)]
+    for function in model.functions:
+        infos += [*function.value_info, *graphs.subgraph_declarations(function.node)]
+    placeholders = [
+        dim
+        for info in infos
+        for dim in info.type.tensor_type.shape.dim
+        if dim.dim_value < 0 or (dim.dim_param and symbol_of(dim) is None)
+    ]
+    if placeholders:
+        written = placeholders[0].dim_param or placeholders[0].dim_value
+        notices.append(f"Declared as unknown the sizes that were written as {written!r}.")
+    for dim in placeholders:
+        dim.ClearField("value")
+
+
 def _is_bare(info: onnx.ValueInfoProto) -> bool:
     form = form_of(info.type)
     return info.type.WhichOneof("value") in (None, "tensor_type") and (
@@ -57,11 +78,10 @@ def _is_bare(info: onnx.ValueInfoProto) -> bool:
     )
 
 
-def declare(tracer: Tracer, sets: Sequence[Feeds], notices: list[str]) -> set[str]:
-    """Changes the declarations that are missing or that no reading of the spec bears out, and names them."""
-    graph = tracer.model.graph
-    bare = {info.name for info in (*graph.input, *graph.output) if _is_bare(info)}
-    for info in filter(_is_bare, graph.input):
+def declare_inputs(tracer: Tracer, sets: Sequence[Feeds], notices: list[str]) -> set[str]:
+    """Gives each input that has no shape the rank of its values, and names those inputs."""
+    bare = list(filter(_is_bare, tracer.model.graph.input))
+    for info in bare:
         ranks = {(tracer.case.initializers | feeds).get(info.name, np.empty(0)).ndim for feeds in sets}
         if len(ranks) > 1:
             raise InputError(f"The input {info.name!r} declares no shape, and its values differ in rank.")
@@ -69,6 +89,26 @@ def declare(tracer: Tracer, sets: Sequence[Feeds], notices: list[str]) -> set[st
             helper.make_tensor_type_proto(info.type.tensor_type.elem_type, [None] * ranks.pop())
         )
         notices.append(f"Declared the input {info.name!r}, which had no shape, as {_spell(info)}.")
+    return {info.name for info in bare}
+
+
+def traces_of(tracer: Tracer, sets: Sequence[Feeds]) -> list[tuple[Feeds, Trace]]:
+    """One for each set that a trace can tell from the others."""
+    return [(feeds, tracer.trace(feeds)) for feeds in {_key(feeds): feeds for feeds in sets}.values()]
+
+
+def declare(
+    tracer: Tracer,
+    types: Mapping[str, onnx.TypeProto],
+    traces: Sequence[tuple[Feeds, Trace]],
+    notices: list[str],
+) -> set[str]:
+    """Changes the declarations that are missing or that no reading of the spec bears out, and names them.
+
+    `types` has the element types of some values that the traces do not reach.
+    """
+    graph = tracer.model.graph
+    bare = {info.name for info in graph.output if _is_bare(info)}
     slots = slots_of(graph)
     # Sizes that follow from the inputs are true of these inputs only.
     varies = any(
@@ -76,16 +116,22 @@ def declare(tracer: Tracer, sets: Sequence[Feeds], notices: list[str]) -> set[st
         for slot in slots.values()
     )
     before = [_spell(info) for info in graph.output]
+    outer = [*graph.output, *(info for info in graph.value_info if not _is_bare(info))]
+    nested = [info for info in graphs.subgraph_declarations(graph.node) if not _is_bare(info)]
+    typed = {name: form_of(found) for name, found in types.items() if found.HasField("tensor_type")}
     stale = set()
-    for feeds in {_key(feeds): feeds for feeds in sets}.values():
-        low, high = (tracer.trace(feeds, pick).forms for pick in (min, max))
-        symbols = _symbols(slots, feeds)
-        for info in (*graph.output, *(info for info in graph.value_info if not _is_bare(info))):
-            if info.name in low:
-                mended = _mended(info.type, low[info.name], high.get(info.name), symbols, varies)
+    for feeds, low in traces:
+        high = tracer.trace(feeds, max) if low.picked else low
+        symbols = sizes_in(slots, feeds)
+        for infos, least, most in ((outer, typed | low.forms, high.forms), (nested, low.inner, high.inner)):
+            for info in infos:
+                if info.name not in least or not least[info.name].elem_type:
+                    continue
+                mended = _mended(info.type, least[info.name], most.get(info.name), symbols, varies)
                 if mended is not None:
                     info.type.CopyFrom(mended)
                     stale.add(info.name)
+    opened = open_varying_sizes(tracer, slots, traces[0][0])
     _infer_rest(tracer.model)
     for info, old in zip(graph.output, before, strict=True):
         if _spell(info) != old:
@@ -96,7 +142,12 @@ def declare(tracer: Tracer, sets: Sequence[Feeds], notices: list[str]) -> set[st
         notices.append(
             f"Repaired stale value_info for {len(inner)} of the inner values, such as {min(inner)!r}."
         )
-    return bare | stale
+    if inner := opened - {info.name for info in graph.output}:
+        notices.append(
+            f"Declared as unknown the fixed sizes that may follow a symbolic input, in {len(inner)} of the "
+            f"inner values, such as {min(inner)!r}."
+        )
+    return bare | stale | opened
 
 
 def _key(feeds: Feeds) -> tuple[object, ...]:
@@ -104,13 +155,6 @@ def _key(feeds: Feeds) -> tuple[object, ...]:
     return tuple(
         (k, x.shape, x.tobytes() if x.ndim <= 1 and x.size <= SMALL else b"") for k, x in feeds.items()
     )
-
-
-def _symbols(slots: Mapping[str, Slot], feeds: Feeds) -> dict[str, int]:
-    sizes: dict[str, int] = {}
-    for name, array in feeds.items():
-        bind(slots[name], array.shape, sizes, "The value")
-    return sizes
 
 
 def _mended(
@@ -141,7 +185,7 @@ def _mended(
 
 
 def _infer_rest(model: onnx.ModelProto) -> None:
-    """Behind a subgraph, a function or a custom op, only the rank that onnx infers is taken."""
+    """Behind a loop, a sequence or a custom op, only the rank that onnx infers is taken."""
     if not (bare := list(filter(_is_bare, model.graph.output))):
         return
     try:

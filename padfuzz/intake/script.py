@@ -30,6 +30,9 @@ def capture(script: Path, notices: list[str]) -> tuple[onnx.ModelProto, list[Fee
         record.mkdir()
         _stage(script, work)
         ending = _run(script, work, record)
+        if (opened := record / "opened").exists():
+            for name in set(opened.read_bytes().split(b"\0")[:-1]):
+                files.record(Path(os.fsdecode(name)))
         models = sorted(record.glob("model_*"))
         if not models:
             raise InputError(
@@ -72,6 +75,7 @@ def _stage(script: Path, work: Path) -> None:
         copy = work / os.path.relpath(path, script.parent)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
+        files.record(path)
 
 
 def _named(home: Path, literal: str) -> Iterator[Path]:

@@ -30,6 +30,10 @@ def spell(dims: Iterable[object]) -> str:
     return f"[{', '.join('?' if dim is None else str(dim) for dim in dims)}]"
 
 
+def spell_sizes(sizes: Mapping[str, int]) -> str:
+    return ", ".join(f"{symbol}={size}" for symbol, size in sizes.items())
+
+
 def size_of(dim: onnx.TensorShapeProto.Dimension) -> int | None:
     """Some exporters write -1 for an unknown size."""
     return dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None
@@ -85,6 +89,14 @@ def bind(slot: Slot, shape: Shape, sizes: dict[str, int], source: str) -> None:
             raise InputError(f"{wrong}.")
         if isinstance(dim, str) and sizes.setdefault(dim, size) != size:
             raise InputError(f"{wrong}, and {dim} is already {sizes[dim]}.")
+
+
+def sizes_in(slots: Mapping[str, Slot], feeds: Feeds) -> dict[str, int]:
+    """The size that each symbol has in these inputs."""
+    sizes: dict[str, int] = {}
+    for name, array in feeds.items():
+        bind(slots[name], array.shape, sizes, "The value")
+    return sizes
 
 
 def conform(slot: Slot, array: np.ndarray, sizes: dict[str, int]) -> np.ndarray:

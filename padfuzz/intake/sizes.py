@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-
-import numpy as np
+from collections.abc import Iterator, Mapping
 
 from padfuzz.errors import InputError
-from padfuzz.intake import limits
-from padfuzz.intake.signature import Feeds, Shape, Slot
-from padfuzz.intake.trace import Tracer
+from padfuzz.intake import graphs, limits
+from padfuzz.intake.axes import Axis, axes_of
+from padfuzz.intake.invent import Inventor, element_count
+from padfuzz.intake.signature import Feeds, Shape, Slot, spell_sizes
+from padfuzz.intake.trace import Trace, Tracer
+from padfuzz.intake.witness import Witness
 from padfuzz.ops import CONSTANT, OPS
-from padfuzz.ops.across.foreign import MOVES_CHANNELS
+from padfuzz.ops.across.foreign import OPERAND_ROLES
 from padfuzz.ops.window.family import Window, weight_slot
 
 # Roomy sizes first; the rest are for models that fit one size only, as a flatten before a Gemm does.
@@ -39,7 +40,22 @@ _SPATIAL = (
     1024,
 )
 _BATCHES = (1, 2, 4)
+_REALISTIC = {
+    Axis.IMAGE: (224, 256, 225, 257, 192, 160, 128, 96, 64, 32),
+    Axis.VOLUME: (32, 64, 33, 65, 48, 24, 32, 24, 16, 16),
+    Axis.SIGNAL: (4096, 4800, 8000, 16000, 2048, 1024, 512, 256, 128, 64),
+    Axis.SEQUENCE: (48, 64, 32, 49, 24, 24, 16, 16, 12, 12),
+}
+"""The usual size first, then usual sizes with other divisors, then smaller ones for a costly model.
+A model with several kinds of axis takes a column at a time."""
+_MOST_ELEMENTS = 50_000_000
+_MOST_PRODUCTS = 8_000_000_000
+"""What a realistic size may cost, in all values and in the multiplications of convolutions. An audit keeps
+every value in memory. ResNet-50 at 224 fits, with 4 billion multiplications."""
 _MOST_STEPS = 50_000
+"""Nodes traced in one search, which take some seconds."""
+_MOST_RUNS = 4
+"""Sizes that onnxruntime is asked about. If it runs none, it probably cannot run the model at all."""
 
 
 def shape_at(slot: Slot, sizes: Mapping[str, int]) -> Shape:
@@ -59,42 +75,128 @@ def _channels(tracer: Tracer) -> list[int]:
     return [count for count in dict.fromkeys([*counts[:2], 3, 1]) if count > 0]
 
 
-def choose(tracer: Tracer, slots: Sequence[Slot], fixed: Mapping[str, int], feeds: Feeds) -> dict[str, int]:
-    """Sizes for the symbols of `slots` that are not `fixed`. `feeds` has the model's other inputs."""
-    kinds: dict[str, int] = {}  # 0 for a batch, 1 for channels, 2 for a spatial size
-    transposed = {node.inputs[0] for node in tracer.case.nodes if node.op == MOVES_CHANNELS}
-    for slot in slots:
-        if slot.dims is None:
-            raise InputError(
-                f"The input {slot.name!r} declares no shape. Give one, as in --shape {slot.name}=1x3x8x8."
-            )
-        rank = len(slot.dims)
-        channel = None if rank < 3 else rank - 1 if slot.name in transposed else 1
-        for axis, dim in enumerate(slot.dims):
-            if isinstance(dim, str) and dim not in fixed:
-                kinds.setdefault(dim, 0 if axis == 0 and rank > 1 else 1 if axis == channel else 2)
-    if not kinds:
-        return {}
-    options = [
-        sizes if i in kinds.values() else (1,)
-        for i, sizes in enumerate((_BATCHES, _channels(tracer), _SPATIAL))
-    ]
-    problem, steps = "the inputs would be past the limit of made-up elements", 0
-    for attempt, choice in enumerate(dict.fromkeys(itertools.product(*options))):
-        sizes = {symbol: choice[kind] for symbol, kind in kinds.items()}
-        shapes = {slot.name: shape_at(slot, {**fixed, **sizes}) for slot in slots}
-        if sum(math.prod(n or 1 for n in shape) for shape in shapes.values()) > limits.MADE_UP_ELEMENTS:
-            continue
-        hollow = {slot.name: np.broadcast_to(np.ones((), slot.dtype), shapes[slot.name]) for slot in slots}
-        trace = tracer.trace(hollow | feeds, stop=True)
-        if not trace.problems:
-            return sizes
-        if not attempt:
-            problem = f"with {', '.join(f'{k}={v}' for k, v in sizes.items())}, {trace.problems[0]}"
-        steps += len(trace.forms) - len(tracer.case.initializers)
-        if steps > _MOST_STEPS:
-            break
-    raise InputError(
-        f"Found no sizes for {', '.join(kinds)} at which the model is valid ({problem}). "
-        "Set them with --shape."
-    )
+def _candidates(tracer: Tracer, axes: Mapping[str, Axis], *, realistic: bool) -> Iterator[dict[str, int]]:
+    """Sizes for each symbol, the best first. Some may repeat."""
+    lengths: list[dict[Axis, int]] = []
+    if realistic:
+        columns = zip(*_REALISTIC.values(), strict=True)
+        lengths += [dict(zip(_REALISTIC, column, strict=True)) for column in columns]
+        # Axes that were taken for different kinds may have to be equal, as an image's and its mask's.
+        lengths += [dict.fromkeys(_REALISTIC, size) for size in _REALISTIC[Axis.IMAGE]]
+    lengths += [dict.fromkeys(_REALISTIC, size) for size in _SPATIAL]
+    channels = _channels(tracer)
+    # What was taken for a sequence may be the channels.
+    lengths += [dict.fromkeys(_REALISTIC, _SPATIAL[0]) | {Axis.SEQUENCE: count} for count in channels]
+    for batch, count, length in itertools.product(_BATCHES, channels, lengths):
+        by_kind = length | {Axis.BATCH: batch, Axis.CHANNELS: count}
+        yield {symbol: by_kind[axis] for symbol, axis in axes.items()}
+
+
+def _cost(tracer: Tracer, trace: Trace, computed: set[str]) -> float:
+    """The share of what a realistic size may cost. `computed` names the values that are not constants."""
+    sizes = {
+        name: form.size for name, form in trace.forms.items() if name in computed and form.size < math.inf
+    }
+    products = 0.0
+    for node in tracer.case.nodes:
+        if isinstance(OPS.get(node.op), Window) and (slot := weight_slot(node)) < len(node.inputs):
+            weights = trace.forms.get(node.inputs[slot])
+            if weights and weights.dims and weights.size < math.inf:
+                products += sizes.get(node.outputs[0], 0) * weights.size / (weights.dims[0] or 1)
+    return max(sum(sizes.values()) / _MOST_ELEMENTS, products / _MOST_PRODUCTS)
+
+
+class SizeChooser:
+    """Finds sizes for the symbols of the inputs that are made up.
+
+    `fixed` has the symbols that are already set, and `feeds` the model's other inputs.
+    """
+
+    def __init__(
+        self, tracer: Tracer, witness: Witness, inventor: Inventor, fixed: Mapping[str, int], feeds: Feeds
+    ) -> None:
+        self.tracer, self.witness, self.inventor, self.fixed = tracer, witness, inventor, fixed
+        self.feeds = feeds | inventor.operands()
+        for slot in inventor.slots:
+            if slot.dims is None:
+                raise InputError(
+                    f"The input {slot.name!r} declares no shape. Give one, as in --shape {slot.name}=1x3x8x8."
+                )
+        self.axes = {k: axis for k, axis in axes_of(tracer.case, inventor.slots).items() if k not in fixed}
+
+    def shapes(self, sizes: Mapping[str, int]) -> dict[str, Shape]:
+        return {slot.name: shape_at(slot, {**self.fixed, **sizes}) for slot in self.inventor.slots}
+
+    def choose(self, *, realistic: bool) -> dict[str, int]:
+        """The first sizes at which the model is valid: small ones, or else those of real use."""
+        if not self.axes:
+            return {}
+        first: tuple[dict[str, int], Trace] | None = None
+        unconfirmed: list[dict[str, int]] = []
+        costly: list[tuple[float, dict[str, int]]] = []
+        graph = self.tracer.model.graph
+        computed = (
+            graphs.dependents(graph, [slot.name for slot in self.inventor.slots]) if realistic else set()
+        )
+        for sizes, trace in self._traces(realistic=realistic):
+            first = first or (sizes, trace)
+            if trace.problems:
+                continue
+            if not realistic:
+                return sizes
+            if (cost := _cost(self.tracer, trace, computed)) > 1:
+                costly.append((cost, sizes))
+            elif not needs_witness(self.tracer, trace) or self._runs(sizes):
+                return sizes
+            else:
+                unconfirmed.append(sizes)
+                if len(unconfirmed) == _MOST_RUNS:
+                    break
+        if unconfirmed:
+            # The small size is a last try, for a model whose lengths have a limit that no trace shows.
+            small = self.choose(realistic=False)
+            return small if self._runs(small) else unconfirmed[0]
+        if costly:
+            return min(costly, key=lambda pair: pair[0])[1]
+        problem = "the inputs would be past the limit of made-up elements"
+        if first:
+            sizes, trace = first
+            # onnx's inference refuses a few slips of exporters that runtimes forgive, at any size.
+            if trace.problems[0].breaks_rule and self._runs(sizes):
+                return sizes
+            problem = f"with {spell_sizes(sizes)}, {trace.problems[0].message}"
+        raise InputError(
+            f"Found no sizes for {', '.join(self.axes)} at which the model is valid ({problem}). "
+            "Set them with --shape."
+        )
+
+    def _traces(self, *, realistic: bool) -> Iterator[tuple[dict[str, int], Trace]]:
+        seen, steps = set[Shape](), 0
+        for sizes in _candidates(self.tracer, self.axes, realistic=realistic):
+            key, shapes = tuple(sizes.values()), self.shapes(sizes)
+            if key in seen or element_count(shapes) > limits.MADE_UP_ELEMENTS:
+                continue
+            seen.add(key)
+            unknown = {name: shape for name, shape in shapes.items() if name not in self.feeds}
+            trace = self.tracer.trace(self.feeds, shapes=unknown, stop_unless=())
+            yield sizes, trace
+            steps += len(trace.forms) - len(self.tracer.case.initializers)
+            if steps > _MOST_STEPS:
+                return
+
+    def _runs(self, sizes: Mapping[str, int]) -> bool:
+        return self.witness.runs(self.inventor.one_set(self.shapes(sizes)) | self.feeds)
+
+
+def needs_witness(tracer: Tracer, trace: Trace) -> bool:
+    """Whether the model may be invalid though its trace shows no problem.
+
+    Either some size is not known, or an op takes indices that are not constant and may be out of range.
+    """
+    for node in tracer.case.nodes:
+        roles = OPS[node.op].operand_roles if node.op in OPS else OPERAND_ROLES.get(node.op, {})
+        for position in roles.get("index", ()):
+            name = node.inputs[position] if position < len(node.inputs) else ""
+            if name and name not in trace.values:
+                return True
+    return not tracer.is_complete(trace)

@@ -11,7 +11,7 @@ from typing import Any
 import onnx
 
 from padfuzz.errors import InputError
-from padfuzz.intake import archive, arrays, folder, repair, script
+from padfuzz.intake import archive, arrays, files, folder, repair, script
 from padfuzz.intake.models import read_model
 from padfuzz.intake.signature import Feeds, required, slots_of
 from padfuzz.intake.submission import Submission, complete
@@ -22,25 +22,36 @@ def load(
     inputs: Sequence[str] = (),
     shapes: Sequence[str] = (),
     run_script: bool = False,
+    *,
+    realistic: bool = False,
 ) -> Submission:
-    """`inputs` and `shapes` are the `--input` and `--shape` options as typed. Raises only InputError."""
+    """`inputs` and `shapes` are the `--input` and `--shape` options as typed. Raises only InputError.
+
+    With `realistic`, symbolic dimensions get the sizes of real use, and `other_size` is filled in.
+    """
     source = Path(path)
     try:
-        if source.suffix.lower() != ".zip" or source.is_dir():
-            return _load(source, inputs, shapes, run_script)
-        with tempfile.TemporaryDirectory(prefix="padfuzz-") as scratch:
-            archive.unpack(source, Path(scratch))
-            try:
-                return _load(Path(scratch), inputs, shapes, run_script)
-            except InputError as error:
-                raise InputError(str(error).replace(scratch, str(source))) from error
+        with files.recording() as paths:
+            if source.suffix.lower() != ".zip" or source.is_dir():
+                submission = _load(source, inputs, shapes, run_script, realistic)
+            else:
+                with tempfile.TemporaryDirectory(prefix="padfuzz-") as scratch:
+                    archive.unpack(source, Path(scratch))
+                    try:
+                        submission = _load(Path(scratch), inputs, shapes, run_script, realistic)
+                    except InputError as error:
+                        raise InputError(str(error).replace(scratch, str(source))) from error
+        # Temporary copies are gone by now.
+        return submission._replace(files=frozenset(filter(os.path.isfile, paths)))
     except FileNotFoundError as error:
         raise InputError(f"{error.filename} does not exist.") from error
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or source}: {error.strerror}.") from error
 
 
-def _load(source: Path, inputs: Sequence[str], shapes: Sequence[str], run_script: bool) -> Submission:
+def _load(
+    source: Path, inputs: Sequence[str], shapes: Sequence[str], run_script: bool, realistic: bool
+) -> Submission:
     notices: list[str] = []
     root = source if source.is_dir() else None
     if root:
@@ -67,7 +78,7 @@ def _load(source: Path, inputs: Sequence[str], shapes: Sequence[str], run_script
             given = folder.data_sets(root, source, slots) or [
                 folder.loose_inputs(root, slots, options, notices)
             ]
-    return complete(model, [feeds | options for feeds in given or [{}]], shapes, notices)
+    return complete(model, [feeds | options for feeds in given or [{}]], shapes, notices, realistic=realistic)
 
 
 def from_memory(model: onnx.ModelProto, inputs: Mapping[str, Any] | None = None) -> Submission:

@@ -1,0 +1,151 @@
+"""Refusing a model that breaks a rule about types or about the words in its attributes.
+
+onnx's full check would refuse valid models too: it is wrong about the size of some windows, cannot read
+int32 `axes` from a constant, and trusts stale declarations. So each node is shown to onnx alone, with the
+types of its inputs but without their shapes or values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import onnx
+from onnx import helper, shape_inference
+
+from padfuzz.errors import InputError
+from padfuzz.intake import graphs
+from padfuzz.model.opsets import CHECKED_OPSET
+from padfuzz.ops.across.validity import permitted_words
+
+Types = dict[str, onnx.TypeProto]
+
+
+def check_types(model: onnx.ModelProto) -> Types:
+    """The types of the main graph's values, without shapes. The model has no functions."""
+    return _Checker(model).check_graph(model.graph, {})
+
+
+def _without_shape(declared: onnx.TypeProto) -> onnx.TypeProto | None:
+    """None if the type is not complete."""
+    kind = declared.WhichOneof("value")
+    if kind == "tensor_type":
+        elem_type = declared.tensor_type.elem_type
+        is_known = elem_type in helper.get_all_tensor_dtypes()
+        return helper.make_tensor_type_proto(elem_type, None) if is_known else None
+    if kind == "sequence_type" and (element := _without_shape(declared.sequence_type.elem_type)):
+        return helper.make_sequence_type_proto(element)
+    if kind == "optional_type" and (element := _without_shape(declared.optional_type.elem_type)):
+        return helper.make_optional_type_proto(element)
+    return None
+
+
+def _spell(found: onnx.TypeProto) -> str:
+    """As the schemas write a type."""
+    if found.HasField("sequence_type"):
+        return f"seq({_spell(found.sequence_type.elem_type)})"
+    if found.HasField("optional_type"):
+        return f"optional({_spell(found.optional_type.elem_type)})"
+    return f"tensor({onnx.TensorProto.DataType.Name(found.tensor_type.elem_type).lower()})"
+
+
+def _refusal(node: onnx.NodeProto, message: object) -> InputError:
+    brief = " ".join(str(message).split())[:500]
+    return InputError(f"The model fails the ONNX checker at {graphs.label(node)}: {brief}")
+
+
+class _Checker:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.versions = graphs.versions_of(model.opset_import)
+        self.imports = [helper.make_opsetid(*entry) for entry in self.versions.items()]
+
+    def check_graph(self, graph: onnx.GraphProto, outer: Mapping[str, onnx.TypeProto]) -> Types:
+        """The types in the graph's scope. A declaration counts only where onnx cannot infer the type."""
+        declared = {i.name: t for i in (*graph.value_info, *graph.output) if (t := _without_shape(i.type))}
+        inputs = {info.name: t for info in graph.input if (t := _without_shape(info.type))}
+        types = {**outer, **inputs}
+        for tensor in graph.initializer:
+            types[tensor.name] = stored = helper.make_tensor_type_proto(tensor.data_type, None)
+            if inputs.get(tensor.name, stored) != stored:
+                raise InputError(
+                    f"The input {tensor.name!r} is declared as {_spell(inputs[tensor.name])}, "
+                    f"but its initializer is a {_spell(stored)}."
+                )
+        for node in graph.node:
+            inferred = self._check_node(node, types)
+            types |= {y: t for y in node.output if (t := inferred.get(y) or declared.get(y))}
+        return types
+
+    def _check_node(self, node: onnx.NodeProto, types: Types) -> Types:
+        """The types of its outputs, as far as they are known."""
+        outline = self._outline(node, types)
+        schema = graphs.schema_of(node, self.versions)
+        if schema is None:
+            return {}
+        self._check_words(node, schema)
+        for position, name in enumerate(node.input):
+            formal = schema.inputs[min(position, len(schema.inputs) - 1)]
+            if name in types and _spell(types[name]) not in formal.types:
+                # These are the checker's words. It gets to them only if it knows the type of every input.
+                found = _spell(types[name])
+                raise _refusal(
+                    node, f"{formal.name} typestr: {formal.type_str}, has unsupported type: {found}"
+                )
+        names = [name for name in node.input if name]
+        if outline is None or not all(name in types for name in names):
+            return {}
+        try:
+            results = shape_inference.infer_node_outputs(
+                schema, outline, {name: types[name] for name in names}, opset_imports=self.imports
+            )
+        except (shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+            if _is_about_types(error):
+                raise _refusal(node, error) from error
+            return {}
+        except (RuntimeError, ValueError, IndexError):  # Some inference functions assume a shape.
+            return {}
+        return {name: t for name, result in results.items() if (t := _without_shape(result))}
+
+    def _check_words(self, node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> None:
+        if schema.domain or schema.since_version > CHECKED_OPSET:
+            return
+        for attribute in node.attribute:
+            if attribute.type != onnx.AttributeProto.STRING:
+                continue
+            word = attribute.s.decode(errors="replace")
+            words = permitted_words(node.op_type, attribute.name, self.versions[""])
+            if words and word not in words:
+                raise InputError(
+                    f"The model is not valid ONNX at {graphs.label(node)}: at opset {self.versions['']}, "
+                    f"{node.op_type}'s {attribute.name} cannot be {word!r}. "
+                    f"It is one of {', '.join(filter(None, words))}."
+                )
+
+    def _outline(self, node: onnx.NodeProto, types: Types) -> onnx.NodeProto | None:
+        """Checks the node's subgraphs, and gives the node with only their inputs and outputs.
+
+        None if the type of one of those is not known.
+        """
+        if not any(graphs.subgraphs(node)):
+            return node
+        outline, is_complete = onnx.NodeProto(), True
+        outline.CopyFrom(node)
+        for graph in graphs.subgraphs(outline):
+            inner = self.check_graph(graph, types)
+            for info in (*graph.value_info, *graph.output):
+                declared = _without_shape(info.type)
+                if declared and inner.get(info.name, declared) != declared:
+                    found = _spell(inner[info.name])
+                    raise _refusal(node, f"{info.name!r} is declared as {_spell(declared)}, but is a {found}")
+            for info in (*graph.input, *graph.output):
+                if info.name in inner:
+                    info.type.CopyFrom(inner[info.name])
+                else:
+                    is_complete = False
+            for field in ("node", "initializer", "sparse_initializer", "value_info"):
+                graph.ClearField(field)
+        return outline if is_complete else None
+
+
+def _is_about_types(error: Exception) -> bool:
+    """onnx tags its other errors, some of which say only that a shape or a value was not given."""
+    return "[ShapeInferenceError]" not in str(error)

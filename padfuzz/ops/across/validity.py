@@ -1,0 +1,77 @@
+"""Rules of the spec that onnx's checker does not enforce, for telling whether a user's model is valid."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from padfuzz.model.case import Node
+from padfuzz.ops.across.foreign import misfit
+
+BRANCHING = "If"
+LOOKUP = "Gather"
+"""Its indices are valid up to the length of its first input, as token ids are in an embedding."""
+SHAPE_ARITHMETIC = frozenset(
+    {
+        *("Abs", "Ceil", "Floor", "Max", "Min", "Mod", "Neg", "Pow", "Range", "Reciprocal", "Round"),
+        *("And", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Not", "Or", "Where"),
+        *("CastLike", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum", "ScatterND", "Size", "Split"),
+    }
+)
+"""The ops with which exporters compute sizes and pads, beside those that the interpreter has."""
+
+# "" is not in the spec, but some exporters write it and runtimes read it as NOTSET.
+_AUTO_PAD = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", "")
+_WORDS = {
+    ("BitShift", "direction"): ("LEFT", "RIGHT"),
+    ("DepthToSpace", "mode"): ("DCR", "CRD"),
+    ("Gelu", "approximate"): ("none", "tanh"),
+    ("GridSample", "mode"): ("linear", "nearest", "cubic"),
+    ("GridSample", "padding_mode"): ("zeros", "border", "reflection"),
+    ("Pad", "mode"): ("constant", "reflect", "edge", "wrap"),
+    ("Resize", "coordinate_transformation_mode"): (
+        *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"),
+        *("tf_half_pixel_for_nn", "tf_crop_and_resize"),
+    ),
+    ("Resize", "keep_aspect_ratio_policy"): ("stretch", "not_larger", "not_smaller"),
+    ("Resize", "mode"): ("nearest", "linear", "cubic"),
+    ("Resize", "nearest_mode"): ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+    ("RoiAlign", "coordinate_transformation_mode"): ("half_pixel", "output_half_pixel"),
+    ("RoiAlign", "mode"): ("avg", "max"),
+    ("SpaceToDepth", "mode"): ("DCR", "CRD"),
+    ("Upsample", "mode"): ("nearest", "linear", "bilinear"),
+    **{(op, "direction"): ("forward", "reverse", "bidirectional") for op in ("GRU", "LSTM", "RNN")},
+}
+"""From https://onnx.ai/onnx/operators/. The words of every opset are listed together, because runtimes
+take a word before its opset: PyTorch's circular padding is exported as `wrap` at opset 18."""
+_GRID_SAMPLE_RENAMED = 20
+"""The opset that renamed GridSample's modes. Runtimes take only the names of the model's own opset."""
+
+
+def permitted_words(op: str, attribute: str, opset: int) -> Sequence[str] | None:
+    """The values of a string attribute of one of ONNX's own ops, if they are a known list."""
+    if attribute == "auto_pad":
+        return _AUTO_PAD
+    if (op, attribute) == ("GridSample", "mode") and opset < _GRID_SAMPLE_RENAMED:
+        return ("bilinear", "nearest", "bicubic")
+    return _WORDS.get((op, attribute))
+
+
+def size_misfit(node: Node, shapes: Sequence[Sequence[int | None] | None]) -> str:
+    """A rule about sizes that the node breaks, if any. `shapes` are those of its operands."""
+    # Gemm takes stacks of matrices in the newest opsets, and the rule is about the matrices.
+    matrices = [shape[-2:] if shape and len(shape) > 1 else None for shape in shapes]
+    return misfit(node, matrices) or _block_misfit(node, shapes[0] or ())
+
+
+def _block_misfit(node: Node, shape: Sequence[int | None]) -> str:
+    """Why an op that moves square blocks cannot divide an input of this shape, if it cannot."""
+    block = node.attrs.get("blocksize", 0)
+    if node.op == "SpaceToDepth":
+        sizes, divisor, what = shape[2:], block, "height and width"
+    elif node.op == "DepthToSpace":
+        sizes, divisor, what = shape[1:2], block * block, "channels"
+    else:
+        return ""
+    if divisor > 0 and any(size is not None and size % divisor for size in sizes):
+        return f"the {what} must be a multiple of {divisor}"
+    return ""
