@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from padfuzz.campaign.lost_rewrites import ops_of
+from padfuzz.campaign.replays import Stored, left_alone, rewrites_graphs
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.session import session_for
 from padfuzz.campaign.sources import Source
 from padfuzz.campaign.tasks import Setup
+from padfuzz.environments.spec import Spec
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.outputs import open_questions
@@ -20,6 +23,7 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Status, Verdict
 from padfuzz.model.plan import Plan
 from padfuzz.targets.base import Role
+from padfuzz.triage.across import beside, is_right_for_any_data, rightly_rewritten
 from padfuzz.triage.example import Keep
 
 _ROUNDING = 1e-2  # Relative. Half precision, summed in another order, stays within it.
@@ -43,20 +47,30 @@ class Capped(NamedTuple):
 class Pairing(NamedTuple):
     tallies: tuple[Tally, Tally]
     mismatches: tuple[dict[int, Verdict], dict[int, Verdict]]
-    spoilt: list[int]
-    """The cases that the old target got right, and the new one gets wrong."""
+    spoilt: dict[int, Verdict]
+    """The new target's verdict on each case that only the old one got right."""
     left_alone: list[int]
     """Those that the old one rewrote rightly, and the new one does not rewrite."""
+    kept: Counter[str]
+    """By their ops, the graphs that both rewrite rightly."""
     corners: list[tuple[str, str, str]]
     """For each open case whose answer changed: the corner, and the old and the new side."""
-    dropped: Counter[str]
-    """By reason, the cases that the old one got right and the new one declines."""
 
 
 def _rewrote(target: Target, trial: Trial, verdict: Verdict) -> bool:
     if target.role is Role.RUNTIME:
         return bool(target.passes) and target.rewrites(trial)
     return verdict.after is not None
+
+
+def _shows_a_rewrite(targets: Sequence[Target], trial: Trial, old: Verdict, new: Verdict) -> bool:
+    """Whether both are right, and the old one rewrote the graph."""
+    if any(target.role is Role.RUNTIME and not target.passes for target in targets):
+        return False
+    # With a fed operand, a rewrite may be right only for the values that this case happens to have.
+    if len(trial.case.inputs) != 1 or old.status is not Status.PASSED or not new.right:
+        return False
+    return _rewrote(targets[0], trial, old)
 
 
 def _answer(target: Target, trial: Trial) -> list[np.ndarray] | None:
@@ -100,7 +114,7 @@ def _corners(
 def judge_pairs(setup: Setup, source: Source, indices: Sequence[int]) -> Pairing:
     sessions = [session_for(setup.run, spec, setup.timeout, setup.deadline) for spec in setup.specs]
     targets, trials = [session.target for session in sessions], dict[int, Trial]()
-    result = Pairing((Tally(cases=len(indices)), Tally(cases=len(indices))), ({}, {}), [], [], [], Counter())
+    result = Pairing((Tally(cases=len(indices)), Tally(cases=len(indices))), ({}, {}), {}, [], Counter(), [])
     for index in indices:
         try:
             trials[index] = from_plan(source.plan(index, targets[0].max_opset), strict=setup.strict)
@@ -118,16 +132,35 @@ def judge_pairs(setup: Setup, source: Source, indices: Sequence[int]) -> Pairing
             tally.changed += session.target.role is Role.OPTIMIZER and verdict.after is not None
             mismatches.update({index: verdict} if verdict.failed else {})
     for (index, trial), old, new in zip(trials.items(), *columns, strict=True):
-        if old.right and new.failed:
-            result.spoilt.append(index)
-        elif old.right and new.status is Status.UNSUPPORTED:
-            result.dropped[new.message] += 1
-        elif trial.truth.ambiguities and not (old.failed or new.failed):
+        if old.right and not new.right:
+            result.spoilt[index] = new
+        declined = old.right and new.status is Status.UNSUPPORTED
+        if trial.truth.ambiguities and not (old.failed or new.failed or declined):
             result.corners.extend(_corners(targets, trial, old, new))
-        rewriters = all(target.role is not Role.RUNTIME or target.passes for target in targets)
-        # With a fed operand, a rewrite may be right only for the values that this case happens to have.
-        fixed = len(trial.case.inputs) == 1
-        if rewriters and fixed and old.status is Status.PASSED and not new.failed:
-            lost = _rewrote(targets[0], trial, old) and not _rewrote(targets[1], trial, new)
-            result.left_alone.extend([index] * lost)
+        if _shows_a_rewrite(targets, trial, old, new):
+            if _rewrote(targets[1], trial, new):
+                result.kept[ops_of(trial)] += 1
+            elif is_right_for_any_data(targets[0], trial):
+                result.left_alone.append(index)
     return result
+
+
+def rewrites_beside(setup: Setup, spec: Spec, entries: list[Stored]) -> list[list[str]]:
+    """For each entry, the names of the graphs beside its example that a target rewrites rightly."""
+    target = session_for(setup.run, spec, setup.timeout, setup.deadline).target
+    with target.limited(target.patience):
+        return [
+            rightly_rewritten(target, entry.finding, beside(entry.finding, entry.trial()))
+            if rewrites_graphs(target, entry.finding)
+            else []
+            for entry in entries
+        ]
+
+
+def left_alone_beside(setup: Setup, spec: Spec, entries: list[Stored]) -> list[Plan]:
+    """The graphs beside these entries' examples that were rightly rewritten, and that are left alone."""
+    target = session_for(setup.run, spec, setup.timeout, setup.deadline).target
+    with target.limited(target.patience):
+        return [
+            trial.plan for entry in entries for trial in left_alone(target, entry.finding, entry.trial())[0]
+        ]

@@ -1,47 +1,52 @@
 """`compare`: what a new build fixes, breaks and stops rewriting.
 
 Both targets get the same cases. The old one's mismatches are explained first. Its findings are then the new
-one's corpus, so a fix is verified and a remainder is named just as in a run.
+one's corpus, so a fix is verified and a remainder is named just as in a run. Last, each case that only
+the old one got right is accounted for, whatever triage made of it.
 """
 
 from __future__ import annotations
 
 import math
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent import futures
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from padfuzz.campaign import pool, tasks
+from padfuzz.campaign import lost_rewrites, pool, tasks
 from padfuzz.campaign.engine import Campaign, Options, setup_for, versions
 from padfuzz.campaign.notices import close
-from padfuzz.campaign.pairs import Capped, Pairing, judge_pairs
+from padfuzz.campaign.pairs import Capped, Pairing, judge_pairs, left_alone_beside, rewrites_beside
 from padfuzz.campaign.queue import TargetQueue
+from padfuzz.campaign.regressions import Regression, Suspect, find_regressions
 from padfuzz.campaign.replays import Result, Stored
-from padfuzz.campaign.report import Comparison, Corner, FindingReport, LostRewrite, Report, TargetReport
-from padfuzz.campaign.sources import Drawn
-from padfuzz.campaign.tracker import FindingTracker
+from padfuzz.campaign.report import Comparison, Corner, FindingReport, Report, TargetReport
+from padfuzz.campaign.sources import Drawn, Listed
+from padfuzz.campaign.tracker import FindingTracker, line_for
 from padfuzz.environments.spec import Spec
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.model.opsets import NEWEST
-from padfuzz.ops.core.features import Sort
-from padfuzz.ops.window.features import KERNEL
 from padfuzz.store.corpus import Corpus
-from padfuzz.store.entry import Entry, Finding, as_text
-from padfuzz.triage.cause import Key
-from padfuzz.triage.location import locations
+from padfuzz.store.entry import Entry, as_text
+from padfuzz.targets.base import Role
 
 _DRAWING_SHARE = 0.5  # of `--time`. The rest is about what explaining the mismatches takes.
 _TASK_CASES, _SLOW_TASK_CASES = 64, 4  # About half a second's worth.
-_WITNESSES = 3  # cases of a cause that are tried on the old target again
+_NEWER_CASES = 64  # Drawn to look for opsets that only the old target reads. Several have each era's.
+_T = TypeVar("_T")
 
 
-def _decides_the_rewrite(key: Key) -> bool:
-    """A fault may be harmless for some data or sizes, and a right fix gives the rewrite up all the same."""
-    return bool(key.feature.write) and key.feature.sort is not Sort.CIRCUMSTANCE and key.feature is not KERNEL
+class _Interrupted(Exception):
+    pass
+
+
+def _failing(tracker: FindingTracker) -> set[str]:
+    return {id for id, line in tracker.lines.items() if line.status != "fixed"}
 
 
 class _Comparer:
@@ -50,6 +55,9 @@ class _Comparer:
         self.setup, self.source = setup_for(specs, options), Capped(drawn, NEWEST)
         self.pairings: list[Pairing] = []
         self.started = time.time()
+        self.max_opsets = [NEWEST, NEWEST]
+        self.entries: dict[str, Entry] = {}
+        """By id, the entry of each finding in the report."""
 
     def _now(self) -> Comparison:
         report, stop = self.report, self.options.stop
@@ -59,6 +67,15 @@ class _Comparer:
         )
         report.cases = report.targets[0].cases
         return report
+
+    def _in_job(self, work: Callable[..., _T], *arguments: object) -> _T:
+        """Does one piece of work where the targets are, which may be on a cluster. Raises _Interrupted."""
+        with pool.opened(1, self.options.scheduler) as (executor, _):
+            future = executor.submit(work, self.setup, *arguments)
+            while not futures.wait([future], 0.2).done:
+                if self._now().interrupted:
+                    raise _Interrupted
+            return future.result()
 
     def trial(self, index: int) -> Trial:
         return from_plan(self.source.plan(index, NEWEST), strict=self.options.strict)
@@ -70,7 +87,8 @@ class _Comparer:
             starts = [executor.submit(tasks.start_target, self.setup, spec, []) for spec in self.specs]
             for target, start in zip(self.report.targets, starts, strict=True):
                 target.version, target.role = start.result().version, start.result().role
-            self.source = self.source._replace(max_opset=min(start.result().max_opset for start in starts))
+            self.max_opsets = [start.result().max_opset for start in starts]
+            self.source = self.source._replace(max_opset=min(self.max_opsets))
             running: set[futures.Future[Pairing]] = set()
             while not self._now().interrupted:
                 while indices and len(running) < slots and (time.time() < end or not self.pairings):
@@ -95,67 +113,123 @@ class _Comparer:
             yield self._now()
         self.report.notices += own.notices * side  # Those of the old one are about the corpus.
 
-    def newly_wrong(self, new: FindingTracker, was_wrong: set[str]) -> set[str]:
-        """The new target's findings of which the old one is free, in the example or in a drawn case."""
-        spoilt = {index for pairing in self.pairings for index in pairing.spoilt}
-        stored: list[Stored] = []
-        for id in (id for id, line in new.lines.items() if line.status != "fixed"):
-            entry = new.entries[id]
-            cases = [] if id in was_wrong else [Stored.of(entry)]
-            steady_or_new = not entry.finding.unsteady or id not in was_wrong
-            for trial in map(
-                self.trial, sorted(spoilt.intersection(new.cases[id]))[:_WITNESSES] * steady_or_new
-            ):
-                cases.append(Stored(entry.finding, trial.model, trial.case.inputs))
-            stored += cases
-        if not stored:
-            return set()
-        with pool.opened(self.options.jobs, self.options.scheduler) as (executor, _):
-            replays = executor.submit(tasks.start_target, self.setup, self.specs[0], stored).result().replays
+    def note_rewrites(self, old: FindingTracker) -> None:
+        """Makes each entry say what the old target rewrites, since another build may have made the entry."""
+        optimizes = self.report.targets[1].role == Role.OPTIMIZER
+        entries = [e for e in old.entries.values() if optimizes or e.finding.passes]
+        if not entries or self.report.targets[0].problem:
+            return
+        names = self._in_job(rewrites_beside, self.specs[0], list(map(Stored.of, entries)))
+        for entry, rewrote in zip(entries, names, strict=True):
+            entry.finding.rewrote = rewrote
+
+    def _newly_wrong(self, old: FindingTracker, new: FindingTracker) -> set[str]:
+        """The findings of only the new target, whose example the old one does not fail in that way."""
+        stored = [Stored.of(new.entries[id]) for id in sorted(_failing(new) - _failing(old))]
+        replays = self._in_job(tasks.start_target, self.specs[0], stored).replays if stored else []
         return {
             case.finding.id
             for case, replay in zip(stored, replays, strict=True)
             if replay.result is not Result.FAILS
         }
 
-    def rewrites_lost(self, faults: list[Finding]) -> list[LostRewrite]:
-        groups = defaultdict(list)
-        for trial in map(self.trial, sorted(i for pairing in self.pairings for i in pairing.left_alone)):
-            if not any(any(locations(trial, fault.trigger, _decides_the_rewrite)) for fault in faults):
-                groups["→".join(step.op for step in trial.plan.steps)].append(trial.model)
-        lost = [
-            LostRewrite(ops, len(models), as_text(min(models, key=len))) for ops, models in groups.items()
+    def _at_lost_opsets(self) -> list[Suspect]:
+        """Cases that the old target gets right at opsets which the new one does not read."""
+        drawn, (old_max, new_max) = self.source.source, self.max_opsets
+        if old_max <= new_max or self.report.opsets:  # Opsets that were asked for have been drawn.
+            return []
+        plans = [plan for i in range(_NEWER_CASES) if (plan := drawn.plan(i, old_max)).opset > new_max]
+        pairing = self._in_job(judge_pairs, Listed(tuple(plans)), range(len(plans)))
+        return [Suspect(plans[i], verdict) for i, verdict in pairing.spoilt.items()]
+
+    def _suspects(self, old: FindingTracker, new: FindingTracker) -> list[Suspect]:
+        """Every case that only the old target got right, drawn or from the corpus."""
+        causes = {index: id for id in _failing(new) for index in new.cases[id]}
+        suspects = [
+            Suspect(self.source.plan(index, NEWEST), verdict, causes.get(index, ""), index)
+            for pairing in self.pairings
+            for index, verdict in pairing.spoilt.items()
         ]
-        return sorted(lost, key=lambda rewrite: (-rewrite.cases, rewrite.ops))
+        for entry in old.own:
+            id = entry.finding.id
+            right_before = old.results.get(id) in (Result.PASSES, Result.OUT_OF_REACH)
+            if right_before and id in new.entries and new.results.get(id) is not Result.PASSES:
+                suspects.append(Suspect(Stored.of(entry), cause=id))
+        return suspects + self._at_lost_opsets()
+
+    def _line_of(self, regression: Regression, new: FindingTracker) -> FindingReport:
+        if regression.finding:
+            entry = Entry.in_memory(new.corpus.folder, regression.finding, regression.files)
+            entry = self.entries.setdefault(entry.finding.id, entry)
+            line = line_for(entry, new.spec, new.version, "new")
+            numbers = [suspect.number + 1 for suspect in regression.suspects if suspect.number is not None]
+            line.hits, line.first_case = len(regression.suspects), min(numbers, default=None)
+            return replace(line, severity=regression.severity)
+        id = regression.suspects[0].cause
+        if id in _failing(new):
+            line = replace(new.lines[id], remark="it was wrong before, and now is on cases that were right")
+            worst = min(line.severity, regression.severity, key=lambda severity: severity.rank)
+            return replace(line, status="new", severity=worst)
+        line = line_for(self.entries[id], new.spec, new.version, "new")
+        remark = f"its case was right, and now is not: {regression.message}"
+        return replace(line, remark=remark, severity=regression.severity, hits=1)
+
+    def _count_as_wrong(self, suspect: Suspect) -> None:
+        """A refusal of what was right is no gap, so the report must not list it as one."""
+        target, verdict = self.report.targets[1], suspect.verdict
+        if suspect.number is None or verdict is None or verdict.failed:
+            return
+        setattr(target, verdict.status, getattr(target, verdict.status) - 1)
+        target.mismatched += 1
+        target.refusals.pop(verdict.message, None)
+
+    def _broken(self, old: FindingTracker, new: FindingTracker) -> dict[str, FindingReport]:
+        broken = {id: replace(new.lines[id], status="new", remark="") for id in self._newly_wrong(old, new)}
+        suspects = [suspect for suspect in self._suspects(old, new) if suspect.cause not in broken]
+        for regression in self._in_job(find_regressions, suspects, self.report.opsets) if suspects else ():
+            line = self._line_of(regression, new)
+            if twin := broken.get(line.id):
+                line.hits += twin.hits
+                line.severity = min(line.severity, twin.severity, key=lambda severity: severity.rank)
+            broken[line.id], self.report.graphs[line.id] = line, regression.graph
+            for suspect in regression.suspects:
+                self._count_as_wrong(suspect)
+        return broken
 
     def sort_findings(self, old: FindingTracker, new: FindingTracker) -> None:
-        report = self.report
-        was_wrong = {id for id, line in old.lines.items() if line.status != "fixed"}
-        broken = self.newly_wrong(new, was_wrong)
+        report, was_wrong = self.report, _failing(old)
+        self.entries = old.entries | new.entries
+        broken = self._broken(old, new)
+        report.broken = list(broken.values())
         for id, line in new.lines.items():
             if id in broken:
-                spread = "it was wrong before, and now is on cases that were right" * (id in was_wrong)
-                report.broken.append(replace(line, status="new", remark=spread))
-            elif line.status != "fixed":
+                continue
+            if line.status != "fixed":
                 report.still_wrong.append(replace(line, status="known"))
             elif id in was_wrong:
                 report.fixed.append(replace(line, hits=old.lines[id].hits))
-        for id in sorted(was_wrong - new.lines.keys()):
+        for id in sorted(was_wrong - new.lines.keys() - broken.keys()):
             line = replace(old.lines[id], spec=new.spec.text, version=new.version, status="known", hits=0)
             report.still_wrong.append(replace(line, remark="not shown to be fixed"))
         for lines in (report.broken, report.still_wrong, report.fixed):
-            lines.sort(key=lambda line: line.severity.rank)
+            lines.sort(key=lambda line: (line.severity.rank, -line.hits, line.id))
         report.findings = [*report.broken, *report.still_wrong, *report.fixed]
-        report.graphs = {line.id: as_text(new.entries[line.id].trial.model) for line in report.findings}
-        report.rewrites_lost = self.rewrites_lost([new.entries[id].finding for id in was_wrong])
+        for line in report.findings:
+            report.graphs.setdefault(line.id, as_text(self.entries[line.id].trial.model))
 
-    def sum_up_cases(self) -> None:
+    def list_lost_rewrites(self, old: FindingTracker, new: FindingTracker) -> None:
+        """Those among the drawn cases, and those that the verification of a fix has reported."""
+        triggers = [old.entries[id].finding.trigger for id in _failing(old)]
+        drawn = map(self.trial, sorted(i for pairing in self.pairings for i in pairing.left_alone))
+        kept = sum((pairing.kept for pairing in self.pairings), Counter[str]())
+        trials = lost_rewrites.not_the_price_of_a_fix(list(drawn), kept, triggers)
+        if fixes := [Stored.of(new.entries[id]) for id, line in new.lines.items() if line.rewrite_lost]:
+            trials += map(from_plan, self._in_job(left_alone_beside, self.specs[1], fixes))
+        self.report.rewrites_lost = lost_rewrites.by_ops(trials)
+
+    def list_corners(self) -> None:
         corners = Counter(corner for pairing in self.pairings for corner in pairing.corners)
         self.report.corners_changed = [Corner(*corner, cases) for corner, cases in sorted(corners.items())]
-        for reason, cases in sum((pairing.dropped for pairing in self.pairings), Counter[str]()).items():
-            self.report.notices.append(
-                f"{self.specs[1].text} declines what was right in {cases} of the cases: {reason}."
-            )
 
 
 def _save(corpus: Corpus, lines: list[FindingReport], entries: dict[str, Entry]) -> None:
@@ -190,13 +264,16 @@ def compare(
     yield from comparer.draw(indices)
     old = FindingTracker(scratch, known, specs[0], names)
     yield from comparer.explain(0, old)
-    new = FindingTracker(scratch, list(old.entries.values()), specs[1], names)
-    yield from comparer.explain(1, new)
+    with suppress(_Interrupted):
+        comparer.note_rewrites(old)
+        new = FindingTracker(scratch, list(old.entries.values()), specs[1], names)
+        yield from comparer.explain(1, new)
+        if not report.interrupted and not any(target.problem for target in report.targets):
+            comparer.sort_findings(old, new)
+            comparer.list_lost_rewrites(old, new)
+            comparer.list_corners()
     if report.interrupted:
         report.targets[1].problem = "The comparison was interrupted, so it says nothing."
-    elif not any(target.problem for target in report.targets):
-        comparer.sort_findings(old, new)
-        comparer.sum_up_cases()
     if corpus:
-        _save(corpus, report.findings, new.entries)
+        _save(corpus, report.findings, comparer.entries)
     yield close(report)

@@ -180,7 +180,8 @@ def test_compare_saves_only_when_asked_and_lists_open_corners(command, with_faul
 
 def test_compare_with_a_target_that_judges_nothing_does_not_pass(command, with_body):
     with_body("if 'Reshape' in ops: raise NotImplementedError")
-    assert command("compare onnxruntime target.py --op Reshape --opset 13 --cases 20").status == 3
+    assert command("compare target.py target.py --op Reshape --opset 13 --cases 20").status == 3
+    assert command("compare onnxruntime target.py --op Reshape --opset 13 --cases 20").status == 1
 
 
 class TestMerge:
