@@ -7,7 +7,8 @@ from collections.abc import Container, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from padfuzz.judge.verdict import BAD_RESULTS, Kind, Status, Verdict
+from padfuzz.judge.severity import Severity
+from padfuzz.judge.verdict import BAD_RESULTS, Kind, Status, Verdict, family
 from padfuzz.store.entry import Entry, Finding
 from padfuzz.triage import titles
 from padfuzz.triage.across import as_plan
@@ -83,22 +84,53 @@ def inherit(finding: Finding, old: Finding) -> None:
     finding.link, finding.note = finding.link or old.link, finding.note or old.note
 
 
+def _worst(*severities: Severity) -> Severity:
+    return min(severities, key=lambda severity: severity.rank)
+
+
+def _say_it_fails_otherwise(finding: Finding) -> None:
+    finding.title = finding.title.replace(_OR_RAISES, "").replace(_OR_OTHERWISE, "") + _OR_OTHERWISE
+
+
+def _add_symptom(finding: Finding, kind: Kind) -> None:
+    """Records one more way in which a cause shows, in its title too. That never makes it less severe."""
+    if kind in finding.kinds:
+        return
+    before = titles.symptom(finding.kinds)
+    finding.also = sorted({*finding.also, kind})
+    finding.title = finding.title.replace(f": {before}", f": {titles.symptom(finding.kinds)}", 1)
+    finding.severity = _worst(finding.severity, finding.graded())
+    # The title of a misreading names no symptom. It says what the result is, in values and in shape.
+    if not finding.misreading or family(kind) == family(finding.kind) or _OR_OTHERWISE in finding.title:
+        return
+    if kind is Kind.ERROR:
+        finding.title += _OR_RAISES
+    else:
+        _say_it_fails_otherwise(finding)
+
+
 def widen(finding: Finding, way: Entry) -> None:
     """A cause has been reached in another way. Its title must be true of that one too."""
     kind, name, outputs = way.finding.kind, finding.misreading, _outputs(way.finding)
     if kind not in BAD_RESULTS | {Kind.HANG} or finding.kind not in BAD_RESULTS | {Kind.CRASH}:
         return
-    before = titles.symptom(finding.kinds)
-    if name and outputs:  # A misreading says what the result is.
-        if not (
-            is_altered(finding, way.finding) and refutes(name, way.trial, outputs, sizes=finding.missizes)
-        ):
+    if name and outputs:
+        altered = is_altered(finding, way.finding)
+        if not (altered and refutes(name, way.trial, outputs, sizes=finding.missizes)):
             return
-        finding.title = finding.title.replace(_OR_RAISES, "").replace(_OR_OTHERWISE, "") + _OR_OTHERWISE
-    elif name and (kind is not Kind.ERROR or kind in finding.kinds):
+        _say_it_fails_otherwise(finding)
+    elif name and kind is not Kind.ERROR:
         return
-    elif name:
-        finding.title += _OR_RAISES * (_OR_OTHERWISE not in finding.title)
-    finding.also = sorted({*finding.also, kind} - {finding.kind})
-    finding.title = finding.title.replace(f": {before}", f": {titles.symptom(finding.kinds)}", 1)
-    finding.severity = finding.graded()
+    _add_symptom(finding, kind)
+
+
+def absorb(finding: Finding, other: Entry) -> None:
+    """A finding comes to stand for another of its cause, with the ids, symptoms and severity of both."""
+    if other.finding.id != finding.id:
+        widen(finding, other)
+    for kind in other.finding.kinds:
+        _add_symptom(finding, kind)
+    if finding.misreading and _OR_OTHERWISE in other.finding.title and _OR_OTHERWISE not in finding.title:
+        _say_it_fails_otherwise(finding)
+    finding.severity = _worst(finding.severity, other.finding.severity)
+    inherit(finding, other.finding)

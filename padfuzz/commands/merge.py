@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from padfuzz.campaign.duplicates import covers
+from padfuzz.campaign.joining import ShardEntry, join
 from padfuzz.campaign.notices import close
 from padfuzz.campaign.report import FORMAT, STATUSES, FindingReport, Report, TargetReport
 from padfuzz.campaign.sharing import file_shared
 from padfuzz.commands.shards import missing_shards
 from padfuzz.errors import InputError
-from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
-from padfuzz.store.entry import Entry, Finding, open_titles
-from padfuzz.triage.needs import narrowness
-from padfuzz.triage.titles import distinct
+from padfuzz.store.entry import Entry
 
 REPORT_FILE = "report.json"
+_WORST_FIRST = ("regressed", "new", "known", "fixed")
+_FACTS_OF_THE_ENTRY = ("id", "kind", "title", "explanation", "rule", "passes", "misreading", "link", "note")
 
 
 def _report_in(folder: Path) -> Report:
@@ -64,25 +62,29 @@ def _entries_of(folder: Path, report: Report) -> list[Entry]:
     return [Entry(path) for path in found.values()]
 
 
-def _added(corpus: Corpus, entry: Entry, kept: Iterable[Entry]) -> Entry:
-    """Two shards may each have given one title to another cause."""
-    finding = entry.finding
-    title = distinct(finding, open_titles(finding.target, kept))
-    return corpus.update(corpus.add(finding, entry.files()), lambda added: setattr(added, "title", title))
+def _joined_line(whole: FindingReport, part: FindingReport) -> FindingReport:
+    """One finding's line from two shards. What one shard fails on, the merged report fails on."""
+    worse = min(whole, part, key=lambda line: _WORST_FIRST.index(line.status))
+    return replace(
+        worse,
+        severity=min(whole.severity, part.severity, key=lambda severity: severity.rank),
+        hits=whole.hits + part.hits,
+        first_case=min(filter(None, (whole.first_case, part.first_case)), default=None),
+    )
 
 
-def _fold_into(finding: Finding, other: Finding) -> None:
-    for versions, fails in ((other.passes_on, False), (other.fails_on, True)):
-        for version in set(versions) - set(finding.fails_on if fails else finding.passes_on):
-            history.record(finding, version, fails)
-    if other.id == finding.id and other.state != "open" and finding.state != "regressed":
-        finding.state = other.state
-    if other.id == finding.id:
-        finding.elsewhere |= {
-            k: s for k, s in other.elsewhere.items() if finding.elsewhere.get(k) != "regressed"
-        }
-    for name in ("link", "note", "first_bad", "first_fixed"):
-        setattr(finding, name, getattr(finding, name) or getattr(other, name))
+def _lines(reports: dict[Path, Report], homes: dict[tuple[Path, str], Entry]) -> list[FindingReport]:
+    """One line for each target and entry of the merged corpus."""
+    lines: dict[tuple[str, str], FindingReport] = {}
+    for folder, report in reports.items():
+        for line in report.findings:
+            home = homes[folder, line.id]
+            facts = {name: getattr(home.finding, name) for name in _FACTS_OF_THE_ENTRY}
+            severity = min(line.severity, home.finding.severity, key=lambda severity: severity.rank)
+            line = replace(line, path=str(home.folder), severity=severity, **facts)
+            key = line.spec, line.id
+            lines[key] = _joined_line(lines[key], line) if key in lines else line
+    return list(lines.values())
 
 
 def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
@@ -94,22 +96,16 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
     notices = list(missing.values())
     if len(seeds := {report.seed for report in reports.values()}) > 1:
         notices.append(f"The seeds differ ({', '.join(sorted(map(str, seeds)))}), so these are several runs.")
-    shard_entries = [entry for folder, report in reports.items() for entry in _entries_of(folder, report)]
+    copies = [
+        ShardEntry(folder, entry, [line for line in report.findings if line.id == entry.finding.id])
+        for folder, report in reports.items()
+        for entry in _entries_of(folder, report)
+    ]
     corpus.prepare()
-    kept = {entry.finding.id: entry for entry in corpus.entries()}
-    # Entries that a shard already knew stay apart. Only the new ones can be each other's duplicates.
-    new = {line.id for report in reports.values() for line in report.findings if line.status == "new"}
-    homes: dict[str, Entry] = {}
-    for entry in sorted(shard_entries, key=lambda e: (e.finding.id in new, narrowness(e.finding))):
-        finding = entry.finding
-        twins = (other for other in kept.values() if finding.id in new and covers(other.finding, entry))
-        home = kept.get(finding.id) or next(twins, None) or _added(corpus, entry, kept.values())
-        home = corpus.update(home, partial(_fold_into, other=finding), entry.document)
-        homes[finding.id] = kept[home.finding.id] = home
+    homes = join(corpus, copies)
 
     first, *_ = parts = list(reports.values())
     targets: dict[tuple, TargetReport] = {}
-    lines: dict[tuple, FindingReport] = {}
     for report in parts:
         for target in report.targets:
             blank = TargetReport(name=target.name, spec=target.spec)
@@ -122,17 +118,6 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
             total.version, total.role = total.version or target.version, total.role or target.role
             total.device = total.device or target.device
             total.problem = total.problem or target.problem
-        for line in report.findings:
-            home = homes[line.id]
-            shared = {
-                name: getattr(home.finding, name)
-                for name in ("id", "kind", "severity", "title", "explanation", "rule")
-            }
-            line = replace(line, path=str(home.folder), **shared)
-            whole = lines.setdefault((line.spec, line.id), replace(line, hits=0))
-            whole.hits += line.hits
-            whole.first_case = min(filter(None, (whole.first_case, line.first_case)), default=None)
-            whole.status = min(whole.status, line.status, key=("regressed", "known", "new", "fixed").index)
     merged = replace(
         first,
         seed=first.seed if len(seeds) == 1 else None,
@@ -141,7 +126,7 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
         interrupted=any(report.interrupted for report in parts),
         seconds=max(report.seconds for report in parts),
         targets=list(targets.values()),
-        findings=list(lines.values()),
+        findings=_lines(reports, homes),
         notices=list(dict.fromkeys(notices)),
     )
     for target in (target for target in merged.targets if target.spec in missing):
