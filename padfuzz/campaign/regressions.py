@@ -46,6 +46,8 @@ class Suspect(NamedTuple):
     """The id of the entry, or of the finding that the mismatch was put down to."""
     number: int | None = None
     """Of a case that the report counts, from 0."""
+    new_refusal: bool = False
+    """It was declined for a reason that the old target never gave. That counts even if it does not repeat."""
 
 
 class Regression(NamedTuple):
@@ -80,16 +82,19 @@ def failure(target: Target, trial: Trial) -> Verdict | None:
     return mismatch(Kind.ERROR, reply.value.encode(errors="replace").decode() or verdict.message, reply.site)
 
 
-def _confirmed(old: Target, new: Target, trial: Trial) -> Verdict | None:
-    """The new target's failure, if that repeats while the old target is right every time."""
-    if (first := failure(new, trial)) is None:
+def _confirmed(old: Target, new: Target, suspect: Suspect, trial: Trial) -> Verdict | None:
+    """The new target's failure, if the old target is right every time and it is not down to chance."""
+    first = failure(new, trial)
+    if first is None and suspect.verdict and suspect.new_refusal:
+        first = mismatch(Kind.ERROR, suspect.verdict.message)
+    if first is None:
         return None
     calls = budget_for(new if new.info.slow else old, Mismatch(trial, first).kind).rechecks
     if not all(old.judge(trial).right for _ in range(calls)):
         return None
     failures = 1
     for _ in range(calls):
-        if failures >= min(calls, _ENOUGH_FAILURES):
+        if suspect.new_refusal or failures >= min(calls, _ENOUGH_FAILURES):
             return first
         if failure(new, trial):
             failures += 1
@@ -179,7 +184,7 @@ def _groups(
     trials.sort(key=lambda pair: (bool(open_questions(pair[1].truth)), len(pair[1].model)))
     for suspect, trial in trials:
         group = next((group for group in groups if group.takes(suspect, trial)), None)
-        if group is None and (verdict := _confirmed(old, new, trial)):
+        if group is None and (verdict := _confirmed(old, new, suspect, trial)):
             example = Mismatch(trial, verdict)
             if not isinstance(suspect.case, Stored):  # An entry's case is small already.
                 example = _reduced(old, new, example, opsets)

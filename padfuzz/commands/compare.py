@@ -30,6 +30,7 @@ from padfuzz.campaign.sources import Drawn, Listed
 from padfuzz.campaign.tracker import FindingTracker, line_for
 from padfuzz.environments.spec import Spec
 from padfuzz.interpreter.trial import Trial, from_plan
+from padfuzz.judge.verdict import Status, Verdict
 from padfuzz.model.opsets import NEWEST
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, as_text
@@ -142,11 +143,22 @@ class _Comparer:
         pairing = self._in_job(judge_pairs, Listed(tuple(plans)), range(len(plans)))
         return [Suspect(plans[i], verdict) for i, verdict in pairing.spoilt.items()]
 
+    def _is_new_refusal(self, verdict: Verdict) -> bool:
+        """Whether only the new target gives this reason. One for slowness is padfuzz's, not a target's."""
+        stated = verdict.status is Status.UNSUPPORTED and not verdict.message.startswith("too slow")
+        return stated and verdict.message not in self.report.targets[0].refusals
+
     def _suspects(self, old: FindingTracker, new: FindingTracker) -> list[Suspect]:
         """Every case that only the old target got right, drawn or from the corpus."""
         causes = {index: id for id in _failing(new) for index in new.cases[id]}
         suspects = [
-            Suspect(self.source.plan(index, NEWEST), verdict, causes.get(index, ""), index)
+            Suspect(
+                self.source.plan(index, NEWEST),
+                verdict,
+                causes.get(index, ""),
+                index,
+                self._is_new_refusal(verdict),
+            )
             for pairing in self.pairings
             for index, verdict in pairing.spoilt.items()
         ]

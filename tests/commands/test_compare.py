@@ -54,6 +54,13 @@ def test_a_lost_output_is_broken_unless_both_lack_it(command, builds, old, statu
     )
 
 
+def test_a_refusal_that_comes_and_goes_is_broken(command, builds):
+    setup = "import itertools\ncalls = itertools.count(1)"
+    builds("pass", "if next(calls) % 16 == 0: raise NotImplementedError('no scratch buffer')", setup)
+    result = command(POOLS)
+    assert result.status == 1 and all("no scratch buffer" in f["title"] for f in result.json["broken"])
+
+
 def test_a_lost_opset_is_broken(command, builds):
     builds("pass", "pass", setup="MAX_OPSET = 17")
     result = command(f"{COMPARE} --pattern pool --cases 8")
