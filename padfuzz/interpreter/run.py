@@ -12,7 +12,8 @@ from padfuzz.model.case import Case, Node
 from padfuzz.model.opsets import CHECKED_OPSET
 from padfuzz.ops import OPS
 from padfuzz.ops.core.semantics import Semantics
-from padfuzz.ops.core.values import MISFITS, Invalid, Undefined, Unknown, Value, unjudged
+from padfuzz.ops.core.ties import alternatives, any_of, without_ties
+from padfuzz.ops.core.values import MISFITS, Invalid, Undefined, Unknown, Value
 
 _TYPES = frozenset(map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]))
 _MOST_READINGS = 256
@@ -32,19 +33,31 @@ class Truth(NamedTuple):
     """All the graph's values in the first answer."""
 
 
-def _operands(node: Node, values: dict[str, Any]) -> list[Any]:
+def _apply(node: Node, args: list[Any], sem: Semantics) -> list[Value]:
     """No doubt about an operand may get lost, or the result would be judged more narrowly than is right."""
-    args = [values[name] for name in node.inputs]
     for slot, arg in enumerate(args):
-        if arg is None:
-            continue
-        if arg.ties is not None and not OPS[node.op].keeps_ties:
-            tied = (arg.ties != arg.array[..., None]).any(-1)
-            arg = args[slot] = Value(arg.array, unjudged(arg.tolerance, tied, tied.shape))
-        inexact = slot and arg.tolerance is not None and arg.tolerance.any()
+        inexact = slot and arg is not None and arg.tolerance is not None and arg.tolerance.any()
         if inexact and slot not in OPS[node.op].inexact_operands:
             raise Unknown(f"{node.op} with an inexact operand")
-    return args
+    read, args = sem.read(node, args)
+    return sem.write(node, args, OPS[read.op].evaluate(sem, read, *args))
+
+
+def _results(node: Node, args: list[Any], sem: Semantics) -> list[Value]:
+    """A node's outputs. An op that selects elements is applied to each tied value of its data in turn."""
+    op = OPS[node.op]
+    tied = [slot for slot, arg in enumerate(args) if arg is not None and arg.ties is not None]
+    if not tied or op.keeps_ties:
+        return _apply(node, args, sem)
+    if not op.selects or any(slot and slot not in op.inexact_operands for slot in tied):
+        return _apply(node, [arg and without_ties(arg) for arg in args], sem)
+    plain = [arg and arg._replace(ties=None) for arg in args]
+    others = [
+        _apply(node, [*plain[:slot], Value(array), *plain[slot + 1 :]], sem)
+        for slot in tied
+        for array in alternatives(args[slot])
+    ]
+    return [any_of(first, rest) for first, *rest in zip(_apply(node, plain, sem), *others, strict=True)]
 
 
 def _evaluate(case: Case, sem: Semantics) -> dict[str, Any]:
@@ -63,8 +76,7 @@ def _evaluate(case: Case, sem: Semantics) -> dict[str, Any]:
         ):
             raise Unknown(f"{node.op} as of opset {case.opset}")
         try:
-            read, args = sem.read(node, _operands(node, values))
-            results = sem.write(node, args, OPS[read.op].evaluate(sem, read, *args))
+            results = _results(node, [values[name] for name in node.inputs], sem)
         except MISFITS as error:
             # NumPy checks ranks, axes and broadcasts for the small ops; operands may also be missing.
             raise Invalid(f"{node.op} cannot take these operands: {error!r}") from error

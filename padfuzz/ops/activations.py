@@ -16,7 +16,8 @@ from padfuzz.ops.core.features import Feature, StepContext, real
 from padfuzz.ops.core.grid import either, grid_of, product, sharpened, total
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
-from padfuzz.ops.core.values import EPSILON, Undefined, Unknown, Value, require, unjudged
+from padfuzz.ops.core.ties import any_of
+from padfuzz.ops.core.values import EPSILON, LARGEST, Undefined, Unknown, Value, require, unjudged
 from padfuzz.ops.elementwise import Elementwise, with_doubt
 
 _BOUNDS_AS_INPUTS_SINCE, _CROSSED_BOUNDS_SINCE = 11, 13
@@ -93,10 +94,25 @@ def clip(sem: Semantics, node: Node, x: Value, *bounds: Value | None) -> list[Va
         raise Undefined("crossed-bounds")
     y = x.array if low is None else np.maximum(x.array, dtype.type(low))
     y = y if high is None else np.minimum(y, dtype.type(high))
-    # A missing bound is the largest finite number by the text, and no bound in most runtimes.
-    return _open_where(
-        Value(y, x.tolerance, grid=x.grid and either(map(grid_of, (x, low, high)))), ~np.isfinite(y)
-    )
+    result = Value(y, x.tolerance, grid=x.grid and either(map(grid_of, (x, low, high))))
+    if dtype.kind == "f" and (low is None or high is None):
+        result = _with_default_bounds(sem, result, has_min=low is not None, has_max=high is not None)
+    return _open_where(result, y != y)
+
+
+def _with_default_bounds(sem: Semantics, y: Value, *, has_min: bool, has_max: bool) -> Value:
+    """A missing bound is the type's largest finite number by the text, and no bound in most runtimes.
+
+    While the bounds were attributes, their default was float32's largest number, even for float64 data.
+    """
+    limits = {LARGEST[y.array.dtype]}
+    if sem.opset < _BOUNDS_AS_INPUTS_SINCE:
+        limits.add(min(*limits, LARGEST[np.dtype(np.float32)]))
+    bounded = [y.array.clip(-np.inf if has_min else -n, np.inf if has_max else n) for n in sorted(limits)]
+    result = any_of(y, [Value(np.asarray(array, y.array.dtype)) for array in bounded])
+    if result.ties is not None:
+        sem.notes.add("clip-default")
+    return result
 
 
 def hard_sigmoid(sem: Semantics, node: Node, x: Value) -> list[Value]:
@@ -124,6 +140,7 @@ class Clip(Elementwise):
     """Its step has the attributes `min` and `max`, of the data's type, whatever form the opset gives them."""
 
     evaluate = staticmethod(clip)
+    selects = True
     since, operands_since = 6, _BOUNDS_AS_INPUTS_SINCE
     features = (
         _bound("min", {"0": 0, "gt0": 1, "negative": -2}),
@@ -206,7 +223,12 @@ class Sloped(Elementwise):
 
 OPS = (
     Elementwise(
-        "Relu", evaluate=relu, exported=exported.relu, since=6, rule="Relu gives the larger of x and 0."
+        "Relu",
+        evaluate=relu,
+        selects=True,
+        exported=exported.relu,
+        since=6,
+        rule="Relu gives the larger of x and 0.",
     ),
     Clip("Clip"),
     PRelu("PRelu"),

@@ -31,6 +31,8 @@ def arithmetic(sem: Semantics, node: Node, a: Value, b: Value) -> list[Value]:
     doubts = [
         v.tolerance * weight for v, weight in zip((a, b), weights, strict=True) if v.tolerance is not None
     ]
+    if node.op == "Mul" and a.tolerance is not None and b.tolerance is not None:
+        doubts.append(a.tolerance * b.tolerance)
     if dtype.kind == "f":
         exact = np.asarray(operation(left, right))
         y = sem.rounded(exact, np.abs(exact) if node.op == "Mul" else np.abs(left) + np.abs(right), 1, dtype)
@@ -48,6 +50,13 @@ def _relative_doubt(value: Value) -> np.ndarray | float:
     return np.where(ratio < 0.25, 2 * ratio, np.inf)
 
 
+def _truncated_quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Integers round towards zero. No absolute value is taken, since the lowest integer has none."""
+    if a.dtype.kind == "i" and ((a == np.iinfo(a.dtype).min) & (b == -1)).any():
+        raise Unknown("an integer quotient that overflows")
+    return np.asarray((a - np.fmod(a, b)) // b, a.dtype)
+
+
 def root_or_quotient(sem: Semantics, node: Node, a: Value, b: Value | None = None) -> list[Value]:
     """Sqrt and Div."""
     if (
@@ -57,8 +66,7 @@ def root_or_quotient(sem: Semantics, node: Node, a: Value, b: Value | None = Non
         and b.tolerance is None
         and b.array.all()
     ):
-        quotient = (np.abs(a.array) // np.abs(b.array)) * np.sign(a.array) * np.sign(b.array)
-        return [Value(np.asarray(quotient, a.array.dtype))]  # Integers round towards zero.
+        return [Value(_truncated_quotient(a.array, b.array))]
     if a.array.dtype.kind != "f" or (b is not None and sem.opset < 7 and a.array.shape != b.array.shape):
         raise Unknown(f"{node.op} of these operands")
     left = a.array.astype(np.float64)

@@ -18,12 +18,14 @@ from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import LARGEST, Unknown, Value, require, unjudged
 from padfuzz.ops.elementwise import Elementwise, with_doubt
 
+_IS_TEST_UNTIL = 6  # Up to here it trains unless `is_test` is set.
 _EPSILONS = (None, None, 1e-5, 1e-3, 0.25, 0.5)
 _SQUARES = (1, 4, 1)  # What the variance and epsilon add up to. Their roots are powers of two.
 
 
 def batch_normalization(sem: Semantics, node: Node, x: Value, *statistics: Value) -> list[Value]:
-    if node.attrs.get("training_mode") or any(node.outputs[1:]) or not node.attrs.get("spatial", 1):
+    trains = not node.attrs.get("is_test") if sem.opset <= _IS_TEST_UNTIL else node.attrs.get("training_mode")
+    if trains or any(node.outputs[1:]) or not node.attrs.get("spatial", 1):
         raise Unknown("BatchNormalization in training")
     channels = x.array.shape[1:2] or (1,)
     require(all(v.array.shape == channels for v in statistics), "statistics are per channel")

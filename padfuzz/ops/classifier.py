@@ -24,6 +24,7 @@ _FAST_EXP = 1e-4  # Relative. Runtimes compute exp by a short polynomial.
 _FLUSHED = 1e-7  # A probability below this may come out as 0.
 _MOST_DOUBT = 0.25  # Logits that are less sure than this leave their probabilities open.
 _ANY_RANK_SINCE = 29
+_ZERO_BETA_SINCE = 29  # "When beta is zero, C does not contribute to the result."
 ONE_AXIS_SINCE, _IS_TEST_UNTIL, _BOOL_MASK_SINCE, _TRAINING_MODE_SINCE = 13, 6, 10, 12
 
 
@@ -53,13 +54,16 @@ def _affine(
     affordable((*np.broadcast_shapes(left[:-2], right[:-2]), *left[-2:-1], *right[1:][-1:]))
     exact, magnitude = alpha * _times(a.array, b.array), abs(alpha) * _times(a.array, b.array, sizes=True)
     doubts = [] if a.tolerance is None else [abs(alpha) * _times(a.tolerance, b.array, sizes=True)]
-    doubts += [] if b.tolerance is None else [abs(alpha) * _times(a.array, b.tolerance, sizes=True)]
+    if b.tolerance is not None:
+        largest = a.array if a.tolerance is None else np.abs(a.array) + a.tolerance
+        doubts.append(abs(alpha) * _times(largest, b.tolerance, sizes=True))
+    is_finite = np.isfinite(magnitude).all()
     if c is not None and beta:
         added = beta * np.broadcast_to(c.array, exact.shape).astype(np.float64)
         exact, magnitude = exact + added, magnitude + np.abs(added)
         doubts += [] if c.tolerance is None else [abs(beta) * c.tolerance]
     y = sem.rounded(np.asarray(exact), np.asarray(magnitude), left[-1] + 2, a.array.dtype)
-    if not np.isfinite(magnitude).all() or (c is not None and not np.isfinite(c.array).all()):
+    if not is_finite:
         sem.notes.add("zero-times-inf")
         return [Value(y.array, unjudged(None, True, y.array.shape))]
     return with_doubt(y, sum(doubts[1:], doubts[0]) if doubts else None)
@@ -78,7 +82,18 @@ def gemm(sem: Semantics, node: Node, a: Value, b: Value, c: Value | None = None)
         x.moved(lambda m: m.swapaxes(-1, -2)) if node.attrs.get(flag) and x.array.ndim > 1 else x
         for x, flag in ((a, "transA"), (b, "transB"))
     )
-    return _affine(sem, a, b, c, node.attrs.get("alpha", 1), node.attrs.get("beta", 1))
+    beta = node.attrs.get("beta", 1)
+    (y,) = _affine(sem, a, b, c, node.attrs.get("alpha", 1), beta)
+    if c is None or beta != 0 or sem.strict or sem.opset >= _ZERO_BETA_SINCE:
+        return [y]
+    # The older texts leave it to the runtime whether 0 * C is worked out, which is NaN where C is not finite.
+    spoilt = ~np.isfinite(c.array)
+    if c.tolerance is not None:
+        spoilt |= np.isinf(c.tolerance)
+    if not spoilt.any():
+        return [y]
+    sem.notes.add("zero-times-inf")
+    return [Value(y.array, unjudged(y.tolerance, spoilt, y.array.shape))]
 
 
 def sum_of(sem: Semantics, node: Node, *terms: Value) -> list[Value]:
@@ -155,5 +170,5 @@ OPS = (
     _Dense("MatMul", matmul, inexact_operands=(1,), operand_names=("w",)),
     Op("Sum", sum_of, inexact_operands=range(1 << 31)),
     Op("Softmax", softmax),
-    Op("Dropout", dropout, in_place=True, operand_roles={"scale": (1,)}),
+    Op("Dropout", dropout, in_place=True, selects=True, operand_roles={"scale": (1,)}),
 )

@@ -46,6 +46,7 @@ def _write_axis(context: StepContext, value: str) -> list[Plan]:
 
 class Concat(Family):
     evaluate = staticmethod(concat)
+    selects = True
     since, integers_since, swappable, inexact_operands = 4, 4, True, range(2**31)
     features = (
         Feature("concat_axis", ("1", "gt1", "0", "negative"), _read_axis, _write_axis, words="Concat axis"),

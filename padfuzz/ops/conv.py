@@ -20,7 +20,7 @@ from padfuzz.ops.core.grid import grid_of, product, sharpened, total
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Axis, Semantics, geometry
 from padfuzz.ops.core.values import Undefined, Value, affordable, require, unjudged
-from padfuzz.ops.quantize import EIGHT_BIT, draw_zero_point, scale_of
+from padfuzz.ops.quantize import EIGHT_BIT, draw_zero_point, scale_of, to_integers
 from padfuzz.ops.window.draw import Row, draw_layer, draw_rows, fitted, is_same, written
 from padfuzz.ops.window.family import WINDOW, Window, kernel_at, kernel_of, taps, weight_slot, weights_of
 from padfuzz.ops.window.features import count, group_of, per_axis, window_features
@@ -148,7 +148,8 @@ def conv(sem: Semantics, node: Node, x: Value, w: Value, b: Value | None = None)
         tolerance = unjudged(tolerance, True, y.shape)
     elif doubtful:
         tolerance = tolerance + (0 if x.tolerance is None else apply(x.tolerance, weights))
-        tolerance = tolerance + (0 if w.tolerance is None else apply(sizes, w.tolerance))
+        if w.tolerance is not None:
+            tolerance = tolerance + apply(sizes if x.tolerance is None else sizes + x.tolerance, w.tolerance)
         tolerance = tolerance + (
             0 if b is None or b.tolerance is None else _per_map(b.tolerance, apply.shape)
         )
@@ -193,11 +194,10 @@ def qlinear_conv(sem: Semantics, node: Node, *args: Value) -> list[Value]:
     if bias and bias[0] is not None:
         sums = sums + _per_map(bias[0].array, sums.shape)
     scale = scale_of(x_scale).item() * _per_map(scale_of(w_scale), sums.shape) / scale_of(y_scale).item()
-    limits, steps = np.iinfo(y_zero.array.dtype), sums * scale
-    y = np.clip(np.rint(steps) + y_zero.array.item(), limits.min, limits.max)
     # The spec does not say how the rescaling rounds. Fixed point rounds twice, first at about the scale.
-    near_half = np.abs(steps % 1 - 0.5) <= np.minimum(np.abs(scale), 0.25) + 1e-3
-    return [Value(y.astype(y_zero.array.dtype), near_half.astype(float) if tolerance is None else tolerance)]
+    doubt = np.minimum(np.abs(scale), 0.25) + 1e-3
+    y = to_integers(sums * scale, doubt, y_zero.array.reshape(()), y_zero.array.dtype)
+    return [y if tolerance is None else Value(y.array, tolerance)]
 
 
 class FlippedKernel(Misreading):

@@ -74,6 +74,7 @@ class Elementwise(Family):
 
 class Cast(Elementwise):
     evaluate = staticmethod(cast)
+    selects = True
     since, integers_since, converts_to = 6, 6, FLOATS
     rule = "Cast gives the nearest value of the new type."
 

@@ -105,14 +105,14 @@ class Transpose(Family):
 
 _SHAPED = {"structure": (1,)}
 OPS = (
-    Transpose("Transpose"),
+    Transpose("Transpose", selects=True),
     Op("Identity", identity, in_place=True, keeps_ties=True, exported=exported.identity),
     Op("Constant", constant),
     Op("ConstantOfShape", constant_of_shape, operand_roles={"structure": (0,)}),
     Op("Shape", shape_of),
-    Op("Flatten", flatten),
-    Op("Squeeze", squeeze, operand_roles=_SHAPED),
-    Op("Unsqueeze", unsqueeze, operand_roles=_SHAPED),
-    Op("Expand", expand, operand_roles=_SHAPED),
-    Op("Gather", gather, operand_roles={"index": (1,)}),
+    Op("Flatten", flatten, selects=True),
+    Op("Squeeze", squeeze, selects=True, operand_roles=_SHAPED),
+    Op("Unsqueeze", unsqueeze, selects=True, operand_roles=_SHAPED),
+    Op("Expand", expand, selects=True, operand_roles=_SHAPED),
+    Op("Gather", gather, selects=True, operand_roles={"index": (1,)}),
 )

@@ -18,6 +18,7 @@ from padfuzz.ops.window.features import PLANES
 
 DEFAULTS: dict[str, Any] = {"alpha": 1e-4, "beta": 0.75, "bias": 1.0}
 _POWER_ERROR = 1e-5  # Runtimes take the power by exp and log, often approximate ones, in float32.
+_MOST_MOVED = 0.25  # of the base. Twice the first-order bound on its power holds only for a small change.
 
 
 def _region(size: int, channel: int) -> range:
@@ -47,7 +48,9 @@ def lrn(sem: Semantics, node: Node, x: Value) -> list[Value]:
     tolerance = y.tolerance + np.abs(exact) * _POWER_ERROR
     if x.tolerance is not None:
         moved = alpha / size * over_regions((2 * np.abs(data) + x.tolerance) * x.tolerance) / base
-        tolerance = tolerance + x.tolerance / base**beta + 2 * np.abs(beta * exact) * moved
+        own = x.tolerance / base**beta
+        tolerance = tolerance + own + 2 * np.abs(beta) * (np.abs(exact) + own) * moved
+        tolerance = unjudged(tolerance, moved > _MOST_MOVED, data.shape)
     if (overflow := ~((squares < LARGEST[dtype] / 2) & (base > 0) & (tolerance < np.inf))).any():
         sem.notes.add("float-sum")
         tolerance = unjudged(tolerance, overflow.any(1, keepdims=True), data.shape)

@@ -16,11 +16,11 @@ from padfuzz.ops.core.base import Choices, Place
 from padfuzz.ops.core.features import Feature, StepContext
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
 from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.ties import any_of
 from padfuzz.ops.core.values import EPSILON, Unknown, Value, unjudged
 from padfuzz.ops.elementwise import Elementwise, plain_type, with_doubt
 
 EIGHT_BIT = ("uint8", "int8")
-_SHIFT_ERROR = EPSILON[np.dtype(np.float32)]  # Some runtimes round after adding the zero point in float32.
 
 
 def _along(node: Node, x: Value, parameter: Value | None) -> np.ndarray:
@@ -39,20 +39,48 @@ def scale_of(scale: Value) -> np.ndarray:
     return scale.array.astype(np.float64)
 
 
+def to_integers(steps: np.ndarray, doubt: np.ndarray, zero: np.ndarray, dtype: np.dtype) -> Value:
+    """Rounds to the nearest even, adds the zero point and saturates, for steps that may be off by `doubt`."""
+    limits = np.iinfo(dtype)
+    low, y, high = (
+        np.asarray(np.clip(np.rint(at) + zero, limits.min, limits.max))
+        for at in (steps - doubt, steps, steps + doubt)
+    )
+    # Two neighbours are a tie. A wider choice includes the values in between, which takes a tolerance.
+    tolerance = np.where(high - low > 1, np.maximum(y - low, high - y), 0)
+    nearest = Value(y.astype(dtype), tolerance if tolerance.any() else None)
+    return any_of(nearest, [Value(np.where(y == low, high, low).astype(dtype))])
+
+
+def _shift_error(dtype: np.dtype) -> float:
+    """In steps. Some runtimes add the zero point in float32 before they round."""
+    limits = np.iinfo(dtype)
+    return (limits.max - limits.min) * EPSILON[np.dtype(np.float32)]
+
+
+def _division_error(x: np.ndarray, steps: np.ndarray, scale_type: np.dtype, dtype: np.dtype) -> np.ndarray:
+    """How far a right quotient may lie from the exact one. The scale's type is that of the division."""
+    precision = scale_type if scale_type in EPSILON else np.dtype(np.float32)
+    error = np.abs(steps) * EPSILON[precision] + _shift_error(dtype)
+    is_exact = (x.astype(precision) == x) & (steps.astype(precision) == steps)
+    return np.where(is_exact, 0, error)
+
+
 def quantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | None = None) -> list[Value]:
     dtype = plain_type(node.attrs.get("output_dtype") or 2) if zero is None else zero.array.dtype
-    step, limits = _along(node, x, Value(scale_of(scale))), np.iinfo(dtype)
-    steps = x.array / step
-    y = np.clip(np.rint(steps) + _along(node, x, zero), limits.min, limits.max).astype(dtype)
-    # Near a half step, the rounding of the division decides. An infinity has no integer to saturate from.
-    precision = EPSILON.get(scale.array.dtype) or EPSILON.get(x.array.dtype) or _SHIFT_ERROR
-    doubt = np.abs(steps) * precision + (0 if x.tolerance is None else x.tolerance / np.abs(step))
-    doubt = doubt + (limits.max - limits.min) * _SHIFT_ERROR
-    tolerance = np.where(np.abs(steps % 1 - 0.5) <= doubt, np.ceil(doubt), 0)
-    tolerance = unjudged(tolerance, ~(np.abs(steps) < 2**31), y.shape)
-    if np.isinf(tolerance).any():
+    step = _along(node, x, Value(scale_of(scale)))
+    steps = np.asarray(x.array.astype(np.float64) / step)
+    doubt = _division_error(x.array, steps, scale.array.dtype, dtype)
+    if x.tolerance is not None:
+        # A fused kernel may round such an input's quotient after adding the zero point, exact or not.
+        doubt = doubt + x.tolerance / np.abs(step) + np.where(x.tolerance > 0, _shift_error(dtype), 0)
+    # Every finite value saturates, but an infinity or a NaN is no number of steps.
+    is_open = ~np.isfinite(steps + doubt)
+    y = to_integers(steps, np.where(is_open, 0, doubt), _along(node, x, zero), dtype)
+    if is_open.any():
         sem.notes.add("cast-range")
-    return [Value(y, tolerance if tolerance.any() else None)]
+        y = y._replace(tolerance=unjudged(y.tolerance, is_open, y.array.shape))
+    return [y]
 
 
 def dequantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | None = None) -> list[Value]:

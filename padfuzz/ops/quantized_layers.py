@@ -10,6 +10,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.ops.core.base import Op
 from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.ties import alternatives, any_of
 from padfuzz.ops.core.values import EPSILON, Unknown, Value, require
 from padfuzz.ops.quantize import EIGHT_BIT, dequantize, quantize
 
@@ -25,18 +26,23 @@ def _exact(*operands: Value) -> None:
 def dynamic_quantize(sem: Semantics, node: Node, x: Value) -> list[Value]:
     _exact(x)
     low, high = float(x.array.min(initial=0)), float(x.array.max(initial=0))
-    if low == high:  # The newest text gives zeros a scale of 1, and the earlier ones a scale of 0.
+    if low == high:  # The text gives an input of zeros the scale 1.
         zeros = np.zeros(x.array.shape, np.uint8)
-        return [Value(zeros), Value(np.ones((), x.array.dtype), np.ones(())), Value(np.zeros((), np.uint8))]
+        return [Value(zeros), Value(np.ones((), x.array.dtype)), Value(np.zeros((), np.uint8))]
     scale = np.array((high - low) / _STEPS, x.array.dtype)
     if not np.finfo(scale.dtype).tiny < scale < np.inf:
         raise Unknown("a scale for a range that is tiny or infinite")
-    step = Value(scale, np.asarray(EPSILON[scale.dtype] * float(scale)))
-    (zero,) = quantize(sem, node, Value(np.array(-low, scale.dtype)), Value(scale))
-    (y,) = quantize(sem, node, x, Value(scale), zero)
-    if zero.tolerance is not None:
-        y = y._replace(tolerance=np.full(y.array.shape, 2.0))  # Its own step, and the zero point's.
-    return [y, step, zero]
+    error = EPSILON[scale.dtype]
+    is_exact = float(scale) * _STEPS == high - low
+
+    def quantized(array: np.ndarray, zero: Value | None = None) -> Value:
+        """A scale that was rounded moves each quotient as much as that error in the dividend would."""
+        doubt = None if is_exact else error * np.abs(array, dtype=np.float64)
+        return quantize(sem, node, Value(array, doubt), Value(scale), zero)[0]
+
+    zero = quantized(np.array(-low, scale.dtype))
+    y, *others = (quantized(x.array, Value(point)) for point in (zero.array, *alternatives(zero)))
+    return [any_of(y, others), Value(scale, np.asarray(error * float(scale))), zero]
 
 
 def matmul_integer(

@@ -84,6 +84,7 @@ def _draw_empty(c: Choices, shape: Shape, *, allowzero: bool) -> list[int]:
 
 class Reshape(Family):
     evaluate = staticmethod(reshape)
+    selects = True
     exported: Any = staticmethod(exported.reshape)
     focus, order, ranks = Focus.BORDER, 1, (1, 2, 2, 3, 3, 4)
     integers_since = operands_since = _INPUT_SINCE

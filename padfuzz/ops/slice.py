@@ -20,18 +20,23 @@ from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Unknown, Value
 
 _INPUTS_SINCE, _NEGATIVE_AXES_SINCE = 10, 11
+_CLAMP_SINCE = 13  # The older texts only refer to NumPy.
 _LISTS = ("starts", "ends", "axes", "steps")
 _FAR = 2**63 - 1  # What exporters write for "to the end".
 _RULE = "Slice adds the size to a negative start or end, and then clamps it to the axis."
 
 
-def _ranges(attrs: Attrs, shape: Shape) -> list[range]:
-    """The positions that are kept along each axis."""
+def _ranges(attrs: Attrs, shape: Shape, *, clamps: bool = True) -> list[range]:
+    """The positions that are kept along each axis.
+
+    Going backwards from a start before the first element, NumPy keeps nothing. ONNX `clamps` that start to
+    the first element.
+    """
     kept, count = [range(size) for size in shape], len(attrs["starts"])
     lists = attrs["starts"], attrs["ends"], attrs.get("axes", range(count)), attrs.get("steps", [1] * count)
     for start, end, axis, step in zip(*lists, strict=True):
-        # Unlike Python, ONNX clamps a start before the first element to it, even going backwards.
-        kept[axis] = range(shape[axis])[max(start, -shape[axis]) : end : step]
+        first = max(start, -shape[axis]) if clamps else start
+        kept[axis] = range(shape[axis])[first:end:step]
     return kept
 
 
@@ -45,6 +50,10 @@ def evaluate(sem: Semantics, node: Node, x: Value, *operands: Value | None) -> l
     if sem.opset < _NEGATIVE_AXES_SINCE and min(_axes(attrs), default=0) < 0:
         raise Unknown("negative axes before opset 11")
     kept = _ranges(attrs, x.array.shape)
+    if sem.opset < _CLAMP_SINCE and not sem.strict:
+        as_numpy = _ranges(attrs, x.array.shape, clamps=False)
+        if as_numpy != kept and sem.choose("slice-start", "clamped", "as in NumPy") != "clamped":
+            kept = as_numpy
     return [x.moved(lambda a: a[np.ix_(*kept)])]
 
 
@@ -53,9 +62,9 @@ def sliced(call: typing.Any, x: np.ndarray, *operands: typing.Any) -> list:
     a = {**call.attrs, **{names[i]: v.tolist() for i, v in enumerate(operands) if v is not None}}
     index = [slice(None)] * x.ndim
     for i, axis in enumerate(a.get("axes", range(len(a["starts"])))):
-        index[axis] = slice(
-            max(a["starts"][i], -x.shape[axis]), a["ends"][i], a["steps"][i] if "steps" in a else 1
-        )
+        as_numpy = call.reading == "Slice as in NumPy" and call.opset < 13
+        start = a["starts"][i] if as_numpy else max(a["starts"][i], -x.shape[axis])
+        index[axis] = slice(start, a["ends"][i], a["steps"][i] if "steps" in a else 1)
     return [x[tuple(index)]]
 
 
@@ -125,6 +134,7 @@ def _write_axes(context: StepContext, value: str) -> list[Plan]:
 
 class Slice(Family):
     evaluate: Any = staticmethod(evaluate)
+    selects = True
     exported: Any = staticmethod(sliced)
     focus, ranks, integers_since = Focus.BORDER, (1, 2, 3, 4, 4), 1
     operands_since, operand_roles = _INPUTS_SINCE, {"structure": (1, 2, 3, 4)}

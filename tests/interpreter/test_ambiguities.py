@@ -22,6 +22,8 @@ UNPOOLED = [[[7]], np.int64([[[[1]]]]), np.int64([1, 1, 2, 2])]
 # The name that must be noted (None where there is one answer), the node, and every permitted answer.
 UNSCALED = [[1, 2, 3], np.float32([]), np.float32([1, 1, 1])]
 SHIFTING = {"coordinate_transformation_mode": "tf_half_pixel_for_nn", "opset": 11}
+TRIPLED, REPEATED = [[1, 2], np.float32([1, 1, 3])], [1, 1, 1, 2, 2, 2]
+BACKWARDS = [ROW, *np.int64([[-10], [-20], [0], [-1]])]
 PERMITTED = [
     ("last-window", "MaxPool", [[1, 2]], LAST, [[1], [1, None]]),
     ("last-window", "LpPool", [[1, 2]], LAST | {"opset": 22}, [[1], [1, None]]),
@@ -81,7 +83,14 @@ PERMITTED = [
         ASYMMETRIC,
         [[0, 1, 3, 4, 5], [0, 1, 3, 4, 6]],
     ),
-    ("resize-cell", "Resize", [[1, 2], None, None, np.int64([1, 1, 3])], {}, [[1, None, 2]]),
+    ("resize-tie", "Resize", [[1, 2], None, None, np.int64([1, 1, 3])], {}, [[1, 1, 2]]),
+    ("resize-transform", "Resize", TRIPLED, {"opset": 10}, [REPEATED, [1, 1, 2, 2, 2, 2], REPEATED]),
+    (None, "Resize", TRIPLED, {"opset": 10, "strict": True}, [REPEATED]),
+    ("slice-start", "Slice", BACKWARDS, {"opset": 10}, [[1], []]),
+    ("slice-start", "Slice", BACKWARDS, {"opset": 12}, [[1], []]),
+    (None, "Slice", BACKWARDS, {"opset": 13}, [[1]]),
+    (None, "Slice", BACKWARDS, {"opset": 12, "strict": True}, [[1]]),
+    ("clip-default", "Clip", [[INF, 1]], {}, [[INF, 1]]),
     (None, "Resize", [[1, 2], None, None, np.int64([1, 1, 1])], {}, [[1]]),
     ("resize-cell", "Resize", [[1, 2], np.float32([1, 1, 1.5])], {"opset": 10}, [[None] * 3]),
     (None, "Resize", [[1, 2], np.float32([1, 1, 2])], {"opset": 10}, [[1, 1, 2, 2]]),

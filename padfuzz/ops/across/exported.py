@@ -26,7 +26,7 @@ class NoShape(Exception):
 
 def meanings(model: onnx.ModelProto, inputs: dict, ops: dict, strict: bool) -> list[list[np.ndarray]]:
     """The model's outputs by each reading of the places where the spec is unclear."""
-    older = [] if strict else ["last window stays", "VALID rounds up"]
+    older = [] if strict else ["last window stays", "VALID rounds up", "Slice as in NumPy"]
     transposed, found, errors = ["SAME grows", "odd crop moves"], [], []
     for reading in ["plain", "overhang counts", "SAME crops", "pad, then crop", *transposed, *older]:
         try:

@@ -28,7 +28,11 @@ AMBIGUITIES = {
     "crossed-bounds": "Before opset 13, Clip's text does not cover a min above the max.",
     "resize-scale": "Where a scaled size is rounded, is Resize's scale the given one or that of the lengths?",
     "resize-size": "Resize's output size, if it hangs on float32 rounding or on a crop beside scales.",
-    "resize-cell": "A cell of Resize whose place is not given, or is a tie only in exact arithmetic.",
+    "resize-cell": "A cell of Resize whose place is not given.",
+    "resize-tie": "Where float rounding can move a coordinate of Resize across a tie, either side is right.",
+    "resize-transform": "Resize-10 does not say where an output element lies in the input.",
+    "slice-start": "Before opset 13, does a backward Slice from before the first element keep that element?",
+    "clip-default": "Is a missing bound of Clip the largest finite number, or no bound?",
     "antialias-border": "Does Resize's stretched filter repeat the border, or leave out what lies beyond?",
     "unscaled-axis": "Does tf_half_pixel_for_nn shift an axis that is not resized, such as the batch?",
     "cast-range": "Casting a float to an integer that cannot hold it exactly is not defined.",
@@ -46,12 +50,17 @@ ARITHMETIC = frozenset(
         "float-sum",
         "cast-range",
         "resize-cell",
+        "resize-tie",
+        "resize-transform",
+        "clip-default",
     }
 )
 """These leave some values open, but give no target a reason to refuse the model."""
 UNJUDGED = frozenset({"zero-times-inf", "float-sum", "cast-range", "resize-cell"})
 """These leave cells in which any value is permitted."""
-OF_THE_SHAPE = frozenset({"last-window", "valid-ceil", "same-ceil", "transpose-split", "same-output-padding"})
+OF_THE_SHAPE = frozenset(
+    {"last-window", "valid-ceil", "same-ceil", "transpose-split", "same-output-padding", "slice-start"}
+)
 """These permit outputs of several shapes."""
 EMPTY_WINDOWS = frozenset({"empty-window", "big-pads"})
 """These come of pads that reach the kernel's size."""

@@ -113,7 +113,9 @@ class Op:
     swappable = False
     """It has two operands, either of which may be the constant. Its step has the data first."""
     keeps_ties = False
-    """Its output is its input, with every index that is equally right."""
+    """Its output is its input, with every value that is equally right."""
+    selects = False
+    """Each output element depends on at most one element of its data, so ties can be followed through it."""
     operand_names: Sequence[str] = ()
     operand_roles: Mapping[str, Sequence[int]] = {}
     """The operands for which made-up numbers will not do: see `across/foreign.py`."""

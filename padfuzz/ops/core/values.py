@@ -26,7 +26,7 @@ class Value(NamedTuple):
     tolerance: np.ndarray | None = None
     """How far a right answer may lie from each element: None if exact, inf where the spec leaves it open."""
     ties: np.ndarray | None = None
-    """For MaxPool's Indices: along a last axis, every index that is right for that element."""
+    """Along a last axis, further values that are right for each element: see `ties.py`."""
     grid: Grid | None = None
     """For a value with a tolerance, the grid on which the exact answer lies: see `grid.py`."""
 

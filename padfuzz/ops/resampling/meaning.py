@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.plan import Shape
 from padfuzz.ops.core.base import Attrs
 from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.ties import alternatives, any_of
 from padfuzz.ops.core.values import Undefined, Value, affordable, require, unjudged
 from padfuzz.ops.elementwise import with_doubt
 
@@ -106,8 +108,39 @@ def _floor(length: float, *, exact: bool) -> int:
     return math.floor(length)
 
 
-def _coordinates(sem: Semantics, attrs: Attrs, line: Line) -> tuple[np.ndarray, bool]:
-    """Where each output cell lies in the input, NaN if that is not given, and whether float32 is exact."""
+class Coordinates(NamedTuple):
+    """Where each output cell of one axis lies in the input."""
+
+    at: np.ndarray
+    """In exact arithmetic. NaN if the spec does not give it."""
+    low: np.ndarray
+    high: np.ndarray
+    """The bounds on what float arithmetic can make of it."""
+    exact: bool
+    """Whether float32 holds every number on the way, in any order of working."""
+
+
+def _within_rounding(at: np.ndarray, line: Line, *, exact: bool) -> Coordinates:
+    """For a formula of several terms, which each runtime arranges in its own way."""
+    if exact:
+        return Coordinates(at, at, at, exact)
+    is_origin = (np.arange(line.out) == 0) & (at == 0)
+    error = np.where(is_origin, 0, _FLOAT32_ERROR * line.size)
+    return Coordinates(at, at - error, at + error, exact)
+
+
+def _quotients(line: Line, scale: float) -> Coordinates:
+    """The asymmetric transform: one division, or one product with the reciprocal, in float32 or float64."""
+    cells = np.arange(line.out, dtype=np.float64)
+    at = cells / scale
+    if not _is_dyadic(scale):
+        return _within_rounding(at, line, exact=False)
+    single = cells * float(np.float32(1 / scale))
+    ways = np.array([at, cells * (1 / scale), single, single.astype(np.float32)])
+    return Coordinates(at, ways.min(0), ways.max(0), _is_dyadic(1 / scale))
+
+
+def _coordinates(sem: Semantics, attrs: Attrs, line: Line) -> Coordinates:
     (size, out, scale, start, end), at, transform = (
         line,
         np.arange(line.out),
@@ -121,21 +154,36 @@ def _coordinates(sem: Semantics, attrs: Attrs, line: Line) -> tuple[np.ndarray, 
     if transform in ("align_corners", CROP):
         if out == 1:
             middle = (start + end) / 2 * (size - 1) if transform == CROP else np.nan if size > 1 else 0
-            return np.array([middle], float), _is_dyadic(start, end)
+            return _within_rounding(np.array([middle], float), line, exact=_is_dyadic(start, end))
         step = (end - start) * (size - 1) / (length - 1)
-        return start * (size - 1) + at * step, _is_dyadic(start, end, step)
-    exact = _is_dyadic(scale, 1 / scale)
+        return _within_rounding(start * (size - 1) + at * step, line, exact=_is_dyadic(start, end, step))
     if transform == "pytorch_half_pixel" and out == 1:
-        return np.full(1, sem.lone_coordinate()), True
+        return _within_rounding(np.full(1, sem.lone_coordinate()), line, exact=True)
     if transform == "asymmetric":
-        return at / scale, exact
+        return _quotients(line, scale)
     offset = {"half_pixel_symmetric": size / 2 * (1 - out / length) - 0.5, "tf_half_pixel_for_nn": 0.0}
-    return (at + 0.5) / scale + offset.get(transform, -0.5), exact and _is_dyadic(offset.get(transform, 0))
+    shift = offset.get(transform, -0.5)
+    return _within_rounding((at + 0.5) / scale + shift, line, exact=_is_dyadic(scale, 1 / scale, shift))
+
+
+def _oldest_coordinates(sem: Semantics, attrs: Attrs, line: Line) -> Coordinates:
+    """Resize-10 names no transform, so it is judged only where it takes the nearest cell at a whole scale.
+
+    The later transforms then all repeat each cell if the scale is 2. Beyond that each is a permitted reading.
+    """
+    if line.scale != 1 and (not line.scale.is_integer() or attrs.get("mode", "nearest") != "nearest"):
+        return _within_rounding(np.full(line.out, np.nan), line, exact=True)
+    transform = "half_pixel"
+    if line.scale > 2 and line.size > 1 and not sem.strict:
+        transform = sem.choose("resize-transform", "half_pixel", "asymmetric", "align_corners")
+    if transform == "half_pixel":
+        return _within_rounding(np.arange(line.out) // line.scale, line, exact=True)
+    return _coordinates(sem, {TRANSFORM: transform}, line)
 
 
 def lands_inexactly(sem: Semantics, attrs: Attrs, line: Line) -> bool:
     """Whether an output cell lies right on an input cell, by arithmetic that floats may round either way."""
-    at, exact = _coordinates(sem, attrs, line)
+    at, _, _, exact = _coordinates(sem, attrs, line)
     whole = np.abs(at - np.rint(at)) < _FLOAT32_ERROR
     return not exact and bool(whole.any())
 
@@ -156,26 +204,47 @@ class Weights(NamedTuple):
     """The output cells that get the extrapolation value."""
 
 
+class Doubts(NamedTuple):
+    """What float rounding of the coordinates can change along one axis."""
+
+    borderline: np.ndarray
+    """The output cells that it can move across the border of a crop, in or out."""
+    neighbours: np.ndarray | None
+    """For nearest, if it can decide a tie: each output cell's other input cell, or else its only one."""
+
+
+def _places(sem: Semantics, attrs: Attrs, line: Line) -> Coordinates:
+    if sem.opset < COORDINATES_SINCE:
+        return _oldest_coordinates(sem, attrs, line)
+    return _coordinates(sem, attrs, line)
+
+
+def _nearest_cells(attrs: Attrs, line: Line, at: np.ndarray) -> np.ndarray:
+    rounding = ROUNDINGS[attrs.get("nearest_mode", "round_prefer_floor")]
+    return np.clip(rounding(np.nan_to_num(at)), 0, line.size - 1).astype(int)
+
+
+def _doubts(sem: Semantics, attrs: Attrs, line: Line) -> Doubts:
+    (at, low, high, _), last = _places(sem, attrs, line), line.size - 1
+    borderline = (((low < 0) & (high >= 0)) | ((low <= last) & (high > last))) & (
+        attrs.get(TRANSFORM) == CROP
+    )
+    below, nearest, above = (_nearest_cells(attrs, line, place) for place in (low, at, high))
+    if attrs.get("mode", "nearest") != "nearest" or (below == above).all():
+        return Doubts(borderline, None)
+    return Doubts(borderline, np.where(nearest == below, above, below))
+
+
 def weights(sem: Semantics, attrs: Attrs, line: Line) -> Weights:
     affordable((line.size, line.out))
-    if sem.opset < COORDINATES_SINCE:
-        # No transform is given. All of them agree only on repeating each cell a whole number of times.
-        repeats = line.scale == 1 or (line.scale.is_integer() and attrs.get("mode", "nearest") == "nearest")
-        at, exact = np.arange(line.out) // line.scale if repeats else np.full(line.out, np.nan), True
-    else:
-        at, exact = _coordinates(sem, attrs, line)
+    at, low, high, _ = _places(sem, attrs, line)
     unknown, at, last = np.isnan(at), np.nan_to_num(at), line.size - 1
-    error = 0 if exact else _FLOAT32_ERROR * line.size * (np.arange(line.out) + np.abs(at) > 0)
-    crops, matrix = attrs.get(TRANSFORM) == CROP, np.zeros((line.out, line.size))
-    outside = ((at < 0) | (at > last)) & crops
-    unknown |= ((np.abs(at) < error) | (np.abs(at - last) < error)) & crops
+    matrix = np.zeros((line.out, line.size))
+    outside = ((at < 0) | (at > last)) & (attrs.get(TRANSFORM) == CROP)
     if attrs.get("mode", "nearest") == "nearest":
-        rounding = ROUNDINGS[attrs.get("nearest_mode", "round_prefer_floor")]
-        below, nearest, above = (
-            np.clip(rounding(at + shift), 0, last).astype(int) for shift in (-error, 0, error)
-        )
-        matrix[np.arange(line.out), nearest] = 1
-        return Weights(matrix, unknown | (below != above), outside)
+        matrix[np.arange(line.out), _nearest_cells(attrs, line, at)] = 1
+        # On a very long axis, rounding can reach further than the two neighbours of a tie.
+        return Weights(matrix, unknown | (high - low > 1), outside)
     narrowing = min(line.scale, 1) if attrs.get("antialias") else 1
     if narrowing < 1 and sem.reading.get("resize-scale", "as given") != "as given":
         narrowing = line.out / line.size
@@ -190,13 +259,7 @@ def weights(sem: Semantics, attrs: Attrs, line: Line) -> Weights:
         shares[beyond] = 0
     sums = shares.sum(1, keepdims=True)
     np.add.at(matrix, (np.arange(line.out)[:, None], taps.clip(0, last)), shares / np.where(sums, sums, 1))
-    # How far the filter is stretched is given by the scale, which a crop or aligned corners do not use.
-    unscaled = (
-        bool(attrs.get("antialias"))
-        and attrs.get(TRANSFORM) in ("align_corners", CROP)
-        and line.out < line.size
-    )
-    return Weights(matrix, unknown | unscaled | ((np.abs(sums[:, 0]) < 0.01) & ~outside), outside)
+    return Weights(matrix, unknown | ((np.abs(sums[:, 0]) < 0.01) & ~outside), outside)
 
 
 def _is_untouched(sem: Semantics, attrs: Attrs, line: Line) -> bool:
@@ -209,44 +272,83 @@ def _is_untouched(sem: Semantics, attrs: Attrs, line: Line) -> bool:
     return sem.choose("unscaled-axis", "shifted", "copied") == "copied"
 
 
+def _nearest(sem: Semantics, x: Value, by_axis: dict[int, Weights], doubts: dict[int, Doubts]) -> Value:
+    """A tie along one axis may fall either way whatever becomes of those along the others."""
+    choices = [x]
+    for axis, row in by_axis.items():
+        sources = [cells for cells in (row.matrix.argmax(1), doubts[axis].neighbours) if cells is not None]
+        choices = [y.moved(partial(np.take, indices=cells, axis=axis)) for y in choices for cells in sources]
+    if len(choices) > 1:
+        sem.notes.add("resize-tie")
+    return any_of(choices[0], choices[1:])
+
+
+def _interpolated(sem: Semantics, x: Value, by_axis: dict[int, Weights], terms: int) -> Value:
+    y, dtype, magnitude = x.array, x.array.dtype, np.abs(x.array, dtype=np.float64)
+    doubt = np.zeros(y.shape) if x.tolerance is None else x.tolerance
+    unbounded = np.isinf(doubt).any() or not np.isfinite(y).all()
+    for axis, (matrix, *_) in by_axis.items():
+        rows = zip((y, magnitude, doubt), (matrix, np.abs(matrix), np.abs(matrix)), strict=True)
+        y, magnitude, doubt = (np.moveaxis(np.tensordot(m, v, (1, axis)), 0, axis) for v, m in rows)
+    if dtype.kind == "f":
+        (rounded,) = with_doubt(sem.rounded(y, magnitude, terms, dtype), doubt)
+        doubt = np.asarray(rounded.tolerance) + _BLEND_ERROR * float(np.abs(x.array).max())
+    else:  # How an integer result is rounded is not given.
+        y, doubt = np.rint(y).clip(np.iinfo(dtype).min, np.iinfo(dtype).max), doubt + 1
+    if unbounded:
+        sem.notes.add("zero-times-inf")
+        doubt = np.full(y.shape, np.inf)
+    return Value(y.astype(dtype), doubt)
+
+
+def _along_any_axis(masks: dict[int, np.ndarray], rank: int) -> np.ndarray:
+    """The output cells that are marked along at least one axis."""
+    marked = np.zeros((), bool)
+    for axis, mask in masks.items():
+        marked = marked | mask.reshape(-1, *[1] * (rank - axis - 1))
+    return marked
+
+
+def _extrapolated(
+    sem: Semantics, y: Value, by_axis: dict[int, Weights], doubts: dict[int, Doubts], fill: float
+) -> Value:
+    """With the extrapolation value in the cells that a crop puts outside the input."""
+
+    def filled(masks: dict[int, np.ndarray]) -> Value:
+        outside = _along_any_axis(masks, y.array.ndim)
+        first, *others = (np.where(outside, fill, a).astype(a.dtype) for a in (y.array, *alternatives(y)))
+        return any_of(Value(first, y.tolerance), list(map(Value, others)))
+
+    exact = filled({axis: row.outside for axis, row in by_axis.items()})
+    if not any(doubt.borderline.any() for doubt in doubts.values()):
+        return exact
+    sem.notes.add("resize-tie")
+    fewest = filled({axis: row.outside & ~doubts[axis].borderline for axis, row in by_axis.items()})
+    most = filled({axis: row.outside | doubts[axis].borderline for axis, row in by_axis.items()})
+    return any_of(exact, [fewest, most])
+
+
 def resize(sem: Semantics, node: Node, x: Value, *operands: Value | None) -> list[Value]:
-    attrs, dtype = held(node, [v and v.array for v in operands], x.array.shape), x.array.dtype
-    blends = attrs.get("mode", "nearest") != "nearest"
+    attrs = held(node, [v and v.array for v in operands], x.array.shape)
     modes = ("nearest", "linear", "cubic")[: 2 + (sem.opset >= COORDINATES_SINCE)]
     require(attrs.get("mode", "nearest") in modes, "unknown Resize mode")
     require(TRANSFORM not in attrs or sem.opset in TRANSFORMS.get(attrs[TRANSFORM], ()), "unknown transform")
     axes = lines(attrs, x.array.shape)
     affordable(line.out for line in axes)
-    y, magnitude = x.array, np.abs(x.array, dtype=np.float64)
-    doubt = np.zeros(y.shape) if x.tolerance is None else x.tolerance
-    unbounded, outside, undecided = np.isinf(doubt), np.zeros((), bool), np.zeros((), bool)
-    for axis, line in enumerate(axes):
-        if _is_untouched(sem, attrs, line):
-            continue
-        matrix, unknown, beyond = weights(sem, attrs, line)
-        if blends:
-            rows = zip((y, magnitude, doubt), (matrix, np.abs(matrix), np.abs(matrix)), strict=True)
-            y, magnitude, doubt = (np.moveaxis(np.tensordot(m, v, (1, axis)), 0, axis) for v, m in rows)
-        else:
-            y, doubt = y.take(matrix.argmax(1), axis), doubt.take(matrix.argmax(1), axis)
-        along = (-1, *[1] * (y.ndim - axis - 1))
-        outside, undecided = outside | beyond.reshape(along), undecided | unknown.reshape(along)
-    if blends and dtype.kind == "f":
-        (rounded,) = with_doubt(
-            sem.rounded(y, magnitude, 2 * sum(line.scale != 1 for line in axes), dtype), doubt
-        )
-        doubt = np.asarray(rounded.tolerance) + _BLEND_ERROR * float(np.abs(x.array).max())
-    elif blends:  # How an integer result is rounded is not given.
-        y, doubt = np.rint(y).clip(np.iinfo(dtype).min, np.iinfo(dtype).max), doubt + 1
-    if blends and (unbounded.any() or not np.isfinite(x.array).all()):
-        sem.notes.add("zero-times-inf")
-        doubt = np.full(y.shape, np.inf)
+    by_axis = {
+        axis: weights(sem, attrs, line)
+        for axis, line in enumerate(axes)
+        if not _is_untouched(sem, attrs, line)
+    }
+    doubts = {axis: _doubts(sem, attrs, axes[axis]) for axis in by_axis}
+    if attrs.get("mode", "nearest") == "nearest":
+        y = _nearest(sem, x, by_axis, doubts)
+    else:
+        y = _interpolated(sem, x, by_axis, terms=2 * sum(line.scale != 1 for line in axes))
+    if any((row.outside | doubts[axis].borderline).any() for axis, row in by_axis.items()):
+        y = _extrapolated(sem, y, by_axis, doubts, attrs.get("extrapolation_value", 0))
+    undecided = _along_any_axis({axis: row.open for axis, row in by_axis.items()}, y.array.ndim)
     if undecided.any():
         sem.notes.add("resize-cell")
-    y = (
-        np.where(outside, attrs.get("extrapolation_value", 0), y).astype(dtype)
-        if blends or outside.any()
-        else y
-    )
-    doubt = unjudged(doubt, undecided, y.shape)
-    return [Value(y, doubt if doubt.any() else None, grid=None if blends or outside.any() else x.grid)]
+    tolerance = unjudged(y.tolerance, undecided, y.array.shape)
+    return [y._replace(tolerance=tolerance if tolerance.any() else None)]
