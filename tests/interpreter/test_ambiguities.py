@@ -101,6 +101,13 @@ PERMITTED = [
         SMOOTH,
         [[0, 28], [0, 24]],
     ),
+    (
+        "antialias-scale",
+        "Resize",
+        [[7, 7, 7], None, np.float32([1, 1, 0.75])],
+        SMOOTH | {"coordinate_transformation_mode": "align_corners", "exclude_outside": 1},
+        [[7, 7]] * 4,
+    ),
     ("unscaled-axis", "Resize", UNSCALED, SHIFTING | {"nearest_mode": "ceil"}, [[2, 3, 3], [1, 2, 3]]),
     (None, "Resize", UNSCALED, SHIFTING, [[1, 2, 3]]),
 ]

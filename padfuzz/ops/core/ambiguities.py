@@ -34,6 +34,7 @@ AMBIGUITIES = {
     "slice-start": "Before opset 13, does a backward Slice from before the first element keep that element?",
     "clip-default": "Is a missing bound of Clip the largest finite number, or no bound?",
     "antialias-border": "Does Resize's stretched filter repeat the border, or leave out what lies beyond?",
+    "antialias-scale": "Under align_corners or a crop, which of the two scales stretches Resize's filter?",
     "unscaled-axis": "Does tf_half_pixel_for_nn shift an axis that is not resized, such as the batch?",
     "cast-range": "Casting a float to an integer that cannot hold it exactly is not defined.",
 }
@@ -42,6 +43,7 @@ ARITHMETIC = frozenset(
     {
         "resize-scale",
         "antialias-border",
+        "antialias-scale",
         "unscaled-axis",
         "nan-max",
         "zero-times-inf",

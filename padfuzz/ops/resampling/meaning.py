@@ -235,6 +235,18 @@ def _doubts(sem: Semantics, attrs: Attrs, line: Line) -> Doubts:
     return Doubts(borderline, np.where(nearest == below, above, below))
 
 
+def _narrowing(sem: Semantics, attrs: Attrs, line: Line) -> float:
+    """The scale by whose reciprocal antialiasing stretches the filter, or 1 if it does not."""
+    if not attrs.get("antialias") or line.scale >= 1:
+        return 1
+    reading = sem.reading.get("resize-scale", "as given")
+    is_rounded = abs(line.size * line.scale - line.out) > _FLOAT32_ERROR
+    if is_rounded and attrs.get(TRANSFORM) in ("align_corners", CROP):
+        # These transforms do not use the scale, so how they read the lengths says nothing of the filter.
+        reading = sem.choose("antialias-scale", "as given", "of the lengths")
+    return line.scale if reading == "as given" else line.out / line.size
+
+
 def weights(sem: Semantics, attrs: Attrs, line: Line) -> Weights:
     affordable((line.size, line.out))
     at, low, high, _ = _places(sem, attrs, line)
@@ -245,9 +257,7 @@ def weights(sem: Semantics, attrs: Attrs, line: Line) -> Weights:
         matrix[np.arange(line.out), _nearest_cells(attrs, line, at)] = 1
         # On a very long axis, rounding can reach further than the two neighbours of a tie.
         return Weights(matrix, unknown | (high - low > 1), outside)
-    narrowing = min(line.scale, 1) if attrs.get("antialias") else 1
-    if narrowing < 1 and sem.reading.get("resize-scale", "as given") != "as given":
-        narrowing = line.out / line.size
+    narrowing = _narrowing(sem, attrs, line)
     reach = math.ceil(2 / narrowing)
     taps = np.floor(at).astype(int)[:, None] + np.arange(-reach, reach + 2)
     shares, beyond = _filter(attrs, np.abs(taps - at[:, None]) * narrowing), (taps < 0) | (taps > last)
