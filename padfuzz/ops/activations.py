@@ -125,13 +125,26 @@ def hard_sigmoid(sem: Semantics, node: Node, x: Value) -> list[Value]:
     return _open_where(sharpened(y, grid), ~np.isfinite(x.array))
 
 
+def _as_bound(number: float, dtype: np.dtype | str) -> np.generic:
+    """The value of this type that is nearest to a bound. An unsigned type, for one, has none below 0."""
+    dtype = np.dtype(dtype)
+    if dtype.kind in "iu":
+        number = min(max(number, np.iinfo(dtype).min), np.iinfo(dtype).max)
+    with np.errstate(over="ignore"):
+        return dtype.type(number)
+
+
 def _bound(name: str, numbers: dict[str, int]) -> Feature:
     def read(context: StepContext) -> str:
         bound = context.attrs.get(name)
         return "absent" if bound is None else "0" if bound == 0 else "gt0" if bound > 0 else "negative"
 
     def write(context: StepContext, value: str) -> list[Plan]:
-        return [context.edited(**{name: None if value == "absent" else context.x.dtype.type(numbers[value])})]
+        return [
+            context.edited(
+                **{name: None if value == "absent" else _as_bound(numbers[value], context.x.dtype)}
+            )
+        ]
 
     return Feature(f"clip_{name}", ("absent", *numbers), read, write, words=f"Clip {name}")
 
@@ -150,9 +163,7 @@ class Clip(Elementwise):
 
     def draw(self, c: Choices, place: Place) -> Step:
         bounds = zip(_BOUNDS, c.pick(_DRAWN_BOUNDS), strict=True)
-        return place.step(
-            self, {name: np.dtype(place.x.dtype).type(n) for name, n in bounds if n is not None}
-        )
+        return place.step(self, {name: _as_bound(n, place.x.dtype) for name, n in bounds if n is not None})
 
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
         if writer.opset < _BOUNDS_AS_INPUTS_SINCE:
@@ -166,10 +177,12 @@ class Clip(Elementwise):
         given = node.attrs | {
             name: x.item() for name, x in zip(_BOUNDS, operands[1:], strict=False) if x is not None
         }
-        return {name: operands[0].dtype.type(given[name]) for name in _BOUNDS if name in given}
+        return {name: _as_bound(given[name], operands[0].dtype) for name in _BOUNDS if name in given}
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
-        return step.edit(**{name: bound.astype(inputs[0].dtype) for name, bound in step.attrs.items()})
+        return step.edit(
+            **{name: _as_bound(bound.item(), inputs[0].dtype) for name, bound in step.attrs.items()}
+        )
 
     def plainest(self, like: Step, x: Tensor) -> Step:
         low, high = map(np.dtype(x.dtype).type, _DRAWN_BOUNDS[0])

@@ -48,6 +48,9 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
         slots = [(n, slot, name) for n in case.nodes for slot, name in enumerate(n.inputs)]
         data = {name for n, slot, name in slots if not _holds_a_parameter(n.op, slot)}
         constants |= {name for _, _, name in slots if name in case.inputs} - data - set(case.outputs)
+    if constants.issuperset(case.inputs):
+        # One of them is the data, wherever it stands, and a plan without a feed could not be edited.
+        constants -= set(case.inputs)
     for node in case.nodes:
         known = node.op in SHAPE_ONLY or constants.issuperset(filter(None, node.inputs))
         if (node.op == CONSTANT or (fold and known)) and not set(node.outputs) & set(case.outputs):
