@@ -24,6 +24,53 @@ def on_disk(model: bytes) -> Iterator[str]:
         yield f"/dev/fd/{file.fileno()}"
 
 
+def without_symbols(data: bytes, message: str = "model") -> bytes:
+    """A serialized model in which every symbolic size is an unknown one, in subgraphs too.
+
+    A symbol would contradict the numbers that a target is given for its inputs. Exported tests carry this
+    function, so it uses no other.
+    """
+    # For each message on the way to a dimension, the fields that lead there.
+    nested = {
+        "model": {7: "graph", 25: "function"},
+        "function": {7: "node", 12: "value_info"},
+        "graph": {1: "node", 11: "value_info", 12: "value_info", 13: "value_info"},
+        "node": {5: "attribute"},
+        "attribute": {6: "graph", 11: "graph"},
+        "value_info": {2: "type"},
+        "type": {1: "tensor_type"},
+        "tensor_type": {2: "shape"},
+        "shape": {1: "dimension"},
+        "dimension": {},
+    }[message]
+
+    def read_varint(at: int) -> tuple[int, int]:
+        end = next(i for i in range(at, len(data)) if data[i] < 0x80) + 1
+        return sum((byte & 0x7F) << 7 * i for i, byte in enumerate(data[at:end])), end
+
+    def varint(value: int) -> bytes:
+        return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + varint(value >> 7)
+
+    fields, end = [], 0
+    while end < len(data):
+        start = end
+        key, body = read_varint(start)
+        number, wire_type = key >> 3, key & 7
+        if wire_type == 0:
+            end = read_varint(body)[1]
+        elif wire_type == 2:
+            size, body = read_varint(body)
+            end = body + size
+        else:
+            end = body + {1: 8, 5: 4}[wire_type]
+        if number in nested:
+            inner = without_symbols(data[body:end], nested[number])
+            fields += [varint(key), varint(len(inner)), inner]
+        elif (message, number) != ("dimension", 2):  # That field is dim_param.
+            fields.append(data[start:end])
+    return b"".join(fields)
+
+
 def _varint(data: bytes, at: int) -> tuple[int, int]:
     value = shift = 0
     while True:

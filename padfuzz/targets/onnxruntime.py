@@ -15,6 +15,7 @@ REFUSALS = (
     (r"Pad should be smaller than kernel", "pool pads must be smaller than the kernel"),
     (r"Dilation not supported for AutoPadType", "SAME with dilations in a convolution"),
     (r"(?s)mode only support.*in the Resize operator", "Resize along these axes"),
+    (r"exclude_outside can be set to 1", "exclude_outside in a Resize that is neither cubic nor antialiased"),
     (
         r"size_ % 2 == 1 was false|(?s:LRN.*NumDimensions\(\) == 4 was false)",
         "LRN of an even size, or not in 2-D",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .base import BaseAdapter, Export, Info, Role
-from .model_file import Graph, on_disk
+from .base import BaseAdapter, Export, Info, Role, source_of
+from .model_file import Graph, on_disk, without_symbols
 
 REFUSALS = (
     (r"Unimplemented\(\w+\)", "no such op"),
@@ -27,11 +27,15 @@ REFUSALS = (
 )
 EXPORT = Export(
     """
+{% if symbolic %}
+{{ helpers }}
+
+{% endif %}
 def attempt():
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "model.onnx")
         with open(path, "wb") as file:
-            file.write(MODEL)
+            file.write({{ "without_symbols(MODEL)" if symbolic else "MODEL" }})
         reader = tract.onnx()
         model = reader.load(path) if hasattr(reader, "load") else reader.model_for_path(path)
 {% if symbolic %}
@@ -47,6 +51,7 @@ def attempt():
 """,
     ("tempfile", "tract"),
     has_onnx=False,
+    facts=lambda model, passes: {"helpers": source_of(without_symbols)},
 )
 INFO = Info("tract", Role.RUNTIME, EXPORT, "tract", refusals=REFUSALS, fixes_sizes=True)
 
@@ -72,12 +77,13 @@ class Adapter(BaseAdapter):
         graph = Graph(model)
         self._check(graph, inputs)
         load = getattr(self.onnx, "load", None) or self.onnx.model_for_path
-        with on_disk(model) as path:
+        is_symbolic = not all(value.is_static for value in graph.inputs())
+        with on_disk(without_symbols(model) if is_symbolic else model) as path:
             loaded = load(path)
-        if not all(value.is_static for value in graph.inputs()):
+        if is_symbolic:
             for i, x in enumerate(inputs.values()):
                 loaded.set_input_fact(i, ",".join([*map(str, x.shape), f"{x.dtype.kind}{8 * x.itemsize}"]))
-            # A symbol left in an output would contradict the numbers just given.
+            # An exporter may have declared an output at the sizes of its own example.
             for i in range(loaded.output_count()):
                 loaded.set_output_fact(i, None)
         typed = loaded.into_model() if hasattr(loaded, "into_model") else loaded.into_optimized()

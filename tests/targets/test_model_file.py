@@ -2,9 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
 
-from padfuzz.targets.model_file import Graph, Node, Value, on_disk
+from padfuzz.targets.model_file import Graph, Node, Value, on_disk, without_symbols
 
 
 def graph(nodes=(), inputs=(), initializers=()):
@@ -44,3 +44,16 @@ def test_a_type_that_numpy_lacks_is_refused():
 def test_on_disk_holds_the_model():
     with on_disk(b"model") as path:
         assert Path(path).read_bytes() == b"model"
+
+
+def test_symbols_become_unknown_sizes_at_every_depth():
+    text = """<ir_version: 9, opset_import: ["" : 20]>
+        g (float[{0},200] x, bool c) => (float[{0},200] y) <float[{0},200] t> {{
+            t = LeakyRelu<alpha = 0.5>(x)
+            y = If(c) <
+                then_branch = a () => (float[{0},200] u) {{ u = Relu(t) }},
+                else_branch = b () => (float[{0},200] v) {{ v = Abs(t) }}
+            >
+        }}"""
+    symbolic, unknown = (parser.parse_model(text.format(size)) for size in ("n" * 150, "?"))
+    assert without_symbols(symbolic.SerializeToString()) == unknown.SerializeToString()
