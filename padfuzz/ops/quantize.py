@@ -197,7 +197,8 @@ class Quantize(Dequantize):
         source: Any = _before(place, "DequantizeLinear")
         if not source:
             dtype = c.pick([dtype for dtype in place.wanted if dtype in EIGHT_BIT] or EIGHT_BIT)
-            return place.step(self, {}, literal(c.pick((1, 1, 0.5)), "float32"), draw_zero_point(c, dtype))
+            scale = literal(c.pick((1, 1, 0.5, 2)), "float32")  # At 2, each odd number is a tie.
+            return place.step(self, {}, scale, draw_zero_point(c, dtype))
         scale, zero = source.inputs[1:]
         if any("Conv" in step.op for step in takewhile(lambda step: step is not source, place.upstream)):
             scale, zero = (
