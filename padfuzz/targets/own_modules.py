@@ -6,7 +6,9 @@ import ast
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cache
 from importlib.machinery import all_suffixes
+from itertools import filterfalse, product
 from pathlib import Path
 
 
@@ -17,12 +19,19 @@ def is_installed(file: str) -> bool:
     return real.startswith(python) or not {"site-packages", "dist-packages"}.isdisjoint(real.split(os.sep))
 
 
-def _files_of(names: list[str], folder: Path) -> Iterator[Path]:
+def _is_padfuzz(module: str) -> bool:
+    """padfuzz is not the user's, even where it runs from a checkout."""
+    return module.partition(".")[0] == "padfuzz"
+
+
+@cache
+def _files_of(module: str, folder: Path) -> list[Path]:
     """The files that `import a.b.c` may run from this folder: those of a, of a.b and of a.b.c."""
-    for name in names:
-        candidates = [folder / name / "__init__.py", *(folder / (name + end) for end in all_suffixes())]
-        yield from filter(os.path.isfile, candidates)
-        folder = folder / name
+    package, _, _ = module.rpartition(".")
+    stem = os.path.join(folder, *module.split("."))
+    candidates = [os.path.join(stem, "__init__.py"), *(stem + suffix for suffix in all_suffixes())]
+    found = [Path(file).resolve() for file in candidates if os.path.isfile(file)]
+    return found + _files_of(package, folder) if package else found
 
 
 def _imported_by(file: Path, folders: list[Path]) -> Iterator[Path]:
@@ -34,16 +43,17 @@ def _imported_by(file: Path, folders: list[Path]) -> Iterator[Path]:
     except (OSError, SyntaxError, ValueError):
         return  # It may never be imported. If it is, Python says what is wrong with it.
     for node in ast.walk(tree):
-        if not isinstance(node, (ast.Import, ast.ImportFrom)):
-            continue
-        package, places = [], folders
-        if isinstance(node, ast.ImportFrom):
-            package = node.module.split(".") if node.module else []
+        places = folders
+        if isinstance(node, ast.Import):
+            modules = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            modules = [f"{node.module}.{alias.name}" if node.module else alias.name for alias in node.names]
             if node.level:
                 places = list(file.parents)[node.level - 1 : node.level]
-        for alias in node.names:
-            for place in places:
-                yield from _files_of([*package, *alias.name.split(".")], place)
+        else:
+            continue
+        for module, place in product(filterfalse(_is_padfuzz, modules), places):
+            yield from _files_of(module, place)
 
 
 def own_modules(target: Path, loaded: Iterable[str]) -> set[Path]:
@@ -52,12 +62,14 @@ def own_modules(target: Path, loaded: Iterable[str]) -> set[Path]:
     `loaded` names the modules that running the file brought in. Import statements are followed as well,
     since one inside a function has not run yet.
     """
-    files = (getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in loaded)
-    waiting = [target, *(Path(file) for file in files if isinstance(file, str) and os.path.isfile(file))]
+    modules = (sys.modules[name] for name in filterfalse(_is_padfuzz, loaded))
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
+    waiting = [Path(file).resolve() for file in files if isinstance(file, str) and os.path.isfile(file)]
+    waiting.append(target.resolve())
     folders = [Path(entry) for entry in sys.path if not is_installed(os.path.join(entry, "module.py"))]
     found: set[Path] = set()
     while waiting:
-        file = waiting.pop().resolve()
+        file = waiting.pop()
         if file not in found and not is_installed(str(file)):
             found.add(file)
             waiting.extend(_imported_by(file, folders))
