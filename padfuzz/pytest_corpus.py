@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from padfuzz.campaign.changes import changed, current_line, known_ways
 from padfuzz.campaign.replays import Replay, Result, replayed
 from padfuzz.checking import describe
 from padfuzz.environments.spec import Spec, parse
@@ -51,7 +52,15 @@ class Subject:
             self._target.close()
 
     def replay(self, entry: Entry) -> Replay:
-        return replayed(self.target, entry.finding, entry.trial, once=entry.finding.target != self.spec.name)
+        finding, own = entry.finding, entry.finding.target == self.spec.name
+        result, verdict = replayed(self.target, finding, entry.trial, once=not own)
+        if (
+            own
+            and result is Result.FAILS
+            and changed(self.target, [(finding, Mismatch(entry.trial, verdict))])
+        ):
+            result = Result.CHANGED
+        return Replay(result, verdict)
 
     def is_partly_fixed(self, entry: Entry) -> bool:
         """Such an entry stays open although its own case passes."""
@@ -77,22 +86,31 @@ class Subject:
 
     @cached_property
     def _prober(self) -> Prober:
-        steady = [e for e in self.entries if not (e.finding.provisional or e.finding.unsteady)]
-        live = [e for e in steady if self.expects(e) and self.replay(e).result is Result.FAILS]
-        return Prober(self.target, [entry.finding for entry in live])
+        known: list[Cause] = []
+        for entry in filter(self.expects, self.entries):
+            result, verdict = self.replay(entry)
+            if result is Result.FAILS:
+                line = current_line(self.target, entry.finding, Mismatch(entry.trial, verdict))
+                known += known_ways(entry, line)
+        return Prober(self.target, known)
 
     def cause_of(self, entry: Entry) -> Cause | None:
         """The known fault of this target by which it fails another target's entry."""
         stored = entry.trial
         trial = try_from_plan(stored.lifted(), strict=stored.strict)
-        if (
-            entry.finding.target == self.spec.name
-            or not trial
-            or not (verdict := self._prober.judge(trial)).failed
-        ):
+        if entry.finding.target == self.spec.name or not trial:
+            return self._successor(entry)
+        if not (verdict := self._prober.judge(trial)).failed:
             return None
         found = recognize(self._prober, Mismatch(trial, verdict))
         return found if isinstance(found, Cause) else None
+
+    def _successor(self, entry: Entry) -> Cause | None:
+        """The known fault that an entry's own has changed into."""
+        heirs = (other for other in self.entries if other.finding.follows == entry.finding.id)
+        live = (other for other in heirs if self.expects(other) and self.replay(other).result is Result.FAILS)
+        has_changed = entry.finding.target == self.spec.name and self.replay(entry).result is Result.CHANGED
+        return next((other.finding for other in live), None) if has_changed else None
 
 
 class EntryTest(pytest.Item):

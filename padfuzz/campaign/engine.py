@@ -13,6 +13,7 @@ from concurrent import futures
 from typing import NamedTuple
 
 from padfuzz.campaign import pool, tasks
+from padfuzz.campaign.pacing import LARGEST_RESERVE, Clock
 from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import Report
 from padfuzz.environments.spec import Spec
@@ -91,19 +92,26 @@ class Campaign:
                 if task:
                     queue.give_back(task)
         for queue in self.queues:
+            if not self.report.interrupted:
+                queue.save_the_rest(strict=options.strict)
             queue.report.unexplained = len(queue.unexplained)
             queue.tracker.close()
             self.report.notices += queue.tracker.notices
         yield self._summed(before + time.time() - started)
 
     def _choose(self, seconds_left: float, slots: int) -> tuple[TargetQueue, tasks.Task] | None:
+        whole, crowding = self.options.seconds or math.inf, max(1, len(self.queues) / slots)
+        if whole < math.inf:
+            checking = sum(queue.checking_seconds for queue in self.queues) / min(slots, len(self.queues))
+            seconds_left -= min(checking, LARGEST_RESERVE * whole)
+        clock = Clock(whole, seconds_left, time.time() + seconds_left + _GRACE / 2, crowding)
         for queue in self.queues:
-            queue.seconds_left = max(seconds_left, 0) * min(1, slots / len(self.queues))
+            queue.clock, queue.seconds_left = clock, max(seconds_left, 0) / crowding
         for queue in sorted(
             (queue for queue in self.queues if queue.has_work),
             key=lambda queue: (bool(queue.running), queue.share),
         ):
-            if task := queue.next_task(draw=seconds_left > 0):
+            if task := queue.next_task():
                 return queue, task
         return None
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
-from padfuzz.campaign.report import Gap, Report, TargetReport
+from padfuzz.campaign.report import FAILING, Gap, Report, TargetReport
 from padfuzz.campaign.sharing import show_once
+from padfuzz.judge.severity import Severity
 from padfuzz.judge.target import TOO_NEW
+from padfuzz.targets.base import Role
 
 
 def _notices(target: TargetReport) -> list[str]:
@@ -16,7 +18,7 @@ def _notices(target: TargetReport) -> list[str]:
         for what, count in target.flaky.items()
     ]
     if target.unexplained:
-        notices.append(f"time ran out before {target.unexplained} mismatches were looked into")
+        notices.append(f"the run ended before {target.unexplained} of its mismatches were looked into")
     if target.watched and not target.changed:
         notices.append(f"it changed none of {target.watched} graphs, so no rewrite was tested")
     for fold, counts in sorted(target.folds.items()):
@@ -69,22 +71,40 @@ def _statement(report: Report) -> str:
     return "\n".join(sentences)
 
 
+def _problem(report: Report, target: TargetReport) -> str:
+    """Why the report does not show the target to be free of new faults, if it does not."""
+    spec, failing = target.spec, [line for line in report.unfolded() if line.status in FAILING]
+    if report.interrupted and report.command == "replay":
+        return f"The replay on {spec} was interrupted, so not every entry was judged."
+    if not target.passed + target.mismatched:
+        why = (
+            "it did not start in time" if target.version is None else f"none of {target.cases} had a verdict"
+        )
+        return f"The target {spec} judged no case: {why}."
+    for what, count in target.faults.items():
+        return f"padfuzz itself failed on {count} of {spec}'s mismatches: {what}."
+    # A mismatch that nobody has looked at may be critical, so only a critical finding settles the outcome.
+    if target.unexplained and not any(line.severity is Severity.CRITICAL for line in failing):
+        return (
+            f"The run ended before {target.unexplained} of {spec}'s mismatches were checked against the "
+            "known findings or saved, so they may be new."
+        )
+    idle = target.role == Role.OPTIMIZER and target.watched and not (target.changed or target.mismatched)
+    # One shard may be too small to reach a rewrite. Its run is judged when the shards are merged.
+    if idle and report.command == "run" and len(report.shards) != 1 and not failing:
+        return (
+            f"The optimizer {spec} changed none of {target.watched} graphs, so nothing was tested. "
+            "Draw more cases, or graphs that it rewrites."
+        )
+    return ""
+
+
 def close(report: Report) -> Report:
-    """Fills in the notices, and the problem of any target that judged nothing."""
+    """Fills in the notices, and the problem of any target that was not tested in full."""
     for target in report.targets:
         target.seconds = round(target.seconds, 2)
         target.explaining_seconds = round(target.explaining_seconds, 2)
-        if not target.problem and not target.passed + target.mismatched:
-            why = (
-                "it did not start in time"
-                if target.version is None
-                else f"none of {target.cases} had a verdict"
-            )
-            target.problem = f"The target {target.spec} judged no case: {why}."
-        for what, count in target.faults.items():
-            target.problem = (
-                target.problem or f"padfuzz itself failed on {count} of {target.spec}'s mismatches: {what}."
-            )
+        target.problem = target.problem or _problem(report, target)
         report.notices += _notices(target)
     report.divergences, report.gaps = divergences(report), gaps(report)
     show_once(report)

@@ -5,19 +5,26 @@ from __future__ import annotations
 import math
 from collections import Counter
 
-from padfuzz.campaign.pacing import LARGEST_TASK, TASK_SECONDS, Pacing
+from padfuzz.campaign.pacing import LARGEST_TASK, TASK_SECONDS, Clock, Pacing
 from padfuzz.campaign.replays import Result, Stored
 from padfuzz.campaign.report import TargetReport
 from padfuzz.campaign.sources import Listed, Source
-from padfuzz.campaign.tasks import Discovery, Outcome, Startup, Task
+from padfuzz.campaign.tasks import Discovery, Outcome, Startup, Task, Unexplained, count_fault
 from padfuzz.campaign.tracker import FindingTracker
-from padfuzz.judge.verdict import Kind, Verdict, family
+from padfuzz.errors import PadfuzzError
+from padfuzz.interpreter.trial import from_plan
+from padfuzz.judge.verdict import Kind, Status, Verdict, family
+from padfuzz.model.opsets import NEWEST
 from padfuzz.store.entry import Entry, Finding
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
+from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.unlearnt import OUT_OF_TIME
+from padfuzz.triage.unsteady import may_be_the_machine
 
 _MOST_WAITING = 2 * LARGEST_TASK  # With so many mismatches unexplained, no further case is drawn.
 _MISMATCHES_PER_TASK = 16
+_CHECKS_PER_TASK = 128  # A check takes a few questions, and an explanation hundreds.
 _SLOW_LATENCY = 0.02  # seconds a case. From here on an explanation is worth not waiting for.
 _HEAD_START = 16.0
 _ENOUGH_HITS = 25
@@ -41,7 +48,7 @@ class TargetQueue:
         skips_refused: bool,
         saves_early: bool = False,
     ) -> None:
-        """With `saves_early`, a slow target's mismatch is saved before it is explained."""
+        """With `saves_early`, a mismatch is saved unexplained if the target is slow, or time runs out."""
         self.tracker, self.source, self.skips_known, self.skips_refused = (
             tracker,
             source,
@@ -57,6 +64,11 @@ class TargetQueue:
         self.ready = False
         self.seconds_left = math.inf
         """The time that it can still expect to get."""
+        self.clock = Clock()
+        self._max_opset = NEWEST
+        self._checked: set[int] = set()
+        """The unexplained mismatches that none of the causes known by now accounts for."""
+        self._saves_the_rest = saves_early
         self._pacing, self._saves_early = Pacing(tracker.spec.info), saves_early
         self._saved_early: tuple[int, str] | None = None
         """The number of the case, and the id of its provisional entry."""
@@ -69,7 +81,7 @@ class TargetQueue:
         self.report.version, self.report.role = startup.version, startup.role
         self.report.device = startup.device
         self.tracker.open(startup)
-        self.ready = True
+        self.ready, self._max_opset = True, startup.max_opset
         self._pacing.latency = startup.latency
         self._saves_early &= self.tracker.spec.info.slow or startup.latency > _SLOW_LATENCY
         if startup.role == Role.OPTIMIZER and not self.tracker.spec.arguments:
@@ -88,7 +100,17 @@ class TargetQueue:
 
     @property
     def _can_draw(self) -> bool:
-        return bool(self.todo) and len(self.unexplained) <= _MOST_WAITING
+        waiting = len(self.unexplained)
+        return bool(self.todo) and waiting <= _MOST_WAITING and self._pacing.may_draw(self.clock, waiting)
+
+    @property
+    def checking_seconds(self) -> float:
+        """About how long it would take to check the waiting mismatches against the known causes."""
+        return self._pacing.checking_seconds(len(self._unchecked()))
+
+    def _unchecked(self) -> list[int]:
+        known = self.tracker.causes or self.tracker.unsteady
+        return [index for index in self.unexplained if index not in self._checked] if known else []
 
     @property
     def _may_explain(self) -> bool:
@@ -105,9 +127,11 @@ class TargetQueue:
                 counts[look] += 1
             self.unexplained.sort(key=turns.__getitem__)
         early = [index for index in self.unexplained if self._saved_early and index == self._saved_early[0]]
-        indices = early or self.unexplained[:_MISMATCHES_PER_TASK]
+        return early or self.unexplained[:_MISMATCHES_PER_TASK]
+
+    def _with_mismatches(self, task: Task, indices: list[int]) -> Task:
         self.unexplained = [index for index in self.unexplained if index not in indices]
-        return indices
+        return task._replace(indices=indices, verdicts=[self.verdicts.get(index) for index in indices])
 
     @property
     def share(self) -> float:
@@ -116,28 +140,32 @@ class TargetQueue:
         # An optimizer is tested only by the few cases that it rewrites, so in a short run it gets more.
         return seconds - min(0.8 * seconds, _HEAD_START) * (self.report.role == Role.OPTIMIZER)
 
-    def next_task(self, *, draw: bool = True) -> Task | None:
+    def next_task(self) -> Task | None:
         tracker = self.tracker
         task = Task(
             tracker.spec, self.source, (), list(tracker.causes), False, unsteady=list(tracker.unsteady)
         )
+        task = task._replace(closing=self.clock.closing)
         explains = self._may_explain
         turn = self._pacing.turn(self.seconds_left if self._can_draw else math.inf)
         free = explains and not self._explaining
         covered = tracker.covered() if self._saves_early and not self._saved_early else None
-        if tracker.unfinished and free:
+        if self.clock.is_closing:
+            if not (unchecked := self._unchecked()):
+                return None
+            task = self._with_mismatches(task, unchecked[:_CHECKS_PER_TASK])
+            task = task._replace(explains=False, checks=True)
+        elif tracker.unfinished and free:
             entry = tracker.unfinished.pop()
             task = task._replace(
                 source=Listed((entry.trial.lifted(),)), indices=[0], strict=entry.finding.strict, turn=turn
             )
             self._finishing[id(task)] = entry
         elif self.unexplained and free:
-            indices = self._next_mismatches()
-            verdicts = [self.verdicts.pop(index, None) for index in indices]
-            task = task._replace(indices=indices, verdicts=verdicts, covered=covered, turn=turn)
-        elif tracker.unverified and not self._explaining and draw:
+            task = self._with_mismatches(task, self._next_mismatches())._replace(covered=covered, turn=turn)
+        elif tracker.unverified and not self._explaining:
             task = task._replace(source=Listed(()), verifies=Stored.of(tracker.unverified.pop(0)))
-        elif self.todo and draw:
+        elif self.todo and self._pacing.may_draw(self.clock, len(self.unexplained)):
             first, size = self.todo.pop(0), self._pacing.size
             self.todo[:0] = [first[size:]] if first[size:] else []
             avoid = self._saturated() if self.skips_known else []
@@ -176,11 +204,15 @@ class TargetQueue:
     def take(self, task: Task, outcome: Outcome) -> None:
         self.running = [other for other in self.running if other is not task]
         self.report.add(outcome.tally)
-        self._pacing.note(outcome.tally, self.seconds_left)
+        self._pacing.note(outcome.tally, self.seconds_left, len(outcome.looks) - len(outcome.left))
         tracker, hits, left, found = self.tracker, outcome.hits, list(outcome.left), outcome.discovery
         if (entry := self._finishing.pop(id(task), None)) or task.verifies:
             return self._take_for_entry(task, outcome, entry)
-        self.verdicts |= outcome.left
+        hits = hits + [(found.case, self._add(found)) for found in outcome.batched]
+        hits += [(case.case, self._save_unexplained(case)) for case in outcome.unexplained]
+        self.verdicts |= outcome.seen
+        if task.checks and len(task.known) == len(tracker.causes):
+            self._checked.update(outcome.left)
         self._looks |= outcome.looks
         cut_off = outcome.cut_off
         if found and found.early:
@@ -194,18 +226,60 @@ class TargetQueue:
             if fresh and not found.finding.unsteady and any(_could_be(c, found.finding) for c in meanwhile):
                 left = [found.case, *left]
             else:
-                hits = [*hits, (found.case, tracker.add(found))]
+                hits = [*hits, (found.case, self._add(found))]
         if cut_off is not None:
             hits, left = self._set_aside(cut_off, hits, left)
         for index, cause_id in hits:
             tracker.hit(cause_id, index)
         self.unexplained = self.unexplained + left if task.counted else left + self.unexplained
-        self._looked_at.update(self._looks.pop(index) for index in outcome.looks if index not in left)
+        for index in outcome.looks.keys() - left:
+            look = self._looks.pop(index)
+            del self.verdicts[index]
+            if task.explains:
+                self._looked_at[look] += 1
         if self._saved_early and self._saved_early[0] in outcome.looks.keys() - left:
             if self._saved_early not in hits:
-                tracker.withdraw(self._saved_early[1])
+                tracker.withdraw(self._saved_early[1], dict(hits).get(self._saved_early[0]))
             self._saved_early = None
         return None
+
+    def _add(self, found: Discovery, changed: Entry | None = None) -> str:
+        """Filing a discovery is the last part of explaining it, and padfuzz may fail there too."""
+        self._checked.clear()
+        try:
+            return self.tracker.add(found, changed)
+        except PadfuzzError:
+            raise
+        except Exception as error:
+            finding, why = found.finding, count_fault(self.report, error)
+            trial = Entry.in_memory(self.tracker.corpus.folder, finding, found.files).trial
+            verdict = Verdict(Status.MISMATCHED, finding.kind, finding.message, finding.signature)
+            return self.tracker.save_unexplained(Mismatch(trial, verdict), why)
+
+    def _save_unexplained(self, case: Unexplained) -> str:
+        trial = case.example.trial(strict=case.strict)
+        return self.tracker.save_unexplained(Mismatch(trial, case.verdict), case.why)
+
+    def save_the_rest(self, *, strict: bool) -> None:
+        """At the end of a run's time, saves the mismatches that still wait as provisional findings."""
+        if not self._saves_the_rest:
+            return
+        saved, rest = dict[str, str](), []
+        for index in self.unexplained:
+            verdict, look = self.verdicts.get(index), self._looks.get(index, str(index))
+            if verdict is None or may_be_the_machine(verdict):
+                rest.append(index)
+                continue
+            if look not in saved:
+                trial = from_plan(self.source.plan(index, self._max_opset), strict=strict)
+                saved[look] = self.tracker.save_unexplained(Mismatch(trial, verdict), OUT_OF_TIME)
+            self.tracker.hit(saved[look], index)
+        if count := len(self.unexplained) - len(rest):
+            self.tracker.notices.append(
+                f"{self.report.spec}: time ran out before {count} of its mismatches were explained, "
+                "so one of each kind and op is saved as it is."
+            )
+        self.unexplained = rest
 
     def _may_repeat(self, found: Discovery) -> bool:
         """Whether it is not explained, and of the kind and op of another case's finding."""
@@ -233,7 +307,12 @@ class TargetQueue:
         changed = (
             unfinished if unfinished and tracker.results[unfinished.finding.id] is Result.CHANGED else None
         )
-        causes += [tracker.add(outcome.discovery, changed)] if outcome.discovery else []
+        # A provisional entry that still cannot be explained stays as it is.
+        stays = unfinished is not None and changed is None
+        if outcome.discovery and not (stays and outcome.discovery.finding.provisional):
+            causes.append(self._add(outcome.discovery, changed))
+        if not unfinished:
+            causes += map(self._save_unexplained, outcome.unexplained)
         for cause_id in causes:
             tracker.hit(cause_id, None)
             if unfinished:

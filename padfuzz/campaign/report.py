@@ -27,7 +27,7 @@ class Tally(msgspec.Struct, kw_only=True):
     skipped: int = 0
     """Not sent: the target refuses all cases of that kind, or they would meet a cause seen often enough."""
     unexplained: int = 0
-    """Mismatches that time ran out on."""
+    """Mismatches that were neither put down to a finding nor saved before the run ended."""
     seconds: float = 0.0
     explaining_seconds: float = 0.0
     """The part of those in which mismatches were looked into."""
@@ -116,6 +116,8 @@ class FindingReport(msgspec.Struct, kw_only=True):
     shared_by: list[FindingReport] = []
     """The findings of the targets that have this fault from this one."""
     source: str = ""
+    provisional: bool = False
+    """It was saved before it was explained."""
     ops: list[str] = []
     remark: str = ""
     """What its status rests on."""
@@ -179,10 +181,11 @@ class Report(msgspec.Struct, kw_only=True):
         return [replace(line, shared_by=[]) for f in self.findings for line in (f, *f.shared_by)]
 
     def sort(self) -> None:
-        """What is new or has regressed comes first, and the worst first within each status."""
+        """What is new or has regressed comes first, what is explained before what is not, then the worst."""
         self.findings.sort(
             key=lambda f: (
                 0 if f.status in FAILING else STATUSES.index(f.status),
+                f.provisional,
                 f.severity.rank,
                 f.status == "new",
                 f.spec,

@@ -16,7 +16,7 @@ from padfuzz.campaign.sources import Source
 from padfuzz.environments.spec import Spec
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import Trial, from_plan
-from padfuzz.judge.batches import Batches
+from padfuzz.judge.batches import Batches, Spoilt
 from padfuzz.judge.experience import Experience
 from padfuzz.judge.refusals import Traits, traits
 from padfuzz.judge.severity import is_usual
@@ -54,6 +54,8 @@ class TargetSession:
         self.refusals, self.batches = self.experience.refusals, Batches(target)
         self.watcher = PassWatcher(target) if target.passes or target.role is Role.OPTIMIZER else None
         self.paths, self.hangs_seen = PathWatcher(target), False
+        self.spoilt: dict[int, Spoilt] = {}
+        """By their numbers, the cases of the last `screen` that were wrong in a batch and right alone."""
         self.outcomes: Counter[tuple[str, bool]] = Counter()
         """How many of the cases that met a cause's trigger failed, and how many did not."""
         # Cases are screened with a short limit. The first to exceed it gets the full one.
@@ -125,7 +127,10 @@ class TargetSession:
             else:
                 cases.append(case)
         together = [i for i, case in enumerate(cases) if self._may_share(case)]
-        judged = list(zip(cases, self.judge([case.trial for case in cases], together), strict=True))
+        verdicts = self.judge([case.trial for case in cases], together)
+        spoilt = self.batches.spoilt([cases[i].trial for i in together], [verdicts[i] for i in together])
+        self.spoilt = {cases[together[number]].number: batch for number, batch in spoilt.items()}
+        judged = list(zip(cases, verdicts, strict=True))
         self._record(tally, judged)
         return tally, [
             (case.number, Mismatch(case.trial, verdict)) for case, verdict in judged if verdict.failed

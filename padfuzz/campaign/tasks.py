@@ -12,26 +12,31 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from padfuzz.campaign.replays import Replay, Stored, Verification, replayed, rewrites_graphs, verify
+import onnx
+
+from padfuzz.campaign.changes import changed, current_line
+from padfuzz.campaign.replays import Replay, Result, Stored, Verification, replayed, rewrites_graphs, verify
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.session import TargetSession, open_sessions, session_for
 from padfuzz.campaign.sources import Source
 from padfuzz.environments.spec import Spec, parse
-from padfuzz.errors import PadfuzzError
+from padfuzz.errors import PadfuzzError, TargetUnavailable
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.isolation.worker import OutOfTime
+from padfuzz.judge.batches import Spoilt
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict, family
 from padfuzz.store.entry import Finding, case_files, finding_of
 from padfuzz.targets.base import Role
 from padfuzz.triage.across import beside, rightly_rewritten
-from padfuzz.triage.cause import Cause
-from padfuzz.triage.confirm import Flaky, as_saved
-from padfuzz.triage.pipeline import Explained
+from padfuzz.triage.batched import only_in_a_batch
+from padfuzz.triage.cause import Cause, Example
+from padfuzz.triage.confirm import Flaky, as_saved, confirm
+from padfuzz.triage.pipeline import Explained, budget_for
 from padfuzz.triage.probe import Mismatch, Prober, same_failure
 from padfuzz.triage.recognize import at_sight, recognize
-from padfuzz.triage.route import cause_of
-from padfuzz.triage.unlearnt import provisional
+from padfuzz.triage.route import cause_of, known_cause_of
+from padfuzz.triage.unlearnt import OUT_OF_TIME, provisional
 from padfuzz.triage.unsteady import Unsteady
 
 _BY_ONNXRUNTIME = (Kind.BREAKS_RUNTIME, Kind.CHANGES_READING)  # An optimizer gets these on that one's word.
@@ -54,6 +59,10 @@ class Startup(NamedTuple):
     max_opset: int
     device: str = ""
     latency: float = 0.0
+    changed: dict[str, str] = {}
+    """By id and in words, the entries that still fail with their own kind, but not as they did."""
+    lines: dict[str, str] = {}
+    """By id, the line of each failing entry in today's code."""
 
 
 class Task(NamedTuple):
@@ -74,8 +83,12 @@ class Task(NamedTuple):
     """An entry whose case passes. The task tries cases across its trigger."""
     explains: bool = True
     """If not, its mismatches are left for later."""
+    checks: bool = False
+    """Its mismatches are only checked against the known causes."""
     turn: float = math.inf
     """The seconds after which looking into them is cut off."""
+    closing: float = math.inf
+    """The time of day at which it is cut off in any case, so that the waiting ones can still be checked."""
     covered: frozenset[tuple[str, str]] | None = None
     """If given, a mismatch with none of these kinds in any of its ops is returned at once, to be saved."""
 
@@ -88,24 +101,46 @@ class Discovery(NamedTuple):
     """It is provisional, and its case is still among those left."""
 
 
+class Unexplained(NamedTuple):
+    """A mismatch that is to be saved as it is."""
+
+    case: int
+    example: Example
+    strict: bool
+    verdict: Verdict
+    why: str
+
+
 class Outcome(NamedTuple):
     tally: Tally
     hits: list[tuple[int, str]]
     """The number of each explained mismatch, and its cause's id."""
-    left: dict[int, Verdict]
+    left: list[int]
     discovery: Discovery | None = None
     verification: Verification | None = None
     looks: dict[int, str] = {}
     """For each mismatch, its symptom and ops."""
     cut_off: int | None = None
     """The mismatch that was being looked into when time ran out. It is among those left."""
+    seen: dict[int, Verdict] = {}
+    """For each mismatch, its verdict."""
+    unexplained: Sequence[Unexplained] = ()
+    batched: Sequence[Discovery] = ()
+    """One for each case that was wrong only in a batch."""
 
 
 def start_target(setup: Setup, spec: Spec, stored: list[Stored]) -> Startup:
     """Starts a target, checks that it works, and judges its own corpus entries."""
     target = session_for(setup.run, spec, setup.timeout, setup.deadline).target
-    replays = [replayed(target, entry.finding, entry.trial()) for entry in stored]
-    return Startup(target.version, target.role, replays, target.max_opset, target.device, target.latency)
+    replays, failing = [], []
+    for entry in stored:
+        trial = entry.trial()
+        replays.append(replay := replayed(target, entry.finding, trial))
+        if replay.result is Result.FAILS:
+            failing.append((entry.finding, Mismatch(trial, replay.verdict)))
+    lines = {finding.id: current_line(target, finding, now) for finding, now in failing}
+    facts = target.version, target.role, replays, target.max_opset, target.device, target.latency
+    return Startup(*facts, changed(target, failing), lines)
 
 
 def _right_on(setup: Setup, target: Target, trial: Trial) -> list[str]:
@@ -155,6 +190,25 @@ def discovery_of(setup: Setup, target: Target, index: int, explained: Explained)
     return Discovery(index, finding, case_files(example.trial))
 
 
+def count_fault(tally: Tally, error: Exception) -> str:
+    """Counts an exception of padfuzz's own, so that the run exits 3. Returns why its case is unexplained."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    what = f"{error!r} in {Path(place.filename).name}:{place.lineno}"
+    tally.faults[what] = tally.faults.get(what, 0) + 1
+    return f"padfuzz itself failed while it explained this case, with {what}"
+
+
+@contextlib.contextmanager
+def _left_for_later() -> Iterator[None]:
+    """For a first look at a mismatch. If that raises, explaining it will too, and is counted then."""
+    try:
+        yield
+    except (OutOfTime, TargetUnavailable):
+        raise
+    except Exception:
+        return
+
+
 class _Triage:
     """One task's mismatches, and what became of them."""
 
@@ -162,24 +216,45 @@ class _Triage:
         self.setup, self.task, self.target, self.tally = setup, task, session.target, tally
         self.prober, self.hits = Prober(self.target, task.known, session.experience), list[tuple[int, str]]()
         self.discovery: Discovery | None = None
+        self.unexplained: list[Unexplained] = []
+        self.batched: list[Discovery] = []
+
+    def _leave_unexplained(self, mismatch: Mismatch, index: int, why: str) -> None:
+        trial, verdict = mismatch
+        example = Example.of(onnx.load_model_from_string(trial.model), trial.case.inputs)
+        self.unexplained.append(Unexplained(index, example, trial.strict, verdict, why))
 
     @contextlib.contextmanager
-    def _guarded(self) -> Iterator[None]:
-        """One case that padfuzz cannot explain must not cost the rest of the night."""
+    def _guarded(self, mismatch: Mismatch, index: int) -> Iterator[None]:
+        """One case that padfuzz cannot explain must cost neither that case nor the rest of the night."""
         try:
             yield
-        except (LookupError, ValueError, TypeError, AssertionError) as error:
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            what = f"{error!r} in {Path(place.filename).name}:{place.lineno}"
-            self.tally.faults[what] = self.tally.faults.get(what, 0) + 1
+        except (OutOfTime, Flaky, TargetUnavailable):
+            raise
+        except Exception as error:
+            self._leave_unexplained(mismatch, index, count_fault(self.tally, error))
 
-    def is_familiar(self, mismatch: Mismatch, index: int) -> bool:
-        """Files a mismatch whose cause can be told at sight."""
-        with self._guarded():
-            if cause := at_sight(self.prober, mismatch):
-                self.hits.append((index, cause.id))
-                return True
-        return False
+    def is_known(self, mismatch: Mismatch, index: int) -> bool:
+        """Files a mismatch of a known cause. Unless the task `checks`, only one that is told at sight."""
+        cause = None
+        with _left_for_later():
+            if self.task.checks:
+                cause = known_cause_of(self.prober, mismatch, self.task.unsteady)
+            else:
+                cause = at_sight(self.prober, mismatch)
+        if cause:
+            self.hits.append((index, cause.id))
+        return cause is not None
+
+    def file_batched(self, spoilt: Spoilt, index: int) -> None:
+        """A case that is wrong in a batch counts as a mismatch, though it is right alone."""
+        trial = spoilt.trials[spoilt.place]
+        with self._guarded(Mismatch(trial, spoilt.verdict), index):
+            if (explained := only_in_a_batch(self.target, spoilt)) is None:
+                return
+            self.batched.append(discovery_of(self.setup, self.target, index, explained))
+        self.tally.mismatched += 1
+        setattr(self.tally, spoilt.alone, getattr(self.tally, spoilt.alone) - 1)
 
     def saves_early(self, mismatch: Mismatch, index: int) -> bool:
         """If a mismatch is unlike every known fault and repeats, it is the discovery, just as it is."""
@@ -187,16 +262,18 @@ class _Triage:
         if covered is None or not mismatch.verdict.failed or self.task.unsteady or mismatch.kind is Kind.HANG:
             return False
         if all((kind, step.op) not in covered for step in mismatch.trial.plan.steps):
-            with self._guarded(), contextlib.suppress(Flaky):
+            with _left_for_later():
                 if isinstance(recognize(self.prober, mismatch), Mismatch):
-                    found = discovery_of(self.setup, self.target, index, provisional(self.target, mismatch))
+                    repeats = budget_for(self.target, mismatch.kind).repeats
+                    explained = provisional(self.target, confirm(self.target, mismatch, repeats))
+                    found = discovery_of(self.setup, self.target, index, explained)
                     self.discovery = found._replace(early=True)
         return self.discovery is not None
 
     def is_new(self, mismatch: Mismatch, index: int = 0) -> bool:
         """Files a mismatch. If its cause is new, that is the discovery."""
         try:
-            with self._guarded():
+            with self._guarded(mismatch, index):
                 result = cause_of(self.prober, mismatch, self.task.unsteady, self.task.source.keep)
                 if isinstance(result, Explained):
                     self.discovery = discovery_of(self.setup, self.target, index, result)
@@ -206,6 +283,14 @@ class _Triage:
             what = f"{mismatch.verdict.kind or 'mismatch'} in {mismatch.trial.plan.steps[-1].op}"
             self.tally.flaky[what] = self.tally.flaky.get(what, 0) + 1
         return self.discovery is not None
+
+    def ends_verification(self, mismatch: Mismatch) -> bool:
+        """Files a mismatch across an entry's trigger. Unless its cause is known, that entry is not fixed."""
+        try:
+            return self.is_new(mismatch) or bool(self.unexplained)
+        except OutOfTime:
+            self._leave_unexplained(mismatch, 0, OUT_OF_TIME)
+            raise
 
 
 def _look(mismatch: Mismatch) -> str:
@@ -223,16 +308,24 @@ def work(setup: Setup, task: Task) -> Outcome:
         )
     else:
         tally, mismatches = Tally(), []
-        for index, seen in zip_longest(task.indices, task.verdicts):
+        for index, verdict in zip_longest(task.indices, task.verdicts):
             trial = from_plan(source.plan(index, target.max_opset), strict=setup.strict or task.strict)
-            mismatches.append((index, Mismatch(trial, seen or session.judge([trial])[0])))
+            mismatches.append((index, Mismatch(trial, verdict or session.judge([trial])[0])))
     # A silently wrong value is the worst fault, so a short run explains those first.
     mismatches.sort(key=lambda pair: pair[1].verdict.kind != Kind.WRONG_VALUE)
     triage, verification = _Triage(setup, task, session, tally), None
+    for index, spoilt in session.spoilt.items() if task.counted else ():
+        triage.file_batched(spoilt, index)
+    looks = {index: _look(mismatch) for index, mismatch in mismatches}
+    seen = {index: mismatch.verdict for index, mismatch in mismatches}
     if not task.explains:
-        mismatches = [pair for pair in mismatches if not triage.is_familiar(pair[1], pair[0])]
-    looks, screened = {index: _look(mismatch) for index, mismatch in mismatches}, time.monotonic()
-    target.set_deadline(min(setup.deadline, time.time() + task.turn))
+        with contextlib.suppress(OutOfTime):
+            for index, mismatch in mismatches:
+                triage.is_known(mismatch, index)
+        known = dict(triage.hits)
+        mismatches = [(index, mismatch) for index, mismatch in mismatches if index not in known]
+    screened = time.monotonic()
+    target.set_deadline(min(setup.deadline, time.time() + task.turn, task.closing))
     with contextlib.suppress(OutOfTime):
         while task.explains and mismatches and not triage.discovery:
             index, mismatch = mismatches[0]
@@ -240,10 +333,21 @@ def work(setup: Setup, task: Task) -> Outcome:
                 triage.is_new(mismatch, index)
                 del mismatches[0]
         if task.verifies:
-            verification = verify(target, task.verifies, task.known, triage.is_new)
+            verification = verify(target, task.verifies, task.known, triage.ends_verification)
     if not task.verifies:
         tally.explaining_seconds = time.monotonic() - (screened if task.counted else started)
     tally.seconds = time.monotonic() - started
-    left = {index: mismatch.verdict for index, mismatch in mismatches}
+    left = [index for index, _ in mismatches]
     cut_off = next(iter(left), None) if task.explains and not triage.discovery else None
-    return Outcome(tally, triage.hits, left, triage.discovery, verification, looks, cut_off)
+    return Outcome(
+        tally,
+        triage.hits,
+        left,
+        triage.discovery,
+        verification,
+        looks,
+        cut_off,
+        seen,
+        triage.unexplained,
+        triage.batched,
+    )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import partial
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from padfuzz.campaign.changes import known_ways, way_of
 from padfuzz.campaign.duplicates import inherit, place_new, place_way, widen
 from padfuzz.campaign.remainders import is_remainder, what_is_left
 from padfuzz.campaign.replays import CASES, Result, Stored, Verification
@@ -17,15 +19,24 @@ from padfuzz.environments.spec import Spec
 from padfuzz.judge.verdict import Kind, family
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
-from padfuzz.store.entry import Entry, Finding, open_titles
+from padfuzz.store.entry import Entry, Finding, case_files, finding_of, open_titles
+from padfuzz.targets.base import Role
 from padfuzz.triage import titles
-from padfuzz.triage.cause import Cause
+from padfuzz.triage.batched import batched_id
+from padfuzz.triage.cause import Cause, Known, Way
 from padfuzz.triage.identify import digest, id_of
+from padfuzz.triage.pipeline import TargetFacts
+from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.unlearnt import provisional
 from padfuzz.triage.unsteady import Unsteady
 
 
 def _cause(finding: Finding) -> Cause:
     return Cause(**{name: getattr(finding, name) for name in Cause.__struct_fields__})
+
+
+def _known(way: Way) -> Known:
+    return Known(**asdict(way))
 
 
 def line_for(entry: Entry, spec: Spec, version: str, status: str) -> FindingReport:
@@ -48,6 +59,7 @@ class FindingTracker:
         self.own = list({entry.finding.id: entry for entry in own}.values())
         self.entries = {entry.finding.id: entry for entry in self.own}
         """Its own, and those found since."""
+        self.role, self.device = Role.RUNTIME, ""
         self.results: dict[str, Result] = {}
         self.causes: list[Cause] = []
         """Those that can explain a mismatch. A cause is here once for each way to it."""
@@ -81,7 +93,7 @@ class FindingTracker:
 
     def open(self, startup: Startup) -> None:
         """Takes in how the target did on its own entries."""
-        self.version = startup.version
+        self.version, self.role, self.device = startup.version, startup.role, startup.device
         self.origin = history.origin_of(self.spec, startup.version, startup.device)
         for entry, (result, verdict) in zip(self.own, startup.replays, strict=True):
             finding = entry.finding
@@ -90,18 +102,22 @@ class FindingTracker:
                 result = Result.OUT_OF_REACH
                 found_on = finding.device or "another device"
                 self._note(entry, f"passes on {startup.device}, but is not fixed: it was found on {found_on}")
+            if result is Result.CHANGED:
+                self._note(entry, f"is not fixed: its case was a {finding.kind} and is now a {verdict.kind}")
+            elif result is Result.FAILS and finding.id in startup.changed:
+                result = Result.CHANGED
+                self._note(entry, f"is not fixed: its case now {startup.changed[finding.id]}")
             self.results[finding.id] = result
             if result is Result.FAILS:
                 self._observe(entry, True)
-            if result is Result.CHANGED or (result is Result.FAILS and finding.provisional):
+                self.causes += known_ways(entry, startup.lines.get(finding.id, ""))
+            if finding.batched:
+                pass  # Its joined model cannot be explained, and it explains no case that fails alone.
+            elif result is Result.CHANGED or (result is Result.FAILS and finding.provisional):
                 self.unfinished.append(entry)
             elif finding.unsteady:
                 self.unsteady.append((_cause(finding), finding.unsteady))
-            elif result is Result.FAILS:
-                self.causes.append(_cause(finding))
-            if result is Result.CHANGED:
-                self._note(entry, f"is not fixed: its case was a {finding.kind} and is now a {verdict.kind}")
-            elif result is Result.DECLINED:
+            if result is Result.DECLINED:
                 self._note(
                     entry, f"was not judged, and is not fixed: its case is declined ({verdict.message})"
                 )
@@ -131,9 +147,8 @@ class FindingTracker:
         passing = [e.finding for e in self._with(Result.PASSES) if e.finding.id not in self.lines]
         if changed:
             old = changed.finding
-            finding = replace(
-                finding, follows=old.id, title=f"{finding.title} ({old.id} was a {old.kind} here)"
-            )
+            before = "failed otherwise" if old.kind is finding.kind else f"was a {old.kind}"
+            finding = replace(finding, follows=old.id, title=f"{finding.title} ({old.id} {before} here)")
         elif left := [old for old in passing if is_remainder(finding, example, old)]:
             old = min(left, key=lambda old: (old.id != finding.id, old.follows is not None))
             title = f"{finding.title} ({old.id} {what_is_left(finding, old)})"
@@ -155,41 +170,99 @@ class FindingTracker:
     def _placed(self, discovery: Discovery, changed: Entry | None) -> tuple[Finding, list[Entry]]:
         """The finding with the id under which it is kept, and the entries whose place it takes."""
         finding = replace(discovery.finding, id=self._current(discovery.finding.id))
-        failing = [self.entries[id] for id in dict.fromkeys(cause.id for cause in self.causes)]
+        if finding.batched:
+            anywhere = batched_id(finding.target, finding.kind)
+            finding = replace(finding, id=anywhere if anywhere in self.lines else finding.id)
+        elif finding.provisional and finding.id in self.results:
+            finding = replace(finding, id=self._free_id(finding.id))
+        # A stored entry takes in only what triage has found it to describe: see `triage/spread.py`.
+        failing = [
+            self.entries[id] for id in dict.fromkeys(c.id for c in self.causes) if id not in self.results
+        ]
         if finding.id not in self.lines:
-            return place_new(self._linked(discovery, changed), failing, stored=self.results)
-        if id_of(finding) in self.entries:
+            return place_new(self._linked(discovery._replace(finding=finding), changed), failing, stored=())
+        if finding.id in self.results or id_of(finding) in self.entries:
             return finding, []
-        return place_way(finding, self.entries[finding.id], failing, stored=self.results)
+        return place_way(finding, self.entries[finding.id], failing, stored=())
+
+    def _free_id(self, id: str) -> str:
+        while id in self.entries:
+            id = digest(id, "again")
+        return id
+
+    def _add_ways(self, id: str, ways: list[Way]) -> None:
+        """A finding of this run keeps its further ways, so that the next run knows their cases."""
+
+        def add(finding: Finding) -> None:
+            examples = {way.example for way in finding.ways}
+            finding.ways = finding.ways + [replace(way, id=id) for way in ways if way.example not in examples]
+            finding.severity = finding.graded()
+
+        self.entries[id] = self.corpus.update(self.entries[id], add)
+        self.lines[id].severity = self.entries[id].finding.severity
 
     def _absorb(self, id: str, narrower: Entry) -> None:
         """A finding gives way to a more general one, which gets its id, its ways and its hits."""
-        old, general = narrower.finding.id, _cause(self.entries[id].finding)
+        old, general = narrower.finding.id, _known(way_of(self.entries[id]))
         self.entries[id] = self.corpus.update(self.entries[id], partial(inherit, old=narrower.finding))
         self._widen(id, narrower)
+        self._add_ways(id, [way_of(narrower), *narrower.finding.ways])
         ways = [replace(cause, id=id) for cause in self.causes if cause.id == old]
         self.causes = [general if cause.id == old else cause for cause in self.causes] + ways
-        self.withdraw(old)
-        for index in self.cases.pop(old, []):
-            self.hit(id, index)
+        self.withdraw(old, id)
+
+    def _save(self, finding: Finding, files: Mapping[str, bytes]) -> None:
+        entry = self.corpus.add(finding, files)
+        entry = self.corpus.update(entry, lambda stored: history.record(stored, self.version, True))
+        self.entries[finding.id] = entry
+        self.lines[finding.id] = line_for(entry, self.spec, self.version, "new")
 
     def add(self, discovery: Discovery, changed: Entry | None = None) -> str:
         """Saves a discovery if its cause is new, and returns its id. `changed`'s case may have shown it."""
         finding, narrower = self._placed(discovery, changed)
-        if finding.id in self.entries:
-            self.hit(finding.id, None)
-            self._widen(finding.id, Entry.in_memory(self.corpus.folder, finding, discovery.files))
+        way = Entry.in_memory(self.corpus.folder, finding, discovery.files)
+        explains = not (finding.provisional or finding.unsteady or finding.batched)
+        stored = finding.id in self.results
+        if finding.id not in self.entries:
+            self._save(finding, discovery.files)
         else:
-            entry = self.corpus.add(finding, discovery.files)
-            entry = self.corpus.update(entry, lambda stored: history.record(stored, self.version, True))
-            self.entries[finding.id] = entry
-            self.lines[finding.id] = line_for(entry, self.spec, self.version, "new")
+            self.hit(finding.id, None)
+            if explains and not stored:
+                self._widen(finding.id, way)
+                self._add_ways(finding.id, [way_of(way)])
         for entry in narrower:
             self._absorb(finding.id, entry)
-        if finding.unsteady:
+        if explains and stored:
+            self.causes.append(self._within_stored(way_of(way)))
+        elif explains:
+            self.causes.append(_known(way_of(way)))
+        elif finding.unsteady and not finding.batched:
             self.unsteady.append((_cause(finding), finding.unsteady))
-        elif not finding.provisional:
-            self.causes.append(_cause(finding))
+        return finding.id
+
+    def _within_stored(self, way: Way) -> Known:
+        """A further way to a stored finding. It must not widen what that one excuses."""
+        ways = (cause for cause in self.causes if cause.id == way.id and isinstance(cause, Known))
+        return Known(**asdict(way), stored=True, inside=tuple(other for other in ways if not other.inside))
+
+    def save_unexplained(self, mismatch: Mismatch, why: str) -> str:
+        """Saves a case as it is, as a provisional finding, and returns its id. The target is not asked.
+
+        `why` ends up in the explanation. One case of this run stands for all with its kind and its op, since
+        those are likely to have one cause.
+        """
+        cause = provisional(TargetFacts(self.spec, self.version, self.role), mismatch, why).cause
+        for id, line in self.lines.items():
+            other = self.entries[id].finding
+            alike = (other.kind, other.trigger.ops) == (cause.kind, cause.trigger.ops)
+            if other.provisional and line.status == "new" and alike:
+                return id
+        finding = finding_of(cause, mismatch, self.version, [], mismatch.verdict.after)
+        finding.id, finding.device, finding.found_in = self._free_id(cause.id), self.device, self.origin.place
+        files = case_files(mismatch.trial)
+        with contextlib.suppress(Exception):  # The case may be one on which padfuzz has just failed.
+            finding = self._linked(Discovery(0, finding, files), None)
+        self._save(finding, files)
         return finding.id
 
     def settle(self, entry: Entry, cause_id: str) -> None:
@@ -198,15 +271,13 @@ class FindingTracker:
         self._explained.add(old.id)
         if cause_id == old.id or self.results[old.id] is not Result.FAILS:
             return
-
-        heir = self.corpus.update(self.entries[cause_id], partial(inherit, old=old), entry.document)
-        self.lines[cause_id] = replace(
-            self.lines[cause_id],
-            status=self.lines.pop(old.id).status,
-            link=heir.finding.link,
-            note=heir.finding.note,
-        )
-        self.corpus.remove(entry)
+        heir = self.corpus.replace(entry, self.entries[cause_id])
+        heir = self.entries[cause_id] = self.corpus.update(heir, partial(inherit, old=old))
+        line, before = self.lines[cause_id], self.lines.pop(old.id)
+        line.link, line.note = heir.finding.link, heir.finding.note
+        # The fault was reported when it was saved, unless it has turned out to be worse.
+        if line.status != "regressed" and line.severity.rank >= before.severity.rank:
+            line.status = before.status
 
     def covered(self) -> frozenset[tuple[str, str]]:
         """The kinds of fault that it is known to have, each with the ops of its triggers."""
@@ -215,10 +286,17 @@ class FindingTracker:
             (family(f.kind), op) for f in findings for step in f.trigger.steps for op in step.ops
         )
 
-    def withdraw(self, id: str) -> None:
-        """Removes an entry that was saved early, now that its case has been looked into."""
+    def withdraw(self, id: str, heir: str | None = None) -> None:
+        """Takes out an entry of this run. `heir` is the finding that its case has turned out to be of."""
         del self.lines[id]
-        self.corpus.remove(self.entries.pop(id))
+        entry, cases = self.entries.pop(id), self.cases.pop(id, [])
+        if heir is None:
+            return self.corpus.withdraw(entry, "its failure did not repeat")
+        heir = self._current(heir)
+        self.entries[heir] = self.corpus.replace(entry, self.entries[heir])
+        for index in cases:
+            self.hit(heir, index)
+        return None
 
     def _heirs(self, id: str) -> list[str]:
         """The findings that still fail, and are left of this one or of what was left of it."""
@@ -240,13 +318,18 @@ class FindingTracker:
             line = self._observe(entry, False)
         elif checked is None:
             return self._note(entry, "passes its own case, but the run ended before the fix was verified")
-        elif checked.right < CASES and checked.declined > checked.right:
-            counts = f"{checked.declined} cases across its trigger are declined and {checked.right} are right"
-            return self._note(entry, f"passes its own case, but is not called fixed: {counts}")
+        elif checked.right < CASES:
+            counts = f"{checked.right} cases across its trigger are right, and it takes {CASES}"
+            if checked.declined:
+                counts += f"; {checked.declined} are declined"
+            return self._note(
+                entry, f"passes its own case, but is not verified, so not called fixed: {counts}"
+            )
         else:
             line = self._observe(entry, False)
-            declined = f", and {checked.declined} are declined" * bool(checked.declined)
-            line.remark = f"{checked.right} cases across its trigger are right{declined}"
+            line.remark = f"{checked.right} cases across its trigger are right"
+            if checked.declined:
+                line.remark += f", and {checked.declined} are declined"
         if checked:
             line.verified, line.rewrite_lost = checked.right, bool(checked.rewrites_lost)
         if checked and checked.rewrites_lost:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
+import onnx
 from msgspec.structs import replace
+from onnx import numpy_helper
 
+from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.severity import Severity, severity_of
 from padfuzz.judge.verdict import Kind
+from padfuzz.ops import MISREADINGS
 from padfuzz.ops.across.unusual import UNUSUAL
 from padfuzz.ops.core.features import Feature, Sort
-from padfuzz.plans.features import FEATURES
+from padfuzz.plans.features import FEATURES, MEASURES
 
 
 class Key(NamedTuple):
@@ -121,12 +126,16 @@ class Cause(msgspec.Struct, kw_only=True):
     strict: bool = False
     """It is a fault only by the newest spec text, which `--strict` applies at every opset."""
     learnt_on: str = ""
-    """The version of the target on which the trigger was learnt."""
+    """The version of the target on which the trigger was learnt. It is shown, and decides nothing."""
     provisional: bool = False
-    """Time ran out before it was explained. It explains no other case, and the next run finishes it."""
+    """It was saved before it was explained. It explains no other case, and the next run finishes it."""
     learnt: bool = True
     """If not, its trigger only describes its example."""
+    batched: bool = False
+    """It shows only where several cases share a model, and explains no case that fails alone."""
     trigger: Trigger
+    ways: list[Way] = []
+    """The further ways in which it was reached by the run that found it."""
 
     @property
     def kinds(self) -> list[Kind]:
@@ -135,11 +144,63 @@ class Cause(msgspec.Struct, kw_only=True):
     def graded(self) -> Severity:
         """Unless its trigger was learnt, the unusual features of its example may be beside the point."""
         usual = not self.strict and not (self.learnt and self.trigger.unusual())
-        return min(
-            (severity_of(kind, usual=usual) for kind in self.kinds), key=lambda severity: severity.rank
-        )
+        grades = [severity_of(kind, usual=usual) for kind in self.kinds]
+        return min([*grades, *(way.severity for way in self.ways)], key=lambda severity: severity.rank)
 
     @property
     def missizes(self) -> bool:
         """Whether its misreading decides the shape of the output too, and not just what fills it."""
         return self.kind is Kind.WRONG_SHAPE
+
+
+class Example(msgspec.Struct, frozen=True):
+    """A case, with its model and its input tensors serialized."""
+
+    model: bytes
+    inputs: tuple[bytes, ...]
+
+    @classmethod
+    def of(cls, model: onnx.ModelProto, inputs: Mapping[str, np.ndarray]) -> Example:
+        tensors = (numpy_helper.from_array(x, name) for name, x in inputs.items())
+        return cls(model.SerializeToString(), tuple(tensor.SerializeToString() for tensor in tensors))
+
+    def parsed(self) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
+        tensors = list(map(onnx.load_tensor_from_string, self.inputs))
+        if any(tensor.external_data for tensor in tensors):
+            raise ValueError("an example refers to data outside itself")
+        return onnx.load_model_from_string(self.model), {t.name: numpy_helper.to_array(t) for t in tensors}
+
+    def trial(self, *, strict: bool) -> Trial:
+        return Trial.of(*self.parsed(), strict=strict)
+
+
+class Way(Cause, kw_only=True):
+    """One way to reach a cause: a trigger and a symptom, with the example that they were learnt from."""
+
+    example: Example
+
+    def __post_init__(self) -> None:
+        """Ways are read from a corpus, so a damaged one must be refused here."""
+        steps = self.trigger.steps
+        places = range(len(steps))
+        understood = self.trigger.main in places and all(
+            step.ops
+            and FEATURES.keys() >= {*step.features, *step.conditions}
+            and MEASURES.keys() >= step.at_least.keys()
+            and all(i in places for i in step.after)
+            for step in steps
+        )
+        if not understood or self.misreading not in (None, *MISREADINGS):
+            raise ValueError("a way's misreading or trigger is not one that this padfuzz knows")
+        model, _ = self.example.parsed()
+        if any(tensor.external_data for tensor in model.graph.initializer):
+            raise ValueError("an example refers to data outside itself")
+
+
+class Known(Way, kw_only=True):
+    """A way to a cause that a target has now."""
+
+    stored: bool = False
+    """An earlier run saved the finding, so its hits are not reported as new."""
+    inside: tuple[Known, ...] = ()
+    """For a way that this run has found to a stored finding: the stored ways, whose triggers bound it."""

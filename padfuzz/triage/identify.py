@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -37,13 +37,23 @@ class Identity(NamedTuple):
     known: bool
 
 
-def identify(known: Sequence[Cause], new: Cause, example: Trial, seen: Verdict | None = None) -> Identity:
+def identify(
+    known: Sequence[Cause],
+    new: Cause,
+    example: Trial,
+    seen: Verdict | None = None,
+    may_join: Callable[[Cause], bool] = lambda _: True,
+) -> Identity:
+    """`may_join` says of a known cause whether the new one may be filed under it at all."""
     # Only a cause's first trigger is compared with, or each further way to it could widen it again.
     firsts = {cause.id: cause for cause in reversed(known)}
-    if same := next((cause for cause in firsts.values() if same_cause(cause, new, example, seen)), None):
-        return Identity(same.id, True)
+    for cause in firsts.values():
+        if same_cause(cause, new, example, seen) and may_join(cause):
+            return Identity(cause.id, True)
     if (id := id_of(new)) in firsts:
         id = digest(id, flattened(new.trigger).conditions, new.limits)
     if id in firsts:
         id = digest(id, new.kind, function_of(new.source), flattened(new.trigger).needs)
+    while id in firsts and not may_join(firsts[id]):
+        id = digest(id, "again")
     return Identity(id, id in firsts)

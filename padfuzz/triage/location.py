@@ -85,11 +85,11 @@ class Location:
         return Trigger(steps=steps, main=self.main_place)
 
 
-def locations(
-    trial: Trial, trigger: Trigger, counts: Callable[[Key], bool] = lambda _: True
-) -> Iterator[Location]:
-    """Every place in the trial at which the trigger is met."""
+def placements(trial: Trial, trigger: Trigger) -> Iterator[Location]:
+    """Every place in the trial that has the trigger's steps, whatever their features and sizes."""
     plan = trial.plan
+    if len(trigger.steps) > len(plan.steps):
+        return
     for chosen in product(
         *([i for i, step in enumerate(plan.steps) if step.op in s.ops] for s in trigger.steps)
     ):
@@ -97,6 +97,11 @@ def locations(
         if len(set(chosen)) == len(chosen) and all(
             chosen[j] in plan.upstream(i) for i, s in rows for j in s.after
         ):
-            found = Location(trial, tuple(plan.steps[i].outputs[0] for i in chosen), trigger.main)
-            if found.within(trigger, counts):
-                yield found
+            yield Location(trial, tuple(plan.steps[i].outputs[0] for i in chosen), trigger.main)
+
+
+def locations(
+    trial: Trial, trigger: Trigger, counts: Callable[[Key], bool] = lambda _: True
+) -> Iterator[Location]:
+    """Every place in the trial at which the trigger is met."""
+    return (place for place in placements(trial, trigger) if place.within(trigger, counts))

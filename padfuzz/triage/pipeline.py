@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from padfuzz.environments.spec import Spec
 from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.target import Target
@@ -29,6 +31,7 @@ from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import Outcome, at_sight, outcome_of, recognize_disguised
 from padfuzz.triage.source import suspect_line
 from padfuzz.triage.sparing import sparing
+from padfuzz.triage.spread import may_join
 from padfuzz.triage.unsteady import Unsteady
 
 _FIRST_REPEATS = 2  # Enough to save reducing most mismatches that come by chance.
@@ -42,6 +45,14 @@ class Explained(NamedTuple):
     """If its id is a known cause's, this is one more way to that cause."""
     example: Mismatch
     unsteady: Unsteady | None = None
+
+
+class TargetFacts(NamedTuple):
+    """What it takes to describe a finding where the target itself is not at hand."""
+
+    spec: Spec
+    version: str
+    role: Role
 
 
 class Unfinished(OutOfTime):
@@ -75,7 +86,11 @@ def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
                 example, cause, disguised = _stages(reducer, definite)
         if not hangs:
             confirm_probes(prober, budget.repeats)
-        identity = Identity(disguised.id, True) if disguised else identify(prober.known, cause, *example)
+        joins = partial(may_join, prober, new=cause, example=example)
+        if disguised and joins(disguised):
+            identity = Identity(disguised.id, True)
+        else:
+            identity = identify(prober.known, cause, *example, may_join=joins)
         if not identity.known:
             with target.limited(target.patience):
                 example = confirm(target, example, budget.repeats)
@@ -222,7 +237,7 @@ def _other_kinds(example: Mismatch, failing: list[Mismatch]) -> list[Kind]:
     return sorted({other.kind for other in others if not predicting(other.trial, other.verdict.actual)})
 
 
-def described(target: Target, example: Mismatch, trigger: Trigger, blame: Blame) -> Cause:
+def described(target: Target | TargetFacts, example: Mismatch, trigger: Trigger, blame: Blame) -> Cause:
     """A cause as far as its example and the blame tell it."""
     misreading = MISREADINGS[blame.misreading] if blame.misreading else None
     as_if, rewrites = (

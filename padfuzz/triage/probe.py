@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +68,8 @@ class Prober:
         self._verdicts: dict[int, Verdict] = {}
         self.failures: list[Trial] = []
         """Those that it answered wrongly or raised on, in order."""
+        self.bounds: dict[Hashable, bool] = {}
+        """What was found out about the bounds of the known triggers: see `bounds`."""
 
     def forget(self) -> None:
         self._verdicts.clear()

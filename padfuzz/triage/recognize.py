@@ -1,4 +1,7 @@
-"""Stage 1: is a mismatch a further hit of a known cause?"""
+"""Stage 1: is a mismatch a further hit of a known cause?
+
+It is only if it meets that cause's trigger and shows its symptom.
+"""
 
 from __future__ import annotations
 
@@ -14,13 +17,12 @@ from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.model.edits import bypassed, pruned
 from padfuzz.ops.core.ambiguities import EMPTY_WINDOWS, UNJUDGED
 from padfuzz.ops.core.features import Sort
-from padfuzz.plans.edits import main_step
-from padfuzz.plans.features import FEATURES, OP
 from padfuzz.reduce import passes
 from padfuzz.reduce.refit import refit
 from padfuzz.targets.base import Role
+from padfuzz.triage.bounds import places_inside
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.location import Location, locations
+from padfuzz.triage.location import Location, locations, placements
 from padfuzz.triage.predict import changes_answer, predicts, refutes
 from padfuzz.triage.probe import Mismatch, Prober, is_distinctive, same_symptom
 from padfuzz.triage.source import may_come_from
@@ -35,7 +37,9 @@ def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> 
         return cause
     left = None
     for cause in prober.known:
-        for place in _suspected_places(cause, mismatch) if _may_show_so(prober, cause, mismatch) else ():
+        if not _may_show_so(prober, cause, mismatch):
+            continue
+        for place in _suspected_places(prober, cause, mismatch):
             passes, rest = _taken_out(prober, place, cause)
             # Nothing may be left of a case once the trigger is taken out.
             gone = passes or (not rest and same_symptom(cause, mismatch.verdict))
@@ -61,7 +65,7 @@ def _taken_out(prober: Prober, place: Location, cause: Cause) -> tuple[bool, Mis
 
 
 def at_sight(prober: Prober, mismatch: Mismatch) -> Cause | None:
-    """The known cause that can be told without a question to the target."""
+    """The known cause that can be told by its own error or its exact output, without changing the case."""
     return _by_message(prober, mismatch) or _by_prediction(prober, mismatch)
 
 
@@ -70,10 +74,10 @@ def _holds(prober: Prober, cause: Cause, place: Location, mismatch: Mismatch) ->
     trial, verdict = mismatch
     # What a later node makes of a wrong result says nothing about the fault.
     passed_on = bool(trial.plan.readers(place.main.step.outputs[0]))
+    if cause.misreading and passed_on and verdict.actual is None:
+        return True
     if cause.misreading:
-        return (passed_on and verdict.actual is None) or not refutes(
-            cause.misreading, trial, verdict.actual, sizes=cause.missizes
-        )
+        return not refutes(cause.misreading, trial, verdict.actual, sizes=cause.missizes)
     if passed_on and not same_symptom(cause, verdict):
         return True
     if not (passed_on or verdict.kind in cause.kinds or verdict.opened):
@@ -82,68 +86,65 @@ def _holds(prober: Prober, cause: Cause, place: Location, mismatch: Mismatch) ->
 
 
 def _has_line(prober: Prober, cause: Cause) -> bool:
-    """Lines move from version to version."""
-    target = prober.target
-    return bool(cause.source) and (cause.target, cause.learnt_on) == (target.spec.name, target.version)
+    return bool(cause.source) and cause.target == prober.target.spec.name
 
 
 def _may_show_so(prober: Prober, cause: Cause, mismatch: Mismatch) -> bool:
-    """A crash or a hang is put down to a cause of another kind only on the version that it was learnt on."""
+    """A crash or a hang is put down to a cause of another kind only on a target that damages its memory."""
     fatal = mismatch.kind in (Kind.CRASH, Kind.HANG) and not prober.target.info.fork_per_case
-    return not fatal or cause.kind is mismatch.kind or cause.learnt_on == prober.target.version
-
-
-def _within_limits(cause: Cause, trial: Trial, version: str) -> bool:
-    """Whether the trial has a step at which the target was not seen to be free of the cause.
-
-    On the version that they were learnt on, limits other than the op are too often a coincidence.
-    """
-    limits = {
-        FEATURES[id]: values
-        for id, values in cause.limits.items()
-        if id == OP.id or version != cause.learnt_on
-    }
-    steps = [c for c in trial.steps if c.step.op in cause.trigger.ops] or [trial.steps[main_step(trial.plan)]]
-    return any(all(feature.read(c) not in values for feature, values in limits.items()) for c in steps)
+    return not fatal or mismatch.kind in cause.kinds
 
 
 def _by_message(prober: Prober, mismatch: Mismatch) -> Cause | None:
     alike = (c for c in prober.known if is_distinctive(c) and same_symptom(c, mismatch.verdict))
     alike = (c for c in alike if not _has_line(prober, c) or may_come_from(c.source, mismatch.verdict))
-    return next((c for c in alike if _within_limits(c, mismatch.trial, prober.target.version)), None)
+    return next((c for c in alike if any(places_inside(prober, c, mismatch.trial))), None)
 
 
 def _by_prediction(prober: Prober, mismatch: Mismatch) -> Cause | None:
     """Known misreadings give exactly this output: one alone, two together, or all."""
-    trial, actual, version = mismatch.trial, mismatch.verdict.actual, prober.target.version
+    trial, actual = mismatch.trial, mismatch.verdict.actual
     if actual is None:
         return None
-    causes = {
-        c.misreading: c for c in reversed(prober.known) if c.misreading and _within_limits(c, trial, version)
-    }
-    for name, cause in causes.items():
-        if predicts((name,), trial, actual, sizes=cause.missizes):
+    candidates = [
+        (c.misreading, c) for c in prober.known if c.misreading and any(placements(trial, c.trigger))
+    ]
+    for name, cause in candidates:
+        if predicts((name,), trial, actual, sizes=cause.missizes) and any(
+            places_inside(prober, cause, trial)
+        ):
             return cause
-    active = [name for name in causes if len(causes) > 1 and changes_answer(name, trial)]
+    if len(dict(candidates)) < 2:
+        return None
+    causes = {name: c for name, c in reversed(candidates) if any(places_inside(prober, c, trial))}
+    active = [name for name in causes if changes_answer(name, trial)]
     groups = dict.fromkeys([*combinations(active, 2), tuple(causes)])
     sizes = all(causes[name].missizes for name in active)
     together = active and any(predicts(names, trial, actual, sizes=sizes) for names in groups)
     return causes[active[0]] if together else None
 
 
-def _suspected_places(cause: Cause, mismatch: Mismatch) -> list[Location]:
+def _suspected_places(prober: Prober, cause: Cause, mismatch: Mismatch) -> list[Location]:
     """The places in a failing trial at which this cause may be at work."""
-    trial, verdict = mismatch
+    trial = mismatch.trial
     if cause.misreading:
         # It can also make its target raise or crash, and knows best at which geometries it matters.
-        found = list(
-            locations(
-                trial,
-                cause.trigger,
-                lambda key: bool(key.feature.write) and key.feature.sort is not Sort.GEOMETRY,
-            )
+        met = locations(
+            trial,
+            cause.trigger,
+            lambda key: bool(key.feature.write) and key.feature.sort is not Sort.GEOMETRY,
         )
-        return found if found and changes_answer(cause.misreading, trial) else []
+        suspected = list(met)
+        if suspected and not changes_answer(cause.misreading, trial):
+            return []
+    else:
+        suspected = _places_with_symptom(cause, mismatch)
+    inside = {place.names for place in places_inside(prober, cause, trial)} if suspected else set()
+    return [place for place in suspected if place.names in inside]
+
+
+def _places_with_symptom(cause: Cause, mismatch: Mismatch) -> list[Location]:
+    trial, verdict = mismatch
     # The pads that onnxruntime refuses also leave a window empty, which shows where it has no kernel.
     emptied = cause.kind is Kind.BREAKS_RUNTIME and verdict.opened & EMPTY_WINDOWS
     if emptied or same_symptom(cause, verdict):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Sequence
 
 from padfuzz.judge.verdict import Kind, family
@@ -15,9 +14,6 @@ from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import recognize
 from padfuzz.triage.unlearnt import provisional, slow_when_smaller, sometimes
 from padfuzz.triage.unsteady import Unsteady, trusted_calls
-
-# Past the deadline, to confirm a fault that there was no time to explain: seconds, or a quick case's times.
-_CONFIRM_SECONDS, _CONFIRM_LATENCIES = 1.0, 30
 
 
 def _steady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Explained:
@@ -34,9 +30,6 @@ def _steady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Exp
         (best,) = stop.args
         if any(family(cause.kind) == family(best.verdict.kind) for cause in prober.known):
             raise  # It may well be a known cause in another guise.
-        prober.target.set_deadline(
-            time.time() + max(_CONFIRM_SECONDS, _CONFIRM_LATENCIES * prober.target.latency)
-        )
         return provisional(prober.target, best)
     finally:
         prober.forget()
@@ -62,3 +55,16 @@ def cause_of(
         return _steady_cause(prober, mismatch, keep)
     known = (cause for cause, how in unsteady if how.covers(cause, mismatch))
     return next(known, None) or sometimes(target, mismatch, keep)
+
+
+def known_cause_of(
+    prober: Prober, mismatch: Mismatch, unsteady: Sequence[tuple[Cause, Unsteady]]
+) -> Cause | None:
+    """The known cause of a mismatch, if it has one. This takes a few questions, and explains nothing."""
+    covering = [cause for cause, how in unsteady if how.covers(cause, mismatch)]
+    if unsteady:
+        prober.target.sound_calls = trusted_calls(prober.target, [how for _, how in unsteady])
+    if covering and not prober.mismatch(mismatch.trial):
+        return covering[0]
+    found = recognize(prober, mismatch)
+    return found if isinstance(found, Cause) else None

@@ -25,17 +25,13 @@ def same_misreading(known: Cause, new: Cause) -> bool:
 
 
 def _beyond_limits(known: Cause, new: Cause) -> bool:
-    """In another op, or on another version."""
-    seen = {
-        key.feature.id: c.fails for key, c in new.trigger.constraints() if known.learnt_on != new.learnt_on
-    }
-    seen[OP.id] = new.trigger.ops[:1]
-    return any(set(values) & set(seen.get(id, ())) for id, values in known.limits.items())
+    """Whether the new one is in an op that was seen to be free of the known one."""
+    return new.trigger.ops[0] in known.limits.get(OP.id, ())
 
 
 def _same_escape(known: Cause, new: Cause) -> bool:
     """Both go away with symbolic sizes, so both come from a rewrite that needs static ones, not a kernel."""
-    return known.learnt_on == new.learnt_on and all(
+    return all(
         any(key.feature is SYMBOLIC and "yes" in seen.harmless for key, seen in cause.trigger.constraints())
         for cause in (known, new)
     )
@@ -47,7 +43,7 @@ def follows_from_misreading(known: Cause, new: Cause, example: Trial, seen: Verd
     That is so where it leaves no window, where the target raises, and where a further setting alters it.
     """
     misreading = MISREADINGS.get(known.misreading or "")
-    if not misreading or (known.passes, known.learnt_on) != (new.passes, new.learnt_on):
+    if not misreading or known.passes != new.passes:
         return False
     if new.kind not in BAD_RESULTS:
         return False

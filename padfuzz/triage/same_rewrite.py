@@ -76,7 +76,6 @@ def _is_milder_form(known: Cause, new: Cause, example: Trial) -> bool:
         _share_passes(known, new)
         and known.kind in (Kind.WRONG_VALUE, Kind.WRONG_SHAPE)
         and new.kind in _IN_OPEN_CORNER
-        and known.learnt_on == new.learnt_on
         and all(map(has_what_it_needs, range(len(known.trigger.steps))))
     )
 
@@ -99,7 +98,6 @@ def _same_overlooked_setting(known: Cause, new: Cause) -> bool:
     old, young = (Needs.of(cause).settings - _DECLARATIONS for cause in (known, new))
     return (
         known.passes == new.passes != []
-        and known.learnt_on == new.learnt_on
         and {Kind.ERROR} < {known.kind, new.kind} <= BAD_RESULTS
         and [step.ops[0] for step in known.trigger.steps] == [step.ops[0] for step in new.trigger.steps]
         and old == young
@@ -113,7 +111,6 @@ def _same_inherited_line(known: Cause, new: Cause) -> bool:
     return (
         known.passes != new.passes
         and known.source.partition(" in ")[0] == new.source.partition(" in ")[0] != ""
-        and known.learnt_on == new.learnt_on
         and same_symptom(known, new)
         and (old.settings, old.sizes) == (young.settings, young.sizes)
         and bool(old.settings)

@@ -33,7 +33,6 @@ def _survives_a_crash(known: Cause, new: Cause, example: Trial) -> bool:
     return (
         known.kind is Kind.CRASH
         and new.kind in (Kind.HANG, Kind.WRONG_VALUE)
-        and known.learnt_on == new.learnt_on
         and bool(needs)
         and _is_only_seen_with(needs, known.trigger, new.trigger)
         and any(locations(example, known.trigger))
@@ -105,8 +104,8 @@ def _share_code(known: Cause, new: Cause) -> bool:
 
 def same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
     """Triggers are the same if they share their ops, need the same settings, and have no conditions that
-    differ outright. They need the same sizes too, but on one version and with a setting in common, one may
-    need more sizes than the other. If the symptoms differ, the new example must meet the known trigger."""
+    differ outright. They need the same sizes too, but with a setting in common, one may need more sizes than
+    the other. If the symptoms differ, the new example must meet the known trigger."""
     trigger = known.trigger.in_line()
     old, young = (Needs.of(cause) for cause in (known, new))
     old, young = old.beside(young), young.beside(old)
@@ -116,10 +115,12 @@ def same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
         return True
     if old.settings != young.settings or _conditions_set_apart(known, old, young):
         return False
+    if _need_other_values(trigger, new.trigger.in_line()):
+        return False
     if same_symptom(known, new):
         nested = old.sizes <= young.sizes or young.sizes <= old.sizes
         linked = bool(old.settings) or _differ_only_in_rank(known, new, old.sizes, young.sizes)
-        return old.sizes == young.sizes or (nested and linked and known.learnt_on == new.learnt_on)
+        return old.sizes == young.sizes or (nested and linked)
     # A misplaced window may as well raise as mislead. Within one pass, what is not needed only decides which.
     kinds, needs = {known.kind, new.kind}, trigger.needs()
     if len(kinds) > 1 and kinds <= _WRONG_REWRITES and old.settings:
@@ -129,11 +130,17 @@ def same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
         trigger,
         lambda k: k.feature is not DATA and bool(k.feature.write) and (k in needs or not known.passes),
     )
-    if {Kind.ERROR} < kinds and old.settings and known.learnt_on == new.learnt_on and not known.passes:
+    if {Kind.ERROR} < kinds and old.settings and not known.passes:
         raising, silent = (old, young) if known.kind is Kind.ERROR else (young, old)
         if silent.sizes < raising.sizes:  # The sizes only decide whether the mistake is noticed.
             return kinds <= BAD_RESULTS
     return kinds <= BAD_RESULTS and old == young and any(old[1:]) and any(met)
+
+
+def _need_other_values(old: Trigger, young: Trigger) -> bool:
+    """Whether both need one setting, but no value of it in common: one Pad mode and another, say."""
+    shared = (key for key in old.needs() if key.feature.sort is Sort.SETTING and key in young.needs())
+    return any({*old[key].fails}.isdisjoint(young[key].fails) for key in shared)
 
 
 def _conditions_set_apart(known: Cause, old: Needs, young: Needs) -> bool:
@@ -159,7 +166,6 @@ def _is_another_way(known: Cause, new: Cause) -> bool:
     return (
         (same_symptom(known, new) or {known.kind, new.kind} <= _WRONG_REWRITES)
         and len(old.steps) > 1
-        and known.learnt_on == new.learnt_on
         and any(key.feature.sort is Sort.SETTING for key in needs)
         and _is_only_seen_with(needs, old, young)
         and conditions <= {*young.conditions()}

@@ -31,7 +31,7 @@ def same_cause(known: Cause, new: Cause, example: Trial, seen: Verdict | None = 
         return False
     if same_kernel(known, new, example):
         return True
-    by_lines = known.source and new.source and (known.target, known.learnt_on) == (new.target, new.learnt_on)
+    by_lines = known.source and new.source and known.target == new.target
     if by_lines and known.kind is new.kind is Kind.ERROR:
         one_mistake = _raise_for_one_mistake(known, new)
         if one_mistake or known.source != new.source:

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from msgspec.structs import replace
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, family
+from padfuzz.model.case import UNDEFINED_OP
+from padfuzz.ops import OPS
 from padfuzz.reduce.driver import minimize
 from padfuzz.triage import titles, words
+from padfuzz.triage.across import as_plan
 from padfuzz.triage.blame import Blame, find_passes
+from padfuzz.triage.cause import Cause, StepTrigger, Trigger
 from padfuzz.triage.confirm import confirm
 from padfuzz.triage.example import Keep
 from padfuzz.triage.identify import digest, id_of
 from padfuzz.triage.location import Location
-from padfuzz.triage.pipeline import Explained, budget_for, described
+from padfuzz.triage.pipeline import Explained, TargetFacts, budget_for, described
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.unsteady import study
 
+OUT_OF_TIME = "time ran out before its trigger was learnt"
 _STEADY_HANGS, _HANG_REDUCE_CALLS = 2, 6  # Each may take the whole time limit.
 
 
@@ -65,12 +72,21 @@ def sometimes(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
     return Explained(cause, example, unsteady)
 
 
-def provisional(target: Target, mismatch: Mismatch) -> Explained:
-    """A cause with no trigger, so that a fault is not lost for want of time to explain it."""
-    if mismatch.kind is not Kind.HANG:
-        mismatch = confirm(target, mismatch, budget_for(target, mismatch.kind).repeats)
-    cause = described(target, mismatch, Location.of(mismatch.trial).as_trigger(), Blame([], None))
-    cause.id, cause.provisional = digest(id_of(cause), "provisional"), True
+def _described_as_seen(target: Target | TargetFacts, mismatch: Mismatch) -> Cause:
+    """The case may be one on which padfuzz has just failed, so its last op alone must do if need be."""
+    with contextlib.suppress(Exception):
+        if trial := as_plan(mismatch.trial):
+            cause = described(target, mismatch, Location.of(trial).as_trigger(), Blame([], None))
+            return replace(cause, id=id_of(cause))
+    ops = [node.op for node in mismatch.trial.case.nodes if node.op in OPS] or [UNDEFINED_OP]
+    cause = described(target, mismatch, Trigger(steps=[StepTrigger(ops=ops[-1:])]), Blame([], None))
+    return replace(cause, id=digest(cause.target, ops, cause.kind, cause.signature))
+
+
+def provisional(target: Target | TargetFacts, mismatch: Mismatch, why: str = OUT_OF_TIME) -> Explained:
+    """A cause with no trigger, so that a fault is not lost for want of an explanation. It asks nothing."""
+    cause = _described_as_seen(target, mismatch)
+    cause.id, cause.provisional = digest(cause.id, "provisional"), True
     cause.title += " (not yet explained)"
-    cause.explanation = "time ran out before its trigger was learnt; the next run on this corpus finishes it"
+    cause.explanation = f"{why}; the next run on this corpus takes it up again"
     return Explained(cause, mismatch)

@@ -102,6 +102,11 @@ class Unsteady(msgspec.Struct, kw_only=True):
         return there and same_symptom(cause, mismatch.verdict)
 
 
+def may_be_the_machine(verdict: Verdict) -> bool:
+    """A busy machine can cause one timeout, and a full one can kill a process."""
+    return verdict.kind is Kind.HANG or "SIGKILL" in verdict.message
+
+
 def series(target: Target, trial: Trial, calls: int, earlier: Trial | None = None) -> list[Verdict]:
     """The verdicts on one case, asked again and again of a fresh worker, each time after `earlier`."""
     turn = [earlier, trial] if earlier else [trial]
@@ -165,8 +170,7 @@ def study(target: Target, mismatch: Mismatch, budget: Budget, opsets: Collection
     student, trial, calls = _Student(target, mismatch, budget), mismatch.trial, budget.series
     with target.limited(target.patience):
         failures = student.failures(trial, calls)
-        # A busy machine can cause one timeout, and a full one can kill a process.
-        by_machine = mismatch.kind is Kind.HANG or "SIGKILL" in mismatch.verdict.message
+        by_machine = may_be_the_machine(mismatch.verdict)
         if not failures and by_machine:
             raise Flaky
         earlier = None if failures else student.culprit()

@@ -54,13 +54,13 @@ def test_a_general_cause_takes_the_place_of_a_narrower_one_of_the_same_run(run, 
     assert corpus.get(former).finding.id == finding.id
 
 
-def test_an_entry_of_an_earlier_run_stays_and_tells_the_further_symptom(run, tmp_path):
+def test_an_entry_of_an_earlier_run_stays_and_a_worse_symptom_is_new(run, tmp_path):
     (narrow,) = run("float16")
     (entry,) = Corpus(tmp_path / "corpus").entries()
     model = (entry.folder / "model.onnx").read_bytes()
-    (finding,) = run("float32")
-    assert (finding.id, finding.status) == (narrow.id, "known")
-    assert "raises or wrong shape" in finding.title
+    new, known = run("float32")
+    assert (known.id, known.status, known.title) == (narrow.id, "known", narrow.title)
+    assert (new.status, new.severity) == ("new", "critical")
     assert (entry.folder / "model.onnx").read_bytes() == model
 
 

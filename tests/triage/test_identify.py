@@ -59,7 +59,7 @@ def example(node):
         (
             cause(misreading="a", limits={"strides": ["gt1"]}),
             cause("strides", misreading="a", learnt_on="b"),
-            False,
+            True,
         ),
         (cause("strides", signature=LONG), cause("ceil_mode", ops=["Conv"], signature=LONG), True),
         (cause("strides", signature="short"), cause("ceil_mode", signature="short"), False),
@@ -70,7 +70,7 @@ def example(node):
         (cause("ceil_mode"), cause("ceil_mode", "storage_order"), False),
         (cause("ceil_mode"), cause("ceil_mode", "strides"), True),
         (cause("ceil_mode", "strides"), cause("ceil_mode"), True),
-        (cause("ceil_mode"), cause("ceil_mode", "strides", learnt_on="b"), False),
+        (cause("ceil_mode"), cause("ceil_mode", "strides", learnt_on="b"), True),
         (cause("ceil_mode", "dilations"), cause("ceil_mode", "strides"), False),
         (cause("dilations"), cause("dilations", "strides"), False),
         (cause("dilations", "3-D"), cause("dilations"), True),
@@ -105,7 +105,7 @@ def example(node):
         (cause("ceil_mode", kind=Kind.CRASH), cause("ceil_mode", "batch"), True),
         (cause("ceil_mode", kind=Kind.CRASH), cause("ceil_mode", kind=Kind.HANG), True),
         (cause("ceil_mode", kind=Kind.CRASH), cause("batch"), False),
-        (cause("ceil_mode", kind=Kind.CRASH), cause("ceil_mode", learnt_on="b"), False),
+        (cause("ceil_mode", kind=Kind.CRASH), cause("ceil_mode", learnt_on="b"), True),
         (
             cause("storage_order", kind=Kind.ERROR, signature="a"),
             cause("storage_order", "batch", kind=Kind.ERROR, signature="b"),

@@ -49,13 +49,14 @@ class TestRecognize:
         other = node("AveragePool", (1, 2, 9, 4), kernel_shape=(1, 2), strides=(4, 1))
         assert not cause.misreading and recognize(prober, prober.mismatch(other)) is cause
 
-    def test_by_a_distinctive_error_in_any_op(self, prober_of, node):
+    def test_by_a_distinctive_error_but_only_in_the_ops_of_the_trigger(self, prober_of, node):
         prober = prober_of("negative-same-raises")
         same = {"auto_pad": "SAME_UPPER", "strides": (2,)}
         cause = know(prober, node("Conv", (1, 1, 4), Tensor((1, 1, 1), "float32", "weights"), **same))
         mismatch = prober.mismatch(node("Conv", (1, 2, 6), Tensor((3, 2, 1), "float32", "weights"), **same))
-        cause.trigger.ops[:] = ["LpPool"]
         assert recognize(prober, mismatch) is cause
+        cause.trigger.ops[:] = ["LpPool"]
+        assert recognize(prober, mismatch) is mismatch
 
     def test_by_a_wrong_shape_that_the_next_node_raises_on(self, prober_of, node):
         prober = prober_of("average-undilated")

@@ -1,0 +1,92 @@
+"""Wrong answers that show only where several cases share one model, as with a fault in a memory planner.
+
+The example is the joined model, without the cases that it does not need. No trigger is learnt, since varying
+each feature of dozens of nodes would take too long.
+"""
+
+from __future__ import annotations
+
+import contextlib
+
+from msgspec.structs import replace
+
+from padfuzz.interpreter.trial import Trial
+from padfuzz.isolation.worker import OutOfTime
+from padfuzz.judge.batches import Spoilt, joined, verdicts_in_batch
+from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Kind
+from padfuzz.plans.edits import main_step
+from padfuzz.triage import titles
+from padfuzz.triage.blame import Blame
+from padfuzz.triage.cause import StepTrigger, Trigger
+from padfuzz.triage.identify import digest
+from padfuzz.triage.pipeline import Explained, budget_for, described
+from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.unsteady import Unsteady, series
+
+
+def batched_id(target: str, kind: Kind, op: str | None = None) -> str:
+    """`op` is None for a fault that spoils whichever op is in some place of the model."""
+    return digest(target, "batched", kind, op)
+
+
+def _main_op(trial: Trial) -> str:
+    return trial.plan.steps[main_step(trial.plan)].op
+
+
+def _spoils(target: Target, trials: list[Trial], place: int) -> bool:
+    verdicts = verdicts_in_batch(target, trials)
+    return verdicts is not None and verdicts[place].failed
+
+
+def _spoils_another_op(target: Target, trials: list[Trial], place: int) -> bool:
+    others = (i for i, trial in enumerate(trials) if _main_op(trial) != _main_op(trials[place]))
+    if (other := next(others, None)) is None:
+        return False
+    swapped = list(trials)
+    swapped[place], swapped[other] = trials[other], trials[place]
+    return _spoils(target, swapped, place)
+
+
+def _fewest(target: Target, trials: list[Trial], place: int) -> list[Trial]:
+    """The batch without each case that the wrong answer does not need, as far as there is time."""
+    with contextlib.suppress(OutOfTime):
+        for index in reversed(range(len(trials))):
+            rest, moved = trials[:index] + trials[index + 1 :], place - (index < place)
+            if index != place and _spoils(target, rest, moved):
+                trials, place = rest, moved
+    return trials
+
+
+def only_in_a_batch(target: Target, spoilt: Spoilt) -> Explained | None:
+    """The finding for a case that is right alone. None if a neighbour's own fault is what spoils it."""
+    victim, place = spoilt.trials[spoilt.place], spoilt.place
+    # Copies of the case stand in for neighbours that fail alone, so that the model keeps its size.
+    trials = [victim if i in spoilt.faulty else trial for i, trial in enumerate(spoilt.trials)]
+    repeats = anywhere = False
+    with contextlib.suppress(OutOfTime):
+        if repeats := _spoils(target, trials, place):
+            anywhere = _spoils_another_op(target, trials, place)
+            trials = _fewest(target, trials, place)
+    if spoilt.faulty and not repeats:
+        return None
+    trial, verdicts = joined(trials), []
+    budget = budget_for(target, Kind.WRONG_VALUE)
+    with contextlib.suppress(OutOfTime):
+        verdicts = series(target, trial, budget.repeats if repeats else budget.series)
+    failures = [verdict for verdict in verdicts if verdict.failed]
+    # The outputs of the first verdict are those of one case, and not of the joined model.
+    example = Mismatch(trial, failures[0] if failures else spoilt.verdict._replace(actual=None))
+    unsteady = None
+    if len(failures) < len(verdicts):
+        unsteady = Unsteady(failed=len(failures) + 1, calls=len(verdicts) + 1, anywhere=anywhere)
+    op, nodes = _main_op(victim), len(trial.case.nodes)
+    cause = replace(
+        described(target, example, Trigger(steps=[StepTrigger(ops=[op])]), Blame([], None)),
+        id=batched_id(target.spec.name, example.kind, None if anywhere else op),
+        batched=True,
+        title=f"{op}{' and other ops' if anywhere else ''}: {titles.symptom([example.kind])} "
+        f"only beside other nodes, in a model of {nodes}",
+        explanation=f"needs {len(trials)} unrelated graphs side by side in one model; each is right alone",
+    )
+    return Explained(cause, example, unsteady)
