@@ -122,13 +122,12 @@ FIXED = APPENDER.format(with_ceil=None, without="'Identity'")
 TURNED_OFF = APPENDER.format(with_ceil=None, without=None)
 
 
-@pytest.mark.parametrize(("new", "lost"), [(FIXED, False), (TURNED_OFF, True)], ids=["fixed", "off"])
-def test_only_a_right_rewrite_can_be_lost(command, tmp_path, new, lost):
+def test_a_fix_that_gives_up_only_wrong_rewrites_loses_none(command, tmp_path):
     (tmp_path / "old.py").write_text(FAULTY)
-    (tmp_path / "target.py").write_text(new)
+    (tmp_path / "target.py").write_text(FIXED)
     result = command(f"{POOLS} --keep-rewrites")
     (line,) = result.json["fixed"]
-    assert (result.status, bool(result.json["rewrites_lost"]), line["rewrite_lost"]) == (lost, lost, lost)
+    assert (result.status, result.json["rewrites_lost"], line["rewrite_lost"]) == (0, [], False)
 
 
 def test_a_lost_rewrite_is_measured_against_the_old_build(command, tmp_path):

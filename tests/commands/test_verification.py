@@ -32,18 +32,20 @@ if attrs and {}:
 """
 
 
-@pytest.mark.parametrize(
-    "left", ["'pads' not in attrs", "any(np.isneginf(x).any() for x in inputs.values())", "False"]
-)
-def test_a_fix_that_misses_another_form_or_special_data_is_seen(command, with_body, started, tmp_path, left):
+def test_a_fix_that_misses_another_form_or_special_data_is_seen(command, with_body, started, tmp_path):
     # The example's kernel shrinks to 1, at which SAME pads nothing. So the trigger never saw auto_pad.
     with_body(FAULT.format("True"), SETUP)
     (tmp_path / "conv.onnxtxt").write_text(f"{HEAD} {CONV}")
     command("repro conv.onnxtxt --target target.py")
     (entry,) = Corpus(tmp_path / "corpus").entries()
-    target = started(with_body(FAULT.format(left), SETUP))
-    checked = verify(target, Stored.of(entry), [], lambda mismatch: True)
-    assert checked.right >= CASES if left == "False" else checked is None
+
+    def verified(still_wrong):
+        target = started(with_body(FAULT.format(still_wrong), SETUP))
+        return verify(target, Stored.of(entry), [], lambda mismatch: True)
+
+    assert verified("'pads' not in attrs") is None
+    assert verified("any(np.isneginf(x).any() for x in inputs.values())") is None
+    assert verified("False").right >= CASES
 
 
 @pytest.fixture
