@@ -7,11 +7,13 @@ from collections.abc import Container, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from padfuzz.campaign.changes import way_of
 from padfuzz.judge.severity import Severity
 from padfuzz.judge.verdict import BAD_RESULTS, Kind, Status, Verdict, family
 from padfuzz.store.entry import Entry, Finding
 from padfuzz.triage import titles
 from padfuzz.triage.across import as_plan
+from padfuzz.triage.cause import Cause
 from padfuzz.triage.identify import id_of
 from padfuzz.triage.location import locations
 from padfuzz.triage.predict import refutes
@@ -26,6 +28,8 @@ def covers(a: Finding, other: Entry) -> bool:
     """Whether `a` is the cause of the other entry's case too."""
     b = other.finding
     if a.target != b.target or a.provisional or a.state == "fixed" or not set(a.fails_on) & set(b.fails_on):
+        return False
+    if a.batched or b.batched:  # A joined model has many ops, and would meet triggers by chance.
         return False
     if a.unsteady or b.unsteady:
         anywhere = any(f.unsteady and f.unsteady.anywhere for f in (a, b))
@@ -124,13 +128,27 @@ def widen(finding: Finding, way: Entry) -> None:
     _add_symptom(finding, kind)
 
 
+def _add_ways(finding: Finding, other: Entry) -> None:
+    """Keeps the other's triggers with their examples, so that the next run knows their cases too."""
+
+    def facts(cause: Cause) -> tuple:
+        return cause.trigger, cause.kind, cause.signature, cause.misreading
+
+    if other.finding.provisional or other.finding.unsteady or other.finding.batched:
+        return  # These explain no case by a trigger.
+    for way in (way_of(other), *other.finding.ways):
+        if facts(way) not in map(facts, (finding, *finding.ways)):
+            finding.ways = [*finding.ways, replace(way, id=finding.id)]
+
+
 def absorb(finding: Finding, other: Entry) -> None:
-    """A finding comes to stand for another of its cause, with the ids, symptoms and severity of both."""
+    """A finding comes to stand for another of its cause, with all that is known of both."""
     if other.finding.id != finding.id:
         widen(finding, other)
     for kind in other.finding.kinds:
         _add_symptom(finding, kind)
     if finding.misreading and _OR_OTHERWISE in other.finding.title and _OR_OTHERWISE not in finding.title:
         _say_it_fails_otherwise(finding)
+    _add_ways(finding, other)
     finding.severity = _worst(finding.severity, other.finding.severity)
     inherit(finding, other.finding)

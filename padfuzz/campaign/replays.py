@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -157,6 +157,14 @@ def _verify_as_written(target: Target, saved: Trial, wanted: int) -> Verificatio
     return Verification(right, declined)
 
 
+def _by_other_ways(finding: Finding, max_opset: int) -> Iterator[Trial]:
+    """For each further way to a finding, its example and that example's other forms."""
+    for way in finding.ways:
+        if example := example_of(way, way.example.trial(strict=way.strict)):
+            yield example.trial
+            yield from (place.trial for place in across(way, example, [example], max_opset, enough=0))
+
+
 def _verify_across(
     target: Target,
     finding: Finding,
@@ -164,9 +172,15 @@ def _verify_across(
     known: list[Cause],
     is_new: Callable[[Mismatch], bool],
 ) -> Verification | None:
-    hangs, answered, declined = [cause for cause in known if cause.kind is Kind.HANG], [example], 0
+    def may_hang(trial: Trial) -> bool:
+        return any(meets(cause, trial) for cause in known if cause.kind is Kind.HANG)
+
+    for trial in filterfalse(may_hang, _by_other_ways(finding, target.max_opset)):
+        if (verdict := target.judge(trial)).failed and is_new(Mismatch(trial, verdict)):
+            return None
+    answered, declined = [example], 0
     for place in islice(across(finding, example, answered, target.max_opset, CASES + 1), _MOST_SENT):
-        if any(meets(cause, place.trial) for cause in hangs):
+        if may_hang(place.trial):
             continue
         verdict = target.judge(place.trial)
         if verdict.failed:

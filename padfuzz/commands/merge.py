@@ -19,7 +19,18 @@ from padfuzz.store.entry import Entry
 
 REPORT_FILE = "report.json"
 _WORST_FIRST = ("regressed", "new", "known", "fixed")
-_FACTS_OF_THE_ENTRY = ("id", "kind", "title", "explanation", "rule", "passes", "misreading", "link", "note")
+_FACTS_OF_THE_ENTRY = (
+    "id",
+    "kind",
+    "title",
+    "explanation",
+    "rule",
+    "passes",
+    "misreading",
+    "provisional",
+    "link",
+    "note",
+)
 
 
 def _report_in(folder: Path) -> Report:

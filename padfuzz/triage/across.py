@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Callable, Iterator
-from itertools import chain, count, islice, takewhile
+from itertools import chain, count, islice
 
 import numpy as np
 import onnx
@@ -171,8 +171,11 @@ def across(
         return not (checked and checker_error(trial.model, full=True))
 
     yield from _each_value(cause, example, usable)
-    further = filter(usable, _at_random(cause, example, answered, max_opset))
-    yield from takewhile(lambda _: len(answered) < enough, further)
+    for place in _at_random(cause, example, answered, max_opset):
+        if len(answered) >= enough:
+            return
+        if usable(place):
+            yield place
 
 
 def with_other_data(trial: Trial, tries: int) -> Iterator[Trial]:

@@ -28,7 +28,9 @@ def shards(tmp_path):
         corpus.prepare()
         for id, status, changes in rows:
             shipped = Corpus(SHIPPED).get(id)
-            finding = replace(shipped.finding, **{"fails_on": ["1.0"], "former_ids": []} | changes)
+            finding = replace(
+                shipped.finding, **{"fails_on": ["1.0"], "former_ids": [], "ways": []} | changes
+            )
             files = {**shipped.files(), "finding.json": as_json(finding)}
             lines.append(replace(line_for(corpus.add(finding, files), SPEC, "1.0", status), hits=1))
         target = TargetReport(name=SPEC.name, spec=SPEC.text, version="1.0", cases=9, passed=9)
@@ -65,6 +67,16 @@ def test_a_folded_finding_keeps_all_that_was_known_of_it(shards, corpus, other_i
         assert [said.count(word) for word in ("org/1", "org/2", "Ann", "Bo")] == [1] * 4
         assert sorted(v for k, v in entry.document.items() if k.startswith("ticket")) == ["shard1", "shard2"]
         assert sorted(path.read_text() for path in entry.folder.glob("notes*")) == ["shard1", "shard2"]
+
+
+def test_a_folded_finding_keeps_its_trigger_and_example(shards, corpus):
+    trigger = Corpus(SHIPPED).get(IGNORED_PADS).finding.trigger
+    del trigger.steps[0].features["dtype"]
+    folders = shards([(IGNORED_PADS, "new", {})], [(IGNORED_PADS, "new", {"trigger": trigger})])
+    for _ in range(2):
+        merge(folders, corpus)
+        finding = corpus.get(IGNORED_PADS).finding
+        assert [way.trigger for way in finding.ways] == [trigger] != [finding.trigger]
 
 
 def test_two_faults_with_one_id_stay_two(shards, corpus):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from padfuzz.campaign.changes import way_of
 from padfuzz.campaign.replays import CASES, Stored, verify
 from padfuzz.judge.verdict import Kind
 from padfuzz.store.corpus import SHIPPED, Corpus
@@ -51,6 +52,14 @@ def test_a_fix_that_misses_another_form_or_special_data_is_seen(command, with_bo
 @pytest.fixture
 def entry():
     return Corpus(SHIPPED).get("57fe8715")
+
+
+def test_a_fix_must_cover_each_way_to_a_finding(entry, started, with_body):
+    target = started(with_body("if 'Resize' in ops: return [y + 1 for y in right(model, inputs)]"))
+    entry.finding.ways = [way_of(Corpus(SHIPPED).get("6f5e6c73"))]
+    seen = []
+    assert verify(target, Stored.of(entry), [], lambda mismatch: not seen.append(mismatch)) is None
+    assert [step.op for step in seen[0].trial.plan.steps] == ["Resize"]
 
 
 def test_cases_that_are_not_answered_do_not_count(entry, started, with_body, monkeypatch):
