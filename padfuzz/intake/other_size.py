@@ -78,6 +78,8 @@ class OtherSize:
         self.forgiven: set[str] = set()
         """The nodes that have a problem at the first size too, which thus says nothing of the size."""
         self.is_witnessed = False
+        self.refused: list[Mapping[str, int]] = []
+        """The sizes that were passed over only because onnxruntime did not run them."""
 
     def sets(self, notices: list[str]) -> list[Feeds]:
         """One set of inputs, or none if the model has no other valid size."""
@@ -97,6 +99,11 @@ class OtherSize:
             unmoved = [symbol for symbol in group if sizes[symbol] == self.sizes[symbol]]
             if unmoved and unmoved not in self._groups(by_position=True):
                 sizes = self._moved(unmoved, sizes)
+        if self.refused:
+            notices.append(
+                f"onnxruntime does not run the model at {spell_sizes(self.refused[0])}, so that size "
+                "is taken to be invalid. To try it, set it with --shape."
+            )
         if sizes == self.sizes:
             notices.append(f"Found no other valid size for {', '.join(self.free)}, so only one is tried.")
             return []
@@ -147,7 +154,10 @@ class OtherSize:
         trace = self.tracer.trace(self.first, shapes=changed, stop_unless=self.forgiven)
         if any(problem.node not in self.forgiven for problem in trace.problems):
             return False
-        return not self.is_witnessed or self.witness.runs(self._feeds(sizes))
+        if self.is_witnessed and not self.witness.runs(self._feeds(sizes)):
+            self.refused.append(sizes)
+            return False
+        return True
 
     def _feeds(self, sizes: Mapping[str, int]) -> Feeds:
         shapes = {name: shape_at(slot, sizes) for name, slot in self.slots.items()}

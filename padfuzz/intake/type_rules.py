@@ -8,6 +8,7 @@ types of its inputs but without their shapes or values.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 
 import onnx
 from onnx import helper, shape_inference
@@ -48,6 +49,14 @@ def _spell(found: onnx.TypeProto) -> str:
     return f"tensor({onnx.TensorProto.DataType.Name(found.tensor_type.elem_type).lower()})"
 
 
+@cache
+def _formal_inputs(domain: str, op: str, version: int) -> list[tuple[str, str, list[str]]]:
+    """For each input of an op: its name, its type parameter, and the types that it takes."""
+    schema = onnx.defs.get_schema(op, version, domain)
+    allowed = {rule.type_param_str: rule.allowed_type_strs for rule in schema.type_constraints}
+    return [(x.name, x.type_str, list(allowed.get(x.type_str, [x.type_str]))) for x in schema.inputs]
+
+
 def _refusal(node: onnx.NodeProto, message: object) -> InputError:
     brief = " ".join(str(message).split())[:500]
     return InputError(f"The model fails the ONNX checker at {graphs.label(node)}: {brief}")
@@ -82,14 +91,12 @@ class _Checker:
         if schema is None:
             return {}
         self._check_words(node, schema)
+        formals = _formal_inputs(schema.domain, schema.name, schema.since_version)
         for position, name in enumerate(node.input):
-            formal = schema.inputs[min(position, len(schema.inputs) - 1)]
-            if name in types and _spell(types[name]) not in formal.types:
+            formal, parameter, allowed = formals[min(position, len(formals) - 1)]
+            if name in types and (found := _spell(types[name])) not in allowed:
                 # These are the checker's words. It gets to them only if it knows the type of every input.
-                found = _spell(types[name])
-                raise _refusal(
-                    node, f"{formal.name} typestr: {formal.type_str}, has unsupported type: {found}"
-                )
+                raise _refusal(node, f"{formal} typestr: {parameter}, has unsupported type: {found}")
         names = [name for name in node.input if name]
         if outline is None or not all(name in types for name in names):
             return {}

@@ -1,8 +1,8 @@
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import numpy_helper
-from onnx.reference import ReferenceEvaluator
 
 from padfuzz.intake import from_memory, load, sizes
 from padfuzz.intake.graphs import subgraph_declarations
@@ -96,8 +96,9 @@ def test_a_limit_that_only_a_run_shows(audited):
     body = """zero = Constant <value_int = 0> ()  one = Constant <value_int = 1> ()
         s = Shape(x)  n = Gather(s, one)  r = Range(zero, n, one)  p = Gather(places, r)
         e = Gather(words, x)  y = Add(e, p)"""
-    submission = audited("int64[N,T] x", body, places=(48, 4), words=(10, 4))
+    submission = audited("int64[N,T] x", body, places=(48, 8), words=(10, 8))
     assert both_shapes(submission) == [(1, 48), (2, 47)]
+    assert any("does not run the model at N=2, T=49" in notice for notice in submission.notices)
     tokens = submission.other_size[0]["x"]
     assert 0 <= tokens.min() < tokens.max() < 10
     assert (tokens[0] != tokens[1]).any()
@@ -156,7 +157,9 @@ def test_the_sizes_in_branches(audited):
     for info in subgraph_declarations(submission.model.graph.node):
         assert declared(info) == [1, 3, None, None]
     onnx.checker.check_model(submission.model, full_check=True)
-    (y,) = ReferenceEvaluator(submission.model).run(None, submission.other_size[0])
+    (y,) = onnxruntime.InferenceSession(submission.model.SerializeToString()).run(
+        None, submission.other_size[0]
+    )
     assert y.shape == (1, 3, 232, 216)
 
 
