@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 
 from padfuzz.campaign.pacing import LARGEST_TASK, TASK_SECONDS, Clock, Pacing
 from padfuzz.campaign.replays import Result, Stored
@@ -28,6 +28,7 @@ _CHECKS_PER_TASK = 128  # A check takes a few questions, and an explanation hund
 _SLOW_LATENCY = 0.02  # seconds a case. From here on an explanation is worth not waiting for.
 _HEAD_START = 16.0
 _ENOUGH_HITS = 25
+_MOST_SLIPS = 3  # A case seldom holds more faults than this.
 _MOST_ROUNDS = 12  # A verification starts again after each cause that it finds.
 
 
@@ -76,6 +77,8 @@ class TargetQueue:
         self._looked_at = Counter[str]()
         self._finishing: dict[int, Entry] = {}
         self._rounds = Counter[str]()
+        self._led_to = defaultdict[int | str, set[str]](set)
+        """By the number of a case or the id of a provisional entry, the causes that it has led to."""
 
     def open(self, startup: Startup) -> None:
         self.report.version, self.report.role = startup.version, startup.role
@@ -225,8 +228,10 @@ class TargetQueue:
             fresh = found.finding.id not in tracker.lines and not found.finding.provisional
             if fresh and not found.finding.unsteady and any(_could_be(c, found.finding) for c in meanwhile):
                 left = [found.case, *left]
+            elif self._is_last_word(found.case, found, cause_id := self._add(found)):
+                hits = [*hits, (found.case, cause_id)]
             else:
-                hits = [*hits, (found.case, self._add(found))]
+                left = [found.case, *left]
         if cut_off is not None:
             hits, left = self._set_aside(cut_off, hits, left)
         for index, cause_id in hits:
@@ -255,6 +260,17 @@ class TargetQueue:
             trial = Entry.in_memory(self.tracker.corpus.folder, finding, found.files).trial
             verdict = Verdict(Status.MISMATCHED, finding.kind, finding.message, finding.signature)
             return self.tracker.save_unexplained(Mismatch(trial, verdict), why)
+
+    def _is_last_word(self, case: int | str, found: Discovery, id: str) -> bool:
+        """Whether a case counts as a hit of the cause that it has led to, with no further check.
+
+        Reduction can slip from one fault to another, so the case has to be recognized like any other. If it
+        is not, it is reduced again, this time clear of that cause.
+        """
+        earlier = self._led_to[case]
+        repeated = id in earlier
+        earlier.add(id)
+        return not found.finding.learnt or repeated or len(earlier) >= _MOST_SLIPS
 
     def _save_unexplained(self, case: Unexplained) -> str:
         trial = case.example.trial(strict=case.strict)
@@ -310,7 +326,11 @@ class TargetQueue:
         # A provisional entry that still cannot be explained stays as it is.
         stays = unfinished is not None and changed is None
         if outcome.discovery and not (stays and outcome.discovery.finding.provisional):
-            causes.append(self._add(outcome.discovery, changed))
+            new = self._add(outcome.discovery, changed)
+            if unfinished and stays and not self._is_last_word(unfinished.finding.id, outcome.discovery, new):
+                tracker.unfinished.append(unfinished)
+            else:
+                causes.append(new)
         if not unfinished:
             causes += map(self._save_unexplained, outcome.unexplained)
         for cause_id in causes:

@@ -14,6 +14,7 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import BAD_RESULTS, Kind
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import MISREADINGS
+from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import OPSET
 from padfuzz.targets.base import Role
 from padfuzz.triage import titles, words
@@ -164,6 +165,8 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
         if misreading and refutes(misreading, other.trial, other.verdict.actual):
             # At another rank other code runs. At this one, a second bug may be hiding the first.
             return Outcome.UNCLEAR if place.main.x.ndim == rank else Outcome.PASSES
+        if not misreading and _has_a_fault_of_its_own(place, other, example):
+            return Outcome.UNCLEAR
         failing.append(other)
         return outcome
 
@@ -206,6 +209,16 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
     if unread := _opsets_unread(target, learnt.trigger):
         title = title.replace(unread, f"an opset that its onnxruntime does not read ({unread})")
     return replace(cause, title=title, severity=cause.graded())
+
+
+def _has_a_fault_of_its_own(place: Location, other: Mismatch, example: Mismatch) -> bool:
+    """Whether a case has another mode than the example, say, and a misreading that the example refutes."""
+    first = Location.of(example.trial)
+    settings = (key for key in first.features() if key.feature.sort is Sort.SETTING and key.feature.write)
+    if all(place[key] == first[key] or key.feature.values[0] in (place[key], first[key]) for key in settings):
+        return False
+    names, (trial, verdict) = predicting(other.trial, other.verdict.actual), example
+    return bool(names and verdict.actual) and all(refutes(name, trial, verdict.actual) for name in names)
 
 
 def _enclosing_misreadings(example: Mismatch, failing: list[Mismatch]) -> list[str]:
