@@ -11,7 +11,7 @@ from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.rewrites import checker_error
 from padfuzz.judge.verdict import BAD_RESULTS, Kind, Verdict
 from padfuzz.model.edits import pruned
-from padfuzz.ops import DRAWN, OPS
+from padfuzz.ops import OPS
 from padfuzz.ops.core.ambiguities import EMPTY_WINDOWS, SETTLED_SINCE
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
@@ -19,13 +19,12 @@ from padfuzz.plans.features import DTYPE, OPSET
 from padfuzz.reduce.driver import minimize
 from padfuzz.reduce.refit import refit
 from padfuzz.targets.base import Role
-from padfuzz.triage.across import as_plan
 from padfuzz.triage.budget import Budget
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import neighbours
 from padfuzz.triage.predict import changes_answer, predicts
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
-from padfuzz.triage.recognize import Outcome, outcome_of
+from padfuzz.triage.recognize import Outcome, helper_nodes, outcome_of
 
 
 class Keep(NamedTuple):
@@ -70,18 +69,8 @@ class Reducer:
 
     def _without_the_step(self) -> Mismatch | None:
         """The fault may be in one of the nodes that are written to compute a step's operands."""
-        trial, symptom = self.best.trial, self.best.verdict
-        case, own = trial.case, {step.op for step in trial.plan.steps}
-        helpers = (node for node in case.nodes if node.op in DRAWN and node.op not in own)
-        for node in helpers:
-            fed = {
-                name: trial.truth.values[name]
-                for name in node.inputs
-                if name and name not in case.initializers
-            }
-            alone = Trial(case._replace(nodes=[node], inputs=fed, outputs=node.outputs), strict=trial.strict)
-            part = as_plan(alone) if fed else None
-            if part and outcome_of(self.prober, part, symptom, checked=self.checked) is Outcome.FAILS:
+        for part in helper_nodes(self.best.trial):
+            if outcome_of(self.prober, part, self.best.verdict, checked=self.checked) is Outcome.FAILS:
                 return self.prober.mismatch(part)
         return None
 

@@ -15,11 +15,13 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.rewrites import checker_error
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.model.edits import bypassed, pruned
+from padfuzz.ops import DRAWN
 from padfuzz.ops.core.ambiguities import EMPTY_WINDOWS, UNJUDGED
 from padfuzz.ops.core.features import Sort
 from padfuzz.reduce import passes
 from padfuzz.reduce.refit import refit
 from padfuzz.targets.base import Role
+from padfuzz.triage.across import as_plan
 from padfuzz.triage.bounds import places_inside
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import Location, locations, placements
@@ -98,7 +100,23 @@ def _may_show_so(prober: Prober, cause: Cause, mismatch: Mismatch) -> bool:
 def _by_message(prober: Prober, mismatch: Mismatch) -> Cause | None:
     alike = (c for c in prober.known if is_distinctive(c) and same_symptom(c, mismatch.verdict))
     alike = (c for c in alike if not _has_line(prober, c) or may_come_from(c.source, mismatch.verdict))
-    return next((c for c in alike if any(places_inside(prober, c, mismatch.trial))), None)
+    for cause in alike:
+        trials = chain([mismatch.trial], helper_nodes(mismatch.trial))
+        if any(any(places_inside(prober, cause, trial)) for trial in trials):
+            return cause
+    return None
+
+
+def helper_nodes(trial: Trial) -> Iterator[Trial]:
+    """Each node that is only written to compute a step's operands, as a case of its own."""
+    case, own = trial.case, {step.op for step in trial.plan.steps}
+    for node in (node for node in case.nodes if node.op in DRAWN and node.op not in own):
+        fed = {
+            name: trial.truth.values[name] for name in node.inputs if name and name not in case.initializers
+        }
+        alone = case._replace(nodes=[node], inputs=fed, outputs=node.outputs)
+        if fed and (part := as_plan(Trial(alone, strict=trial.strict))):
+            yield part
 
 
 def _by_prediction(prober: Prober, mismatch: Mismatch) -> Cause | None:

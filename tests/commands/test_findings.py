@@ -13,6 +13,7 @@ from padfuzz.triage.across import as_plan
 from padfuzz.triage.example import Keep
 from padfuzz.triage.pipeline import explain
 from padfuzz.triage.probe import Prober
+from padfuzz.triage.recognize import recognize
 
 RUN = "run --target target.py --jobs 1 --json --seed 1"
 TWO_ERRORS = """
@@ -172,7 +173,10 @@ def test_an_error_about_a_node_that_computes_pads_is_that_node_s(started):
     pad = Step("Pad", ("x",), ("y",), {"pads": (0, 1), "computed": True}, "input")
     trial = from_plan(Plan(13, {"x": Tensor((1,), "float32")}, (pad,), ("y",), declared=True))
     prober = Prober(started("onnxscript"), [])
-    assert explain(prober, prober.mismatch(trial), Keep()).cause.title.startswith("Reshape: invalid result")
+    cause = explain(prober, prober.mismatch(trial), Keep()).cause
+    assert cause.title.startswith("Reshape: invalid result")
+    prober.known.append(cause)
+    assert recognize(prober, prober.mismatch(trial)) is cause
 
 
 @pytest.mark.pinned
