@@ -88,7 +88,7 @@ def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
         if not hangs:
             confirm_probes(prober, budget.repeats)
         joins = partial(may_join, prober, new=cause, example=example)
-        if disguised and joins(disguised):
+        if disguised and joins(disguised, disguised=True):
             identity = Identity(disguised.id, True)
         else:
             identity = identify(prober.known, cause, *example, may_join=joins)

@@ -38,8 +38,11 @@ def _is_untrue_of(prober: Prober, known: Known, new: Cause) -> bool:
     return outputs is not None and refutes(new.misreading, trial, outputs, sizes=new.missizes)
 
 
-def may_join(prober: Prober, known: Cause, new: Cause, example: Mismatch) -> bool:
-    """Whether `new`, with this example, may be taken for one more way to the known cause."""
+def may_join(prober: Prober, known: Cause, new: Cause, example: Mismatch, *, disguised: bool = False) -> bool:
+    """Whether `new`, with this example, may be taken for one more way to the known cause.
+
+    If it is the known cause `disguised`, a part of the example has shown that one's symptom already.
+    """
     if not isinstance(known, Known):
         return True
     if not known.stored:
@@ -48,7 +51,7 @@ def may_join(prober: Prober, known: Cause, new: Cause, example: Mismatch) -> boo
     if all(new.severity.rank < way.severity.rank for way in ways):
         return False
     return any(
-        _has_symptom(way, place, example)
+        disguised or _has_symptom(way, place, example)
         for way in ways
         for place in places_inside(prober, way, example.trial)
     )

@@ -124,3 +124,12 @@ def test_another_error_is_new(night):
     (old,) = night(pad(), raises="mode == 'edge'").findings
     (new,) = night(pad(), raises="mode == 'edge'", message="the table of offsets is corrupt").findings
     assert (new.status, new.follows) == ("new", old.id)
+
+
+def test_a_known_fault_beside_a_node_that_its_misreading_is_untrue_of_is_not_new(night, with_faults):
+    with_faults("average-undilated")
+    feeds = {"x": Tensor((1, 1, 5), "float32")}
+    pool = Step("AveragePool", ("x",), ("y",), {"kernel_shape": (2,), "dilations": (2,)})
+    conv = Step("Conv", ("x", Tensor((1, 1, 2), "float32", "weights")), ("z",), {"dilations": (2,)})
+    night(Plan(19, feeds, (pool,), ("y",)))
+    assert summary(night(Plan(19, feeds, (conv, pool), ("z", "y")))) == [("known", "critical", 1)]
