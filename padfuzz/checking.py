@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import os
-import sys
 import threading
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -15,14 +14,15 @@ import numpy as np
 import onnx
 
 from padfuzz.environments.spec import Spec, parse
-from padfuzz.errors import InputError
+from padfuzz.errors import InputError, PadfuzzError
 from padfuzz.intake import from_memory
-from padfuzz.interpreter import Invalid, Undefined, Unknown
+from padfuzz.interpreter import Invalid
 from padfuzz.interpreter.trial import Trial
-from padfuzz.isolation.worker import Worker
 from padfuzz.judge.function import FunctionTarget
+from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind, Verdict
+from padfuzz.judge.verdict import Verdict
+from padfuzz.judge.witnesses import Witnesses
 from padfuzz.store.entry import as_text
 
 Outcome = Literal["passed", "unsupported", "ambiguous"]
@@ -33,21 +33,21 @@ _LONGEST_GRAPH = 4000
 @cache
 def _started(spec: Spec, contents: bytes) -> Target:
     """`contents` are those of a user's file, which gets a new worker once it is edited."""
-    target = Target(spec)
+    target = Target(spec, witnesses=_witnesses())
     atexit.register(target.close)
     return target.start()
 
 
 @cache
-def _loader() -> Worker:
-    worker = Worker(sys.executable, "onnxruntime")
-    atexit.register(worker.stop)
-    return worker
+def _witnesses() -> Witnesses:
+    witnesses = Witnesses()
+    atexit.register(witnesses.close)
+    return witnesses
 
 
 def _target(target: str | os.PathLike[str] | Callable[..., Any]) -> Target:
     if not isinstance(target, str | os.PathLike):
-        return FunctionTarget(target, _loader()).start()
+        return FunctionTarget(target, _witnesses()).start()
     spec = parse(os.fspath(target))
     return _started(spec, Path(spec.arguments[0]).read_bytes() if spec.module == "user_file" else b"")
 
@@ -64,11 +64,12 @@ def describe(target: Target, trial: Trial, verdict: Verdict) -> str:
         return "\n".join(f"{name} = {np.array_repr(x)}" for name, x in zip(names, arrays, strict=False))
 
     case = trial.case
+    right = [value.array for value in verdict.expected] if verdict.expected else trial.expected
     blocks = {
         "Graph": _graph(trial.model),
         "Graph after": verdict.after and _graph(verdict.after),
         "Input": listed(case.inputs, case.inputs.values()),
-        "Right output": not trial.must_refuse and listed(case.outputs, trial.expected),
+        "Right output": not trial.must_refuse and listed(case.outputs, right),
         "Wrong output": listed(case.outputs, verdict.actual or ()),
     }
     head = f"{f'{target.spec.name} {target.version}'.strip()}: {verdict.kind}: {verdict.message}"
@@ -78,19 +79,29 @@ def describe(target: Target, trial: Trial, verdict: Verdict) -> str:
 def _outcome(target: Target, model: onnx.ModelProto, inputs: dict[str, np.ndarray], strict: bool) -> str:
     __tracebackhide__ = True
     try:
-        trial = Trial.of(model, inputs, strict=strict)
-    except Undefined:
-        return "ambiguous"
+        trial = trial_for(model, inputs, strict=strict)
     except Invalid as error:
         raise InputError(f"The model breaks a rule of the ONNX spec: {error}.") from error
-    except Unknown as error:
-        raise InputError(f"padfuzz cannot judge this model: its interpreter lacks {error}.") from error
+    if isinstance(trial, MeasuredTrial):
+        if trial.obstacle:
+            raise InputError(f"padfuzz cannot judge this model: {trial.obstacle}.")
+        if broken_rule := trial.flow(target.witnesses).broken_rule:
+            raise InputError(f"The model breaks a rule of the ONNX spec: {broken_rule}.")
     verdict = target.judge(trial)
-    if verdict.kind is Kind.CHANGES_READING:
-        return "ambiguous"  # Both answers are right by the spec.
     if verdict.failed:
         cause = target.caller.error if isinstance(target, FunctionTarget) else None
         raise AssertionError(describe(target, trial, verdict)) from cause
+    if verdict.undecided:
+        raise PadfuzzError(
+            f"padfuzz cannot tell whether the target is right. {describe(target, trial, verdict)}"
+        )
+    has_no_oracle = not (verdict.right or verdict.declined)
+    if (
+        has_no_oracle
+        and isinstance(trial, MeasuredTrial)
+        and not trial.flow(target.witnesses).open_ambiguities
+    ):
+        raise InputError(f"padfuzz cannot judge this model: {verdict.message}.")
     return verdict.status.value
 
 
@@ -101,19 +112,22 @@ def check(
     *,
     strict: bool = False,
 ) -> Outcome:
-    """Raises AssertionError if the target gets this case wrong by the ONNX spec.
+    """Raises AssertionError if the target gets this case wrong.
 
     `target` is what `--target` takes, or a function `run(model, inputs)` or `optimize(model)`. Inputs that
     are left out are made up. `strict` holds every opset to the newest text of the spec.
 
     Returns "passed", "unsupported" if the target declined, or "ambiguous" if the spec does not settle the
-    case. Raises PadfuzzError if the model cannot be judged or the target cannot be started.
+    case. Raises PadfuzzError if there is a difference that no oracle decides, if the model cannot be judged,
+    or if the target cannot be started.
     """
     __tracebackhide__ = True
     submission = from_memory(model, inputs)
     with _TURN:
         started = _target(target)
-        outcomes = {_outcome(started, submission.model, feeds, strict) for feeds in submission.input_sets}
+        outcomes = {
+            _outcome(started, submission.as_written, feeds, strict) for feeds in submission.input_sets
+        }
     return (
         "unsupported" if "unsupported" in outcomes else "ambiguous" if "ambiguous" in outcomes else "passed"
     )

@@ -15,11 +15,11 @@ from padfuzz.campaign.replays import Replay, Result, replayed
 from padfuzz.checking import describe
 from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
-from padfuzz.interpreter.trial import try_from_plan
 from padfuzz.judge.target import Target
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
+from padfuzz.triage.across import as_plan
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import recognize
@@ -96,8 +96,7 @@ class Subject:
 
     def cause_of(self, entry: Entry) -> Cause | None:
         """The known fault of this target by which it fails another target's entry."""
-        stored = entry.trial
-        trial = try_from_plan(stored.lifted(), strict=stored.strict)
+        trial = as_plan(entry.trial)
         if entry.finding.target == self.spec.name or not trial:
             return self._successor(entry)
         if not (verdict := self._prober.judge(trial)).failed:

@@ -66,7 +66,7 @@ def test_error_keeps_its_traceback():
 @pytest.mark.parametrize(
     ("node", "target", "message"),
     [
-        ("Sigmoid", reference, "cannot judge this model.*Sigmoid"),
+        ("RandomNormalLike", reference, "cannot judge this model.*random"),
         ("MaxPool <kernel_shape = [2], pads = [0, -1]>", reference, "negative"),
         ("Relu", lambda *arguments: [], "run.model, inputs"),
         ("Relu", 7, "--target string"),

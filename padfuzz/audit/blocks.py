@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from padfuzz.audit.cut import is_plain
-from padfuzz.audit.flow import Flow
-from padfuzz.audit.network import Nodes
+from padfuzz.graphs.cut import is_plain
+from padfuzz.graphs.network import Nodes
+from padfuzz.judge.flow import Flow
 from padfuzz.ops import OPS
 from padfuzz.ops.across.dataflow import CONFINING, MIXING
 from padfuzz.ops.core.base import Focus
@@ -38,7 +38,8 @@ class Blocks:
         self._traits: dict[str, Hashable] = {}
 
     def _focus(self, i: int) -> Focus:
-        return OPS[self.network.nodes[i].op].focus
+        """Of a node with subgraphs, the highest within them."""
+        return max((OPS[op].focus for op in self.network.ops_within(i) if op in OPS), default=Focus.NEIGHBOUR)
 
     def _mixes(self, i: int) -> bool:
         return self._focus(i) is Focus.WINDOW or self.network.nodes[i].op in MIXING
@@ -83,7 +84,10 @@ class Blocks:
 
     @cached_property
     def main(self) -> list[Nodes]:
-        """Each covered node is in at least one. They come in the order of the graph."""
+        """Each node that has values is in at least one, and alone if the interpreter lacks it.
+
+        They come in the order of the graph.
+        """
         network, found, holding = self.network, list[Nodes](), defaultdict[int, list[Nodes]](list)
 
         def add(block: Nodes) -> None:
@@ -98,6 +102,10 @@ class Blocks:
         for i in sorted(self.covered):
             if not holding[i]:
                 add(self._around(i))
+        for i in self.flow.witnessed():
+            names = (*network.reads[i], *network.makes[i])
+            if i in network.live and all(name in self.flow.values for name in names):
+                add((i,))
         return sorted(found)
 
     def pads_or_pools(self, block: Nodes) -> bool:
@@ -127,39 +135,39 @@ class Blocks:
     def spans(self) -> list[Nodes]:
         """Each small block of a window op with those that share a value with it, and a small model whole."""
         work, touching = self.network.work, defaultdict[str, list[Nodes]](list)
-        for block in self.main:
+        interpreted = [block for block in self.main if self.covered.issuperset(block)]
+        for block in interpreted:
             for name in self._values(block):
                 touching[name].append(block)
         spans = (
             Nodes(sorted({i for name in self._values(block) for other in touching[name] for i in other}))
-            for block in self.main
+            for block in interpreted
             if any(self._focus(i) is Focus.WINDOW for i in block)
         )
         whole = [work] if 0 < len(work) <= FEW_NODES and self.flow.declined.keys().isdisjoint(work) else []
         return [s for s in dict.fromkeys([*whole, *filter(self._is_small, spans)]) if s not in self.main]
 
-    def _operand(self, name: str, *, data: bool) -> Hashable:
-        network, x = self.network, self.flow.values[name]
+    def _operand(self, name: str) -> Hashable:
+        network, x = self.network, self.flow.values.get(name)
+        if x is None:
+            return name
         constant, maker = name in network.constants, network.maker.get(name)
         if name not in self._traits:
             self._traits[name] = _traits(x)
         if constant:
             sources = network.reads[maker] if maker is not None and maker not in self.flow.declined else ()
             form = name in network.inputs if maker is None else self._node(maker)
-            return self._traits[name], form, tuple(self._operand(source, data=data) for source in sources)
+            return self._traits[name], form, tuple(map(self._operand, sources))
         fixed = tuple(isinstance(dim, int) for dim in network.dims(name, x.shape))
-        return fixed, self._traits[name] if data or x.ndim < 2 else (x.shape, x.dtype.name)
+        return fixed, self._traits[name] if x.ndim < 2 else (x.shape, x.dtype.name)
 
     def _node(self, i: int) -> Hashable:
         op, inputs, outputs, attrs = self.network.nodes[i]
         spelt = [(k, _traits(v) if isinstance(v, np.ndarray) else repr(v)) for k, v in sorted(attrs.items())]
         return op, tuple(map(bool, inputs)), tuple(map(bool, outputs)), tuple(spelt)
 
-    def likeness(self, block: Nodes, *, data: bool) -> Hashable:
-        """Equal for blocks that differ only in names and in the values of like weights.
-
-        With `data`, what flows into them must be alike too.
-        """
+    def likeness(self, block: Nodes) -> Hashable:
+        """Equal for blocks that differ only in names, in their data and in the values of like weights."""
         network, numbers = self.network, dict[str, int]()
         made = {name for i in block for name in network.makes[i]}
         wiring = [
@@ -170,6 +178,6 @@ class Blocks:
         return (
             tuple(map(self._node, block)),
             tuple(wiring),
-            tuple(self._operand(name, data=data) for name in numbers if name not in made),
+            tuple(self._operand(name) for name in numbers if name not in made),
             tuple(numbers[name] for name in network.outputs_of(block)),
         )

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Hashable
 from functools import cached_property
 
-from padfuzz.audit.examiner import Fault
-from padfuzz.audit.flow import first_line
+import onnx
+
+from padfuzz.audit.examiner import Examiner, Fault, time_limit
 from padfuzz.campaign import tasks
 from padfuzz.campaign.report import FindingReport
 from padfuzz.campaign.tracker import FindingTracker
+from padfuzz.errors import PadfuzzError
 from padfuzz.interpreter.trial import Trial, try_from_plan
+from padfuzz.isolation.worker import OutOfTime
+from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.severity import severity_of
-from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind
+from padfuzz.judge.verdict import Kind, first_line
 from padfuzz.reduce.crops import cropped
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
@@ -22,21 +26,22 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.example import Keep
 from padfuzz.triage.identify import digest
+from padfuzz.triage.measured import as_seen, explain_as_model, ops_in_words
 from padfuzz.triage.pipeline import Explained, explain
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import recognize
 from padfuzz.triage.unlearnt import sometimes, unreduced
 
 _SLIPS = 3  # Reduction can slip from one of a target's bugs to another, so it is done up to so many times.
-_TITLE_OPS = 4
+_MOST_SAVED_BYTES = 8 << 20  # A corpus is kept in git, and a larger case is no test that anyone would read.
 
 
 class Causes:
-    """Of one target."""
+    """Explains one target's faults in an audit, and files them as findings."""
 
-    def __init__(self, setup: tasks.Setup, target: Target, corpus: Corpus, entries: list[Entry]) -> None:
-        self.setup, self.target = setup, target
-        self._tracker = FindingTracker(corpus, entries, target.spec)
+    def __init__(self, setup: tasks.Setup, examiner: Examiner, corpus: Corpus, entries: list[Entry]) -> None:
+        self.setup, self.target, self._tally = setup, examiner.target, examiner.tally
+        self._tracker = FindingTracker(corpus, entries, self.target.spec)
         self._alike: dict[Hashable, FindingReport] = {}
         self._unsaved: dict[str, FindingReport] = {}
 
@@ -50,17 +55,18 @@ class Causes:
         """Raises Flaky if the failure does not repeat."""
         key = (likeness, fault.verdict.kind, fault.verdict.signature)
         if key not in self._alike:
-            trial = fault.part.sample.trial(self.target) if fault.interpreted else None
-            with self.target.limited(self.target.patience):
-                id = self._id(Mismatch(trial, fault.verdict)) if isinstance(trial, Trial) else None
+            trial = fault.part.sample.trial(self.target)
+            id = None
+            if isinstance(trial, Trial) and not fault.varies:
+                with self.target.limited(time_limit(self.target, fault.part.sample)):
+                    id = self._id(Mismatch(trial, fault.verdict))
             self._alike[key] = self.tracker.lines[id] if id else self._as_seen(fault)
         return self._alike[key]
 
     def _as_seen(self, fault: Fault) -> FindingReport:
-        """A corpus holds only cases that the interpreter can judge and padfuzz can restate."""
+        """The finding of a fault that is not saved: it does not repeat, or its case stays too large."""
         network, spec, verdict = fault.part.network, self.target.spec, fault.verdict
-        ops = list(dict.fromkeys(network.nodes[i].op for i in fault.part.nodes))
-        where = "→".join(ops) if len(ops) <= _TITLE_OPS else "The model"
+        where = ops_in_words([network.nodes[i].op for i in fault.part.nodes])
         id = digest(spec.name, verdict.kind, verdict.signature or where)
         line = FindingReport(
             id=id,
@@ -72,12 +78,11 @@ class Causes:
             title=f"{where}: {verdict.kind}: {first_line(verdict.message)}",
             status="new",
             path="",
-            explanation="these nodes could not be reduced to a case of their own"
-            if fault.interpreted
-            else "the model is valid, and plain onnxruntime runs it",
+            explanation="these nodes could not be reduced to a small case that fails each time",
             rule="A valid model is to be run rightly, or declined.",
             passes=[],
             misreading=None,
+            oracle=verdict.oracle,
         )
         return self._unsaved.setdefault(id, line)
 
@@ -86,17 +91,31 @@ class Causes:
         try:
             return self._file(mismatch)
         except Flaky:
-            if mismatch.kind in (Kind.HANG, Kind.CRASH):
+            if mismatch.kind is Kind.HANG or "SIGKILL" in mismatch.verdict.message:
                 raise  # A busy machine can cause these.
-        except (LookupError, ValueError, TypeError, AssertionError):
-            pass
+        except (OutOfTime, PadfuzzError):
+            raise
+        except Exception as error:
+            return self._save_unexplained(mismatch, tasks.count_fault(self._tally, error))
         finally:
             self.target.forget_trials()
         return None
 
+    def _save_unexplained(self, mismatch: Mismatch, why: str) -> str | None:
+        """padfuzz itself has failed on this case, and may do so again here."""
+        self._tally.problem = f"{why}."
+        with contextlib.suppress(Exception):
+            if isinstance(mismatch.trial, MeasuredTrial):
+                return self._save(as_seen(self.target, mismatch, why))
+            return self.tracker.save_unexplained(mismatch, why)
+        return None
+
     def _file(self, mismatch: Mismatch) -> str | None:
+        if isinstance(mismatch.trial, MeasuredTrial):
+            return self._file_as_model(mismatch)
         try:
-            return self._file_steady(mismatch)
+            with self.target.limited(self.target.patience):
+                return self._file_steady(mismatch)
         except Flaky:
             if (trial := as_plan(mismatch.trial)) is None:
                 raise
@@ -121,6 +140,8 @@ class Causes:
             if shows(sketch):
                 break
         else:
+            if verdict.expected or onnx.load_model_from_string(trial.model).functions:
+                return self._file_as_model(mismatch)
             return self._save(unreduced(self.target, mismatch, restated)) if restated else None
         seen = prober.judge(sketch := cropped(sketch, shows))
         id = None
@@ -132,6 +153,13 @@ class Causes:
             if len(tracker.lines) == before:
                 break
         return id
+
+    def _file_as_model(self, mismatch: Mismatch) -> str | None:
+        explained = explain_as_model(self.target, mismatch)
+        trial = explained.example.trial
+        if len(trial.model) + sum(x.nbytes for x in trial.case.inputs.values()) > _MOST_SAVED_BYTES:
+            return None
+        return self._save(explained)
 
     def _save(self, explained: Explained) -> str:
         return self.tracker.add(tasks.discovery_of(self.setup, self.target, 0, explained))

@@ -10,21 +10,11 @@ from padfuzz.audit.report import Difference
 from padfuzz.interpreter import Value
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import wrong_cells
-from padfuzz.ops.across.dataflow import QUANTIZING
-
-_NEAR, _NEAR_IN_SHORT_TYPES = 1e-3, 2e-2  # Of the largest value. Rounding adds up over many layers.
-_STEPS, _NOISE_STEPS, _NOISE_BIAS = 255, 4, 0.1  # Truncating for rounding has a bias of half a step.
-_FEW_CELLS = 16  # So few may all lie near zero by chance.
+from padfuzz.judge.verdict import Verdict
 
 
 def _largest(y: np.ndarray) -> float:
     return float(np.abs(y[np.isfinite(y)], dtype=np.float64).max(initial=0))
-
-
-def loosely(right: np.ndarray, *, coarse: bool) -> Value:
-    """For the result of many layers. Nobody is accused on this tolerance."""
-    share = (_NEAR_IN_SHORT_TYPES if coarse else _NEAR) * (right.dtype.kind == "f" or right.itemsize == 1)
-    return Value(right, np.asarray(share * _largest(right)))
 
 
 def measure(rights: Sequence[Value], outputs: Sequence[np.ndarray]) -> Difference | None:
@@ -43,26 +33,10 @@ def measure(rights: Sequence[Value], outputs: Sequence[np.ndarray]) -> Differenc
     return max(found, key=lambda d: (bool(d.wrong_cells), d.relative, d.cells))
 
 
-def error_of(trial: Trial, outputs: Sequence[np.ndarray] | None) -> Difference | None:
-    """From the nearest of the permitted answers."""
-    found = (measure(answer.outputs, outputs) for answer in trial.truth.answers) if outputs else ()
-    return min((d for d in found if d and d.wrong_cells), key=lambda d: d.wrong_cells, default=None)
-
-
-def is_blunt(trial: Trial) -> bool:
-    """Rounding could explain an answer of all zeros, as after a sum of thousands of terms in float16."""
-    outputs = [y for y in trial.truth.answers[0].outputs if y.array.dtype.kind == "f" and y.array.any()]
-    return any(not wrong_cells(y, np.zeros_like(y.array)).any() for y in outputs if y.array.size > _FEW_CELLS)
-
-
-def is_quantization_noise(trial: Trial, outputs: Sequence[np.ndarray]) -> bool:
-    """A few steps, as often up as down, as from other ties, or from a fusion that rounds less often."""
-    if not any(node.op == QUANTIZING for node in trial.case.nodes):
-        return False
-    for right, y in zip(trial.expected, outputs, strict=True):
-        if right.size:
-            gaps, span = y.astype(np.float64) - right, float(right.max()) - float(right.min())
-            step = span / _STEPS if right.dtype.kind == "f" else 1
-            if not (np.abs(gaps).max() <= _NOISE_STEPS * step and abs(gaps.mean()) <= _NOISE_BIAS * step):
-                return False
-    return True
+def difference_of(trial: Trial | str, verdict: Verdict) -> Difference | None:
+    """How far a verdict's outputs are from the nearest right ones, if it has values to compare."""
+    if isinstance(trial, str) or not verdict.actual or verdict.opened:
+        return None
+    answers = [verdict.expected] if verdict.expected else [answer.outputs for answer in trial.truth.answers]
+    found = (measure(answer, verdict.actual) for answer in answers)
+    return min(filter(None, found), key=lambda difference: difference.wrong_cells, default=None)

@@ -8,15 +8,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
+
 from padfuzz.audit import account
-from padfuzz.audit.blocks import FEW_NODES
+from padfuzz.audit.blocks import FEW_NODES, Blocks
 from padfuzz.audit.causes import Causes
 from padfuzz.audit.examiner import Examiner, Fault
-from padfuzz.audit.flow import Flow, first_line
-from padfuzz.audit.network import Network
-from padfuzz.audit.reference import Reference
+from padfuzz.audit.ranges import ruling_out
 from padfuzz.audit.report import ModelReport, Stage
-from padfuzz.audit.signs import ruling_out
 from padfuzz.audit.survey import Survey
 from padfuzz.audit.workaround import passes_to_turn_off
 from padfuzz.campaign.engine import Options, setup_for, versions
@@ -24,9 +23,13 @@ from padfuzz.campaign.report import TargetReport
 from padfuzz.campaign.session import open_sessions, session_for
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError, TargetUnavailable
+from padfuzz.graphs.network import Network
 from padfuzz.intake import Submission
 from padfuzz.intake.signature import Feeds
 from padfuzz.isolation.worker import OutOfTime
+from padfuzz.judge.flow import Flow
+from padfuzz.judge.verdict import first_line
+from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.decode import opset_of
 from padfuzz.store.corpus import Corpus
 from padfuzz.triage.confirm import Flaky
@@ -53,6 +56,18 @@ def alarm_at(deadline: float) -> Iterator[None]:
         signal.signal(signal.SIGALRM, before)
 
 
+def _shapes(inputs: Feeds) -> list[tuple[int, ...]]:
+    return [x.shape for x in inputs.values()]
+
+
+def _is_finite(x: np.ndarray) -> bool:
+    return x.dtype.kind != "f" or bool(np.isfinite(x).all())
+
+
+def _finite(inputs: Feeds) -> Feeds:
+    return {name: x if _is_finite(x) else np.where(np.isfinite(x), x, 0) for name, x in inputs.items()}
+
+
 class Inquiry:
     """`deadline` is as `time.time()` counts. `show` is told of each step."""
 
@@ -68,13 +83,13 @@ class Inquiry:
     ) -> None:
         self.report, self.submission, self.corpus, self.deadline = report, submission, corpus, deadline
         self.show, self.stage, self.sets_judged = show, Stage("Reading the model"), 0
-        self.owed = "the targets had started"
-        """What is still to be done before the model can be called unaffected."""
-        self.setup, self.reference = setup_for(specs, options, deadline), Reference(deadline)
+        self.setup, self.witnesses = setup_for(specs, options, deadline), Witnesses()
+        for worker in self.witnesses.workers:
+            worker.deadline = deadline
         self.network = Network(submission.model, {name for feeds in submission.input_sets for name in feeds})
         self.examiners: list[Examiner] = []
         self.surveys: list[Survey] = []
-        """That of the first set of inputs, and that of the latest."""
+        """That of the first set of inputs at each size."""
         self._causes: dict[Examiner, Causes] = {}
         if not corpus.read_only:
             corpus.prepare()
@@ -102,7 +117,7 @@ class Inquiry:
         except OutOfTime:
             self.report.timed_out = True
         finally:
-            self.reference.close()
+            self.witnesses.close()
             open_sessions("")
         account.fill(
             self.report, self.network, self.examiners, self.surveys[0].blocks if self.surveys else None
@@ -123,9 +138,10 @@ class Inquiry:
             except TargetUnavailable as error:
                 tally.problem = str(error)
                 continue
-            tally.version, tally.role = target.version, target.role
+            target.share_witnesses(self.witnesses)
+            tally.version, tally.role, tally.device = target.version, target.role, target.device
             self.examiners.append(examiner := Examiner(target, tally))
-            self._causes[examiner] = Causes(setup, target, self.corpus, entries)
+            self._causes[examiner] = Causes(setup, examiner, self.corpus, entries)
             if model.ir_version > target.max_ir:
                 self.note(
                     examiner, f"IR version {model.ir_version} is too new for it, so it got {target.max_ir}"
@@ -135,12 +151,13 @@ class Inquiry:
                 self.note(examiner, f"opset {opset} is too new for it, {lowered}")
 
     def flow(self, network: Network, inputs: Feeds) -> tuple[Flow, Iterator[Stage]]:
-        flow = Flow(network, inputs, self.reference, strict=self.setup.strict)
+        flow = Flow(network, inputs, self.witnesses, strict=self.setup.strict)
         return flow, (
             Stage("Computing the right values", i, len(network.nodes)) for i, _ in enumerate(flow.compute())
         )
 
-    def judge_blocks(self, inputs: Feeds, examiners: Sequence[Examiner]) -> Iterator[Stage]:
+    def judge(self, inputs: Feeds, examiners: Sequence[Examiner]) -> Iterator[Stage]:
+        """Judges each block, and then the whole model, on one set of inputs."""
         flow, stages = self.flow(self.network, inputs)
         yield from stages
         is_small = len(self.network.work) <= FEW_NODES
@@ -152,12 +169,24 @@ class Inquiry:
         if flow.trouble:
             after = "The nodes after it got made-up data where their shapes are known"
             self.report.notices.append(f"{flow.trouble.rstrip('.')}. {after}.")
-        if is_small or not self.submission.searched:  # A fault may need the very values that were given.
-            for examiner in examiners:
-                examiner.forget_likenesses()
-        self.surveys[1:] = [Survey(flow, examiners)]
-        yield from self.surveys[-1].on_real_data()
+        survey = Survey(flow, examiners)
+        if all(_shapes(earlier.flow.inputs) != _shapes(inputs) for earlier in self.surveys):
+            self.surveys.append(survey)
+        yield from survey.on_real_data()
         self.sets_judged += 1
+        yield from survey.whole(self.submission.as_written, self.deadline)
+
+    def with_finite_copies(self, sets: Sequence[Feeds]) -> list[Feeds]:
+        """After these sets, each that is not finite with 0 in those places.
+
+        The spec leaves so much open about infinities and NaN that they would excuse any fault.
+        """
+        copies = [_finite(inputs) for inputs in sets if not all(map(_is_finite, inputs.values()))]
+        if copies:
+            self.report.notices.append(
+                "The inputs are not finite, so they were also tried with 0 in those places."
+            )
+        return [*sets, *copies]
 
     def explain(self, *, cut_out_too: bool = False) -> Iterator[Stage]:
         """Gives each fault that is new its finding and its workaround."""
@@ -165,16 +194,15 @@ class Inquiry:
             (examiner, fault)
             for examiner in self.examiners
             for fault in (examiner.faults if cut_out_too else examiner.affecting)
-            if not fault.line
+            if fault.verdict.failed and not fault.line
         ]
         for done, (examiner, fault) in enumerate(faults):
             yield Stage("Finding causes", done, len(faults))
             self._explain(examiner, fault)
 
     def _explain(self, examiner: Examiner, fault: Fault) -> None:
-        likeness = (
-            self.surveys[0].blocks.likeness(fault.part.nodes, data=False) if fault.interpreted else None
-        )
+        likeness = Blocks(fault.part.flow).likeness(fault.part.nodes)
+        fault.ruled_out_by = ruling_out(examiner.target, fault)
         try:
             fault.line = self._causes[examiner].finding(fault, likeness)
         except Flaky:
@@ -183,4 +211,3 @@ class Inquiry:
             self.note(examiner, f"{once}, as it may on a busy machine; that is flaky")
         else:
             fault.passes_off = passes_to_turn_off(examiner, fault)
-            fault.ruled_out_by = ruling_out(examiner.target, fault)

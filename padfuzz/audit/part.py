@@ -9,84 +9,91 @@ from functools import lru_cache
 import numpy as np
 import onnx
 
-from padfuzz.audit.cut import cut, is_plain
-from padfuzz.audit.flow import Flow
-from padfuzz.audit.network import Nodes
+from padfuzz.graphs.cut import cut, is_plain
+from padfuzz.graphs.network import Nodes
 from padfuzz.intake.invent import Inventor
 from padfuzz.intake.signature import Feeds
-from padfuzz.interpreter import Invalid, Undefined, Unknown, Value
+from padfuzz.interpreter import Invalid
 from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.flow import Flow
+from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.target import Target
 from padfuzz.model.decode import opset_of
 from padfuzz.model.lower import lowered
 from padfuzz.model.plan import Tensor
-from padfuzz.ops.across.dataflow import WEIGHTED
 
 PROBES = ("negative", "mixed")
 """A maximum shows padding only among negative cells, and a sum or a clip only where no sign is missing."""
-_TILE_NOISE = 1e-4  # Of the largest output. Winograd's F(6, 3) in float32 is off by about a tenth of this.
-_TILED_FROM = 1000  # Input cells. No runtime has a fast algorithm for fewer.
 _KEPT_SAMPLES = 4  # One of a real layer takes tens of megabytes.
 
 
-def _with_noise(y: Value) -> Value:
-    if y.tolerance is None or y.array.dtype.kind != "f":
-        return y
-    largest = np.abs(y.array[np.isfinite(y.array)]).max(initial=0)
-    return y._replace(tolerance=y.tolerance + _TILE_NOISE * float(largest))
-
-
-def trial_of(model: onnx.ModelProto, feeds: Feeds, *, strict: bool) -> Trial | str:
-    """Or the reason why there is none. Real data has runs of zeros, whose own terms would allow no error."""
-    try:
-        trial = Trial.of(model, feeds, strict=strict)
-    except Unknown as error:
-        return f"the interpreter lacks {error}"
-    except Undefined as error:
-        return f"the spec gives it no answer ({error})"
-    except Invalid as error:
-        return f"it breaks the spec ({error})"
-    if sum(x.size for x in feeds.values()) >= _TILED_FROM and any(n.op in WEIGHTED for n in trial.case.nodes):
-        answers = [a._replace(outputs=list(map(_with_noise, a.outputs))) for a in trial.truth.answers]
-        trial.truth = trial.truth._replace(answers=answers)
-    return trial
-
-
 class Sample:
-    """A model and its inputs. Its right answers are worked out once, for all targets."""
+    """A model and its inputs. Its right answers are worked out once, for all targets.
 
-    def __init__(self, model: onnx.ModelProto, feeds: Feeds, *, strict: bool) -> None:
-        self.model, self.feeds, self.strict = model, feeds, strict
+    `elements` counts the values that it computes. `parent` is a flow that has them already.
+    """
+
+    def __init__(
+        self, model: onnx.ModelProto, feeds: Feeds, elements: int, *, strict: bool, parent: Flow | None = None
+    ) -> None:
+        self.model, self.feeds, self.elements, self.strict = model, feeds, elements, strict
+        self._parent = parent
         self._trials: dict[int, Trial | str] = {}
 
     def trial(self, target: Target | None = None) -> Trial | str:
-        """At an opset that the target reads, where that changes nothing."""
+        """At an opset that the target reads, where that changes nothing. Or the reason why there is none."""
         model = lowered(self.model, target.max_opset, onnx.IR_VERSION) if target else self.model
         if (opset := opset_of(model)) not in self._trials:
-            self._trials[opset] = trial_of(model, self.feeds, strict=self.strict)
+            self._trials[opset] = self._trial_of(model)
         return self._trials[opset]
+
+    def _trial_of(self, model: onnx.ModelProto) -> Trial | str:
+        if not model.graph.output:
+            return "its outputs could not be computed"
+        try:
+            trial = trial_for(model, self.feeds, strict=self.strict, parent=self._parent)
+        except Invalid as error:
+            return f"it breaks the spec ({error})"
+        return trial.obstacle or trial if isinstance(trial, MeasuredTrial) else trial
 
 
 class Part:
-    """`changed` replaces some of the flow's values."""
+    """Some nodes of a model, with the data that they are to be judged on.
 
-    def __init__(self, flow: Flow, nodes: Iterable[int], changed: Feeds | None = None) -> None:
+    `changed` replaces some of the flow's values. If the nodes are the whole model, `written` is that model.
+    """
+
+    def __init__(
+        self,
+        flow: Flow,
+        nodes: Iterable[int],
+        changed: Feeds | None = None,
+        written: onnx.ModelProto | None = None,
+    ) -> None:
         self.flow, self.network, self.nodes = flow, flow.network, Nodes(sorted(nodes))
-        self.changed = changed or {}
+        self.changed, self.written = changed or {}, written
         self.values = ChainMap(self.changed, flow.values)
         self.inputs = self.network.inputs_of(self.nodes)
-        self.is_real = not self.changed and flow.lost.isdisjoint(self.inputs)
+        self.is_real = not self.changed and (written is not None or flow.lost.isdisjoint(self.inputs))
         """Its data is what the model's inputs lead to."""
 
     @property
     def sample(self) -> Sample:
         return _sample(self)
 
+    @property
+    def is_finite(self) -> bool:
+        arrays = (self.values[name] for name in self.inputs if name in self.values)
+        return all(np.isfinite(x).all() for x in arrays if x.dtype.kind == "f")
+
     def only(self, nodes: Iterable[int]) -> Part:
         """Some of its nodes, on the values that they see in it."""
         if not self.changed or isinstance(trial := self.sample.trial(), str):
             return Part(self.flow, nodes, self.changed)
-        inner = {y: np.asarray(trial.truth.values[y]) for i in self.nodes for y in self.network.makes[i]}
+        values = (
+            trial.flow(self.flow.witnesses).values if isinstance(trial, MeasuredTrial) else trial.truth.values
+        )
+        inner = {y: np.asarray(values[y]) for i in self.nodes for y in self.network.makes[i] if y in values}
         return Part(self.flow, nodes, self.changed | inner)
 
     def probes(self, patterns: Iterable[str] = PROBES) -> Iterator[Part]:
@@ -101,12 +108,20 @@ class Part:
 
 @lru_cache(maxsize=_KEPT_SAMPLES)
 def _sample(part: Part) -> Sample:
-    """All of a model's nodes are the model as it was written, if the interpreter can make its constants."""
-    network, flow = part.network, part.flow
-    if part.nodes == network.work and flow.declined.keys() <= set(network.work):
-        return Sample(network.model, {name: part.values[name] for name in flow.inputs}, strict=flow.strict)
-    outputs = network.outputs_of(part.nodes)
-    return Sample(*cut(network, part.nodes, part.values, outputs, flow.declined), strict=flow.strict)
+    network, flow, values = part.network, part.flow, part.values
+    names = {name for i in part.nodes for name in (*network.reads[i], *network.makes[i])}
+    elements = sum(values[name].size for name in names if name in values)
+    # All of a model's nodes are the model as it was written, if the interpreter can make its constants.
+    is_whole = part.nodes == network.work and flow.declined.keys() <= set(network.work)
+    if part.written or is_whole:
+        model, feeds = part.written or network.model, {name: values[name] for name in flow.inputs}
+    elif any(name not in values and name in flow.lost for name in names):
+        model, feeds = onnx.ModelProto(), {}
+    else:
+        outputs = [name for name in network.outputs_of(part.nodes) if name in values]
+        model, feeds = cut(network, part.nodes, values, outputs, flow.declined)
+    parent = flow if not part.changed and flow.lost.isdisjoint(names) else None
+    return Sample(model, feeds, elements, strict=flow.strict, parent=parent)
 
 
 def _is_data(x: np.ndarray, has_role: bool) -> bool:

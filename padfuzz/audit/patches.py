@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from padfuzz.audit.cut import CONSTANTS_APART_SINCE
-from padfuzz.audit.network import Network, names_read, subgraphs, typed
+from padfuzz.graphs.cut import CONSTANTS_APART_SINCE
+from padfuzz.graphs.network import Namer, Network, names_read, typed
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
 from padfuzz.model.case import Node
@@ -25,28 +25,6 @@ class Patch(NamedTuple):
     nodes: list[Node]
     constants: dict[str, np.ndarray]
     words: str
-
-
-def _names_in(graph: onnx.GraphProto) -> Iterator[str]:
-    yield from (item.name for item in (*graph.input, *graph.initializer, *graph.value_info, *graph.node))
-    for node in graph.node:
-        yield from node.output
-        for inner in subgraphs(node):
-            yield from _names_in(inner)
-
-
-class Namer:
-    """Names that the model does not use, and that no other patch has been given."""
-
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self._taken = set(_names_in(model.graph))
-        self._count = 0
-
-    def __call__(self, stem: str) -> str:
-        while True:
-            self._count += 1
-            if (name := f"{stem.partition('_repair')[0]}_repair{self._count}") not in self._taken:
-                return name
 
 
 class _View:

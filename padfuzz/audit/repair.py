@@ -8,11 +8,13 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
 
 from padfuzz.audit.blocks import Blocks
-from padfuzz.audit.examiner import Examiner, Fault, judge
+from padfuzz.audit.examiner import Examiner, Fault, differs, judge
 from padfuzz.audit.part import Part, Sample
-from padfuzz.audit.patches import Namer, Patch, patched, patches_for
+from padfuzz.audit.patches import Patch, patched, patches_for
 from padfuzz.audit.workaround import surroundings
+from padfuzz.graphs.network import Namer
 from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.rewrites import judge_rewrite
 from padfuzz.judge.target import Target
 
@@ -22,20 +24,24 @@ _TRIES = 200  # for one place; that is all pairs of rewrites, and some triples
 
 def _rewritten(part: Part, patches: Sequence[Patch]) -> Sample:
     sample = part.sample
-    return Sample(patched(sample.model, patches), sample.feeds, strict=sample.strict) if patches else sample
+    if not patches:
+        return sample
+    return Sample(patched(sample.model, patches), sample.feeds, sample.elements, strict=sample.strict)
+
+
+def _interpreted(sample: Sample) -> Trial | None:
+    """Its trial, if the interpreter can check a rewrite of it."""
+    trial = sample.trial()
+    return None if isinstance(trial, str | MeasuredTrial) else trial
 
 
 def _is_equal(part: Part, after: Sample) -> bool:
     """By the interpreter. onnxruntime must load the result if it loads the original."""
-    before = part.sample.trial()
-    if not isinstance(before, Trial):
+    if (before := _interpreted(part.sample)) is None:
         return True  # This data says nothing.
-
-    def refusal(model: bytes) -> str:
-        return part.flow.reference.refusal(after.model.FromString(model))
-
-    trial = after.trial()
-    return isinstance(trial, Trial) and judge_rewrite(before, trial.model, refusal).right
+    return judge_rewrite(
+        before, after.model.SerializeToString(), part.flow.witnesses.onnxruntime.refusal
+    ).right
 
 
 class Mender:
@@ -59,9 +65,9 @@ class Mender:
 
     def mend(self, examiner: Examiner, fault: Fault, until: float) -> str:
         """Why it cannot be, if so. The search ends at `until`."""
-        if not fault.interpreted:
-            return "the interpreter lacks an op there, so no rewrite can be checked"
-        likeness = (examiner, Blocks(fault.part.flow).likeness(fault.part.nodes, data=False))
+        if fault.varies or _interpreted(fault.part.sample) is None:
+            return "the interpreter has no answer for these nodes, so no rewrite can be checked"
+        likeness = (examiner, Blocks(fault.part.flow).likeness(fault.part.nodes))
         if likeness in self._hopeless:
             return self._hopeless[likeness]
         parts, earlier = list(map(self._with_mended, surroundings(examiner, fault))), self.patches
@@ -87,8 +93,8 @@ class Mender:
         proven = {patch.words for patch in earlier}
         while pending:
             start = _rewritten(part, [*earlier, *(done := pending.popleft())])
-            trial = start.trial()
-            found = patches_for(start.model, trial, self.namer) if isinstance(trial, Trial) else ()
+            trial = _interpreted(start)
+            found = patches_for(start.model, trial, self.namer) if trial else ()
             for patch in sorted(found, key=lambda patch: patch.words not in proven):
                 chosen = [*done, patch]
                 if (key := frozenset((p.output, p.words) for p in chosen)) in seen:
@@ -102,7 +108,8 @@ class Mender:
     def _holds(parts: list[Part], patches: list[Patch], target: Target, right_on: list[list[Target]]) -> bool:
         for part, others in zip(parts, right_on, strict=True):
             after = _rewritten(part, patches)
-            if judge(target, after).failed or not _is_equal(part, after):
+            verdict = judge(target, after)
+            if differs(verdict) or (verdict.declined and part.is_real) or not _is_equal(part, after):
                 return False
             if not all(judge(other, after).right for other in others):
                 return False

@@ -8,18 +8,30 @@ from math import inf
 import msgspec
 
 from padfuzz.campaign.report import Report
+from padfuzz.judge.verdict import Oracle
+
+UNSUPPORTED = "unsupported"
+"""The `kind` of a row for nodes that a target declines."""
 
 
 class Evidence(StrEnum):
+    """The gravest first."""
+
     REPRODUCED = "reproduced"
     LATENT = "latent"
+    UNDECIDED = "undecided"
 
 
 class Outcome(StrEnum):
+    """How a target did on a whole model, the gravest last."""
+
     AGREES = "agrees"
+    NOT_COMPARED = "not compared"
+    """It ran the model, and there is nothing to compare its outputs with."""
+    NOT_RUN = "not run"
+    UNDECIDED = "undecided"
     DIFFERS = "differs"
     FAILS = "fails"
-    NOT_COMPARED = "not compared"
 
 
 class Difference(msgspec.Struct):
@@ -44,7 +56,7 @@ class Affected(msgspec.Struct, kw_only=True):
     """The same nodes, by the fewest that go wrong together."""
     target: str
     finding: str | None
-    """Null if time ran out before the cause was known."""
+    """Null if it is no bug of the target's, or time ran out before the cause was known."""
     title: str
     kind: str
     message: str
@@ -52,7 +64,10 @@ class Affected(msgspec.Struct, kw_only=True):
     error: Difference | None
     """At the worst place. Null if there are no values to compare."""
     ruled_out_by: list[str]
-    """For a latent fault that needs negative data, the nodes that keep such data from it."""
+    """For a latent fault, the nodes that keep from it the data that it needs."""
+    needs_nonfinite: bool = False
+    """It is latent, and was seen only on data with an infinity or a NaN."""
+    oracle: Oracle = Oracle.INTERPRETER
     workaround: str | None
     workaround_target: str | None
     """What `--target` takes for the same setting."""
@@ -71,19 +86,34 @@ class Unjudged(msgspec.Struct):
 class Whole(msgspec.Struct, kw_only=True):
     """How a target did on the whole model."""
 
-    outcome: Outcome = Outcome.NOT_COMPARED
+    outcome: Outcome = Outcome.NOT_RUN
     difference: Difference | None = None
     detail: str = ""
+    inputs: dict[str, list[int]] = {}
+    """The shapes of the inputs on which it did worst."""
+
+    def gravity(self) -> tuple[int, float]:
+        return list(Outcome).index(self.outcome), self.difference.relative if self.difference else 0
 
     def __str__(self) -> str:
-        size = ""
-        if (gap := self.difference) and gap.largest:
-            size = f", {gap}" if gap.wrong_cells else f" within {gap.largest:.2g}"
-        return f"{self.outcome}{size}" + f": {self.detail}" * bool(self.detail)
+        text, gap = str(self.outcome), self.difference
+        if gap and gap.wrong_cells:
+            text += f", {gap}"
+        elif gap and gap.largest and self.outcome is Outcome.AGREES:
+            text += f" within {gap.largest:.2g}"
+            if gap.relative < inf:
+                text += f" ({100 * gap.relative:.2g}% of the largest value)"
+        return f"{text}: {self.detail}" if self.detail else text
 
 
 class Account(msgspec.Struct, kw_only=True):
+    """How one target did."""
+
     judged_nodes: int = 0
+    permitted: dict[str, list[str]] = {}
+    """By ambiguity of the spec, the nodes on which that permits its answer, which is not the only one."""
+    unlike_default: list[str] = []
+    """How padfuzz ran it otherwise than a user would by default."""
     whole: Whole = msgspec.field(default_factory=Whole)
 
 
@@ -95,7 +125,7 @@ class BlockRow(msgspec.Struct, kw_only=True):
     """Of the first input."""
     places: list[list[str]]
     verdicts: dict[str, str]
-    """By target: "right", "reproduced", "latent" or "not judged"."""
+    """By target: "right", "not judged", or the evidence of a fault."""
 
 
 class Change(msgspec.Struct):
@@ -141,7 +171,7 @@ class ModelReport(Report, kw_only=True):
     blocks: list[BlockRow] = []
     repair: Repair | None = None
     latent: bool = False
-    """A latent fault fails an audit too."""
+    """Every latent fault fails an audit, also one that needs data which cannot occur."""
     timed_out: bool = False
     unfinished: str = ""
     """What was left undone, if the exit status cannot be 0 without it."""
@@ -151,14 +181,21 @@ class ModelReport(Report, kw_only=True):
 
     def fails(self, row: Affected) -> bool:
         """Whether it fails an audit."""
-        return self.latent or row.evidence is Evidence.REPRODUCED
+        if row.evidence is Evidence.LATENT:
+            return self.latent or not (row.ruled_out_by or row.needs_nonfinite)
+        return row.evidence is Evidence.REPRODUCED
 
     @property
     def exit_status(self) -> int:
         if self.command == "repro":
-            status = super().exit_status or int(any(not a.finding for a in self.affected))
+            wrong = [row for row in self.affected if row.evidence is not Evidence.UNDECIDED]
+            if status := super().exit_status:
+                return status
+            if any(not row.finding and row.kind != UNSUPPORTED for row in wrong):
+                return 1
         elif any(map(self.fails, self.affected)):
-            status = 1
-        else:
-            status = 3 * any(target.problem for target in self.targets)
-        return status or 3 * bool(self.unfinished)
+            return 1
+        undecided = any(row.evidence is Evidence.UNDECIDED for row in self.affected)
+        if undecided or self.unfinished or any(target.problem for target in self.targets):
+            return 3
+        return 0

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from padfuzz.audit.examiner import Examiner, Fault, judge
+from padfuzz.audit.blocks import FEW_NODES
+from padfuzz.audit.examiner import Examiner, Fault, judge, time_limit
 from padfuzz.audit.part import Part
-from padfuzz.interpreter.trial import Trial
 from padfuzz.triage.blame import find_passes
 from padfuzz.triage.probe import Mismatch
 
@@ -20,14 +20,16 @@ def surroundings(examiner: Examiner, fault: Fault) -> list[Part]:
     reals = [
         Part(own.flow, nodes) for nodes in dict.fromkeys((own.nodes, tuple(sorted({*block, *own.nodes}))))
     ]
+    if not own.flow.declined.keys().isdisjoint(own.nodes) or len(own.nodes) > FEW_NODES:
+        return [own]  # Only the interpreter knows which data such nodes can take.
     return [own, *(part for real in reals for part in (real, *real.probes()))]
 
 
 def passes_to_turn_off(examiner: Examiner, fault: Fault) -> list[str]:
     """Of the default ones, with those that the target was named without. Empty if that does not help."""
     target = examiner.target
-    trial = fault.part.sample.trial(target) if fault.interpreted and target.info.turn_off else None
-    if not isinstance(trial, Trial):
+    trial = fault.part.sample.trial(target)
+    if isinstance(trial, str) or fault.varies or not target.info.turn_off:
         return []
     defaults, parts = target.worker.facts["passes"], surroundings(examiner, fault)
 
@@ -38,7 +40,7 @@ def passes_to_turn_off(examiner: Examiner, fault: Fault) -> list[str]:
 
     # One that was blamed on the finding's small example is the likeliest.
     for blamed in (fault.line.passes if fault.line else [], None):
-        with target.limited(target.patience):
+        with target.limited(time_limit(target, fault.part.sample)):
             names = find_passes(target, Mismatch(trial, fault.verdict)) if blamed is None else blamed
         names = [name for name in names if name in defaults]
         for off in dict.fromkeys([*((name,) for name in names), tuple(names)]):

@@ -37,10 +37,11 @@ def _is_close(old: np.ndarray, new: np.ndarray, right: Value | None) -> bool:
     return bool(np.all(close | np.isinf(tolerance)))
 
 
-def _are_close(old: Sequence[np.ndarray], new: Sequence[np.ndarray] | None, trial: Trial) -> bool:
+def _are_close(old: Sequence[np.ndarray], verdict: Verdict, trial: Trial) -> bool:
+    new = verdict.actual
     if new is None or len(old) != len(new):
         return False
-    right = dict(enumerate(trial.truth.answers[0].outputs))
+    right = dict(enumerate(verdict.expected or trial.truth.answers[0].outputs))
     return all(_is_close(a, b, right.get(i)) for i, (a, b) in enumerate(zip(old, new, strict=True)))
 
 
@@ -51,7 +52,7 @@ def _difference(finding: Finding, trial: Trial, verdict: Verdict) -> str:
     if Kind.CRASH in finding.kinds:  # What damaged memory gives differs from machine to machine.
         return ""
     if finding.actual is not None and verdict.actual is not None:
-        same = _are_close([output.array() for output in finding.actual], verdict.actual, trial)
+        same = _are_close([output.array() for output in finding.actual], verdict, trial)
         return "" if same else "gives another wrong output"
     # Where an error is raised from is no part of it, since code moves.
     old, new = (signature.rsplit(" at ", 1)[0] for signature in (finding.signature, verdict.signature))
@@ -62,8 +63,7 @@ def _is_steady(target: Target, trial: Trial, verdict: Verdict) -> bool:
     with target.limited(target.patience):
         repeats = target.judge_in_turn([trial] * _REPEATS, fresh=False)
     return all(
-        same_symptom(again, verdict)
-        and (not verdict.actual or _are_close(verdict.actual, again.actual, trial))
+        same_symptom(again, verdict) and (not verdict.actual or _are_close(verdict.actual, again, trial))
         for again in repeats
     )
 
@@ -93,7 +93,7 @@ def way_of(entry: Entry) -> Way:
 def known_ways(entry: Entry, line: str) -> list[Known]:
     """The ways to a stored finding that explain a mismatch. `line` is its `current_line`."""
     finding = entry.finding
-    if finding.provisional or finding.unsteady or finding.batched:
+    if not finding.explains_others:
         return []
     ways = [replace(way_of(entry), source=line), *(replace(way, source="") for way in finding.ways)]
     return [Known(**asdict(replace(way, id=finding.id)), stored=True) for way in ways]

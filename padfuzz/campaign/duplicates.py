@@ -31,6 +31,8 @@ def covers(a: Finding, other: Entry) -> bool:
         return False
     if a.batched or b.batched:  # A joined model has many ops, and would meet triggers by chance.
         return False
+    if a.is_planless or b.is_planless:  # Only its id says what its cause is.
+        return False
     if a.unsteady or b.unsteady:
         anywhere = any(f.unsteady and f.unsteady.anywhere for f in (a, b))
         shared = anywhere or set(a.trigger.ops) & set(b.trigger.ops)
@@ -134,8 +136,8 @@ def _add_ways(finding: Finding, other: Entry) -> None:
     def facts(cause: Cause) -> tuple:
         return cause.trigger, cause.kind, cause.signature, cause.misreading
 
-    if other.finding.provisional or other.finding.unsteady or other.finding.batched:
-        return  # These explain no case by a trigger.
+    if not other.finding.explains_others:
+        return
     for way in (way_of(other), *other.finding.ways):
         if facts(way) not in map(facts, (finding, *finding.ways)):
             finding.ways = [*finding.ways, replace(way, id=finding.id)]

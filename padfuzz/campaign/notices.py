@@ -89,6 +89,8 @@ def _problem(report: Report, target: TargetReport) -> str:
             f"The run ended before {target.unexplained} of {spec}'s mismatches were checked against the "
             "known findings or saved, so they may be new."
         )
+    if target.undecided and not failing:
+        return f"No oracle decides the difference in {target.undecided} of {spec}'s cases."
     idle = target.role == Role.OPTIMIZER and target.watched and not (target.changed or target.mismatched)
     # One shard may be too small to reach a rewrite. Its run is judged when the shards are merged.
     if idle and report.command == "run" and len(report.shards) != 1 and not failing:

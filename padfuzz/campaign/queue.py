@@ -61,6 +61,8 @@ class TargetQueue:
         self.unexplained: list[int] = []
         self.verdicts: dict[int, Verdict] = {}
         """What was seen of the unexplained ones."""
+        self.planless: list[Entry] = []
+        """Other targets' entries that are still to be judged, and have no plan to be a numbered case."""
         self.running: list[Task] = []
         self.ready = False
         self.seconds_left = math.inf
@@ -98,7 +100,8 @@ class TargetQueue:
     @property
     def has_work(self) -> bool:
         tracker = self.tracker
-        waiting = (self.unexplained or tracker.unfinished or tracker.unverified) and not self._explaining
+        entries = self.planless or tracker.unfinished or tracker.unverified
+        waiting = (self.unexplained or entries) and not self._explaining
         return self.ready and not self.report.problem and bool(waiting or self._can_draw)
 
     @property
@@ -160,10 +163,14 @@ class TargetQueue:
             task = task._replace(explains=False, checks=True)
         elif tracker.unfinished and free:
             entry = tracker.unfinished.pop()
-            task = task._replace(
-                source=Listed((entry.trial.lifted(),)), indices=[0], strict=entry.finding.strict, turn=turn
-            )
+            if entry.finding.is_planless:
+                task = task._replace(planless=Stored.of(entry), turn=turn)
+            else:
+                source = Listed((entry.trial.lifted(),))
+                task = task._replace(source=source, indices=[0], strict=entry.finding.strict, turn=turn)
             self._finishing[id(task)] = entry
+        elif self.planless and free:
+            task = task._replace(planless=Stored.of(self.planless.pop()), turn=turn)
         elif self.unexplained and free:
             task = self._with_mismatches(task, self._next_mismatches())._replace(covered=covered, turn=turn)
         elif tracker.unverified and not self._explaining:
@@ -209,7 +216,7 @@ class TargetQueue:
         self.report.add(outcome.tally)
         self._pacing.note(outcome.tally, self.seconds_left, len(outcome.looks) - len(outcome.left))
         tracker, hits, left, found = self.tracker, outcome.hits, list(outcome.left), outcome.discovery
-        if (entry := self._finishing.pop(id(task), None)) or task.verifies:
+        if (entry := self._finishing.pop(id(task), None)) or task.verifies or task.planless:
             return self._take_for_entry(task, outcome, entry)
         hits = hits + [(found.case, self._add(found)) for found in outcome.batched]
         hits += [(case.case, self._save_unexplained(case)) for case in outcome.unexplained]

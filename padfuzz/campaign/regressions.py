@@ -13,7 +13,7 @@ from padfuzz.campaign.replays import Stored
 from padfuzz.campaign.session import session_for
 from padfuzz.campaign.tasks import Setup
 from padfuzz.interpreter.trial import Trial, from_plan
-from padfuzz.judge.outputs import is_wholly_open, open_questions
+from padfuzz.judge.outputs import open_questions, permits_anything
 from padfuzz.judge.severity import Severity, is_usual, severity_of
 from padfuzz.judge.target import TOO_NEW, Target
 from padfuzz.judge.verdict import Kind, Verdict, family, mismatch, signature_of
@@ -71,7 +71,7 @@ def failure(target: Target, trial: Trial) -> Verdict | None:
     if verdict is TOO_NEW:
         return mismatch(Kind.ERROR, f"it reads no opset above {target.max_opset}")
     # Where any value is permitted, the other build's answer has shown nothing.
-    if verdict.right or all(map(is_wholly_open, trial.truth.answers)):
+    if verdict.right or permits_anything(trial.truth):
         return None
     if target.role is Role.RUNTIME:
         reply = target.ask("run", target.readable(trial), trial.case.inputs)

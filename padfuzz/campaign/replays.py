@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.outputs import is_wholly_open
+from padfuzz.judge.outputs import permits_anything
 from padfuzz.judge.target import TOO_NEW, Target
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.store.entry import Entry, Finding
@@ -27,6 +27,7 @@ from padfuzz.triage.across import (
 )
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import Location
+from padfuzz.triage.measured import variants
 from padfuzz.triage.pipeline import budget_for
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.unsteady import series
@@ -49,7 +50,7 @@ class Stored(NamedTuple):
         return cls(entry.finding, entry.trial.model, entry.inputs)
 
     def trial(self) -> Trial:
-        return Trial.of(onnx.load_model_from_string(self.model), self.inputs, strict=self.finding.strict)
+        return self.finding.trial_of(onnx.load_model_from_string(self.model), self.inputs)
 
 
 class Result(Enum):
@@ -138,14 +139,14 @@ def _rewrites_lost(target: Target, finding: Finding, saved: Trial) -> str:
 
 def _could_show(finding: Finding, trial: Trial) -> bool:
     """A case in which any value is permitted cannot show a wrong value, so passing it shows no fix."""
-    return finding.kind is not Kind.WRONG_VALUE or not all(map(is_wholly_open, trial.truth.answers))
+    return finding.kind is not Kind.WRONG_VALUE or not permits_anything(trial.truth)
 
 
-def _verify_as_written(target: Target, saved: Trial, wanted: int) -> Verification:
-    """Tries the saved model with other data. If it fails, the fault is still there, and nothing counts."""
+def _verify_as_written(target: Target, trials: Iterator[Trial]) -> Verification:
+    """Tries the saved model with other inputs. If it fails, the fault is still there, and nothing counts."""
     right = declined = 0
-    for trial in with_other_data(saved, _MOST_SENT):
-        if right >= wanted:
+    for trial in trials:
+        if right >= CASES:
             break
         verdict = target.judge(trial)
         if verdict.failed:
@@ -201,10 +202,13 @@ def verify(
     Only a right answer counts: no case that is declined, times out, or fails for a known cause.
     """
     finding, saved = stored.finding, stored.trial()
+    if finding.is_planless:
+        with target.limited(target.patience):
+            return _verify_as_written(target, variants(saved, target, _MOST_SENT))
     example = example_of(finding, saved)
     with target.limited(target.patience):
         if example is None:
-            checked: Verification | None = _verify_as_written(target, saved, CASES)
+            checked: Verification | None = _verify_as_written(target, with_other_data(saved, _MOST_SENT))
         else:
             checked = _verify_across(target, finding, example, known, is_new)
         # A fault whose trigger was not learnt may need something in the saved model that no plan has.

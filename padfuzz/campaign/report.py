@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from padfuzz.judge.severity import Severity
-from padfuzz.judge.verdict import Status, Verdict
+from padfuzz.judge.verdict import Oracle, Status, Verdict
 
 FORMAT = 1
 STATUSES = ("new", "regressed", "known", "fixed")
@@ -26,6 +26,8 @@ class Tally(msgspec.Struct, kw_only=True):
     ambiguous: int = 0
     skipped: int = 0
     """Not sent: the target refuses all cases of that kind, or they would meet a cause seen often enough."""
+    undecided: int = 0
+    """The ambiguous cases that had a difference which no oracle decides."""
     unexplained: int = 0
     """Mismatches that were neither put down to a finding nor saved before the run ended."""
     seconds: float = 0.0
@@ -56,6 +58,8 @@ class Tally(msgspec.Struct, kw_only=True):
 
     def count(self, verdict: Verdict) -> None:
         setattr(self, verdict.status, getattr(self, verdict.status) + 1)
+        if verdict.undecided:
+            self.undecided += 1
         if verdict.status is Status.UNSUPPORTED:
             self.refusals[verdict.message] = self.refusals.get(verdict.message, 0) + 1
         for ambiguity, side in verdict.readings:
@@ -108,6 +112,7 @@ class FindingReport(msgspec.Struct, kw_only=True):
     rule: str
     passes: list[str]
     misreading: str | None
+    oracle: Oracle = Oracle.INTERPRETER
     link: str = ""
     note: str = ""
     follows: str | None = None

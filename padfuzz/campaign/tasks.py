@@ -32,6 +32,7 @@ from padfuzz.triage.across import beside, rightly_rewritten
 from padfuzz.triage.batched import only_in_a_batch
 from padfuzz.triage.cause import Cause, Example
 from padfuzz.triage.confirm import Flaky, as_saved, confirm
+from padfuzz.triage.measured import as_seen, explain_as_model
 from padfuzz.triage.pipeline import Explained, budget_for
 from padfuzz.triage.probe import Mismatch, Prober, same_failure
 from padfuzz.triage.recognize import at_sight, recognize
@@ -81,6 +82,8 @@ class Task(NamedTuple):
     strict: bool = False
     verifies: Stored | None = None
     """An entry whose case passes. The task tries cases across its trigger."""
+    planless: Stored | None = None
+    """An entry that has no plan. The task judges its case as it is written, and explains a mismatch."""
     explains: bool = True
     """If not, its mismatches are left for later."""
     checks: bool = False
@@ -187,7 +190,7 @@ def discovery_of(setup: Setup, target: Target, index: int, explained: Explained)
     if rewrites_graphs(target, cause):
         with contextlib.suppress(OutOfTime):
             finding.rewrote = rightly_rewritten(target, cause, beside(cause, as_saved(example.trial)))
-    return Discovery(index, finding, case_files(example.trial))
+    return Discovery(index, finding, case_files(example.trial, example.verdict.expected))
 
 
 def count_fault(tally: Tally, error: Exception) -> str:
@@ -284,6 +287,19 @@ class _Triage:
             self.tally.flaky[what] = self.tally.flaky.get(what, 0) + 1
         return self.discovery is not None
 
+    def judge_planless(self, trial: Trial) -> Verdict:
+        """Judges a case that has no plan. If it fails, its cause is the discovery."""
+        with self.target.limited(self.target.patience):
+            verdict = self.target.judge(trial)
+            if verdict.failed:
+                mismatch = Mismatch(trial, verdict)
+                try:
+                    explained = explain_as_model(self.target, mismatch)
+                except Flaky:
+                    explained = as_seen(self.target, mismatch, "it does not fail each time")
+                self.discovery = discovery_of(self.setup, self.target, 0, explained)
+        return verdict
+
     def ends_verification(self, mismatch: Mismatch) -> bool:
         """Files a mismatch across an entry's trigger. Unless its cause is known, that entry is not fixed."""
         try:
@@ -332,6 +348,11 @@ def work(setup: Setup, task: Task) -> Outcome:
             if not triage.saves_early(mismatch, index):
                 triage.is_new(mismatch, index)
                 del mismatches[0]
+        if task.planless:
+            verdict = triage.judge_planless(task.planless.trial())
+            if task.planless.finding.target != task.spec.name:  # A target's own entries are counted already.
+                tally.cases += 1
+                tally.count(verdict)
         if task.verifies:
             verification = verify(target, task.verifies, task.known, triage.ends_verification)
     if not task.verifies:

@@ -118,9 +118,8 @@ class FindingTracker:
             elif finding.unsteady:
                 self.unsteady.append((_cause(finding), finding.unsteady))
             if result is Result.DECLINED:
-                self._note(
-                    entry, f"was not judged, and is not fixed: its case is declined ({verdict.message})"
-                )
+                what = "is declined" if verdict.declined else "has no verdict"
+                self._note(entry, f"was not judged, and is not fixed: its case {what} ({verdict.message})")
             elif result is Result.PASSES and not self._is_settled(finding):
                 self.unverified.append(entry)
 
@@ -221,7 +220,7 @@ class FindingTracker:
         """Saves a discovery if its cause is new, and returns its id. `changed`'s case may have shown it."""
         finding, narrower = self._placed(discovery, changed)
         way = Entry.in_memory(self.corpus.folder, finding, discovery.files)
-        explains = not (finding.provisional or finding.unsteady or finding.batched)
+        explains = finding.explains_others
         stored = finding.id in self.results
         if finding.id not in self.entries:
             self._save(finding, discovery.files)
@@ -259,7 +258,7 @@ class FindingTracker:
                 return id
         finding = finding_of(cause, mismatch, self.version, [], mismatch.verdict.after)
         finding.id, finding.device, finding.found_in = self._free_id(cause.id), self.device, self.origin.place
-        files = case_files(mismatch.trial)
+        files = case_files(mismatch.trial, mismatch.verdict.expected)
         with contextlib.suppress(Exception):  # The case may be one on which padfuzz has just failed.
             finding = self._linked(Discovery(0, finding, files), None)
         self._save(finding, files)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from padfuzz.audit.inquiry import Inquiry
 from padfuzz.audit.repaired_copy import write_repaired
-from padfuzz.audit.report import Repair, Stage
+from padfuzz.audit.report import ModelReport, Outcome, Repair, Stage
 from padfuzz.intake import Submission
 from padfuzz.intake.signature import Feeds
 
@@ -24,27 +24,31 @@ def _input_sets(submission: Submission) -> list[Feeds]:
 
 
 def _stages(inquiry: Inquiry, out: Path | None) -> Iterator[Stage]:
-    """What can fail an audit comes first, in case time runs out."""
-    sets, made_up, examiners = _input_sets(inquiry.submission), inquiry.submission.searched, inquiry.examiners
-    needed = 1 if made_up else len(sets)
-
-    def judged(inputs: Feeds, *, whole: bool) -> Iterator[Stage]:
-        yield from inquiry.judge_blocks(inputs, examiners)
-        if whole or any(f.part.flow is inquiry.surveys[-1].flow for e in examiners for f in e.faults):
-            yield from inquiry.surveys[-1].whole(inquiry.deadline, examiners)
-
-    inquiry.owed = "every block and the whole model were judged"
-    for inputs in sets[:needed]:
-        yield from judged(inputs, whole=True)
-    inquiry.owed = "every block was probed" * inquiry.report.latent
+    """The likeliest faults come first, in case time runs out."""
+    submission, examiners = inquiry.submission, inquiry.examiners
+    sets = inquiry.with_finite_copies(_input_sets(submission))
+    first = 1 if submission.searched else len(sets)
+    for inputs in (*sets[:first], *submission.other_size):
+        yield from inquiry.judge(inputs, examiners)
     yield from inquiry.explain()
     yield from inquiry.surveys[0].on_probes()
-    inquiry.owed = ""
-    for inputs in sets[needed:]:
-        yield from judged(inputs, whole=False)
+    for inputs in sets[first:]:
+        yield from inquiry.judge(inputs, examiners)
     yield from inquiry.explain()
     if out:
         yield from write_repaired(inquiry, out)
+
+
+def _problem(report: ModelReport, spec: str) -> str:
+    """Why an audit that found nothing is no all-clear for this target, if so."""
+    account = report.accounts[spec]
+    if any(map(report.fails, report.affected_on(spec))):
+        return ""
+    if account.whole.outcome is Outcome.NOT_RUN:
+        return f"The target {spec} was not run on the whole model: {account.whole.detail}."
+    if not (account.judged_nodes or account.whole.outcome is Outcome.AGREES or report.affected_on(spec)):
+        return f"The target {spec} could not be judged on any node of this model."
+    return ""
 
 
 def audit(inquiry: Inquiry, out: Path | None) -> None:
@@ -52,21 +56,12 @@ def audit(inquiry: Inquiry, out: Path | None) -> None:
     report = inquiry.report
     report.repair = Repair() if out else None
     inquiry.run(_stages(inquiry, out))
-    if not (report.interrupted or report.timed_out):
-        for tally in report.targets:
-            if not (
-                tally.problem or report.accounts[tally.spec].judged_nodes or report.affected_on(tally.spec)
-            ):
-                tally.problem = f"The target {tally.spec} could not be judged on any node of this model."
+    if report.interrupted or report.timed_out:
+        report.unfinished = f"{'Interrupted' if report.interrupted else 'Time ran out'} ({inquiry.stage})."
+        if report.repair and not report.repair.path:
+            report.repair = Repair(problem="the run ended first")
+            for row in report.affected:
+                row.repaired = False
         return
-    where, owed = f"{'Interrupted' if report.interrupted else 'Time ran out'} ({inquiry.stage})", inquiry.owed
-    if report.repair and not report.repair.path:
-        report.repair, owed = Repair(problem="the run ended first"), owed or "the repaired model was written"
-        for row in report.affected:
-            row.repaired = False
-    if owed or report.interrupted:
-        report.unfinished = where + f", before {owed}" * bool(owed) + "."
-    else:
-        report.notices.append(
-            f"{where}. Every block had been judged on the inputs; latent faults may be missed."
-        )
+    for tally in report.targets:
+        tally.problem = tally.problem or _problem(report, tally.spec)

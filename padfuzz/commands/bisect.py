@@ -17,6 +17,7 @@ from padfuzz.judge.verdict import Kind, Status
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding
+from padfuzz.triage.across import as_plan
 from padfuzz.triage.probe import same_symptom
 
 _SURVEY = 8
@@ -65,9 +66,9 @@ def _fails(entry: Entry, spec: Spec) -> bool:
     target, trial = Target(spec), entry.trial
     try:
         verdict = replayed(target.start(), entry.finding, trial).verdict
-        plan = trial.lifted()
-        if verdict is TOO_NEW and (
-            older := try_from_plan(plan._replace(opset=target.max_opset), strict=trial.strict)
+        planned = as_plan(trial) if verdict is TOO_NEW else None
+        if planned and (
+            older := try_from_plan(planned.plan._replace(opset=target.max_opset), strict=trial.strict)
         ):
             verdict = target.judge(older)
             if not verdict.failed:

@@ -45,17 +45,12 @@ def replay(
         raise PadfuzzError(f"The corpus {corpus.folder} has no entries to replay.")
     queues = []
     for spec in specs or _own_targets(entries, report.notices):
-        others = [entry.trial for entry in entries if crosses and entry.finding.target != spec.name]
-        source = Listed(tuple(trial.lifted() for trial in others))
-        queues.append(
-            TargetQueue(
-                FindingTracker(corpus, entries, spec),
-                source,
-                range(len(others)),
-                skips_known=False,
-                skips_refused=False,
-            )
-        )
+        others = [entry for entry in entries if crosses and entry.finding.target != spec.name]
+        plans = tuple(entry.trial.lifted() for entry in others if not entry.finding.is_planless)
+        tracker = FindingTracker(corpus, entries, spec)
+        queue = TargetQueue(tracker, Listed(plans), range(len(plans)), skips_known=False, skips_refused=False)
+        queue.planless = [entry for entry in others if entry.finding.is_planless]
+        queues.append(queue)
     yield from Campaign(report, queues, options)
     for queue in queues:
         results, target = queue.tracker.results, queue.report

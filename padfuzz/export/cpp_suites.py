@@ -70,7 +70,7 @@ def _settled(entry: Entry, form: str) -> list[Value]:
 
 
 def onnxruntime(entry: Entry) -> dict[str, bytes]:
-    case, truth, finding = entry.trial.case, entry.trial.truth, entry.finding
+    case, truth, finding = entry.trial.case, entry.truth, entry.finding
     answer = dict(zip(case.outputs, _settled(entry, "onnxruntime"), strict=True))
     nodes = [node for node in case.nodes if node.op != CONSTANT]
     if len(nodes) != 1 or (finding.target == "onnxruntime-opt" and finding.passes):
@@ -107,7 +107,7 @@ def _numbered(entry: Entry) -> onnx.ModelProto:
     """SOFIE makes C++ identifiers of names, and a symbolic size would be a further argument of `infer`."""
     alias: dict[str, str] = defaultdict(lambda: f"t{len(alias)}", {"": ""})
     model = onnx.load_model_from_string(entry.trial.model)
-    graph, values = model.graph, entry.trial.truth.values
+    graph, values = model.graph, entry.truth.values
     del graph.value_info[:]
     for info in (*graph.input, *graph.output):
         x = values[info.name]

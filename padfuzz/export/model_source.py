@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from google.protobuf.message import Message
 from onnx import helper, numpy_helper
 
 from padfuzz.export.text import python
@@ -29,9 +30,33 @@ def value_info(info: onnx.ValueInfoProto) -> str:
     return f"{python(info.name)}, TensorProto.{dtype}, {python(dimensions(info))}"
 
 
+def serialized(proto: Message) -> str:
+    """For what has no short form as helper calls, such as a function."""
+    return f'onnx.{type(proto).__name__}.FromString(bytes.fromhex("{proto.SerializeToString().hex()}"))'
+
+
+def _has_a_short_form(graph: onnx.GraphProto) -> bool:
+    tensors = all(info.type.HasField("tensor_type") for info in (*graph.input, *graph.output))
+    return tensors and not graph.sparse_initializer and not empty_lists(graph)
+
+
+def _subgraph(graph: onnx.GraphProto) -> str:
+    nodes = "".join(f"\n    helper.make_node({node(proto)})," for proto in graph.node)
+    inputs, outputs = (
+        ", ".join(f"helper.make_tensor_value_info({value_info(info)})" for info in infos)
+        for infos in (graph.input, graph.output)
+    )
+    constants = ", ".join(map(tensor, graph.initializer))
+    return f"helper.make_graph([{nodes}\n], {python(graph.name)}, [{inputs}], [{outputs}], [{constants}])"
+
+
 def _value(value: Any) -> str:
     if isinstance(value, onnx.TensorProto):
         return tensor(value)
+    if isinstance(value, onnx.GraphProto) and _has_a_short_form(value):
+        return _subgraph(value)
+    if isinstance(value, onnx.GraphProto | onnx.SparseTensorProto | onnx.TypeProto):
+        return serialized(value)
     if isinstance(value, float):
         return python(np.float32(value))
     return python(value.decode() if isinstance(value, bytes) and value.isascii() else value)

@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 
 from padfuzz.export.render import cannot, caveats, name_of, one_answer, open_cells, render, tolerance
-from padfuzz.judge.rewrites import checker_error
+from padfuzz.judge.validity import checker_error
 from padfuzz.store.entry import Entry
 from padfuzz.targets.onnxscript import PAD_RULE_OPS, PAD_RULES
 

@@ -26,7 +26,13 @@ def _templates() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     filters = (text.comment, text.python, text.prose, text.fenced)
-    parts = (model_source.node, model_source.tensor, model_source.value_info, model_source.empty_lists)
+    parts = (
+        model_source.node,
+        model_source.tensor,
+        model_source.value_info,
+        model_source.empty_lists,
+        model_source.serialized,
+    )
     templates.filters |= {function.__name__: function for function in (*filters, *parts)}
     templates.globals["CONSTANT"] = CONSTANT
     return templates
@@ -103,12 +109,12 @@ def one_answer(entry: Entry, form: str) -> list[Value]:
     """The answer by the newest text of the spec, for a format that holds only one."""
     if entry.trial.must_refuse:
         raise cannot(entry, form, "the model must be refused, so it has no right output")
-    return entry.trial.truth.answers[0].outputs
+    return entry.truth.answers[0].outputs
 
 
 def caveats(entry: Entry) -> list[str]:
     """What the reader of a test with one answer, run in the suite's own process, should know."""
-    truth, finding = entry.trial.truth, entry.finding
+    truth, finding = entry.truth, entry.finding
     notes = {
         f"The spec permits other answers too ({', '.join(sorted(truth.ambiguities))}). "
         "This one follows its newest text.": len(truth.answers) > 1,

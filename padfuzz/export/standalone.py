@@ -20,7 +20,7 @@ from padfuzz.judge.outputs import open_questions
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import OPS
 from padfuzz.ops.across import exported
-from padfuzz.store.entry import Entry, Finding, as_text, case_files
+from padfuzz.store.entry import DATA, Entry, Finding, as_text, case_files
 from padfuzz.targets import registry
 from padfuzz.targets.base import Info
 from padfuzz.targets.hints import earlier_inputs, is_threaded
@@ -122,7 +122,7 @@ def _seconds(finding: Finding, info: Info) -> int:
 
 
 def pytest_file(entry: Entry) -> dict[str, bytes]:
-    finding, truth, driver = entry.finding, entry.trial.truth, _driver(entry)
+    finding, truth, driver = entry.finding, entry.truth, _driver(entry)
     info, rewrites = registry.info_of(driver["module"]), driver["role"] not in ("runtime", "shapes")
     answers = [
         list(map(_right, _with_short_tolerances(answer.outputs, finding, rewrites)))
@@ -151,14 +151,14 @@ def _listed(names: list[str], arrays: list[np.ndarray]) -> str:
 
 
 def issue(entry: Entry) -> dict[str, bytes]:
-    finding, truth, driver = entry.finding, entry.trial.truth, _driver(entry)
+    finding, truth, driver = entry.finding, entry.truth, _driver(entry)
     unsettled = len(truth.answers) > 1 or any(open_cells(v) is not None for v in truth.answers[0].outputs)
     report = render(
         "issue.md",
         entry,
         **driver,
         script=render("script.py", entry, **driver),
-        expected=_listed(driver["outputs"], entry.trial.expected),
+        expected=_listed(driver["outputs"], [value.array for value in truth.answers[0].outputs]),
         actual=_listed(driver["outputs"], [output.array() for output in finding.actual or ()]),
         unsettled=sorted(truth.ambiguities) if unsettled else [],
         is_address=re.fullmatch(r"https?://[\w./#?=&%:+~-]+", finding.link, re.ASCII),
@@ -167,8 +167,12 @@ def issue(entry: Entry) -> dict[str, bytes]:
 
 
 def backend_test(entry: Entry) -> dict[str, bytes]:
-    truth, answer, files = entry.trial.truth, one_answer(entry, "backend-test"), case_files(entry.trial)
-    del files["model.onnxtxt"]
+    truth, answer = entry.truth, one_answer(entry, "backend-test")
+    files = {
+        name: data
+        for name, data in case_files(entry.trial, answer).items()
+        if name == "model.onnx" or name.startswith(DATA)
+    }
     if len(truth.answers) > 1 or any(open_cells(value) is not None for value in answer):
         names = ", ".join(sorted(truth.ambiguities))
         files["README.txt"] = f"The ONNX spec permits other outputs than these too ({names}).\n".encode()

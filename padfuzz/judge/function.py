@@ -14,6 +14,7 @@ from padfuzz.errors import InputError
 from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import Job, Reply, Worker
 from padfuzz.judge.target import Target
+from padfuzz.judge.witnesses import Witnesses
 
 
 def _role(function: Callable[..., Any]) -> str:
@@ -68,13 +69,12 @@ class _Caller(Worker):
 
 
 class FunctionTarget(Target):
-    """`loader` is an onnxruntime worker, which outlives this target, to load what an optimizer emits."""
+    """A function as a target. Its `witnesses` outlive it, so that each call need not start them anew."""
 
-    def __init__(self, function: Callable[..., Any], loader: Worker) -> None:
+    def __init__(self, function: Callable[..., Any], witnesses: Witnesses) -> None:
         name = getattr(function, "__name__", type(function).__name__)
-        super().__init__(Spec(name, name, "user_file"))
-        self.caller = _Caller(function)
-        self.worker, self._loader = self.caller, loader
+        super().__init__(Spec(name, name, "user_file"), witnesses=witnesses)
+        self.worker = self.caller = _Caller(function)
 
     def _check_health(self) -> None:
         """The function is its author's to test, and should see only the cases that they give it."""

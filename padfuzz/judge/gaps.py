@@ -11,6 +11,7 @@ from typing import NamedTuple
 from padfuzz.errors import InputError
 from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.judge.outputs import open_questions
+from padfuzz.judge.verdict import Status, Verdict
 from padfuzz.model.case import Case, Node
 from padfuzz.model.opsets import versions_of
 from padfuzz.strategies._patterns import SINGLE_NODES
@@ -22,6 +23,7 @@ SAYS_SO = (
     r"|\bonly\b[^\n.:]{0,60}\bsupported\b|\bsupports? only\b|\bonly supports?\b"
 )
 """The words of a deliberate refusal. The stock phrases of Python and NumPy are slips, and are left out."""
+FOREIGN = Verdict(Status.UNSUPPORTED, message="it raises on an op that is not ONNX's own")
 _LONGEST_REASON = 100
 _CURRENT_OPSET = 13  # Nearly every release of every target reads it.
 _OLD_BEFORE = 11  # Here many attributes became operands, so the earlier versions need code of their own.

@@ -7,11 +7,13 @@ import onnx
 
 from padfuzz.interpreter import Answer, Truth, Value
 from padfuzz.interpreter.trial import Trial
+from padfuzz.isolation.worker import Job, Worker
 from padfuzz.judge.compare import all_match, difference
-from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict
+from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Oracle, Status, Verdict
 from padfuzz.ops.core.ambiguities import ARITHMETIC
 from padfuzz.ops.core.values import unjudged
 
+_SECONDS = 60.0  # for onnxruntime on a case that is small enough to interpret
 _TILE_ERROR = 2.0**-10  # of the largest computed value; one wrong tap is typically a tenth of that value
 
 
@@ -24,6 +26,17 @@ def is_wholly_open(answer: Answer) -> bool:
     """Whether it has cells, and permits any value in each. An empty output is settled by its shape."""
     filled = [value for value in answer.outputs if value.array.size]
     return bool(filled) and all(v.tolerance is not None and np.isinf(v.tolerance).all() for v in filled)
+
+
+def permits_anything(truth: Truth) -> bool:
+    """Whether the interpreter has answers, and none of them rules out any value."""
+    return bool(truth.answers) and all(map(is_wholly_open, truth.answers))
+
+
+def has_open_elements(truth: Truth) -> bool:
+    """Whether some permitted answer has an element that may hold any value."""
+    outputs = (value for answer in truth.answers for value in answer.outputs)
+    return any(value.tolerance is not None and np.isinf(value.tolerance).any() for value in outputs)
 
 
 def _permitted(truth: Truth, fitting: list[Answer]) -> Verdict:
@@ -41,9 +54,17 @@ def judge_outputs(trial: Trial, outputs: list[np.ndarray]) -> Verdict:
     answers = trial.truth.answers
     if fitting := [answer for answer in answers if all_match(answer.outputs, outputs)]:
         verdict = _permitted(trial.truth, fitting)
+        if trial.truth.ambiguities and (fitting[0] is not answers[0] or has_open_elements(trial.truth)):
+            verdict = verdict._replace(permitted_by=trial.truth.ambiguities)
         return verdict._replace(status=Status.AMBIGUOUS) if all(map(is_wholly_open, fitting)) else verdict
     kind, message = difference([answer.outputs for answer in answers], outputs)
     return Verdict(Status.MISMATCHED, kind, message, actual=outputs)
+
+
+def judge_on(runtime: Worker, trial: Trial, model: bytes) -> Verdict:
+    """The verdict on what plain onnxruntime makes of a trial's model, or of a rewrite of it."""
+    reply = runtime.ask([Job("run", model, trial.case.inputs)], _SECONDS)[0]
+    return judge_outputs(trial, reply.value) if reply.status == "outputs" else Verdict(Status.UNSUPPORTED)
 
 
 def changed_reading(before: Verdict, after: Verdict) -> Verdict | None:
@@ -53,7 +74,7 @@ def changed_reading(before: Verdict, after: Verdict) -> Verdict | None:
         if sides.get(corner, side) != side:
             name = corner.partition(" ")[0]
             message = f"in an open corner ({name}), onnxruntime goes from '{sides[corner]}' to '{side}'"
-            return Verdict(Status.MISMATCHED, Kind.CHANGES_READING, message, signature=name)
+            return Verdict(Status.MISMATCHED, Kind.CHANGES_READING, message, name, oracle=Oracle.ORIGINAL)
     return None
 
 
@@ -79,7 +100,7 @@ def _inferred(info: onnx.ValueInfoProto, right: np.ndarray) -> tuple[np.dtype, t
     return dtype, tuple(dim.dim_value if dim.HasField("dim_value") else size for dim, size in sizes)
 
 
-def judge_shapes(trial: Trial, model: bytes) -> Verdict:
+def judge_shapes(truth: Truth, model: bytes) -> Verdict:
     infos = onnx.load_model_from_string(model).graph.output
 
     def fault(answer: Answer) -> tuple[Kind, str] | None:
@@ -94,9 +115,7 @@ def judge_shapes(trial: Trial, model: bytes) -> Verdict:
                 return Kind.WRONG_DTYPE, f"output {i} is inferred as {dtype}, but is {value.array.dtype}"
         return None
 
-    faults = [fault(answer) for answer in trial.truth.answers]
+    faults = [fault(answer) for answer in truth.answers]
     if faults[0] and all(faults):
         return Verdict(Status.MISMATCHED, *faults[0])
-    return _permitted(
-        trial.truth, [a for a, wrong in zip(trial.truth.answers, faults, strict=True) if not wrong]
-    )
+    return _permitted(truth, [a for a, wrong in zip(truth.answers, faults, strict=True) if not wrong])

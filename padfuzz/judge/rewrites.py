@@ -12,20 +12,13 @@ from google.protobuf.message import DecodeError
 from padfuzz.interpreter import Answer, Invalid, Truth, Undefined, Unknown, Value, interpret
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import all_match, difference
-from padfuzz.judge.outputs import is_wholly_open, open_questions
-from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch
-from padfuzz.model.case import UNDEFINED_OP
+from padfuzz.judge.outputs import open_questions, permits_anything
+from padfuzz.judge.validity import NOT_A_MODEL, checker_error, inputs_for, is_unchanged, refused_input
+from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch, unjudged
+from padfuzz.model.case import UNDEFINED_OP, Case
 from padfuzz.model.decode import decode
 from padfuzz.ops import CONSTANT
-
-
-def checker_error(model: bytes, *, full: bool) -> str:
-    """What onnx's checker has against a model, if anything."""
-    try:
-        onnx.checker.check_model(model, full_check=full)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
-        return str(error)
-    return ""
+from padfuzz.ops.core.ties import without_ties
 
 
 def nodes_of(model: onnx.ModelProto) -> list[Any]:
@@ -37,18 +30,10 @@ def nodes_of(model: onnx.ModelProto) -> list[Any]:
     )
 
 
-def _inputs(trial: Trial, model: onnx.ModelProto) -> dict[str, np.ndarray]:
-    """The same inputs, by position if the optimizer has renamed them all."""
-    given, names = trial.case.inputs, [info.name for info in model.graph.input]
-    if len(names) == len(given) and not given.keys() & set(names):
-        return dict(zip(names, given.values(), strict=True))
-    return given
-
-
 def _widened(before: Answer, after: Answer) -> list[Value]:
     """The original's answer, with room for the rounding and the open cells of the rewritten graph."""
     values = list(before.outputs)
-    for i, (old, new) in enumerate(zip(before.outputs, after.outputs, strict=False)):
+    for i, (old, new) in enumerate(zip(before.outputs, map(without_ties, after.outputs), strict=False)):
         if new.tolerance is not None and old.array.shape == new.array.shape:
             values[i] = old._replace(
                 tolerance=new.tolerance + (0 if old.tolerance is None else old.tolerance)
@@ -103,14 +88,14 @@ def _anything(dtype: np.dtype) -> np.ndarray:
 def judge_rewrite(trial: Trial, result: bytes, refusal: Callable[[bytes], str] | None) -> Verdict:
     """`refusal` says why onnxruntime does not load a model, or nothing if it does."""
     decided = not open_questions(trial.truth)
-    checked = not all(map(is_wholly_open, trial.truth.answers))
+    checked = not permits_anything(trial.truth)
     fine = PASSED if decided and checked else PERMITTED
     if result == trial.model:
         return fine
     try:
         old, new = onnx.load_model_from_string(trial.model), onnx.load_model_from_string(result)
     except DecodeError:
-        return mismatch(Kind.INVALID_OUTPUT, "the result is not an ONNX model")
+        return mismatch(Kind.INVALID_OUTPUT, NOT_A_MODEL)
     if trial.must_refuse:
         # An optimizer may pass an unknown op on, or drop it if nothing uses it, but not guess its meaning.
         kept = any(node.op_type == UNDEFINED_OP for node in new.graph.node)
@@ -119,25 +104,25 @@ def judge_rewrite(trial: Trial, result: bytes, refusal: Callable[[bytes], str] |
             if kept
             else mismatch(Kind.ACCEPTS_INVALID, "it removed an op that nobody defines", after=result)
         )
-    if old.graph == new.graph and old.opset_import == new.opset_import and old.ir_version == new.ir_version:
+    if is_unchanged(old, new):
         return fine
     changed = nodes_of(old) != nodes_of(new) or old.opset_import != new.opset_import
     verdict = _fault(trial, new, result, refusal, decided) or fine
     return verdict._replace(after=result) if changed or verdict.failed else verdict
 
 
-def _stumbled(trial: Trial, result: bytes, refusal: Callable[[bytes], str] | None) -> Verdict:
-    """The interpreter named no rule, but ran into an exception. That accuses nobody without a witness."""
+def _unusable(trial: Trial, result: bytes, refusal: Callable[[bytes], str] | None) -> Verdict | None:
+    """The fault of a result that fails the full check or does not load, where the original does neither."""
     if (message := checker_error(result, full=True)) and not checker_error(trial.model, full=True):
         return mismatch(Kind.INVALID_OUTPUT, message)
     if refusal and (message := refusal(result)) and not refusal(trial.model):
         return mismatch(Kind.BREAKS_RUNTIME, message)
-    return Verdict(Status.AMBIGUOUS, message="the interpreter could not evaluate the result")
+    return None
 
 
-def _is_right_by_newest_text(trial: Trial, model: onnx.ModelProto) -> bool:
+def _is_right_by_newest_text(trial: Trial, result: Case) -> bool:
     try:
-        return not _changed_meaning(trial.truth, interpret(decode(model, _inputs(trial, model)), strict=True))
+        return not _changed_meaning(trial.truth, interpret(result, strict=True))
     except (Invalid, Undefined, Unknown):
         return False
 
@@ -145,37 +130,32 @@ def _is_right_by_newest_text(trial: Trial, model: onnx.ModelProto) -> bool:
 def _fault(
     trial: Trial, model: onnx.ModelProto, result: bytes, refusal: Callable[[bytes], str] | None, decided: bool
 ) -> Verdict | None:
-    if message := checker_error(result, full=False):
+    if message := checker_error(result, full=False) or refused_input(model, trial.case.inputs):
         return mismatch(Kind.INVALID_OUTPUT, message)
+    case = decode(model, inputs_for(model, trial.case.inputs))
     try:
-        after = interpret(decode(model, _inputs(trial, model)), strict=trial.strict)
+        after = interpret(case, strict=trial.strict)
     except Invalid as error:
-        return (
-            _stumbled(trial, result, refusal)
-            if error.__cause__
-            else mismatch(Kind.INVALID_OUTPUT, str(error))
-        )
+        if not error.__cause__:
+            return mismatch(Kind.INVALID_OUTPUT, str(error))
+        # The interpreter named no rule, but ran into an exception. That alone accuses nobody.
+        return _unusable(trial, result, refusal) or unjudged("the interpreter could not evaluate the result")
     except Unknown as error:
-        return Verdict(
-            Status.AMBIGUOUS, message=f"the result has {error}, which the interpreter does not cover"
-        )
+        lacked = unjudged(f"the result has {error}, which the interpreter does not cover")
+        return _unusable(trial, result, refusal) or lacked
     except Undefined as error:
         after, lost = None, str(error)
     changed = _changed_meaning(trial.truth, after) if after else None
     if not decided:
-        return changed
+        return changed or _unusable(trial, result, refusal)
     # A result that does not load comes first, since nobody would ever see what it computes.
     if refusal and (message := refusal(result)) and not refusal(trial.model):
         return mismatch(Kind.BREAKS_RUNTIME, message)._replace(hidden=changed.kind if changed else None)
     if changed:
         return changed
-    if after is None and _is_right_by_newest_text(trial, model):
-        return Verdict(Status.AMBIGUOUS, message=f"only the newest text gives the result an answer ({lost})")
+    if after is None and _is_right_by_newest_text(trial, case):
+        return unjudged(f"only the newest text gives the result an answer ({lost})")
     if after is None:
         message = f"the original has one right answer, but the result has none ({lost})"
         return Verdict(Status.MISMATCHED, Kind.MAKES_AMBIGUOUS, message, opened=frozenset({lost}))
-    if verdict := _loosened(trial.truth, after):
-        return verdict
-    if (message := checker_error(result, full=True)) and not checker_error(trial.model, full=True):
-        return mismatch(Kind.INVALID_OUTPUT, message)
-    return None
+    return _loosened(trial.truth, after) or _unusable(trial, result, None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -15,17 +14,30 @@ from padfuzz.environments.spec import Spec
 from padfuzz.errors import TargetUnavailable, unknown
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.isolation.worker import Job, Reply, TargetMissing, Worker
-from padfuzz.judge.gaps import LackingForms, as_reason, stated_reason
+from padfuzz.judge.by_witnesses import (
+    beyond_rounding,
+    failure_excuse,
+    judge_by_unoptimized,
+    judge_by_witnesses,
+    judge_inferred_shapes,
+)
+from padfuzz.judge.gaps import FOREIGN, LackingForms, as_reason, stated_reason
+from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.outputs import (
     changed_reading,
     is_tile_rounding,
+    judge_on,
     judge_outputs,
     judge_shapes,
     open_questions,
 )
-from padfuzz.judge.rewrites import judge_rewrite, nodes_of
-from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch
+from padfuzz.judge.results import judge_result
+from padfuzz.judge.rewrites import nodes_of
+from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch, unjudged
+from padfuzz.judge.witnesses import Witness, Witnesses
+from padfuzz.model.lower import lowered
 from padfuzz.model.opsets import NEWEST
+from padfuzz.ops.across.dataflow import is_standard
 from padfuzz.ops.across.known_good import KNOWN_GOOD
 from padfuzz.ops.core.ambiguities import UNJUDGED
 from padfuzz.targets import registry
@@ -44,13 +56,17 @@ def printable(text: str) -> str:
 
 
 class Target:
-    def __init__(self, spec: Spec, timeout: float | None = None) -> None:
+    """One target in its worker. Every command gets its verdicts from `judge`.
+
+    Several targets may share their `witnesses`.
+    """
+
+    def __init__(self, spec: Spec, timeout: float | None = None, witnesses: Witnesses | None = None) -> None:
         self.spec, self.info = spec, spec.info
         self.worker = Worker(spec.interpreter(), spec.module, *spec.arguments)
-        self._loader = Worker(sys.executable, "onnxruntime")
+        self.witnesses = witnesses or Witnesses()
         plain = _UNOPTIMIZED.get(spec.module)
-        self._unoptimized = Worker(spec.interpreter(), plain) if plain else None
-        self._workers = list(filter(None, (self.worker, self._loader, self._unoptimized)))
+        self._unoptimized = Witness(plain, plain, spec.interpreter()) if plain else None
         self._lacking = LackingForms(self._answers, self._declines)
         self._recent = deque[Trial](maxlen=_PAST_CALLS)
         self.before: dict[int, list[Trial]] = {}
@@ -111,6 +127,15 @@ class Target:
             f"The target {self.spec.text} gets no known-good case right, so it was not tested. "
             f"{worst.kind or 'Unsupported'}: {worst.message}"
         )
+
+    @property
+    def _workers(self) -> list[Worker]:
+        unoptimized = [self._unoptimized.worker] if self._unoptimized else []
+        return [self.worker, *self.witnesses.workers, *unoptimized]
+
+    def share_witnesses(self, witnesses: Witnesses) -> None:
+        self.witnesses.close()
+        self.witnesses = witnesses
 
     def close(self) -> None:
         for worker in self._workers:
@@ -199,9 +224,10 @@ class Target:
             strict=True,
         )
         order = (Status.MISMATCHED, Status.PASSED, Status.AMBIGUOUS, Status.UNSUPPORTED)
-        return [min(row, key=lambda verdict: order.index(verdict.status)) for row in rows] or [PASSED] * len(
-            trials
-        )
+        gravest = [
+            min(row, key=lambda v: (not v.failed, not v.undecided, order.index(v.status))) for row in rows
+        ]
+        return gravest or [PASSED] * len(trials)
 
     def _without_approximation(self, trial: Trial, verdict: Verdict, passes: Passes) -> Verdict:
         """A wrong value counts only if it stays wrong without the passes that approximate on purpose."""
@@ -210,7 +236,7 @@ class Target:
         if verdict.kind is not Kind.WRONG_VALUE or len(exact) == len(running):
             return verdict
         (again,) = self._judge([trial], exact)
-        return again if again.failed else Verdict(Status.AMBIGUOUS, message="it approximates on purpose")
+        return again if again.failed or again.undecided else unjudged("it approximates on purpose")
 
     def _judge(self, trials: Sequence[Trial], passes: Passes) -> list[Verdict]:
         runs, listed = self.role == Role.RUNTIME, None if passes is None else list(passes)
@@ -248,8 +274,8 @@ class Target:
             return mismatch(Kind(status), value)
         if status == "model":
             if self.role == Role.SHAPES:
-                return PERMITTED if trial.must_refuse else judge_shapes(trial, value)
-            return self._judge_rewrite(trial, value)
+                return self._judge_shapes(trial, value)
+            return judge_result(trial, value, self.witnesses, must_run=self.role == Role.OPTIMIZER)
         if trial.must_refuse:
             return (
                 mismatch(Kind.ACCEPTS_INVALID, "it ran a model with an op that nobody defines")
@@ -260,44 +286,54 @@ class Target:
             return self._judge_outputs(trial, value)
         if (reason := self.declined(reply)) and not self._runs_unoptimized(trial):
             return Verdict(Status.UNSUPPORTED, message=reason)
-        if questions := open_questions(trial.truth):
-            readings = tuple((name, "raises an error") for name in questions if len(questions) == 1)
-            return Verdict(Status.AMBIGUOUS, message=value, readings=readings)
-        if len(trial.case.nodes) > 1 and trial.truth.ambiguities & UNJUDGED:
-            return Verdict(
-                Status.AMBIGUOUS, message=value
-            )  # A later node may have been fed a NaN, or anything.
-        if (reason := self._lacks(trial)) and not self._runs_unoptimized(trial):
-            return Verdict(Status.UNSUPPORTED, message=reason)
+        if excuse := self._excuse_for_error(trial, value):
+            return excuse
         dump = self.info.graph_dump
         return mismatch(Kind.ERROR, value.partition(dump)[0] if dump else value, site)
 
-    def _judge_rewrite(self, trial: Trial, result: bytes) -> Verdict:
-        optimizes = self.role == Role.OPTIMIZER
-        verdict = judge_rewrite(trial, result, self.refusal if optimizes else None)
-        if optimizes and verdict.right and verdict.after and len(trial.truth.answers) > 1:
-            before, after = (self._on(self._loader, trial, model) for model in (trial.model, result))
-            if changed := changed_reading(before, after):
-                return changed._replace(after=result)
-        return verdict
+    def _excuse_for_error(self, trial: Trial, message: str) -> Verdict | None:
+        """The verdict on an error that cannot be held against the target."""
+        if isinstance(trial, MeasuredTrial):
+            return failure_excuse(trial, message, self.witnesses)
+        if not all(map(is_standard, trial.case.nodes)):
+            return FOREIGN
+        if questions := open_questions(trial.truth):
+            readings = tuple((name, "raises an error") for name in questions if len(questions) == 1)
+            return Verdict(Status.AMBIGUOUS, message=message, readings=readings, raised=True)
+        if len(trial.case.nodes) > 1 and trial.truth.ambiguities & UNJUDGED:
+            # A later node may have been fed a NaN, or anything.
+            return Verdict(Status.AMBIGUOUS, message=message, raised=True)
+        if (reason := self._lacks(trial)) and not self._runs_unoptimized(trial):
+            return Verdict(Status.UNSUPPORTED, message=reason)
+        return None
 
-    def _on(self, runtime: Worker, trial: Trial, model: bytes) -> Verdict:
-        """What plain onnxruntime makes of a trial's model, or of its rewrite."""
-        reply = runtime.ask([Job("run", model, trial.case.inputs)], self.patience)[0]
-        return judge_outputs(trial, reply.value) if reply.status == "outputs" else Verdict(Status.UNSUPPORTED)
+    def _judge_shapes(self, trial: Trial, inferred: bytes) -> Verdict:
+        if isinstance(trial, MeasuredTrial):
+            return judge_inferred_shapes(trial, inferred, self.witnesses)
+        return PERMITTED if trial.must_refuse else judge_shapes(trial.truth, inferred)
 
     def _judge_outputs(self, trial: Trial, outputs: list[np.ndarray]) -> Verdict:
+        if isinstance(trial, MeasuredTrial):
+            own_code = self.info.built_on or self.spec.name
+            verdict = judge_by_witnesses(trial, outputs, self.witnesses, self._run_part, own_code)
+            if self._unoptimized and not (verdict.failed or verdict.status is Status.PASSED):
+                return judge_by_unoptimized(trial, outputs, self.witnesses, self._unoptimized, verdict)
+            return verdict
         verdict = judge_outputs(trial, outputs)
         if self._unoptimized and verdict.readings:
-            return (
-                changed_reading(self._on(self._unoptimized, trial, self.readable(trial)), verdict) or verdict
-            )
+            before = judge_on(self._unoptimized.worker, trial, self.readable(trial))
+            return changed_reading(before, verdict) or verdict
+        if verdict.right:
+            verdict = beyond_rounding(trial, outputs, self.witnesses) or verdict
         tiled = verdict.kind is Kind.WRONG_VALUE and any(
             n.op in self.info.large_tiles for n in trial.case.nodes
         )
         if tiled and is_tile_rounding(trial, outputs):
-            return Verdict(Status.AMBIGUOUS, message="it rounds as large Winograd tiles do")
+            return unjudged("it rounds as large Winograd tiles do")
         return verdict
+
+    def _run_part(self, model: onnx.ModelProto, inputs: dict[str, np.ndarray]) -> Reply:
+        return self.ask("run", lowered(model, self.max_opset, self.max_ir).SerializeToString(), inputs)
 
     def declined(self, reply: Reply) -> str:
         """The reason, if the reply is a refusal that the target gives on purpose."""
@@ -322,18 +358,18 @@ class Target:
         """If so, a refusal is of the graph that an optimization made, and not of the one that was given."""
         if self._unoptimized is None or open_questions(trial.truth):
             return False
-        job = Job("run", self.readable(trial), trial.case.inputs)
-        return self._unoptimized.ask([job], self.patience)[0].status == "outputs"
+        model = onnx.load_model_from_string(trial.model)
+        return self._unoptimized.run(model, trial.case.inputs).status == "outputs"
 
     def newest_computed_opset(self) -> int:
         """For an optimizer that folds constants by our own onnxruntime, the newest that this reads."""
         if self.role != Role.OPTIMIZER or "onnxruntime" not in self.dependencies:
             return NEWEST
-        self._loader.start()
-        ours = self._loader.facts
+        loader = self.witnesses.onnxruntime.worker
+        loader.start()
+        ours = loader.facts
         return ours["max_opset"] if ours["version"] == self.dependencies["onnxruntime"] else NEWEST
 
     def refusal(self, model: bytes) -> str:
         """Why onnxruntime does not load a model, or nothing if it does."""
-        reply = self._loader.ask([Job("load", model, {})], 60)[0]
-        return "" if reply.status == "outputs" else reply.value
+        return self.witnesses.onnxruntime.refusal(model)

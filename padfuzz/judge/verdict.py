@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from padfuzz.ops import OPS
+from padfuzz.interpreter import Value
 
 
 class Status(StrEnum):
@@ -32,7 +32,19 @@ class Kind(StrEnum):
     HANG = "hang"
 
 
+class Oracle(StrEnum):
+    """Where the right answer comes from, the strongest first."""
+
+    INTERPRETER = "interpreter"
+    ORIGINAL = "original"
+    """The model before it was optimized or converted, on the same runtime as the result."""
+    WITNESSES = "witnesses"
+    """Plain onnxruntime and onnx.reference, which agree on each node that the interpreter lacks."""
+
+
 class Verdict(NamedTuple):
+    """A comparison ends as `right`, as `failed` or as `undecided`. With none of these, none was made."""
+
     status: Status
     kind: Kind | None = None
     message: str = ""
@@ -54,10 +66,24 @@ class Verdict(NamedTuple):
     """For an error in a target's own Python, the line that raised it."""
     lines: tuple[str, ...] = ()
     """The lines of a target's own Python that the case ran, if they were recorded."""
+    oracle: Oracle = Oracle.INTERPRETER
+    expected: list[Value] | None = None
+    """The right outputs, if their tolerance was measured. Otherwise they are the trial's own answers."""
+    undecided: bool = False
+    """There is a difference, and no oracle says which side is right. The status is then `AMBIGUOUS`."""
+    permitted_by: frozenset[str] = frozenset()
+    """The ambiguities that permit its answer, which is not the interpreter's first."""
+    raised: bool = False
+    """It gave no answer, where the spec leaves room for that. The status is then `AMBIGUOUS`."""
 
     @property
     def failed(self) -> bool:
         return self.status is Status.MISMATCHED
+
+    @property
+    def declined(self) -> bool:
+        """Whether the target gave no answer, and is not at fault for that."""
+        return self.status is Status.UNSUPPORTED or self.raised
 
 
 PASSED = Verdict(Status.PASSED, right=True)
@@ -74,7 +100,16 @@ def family(kind: Kind | None) -> str:
 
 
 _PARTICULARS = re.compile(r"""'[^'\n]*'|"[^"\n]*"|\S*/\S*|\S*\d\S*|\[[^\[\]]*\]|\([^()]*\)|\{[^{}]*\}""")
-_VALUES = {"None", "True", "False", "float", "double", "half", "inf", "nan", "NOTSET", "VALID", *OPS}
+_VALUES_WORDS = """
+    None True False float double half inf nan NOTSET VALID Add AveragePool BatchNormalization Cast CastLike
+    Clip Concat Constant ConstantOfShape Conv ConvInteger ConvTranspose DequantizeLinear Div Dropout
+    DynamicQuantizeLinear Expand Flatten Gather Gemm GlobalAveragePool GlobalLpPool GlobalMaxPool
+    HardSigmoid Identity LRN LeakyRelu LpPool MatMul MatMulInteger MaxPool MaxUnpool Mul NobodyDefinesThis
+    PRelu Pad QLinearConv QuantizeLinear Relu Reshape Resize Shape Slice Softmax Sqrt Squeeze Sub Sum
+    Transpose Unsqueeze
+"""
+_VALUES = frozenset(_VALUES_WORDS.split())
+"""Stored signatures and ids were made without these words, so none may be added or removed."""
 
 
 def signature_of(message: str, site: str = "") -> str:
@@ -82,6 +117,21 @@ def signature_of(message: str, site: str = "") -> str:
     words = re.findall(r"[A-Za-z_]{2,}", _PARTICULARS.sub(" ", message[:2000]))
     kept = dict.fromkeys(w for w in words if w not in _VALUES and not w.startswith("SAME_"))
     return " ".join([*list(kept)[:40], *([f"at {site}"] if site else [])])
+
+
+def first_line(message: str) -> str:
+    return message.strip().partition("\n")[0][:300]
+
+
+def unjudged(reason: str) -> Verdict:
+    """The target answered, and there is nothing to compare its answer with."""
+    return Verdict(Status.AMBIGUOUS, message=reason)
+
+
+def undecided(difference: Verdict, reason: str) -> Verdict:
+    """A difference that would be a mismatch but for this reason."""
+    message = f"{difference.message}, but {reason}" if difference.message else reason
+    return difference._replace(status=Status.AMBIGUOUS, message=message, undecided=True)
 
 
 def mismatch(kind: Kind, message: str, site: str = "", after: bytes | None = None) -> Verdict:

@@ -86,9 +86,11 @@ def quantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | N
 def dequantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | None = None) -> list[Value]:
     step = _along(node, x, Value(scale_of(scale)))
     exact = np.asarray((x.array.astype(np.float64) - _along(node, x, zero)) * step)
+    # A runtime may scale first and then subtract the scaled zero point, as OpenVINO does.
+    magnitude = np.asarray((np.abs(x.array, dtype=np.float64) + np.abs(_along(node, x, zero))) * np.abs(step))
     dtype = plain_type(node.attrs["output_dtype"]) if node.attrs.get("output_dtype") else scale.array.dtype
     (y,) = with_doubt(
-        sem.rounded(exact, np.abs(exact), 0, dtype),
+        sem.rounded(exact, magnitude, 0, dtype),
         None if x.tolerance is None else x.tolerance * np.abs(step),
     )
     return [sharpened(y, product(total(grid_of(x), grid_of(zero)), grid_of(step)))]

@@ -92,7 +92,7 @@ def plain_steps(trial: Trial) -> Iterator[Plan]:
 
 def fewer_axes(trial: Trial) -> Iterator[Plan]:
     plan = trial.plan
-    rank, first = len(next(iter(plan.feeds.values())).shape), lead_axes(plan)
+    rank, first = next((len(x.shape) for x in plan.feeds.values()), 0), lead_axes(plan)
     for axis in range(first, rank) if rank > first + 1 else ():
         yield with_axes(plan, [a for a in range(rank) if a != axis])
         yield with_axes(plan, [None if a == axis else a for a in range(rank)])

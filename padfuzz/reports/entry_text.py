@@ -42,6 +42,7 @@ def describe(entry: Entry) -> str:
         "Pass": ", ".join(finding.passes),
         "Misreading": finding.misreading and f"{finding.misreading}: behaves as if {finding.behaves_as_if}",
         "Rule": finding.rule,
+        "Oracle": finding.oracle,
         "Fails on": ", ".join(finding.fails_on),
         "With": finding.dependencies_in_words,
         "Passes on": ", ".join(finding.passes_on),
@@ -80,6 +81,7 @@ def as_document(entry: Entry) -> str:
         # Keys are never taken from a command's JSON, so the trigger has those of format 1 too.
         "trigger": msgspec.to_builtins(flattened(entry.finding.trigger)) | entry.document["trigger"],
         "severity": entry.finding.severity,
+        "oracle": entry.finding.oracle,
         "shared_by": [{"id": e.finding.id, "target": e.finding.target} for e in entry.shared()],
         "path": str(entry.folder),
         "graph": as_text(entry.model.SerializeToString()),

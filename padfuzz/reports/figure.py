@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from padfuzz.errors import InputError
+from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.reports.scene import ADDED, DATA, OPEN, OVERHANG, PADDING, Panel, Scene, scene_of
 from padfuzz.reports.text import render
 from padfuzz.store.entry import Entry
@@ -105,6 +107,8 @@ def figure_of(scene: Scene) -> Figure:
 
 
 def figure_for(entry: Entry) -> Figure:
+    if isinstance(entry.trial, MeasuredTrial):
+        raise InputError("Only a case that the interpreter covers has a picture.")
     return figure_of(scene_of(entry.trial, [output.array() for output in entry.finding.actual or ()]))
 
 

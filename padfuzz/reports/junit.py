@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from padfuzz.audit.report import Affected, ModelReport
+from padfuzz.audit.report import UNSUPPORTED, Affected, Evidence, ModelReport
 from padfuzz.campaign.report import Comparison, FindingReport, Report
 from padfuzz.reports import model_text
 from padfuzz.reports.text import clean, sharers
@@ -37,7 +37,10 @@ def _affected(suite: Element, row: Affected, fails: bool) -> None:
         suite, "testcase", classname=row.target, name=f"{row.evidence}: {row.title} at {row.nodes[0]}"
     )
     text = "\n".join([*map(model_text.place, row.places), row.workaround or ""])
-    _add(case, "failure" if fails else "skipped", text, message=model_text.symptom(row))
+    outcome = "failure" if fails else "skipped"
+    if row.evidence is Evidence.UNDECIDED:
+        outcome = "error"
+    _add(case, outcome, text, message=model_text.symptom(row))
 
 
 def junit(report: Report) -> bytes:
@@ -59,6 +62,10 @@ def junit(report: Report) -> bytes:
             for row in report.affected_on(target.spec):
                 _affected(suite, row, report.fails(row))
             continue
+        if isinstance(report, ModelReport):
+            for row in report.affected_on(target.spec):
+                if not row.finding:
+                    _affected(suite, row, row.kind != UNSUPPORTED)
         for finding in report.findings:
             if finding.spec == target.spec:
                 _finding(suite, finding, report.is_failure(finding))

@@ -10,7 +10,7 @@ from pathlib import Path
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from padfuzz.audit.report import Affected, Evidence, ModelReport, Stage
+from padfuzz.audit.report import Affected, ModelReport, Stage
 from padfuzz.reports import model_text
 from padfuzz.reports.terminal import console_for, plain
 from padfuzz.reports.text import counted
@@ -79,7 +79,7 @@ def summarize(report: ModelReport, folder: Path | None) -> None:
         blame = f" [{', '.join(line.passes)}]" if line and line.passes else ""
         console.print(
             f"\n{row.evidence:<11}",
-            style="yellow" if row.evidence is Evidence.LATENT else "bold red",
+            style="bold red" if report.fails(row) else "yellow",
             end=" ",
         )
         console.print(
@@ -92,7 +92,7 @@ def summarize(report: ModelReport, folder: Path | None) -> None:
         console.print(plain(f"{_INDENT}{line.explanation}\n{_INDENT}{line.path or '(not saved)'}"))
     unjudged = [f"Not judged ({reason}): {ops}." for reason, ops in model_text.unjudged(report).items()]
     for group, style in (
-        ([*unjudged, *report.notices], "dim"),
+        ([*unjudged, *model_text.remarks(report), *report.notices], "dim"),
         (model_text.repair(report), ""),
     ):
         for text in [""] * bool(group) + group:

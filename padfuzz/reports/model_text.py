@@ -6,7 +6,7 @@ import shlex
 from collections import defaultdict
 from pathlib import Path
 
-from padfuzz.audit.report import Affected, Evidence, ModelReport, Outcome
+from padfuzz.audit.report import UNSUPPORTED, Affected, Evidence, ModelReport
 from padfuzz.campaign.report import FindingReport
 from padfuzz.reports.text import counted
 from padfuzz.store.corpus import SHIPPED
@@ -16,20 +16,33 @@ _NODES = 12  # shown for one place; the JSON has all
 
 
 def headline(report: ModelReport) -> str:
-    counts = {
-        evidence: len({(a.target, a.finding or a.title) for a in report.affected if a.evidence is evidence})
-        for evidence in Evidence
-    }
-    found = ", ".join(counted(count, f"{evidence} fault") for evidence, count in counts.items() if count)
-    complete = not report.unfinished and not any(target.problem for target in report.targets)
-    text = found or ("No fault in the nodes that were judged" if complete else "No verdict")
-    doubtful = [
-        target
-        for target, account in report.accounts.items()
-        if account.whole.outcome in (Outcome.DIFFERS, Outcome.FAILS)
-        and not any(row.evidence is Evidence.REPRODUCED for row in report.affected_on(target))
-    ]
-    return text + f", but the whole model does not agree on {', '.join(doubtful)}" * bool(doubtful)
+    faults = [row for row in report.affected if row.kind != UNSUPPORTED]
+    parts = []
+    for evidence in Evidence:
+        if causes := {(row.target, row.finding or row.title) for row in faults if row.evidence is evidence}:
+            noun = "undecided difference" if evidence is Evidence.UNDECIDED else f"{evidence} fault"
+            parts.append(counted(len(causes), noun))
+    if declining := dict.fromkeys(row.target for row in report.affected if row.kind == UNSUPPORTED):
+        parts.append(f"{'the' if parts else 'The'} model does not run on {', '.join(declining)}")
+    if parts:
+        return ", ".join(parts)
+    if report.unfinished or any(target.problem for target in report.targets):
+        return "No verdict"
+    return "No fault in the nodes that were judged"
+
+
+def remarks(report: ModelReport) -> list[str]:
+    """What a reader should know of how each target was run and judged."""
+    lines = []
+    for target, account in report.accounts.items():
+        if account.unlike_default:
+            lines.append(
+                f"{target}: unlike its default, padfuzz ran it {', and '.join(account.unlike_default)}."
+            )
+        for ambiguity, nodes in account.permitted.items():
+            at = ", ".join(_shortened(nodes))
+            lines.append(f"{target}: the spec permits its answer at {at}, and others too ({ambiguity}).")
+    return lines
 
 
 def _shortened(nodes: list[str]) -> list[str]:
@@ -43,9 +56,15 @@ def place(nodes: list[str]) -> str:
 
 def symptom(row: Affected) -> str:
     text = str(row.error or row.message)
+    if row.error and (row.evidence is Evidence.UNDECIDED or not row.finding):
+        text += f": {row.message}"
     if row.ruled_out_by:
-        return f"{text}, on negative data, which cannot come from {', '.join(_shortened(row.ruled_out_by))}"
-    return text + ", on other data than these inputs give" * (row.evidence is Evidence.LATENT)
+        return f"{text}, on data that cannot come from {', '.join(_shortened(row.ruled_out_by))}"
+    if row.needs_nonfinite:
+        return f"{text}, on data that is not finite"
+    if row.evidence is Evidence.LATENT:
+        return f"{text}, on other data than these inputs give"
+    return text
 
 
 def repair(report: ModelReport) -> list[str]:

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,12 +17,13 @@ from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
 from padfuzz.errors import InputError
-from padfuzz.interpreter import Invalid, Undefined, Unknown
+from padfuzz.interpreter import Answer, Invalid, Truth, Undefined, Unknown, Value
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.verdict import Kind
-from padfuzz.ops import MISREADINGS, OPS
+from padfuzz.judge.measured import trial_for
+from padfuzz.judge.verdict import Kind, Oracle
+from padfuzz.ops import CONSTANT, MISREADINGS, OPS
 from padfuzz.plans.features import FEATURES, MEASURES
-from padfuzz.triage.cause import Cause, Trigger
+from padfuzz.triage.cause import Cause
 from padfuzz.triage.format1 import FlatTrigger, flattened, upgraded
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.unsteady import Unsteady
@@ -88,10 +90,30 @@ class Finding(Cause, kw_only=True):
     """Why it is no longer held to be a fault."""
     device: str = ""
     """What the target ran on, where that is not always the same."""
+    oracle: Oracle = Oracle.INTERPRETER
+    """Where the right outputs come from."""
+    measured: bool = False
+    """Their tolerances were measured, and are stored beside them. The interpreter need not cover the case."""
     actual: list[Output] | None = None
     graph_after: str | None = None
     link: str = ""
     note: str = ""
+
+    @property
+    def is_planless(self) -> bool:
+        """Whether it was reduced as a model, with no plan to learn from: see `triage/measured.py`."""
+        return self.measured and not self.learnt
+
+    @property
+    def explains_others(self) -> bool:
+        """Whether a mismatch that meets its trigger can be a hit of it."""
+        return not (self.provisional or self.unsteady or self.batched or self.is_planless)
+
+    def trial_of(self, model: onnx.ModelProto, inputs: dict[str, np.ndarray]) -> Trial:
+        """The trial of its case. Raises Invalid, Undefined or Unknown if that has no answer."""
+        if self.measured:
+            return trial_for(model, inputs, strict=self.strict)
+        return Trial.of(model, inputs, strict=self.strict)
 
     @property
     def dependencies_in_words(self) -> str:
@@ -133,16 +155,20 @@ def corpus_of(folder: Path) -> Path:
     return (owner_of(folder) or folder).parent
 
 
-def case_files(trial: Trial) -> dict[str, bytes]:
-    """The backend-test layout."""
+def case_files(trial: Trial, measured: list[Value] | None = None) -> dict[str, bytes]:
+    """The backend-test layout. Right outputs that were `measured` take the place of the interpreter's."""
+    expected = [value.array for value in measured] if measured else trial.expected
     files = {"model.onnx": trial.model, "model.onnxtxt": (as_text(trial.model) + "\n").encode()}
     tensors = {
         "input": trial.case.inputs,
-        "output": dict(zip(trial.case.outputs, trial.expected, strict=True)),
+        "output": dict(zip(trial.case.outputs, expected, strict=True)),
     }
     for role, named in tensors.items():
         for i, (name, array) in enumerate(named.items()):
             files[f"{DATA}/{role}_{i}.pb"] = numpy_helper.from_array(array, name).SerializeToString()
+    for i, value in enumerate(measured or ()):
+        tolerance = np.zeros(value.array.shape) if value.tolerance is None else np.asarray(value.tolerance)
+        files[f"tolerance_{i}.pb"] = numpy_helper.from_array(tolerance).SerializeToString()
     return files
 
 
@@ -154,6 +180,8 @@ def finding_of(
         **msgspec.structs.asdict(cause),
         fails_on=[version],
         right_on=right_on,
+        oracle=example.verdict.oracle,
+        measured=example.verdict.expected is not None,
         actual=None
         if actual is None or sum(y.size for y in actual) > 10_000
         else list(map(Output.of, actual)),
@@ -173,6 +201,9 @@ class Entry:
         self.model: onnx.ModelProto = self._read("model.onnx", _model)
         constants = {tensor.name for tensor in self.model.graph.initializer}
         names = [info.name for info in self.model.graph.input if info.name not in constants]
+        if self._has(f"{DATA}/input_{len(names)}.pb"):  # An input with a default is fed too.
+            files = takewhile(self._has, (f"{DATA}/input_{i}.pb" for i in count()))
+            names = [self._read(name, onnx.load_tensor_from_string).name for name in files]
         self.inputs = {name: self._read(f"{DATA}/input_{i}.pb", _tensor) for i, name in enumerate(names)}
         self.expected = [
             self._read(f"{DATA}/output_{i}.pb", _tensor) for i in range(len(self.model.graph.output))
@@ -186,6 +217,9 @@ class Entry:
         return InputError(
             f"The corpus entry {self.folder} is damaged: {name}: {why}. Restore or remove the folder."
         )
+
+    def _has(self, name: str) -> bool:
+        return name in self.unsaved if self.unsaved else (self.folder / name).exists()
 
     def _read(self, name: str, parse: Any) -> Any:
         try:
@@ -208,9 +242,25 @@ class Entry:
     @cached_property
     def trial(self) -> Trial:
         try:
-            return Trial.of(self.model, self.inputs, strict=self.finding.strict)
+            return self.finding.trial_of(self.model, self.inputs)
         except (Invalid, Undefined, Unknown) as error:
             raise self._damaged("model.onnx", f"it has no answer for these inputs ({error})") from error
+
+    @cached_property
+    def truth(self) -> Truth:
+        """The permitted answers: the interpreter's, or the one that was measured and stored."""
+        trial = self.trial
+        if not self.finding.measured:
+            return trial.truth
+        right = [Value(y, self._read(f"tolerance_{i}.pb", _tensor)) for i, y in enumerate(self.expected)]
+        constants = {
+            n.outputs[0]: n.attrs["value"]
+            for n in trial.case.nodes
+            if n.op == CONSTANT and "value" in n.attrs
+        }
+        outputs = dict(zip(trial.case.outputs, self.expected, strict=True))
+        values = trial.case.initializers | constants | trial.truth.values | outputs
+        return Truth([Answer(right, {})], frozenset(), values)
 
 
 def _document(data: bytes) -> dict[str, Any]:
@@ -228,11 +278,12 @@ def _document(data: bytes) -> dict[str, Any]:
     return document
 
 
-def _is_understood(trigger: Trigger) -> bool:
+def _is_understood(finding: Finding) -> bool:
+    trigger = finding.trigger
     places = range(len(trigger.steps))
     return trigger.main in places and all(
         step.ops
-        and OPS.keys() >= set(step.ops)
+        and (finding.measured or OPS.keys() >= set(step.ops))
         and FEATURES.keys() >= {*step.features, *step.conditions}
         and MEASURES.keys() >= step.at_least.keys()
         and all(i in places for i in step.after)
@@ -245,7 +296,7 @@ def _finding(data: bytes) -> Finding:
     document = _document(data)
     finding = msgspec.convert(document, Finding)
     known = finding.misreading in (None, *MISREADINGS) and FEATURES.keys() >= finding.limits.keys()
-    if not known or not _is_understood(finding.trigger):
+    if not known or not _is_understood(finding):
         raise ValueError("its misreading or trigger is not one that this padfuzz knows")
     finding.learnt &= not (finding.provisional or finding.unsteady)
     if "severity" not in document:

@@ -13,8 +13,9 @@ import onnx
 from padfuzz.errors import InputError
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial, try_from_plan
-from padfuzz.judge.rewrites import checker_error
+from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.target import Target
+from padfuzz.judge.validity import checker_error
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
@@ -35,6 +36,9 @@ _LUCK_TRIES = 3  # Negative, positive and mixed data.
 
 
 def as_plan(trial: Trial) -> Trial | None:
+    """The same case as one that can be edited, if it has a plan."""
+    if isinstance(trial, MeasuredTrial):
+        return None
     return try_from_plan(trial.lifted(), strict=trial.strict)
 
 

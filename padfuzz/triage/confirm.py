@@ -17,6 +17,8 @@ class Flaky(Exception):
 
 def as_saved(trial: Trial) -> Trial:
     """With its answer worked out anew, as whoever reads the entry will."""
+    if trial.case.source is not None:  # It was read from its bytes in the first place.
+        return trial
     return Trial.of(onnx.load_model_from_string(trial.model), trial.case.inputs, strict=trial.strict)
 
 

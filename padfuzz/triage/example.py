@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.outputs import open_questions
-from padfuzz.judge.rewrites import checker_error
+from padfuzz.judge.validity import checker_error
 from padfuzz.judge.verdict import BAD_RESULTS, Kind, Verdict
 from padfuzz.model.edits import pruned
 from padfuzz.ops import OPS

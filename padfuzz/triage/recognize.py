@@ -12,7 +12,7 @@ from itertools import chain, combinations, islice
 import numpy as np
 
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.rewrites import checker_error
+from padfuzz.judge.validity import checker_error
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.model.edits import bypassed, pruned
 from padfuzz.ops import DRAWN

@@ -41,3 +41,15 @@ def special(x: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
         filled = np.full_like(x, marker)
         yield filled
         yield np.where(rng.random(x.shape) < 0.5, filled, mixed(x, rng))
+
+
+def near(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Random values for an op of which padfuzz does not know the range: of about the size of those in `x`.
+
+    Half of the time they keep their signs.
+    """
+    if x.dtype.kind != "f":
+        return mixed(x, rng)
+    size = np.abs(x[np.isfinite(x)]).max(initial=0) or 1
+    signs = np.where(x < 0, -1, 1) if rng.random() < 0.5 else rng.choice([-1, 1], x.shape)
+    return np.asarray(signs * rng.uniform(0, 2, x.shape) * size).astype(x.dtype)

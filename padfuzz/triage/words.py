@@ -12,7 +12,7 @@ from padfuzz.plans.features import DATA, DTYPE, LONGEST_AXIS, MEASURES, OPSET, R
 from padfuzz.triage.cause import Key, Trigger
 
 _MOST_OPS = 4  # in a title
-_RULES_BY_KIND = {
+RULES_BY_KIND = {
     Kind.INVALID_OUTPUT: "What a tool makes of a valid model must be valid, with the same outputs.",
     Kind.BREAKS_RUNTIME: "A model that onnxruntime loads must still load after it is optimized.",
     Kind.MAKES_AMBIGUOUS: "A model with one right answer must still have only that one afterwards.",
@@ -125,4 +125,4 @@ def rule(trigger: Trigger, kind: Kind, rewrites: bool) -> str:
     absorbed = [trigger.steps[i].ops[0] for i in trigger.steps[trigger.main].after] if rewrites else []
     needs = [key.feature.id for key in trigger.needs()]
     own = OPS[trigger.ops[0]].rule_for(needs, wrong_shape=kind is Kind.WRONG_SHAPE, absorbed=absorbed)
-    return _RULES_BY_KIND.get(kind, own)
+    return RULES_BY_KIND.get(kind, own)

@@ -59,3 +59,43 @@ def swapping(tmp_path):
         (tmp_path / "swap.py").write_text(f"def optimize(model):\n{body}")
 
     return save
+
+
+_WRAPPER = """
+import numpy as np, onnx, onnxruntime, os, time
+
+def run(model, inputs):
+    def weights(node, new=None):
+        tensor = next((t for t in model.graph.initializer if t.name == node.input[1]), None)
+        if tensor is None:
+            raise NotImplementedError("weights that are fed")
+        old = onnx.numpy_helper.to_array(tensor)
+        if new is not None:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(np.array(new, old.dtype), tensor.name))
+        return old
+
+    ops = [node.op_type for node in model.graph.node]
+    for node in model.graph.node:
+        name = node.op_type
+        {before}
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    try:
+        outputs = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
+    except Exception:
+        raise NotImplementedError("onnxruntime declines it")
+    y = outputs[0]
+    {after}
+    return outputs
+"""
+
+
+@pytest.fixture
+def wrapping(tmp_path):
+    """Writes `wrap.py`: plain onnxruntime, with a line run on each node before, and one on its output `y`."""
+
+    def save(before="pass", after="pass"):
+        (tmp_path / "wrap.py").write_text(_WRAPPER.format(before=before, after=after))
+
+    return save

@@ -15,6 +15,7 @@ IMAGE = RNG.normal(size=(1, 2, 6, 6)).astype("f")
 HEAD = "g (float[1,2,6,6] x) => (float[?,?,?,?] y) <int64[8] p = {0,0,1,1,0,0,1,1}>"
 PADDED_POOL = "t = Pad(a, p) y = MaxPool<kernel_shape=[3,3]>(t)"
 OPTIMIZED = "m.onnx --input x.npy --target onnxoptimizer"
+WRAPPED = "m.onnx --input x.npy --target wrap.py"
 SWAPPED = "m.onnx --input x.npy --target swap.py"
 
 
@@ -38,10 +39,7 @@ def test_a_known_fault_fails_the_audit_with_its_nodes_and_a_workaround_that_work
         1,
         1,
     )
-    assert (result.report["nodes"], result.report["judged_nodes"]) == (3, 2)
-    assert result.report["unjudged"] == [
-        {"op": "Tanh", "reason": "the interpreter lacks this op", "nodes": 1, "target": None}
-    ]
+    assert (result.report["nodes"], result.report["judged_nodes"]) == (3, 3)
     right, wrong = plainly(model, x), plainly(onnxoptimizer.optimize(model), x)
     assert row["error"]["largest"] == pytest.approx(np.abs(right - wrong).max())
     assert (
@@ -56,13 +54,23 @@ def test_a_known_fault_fails_the_audit_with_its_nodes_and_a_workaround_that_work
 
 
 @pytest.mark.pinned
-@pytest.mark.parametrize(("op", "ruled_out_by"), [("Relu", ["A"]), ("Tanh", [])])
-def test_a_fault_that_needs_other_data_is_latent(audit, write, op, ruled_out_by):
+@pytest.mark.parametrize(
+    ("op", "ruled_out_by", "status"), [("Relu", ["A"], 0), ("Sigmoid", ["A"], 0), ("Tanh", [], 1)]
+)
+def test_a_latent_fault_fails_unless_the_model_rules_its_data_out(audit, write, op, ruled_out_by, status):
     write(f"{HEAD} {{ a = {op}(x) {PADDED_POOL} }}", abs(IMAGE))
     result = audit(OPTIMIZED)
-    assert (result.status, result.places) == (0, [("latent", [["T", "Y"]])])
+    assert (result.status, result.places) == (status, [("latent", [["T", "Y"]])])
     assert result.report["affected"][0]["ruled_out_by"] == ruled_out_by
     assert audit(f"{OPTIMIZED} --latent").status == 1
+
+
+@pytest.mark.parametrize(("op", "status"), [("HardSigmoid", 0), ("Relu", 1)])
+def test_an_upper_bound_rules_out_a_fault_on_large_data(audit, write, with_body, op, status):
+    with_body("if ops == ['MaxPool']: return [y.clip(max=1) for y in right(model, inputs)]")
+    write(f"{HEAD} {{ a = {op}(x) y = MaxPool<kernel_shape=[2,2]>(a) }}", np.full_like(IMAGE, 0.9))
+    result = audit("m.onnx --input x.npy --target target.py")
+    assert (result.status, result.places) == (status, [("latent", [["Y"]])])
 
 
 @pytest.mark.pinned
@@ -91,18 +99,19 @@ def test_the_line_for_onnxscript_turns_its_rule_off(audit, write, monkeypatch):
     assert b"SAME_UPPER" in onnxscript.optimizer.optimize(model).SerializeToString()
 
 
-def test_like_blocks_are_judged_once_and_all_count(audit, write):
-    lines = " ".join(f"c{i} = Conv<pads=[1,1,1,1]>(t{i}, w{i}) t{i + 1} = Tanh(c{i})" for i in range(30))
-    weights = {f"w{i}": RNG.normal(size=(2, 2, 3, 3)).astype("f") for i in range(30)}
-    write(f"g (float[1,2,6,6] x) => (float[1,2,6,6] t30) {{ t0 = Tanh(x) {lines} }}", IMAGE, **weights)
-    report = audit("m.onnx --input x.npy --target onnxruntime").report
-    assert report["judged_nodes"] == 30 == len(report["blocks"][0]["places"]) and report["cases"] < 10
+def test_each_block_is_judged_with_its_own_weights(audit, write, wrapping):
+    wrapping("if name == 'Conv' and not weights(node)[0].any(): weights(node, weights(node)[..., ::-1])")
+    lines = " ".join(f"c{i} = Conv<pads=[1,1,1,1]>(t{i}, w{i}) t{i + 1} = Tanh(c{i})" for i in range(3))
+    weights = {f"w{i}": RNG.normal(size=(2, 2, 3, 3)).astype("f") for i in range(3)}
+    weights["w2"][0] = 0
+    write(f"g (float[1,2,6,6] x) => (float[1,2,6,6] t3) {{ t0 = Tanh(x) {lines} }}", IMAGE, **weights)
+    assert audit(WRAPPED).places == [("reproduced", [["C2"]])]
 
 
 def test_every_place_of_a_fault_is_named(audit, write, with_faults):
     with_faults("max-pads-with-zero")
     pool = "MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>"
-    write(f"{HEAD} {{ a = {pool}(x) b = Abs(a) c = Neg(b) y = {pool}(c) }}", -abs(IMAGE))
+    write(f"{HEAD} {{ a = {pool}(x) b = Add(a, x) y = {pool}(b) }}", -abs(IMAGE))
     assert audit("m.onnx --input x.npy --target target.py").places == [("reproduced", [["A"], ["Y"]])]
 
 
@@ -113,13 +122,19 @@ def test_a_fault_between_distant_nodes_is_found_in_the_whole_model(audit, write,
     assert audit(SWAPPED).places == [("reproduced", [["T0", "Y"]])]
 
 
-def test_what_fails_only_when_cut_out_is_not_held_against_the_model(audit, write, swapping):
+def test_a_wrong_value_counts_even_if_only_a_block_alone_gives_it(audit, write, swapping):
     swapping('if node.op_type == "Add" and "Tanh" not in str(model): node.op_type = "Sub"')
     write(f"{HEAD} {{ a = Tanh(x) y = Add(a, x) }}", IMAGE)
     result = audit(SWAPPED)
-    assert (result.status, result.places) == (0, []) and "Y fails when cut out" in result.report["notices"][
-        -1
-    ]
+    assert (result.status, result.places) == (1, [("reproduced", [["Y"]])])
+
+
+def test_an_error_that_only_a_block_alone_gives_is_not_held_against_the_model(audit, write, swapping):
+    swapping('if node.op_type == "Add" and "Tanh" not in str(model): 1 / 0')
+    write(f"{HEAD} {{ a = Tanh(x) y = Add(a, x) }}", IMAGE)
+    result = audit(SWAPPED)
+    assert (result.status, result.places) == (0, [])
+    assert "Y fails when cut out" in result.report["notices"][-1]
 
 
 @pytest.mark.parametrize("command", ["audit", "repro"])
@@ -134,21 +149,12 @@ def test_a_failure_on_an_op_that_the_interpreter_lacks_is_a_finding(
     assert [finding["kind"] for finding in result.report["findings"]] == [kind]
 
 
-def test_nobody_is_bound_to_run_an_op_of_another_domain(audit, write, swapping):
+def test_raising_on_an_op_of_another_domain_is_no_bug_but_the_model_cannot_ship(audit, write, swapping):
     swapping("if node.domain: raise KeyError(node.op_type)")
     write(f"{HEAD} {{ a = com.microsoft.Gelu(x) y = Relu(a) }}", IMAGE, imports=', "com.microsoft" : 1')
     result = audit(SWAPPED)
-    assert (result.status, result.places) == (0, [])
-    assert result.report["accounts"]["swap.py"]["whole"]["outcome"] == "fails"
-
-
-def test_a_difference_that_nobody_can_judge_is_measured_and_told(audit, write, swapping, tmp_path):
-    swapping('if node.op_type == "Tanh": node.op_type = "Sigmoid"')
-    write(f"{HEAD} {{ a = Relu(x) y = Tanh(a) }}", IMAGE)
-    result = audit(SWAPPED)
-    whole = result.report["accounts"]["swap.py"]["whole"]
-    assert (result.status, whole["difference"]["largest"]) == (0, 0.5) and "at Tanh 'Y'" in whole["detail"]
-    assert "does not agree on swap.py" in (tmp_path / "reports/summary.md").read_text()
+    assert (result.status, result.places, result.report["findings"]) == (1, [("reproduced", [["A"]])], [])
+    assert result.report["affected"][0]["kind"] == "unsupported"
 
 
 def test_random_ops_and_unused_outputs_are_no_disagreement(audit, write, with_body):
@@ -167,37 +173,37 @@ def test_random_ops_and_unused_outputs_are_no_disagreement(audit, write, with_bo
     ]
 
 
-def test_a_layer_whose_rounding_could_explain_anything_is_not_called_judged(audit, write):
+@pytest.mark.parametrize(("factor", "status"), [(1, 0), (1.5, 1)])
+def test_a_long_float16_sum_is_judged_by_its_measured_rounding(audit, write, wrapping, factor, status):
+    wrapping(f"if name == 'Conv': weights(node, weights(node) * {factor})")
     weights, x = (RNG.normal(size=shape).astype("f2") for shape in ((8, 512, 3, 3), (1, 512, 4, 4)))
     write("g (float16[1,512,4,4] x) => (float16[1,8,2,2] y) { y = Conv(x, w) }", x, w=weights)
-    result = audit(OPTIMIZED)
-    assert (result.status, result.report["judged_nodes"]) == (3, 0)
-    assert "rounding" in result.report["unjudged"][0]["reason"]
+    result = audit(WRAPPED)
+    assert (result.status, result.report["judged_nodes"]) == (status, 1)
 
 
 @pytest.mark.parametrize(
-    ("rounding", "status"), [("np.rint(x + np.resize([0.01, -0.01], x.shape))", 0), ("np.floor(x)", 1)]
+    ("rounding", "status"),
+    [("np.rint(x)", 0), ("np.floor(x)", 1), ("np.rint(x) + (np.arange(50) == 0)", 1)],
 )
-def test_other_ties_in_a_real_quantized_layer_are_no_fault_but_truncation_is(
-    audit, write, with_body, rounding, status
-):
-    answer = f"return [{rounding}.astype('u1')]"
+def test_a_large_quantized_layer_is_judged_element_by_element(audit, write, with_body, rounding, status):
+    answer = f"return [({rounding}).astype('u1')]"
     with_body(f"if (x := inputs.get('x', np.empty(0))).size > 9999: {answer}", "import numpy as np")
     x = RNG.uniform(1, 250, (1, 4, 50, 50)).astype("f")
     write("g (float[1,4,50,50] x) => (uint8[1,4,50,50] y) <float s = {1}> { y = QuantizeLinear(x, s) }", x)
     assert audit("m.onnx --input x.npy --target target.py").status == status
 
 
-def test_nodes_after_one_that_onnxruntime_lacks_are_still_judged(audit, write):
+def test_a_target_is_never_its_own_witness(audit, write):
+    """onnxruntime has no Tanh at opset 5."""
     write(
-        f"{HEAD} {{ a = Tanh(x) y = MaxPool<kernel_shape=[2,2]>(a) }}".replace(
-            "<int64[8] p = {0,0,1,1,0,0,1,1}>", ""
-        ),
+        "g (float[1,2,6,6] x) => (float[?,?,?,?] y) { a = Tanh(x) y = MaxPool<kernel_shape=[2,2]>(a) }",
         IMAGE,
         5,
     )
     report = audit("m.onnx --input x.npy --target onnx-reference").report
-    assert (report["judged_nodes"], report["accounts"]["onnx-reference"]["whole"]["outcome"]) == (1, "agrees")
+    assert [row["op"] for row in report["unjudged"]] == ["Tanh"] and report["judged_nodes"] == 1
+    assert report["accounts"]["onnx-reference"]["whole"]["outcome"] == "not compared"
 
 
 def test_a_target_that_does_not_start_is_no_all_clear(audit, write, tmp_path):

@@ -6,7 +6,8 @@ import onnx
 import pytest
 from audit_planted import measure
 
-from padfuzz.audit.patches import Namer, patched, patches_for
+from padfuzz.audit.patches import patched, patches_for
+from padfuzz.graphs.network import Namer
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.rewrites import judge_rewrite
@@ -79,7 +80,7 @@ def test_each_rewrite_keeps_the_meaning_of_drawn_cases():
     equal, unequal = set(), []
     for trial in (t for t in trials if t.truth.ambiguities <= {"column-major"} and not t.must_refuse):
         model = onnx.load_model_from_string(trial.model)
-        for patch in patches_for(model, trial, Namer(model)):
+        for patch in patches_for(model, trial, Namer(model, "repair")):
             verdict = judge_rewrite(trial, patched(model, [patch]).SerializeToString(), None)
             if verdict.right:
                 equal.add(patch.words)

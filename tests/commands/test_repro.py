@@ -46,20 +46,17 @@ def test_an_innocent_network_says_what_was_tried(command, tmp_path):
     assert result.status == 0 and result.out.count("not reproduced. Tried 4 made-up input sets") == 2
 
 
-@pytest.mark.parametrize(("old", "new", "accused"), [("Tanh", "Sigmoid", False), ("Relu", "Identity", True)])
-def test_a_fault_away_from_padding_is_judged_only_if_the_interpreter_can(
-    command, tmp_path, old, new, accused
-):
+@pytest.mark.parametrize(
+    ("old", "new", "oracle"), [("Tanh", "Sigmoid", "original"), ("Relu", "Identity", "interpreter")]
+)
+def test_a_fault_away_from_padding_is_judged_by_the_strongest_oracle(command, tmp_path, old, new, oracle):
     network(tmp_path / "net.onnx", "t = Softsign(m) u = Relu(t) n = Softsign(u)")
     (tmp_path / "swap.py").write_text(
         f"def optimize(model):\n    for node in model.graph.node:\n"
         f"        node.op_type = {new!r} if node.op_type == {old!r} else node.op_type\n    return model\n"
     )
     result = command("repro net.onnx --target swap.py --json")
-    assert (result.status, len(result.findings)) == (accused, accused)
-    assert (
-        any(f"at {old}" in notice and "cannot tell" in notice for notice in result.json["notices"]) != accused
-    )
+    assert (result.status, [(f["ops"], f["oracle"]) for f in result.findings]) == (1, [([old], oracle)])
 
 
 def test_an_opset_too_new_for_the_target_is_lowered_with_a_notice(command, with_faults, tmp_path):
@@ -102,10 +99,10 @@ def test_a_pad_whose_pads_are_fed_beside_constant_weights(command, with_faults, 
     assert [finding["misreading"] for finding in result.findings] == ["reflect-as-symmetric"]
 
 
-def test_agreeing_with_onnxruntime_is_no_verdict(command, tmp_path):
+def test_agreeing_with_both_witnesses_is_a_pass(command, tmp_path):
     graph = "g (float[4] x) => (float[4] y) { y = Softsign(x) }"
     (tmp_path / "m.onnxtxt").write_text(f'<ir_version: 8, opset_import: ["" : 18]> {graph}')
-    assert command("repro m.onnxtxt --target onnxruntime-opt").status == 3
+    assert command("repro m.onnxtxt --target onnxruntime-opt").status == 0
 
 
 def test_sigterm_says_what_was_tried(with_body, tmp_path):

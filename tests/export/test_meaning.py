@@ -41,7 +41,9 @@ def test_an_unchanged_model_passes(patterns):
         if trial.must_refuse:
             continue
         model = onnx.load_model_from_string(trial.model)
-        entry = SimpleNamespace(finding=FINDING, trial=trial, model=model, inputs=trial.case.inputs)
+        entry = SimpleNamespace(
+            finding=FINDING, trial=trial, truth=trial.truth, model=model, inputs=trial.case.inputs
+        )
         (source,) = pytest_file(entry).values()
         names = {"__name__": "exported"}
         exec(source, names)

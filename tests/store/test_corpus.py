@@ -6,7 +6,7 @@ import pytest
 
 from padfuzz.errors import InputError, PadfuzzError
 from padfuzz.judge.compare import all_match
-from padfuzz.judge.rewrites import checker_error
+from padfuzz.judge.validity import checker_error
 from padfuzz.store.corpus import SHIPPED, Corpus
 from padfuzz.store.entry import Entry, case_files
 from padfuzz.store.files import write_folder

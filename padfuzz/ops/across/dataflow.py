@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,11 +11,8 @@ from padfuzz.model.case import Node
 
 MIXING = ("Gemm", "MatMul", "Softmax", "MatMulInteger", "DynamicQuantizeLinear", "com.microsoft.QLinearAdd")
 """Like a window op, each mixes many cells into one or widens the tolerance, so a block has one of them."""
-WEIGHTED = ("Conv", "ConvTranspose")
-"""Fast algorithms for these, such as Winograd's, spread a cell's rounding error over its whole tile."""
 CONFINING = ("Relu", "Clip", "HardSigmoid", "Sqrt")
 """They keep some values from the nodes after them, which would hide a fault that needs those values."""
-QUANTIZING = "QuantizeLinear"
 RANDOM = (
     "RandomNormal",
     "RandomNormalLike",
@@ -25,21 +23,30 @@ RANDOM = (
 )
 RANDOM_IN_TRAINING = "Dropout"
 """The interpreter covers it only where it is not random."""
-KEEPING_SIGNS = (
-    *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Concat"),
-    *("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "Dropout", "Add", "Sum", "Mul"),
+KEEPING_RANGES = (
+    *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Concat", "Dropout"),
+    *("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "Pad"),
 )
+"""Their result lies between the least and the largest of their operands' elements and 0."""
+KEEPING_SIGNS = ("Add", "Sum", "Mul")
 """They give a negative value only if an operand has one."""
-_NEVER_NEGATIVE = ("Relu", "HardSigmoid", "Sigmoid", "Sqrt", "Abs", "Exp", "Softmax", "Softplus")
+_RANGES = {
+    **dict.fromkeys(("Relu", "Sqrt", "Abs", "Exp", "Softplus"), (0, math.inf)),
+    **dict.fromkeys(("HardSigmoid", "Sigmoid", "Softmax"), (0, 1)),
+    **dict.fromkeys(("Tanh", "Erf", "Sin", "Cos", "Softsign"), (-1, 1)),
+}
 
 
-def is_never_negative(node: Node, constants: Mapping[str, np.ndarray]) -> bool:
-    """Whatever its input. `constants` has those of its operands that are."""
+def output_range(node: Node, constants: Mapping[str, np.ndarray]) -> tuple[float, float] | None:
+    """The bounds that a node sets, whatever its input. `constants` has those of its operands that are."""
     if node.op != "Clip":
-        return node.op in _NEVER_NEGATIVE
-    given = [constants.get(name, -1) for name in node.inputs[1:]]
-    bounds = given or [node.attrs.get("min", -1), node.attrs.get("max", 0)]
-    return all(np.min(bound) >= 0 for bound in bounds)
+        return _RANGES.get(node.op)
+    operands = dict(zip(("min", "max"), node.inputs[1:], strict=False))
+    if any(name and name not in constants for name in operands.values()):
+        return None
+    given = node.attrs | {bound: constants[name].item() for bound, name in operands.items() if name}
+    high = given.get("max", math.inf)
+    return min(given.get("min", -math.inf), high), high
 
 
 def is_standard(node: Node) -> bool:

@@ -24,6 +24,7 @@ _SHAPED = (
 OPERAND_ROLES: dict[str, Mapping[str, Sequence[int]]] = {
     **{op: {"structure": (1,)} for op in _SHAPED},
     **{op: {"index": (1,)} for op in ("GatherElements", "GatherND", "ScatterElements", "ScatterND")},
+    "RoiAlign": {"index": (2,)},
     "Range": {"structure": (0, 1, 2)},
 }
 """The operands for which arbitrary numbers would be invalid, or would blur the result. Beside "structure",

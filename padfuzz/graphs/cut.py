@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from padfuzz.audit.network import Network, Nodes, typed
+from padfuzz.graphs.network import Network, Nodes, typed
 from padfuzz.intake.signature import Feeds
 
 CONSTANTS_APART_SINCE = 4
@@ -40,6 +40,15 @@ def _output(network: Network, name: str, values: Mapping[str, np.ndarray]) -> on
     if name in values:
         return typed(name, values[name], [None] * values[name].ndim)
     return onnx.ValueInfoProto(name=name)
+
+
+def _forget_unbound_symbols(graph: onnx.GraphProto) -> None:
+    """In the whole model an input gives each symbol its size. Here one may be left that no input has."""
+    bound = {dim.dim_param for info in graph.input for dim in info.type.tensor_type.shape.dim}
+    for info in (*graph.value_info, *graph.output):
+        for dim in info.type.tensor_type.shape.dim:
+            if dim.dim_param and dim.dim_param not in bound:
+                dim.Clear()
 
 
 def cut(
@@ -78,4 +87,5 @@ def cut(
     graph.output.extend(_output(network, name, values) for name in outputs)
     inner = (name for i in nodes for name in network.makes[i] if name not in outputs)
     graph.value_info.extend(network.declared[name] for name in inner if name in network.declared)
+    _forget_unbound_symbols(graph)
     return model, {name: values[name] for name in fed}

@@ -11,22 +11,18 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper, shape_inference
 
-from padfuzz.intake.signature import Feeds
+from padfuzz.intake.graphs import all_nodes, label, subgraphs
+from padfuzz.intake.signature import Feeds, size_of, symbol_of
 from padfuzz.intake.trace import SMALL
 from padfuzz.interpreter import Invalid, Undefined, Unknown, interpret
 from padfuzz.model.case import Case
 from padfuzz.model.decode import decode
-from padfuzz.ops.across.dataflow import RANDOM
+from padfuzz.ops.across.dataflow import RANDOM, RANDOM_IN_TRAINING
 from padfuzz.ops.across.foreign import SHAPE_ONLY
 
 Nodes = tuple[int, ...]
 """Positions in the graph, in its order."""
 Dims = list[int | str | None]
-
-
-def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
-        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
 
 
 def names_read(node: onnx.NodeProto) -> list[str]:
@@ -39,6 +35,28 @@ def names_read(node: onnx.NodeProto) -> list[str]:
         used = [*(x for inner in graph.node for x in names_read(inner)), *(y.name for y in graph.output)]
         names += [name for name in used if name not in own]
     return names
+
+
+def _names_in(graph: onnx.GraphProto) -> Iterator[str]:
+    yield from (item.name for item in (*graph.input, *graph.initializer, *graph.value_info, *graph.node))
+    for node in graph.node:
+        yield from node.output
+        for inner in subgraphs(node):
+            yield from _names_in(inner)
+
+
+class Namer:
+    """Gives out names that a model does not use, such as `x_repair1` for the stem `x` and that `purpose`."""
+
+    def __init__(self, model: onnx.ModelProto, purpose: str) -> None:
+        self._taken, self._suffix = set(_names_in(model.graph)), f"_{purpose}"
+        self._count = 0
+
+    def __call__(self, stem: str) -> str:
+        while True:
+            self._count += 1
+            if (name := f"{stem.partition(self._suffix)[0]}{self._suffix}{self._count}") not in self._taken:
+                return name
 
 
 def typed(name: str, array: np.ndarray, dims: Iterable[int | str | None]) -> onnx.ValueInfoProto:
@@ -67,6 +85,10 @@ def inferred_types(model: onnx.ModelProto, sized_as: Feeds, small: Feeds) -> dic
         ir_version=max(model.ir_version, 4),
         functions=model.functions,
     )
+    for info in (*bare.graph.input, *bare.graph.value_info, *bare.graph.output):
+        for dim in info.type.tensor_type.shape.dim:
+            if size_of(dim) is None and symbol_of(dim) is None:
+                dim.Clear()  # Inference would compute with a size of -1.
     try:
         graph = shape_inference.infer_shapes(bare, data_prop=True).graph
     except (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
@@ -87,10 +109,7 @@ class Network:
         self.reads = list(map(names_read, self.protos))
         self.makes = [[y for y in node.outputs if y] for node in self.nodes]
         self.maker = {name: i for i, names in enumerate(self.makes) for name in names}
-        self._functions = {(f.domain, f.name): f for f in model.functions}
-        self.random = {
-            i for i, proto in enumerate(self.protos) if any(n.op_type in RANDOM for n in self._within(proto))
-        }
+        self.random = {i for i in range(len(self.nodes)) if self._is_random(i)}
         self.constants = {*self.initializers, *self.sparse} - set(fed)
         for i, names in enumerate(self.reads):
             if i not in self.random and self.constants.issuperset(names):
@@ -105,21 +124,48 @@ class Network:
                     self.readers[name].insert(0, i)
         self.live: Nodes = tuple(i for i in self.work if needed.intersection(self.makes[i]))
         """Those of `work` on which an output depends. `readers` has no other."""
+        self.needed = {i for i, names in enumerate(self.makes) if needed.intersection(names)}
+        """The live nodes, and those that make their constants."""
 
-    def _within(self, node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-        """The node and those of its subgraphs. A call to a function of the model gives way to its body."""
-        function = self._functions.get((node.domain, node.op_type))
-        yield from () if function else (node,)
-        for body in [graph.node for graph in subgraphs(node)] + ([function.node] if function else []):
-            yield from (found for inner in body for found in self._within(inner))
+    def _is_random(self, i: int) -> bool:
+        node = self.nodes[i]
+        if node.op == RANDOM_IN_TRAINING and any(node.inputs[2:]):
+            return self._may_be_true(node.inputs[2])
+        return any(op in RANDOM for op in self.ops_within(i))
+
+    def _may_be_true(self, name: str) -> bool:
+        value = self.case.initializers.get(name)
+        if name in self.maker:
+            value = self.nodes[self.maker[name]].attrs.get("value")
+        return value is None or bool(value.any())
+
+    def _reached_from(self, names: Iterable[str], ignoring: Collection[str] = ()) -> set[str]:
+        """These values, and those that are computed from them other than by the ops to ignore."""
+        reached = set(names)
+        for node, read, made in zip(self.nodes, self.reads, self.makes, strict=True):
+            if node.op not in ignoring and reached.intersection(read):
+                reached.update(made)
+        return reached
+
+    @cached_property
+    def data(self) -> set[str]:
+        """The values that depend on the elements of an input, and not just on its shape."""
+        return self._reached_from(self.inputs.keys() - self.constants, ignoring=SHAPE_ONLY)
+
+    @cached_property
+    def fed_by_random(self) -> set[str]:
+        return self._reached_from(name for i in self.random for name in self.makes[i])
+
+    def ops_within(self, i: int) -> list[str]:
+        """A node's op, and those of its subgraphs."""
+        return [node.op_type for node in all_nodes([self.protos[i]])]
 
     def is_standard(self, i: int) -> bool:
         """No target is bound to run an op of another domain."""
-        return all(node.domain in ("", "ai.onnx") for node in self._within(self.protos[i]))
+        return all(node.domain in ("", "ai.onnx") for node in all_nodes([self.protos[i]]))
 
     def label(self, i: int) -> str:
-        """A node with no name goes by its op and its output."""
-        return self.protos[i].name or f"{self.protos[i].op_type}:{self.makes[i][0]}"
+        return label(self.protos[i])
 
     def data_read(self, i: int) -> list[str]:
         return [name for name in dict.fromkeys(self.reads[i]) if name not in self.constants]
@@ -153,9 +199,9 @@ class Network:
 
     @cached_property
     def _has_fixed_inputs(self) -> bool:
-        return all(self._is_sized(name) for name in self.inputs)
+        return all(self.is_sized(name) for name in self.inputs)
 
-    def _is_sized(self, name: str) -> bool:
+    def is_sized(self, name: str) -> bool:
         tensor = self.types.get(name, onnx.TypeProto()).tensor_type
         return tensor.HasField("shape") and all(dim.HasField("dim_value") for dim in tensor.shape.dim)
 
@@ -177,7 +223,7 @@ class Network:
         found = set[str]()
         for i in self.work:
             read = self.data_read(i)
-            fixed = self.nodes[i].op in SHAPE_ONLY and self._is_sized(read[0])
+            fixed = self.nodes[i].op in SHAPE_ONLY and self.is_sized(read[0])
             if fixed or (read and found.issuperset(read) and i not in self.random):
                 found.update(self.makes[i])
         return found

@@ -1,0 +1,81 @@
+"""Judging an optimizer or a converter by running the original and its result on the same runtime."""
+
+from __future__ import annotations
+
+import numpy as np
+import onnx
+
+from padfuzz.graphs.network import Network
+from padfuzz.intake.signature import Feeds
+from padfuzz.interpreter import Value
+from padfuzz.judge.by_witnesses import measured_mismatch
+from padfuzz.judge.compare import all_match
+from padfuzz.judge.flow import OF_EXTREME_VALUES, Flow
+from padfuzz.judge.measured import MeasuredTrial
+from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Oracle, Verdict, mismatch, undecided, unjudged
+from padfuzz.judge.witnesses import Witness, Witnesses, is_exhaustion
+
+
+def _agreement(right: list[Value], outputs: list[np.ndarray]) -> Verdict:
+    return PASSED._replace(actual=outputs, oracle=Oracle.ORIGINAL, expected=right)
+
+
+def _on_one_witness(
+    witness: Witness, trial: MeasuredTrial, result: onnx.ModelProto, inputs: Feeds, witnesses: Witnesses
+) -> Verdict | None:
+    """The verdict if this witness runs the original. One that fails to run the result is `BREAKS_RUNTIME`."""
+    before = witness.run(trial.network.model, trial.inputs)
+    if before.status != "outputs":
+        return None
+    after = witness.run(result, inputs)
+    if after.status != "outputs":
+        if is_exhaustion(after.status, after.value):
+            return None
+        return mismatch(Kind.BREAKS_RUNTIME, after.value)._replace(oracle=Oracle.ORIGINAL)
+    right = trial.tolerating(before.value, after.value, witnesses)
+    if all_match(right, after.value):
+        return _agreement(right, after.value)
+    return measured_mismatch(trial, right, after.value, Oracle.ORIGINAL, witnesses)
+
+
+def judge_by_original(
+    trial: MeasuredTrial, result: onnx.ModelProto, inputs: Feeds, witnesses: Witnesses, *, must_run: bool
+) -> Verdict:
+    """The verdict on a valid result that takes `inputs`. With `must_run`, onnxruntime has to run it.
+
+    onnxruntime has faults of its own, which a rewrite may run into or avoid. So where it shows a difference,
+    both models are computed again with the interpreter in its place for every node that the interpreter
+    covers. Only the sides that onnxruntime takes in the spec's ambiguities are kept.
+    """
+    plain = witnesses.onnxruntime
+    seen = _on_one_witness(plain, trial, result, inputs, witnesses)
+    if seen and seen.kind is Kind.BREAKS_RUNTIME and not must_run:
+        seen = None
+    if seen and seen.right:
+        return unjudged("every output is random") if trial.is_random else seen
+    before = trial.flow(witnesses).following(plain.run)
+    after = Flow(Network(result, inputs), inputs, witnesses, strict=trial.strict).computed()
+    if after.broken_rule and not before.broken_rule:
+        return mismatch(Kind.INVALID_OUTPUT, after.broken_rule)._replace(oracle=Oracle.ORIGINAL)
+    if seen and seen.kind is Kind.BREAKS_RUNTIME:
+        return seen
+    after = after.following(plain.run)
+    if before.outputs is None or after.outputs is None:
+        return seen or unjudged(before.trouble or after.trouble)
+    right = trial.tolerating(before.outputs, after.outputs, witnesses)
+    if all_match(right, after.outputs):
+        return _agreement(right, after.outputs)
+    verdict = measured_mismatch(trial, right, after.outputs, Oracle.ORIGINAL, witnesses)
+    if names := before.open_ambiguities & OF_EXTREME_VALUES:
+        return PERMITTED._replace(oracle=Oracle.ORIGINAL, permitted_by=frozenset(names))
+    if not verdict.failed:
+        return verdict
+    if not seen and (names := before.open_ambiguities):
+        # No one runtime says which of the permitted values the original has.
+        return unjudged(f"the spec leaves some values open ({', '.join(sorted(names))})")
+    if doubts := [*before.doubts(), *after.doubts()]:
+        second = _on_one_witness(witnesses.reference, trial, result, inputs, witnesses)
+        on_second = second if second and second.kind is not Kind.BREAKS_RUNTIME else None
+        if (on_second and on_second.right) or not (seen or on_second):
+            return undecided(verdict, doubts[0].reason)
+    return verdict

@@ -1,0 +1,157 @@
+"""Judging a runtime's outputs beyond the interpreter's bounds.
+
+Each node that the interpreter covers is computed by it. For any other, plain onnxruntime and onnx.reference
+are the witnesses, and their answer accuses a target only where the two agree.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from padfuzz.interpreter import Answer, Truth, Value
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.compare import all_match, difference
+from padfuzz.judge.flow import OF_EXTREME_VALUES, Flow, Runtime
+from padfuzz.judge.gaps import FOREIGN
+from padfuzz.judge.measured import MeasuredTrial
+from padfuzz.judge.outputs import has_open_elements, judge_shapes
+from padfuzz.judge.rounding import is_clearly_off, is_plainly_close
+from padfuzz.judge.validity import checker_error
+from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Oracle, Status, Verdict, undecided, unjudged
+from padfuzz.judge.witnesses import Witness, Witnesses
+
+
+def measured_mismatch(
+    trial: MeasuredTrial, right: list[Value], outputs: list[np.ndarray], oracle: Oracle, witnesses: Witnesses
+) -> Verdict:
+    """The verdict on outputs that lie outside the measured tolerance: wrong, unless rounding may be why."""
+    kind, message = difference([right], outputs)
+    verdict = Verdict(Status.MISMATCHED, kind, message, actual=outputs, oracle=oracle, expected=right)
+    rounding = trial.rounding(witnesses)
+    if kind is Kind.WRONG_SHAPE and rounding.changes_shapes:
+        return undecided(verdict, "rounding alone can change that shape")
+    if kind is Kind.WRONG_VALUE and not rounding.is_measurable:
+        return undecided(verdict, "no witness runs the model, so its rounding cannot be measured")
+    if not is_clearly_off(right, outputs):
+        return undecided(verdict, "that is more than the measured rounding, but too little to rule it out")
+    return verdict
+
+
+def _right_outputs(
+    trial: MeasuredTrial, flow: Flow, outputs: list[np.ndarray], target: Runtime
+) -> tuple[Flow, list[Value]]:
+    """By the newest text of the spec, or else with the target's own side in each ambiguity."""
+    assert flow.outputs is not None
+    right = trial.tolerating(flow.outputs, outputs, flow.witnesses)
+    if not all_match(right, outputs):
+        flow = flow.following(target)
+        if flow.followed and flow.outputs is not None:
+            right = trial.tolerating(flow.outputs, outputs, flow.witnesses)
+    return flow, right
+
+
+def judge_by_witnesses(
+    trial: MeasuredTrial, outputs: list[np.ndarray], witnesses: Witnesses, target: Runtime, name: str
+) -> Verdict:
+    """The verdict on a runtime's outputs. `name` is that of the witness whose code it is, if any."""
+    flow = trial.flow(witnesses)
+    if flow.outputs is None:
+        return unjudged(flow.trouble)
+    if trial.is_random:
+        return unjudged("every output is random")
+    doubts = flow.doubts()
+    oracle = Oracle.WITNESSES if flow.witnessed() else Oracle.INTERPRETER
+    flow, right = _right_outputs(trial, flow, outputs, target)
+    if not all_match(right, outputs):
+        verdict = measured_mismatch(trial, right, outputs, oracle, witnesses)
+        if verdict.failed and doubts:
+            return undecided(verdict, doubts[0].reason)
+        if verdict.failed and (names := flow.open_ambiguities):
+            return undecided(verdict, f"the spec leaves some values open ({', '.join(sorted(names))})")
+        return verdict
+    agreed = Verdict(Status.AMBIGUOUS, actual=outputs, oracle=oracle, expected=right)
+    for doubt in doubts:
+        if not doubt.sole_witness:
+            return undecided(agreed._replace(kind=Kind.WRONG_VALUE), doubt.reason)
+    for doubt in doubts:
+        if doubt.sole_witness == name:
+            return unjudged(doubt.reason)
+    verdict = PERMITTED._replace(permitted_by=frozenset(flow.followed)) if flow.followed else PASSED
+    return verdict._replace(actual=outputs, oracle=oracle, expected=right)
+
+
+def beyond_rounding(trial: Trial, outputs: list[np.ndarray], witnesses: Witnesses) -> Verdict | None:
+    """The mismatch of outputs that the interpreter's worst-case bound admits, but real rounding does not.
+
+    For a sum of thousands of terms that bound is several percent. A drawn case needs no second look, since
+    its values lie on a grid.
+    """
+    truth = trial.truth
+    if trial.case.source is None or truth.ambiguities or has_open_elements(truth):
+        return None
+    # The bound on an integer is a count of steps, which is tight.
+    arrays = [right if y.dtype.kind == "f" else y for right, y in zip(trial.expected, outputs, strict=True)]
+    if all(map(is_plainly_close, arrays, outputs)):
+        return None
+    measured = MeasuredTrial.like(trial)
+    right = measured.tolerating(arrays, outputs, witnesses)
+    if all_match(right, outputs):
+        return None
+    verdict = measured_mismatch(measured, right, outputs, Oracle.INTERPRETER, witnesses)
+    return verdict if verdict.failed else None
+
+
+def judge_by_unoptimized(
+    trial: MeasuredTrial,
+    outputs: list[np.ndarray],
+    witnesses: Witnesses,
+    unoptimized: Witness,
+    verdict: Verdict,
+) -> Verdict:
+    """For a runtime that optimizes, where the witnesses' `verdict` settles nothing.
+
+    Whatever its kernels get wrong, its optimizations must not change their answer.
+    """
+    reply = unoptimized.run(trial.network.model, trial.inputs)
+    if reply.status != "outputs" or trial.is_random:
+        return verdict
+    right = trial.tolerating(reply.value, outputs, witnesses)
+    if all_match(right, outputs):
+        if verdict.undecided or verdict.right:
+            return verdict
+        return PASSED._replace(actual=outputs, oracle=Oracle.ORIGINAL, expected=right)
+    if trial.flow(witnesses).open_ambiguities & OF_EXTREME_VALUES:
+        return verdict
+    return measured_mismatch(trial, right, outputs, Oracle.ORIGINAL, witnesses)
+
+
+def judge_inferred_shapes(trial: MeasuredTrial, inferred: bytes, witnesses: Witnesses) -> Verdict:
+    """The verdict on shape inference, by the shapes that the outputs really have."""
+    flow = trial.flow(witnesses)
+    if flow.outputs is None:
+        return unjudged(flow.trouble)
+    right = list(map(Value, flow.outputs))
+    verdict = judge_shapes(Truth([Answer(right, {})], frozenset(), {}), inferred)
+    if not verdict.failed:
+        return verdict
+    oracle = Oracle.WITNESSES if flow.witnessed() else Oracle.INTERPRETER
+    verdict = verdict._replace(oracle=oracle, expected=right)
+    if flow.questions:
+        return undecided(verdict, f"the spec permits several shapes ({', '.join(sorted(flow.questions))})")
+    if doubts := flow.doubts():
+        return undecided(verdict, doubts[0].reason)
+    return verdict
+
+
+def failure_excuse(trial: MeasuredTrial, message: str, witnesses: Witnesses) -> Verdict | None:
+    """The verdict on an error, unless the model is plainly one that every target has to handle."""
+    network = trial.network
+    if not all(map(network.is_standard, network.needed)):
+        return FOREIGN
+    flow = trial.flow(witnesses)
+    # onnx.reference checks little: it takes an index of -5 where onnxruntime rightly refuses it.
+    unchecked = any(doubt.sole_witness == witnesses.reference.name for doubt in flow.doubts())
+    is_doubtful = unchecked or flow.questions or flow.broken_rule or flow.outputs is None
+    if is_doubtful or checker_error(trial.model, full=True):
+        return Verdict(Status.AMBIGUOUS, message=message, raised=True)
+    return None

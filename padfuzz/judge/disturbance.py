@@ -1,0 +1,127 @@
+"""A model in which every value that a runtime might round is moved a little, at random."""
+
+from __future__ import annotations
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from padfuzz.graphs.network import Namer, Network
+from padfuzz.intake.signature import Feeds
+from padfuzz.ops.across.precision import APPROXIMATED, CASTS, EXACT, INTERPOLATING, SIZED_BY_FLOATS
+
+_FLOAT = onnx.TensorProto.FLOAT
+_SHORT_FLOATS: dict[int, float] = {onnx.TensorProto.FLOAT16: 2e-3, onnx.TensorProto.BFLOAT16: 1.6e-2}
+_NOISE: dict[int, float] = {_FLOAT: 3e-5, onnx.TensorProto.DOUBLE: 3e-5, **_SHORT_FLOATS}
+"""By type, the most that a value is moved, relative to its size. For float32 it is several times what a sum
+of 5,000 terms loses. float64 gets the same, since attributes and many kernels are float32. The short floats
+get two steps."""
+_INTERPOLATION_NOISE = 2e-4  # A float32 coordinate on an axis of 1,000 elements is off by a third of this.
+_APPROXIMATION_NOISE = 1e-6  # Absolute. It is only added, so that a probability stays positive.
+_EIGHT_BITS = (onnx.TensorProto.UINT8, onnx.TensorProto.INT8)
+_STEP_NOISE = 0.55
+"""In steps. It moves one quantized value in eleven by a step, which is as much noise as quantizing adds. A
+runtime that fuses two layers may skip the rounding between them."""
+_QUANTIZATION_SINCE = 10
+_NO_RANDOM_OPS_SINCE = 22  # onnxruntime has no kernel for them from here on, so a table is repeated instead.
+_TABLE_LENGTH = 1021  # A prime, so that it falls differently on each row and channel.
+_SEEDS = 1 << 24  # The attribute is a float32. Small seeds would all start with nearly the same number.
+
+
+def relative_noise(dtype: np.dtype) -> float:
+    return _NOISE[helper.np_dtype_to_tensor_dtype(dtype)]
+
+
+class Disturbance:
+    """Which values of a model to move, and how far.
+
+    The operands of a node that rounds are moved as well as its results. That gives an element in which large
+    terms cancel the error of those terms. Constants, and sizes that are computed in floats, are left alone.
+    """
+
+    def __init__(self, network: Network, inputs: Feeds) -> None:
+        self._network, self._inputs = network, inputs
+        self._types = {name: found.tensor_type.elem_type for name, found in network.types.items()}
+        self._noise: dict[str, float] = {}
+        self._approximated: set[str] = set()
+        for i in network.live:
+            for name in self._rounded_by(i):
+                if name in network.data:
+                    self._choose_noise(name, i)
+        self.is_coarse = any(self._types[name] in (*_SHORT_FLOATS, *_EIGHT_BITS) for name in self._noise)
+
+    def _rounded_by(self, i: int) -> list[str]:
+        op, made, read = self._network.nodes[i].op, self._network.makes[i], self._network.reads[i]
+        if op in CASTS:
+            return [name for name in made if self._types.get(name) in _SHORT_FLOATS]
+        if op in EXACT:
+            return []
+        operands = read[:1] if op in SIZED_BY_FLOATS else read
+        return [*made, *(name for name in operands if self._types.get(name) in _NOISE)]
+
+    def _choose_noise(self, name: str, i: int) -> None:
+        op, elem_type = self._network.nodes[i].op, self._types.get(name, 0)
+        if elem_type in _NOISE:
+            least = _INTERPOLATION_NOISE if op in INTERPOLATING else 0
+            self._noise[name] = max(_NOISE[elem_type], least, self._noise.get(name, 0))
+            if op in APPROXIMATED and name in self._network.makes[i]:
+                self._approximated.add(name)
+        is_quantized = elem_type in _EIGHT_BITS and self._network.case.opset >= _QUANTIZATION_SINCE
+        if is_quantized and name == self._network.makes[i][0]:  # A further output is a zero point.
+            self._noise[name] = _STEP_NOISE
+
+    def applied(self, seed: int) -> tuple[onnx.ModelProto, Feeds]:
+        """The disturbed model, and its inputs."""
+        rng, fresh, model = (
+            np.random.default_rng(seed),
+            Namer(self._network.model, "noise"),
+            onnx.ModelProto(),
+        )
+        model.CopyFrom(self._network.model)
+        del model.graph.node[:]
+        for proto in self._network.protos:
+            node = model.graph.node.add()
+            node.CopyFrom(proto)
+            for position, name in enumerate(proto.output):
+                if name in self._noise:
+                    node.output[position] = exact = fresh(name)
+                    model.graph.node.extend(self._moving(exact, name, rng, fresh))
+        inputs = dict(self._inputs)
+        for name in sorted(inputs.keys() & self._noise.keys()):
+            x = inputs[name]
+            with np.errstate(over="ignore"):
+                inputs[name] = np.asarray(x * (1 + self._noise[name] * rng.uniform(-1, 1, x.shape)), x.dtype)
+        return model, inputs
+
+    def _moving(self, exact: str, name: str, rng: np.random.Generator, fresh: Namer) -> list[onnx.NodeProto]:
+        """The nodes that make `name` from `exact`. They compute in float32, which every runtime has."""
+        nodes: list[onnx.NodeProto] = []
+
+        def add(op: str, *operands: str, **attributes: object) -> str:
+            nodes.append(helper.make_node(op, operands, [fresh(name)], **attributes))  # type: ignore[arg-type]
+            return nodes[-1].output[0]
+
+        def constant(x: object, dtype: type = np.int64) -> str:
+            return add("Constant", value=numpy_helper.from_array(np.asarray(x, dtype)))
+
+        def uniform(like: str, low: float, high: float) -> str:
+            if self._network.case.opset < _NO_RANDOM_OPS_SINCE:
+                return add("RandomUniformLike", like, low=low, high=high, seed=float(rng.integers(1, _SEEDS)))
+            table = constant(rng.uniform(low, high, _TABLE_LENGTH), np.float32)
+            positions = add("Range", constant(0), add("Size", like), constant(1))
+            flat = add("Gather", table, add("Mod", positions, constant(_TABLE_LENGTH)))
+            return add("Reshape", flat, add("Shape", like), allowzero=1)
+
+        elem_type, noise = self._types[name], self._noise[name]
+        x = add("Cast", exact, to=_FLOAT)
+        if elem_type in _EIGHT_BITS:
+            scale = constant(1, np.float32)
+            zero = add("Constant", value=helper.make_tensor("", elem_type, (), [0]))
+            add("QuantizeLinear", add("Add", x, uniform(x, -noise, noise)), scale, zero)
+        else:
+            x = add("Mul", x, uniform(x, 1 - noise, 1 + noise))
+            if name in self._approximated:
+                x = add("Add", x, uniform(x, 0.0, _APPROXIMATION_NOISE))
+            add("Cast", x, to=elem_type)
+        nodes[-1].output[0] = name
+        return nodes

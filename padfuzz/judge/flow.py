@@ -1,0 +1,274 @@
+"""The values that flow through a model: the interpreter's, and a witness's for the nodes that it lacks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from padfuzz.graphs.cut import cut, is_plain
+from padfuzz.graphs.network import Network, inferred_types
+from padfuzz.intake import limits
+from padfuzz.intake.signature import Feeds
+from padfuzz.interpreter import Invalid, Truth, Undefined, Unknown, interpret
+from padfuzz.isolation.worker import Reply
+from padfuzz.judge.compare import all_match, difference
+from padfuzz.judge.outputs import has_open_elements, open_questions
+from padfuzz.judge.rounding import Rounding
+from padfuzz.judge.verdict import first_line
+from padfuzz.judge.witnesses import Witnesses
+from padfuzz.model.case import Case
+from padfuzz.model.plan import Tensor
+from padfuzz.ops import OPS
+
+LACKED = "the interpreter lacks this op"
+_NOT_FINITE = "an input that is not finite"  # The only open elements that come without a named ambiguity.
+OF_EXTREME_VALUES = frozenset({_NOT_FINITE, "zero-times-inf", "nan-max", "float-sum", "cast-range"})
+"""The ambiguities about infinities, NaN and overflow. Another order of arithmetic may move those."""
+Runtime = Callable[[onnx.ModelProto, Feeds], Reply]
+
+
+class Doubt(NamedTuple):
+    """Why the outputs of a node that the interpreter lacks may not be the right ones."""
+
+    reason: str
+    sole_witness: str = ""
+    """The witness that ran it, if the other could not. If this is empty, the two disagree."""
+
+
+@dataclass
+class _Computation:
+    """How the outputs of one node were computed."""
+
+    declined: str = ""
+    """Why not by the interpreter."""
+    witness: str = ""
+    ambiguities: frozenset[str] = frozenset()
+    """Those under which the spec permits other outputs too."""
+    is_open: bool = False
+    """Some element may hold any value."""
+    is_cross_checked: bool = False
+    doubt: Doubt | None = None
+
+
+def _cannot_be_sent(found: onnx.TypeProto) -> bool:
+    """A sequence, say. Such a value is computed anew with each node that reads it."""
+    if found.WhichOneof("value") not in (None, "tensor_type"):
+        return True
+    code = found.tensor_type.elem_type
+    return bool(code) and not is_plain(np.empty(0, helper.tensor_dtype_to_np_dtype(code)))
+
+
+class Flow:
+    """A model's values for one set of inputs, computed node by node.
+
+    `parent` is the flow of a model of which this one is a part, on the same values: it is not computed again.
+    Where the spec permits several outputs, those of the runtime that it `follows` are taken.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        inputs: Feeds,
+        witnesses: Witnesses,
+        *,
+        strict: bool,
+        parent: Flow | None = None,
+        follows: Runtime | None = None,
+    ) -> None:
+        self.network, self.inputs, self.witnesses, self.strict = network, inputs, witnesses, strict
+        self._parent, self._follows = parent, follows
+        self._computations: dict[int, _Computation] = {}
+        self.values: Feeds = network.case.initializers | inputs
+        self.declined: dict[int, str] = {}
+        """The nodes that the interpreter did not compute, and why."""
+        self.lost: set[str] = set()
+        """The values that could not be computed from the inputs. Some have made-up stand-ins."""
+        self.trouble = ""
+        """Why the first of them could not."""
+        self.broken_rule = ""
+        self.refused_as_broken = False
+        """onnxruntime does not run the node that breaks it either."""
+        self.questions: set[str] = set()
+        """The ambiguities that a target might refuse the model over."""
+        self.followed: set[str] = set()
+        """The ambiguities in which the runtime that it follows takes another side than the interpreter."""
+
+    def compute(self) -> Iterator[None]:
+        """Computes the values, and yields after each node."""
+        network = self.network
+        for i, read in enumerate(network.reads):
+            if any(name in self.lost and name not in self.values for name in read):
+                known = network.nodes[i].op in OPS
+                self._computations[i] = _Computation("its input could not be computed" if known else LACKED)
+                self._lose(i)
+            else:
+                self._computations[i] = self._inherit(i) or self._compute(i)
+            if reason := self._computations[i].declined:
+                self.declined[i] = reason
+            if self.lost.intersection(read):
+                self.lost.update(network.makes[i])
+            yield
+
+    def computed(self) -> Flow:
+        for _ in self.compute():
+            pass
+        return self
+
+    def following(self, runtime: Runtime) -> Flow:
+        """The same flow, with the side that this runtime takes wherever the spec permits several."""
+        if not any(self._computations[i].ambiguities for i in self.network.live):
+            return self
+        return Flow(self.network, self.inputs, self.witnesses, strict=self.strict, follows=runtime).computed()
+
+    @property
+    def outputs(self) -> list[np.ndarray] | None:
+        names = self.network.outputs
+        if all(name in self.values and name not in self.lost for name in names):
+            return [self.values[name] for name in names]
+        return None
+
+    @property
+    def open_ambiguities(self) -> set[str]:
+        """Those under which some element of a node's output may hold anything."""
+        computations = (self._computations[i] for i in self.network.live)
+        return {name for each in computations if each.is_open for name in each.ambiguities}
+
+    def witnessed(self) -> list[int]:
+        """The nodes for which only the witnesses' word stands. A random node has no right output."""
+        network, needed = self.network, self.network.needed
+        return [i for i in self.declined if i in needed and i not in network.random]
+
+    def doubts(self) -> list[Doubt]:
+        """Asks the second witness about each node that the first one computed."""
+        found = []
+        for i in self.witnessed():
+            computation = self._computations[i]
+            if computation.witness and not computation.is_cross_checked and not computation.ambiguities:
+                computation.doubt = self._cross_check(i, computation.witness)
+                computation.is_cross_checked = True
+            if computation.doubt:
+                found.append(computation.doubt)
+        return found
+
+    def _cross_check(self, i: int, witness: str) -> Doubt | None:
+        op, reference = self.network.nodes[i].op, self.witnesses.reference
+        sole = Doubt(f"the interpreter lacks {op}, and only {witness} runs it", witness)
+        if witness == reference.name:
+            return sole
+        model, feeds = self._alone(i)
+        reply = reference.run(model, feeds)
+        if reply.status != "outputs":
+            return sole
+        first = [self.values[info.name] for info in model.graph.output]
+        right = Rounding(Network(model, feeds), feeds, self.witnesses).around(first, reply.value)
+        if all_match(right, reply.value):
+            return None
+        _, message = difference([right], reply.value)
+        return Doubt(f"the interpreter lacks {op}, and {reference.name} differs from {witness} ({message})")
+
+    def _inherit(self, i: int) -> _Computation | None:
+        parent, made = self._parent, self.network.makes[i]
+        if parent is None or not made or not all(name in parent.values for name in made):
+            return None
+        self.values |= {name: parent.values[name] for name in made}
+        computation = parent._computations[parent.network.maker[made[0]]]
+        self.questions |= computation.ambiguities & parent.questions
+        return computation
+
+    def _compute(self, i: int) -> _Computation:
+        network, node = self.network, self.network.nodes[i]
+        if node.op not in OPS:
+            return self._ask_witnesses(i, "it is random" if i in network.random else LACKED)
+        if not all(name in self.values for name in network.reads[i]):
+            return self._ask_witnesses(i, "the interpreter lacks its input's type")
+        operands = {name: self.values[name] for name in network.reads[i]}
+        case = Case(network.case.opset, [node], operands, {}, tuple(network.makes[i]))
+        try:
+            truth = interpret(case, strict=self.strict)
+        except Unknown as error:
+            return self._ask_witnesses(i, f"the interpreter lacks {error}")
+        except Undefined as error:
+            self.questions.add(str(error))
+            computation = self._ask_witnesses(i, f"the spec gives it no answer ({error})")
+            computation.ambiguities, computation.is_open = frozenset({str(error)}), True
+            self._follow(i, computation, None)
+            return computation
+        except Invalid as error:
+            return self._compute_invalid(i, error)
+        self.questions |= open_questions(truth)
+        self.values |= {name: np.asarray(truth.values[name]) for name in case.outputs}
+        computation = _Computation(is_open=has_open_elements(truth))
+        if computation.is_open or truth.ambiguities:
+            computation.ambiguities = truth.ambiguities or frozenset({_NOT_FINITE})
+            self._follow(i, computation, truth)
+        return computation
+
+    def _compute_invalid(self, i: int, error: Invalid) -> _Computation:
+        """onnxruntime forgives some slips. After a stand-in or an ambiguity, the model may be sound."""
+        network = self.network
+        reply = self.witnesses.onnxruntime.run(*self._alone(i))
+        if not (self.broken_rule or self.questions or self.lost.intersection(network.reads[i])):
+            self.broken_rule = f"{network.label(i)}: {error}"
+            self.refused_as_broken = reply.status != "outputs"
+        self._take(i, reply)
+        return _Computation(f"it breaks the spec ({error})", self.witnesses.onnxruntime.name)
+
+    def _follow(self, i: int, computation: _Computation, truth: Truth | None) -> None:
+        if self._follows is None:
+            return
+        reply, names = self._follows(*self._alone(i)), self._sendable(i)
+        if reply.status != "outputs" or len(reply.value) != len(names):
+            return
+        if truth and not any(all_match(answer.outputs, reply.value) for answer in truth.answers):
+            return
+        first = [y._replace(ties=None) for y in truth.answers[0].outputs] if truth else []
+        if computation.is_open or not all_match(first, reply.value):
+            self.followed |= computation.ambiguities
+        self.values |= dict(zip(names, reply.value, strict=True))
+        self.lost.difference_update(names)
+
+    def _sendable(self, i: int) -> list[str]:
+        types = self.network.types
+        return [y for y in self.network.makes[i] if not _cannot_be_sent(types.get(y, onnx.TypeProto()))]
+
+    def _alone(self, i: int) -> tuple[onnx.ModelProto, Feeds]:
+        """One node as a model, on the values that it gets here."""
+        network = self.network
+        return cut(network, (i,), self.values, self._sendable(i), range(len(network.nodes)))
+
+    def _ask_witnesses(self, i: int, declined: str) -> _Computation:
+        if not self._sendable(i):
+            return _Computation(declined)
+        witness, reply = self.witnesses.first_answer(*self._alone(i))
+        self._take(i, reply)
+        return _Computation(declined, witness.name if reply.status == "outputs" else "")
+
+    def _take(self, i: int, reply: Reply) -> None:
+        if reply.status == "outputs":
+            self.values |= dict(zip(self._sendable(i), reply.value, strict=True))
+            return
+        if not self.trouble:
+            self.trouble = f"onnxruntime does not run {self.network.label(i)}: {first_line(reply.value)}"
+        self._lose(i)
+
+    @cached_property
+    def _sized_types(self) -> dict[str, onnx.TypeProto]:
+        return inferred_types(self.network.model, self.inputs, self.network.small_constants)
+
+    def _lose(self, i: int) -> None:
+        """Data of a known shape gets a stand-in, so that the nodes after it can still be judged."""
+        for name in self.network.makes[i]:
+            self.lost.add(name)
+            tensor = self._sized_types.get(name, onnx.TypeProto()).tensor_type
+            shape = tuple(dim.dim_value for dim in tensor.shape.dim)
+            if tensor.elem_type and len(shape) > 1 and 0 < math.prod(shape) <= limits.MADE_UP_ELEMENTS:
+                dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+                if is_plain(np.empty(0, dtype)) and (dtype.kind == "f" or dtype.itemsize == 1):
+                    self.values[name] = Tensor(shape, dtype.name, "mixed").array()

@@ -1,0 +1,71 @@
+"""The verdict on what an optimizer or a converter made of a model, by the strongest oracle that applies."""
+
+from __future__ import annotations
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.by_original import judge_by_original
+from padfuzz.judge.measured import MeasuredTrial
+from padfuzz.judge.outputs import changed_reading, has_open_elements, judge_on
+from padfuzz.judge.rewrites import judge_rewrite, nodes_of
+from padfuzz.judge.validity import NOT_A_MODEL, inputs_for, invalidity, is_unchanged
+from padfuzz.judge.verdict import PASSED, Kind, Oracle, Verdict, mismatch
+from padfuzz.judge.witnesses import Witnesses
+
+
+def _by_original(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run: bool) -> Verdict:
+    model = onnx.load_model_from_string(result)
+    inputs = inputs_for(model, trial.case.inputs)
+    if message := invalidity(trial, model, result):
+        verdict = mismatch(Kind.INVALID_OUTPUT, message)._replace(oracle=Oracle.ORIGINAL)
+    else:
+        verdict = judge_by_original(MeasuredTrial.like(trial), model, inputs, witnesses, must_run=must_run)
+    original = onnx.load_model_from_string(trial.model)
+    if verdict.failed or nodes_of(original) != nodes_of(model) or original.opset_import != model.opset_import:
+        return verdict._replace(after=result)
+    return verdict
+
+
+def _may_hide_a_change(trial: Trial) -> bool:
+    """Whether the interpreter's answer is loose enough to admit a result that computes something else.
+
+    That is so where the spec leaves an element open, and in a model from a file, whose values need not lie
+    on the grid that makes a drawn case exact.
+    """
+    return not trial.must_refuse and (has_open_elements(trial.truth) or trial.case.source is not None)
+
+
+def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run: bool) -> Verdict:
+    """With `must_run`, onnxruntime has to run the result if it runs the original."""
+    if isinstance(trial, MeasuredTrial):
+        try:
+            unchanged = is_unchanged(*map(onnx.load_model_from_string, (trial.model, result)))
+        except DecodeError:
+            return mismatch(Kind.INVALID_OUTPUT, NOT_A_MODEL)
+        if unchanged:
+            return PASSED._replace(oracle=Oracle.ORIGINAL)
+        return _by_original(trial, result, witnesses, must_run=must_run)
+    plain = witnesses.onnxruntime
+    verdict = judge_rewrite(trial, result, plain.refusal if must_run else None)
+    if verdict.failed or result == trial.model:
+        return verdict
+    if not verdict.right:  # The interpreter has no answer for the result.
+        second = _by_original(trial, result, witnesses, must_run=must_run)
+        return (
+            second
+            if second.failed or second.undecided
+            else verdict._replace(right=second.right, oracle=second.oracle)
+        )
+    if verdict.after and len(trial.truth.answers) > 1:
+        before, after = (judge_on(plain.worker, trial, model) for model in (trial.model, result))
+        if changed := changed_reading(before, after):
+            return changed._replace(after=result)
+    if _may_hide_a_change(trial):
+        original, model = map(onnx.load_model_from_string, (trial.model, result))
+        if not is_unchanged(original, model):
+            second = _by_original(trial, result, witnesses, must_run=must_run)
+            if second.failed:
+                return second
+    return verdict

@@ -1,0 +1,178 @@
+"""Explaining a mismatch whose case has no plan, since the interpreter lacks one of its ops or it is deep.
+
+Such a case is reduced as a model. No trigger is learnt, so its cause is described by its example, and
+explains no other case.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import onnx
+
+from padfuzz.interpreter import Invalid
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.measured import MeasuredTrial, trial_for
+from padfuzz.judge.target import Target
+from padfuzz.judge.validity import checker_error
+from padfuzz.judge.verdict import Kind, Oracle, Verdict, family
+from padfuzz.ops import CONSTANT
+from padfuzz.reduce.models import FedModel, minimize_model, with_arrays
+from padfuzz.triage import titles, values, words
+from padfuzz.triage.blame import find_passes
+from padfuzz.triage.cause import Cause, StepTrigger, Trigger
+from padfuzz.triage.confirm import Flaky
+from padfuzz.triage.identify import digest
+from padfuzz.triage.pipeline import Explained, budget_for
+from padfuzz.triage.probe import Mismatch, same_symptom
+from padfuzz.triage.quotation import quotation
+from padfuzz.triage.unlearnt import provisional
+
+_MOST_OPS = 4  # in a title
+_MOST_SETTINGS = 3  # in a title
+_GROWTH = (0, 0, 0, 0, 1, 2, 8)  # of each axis. Weights often pin some, so most stay as they are.
+_RULES = {
+    Oracle.INTERPRETER: "A graph's outputs are what its ops' definitions give, but for rounding.",
+    Oracle.ORIGINAL: "Optimizing or converting a model must not change what it computes.",
+    Oracle.WITNESSES: "A graph's outputs are what its ops' definitions give. Plain onnxruntime and "
+    "onnx.reference agree on these; padfuzz's own interpreter does not cover the case.",
+}
+
+
+def ops_in_words(ops: Sequence[str]) -> str:
+    """The ops of some nodes, for a title."""
+    if len(ops) <= _MOST_OPS:
+        return "→".join(ops)
+    return f"{ops[0]}→…→{ops[-1]} ({len(ops)} nodes)"
+
+
+def _edited(start: Trial, example: FedModel, target: Target) -> Trial | None:
+    """The trial of an edited case, unless the edit has left it invalid."""
+    serialized = example.model.SerializeToString()
+    for full in (False, True):
+        if checker_error(serialized, full=full) and not checker_error(start.model, full=full):
+            return None
+    try:
+        trial = trial_for(*example, strict=start.strict)
+    except Invalid:
+        return None
+    if isinstance(trial, MeasuredTrial):
+        flow = trial.flow(target.witnesses)
+        if flow.outputs is None or flow.broken_rule:
+            return None
+    return trial
+
+
+def variants(saved: Trial, target: Target, tries: int) -> Iterator[Trial]:
+    """The saved model on other values, and often at other sizes, with which a fix is verified."""
+    start, rng = (
+        FedModel(onnx.load_model_from_string(saved.model), saved.case.inputs),
+        np.random.default_rng(0),
+    )
+    data = {name: x for name, x in start.inputs.items() if x.dtype.kind == "f" or x.itemsize == 1}
+    rank, seen = max((x.ndim for x in data.values()), default=0), {saved.fingerprint}
+    for _ in range(tries if data else 0):
+        growth = rng.choice(_GROWTH, rank)
+        arrays = {}
+        for name, x in data.items():
+            shape = np.add(x.shape, growth) if x.ndim == rank else x.shape
+            arrays[name] = values.near(np.resize(x, shape), rng)
+        trial = _edited(saved, with_arrays(start, arrays), target)
+        if trial and trial.fingerprint not in seen:
+            seen.add(trial.fingerprint)
+            yield trial
+
+
+def _reduced(target: Target, mismatch: Mismatch) -> Mismatch:
+    start, symptom = mismatch
+    best = mismatch
+
+    def still_fails(example: FedModel) -> bool:
+        nonlocal best
+        if (trial := _edited(start, example, target)) is None:
+            return False
+        verdict = target.judge(trial)
+        if verdict.failed and verdict.kind is symptom.kind and same_symptom(verdict, symptom):
+            best = Mismatch(trial, verdict)
+        return best.trial is trial
+
+    if mismatch.kind is not Kind.HANG:  # Each try would take the whole time limit.
+        minimize_model(FedModel(onnx.load_model_from_string(start.model), start.case.inputs), still_fails)
+    return best
+
+
+def _with_right_outputs(target: Target, example: Mismatch) -> Verdict:
+    """The verdict with the outputs that the saved case should have, which an error's verdict lacks."""
+    if example.verdict.expected:
+        return example.verdict
+    trial = MeasuredTrial.like(example.trial)
+    flow = trial.flow(target.witnesses)
+    if flow.outputs is None:
+        raise Flaky
+    return example.verdict._replace(expected=trial.rounding(target.witnesses).around(flow.outputs, []))
+
+
+def _settings(trial: Trial) -> list[str]:
+    """The attributes that reduction left, with their values where those choose a mode."""
+    found = []
+    for node in trial.case.nodes:
+        for name, value in sorted(node.attrs.items()) if node.op != CONSTANT else ():
+            if isinstance(value, str | int):
+                found.append(f"{name} {value}")
+            elif not isinstance(value, onnx.GraphProto):
+                found.append(name)
+    return list(dict.fromkeys(found))
+
+
+def _cause(target: Target, example: Mismatch) -> Cause:
+    trial, verdict = example
+    model = onnx.load_model_from_string(trial.model)
+    network = MeasuredTrial.like(trial).network
+    ops = [op for i in network.work or network.needed for op in network.ops_within(i) if op != CONSTANT]
+    ops, settings = ops or [CONSTANT], _settings(trial)
+    types = sorted({x.dtype.name for x in trial.case.inputs.values()})
+    if model.functions:
+        settings.append("a local function")
+    title = f"{ops_in_words(ops)}: {titles.symptom([example.kind])}"
+    if settings:
+        title += f" with {', '.join(settings[:_MOST_SETTINGS])}"
+    if verdict.signature and (quoted := quotation(verdict.message)):
+        title += f" ({quoted})"
+    passes = find_passes(target, example)
+    seen = "; ".join([ops_in_words(ops), *settings, *types, f"opset {trial.case.opset}"])
+    cause = Cause(
+        id=digest(target.spec.name, passes, ops, family(verdict.kind), verdict.signature, settings, types),
+        target=target.spec.name,
+        kind=example.kind,
+        title=title,
+        explanation=f"no trigger is learnt for these nodes; it was seen with {seen}",
+        rule=words.RULES_BY_KIND.get(example.kind, _RULES[verdict.oracle]),
+        message=verdict.message,
+        signature=verdict.signature,
+        source=verdict.source,
+        passes=passes,
+        learnt_on=target.version,
+        learnt=False,
+        strict=trial.strict,
+        trigger=Trigger(steps=[StepTrigger(ops=[op]) for op in list(dict.fromkeys(ops))[:_MOST_OPS]]),
+    )
+    cause.severity = cause.graded()
+    return cause
+
+
+def explain_as_model(target: Target, mismatch: Mismatch) -> Explained:
+    """Raises Flaky unless the reduced case fails each time in a fresh worker."""
+    example = _reduced(target, mismatch)
+    repeats = budget_for(target, example.kind).repeats
+    verdicts = target.judge_in_turn([example.trial] * repeats, fresh=True)
+    if not all(verdict.failed and same_symptom(verdict, example.verdict) for verdict in verdicts):
+        raise Flaky
+    example = example._replace(verdict=_with_right_outputs(target, example))
+    return Explained(_cause(target, example), example)
+
+
+def as_seen(target: Target, mismatch: Mismatch, why: str) -> Explained:
+    """The provisional cause of a case that could not be reduced, for this reason."""
+    example = mismatch._replace(verdict=_with_right_outputs(target, mismatch))
+    return provisional(target, example, why)
