@@ -58,7 +58,8 @@ Bound = ValueBound | SizeBound
 
 
 def _is_needed_setting(trigger: Trigger, key: Key) -> bool:
-    return key.feature.sort is Sort.SETTING and key in trigger.needs()
+    """Whether the fault needs this mode or flag. A Pad's value is neither: its harm depends on the op."""
+    return key.feature.sort is Sort.SETTING and not key.feature.per_op and key in trigger.needs()
 
 
 def _crossed(place: Location, trigger: Trigger) -> Iterator[Bound]:
