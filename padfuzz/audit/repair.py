@@ -65,8 +65,10 @@ class Mender:
 
     def mend(self, examiner: Examiner, fault: Fault, until: float) -> str:
         """Why it cannot be, if so. The search ends at `until`."""
-        if fault.varies or _interpreted(fault.part.sample) is None:
-            return "the interpreter has no answer for these nodes, so no rewrite can be checked"
+        if fault.varies:
+            return "the output varies from run to run, so no rewrite can be checked"
+        if _interpreted(fault.part.sample) is None:
+            return "the interpreter alone cannot judge these nodes, so no rewrite can be checked"
         likeness = (examiner, Blocks(fault.part.flow).likeness(fault.part.nodes))
         if likeness in self._hopeless:
             return self._hopeless[likeness]

@@ -32,6 +32,8 @@ _ALONE = 32  # One case in this many never shares a model, and is sent although 
 _RECHECK, _RECHECK_HANG = 8, 64  # One in this many is sent although it meets a known trigger.
 _SURE_FAILURES = 4  # A trigger's cases are skipped only after so many have failed.
 _LARGE = 1500  # cells; beyond this a target that loops in Python may be slow without hanging
+TOO_SLOW = Verdict(Status.UNSUPPORTED, message="too slow at this size")
+"""padfuzz's own verdict on a large case that runs out of time. The target has declined nothing."""
 _LOCAL = threading.local()
 
 
@@ -64,7 +66,7 @@ class TargetSession:
     def _patiently(self, trial: Trial, verdict: Verdict) -> Verdict:
         target = self.target
         if verdict.kind is Kind.HANG and sum(x.size for x in trial.truth.values.values()) > _LARGE:
-            return Verdict(Status.UNSUPPORTED, message="too slow at this size")
+            return TOO_SLOW
         if verdict.kind is not Kind.HANG or self.hangs_seen or target.timeout >= target.patience:
             return verdict
         with target.limited(target.patience):

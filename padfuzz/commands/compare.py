@@ -26,6 +26,7 @@ from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.regressions import Regression, Suspect, find_regressions
 from padfuzz.campaign.replays import Result, Stored
 from padfuzz.campaign.report import Comparison, Corner, FindingReport, Report, TargetReport
+from padfuzz.campaign.session import TOO_SLOW
 from padfuzz.campaign.sources import Drawn, Listed
 from padfuzz.campaign.tracker import FindingTracker, line_for
 from padfuzz.environments.spec import Spec
@@ -145,7 +146,7 @@ class _Comparer:
 
     def _is_new_refusal(self, verdict: Verdict) -> bool:
         """Whether only the new target gives this reason. One for slowness is padfuzz's, not a target's."""
-        stated = verdict.status is Status.UNSUPPORTED and not verdict.message.startswith("too slow")
+        stated = verdict.status is Status.UNSUPPORTED and verdict.message != TOO_SLOW.message
         return stated and verdict.message not in self.report.targets[0].refusals
 
     def _suspects(self, old: FindingTracker, new: FindingTracker) -> list[Suspect]:
