@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -55,32 +55,24 @@ def _covered_by(finding: Finding, failing: Sequence[Entry]) -> list[Entry]:
     return [e for e in failing if e.finding.learnt and not e.finding.follows and covers(finding, e)]
 
 
-def place_new(
-    finding: Finding, failing: Sequence[Entry], stored: Container[str]
-) -> tuple[Finding, list[Entry]]:
+def place_new(finding: Finding, failing: Sequence[Entry]) -> tuple[Finding, list[Entry]]:
     """A new cause with the id under which it is kept, and the entries that give way to it.
 
-    An entry that an earlier run has `stored` stays, and so does one that alone has a misreading. The cause is
-    then one more way to that entry, if its title can be made to say so.
+    An entry that alone has a misreading stays. The cause is then one more way to that entry, if its title can
+    be made to say so.
     """
     covered = _covered_by(finding, failing)
-    staying = [
-        entry
-        for entry in covered
-        if entry.finding.id in stored or (entry.finding.misreading and not finding.misreading)
-    ]
+    staying = [entry for entry in covered if entry.finding.misreading and not finding.misreading]
     id = next((e.finding.id for e in staying if {e.finding.kind, finding.kind} <= BAD_RESULTS), finding.id)
     return replace(finding, id=id), [entry for entry in covered if entry not in staying]
 
 
-def place_way(
-    way: Finding, known: Entry, failing: Sequence[Entry], stored: Container[str]
-) -> tuple[Finding, list[Entry]]:
+def place_way(way: Finding, known: Entry, failing: Sequence[Entry]) -> tuple[Finding, list[Entry]]:
     """The same for a further way to a known cause. It takes that one's place if it alone has a misreading."""
     old = known.finding
-    if not way.misreading or old.misreading or old.id in stored or old.follows:
+    if not way.misreading or old.misreading or old.follows:
         return way, []
-    others = (e for e in _covered_by(way, failing) if e is not known and e.finding.id not in stored)
+    others = (e for e in _covered_by(way, failing) if e is not known)
     return replace(way, id=id_of(way)), [known, *others]
 
 

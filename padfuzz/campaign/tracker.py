@@ -179,10 +179,10 @@ class FindingTracker:
             self.entries[id] for id in dict.fromkeys(c.id for c in self.causes) if id not in self.results
         ]
         if finding.id not in self.lines:
-            return place_new(self._linked(discovery._replace(finding=finding), changed), failing, stored=())
+            return place_new(self._linked(discovery._replace(finding=finding), changed), failing)
         if finding.id in self.results or id_of(finding) in self.entries:
             return finding, []
-        return place_way(finding, self.entries[finding.id], failing, stored=())
+        return place_way(finding, self.entries[finding.id], failing)
 
     def _free_id(self, id: str) -> str:
         while id in self.entries:

@@ -33,7 +33,7 @@ def measured_mismatch(
     if kind is Kind.WRONG_VALUE and not rounding.is_measurable:
         return undecided(verdict, "no witness runs the model, so its rounding cannot be measured")
     if not is_clearly_off(right, outputs):
-        return undecided(verdict, "that is more than the measured rounding, but too little to rule it out")
+        return undecided(verdict, "that is too near the measured rounding to tell")
     return verdict
 
 

@@ -69,8 +69,7 @@ def test_of_two_that_are_one_cause_the_one_with_a_misreading_is_kept(run, tmp_pa
     (sharp,) = Corpus(tmp_path / "corpus").entries()
     plain = replace(sharp.finding, id="0123abcd", misreading=None, behaves_as_if=None)
     vague = Entry.in_memory(tmp_path, plain, {**sharp.files(), "finding.json": as_json(plain)})
-    finding, absorbed = place_new(vague.finding, [sharp], stored=())
+    finding, absorbed = place_new(vague.finding, [sharp])
     assert (finding.id, absorbed) == (sharp.finding.id, [])
-    finding, absorbed = place_way(replace(sharp.finding, id=plain.id), vague, [vague], stored=())
+    finding, absorbed = place_way(replace(sharp.finding, id=plain.id), vague, [vague])
     assert (finding.id, absorbed) == (sharp.finding.id, [vague])
-    assert place_way(sharp.finding, vague, [vague], stored=[plain.id])[1] == []
