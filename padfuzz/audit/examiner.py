@@ -13,7 +13,7 @@ from padfuzz.campaign.report import FindingReport, TargetReport
 from padfuzz.graphs.network import Nodes
 from padfuzz.judge.outputs import permits_anything
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind, Status, Verdict, first_line, unjudged
+from padfuzz.judge.verdict import Kind, Oracle, Status, Verdict, first_line, unjudged
 from padfuzz.judge.witnesses import is_exhaustion
 from padfuzz.triage.probe import same_symptom
 
@@ -49,7 +49,7 @@ def judge(
                 f"no answer within {seconds:.0f} s" if verdict.kind is Kind.HANG else "it runs out of memory"
             )
             return Verdict(Status.UNSUPPORTED, verdict.kind, why)
-    if verdict.right and permits_anything(trial.truth):
+    if verdict.right and verdict.oracle is Oracle.INTERPRETER and permits_anything(trial.truth):
         why = f"no single answer ({', '.join(sorted(trial.truth.ambiguities)) or 'it is not finite'})"
         return verdict._replace(right=False, message=why)
     return verdict

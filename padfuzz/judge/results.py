@@ -16,13 +16,18 @@ from padfuzz.judge.witnesses import Witnesses
 
 
 def _by_original(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run: bool) -> Verdict:
-    model = onnx.load_model_from_string(result)
+    original = onnx.load_model_from_string(trial.model)
+    try:
+        model = onnx.load_model_from_string(result)
+    except DecodeError:
+        return mismatch(Kind.INVALID_OUTPUT, NOT_A_MODEL)
+    if is_unchanged(original, model):
+        return PASSED._replace(oracle=Oracle.ORIGINAL)
     inputs = inputs_for(model, trial.case.inputs)
     if message := invalidity(trial, model, result):
         verdict = mismatch(Kind.INVALID_OUTPUT, message)._replace(oracle=Oracle.ORIGINAL)
     else:
         verdict = judge_by_original(MeasuredTrial.like(trial), model, inputs, witnesses, must_run=must_run)
-    original = onnx.load_model_from_string(trial.model)
     if verdict.failed or nodes_of(original) != nodes_of(model) or original.opset_import != model.opset_import:
         return verdict._replace(after=result)
     return verdict
@@ -40,17 +45,13 @@ def _may_hide_a_change(trial: Trial) -> bool:
 def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run: bool) -> Verdict:
     """With `must_run`, onnxruntime has to run the result if it runs the original."""
     if isinstance(trial, MeasuredTrial):
-        try:
-            unchanged = is_unchanged(*map(onnx.load_model_from_string, (trial.model, result)))
-        except DecodeError:
-            return mismatch(Kind.INVALID_OUTPUT, NOT_A_MODEL)
-        if unchanged:
-            return PASSED._replace(oracle=Oracle.ORIGINAL)
         return _by_original(trial, result, witnesses, must_run=must_run)
     plain = witnesses.onnxruntime
     verdict = judge_rewrite(trial, result, plain.refusal if must_run else None)
-    if verdict.failed or result == trial.model:
+    if verdict.failed:
         return verdict
+    if result == trial.model:
+        return verdict._replace(oracle=Oracle.ORIGINAL)
     if not verdict.right:  # The interpreter has no answer for the result.
         second = _by_original(trial, result, witnesses, must_run=must_run)
         return (
@@ -62,10 +63,9 @@ def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run:
         before, after = (judge_on(plain.worker, trial, model) for model in (trial.model, result))
         if changed := changed_reading(before, after):
             return changed._replace(after=result)
-    if _may_hide_a_change(trial):
-        original, model = map(onnx.load_model_from_string, (trial.model, result))
-        if not is_unchanged(original, model):
-            second = _by_original(trial, result, witnesses, must_run=must_run)
-            if second.failed:
-                return second
-    return verdict
+    if not _may_hide_a_change(trial):
+        return verdict
+    second = _by_original(trial, result, witnesses, must_run=must_run)
+    if second.failed:
+        return second
+    return verdict._replace(oracle=Oracle.ORIGINAL) if second.right else verdict

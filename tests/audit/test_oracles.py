@@ -175,6 +175,14 @@ def test_a_rewrite_may_not_change_an_answer_that_the_spec_leaves_open(audit, wri
     assert (result.status, result.report["affected"][0]["oracle"]) == (1, "original")
 
 
+@pytest.mark.pinned
+def test_a_conversion_that_keeps_an_answer_that_the_spec_leaves_open_is_right(audit, write):
+    write(
+        f'{HEAD} <float[4] scales = {{1,1,2,2}}> {{ y = Resize<mode="linear">(x, scales) }}', IMAGE, opset=10
+    )
+    assert audit("m.onnx --input x=x.npy --target onnx-version-converter", "repro").status == 0
+
+
 @pytest.mark.parametrize("op", ["Relu", "Softsign"])
 def test_a_result_must_take_the_same_inputs(audit, write, swapping, op):
     swapping("model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1")
