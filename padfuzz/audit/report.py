@@ -43,9 +43,14 @@ class Difference(msgspec.Struct):
     cells: int
 
     def __str__(self) -> str:
-        share = f"{100 * self.relative:.3g}% of" if self.relative < 2 else f"{self.relative:.3g} times"
-        size = f"off by up to {self.largest:.3g}" + f" ({share} the largest value)" * (self.relative < inf)
-        return size + f" in {self.wrong_cells:,} of {self.cells:,} cells" * bool(self.wrong_cells)
+        text = f"off by up to {self.largest:.3g}"
+        if self.relative < 2:
+            text += f" ({100 * self.relative:.3g}% of the largest value)"
+        elif self.relative < inf:
+            text += f" ({self.relative:.3g} times the largest value)"
+        if self.wrong_cells:
+            text += f" in {self.wrong_cells:,} of {self.cells:,} cells"
+        return text
 
 
 class Affected(msgspec.Struct, kw_only=True):
@@ -100,9 +105,7 @@ class Whole(msgspec.Struct, kw_only=True):
         if gap and gap.wrong_cells:
             text += f", {gap}"
         elif gap and gap.largest and self.outcome is Outcome.AGREES:
-            text += f" within {gap.largest:.2g}"
-            if gap.relative < inf:
-                text += f" ({100 * gap.relative:.2g}% of the largest value)"
+            text += f" within its rounding, {gap}"
         return f"{text}: {self.detail}" if self.detail else text
 
 
