@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from padfuzz.graphs.network import Namer, Network
 from padfuzz.intake.signature import Feeds
+from padfuzz.ops.across.noise import NoiseNodes
 from padfuzz.ops.across.precision import APPROXIMATED, CASTS, EXACT, INTERPOLATING, SIZED_BY_FLOATS
 
-_FLOAT = onnx.TensorProto.FLOAT
 _SHORT_FLOATS: dict[int, float] = {onnx.TensorProto.FLOAT16: 2e-3, onnx.TensorProto.BFLOAT16: 1.6e-2}
-_NOISE: dict[int, float] = {_FLOAT: 3e-5, onnx.TensorProto.DOUBLE: 3e-5, **_SHORT_FLOATS}
+_NOISE: dict[int, float] = {onnx.TensorProto.FLOAT: 3e-5, onnx.TensorProto.DOUBLE: 3e-5, **_SHORT_FLOATS}
 """By type, the most that a value is moved, relative to its size. For float32 it is several times what a sum
 of 5,000 terms loses. float64 gets the same, since attributes and many kernels are float32. The short floats
 get two steps."""
@@ -20,12 +22,8 @@ _INTERPOLATION_NOISE = 2e-4  # A float32 coordinate on an axis of 1,000 elements
 _APPROXIMATION_NOISE = 1e-6  # Absolute. It is only added, so that a probability stays positive.
 _EIGHT_BITS = (onnx.TensorProto.UINT8, onnx.TensorProto.INT8)
 _STEP_NOISE = 0.55
-"""In steps. It moves one quantized value in eleven by a step, which is as much noise as quantizing adds. A
-runtime that fuses two layers may skip the rounding between them."""
+"""In steps. It moves one quantized value in eleven by a step, which is as much noise as quantizing adds."""
 _QUANTIZATION_SINCE = 10
-_NO_RANDOM_OPS_SINCE = 22  # onnxruntime has no kernel for them from here on, so a table is repeated instead.
-_TABLE_LENGTH = 1021  # A prime, so that it falls differently on each row and channel.
-_SEEDS = 1 << 24  # The attribute is a float32. Small seeds would all start with nearly the same number.
 
 
 def relative_noise(dtype: np.dtype) -> float:
@@ -94,34 +92,13 @@ class Disturbance:
         return model, inputs
 
     def _moving(self, exact: str, name: str, rng: np.random.Generator, fresh: Namer) -> list[onnx.NodeProto]:
-        """The nodes that make `name` from `exact`. They compute in float32, which every runtime has."""
-        nodes: list[onnx.NodeProto] = []
-
-        def add(op: str, *operands: str, **attributes: object) -> str:
-            nodes.append(helper.make_node(op, operands, [fresh(name)], **attributes))  # type: ignore[arg-type]
-            return nodes[-1].output[0]
-
-        def constant(x: object, dtype: type = np.int64) -> str:
-            return add("Constant", value=numpy_helper.from_array(np.asarray(x, dtype)))
-
-        def uniform(like: str, low: float, high: float) -> str:
-            if self._network.case.opset < _NO_RANDOM_OPS_SINCE:
-                return add("RandomUniformLike", like, low=low, high=high, seed=float(rng.integers(1, _SEEDS)))
-            table = constant(rng.uniform(low, high, _TABLE_LENGTH), np.float32)
-            positions = add("Range", constant(0), add("Size", like), constant(1))
-            flat = add("Gather", table, add("Mod", positions, constant(_TABLE_LENGTH)))
-            return add("Reshape", flat, add("Shape", like), allowzero=1)
-
-        elem_type, noise = self._types[name], self._noise[name]
-        x = add("Cast", exact, to=_FLOAT)
+        """The nodes that make `name` from `exact`."""
+        noise = NoiseNodes(self._network.case.opset, rng, partial(fresh, name))
+        elem_type = self._types[name]
         if elem_type in _EIGHT_BITS:
-            scale = constant(1, np.float32)
-            zero = add("Constant", value=helper.make_tensor("", elem_type, (), [0]))
-            add("QuantizeLinear", add("Add", x, uniform(x, -noise, noise)), scale, zero)
+            noise.move_quantized(exact, elem_type, self._noise[name])
         else:
-            x = add("Mul", x, uniform(x, 1 - noise, 1 + noise))
-            if name in self._approximated:
-                x = add("Add", x, uniform(x, 0.0, _APPROXIMATION_NOISE))
-            add("Cast", x, to=elem_type)
-        nodes[-1].output[0] = name
-        return nodes
+            absolute = _APPROXIMATION_NOISE if name in self._approximated else 0.0
+            noise.move_float(exact, elem_type, self._noise[name], absolute)
+        noise.nodes[-1].output[0] = name
+        return noise.nodes

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from padfuzz.interpreter import Value
+from padfuzz.ops.across.signature_ops import SIGNATURE_OPS
 
 
 class Status(StrEnum):
@@ -100,15 +101,18 @@ def family(kind: Kind | None) -> str:
 
 
 _PARTICULARS = re.compile(r"""'[^'\n]*'|"[^"\n]*"|\S*/\S*|\S*\d\S*|\[[^\[\]]*\]|\([^()]*\)|\{[^{}]*\}""")
-_VALUES_WORDS = """
-    None True False float double half inf nan NOTSET VALID Add AveragePool BatchNormalization Cast CastLike
-    Clip Concat Constant ConstantOfShape Conv ConvInteger ConvTranspose DequantizeLinear Div Dropout
-    DynamicQuantizeLinear Expand Flatten Gather Gemm GlobalAveragePool GlobalLpPool GlobalMaxPool
-    HardSigmoid Identity LRN LeakyRelu LpPool MatMul MatMulInteger MaxPool MaxUnpool Mul NobodyDefinesThis
-    PRelu Pad QLinearConv QuantizeLinear Relu Reshape Resize Shape Slice Softmax Sqrt Squeeze Sub Sum
-    Transpose Unsqueeze
-"""
-_VALUES = frozenset(_VALUES_WORDS.split())
+_VALUES = SIGNATURE_OPS | {
+    "None",
+    "True",
+    "False",
+    "float",
+    "double",
+    "half",
+    "inf",
+    "nan",
+    "NOTSET",
+    "VALID",
+}
 """Stored signatures and ids were made without these words, so none may be added or removed."""
 
 

@@ -157,7 +157,8 @@ def test_an_optimization_that_takes_another_side_in_an_open_corner(started):
     inputs = {"x": np.uint8([[[4, 4, 6]]])}
     verdict = started("onnxruntime-opt").judge(Trial.of(model, inputs))
     assert (verdict.kind, verdict.actual) == ("changes-reading", None)
-    assert padfuzz.check(model, inputs, "onnxruntime-opt") == "ambiguous"
+    with pytest.raises(AssertionError, match=r"changes-reading.*overhang-divisor"):
+        padfuzz.check(model, inputs, "onnxruntime-opt")
 
 
 def test_export_prints_without_a_folder(command):

@@ -3,7 +3,6 @@
 import re
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -13,7 +12,7 @@ import padfuzz
 from padfuzz.environments import install
 from padfuzz.export.standalone import issue
 from padfuzz.interpreter.trial import Trial
-from padfuzz.store.entry import Finding
+from padfuzz.store.entry import Entry, Finding, case_files
 from padfuzz.triage.cause import StepTrigger, Trigger
 
 installs = pytest.mark.installs
@@ -63,7 +62,7 @@ def test_a_right_answer_passes_and_the_export_gives_it_too(target, case, tmp_pat
     finding = Finding(
         target=target, kind="wrong-value", trigger=Trigger(steps=[StepTrigger(ops=["Relu"])]), **words
     )
-    (report,) = issue(SimpleNamespace(finding=finding, trial=trial, model=proto, inputs=inputs)).values()
+    (report,) = issue(Entry.in_memory(tmp_path, finding, case_files(trial))).values()
     script = re.search(r"```python\n(.*?)```", report.decode(), re.DOTALL)[1]
     (tmp_path / "script.py").write_text(f"{script}\nnp.save('y.npy', attempt()[0])\n")
     subprocess.run([python, "script.py"], cwd=tmp_path, check=True, capture_output=True)
