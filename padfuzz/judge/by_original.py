@@ -12,6 +12,7 @@ from padfuzz.judge.by_witnesses import measured_mismatch
 from padfuzz.judge.compare import all_match
 from padfuzz.judge.flow import OF_EXTREME_VALUES, Flow
 from padfuzz.judge.measured import MeasuredTrial
+from padfuzz.judge.randomness import lost_randomness
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Oracle, Verdict, mismatch, undecided, unjudged
 from padfuzz.judge.witnesses import Witness, Witnesses, is_exhaustion
 
@@ -47,6 +48,8 @@ def judge_by_original(
     both models are computed again with the interpreter in its place for every node that the interpreter
     covers. Only the sides that onnxruntime takes in the spec's ambiguities are kept.
     """
+    if folded := lost_randomness(trial, result, inputs, witnesses):
+        return folded
     plain = witnesses.onnxruntime
     seen = _on_one_witness(plain, trial, result, inputs, witnesses)
     if seen and seen.kind is Kind.BREAKS_RUNTIME and not must_run:

@@ -175,6 +175,21 @@ def test_a_rewrite_may_not_change_an_answer_that_the_spec_leaves_open(audit, wri
     assert (result.status, result.report["affected"][0]["oracle"]) == (1, "original")
 
 
+@pytest.mark.parametrize(
+    ("nodes", "status"),
+    [
+        ("r = RandomNormalLike(x) y = Add(x, r)", 1),
+        ("r = RandomNormalLike(x) s = Shape(r) y = Reshape(x, s)", 0),
+    ],
+)
+def test_a_rewrite_may_drop_a_random_op_only_if_its_values_are_not_used(
+    audit, write, swapping, nodes, status
+):
+    swapping("if node.op_type == 'RandomNormalLike': node.op_type = 'Identity'")
+    write(f"{HEAD} {{ {nodes} }}", IMAGE)
+    assert audit(SWAPPED).status == status
+
+
 @pytest.mark.pinned
 def test_a_conversion_that_keeps_an_answer_that_the_spec_leaves_open_is_right(audit, write):
     write(

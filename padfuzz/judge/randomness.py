@@ -1,0 +1,70 @@
+"""A rewrite that makes a random output constant, as folding a random op does.
+
+Random values cannot be compared, so no other oracle would see it.
+"""
+
+from __future__ import annotations
+
+import onnx
+from onnx import helper
+
+from padfuzz.graphs.network import Network
+from padfuzz.intake.functions import inlined
+from padfuzz.intake.graphs import all_nodes
+from padfuzz.intake.signature import Feeds
+from padfuzz.interpreter import Value
+from padfuzz.judge.measured import MeasuredTrial
+from padfuzz.judge.verdict import Kind, Oracle, Status, Verdict
+from padfuzz.judge.witnesses import Witnesses
+from padfuzz.ops.across.dataflow import RANDOM, RANDOM_IN_TRAINING
+
+_SEEDS = (1_000_003, 7_654_321)  # Far apart, since near seeds start with nearly the same number.
+
+
+def _seeded(model: onnx.ModelProto, seed: int) -> onnx.ModelProto:
+    """A copy in which each random node has a seed. One that the model gives is kept."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    for node in all_nodes(copy.graph.node):
+        if any(attribute.name == "seed" for attribute in node.attribute):
+            continue
+        if node.op_type in RANDOM:
+            node.attribute.append(helper.make_attribute("seed", float(seed)))
+        elif node.op_type == RANDOM_IN_TRAINING and any(node.input[2:]):
+            node.attribute.append(helper.make_attribute("seed", seed))
+    return copy
+
+
+def lost_randomness(
+    trial: MeasuredTrial, result: onnx.ModelProto, inputs: Feeds, witnesses: Witnesses
+) -> Verdict | None:
+    """The fault of a result in which no random op feeds an output that varies with the original's seeds."""
+    original = trial.network
+    if not original.random:
+        return None
+    rewritten = Network(inlined(result), inputs)
+    if not all(map(rewritten.is_standard, rewritten.live)):  # An op of another domain may be random too.
+        return None
+    lost = [
+        position
+        for position, (before, after) in enumerate(zip(original.outputs, rewritten.outputs, strict=False))
+        if before in original.fed_by_random and after not in rewritten.fed_by_random
+    ]
+    if not lost:
+        return None
+    plain = witnesses.onnxruntime
+    first, second = (plain.run(_seeded(original.model, seed), trial.inputs) for seed in _SEEDS)
+    fixed = plain.run(result, inputs)
+    if any(reply.status != "outputs" for reply in (first, second, fixed)):
+        return None
+    for position in lost:
+        if first.value[position].tobytes() != second.value[position].tobytes():
+            return Verdict(
+                Status.MISMATCHED,
+                Kind.WRONG_VALUE,
+                f"output {position} was random, and no longer is",
+                actual=fixed.value,
+                oracle=Oracle.ORIGINAL,
+                expected=list(map(Value, first.value)),
+            )
+    return None
