@@ -92,3 +92,17 @@ def test_worker_is_kept_until_its_file_changes(tmp_path):
 @given(cases())
 def test_every_drawn_case_can_be_checked(case):
     assert padfuzz.check(case.model, case.inputs, lambda model: model) != "unsupported"
+
+
+def test_a_rewrite_into_an_op_that_the_interpreter_lacks_is_right_or_wrong():
+    def replacing_with(op):
+        def optimize(proto):
+            proto.graph.node[0].op_type = op
+            return proto
+
+        return optimize
+
+    inputs = {"x": np.float32([[[-1, 2]]])}
+    assert padfuzz.check(model("Relu"), inputs, replacing_with("ThresholdedRelu")) == "passed"
+    with pytest.raises(AssertionError, match="wrong-value"):
+        padfuzz.check(model("Relu"), inputs, replacing_with("Softplus"))

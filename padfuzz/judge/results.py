@@ -11,7 +11,7 @@ from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.outputs import changed_reading, has_open_elements, judge_on
 from padfuzz.judge.rewrites import judge_rewrite, nodes_of
 from padfuzz.judge.validity import NOT_A_MODEL, inputs_for, invalidity, is_unchanged
-from padfuzz.judge.verdict import PASSED, Kind, Oracle, Verdict, mismatch
+from padfuzz.judge.verdict import PASSED, Kind, Oracle, Status, Verdict, mismatch
 from padfuzz.judge.witnesses import Witnesses
 
 
@@ -54,11 +54,9 @@ def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run:
         return verdict._replace(oracle=Oracle.ORIGINAL)
     if not verdict.right:  # The interpreter has no answer for the result.
         second = _by_original(trial, result, witnesses, must_run=must_run)
-        return (
-            second
-            if second.failed or second.undecided
-            else verdict._replace(right=second.right, oracle=second.oracle)
-        )
+        if second.right and trial.truth.ambiguities:
+            return second._replace(status=Status.AMBIGUOUS)
+        return second if second.right or second.failed or second.undecided else verdict
     if verdict.after and len(trial.truth.answers) > 1:
         before, after = (judge_on(plain.worker, trial, model) for model in (trial.model, result))
         if changed := changed_reading(before, after):
