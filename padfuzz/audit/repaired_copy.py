@@ -74,6 +74,8 @@ def _check(
         earlier = repair.whole.get(examiner.target.spec.text, second.whole)
         repair.whole[examiner.target.spec.text] = max(earlier, second.whole, key=Whole.gravity)
         for left in second.affecting:
+            if left.verdict.undecided:  # The report of the whole says so. It is no sign that a repair failed.
+                continue
             # An added node belongs to the place whose value it leads to.
             nodes = list(left.part.nodes)
             for i in nodes:

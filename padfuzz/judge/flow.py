@@ -19,7 +19,7 @@ from padfuzz.intake.signature import Feeds
 from padfuzz.interpreter import Invalid, Truth, Undefined, Unknown, interpret
 from padfuzz.isolation.worker import Reply
 from padfuzz.judge.compare import all_match, difference
-from padfuzz.judge.outputs import has_open_elements, open_questions
+from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.rounding import Rounding
 from padfuzz.judge.verdict import first_line
 from padfuzz.judge.witnesses import Witnesses
@@ -28,7 +28,8 @@ from padfuzz.model.plan import Tensor
 from padfuzz.ops import OPS
 
 LACKED = "the interpreter lacks this op"
-_NOT_FINITE = "an input that is not finite"  # The only open elements that come without a named ambiguity.
+_NOT_FINITE = "an input that is not finite"
+_UNSPECIFIED = "an output that its op does not define"
 OF_EXTREME_VALUES = frozenset({_NOT_FINITE, "zero-times-inf", "nan-max", "float-sum", "cast-range"})
 """The ambiguities about infinities, NaN and overflow. Another order of arithmetic may move those."""
 Runtime = Callable[[onnx.ModelProto, Feeds], Reply]
@@ -204,11 +205,23 @@ class Flow:
             return self._compute_invalid(i, error)
         self.questions |= open_questions(truth)
         self.values |= {name: np.asarray(truth.values[name]) for name in case.outputs}
-        computation = _Computation(is_open=has_open_elements(truth))
-        if computation.is_open or truth.ambiguities:
-            computation.ambiguities = truth.ambiguities or frozenset({_NOT_FINITE})
+        computation = _Computation(ambiguities=truth.ambiguities, is_open=self._uses_open_elements(i, truth))
+        if computation.is_open and not truth.ambiguities:
+            is_finite = all(np.isfinite(x).all() for x in operands.values() if x.dtype.kind == "f")
+            computation.ambiguities = frozenset({_UNSPECIFIED if is_finite else _NOT_FINITE})
+        if computation.ambiguities:
             self._follow(i, computation, truth)
         return computation
+
+    def _uses_open_elements(self, i: int, truth: Truth) -> bool:
+        """Whether the model uses an output of the node in which some element may hold any value."""
+        network = self.network
+        return any(
+            value.tolerance is not None and np.isinf(value.tolerance).any()
+            for answer in truth.answers
+            for name, value in zip(network.makes[i], answer.outputs, strict=True)
+            if name in network.outputs or network.readers.get(name)
+        )
 
     def _compute_invalid(self, i: int, error: Invalid) -> _Computation:
         """onnxruntime forgives some slips. After a stand-in or an ambiguity, the model may be sound."""

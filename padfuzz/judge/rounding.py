@@ -49,6 +49,18 @@ def _tolerance(moved: np.ndarray, *, coarse: bool) -> np.ndarray:
     return np.where(np.isinf(moved), np.inf, _MARGIN * np.maximum(quietest, _FLOOR * most))
 
 
+def _largest(x: np.ndarray) -> float:
+    return float(np.abs(x[np.isfinite(x)]).max(initial=0))
+
+
+def _is_swamped(right: np.ndarray, moved: np.ndarray) -> bool:
+    """Whether rounding moves some element by more than the whole output's size.
+
+    A Softmax of many large, equal values is like that. Which of its elements move in a few runs is chance.
+    """
+    return right.dtype.kind == "f" and _largest(moved) > _largest(right)
+
+
 def is_clearly_off(right: Sequence[Value], outputs: Sequence[np.ndarray]) -> bool:
     """Whether outputs lie so far outside a measured tolerance that no luck in measuring explains it."""
     wide = [y if y.tolerance is None else y._replace(tolerance=_CLEAR * y.tolerance) for y in right]
@@ -95,6 +107,8 @@ class Rounding:
         if (measured := self._moved.get(position)) is not None:
             # The witness may have a fault of its own that gives the output another shape.
             moved = np.maximum(moved, measured if measured.shape == right.shape else measured.max(initial=0))
+        if _is_swamped(right, moved):
+            moved = np.maximum(moved, _largest(moved))
         coarse = self._disturbance is not None and self._disturbance.is_coarse
         return Value(right, _tolerance(moved, coarse=coarse))
 

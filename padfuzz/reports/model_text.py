@@ -74,7 +74,7 @@ def repair(report: ModelReport) -> list[str]:
     return [
         *(f"Rewrote {place(change.nodes)}: {'; then '.join(change.rewrites)}." for change in done.changes),
         *(f"Not repaired on {row.target}: {place(row.nodes)}: {row.reason}." for row in done.unrepaired),
-        *(f"On {target}, the repaired model {whole}." for target, whole in done.whole.items()),
+        *(f"The repaired model on {target}: {whole}." for target, whole in done.whole.items()),
         f"Wrote {done.path}{', with no node changed' * (not done.changes)}."
         if done.path
         else f"No repaired model was written: {why}.",

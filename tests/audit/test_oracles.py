@@ -190,6 +190,19 @@ def test_a_rewrite_may_drop_a_random_op_only_if_its_values_are_not_used(
     assert audit(SWAPPED).status == status
 
 
+def test_an_open_output_that_nothing_reads_excuses_no_difference(audit, write, swapping):
+    swapping("if node.op_type == 'Softsign' and len(model.graph.node) == 3: node.op_type = 'Tanh'")
+    write(f"{HEAD} {{ a, mask = Dropout(x) b = Softsign(a) y = Sin(b) }}", IMAGE, opset=9)
+    assert audit(SWAPPED).status == 1
+
+
+def test_a_tie_that_rounding_breaks_accuses_nobody(audit, write, wrapping):
+    wrapping(after="if ops == ['Abs', 'Exp', 'Softmax']: y[:] = 0; y[0, 77] = 1")
+    graph = "g (float[1,500] x) => (float[1,500] y) { a = Abs(x) b = Exp(a) y = Softmax(b) }"
+    write(graph, np.full((1, 500), 25, np.float32))
+    assert audit(WRAPPED).status == 0
+
+
 @pytest.mark.pinned
 def test_a_conversion_that_keeps_an_answer_that_the_spec_leaves_open_is_right(audit, write):
     write(
