@@ -9,6 +9,7 @@ from onnx.reference import ReferenceEvaluator
 
 import padfuzz
 from padfuzz.errors import InputError
+from padfuzz.model.opsets import NEWEST, ir_version
 from padfuzz.strategies import cases
 
 X = {"x": np.array([[[-1, -2]]], "float32")}
@@ -106,3 +107,14 @@ def test_a_rewrite_into_an_op_that_the_interpreter_lacks_is_right_or_wrong():
     assert padfuzz.check(model("Relu"), inputs, replacing_with("ThresholdedRelu")) == "passed"
     with pytest.raises(AssertionError, match="wrong-value"):
         padfuzz.check(model("Relu"), inputs, replacing_with("Softplus"))
+
+
+@pytest.mark.parametrize("last", ["Relu", "Softsign"])
+def test_a_result_is_not_blamed_for_an_opset_that_onnxruntime_lacks(last):
+    def optimize(proto):
+        proto.graph.node[0].op_type = "Gemm"
+        return proto
+
+    proto = onnx.parser.parse_model(f"""<ir_version: {ir_version(NEWEST)}, opset_import: ["" : {NEWEST}]>
+        g (float[2,2] x) => (float[2,2] y) {{ t = MatMul(x, x) y = {last}(t) }}""")
+    assert padfuzz.check(proto, {"x": np.float32([[1, 2], [3, 4]])}, optimize) == "passed"

@@ -15,6 +15,7 @@ from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.randomness import lost_randomness
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Oracle, Verdict, mismatch, undecided, unjudged
 from padfuzz.judge.witnesses import Witness, Witnesses, is_exhaustion
+from padfuzz.model.decode import opset_of
 
 
 def _agreement(right: list[Value], outputs: list[np.ndarray]) -> Verdict:
@@ -30,7 +31,9 @@ def _on_one_witness(
         return None
     after = witness.run(result, inputs)
     if after.status != "outputs":
-        if is_exhaustion(after.status, after.value):
+        # The original may have run only because its opset could be lowered.
+        is_too_new = min(trial.case.opset, opset_of(result)) > witness.max_opset
+        if is_too_new or is_exhaustion(after.status, after.value):
             return None
         return mismatch(Kind.BREAKS_RUNTIME, after.value)._replace(oracle=Oracle.ORIGINAL)
     right = trial.tolerating(before.value, after.value, witnesses)

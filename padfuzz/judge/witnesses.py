@@ -27,18 +27,25 @@ class Witness:
     def __init__(self, name: str, module: str, python: str = sys.executable) -> None:
         self.name, self.worker = name, Worker(python, module)
 
-    def _ask(self, verb: str, model: onnx.ModelProto, inputs: Feeds) -> Reply:
+    @property
+    def max_opset(self) -> int:
         self.worker.start()
-        facts = self.worker.facts
-        readable = lowered(model, facts["max_opset"] or NEWEST, facts["max_ir"] or onnx.IR_VERSION)
+        return self.worker.facts["max_opset"] or NEWEST
+
+    def _ask(self, verb: str, model: onnx.ModelProto, inputs: Feeds, opset: int) -> Reply:
+        self.worker.start()
+        readable = lowered(model, opset, self.worker.facts["max_ir"] or onnx.IR_VERSION)
         return self.worker.ask([Job(verb, readable.SerializeToString(), inputs)], _SECONDS)[0]
 
     def run(self, model: onnx.ModelProto, inputs: Feeds) -> Reply:
-        return self._ask("run", model, inputs)
+        return self._ask("run", model, inputs, self.max_opset)
 
     def refusal(self, model: bytes) -> str:
-        """Why it does not load a model, or nothing if it does."""
-        reply = self._ask("load", onnx.load_model_from_string(model), {})
+        """Why it does not load a model, or nothing if it does.
+
+        The opset is not lowered, since that may work for a model and not for its rewritten form.
+        """
+        reply = self._ask("load", onnx.load_model_from_string(model), {}, NEWEST)
         if reply.status == "outputs" or is_exhaustion(reply.status, reply.value):
             return ""
         return reply.value

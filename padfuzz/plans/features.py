@@ -74,6 +74,8 @@ def _storage(step: Step, opset: int) -> str:
 
 def _write_opset(context: StepContext, value: str) -> list[Plan]:
     """What the old opset could not express must not come to life at the new one."""
+    if value not in _OPSETS:  # A stored trigger may name one that is newer than the installed onnx.
+        return []
     old = context.plan.opset
     plan = with_steps(context.plan, lambda s: OPS[s.op].at_opset(s, old)._replace(constants=_storage(s, old)))
     return [plan._replace(opset=int(value))]
