@@ -139,7 +139,7 @@ class Network:
             value = self.nodes[self.maker[name]].attrs.get("value")
         return value is None or bool(value.any())
 
-    def _reached_from(self, names: Iterable[str], ignoring: Collection[str] = ()) -> set[str]:
+    def reached_from(self, names: Iterable[str], ignoring: Collection[str] = ()) -> set[str]:
         """These values, and those that are computed from them other than by the ops to ignore."""
         reached = set(names)
         for node, read, made in zip(self.nodes, self.reads, self.makes, strict=True):
@@ -150,11 +150,11 @@ class Network:
     @cached_property
     def data(self) -> set[str]:
         """The values that depend on the elements of an input, and not just on its shape."""
-        return self._reached_from(self.inputs.keys() - self.constants, ignoring=SHAPE_ONLY)
+        return self.reached_from(self.inputs.keys() - self.constants, ignoring=SHAPE_ONLY)
 
     @cached_property
     def fed_by_random(self) -> set[str]:
-        return self._reached_from(name for i in self.random for name in self.makes[i])
+        return self.reached_from(name for i in self.random for name in self.makes[i])
 
     def ops_within(self, i: int) -> list[str]:
         """A node's op, and those of its subgraphs."""

@@ -22,6 +22,17 @@ def _agreement(right: list[Value], outputs: list[np.ndarray]) -> Verdict:
     return PASSED._replace(actual=outputs, oracle=Oracle.ORIGINAL, expected=right)
 
 
+def _agree_where_finite(right: list[Value], outputs: list[np.ndarray]) -> bool:
+    """Whether they differ only in elements in which one of the two has an infinity or a NaN."""
+    if [value.array.shape for value in right] != [y.shape for y in outputs]:
+        return False
+    finite = [
+        np.where(np.isfinite(value.array) & np.isfinite(y), y, value.array)
+        for value, y in zip(right, outputs, strict=True)
+    ]
+    return all_match(right, finite)
+
+
 def _on_one_witness(
     witness: Witness, trial: MeasuredTrial, result: onnx.ModelProto, inputs: Feeds, witnesses: Witnesses
 ) -> Verdict | None:
@@ -72,13 +83,15 @@ def judge_by_original(
     if all_match(right, after.outputs):
         return _agreement(right, after.outputs)
     verdict = measured_mismatch(trial, right, after.outputs, Oracle.ORIGINAL, witnesses)
-    if names := before.open_ambiguities & OF_EXTREME_VALUES:
-        return PERMITTED._replace(oracle=Oracle.ORIGINAL, permitted_by=frozenset(names))
+    names = before.ambiguities_behind(right, after.outputs)
+    extreme = frozenset(names & OF_EXTREME_VALUES)
+    if extreme and _agree_where_finite(right, after.outputs):
+        return PERMITTED._replace(oracle=Oracle.ORIGINAL, permitted_by=extreme)
     if not verdict.failed:
         return verdict
-    if not seen and (names := before.open_ambiguities):
-        # No one runtime says which of the permitted values the original has.
-        return unjudged(f"the spec leaves some values open ({', '.join(sorted(names))})")
+    # Without `seen`, no one runtime says which of the permitted values the original has.
+    if extreme or (names and not seen):
+        return undecided(verdict, f"the spec leaves some values open ({', '.join(sorted(names))})")
     if doubts := [*before.doubts(), *after.doubts()]:
         second = _on_one_witness(witnesses.reference, trial, result, inputs, witnesses)
         on_second = second if second and second.kind is not Kind.BREAKS_RUNTIME else None

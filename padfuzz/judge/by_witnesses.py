@@ -66,7 +66,7 @@ def judge_by_witnesses(
         verdict = measured_mismatch(trial, right, outputs, oracle, witnesses)
         if verdict.failed and doubts:
             return undecided(verdict, doubts[0].reason)
-        if verdict.failed and (names := flow.open_ambiguities):
+        if verdict.failed and (names := flow.ambiguities_behind(right, outputs)):
             return undecided(verdict, f"the spec leaves some values open ({', '.join(sorted(names))})")
         return verdict
     agreed = Verdict(Status.AMBIGUOUS, actual=outputs, oracle=oracle, expected=right)
@@ -120,7 +120,7 @@ def judge_by_unoptimized(
         if verdict.undecided or verdict.right:
             return verdict
         return PASSED._replace(actual=outputs, oracle=Oracle.ORIGINAL, expected=right)
-    if trial.flow(witnesses).open_ambiguities & OF_EXTREME_VALUES:
+    if trial.flow(witnesses).ambiguities_behind(right, outputs) & OF_EXTREME_VALUES:
         return verdict
     return measured_mismatch(trial, right, outputs, Oracle.ORIGINAL, witnesses)
 

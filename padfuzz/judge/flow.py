@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,11 +16,11 @@ from padfuzz.graphs.cut import cut, is_plain
 from padfuzz.graphs.network import Network, inferred_types
 from padfuzz.intake import limits
 from padfuzz.intake.signature import Feeds
-from padfuzz.interpreter import Invalid, Truth, Undefined, Unknown, interpret
+from padfuzz.interpreter import Invalid, Truth, Undefined, Unknown, Value, interpret
 from padfuzz.isolation.worker import Reply
 from padfuzz.judge.compare import all_match, difference
 from padfuzz.judge.outputs import open_questions
-from padfuzz.judge.rounding import Rounding
+from padfuzz.judge.rounding import Rounding, is_clearly_off
 from padfuzz.judge.verdict import first_line
 from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.case import Case
@@ -140,6 +140,18 @@ class Flow:
         """Those under which some element of a node's output may hold anything."""
         computations = (self._computations[i] for i in self.network.live)
         return {name for each in computations if each.is_open for name in each.ambiguities}
+
+    def ambiguities_behind(self, right: Sequence[Value], outputs: Sequence[np.ndarray]) -> set[str]:
+        """The open ambiguities, unless an output that no open element feeds is clearly off too."""
+        network = self.network
+        opened = (name for i in network.live if self._computations[i].is_open for name in network.makes[i])
+        fed = network.reached_from(opened)
+        if len(outputs) != len(right):
+            return set()
+        for name, expected, y in zip(network.outputs, right, outputs, strict=True):
+            if name not in fed and is_clearly_off([expected], [y]):
+                return set()
+        return self.open_ambiguities
 
     def witnessed(self) -> list[int]:
         """The nodes for which only the witnesses' word stands. A random node has no right output."""

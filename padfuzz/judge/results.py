@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.by_original import judge_by_original
 from padfuzz.judge.measured import MeasuredTrial
-from padfuzz.judge.outputs import changed_reading, has_open_elements, judge_on
+from padfuzz.judge.outputs import changed_reading, has_open_elements, judge_on, judge_outputs
 from padfuzz.judge.rewrites import judge_rewrite, nodes_of
 from padfuzz.judge.validity import NOT_A_MODEL, inputs_for, invalidity, is_unchanged
 from padfuzz.judge.verdict import PASSED, Kind, Oracle, Status, Verdict, mismatch
@@ -54,6 +54,8 @@ def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run:
         return verdict._replace(oracle=Oracle.ORIGINAL)
     if not verdict.right:  # The interpreter has no answer for the result.
         second = _by_original(trial, result, witnesses, must_run=must_run)
+        if second.undecided and second.actual and (permitted := judge_outputs(trial, second.actual)).right:
+            return permitted._replace(after=second.after)
         if second.right and trial.truth.ambiguities:
             return second._replace(status=Status.AMBIGUOUS)
         return second if second.right or second.failed or second.undecided else verdict

@@ -196,6 +196,16 @@ def test_an_open_output_that_nothing_reads_excuses_no_difference(audit, write, s
     assert audit(SWAPPED).status == 1
 
 
+@pytest.mark.parametrize(("source", "status"), [("x", 1), ("z", 3)])
+def test_an_infinity_excuses_no_finite_difference(audit, write, swapping, source, status):
+    swapping("if node.op_type == 'Softsign' and len(model.graph.node) > 4: node.op_type = 'Neg'")
+    nodes = f"m = Add(x, k) z = Conv<pads = [1, 1]>(m, w) a = Sin({source}) b = Cos(a) y = Softsign(b)"
+    weights = {"k": np.float32([np.inf, 0, 0, 0]), "w": np.float32([[[1, 0, 1]]])}
+    graph = f"g (float[1,1,4] x) => (float[1,1,4] z, float[1,1,4] y) {{ {nodes} }}"
+    write(graph, np.float32([[[1, 2, 3, 4]]]), **weights)
+    assert audit(SWAPPED).status == status
+
+
 def test_a_tie_that_rounding_breaks_accuses_nobody(audit, write, wrapping):
     wrapping(after="if ops == ['Abs', 'Exp', 'Softmax']: y[:] = 0; y[0, 77] = 1")
     graph = "g (float[1,500] x) => (float[1,500] y) { a = Abs(x) b = Exp(a) y = Softmax(b) }"
