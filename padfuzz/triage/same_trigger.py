@@ -105,7 +105,8 @@ def _share_code(known: Cause, new: Cause) -> bool:
 def same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
     """Triggers are the same if they share their ops, need the same settings, and have no conditions that
     differ outright. They need the same sizes too, but with a setting in common, one may need more sizes than
-    the other. If the symptoms differ, the new example must meet the known trigger."""
+    the other. With no setting in common, a wrong shape and wrong values must need the same conditions too.
+    If the symptoms differ otherwise, the new example must meet the known trigger."""
     trigger = known.trigger.in_line()
     old, young = (Needs.of(cause) for cause in (known, new))
     old, young = old.beside(young), young.beside(old)
@@ -116,6 +117,8 @@ def same_trigger(known: Cause, new: Cause, example: Trial) -> bool:
     if old.settings != young.settings or _conditions_set_apart(known, old, young):
         return False
     if _need_other_values(trigger, new.trigger.in_line()):
+        return False
+    if not old.settings and new.kind not in known.kinds and old.conditions != young.conditions:
         return False
     if same_symptom(known, new):
         nested = old.sizes <= young.sizes or young.sizes <= old.sizes
