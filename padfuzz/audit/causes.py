@@ -31,6 +31,7 @@ from padfuzz.triage.pipeline import Explained, explain
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import recognize
 from padfuzz.triage.unlearnt import sometimes, unreduced
+from padfuzz.triage.unsteady import may_be_the_machine
 
 _SLIPS = 3  # Reduction can slip from one of a target's bugs to another, so it is done up to so many times.
 _MOST_SAVED_BYTES = 8 << 20  # A corpus is kept in git, and a larger case is no test that anyone would read.
@@ -91,8 +92,8 @@ class Causes:
         try:
             return self._file(mismatch)
         except Flaky:
-            if mismatch.kind is Kind.HANG or "SIGKILL" in mismatch.verdict.message:
-                raise  # A busy machine can cause these.
+            if may_be_the_machine(mismatch.verdict):
+                raise
         except (OutOfTime, PadfuzzError):
             raise
         except Exception as error:

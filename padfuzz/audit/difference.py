@@ -10,11 +10,8 @@ from padfuzz.audit.report import Difference
 from padfuzz.interpreter import Value
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import wrong_cells
+from padfuzz.judge.rounding import largest_finite
 from padfuzz.judge.verdict import Verdict
-
-
-def _largest(y: np.ndarray) -> float:
-    return float(np.abs(y[np.isfinite(y)], dtype=np.float64).max(initial=0))
 
 
 def measure(rights: Sequence[Value], outputs: Sequence[np.ndarray]) -> Difference | None:
@@ -28,7 +25,7 @@ def measure(rights: Sequence[Value], outputs: Sequence[np.ndarray]) -> Differenc
         with np.errstate(all="ignore"):
             gaps = np.abs(y[cells].astype(np.float64) - right.array[cells])
             largest = np.where(np.isnan(gaps), np.inf, gaps).max(initial=0)
-            relative = largest and largest / _largest(right.array)
+            relative = largest and largest / largest_finite(right.array)
         found.append(Difference(float(largest), float(relative), int(wrong.sum()), y.size))
     return max(found, key=lambda d: (bool(d.wrong_cells), d.relative, d.cells))
 

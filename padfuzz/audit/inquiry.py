@@ -23,6 +23,7 @@ from padfuzz.campaign.report import TargetReport
 from padfuzz.campaign.session import open_sessions, session_for
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError, TargetUnavailable
+from padfuzz.graphs.cut import is_finite
 from padfuzz.graphs.network import Network
 from padfuzz.intake import Submission
 from padfuzz.intake.signature import Feeds
@@ -60,12 +61,8 @@ def _shapes(inputs: Feeds) -> list[tuple[int, ...]]:
     return [x.shape for x in inputs.values()]
 
 
-def _is_finite(x: np.ndarray) -> bool:
-    return x.dtype.kind != "f" or bool(np.isfinite(x).all())
-
-
 def _finite(inputs: Feeds) -> Feeds:
-    return {name: x if _is_finite(x) else np.where(np.isfinite(x), x, 0) for name, x in inputs.items()}
+    return {name: x if is_finite(x) else np.where(np.isfinite(x), x, 0) for name, x in inputs.items()}
 
 
 class Inquiry:
@@ -181,7 +178,7 @@ class Inquiry:
 
         The spec leaves so much open about infinities and NaN that they would excuse any fault.
         """
-        copies = [_finite(inputs) for inputs in sets if not all(map(_is_finite, inputs.values()))]
+        copies = [_finite(inputs) for inputs in sets if not all(map(is_finite, inputs.values()))]
         if copies:
             self.report.notices.append(
                 "The inputs are not finite, so they were also tried with 0 in those places."

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 import onnx
 
-from padfuzz.graphs.cut import cut, is_plain
+from padfuzz.graphs.cut import cut, is_finite, is_plain
 from padfuzz.graphs.network import Nodes
 from padfuzz.intake.invent import Inventor
 from padfuzz.intake.signature import Feeds
@@ -83,8 +83,7 @@ class Part:
 
     @property
     def is_finite(self) -> bool:
-        arrays = (self.values[name] for name in self.inputs if name in self.values)
-        return all(np.isfinite(x).all() for x in arrays if x.dtype.kind == "f")
+        return all(is_finite(self.values[name]) for name in self.inputs if name in self.values)
 
     def only(self, nodes: Iterable[int]) -> Part:
         """Some of its nodes, on the values that they see in it."""

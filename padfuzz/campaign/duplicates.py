@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from padfuzz.campaign.changes import way_of
-from padfuzz.judge.severity import Severity
+from padfuzz.judge.severity import worst
 from padfuzz.judge.verdict import BAD_RESULTS, Kind, Status, Verdict, family
 from padfuzz.store.entry import Entry, Finding
 from padfuzz.triage import titles
@@ -82,10 +82,6 @@ def inherit(finding: Finding, old: Finding) -> None:
     finding.link, finding.note = finding.link or old.link, finding.note or old.note
 
 
-def _worst(*severities: Severity) -> Severity:
-    return min(severities, key=lambda severity: severity.rank)
-
-
 def _say_it_fails_otherwise(finding: Finding) -> None:
     finding.title = finding.title.replace(_OR_RAISES, "").replace(_OR_OTHERWISE, "") + _OR_OTHERWISE
 
@@ -97,7 +93,7 @@ def _add_symptom(finding: Finding, kind: Kind) -> None:
     before = titles.symptom(finding.kinds)
     finding.also = sorted({*finding.also, kind})
     finding.title = finding.title.replace(f": {before}", f": {titles.symptom(finding.kinds)}", 1)
-    finding.severity = _worst(finding.severity, finding.graded())
+    finding.severity = worst(finding.severity, finding.graded())
     # The title of a misreading names no symptom. It says what the result is, in values and in shape.
     if not finding.misreading or family(kind) == family(finding.kind) or _OR_OTHERWISE in finding.title:
         return
@@ -144,5 +140,5 @@ def absorb(finding: Finding, other: Entry) -> None:
     if finding.misreading and _OR_OTHERWISE in other.finding.title and _OR_OTHERWISE not in finding.title:
         _say_it_fails_otherwise(finding)
     _add_ways(finding, other)
-    finding.severity = _worst(finding.severity, other.finding.severity)
+    finding.severity = worst(finding.severity, other.finding.severity)
     inherit(finding, other.finding)

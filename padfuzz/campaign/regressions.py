@@ -14,7 +14,7 @@ from padfuzz.campaign.session import session_for
 from padfuzz.campaign.tasks import Setup
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.outputs import open_questions, permits_anything
-from padfuzz.judge.severity import Severity, is_usual, severity_of
+from padfuzz.judge.severity import Severity, is_usual, severity_of, worst
 from padfuzz.judge.target import TOO_NEW, Target
 from padfuzz.judge.verdict import Kind, Verdict, family, mismatch, signature_of
 from padfuzz.model.plan import Plan
@@ -162,7 +162,7 @@ class _Group:
     def add(self, suspect: Suspect, trial: Trial) -> None:
         self.suspects.append(suspect)
         own = _severity(self.example.kind, as_plan(trial) if isinstance(suspect.case, Stored) else trial)
-        self.severity = min(self.severity, own, key=lambda severity: severity.rank)
+        self.severity = worst(self.severity, own)
 
 
 def _look(suspect: Suspect) -> object:

@@ -31,6 +31,7 @@ from padfuzz.campaign.sources import Drawn, Listed
 from padfuzz.campaign.tracker import FindingTracker, line_for
 from padfuzz.environments.spec import Spec
 from padfuzz.interpreter.trial import Trial, from_plan
+from padfuzz.judge.severity import worst
 from padfuzz.judge.verdict import Status, Verdict
 from padfuzz.model.opsets import NEWEST
 from padfuzz.store.corpus import Corpus
@@ -181,8 +182,7 @@ class _Comparer:
         id = regression.suspects[0].cause
         if id in _failing(new):
             line = replace(new.lines[id], remark="it was wrong before, and now is on cases that were right")
-            worst = min(line.severity, regression.severity, key=lambda severity: severity.rank)
-            return replace(line, status="new", severity=worst)
+            return replace(line, status="new", severity=worst(line.severity, regression.severity))
         line = line_for(self.entries[id], new.spec, new.version, "new")
         remark = f"its case was right, and now is not: {regression.message}"
         return replace(line, remark=remark, severity=regression.severity, hits=1)
@@ -203,7 +203,7 @@ class _Comparer:
             line = self._line_of(regression, new)
             if twin := broken.get(line.id):
                 line.hits += twin.hits
-                line.severity = min(line.severity, twin.severity, key=lambda severity: severity.rank)
+                line.severity = worst(line.severity, twin.severity)
             broken[line.id], self.report.graphs[line.id] = line, regression.graph
             for suspect in regression.suspects:
                 self._count_as_wrong(suspect)

@@ -14,6 +14,7 @@ from padfuzz.campaign.report import FORMAT, STATUSES, FindingReport, Report, Tar
 from padfuzz.campaign.sharing import file_shared
 from padfuzz.commands.shards import missing_shards
 from padfuzz.errors import InputError
+from padfuzz.judge.severity import worst
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
 
@@ -78,7 +79,7 @@ def _joined_line(whole: FindingReport, part: FindingReport) -> FindingReport:
     worse = min(whole, part, key=lambda line: _WORST_FIRST.index(line.status))
     return replace(
         worse,
-        severity=min(whole.severity, part.severity, key=lambda severity: severity.rank),
+        severity=worst(whole.severity, part.severity),
         hits=whole.hits + part.hits,
         first_case=min(filter(None, (whole.first_case, part.first_case)), default=None),
     )
@@ -91,7 +92,7 @@ def _lines(reports: dict[Path, Report], homes: dict[tuple[Path, str], Entry]) ->
         for line in report.findings:
             home = homes[folder, line.id]
             facts = {name: getattr(home.finding, name) for name in _FACTS_OF_THE_ENTRY}
-            severity = min(line.severity, home.finding.severity, key=lambda severity: severity.rank)
+            severity = worst(line.severity, home.finding.severity)
             line = replace(line, path=str(home.folder), severity=severity, **facts)
             key = line.spec, line.id
             lines[key] = _joined_line(lines[key], line) if key in lines else line

@@ -15,6 +15,10 @@ CONSTANTS_APART_SINCE = 4
 """The IR version before which each initializer must be a graph input too."""
 
 
+def is_finite(x: np.ndarray) -> bool:
+    return x.dtype.kind != "f" or bool(np.isfinite(x).all())
+
+
 def is_plain(array: np.ndarray) -> bool:
     """Whether a worker can be sent it."""
     return array.dtype.kind in "biuf" and array.dtype.isbuiltin == 1

@@ -12,14 +12,14 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from padfuzz.graphs.cut import cut, is_plain
+from padfuzz.graphs.cut import cut, is_finite, is_plain
 from padfuzz.graphs.network import Network, inferred_types
 from padfuzz.intake import limits
 from padfuzz.intake.signature import Feeds
 from padfuzz.interpreter import Invalid, Truth, Undefined, Unknown, Value, interpret
 from padfuzz.isolation.worker import Reply
 from padfuzz.judge.compare import all_match, difference
-from padfuzz.judge.outputs import open_questions
+from padfuzz.judge.outputs import is_partly_open, open_questions
 from padfuzz.judge.rounding import Rounding, is_clearly_off
 from padfuzz.judge.verdict import first_line
 from padfuzz.judge.witnesses import Witnesses
@@ -219,8 +219,8 @@ class Flow:
         self.values |= {name: np.asarray(truth.values[name]) for name in case.outputs}
         computation = _Computation(ambiguities=truth.ambiguities, is_open=self._uses_open_elements(i, truth))
         if computation.is_open and not truth.ambiguities:
-            is_finite = all(np.isfinite(x).all() for x in operands.values() if x.dtype.kind == "f")
-            computation.ambiguities = frozenset({_UNSPECIFIED if is_finite else _NOT_FINITE})
+            reason = _UNSPECIFIED if all(map(is_finite, operands.values())) else _NOT_FINITE
+            computation.ambiguities = frozenset({reason})
         if computation.ambiguities:
             self._follow(i, computation, truth)
         return computation
@@ -229,7 +229,7 @@ class Flow:
         """Whether the model uses an output of the node in which some element may hold any value."""
         network = self.network
         return any(
-            value.tolerance is not None and np.isinf(value.tolerance).any()
+            is_partly_open(value)
             for answer in truth.answers
             for name, value in zip(network.makes[i], answer.outputs, strict=True)
             if name in network.outputs or network.readers.get(name)

@@ -33,10 +33,14 @@ def permits_anything(truth: Truth) -> bool:
     return bool(truth.answers) and all(map(is_wholly_open, truth.answers))
 
 
+def is_partly_open(value: Value) -> bool:
+    """Whether some element may hold any value."""
+    return value.tolerance is not None and bool(np.isinf(value.tolerance).any())
+
+
 def has_open_elements(truth: Truth) -> bool:
     """Whether some permitted answer has an element that may hold any value."""
-    outputs = (value for answer in truth.answers for value in answer.outputs)
-    return any(value.tolerance is not None and np.isinf(value.tolerance).any() for value in outputs)
+    return any(is_partly_open(value) for answer in truth.answers for value in answer.outputs)
 
 
 def _permitted(truth: Truth, fitting: list[Answer]) -> Verdict:

@@ -49,8 +49,9 @@ def _tolerance(moved: np.ndarray, *, coarse: bool) -> np.ndarray:
     return np.where(np.isinf(moved), np.inf, _MARGIN * np.maximum(quietest, _FLOOR * most))
 
 
-def _largest(x: np.ndarray) -> float:
-    return float(np.abs(x[np.isfinite(x)]).max(initial=0))
+def largest_finite(x: np.ndarray) -> float:
+    """The size of the largest finite element."""
+    return float(np.abs(x[np.isfinite(x)], dtype=np.float64).max(initial=0))
 
 
 def _is_swamped(right: np.ndarray, moved: np.ndarray) -> bool:
@@ -58,7 +59,7 @@ def _is_swamped(right: np.ndarray, moved: np.ndarray) -> bool:
 
     A Softmax of many large, equal values is like that. Which of its elements move in a few runs is chance.
     """
-    return right.dtype.kind == "f" and _largest(moved) > _largest(right)
+    return right.dtype.kind == "f" and largest_finite(moved) > largest_finite(right)
 
 
 def is_clearly_off(right: Sequence[Value], outputs: Sequence[np.ndarray]) -> bool:
@@ -108,7 +109,7 @@ class Rounding:
             # The witness may have a fault of its own that gives the output another shape.
             moved = np.maximum(moved, measured if measured.shape == right.shape else measured.max(initial=0))
         if _is_swamped(right, moved):
-            moved = np.maximum(moved, _largest(moved))
+            moved = np.maximum(moved, largest_finite(moved))
         coarse = self._disturbance is not None and self._disturbance.is_coarse
         return Value(right, _tolerance(moved, coarse=coarse))
 

@@ -23,6 +23,10 @@ class Severity(StrEnum):
         return list(Severity).index(self)
 
 
+def worst(*severities: Severity) -> Severity:
+    return min(severities, key=lambda severity: severity.rank)
+
+
 _ON_A_USUAL_FORM = {
     **dict.fromkeys((Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.WRONG_DTYPE), Severity.CRITICAL),
     **dict.fromkeys((Kind.CRASH, Kind.HANG), Severity.HIGH),

@@ -58,9 +58,14 @@ def refused_input(result: onnx.ModelProto, given: Feeds) -> str:
     return ""
 
 
-def invalidity(trial: Trial, result: onnx.ModelProto, serialized: bytes) -> str:
-    """Why a result is not valid, if so. The checker counts only where it passes the original."""
+def new_checker_error(original: bytes, changed: bytes) -> str:
+    """What the plain or the full check has against a changed model, where it passes the original."""
     for full in (False, True):
-        if (message := checker_error(serialized, full=full)) and not checker_error(trial.model, full=full):
+        if (message := checker_error(changed, full=full)) and not checker_error(original, full=full):
             return message
-    return refused_input(result, trial.case.inputs)
+    return ""
+
+
+def invalidity(trial: Trial, result: onnx.ModelProto, serialized: bytes) -> str:
+    """Why a result is not valid, if so."""
+    return new_checker_error(trial.model, serialized) or refused_input(result, trial.case.inputs)

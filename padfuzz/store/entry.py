@@ -22,7 +22,7 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.measured import trial_for
 from padfuzz.judge.verdict import Kind, Oracle
 from padfuzz.ops import CONSTANT, MISREADINGS, OPS
-from padfuzz.plans.features import FEATURES, MEASURES
+from padfuzz.plans.features import FEATURES
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.format1 import FlatTrigger, flattened, upgraded
 from padfuzz.triage.probe import Mismatch
@@ -279,16 +279,10 @@ def _document(data: bytes) -> dict[str, Any]:
 
 
 def _is_understood(finding: Finding) -> bool:
-    trigger = finding.trigger
-    places = range(len(trigger.steps))
-    return trigger.main in places and all(
-        step.ops
-        and (finding.measured or OPS.keys() >= set(step.ops))
-        and FEATURES.keys() >= {*step.features, *step.conditions}
-        and MEASURES.keys() >= step.at_least.keys()
-        and all(i in places for i in step.after)
+    return finding.trigger.is_understood() and all(
+        (finding.measured or OPS.keys() >= set(step.ops))
         and all(c.fails and (c.harmless or not c.needed) for c in step.features.values())
-        for step in trigger.steps
+        for step in finding.trigger.steps
     )
 
 

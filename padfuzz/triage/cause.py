@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from onnx import numpy_helper
 
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.severity import Severity, severity_of
+from padfuzz.judge.severity import Severity, severity_of, worst
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS
 from padfuzz.ops.across.unusual import UNUSUAL
@@ -61,6 +61,17 @@ class Trigger(msgspec.Struct, kw_only=True):
     def constraints(self) -> Iterator[tuple[Key, Constraint]]:
         for i, step in enumerate(self.steps):
             yield from ((Key(i, FEATURES[id]), constraint) for id, constraint in step.features.items())
+
+    def is_understood(self) -> bool:
+        """Whether it is well formed, and names only features and sizes that this padfuzz has."""
+        places = range(len(self.steps))
+        return self.main in places and all(
+            step.ops
+            and FEATURES.keys() >= {*step.features, *step.conditions}
+            and MEASURES.keys() >= step.at_least.keys()
+            and all(i in places for i in step.after)
+            for step in self.steps
+        )
 
     def in_line(self) -> Trigger:
         """Without the steps that neither lead to the main one nor follow from it."""
@@ -145,7 +156,7 @@ class Cause(msgspec.Struct, kw_only=True):
         """Unless its trigger was learnt, the unusual features of its example may be beside the point."""
         usual = not self.strict and not (self.learnt and self.trigger.unusual())
         grades = [severity_of(kind, usual=usual) for kind in self.kinds]
-        return min([*grades, *(way.severity for way in self.ways)], key=lambda severity: severity.rank)
+        return worst(*grades, *(way.severity for way in self.ways))
 
     @property
     def missizes(self) -> bool:
@@ -181,16 +192,7 @@ class Way(Cause, kw_only=True):
 
     def __post_init__(self) -> None:
         """Ways are read from a corpus, so a damaged one must be refused here."""
-        steps = self.trigger.steps
-        places = range(len(steps))
-        understood = self.trigger.main in places and all(
-            step.ops
-            and FEATURES.keys() >= {*step.features, *step.conditions}
-            and MEASURES.keys() >= step.at_least.keys()
-            and all(i in places for i in step.after)
-            for step in steps
-        )
-        if not understood or self.misreading not in (None, *MISREADINGS):
+        if not self.trigger.is_understood() or self.misreading not in (None, *MISREADINGS):
             raise ValueError("a way's misreading or trigger is not one that this padfuzz knows")
         model, _ = self.example.parsed()
         if any(tensor.external_data for tensor in model.graph.initializer):

@@ -15,7 +15,7 @@ from padfuzz.interpreter import Invalid
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.target import Target
-from padfuzz.judge.validity import checker_error
+from padfuzz.judge.validity import new_checker_error
 from padfuzz.judge.verdict import Kind, Oracle, Verdict, family
 from padfuzz.ops import CONSTANT
 from padfuzz.reduce.models import FedModel, minimize_model, with_arrays
@@ -49,10 +49,8 @@ def ops_in_words(ops: Sequence[str]) -> str:
 
 def _edited(start: Trial, example: FedModel, target: Target) -> Trial | None:
     """The trial of an edited case, unless the edit has left it invalid."""
-    serialized = example.model.SerializeToString()
-    for full in (False, True):
-        if checker_error(serialized, full=full) and not checker_error(start.model, full=full):
-            return None
+    if new_checker_error(start.model, example.model.SerializeToString()):
+        return None
     try:
         trial = trial_for(*example, strict=start.strict)
     except Invalid:
