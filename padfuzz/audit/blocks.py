@@ -11,9 +11,9 @@ import numpy as np
 from padfuzz.graphs.cut import is_plain
 from padfuzz.graphs.network import Nodes
 from padfuzz.judge.flow import Flow
-from padfuzz.ops import OPS
-from padfuzz.ops.across.dataflow import CONFINING, MIXING
+from padfuzz.ops import OPS, ops_with
 from padfuzz.ops.core.base import Focus
+from padfuzz.ops.core.traits import Trait
 
 FEW_NODES = 12
 """The most that are judged as one without regard to their ops."""
@@ -42,7 +42,7 @@ class Blocks:
         return max((OPS[op].focus for op in self.network.ops_within(i) if op in OPS), default=Focus.NEIGHBOUR)
 
     def _mixes(self, i: int) -> bool:
-        return self._focus(i) is Focus.WINDOW or self.network.nodes[i].op in MIXING
+        return self._focus(i) is Focus.WINDOW or self.network.nodes[i].op in ops_with(Trait.MIXES)
 
     def _is_light(self, i: int | None) -> bool:
         """Whether a rewrite could reach across it."""
@@ -58,7 +58,9 @@ class Blocks:
             name = network.data_read(i)[0]
         first = max((place + 1 for place, i in enumerate(chain) if self._focus(i)), default=0)
         confining = (
-            place + 1 for place in range(first, len(chain)) if network.nodes[chain[place]].op in CONFINING
+            place + 1
+            for place in range(first, len(chain))
+            if network.nodes[chain[place]].op in ops_with(Trait.CONFINES)
         )
         return chain[: next(confining, None)]
 
@@ -114,7 +116,9 @@ class Blocks:
     def unconfined(self, block: Nodes) -> Nodes:
         """Without the nodes at its start that would keep a probe's data from the others."""
         first = next((i for i in block if self._focus(i)), 0)
-        return Nodes(i for i in block if i >= first or self.network.nodes[i].op not in CONFINING)
+        return Nodes(
+            i for i in block if i >= first or self.network.nodes[i].op not in ops_with(Trait.CONFINES)
+        )
 
     def core(self, block: Nodes) -> Nodes:
         """Without the neighbours at its ends, which may hide a wrong cell on some data."""

@@ -14,7 +14,8 @@ from padfuzz.graphs.network import Nodes
 from padfuzz.judge.flow import Flow
 from padfuzz.judge.target import Target
 from padfuzz.model.plan import SIGNS
-from padfuzz.ops.across.dataflow import KEEPING_RANGES, KEEPING_SIGNS, output_range
+from padfuzz.ops import ops_with, output_range
+from padfuzz.ops.core.traits import Trait
 
 
 class Range(NamedTuple):
@@ -36,7 +37,7 @@ def _ranges(flow: Flow) -> dict[str, Range]:
         }
         if bounds := output_range(node, constants):
             ranges[output] = Range(*bounds, frozenset({i}))
-        elif node.op in (*KEEPING_RANGES, *KEEPING_SIGNS) and output in flow.values:
+        elif node.op in ops_with(Trait.KEEPS_RANGE) | ops_with(Trait.KEEPS_SIGN) and output in flow.values:
             dtype = flow.values[output].dtype
             operands = [x for x in network.reads[i] if x in flow.values and flow.values[x].dtype == dtype]
             found = [ranges.get(x, Range()) for x in operands if x not in constants]
@@ -45,7 +46,7 @@ def _ranges(flow: Flow) -> dict[str, Range]:
             found += [Range(float(x.min(initial=0)), float(x.max(initial=0))) for x in (*held, np.zeros(1))]
             low, high = min(each.low for each in found), max(each.high for each in found)
             sources = frozenset(source for each in found for source in each.sources)
-            if node.op in KEEPING_RANGES:
+            if node.op in ops_with(Trait.KEEPS_RANGE):
                 ranges[output] = Range(low, high, sources)
             elif low >= 0:
                 ranges[output] = Range(0, math.inf, sources)

@@ -13,11 +13,18 @@ from padfuzz.judge.refusals import Traits
 from padfuzz.judge.verdict import Status
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import OPS
-from padfuzz.ops.across import format1_names
 from padfuzz.plans.edits import main_step
 from padfuzz.plans.features import FEATURES
 
-COLUMNS = tuple(dict.fromkeys([*format1_names.COLUMNS, *(c for f in FEATURES.values() for c in f.counted)]))
+FORMAT_1_COLUMNS = (
+    *("any", "1-D", "2-D", "3-D", "opset ≤ 10", "opset 11-21", "opset ≥ 22"),
+    *("float32", "float16", "float64", "8-bit", "symbolic", "fed constants"),
+    *("pads", "uneven pads", "SAME", "VALID", "ceil_mode", "count_include_pad", "strides", "dilations"),
+    *("groups", "Indices", "after a Pad", "Pad mode", "Pad value", "Pad crops", "Pad axes", "computed pads"),
+    *("allowzero", "empty"),
+)
+"""The first columns of the coverage table. A report names a pair of them in this order."""
+COLUMNS = tuple(dict.fromkeys([*FORMAT_1_COLUMNS, *(c for f in FEATURES.values() for c in f.counted)]))
 ALTERNATIVES = [set(feature.counted) for feature in FEATURES.values()]
 """The columns of one feature. No step is counted in two of them."""
 _BITS = {

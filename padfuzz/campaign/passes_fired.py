@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import onnx
 
+from padfuzz.campaign.legal_folds import legal_fold
 from padfuzz.campaign.report import Tally
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.rewrites import nodes_of
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
-from padfuzz.ops.across.folds import legal_fold
 from padfuzz.targets.base import Role
 
 

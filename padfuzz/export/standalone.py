@@ -19,7 +19,7 @@ from padfuzz.judge.gaps import SAYS_SO
 from padfuzz.judge.outputs import open_questions
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import OPS
-from padfuzz.ops.across import exported
+from padfuzz.ops.core import exported
 from padfuzz.store.entry import DATA, Entry, Finding, as_text, case_files
 from padfuzz.targets import registry
 from padfuzz.targets.base import Info

@@ -17,8 +17,8 @@ from padfuzz.intake.trace import SMALL
 from padfuzz.interpreter import Invalid, Undefined, Unknown, interpret
 from padfuzz.model.case import Case
 from padfuzz.model.decode import decode
-from padfuzz.ops.across.dataflow import RANDOM, RANDOM_IN_TRAINING
-from padfuzz.ops.across.foreign import SHAPE_ONLY
+from padfuzz.ops import ops_with
+from padfuzz.ops.core.traits import Trait
 
 Nodes = tuple[int, ...]
 """Positions in the graph, in its order."""
@@ -129,9 +129,9 @@ class Network:
 
     def _is_random(self, i: int) -> bool:
         node = self.nodes[i]
-        if node.op == RANDOM_IN_TRAINING and any(node.inputs[2:]):
+        if node.op in ops_with(Trait.RANDOM_IN_TRAINING) and any(node.inputs[2:]):
             return self._may_be_true(node.inputs[2])
-        return any(op in RANDOM for op in self.ops_within(i))
+        return any(op in ops_with(Trait.RANDOM) for op in self.ops_within(i))
 
     def _may_be_true(self, name: str) -> bool:
         value = self.case.initializers.get(name)
@@ -150,7 +150,7 @@ class Network:
     @cached_property
     def data(self) -> set[str]:
         """The values that depend on the elements of an input, and not just on its shape."""
-        return self.reached_from(self.inputs.keys() - self.constants, ignoring=SHAPE_ONLY)
+        return self.reached_from(self.inputs.keys() - self.constants, ignoring=ops_with(Trait.SHAPE_ONLY))
 
     @cached_property
     def fed_by_random(self) -> set[str]:
@@ -223,7 +223,7 @@ class Network:
         found = set[str]()
         for i in self.work:
             read = self.data_read(i)
-            fixed = self.nodes[i].op in SHAPE_ONLY and self.is_sized(read[0])
+            fixed = self.nodes[i].op in ops_with(Trait.SHAPE_ONLY) and self.is_sized(read[0])
             if fixed or (read and found.issuperset(read) and i not in self.random):
                 found.update(self.makes[i])
         return found

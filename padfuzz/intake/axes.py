@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from padfuzz.intake.signature import Slot
 from padfuzz.model.case import Case
-from padfuzz.ops import OPS
-from padfuzz.ops.across.foreign import MOVES_CHANNELS
+from padfuzz.ops import OPS, ops_with
+from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.window.family import Window
 
 _MOST_COLOURS = 4
@@ -67,7 +67,7 @@ def _layout(case: Case, slot: Slot, *, has_batch: bool) -> list[Axis]:
         return [Axis.CHANNELS, Axis.IMAGE, Axis.IMAGE]
     else:
         ends_in_colours = isinstance(last, int) and last <= _MOST_COLOURS and isinstance(dims[2], str)
-        channels_last = ends_in_colours or MOVES_CHANNELS in readers
+        channels_last = ends_in_colours or not ops_with(Trait.PERMUTES_AXES).isdisjoint(readers)
     count = len(dims) - 2
     spatial = [{1: Axis.SIGNAL, 2: Axis.IMAGE}.get(count, Axis.VOLUME)] * count
     return [Axis.BATCH, *spatial, Axis.CHANNELS] if channels_last else [Axis.BATCH, Axis.CHANNELS, *spatial]

@@ -9,12 +9,12 @@ import numpy as np
 
 from padfuzz.errors import InputError
 from padfuzz.intake import limits
+from padfuzz.intake.op_rules import LOOKUP
 from padfuzz.intake.signature import Feeds, Shape, Slot
 from padfuzz.model.case import Case
 from padfuzz.model.plan import Tensor
-from padfuzz.ops import OPS
-from padfuzz.ops.across.foreign import OPERAND_ROLES, SHAPE_ONLY
-from padfuzz.ops.across.validity import LOOKUP
+from padfuzz.ops import OPS, operand_roles, ops_with
+from padfuzz.ops.core.traits import Trait
 
 PATTERNS = ("negative", "mixed", "positive", "fractions")
 _INDEX_PERIOD = 2039
@@ -32,10 +32,10 @@ class Inventor:
         self.roles: dict[str, tuple[str, str]] = {}
         for node in reversed(case.nodes):
             inherited = next((self.roles[y] for y in node.outputs if y in self.roles), None)
-            if inherited and node.op not in SHAPE_ONLY:
+            if inherited and node.op not in ops_with(Trait.SHAPE_ONLY):
                 for name in filter(None, node.inputs):
                     self.roles.setdefault(name, inherited)
-            roles = OPS[node.op].operand_roles if node.op in OPS else OPERAND_ROLES.get(node.op, {})
+            roles = operand_roles(node.op)
             for role, positions in roles.items():
                 self.roles |= {x: (role, node.op) for i, x in enumerate(node.inputs) if x and i in positions}
         self.readers = {
@@ -92,7 +92,7 @@ class Inventor:
         """How many indices are surely valid: 1, unless the input does nothing but look up constants."""
         lengths = []
         for node in self.case.nodes:
-            if slot.name in node.inputs and node.op not in SHAPE_ONLY:
+            if slot.name in node.inputs and node.op not in ops_with(Trait.SHAPE_ONLY):
                 table = self.case.initializers.get(node.inputs[0])
                 if node.op != LOOKUP or table is None or node.attrs.get("axis", 0) or not table.ndim:
                     return 1

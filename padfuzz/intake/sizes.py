@@ -13,8 +13,7 @@ from padfuzz.intake.invent import Inventor, element_count
 from padfuzz.intake.signature import Feeds, Shape, Slot, spell_sizes
 from padfuzz.intake.trace import Trace, Tracer
 from padfuzz.intake.witness import Witness
-from padfuzz.ops import CONSTANT, OPS
-from padfuzz.ops.across.foreign import OPERAND_ROLES
+from padfuzz.ops import CONSTANT, OPS, operand_roles
 from padfuzz.ops.window.family import Window, weight_slot
 
 # Roomy sizes first; the rest are for models that fit one size only, as a flatten before a Gemm does.
@@ -194,7 +193,7 @@ def needs_witness(tracer: Tracer, trace: Trace) -> bool:
     Either some size is not known, or an op takes indices that are not constant and may be out of range.
     """
     for node in tracer.case.nodes:
-        roles = OPS[node.op].operand_roles if node.op in OPS else OPERAND_ROLES.get(node.op, {})
+        roles = operand_roles(node.op)
         for position in roles.get("index", ()):
             name = node.inputs[position] if position < len(node.inputs) else ""
             if name and name not in trace.values:

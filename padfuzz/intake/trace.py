@@ -17,14 +17,14 @@ import onnx
 from onnx import helper, numpy_helper, shape_inference
 
 from padfuzz.intake import graphs
+from padfuzz.intake.op_rules import BRANCHING, size_misfit
 from padfuzz.intake.signature import Feeds, size_of, spell
 from padfuzz.interpreter import Invalid, Undefined, Unknown, interpret
 from padfuzz.model.case import Case, Node
 from padfuzz.model.decode import decode
-from padfuzz.ops import OPS
-from padfuzz.ops.across.foreign import NO_COPY, SHAPE_ONLY
-from padfuzz.ops.across.validity import BRANCHING, SHAPE_ARITHMETIC, size_misfit
+from padfuzz.ops import OPS, ops_with
 from padfuzz.ops.core.base import Focus
+from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.window.family import Window, weight_slot
 
 Dims = tuple[int | None, ...]
@@ -148,7 +148,7 @@ class Tracer:
     def _from_data(self) -> set[str]:
         """The values that depend on what the inputs hold, and not only on their shapes."""
         graph = self.model.graph
-        return graphs.dependents(graph, (info.name for info in graph.input), SHAPE_ONLY)
+        return graphs.dependents(graph, (info.name for info in graph.input), ops_with(Trait.SHAPE_ONLY))
 
     def _walk(self, scope: _Scope, trace: Trace, stop_unless: Collection[str] | None = None) -> None:
         for position, (proto, node) in enumerate(zip(scope.graph.node, scope.case.nodes, strict=True)):
@@ -215,12 +215,14 @@ class Tracer:
         if not all(name in forms for name in names):
             return
         operands = {name: values[name] for name in names if name in values}
-        if node.op in NO_COPY and forms[names[0]].size < _LARGEST_PLACEHOLDER:
+        if node.op in ops_with(Trait.NO_COPY) and forms[names[0]].size < _LARGEST_PLACEHOLDER:
             shape: Any = forms[names[0]].dims
             dtype = helper.tensor_dtype_to_np_dtype(forms[names[0]].elem_type)
             hollow = {names[0]: np.broadcast_to(np.float32(0).astype(dtype), shape)} | operands
             if len(hollow) == len(set(names)):
-                return self._evaluate(node, hollow, trace, keep=node.op in SHAPE_ONLY or names[0] in values)
+                return self._evaluate(
+                    node, hollow, trace, keep=node.op in ops_with(Trait.SHAPE_ONLY) or names[0] in values
+                )
         results = self._infer(proto, schema, trace)
         if isinstance(op := OPS.get(node.op), Window):
             sizes = self._windows(op, node, trace)
@@ -231,7 +233,7 @@ class Tracer:
             return
         if op and op.focus is not Focus.WINDOW and all(form.size <= SMALL for form in results.values()):
             self._evaluate(node, operands, trace, keep=True)
-        elif node.op in SHAPE_ARITHMETIC and all(f.size <= SMALL for f in results.values()):
+        elif node.op in ops_with(Trait.SHAPE_ARITHMETIC) and all(f.size <= SMALL for f in results.values()):
             self._evaluate_by_reference(proto, operands, trace)
 
     def _evaluate(self, node: Node, operands: Feeds, trace: Trace, *, keep: bool) -> None:

@@ -15,8 +15,8 @@ from onnx import helper, shape_inference
 
 from padfuzz.errors import InputError
 from padfuzz.intake import graphs
+from padfuzz.intake.op_rules import permitted_words
 from padfuzz.model.opsets import CHECKED_OPSET
-from padfuzz.ops.across.validity import permitted_words
 
 Types = dict[str, onnx.TypeProto]
 

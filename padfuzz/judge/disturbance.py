@@ -10,8 +10,9 @@ from onnx import helper
 
 from padfuzz.graphs.network import Namer, Network
 from padfuzz.intake.signature import Feeds
-from padfuzz.ops.across.noise import NoiseNodes
-from padfuzz.ops.across.precision import APPROXIMATED, CASTS, EXACT, INTERPOLATING, SIZED_BY_FLOATS
+from padfuzz.judge.noise import NoiseNodes
+from padfuzz.ops import ops_with
+from padfuzz.ops.core.traits import Trait
 
 _SHORT_FLOATS: dict[int, float] = {onnx.TensorProto.FLOAT16: 2e-3, onnx.TensorProto.BFLOAT16: 1.6e-2}
 _NOISE: dict[int, float] = {onnx.TensorProto.FLOAT: 3e-5, onnx.TensorProto.DOUBLE: 3e-5, **_SHORT_FLOATS}
@@ -50,19 +51,19 @@ class Disturbance:
 
     def _rounded_by(self, i: int) -> list[str]:
         op, made, read = self._network.nodes[i].op, self._network.makes[i], self._network.reads[i]
-        if op in CASTS:
+        if op in ops_with(Trait.CASTS):
             return [name for name in made if self._types.get(name) in _SHORT_FLOATS]
-        if op in EXACT:
+        if op in ops_with(Trait.EXACT):
             return []
-        operands = read[:1] if op in SIZED_BY_FLOATS else read
+        operands = read[:1] if op in ops_with(Trait.SIZED_BY_FLOATS) else read
         return [*made, *(name for name in operands if self._types.get(name) in _NOISE)]
 
     def _choose_noise(self, name: str, i: int) -> None:
         op, elem_type = self._network.nodes[i].op, self._types.get(name, 0)
         if elem_type in _NOISE:
-            least = _INTERPOLATION_NOISE if op in INTERPOLATING else 0
+            least = _INTERPOLATION_NOISE if op in ops_with(Trait.INTERPOLATES) else 0
             self._noise[name] = max(_NOISE[elem_type], least, self._noise.get(name, 0))
-            if op in APPROXIMATED and name in self._network.makes[i]:
+            if op in ops_with(Trait.APPROXIMATED) and name in self._network.makes[i]:
                 self._approximated.add(name)
         is_quantized = elem_type in _EIGHT_BITS and self._network.case.opset >= _QUANTIZATION_SINCE
         if is_quantized and name == self._network.makes[i][0]:  # A further output is a zero point.

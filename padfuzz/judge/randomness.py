@@ -16,7 +16,8 @@ from padfuzz.interpreter import Value
 from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.verdict import Kind, Oracle, Status, Verdict
 from padfuzz.judge.witnesses import Witnesses
-from padfuzz.ops.across.dataflow import RANDOM, RANDOM_IN_TRAINING
+from padfuzz.ops import ops_with
+from padfuzz.ops.core.traits import Trait
 
 _SEEDS = (1_000_003, 7_654_321)  # Far apart, since near seeds start with nearly the same number.
 
@@ -28,9 +29,9 @@ def _seeded(model: onnx.ModelProto, seed: int) -> onnx.ModelProto:
     for node in all_nodes(copy.graph.node):
         if any(attribute.name == "seed" for attribute in node.attribute):
             continue
-        if node.op_type in RANDOM:
+        if node.op_type in ops_with(Trait.RANDOM):
             node.attribute.append(helper.make_attribute("seed", float(seed)))
-        elif node.op_type == RANDOM_IN_TRAINING and any(node.input[2:]):
+        elif node.op_type in ops_with(Trait.RANDOM_IN_TRAINING) and any(node.input[2:]):
             node.attribute.append(helper.make_attribute("seed", seed))
     return copy
 

@@ -6,7 +6,6 @@ from enum import StrEnum
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Kind
-from padfuzz.ops.across.unusual import UNUSUAL
 from padfuzz.plans.features import FEATURES, applies
 
 
@@ -43,7 +42,8 @@ def severity_of(kind: Kind, *, usual: bool = True) -> Severity:
 def is_usual(trial: Trial) -> bool:
     """Whether an exporter might write this case."""
     return not trial.must_refuse and not any(
-        applies(FEATURES[id], context) and FEATURES[id].read(context) in values
+        applies(feature, context) and feature.read(context) in feature.unusual
         for context in trial.steps
-        for id, values in UNUSUAL.items()
+        for feature in FEATURES.values()
+        if feature.unusual
     )

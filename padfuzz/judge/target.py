@@ -22,6 +22,7 @@ from padfuzz.judge.by_witnesses import (
     judge_inferred_shapes,
 )
 from padfuzz.judge.gaps import FOREIGN, LackingForms, as_reason, stated_reason
+from padfuzz.judge.known_good import KNOWN_GOOD
 from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.outputs import (
     changed_reading,
@@ -37,8 +38,6 @@ from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mism
 from padfuzz.judge.witnesses import Witness, Witnesses
 from padfuzz.model.lower import lowered
 from padfuzz.model.opsets import NEWEST
-from padfuzz.ops.across.dataflow import is_standard
-from padfuzz.ops.across.known_good import KNOWN_GOOD
 from padfuzz.ops.core.ambiguities import UNJUDGED
 from padfuzz.targets import registry
 from padfuzz.targets.base import Role
@@ -295,7 +294,7 @@ class Target:
         """The verdict on an error that cannot be held against the target."""
         if isinstance(trial, MeasuredTrial):
             return failure_excuse(trial, message, self.witnesses)
-        if not all(map(is_standard, trial.case.nodes)):
+        if not all(node.is_standard for node in trial.case.nodes):
             return FOREIGN
         if questions := open_questions(trial.truth):
             readings = tuple((name, "raises an error") for name in questions if len(questions) == 1)

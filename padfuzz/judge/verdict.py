@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from padfuzz.interpreter import Value
-from padfuzz.ops.across.signature_ops import SIGNATURE_OPS
+from padfuzz.judge.signature_ops import SIGNATURE_OPS
 
 
 class Status(StrEnum):

@@ -15,6 +15,11 @@ class Node(NamedTuple):
     outputs: tuple[str, ...]
     attrs: dict[str, Any]  # int, float, str, array, or a tuple of them
 
+    @property
+    def is_standard(self) -> bool:
+        """Whether its op is of ONNX's own domain."""
+        return "." not in self.op
+
 
 class Case(NamedTuple):
     opset: int

@@ -9,6 +9,8 @@ import onnx
 CHECKED_OPSET = 29
 """The newest opset whose text the interpreter was checked against."""
 NEWEST = min(CHECKED_OPSET, onnx.defs.onnx_opset_version())
+PER_AXIS_SINCE = 13
+"""The opset from which DequantizeLinear takes a scale for each position along an axis."""
 
 
 @cache

@@ -9,8 +9,8 @@ import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Step, Tensor
-from padfuzz.ops.across import exported
 from padfuzz.ops.arithmetic import CONSTANT_SHAPE, draw_constant, fitted_constant, with_two
+from padfuzz.ops.core import exported
 from padfuzz.ops.core.base import Attrs, Choices, Place, Writer
 from padfuzz.ops.core.features import Feature, StepContext, real
 from padfuzz.ops.core.grid import either, grid_of, product, sharpened, total

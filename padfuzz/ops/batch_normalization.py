@@ -9,7 +9,7 @@ import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Step, Tensor
-from padfuzz.ops.across import exported
+from padfuzz.ops.core import exported
 from padfuzz.ops.core.base import Choices, Place
 from padfuzz.ops.core.features import real
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total

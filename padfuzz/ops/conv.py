@@ -12,8 +12,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.edits import resized, with_step
 from padfuzz.model.plan import Plan, Shape, Step, Tensor, literal
-from padfuzz.ops.across import exported
-from padfuzz.ops.across.fused import INTEGER_CONVS
+from padfuzz.ops.core import exported
 from padfuzz.ops.core.base import WIDE_CHANNELS, Attrs, Choices, Place, Reader, Sizes, Writer
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, paired, switch
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
@@ -34,6 +33,8 @@ _TILED_FROM = 1000  # input elements. No runtime has a fast algorithm for fewer.
 _BY_NODE_TEST = (
     "The text names no padding value; this rests on ONNX's node test test_convinteger_with_padding."
 )
+
+_INTEGER_CONVS = frozenset({"ConvInteger", "QLinearConv"})
 
 
 class _Forward:
@@ -285,7 +286,7 @@ class IntegerZeroPadding(Misreading):
         return [Value(np.pad(args[0].array, widths)), *args[1:]] if "pads" in node.attrs else args
 
     def axes(self, node: Node, sizes: tuple[int, ...], kernel: tuple[int, ...]) -> list[Axis]:
-        attrs = {k: v for k, v in node.attrs.items() if k != "pads" or node.op not in INTEGER_CONVS}
+        attrs = {k: v for k, v in node.attrs.items() if k != "pads" or node.op not in _INTEGER_CONVS}
         return super().axes(node._replace(attrs=attrs), sizes, kernel)
 
 
@@ -501,7 +502,7 @@ class Conv(Window):
         for other in range(1, len(inputs)):
             if other > slot and inputs[other] and len(inputs[other].shape) == 1:
                 step = step.with_tensor(other, shape=(maps,))
-            if self.name not in INTEGER_CONVS:
+            if self.name not in _INTEGER_CONVS:
                 step = step.with_tensor(other, dtype=x.dtype)
         return step.edit(group=group) if "group" in step.attrs else step
 

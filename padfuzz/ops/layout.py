@@ -10,7 +10,7 @@ import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Step, Tensor
-from padfuzz.ops.across import exported
+from padfuzz.ops.core import exported
 from padfuzz.ops.core.base import Choices, Family, Op, Place, Sizes
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Unknown, Value, affordable

@@ -11,7 +11,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Plan, Step, Tensor
-from padfuzz.ops.across import exported
+from padfuzz.ops.core import exported
 from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Place, Reader
 from padfuzz.ops.core.features import StepContext, attribute, flag, switch
 from padfuzz.ops.core.grid import grid_of, holds_exactly, product

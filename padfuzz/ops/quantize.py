@@ -11,7 +11,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.edits import with_feeds, with_steps
 from padfuzz.model.plan import Plan, Step, Tensor, literal
-from padfuzz.ops.across import exported
+from padfuzz.ops.core import exported
 from padfuzz.ops.core.base import Choices, Place
 from padfuzz.ops.core.features import Feature, StepContext
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total

@@ -9,7 +9,7 @@ from typing import Any
 from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
-from padfuzz.ops.across import exported
+from padfuzz.ops.core import exported
 from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Place, Writer
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, flag, switch
 from padfuzz.ops.core.misreading import misread

@@ -9,7 +9,7 @@ import numpy as np
 from padfuzz.model.case import Case, Node
 from padfuzz.model.plan import SWAPPED, Plan, Step, Tensor
 from padfuzz.ops import CONSTANT, OPS
-from padfuzz.ops.across.quantized_constants import write_quantized
+from padfuzz.plans.quantized_constants import write_quantized
 
 ANY_CONSTANT_SINCE = 9  # Before, such a node holds only floats.
 

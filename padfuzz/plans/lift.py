@@ -10,9 +10,9 @@ import numpy as np
 from padfuzz.model.case import Case
 from padfuzz.model.edits import pruned
 from padfuzz.model.plan import STORAGES, SWAPPED, Plan, Step, Tensor
-from padfuzz.ops import CONSTANT, OPS
-from padfuzz.ops.across.foreign import SHAPE_ONLY
-from padfuzz.ops.across.quantized_constants import read_quantized
+from padfuzz.ops import CONSTANT, OPS, ops_with
+from padfuzz.ops.core.traits import Trait
+from padfuzz.plans.quantized_constants import read_quantized
 
 
 def _holds_a_parameter(name: str, slot: int) -> bool:
@@ -52,7 +52,7 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
         # One of them is the data, wherever it stands, and a plan without a feed could not be edited.
         constants -= set(case.inputs)
     for node in case.nodes:
-        known = node.op in SHAPE_ONLY or constants.issuperset(filter(None, node.inputs))
+        known = node.op in ops_with(Trait.SHAPE_ONLY) or constants.issuperset(filter(None, node.inputs))
         if (node.op == CONSTANT or (fold and known)) and not set(node.outputs) & set(case.outputs):
             constants.update(node.outputs)
             form = "node" if node.op == CONSTANT else storage(constants.intersection(node.inputs))

@@ -11,7 +11,6 @@ import numpy as np
 from padfuzz.judge.verdict import Kind
 from padfuzz.reports.terminal import plain
 from padfuzz.store.entry import Entry, Output, as_text
-from padfuzz.triage.format1 import flattened
 
 
 def _array(name: str, array: np.ndarray) -> str:
@@ -78,8 +77,6 @@ def describe(entry: Entry) -> str:
 
 def as_document(entry: Entry) -> str:
     case = {
-        # Keys are never taken from a command's JSON, so the trigger has those of format 1 too.
-        "trigger": msgspec.to_builtins(flattened(entry.finding.trigger)) | entry.document["trigger"],
         "severity": entry.finding.severity,
         "oracle": entry.finding.oracle,
         "shared_by": [{"id": e.finding.id, "target": e.finding.target} for e in entry.shared()],

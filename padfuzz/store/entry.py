@@ -23,8 +23,9 @@ from padfuzz.judge.measured import trial_for
 from padfuzz.judge.verdict import Kind, Oracle
 from padfuzz.ops import CONSTANT, MISREADINGS, OPS
 from padfuzz.plans.features import FEATURES
+from padfuzz.store.format1 import upgraded
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.format1 import FlatTrigger, flattened, upgraded
+from padfuzz.triage.id_spelling import FlatTrigger, flattened
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.unsteady import Unsteady
 

@@ -22,7 +22,6 @@ from typing import NamedTuple
 
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
-from padfuzz.ops.across.unusual import UNUSUAL
 from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import DTYPE, MEASURES, OPSET, RANK
 from padfuzz.triage.across import as_plan
@@ -142,7 +141,7 @@ def _is_outside(prober: Prober, cause: Cause, bound: Bound) -> bool:
 def _is_as_unusual(place: Location, cause: Cause) -> bool:
     """A fault that is graded low for needing an unusual form does not account for a case without one."""
     keys = cause.trigger.unusual() if cause.learnt else []
-    return not keys or any(place[key] in UNUSUAL[key.feature.id] for key in keys)
+    return not keys or any(place[key] in key.feature.unusual for key in keys)
 
 
 def places_inside(prober: Prober, cause: Cause, trial: Trial) -> Iterator[Location]:

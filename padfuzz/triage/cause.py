@@ -15,7 +15,6 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.severity import Severity, severity_of, worst
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS
-from padfuzz.ops.across.unusual import UNUSUAL
 from padfuzz.ops.core.features import Feature, Sort
 from padfuzz.plans.features import FEATURES, MEASURES
 
@@ -108,7 +107,7 @@ class Trigger(msgspec.Struct, kw_only=True):
         """The features and conditions with which it was seen only in forms that exporters do not write."""
         seen = [(key, constraint.fails) for key, constraint in self.constraints()]
         seen += [(key, ["yes"]) for key in self.conditions()]
-        return [key for key, values in seen if UNUSUAL.get(key.feature.id, frozenset()).issuperset(values)]
+        return [key for key, values in seen if key.feature.unusual.issuperset(values)]
 
 
 class Cause(msgspec.Struct, kw_only=True):

@@ -11,7 +11,7 @@ import msgspec
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Verdict, family
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.format1 import flattened
+from padfuzz.triage.id_spelling import flattened
 from padfuzz.triage.needs import CIRCUMSTANCES, opset_bounds
 from padfuzz.triage.probe import is_distinctive
 from padfuzz.triage.sameness import same_cause

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import BAD_RESULTS, Kind
-from padfuzz.ops.across.fused import FUSED_FORMS, INTEGER_CONVS
+from padfuzz.ops import ops_with
 from padfuzz.ops.core.features import Sort
+from padfuzz.ops.core.traits import Trait
 from padfuzz.plans.features import DATA, DTYPE, LOWEST_INPUT, RANK
 from padfuzz.triage.cause import Cause, Key, Trigger
 from padfuzz.triage.location import locations
 from padfuzz.triage.needs import CIRCUMSTANCES, GROUP, Needs, opset_bounds
 from padfuzz.triage.probe import same_symptom
 
+FUSED_FORMS: dict[tuple, tuple] = {("DequantizeLinear", "Conv", "QuantizeLinear"): ("QLinearConv",)}
 _TWO_D = "4"  # The rank of an image.
 _WRONG_REWRITES = {Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.INVALID_OUTPUT}
 """Only the sizes decide whether what a wrong rewrite makes is still valid."""
@@ -99,7 +101,7 @@ def _both_meet_lowest(known: Cause, new: Cause) -> bool:
 
 def _share_code(known: Cause, new: Cause) -> bool:
     old, young = set(known.trigger.ops), set(new.trigger.ops)
-    return bool(old & young) or (old | young <= INTEGER_CONVS and not known.source)
+    return bool(old & young) or (old | young <= ops_with(Trait.INTEGER_CONV) and not known.source)
 
 
 def same_trigger(known: Cause, new: Cause, example: Trial) -> bool:

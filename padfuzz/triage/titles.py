@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator, Sequence
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import OPS
-from padfuzz.ops.across.phrases import PHRASES
 from padfuzz.ops.core.base import Focus
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import AUTO_PAD, DILATIONS, INPUT_CHANNELS, KERNEL, PADDING, STRIDES
@@ -70,7 +69,7 @@ def _phrase(trigger: Trigger, key: Key) -> str:
         return _ranks(trigger, key)
     if key.feature is PADDING and trigger[key].needed and _follows_a_border(trigger, key):
         return f"pads of the {trigger.steps[key.step].ops[0]}'s own"
-    seen, named = trigger[key], PHRASES.get(key.feature.id, {})
+    seen, named = trigger[key], key.feature.phrases
     fitting = [v for v in named if {*v.split()} >= {*seen.fails} and {*v.split()}.isdisjoint(seen.harmless)]
     if not fitting and len(seen.fails) > _MOST_VALUES:
         fitting = [values for values in named if {*values.split()} >= {*seen.fails}]

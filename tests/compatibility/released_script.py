@@ -40,8 +40,11 @@ Path("finding.svg").write_text(picture(Corpus(Path("corpus")).get("3db83854")), 
 assert "What MaxPool reads" in Path("finding.svg").read_text("utf-8")
 
 _, shown = command("show 3db83854")
-assert (shown["trigger"]["lead"], shown["trigger"]["ops"], shown["ticket"]) == ("Pad", ["MaxPool"], "X-1")
-assert shown["trigger"]["harmless"]["first Pad mode"] == ["edge", "reflect"]
+assert ([step["ops"] for step in shown["trigger"]["steps"]], shown["ticket"]) == (
+    [["Pad"], ["MaxPool"]],
+    "X-1",
+)
+assert shown["trigger"]["steps"][0]["features"]["pad_mode"]["harmless"] == ["edge", "reflect"]
 
 _, report = command("run --target onnxoptimizer --op MaxPool --opset 13 --cases 150 --seed 1 --jobs 1")
 (known,) = [finding for finding in report["findings"] if finding["id"] == "3db83854"]

@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from padfuzz.campaign.coverage import FORMAT_1_COLUMNS as COLUMNS
 from padfuzz.interpreter.trial import from_plan
-from padfuzz.ops.across.format1_names import COLUMNS, NAMES
 from padfuzz.plans.features import FEATURES
 from padfuzz.store.corpus import Corpus
-from padfuzz.triage.format1 import flattened
+from padfuzz.triage.id_spelling import NAMES, flattened
 from padfuzz.triage.identify import id_of
 from padfuzz.triage.location import locations
 

@@ -25,7 +25,14 @@ from padfuzz.reduce.refit import refit
 from padfuzz.strategies._scope import Scope
 
 PACKAGE = Path(padfuzz.__file__).parent
-MAY_NAME_OPS = ("ops/", "targets/", "strategies/_patterns.py", "commands/scopes.py")
+MAY_NAME_OPS = (
+    *("ops/", "targets/", "strategies/_patterns.py", "commands/scopes.py"),
+    # These write particular nodes, or check rules of particular ops. A new op needs no change in them.
+    *("judge/noise.py", "judge/known_good.py", "plans/quantized_constants.py"),
+    *("campaign/legal_folds.py", "intake/op_rules.py", "triage/same_trigger.py"),
+    # These hold lists that stored ids and entries were made with, and that therefore never change.
+    *("judge/signature_ops.py", "triage/id_spelling.py", "store/format1.py", "campaign/coverage.py"),
+)
 
 
 def drawn(op, count):

@@ -3,8 +3,6 @@
 import pytest
 
 from padfuzz.judge.verdict import Kind
-from padfuzz.ops.across.phrases import PHRASES
-from padfuzz.ops.across.unusual import UNUSUAL
 from padfuzz.plans.features import FEATURES
 from padfuzz.triage.cause import Cause, Constraint, StepTrigger, Trigger
 from padfuzz.triage.quotation import quotation
@@ -110,9 +108,9 @@ def test_severity(kind, features, severity):
 
 
 def test_the_tables_name_only_values_that_features_have():
-    named = {id: {v for values in phrases for v in values.split()} for id, phrases in PHRASES.items()}
-    for id, values in [*named.items(), *UNUSUAL.items()]:
-        assert values <= {*FEATURES[id].values} or id == "opset", id
+    for id, feature in FEATURES.items():
+        named = {value for values in feature.phrases for value in values.split()}
+        assert named | feature.unusual <= {*feature.values} or id == "opset", id
 
 
 def test_a_fault_at_the_lowest_value_is_not_blamed_on_the_sign(command, with_body):

@@ -14,7 +14,9 @@ import numpy as np
 
 from padfuzz.model.edits import with_step
 from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.ops.core.phrases import PHRASES
 from padfuzz.ops.core.semantics import Axis, Semantics
+from padfuzz.ops.core.unusual import UNUSUAL
 
 NO_YES = ("no", "yes")
 VALUE_WORDS = {
@@ -116,6 +118,16 @@ class Feature:
     """The value that one fault needs may differ from op to op."""
     counted: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By column of the coverage table, the values that it counts. Refusals are learnt by such features."""
+
+    @property
+    def unusual(self) -> frozenset[str]:
+        """The values that exporters do not write. A fault or a gap that needs one matters less."""
+        return UNUSUAL.get(self.id, frozenset())
+
+    @property
+    def phrases(self) -> Mapping[str, str]:
+        """What a title calls a set of its values, by those values with spaces between them."""
+        return PHRASES.get(self.id, {})
 
     def ways_to(self, context: StepContext, value: str) -> Iterable[Plan]:
         return self.write(context, value) if self.write else ()

@@ -9,8 +9,8 @@ import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.edits import with_steps
+from padfuzz.model.opsets import PER_AXIS_SINCE
 from padfuzz.model.plan import Plan, Quantization, Step, Tensor
-from padfuzz.ops.across.quantized_constants import PER_AXIS_SINCE
 from padfuzz.ops.core.base import Choices, Place
 from padfuzz.ops.core.features import Feature, StepContext, switch
 from padfuzz.ops.core.misreading import Misreading

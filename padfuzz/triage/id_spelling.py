@@ -1,4 +1,14 @@
-"""The English names under which format 1 stored features. This table never changes."""
+"""The spelling of a trigger from which ids and folder names are made.
+
+It never changes, so that a cause gets the same id in every release. Format 1 stored triggers in it.
+"""
+
+from __future__ import annotations
+
+import msgspec
+
+from padfuzz.plans.features import OF_THE_INPUT
+from padfuzz.triage.cause import Key, Trigger
 
 NAMES = {
     "indices": "Indices",
@@ -51,16 +61,45 @@ NAMES = {
     "once": "used once",
     "exposed": "also a graph output",
 }
-"""By id. Any other feature or value was stored under its id."""
-LEADS = ("Pad", "Reshape")
-"""The ops that format 1 could describe before a trigger's main op."""
-WINDOWS = ("MaxPool", "AveragePool", "LpPool", "Conv", "ConvTranspose", "ConvInteger", "QLinearConv")
-"""Beside the main op, one of these stood for any of them."""
-COLUMNS = (
-    *("any", "1-D", "2-D", "3-D", "opset ≤ 10", "opset 11-21", "opset ≥ 22"),
-    *("float32", "float16", "float64", "8-bit", "symbolic", "fed constants"),
-    *("pads", "uneven pads", "SAME", "VALID", "ceil_mode", "count_include_pad", "strides", "dilations"),
-    *("groups", "Indices", "after a Pad", "Pad mode", "Pad value", "Pad crops", "Pad axes", "computed pads"),
-    *("allowzero", "empty"),
-)
-"""The first columns of the coverage table. A report names a pair of them in this order."""
+"""By id. Any other feature or value is spelt as its id."""
+_LEADS = ("Pad", "Reshape")
+"""The ops that this spelling can describe before a trigger's main op."""
+FIRST = "first "
+"""What comes before the name of a feature of that op."""
+
+
+class FlatTrigger(msgspec.Struct, kw_only=True):
+    """A trigger with one main op, at most one op before it, and features by their English names."""
+
+    ops: list[str]
+    lead: str = ""
+    beside: list[str] = []
+    fails: dict[str, list[str]] = {}
+    harmless: dict[str, list[str]] = {}
+    needs: list[str] = []
+    conditions: list[str] = []
+
+
+def flattened(trigger: Trigger) -> FlatTrigger:
+    """The trigger in this spelling."""
+    steps = trigger.steps
+    lead = next((i for i in range(trigger.main) if steps[i].ops[0] in _LEADS), None)
+    beside = sorted(step.ops[0] for i, step in enumerate(steps) if i not in (lead, trigger.main))
+
+    def name(key: Key) -> str:
+        own = NAMES.get(key.feature.id, key.feature.id)
+        if key.step == trigger.main or key.feature in OF_THE_INPUT:
+            return own
+        return FIRST + own if key.step == lead else f"step {key.step + 1} {own}"
+
+    return FlatTrigger(
+        ops=trigger.ops,
+        lead="" if lead is None else steps[lead].ops[0],
+        beside=beside,
+        fails={name(key): [NAMES.get(v, v) for v in c.fails] for key, c in trigger.constraints()},
+        harmless={
+            name(key): [NAMES.get(v, v) for v in c.harmless] for key, c in trigger.constraints() if c.harmless
+        },
+        needs=list(map(name, trigger.needs())),
+        conditions=list(map(name, trigger.conditions())),
+    )

@@ -5,19 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from padfuzz.model.case import Node
-from padfuzz.ops.across.foreign import misfit
 
 BRANCHING = "If"
 LOOKUP = "Gather"
 """Its indices are valid up to the length of its first input, as token ids are in an embedding."""
-SHAPE_ARITHMETIC = frozenset(
-    {
-        *("Abs", "Ceil", "Floor", "Max", "Min", "Mod", "Neg", "Pow", "Range", "Reciprocal", "Round"),
-        *("And", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Not", "Or", "Where"),
-        *("CastLike", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum", "ScatterND", "Size", "Split"),
-    }
-)
-"""The ops with which exporters compute sizes and pads, beside those that the interpreter has."""
 
 # "" is not in the spec, but some exporters write it and runtimes read it as NOTSET.
 _AUTO_PAD = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", "")
@@ -60,7 +51,16 @@ def size_misfit(node: Node, shapes: Sequence[Sequence[int | None] | None]) -> st
     """A rule about sizes that the node breaks, if any. `shapes` are those of its operands."""
     # Gemm takes stacks of matrices in the newest opsets, and the rule is about the matrices.
     matrices = [shape[-2:] if shape and len(shape) > 1 else None for shape in shapes]
-    return misfit(node, matrices) or _block_misfit(node, shapes[0] or ())
+    return _inner_misfit(node, matrices) or _block_misfit(node, shapes[0] or ())
+
+
+def _inner_misfit(node: Node, shapes: Sequence[Sequence[int | None] | None]) -> str:
+    """Why a Gemm cannot multiply matrices of these shapes, if it cannot."""
+    if node.op != "Gemm":
+        return ""
+    a, b = (shape or (None, None) for shape in shapes[:2])
+    inner = {a[0 if node.attrs.get("transA") else 1], b[1 if node.attrs.get("transB") else 0]}
+    return "the inner sizes differ" if len(inner - {None}) > 1 else ""
 
 
 def _block_misfit(node: Node, shape: Sequence[int | None]) -> str:

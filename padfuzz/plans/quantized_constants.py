@@ -7,10 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from padfuzz.model.case import Node
+from padfuzz.model.opsets import PER_AXIS_SINCE
 from padfuzz.model.plan import Quantization, Tensor
 from padfuzz.ops.core.base import Writer
-
-PER_AXIS_SINCE = 13
 
 
 def write_quantized(writer: Writer, stem: str, x: Tensor, how: Quantization) -> str:

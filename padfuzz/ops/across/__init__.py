@@ -1,1 +1,0 @@
-"""What is known about several families of ops at once."""
