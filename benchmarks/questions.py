@@ -23,7 +23,7 @@ from power import report_of
 
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Finding
-from padfuzz.triage.across import meets
+from padfuzz.triage.variants import meets
 
 GOAL = 100
 RUN_LENGTHS = (400, 1600, 5000)  # A run that finds nothing is repeated with more cases.

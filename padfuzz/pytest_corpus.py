@@ -19,8 +19,8 @@ from padfuzz.judge.target import Target
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
-from padfuzz.triage.across import as_plan
 from padfuzz.triage.cause import Cause
+from padfuzz.triage.location import as_plan
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import recognize
 

@@ -19,14 +19,14 @@ from padfuzz.judge.verdict import Status, Verdict
 from padfuzz.ops import MISREADINGS
 from padfuzz.store.corpus import WITHDRAWN, Corpus
 from padfuzz.store.entry import Entry, Finding, as_json
-from padfuzz.triage import titles
-from padfuzz.triage.across import across, example_of
 from padfuzz.triage.confirm import Flaky
-from padfuzz.triage.example import Keep
 from padfuzz.triage.needs import narrowness
 from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.probe import Mismatch, Prober
+from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of
+from padfuzz.triage.variants import across, example_of
+from padfuzz.triage.wording import reword
 
 _CASES_ACROSS = 400
 
@@ -60,8 +60,8 @@ def absorb_remainders(made: Corpus) -> None:
     entries = {entry.finding.id: entry for entry in made.entries()}
     for entry in entries.values():
         if old := entries.get(entry.finding.follows or ""):
-            finding = replace(entry.finding, follows=None)
-            finding.title = finding.title.partition(f" ({old.finding.id} ")[0]
+            finding = replace(entry.finding, follows=None, succession=None)
+            reword(finding)
             inherit(finding, old.finding)
             entry = Entry(entry.folder, entry.files())
             made.remove(old)
@@ -79,7 +79,8 @@ def _to_verify(finding: Finding, version: str) -> Finding:
     as_if = MISREADINGS[finding.misreading].__doc__ if finding.misreading else None
     passes_on = [other for other in finding.passes_on if other != version]
     finding = replace(finding, state="open", behaves_as_if=as_if, passes_on=passes_on)
-    return replace(finding, title=titles.title(finding, []), severity=finding.graded())
+    finding.severity = finding.graded()
+    return finding
 
 
 def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:

@@ -23,7 +23,7 @@ from padfuzz.graphs.network import Network, Nodes
 from padfuzz.judge.severity import severity_of
 from padfuzz.judge.verdict import Kind, first_line
 from padfuzz.ops import OPS
-from padfuzz.triage.measured import ops_in_words
+from padfuzz.triage.wording.phrases import ops_in_words
 
 NOT_REACHED = "the run ended first"
 

@@ -21,17 +21,18 @@ from padfuzz.judge.verdict import Kind, first_line
 from padfuzz.reduce.crops import cropped
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
-from padfuzz.triage.across import as_plan
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
-from padfuzz.triage.example import Keep
 from padfuzz.triage.identify import digest
-from padfuzz.triage.measured import as_seen, explain_as_model, ops_in_words
+from padfuzz.triage.location import as_plan
 from padfuzz.triage.pipeline import Explained, explain
+from padfuzz.triage.planless import as_seen, explain_as_model
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import recognize
+from padfuzz.triage.reduce import Keep
 from padfuzz.triage.unlearnt import sometimes, unreduced
-from padfuzz.triage.unsteady import may_be_the_machine
+from padfuzz.triage.unsteady import covers, may_be_the_machine
+from padfuzz.triage.wording.phrases import ops_in_words
 
 _SLIPS = 3  # Reduction can slip from one of a target's bugs to another, so it is done up to so many times.
 _MOST_SAVED_BYTES = 8 << 20  # A corpus is kept in git, and a larger case is no test that anyone would read.
@@ -121,7 +122,7 @@ class Causes:
             if (trial := as_plan(mismatch.trial)) is None:
                 raise
             mismatch = mismatch._replace(trial=trial)
-            if known := next((c for c, how in self.tracker.unsteady if how.covers(c, mismatch)), None):
+            if known := next((c for c in self.tracker.unsteady if covers(c, mismatch)), None):
                 self.tracker.hit(known.id, None)
                 return known.id
             return self._save(sometimes(self.target, mismatch, Keep([trial.case.opset])))

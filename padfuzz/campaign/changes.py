@@ -12,7 +12,8 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.store.entry import Entry, Finding
-from padfuzz.triage.cause import Cause, Example, Known, Way
+from padfuzz.triage.cause import Cause, Known, Way
+from padfuzz.triage.evidence import Example
 from padfuzz.triage.probe import Mismatch, same_complaint, same_symptom
 from padfuzz.triage.source import may_come_from
 

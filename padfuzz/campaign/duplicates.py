@@ -9,19 +9,16 @@ from msgspec.structs import replace
 
 from padfuzz.campaign.changes import way_of
 from padfuzz.judge.severity import worst
-from padfuzz.judge.verdict import BAD_RESULTS, Kind, Status, Verdict, family
+from padfuzz.judge.verdict import BAD_RESULTS, Kind, Status, Verdict
 from padfuzz.store.entry import Entry, Finding
-from padfuzz.triage import titles
-from padfuzz.triage.across import as_plan
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.identify import id_of
-from padfuzz.triage.location import locations
+from padfuzz.triage.location import as_plan, locations
 from padfuzz.triage.predict import refutes
 from padfuzz.triage.probe import same_symptom
 from padfuzz.triage.same_misreading import is_altered
 from padfuzz.triage.sameness import same_cause
-
-_OR_RAISES, _OR_OTHERWISE = ", or raises", ", or fails in other ways"
+from padfuzz.triage.wording import reword
 
 
 def covers(a: Finding, other: Entry) -> bool:
@@ -82,25 +79,18 @@ def inherit(finding: Finding, old: Finding) -> None:
     finding.link, finding.note = finding.link or old.link, finding.note or old.note
 
 
-def _say_it_fails_otherwise(finding: Finding) -> None:
-    finding.title = finding.title.replace(_OR_RAISES, "").replace(_OR_OTHERWISE, "") + _OR_OTHERWISE
-
-
 def _add_symptom(finding: Finding, kind: Kind) -> None:
     """Records one more way in which a cause shows, in its title too. That never makes it less severe."""
-    if kind in finding.kinds:
-        return
-    before = titles.symptom(finding.kinds)
-    finding.also = sorted({*finding.also, kind})
-    finding.title = finding.title.replace(f": {before}", f": {titles.symptom(finding.kinds)}", 1)
-    finding.severity = worst(finding.severity, finding.graded())
-    # The title of a misreading names no symptom. It says what the result is, in values and in shape.
-    if not finding.misreading or family(kind) == family(finding.kind) or _OR_OTHERWISE in finding.title:
-        return
-    if kind is Kind.ERROR:
-        finding.title += _OR_RAISES
-    else:
-        _say_it_fails_otherwise(finding)
+    if kind not in finding.kinds:
+        finding.also = sorted({*finding.also, kind})
+        finding.severity = worst(finding.severity, finding.graded())
+        reword(finding)
+
+
+def _add_other_outputs(finding: Finding) -> None:
+    if not finding.other_outputs:
+        finding.other_outputs = True
+        reword(finding)
 
 
 def widen(finding: Finding, way: Entry) -> None:
@@ -112,7 +102,7 @@ def widen(finding: Finding, way: Entry) -> None:
         altered = is_altered(finding, way.finding)
         if not (altered and refutes(name, way.trial, outputs, sizes=finding.missizes)):
             return
-        _say_it_fails_otherwise(finding)
+        _add_other_outputs(finding)
     elif name and kind is not Kind.ERROR:
         return
     _add_symptom(finding, kind)
@@ -137,8 +127,8 @@ def absorb(finding: Finding, other: Entry) -> None:
         widen(finding, other)
     for kind in other.finding.kinds:
         _add_symptom(finding, kind)
-    if finding.misreading and _OR_OTHERWISE in other.finding.title and _OR_OTHERWISE not in finding.title:
-        _say_it_fails_otherwise(finding)
+    if finding.misreading and other.finding.other_outputs:
+        _add_other_outputs(finding)
     _add_ways(finding, other)
     finding.severity = worst(finding.severity, other.finding.severity)
     inherit(finding, other.finding)

@@ -15,7 +15,7 @@ from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding, as_json, open_titles, owner_of
 from padfuzz.triage.identify import digest
 from padfuzz.triage.needs import narrowness
-from padfuzz.triage.titles import distinct
+from padfuzz.triage.wording import set_apart
 
 
 class ShardEntry(NamedTuple):
@@ -92,10 +92,11 @@ class _Joiner:
     def _added(self, entry: Entry) -> Entry:
         """Saves an entry. Two shards may each have given one title to another cause."""
         finding = entry.finding
-        title = distinct(finding, open_titles(finding.target, self.kept.values()))
+        set_apart(finding, open_titles(finding.target, self.kept.values()))
         files = dict(entry.files())
-        if (finding.id, title) != (entry.document["id"], entry.document["title"]):
-            files["finding.json"] = as_json(entry.document | {"id": finding.id, "title": title})
+        if (finding.id, finding.title) != (entry.document["id"], entry.document["title"]):
+            renamed = {"id": finding.id, "title": finding.title, "title_details": finding.title_details}
+            files["finding.json"] = as_json(entry.document | renamed)
         return self.corpus.add(finding, files)
 
     def _home_of(self, copy: ShardEntry) -> Entry:

@@ -23,8 +23,8 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Status, Verdict
 from padfuzz.model.plan import Plan
 from padfuzz.targets.base import Role
-from padfuzz.triage.across import beside, is_right_for_any_data, rightly_rewritten
-from padfuzz.triage.example import Keep
+from padfuzz.triage.reduce import Keep
+from padfuzz.triage.variants import beside, is_right_for_any_data, rightly_rewritten
 
 _ROUNDING = 1e-2  # Relative. Half precision, summed in another order, stays within it.
 _STEADY_ANSWERS = 3  # What uninitialised memory gives is no answer, and seldom the same so many times.

@@ -21,14 +21,13 @@ from padfuzz.model.plan import Plan
 from padfuzz.reduce.driver import minimize
 from padfuzz.store.entry import Finding, as_text, case_files, finding_of
 from padfuzz.targets.base import Role
-from padfuzz.triage import titles, words
-from padfuzz.triage.across import as_plan
 from padfuzz.triage.blame import Blame
+from padfuzz.triage.evidence import RightBefore
 from padfuzz.triage.identify import digest, id_of
-from padfuzz.triage.location import Location
+from padfuzz.triage.location import Location, as_plan
 from padfuzz.triage.pipeline import budget_for, described
 from padfuzz.triage.probe import Mismatch, same_symptom
-from padfuzz.triage.quotation import quotation
+from padfuzz.triage.wording import reword
 
 # If two targets fail by chance at one rate, one fails so often and the other never by a chance of 1 in 1,000.
 _ENOUGH_FAILURES = 10
@@ -132,14 +131,10 @@ def _finding(old: Target, new: Target, example: Mismatch) -> Finding:
     cause.id = digest(id_of(cause), "regression")
     if new.judge(trial).failed:
         cause.provisional = True
-        cause.title += " (not yet explained)"
     else:
-        ops, details = words.chain(cause.trigger), titles.as_seen(cause.trigger)
-        cause.title = f"{ops}: declines what was right{details} ({quotation(verdict.message)})"
         cause.rule = "A build answers each case that the build before it got right."
-    if corners := sorted(open_questions(trial.truth)):
-        cause.title += f"; the spec leaves this case open ({', '.join(corners)})"
-    cause.explanation = f"the smallest such case is {' '.join(as_text(trial.model).split())}"
+    cause.sighting = RightBefore(" ".join(as_text(trial.model).split()), sorted(open_questions(trial.truth)))
+    reword(cause)
     return finding_of(cause, example, new.version, [f"{old.spec.name} {old.version}"], verdict.after)
 
 

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from padfuzz.interpreter.trial import Trial
 from padfuzz.store.entry import Finding
-from padfuzz.triage.across import as_plan, meets
 from padfuzz.triage.cause import Cause
+from padfuzz.triage.evidence import Succession
+from padfuzz.triage.location import as_plan
 from padfuzz.triage.probe import same_symptom
+from padfuzz.triage.trigger import Trigger
+from padfuzz.triage.variants import meets
 
 
 def is_remainder(new: Cause, example: Trial, old: Finding) -> bool:
@@ -18,15 +23,17 @@ def is_remainder(new: Cause, example: Trial, old: Finding) -> bool:
     return not other_passes and (new.id == old.id or (trial is not None and meets(old, trial)))
 
 
-def what_is_left(new: Cause, old: Cause) -> str:
-    """The parts of the new trigger's explanation that the old one's lacks."""
-    if not new.learnt:
-        return "partly fixed: still fails in other cases"
-    before = old.explanation.split("; ")
-    parts = [
-        part for part in new.explanation.split("; ") if part not in before and not part.startswith("any ")
-    ]
-    where = [part.replace(" that ", " ", 1) for part in parts if " that " in part]
-    rest = [part.removeprefix("needs ") for part in parts if " that " not in part]
-    clauses = [f"where {' and '.join(where)}" * bool(where), f"with {'; '.join(rest)}" * bool(rest)]
-    return f"partly fixed: still wrong {', '.join(filter(None, clauses)) or 'in other cases'}"
+def what_is_left(new: Cause, old: Cause) -> Succession:
+    """The limits of the new trigger that the old one lacks, or has less narrowly."""
+    before = set(_limits(old.trigger))
+    return Succession(narrower_in=[id for id, values in _limits(new.trigger) if (id, values) not in before])
+
+
+def _limits(trigger: Trigger) -> Iterator[tuple[str, object]]:
+    """The id of each feature, condition and size that limits a trigger, with what it is limited to."""
+    for key, constraint in trigger.constraints():
+        if constraint.harmless:
+            yield key.feature.id, frozenset(constraint.fails)
+    for step in trigger.steps:
+        yield from ((id, True) for id in step.conditions)
+        yield from step.at_least.items()

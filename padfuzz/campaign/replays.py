@@ -16,7 +16,13 @@ from padfuzz.judge.target import TOO_NEW, Target
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.store.entry import Entry, Finding
 from padfuzz.targets.base import Role
-from padfuzz.triage.across import (
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.location import Location
+from padfuzz.triage.pipeline import budget_for
+from padfuzz.triage.planless import variants
+from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.unsteady import series
+from padfuzz.triage.variants import (
     across,
     beside,
     example_of,
@@ -25,12 +31,6 @@ from padfuzz.triage.across import (
     rewritten,
     with_other_data,
 )
-from padfuzz.triage.cause import Cause
-from padfuzz.triage.location import Location
-from padfuzz.triage.measured import variants
-from padfuzz.triage.pipeline import budget_for
-from padfuzz.triage.probe import Mismatch
-from padfuzz.triage.unsteady import series
 
 CASES = 200
 """A fix that leaves 1 case in 30 of its trigger wrong gets through so many by a chance of 1 in 1,000."""

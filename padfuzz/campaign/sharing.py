@@ -10,9 +10,10 @@ from padfuzz.campaign.report import Report
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, owner_of
 from padfuzz.targets import registry
-from padfuzz.triage.across import as_plan, meets
+from padfuzz.triage.location import as_plan
 from padfuzz.triage.probe import same_complaint, same_symptom
 from padfuzz.triage.sameness import same_cause
+from padfuzz.triage.variants import meets
 
 _STILL_THERE = ("new", "known")
 

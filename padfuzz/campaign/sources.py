@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from padfuzz.model.plan import Plan
 from padfuzz.strategies._scope import campaign_scope
-from padfuzz.triage.example import Keep
+from padfuzz.triage.reduce import Keep
 
 
 class Source(Protocol):

@@ -28,17 +28,17 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict, family
 from padfuzz.store.entry import Finding, case_files, finding_of
 from padfuzz.targets.base import Role
-from padfuzz.triage.across import beside, rightly_rewritten
 from padfuzz.triage.batched import only_in_a_batch
-from padfuzz.triage.cause import Cause, Example
+from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, as_saved, confirm
-from padfuzz.triage.measured import as_seen, explain_as_model
+from padfuzz.triage.evidence import Example
 from padfuzz.triage.pipeline import Explained, budget_for
+from padfuzz.triage.planless import as_seen, explain_as_model
 from padfuzz.triage.probe import Mismatch, Prober, same_failure
 from padfuzz.triage.recognize import at_sight, recognize
 from padfuzz.triage.route import cause_of, known_cause_of
 from padfuzz.triage.unlearnt import OUT_OF_TIME, provisional
-from padfuzz.triage.unsteady import Unsteady
+from padfuzz.triage.variants import beside, rightly_rewritten
 
 _BY_ONNXRUNTIME = (Kind.BREAKS_RUNTIME, Kind.CHANGES_READING)  # An optimizer gets these on that one's word.
 
@@ -75,7 +75,7 @@ class Task(NamedTuple):
     """False for mismatches that were counted before, and are back only to be explained."""
     skips_refused: bool = False
     avoid: Sequence[Cause] = ()
-    unsteady: Sequence[tuple[Cause, Unsteady]] = ()
+    unsteady: Sequence[Cause] = ()
     """The known faults that come and go."""
     verdicts: Sequence[Verdict | None] = ()
     """What was seen of mismatches that are back. It may not be seen again."""
@@ -173,14 +173,14 @@ def _shared_with(setup: Setup, target: Target, example: Mismatch) -> str:
 
 
 def discovery_of(setup: Setup, target: Target, index: int, explained: Explained) -> Discovery:
-    cause, example, unsteady = explained
+    cause, example = explained
     after = example.verdict.after
     if target.role == Role.RUNTIME and cause.passes:
         with contextlib.suppress(OutOfTime):
             status, value, *_ = target.ask("optimize", example.trial.model, {})
             after = value if status == "model" else None
     finding = finding_of(cause, example, target.version, _right_on(setup, target, example.trial), after)
-    finding.unsteady, finding.device = unsteady, target.device
+    finding.device = target.device
     finding.dependencies = target.dependencies | (
         {"onnxruntime": importlib.metadata.version("onnxruntime")}
         if cause.kind in _BY_ONNXRUNTIME and target.role is not Role.RUNTIME

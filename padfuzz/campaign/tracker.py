@@ -21,14 +21,14 @@ from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding, case_files, finding_of, open_titles
 from padfuzz.targets.base import Role
-from padfuzz.triage import titles
 from padfuzz.triage.batched import batched_id
 from padfuzz.triage.cause import Cause, Known, Way
+from padfuzz.triage.evidence import Succession
 from padfuzz.triage.identify import digest, id_of
 from padfuzz.triage.pipeline import TargetFacts
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.unlearnt import provisional
-from padfuzz.triage.unsteady import Unsteady
+from padfuzz.triage.wording import reword, set_apart
 
 
 def _cause(finding: Finding) -> Cause:
@@ -63,7 +63,7 @@ class FindingTracker:
         self.results: dict[str, Result] = {}
         self.causes: list[Cause] = []
         """Those that can explain a mismatch. A cause is here once for each way to it."""
-        self.unsteady: list[tuple[Cause, Unsteady]] = []
+        self.unsteady: list[Cause] = []
         self.lines: dict[str, FindingReport] = {}
         self.cases: dict[str, list[int]] = defaultdict(list)
         """By cause, the numbers of the cases that showed it."""
@@ -116,7 +116,7 @@ class FindingTracker:
             elif result is Result.CHANGED or (result is Result.FAILS and finding.provisional):
                 self.unfinished.append(entry)
             elif finding.unsteady:
-                self.unsteady.append((_cause(finding), finding.unsteady))
+                self.unsteady.append(_cause(finding))
             if result is Result.DECLINED:
                 what = "is declined" if verdict.declined else "has no verdict"
                 self._note(entry, f"was not judged, and is not fixed: its case {what} ({verdict.message})")
@@ -146,16 +146,16 @@ class FindingTracker:
         passing = [e.finding for e in self._with(Result.PASSES) if e.finding.id not in self.lines]
         if changed:
             old = changed.finding
-            before = "failed otherwise" if old.kind is finding.kind else f"was a {old.kind}"
-            finding = replace(finding, follows=old.id, title=f"{finding.title} ({old.id} {before} here)")
+            finding = replace(finding, follows=old.id, succession=Succession(was=old.kind))
         elif left := [old for old in passing if is_remainder(finding, example, old)]:
             old = min(left, key=lambda old: (old.id != finding.id, old.follows is not None))
-            title = f"{finding.title} ({old.id} {what_is_left(finding, old)})"
-            finding = replace(finding, follows=old.id, title=title)
+            finding = replace(finding, follows=old.id, succession=what_is_left(finding, old))
         while self.results.get(finding.id) in (Result.PASSES, Result.CHANGED) and not finding.unsteady:
             finding = replace(finding, id=digest(finding.id, "again"))
-        title = titles.distinct(finding, open_titles(finding.target, self.entries.values()))
-        return replace(finding, title=title, found_in=self.origin.place)
+        finding = replace(finding, found_in=self.origin.place)
+        reword(finding)
+        set_apart(finding, open_titles(finding.target, self.entries.values()))
+        return finding
 
     def _widen(self, id: str, way: Entry) -> None:
         entry = self.entries[id] = self.corpus.update(self.entries[id], partial(widen, way=way))
@@ -236,7 +236,7 @@ class FindingTracker:
         elif explains:
             self.causes.append(_known(way_of(way)))
         elif finding.unsteady and not finding.batched:
-            self.unsteady.append((_cause(finding), finding.unsteady))
+            self.unsteady.append(_cause(finding))
         return finding.id
 
     def _within_stored(self, way: Way) -> Known:

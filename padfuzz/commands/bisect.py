@@ -17,7 +17,7 @@ from padfuzz.judge.verdict import Kind, Status
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, Finding
-from padfuzz.triage.across import as_plan
+from padfuzz.triage.location import as_plan
 from padfuzz.triage.probe import same_symptom
 
 _SURVEY = 8

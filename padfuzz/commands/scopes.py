@@ -13,7 +13,7 @@ import numpy as np
 
 from padfuzz.model.opsets import has_attribute, versions_of
 from padfuzz.model.plan import SWAPPED, Plan, Shape, Step, Tensor
-from padfuzz.triage.example import Keep
+from padfuzz.triage.reduce import Keep
 
 _WINDOW_OPS = ("MaxPool", "AveragePool", "LpPool", "Conv")
 _LAST_OPSET = 22  # A scope's cases are fixed, so that its statement means the same with every onnx.

@@ -6,6 +6,8 @@ from enum import StrEnum
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Kind
+from padfuzz.ops import OPS
+from padfuzz.ops.core.features import StepContext
 from padfuzz.plans.features import FEATURES, applies
 
 
@@ -41,9 +43,11 @@ def severity_of(kind: Kind, *, usual: bool = True) -> Severity:
 
 def is_usual(trial: Trial) -> bool:
     """Whether an exporter might write this case."""
-    return not trial.must_refuse and not any(
-        applies(feature, context) and feature.read(context) in feature.unusual
-        for context in trial.steps
-        for feature in FEATURES.values()
-        if feature.unusual
-    )
+    return not trial.must_refuse and not any(map(_is_unusual, trial.steps))
+
+
+def _is_unusual(context: StepContext) -> bool:
+    features = (feature for feature in FEATURES.values() if feature.unusual and applies(feature, context))
+    if any(feature.read(context) in feature.unusual for feature in features):
+        return True
+    return OPS[context.step.op].is_unusual(context)

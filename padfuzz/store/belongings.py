@@ -15,7 +15,7 @@ from typing import Any
 
 from padfuzz.store import files
 from padfuzz.store.entry import DATA, SHARED, Entry, Finding
-from padfuzz.triage.cause import Trigger
+from padfuzz.triage.trigger import Trigger
 
 _WRITTEN_BY_PADFUZZ = re.compile(rf"finding\.json|model\.onnx(txt)?|{DATA}/(input|output)_\d+\.pb")
 

@@ -27,7 +27,6 @@ from padfuzz.store.format1 import upgraded
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.id_spelling import FlatTrigger, flattened
 from padfuzz.triage.probe import Mismatch
-from padfuzz.triage.unsteady import Unsteady
 
 FORMAT = 2
 DATA = "test_data_set_0"
@@ -69,9 +68,6 @@ class Finding(Cause, kw_only=True):
     """A hash of where that file or build lies."""
     elsewhere: dict[str, State] = {}
     """The state in other files and builds, by the same kind of hash."""
-    unsteady: Unsteady | None = None
-    follows: str | None = None
-    """The id of the finding of which this one is what a fix left."""
     rewrote: list[str] | None = None
     """Changes to the example after which an optimizer rewrote it rightly."""
     fails_on: list[str] = []
@@ -294,6 +290,8 @@ def _finding(data: bytes) -> Finding:
     if not known or not _is_understood(finding):
         raise ValueError("its misreading or trigger is not one that this padfuzz knows")
     finding.learnt &= not (finding.provisional or finding.unsteady)
+    if "other_outputs" not in document:  # Earlier releases recorded this only in the title.
+        finding.other_outputs = "or fails in other ways" in finding.title
     if "severity" not in document:
         finding.severity = finding.graded()
     for output in finding.actual or ():

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from padfuzz.plans.features import OF_THE_INPUT
-from padfuzz.triage.cause import Constraint, StepTrigger, Trigger
 from padfuzz.triage.id_spelling import FIRST, NAMES, FlatTrigger
+from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
 
 _IDS = {name: id for id, name in NAMES.items()}
 _OF_THE_INPUT = {feature.id for feature in OF_THE_INPUT}

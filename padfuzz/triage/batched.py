@@ -16,13 +16,14 @@ from padfuzz.judge.batches import Spoilt, joined, verdicts_in_batch
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind
 from padfuzz.plans.edits import main_step
-from padfuzz.triage import titles
 from padfuzz.triage.blame import Blame
-from padfuzz.triage.cause import StepTrigger, Trigger
+from padfuzz.triage.evidence import InBatch, Unsteady
 from padfuzz.triage.identify import digest
 from padfuzz.triage.pipeline import Explained, budget_for, described
 from padfuzz.triage.probe import Mismatch
-from padfuzz.triage.unsteady import Unsteady, series
+from padfuzz.triage.trigger import StepTrigger, Trigger
+from padfuzz.triage.unsteady import series
+from padfuzz.triage.wording import reword
 
 
 def batched_id(target: str, kind: Kind, op: str | None = None) -> str:
@@ -85,8 +86,8 @@ def only_in_a_batch(target: Target, spoilt: Spoilt) -> Explained | None:
         described(target, example, Trigger(steps=[StepTrigger(ops=[op])]), Blame([], None)),
         id=batched_id(target.spec.name, example.kind, None if anywhere else op),
         batched=True,
-        title=f"{op}{' and other ops' if anywhere else ''}: {titles.symptom([example.kind])} "
-        f"only beside other nodes, in a model of {nodes}",
-        explanation=f"needs {len(trials)} unrelated graphs side by side in one model; each is right alone",
+        sighting=InBatch(len(trials), nodes, anywhere),
+        unsteady=unsteady,
     )
-    return Explained(cause, example, unsteady)
+    reword(cause)
+    return Explained(cause, example)

@@ -24,12 +24,13 @@ from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
 from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import DTYPE, MEASURES, OPSET, RANK
-from padfuzz.triage.across import as_plan
-from padfuzz.triage.cause import Cause, Example, Key, Known, Trigger, Way
-from padfuzz.triage.location import Location, locations, placements
+from padfuzz.triage.cause import Cause, Known, Way
+from padfuzz.triage.evidence import Example
+from padfuzz.triage.location import Location, as_plan, locations, placements
 from padfuzz.triage.neighbours import neighbours, other_sizes
 from padfuzz.triage.predict import changes_answer, predicts
 from padfuzz.triage.probe import Prober, is_distinctive, same_symptom
+from padfuzz.triage.trigger import Key, Trigger
 
 _WITNESSES = 4  # As many as learning a trigger tries for one value.
 

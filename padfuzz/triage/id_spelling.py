@@ -8,7 +8,7 @@ from __future__ import annotations
 import msgspec
 
 from padfuzz.plans.features import OF_THE_INPUT
-from padfuzz.triage.cause import Key, Trigger
+from padfuzz.triage.trigger import Key, Trigger
 
 NAMES = {
     "indices": "Indices",

@@ -5,13 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from itertools import product
 
-from padfuzz.interpreter.trial import Trial
+from padfuzz.interpreter.trial import Trial, try_from_plan
+from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.model.plan import Plan
 from padfuzz.ops.core.features import Feature, StepContext
 from padfuzz.plans.edits import main_step
 from padfuzz.plans.features import MEASURES, applies, features_at
 from padfuzz.reduce.refit import refit
-from padfuzz.triage.cause import Constraint, Key, StepTrigger, Trigger
+from padfuzz.triage.trigger import Constraint, Key, StepTrigger, Trigger
+
+
+def as_plan(trial: Trial) -> Trial | None:
+    """The same case as one that can be edited, if it has a plan."""
+    if isinstance(trial, MeasuredTrial):
+        return None
+    return try_from_plan(trial.lifted(), strict=trial.strict)
 
 
 class Location:

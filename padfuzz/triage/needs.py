@@ -7,7 +7,8 @@ from typing import NamedTuple
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import DATA, OPSET
-from padfuzz.triage.cause import Cause, Trigger
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.trigger import Trigger
 
 CIRCUMSTANCES = (OPSET, DATA, KERNEL)  # What one fault needs of these differs from op to op.
 GROUP = "group"  # It is one more way to have several channels.

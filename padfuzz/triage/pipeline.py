@@ -17,23 +17,24 @@ from padfuzz.ops import MISREADINGS
 from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import OPSET
 from padfuzz.targets.base import Role
-from padfuzz.triage import titles, words
 from padfuzz.triage.blame import Blame, find_misreading, find_passes
 from padfuzz.triage.budget import BRIEF, HANG, SLOW, THOROUGH, Budget
-from padfuzz.triage.cause import Cause, Key, StepTrigger, Trigger
+from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, confirm, confirm_probes
-from padfuzz.triage.example import Keep, Reducer
 from padfuzz.triage.identify import Identity, identify
-from padfuzz.triage.learn import Foresight, learn_trigger
+from padfuzz.triage.learn.learner import Foresight, learn_trigger
+from padfuzz.triage.learn.other_ops import add_other_ops, needs_the_same
+from padfuzz.triage.learn.sparing import sparing
 from padfuzz.triage.location import Location, locations
-from padfuzz.triage.other_ops import add_other_ops, needs_the_same
 from padfuzz.triage.predict import changes_answer, misreadings_of, predicting, predicts, refutes
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import Outcome, at_sight, outcome_of, recognize_disguised
+from padfuzz.triage.reduce import Keep, Reducer
 from padfuzz.triage.source import suspect_line
-from padfuzz.triage.sparing import sparing
 from padfuzz.triage.spread import may_join
-from padfuzz.triage.unsteady import Unsteady
+from padfuzz.triage.trigger import Key, StepTrigger, Trigger
+from padfuzz.triage.wording import reword
+from padfuzz.triage.wording.rules import broken_rule
 
 _FIRST_REPEATS = 2  # Enough to save reducing most mismatches that come by chance.
 # Most probes of a hang hang too, so each gets only so many seconds, or so many times a good case's time.
@@ -45,7 +46,6 @@ class Explained(NamedTuple):
     cause: Cause
     """If its id is a known cause's, this is one more way to that cause."""
     example: Mismatch
-    unsteady: Unsteady | None = None
 
 
 class TargetFacts(NamedTuple):
@@ -204,11 +204,12 @@ def _learn(prober: Prober, example: Mismatch, blame: Blame, budget: Budget, *, c
         also=[] if misreading else _other_kinds(example, own),
         source=suspect_line(verdict, [other.verdict for other in own], prober.right_answers(), rules),
     )
-    spared = sparing(learnt, misreading, lambda p: test(p) is Outcome.FAILS and same_fault(p), budget)
-    title = titles.title(cause, spared)
-    if unread := _opsets_unread(target, learnt.trigger):
-        title = title.replace(unread, f"an opset that its onnxruntime does not read ({unread})")
-    return replace(cause, title=title, severity=cause.graded())
+    for key in sparing(learnt, misreading, lambda p: test(p) is Outcome.FAILS and same_fault(p), budget):
+        cause.trigger[key].decisive = True
+    cause.opsets_unread = _opsets_unread(target, learnt.trigger)
+    cause.severity = cause.graded()
+    reword(cause)
+    return cause
 
 
 def _has_a_fault_of_its_own(place: Location, other: Mismatch, example: Mismatch) -> bool:
@@ -235,11 +236,10 @@ def _survived(prober: Prober, trigger: Trigger) -> list[Mismatch]:
     return [other for other in wrong if not at_sight(prober, other)]
 
 
-def _opsets_unread(target: Target, trigger: Trigger) -> str:
-    """The failing opsets in words, if the target computes by an onnxruntime that reads none of them."""
-    key = Key(trigger.main, OPSET)
-    unread = trigger[key].harmless and min(map(int, trigger[key].fails)) > target.newest_computed_opset()
-    return words.phrase(trigger, key) if unread else ""
+def _opsets_unread(target: Target, trigger: Trigger) -> bool:
+    """Whether the target computes by an onnxruntime that reads none of the failing opsets."""
+    opsets = trigger[Key(trigger.main, OPSET)]
+    return bool(opsets.harmless) and min(map(int, opsets.fails)) > target.newest_computed_opset()
 
 
 def _other_kinds(example: Mismatch, failing: list[Mismatch]) -> list[Kind]:
@@ -261,9 +261,7 @@ def described(target: Target | TargetFacts, example: Mismatch, trigger: Trigger,
         id="",
         target=target.spec.name,
         kind=example.kind,
-        title="",
-        explanation=words.explanation(trigger),
-        rule=misreading.rule if misreading else words.rule(trigger, example.kind, rewrites),
+        rule=misreading.rule if misreading else broken_rule(trigger, example.kind, by_rewrite=rewrites),
         message=example.verdict.message,
         signature=example.verdict.signature,
         source=example.verdict.source,
@@ -275,4 +273,6 @@ def described(target: Target | TargetFacts, example: Mismatch, trigger: Trigger,
         strict=example.trial.strict,
         trigger=trigger,
     )
-    return replace(cause, title=titles.title(cause), severity=cause.graded())
+    cause.severity = cause.graded()
+    reword(cause)
+    return cause

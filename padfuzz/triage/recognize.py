@@ -21,10 +21,9 @@ from padfuzz.ops.core.features import Sort
 from padfuzz.reduce import passes
 from padfuzz.reduce.refit import refit
 from padfuzz.targets.base import Role
-from padfuzz.triage.across import as_plan
 from padfuzz.triage.bounds import places_inside
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.location import Location, locations, placements
+from padfuzz.triage.location import Location, as_plan, locations, placements
 from padfuzz.triage.predict import changes_answer, predicts, refutes
 from padfuzz.triage.probe import Mismatch, Prober, is_distinctive, same_symptom
 from padfuzz.triage.source import may_come_from

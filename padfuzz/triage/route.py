@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from padfuzz.judge.verdict import Kind, family
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
-from padfuzz.triage.example import Keep
 from padfuzz.triage.pipeline import Explained, Unfinished, explain
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import recognize
+from padfuzz.triage.reduce import Keep
 from padfuzz.triage.unlearnt import provisional, slow_when_smaller, sometimes
-from padfuzz.triage.unsteady import Unsteady, trusted_calls
+from padfuzz.triage.unsteady import covers, trusted_calls
 
 
 def _steady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Explained:
@@ -35,9 +35,7 @@ def _steady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Exp
         prober.forget()
 
 
-def cause_of(
-    prober: Prober, mismatch: Mismatch, unsteady: Sequence[tuple[Cause, Unsteady]], keep: Keep
-) -> Cause | Explained:
+def cause_of(prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause], keep: Keep) -> Cause | Explained:
     """A known cause, or a new one. Raises Flaky if nothing can be held against the target."""
     target = prober.target
     if not mismatch.verdict.failed:
@@ -49,21 +47,19 @@ def cause_of(
             with contextlib.suppress(Flaky):
                 return slow_when_smaller(target, mismatch, keep)
             return sometimes(target, mismatch, keep)
-    target.sound_calls = trusted_calls(target, [how for _, how in unsteady])
+    target.sound_calls = trusted_calls(target, unsteady)
     prober.forget()
     with contextlib.suppress(Flaky):
         return _steady_cause(prober, mismatch, keep)
-    known = (cause for cause, how in unsteady if how.covers(cause, mismatch))
+    known = (cause for cause in unsteady if covers(cause, mismatch))
     return next(known, None) or sometimes(target, mismatch, keep)
 
 
-def known_cause_of(
-    prober: Prober, mismatch: Mismatch, unsteady: Sequence[tuple[Cause, Unsteady]]
-) -> Cause | None:
+def known_cause_of(prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause]) -> Cause | None:
     """The known cause of a mismatch, if it has one. This takes a few questions, and explains nothing."""
-    covering = [cause for cause, how in unsteady if how.covers(cause, mismatch)]
+    covering = [cause for cause in unsteady if covers(cause, mismatch)]
     if unsteady:
-        prober.target.sound_calls = trusted_calls(prober.target, [how for _, how in unsteady])
+        prober.target.sound_calls = trusted_calls(prober.target, unsteady)
     if covering and not prober.mismatch(mismatch.trial):
         return covering[0]
     found = recognize(prober, mismatch)

@@ -9,7 +9,7 @@ from padfuzz.plans.features import DATA, DECLARED, SYMBOLIC, applies
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.needs import Needs, opset_bounds
 from padfuzz.triage.probe import same_symptom
-from padfuzz.triage.quotation import quotation
+from padfuzz.triage.wording.quotation import quotation
 
 _IN_OPEN_CORNER = (Kind.MAKES_AMBIGUOUS, Kind.CHANGES_READING)
 _DECLARATIONS = {SYMBOLIC.id, DECLARED.id}

@@ -8,10 +8,11 @@ from padfuzz.ops import ops_with
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.core.traits import Trait
 from padfuzz.plans.features import DATA, DTYPE, LOWEST_INPUT, RANK
-from padfuzz.triage.cause import Cause, Key, Trigger
+from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import locations
 from padfuzz.triage.needs import CIRCUMSTANCES, GROUP, Needs, opset_bounds
 from padfuzz.triage.probe import same_symptom
+from padfuzz.triage.trigger import Key, Trigger
 
 FUSED_FORMS: dict[tuple, tuple] = {("DequantizeLinear", "Conv", "QuantizeLinear"): ("QLinearConv",)}
 _TWO_D = "4"  # The rank of an image.

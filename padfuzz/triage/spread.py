@@ -14,15 +14,12 @@ from padfuzz.triage.location import Location
 from padfuzz.triage.predict import refutes
 from padfuzz.triage.probe import Mismatch, Prober
 
-_OTHER_OUTPUTS = "or fails in other ways"
-"""A title says so where its misreading was seen not to give every wrong output."""
-
 
 def _has_symptom(known: Cause, place: Location, example: Mismatch) -> bool:
     trial, verdict = example
     if known.misreading and verdict.actual is not None:
         fits = not refutes(known.misreading, trial, verdict.actual, sizes=known.missizes)
-        return fits or _OTHER_OUTPUTS in known.title
+        return fits or known.other_outputs
     if known.misreading and example.kind is Kind.ERROR and not refutes(known.misreading, trial, None):
         return True  # The misreading gives sizes that do not fit, so it predicts an error too.
     # A node that is fed a wrong result may do anything.

@@ -12,17 +12,18 @@ from padfuzz.judge.verdict import Kind, family
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import OPS
 from padfuzz.reduce.driver import minimize
-from padfuzz.triage import titles, words
-from padfuzz.triage.across import as_plan
 from padfuzz.triage.blame import Blame, find_passes
-from padfuzz.triage.cause import Cause, StepTrigger, Trigger
+from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import confirm
-from padfuzz.triage.example import Keep
+from padfuzz.triage.evidence import AsWritten, OnlySlow, Unexplained
 from padfuzz.triage.identify import digest, id_of
-from padfuzz.triage.location import Location
+from padfuzz.triage.location import Location, as_plan
 from padfuzz.triage.pipeline import Explained, TargetFacts, budget_for, described
 from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.reduce import Keep
+from padfuzz.triage.trigger import StepTrigger, Trigger
 from padfuzz.triage.unsteady import study
+from padfuzz.triage.wording import reword
 
 OUT_OF_TIME = "time ran out before its trigger was learnt"
 _STEADY_HANGS, _HANG_REDUCE_CALLS = 2, 6  # Each may take the whole time limit.
@@ -33,10 +34,9 @@ def unreduced(target: Target, mismatch: Mismatch, restated: Trial) -> Explained:
     example = confirm(target, mismatch, budget_for(target, mismatch.kind).repeats)
     blame = Blame(find_passes(target, mismatch), None)
     cause = described(target, example, Location.of(restated).as_trigger(), blame)
-    explanation = (
-        "needs something in how the model is written: the same graph passes with other names and declarations"
-    )
-    return Explained(replace(cause, id=digest(id_of(cause), "unreduced"), explanation=explanation), example)
+    cause.id, cause.sighting = digest(id_of(cause), "unreduced"), AsWritten()
+    reword(cause)
+    return Explained(cause, example)
 
 
 def slow_when_smaller(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
@@ -51,12 +51,9 @@ def slow_when_smaller(target: Target, mismatch: Mismatch, keep: Keep) -> Explain
         )
     example = Mismatch(smaller, verdict)
     cause = described(target, example, Location.of(smaller).as_trigger(), Blame([], None))
-    took = f"takes over {target.patience:g} s on a case{titles.as_seen(cause.trigger)}"
-    cause.title = f"{words.chain(cause.trigger)}: {took}; smaller ones are only slow"
-    cause.explanation = (
-        "smaller cases are only slow, so the example is reduced little and no trigger is learnt"
-    )
-    return Explained(replace(cause, id=digest(id_of(cause), "slow")), example)
+    cause.id, cause.sighting = digest(id_of(cause), "slow"), OnlySlow(target.patience)
+    reword(cause)
+    return Explained(cause, example)
 
 
 def sometimes(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
@@ -65,11 +62,11 @@ def sometimes(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
     trigger = Location.of(example.trial).as_trigger()
     trigger.ops[:] = ops
     cause = described(target, example, trigger, Blame([], None))
-    cause.title = f"{cause.title}{unsteady.when}, {unsteady.rate}"
-    cause.explanation = unsteady.explanation(", then ".join(words.either(step.ops) for step in trigger.steps))
+    cause.unsteady = unsteady
+    reword(cause)
     where = [] if unsteady.anywhere else [step.ops[0] for step in trigger.steps]
     cause.id = digest(cause.target, "unsteady", family(cause.kind), cause.signature, where)
-    return Explained(cause, example, unsteady)
+    return Explained(cause, example)
 
 
 def _described_as_seen(target: Target | TargetFacts, mismatch: Mismatch) -> Cause:
@@ -87,6 +84,6 @@ def provisional(target: Target | TargetFacts, mismatch: Mismatch, why: str = OUT
     """A cause with no trigger, so that a fault is not lost for want of an explanation. It asks nothing."""
     cause = _described_as_seen(target, mismatch)
     cause.id, cause.provisional = digest(cause.id, "provisional"), True
-    cause.title += " (not yet explained)"
-    cause.explanation = f"{why}; the next run on this corpus takes it up again"
+    cause.sighting = Unexplained(why)
+    reword(cause)
     return Explained(cause, mismatch)

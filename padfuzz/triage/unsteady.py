@@ -3,13 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Collection
 from typing import NamedTuple
-
-import msgspec
-import onnx
-from onnx import numpy_helper
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import OutOfTime
@@ -20,86 +15,21 @@ from padfuzz.reduce.driver import minimize
 from padfuzz.triage.budget import Budget
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, as_saved
+from padfuzz.triage.evidence import MOST_CALLS, Earlier, Unsteady
 from padfuzz.triage.location import Location
 from padfuzz.triage.probe import Mismatch, same_symptom
 
-_MISS = 1e-4  # The chance that is accepted of taking a case that has the fault for one that has not.
 _RESTARTS = 8  # Fresh workers that may be spent on one question, where each costs a whole import.
 _REDUCE_CALLS = 40  # Each is a series of its own.
 _NEARLY_ALL = 0.75  # of the ops. In a few, a small error is within the tolerance.
-_MOST_CALLS = 5000  # in a replay
 
 
-class Earlier(msgspec.Struct):
-    """A case that must be run first. Its model and its input tensors are serialized."""
-
-    op: str
-    model: bytes
-    inputs: list[bytes]
-
-    @classmethod
-    def of(cls, trial: Trial) -> Earlier:
-        inputs = [
-            numpy_helper.from_array(x, name).SerializeToString() for name, x in trial.case.inputs.items()
-        ]
-        return cls("→".join(node.op for node in trial.case.nodes), trial.model, inputs)
-
-    def trial(self) -> Trial:
-        inputs = {t.name: numpy_helper.to_array(t) for t in map(onnx.load_tensor_from_string, self.inputs)}
-        return Trial.of(onnx.load_model_from_string(self.model), inputs)
-
-
-class Unsteady(msgspec.Struct, kw_only=True):
-    failed: int
-    calls: int
-    """The example failed so often in so many calls."""
-    first_failure: int = 0
-    """The right answers of a fresh worker before the first wrong one."""
-    stateful: bool = False
-    """It was never wrong in a worker's first call."""
-    earlier: Earlier | None = None
-    anywhere: bool = False
-    """It is not known to be tied to some ops."""
-
-    @property
-    def repeated(self) -> bool:
-        return self.failed > 1
-
-    @property
-    def rate(self) -> str:
-        return f"in {self.failed} of {self.calls} calls"
-
-    @property
-    def when(self) -> str:
-        if self.earlier:
-            return f" after a call with {self.earlier.op}"
-        if self.failed == self.calls:
-            return " in a way that varies"
-        return " after earlier calls" if self.stateful else " only sometimes"
-
-    @property
-    def enough_calls(self) -> int:
-        """So many right answers in a row are no luck."""
-        rate = min(self.failed / max(self.calls, 1), 0.5)
-        return min(math.ceil(math.log(_MISS) / math.log1p(-rate)), _MOST_CALLS) if rate > 0 else _MOST_CALLS
-
-    def explanation(self, ops: str) -> str:
-        if self.earlier or self.stateful:
-            why = "the answers depend on earlier calls: it is right as the first call of a fresh worker"
-        elif self.failed == self.calls:
-            why = "smaller cases fail only sometimes, as with a read out of bounds"
-        elif self.repeated:
-            why = "the same case gets different answers, as with a race or uninitialised memory"
-        else:
-            why = "it did not repeat in a fresh worker, so it is rare or depends on earlier calls"
-        where = "not known to need a particular op" if self.anywhere else f"needs {ops}"
-        return f"{where}; flaky: its example failed {self.rate}; {why}"
-
-    def covers(self, cause: Cause, mismatch: Mismatch) -> bool:
-        """Whether a mismatch that does not come each time is taken for a further hit."""
-        ops = {node.op for node in mismatch.trial.case.nodes}
-        there = self.anywhere or all(ops.intersection(step.ops) for step in cause.trigger.steps)
-        return there and same_symptom(cause, mismatch.verdict)
+def covers(cause: Cause, mismatch: Mismatch) -> bool:
+    """Whether a mismatch that does not come each time is taken for a further hit of an unsteady cause."""
+    if not cause.unsteady or not same_symptom(cause, mismatch.verdict):
+        return False
+    ops = {node.op for node in mismatch.trial.case.nodes}
+    return cause.unsteady.anywhere or all(ops.intersection(step.ops) for step in cause.trigger.steps)
 
 
 def may_be_the_machine(verdict: Verdict) -> bool:
@@ -113,13 +43,14 @@ def series(target: Target, trial: Trial, calls: int, earlier: Trial | None = Non
     return target.judge_in_turn(turn * calls, fresh=True)[len(turn) - 1 :: len(turn)]
 
 
-def trusted_calls(target: Target, faults: Collection[Unsteady]) -> int:
+def trusted_calls(target: Target, causes: Collection[Cause]) -> int:
     """How many calls triage may ask of one worker, given the faults of its target that come and go.
 
     Before any is known, state is suspected. A new worker for each call is sound, but only a fork is cheap.
     """
+    faults = [cause.unsteady for cause in causes if cause.unsteady]
     if faults and not any(fault.stateful for fault in faults):
-        return _MOST_CALLS
+        return MOST_CALLS
     right_calls = [1 if fault.earlier else fault.first_failure for fault in faults if fault.stateful]
     return 1 if target.worker.facts["forkable"] else max(1, min(right_calls, default=_RESTARTS))
 

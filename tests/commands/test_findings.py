@@ -9,11 +9,11 @@ import pytest
 import padfuzz
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.model.plan import Plan, Step, Tensor
-from padfuzz.triage.across import as_plan
-from padfuzz.triage.example import Keep
+from padfuzz.triage.location import as_plan
 from padfuzz.triage.pipeline import explain
 from padfuzz.triage.probe import Prober
 from padfuzz.triage.recognize import recognize
+from padfuzz.triage.reduce import Keep
 
 RUN = "run --target target.py --jobs 1 --json --seed 1"
 TWO_ERRORS = """

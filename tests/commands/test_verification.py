@@ -8,7 +8,7 @@ from padfuzz.campaign.changes import way_of
 from padfuzz.campaign.replays import CASES, Stored, verify
 from padfuzz.judge.verdict import Kind
 from padfuzz.store.corpus import SHIPPED, Corpus
-from padfuzz.triage.cause import StepTrigger, Trigger
+from padfuzz.triage.trigger import StepTrigger, Trigger
 
 HEAD = '<ir_version: 9, opset_import: ["" : 19]>'
 CONV = "g (float[1,1,3] x) => (float[1,1,3] y) <float[1,1,3] w = {1,2,4}> { y = Conv<pads=[1,1]>(x, w) }"

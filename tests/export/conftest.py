@@ -13,8 +13,9 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import case_files, finding_of
-from padfuzz.triage.cause import Cause, StepTrigger, Trigger
+from padfuzz.triage.cause import Cause
 from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.trigger import StepTrigger, Trigger
 
 PAD_POOL = """<ir_version: 7, opset_import: ["" : 13]>
 g (float[1,1,2] x) => (float[?,?,?] y) <int64[6] pads = {0,0,0,0,0,1}> {

@@ -12,7 +12,7 @@ from padfuzz.interpreter.trial import from_plan
 from padfuzz.store.entry import Finding
 from padfuzz.strategies._patterns import PATTERNS, SINGLE_NODES, VALID
 from padfuzz.strategies._scope import Scope
-from padfuzz.triage.cause import StepTrigger, Trigger
+from padfuzz.triage.trigger import StepTrigger, Trigger
 
 WORDS = dict.fromkeys(("id", "title", "explanation", "rule", "message"), "a")
 FINDING = Finding(

@@ -12,7 +12,7 @@ from padfuzz.export import export
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Kind
 from padfuzz.targets import registry
-from padfuzz.triage.unsteady import Unsteady
+from padfuzz.triage.evidence import Unsteady
 
 RUNTIME = """import os, time
 import numpy as np

@@ -2,7 +2,7 @@ import pytest
 
 from padfuzz.store.entry import Finding
 from padfuzz.store.history import PUBLISHED, Origin, accept, observe
-from padfuzz.triage.cause import StepTrigger, Trigger
+from padfuzz.triage.trigger import StepTrigger, Trigger
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from padfuzz.environments import install
 from padfuzz.export.standalone import issue
 from padfuzz.interpreter.trial import Trial
 from padfuzz.store.entry import Entry, Finding, case_files
-from padfuzz.triage.cause import StepTrigger, Trigger
+from padfuzz.triage.trigger import StepTrigger, Trigger
 
 installs = pytest.mark.installs
 

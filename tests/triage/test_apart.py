@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.store.corpus import SHIPPED, Corpus
-from padfuzz.triage.across import as_plan
+from padfuzz.triage.location import as_plan
 from padfuzz.triage.sameness import same_cause
 
 

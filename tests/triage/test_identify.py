@@ -6,10 +6,11 @@ from msgspec.structs import asdict, replace
 from padfuzz.campaign.remainders import is_remainder
 from padfuzz.judge.verdict import Kind
 from padfuzz.store.entry import Finding
-from padfuzz.triage.cause import Cause, Constraint, StepTrigger, Trigger
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.evidence import Unsteady
 from padfuzz.triage.identify import id_of, identify
 from padfuzz.triage.sameness import same_cause
-from padfuzz.triage.unsteady import Unsteady
+from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
 
 NEEDED = {
     "ceil_mode": Constraint(["1"], ["absent", "0"], True),
@@ -284,7 +285,7 @@ def test_causes_that_differ_never_share_an_id(example):
 
 @pytest.mark.parametrize(("kind", "left"), [(Kind.WRONG_VALUE, True), (Kind.ERROR, False)])
 def test_only_a_like_fault_is_left_of_one_that_came_and_went(example, kind, left):
-    old = Finding(**asdict(cause(id="old")), unsteady=Unsteady(failed=20, calls=200))
+    old = Finding(**asdict(cause(id="old")) | {"unsteady": Unsteady(failed=20, calls=200)})
     assert is_remainder(cause("ceil_mode", kind=kind), example, old) is left
 
 

@@ -15,13 +15,13 @@ from padfuzz.targets.base import Role
 from padfuzz.triage.blame import find_misreading, find_passes
 from padfuzz.triage.budget import BRIEF, THOROUGH
 from padfuzz.triage.confirm import Flaky, confirm
-from padfuzz.triage.example import Keep, Reducer
-from padfuzz.triage.learn import learn_trigger
+from padfuzz.triage.learn.learner import learn_trigger
 from padfuzz.triage.location import Location, locations
 from padfuzz.triage.pipeline import explain
 from padfuzz.triage.predict import refutes
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import Outcome, recognize, recognize_disguised
+from padfuzz.triage.reduce import Keep, Reducer
 
 DILATED = {"kernel_shape": (2, 2), "dilations": (2, 2)}
 SPARSE = {"kernel_shape": (2, 2), "strides": (3, 3)}

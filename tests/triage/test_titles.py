@@ -4,9 +4,11 @@ import pytest
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.plans.features import FEATURES
-from padfuzz.triage.cause import Cause, Constraint, StepTrigger, Trigger
-from padfuzz.triage.quotation import quotation
-from padfuzz.triage.titles import distinct, symptom, title
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
+from padfuzz.triage.wording import set_apart
+from padfuzz.triage.wording.quotation import quotation
+from padfuzz.triage.wording.titles import symptom, title
 
 
 def cause(op="MaxPool", kind=Kind.WRONG_VALUE, message="", passes=(), **features):
@@ -47,21 +49,22 @@ def cause(op="MaxPool", kind=Kind.WRONG_VALUE, message="", passes=(), **features
     ],
 )
 def test_a_title_names_the_condition_and_lists_no_values_that_mean_any(op, features, words):
-    assert title(cause(op, **features), []) == f"{op}: wrong values with {words}"
+    assert title(cause(op, **features)) == f"{op}: wrong values with {words}"
 
 
 def test_a_fault_that_needs_nothing_says_so_and_what_was_seen():
     seen = cause("Conv", Kind.WRONG_SHAPE, "output 0 has shape [1, 2] instead of [1, 3]")
-    assert title(seen, []) == "Conv: wrong shape even in its plainest form (shape [1, 2] instead of [1, 3])"
+    assert title(seen) == "Conv: wrong shape even in its plainest form (shape [1, 2] instead of [1, 3])"
 
 
 def test_two_findings_never_have_one_title():
     twin = cause(passes=["fold"], ceil_mode="1/absent")
-    twin.title = title(twin, [])
-    taken = {twin.title}
+    twin.title = title(twin)
+    plain, taken = twin.title, {twin.title}
     for _ in range(2):
-        taken.add(distinct(twin, taken))
-    assert sorted(text.removeprefix(twin.title) for text in taken) == [
+        set_apart(twin, taken)
+        taken.add(twin.title)
+    assert sorted(text.removeprefix(plain) for text in taken) == [
         "",
         "; in fold",
         "; in fold; finding 0123abcd",
@@ -134,11 +137,11 @@ def test_a_fault_of_every_empty_result_says_so(command, with_body):
 def test_a_title_does_not_repeat_what_its_condition_says():
     conv = cause("Conv", padding="some/absent all0")
     conv.trigger.steps[0].conditions = ["uneven_pads"]
-    assert title(conv, []) == "Conv: wrong values with uneven pads"
+    assert title(conv) == "Conv: wrong values with uneven pads"
 
 
 def test_after_a_pad_a_title_says_whose_pads_matter():
     pool = cause("AveragePool", padding="some/absent all0")
     pool.trigger.steps[0].after = [0]
     pool.trigger = Trigger(steps=[StepTrigger(ops=["Pad"]), *pool.trigger.steps], main=1)
-    assert title(pool, []) == "Pad→AveragePool: wrong values with pads of the AveragePool's own"
+    assert title(pool) == "Pad→AveragePool: wrong values with pads of the AveragePool's own"

@@ -1,7 +1,7 @@
 """Faults that come and go are findings, and do not spoil what is learnt of steady ones."""
 
 from padfuzz.store.corpus import Corpus
-from padfuzz.triage.unsteady import Unsteady
+from padfuzz.triage.evidence import Unsteady
 
 RUN = "run --target target.py --jobs 1 --json --seed 1 --cases"
 WRONG = "return [y + 1 for y in right(model, inputs)]"

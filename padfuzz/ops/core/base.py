@@ -188,6 +188,10 @@ class Op:
         """For pictures: a reader for each axis, or None if it mixes the axes."""
         return [lambda at: [at]] * context.x.ndim if self.in_place else None
 
+    def is_unusual(self, context: StepContext) -> bool:
+        """Whether a step combines values, each usual by itself, in a way that exporters do not write."""
+        return False
+
     def rule_for(self, needs: Collection[str], *, wrong_shape: bool, absorbed: Collection[str]) -> str:
         """The rule that a fault breaks, given its features and the ops that a rewrite may have folded in."""
         return self.rule

@@ -7,11 +7,11 @@ from itertools import islice
 
 from padfuzz.ops.core.features import Sort
 from padfuzz.triage.budget import Budget
-from padfuzz.triage.cause import Key
-from padfuzz.triage.learn import Learnt
+from padfuzz.triage.learn.learner import Learnt
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import neighbours
 from padfuzz.triage.predict import changes_answer
+from padfuzz.triage.trigger import Key
 
 
 def sparing(

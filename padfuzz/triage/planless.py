@@ -6,7 +6,7 @@ explains no other case.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import onnx
@@ -19,18 +19,20 @@ from padfuzz.judge.validity import new_checker_error
 from padfuzz.judge.verdict import Kind, Oracle, Verdict, family
 from padfuzz.ops import CONSTANT
 from padfuzz.reduce.models import FedModel, minimize_model, with_arrays
-from padfuzz.triage import titles, values, words
+from padfuzz.triage import values
 from padfuzz.triage.blame import find_passes
-from padfuzz.triage.cause import Cause, StepTrigger, Trigger
+from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
+from padfuzz.triage.evidence import AsModel
 from padfuzz.triage.identify import digest
 from padfuzz.triage.pipeline import Explained, budget_for
 from padfuzz.triage.probe import Mismatch, same_symptom
-from padfuzz.triage.quotation import quotation
+from padfuzz.triage.trigger import StepTrigger, Trigger
 from padfuzz.triage.unlearnt import provisional
+from padfuzz.triage.wording import reword
+from padfuzz.triage.wording.phrases import MOST_OPS
+from padfuzz.triage.wording.rules import RULES_BY_KIND
 
-_MOST_OPS = 4  # in a title
-_MOST_SETTINGS = 3  # in a title
 _GROWTH = (0, 0, 0, 0, 1, 2, 8)  # of each axis. Weights often pin some, so most stay as they are.
 _RULES = {
     Oracle.INTERPRETER: "A graph's outputs are what its ops' definitions give, but for rounding.",
@@ -38,13 +40,6 @@ _RULES = {
     Oracle.WITNESSES: "A graph's outputs are what its ops' definitions give. Plain onnxruntime and "
     "onnx.reference agree on these; padfuzz's own interpreter does not cover the case.",
 }
-
-
-def ops_in_words(ops: Sequence[str]) -> str:
-    """The ops of some nodes, for a title."""
-    if len(ops) <= _MOST_OPS:
-        return "→".join(ops)
-    return f"{ops[0]}→…→{ops[-1]} ({len(ops)} nodes)"
 
 
 def _edited(start: Trial, example: FedModel, target: Target) -> Trial | None:
@@ -132,20 +127,13 @@ def _cause(target: Target, example: Mismatch) -> Cause:
     types = sorted({x.dtype.name for x in trial.case.inputs.values()})
     if model.functions:
         settings.append("a local function")
-    title = f"{ops_in_words(ops)}: {titles.symptom([example.kind])}"
-    if settings:
-        title += f" with {', '.join(settings[:_MOST_SETTINGS])}"
-    if verdict.signature and (quoted := quotation(verdict.message)):
-        title += f" ({quoted})"
     passes = find_passes(target, example)
-    seen = "; ".join([ops_in_words(ops), *settings, *types, f"opset {trial.case.opset}"])
     cause = Cause(
         id=digest(target.spec.name, passes, ops, family(verdict.kind), verdict.signature, settings, types),
         target=target.spec.name,
         kind=example.kind,
-        title=title,
-        explanation=f"no trigger is learnt for these nodes; it was seen with {seen}",
-        rule=words.RULES_BY_KIND.get(example.kind, _RULES[verdict.oracle]),
+        sighting=AsModel(ops, settings, types, trial.case.opset),
+        rule=RULES_BY_KIND.get(example.kind, _RULES[verdict.oracle]),
         message=verdict.message,
         signature=verdict.signature,
         source=verdict.source,
@@ -153,9 +141,10 @@ def _cause(target: Target, example: Mismatch) -> Cause:
         learnt_on=target.version,
         learnt=False,
         strict=trial.strict,
-        trigger=Trigger(steps=[StepTrigger(ops=[op]) for op in list(dict.fromkeys(ops))[:_MOST_OPS]]),
+        trigger=Trigger(steps=[StepTrigger(ops=[op]) for op in list(dict.fromkeys(ops))[:MOST_OPS]]),
     )
     cause.severity = cause.graded()
+    reword(cause)
     return cause
 
 

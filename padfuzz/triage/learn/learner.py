@@ -14,11 +14,11 @@ from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.edits import SIZE, parameters, with_parameter
 from padfuzz.plans.features import DATA, LOWEST_INPUT, MEASURES, OPSET, RANK, RELATIONS
 from padfuzz.triage.budget import Budget
-from padfuzz.triage.cause import Key, Trigger
-from padfuzz.triage.groups import Change, Groups
+from padfuzz.triage.learn.groups import Change, Groups
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import neighbours, other_sizes
 from padfuzz.triage.recognize import Outcome
+from padfuzz.triage.trigger import Key, Trigger
 
 Test = Callable[[Location], Outcome]
 _MOST_CONDITIONS = 2  # More would fit the sample, not the fault.

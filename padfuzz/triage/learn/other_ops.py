@@ -15,11 +15,11 @@ from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import DATA, DTYPE, EMPTY_RESULT, OP, OPSET, RANK
 from padfuzz.triage.blame import Blame
 from padfuzz.triage.budget import Budget
-from padfuzz.triage.cause import Key, Trigger
-from padfuzz.triage.learn import Learnt, Test, mark_needs, now_fails
+from padfuzz.triage.learn.learner import Learnt, Test, mark_needs, now_fails
 from padfuzz.triage.location import Location
 from padfuzz.triage.predict import changes_answer, is_definite
 from padfuzz.triage.recognize import Outcome
+from padfuzz.triage.trigger import Key, Trigger
 
 _RICH_OPSETS = ("19", str(SETTLED_SINCE))  # From these on, every pool has every attribute.
 _ELEMENTWISE = [

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Sort
-from padfuzz.triage.cause import Key
 from padfuzz.triage.location import Location
+from padfuzz.triage.trigger import Key
 
 _MOST_SETTINGS = 2  # of the ops' own in one case. With more, it would too often meet another bug.
 

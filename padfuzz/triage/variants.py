@@ -13,7 +13,6 @@ import onnx
 from padfuzz.errors import InputError
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial, try_from_plan
-from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.target import Target
 from padfuzz.judge.validity import checker_error
 from padfuzz.model.case import UNDEFINED_OP
@@ -22,10 +21,11 @@ from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import OP
 from padfuzz.strategies._scope import campaign_scope
 from padfuzz.triage import values
-from padfuzz.triage.cause import Cause, Constraint, Key
-from padfuzz.triage.location import Location, locations
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.location import Location, as_plan, locations
 from padfuzz.triage.neighbours import neighbours, other_sizes
 from padfuzz.triage.predict import changes_answer
+from padfuzz.triage.trigger import Constraint, Key
 
 _ROUNDS = 3000  # A trigger that gives too few cases in so many has no more to give.
 _DRAWS_PER_ROUND = 20  # Most drawn graphs have other steps than the trigger's.
@@ -33,13 +33,6 @@ _WAYS = 3  # of giving a feature a value
 _NEIGHBOURS = 8  # Most conditions on sizes are met by one nearby case in three or more.
 _ROUNDS_PER_DATA = 3  # Other data can be had without end, and must not crowd out other graphs.
 _LUCK_TRIES = 3  # Negative, positive and mixed data.
-
-
-def as_plan(trial: Trial) -> Trial | None:
-    """The same case as one that can be edited, if it has a plan."""
-    if isinstance(trial, MeasuredTrial):
-        return None
-    return try_from_plan(trial.lifted(), strict=trial.strict)
 
 
 def _steps_in(trial: Trial | None, cause: Cause) -> Location | None:

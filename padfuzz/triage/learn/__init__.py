@@ -1,0 +1,1 @@
+"""Stage 4: learning the trigger of a fault, by varying its example."""

@@ -1,0 +1,119 @@
+"""A trigger: the ops, features and sizes with which a fault shows. It is stored in the corpus."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from padfuzz.ops.core.features import Feature, Sort
+from padfuzz.plans.features import FEATURES, MEASURES
+
+
+class Key(NamedTuple):
+    """One feature of one of a trigger's steps."""
+
+    step: int
+    feature: Feature
+
+
+class Constraint(msgspec.Struct, omit_defaults=True):
+    """What is known of a fault and one feature. A value in neither list was not tried, or told nothing."""
+
+    fails: list[str]
+    """The values with which the fault was seen, simplest first."""
+    harmless: list[str] = []
+    """The values with which the target was right each time."""
+    needed: bool = False
+    """A value that is simpler than all the failing ones is harmless."""
+    decisive: bool = False
+    """A harmless value makes a case right although it has everything else that the fault needs."""
+
+
+class StepTrigger(msgspec.Struct, kw_only=True):
+    """What a fault needs of one step of a graph."""
+
+    ops: list[str]
+    """Any one of these ops will do."""
+    after: list[int] = []
+    """The trigger's steps whose results must reach this one."""
+    features: dict[str, Constraint] = {}
+    conditions: list[str] = []
+    """The ids of features that cannot be set directly, such as uneven pads, and that must all hold."""
+    at_least: dict[str, int] = {}
+    """By the id of a size, the least with which the fault shows."""
+
+
+class Trigger(msgspec.Struct, kw_only=True):
+    """Where a fault shows: in these steps, unless a feature has a harmless value or a condition is unmet."""
+
+    steps: list[StepTrigger]
+    main: int = 0
+    """The position of the step that the fault is named after."""
+
+    @property
+    def ops(self) -> list[str]:
+        """The ops of the main step."""
+        return self.steps[self.main].ops
+
+    def __getitem__(self, key: Key) -> Constraint:
+        return self.steps[key.step].features[key.feature.id]
+
+    def constraints(self) -> Iterator[tuple[Key, Constraint]]:
+        """Each feature of each step, with what is known of its values."""
+        for i, step in enumerate(self.steps):
+            for id, constraint in step.features.items():
+                yield Key(i, FEATURES[id]), constraint
+
+    def is_understood(self) -> bool:
+        """Whether it is well formed, and names only features and sizes that this padfuzz has."""
+        positions = range(len(self.steps))
+        return self.main in positions and all(
+            step.ops
+            and FEATURES.keys() >= {*step.features, *step.conditions}
+            and MEASURES.keys() >= step.at_least.keys()
+            and all(i in positions for i in step.after)
+            for step in self.steps
+        )
+
+    def in_line(self) -> Trigger:
+        """The trigger without the steps that neither lead to the main one nor follow from it."""
+        main = self.steps[self.main]
+        kept = [
+            i
+            for i, step in enumerate(self.steps)
+            if i == self.main or i in main.after or self.main in step.after
+        ]
+        steps = [
+            replace(self.steps[i], after=[kept.index(j) for j in self.steps[i].after if j in kept])
+            for i in kept
+        ]
+        return Trigger(steps=steps, main=kept.index(self.main))
+
+    def needs(self) -> list[Key]:
+        """The features whose simplest values are harmless."""
+        return [key for key, constraint in self.constraints() if constraint.needed]
+
+    def settings(self) -> list[Key]:
+        """The settings without which the fault was never seen, whether or not a case passed without them."""
+        return [
+            key
+            for key, seen in self.constraints()
+            if key.feature.sort is Sort.SETTING and key.feature.values[0] not in seen.fails
+        ]
+
+    def conditions(self) -> list[Key]:
+        """The conditions of all its steps."""
+        return [Key(i, FEATURES[id]) for i, step in enumerate(self.steps) for id in step.conditions]
+
+    def coincidences(self) -> list[Key]:
+        """The conditions that few cases meet."""
+        return [key for key in self.conditions() if key.feature.sort is Sort.COINCIDENCE]
+
+    def unusual(self) -> list[Key]:
+        """The features and conditions with which it was seen only in forms that exporters do not write."""
+        seen = [(key, constraint.fails) for key, constraint in self.constraints()]
+        seen += [(key, ["yes"]) for key in self.conditions()]
+        return [key for key, values in seen if key.feature.unusual.issuperset(values)]
