@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.ops.arithmetic import CONSTANT_SHAPE, draw_constant, fitted_constant, with_two
 from padfuzz.ops.core import exported
 from padfuzz.ops.core.base import Attrs, Choices, Place, Writer
-from padfuzz.ops.core.features import Feature, StepContext, real
+from padfuzz.ops.core.features import Feature, StepContext, condition, real
 from padfuzz.ops.core.grid import either, grid_of, product, sharpened, total
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
@@ -149,6 +150,43 @@ def _bound(name: str, numbers: dict[str, int]) -> Feature:
     return Feature(f"clip_{name}", ("absent", *numbers), read, write, words=f"Clip {name}")
 
 
+def _bounds_of(step: Step) -> tuple[float, float]:
+    """The min and the max of a Clip, or of a Relu, which is a Clip with a min of 0."""
+    if step.op == "Relu":
+        return 0, math.inf
+    return float(step.attrs.get("min", -math.inf)), float(step.attrs.get("max", math.inf))
+
+
+def _earlier_bounds(context: StepContext) -> list[tuple[float, float]]:
+    """The bounds of the Clips and Relus directly before a step, which an optimizer may fuse with it."""
+    bounds = []
+    source = context.step.names_read[:1]
+    for step in reversed(context.plan.steps[: context.index]):
+        if step.op in ("Clip", "Relu") and step.outputs[0] in source:
+            bounds.append(_bounds_of(step))
+            source = step.names_read[:1]
+    return bounds
+
+
+def _min_above_earlier_max(context: StepContext) -> bool:
+    low, _ = _bounds_of(context.step)
+    return any(low > earlier_high for _, earlier_high in _earlier_bounds(context))
+
+
+def _max_below_earlier_min(context: StepContext) -> bool:
+    _, high = _bounds_of(context.step)
+    return any(high < earlier_low for earlier_low, _ in _earlier_bounds(context))
+
+
+# Two Clips whose ranges do not overlap cannot be fused by intersecting those ranges.
+_MIN_ABOVE_EARLIER_MAX = condition(
+    "min_above_earlier_max", "a min above the max of an earlier Clip", _min_above_earlier_max
+)
+_MAX_BELOW_EARLIER_MIN = condition(
+    "max_below_earlier_min", "a max below the min of an earlier Clip or Relu", _max_below_earlier_min
+)
+
+
 class Clip(Elementwise):
     """Its step has the attributes `min` and `max`, of the data's type, whatever form the opset gives them."""
 
@@ -158,6 +196,8 @@ class Clip(Elementwise):
     features = (
         _bound("min", {"0": 0, "gt0": 1, "negative": -2}),
         _bound("max", {"gt0": 2, "0": 0, "negative": -1}),
+        _MIN_ABOVE_EARLIER_MAX,
+        _MAX_BELOW_EARLIER_MIN,
     )
     rule = "Clip gives min(max, max(x, min))."
 
@@ -241,6 +281,7 @@ OPS = (
         selects=True,
         exported=exported.relu,
         since=6,
+        features=(_MIN_ABOVE_EARLIER_MAX,),
         rule="Relu gives the larger of x and 0.",
     ),
     Clip("Clip"),

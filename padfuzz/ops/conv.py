@@ -643,6 +643,10 @@ class ConvTranspose(Conv):
         spatial = [lambda at, a=a: [i for i in range(a.windows) if at in taps(a, i)] for a in context.axes]
         return [*super().cells_read(context, sem)[:2], *spatial]
 
+    def is_unusual(self, context: StepContext) -> bool:
+        # PyTorch settles the output's size with output_padding, and TensorFlow with output_shape.
+        return "output_shape" in context.attrs and any(context.attrs.get("output_padding", ()))
+
     def rule_for(self, needs: Collection[str], *, wrong_shape: bool, absorbed: Collection[str]) -> str:
         return self.rule
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
-from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.model.plan import Plan, Step, Tensor, lowest
 from padfuzz.ops.core import exported
 from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Place, Reader
-from padfuzz.ops.core.features import StepContext, attribute, flag, switch
+from padfuzz.ops.core.features import StepContext, attribute, condition, flag, switch
 from padfuzz.ops.core.grid import grid_of, holds_exactly, product
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Axis, Semantics
@@ -268,6 +268,26 @@ def _write_indices(context: StepContext, value: str) -> list[Plan]:
     ]
 
 
+def _has_lowest_maximum(context: StepContext) -> bool:
+    """Whether some window holds nothing above the lowest value of its type, which for a float includes -inf.
+
+    A runtime that starts its search at that value, and looks for a larger one, finds nothing there.
+    """
+    bottom = lowest(context.x.dtype.name)
+    # A window that lies wholly in the padding gives such a result too, so the input must have the value.
+    return bool((context.y <= bottom).any() and (context.x <= bottom).any())
+
+
+def _has_unusual_maximum(context: StepContext) -> bool:
+    """Whether a window's maximum is the lowest value of a signed type. In uint8, a Relu leaves many zeros."""
+    return context.x.dtype.kind != "u" and _has_lowest_maximum(context)
+
+
+_LOWEST_MAXIMUM = condition(
+    "lowest_maximum", "a window whose maximum is the lowest value of its type", _has_lowest_maximum
+)
+
+
 class Pool(Window):
     evaluate = staticmethod(pool)
     exported: Any = staticmethod(exported.pool)
@@ -301,6 +321,21 @@ class Pool(Window):
             return draw_flag(c, "count_include_pad")
         return {"p": p} if _P in self.features and (p := c.pick((None, None, 2, 1, 1, 3, 3, 4))) else {}
 
+    def is_unusual(self, context: StepContext) -> bool:
+        attrs = context.attrs
+        # ceil_mode and count_include_pad come from PyTorch, whose pools have no auto_pad.
+        if attrs.get("ceil_mode") and attrs.get("auto_pad", "NOTSET") != "NOTSET":
+            return True
+        if attrs.get("count_include_pad") and is_same(attrs):
+            return True
+        if self.name != "MaxPool":
+            # PyTorch's and TensorFlow's average pooling ops take no dilation.
+            return max(attrs.get("dilations", (1,))) > 1
+        # An 8-bit MaxPool comes from a quantizer, and quantized pooling gives no indices.
+        if any(context.step.outputs[1:]) and context.x.dtype.kind in "iu":
+            return True
+        return _has_unusual_maximum(context)
+
     def gain(self, step: Step) -> float:
         """A mean must tell one tap in so many, beside its own rounding."""
         taps = math.prod(step.attrs["kernel_shape"])
@@ -326,7 +361,11 @@ class GlobalPool(Family):
     outline = "its window"
 
     def __init__(self, local: Pool, misreadings: Sequence[type[Misreading]]) -> None:
-        features = (*[_P] * (_P in local.features), *PLANES)
+        features = list(PLANES)
+        if _P in local.features:
+            features.insert(0, _P)
+        if _LOWEST_MAXIMUM in local.features:
+            features.append(_LOWEST_MAXIMUM)
         traits = {"since": local.since, "rule": local.rule, "coverage_row": "Global pools"}
         super().__init__(f"Global{local.name}", features=features, misreadings=misreadings, **traits)
 
@@ -339,6 +378,9 @@ class GlobalPool(Family):
         return [Tensor(x.shape[:2] + (1,) * len(x.shape[2:]), x.dtype)]
 
     repair, parameters = Pool.repair, Family.parameters
+
+    def is_unusual(self, context: StepContext) -> bool:
+        return _LOWEST_MAXIMUM in self.features and _has_unusual_maximum(context)
 
     def gain(self, step: Step) -> float:
         return 1 if self.name == "GlobalMaxPool" else 400  # As a pool of about 16 taps.
@@ -357,16 +399,19 @@ _OF_A_NORM = (misread("ignored-p", "p were always 2", _NORM, {"p": None}), Signe
 _MAX = Pool(
     "MaxPool",
     integers_since=12,
-    features=window_features(
-        _CEIL_MODE,
-        attribute("storage_order"),
-        switch(
-            "indices",
-            lambda context: any(context.step.outputs[1:]),
-            _write_indices,
-            "Indices",
-            words="Indices",
+    features=(
+        *window_features(
+            _CEIL_MODE,
+            attribute("storage_order"),
+            switch(
+                "indices",
+                lambda context: any(context.step.outputs[1:]),
+                _write_indices,
+                "Indices",
+                words="Indices",
+            ),
         ),
+        _LOWEST_MAXIMUM,
     ),
     misreadings=(
         *OF_A_POOL,

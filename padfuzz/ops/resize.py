@@ -393,6 +393,24 @@ class Resize(Family):
         ]
         return sum(places) + len(set(step.attrs.get("roi", ())) - {0, 1})
 
+    def is_unusual(self, context: StepContext) -> bool:
+        """Whether an attribute is set in a mode that does not read it.
+
+        Exporters do spell out defaults in every mode, and PyTorch always writes a nearest_mode.
+        """
+        attrs = context.attrs
+        mode = attrs.get("mode", "nearest")
+        if mode == "nearest" and attrs.get("antialias"):
+            return True
+        # Only a cubic or a stretched filter has weights beyond the border that could be excluded.
+        if attrs.get("exclude_outside") and mode != "cubic" and not attrs.get("antialias"):
+            return True
+        if mode != "cubic" and attrs.get("cubic_coeff_a", -0.75) != -0.75:
+            return True
+        if mode != "nearest" and attrs.get(TRANSFORM) == "tf_half_pixel_for_nn":
+            return True
+        return attrs.get(TRANSFORM) != CROP and bool(attrs.get("extrapolation_value"))
+
     def gain(self, step: Step) -> float:
         return 1 if step.attrs.get("mode", "nearest") == "nearest" else 200
 
