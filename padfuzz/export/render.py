@@ -12,7 +12,8 @@ from padfuzz.errors import InputError
 from padfuzz.export import model_source, text
 from padfuzz.interpreter import Value
 from padfuzz.ops import CONSTANT
-from padfuzz.store.entry import Entry, folder_name
+from padfuzz.store.entry import Entry
+from padfuzz.store.layout import folder_name
 
 
 @cache

@@ -10,7 +10,8 @@ import numpy as np
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.reports.terminal import plain
-from padfuzz.store.entry import Entry, Output, as_text
+from padfuzz.store.entry import Entry
+from padfuzz.store.finding import Output, as_text
 
 
 def _array(name: str, array: np.ndarray) -> str:

@@ -10,7 +10,7 @@ from padfuzz.audit.report import UNSUPPORTED, Affected, Evidence, ModelReport
 from padfuzz.campaign.report import FindingReport
 from padfuzz.reports.text import counted
 from padfuzz.store.corpus import SHIPPED
-from padfuzz.store.entry import corpus_of
+from padfuzz.store.layout import corpus_of
 
 _NODES = 12  # shown for one place; the JSON has all
 

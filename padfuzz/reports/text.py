@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from padfuzz.campaign.report import FAILING, Comparison, FindingReport, Report
 from padfuzz.judge.severity import Severity
-from padfuzz.store.entry import corpus_of
+from padfuzz.store.layout import corpus_of
 
 _ILLEGAL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _FOLDERS = re.compile(r"(?<![\w./)\]])/(?:[^\s/]+/)+")

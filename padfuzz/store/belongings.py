@@ -1,27 +1,23 @@
 """What a user has added to an entry: files, keys of `finding.json`, a link and a note.
 
-When one entry takes another's place, these go with it. Where two names clash, both are kept, and the one that
-comes in gets the id of the entry that it came from.
+When one entry replaces another, these go to the new entry, which is called the heir. Where two names clash,
+both are kept: the incoming name gets the id of the entry that it came from, as in `notes.3db83854.txt`.
 """
 
 from __future__ import annotations
 
 import filecmp
-import re
+import os
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from padfuzz.store import files
-from padfuzz.store.entry import DATA, SHARED, Entry, Finding
+from padfuzz.store.entry import Entry
+from padfuzz.store.finding import Finding
+from padfuzz.store.layout import DATA, SHARED, is_written_by_padfuzz
 from padfuzz.triage.trigger import Trigger
-
-_WRITTEN_BY_PADFUZZ = re.compile(rf"finding\.json|model\.onnx(txt)?|{DATA}/(input|output)_\d+\.pb")
-
-
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
 
 
 def user_files(entry: Entry) -> list[Path]:
@@ -37,14 +33,14 @@ def user_files(entry: Entry) -> list[Path]:
             name = path.relative_to(entry.folder).as_posix()
             if name in (DATA, SHARED) and _is_folder(path):
                 yield from walk(path)
-            elif not _WRITTEN_BY_PADFUZZ.fullmatch(name):
+            elif not is_written_by_padfuzz(name):
                 yield path
 
     return list(walk(entry.folder))
 
 
 def user_keys(entry: Entry) -> dict[str, Any]:
-    """The keys that a user has added. One inside the trigger gets the name `trigger.KEY`."""
+    """The keys that a user has added to `finding.json`. One inside the trigger is named `trigger.KEY`."""
     document = entry.document
     keys = {key: value for key, value in document.items() if key not in Finding.__struct_fields__}
     for key, value in document["trigger"].items():
@@ -54,68 +50,83 @@ def user_keys(entry: Entry) -> dict[str, Any]:
 
 
 def has_belongings(entry: Entry) -> bool:
+    """Whether removing the entry would lose something of a user's, or a shared entry."""
     finding = entry.finding
     return bool(finding.link or finding.note or user_keys(entry) or user_files(entry) or entry.shared())
 
 
-def _names(stem: str, suffix: str, id: str) -> Iterator[str]:
-    """A name as it is, and then the ones to try if that is taken."""
+def copy_files(old: Entry, heir: Path) -> None:
+    """Copies a user's files into the folder of the heir. Doing so again changes nothing."""
+    old_id = old.finding.id
+    for source in user_files(old):
+        parent = heir
+        for name in source.relative_to(old.folder).parent.parts:
+            parent = _make_subfolder(parent, name, old_id)
+        _copy_into(source, parent, old_id)
+
+
+def inherited_keys(old: Entry, heir: Entry) -> dict[str, Any]:
+    """The keys of the heir's `finding.json` that must change to hold what a user wrote in either entry."""
+    changes: dict[str, Any] = {}
+    heir_keys = user_keys(heir)
+    for key, value in user_keys(old).items():
+        for name in _candidate_names(key, "", old.finding.id):
+            if name not in heir_keys:
+                heir_keys[name] = value
+                changes[name] = value
+            if heir_keys[name] == value:
+                break
+
+    link = heir.finding.link or old.finding.link
+    note = heir.finding.note
+    # There is room for one link, so a second goes into the note.
+    for text in (old.finding.note, old.finding.link):
+        if text != link and text not in note:
+            note = f"{note}\n{text}" if note else text
+    if link != heir.finding.link or note != heir.finding.note:
+        changes |= {"link": link, "note": note}
+    return changes
+
+
+def _is_folder(path: Path) -> bool:
+    """Whether it is a real folder, and not a link to one."""
+    return path.is_dir() and not path.is_symlink()
+
+
+def _candidate_names(stem: str, suffix: str, old_id: str) -> Iterator[str]:
+    """Yields a name as it is, and then without end the ones to try if that is taken."""
     yield f"{stem}{suffix}"
-    yield f"{stem}.{id}{suffix}"
+    yield f"{stem}.{old_id}{suffix}"
     for number in count(2):
-        yield f"{stem}.{id}.{number}{suffix}"
+        yield f"{stem}.{old_id}.{number}{suffix}"
 
 
 def _is_same_file(a: Path, b: Path) -> bool:
+    """Whether two files have the same contents, or two links the same destination."""
     if a.is_symlink() or b.is_symlink():
         return a.is_symlink() and b.is_symlink() and a.readlink() == b.readlink()
     return a.is_file() and b.is_file() and filecmp.cmp(a, b, shallow=False)
 
 
-def _folder_for(parent: Path, name: str, id: str) -> Path:
-    places = (parent / other for other in _names(name, "", id))
-    folder = next(p for p in places if _is_folder(p) or not (p.exists() or p.is_symlink()))
+def _make_subfolder(parent: Path, name: str, old_id: str) -> Path:
+    """Finds or makes the subfolder of this name, or of another name if a file or a link has that one."""
+    candidates = (parent / candidate for candidate in _candidate_names(name, "", old_id))
+    folder = next(path for path in candidates if _is_folder(path) or not os.path.lexists(path))
     files.make_folder(folder)
     return folder
 
 
-def _copy_into(source: Path, parent: Path, id: str) -> None:
+def _copy_into(source: Path, parent: Path, old_id: str) -> None:
+    """Copies a file, link or folder into `parent`, unless an equal one is there. Nothing is overwritten."""
     if _is_folder(source):
-        folder = _folder_for(parent, source.name, id)
+        folder = _make_subfolder(parent, source.name, old_id)
         for path in sorted(source.iterdir()):
-            _copy_into(path, folder, id)
+            _copy_into(path, folder, old_id)
         return
-    for name in _names(source.stem, source.suffix, id):
-        place = parent / name
-        if _is_same_file(source, place):
+    for name in _candidate_names(source.stem, source.suffix, old_id):
+        destination = parent / name
+        if _is_same_file(source, destination):
             return
-        if not (place.exists() or place.is_symlink()):
-            files.copy(source, place)
+        if not os.path.lexists(destination):
+            files.copy(source, destination)
             return
-
-
-def copy_files(old: Entry, heir: Path) -> None:
-    """Copies a user's files into the folder of the heir. Doing so again changes nothing."""
-    id = old.finding.id
-    for source in user_files(old):
-        parent = heir
-        for name in source.relative_to(old.folder).parent.parts:
-            parent = _folder_for(parent, name, id)
-        _copy_into(source, parent, id)
-
-
-def inherited_keys(old: Entry, heir: Entry) -> dict[str, Any]:
-    """The keys of the heir's `finding.json` that change, so that it holds all that a user wrote in either."""
-    changes, taken = dict[str, Any](), user_keys(heir)
-    for key, value in user_keys(old).items():
-        name = next(name for name in _names(key, "", old.finding.id) if taken.get(name, value) == value)
-        if name not in taken:
-            changes[name] = taken[name] = value
-    link, note = heir.finding.link or old.finding.link, heir.finding.note
-    # There is room for one link, so a second goes into the note.
-    for text in (old.finding.note, old.finding.link):
-        if text != link and text not in note:
-            note = f"{note}\n{text}" if note else text
-    if (link, note) != (heir.finding.link, heir.finding.note):
-        changes |= {"link": link, "note": note}
-    return changes

@@ -1,14 +1,15 @@
-"""One corpus entry: `finding.json`, the model, its inputs and the right outputs."""
+"""Reads one entry of a corpus: its finding, its model, the inputs and the right outputs.
+
+An entry may have been edited by hand, cut short or written by a newer release. All of it is checked when it
+is opened, so that the rest of padfuzz can rely on it.
+"""
 
 from __future__ import annotations
 
-import math
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from itertools import count, takewhile
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -19,229 +20,114 @@ from onnx import numpy_helper
 from padfuzz.errors import InputError
 from padfuzz.interpreter import Answer, Invalid, Truth, Undefined, Unknown, Value
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.measured import trial_for
-from padfuzz.judge.verdict import Kind, Oracle
 from padfuzz.ops import CONSTANT, MISREADINGS, OPS
 from padfuzz.plans.features import FEATURES
-from padfuzz.store.format1 import upgraded
-from padfuzz.triage.cause import Cause
-from padfuzz.triage.id_spelling import FlatTrigger, flattened
-from padfuzz.triage.probe import Mismatch
-
-FORMAT = 2
-DATA = "test_data_set_0"
-SHARED = "shared"
-"""The subfolder for the entries of other targets that have the same fault from this one."""
-State = Literal["open", "fixed", "regressed", "withdrawn"]
-_LEFT_OPEN = ("the result leaves the answer open", "the original has one right answer")
-"""How the message of an ambiguous result starts. Format 1 gave those the kind of a wrong one."""
-_UNREADABLE = (
-    *(ValueError, TypeError, KeyError, RecursionError, DecodeError, msgspec.MsgspecError),
-    *(Invalid, Undefined, Unknown),
+from padfuzz.store import migration
+from padfuzz.store.finding import Finding, Output, State, as_text, finding_of
+from padfuzz.store.layout import (
+    DATA,
+    FINDING_FILE,
+    MODEL_FILE,
+    SHARED,
+    as_json,
+    case_files,
+    corpus_of,
+    folder_name,
+    input_file,
+    output_file,
+    owner_of,
+    tolerance_file,
 )
+from padfuzz.triage.cause import Cause
 
+__all__ = [
+    "DATA",
+    "SHARED",
+    "Entry",
+    "Finding",
+    "Output",
+    "State",
+    "as_json",
+    "as_text",
+    "case_files",
+    "corpus_of",
+    "finding_of",
+    "folder_name",
+    "open_titles",
+    "owner_of",
+]
 
-class Output(msgspec.Struct):
-    """An array in JSON, which has no number for an infinity or a NaN: those are strings."""
-
-    dtype: str
-    shape: list[int]
-    values: list[int | float | str]
-
-    @classmethod
-    def of(cls, y: np.ndarray) -> Output:
-        flat = y.real.astype(np.uint8) if y.dtype.kind in "bc" else y
-        return cls(
-            y.dtype.name, list(y.shape), [v if math.isfinite(v) else str(v) for v in flat.ravel().tolist()]
-        )
-
-    def array(self) -> np.ndarray:
-        numbers = [float(v) if isinstance(v, str) else v for v in self.values]
-        return np.array(numbers, self.dtype).reshape(self.shape)
-
-
-class Finding(Cause, kw_only=True):
-    format: int = FORMAT
-    state: State = "open"
-    """In the releases, or in the file or build that it was found in."""
-    found_in: str | None = None
-    """A hash of where that file or build lies."""
-    elsewhere: dict[str, State] = {}
-    """The state in other files and builds, by the same kind of hash."""
-    rewrote: list[str] | None = None
-    """Changes to the example after which an optimizer rewrote it rightly."""
-    fails_on: list[str] = []
-    passes_on: list[str] = []
-    """Versions of the target, as are `first_bad` and `first_fixed`, which `bisect` fills in."""
-    first_bad: str | None = None
-    first_fixed: str | None = None
-    right_on: list[str] = []
-    """Other targets, each with its version, that got this case right when it was found."""
-    shared_with: str = ""
-    """The target that this one is built on, with its version, if that fails the case in the same way."""
-    dependencies: dict[str, str] = {}
-    """The versions of the packages that the target used when this was found."""
-    former_ids: list[str] = []
-    """The ids of entries that turned out to be of this cause. They still lead here."""
-    withdrawn: str = ""
-    """Why it is no longer held to be a fault."""
-    device: str = ""
-    """What the target ran on, where that is not always the same."""
-    oracle: Oracle = Oracle.INTERPRETER
-    """Where the right outputs come from."""
-    measured: bool = False
-    """Their tolerances were measured, and are stored beside them. The interpreter need not cover the case."""
-    actual: list[Output] | None = None
-    graph_after: str | None = None
-    link: str = ""
-    note: str = ""
-
-    @property
-    def is_planless(self) -> bool:
-        """Whether it was reduced as a model, with no plan to learn from: see `triage/measured.py`."""
-        return self.measured and not self.learnt
-
-    @property
-    def explains_others(self) -> bool:
-        """Whether a mismatch that meets its trigger can be a hit of it."""
-        return not (self.provisional or self.unsteady or self.batched or self.is_planless)
-
-    def trial_of(self, model: onnx.ModelProto, inputs: dict[str, np.ndarray]) -> Trial:
-        """The trial of its case. Raises Invalid, Undefined or Unknown if that has no answer."""
-        if self.measured:
-            return trial_for(model, inputs, strict=self.strict)
-        return Trial.of(model, inputs, strict=self.strict)
-
-    @property
-    def dependencies_in_words(self) -> str:
-        return ", ".join(f"{name} {version}" for name, version in self.dependencies.items())
-
-
-def as_json(document: Any) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"
-
-
-def as_text(model: bytes) -> str:
-    proto = onnx.load_model_from_string(model)
-    # Some tools declare the type of each initializer again, and it would be printed twice.
-    constants = {tensor.name for tensor in proto.graph.initializer}
-    for info in [info for info in proto.graph.value_info if info.name in constants]:
-        proto.graph.value_info.remove(info)
-    return onnx.printer.to_text(proto)
-
-
-def folder_name(finding: Finding) -> str:
-    trigger = flattened(finding.trigger)
-    words = [
-        finding.target[:40],
-        trigger.lead,
-        trigger.ops[0],
-        finding.misreading or finding.kind,
-        finding.id,
-    ]
-    return re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower()).strip("-")
-
-
-def owner_of(folder: Path) -> Path | None:
-    """The folder of the entry under which this one is filed as shared."""
-    shared = folder.parent.name == SHARED and (folder.parent.parent / "finding.json").exists()
-    return folder.parent.parent if shared else None
-
-
-def corpus_of(folder: Path) -> Path:
-    return (owner_of(folder) or folder).parent
-
-
-def case_files(trial: Trial, measured: list[Value] | None = None) -> dict[str, bytes]:
-    """The backend-test layout. Right outputs that were `measured` take the place of the interpreter's."""
-    expected = [value.array for value in measured] if measured else trial.expected
-    files = {"model.onnx": trial.model, "model.onnxtxt": (as_text(trial.model) + "\n").encode()}
-    tensors = {
-        "input": trial.case.inputs,
-        "output": dict(zip(trial.case.outputs, expected, strict=True)),
-    }
-    for role, named in tensors.items():
-        for i, (name, array) in enumerate(named.items()):
-            files[f"{DATA}/{role}_{i}.pb"] = numpy_helper.from_array(array, name).SerializeToString()
-    for i, value in enumerate(measured or ()):
-        tolerance = np.zeros(value.array.shape) if value.tolerance is None else np.asarray(value.tolerance)
-        files[f"tolerance_{i}.pb"] = numpy_helper.from_array(tolerance).SerializeToString()
-    return files
-
-
-def finding_of(
-    cause: Cause, example: Mismatch, version: str, right_on: list[str], after: bytes | None
-) -> Finding:
-    actual = example.verdict.actual
-    return Finding(
-        **msgspec.structs.asdict(cause),
-        fails_on=[version],
-        right_on=right_on,
-        oracle=example.verdict.oracle,
-        measured=example.verdict.expected is not None,
-        actual=None
-        if actual is None or sum(y.size for y in actual) > 10_000
-        else list(map(Output.of, actual)),
-        graph_after=as_text(after) if after else None,
-    )
+_Parsed = TypeVar("_Parsed")
+_NO_ANSWER = (Invalid, Undefined, Unknown)
+"""What the interpreter raises for a case that has no right answer."""
+_UNREADABLE = (
+    ValueError,
+    TypeError,
+    KeyError,
+    RecursionError,
+    DecodeError,
+    msgspec.MsgspecError,
+    *_NO_ANSWER,
+)
+"""What parsing a damaged file can raise."""
 
 
 class Entry:
-    """Raises InputError, naming the folder and the file, if it is damaged."""
+    """One finding with its example, read from its folder.
+
+    Raises InputError, naming the folder and the file, if it is damaged.
+
+    Attributes:
+        folder: Where it is, or would be if it were saved.
+        unsaved: The files of an entry that is only in memory. None for one on disk.
+        document: `finding.json` in the current format, with whatever keys a user has added.
+        finding: The same, as a record.
+        model: The example's model.
+        inputs: The example's graph inputs, by name.
+        expected: The example's right outputs.
+    """
 
     def __init__(self, folder: Path, unsaved: Mapping[str, bytes] | None = None) -> None:
-        self.folder, self.unsaved = folder, unsaved
-        """`unsaved` has the files of an entry that is only in memory."""
-        self.document: dict[str, Any] = self._read("finding.json", _document)
-        """In the current format, with whatever keys a user has added."""
-        self.finding: Finding = self._read("finding.json", _finding)
-        self.model: onnx.ModelProto = self._read("model.onnx", _model)
-        constants = {tensor.name for tensor in self.model.graph.initializer}
-        names = [info.name for info in self.model.graph.input if info.name not in constants]
-        if self._has(f"{DATA}/input_{len(names)}.pb"):  # An input with a default is fed too.
-            files = takewhile(self._has, (f"{DATA}/input_{i}.pb" for i in count()))
-            names = [self._read(name, onnx.load_tensor_from_string).name for name in files]
-        self.inputs = {name: self._read(f"{DATA}/input_{i}.pb", _tensor) for i, name in enumerate(names)}
+        self.folder = folder
+        self.unsaved = unsaved
+        self.document, self.finding = self._read(FINDING_FILE, _parse_finding)
+        self.model = self._read(MODEL_FILE, _parse_model)
+        self.inputs = {
+            name: self._read(input_file(index), _parse_tensor)
+            for index, name in enumerate(self._input_names())
+        }
         self.expected = [
-            self._read(f"{DATA}/output_{i}.pb", _tensor) for i in range(len(self.model.graph.output))
+            self._read(output_file(index), _parse_tensor) for index in range(len(self.model.graph.output))
         ]
 
     @classmethod
     def in_memory(cls, corpus: Path, finding: Finding, case: Mapping[str, bytes]) -> Entry:
-        return cls(corpus / folder_name(finding), {"finding.json": as_json(finding), **case})
-
-    def _damaged(self, name: str, why: object) -> InputError:
-        return InputError(
-            f"The corpus entry {self.folder} is damaged: {name}: {why}. Restore or remove the folder."
-        )
-
-    def _has(self, name: str) -> bool:
-        return name in self.unsaved if self.unsaved else (self.folder / name).exists()
-
-    def _read(self, name: str, parse: Any) -> Any:
-        try:
-            return parse(self.unsaved[name] if self.unsaved else (self.folder / name).read_bytes())
-        except OSError as error:
-            raise self._damaged(name, error.strerror) from error
-        except _UNREADABLE as error:
-            raise self._damaged(name, error) from error
+        """Makes an entry of the corpus in this folder, without writing it. `case` is from `case_files`."""
+        return cls(corpus / folder_name(finding), {FINDING_FILE: as_json(finding), **case})
 
     def files(self) -> Mapping[str, bytes]:
-        """All its own, with any that a user has added."""
-        paths = (path for path in self.folder.rglob("*") if path.is_file() and not path.is_symlink())
-        shared = [entry.folder for entry in self.shared()]
-        own = (path for path in paths if not any(map(path.is_relative_to, shared)))
-        return self.unsaved or {str(path.relative_to(self.folder)): path.read_bytes() for path in own}
+        """Its files by path, with any that a user has added, but without links and shared entries."""
+        if self.unsaved:
+            return self.unsaved
+        shared_folders = [entry.folder for entry in self.shared()]
+        files = {}
+        for path in self.folder.rglob("*"):
+            is_shared = any(path.is_relative_to(folder) for folder in shared_folders)
+            if path.is_file() and not path.is_symlink() and not is_shared:
+                files[str(path.relative_to(self.folder))] = path.read_bytes()
+        return files
 
     def shared(self) -> list[Entry]:
-        return [Entry(path.parent) for path in sorted(self.folder.glob(f"{SHARED}/[!.]*/finding.json"))]
+        """The entries of other targets that have this fault from this target, and are filed under it."""
+        return [Entry(path.parent) for path in sorted(self.folder.glob(f"{SHARED}/[!.]*/{FINDING_FILE}"))]
 
     @cached_property
     def trial(self) -> Trial:
+        """Its example, ready to be judged."""
         try:
             return self.finding.trial_of(self.model, self.inputs)
-        except (Invalid, Undefined, Unknown) as error:
-            raise self._damaged("model.onnx", f"it has no answer for these inputs ({error})") from error
+        except _NO_ANSWER as error:
+            raise self._damaged(MODEL_FILE, f"it has no answer for these inputs ({error})") from error
 
     @cached_property
     def truth(self) -> Truth:
@@ -249,59 +135,102 @@ class Entry:
         trial = self.trial
         if not self.finding.measured:
             return trial.truth
-        right = [Value(y, self._read(f"tolerance_{i}.pb", _tensor)) for i, y in enumerate(self.expected)]
+        right = [
+            Value(array, self._read(tolerance_file(index), _parse_tensor))
+            for index, array in enumerate(self.expected)
+        ]
         constants = {
-            n.outputs[0]: n.attrs["value"]
-            for n in trial.case.nodes
-            if n.op == CONSTANT and "value" in n.attrs
+            node.outputs[0]: node.attrs["value"]
+            for node in trial.case.nodes
+            if node.op == CONSTANT and "value" in node.attrs
         }
         outputs = dict(zip(trial.case.outputs, self.expected, strict=True))
         values = trial.case.initializers | constants | trial.truth.values | outputs
         return Truth([Answer(right, {})], frozenset(), values)
 
+    def _input_names(self) -> list[str]:
+        """The names of the graph inputs that are stored, in the order of their files."""
+        initializers = {tensor.name for tensor in self.model.graph.initializer}
+        required = [info.name for info in self.model.graph.input if info.name not in initializers]
+        if not self._has(input_file(len(required))):
+            return required
+        # A further file overrides an initializer, so only the files themselves say which input is which.
+        names: list[str] = []
+        while self._has(input_file(len(names))):
+            names.append(self._read(input_file(len(names)), onnx.load_tensor_from_string).name)
+        return names
 
-def _document(data: bytes) -> dict[str, Any]:
-    """In the current format."""
-    document = msgspec.json.decode(data.decode("utf-8-sig"), type=dict)
-    if document.get("format") == 1:
-        old = document["trigger"]
-        trigger = msgspec.to_builtins(upgraded(msgspec.convert(old, FlatTrigger)))
-        own = {key: value for key, value in old.items() if key not in FlatTrigger.__struct_fields__}
-        document |= {"format": FORMAT, "trigger": trigger | own}
-    if document.get("format") != FORMAT:
-        raise ValueError(f"it has format {document.get('format')!r}, and this padfuzz reads 1 to {FORMAT}")
-    if str(document.get("message")).startswith(_LEFT_OPEN):
-        return document | {"kind": Kind.MAKES_AMBIGUOUS.value, "actual": None}
-    return document
+    def _has(self, name: str) -> bool:
+        if self.unsaved:
+            return name in self.unsaved
+        return (self.folder / name).exists()
+
+    def _read(self, name: str, parse: Callable[[bytes], _Parsed]) -> _Parsed:
+        """Parses one of its files, and turns any failure into an error that names the file."""
+        try:
+            data = self.unsaved[name] if self.unsaved else (self.folder / name).read_bytes()
+            return parse(data)
+        except OSError as error:
+            raise self._damaged(name, error.strerror) from error
+        except _UNREADABLE as error:
+            raise self._damaged(name, error) from error
+
+    def _damaged(self, name: str, why: object) -> InputError:
+        return InputError(
+            f"The corpus entry {self.folder} is damaged: {name}: {why}. Restore or remove the folder."
+        )
 
 
-def _is_understood(finding: Finding) -> bool:
-    return finding.trigger.is_understood() and all(
-        (finding.measured or OPS.keys() >= set(step.ops))
-        and all(c.fails and (c.harmless or not c.needed) for c in step.features.values())
-        for step in finding.trigger.steps
-    )
+def open_titles(target: str, entries: Iterable[Entry]) -> set[str]:
+    """The titles of a target's findings that are not fixed. A new finding's title must differ from these."""
+    findings = (entry.finding for entry in entries)
+    return {finding.title for finding in findings if finding.target == target and finding.state != "fixed"}
 
 
-def _finding(data: bytes) -> Finding:
-    document = _document(data)
+def _parse_finding(data: bytes) -> tuple[dict[str, Any], Finding]:
+    """Reads `finding.json`, both as plain JSON in the current format and as a checked record."""
+    # Some editors add a byte order mark, which JSON does not allow.
+    document = migration.current_document(msgspec.json.decode(data.decode("utf-8-sig"), type=dict))
     finding = msgspec.convert(document, Finding)
-    known = finding.misreading in (None, *MISREADINGS) and FEATURES.keys() >= finding.limits.keys()
-    if not known or not _is_understood(finding):
+    _check_cause(finding, any_op=finding.measured)
+    finding.wrong_outputs()  # This raises now if they are damaged, and not later when they are shown.
+    migration.fill_in_newer_fields(finding, document)
+    return document, finding
+
+
+def _check_cause(cause: Cause, *, any_op: bool) -> None:
+    """Raises if a finding, or a further way to it, is malformed or names what this padfuzz does not know.
+
+    With `any_op`, the trigger may name ops that the interpreter lacks.
+    """
+    known_misreading = cause.misreading is None or cause.misreading in MISREADINGS
+    known_limits = all(feature in FEATURES for feature in cause.limits)
+    if not (known_misreading and known_limits and _is_valid_trigger(cause, any_op)):
         raise ValueError("its misreading or trigger is not one that this padfuzz knows")
-    finding.learnt &= not (finding.provisional or finding.unsteady)
-    if "other_outputs" not in document:  # Earlier releases recorded this only in the title.
-        finding.other_outputs = "or fails in other ways" in finding.title
-    if "severity" not in document:
-        finding.severity = finding.graded()
-    for output in finding.actual or ():
-        output.array()
-    if finding.unsteady and finding.unsteady.earlier:
-        finding.unsteady.earlier.trial()
-    return finding
+    if cause.unsteady and cause.unsteady.earlier:
+        _parse_model(cause.unsteady.earlier.model)
+        cause.unsteady.earlier.trial()
+    for way in cause.ways:
+        _check_cause(way, any_op=any_op)
+        _parse_model(way.example.model)
+        for tensor in way.example.inputs:
+            _parse_tensor(tensor)
 
 
-def _model(data: bytes) -> onnx.ModelProto:
+def _is_valid_trigger(cause: Cause, any_op: bool) -> bool:
+    if not cause.trigger.is_understood():
+        return False
+    for step in cause.trigger.steps:
+        if not any_op and any(op not in OPS for op in step.ops):
+            return False
+        for constraint in step.features.values():
+            # A feature fails with some value, and is needed only if some other value is harmless.
+            if not constraint.fails or (constraint.needed and not constraint.harmless):
+                return False
+    return True
+
+
+def _parse_model(data: bytes) -> onnx.ModelProto:
     model = onnx.load_model_from_string(data)
     if not model.graph.output or not model.opset_import:
         raise ValueError("it is empty or cut short")
@@ -310,12 +239,8 @@ def _model(data: bytes) -> onnx.ModelProto:
     return model
 
 
-def _tensor(data: bytes) -> np.ndarray:
+def _parse_tensor(data: bytes) -> np.ndarray:
     tensor = onnx.load_tensor_from_string(data)
     if not tensor.data_type or tensor.external_data:
         raise ValueError("it holds no tensor")
     return numpy_helper.to_array(tensor)
-
-
-def open_titles(target: str, entries: Iterable[Entry]) -> set[str]:
-    return {e.finding.title for e in entries if e.finding.target == target and e.finding.state != "fixed"}

@@ -1,4 +1,4 @@
-"""Writing so that a full disk or a killed process leaves the old state or the new, and nothing between."""
+"""Atomic writes: a full disk or a killed process leaves the old file or the new one, and nothing between."""
 
 from __future__ import annotations
 
@@ -13,10 +13,14 @@ from pathlib import Path
 from padfuzz.errors import InputError, PadfuzzError
 
 _PARTIAL = ".partial-"
+"""The prefix of a folder that is being written or removed. Readers skip names that start with a dot."""
 
 
 def writable_folder(folder: Path, what: str) -> None:
-    """Makes the folder, and removes what killed writers left in it. Writers must hold its lock."""
+    """Makes a folder, checks that it can be written to, and removes what killed writers left in it.
+
+    Live writers hold the folder's lock, so their work is not removed. `what` names it in the error message.
+    """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -29,7 +33,7 @@ def writable_folder(folder: Path, what: str) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """One writer at a time. The lock is on the folder itself, so it leaves no file behind."""
+    """Holds a folder's lock, for one writer at a time. It is on the folder itself, and leaves no file."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -39,6 +43,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def _write(path: Path, data: bytes) -> None:
+    """Writes a file, and waits until it is on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as stream:
         stream.write(data)
@@ -48,6 +53,7 @@ def _write(path: Path, data: bytes) -> None:
 
 @contextmanager
 def _staged(path: Path) -> Iterator[Path]:
+    """Yields a temporary path to write to, and then renames that to `path` in one step."""
     staging = path.with_name(f"{_PARTIAL}{os.getpid()}")
     try:
         yield staging / "new"
@@ -59,26 +65,29 @@ def _staged(path: Path) -> Iterator[Path]:
 
 
 def write_file(path: Path, data: bytes) -> None:
+    """Writes or replaces a file, whole or not at all."""
     with _staged(path) as new:
         _write(new, data)
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Writes a new folder with these files, whole or not at all."""
     with _staged(folder) as new:
         for name, data in files.items():
             _write(new / name, data)
 
 
 def make_folder(folder: Path) -> None:
+    """Makes an empty folder, unless it exists."""
     try:
         folder.mkdir(exist_ok=True)
     except OSError as error:
         raise PadfuzzError(f"Cannot write {folder}: {error.strerror}.") from error
 
 
-def copy(source: Path, place: Path) -> None:
+def copy(source: Path, destination: Path) -> None:
     """Copies a file, a link or a whole folder. Links stay links."""
-    with _staged(place) as new:
+    with _staged(destination) as new:
         new.parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir() and not source.is_symlink():
             shutil.copytree(source, new, symlinks=True)
@@ -87,4 +96,6 @@ def copy(source: Path, place: Path) -> None:
 
 
 def remove_folder(folder: Path) -> None:
-    shutil.rmtree(folder.replace(folder.with_name(f"{_PARTIAL}{folder.name}")))
+    """Deletes a folder. It is renamed first, so that no reader sees it half deleted."""
+    hidden = folder.replace(folder.with_name(f"{_PARTIAL}{folder.name}"))
+    shutil.rmtree(hidden)

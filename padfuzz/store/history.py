@@ -1,7 +1,8 @@
-"""Which versions of its target a finding fails and passes on, and what a new observation means.
+"""Records which versions of its target a finding fails and passes on, and what a new observation means.
 
-A target's releases share one state. Each of a user's files and builds has its own, and so has each device,
-so that none of them can fix or regress another.
+A finding has a state: open, fixed or regressed. All of a target's releases share one state. Each of a user's
+files and builds has a state of its own, and so has each device, so that none of them can fix or regress
+another. `Finding.state` is the state where it was found, its home, and `Finding.elsewhere` has the others.
 """
 
 from __future__ import annotations
@@ -12,61 +13,46 @@ from typing import NamedTuple
 from packaging.version import InvalidVersion, Version
 
 from padfuzz.environments.spec import Spec
-from padfuzz.store.entry import Finding, State
+from padfuzz.store.finding import Finding, State
 from padfuzz.triage.identify import digest
 
 _RELEASES = "releases"
+"""The key in `Finding.elsewhere` for the releases, when the finding's home is a file or a build."""
 
 
 class Origin(NamedTuple):
-    """Where a version comes from."""
+    """Where a version of a target comes from: the published releases, a user's file, a build or a device."""
 
     place: str | None = None
-    """A hash of where a file or a build lies, and of the device. None for plain releases, and a command."""
+    """A hash of the path of the file or build, and of the device. None for releases and commands."""
     patched: bool = False
-    """It is a build of a package that has releases."""
+    """It is a user's own build of a package that has releases."""
 
 
 PUBLISHED = Origin()
-
-
-def _parsed(version: str) -> Version | None:
-    try:
-        return Version(version)
-    except InvalidVersion:
-        return None
-
-
-def _release(version: str) -> Version | None:
-    """None for a build or a file."""
-    parsed = _parsed(version)
-    return None if parsed is None or parsed.local else parsed
+"""The origin of a target's releases."""
 
 
 def origin_of(spec: Spec, version: str, device: str = "") -> Origin:
+    """The origin of a started target. Paths are relative, so that a moved checkout keeps its history."""
     if spec.module == "user_file":
         return Origin(digest(os.fsencode(os.path.relpath(spec.arguments[0]))))
-    if "+" not in version:
-        return Origin(digest(device)) if device else PUBLISHED
-    build = os.fsencode(os.path.relpath(spec.python or ".") + device)
-    return Origin(digest(build), bool(spec.info.package))
-
-
-def _is_home(finding: Finding, origin: Origin) -> bool:
-    """An entry that does not say where it was found is at home anywhere but in a patched build."""
-    return origin.place == finding.found_in or (finding.found_in is None and not origin.patched)
+    if "+" in version:  # A local version, such as 1.24.0+1600a98a, marks a build.
+        build = os.fsencode(os.path.relpath(spec.python or ".") + device)
+        return Origin(digest(build), patched=bool(spec.info.package))
+    if device:
+        return Origin(digest(device))
+    return PUBLISHED
 
 
 def is_of_another_device(finding: Finding, version: str, device: str, origin: Origin) -> bool:
-    """The fault was not seen on this device, so a pass here shows no fix."""
-    if device == finding.device or {digest(device), origin.place} & finding.elsewhere.keys():
+    """Whether the fault was never seen on this device, so that a pass here shows no fix."""
+    if device == finding.device:
         return False
-    # An entry that names no device was made on another if the same version failed there.
+    if digest(device) in finding.elsewhere or origin.place in finding.elsewhere:
+        return False
+    # An entry that names no device was made on another one if this same version failed there.
     return bool(finding.device) or version in finding.fails_on
-
-
-def _in_order(versions: set[str]) -> list[str]:
-    return sorted(versions, key=lambda version: (_release(version) or Version("0"), version))
 
 
 def record(finding: Finding, version: str, fails: bool) -> None:
@@ -76,47 +62,102 @@ def record(finding: Finding, version: str, fails: bool) -> None:
     version that is in both lists failed once and passes now.
     """
     if fails:
-        finding.fails_on = _in_order({*finding.fails_on, version})
-        finding.passes_on = _in_order(set(finding.passes_on) - {version})
+        finding.fails_on = _oldest_first({*finding.fails_on, version})
+        finding.passes_on = _oldest_first(set(finding.passes_on) - {version})
     else:
-        finding.passes_on = _in_order({*finding.passes_on, version})
-
-
-def _is_newest(finding: Finding, version: str) -> bool:
-    """A build is as new as the release whose number it bears. A hash says nothing about age."""
-    parsed, releases = _parsed(version), map(_release, finding.fails_on + finding.passes_on)
-    return parsed is None or all(parsed >= release for release in releases if release)
+        finding.passes_on = _oldest_first({*finding.passes_on, version})
 
 
 def observe(finding: Finding, version: str, fails: bool, origin: Origin = PUBLISHED) -> str:
-    """Records a replay, and returns the finding's status on that version."""
-    home, key = _is_home(finding, origin), origin.place or _RELEASES
-    # Two files may declare one version, and only the finding's own speaks for it.
-    speaks = home or origin.place is None or _release(version) is None
-    newest = _is_newest(finding, version)
-    # What is seen for the first time is held to a fix made before, unless it is known not to have it.
-    unfixed = (version in finding.fails_on and version not in finding.passes_on) or not newest
-    before: State = (
-        finding.state if home else finding.elsewhere.get(key, "open" if unfixed else finding.state)
-    )
-    current = newest or (origin.patched and not home)
-    state: State
+    """Records a replay, and returns the finding's status on that version: fixed, known or regressed."""
+    at_home = _is_home(finding, origin)
+    before = _state_in(finding, version, origin)
+    # An old release says nothing about the present. A user's build has its own state, whatever its number.
+    is_current = _is_newest(finding, version) or (origin.patched and not at_home)
+    # A user's file may declare any version. If that reads as a release, another file may declare it too,
+    # so it is recorded only for the file in which the fault was found.
+    owns_version = at_home or origin.place is None or _as_release(version) is None
+
+    passed_before = owns_version and version in finding.passes_on
+    was_fixed = is_current and before != "open"
+    after = before
     if not fails:
-        status, state = "fixed", "fixed" if current else before
-    elif (speaks and version in finding.passes_on) or (current and before != "open"):
-        status, state = "regressed", "regressed"
+        status = "fixed"
+        if is_current:
+            after = "fixed"
+    elif passed_before or was_fixed:
+        status = "regressed"
+        after = "regressed"
     else:
-        status, state = "known", before
-    if home:
-        finding.state = state
+        status = "known"
+
+    if at_home:
+        finding.state = after
     else:
-        finding.elsewhere[key] = state
-    if speaks:
+        finding.elsewhere[origin.place or _RELEASES] = after
+    if owns_version:
         record(finding, version, fails)
     return status
 
 
 def accept(finding: Finding) -> None:
-    """Regressions count as known from now on."""
-    finding.state = "open" if finding.state == "regressed" else finding.state
-    finding.elsewhere |= {key: "open" for key, state in finding.elsewhere.items() if state == "regressed"}
+    """Makes the finding's regressions count as known from now on."""
+    if finding.state == "regressed":
+        finding.state = "open"
+    for key, state in finding.elsewhere.items():
+        if state == "regressed":
+            finding.elsewhere[key] = "open"
+
+
+def _is_home(finding: Finding, origin: Origin) -> bool:
+    """Whether it was found in this origin.
+
+    An entry that does not say where it was found is at home anywhere but in a patched build.
+    """
+    return origin.place == finding.found_in or (finding.found_in is None and not origin.patched)
+
+
+def _state_in(finding: Finding, version: str, origin: Origin) -> State:
+    """The finding's state in an origin, before this version of it is observed."""
+    if _is_home(finding, origin):
+        return finding.state
+    key = origin.place or _RELEASES
+    if key in finding.elsewhere:
+        return finding.elsewhere[key]
+    # An origin that is seen for the first time is expected to have any earlier fix, unless it cannot have it.
+    known_to_fail = version in finding.fails_on and version not in finding.passes_on
+    if known_to_fail or not _is_newest(finding, version):
+        return "open"
+    return finding.state
+
+
+def _is_newest(finding: Finding, version: str) -> bool:
+    """Whether no later release is on record.
+
+    A build is as new as the release whose number it bears. A hash has no age, so it counts as newest.
+    """
+    parsed = _parsed(version)
+    if parsed is None:
+        return True
+    releases = (_as_release(other) for other in finding.fails_on + finding.passes_on)
+    return all(parsed >= release for release in releases if release)
+
+
+def _parsed(version: str) -> Version | None:
+    try:
+        return Version(version)
+    except InvalidVersion:
+        return None
+
+
+def _as_release(version: str) -> Version | None:
+    """The version of a release. None for that of a build or a file."""
+    parsed = _parsed(version)
+    if parsed is None or parsed.local:
+        return None
+    return parsed
+
+
+def _oldest_first(versions: set[str]) -> list[str]:
+    """Sorts versions: builds and files by their text, and then the releases by their numbers."""
+    return sorted(versions, key=lambda version: (_as_release(version) or Version("0"), version))

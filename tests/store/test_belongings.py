@@ -5,8 +5,10 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from padfuzz.store.belongings import user_files
 from padfuzz.store.corpus import SHIPPED, Corpus
-from padfuzz.store.entry import Entry, case_files
+from padfuzz.store.entry import Entry
+from padfuzz.store.layout import case_files
 
 
 @pytest.fixture
@@ -62,6 +64,16 @@ def test_an_entry_without_an_heir_is_kept_only_if_a_user_has_added_to_it(corpus)
     assert [entry.finding.id for entry in corpus.entries()] == ["00000003"]
     (folder,) = corpus.withdrawn()
     assert texts(folder) == {"mine.txt": "mine"} and Entry(folder).finding.withdrawn == "it did not repeat"
+
+
+def test_measured_tolerances_are_padfuzzs_own_files_and_stay_behind(corpus):
+    heir = saved(corpus, "00000002")
+    files = case_files(heir.trial, heir.truth.answers[0].outputs)
+    old = corpus.add(replace(heir.finding, id="00000001", measured=True), files)
+    assert (old.folder / "tolerance_0.pb").exists() and user_files(old) == []
+    (old.folder / "tolerance_notes.pb").write_text("mine")
+    heir = corpus.replace(old, heir)
+    assert [path.name for path in heir.folder.glob("tolerance*")] == ["tolerance_notes.pb"]
 
 
 def test_an_entry_stays_if_its_heir_is_gone(corpus):

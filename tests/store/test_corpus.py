@@ -1,16 +1,21 @@
+"""Reading and writing entries, damaged ones and the shipped ones included."""
+
 import errno
 import json
 import shutil
 
+import msgspec
 import pytest
 
 from padfuzz.errors import InputError, PadfuzzError
 from padfuzz.judge.compare import all_match
 from padfuzz.judge.validity import checker_error
 from padfuzz.store.corpus import SHIPPED, Corpus
-from padfuzz.store.entry import Entry, case_files
+from padfuzz.store.entry import Entry
 from padfuzz.store.files import write_folder
+from padfuzz.store.layout import case_files
 from padfuzz.targets.registry import DEFAULT
+from padfuzz.triage.evidence import Example
 
 SAMPLE = next(SHIPPED.glob("onnxoptimizer-pad-maxpool-wrong-value-*"), None)
 
@@ -35,6 +40,7 @@ def test_a_shipped_entry_is_valid_and_holds_the_right_answer(folder):
     assert entry.finding.fails_on and not entry.finding.provisional
 
 
+@pytest.mark.campaign
 @pytest.mark.pinned
 def test_the_shipped_corpus_replays_as_recorded(command, tmp_path):
     entries = [entry for entry in Corpus(SHIPPED).entries() if entry.finding.target in DEFAULT]
@@ -62,8 +68,56 @@ def test_the_shipped_corpus_replays_as_recorded(command, tmp_path):
 )
 def test_a_damaged_entry_is_named(corpus, name, damage):
     path = corpus.folders()[0] / name
-    path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    if damage:
+        path.write_bytes(damage(path.read_bytes()))
+    else:
+        path.unlink()
     with pytest.raises(InputError, match=f"{SAMPLE.name} is damaged: {name}"):
+        corpus.entries()
+
+
+def with_a_way(corpus):
+    """The path and the JSON of the corpus's entry, which is given a further way that repeats it."""
+    (entry,) = corpus.entries()
+    example = msgspec.to_builtins(Example.of(entry.model, entry.inputs))
+    way = json.loads(json.dumps(entry.document | {"example": example, "ways": []}))
+    path, document = entry.folder / "finding.json", entry.document | {"ways": [way]}
+    path.write_text(json.dumps(document))
+    assert len(corpus.entries()[0].finding.ways) == 1
+    return path, document
+
+
+@pytest.mark.parametrize("of_the_way", [False, True])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"misreading": "no-such-misreading"},
+        {"limits": {"no_such_feature": ["1"]}},
+        {"trigger": {"steps": [{"ops": ["NoSuchOp"]}]}},
+        {"trigger": {"steps": [{"ops": ["Pad"]}], "main": 1}},
+        {"trigger": {"steps": [{"ops": ["Pad"], "features": {"pad_mode": {"fails": []}}}]}},
+        {
+            "trigger": {
+                "steps": [{"ops": ["Pad"], "features": {"pad_mode": {"fails": ["edge"], "needed": True}}}]
+            }
+        },
+    ],
+)
+def test_a_finding_and_its_ways_are_checked_by_one_rule(corpus, damage, of_the_way):
+    path, document = with_a_way(corpus)
+    damaged = document["ways"][0] if of_the_way else document
+    damaged.update(damage)
+    path.write_text(json.dumps(document))
+    with pytest.raises(InputError, match=r"is damaged: finding\.json"):
+        corpus.entries()
+
+
+@pytest.mark.parametrize("damage", [{"model": ""}, {"model": "/w=="}, {"inputs": [""]}])
+def test_a_way_with_a_damaged_example_is_named(corpus, damage):
+    path, document = with_a_way(corpus)
+    document["ways"][0]["example"].update(damage)
+    path.write_text(json.dumps(document))
+    with pytest.raises(InputError, match=r"is damaged: finding\.json"):
         corpus.entries()
 
 
@@ -89,6 +143,7 @@ def test_a_full_disk_damages_nothing(corpus, monkeypatch):
     assert snapshot(corpus.folder) == before and len(list(corpus.folder.iterdir())) == 1
 
 
+@pytest.mark.campaign
 @pytest.mark.pinned
 @pytest.mark.parametrize("target", DEFAULT)
 def test_the_whole_shipped_corpus_replays_on_a_named_target(command, target):

@@ -1,6 +1,8 @@
+"""How a finding's state follows from the versions that it is replayed on."""
+
 import pytest
 
-from padfuzz.store.entry import Finding
+from padfuzz.store.finding import Finding
 from padfuzz.store.history import PUBLISHED, Origin, accept, observe
 from padfuzz.triage.trigger import StepTrigger, Trigger
 
