@@ -192,7 +192,9 @@ def main() -> int:
     command = [sys.executable, __file__, "score", str(options.folder)]
     if options.verbose:
         command.append("--verbose")
-    return subprocess.run(command, env=os.environ | {"PYTHONPATH": str(options.checkout.resolve())}).returncode
+    return subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": str(options.checkout.resolve())}
+    ).returncode
 
 
 if __name__ == "__main__":

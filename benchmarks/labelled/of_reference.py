@@ -52,7 +52,9 @@ def collect(folder: Path, seeds: Sequence[int]) -> None:
         for seed in seeds:
             entries = list(causes_of(target, drawn(seed, _CASES).values()))
             for number, (entry, fixes) in enumerate(zip(entries, fixes_needed(entries), strict=True)):
-                save(folder / f"reference-{seed}-{number}", entry, source="reference", seed=seed, faults=fixes)
+                save(
+                    folder / f"reference-{seed}-{number}", entry, source="reference", seed=seed, faults=fixes
+                )
             print(f"onnx-reference, seed {seed}", flush=True)
     finally:
         target.close()

@@ -78,7 +78,9 @@ FIXES: dict[str, list[Edit]] = {
         Edit(_UNIT_POOL, "np.argmax(window_vals_min)", "np.argmax(window_vals == no_nan.max())")
     ],
     "indices-storage-order": [
-        Edit(_UNIT_POOL, "indices=len(self.output) > 1,", "indices=len(self.output) > 1 and 1 + storage_order,"),
+        Edit(
+            _UNIT_POOL, "indices=len(self.output) > 1,", "indices=len(self.output) > 1 and 1 + storage_order,"
+        ),
         Edit(
             _UNIT_POOL,
             "_get_index(coordinates, x_shape[2:])",
@@ -121,7 +123,11 @@ FIXES: dict[str, list[Edit]] = {
         Edit("op_conv_transpose", "* num_output_channels\n                    // group,", "* k,"),
     ],
     "transposed-output-shape": [
-        Edit("op_conv_transpose", "if pads is None and auto_pad", "if output_shape is pads is None and auto_pad")
+        Edit(
+            "op_conv_transpose",
+            "if pads is None and auto_pad",
+            "if output_shape is pads is None and auto_pad",
+        )
     ],
     "integer-zero-point-rank": [
         Edit("op_conv_integer", "(1, 2, 3))", "tuple(range(1, W.ndim)))"),

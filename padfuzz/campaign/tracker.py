@@ -278,6 +278,10 @@ class FindingTracker:
         if line.status != "regressed" and line.severity.rank >= before.severity.rank:
             line.status = before.status
 
+    def note_verification(self, id: str, verification: Verification) -> None:
+        """Records how the cases across a passing entry's trigger did."""
+        self.verifications[id] = verification
+
     def covered(self) -> frozenset[tuple[str, str]]:
         """The kinds of fault that it is known to have, each with the ops of its triggers."""
         findings = (self.entries[id].finding for id, line in self.lines.items() if line.status != "fixed")
