@@ -23,7 +23,7 @@ from padfuzz.graphs.network import Network, Nodes
 from padfuzz.judge.severity import severity_of
 from padfuzz.judge.verdict import Kind, first_line
 from padfuzz.ops import OPS
-from padfuzz.triage.wording.phrases import ops_in_words
+from padfuzz.triage.wording.nodes import title_of_verdict
 
 NOT_REACHED = "the run ended first"
 
@@ -43,14 +43,7 @@ def _kind(fault: Fault) -> str:
 
 
 def _title(fault: Fault) -> str:
-    if fault.line:
-        return fault.line.title
-    ops = ops_in_words([fault.part.network.nodes[i].op for i in fault.part.nodes])
-    if fault.verdict.declined:
-        return f"{ops}: it does not run these nodes"
-    if fault.verdict.undecided:
-        return f"{ops}: a difference that no oracle decides"
-    return f"{ops}: {fault.verdict.kind} (not yet explained)"
+    return fault.line.title if fault.line else title_of_verdict(fault.part.ops, fault.verdict)
 
 
 def _needs_nonfinite(fault: Fault) -> bool:

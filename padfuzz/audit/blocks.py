@@ -66,7 +66,7 @@ class Blocks:
 
     def _after(self, i: int) -> list[int]:
         chain = list[int]()
-        while len(chain) < _REACH and len(readers := self.network.readers[self.network.makes[i][0]]) == 1:
+        while len(chain) < _REACH and len(readers := self.network.consumers(self.network.makes[i][0])) == 1:
             if not self._is_light(i := readers[0]) or self._focus(i):
                 break
             chain.append(i)
@@ -79,7 +79,7 @@ class Blocks:
         siblings = [
             reader
             for i in before
-            for reader in network.readers[network.makes[i][0]][:_SIBLINGS]
+            for reader in network.consumers(network.makes[i][0])[:_SIBLINGS]
             if self._focus(i) and reader in self.covered and self._focus(reader) is Focus.WINDOW
         ]
         return Nodes(sorted({*before, *siblings, anchor, *self._after(anchor)}))

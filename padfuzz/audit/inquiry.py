@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+import padfuzz.graphs.wiring  # noqa: F401  # It is slow to import, and the alarm must not interrupt that.
 from padfuzz.audit import account
 from padfuzz.audit.blocks import FEW_NODES, Blocks
-from padfuzz.audit.causes import Causes
 from padfuzz.audit.examiner import Examiner, Fault
+from padfuzz.audit.findings import FindingFiler
 from padfuzz.audit.ranges import ruling_out
 from padfuzz.audit.report import ModelReport, Stage
 from padfuzz.audit.survey import Survey
@@ -24,9 +25,9 @@ from padfuzz.campaign.session import open_sessions, session_for
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError, TargetUnavailable
 from padfuzz.graphs.cut import is_finite
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.graphs.network import Network
 from padfuzz.intake import Submission
-from padfuzz.intake.signature import Feeds
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.flow import Flow
 from padfuzz.judge.verdict import first_line
@@ -87,7 +88,7 @@ class Inquiry:
         self.examiners: list[Examiner] = []
         self.surveys: list[Survey] = []
         """That of the first set of inputs at each size."""
-        self._causes: dict[Examiner, Causes] = {}
+        self._filers: dict[Examiner, FindingFiler] = {}
         if not corpus.read_only:
             corpus.prepare()
         report.strict, report.versions, report.nodes = options.strict, versions(), len(self.network.work)
@@ -138,7 +139,7 @@ class Inquiry:
             target.share_witnesses(self.witnesses)
             tally.version, tally.role, tally.device = target.version, target.role, target.device
             self.examiners.append(examiner := Examiner(target, tally))
-            self._causes[examiner] = Causes(setup, examiner, self.corpus, entries)
+            self._filers[examiner] = FindingFiler(setup, examiner, self.corpus, entries)
             if model.ir_version > target.max_ir:
                 self.note(
                     examiner, f"IR version {model.ir_version} is too new for it, so it got {target.max_ir}"
@@ -201,7 +202,7 @@ class Inquiry:
         likeness = Blocks(fault.part.flow).likeness(fault.part.nodes)
         fault.ruled_out_by = ruling_out(examiner.target, fault)
         try:
-            fault.line = self._causes[examiner].finding(fault, likeness)
+            fault.line = self._filers[examiner].finding(fault, likeness)
         except Flaky:
             examiner.withdraw(fault)
             once = f"it failed once ({first_line(fault.verdict.message)})"

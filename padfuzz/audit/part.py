@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 
 from padfuzz.graphs.cut import cut, is_finite, is_plain
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.graphs.network import Nodes
 from padfuzz.intake.invent import Inventor
-from padfuzz.intake.signature import Feeds
 from padfuzz.interpreter import Invalid
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.flow import Flow
@@ -82,6 +82,11 @@ class Part:
         return _sample(self)
 
     @property
+    def ops(self) -> list[str]:
+        """The op of each node."""
+        return [self.network.nodes[i].op for i in self.nodes]
+
+    @property
     def is_finite(self) -> bool:
         return all(is_finite(self.values[name]) for name in self.inputs if name in self.values)
 
@@ -118,7 +123,7 @@ def _sample(part: Part) -> Sample:
         model, feeds = onnx.ModelProto(), {}
     else:
         outputs = [name for name in network.outputs_of(part.nodes) if name in values]
-        model, feeds = cut(network, part.nodes, values, outputs, flow.declined)
+        model, feeds = cut(network, part.nodes, values, outputs, folded=network.written_by(flow.declined))
     parent = flow if not part.changed and flow.lost.isdisjoint(names) else None
     return Sample(model, feeds, elements, strict=flow.strict, parent=parent)
 

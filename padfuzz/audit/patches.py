@@ -9,8 +9,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from padfuzz.graphs.cut import CONSTANTS_APART_SINCE
-from padfuzz.graphs.network import Namer, Network, names_read, typed
+from padfuzz.graphs.connections import Connections
+from padfuzz.graphs.declarations import declaration
+from padfuzz.graphs.network import CONSTANTS_APART_SINCE, Namer, Network
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
 from padfuzz.model.case import Node
@@ -80,7 +81,8 @@ def _protos(patch: Patch, old: onnx.NodeProto) -> list[onnx.NodeProto]:
 
 
 def _read(graph: onnx.GraphProto) -> set[str]:
-    return {x for node in graph.node for x in names_read(node)} | {info.name for info in graph.output}
+    """The values that a node reads, and the graph's outputs."""
+    return {name for names in Connections(graph).reads for name in names} | {y.name for y in graph.output}
 
 
 def _remove(items: Sequence, names: Collection[str]) -> None:
@@ -105,7 +107,7 @@ def patched(model: onnx.ModelProto, patches: Sequence[Patch]) -> onnx.ModelProto
             graph.node.insert(place, proto)
         for name, x in patch.constants.items():
             graph.initializer.append(numpy_helper.from_array(x, name))
-            graph.input.extend([typed(name, x, x.shape)] * listed)
+            graph.input.extend([declaration(name, x, x.shape)] * listed)
         read.update(x for node in patch.nodes for x in node.inputs)
     while True:
         still = _read(graph)

@@ -79,7 +79,7 @@ def _check(
             # An added node belongs to the place whose value it leads to.
             nodes = list(left.part.nodes)
             for i in nodes:
-                nodes += [r for y in network.makes[i] if y not in old.maker for r in network.readers[y]]
+                nodes += [r for y in network.makes[i] if y not in old.maker for r in network.consumers(y)]
             names = _made(network, tuple(nodes))
             symptom = left.verdict.kind or first_line(left.verdict.message)
             why = f"it is still not right in the whole ({symptom})"

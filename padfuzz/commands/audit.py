@@ -8,8 +8,8 @@ from pathlib import Path
 from padfuzz.audit.inquiry import Inquiry
 from padfuzz.audit.repaired_copy import write_repaired
 from padfuzz.audit.report import ModelReport, Outcome, Repair, Stage
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import Submission
-from padfuzz.intake.signature import Feeds
 
 _LARGE_INPUT = 10_000  # elements; from here on, each further set costs as much as all the probes
 

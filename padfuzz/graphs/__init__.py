@@ -1,1 +1,1 @@
-"""A user's model as a graph, and parts of it as models of their own."""
+"""A user's model as a graph: how its nodes are connected, and some of them cut out as a model."""

@@ -1,4 +1,8 @@
-"""Some nodes of a model as a model of their own, written as they are in the whole."""
+"""Cutting some nodes out of a model, as a model of their own.
+
+The nodes keep their attributes, weights and symbolic sizes, so that a target treats them as it does in the
+whole. That is why the extraction of `onnx` or `onnx_ir`, which knows no computed values, is not used.
+"""
 
 from __future__ import annotations
 
@@ -8,46 +12,51 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from padfuzz.graphs.network import Network, Nodes, typed
-from padfuzz.intake.signature import Feeds
-
-CONSTANTS_APART_SINCE = 4
-"""The IR version before which each initializer must be a graph input too."""
+from padfuzz.graphs.declarations import Feeds, declaration
+from padfuzz.graphs.network import CONSTANTS_APART_SINCE, Network, Nodes
 
 
 def is_finite(x: np.ndarray) -> bool:
+    """Whether the array has no infinity and no NaN."""
     return x.dtype.kind != "f" or bool(np.isfinite(x).all())
 
 
 def is_plain(array: np.ndarray) -> bool:
-    """Whether a worker can be sent it."""
+    """Whether the array has one of NumPy's own numeric or boolean types. A worker can be sent no other."""
     return array.dtype.kind in "biuf" and array.dtype.isbuiltin == 1
 
 
-def _with_makers(network: Network, nodes: Nodes, values: Container[str], folded: Container[int]) -> Nodes:
-    """With the nodes that make their constants, and those that make a value which cannot be fed."""
-    found, pending = set[int](), list(nodes)
+def _with_producers(network: Network, nodes: Nodes, values: Container[str], folded: Container[str]) -> Nodes:
+    """The nodes, with those that compute their constants, or an operand that has no array, as a sequence."""
+    found = set[int]()
+    pending = list(nodes)
     while pending:
-        if (i := pending.pop()) not in found:
-            found.add(i)
-            for name in network.reads[i]:
-                maker = network.maker.get(name)
-                written = name in network.constants and maker not in folded
-                pending += [maker] if maker is not None and (written or name not in values) else []
+        i = pending.pop()
+        if i in found:
+            continue
+        found.add(i)
+        for name in network.reads[i]:
+            stays_computed = name in network.constants and name not in folded
+            if (stays_computed or name not in values) and name in network.maker:
+                pending.append(network.maker[name])
     return tuple(sorted(found))
 
 
 def _output(network: Network, name: str, values: Mapping[str, np.ndarray]) -> onnx.ValueInfoProto:
+    """The declaration of an output of the cut: the model's own if that has a shape, or else its rank."""
     declared = network.declared.get(name)
     if declared and declared.type.tensor_type.HasField("shape"):
         return declared
     if name in values:
-        return typed(name, values[name], [None] * values[name].ndim)
+        return declaration(name, values[name], [None] * values[name].ndim)
     return onnx.ValueInfoProto(name=name)
 
 
 def _forget_unbound_symbols(graph: onnx.GraphProto) -> None:
-    """In the whole model an input gives each symbol its size. Here one may be left that no input has."""
+    """Clears each symbolic dimension that no input has.
+
+    In the whole model an input gives each symbol its size. Here one may be left that no input has.
+    """
     bound = {dim.dim_param for info in graph.input for dim in info.type.tensor_type.shape.dim}
     for info in (*graph.value_info, *graph.output):
         for dim in info.type.tensor_type.shape.dim:
@@ -60,14 +69,20 @@ def cut(
     nodes: Nodes,
     values: Mapping[str, np.ndarray],
     outputs: Sequence[str],
-    folded: Container[int] = (),
+    folded: Container[str] = (),
 ) -> tuple[onnx.ModelProto, Feeds]:
-    """The model and its inputs. The constants that the `folded` nodes make become initializers."""
-    whole, nodes = network.model, _with_makers(network, nodes, values, folded)
-    made = {name for i in nodes for name in network.makes[i]}
-    read = [x for x in dict.fromkeys(name for i in nodes for name in network.reads[i]) if x not in made]
+    """A model of these nodes and these outputs, and its inputs, which are taken from `values`.
+
+    A computed constant brings along the nodes that compute it, unless it is in `folded`. Then it becomes an
+    initializer.
+    """
+    whole = network.model
+    nodes = _with_producers(network, nodes, values, folded)
+    written = network.written_by(nodes)
+    read = [x for x in dict.fromkeys(name for i in nodes for name in network.reads[i]) if x not in written]
     varying = [name for name in read if name not in network.constants]
-    fed = [name for name in varying if name not in network.settled] or varying
+    # What a target could fold in the whole model is an initializer here, unless no input would be left.
+    fed = [name for name in varying if name not in network.foldable] or varying
     fed = [name for name in fed if is_plain(values[name])]
     model = helper.make_model(
         helper.make_graph([network.protos[i] for i in nodes], "block", [], []),
@@ -77,17 +92,19 @@ def cut(
         functions=whole.functions,
     )
     graph = model.graph
-    graph.input.extend(typed(name, values[name], network.dims(name, values[name].shape)) for name in fed)
+    graph.input.extend(
+        declaration(name, values[name], network.dims(name, values[name].shape)) for name in fed
+    )
     for name in read:
         if name in network.sparse:
             graph.sparse_initializer.append(network.sparse[name])
         elif name not in fed:
-            stored = name in network.initializers and name in network.constants
-            graph.initializer.append(
-                network.initializers[name] if stored else numpy_helper.from_array(values[name], name)
-            )
+            if name in network.initializers and name in network.constants:
+                graph.initializer.append(network.initializers[name])
+            else:
+                graph.initializer.append(numpy_helper.from_array(values[name], name))
             if name in network.inputs or whole.ir_version < CONSTANTS_APART_SINCE:
-                graph.input.append(typed(name, values[name], values[name].shape))
+                graph.input.append(declaration(name, values[name], values[name].shape))
     graph.output.extend(_output(network, name, values) for name in outputs)
     inner = (name for i in nodes for name in network.makes[i] if name not in outputs)
     graph.value_info.extend(network.declared[name] for name in inner if name in network.declared)

@@ -15,9 +15,10 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from numpy.lib import format as npy
 
 from padfuzz.errors import InputError
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import archive, files, limits, tensors
 from padfuzz.intake.json_values import from_lists, read_json
-from padfuzz.intake.signature import Feeds, Slot, required, slot_named
+from padfuzz.intake.signature import Slot, required, slot_named
 
 SUFFIXES = (".npy", ".npz", ".pb", ".json")
 

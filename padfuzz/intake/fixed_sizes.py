@@ -11,11 +11,12 @@ from collections.abc import Mapping
 
 import onnx
 
-from padfuzz.intake import graphs
+from padfuzz.graphs.declarations import Feeds, size_of
 from padfuzz.intake.axes import Axis, axes_of
 from padfuzz.intake.invent import Inventor
-from padfuzz.intake.signature import Feeds, Slot, size_of, sizes_in
+from padfuzz.intake.signature import Slot, sizes_in
 from padfuzz.intake.trace import Dims, Trace, Tracer
+from padfuzz.model import walk
 
 _FACTORS = (256, 16, 2)
 """A multiple keeps every divisor that the model needs. The first outgrows any total stride, and the others
@@ -28,13 +29,13 @@ def open_varying_sizes(tracer: Tracer, slots: Mapping[str, Slot], feeds: Feeds) 
     dynamic = [slots[name] for name in feeds if any(isinstance(dim, str) for dim in slots[name].dims or ())]
     if not dynamic:
         return set()
-    varying = graphs.dependents(graph, [slot.name for slot in dynamic])
+    varying = tracer.connections.reached_at_any_depth(slot.name for slot in dynamic)
 
     def with_fixed_sizes(*infos: onnx.ValueInfoProto) -> list[onnx.ValueInfoProto]:
         return [info for info in infos if info.name in varying and set(_declared(info)) - {None}]
 
     outputs, inner = with_fixed_sizes(*graph.output), with_fixed_sizes(*graph.value_info)
-    nested = with_fixed_sizes(*graphs.subgraph_declarations(graph.node))
+    nested = with_fixed_sizes(*walk.subgraph_declarations(graph.node))
     if not (outputs or inner or nested):
         return set()
     without_symbols = _trace_at(tracer, dynamic, feeds, {})

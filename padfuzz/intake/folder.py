@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from padfuzz.errors import InputError
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import arrays, files, limits
-from padfuzz.intake.signature import Feeds, Slot, required
+from padfuzz.intake.signature import Slot, required
 
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz")
 

@@ -15,7 +15,9 @@ import onnx.inliner
 from onnx import helper
 
 from padfuzz.errors import InputError
-from padfuzz.intake import graphs, limits
+from padfuzz.graphs.declarations import forget_shape
+from padfuzz.intake import limits
+from padfuzz.model import walk
 
 _NAME_KEY = "padfuzz.name"
 """The metadata that carries a node's name through the inliner, which would add a number to it."""
@@ -49,14 +51,14 @@ class _Copier:
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self.versions = graphs.versions_of(model.opset_import)
+        self.versions = walk.versions_of(model.opset_import)
         self.copies: list[onnx.FunctionProto] = []
         self.nodes = self.bytes = 0
 
     def redirect_calls(self, nodes: Iterable[onnx.NodeProto], prefix: str, depth: int) -> None:
         """`prefix` names the calls that lead to these nodes. It is empty in the main graph."""
-        for node in list(graphs.all_nodes(nodes)):
-            name = prefix + graphs.label(node)
+        for node in list(walk.all_nodes(nodes)):
+            name = prefix + walk.label(node)
             if function := self.functions.get((node.domain, node.op_type, node.overload)):
                 node.op_type, node.overload = self._copy(function, node, name, depth + 1), ""
             elif prefix:
@@ -85,13 +87,13 @@ class _Copier:
 
         See `FunctionProto.opset_import` in https://github.com/onnx/onnx/blob/main/onnx/onnx.proto.
         """
-        own = graphs.versions_of(function.opset_import)
+        own = walk.versions_of(function.opset_import)
         self.versions = own | self.versions
         del function.opset_import[:]
-        for node in graphs.all_nodes(function.node):
-            written, read = graphs.schema_of(node, own), graphs.schema_of(node, self.versions)
+        for node in walk.all_nodes(function.node):
+            written, read = walk.schema_of(node, own), walk.schema_of(node, self.versions)
             if written and not (read and read.since_version == written.since_version):
-                domain = graphs.domain_of(node)
+                domain = walk.domain_of(node)
                 raise InputError(
                     f"The function {name} imports opset {own[domain]} and the model opset "
                     f"{self.versions[domain]}, but {node.op_type} is not the same in both."
@@ -101,7 +103,7 @@ class _Copier:
 def _apply_defaults(function: onnx.FunctionProto, given: Collection[str]) -> None:
     """A reference to an attribute that the call leaves out becomes its default, or is removed."""
     defaults = {attribute.name: attribute for attribute in function.attribute_proto}
-    for node in list(graphs.all_nodes(function.node)):
+    for node in list(walk.all_nodes(function.node)):
         for position, attribute in reversed(list(enumerate(node.attribute))):
             name, reference = attribute.name, attribute.ref_attr_name
             if not reference or reference in given:
@@ -115,7 +117,7 @@ def _apply_defaults(function: onnx.FunctionProto, given: Collection[str]) -> Non
 
 def _name_nodes(graph: onnx.GraphProto) -> None:
     """A name that is taken gets a number, since onnxruntime refuses two nodes of one name."""
-    nodes = list(graphs.all_nodes(graph.node))
+    nodes = list(walk.all_nodes(graph.node))
     uses = Counter(node.name for node in nodes)
     for node in nodes:
         if node.metadata_props and node.metadata_props[-1].key == _NAME_KEY:
@@ -126,7 +128,7 @@ def _name_nodes(graph: onnx.GraphProto) -> None:
 
 def _drop_imports(model: onnx.ModelProto, domains: set[str]) -> None:
     """Removes the imports of these domains, unless a node still needs them or they are ONNX's own."""
-    unused = domains - {"", *(graphs.domain_of(node) for node in graphs.all_nodes(model.graph.node))}
+    unused = domains - {"", *(walk.domain_of(node) for node in walk.all_nodes(model.graph.node))}
     for position, entry in reversed(list(enumerate(model.opset_import))):
         if entry.domain in unused:
             del model.opset_import[position]
@@ -140,16 +142,16 @@ def copy_declarations(source: onnx.ModelProto, written: onnx.ModelProto, mended:
     for info in (*written.graph.input, *written.graph.output, *written.graph.value_info):
         if info.name in mended and info.name in outer:
             info.type.CopyFrom(outer[info.name])
-    inner = list(graphs.subgraph_declarations(source.graph.node))
-    for info in graphs.subgraph_declarations(written.graph.node):
+    inner = list(walk.subgraph_declarations(source.graph.node))
+    for info in walk.subgraph_declarations(written.graph.node):
         if info.name in mended:
             types = [other.type for other in inner if other.name == info.name]
             if types and all(found == types[0] for found in types):
                 info.type.CopyFrom(types[0])
             else:  # Two subgraphs use the name.
-                graphs.forget_shape(info)
+                forget_shape(info)
     # One declaration in a function stands for every call, so it cannot take the sizes of any.
     for function in written.functions:
         del function.value_info[:]
-        for info in graphs.subgraph_declarations(function.node):
-            graphs.forget_shape(info)
+        for info in walk.subgraph_declarations(function.node):
+            forget_shape(info)

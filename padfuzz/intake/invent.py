@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from padfuzz.errors import InputError
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import limits
 from padfuzz.intake.op_rules import LOOKUP
-from padfuzz.intake.signature import Feeds, Shape, Slot
+from padfuzz.intake.signature import Shape, Slot
 from padfuzz.model.case import Case
 from padfuzz.model.plan import Tensor
 from padfuzz.ops import OPS, operand_roles, ops_with

@@ -11,13 +11,14 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import limits
 from padfuzz.intake.axes import Axis, axes_of
+from padfuzz.intake.dry_run import DryRunner
 from padfuzz.intake.invent import Inventor, element_count
-from padfuzz.intake.signature import Feeds, Shape, Slot, sizes_in, spell_sizes
-from padfuzz.intake.sizes import needs_witness, shape_at
+from padfuzz.intake.signature import Shape, Slot, sizes_in, spell_sizes
+from padfuzz.intake.sizes import needs_dry_run, shape_at
 from padfuzz.intake.trace import Tracer
-from padfuzz.intake.witness import Witness
 
 _NEAR = 4
 """Within this distance an odd size comes before an even one."""
@@ -45,7 +46,7 @@ _STEPS = (
     512,
 )
 """Every distance up to 16, then the usual strides and patch sizes."""
-_WITNESSED_STEPS = (1, 2, 3, 32, 64)
+_DRY_RUN_STEPS = (1, 2, 3, 32, 64)
 """A run of onnxruntime is slow, so it is asked only about the nearest sizes and the usual strides."""
 
 
@@ -58,13 +59,13 @@ class OtherSize:
     def __init__(
         self,
         tracer: Tracer,
-        witness: Witness,
+        dry_runner: DryRunner,
         slots: Mapping[str, Slot],
         fixed: Collection[str],
         first: Feeds,
         given: Collection[str],
     ) -> None:
-        self.tracer, self.witness, self.first, self.given = tracer, witness, first, given
+        self.tracer, self.dry_runner, self.first, self.given = tracer, dry_runner, first, given
         self.slots = {name: slots[name] for name in first}
         self.sizes = sizes_in(slots, first)
         self.axes = axes_of(tracer.case, self.slots.values())
@@ -77,7 +78,7 @@ class OtherSize:
         self.free = [symbol for symbol in self.axes if symbol not in pinned]
         self.forgiven: set[str] = set()
         """The nodes that have a problem at the first size too, which thus says nothing of the size."""
-        self.is_witnessed = False
+        self.uses_dry_runs = False
         self.refused: list[Mapping[str, int]] = []
         """The sizes that were passed over only because onnxruntime did not run them."""
 
@@ -89,8 +90,8 @@ class OtherSize:
         self.forgiven = {problem.node for problem in trace.problems}
         # Whole numbers of the user's may be lengths or positions that suit only their own size.
         has_counts = any(self.first[name].dtype in (np.int32, np.int64) for name in self.given)
-        if has_counts or needs_witness(self.tracer, trace):
-            self.is_witnessed = self.witness.runs(self.first)
+        if has_counts or needs_dry_run(self.tracer, trace):
+            self.uses_dry_runs = self.dry_runner.runs(self.first)
         sizes = dict(self.sizes)
         for group in self._groups(by_position=True):
             sizes = self._moved(group, sizes)
@@ -136,7 +137,7 @@ class OtherSize:
         size = self.sizes[symbol]
         if self.axes[symbol] is Axis.BATCH:
             return [3 if size == 2 else 2]
-        steps = _WITNESSED_STEPS if self.is_witnessed else _STEPS
+        steps = _DRY_RUN_STEPS if self.uses_dry_runs else _STEPS
         near = [size + sign * step for step in steps for sign in (1, -1) if size + sign * step > 1]
         taken = {other for name, other in sizes.items() if other != self.sizes[name]}
 
@@ -154,7 +155,7 @@ class OtherSize:
         trace = self.tracer.trace(self.first, shapes=changed, stop_unless=self.forgiven)
         if any(problem.node not in self.forgiven for problem in trace.problems):
             return False
-        if self.is_witnessed and not self.witness.runs(self._feeds(sizes)):
+        if self.uses_dry_runs and not self.dry_runner.runs(self._feeds(sizes)):
             self.refused.append(sizes)
             return False
         return True

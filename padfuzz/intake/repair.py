@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import onnx
 from onnx import helper, shape_inference
 
 from padfuzz.errors import InputError
-from padfuzz.intake import graphs, tensors
+from padfuzz.graphs.declarations import SMALL, Feeds, size_of, symbol_of
+from padfuzz.intake import tensors
 from padfuzz.intake.fixed_sizes import open_varying_sizes
-from padfuzz.intake.signature import Feeds, size_of, sizes_in, slots_of, spell, symbol_of
-from padfuzz.intake.trace import SMALL, Form, Trace, Tracer, form_of
+from padfuzz.intake.signature import sizes_in, slots_of, spell
+from padfuzz.intake.trace import Form, Trace, Tracer, form_of
+from padfuzz.model import walk
 from padfuzz.model.decode import opset_of
 from padfuzz.model.opsets import NEWEST, ir_version
 
@@ -47,17 +49,25 @@ def check(model: onnx.ModelProto, notices: list[str]) -> None:
         raise InputError(f"The model fails the ONNX checker: {' '.join(str(error).split())[:500]}") from error
     for info, original in stubbed:
         info.type.ParseFromString(original)
-    names = [name for node in graph.node for name in (*node.input, *node.output, node.op_type, node.domain)]
-    if any(isinstance(name, bytes) for name in (*names, *(info.name for info in graph.input))):
+    if any(isinstance(name, bytes) for name in _names(graph)):  # protobuf gives bytes for what is not text.
         raise InputError("The model is damaged: one of its names is not UTF-8.")
+
+
+def _names(main: onnx.GraphProto) -> Iterator[str]:
+    """The names of all values, ops and domains, at any depth."""
+    for graph in (main, *walk.all_subgraphs(main.node)):
+        yield from (item.name for item in (*graph.input, *graph.output, *graph.initializer))
+        yield from (tensor.values.name for tensor in graph.sparse_initializer)
+        for node in graph.node:
+            yield from (*node.input, *node.output, node.op_type, node.domain)
 
 
 def _clear_placeholders(model: onnx.ModelProto, notices: list[str]) -> None:
     """onnx would take -1 for a size, and two dimensions that are both named "?" for equal."""
     graph = model.graph
-    infos = [*graph.input, *graph.output, *graph.value_info, *graphs.subgraph_declarations(graph.node)]
+    infos = [*graph.input, *graph.output, *graph.value_info, *walk.subgraph_declarations(graph.node)]
     for function in model.functions:
-        infos += [*function.value_info, *graphs.subgraph_declarations(function.node)]
+        infos += [*function.value_info, *walk.subgraph_declarations(function.node)]
     placeholders = [
         dim
         for info in infos
@@ -117,7 +127,7 @@ def declare(
     )
     before = [_spell(info) for info in graph.output]
     outer = [*graph.output, *(info for info in graph.value_info if not _is_bare(info))]
-    nested = [info for info in graphs.subgraph_declarations(graph.node) if not _is_bare(info)]
+    nested = [info for info in walk.subgraph_declarations(graph.node) if not _is_bare(info)]
     typed = {name: form_of(found) for name, found in types.items() if found.HasField("tensor_type")}
     stale = set()
     for feeds, low in traces:

@@ -17,10 +17,10 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from padfuzz.errors import InputError
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import files, folder, limits, tensors
 from padfuzz.intake.arrays import read_tensor
 from padfuzz.intake.models import read_model
-from padfuzz.intake.signature import Feeds
 
 
 def capture(script: Path, notices: list[str]) -> tuple[onnx.ModelProto, list[Feeds]]:

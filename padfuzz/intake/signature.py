@@ -11,10 +11,12 @@ import onnx
 from onnx import helper
 
 from padfuzz.errors import InputError, unknown
+from padfuzz.graphs.declarations import Feeds as Feeds
+from padfuzz.graphs.declarations import size_of as size_of
+from padfuzz.graphs.declarations import symbol_of as symbol_of
 from padfuzz.intake import limits
 
 Shape = tuple[int, ...]
-Feeds = dict[str, np.ndarray]
 
 
 class Slot(NamedTuple):
@@ -32,16 +34,6 @@ def spell(dims: Iterable[object]) -> str:
 
 def spell_sizes(sizes: Mapping[str, int]) -> str:
     return ", ".join(f"{symbol}={size}" for symbol, size in sizes.items())
-
-
-def size_of(dim: onnx.TensorShapeProto.Dimension) -> int | None:
-    """Some exporters write -1 for an unknown size."""
-    return dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None
-
-
-def symbol_of(dim: onnx.TensorShapeProto.Dimension) -> str | None:
-    """Placeholders are no promise that two dimensions are equal."""
-    return None if dim.dim_param in ("", "?", "None", "-1") else str(dim.dim_param)
 
 
 def slots_of(graph: onnx.GraphProto) -> dict[str, Slot]:

@@ -7,12 +7,13 @@ import math
 from collections.abc import Iterator, Mapping
 
 from padfuzz.errors import InputError
-from padfuzz.intake import graphs, limits
+from padfuzz.graphs.declarations import Feeds
+from padfuzz.intake import limits
 from padfuzz.intake.axes import Axis, axes_of
+from padfuzz.intake.dry_run import DryRunner
 from padfuzz.intake.invent import Inventor, element_count
-from padfuzz.intake.signature import Feeds, Shape, Slot, spell_sizes
+from padfuzz.intake.signature import Shape, Slot, spell_sizes
 from padfuzz.intake.trace import Trace, Tracer
-from padfuzz.intake.witness import Witness
 from padfuzz.ops import CONSTANT, OPS, operand_roles
 from padfuzz.ops.window.family import Window, weight_slot
 
@@ -112,9 +113,14 @@ class SizeChooser:
     """
 
     def __init__(
-        self, tracer: Tracer, witness: Witness, inventor: Inventor, fixed: Mapping[str, int], feeds: Feeds
+        self,
+        tracer: Tracer,
+        dry_runner: DryRunner,
+        inventor: Inventor,
+        fixed: Mapping[str, int],
+        feeds: Feeds,
     ) -> None:
-        self.tracer, self.witness, self.inventor, self.fixed = tracer, witness, inventor, fixed
+        self.tracer, self.dry_runner, self.inventor, self.fixed = tracer, dry_runner, inventor, fixed
         self.feeds = feeds | inventor.operands()
         for slot in inventor.slots:
             if slot.dims is None:
@@ -133,10 +139,7 @@ class SizeChooser:
         first: tuple[dict[str, int], Trace] | None = None
         unconfirmed: list[dict[str, int]] = []
         costly: list[tuple[float, dict[str, int]]] = []
-        graph = self.tracer.model.graph
-        computed = (
-            graphs.dependents(graph, [slot.name for slot in self.inventor.slots]) if realistic else set()
-        )
+        computed = self.tracer.connections.reached_from(slot.name for slot in self.inventor.slots)
         for sizes, trace in self._traces(realistic=realistic):
             first = first or (sizes, trace)
             if trace.problems:
@@ -145,7 +148,7 @@ class SizeChooser:
                 return sizes
             if (cost := _cost(self.tracer, trace, computed)) > 1:
                 costly.append((cost, sizes))
-            elif not needs_witness(self.tracer, trace) or self._runs(sizes):
+            elif not needs_dry_run(self.tracer, trace) or self._runs(sizes):
                 return sizes
             else:
                 unconfirmed.append(sizes)
@@ -184,10 +187,10 @@ class SizeChooser:
                 return
 
     def _runs(self, sizes: Mapping[str, int]) -> bool:
-        return self.witness.runs(self.inventor.one_set(self.shapes(sizes)) | self.feeds)
+        return self.dry_runner.runs(self.inventor.one_set(self.shapes(sizes)) | self.feeds)
 
 
-def needs_witness(tracer: Tracer, trace: Trace) -> bool:
+def needs_dry_run(tracer: Tracer, trace: Trace) -> bool:
     """Whether the model may be invalid though its trace shows no problem.
 
     Either some size is not known, or an op takes indices that are not constant and may be out of range.

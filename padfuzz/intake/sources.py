@@ -11,9 +11,10 @@ from typing import Any
 import onnx
 
 from padfuzz.errors import InputError
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import archive, arrays, files, folder, repair, script
 from padfuzz.intake.models import read_model
-from padfuzz.intake.signature import Feeds, required, slots_of
+from padfuzz.intake.signature import required, slots_of
 from padfuzz.intake.submission import Submission, complete
 
 

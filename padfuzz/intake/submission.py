@@ -11,14 +11,15 @@ import numpy as np
 import onnx
 
 from padfuzz.errors import InputError
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import functions, repair
+from padfuzz.intake.dry_run import DryRunner
 from padfuzz.intake.invent import Inventor
 from padfuzz.intake.other_size import OtherSize
-from padfuzz.intake.signature import Feeds, Slot, apply_shapes, bind, conform, required, slots_of, spell_sizes
+from padfuzz.intake.signature import Slot, apply_shapes, bind, conform, required, slots_of, spell_sizes
 from padfuzz.intake.sizes import SizeChooser
 from padfuzz.intake.trace import Trace, Tracer
 from padfuzz.intake.type_rules import check_types
-from padfuzz.intake.witness import Witness
 
 
 class Submission(NamedTuple):
@@ -55,21 +56,21 @@ def complete(
         bind(slots[name], tracer.case.initializers[name].shape, {}, "The initializer")
     chosen = apply_shapes(slots, shapes)
     given = given or [{}]
-    with closing(Witness(model)) as witness:
+    with closing(DryRunner(model)) as dry_runner:
         sets = [
             feeds
             for partial in given
-            for feeds in _completed(tracer, witness, slots, chosen, partial, notices, realistic=realistic)
+            for feeds in _completed(tracer, dry_runner, slots, chosen, partial, notices, realistic=realistic)
         ]
         mended = repair.declare_inputs(tracer, sets, notices)
         traces = repair.traces_of(tracer, sets)
         for feeds, trace in traces:
-            _refuse_if_invalid(witness, feeds, trace)
+            _refuse_if_invalid(dry_runner, feeds, trace)
         other_size = []
         if realistic:
             # An input that had no rank is symbolic now, unless --shape has set it.
             ranked = slots_of(model.graph) | {k: slot for k, slot in slots.items() if slot.dims is not None}
-            other_size = OtherSize(tracer, witness, ranked, chosen, sets[0], given[0].keys()).sets(notices)
+            other_size = OtherSize(tracer, dry_runner, ranked, chosen, sets[0], given[0].keys()).sets(notices)
     mended |= repair.declare(tracer, types, traces + repair.traces_of(tracer, other_size), notices)
     functions.copy_declarations(model, written, mended)
     searched = any(name not in partial for partial in given for name in required(slots))
@@ -78,7 +79,7 @@ def complete(
 
 def _completed(
     tracer: Tracer,
-    witness: Witness,
+    dry_runner: DryRunner,
     slots: Mapping[str, Slot],
     chosen: Mapping[str, int],
     partial: Feeds,
@@ -93,7 +94,7 @@ def _completed(
     made_up: list[Feeds] = [{}]
     if missing:
         inventor = Inventor(tracer.case, missing)
-        chooser = SizeChooser(tracer, witness, inventor, known, feeds)
+        chooser = SizeChooser(tracer, dry_runner, inventor, known, feeds)
         filled = chooser.choose(realistic=realistic)
         made_up = inventor.sets(chooser.shapes(filled))
         if filled:
@@ -110,10 +111,10 @@ def _completed(
     return sets
 
 
-def _refuse_if_invalid(witness: Witness, feeds: Feeds, trace: Trace) -> None:
+def _refuse_if_invalid(dry_runner: DryRunner, feeds: Feeds, trace: Trace) -> None:
     """onnx's inference alone does not decide, since runtimes forgive a few slips that it refuses."""
     broken = [problem for problem in (*trace.problems, *trace.branch_problems) if problem.breaks_rule]
-    if broken and not witness.runs(feeds):
+    if broken and not dry_runner.runs(feeds):
         raise InputError(
             "The model is not valid ONNX on its inputs, so no target can be blamed: "
             f"{broken[0].node}: {broken[0].message.rstrip('.')}."

@@ -12,6 +12,7 @@ from onnx import numpy_helper
 
 from padfuzz.errors import InputError
 from padfuzz.intake import files, limits
+from padfuzz.model import walk
 
 
 def stored(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
@@ -37,7 +38,7 @@ def _in_nodes(nodes: Iterable[onnx.NodeProto], depth: int) -> Iterator[onnx.Tens
             [attribute.sparse_tensor] if attribute.HasField("sparse_tensor") else attribute.sparse_tensors
         ):
             yield from (sparse.values, sparse.indices)
-        for graph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+        for graph in walk.graphs_in([attribute]):
             yield from _in_graph(graph, depth + 1)
 
 

@@ -16,10 +16,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper, shape_inference
 
-from padfuzz.intake import graphs
+from padfuzz.graphs.connections import Connections
+from padfuzz.graphs.declarations import SMALL, Feeds, size_of
 from padfuzz.intake.op_rules import BRANCHING, size_misfit
-from padfuzz.intake.signature import Feeds, size_of, spell
+from padfuzz.intake.signature import spell
 from padfuzz.interpreter import Invalid, Undefined, Unknown, interpret
+from padfuzz.model import walk
 from padfuzz.model.case import Case, Node
 from padfuzz.model.decode import decode
 from padfuzz.ops import OPS, ops_with
@@ -28,7 +30,7 @@ from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.window.family import Window, weight_slot
 
 Dims = tuple[int | None, ...]
-SMALL = 256
+
 _LARGEST_PLACEHOLDER = 1 << 56
 """Elements. A placeholder takes no memory, but NumPy still counts its bytes in 63 bits."""
 
@@ -96,7 +98,7 @@ class _Scope:
 
     def __init__(self, model: onnx.ModelProto, versions: dict[str, int]) -> None:
         self.graph, self.case = model.graph, decode(model, {})
-        self.schemas = [graphs.schema_of(node, versions) for node in self.graph.node]
+        self.schemas = [walk.schema_of(node, versions) for node in self.graph.node]
         self.branches = {
             position: {
                 a.name: _Scope(onnx.ModelProto(graph=a.g, opset_import=model.opset_import), versions)
@@ -109,7 +111,7 @@ class _Scope:
 
 class Tracer:
     def __init__(self, model: onnx.ModelProto) -> None:
-        self._versions = graphs.versions_of(model.opset_import)
+        self._versions = walk.versions_of(model.opset_import)
         self._imports = [helper.make_opsetid(*entry) for entry in self._versions.items()]
         self._main = _Scope(model, self._versions)
         self.model, self.case = model, self._main.case
@@ -147,17 +149,22 @@ class Tracer:
     @cached_property
     def _from_data(self) -> set[str]:
         """The values that depend on what the inputs hold, and not only on their shapes."""
-        graph = self.model.graph
-        return graphs.dependents(graph, (info.name for info in graph.input), ops_with(Trait.SHAPE_ONLY))
+        inputs = [info.name for info in self.model.graph.input]
+        return self.connections.reached_at_any_depth(inputs, ignoring=ops_with(Trait.SHAPE_ONLY))
+
+    @cached_property
+    def connections(self) -> Connections:
+        """What each node of the main graph reads and writes."""
+        return Connections(self.model.graph)
 
     def _walk(self, scope: _Scope, trace: Trace, stop_unless: Collection[str] | None = None) -> None:
         for position, (proto, node) in enumerate(zip(scope.graph.node, scope.case.nodes, strict=True)):
             try:
                 if position in scope.branches:
                     self._branch(node, scope.branches[position], trace)
-                elif any(graphs.subgraphs(proto)):
+                elif any(walk.subgraphs(proto)):
                     # A loop is not followed. Its names must not be taken for those of another subgraph.
-                    names = (info.name for info in graphs.subgraph_declarations([proto]))
+                    names = (info.name for info in walk.subgraph_declarations([proto]))
                     trace.inner |= dict.fromkeys(names, _UNKNOWN)
                 elif schema := scope.schemas[position]:
                     self._step(proto, node, schema, trace)
@@ -288,7 +295,7 @@ def _readable(value: np.ndarray) -> onnx.TensorProto:
 def _problem(proto: onnx.NodeProto, trace: Trace, error: Exception, *, breaks_rule: bool) -> Problem:
     shapes = ", ".join(spell(trace.forms[x].dims or ()) for x in proto.input if x in trace.forms)
     message = f"{proto.op_type} of {shapes}: {' '.join(str(error).split())[:500]}"
-    return Problem(graphs.label(proto), message, breaks_rule)
+    return Problem(walk.label(proto), message, breaks_rule)
 
 
 def _check_fit(proto: onnx.NodeProto, node: Node, trace: Trace) -> None:
@@ -301,4 +308,4 @@ def _check_fit(proto: onnx.NodeProto, node: Node, trace: Trace) -> None:
         problem = OPS[node.op].size_problem(node, shapes[0], y.dims or (), trace.values)
         if problem:
             message = f"{node.op} {problem.format(x=spell(shapes[0]))}"
-            trace.problems.append(Problem(graphs.label(proto), message, breaks_rule=False))
+            trace.problems.append(Problem(walk.label(proto), message, breaks_rule=False))

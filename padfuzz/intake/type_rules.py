@@ -14,8 +14,8 @@ import onnx
 from onnx import helper, shape_inference
 
 from padfuzz.errors import InputError
-from padfuzz.intake import graphs
 from padfuzz.intake.op_rules import permitted_words
+from padfuzz.model import walk
 from padfuzz.model.opsets import CHECKED_OPSET
 
 Types = dict[str, onnx.TypeProto]
@@ -59,12 +59,12 @@ def _formal_inputs(domain: str, op: str, version: int) -> list[tuple[str, str, l
 
 def _refusal(node: onnx.NodeProto, message: object) -> InputError:
     brief = " ".join(str(message).split())[:500]
-    return InputError(f"The model fails the ONNX checker at {graphs.label(node)}: {brief}")
+    return InputError(f"The model fails the ONNX checker at {walk.label(node)}: {brief}")
 
 
 class _Checker:
     def __init__(self, model: onnx.ModelProto) -> None:
-        self.versions = graphs.versions_of(model.opset_import)
+        self.versions = walk.versions_of(model.opset_import)
         self.imports = [helper.make_opsetid(*entry) for entry in self.versions.items()]
 
     def check_graph(self, graph: onnx.GraphProto, outer: Mapping[str, onnx.TypeProto]) -> Types:
@@ -87,7 +87,7 @@ class _Checker:
     def _check_node(self, node: onnx.NodeProto, types: Types) -> Types:
         """The types of its outputs, as far as they are known."""
         outline = self._outline(node, types)
-        schema = graphs.schema_of(node, self.versions)
+        schema = walk.schema_of(node, self.versions)
         if schema is None:
             return {}
         self._check_words(node, schema)
@@ -122,7 +122,7 @@ class _Checker:
             words = permitted_words(node.op_type, attribute.name, self.versions[""])
             if words and word not in words:
                 raise InputError(
-                    f"The model is not valid ONNX at {graphs.label(node)}: at opset {self.versions['']}, "
+                    f"The model is not valid ONNX at {walk.label(node)}: at opset {self.versions['']}, "
                     f"{node.op_type}'s {attribute.name} cannot be {word!r}. "
                     f"It is one of {', '.join(filter(None, words))}."
                 )
@@ -132,11 +132,11 @@ class _Checker:
 
         None if the type of one of those is not known.
         """
-        if not any(graphs.subgraphs(node)):
+        if not any(walk.subgraphs(node)):
             return node
         outline, is_complete = onnx.NodeProto(), True
         outline.CopyFrom(node)
-        for graph in graphs.subgraphs(outline):
+        for graph in walk.subgraphs(outline):
             inner = self.check_graph(graph, types)
             for info in (*graph.value_info, *graph.output):
                 declared = _without_shape(info.type)

@@ -1,51 +1,54 @@
-"""Plain onnxruntime as a second opinion on whether a model is valid, where a trace cannot settle it."""
+"""A witness: plain onnxruntime or onnx.reference, asked about a model that the interpreter cannot settle."""
 
 from __future__ import annotations
 
+import re
 import sys
-from functools import cached_property
 
 import onnx
 
-from padfuzz.errors import TargetUnavailable
-from padfuzz.intake import graphs
-from padfuzz.intake.signature import Feeds
-from padfuzz.isolation.worker import Job, Worker
+from padfuzz.graphs.declarations import Feeds
+from padfuzz.isolation.worker import Job, Reply, Worker
 from padfuzz.model.lower import lowered
+from padfuzz.model.opsets import NEWEST
 
-_SECONDS = 60.0
-"""For one run, with loading. A model of a size that can be audited needs a few."""
+_SECONDS = 120.0  # For one run. onnx.reference needs tens of seconds for a large pool.
+_NO_MEMORY = re.compile("GiB of memory|MemoryError|bad_alloc|Failed to allocate")
+
+
+def is_exhaustion(kind: str | None, message: str) -> bool:
+    """Whether a failure only says that time or memory ran out."""
+    return kind == "hang" or (kind in ("crash", "error") and bool(_NO_MEMORY.search(message)))
 
 
 class Witness:
-    """Its worker starts when it is first asked, which most models never need. Call `close` afterwards."""
+    """One runtime in a worker of its own, which starts when it is first asked."""
 
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self._model = model
-        self._worker: Worker | None = None
+    def __init__(self, name: str, module: str, python: str = sys.executable) -> None:
+        self.name = name
+        self.worker = Worker(python, module)
 
-    def runs(self, feeds: Feeds) -> bool:
-        self._worker = self._worker or Worker(sys.executable, "onnxruntime")
-        try:
-            self._worker.start()
-        except TargetUnavailable:
-            return False
-        (reply,) = self._worker.ask([Job("run", self._undeclared, feeds)], _SECONDS)
-        return reply.status == "outputs"
+    @property
+    def max_opset(self) -> int:
+        """The newest opset that it reads."""
+        self.worker.start()
+        return self.worker.facts["max_opset"] or NEWEST
 
-    @cached_property
-    def _undeclared(self) -> bytes:
-        """The model without the declarations that may be stale."""
-        assert self._worker
-        model, facts = onnx.ModelProto(), self._worker.facts
-        model.CopyFrom(lowered(self._model, facts["max_opset"], facts["max_ir"]))
-        del model.graph.value_info[:]
-        for info in model.graph.output:
-            info.ClearField("type")
-        for info in graphs.subgraph_declarations(model.graph.node):
-            graphs.forget_shape(info)
-        return model.SerializeToString()
+    def _ask(self, verb: str, model: onnx.ModelProto, inputs: Feeds, opset: int, seconds: float) -> Reply:
+        self.worker.start()
+        readable = lowered(model, opset, self.worker.facts["max_ir"] or onnx.IR_VERSION)
+        return self.worker.ask([Job(verb, readable.SerializeToString(), inputs)], seconds)[0]
 
-    def close(self) -> None:
-        if self._worker:
-            self._worker.stop()
+    def run(self, model: onnx.ModelProto, inputs: Feeds, seconds: float = _SECONDS) -> Reply:
+        """Runs a model. An opset that is too new for it is lowered, where that changes nothing."""
+        return self._ask("run", model, inputs, self.max_opset, seconds)
+
+    def refusal(self, model: bytes) -> str:
+        """Why it does not load a model, or nothing if it does.
+
+        The opset is not lowered, since that may work for a model and not for its rewritten form.
+        """
+        reply = self._ask("load", onnx.load_model_from_string(model), {}, NEWEST, _SECONDS)
+        if reply.status == "outputs" or is_exhaustion(reply.status, reply.value):
+            return ""
+        return reply.value

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import onnx
 
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.graphs.network import Network
-from padfuzz.intake.signature import Feeds
 from padfuzz.interpreter import Value
 from padfuzz.judge.by_witnesses import measured_mismatch
 from padfuzz.judge.compare import all_match

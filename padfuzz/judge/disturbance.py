@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.graphs.network import Namer, Network
-from padfuzz.intake.signature import Feeds
 from padfuzz.judge.noise import NoiseNodes
 from padfuzz.ops import ops_with
 from padfuzz.ops.core.traits import Trait
@@ -45,7 +45,7 @@ class Disturbance:
         self._approximated: set[str] = set()
         for i in network.live:
             for name in self._rounded_by(i):
-                if name in network.data:
+                if name in network.data_values:
                     self._choose_noise(name, i)
         self.is_coarse = any(self._types[name] in (*_SHORT_FLOATS, *_EIGHT_BITS) for name in self._noise)
 

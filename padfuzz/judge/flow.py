@@ -13,9 +13,9 @@ import onnx
 from onnx import helper
 
 from padfuzz.graphs.cut import cut, is_finite, is_plain
-from padfuzz.graphs.network import Network, inferred_types
+from padfuzz.graphs.declarations import Feeds
+from padfuzz.graphs.network import Network
 from padfuzz.intake import limits
-from padfuzz.intake.signature import Feeds
 from padfuzz.interpreter import Invalid, Truth, Undefined, Unknown, Value, interpret
 from padfuzz.isolation.worker import Reply
 from padfuzz.judge.compare import all_match, difference
@@ -232,7 +232,7 @@ class Flow:
             is_partly_open(value)
             for answer in truth.answers
             for name, value in zip(network.makes[i], answer.outputs, strict=True)
-            if name in network.outputs or network.readers.get(name)
+            if name in network.needed_values
         )
 
     def _compute_invalid(self, i: int, error: Invalid) -> _Computation:
@@ -265,8 +265,7 @@ class Flow:
 
     def _alone(self, i: int) -> tuple[onnx.ModelProto, Feeds]:
         """One node as a model, on the values that it gets here."""
-        network = self.network
-        return cut(network, (i,), self.values, self._sendable(i), range(len(network.nodes)))
+        return cut(self.network, (i,), self.values, self._sendable(i), folded=self.values)
 
     def _ask_witnesses(self, i: int, declined: str) -> _Computation:
         if not self._sendable(i):
@@ -285,7 +284,7 @@ class Flow:
 
     @cached_property
     def _sized_types(self) -> dict[str, onnx.TypeProto]:
-        return inferred_types(self.network.model, self.inputs, self.network.small_constants)
+        return self.network.types_at(self.inputs)
 
     def _lose(self, i: int) -> None:
         """Data of a known shape gets a stand-in, so that the nodes after it can still be judged."""

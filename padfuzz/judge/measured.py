@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 
 from padfuzz.graphs.cut import is_plain
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.graphs.network import Network
 from padfuzz.intake.functions import inlined
-from padfuzz.intake.signature import Feeds
 from padfuzz.interpreter import Truth, Undefined, Unknown, Value
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.flow import Flow

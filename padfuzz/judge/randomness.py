@@ -8,14 +8,14 @@ from __future__ import annotations
 import onnx
 from onnx import helper
 
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.graphs.network import Network
 from padfuzz.intake.functions import inlined
-from padfuzz.intake.graphs import all_nodes
-from padfuzz.intake.signature import Feeds
 from padfuzz.interpreter import Value
 from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.verdict import Kind, Oracle, Status, Verdict
 from padfuzz.judge.witnesses import Witnesses
+from padfuzz.model.walk import all_nodes
 from padfuzz.ops import ops_with
 from padfuzz.ops.core.traits import Trait
 

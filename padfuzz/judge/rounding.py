@@ -11,8 +11,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from padfuzz.graphs.declarations import Feeds
 from padfuzz.graphs.network import Network
-from padfuzz.intake.signature import Feeds
 from padfuzz.interpreter import Value
 from padfuzz.judge.compare import all_match
 from padfuzz.judge.disturbance import Disturbance, relative_noise

@@ -9,9 +9,8 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from padfuzz.graphs.network import typed
-from padfuzz.intake.graphs import all_nodes, subgraph_declarations, subgraphs
-from padfuzz.intake.signature import Feeds, size_of
+from padfuzz.graphs.declarations import Feeds, declaration, size_of
+from padfuzz.model.walk import all_nodes, all_subgraphs, subgraph_declarations
 
 _MOST_CALLS = 300  # Halving four axes of 224, each in either half, takes about 60.
 _PLAIN_DIGITS = (0, 1, 2)
@@ -31,7 +30,7 @@ def _copy(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _graphs(model: onnx.ModelProto) -> list[onnx.GraphProto]:
-    return [model.graph, *(graph for node in all_nodes(model.graph.node) for graph in subgraphs(node))]
+    return [model.graph, *all_subgraphs(model.graph.node)]
 
 
 def _weights(model: onnx.ModelProto) -> Feeds:
@@ -51,7 +50,7 @@ def with_arrays(example: FedModel, arrays: Feeds) -> FedModel:
         if info.name in arrays:
             declared = zip(info.type.tensor_type.shape.dim, arrays[info.name].shape, strict=True)
             dims = [size if size_of(dim) is not None else dim.dim_param or None for dim, size in declared]
-            info.CopyFrom(typed(info.name, arrays[info.name], dims))
+            info.CopyFrom(declaration(info.name, arrays[info.name], dims))
     for info in (*graph.output, *graph.value_info, *subgraph_declarations(graph.node)):
         for dim in info.type.tensor_type.shape.dim:
             dim.Clear()

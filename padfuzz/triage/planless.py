@@ -33,13 +33,18 @@ from padfuzz.triage.wording import reword
 from padfuzz.triage.wording.phrases import MOST_OPS
 from padfuzz.triage.wording.rules import RULES_BY_KIND
 
-_GROWTH = (0, 0, 0, 0, 1, 2, 8)  # of each axis. Weights often pin some, so most stay as they are.
+_GROWTH = (0, 0, 0, 0, 1, 2, 8)
+"""How much an axis of a variant may grow. Weights often fix some axes, so most stay as they are."""
 _RULES = {
     Oracle.INTERPRETER: "A graph's outputs are what its ops' definitions give, but for rounding.",
     Oracle.ORIGINAL: "Optimizing or converting a model must not change what it computes.",
     Oracle.WITNESSES: "A graph's outputs are what its ops' definitions give. Plain onnxruntime and "
     "onnx.reference agree on these; padfuzz's own interpreter does not cover the case.",
 }
+
+
+def _model_of(trial: Trial) -> FedModel:
+    return FedModel(onnx.load_model_from_string(trial.model), trial.case.inputs)
 
 
 def _edited(start: Trial, example: FedModel, target: Target) -> Trial | None:
@@ -59,13 +64,15 @@ def _edited(start: Trial, example: FedModel, target: Target) -> Trial | None:
 
 def variants(saved: Trial, target: Target, tries: int) -> Iterator[Trial]:
     """The saved model on other values, and often at other sizes, with which a fix is verified."""
-    start, rng = (
-        FedModel(onnx.load_model_from_string(saved.model), saved.case.inputs),
-        np.random.default_rng(0),
-    )
+    start = _model_of(saved)
+    # Wider integers are shapes or indices, which must stay valid.
     data = {name: x for name, x in start.inputs.items() if x.dtype.kind == "f" or x.itemsize == 1}
-    rank, seen = max((x.ndim for x in data.values()), default=0), {saved.fingerprint}
-    for _ in range(tries if data else 0):
+    if not data:
+        return
+    rng = np.random.default_rng(0)
+    rank = max(x.ndim for x in data.values())
+    seen = {saved.fingerprint}
+    for _ in range(tries):
         growth = rng.choice(_GROWTH, rank)
         arrays = {}
         for name, x in data.items():
@@ -78,6 +85,7 @@ def variants(saved: Trial, target: Target, tries: int) -> Iterator[Trial]:
 
 
 def _reduced(target: Target, mismatch: Mismatch) -> Mismatch:
+    """The smallest form of the model that still fails in the same way."""
     start, symptom = mismatch
     best = mismatch
 
@@ -88,10 +96,11 @@ def _reduced(target: Target, mismatch: Mismatch) -> Mismatch:
         verdict = target.judge(trial)
         if verdict.failed and verdict.kind is symptom.kind and same_symptom(verdict, symptom):
             best = Mismatch(trial, verdict)
-        return best.trial is trial
+            return True
+        return False
 
     if mismatch.kind is not Kind.HANG:  # Each try would take the whole time limit.
-        minimize_model(FedModel(onnx.load_model_from_string(start.model), start.case.inputs), still_fails)
+        minimize_model(_model_of(start), still_fails)
     return best
 
 
@@ -110,7 +119,9 @@ def _settings(trial: Trial) -> list[str]:
     """The attributes that reduction left, with their values where those choose a mode."""
     found = []
     for node in trial.case.nodes:
-        for name, value in sorted(node.attrs.items()) if node.op != CONSTANT else ():
+        if node.op == CONSTANT:
+            continue
+        for name, value in sorted(node.attrs.items()):
             if isinstance(value, str | int):
                 found.append(f"{name} {value}")
             elif not isinstance(value, onnx.GraphProto):
@@ -119,11 +130,13 @@ def _settings(trial: Trial) -> list[str]:
 
 
 def _cause(target: Target, example: Mismatch) -> Cause:
+    """The cause that a reduced model stands for. Its id comes from its ops, attributes and types."""
     trial, verdict = example
     model = onnx.load_model_from_string(trial.model)
     network = MeasuredTrial.like(trial).network
     ops = [op for i in network.work or network.needed for op in network.ops_within(i) if op != CONSTANT]
-    ops, settings = ops or [CONSTANT], _settings(trial)
+    ops = ops or [CONSTANT]
+    settings = _settings(trial)
     types = sorted({x.dtype.name for x in trial.case.inputs.values()})
     if model.functions:
         settings.append("a local function")
@@ -149,7 +162,10 @@ def _cause(target: Target, example: Mismatch) -> Cause:
 
 
 def explain_as_model(target: Target, mismatch: Mismatch) -> Explained:
-    """Raises Flaky unless the reduced case fails each time in a fresh worker."""
+    """Reduces a failing model, and describes what is left as a cause.
+
+    Raises Flaky unless the reduced case fails each time in a fresh worker.
+    """
     example = _reduced(target, mismatch)
     repeats = budget_for(target, example.kind).repeats
     verdicts = target.judge_in_turn([example.trial] * repeats, fresh=True)

@@ -1,62 +1,54 @@
-"""The way that a mismatch takes: through the stages if it comes each time, and else to be counted."""
+"""The one route from a mismatch to its cause, for campaigns and audits alike.
+
+`cause_of` decides which of triage's stages a mismatch can go through:
+
+- A case with a plan that fails each time is recognized as a known cause, or explained by `pipeline`.
+- A case that was read from a model is first restated as a plan. If no plan fails as the model does, it is
+  described as it was written (`unlearnt`), or reduced as a model (`planless`).
+- A failure that comes and goes is counted over many calls (`unsteady`).
+"""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+import onnx
+
+from padfuzz.interpreter.trial import Trial, try_from_plan
+from padfuzz.judge.measured import MeasuredTrial
+from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, family
+from padfuzz.reduce.crops import cropped
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
+from padfuzz.triage.location import as_plan
 from padfuzz.triage.pipeline import Explained, Unfinished, explain
-from padfuzz.triage.probe import Mismatch, Prober
+from padfuzz.triage.planless import as_seen, explain_as_model
+from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import recognize
 from padfuzz.triage.reduce import Keep
-from padfuzz.triage.unlearnt import provisional, slow_when_smaller, sometimes
-from padfuzz.triage.unsteady import covers, trusted_calls
-
-
-def _steady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Explained:
-    if prober.target.sound_calls is not None:
-        if not (again := prober.mismatch(mismatch.trial)):
-            raise Flaky
-        mismatch = again
-    left = recognize(prober, mismatch)
-    if isinstance(left, Cause):
-        return left
-    try:
-        return explain(prober, left, keep)
-    except Unfinished as stop:
-        (best,) = stop.args
-        if any(family(cause.kind) == family(best.verdict.kind) for cause in prober.known):
-            raise  # It may well be a known cause in another guise.
-        return provisional(prober.target, best)
-    finally:
-        prober.forget()
+from padfuzz.triage.unlearnt import provisional, slow_when_smaller, sometimes, unreduced
+from padfuzz.triage.unsteady import covers, may_be_the_machine, trusted_calls
 
 
 def cause_of(prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause], keep: Keep) -> Cause | Explained:
-    """A known cause, or a new one. Raises Flaky if nothing can be held against the target."""
-    target = prober.target
+    """The known cause of any mismatch, or else a new cause with its example.
+
+    `unsteady` has the target's known faults that come and go. A new cause is provisional if time ran out
+    first, or if a case without a plan did not fail each time. Raises Flaky if nothing can be held against
+    the target.
+    """
     if not mismatch.verdict.failed:
         raise Flaky
-    if target.sound_calls is None and not unsteady:
-        with contextlib.suppress(Flaky):
-            return _steady_cause(prober, mismatch, keep)
-        if mismatch.kind is Kind.HANG:  # A timeout says nothing about the worker's answers.
-            with contextlib.suppress(Flaky):
-                return slow_when_smaller(target, mismatch, keep)
-            return sometimes(target, mismatch, keep)
-    target.sound_calls = trusted_calls(target, unsteady)
-    prober.forget()
-    with contextlib.suppress(Flaky):
-        return _steady_cause(prober, mismatch, keep)
-    known = (cause for cause in unsteady if covers(cause, mismatch))
-    return next(known, None) or sometimes(target, mismatch, keep)
+    mismatch = with_plan(prober, mismatch)
+    if _has_plan(mismatch.trial):
+        return _cause_of_plan(prober, mismatch, unsteady, keep)
+    return _cause_of_model(prober.target, mismatch, unsteady, keep)
 
 
 def known_cause_of(prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause]) -> Cause | None:
-    """The known cause of a mismatch, if it has one. This takes a few questions, and explains nothing."""
+    """The known cause of a mismatch with a plan, if any. This takes a few calls, and explains nothing."""
     covering = [cause for cause in unsteady if covers(cause, mismatch)]
     if unsteady:
         prober.target.sound_calls = trusted_calls(prober.target, unsteady)
@@ -64,3 +56,109 @@ def known_cause_of(prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause]
         return covering[0]
     found = recognize(prober, mismatch)
     return found if isinstance(found, Cause) else None
+
+
+def with_plan(prober: Prober, mismatch: Mismatch) -> Mismatch:
+    """The same failure in a case that has a plan, cropped if it is large.
+
+    The mismatch itself is returned if it has a plan already, or if no plan of it fails in the same way.
+    """
+    if _has_plan(mismatch.trial):
+        return mismatch
+
+    def fails_alike(trial: Trial) -> bool:
+        verdict = prober.judge(trial)
+        return verdict.failed and same_symptom(verdict, mismatch.verdict)
+
+    for restated in _restatements(mismatch.trial):
+        if fails_alike(restated):
+            smaller = cropped(restated, fails_alike)
+            return Mismatch(smaller, prober.judge(smaller))
+    return mismatch
+
+
+def _has_plan(trial: Trial) -> bool:
+    """Whether padfuzz built the case from a plan. Any other keeps the bytes that it was read from."""
+    return trial.case.source is None
+
+
+def _restatements(trial: Trial) -> Iterator[Trial]:
+    """A model as a plan: with and without its constants folded, and its output shapes declared."""
+    if isinstance(trial, MeasuredTrial):
+        return
+    plans = [trial.lifted(fold=True), trial.lifted(fold=False)]
+    plans += [plan._replace(declared=not plan.declared) for plan in plans]
+    for plan in plans:
+        if restated := try_from_plan(plan, strict=trial.strict):
+            yield restated
+
+
+def _cause_of_plan(
+    prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause], keep: Keep
+) -> Cause | Explained:
+    """Takes the failure for a steady one until the target is seen to vary."""
+    target = prober.target
+    if target.sound_calls is None and not unsteady:
+        with contextlib.suppress(Flaky):
+            return _steady_cause(prober, mismatch, keep)
+        if mismatch.kind is Kind.HANG:  # A timeout says nothing about the worker's answers.
+            with contextlib.suppress(Flaky):
+                return slow_when_smaller(target, mismatch, keep)
+            return sometimes(target, mismatch, keep)
+    # An unsteady fault may have disturbed the search for a steady one, so search again with fresh workers.
+    target.sound_calls = trusted_calls(target, unsteady)
+    prober.forget()
+    with contextlib.suppress(Flaky):
+        return _steady_cause(prober, mismatch, keep)
+    return _unsteady_cause(target, mismatch, unsteady, keep)
+
+
+def _steady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Explained:
+    """The cause of a mismatch that has a plan. Raises Flaky unless it fails each time."""
+    if prober.target.sound_calls is not None:
+        again = prober.mismatch(mismatch.trial)
+        if again is None:
+            raise Flaky
+        mismatch = again
+    recognized = recognize(prober, mismatch)
+    if isinstance(recognized, Cause):
+        return recognized
+    try:
+        return explain(prober, recognized, keep)
+    except Unfinished as stop:
+        (smallest,) = stop.args
+        if any(family(cause.kind) == family(smallest.verdict.kind) for cause in prober.known):
+            raise  # It may well be a known cause that was not recognized.
+        return provisional(prober.target, smallest)
+    finally:
+        prober.forget()
+
+
+def _unsteady_cause(
+    target: Target, mismatch: Mismatch, unsteady: Sequence[Cause], keep: Keep
+) -> Cause | Explained:
+    """The known or new cause of a mismatch that has a plan, and does not fail each time."""
+    for cause in unsteady:
+        if covers(cause, mismatch):
+            return cause
+    return sometimes(target, mismatch, keep)
+
+
+def _cause_of_model(
+    target: Target, mismatch: Mismatch, unsteady: Sequence[Cause], keep: Keep
+) -> Cause | Explained:
+    """The cause of a mismatch whose case has no plan, or none that was seen to fail."""
+    trial, verdict = mismatch
+    restated = next(_restatements(trial), None)
+    # A plan can hold neither local functions nor the measured tolerance that `expected` comes with.
+    needs_the_model = bool(verdict.expected or onnx.load_model_from_string(trial.model).functions)
+    try:
+        if restated is None or needs_the_model:
+            return explain_as_model(target, mismatch)
+        return unreduced(target, mismatch, restated)
+    except Flaky:
+        if planned := as_plan(trial):
+            return _unsteady_cause(target, Mismatch(planned, verdict), unsteady, keep)
+        if may_be_the_machine(verdict):
+            raise
+        return as_seen(target, mismatch, "it does not fail each time")

@@ -1,4 +1,8 @@
-"""Causes for which no trigger can be learnt. Each is described by its example."""
+"""Causes for which no trigger can be learnt, so that each is described by its example.
+
+There are four kinds: a case that fails only as it was written, one that is only slow, a failure that comes
+and goes, and one that is saved before it is explained.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +30,9 @@ from padfuzz.triage.unsteady import study
 from padfuzz.triage.wording import reword
 
 OUT_OF_TIME = "time ran out before its trigger was learnt"
-_STEADY_HANGS, _HANG_REDUCE_CALLS = 2, 6  # Each may take the whole time limit.
+HANG_REDUCE_CALLS = 6
+"""The calls that may be spent on reducing a hang. Each may take the whole time limit."""
+_STEADY_HANGS = 2  # One timeout may be a busy machine's.
 
 
 def unreduced(target: Target, mismatch: Mismatch, restated: Trial) -> Explained:
@@ -34,24 +40,29 @@ def unreduced(target: Target, mismatch: Mismatch, restated: Trial) -> Explained:
     example = confirm(target, mismatch, budget_for(target, mismatch.kind).repeats)
     blame = Blame(find_passes(target, mismatch), None)
     cause = described(target, example, Location.of(restated).as_trigger(), blame)
-    cause.id, cause.sighting = digest(id_of(cause), "unreduced"), AsWritten()
+    cause.id = digest(id_of(cause), "unreduced")
+    cause.sighting = AsWritten()
     reword(cause)
     return Explained(cause, example)
 
 
 def slow_when_smaller(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
-    """The cause of a steady hang whose smaller cases outlast a probe, but do end. Raises Flaky."""
+    """The cause of a case that hangs each time, and whose smaller forms are slow but do end.
+
+    Raises Flaky if the hang does not repeat.
+    """
     with target.limited(target.patience):
         verdict = confirm(target, mismatch, _STEADY_HANGS).verdict
         smaller = minimize(
             mismatch.trial,
             lambda t: target.judge(t).kind is Kind.HANG,
-            _HANG_REDUCE_CALLS,
+            HANG_REDUCE_CALLS,
             opsets=keep.opsets,
         )
     example = Mismatch(smaller, verdict)
     cause = described(target, example, Location.of(smaller).as_trigger(), Blame([], None))
-    cause.id, cause.sighting = digest(id_of(cause), "slow"), OnlySlow(target.patience)
+    cause.id = digest(id_of(cause), "slow")
+    cause.sighting = OnlySlow(target.patience)
     reword(cause)
     return Explained(cause, example)
 
@@ -70,7 +81,10 @@ def sometimes(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
 
 
 def _described_as_seen(target: Target | TargetFacts, mismatch: Mismatch) -> Cause:
-    """The case may be one on which padfuzz has just failed, so its last op alone must do if need be."""
+    """A cause whose trigger only describes the case.
+
+    padfuzz may just have failed on this case. If describing it fails too, its last op alone is named.
+    """
     with contextlib.suppress(Exception):
         if trial := as_plan(mismatch.trial):
             cause = described(target, mismatch, Location.of(trial).as_trigger(), Blame([], None))
@@ -81,9 +95,13 @@ def _described_as_seen(target: Target | TargetFacts, mismatch: Mismatch) -> Caus
 
 
 def provisional(target: Target | TargetFacts, mismatch: Mismatch, why: str = OUT_OF_TIME) -> Explained:
-    """A cause with no trigger, so that a fault is not lost for want of an explanation. It asks nothing."""
+    """A cause for a mismatch that is not explained yet, so that the fault is not lost.
+
+    The target is not called. `why` says what kept it from being explained.
+    """
     cause = _described_as_seen(target, mismatch)
-    cause.id, cause.provisional = digest(cause.id, "provisional"), True
+    cause.id = digest(cause.id, "provisional")
+    cause.provisional = True
     cause.sighting = Unexplained(why)
     reword(cause)
     return Explained(cause, mismatch)

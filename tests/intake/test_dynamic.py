@@ -4,9 +4,9 @@ import onnxruntime
 import pytest
 from onnx import numpy_helper
 
+from padfuzz.graphs.declarations import size_of
 from padfuzz.intake import from_memory, load, sizes
-from padfuzz.intake.graphs import subgraph_declarations
-from padfuzz.intake.signature import size_of
+from padfuzz.model.walk import subgraph_declarations
 
 HALVE = "MaxPool <kernel_shape = [2, 2], strides = [2, 2]>"
 U_NET = f"""s = Constant <value_floats = [1.0, 1.0, 8.0, 8.0]> ()

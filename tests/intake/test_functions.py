@@ -4,8 +4,8 @@ import pytest
 
 from padfuzz.errors import InputError
 from padfuzz.intake import from_memory, limits
-from padfuzz.intake.graphs import all_nodes
 from padfuzz.interpreter.trial import Trial
+from padfuzz.model.walk import all_nodes
 
 
 def with_functions(graph, *functions, imports='"" : 18, "local" : 1', own='"" : 18, "local" : 1'):

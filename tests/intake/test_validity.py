@@ -4,7 +4,7 @@ import pytest
 
 from padfuzz.errors import InputError
 from padfuzz.intake import from_memory
-from padfuzz.intake.witness import Witness
+from padfuzz.intake.dry_run import DryRunner
 from padfuzz.interpreter.trial import try_from_plan
 from padfuzz.strategies._scope import Scope
 
@@ -62,7 +62,7 @@ def test_a_default_must_suit_its_input(parse, default, cause):
 
 
 def test_valid_models_that_the_full_check_refuses(monkeypatch):
-    monkeypatch.setattr(Witness, "runs", lambda self, feeds: False)
+    monkeypatch.setattr(DryRunner, "runs", lambda self, feeds: False)
     model = written('p = Constant <value_ints = [1, 1]> ()  t = Pad(x, p, "", whole)  y = Relu(t)')
     model.graph.value_info.append(onnx.helper.make_tensor_value_info("t", onnx.TensorProto.INT8, [7]))
     (info,) = from_memory(model).model.graph.value_info
@@ -77,7 +77,7 @@ def test_a_slip_that_runtimes_forgive(parse):
 
 
 def test_drawn_cases_are_taken_as_they_are(monkeypatch):
-    monkeypatch.setattr(Witness, "runs", lambda self, feeds: False)
+    monkeypatch.setattr(DryRunner, "runs", lambda self, feeds: False)
     scope = Scope()
     for trial in filter(None, (try_from_plan(scope.seeded(1, index)) for index in range(400))):
         model = onnx.load_model_from_string(trial.model)
