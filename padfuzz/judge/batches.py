@@ -1,7 +1,7 @@
-"""Running many trials as disjoint subgraphs of one model, which saves a session for each.
+"""Running many trials as disjoint subgraphs of one model, which saves loading a model for each.
 
-Only a pass is taken from a batch. Whatever else happens there is decided again alone, and a wrong answer
-that is then right is a fault of its own.
+A batch can only settle that a trial does not fail. Every other trial is judged again alone. If it was wrong
+in the batch and is right alone, that is a fault of its own: see `Spoilt`.
 """
 
 from __future__ import annotations
@@ -22,89 +22,126 @@ from padfuzz.judge.verdict import Status, Verdict
 from padfuzz.model.encode import encode_model
 
 
-def _job(trials: list[Trial]) -> Job:
+def _batch_job(trials: list[Trial]) -> Job:
+    """One job that runs all these trials, which share an opset. A suffix keeps their names apart."""
     inputs = {f"{name}_{i}": x for i, trial in enumerate(trials) for name, x in trial.case.inputs.items()}
     graphs = [trial.graph(f"_{i}") for i, trial in enumerate(trials)]
     return Job("run", encode_model(trials[0].case.opset, *graphs), inputs)
 
 
 def joined(trials: list[Trial]) -> Trial:
-    """A batch as one case."""
-    job = _job(trials)
+    """One trial whose model is the batch of all these."""
+    job = _batch_job(trials)
     return Trial.of(onnx.load_model_from_string(job.model), job.inputs, strict=trials[0].strict)
 
 
-def _verdicts(trials: list[Trial], reply: Reply) -> list[Verdict] | None:
+def _judge_reply(trials: list[Trial], reply: Reply) -> list[Verdict] | None:
+    """Splits a batch's outputs among its trials and judges each. None if the reply does not have them all."""
     counts = [len(trial.case.outputs) for trial in trials]
     if reply.status != "outputs" or len(reply.value) != sum(counts):
         return None
     outputs = iter(reply.value)
-    return [judge_outputs(t, list(islice(outputs, count))) for t, count in zip(trials, counts, strict=True)]
+    return [
+        judge_outputs(trial, list(islice(outputs, count)))
+        for trial, count in zip(trials, counts, strict=True)
+    ]
 
 
 def verdicts_in_batch(target: Target, trials: list[Trial]) -> list[Verdict] | None:
-    """The verdict on each trial when all share one model. None if the target does not answer that."""
-    return _verdicts(trials, target.worker.ask([_job(trials)], target.timeout)[0])
+    """The verdict on each trial when all share one model. None if the target gives no outputs for it."""
+    (reply,) = target.worker.ask([_batch_job(trials)], target.timeout)
+    return _judge_reply(trials, reply)
 
 
 class Spoilt(NamedTuple):
-    """A batch with a wrong answer for a trial that is right alone."""
+    """A batch in which the target gave a wrong answer for a trial that it gets right alone."""
 
     trials: list[Trial]
+    """The whole batch."""
     place: int
-    """Where that trial is in the batch."""
+    """The position of that trial in the batch."""
     verdict: Verdict
+    """That trial's verdict in the batch."""
     alone: Status
+    """That trial's status when it runs alone."""
     faulty: frozenset[int]
-    """The places of the trials that fail alone."""
+    """The positions of the trials that fail alone."""
+
+
+class _WrongAnswer(NamedTuple):
+    """A mismatch within a batch, before its trial has been judged alone."""
+
+    batch: list[int]
+    """The indices of the batch's trials, among all that were given to `Batches.judge`."""
+    position: int
+    verdict: Verdict
 
 
 class Batches:
-    """One error sends its whole batch back, so the more often that happens, the smaller batches are."""
+    """Groups one target's trials into batches, and adapts their size to how often a batch gets no outputs."""
 
     def __init__(self, target: Target) -> None:
-        self.target, self._cases, self._lost = target, 0, 0
-        self._wrong: list[tuple[list[int], int, Verdict]] = []
-        """For each wrong answer of the last call: its batch, its place in that, and the verdict."""
+        self.target = target
+        self._batched_trials = 0
+        self._lost_batches = 0
+        self._wrong_answers: list[_WrongAnswer] = []
+        """Those of the last call to `judge`."""
 
     @property
     def size(self) -> int:
-        """The best size for tests in groups: https://en.wikipedia.org/wiki/Group_testing"""
-        most = self.target.info.batch
-        return min(most, max(2, round(math.sqrt((self._cases + most**2) / (self._lost + 1)))))
+        """How many trials go into the next batch.
 
-    def judge(self, trials: Sequence[Trial]) -> list[Verdict | None]:
-        """The verdicts that the batches settled."""
-        by_opset, size = defaultdict(list), self.size
+        One error loses the whole batch. If a share p of the trials raises, the cheapest size is about
+        1 / sqrt(p): see https://en.wikipedia.org/wiki/Group_testing. The estimate of p starts at the value
+        that gives the target's largest size.
+        """
+        largest = self.target.info.batch
+        trials_per_loss = (self._batched_trials + largest**2) / (self._lost_batches + 1)
+        return min(largest, max(2, round(math.sqrt(trials_per_loss))))
+
+    def _group(self, trials: Sequence[Trial]) -> list[list[int]]:
+        """The indices of each batch's trials. A trial that would be alone in its batch is left out."""
+        by_opset = defaultdict(list)
         for i, trial in enumerate(trials):
             by_opset[trial.case.opset].append(i)
-        groups = (group[i : i + size] for group in by_opset.values() for i in range(0, len(group), size))
-        batches = [batch for batch in groups if len(batch) > 1]
-        jobs = [_job([trials[i] for i in batch]) for batch in batches]
-        verdicts: list[Verdict | None] = [None] * len(trials)
-        self._wrong = []
-        for batch, reply in zip(batches, self.target.worker.ask(jobs, self.target.timeout), strict=True):
-            answers = _verdicts([trials[i] for i in batch], reply)
-            self._cases += len(batch)
-            if answers is None:
-                self._lost += 1
-            for place, verdict in enumerate(answers or ()):
+        size = self.size
+        batches = []
+        for indices in by_opset.values():
+            for start in range(0, len(indices), size):
+                batches.append(indices[start : start + size])
+        return [batch for batch in batches if len(batch) > 1]
+
+    def judge(self, trials: Sequence[Trial]) -> list[Verdict | None]:
+        """Runs the trials in batches. Returns each one's verdict, or None if it has to be judged alone."""
+        batches = self._group(trials)
+        jobs = [_batch_job([trials[i] for i in batch]) for batch in batches]
+        settled: list[Verdict | None] = [None] * len(trials)
+        self._wrong_answers = []
+        replies = self.target.worker.ask(jobs, self.target.timeout)
+        for batch, reply in zip(batches, replies, strict=True):
+            verdicts = _judge_reply([trials[i] for i in batch], reply)
+            self._batched_trials += len(batch)
+            if verdicts is None:
+                self._lost_batches += 1
+                continue
+            for position, verdict in enumerate(verdicts):
                 if verdict.failed:
-                    self._wrong.append((batch, place, verdict))
+                    self._wrong_answers.append(_WrongAnswer(batch, position, verdict))
                 else:
-                    verdicts[batch[place]] = verdict
-        return verdicts
+                    settled[batch[position]] = verdict
+        return settled
 
     def spoilt(self, trials: Sequence[Trial], final: Sequence[Verdict]) -> dict[int, Spoilt]:
-        """By number, the trials that the last `judge` saw wrong, and whose `final` verdict is right."""
-        return {
-            batch[place]: Spoilt(
-                [trials[i] for i in batch],
-                place,
-                verdict,
-                final[batch[place]].status,
-                frozenset(other for other, i in enumerate(batch) if final[i].failed),
-            )
-            for batch, place, verdict in self._wrong
-            if final[batch[place]].right
-        }
+        """The trials that were wrong in a batch and are right alone, by their index.
+
+        `trials` are those of the last call to `judge`, and `final` their verdicts once all are settled.
+        """
+        found = {}
+        for batch, position, verdict in self._wrong_answers:
+            index = batch[position]
+            if final[index].right:
+                faulty = frozenset(other for other, i in enumerate(batch) if final[i].failed)
+                found[index] = Spoilt(
+                    [trials[i] for i in batch], position, verdict, final[index].status, faulty
+                )
+        return found

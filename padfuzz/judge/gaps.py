@@ -1,11 +1,14 @@
-"""Gaps: errors that only say that a target lacks an op or a form. They are listed, and are never bugs."""
+"""Recognizing gaps: errors that only mean that a target does not support something. They are never bugs.
+
+An error is a gap if its message says so (`stated_reason`), or if the target raises on every case that uses an
+op in the same way (`GapProber`).
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import islice
 from typing import NamedTuple
 
 from padfuzz.errors import InputError
@@ -22,45 +25,64 @@ SAYS_SO = (
     r"|\bunsupported\b(?! operand| format)|\bunimplemented\b|(?<!object )\bdoes(?: not|n't) support\b"
     r"|\bonly\b[^\n.:]{0,60}\bsupported\b|\bsupports? only\b|\bonly supports?\b"
 )
-"""The words of a deliberate refusal. The stock phrases of Python and NumPy are slips, and are left out."""
+"""A pattern for the usual words of a deliberate refusal.
+
+It leaves out the stock messages of Python and NumPy, such as "unsupported operand type": those are bugs.
+"""
 FOREIGN = Verdict(Status.UNSUPPORTED, message="it raises on an op that is not ONNX's own")
-_LONGEST_REASON = 100
+"""The verdict on an error in a model that has an op from another domain, which no target has to support."""
+
+_LONGEST_REASON = 100  # characters, so that a reason fits a line of a report
 _CURRENT_OPSET = 13  # Nearly every release of every target reads it.
 _OLD_BEFORE = 11  # Here many attributes became operands, so the earlier versions need code of their own.
-_PROBES = 8  # A target that answers half of a form's cases refuses so many by a chance of 1 in 256.
-_DRAWS = 400
+_PROBES = 8  # A target that answers half of a form's cases refuses this many by a chance of 1 in 256.
+_MOST_DRAWS = 400  # Ends the search for probes of a form that is seldom or never drawn.
 
 
 def as_reason(text: str) -> str:
-    """The same for all the cases of one gap."""
-    return re.sub(r"\d+(?<![a-z]\d)(?<![a-z]\d\d)", "N", text.partition("\n")[0].strip())[:_LONGEST_REASON]
+    """The first line of a refusal with N for each number, so that all cases of one gap give the same text.
+
+    Digits that end a name, as in float16, are kept.
+    """
+    line = text.partition("\n")[0].strip()
+    return re.sub(r"\d+(?<![a-z]\d)(?<![a-z]\d\d)", "N", line)[:_LONGEST_REASON]
 
 
-def stated_reason(message: str, own_words: Sequence[tuple[str, str]]) -> str:
-    """The reason, if an error says that a form is lacking: in common words, or in the target's own."""
-    if reason := next((reason for pattern, reason in own_words if re.search(pattern, message)), ""):
-        return reason
-    return next((as_reason(c) for c in re.split(r"\n|: |\. ", message) if re.search(SAYS_SO, c)), "")
+def stated_reason(message: str, refusals: Sequence[tuple[str, str]]) -> str:
+    """The reason for a gap, if an error message says that it is one. Otherwise the empty string.
+
+    `refusals` are the target's own (pattern, reason) pairs. They are tried before the usual words.
+    """
+    for pattern, reason in refusals:
+        if re.search(pattern, message):
+            return reason
+    for clause in re.split(r"\n|: |\. ", message):
+        if re.search(SAYS_SO, clause):
+            return as_reason(clause)
+    return ""
 
 
-class Form(NamedTuple):
-    """A way of writing an op that an implementation has to provide for apart."""
+class OpForm(NamedTuple):
+    """A way of using an op that needs code of its own in a runtime. The defaults give the op's plain form."""
 
     op: str
     opset: int = _CURRENT_OPSET
     dtype: str = "float32"
-    fed: bool = False
+    operand_is_input: bool = False
+    """An operand other than the first is a graph input, and not an initializer."""
     second_output: bool = False
 
     def __str__(self) -> str:
-        if self.fed:
+        if self.operand_is_input:
             return f"{self.op} with an operand that is a graph input"
         if self.second_output:
             return f"the second output of {self.op}"
-        return f"{self.op}-{self.opset}" + f" on {self.dtype}" * (self.dtype != "float32")
+        if self.dtype != "float32":
+            return f"{self.op}-{self.opset} on {self.dtype}"
+        return f"{self.op}-{self.opset}"
 
 
-def _has_fed_operand(node: Node, case: Case) -> bool:
+def _has_input_operand(node: Node, case: Case) -> bool:
     return any(name in case.inputs for name in node.inputs[1:])
 
 
@@ -68,56 +90,81 @@ def _has_second_output(node: Node) -> bool:
     return any(node.outputs[1:])
 
 
-def forms_in(trial: Trial) -> Iterator[Form]:
+def _forms_in(trial: Trial) -> Iterator[OpForm]:
+    """The forms that a trial's nodes use, other than the plain ones."""
     case = trial.case
     for node in case.nodes:
-        if _has_fed_operand(node, case):
-            yield Form(node.op, fed=True)
+        if _has_input_operand(node, case):
+            yield OpForm(node.op, operand_is_input=True)
         if _has_second_output(node):
-            yield Form(node.op, second_output=True)
-        earlier = [version for version in versions_of(node.op) if version <= case.opset]
-        if case.opset < _OLD_BEFORE and earlier and node.inputs:
-            yield Form(node.op, earlier[-1], trial.truth.values[node.inputs[0]].dtype.name)
+            yield OpForm(node.op, second_output=True)
+        versions = [version for version in versions_of(node.op) if version <= case.opset]
+        if case.opset < _OLD_BEFORE and versions and node.inputs:
+            yield OpForm(node.op, versions[-1], trial.truth.values[node.inputs[0]].dtype.name)
+
+
+def _is_probe_for(form: OpForm, trial: Trial) -> bool:
+    """Whether a trial's node has this form and no other, and the spec gives no reason to refuse it."""
+    node = trial.case.nodes[-1]
+    return (
+        _has_input_operand(node, trial.case) == form.operand_is_input
+        and _has_second_output(node) == form.second_output
+        and not open_questions(trial.truth)
+    )
 
 
 @cache
-def _lone_nodes(form: Form) -> list[Trial]:
-    """Clear cases that have this form and no other. They are in 2-D, which every target has."""
+def _probes_for(form: OpForm) -> list[Trial]:
+    """A few small single-node trials of this form, or none if the generator cannot draw it.
+
+    They have two spatial axes, which every target supports.
+    """
     try:
         scope = Scope([form.op], [form.opset], SINGLE_NODES, dtypes=[form.dtype], ranks=[4], max_size=4)
     except InputError:
         return []
-    plans = (scope.seeded(0, i)._replace(symbolic=False, rerun=False, threaded=False) for i in range(_DRAWS))
+    probes = []
+    for number in range(_MOST_DRAWS):
+        plan = scope.seeded(0, number)._replace(symbolic=False, rerun=False, threaded=False)
+        trial = try_from_plan(plan)
+        if trial is not None and _is_probe_for(form, trial):
+            probes.append(trial)
+            if len(probes) == _PROBES:
+                break
+    return probes
 
-    def fits(trial: Trial) -> bool:
-        node = trial.case.nodes[-1]
-        written = _has_fed_operand(node, trial.case), _has_second_output(node)
-        return written == (form.fed, form.second_output) and not open_questions(trial.truth)
 
-    return list(islice(filter(fits, filter(None, map(try_from_plan, plans))), _PROBES))
+class GapProber:
+    """Finds the gaps that a runtime's error messages do not state, by running small cases on it.
 
+    - A form is unsupported if the runtime answers none of its probes, but does answer the op's plain form.
+    - A whole op is unsupported if the runtime answers no probe of its plain form, and declines one in words.
 
-class LackingForms:
-    """A runtime lacks a form if it answers none of several cases with it, and does answer the op without.
-
-    It lacks a whole op if it answers none of several plain cases, and says so of one. How it then fails on
-    the others is no bug.
+    `answers` and `declines` run a trial on the runtime. Their results are kept, so each form is probed once.
     """
 
     def __init__(self, answers: Callable[[Trial], bool], declines: Callable[[Trial], bool]) -> None:
-        self._answers, self._answered = answers, dict[Form, bool]()
-        self._lacks_op = cache(
-            lambda op: not self._has(Form(op)) and any(map(declines, _lone_nodes(Form(op))))
-        )
-
-    def _has(self, form: Form) -> bool:
-        if form not in self._answered:
-            self._answered[form] = any(map(self._answers, _lone_nodes(form)))
-        return self._answered[form]
+        self._answers = answers
+        self._declines = declines
+        self._answered_forms: dict[OpForm, bool] = {}
+        self._declined_ops: dict[str, bool] = {}
 
     def reason(self, trial: Trial) -> str:
-        lacking = (
-            f for f in forms_in(trial) if _lone_nodes(f) and not self._has(f) and self._has(Form(f.op))
-        )
-        ops = (f"the op {node.op}" for node in trial.case.nodes if self._lacks_op(node.op))
-        return str(next(lacking, "") or next(ops, ""))
+        """Names an unsupported form or op that the trial uses. The empty string if it uses none."""
+        for form in _forms_in(trial):
+            if _probes_for(form) and not self._answers_form(form) and self._answers_form(OpForm(form.op)):
+                return str(form)
+        for node in trial.case.nodes:
+            if not self._answers_form(OpForm(node.op)) and self._declines_op(node.op):
+                return f"the op {node.op}"
+        return ""
+
+    def _answers_form(self, form: OpForm) -> bool:
+        if form not in self._answered_forms:
+            self._answered_forms[form] = any(self._answers(probe) for probe in _probes_for(form))
+        return self._answered_forms[form]
+
+    def _declines_op(self, op: str) -> bool:
+        if op not in self._declined_ops:
+            self._declined_ops[op] = any(self._declines(probe) for probe in _probes_for(OpForm(op)))
+        return self._declined_ops[op]

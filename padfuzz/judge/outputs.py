@@ -1,4 +1,4 @@
-"""Judging what a runtime computed, and what shape inference predicted."""
+"""Judging a runtime's outputs, and the shapes that inference predicts, against the interpreter's answers."""
 
 from __future__ import annotations
 
@@ -11,21 +11,26 @@ from padfuzz.isolation.worker import Job, Worker
 from padfuzz.judge.compare import all_match, difference
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Oracle, Status, Verdict
 from padfuzz.ops.core.ambiguities import ARITHMETIC
-from padfuzz.ops.core.values import unjudged
 
-_SECONDS = 60.0  # for onnxruntime on a case that is small enough to interpret
-_TILE_ERROR = 2.0**-10  # of the largest computed value; one wrong tap is typically a tenth of that value
+_SECONDS = 60.0  # Ample for onnxruntime on any case that is small enough to interpret.
+# As a share of the largest computed value. One wrong tap of a kernel is typically a tenth of that value.
+_TILE_ERROR = 2.0**-10
 
 
 def open_questions(truth: Truth) -> frozenset[str]:
-    """The ambiguities that a target might refuse a model over."""
+    """The case's ambiguities that a target might refuse it over, which is all but those of arithmetic."""
     return truth.ambiguities - ARITHMETIC
 
 
 def is_wholly_open(answer: Answer) -> bool:
-    """Whether it has cells, and permits any value in each. An empty output is settled by its shape."""
+    """Whether an answer has elements, and permits any value in every one of them.
+
+    An empty output is not open: its shape settles it.
+    """
     filled = [value for value in answer.outputs if value.array.size]
-    return bool(filled) and all(v.tolerance is not None and np.isinf(v.tolerance).all() for v in filled)
+    if not filled:
+        return False
+    return all(value.tolerance is not None and np.isinf(value.tolerance).all() for value in filled)
 
 
 def permits_anything(truth: Truth) -> bool:
@@ -43,83 +48,125 @@ def has_open_elements(truth: Truth) -> bool:
     return any(is_partly_open(value) for answer in truth.answers for value in answer.outputs)
 
 
-def _permitted(truth: Truth, fitting: list[Answer]) -> Verdict:
+def _right_verdict(truth: Truth, fitting: list[Answer]) -> Verdict:
+    """The verdict on a result that fits these answers, with the sides that it is seen to take.
+
+    A side of an ambiguity shows if all the fitting answers take it, and some other answer does not.
+    """
     if not truth.ambiguities:
         return PASSED
-    sides = []
-    for key, side in fitting[0].reading.items():
-        others = any(answer.reading.get(key, side) != side for answer in truth.answers)
-        if others and all(answer.reading.get(key) == side for answer in fitting):
-            sides.append((key, side))
-    return (PERMITTED if open_questions(truth) else PASSED)._replace(readings=tuple(sides))
+    readings = []
+    for ambiguity, side in fitting[0].reading.items():
+        has_other_side = any(answer.reading.get(ambiguity, side) != side for answer in truth.answers)
+        if has_other_side and all(answer.reading.get(ambiguity) == side for answer in fitting):
+            readings.append((ambiguity, side))
+    verdict = PERMITTED if open_questions(truth) else PASSED
+    return verdict._replace(readings=tuple(readings))
 
 
 def judge_outputs(trial: Trial, outputs: list[np.ndarray]) -> Verdict:
-    answers = trial.truth.answers
-    if fitting := [answer for answer in answers if all_match(answer.outputs, outputs)]:
-        verdict = _permitted(trial.truth, fitting)
-        if trial.truth.ambiguities and (fitting[0] is not answers[0] or has_open_elements(trial.truth)):
-            verdict = verdict._replace(permitted_by=trial.truth.ambiguities)
-        return verdict._replace(status=Status.AMBIGUOUS) if all(map(is_wholly_open, fitting)) else verdict
-    kind, message = difference([answer.outputs for answer in answers], outputs)
-    return Verdict(Status.MISMATCHED, kind, message, actual=outputs)
+    """The verdict on a runtime's outputs: right if they match any answer that the interpreter permits."""
+    truth = trial.truth
+    fitting = [answer for answer in truth.answers if all_match(answer.outputs, outputs)]
+    if not fitting:
+        kind, message = difference([answer.outputs for answer in truth.answers], outputs)
+        return Verdict(Status.MISMATCHED, kind, message, actual=outputs)
+    verdict = _right_verdict(truth, fitting)
+    if truth.ambiguities and (fitting[0] is not truth.answers[0] or has_open_elements(truth)):
+        verdict = verdict._replace(permitted_by=truth.ambiguities)
+    if all(map(is_wholly_open, fitting)):  # No value was checked, so this is no pass.
+        return verdict._replace(status=Status.AMBIGUOUS)
+    return verdict
 
 
 def judge_on(runtime: Worker, trial: Trial, model: bytes) -> Verdict:
-    """The verdict on what plain onnxruntime makes of a trial's model, or of a rewrite of it."""
-    reply = runtime.ask([Job("run", model, trial.case.inputs)], _SECONDS)[0]
-    return judge_outputs(trial, reply.value) if reply.status == "outputs" else Verdict(Status.UNSUPPORTED)
+    """Runs a trial's model, or a rewrite of it, on plain onnxruntime, and judges the outputs."""
+    (reply,) = runtime.ask([Job("run", model, trial.case.inputs)], _SECONDS)
+    if reply.status != "outputs":
+        return Verdict(Status.UNSUPPORTED)
+    return judge_outputs(trial, reply.value)
 
 
 def changed_reading(before: Verdict, after: Verdict) -> Verdict | None:
-    """For one runtime without and with an optimization, if it takes another side in an open corner."""
-    sides = dict(before.readings) if before.right and after.right else {}
-    for corner, side in after.readings:
-        if sides.get(corner, side) != side:
-            name = corner.partition(" ")[0]
-            message = f"in an open corner ({name}), onnxruntime goes from '{sides[corner]}' to '{side}'"
+    """A mismatch if an optimization makes onnxruntime take another side in an ambiguity, or else None.
+
+    `before` and `after` are its verdicts without and with the optimization.
+    """
+    if not (before.right and after.right):
+        return None
+    old_sides = dict(before.readings)
+    for ambiguity, new_side in after.readings:
+        old_side = old_sides.get(ambiguity, new_side)
+        if old_side != new_side:
+            name = ambiguity.partition(" ")[0]  # Without the op that follows in brackets.
+            message = (
+                f"where the spec is ambiguous ({name}), onnxruntime goes from '{old_side}' to '{new_side}'"
+            )
             return Verdict(Status.MISMATCHED, Kind.CHANGES_READING, message, name, oracle=Oracle.ORIGINAL)
     return None
 
 
 def is_tile_rounding(trial: Trial, outputs: list[np.ndarray]) -> bool:
-    """Whether the outputs are right but for the rounding of large Winograd tiles."""
+    """Whether the outputs are right but for the rounding of large Winograd tiles.
+
+    That rounding spreads over a tile, so it is bounded by the largest value and not by each element's own.
+    """
     computed = (trial.truth.values[name] for node in trial.case.nodes for name in node.outputs if name)
     largest = max(float(np.abs(y[np.isfinite(y)], dtype=np.float64).max(initial=0)) for y in computed)
 
     def widened(value: Value) -> Value:
-        more = largest * _TILE_ERROR * (value.array.dtype.kind == "f")
-        return value._replace(tolerance=unjudged(value.tolerance, False, value.array.shape) + more)
+        tolerance = np.zeros(value.array.shape) if value.tolerance is None else value.tolerance
+        if value.array.dtype.kind == "f":
+            tolerance = tolerance + largest * _TILE_ERROR
+        return value._replace(tolerance=tolerance)
 
     return any(all_match(list(map(widened, answer.outputs)), outputs) for answer in trial.truth.answers)
 
 
-def _inferred(info: onnx.ValueInfoProto, right: np.ndarray) -> tuple[np.dtype, tuple[int, ...]]:
-    """What inference leaves unknown is not wrong, so it is filled in from the right answer."""
+def _inferred_type(info: onnx.ValueInfoProto, right: np.ndarray) -> tuple[np.dtype, tuple[int, ...]]:
+    """The inferred element type and shape of an output.
+
+    What inference leaves unknown is not wrong, so it is filled in from the right answer.
+    """
     tensor = info.type.tensor_type
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else right.dtype
     if not tensor.HasField("shape"):
         return dtype, right.shape
-    sizes = zip(tensor.shape.dim, (*right.shape, *[1] * len(tensor.shape.dim)), strict=False)
-    return dtype, tuple(dim.dim_value if dim.HasField("dim_value") else size for dim, size in sizes)
+    shape = []
+    for axis, dim in enumerate(tensor.shape.dim):
+        if dim.HasField("dim_value"):
+            shape.append(dim.dim_value)
+        elif axis < right.ndim:
+            shape.append(right.shape[axis])
+        else:
+            shape.append(1)  # The rank is wrong, whatever stands here.
+    return dtype, tuple(shape)
+
+
+def _inference_mismatch(graph: onnx.GraphProto, answer: Answer) -> Verdict | None:
+    """The mismatch between a graph's inferred outputs and one answer, or None if they agree."""
+    for i, (info, value) in enumerate(zip(graph.output, answer.outputs, strict=True)):
+        right = value.array
+        dtype, shape = _inferred_type(info, right)
+        if shape != right.shape:
+            message = f"output {i} is inferred as {list(shape)}, but is {list(right.shape)}"
+            return Verdict(Status.MISMATCHED, Kind.WRONG_SHAPE, message)
+        if dtype != right.dtype:
+            message = f"output {i} is inferred as {dtype}, but is {right.dtype}"
+            return Verdict(Status.MISMATCHED, Kind.WRONG_DTYPE, message)
+    return None
 
 
 def judge_shapes(truth: Truth, model: bytes) -> Verdict:
-    infos = onnx.load_model_from_string(model).graph.output
-
-    def fault(answer: Answer) -> tuple[Kind, str] | None:
-        for i, (info, value) in enumerate(zip(infos, answer.outputs, strict=True)):
-            dtype, shape = _inferred(info, value.array)
-            if shape != value.array.shape:
-                return (
-                    Kind.WRONG_SHAPE,
-                    f"output {i} is inferred as {list(shape)}, but is {list(value.array.shape)}",
-                )
-            if dtype != value.array.dtype:
-                return Kind.WRONG_DTYPE, f"output {i} is inferred as {dtype}, but is {value.array.dtype}"
-        return None
-
-    faults = [fault(answer) for answer in truth.answers]
-    if faults[0] and all(faults):
-        return Verdict(Status.MISMATCHED, *faults[0])
-    return _permitted(truth, [a for a, wrong in zip(truth.answers, faults, strict=True) if not wrong])
+    """The verdict on a model from shape inference: right if its outputs' types fit any permitted answer."""
+    graph = onnx.load_model_from_string(model).graph
+    fitting = []
+    mismatches = []
+    for answer in truth.answers:
+        if wrong := _inference_mismatch(graph, answer):
+            mismatches.append(wrong)
+        else:
+            fitting.append(answer)
+    if not fitting:
+        return mismatches[0]
+    return _right_verdict(truth, fitting)

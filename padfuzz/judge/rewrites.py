@@ -1,4 +1,4 @@
-"""Judging an optimizer by interpreting what it emits, so that no runtime's bug is blamed on it."""
+"""Judging an optimizer by interpreting its result, so that no runtime's bug is blamed on it."""
 
 from __future__ import annotations
 
@@ -20,116 +20,57 @@ from padfuzz.model.decode import decode
 from padfuzz.ops import CONSTANT
 from padfuzz.ops.core.ties import without_ties
 
+LoadCheck = Callable[[bytes], str]
+"""Says why onnxruntime does not load a model, or returns the empty string if it does."""
+
 
 def nodes_of(model: onnx.ModelProto) -> list[Any]:
-    """The graph's work, without what tools restate freely: names, constants and attribute order."""
-    return sorted(
-        (node.op_type, len(node.input), sorted((a.name, a.i, a.f, a.s, list(a.ints)) for a in node.attribute))
-        for node in model.graph.node
-        if node.op_type != CONSTANT
-    )
+    """A summary of a graph's nodes, for telling whether an optimizer changed them.
+
+    It leaves out what tools restate freely: names, constants, and the order of nodes and attributes.
+    """
+    nodes = []
+    for node in model.graph.node:
+        if node.op_type != CONSTANT:
+            attributes = sorted((a.name, a.i, a.f, a.s, list(a.ints)) for a in node.attribute)
+            nodes.append((node.op_type, len(node.input), attributes))
+    return sorted(nodes)
 
 
-def _widened(before: Answer, after: Answer) -> list[Value]:
-    """The original's answer, with room for the rounding and the open cells of the rewritten graph."""
-    values = list(before.outputs)
-    for i, (old, new) in enumerate(zip(before.outputs, map(without_ties, after.outputs), strict=False)):
-        if new.tolerance is not None and old.array.shape == new.array.shape:
-            values[i] = old._replace(
-                tolerance=new.tolerance + (0 if old.tolerance is None else old.tolerance)
-            )
-    return values
+def judge_rewrite(trial: Trial, result: bytes, refusal: LoadCheck | None) -> Verdict:
+    """The interpreter's verdict on the model that an optimizer or a converter made of a trial's.
 
-
-def _arrays(answer: Answer) -> list[np.ndarray]:
-    return [value.array for value in answer.outputs]
-
-
-def _wrong(before: Truth, answer: Answer) -> Verdict:
-    kind, message = difference([_widened(a, answer) for a in before.answers], _arrays(answer))
-    return Verdict(Status.MISMATCHED, kind, message, actual=_arrays(answer))
-
-
-def _changed_meaning(before: Truth, after: Truth) -> Verdict | None:
-    wrong = [
-        b for b in after.answers if not any(all_match(_widened(a, b), _arrays(b)) for a in before.answers)
-    ]
-    if len(wrong) < len(after.answers):
-        return None
-    verdicts = [_wrong(before, answer) for answer in wrong]
-    # The shape is wrong only if it is so by every reading of the result.
-    return min(verdicts, key=lambda verdict: verdict.kind is Kind.WRONG_SHAPE)
-
-
-def _loosened(before: Truth, after: Truth) -> Verdict | None:
-    """The rewritten graph permits an answer that the original did not."""
-    question = ", ".join(sorted(open_questions(after)))
-    for answer in after.answers if question else ():
-        outputs = _arrays(answer)
-        for i, value in enumerate(answer.outputs):
-            if value.tolerance is not None and np.isinf(value.tolerance).any():
-                # Any value is permitted in an open cell, so take one that is surely not the right one.
-                outputs[i] = np.where(np.isinf(value.tolerance), _anything(value.array.dtype), value.array)
-        finite = [
-            v._replace(tolerance=None if v.tolerance is None else np.nan_to_num(v.tolerance, posinf=0))
-            for v in answer.outputs
-        ]
-        permitted = [_widened(a, answer._replace(outputs=finite)) for a in before.answers]
-        if not any(all_match(values, outputs) for values in permitted):
-            message = f"the original has one right answer, but the result leaves it open ({question})"
-            return Verdict(Status.MISMATCHED, Kind.MAKES_AMBIGUOUS, message, opened=open_questions(after))
-    return None
-
-
-def _anything(dtype: np.dtype) -> np.ndarray:
-    return np.array(np.nan if dtype.kind == "f" else np.iinfo(dtype).max - 1, dtype)
-
-
-def judge_rewrite(trial: Trial, result: bytes, refusal: Callable[[bytes], str] | None) -> Verdict:
-    """`refusal` says why onnxruntime does not load a model, or nothing if it does."""
-    decided = not open_questions(trial.truth)
-    checked = not permits_anything(trial.truth)
-    fine = PASSED if decided and checked else PERMITTED
+    With `refusal`, onnxruntime also has to load the result if it loads the original.
+    """
+    has_one_answer = not open_questions(trial.truth) and not permits_anything(trial.truth)
+    right = PASSED if has_one_answer else PERMITTED
     if result == trial.model:
-        return fine
+        return right
     try:
-        old, new = onnx.load_model_from_string(trial.model), onnx.load_model_from_string(result)
+        old = onnx.load_model_from_string(trial.model)
+        new = onnx.load_model_from_string(result)
     except DecodeError:
         return mismatch(Kind.INVALID_OUTPUT, NOT_A_MODEL)
     if trial.must_refuse:
-        # An optimizer may pass an unknown op on, or drop it if nothing uses it, but not guess its meaning.
-        kept = any(node.op_type == UNDEFINED_OP for node in new.graph.node)
-        return (
-            fine
-            if kept
-            else mismatch(Kind.ACCEPTS_INVALID, "it removed an op that nobody defines", after=result)
-        )
+        # An optimizer may pass an unknown op on, but not guess its meaning.
+        if any(node.op_type == UNDEFINED_OP for node in new.graph.node):
+            return right
+        return mismatch(Kind.ACCEPTS_INVALID, "it removed an op that nobody defines", after=result)
     if is_unchanged(old, new):
-        return fine
-    changed = nodes_of(old) != nodes_of(new) or old.opset_import != new.opset_import
-    verdict = _fault(trial, new, result, refusal, decided) or fine
-    return verdict._replace(after=result) if changed or verdict.failed else verdict
+        return right
+    verdict = _objection(trial, new, result, refusal) or right
+    if verdict.failed or nodes_of(old) != nodes_of(new) or old.opset_import != new.opset_import:
+        return verdict._replace(after=result)
+    return verdict
 
 
-def _unusable(trial: Trial, result: bytes, refusal: Callable[[bytes], str] | None) -> Verdict | None:
-    """The fault of a result that fails the full check or does not load, where the original does neither."""
-    if (message := checker_error(result, full=True)) and not checker_error(trial.model, full=True):
-        return mismatch(Kind.INVALID_OUTPUT, message)
-    if refusal and (message := refusal(result)) and not refusal(trial.model):
-        return mismatch(Kind.BREAKS_RUNTIME, message)
-    return None
-
-
-def _is_right_by_newest_text(trial: Trial, result: Case) -> bool:
-    try:
-        return not _changed_meaning(trial.truth, interpret(result, strict=True))
-    except (Invalid, Undefined, Unknown):
-        return False
-
-
-def _fault(
-    trial: Trial, model: onnx.ModelProto, result: bytes, refusal: Callable[[bytes], str] | None, decided: bool
+def _objection(
+    trial: Trial, model: onnx.ModelProto, result: bytes, refusal: LoadCheck | None
 ) -> Verdict | None:
+    """The verdict on a changed model that is wrong or cannot be judged, or None if it is right.
+
+    `model` is `result`, parsed.
+    """
     if message := checker_error(result, full=False) or refused_input(model, trial.case.inputs):
         return mismatch(Kind.INVALID_OUTPUT, message)
     case = decode(model, inputs_for(model, trial.case.inputs))
@@ -141,21 +82,120 @@ def _fault(
         # The interpreter named no rule, but ran into an exception. That alone accuses nobody.
         return _unusable(trial, result, refusal) or unjudged("the interpreter could not evaluate the result")
     except Unknown as error:
-        lacked = unjudged(f"the result has {error}, which the interpreter does not cover")
-        return _unusable(trial, result, refusal) or lacked
+        uncovered = unjudged(f"the result has {error}, which the interpreter does not cover")
+        return _unusable(trial, result, refusal) or uncovered
     except Undefined as error:
-        after, lost = None, str(error)
-    changed = _changed_meaning(trial.truth, after) if after else None
-    if not decided:
+        return _objection_to_undefined(trial, case, result, refusal, ambiguity=str(error))
+    changed = _changed_meaning(trial.truth, after)
+    if open_questions(trial.truth):
         return changed or _unusable(trial, result, refusal)
-    # A result that does not load comes first, since nobody would ever see what it computes.
-    if refusal and (message := refusal(result)) and not refusal(trial.model):
-        return mismatch(Kind.BREAKS_RUNTIME, message)._replace(hidden=changed.kind if changed else None)
-    if changed:
-        return changed
-    if after is None and _is_right_by_newest_text(trial, case):
-        return unjudged(f"only the newest text gives the result an answer ({lost})")
-    if after is None:
-        message = f"the original has one right answer, but the result has none ({lost})"
-        return Verdict(Status.MISMATCHED, Kind.MAKES_AMBIGUOUS, message, opened=frozenset({lost}))
-    return _loosened(trial.truth, after) or _unusable(trial, result, None)
+    # A result that does not load is reported first, since nobody would ever see what it computes.
+    if not_loaded := _breaks_runtime(trial, result, refusal):
+        return not_loaded._replace(hidden=changed.kind if changed else None)
+    return changed or _made_ambiguous(trial.truth, after) or _fails_full_check(trial, result)
+
+
+def _objection_to_undefined(
+    trial: Trial, case: Case, result: bytes, refusal: LoadCheck | None, ambiguity: str
+) -> Verdict | None:
+    """Like `_objection`, for a result to which the spec gives no answer at all because of this ambiguity."""
+    if open_questions(trial.truth):
+        return _unusable(trial, result, refusal)
+    if not_loaded := _breaks_runtime(trial, result, refusal):
+        return not_loaded
+    if _is_right_by_newest_text(trial, case):
+        return unjudged(f"only the newest text gives the result an answer ({ambiguity})")
+    message = f"the original has one right answer, but the result has none ({ambiguity})"
+    return Verdict(Status.MISMATCHED, Kind.MAKES_AMBIGUOUS, message, opened=frozenset({ambiguity}))
+
+
+def _is_right_by_newest_text(trial: Trial, result: Case) -> bool:
+    """Whether the result keeps the original's meaning when it is read by the newest version of the spec."""
+    try:
+        return _changed_meaning(trial.truth, interpret(result, strict=True)) is None
+    except (Invalid, Undefined, Unknown):
+        return False
+
+
+def _fails_full_check(trial: Trial, result: bytes) -> Verdict | None:
+    """A mismatch if onnx's full check rejects the result and accepts the original."""
+    message = checker_error(result, full=True)
+    if message and not checker_error(trial.model, full=True):
+        return mismatch(Kind.INVALID_OUTPUT, message)
+    return None
+
+
+def _breaks_runtime(trial: Trial, result: bytes, refusal: LoadCheck | None) -> Verdict | None:
+    """A mismatch if onnxruntime refuses the result and loads the original."""
+    if refusal is None:
+        return None
+    message = refusal(result)
+    if message and not refusal(trial.model):
+        return mismatch(Kind.BREAKS_RUNTIME, message)
+    return None
+
+
+def _unusable(trial: Trial, result: bytes, refusal: LoadCheck | None) -> Verdict | None:
+    """A mismatch that shows without knowing what the result computes, if there is one."""
+    return _fails_full_check(trial, result) or _breaks_runtime(trial, result, refusal)
+
+
+def _arrays(answer: Answer) -> list[np.ndarray]:
+    return [value.array for value in answer.outputs]
+
+
+def _widened(before: Answer, after: Answer) -> list[Value]:
+    """The original's answer, with the tolerance of the result's added: its rounding and its open elements."""
+    values = list(before.outputs)
+    for i, (old, new) in enumerate(zip(before.outputs, map(without_ties, after.outputs), strict=False)):
+        if new.tolerance is not None and old.array.shape == new.array.shape:
+            old_tolerance = 0 if old.tolerance is None else old.tolerance
+            values[i] = old._replace(tolerance=new.tolerance + old_tolerance)
+    return values
+
+
+def _changed_meaning(before: Truth, after: Truth) -> Verdict | None:
+    """A mismatch if no answer of the result is one that the original permits."""
+    for new in after.answers:
+        if any(all_match(_widened(old, new), _arrays(new)) for old in before.answers):
+            return None
+    verdicts = []
+    for new in after.answers:
+        kind, message = difference([_widened(old, new) for old in before.answers], _arrays(new))
+        verdicts.append(Verdict(Status.MISMATCHED, kind, message, actual=_arrays(new)))
+    # The shape is called wrong only if it is so by every reading of the result.
+    for verdict in verdicts:
+        if verdict.kind is not Kind.WRONG_SHAPE:
+            return verdict
+    return verdicts[0]
+
+
+def _made_ambiguous(before: Truth, after: Truth) -> Verdict | None:
+    """A mismatch if the result permits a further answer, which the original does not."""
+    questions = open_questions(after)
+    if not questions:
+        return None
+    for new in after.answers:
+        outputs = [_with_open_elements_wrong(value) for value in new.outputs]
+        closed = new._replace(outputs=[_with_finite_tolerance(value) for value in new.outputs])
+        if not any(all_match(_widened(old, closed), outputs) for old in before.answers):
+            names = ", ".join(sorted(questions))
+            message = f"the original has one right answer, but the result leaves it open ({names})"
+            return Verdict(Status.MISMATCHED, Kind.MAKES_AMBIGUOUS, message, opened=questions)
+    return None
+
+
+def _with_open_elements_wrong(value: Value) -> np.ndarray:
+    """The value's array, with a number that is surely not the right one wherever any number is permitted."""
+    if value.tolerance is None or not np.isinf(value.tolerance).any():
+        return value.array
+    dtype = value.array.dtype
+    unlikely = np.array(np.nan if dtype.kind == "f" else np.iinfo(dtype).max - 1, dtype)
+    return np.where(np.isinf(value.tolerance), unlikely, value.array)
+
+
+def _with_finite_tolerance(value: Value) -> Value:
+    """The value with no tolerance in its open elements, so that they excuse nothing."""
+    if value.tolerance is None:
+        return value
+    return value._replace(tolerance=np.nan_to_num(value.tolerance, posinf=0))

@@ -12,7 +12,7 @@ from padfuzz.plans.features import FEATURES, applies
 
 
 class Severity(StrEnum):
-    """The worst first."""
+    """How much a fault matters, the worst first."""
 
     CRITICAL = "critical"
     HIGH = "high"
@@ -21,33 +21,44 @@ class Severity(StrEnum):
 
     @property
     def rank(self) -> int:
+        """The position in the order above, so 0 is the worst."""
         return list(Severity).index(self)
 
 
 def worst(*severities: Severity) -> Severity:
+    """The most severe of these."""
     return min(severities, key=lambda severity: severity.rank)
 
 
-_ON_A_USUAL_FORM = {
-    **dict.fromkeys((Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.WRONG_DTYPE), Severity.CRITICAL),
-    **dict.fromkeys((Kind.CRASH, Kind.HANG), Severity.HIGH),
-    **dict.fromkeys((Kind.ERROR, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME), Severity.MEDIUM),
+# A silent wrong answer is worst, since it ships unnoticed. An error at least tells the user.
+_ON_A_USUAL_CASE = {
+    Kind.WRONG_VALUE: Severity.CRITICAL,
+    Kind.WRONG_SHAPE: Severity.CRITICAL,
+    Kind.WRONG_DTYPE: Severity.CRITICAL,
+    Kind.CRASH: Severity.HIGH,
+    Kind.HANG: Severity.HIGH,
+    Kind.ERROR: Severity.MEDIUM,
+    Kind.INVALID_OUTPUT: Severity.MEDIUM,
+    Kind.BREAKS_RUNTIME: Severity.MEDIUM,
     Kind.ACCEPTS_INVALID: Severity.MEDIUM,
 }
 
 
 def severity_of(kind: Kind, *, usual: bool = True) -> Severity:
-    """`usual` says whether it shows on a form that exporters write."""
-    return _ON_A_USUAL_FORM.get(kind, Severity.LOW) if usual else Severity.LOW
+    """The severity of a fault of this kind. `usual` says whether it shows on a case that exporters write."""
+    if not usual:
+        return Severity.LOW
+    return _ON_A_USUAL_CASE.get(kind, Severity.LOW)
 
 
 def is_usual(trial: Trial) -> bool:
-    """Whether an exporter might write this case."""
+    """Whether an exporter, such as PyTorch's, might write this case."""
     return not trial.must_refuse and not any(map(_is_unusual, trial.steps))
 
 
 def _is_unusual(context: StepContext) -> bool:
-    features = (feature for feature in FEATURES.values() if feature.unusual and applies(feature, context))
-    if any(feature.read(context) in feature.unusual for feature in features):
-        return True
+    """Whether a step has a feature value that is marked as unusual, or its op's own rule calls it so."""
+    for feature in FEATURES.values():
+        if feature.unusual and applies(feature, context) and feature.read(context) in feature.unusual:
+            return True
     return OPS[context.step.op].is_unusual(context)

@@ -1,4 +1,7 @@
-"""What is asked of a rewritten model before any value is compared: it is valid, and takes the same inputs."""
+"""Checks on a rewritten model that need no values: it is valid ONNX, and takes the original's inputs.
+
+Each check returns a message, or the empty string if it finds nothing.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ NOT_A_MODEL = "the result is not an ONNX model"
 
 
 def checker_error(model: bytes, *, full: bool) -> str:
-    """What onnx's checker has against a model, if anything."""
+    """The message with which onnx's checker rejects a model. The `full` check also infers shapes."""
     try:
         onnx.checker.check_model(model, full_check=full)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError) as error:
@@ -21,13 +24,13 @@ def checker_error(model: bytes, *, full: bool) -> str:
 
 
 def is_unchanged(old: onnx.ModelProto, new: onnx.ModelProto) -> bool:
-    """Whether they differ in nothing but metadata."""
+    """Whether two models differ in nothing but metadata."""
     same_versions = old.opset_import == new.opset_import and old.ir_version == new.ir_version
     return same_versions and old.graph == new.graph and old.functions == new.functions
 
 
 def inputs_for(result: onnx.ModelProto, given: Feeds) -> Feeds:
-    """The original's inputs, as far as the result has them. If all are renamed, they go by position."""
+    """The original's inputs that the result still has. If it has renamed them all, they go by position."""
     names = [info.name for info in result.graph.input]
     if len(names) == len(given) and not given.keys() & set(names):
         return dict(zip(names, given.values(), strict=True))
@@ -35,6 +38,7 @@ def inputs_for(result: onnx.ModelProto, given: Feeds) -> Feeds:
 
 
 def _takes(tensor: onnx.TypeProto.Tensor, x: np.ndarray) -> bool:
+    """Whether an array fits a declared type. A symbolic or unknown size fits any."""
     if tensor.elem_type != onnx.helper.np_dtype_to_tensor_dtype(x.dtype):
         return False
     if not tensor.HasField("shape"):
@@ -44,11 +48,13 @@ def _takes(tensor: onnx.TypeProto.Tensor, x: np.ndarray) -> bool:
 
 
 def refused_input(result: onnx.ModelProto, given: Feeds) -> str:
-    """Why the result does not take the inputs that the original took, if so."""
-    graph, inputs = result.graph, inputs_for(result, given)
+    """A message if the result does not take the inputs that the original took."""
+    graph = result.graph
+    inputs = inputs_for(result, given)
     defaults = {t.name for t in graph.initializer} | {t.values.name for t in graph.sparse_initializer}
     for info in graph.input:
-        tensor, x = info.type.tensor_type, inputs.get(info.name)
+        tensor = info.type.tensor_type
+        x = inputs.get(info.name)
         if x is None and info.name not in defaults:
             return f"the result needs an input that the original does not: {info.name!r}"
         if x is not None and not _takes(tensor, x):
@@ -59,13 +65,14 @@ def refused_input(result: onnx.ModelProto, given: Feeds) -> str:
 
 
 def new_checker_error(original: bytes, changed: bytes) -> str:
-    """What the plain or the full check has against a changed model, where it passes the original."""
+    """The message of the plain or the full check, if it rejects a changed model and passes the original."""
     for full in (False, True):
-        if (message := checker_error(changed, full=full)) and not checker_error(original, full=full):
+        message = checker_error(changed, full=full)
+        if message and not checker_error(original, full=full):
             return message
     return ""
 
 
 def invalidity(trial: Trial, result: onnx.ModelProto, serialized: bytes) -> str:
-    """Why a result is not valid, if so."""
+    """A message if a rewrite of the trial's model fails any of the checks above."""
     return new_checker_error(trial.model, serialized) or refused_input(result, trial.case.inputs)

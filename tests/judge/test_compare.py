@@ -3,8 +3,8 @@ import pytest
 
 from padfuzz.interpreter import Value
 from padfuzz.judge.compare import difference, matches
+from padfuzz.judge.error_signature import signature_of
 from padfuzz.judge.outputs import is_tile_rounding, judge_outputs
-from padfuzz.judge.verdict import signature_of
 
 inf, nan = np.inf, np.nan
 
@@ -29,7 +29,7 @@ def floats(*values):
         (1.0, inf, nan, True),
     ],
 )
-def test_one_cell(right, tolerance, given, same):
+def test_one_element(right, tolerance, given, same):
     assert (
         matches(Value(floats(right), None if tolerance is None else floats(tolerance)), floats(given)) is same
     )

@@ -6,8 +6,8 @@ from padfuzz.errors import InputError, TargetUnavailable
 from padfuzz.interpreter.trial import Trial, from_plan, try_from_plan
 from padfuzz.isolation.worker import Reply
 from padfuzz.judge.batches import Batches
+from padfuzz.judge.experience import RefusalStats, traits
 from padfuzz.judge.outputs import judge_outputs
-from padfuzz.judge.refusals import RefusalStats, traits
 from padfuzz.strategies._scope import Scope
 
 LAST_WINDOW = (
@@ -101,7 +101,7 @@ def test_only_kinds_of_case_that_are_always_refused_are_learnt(with_body, starte
         assert refusals.always_refuses(traits(trial)) == any(step.op == "LpPool" for step in trial.plan.steps)
 
 
-def test_no_case_passes_whatever_its_cells_hold():
+def test_no_case_passes_whatever_its_elements_hold():
     scope, statuses = Scope(), set()
     for trial in filter(None, (try_from_plan(scope.seeded(1, i)) for i in range(800))):
         if any(y.size for y in trial.expected):
