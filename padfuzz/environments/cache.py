@@ -1,4 +1,4 @@
-"""The cache on disk, where an environment appears whole or not at all.
+"""The cache of environments on disk. An environment appears in it whole or not at all.
 
     <cache>/environments/<package>/.build-xxxx/   an environment, finished or not
     <cache>/environments/<package>/<version>      a link to a finished one
@@ -22,23 +22,27 @@ import platformdirs
 from padfuzz.errors import TargetUnavailable
 
 NEWEST = "newest"
-_BUILD, _REPLACED = ".build-", ".replaced-"
+"""The key of the release that a target's name means when it has no version."""
+_BUILD_PREFIX = ".build-"
+_REPLACED_PREFIX = ".replaced-"
 
 
 class Shelf:
-    """The environments of one package. Change it only while it is `locked`."""
+    """The cached environments of one package, each under a key. Change it only while it is `locked`."""
 
     def __init__(self, package: str) -> None:
         root = os.environ.get("PADFUZZ_CACHE") or platformdirs.user_cache_dir("padfuzz")
         self.folder = Path(root).expanduser().resolve() / "environments" / package
 
     def get(self, key: str) -> Path | None:
+        """The folder of the finished environment with this key, if there is one."""
         link = self.folder / key
         return link.resolve() if os.path.isdir(link) else None
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        from filelock import FileLock  # It loads asyncio, which a mere look-up should not wait for.
+        """Keeps other processes from changing this cache. Afterwards, deletes the unpublished builds."""
+        from filelock import FileLock  # It loads asyncio, which a mere `get` should not wait for.
 
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -46,31 +50,35 @@ class Shelf:
                 try:
                     yield
                 finally:
-                    self._sweep()
+                    self._delete_unpublished()
         except OSError as error:
             raise TargetUnavailable(
                 f"Cannot write to {self.folder}: {error.strerror}. Set PADFUZZ_CACHE to another folder."
             ) from error
 
     def new_build(self) -> Path:
-        """A path that does not exist yet, as micromamba demands."""
-        build = Path(tempfile.mkdtemp(prefix=_BUILD, dir=self.folder))
+        """A path for a new environment. It does not exist yet, as micromamba demands."""
+        build = Path(tempfile.mkdtemp(prefix=_BUILD_PREFIX, dir=self.folder))
         build.rmdir()
         return build
 
-    def publish(self, key: str, entry: str) -> None:
+    def publish(self, key: str, name: str) -> None:
+        """Links a key to a build or to another key, given by its name, in one atomic step."""
         draft = self.folder / ".link"
         draft.unlink(missing_ok=True)
-        draft.symlink_to(entry)
+        draft.symlink_to(name)
         draft.replace(self.folder / key)
 
     def replace(self, key: str, build: Path) -> None:
-        """A run may still be using the build that this one replaces, so that is kept until the next."""
+        """Publishes a build in place of the key's present one.
+
+        A run may still be using the old build, so that is kept until the key is next replaced.
+        """
         if old := self.get(key):
-            self.publish(f"{_REPLACED}{key}", old.name)
+            self.publish(f"{_REPLACED_PREFIX}{key}", old.name)
         self.publish(key, build.name)
 
-    def _sweep(self) -> None:
+    def _delete_unpublished(self) -> None:
         published = {link.resolve() for link in self.folder.iterdir() if link.is_symlink()}
-        for build in set(self.folder.glob(f"{_BUILD}*")) - published:
+        for build in set(self.folder.glob(f"{_BUILD_PREFIX}*")) - published:
             shutil.rmtree(build, ignore_errors=True)

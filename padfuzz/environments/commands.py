@@ -9,10 +9,13 @@ from pathlib import Path
 
 from padfuzz.errors import TargetUnavailable
 
+_SHOWN_LINES = 12  # Enough for a resolver's explanation, which comes at the end of its output.
+
 
 def output_of(*command: str | Path, env: Mapping[str, str] | None = None, stdin: str = "") -> str:
+    """Runs a command and returns its standard output. Raises TargetUnavailable if it fails."""
     tool = Path(command[0]).name
-    # In an empty folder, the settings of whatever project the user is in cannot bend the resolution.
+    # In an empty folder, the settings of whatever project the user is in cannot affect the resolution.
     with tempfile.TemporaryDirectory(prefix="padfuzz-") as folder:
         try:
             done = subprocess.run(
@@ -21,6 +24,7 @@ def output_of(*command: str | Path, env: Mapping[str, str] | None = None, stdin:
         except OSError as error:
             raise TargetUnavailable(f"cannot start {tool}: {error.strerror}") from error
     if done.returncode:
-        last_words = "\n".join((done.stderr.strip() or done.stdout.strip()).splitlines()[-12:])
-        raise TargetUnavailable(f"{tool} failed:\n{last_words}")
+        printed = done.stderr.strip() or done.stdout.strip()
+        ending = "\n".join(printed.splitlines()[-_SHOWN_LINES:])
+        raise TargetUnavailable(f"{tool} failed:\n{ending}")
     return done.stdout

@@ -1,4 +1,4 @@
-"""What the user's Python package index lists for a project. uv has no command that tells."""
+"""Reading which wheels the user's Python package index has for a project. uv has no command for that."""
 
 from __future__ import annotations
 
@@ -20,20 +20,24 @@ from packaging.version import Version
 from padfuzz.environments.commands import output_of
 from padfuzz.errors import TargetUnavailable
 
+# The JSON form of the simple repository API is preferred, because it has the upload times.
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
 
 
 @dataclass(frozen=True)
 class Wheel:
+    """One wheel file, as the index describes it."""
+
     version: Version
     tags: frozenset[Tag]
     requires_python: str
     uploaded: datetime | None
+    """None if the index gives no dates."""
     yanked: bool
 
 
 def configured() -> list[str]:
-    """The indexes that uv is set to use, in its order of preference."""
+    """The URLs of the indexes that uv is set to use, in its order of preference."""
     listing = output_of(
         uv.find_uv_bin(), "pip", "compile", "-", "--emit-index-url", "--no-header", "--offline"
     )
@@ -49,19 +53,22 @@ class _Links(HTMLParser):
         self.files: list[dict[str, Any]] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        link = {name.removeprefix("data-"): value for name, value in attrs}
+        """Records a link as one file."""
         if tag == "a":
+            link = {name.removeprefix("data-"): value for name, value in attrs}
             path = urllib.parse.unquote(urllib.parse.urlsplit(link.get("href") or "").path)
             self.files.append({**link, "filename": path.rpartition("/")[2], "yanked": "yanked" in link})
 
 
 def _files(index: str, package: str) -> list[dict[str, Any]]:
+    """The records of a project's files on one index. There are none if it does not have the project."""
     parts = urllib.parse.urlsplit(index)
-    # Without the login, which urllib would take for part of the host and a message must not show.
+    # The URL without the login, which urllib would take for part of the host and a message must not show.
     base = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
     logins = urllib.request.HTTPPasswordMgrWithPriorAuth()
     if parts.username:
-        user, password = urllib.parse.unquote(parts.username), urllib.parse.unquote(parts.password or "")
+        user = urllib.parse.unquote(parts.username)
+        password = urllib.parse.unquote(parts.password or "")
         logins.add_password(None, base, user, password, is_authenticated=True)
     opener = urllib.request.build_opener(urllib.request.HTTPBasicAuthHandler(logins))
     try:
@@ -82,14 +89,19 @@ def _files(index: str, package: str) -> list[dict[str, Any]]:
 
 
 def wheels(indexes: list[str], package: str) -> list[Wheel]:
-    """From the first index that has the project, which is the one that uv installs from."""
+    """A project's wheels on the first index that has it, which is the index that uv installs from."""
+    files = []
+    for index in indexes:
+        files = _files(index, package)
+        if files:
+            break
     found = []
-    for file in next(filter(None, (_files(index, package) for index in indexes)), []):
+    for file in files:
         with contextlib.suppress(InvalidWheelFilename):
             _, version, _, tags = parse_wheel_filename(file["filename"])
             uploaded = datetime.fromisoformat(file["upload-time"]) if file.get("upload-time") else None
-            needs = file.get("requires-python") or ""
-            found.append(Wheel(version, tags, needs, uploaded, bool(file.get("yanked"))))
+            requires_python = file.get("requires-python") or ""
+            found.append(Wheel(version, tags, requires_python, uploaded, bool(file.get("yanked"))))
     if not found:
         raise TargetUnavailable(f"The package index lists no wheel of {package}.")
     return found

@@ -1,4 +1,4 @@
-"""From a target's name and version to the Python of an environment in which its adapter starts."""
+"""Installing a release of a target into a cached environment, and finding that environment again."""
 
 from __future__ import annotations
 
@@ -24,14 +24,20 @@ if TYPE_CHECKING:
 
 
 def find(name: str, version: str | None = None) -> Path | None:
-    """The cached environment's Python, without the network. No version means what `install(name)` made."""
+    """The Python of the cached environment that holds this release, or None. It never uses the network.
+
+    Without a version, it finds the environment that `install(name)` made.
+    """
     name = registry.installed_as(name)
-    info, key = _info(name), _key(name, version)
-    folder = Shelf(info.package).get(key) if info.package else None
+    info = _info(name)
+    key = _key(name, version)
+    if not info.package:
+        return None
+    folder = Shelf(info.package).get(key)
     if folder is None:
         return None
     with contextlib.suppress(OSError):
-        if _python(folder).exists() and _stamp(folder, name).read_text() == " ".join(info.extras):
+        if _python(folder).exists() and _started_marker(folder, name).read_text() == " ".join(info.extras):
             return _python(folder)
     return None
 
@@ -43,22 +49,24 @@ def install(name: str, version: str | None = None) -> Path:
     """
     name = registry.installed_as(name)
     info = _info(name)
-    if version is not None and (python := find(name, version)):
-        return python
+    if version is not None:
+        python = find(name, version)
+        if python is not None:
+            return python
     source = _source(name)
     release = source.newest() if version is None else _published(name, version, source)
-    shelf = Shelf(info.package)
-    with shelf.locked():
+    cache = Shelf(info.package)
+    with cache.locked():
         python = find(name, release)
         if python is None or (version is None and _is_stale(python, info)):
-            python = _build(name, release, source, shelf, of_today=version is None)
+            python = _build(name, release, source, cache, of_today=version is None)
         if version is None:
-            shelf.publish(NEWEST, _key(name, release))
+            cache.publish(NEWEST, _key(name, release))
     return python
 
 
 def releases(name: str) -> list[str]:
-    """The published final releases, oldest first."""
+    """A target's published final releases, oldest first."""
     return _source(name).releases()
 
 
@@ -69,7 +77,7 @@ def _info(name: str) -> Info:
 
 
 def _key(name: str, version: str | None) -> str:
-    """The name in the cache, the same for every spelling of a version."""
+    """A version's key in the cache, which is the same for every spelling of it."""
     if version is None:
         return NEWEST
     with contextlib.suppress(InvalidVersion):
@@ -79,7 +87,8 @@ def _key(name: str, version: str | None) -> str:
 
 
 def _source(name: str) -> PyPI | CondaForge:
-    # Imported late: every run looks in the cache, and few need an HTTP client.
+    """The package index that a target is published on."""
+    # Imported late: every run reads the cache, and few need an HTTP client.
     from padfuzz.environments.conda import CondaForge
     from padfuzz.environments.pypi import PyPI
 
@@ -88,54 +97,63 @@ def _source(name: str) -> PyPI | CondaForge:
         raise TargetUnavailable(
             f"{name} has no published build. Build it yourself, and name the interpreter: {name}@PYTHON."
         )
-    return PyPI(info.package, info.left_out) if info.source == "pypi" else CondaForge(info.package)
+    if info.source == "pypi":
+        return PyPI(info.package, info.left_out)
+    return CondaForge(info.package)
 
 
 def _published(name: str, version: str, source: PyPI | CondaForge) -> str:
-    """The version as its index spells it."""
+    """The version as its index spells it. If it is not there, raises InputError with the nearest ones."""
     for listed in source.versions():
         if Version(listed) == Version(version):
             return listed
     final = source.releases() or source.versions()
-    place = bisect.bisect(final, Version(version), key=Version)
-    nearest = ", ".join(final[max(place - 2, 0) : place + 2])
+    position = bisect.bisect(final, Version(version), key=Version)
+    nearest = ", ".join(final[max(position - 2, 0) : position + 2])
     raise InputError(f"{name} has no release {version} to install. The nearest are: {nearest}.")
 
 
 def _is_stale(python: Path, info: Info) -> bool:
-    """Whether its dependencies were chosen for another day. A conda environment is too large to remake."""
-    return info.source == "pypi" and not _todays_mark(python.parent.parent).exists()
+    """Whether an environment should be made anew, because its dependencies are those of another day.
+
+    A conda environment never is, since it is too large to make daily.
+    """
+    return info.source == "pypi" and not _todays_marker(python.parent.parent).exists()
 
 
-def _todays_mark(folder: Path) -> Path:
+def _todays_marker(folder: Path) -> Path:
+    """The file that says that an environment has the newest dependencies as of today."""
     return folder / f"padfuzz-dependencies-of-{date.today()}"
 
 
-def _build(name: str, version: str, source: PyPI | CondaForge, shelf: Shelf, *, of_today: bool) -> Path:
+def _build(name: str, version: str, source: PyPI | CondaForge, cache: Shelf, *, of_today: bool) -> Path:
+    """Tries each recipe until the target starts, publishes that environment, and returns its Python."""
+    # Targets from one package share the environment, so it gets the extras of them all.
     sharers = [other for other in registry.NAMES if _info(other).package == _info(name).package]
     extras = sorted({extra for other in sharers for extra in _info(other).extras})
     extras = [extra.format(version=version, last=version.rpartition(".")[2]) for extra in extras]
     failures = []
     for make in source.recipes(version, extras, of_today=of_today):
-        folder = shelf.new_build()
+        folder = cache.new_build()
         try:
             make(folder)
-            _admit(folder, name)
+            _check_starts(folder, name)
         except TargetUnavailable as failure:
             failures.append(failure)
             continue
         for other in set(sharers) - {name}:
             # An old release may serve one of its targets and not another.
             with contextlib.suppress(TargetUnavailable):
-                _admit(folder, other)
+                _check_starts(folder, other)
         if of_today:
-            _todays_mark(folder).touch()
-        shelf.replace(_key(name, version), folder)
+            _todays_marker(folder).touch()
+        cache.replace(_key(name, version), folder)
         return _python(folder)
     raise TargetUnavailable(f"Cannot install {name}=={version}: {failures[0]}") from failures[0]
 
 
-def _admit(folder: Path, name: str) -> None:
+def _check_starts(folder: Path, name: str) -> None:
+    """Starts the target in an environment, and records that it did. Raises TargetUnavailable otherwise."""
     worker = Worker(str(_python(folder)), registry.module_of(name))
     try:
         worker.start()
@@ -143,11 +161,11 @@ def _admit(folder: Path, name: str) -> None:
         raise TargetUnavailable(f"it does not start: {error}") from error
     finally:
         worker.stop()
-    _stamp(folder, name).write_text(" ".join(_info(name).extras))
+    _started_marker(folder, name).write_text(" ".join(_info(name).extras))
 
 
-def _stamp(folder: Path, name: str) -> Path:
-    """Says that the adapter started here, and with which extras, so that new extras cause a new build."""
+def _started_marker(folder: Path, name: str) -> Path:
+    """The file that says that a target started here. It lists the extras, so new ones cause a new build."""
     return folder / f"padfuzz-{name}.txt"
 
 

@@ -1,8 +1,7 @@
-"""The interpreters on this machine that could host a target. None is ever downloaded."""
+"""Finding the interpreters on this machine that could host a target. None is ever downloaded."""
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import re
@@ -20,28 +19,40 @@ OLDEST = (3, 9)
 
 
 class Python(NamedTuple):
+    """An installed CPython interpreter."""
+
     version: tuple[int, ...]
     path: str
 
 
-def installed() -> list[Python]:
-    """One for each minor version: padfuzz's own, then the rest from new to old."""
-    found = [Python(sys.version_info[:3], sys.executable)]
-    listed = []
-    with contextlib.suppress(TargetUnavailable):
+def _listed_by_uv() -> list[tuple[str, str]]:
+    """The version and path of each standard CPython that uv finds."""
+    try:
         listing = output_of(uv.find_uv_bin(), "python", "list", "--only-installed", "--output-format", "json")
-        listed = [
-            (entry["version"], entry["path"])
-            for entry in json.loads(listing)
-            if (entry["implementation"], entry["variant"]) == ("cpython", "default")
-        ]
-    # uv sees only the version that pyenv has selected.
-    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    listed += [(path.parents[1].name, str(path)) for path in pyenv.glob("versions/*/bin/python")]
-    others = [
-        Python(tuple(map(int, v.split("."))), path) for v, path in listed if re.fullmatch(r"3\.\d+\.\d+", v)
+    except TargetUnavailable:
+        return []
+    return [
+        (entry["version"], entry["path"])
+        for entry in json.loads(listing)
+        if entry["implementation"] == "cpython" and entry["variant"] == "default"
     ]
+
+
+def _listed_by_pyenv() -> list[tuple[str, str]]:
+    """The version and path of each Python in pyenv. uv sees only the one that pyenv has selected."""
+    root = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    return [(path.parents[1].name, str(path)) for path in root.glob("versions/*/bin/python")]
+
+
+def installed() -> list[Python]:
+    """One interpreter for each minor version: padfuzz's own, then the rest from new to old."""
+    others = []
+    for version, path in _listed_by_uv() + _listed_by_pyenv():
+        if re.fullmatch(r"3\.\d+\.\d+", version):  # Not a pre-release, nor another implementation.
+            others.append(Python(tuple(map(int, version.split("."))), path))
+    found = [Python(sys.version_info[:3], sys.executable)]
     for python in sorted(others, reverse=True):
-        if python.version >= OLDEST and all(python.version[:2] != seen.version[:2] for seen in found):
+        is_new_minor = all(python.version[:2] != seen.version[:2] for seen in found)
+        if python.version >= OLDEST and is_new_minor:
             found.append(python)
     return found

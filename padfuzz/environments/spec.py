@@ -1,4 +1,4 @@
-"""What `--target` names, and the Python that hosts it."""
+"""Parsing the value of `--target`, and finding the Python that hosts that target."""
 
 from __future__ import annotations
 
@@ -17,46 +17,60 @@ from padfuzz.errors import InputError, unknown
 from padfuzz.targets import registry
 from padfuzz.targets.base import Info
 
+# NAME, then optionally :PASSES, then optionally ==RELEASE or @PYTHON.
 _BUILT_IN = re.compile(r"(?P<name>[^:=@]*)(:(?P<passes>[^=@]*))?(==(?P<release>.*)|@(?P<python>.*))?", re.S)
 
 
 class Spec(NamedTuple):
+    """A parsed `--target`: which adapter to use, with which passes, from which release or build."""
+
     text: str
+    """The value as the user typed it."""
     name: str
     """What findings are filed under: the same for every release and build of a target."""
     module: str
+    """The file in `padfuzz/targets` that has the adapter."""
     arguments: tuple[str, ...] = ()
+    """The arguments of the adapter's constructor: a user's file, a command or an execution provider."""
     passes: tuple[str, ...] | None = None
-    """As typed: the only ones to run, or each after a minus sign, the default ones to leave out."""
+    """The only passes to run. If each starts with a minus sign, the default passes to leave out."""
     release: str | None = None
+    """The version after `==`."""
     python: str | None = None
+    """The interpreter after `@`, as an absolute path."""
 
     @property
     def info(self) -> Info:
+        """What padfuzz knows of this target without starting it."""
         return registry.info_of(self.module)
 
     @property
     def left_out(self) -> tuple[str, ...]:
-        return tuple(name[1:] for name in self.passes or () if name.startswith("-"))
+        """The default passes that were turned off with a minus sign."""
+        return tuple(name.removeprefix("-") for name in self.passes or () if name.startswith("-"))
 
     def without(self, passes: Sequence[str]) -> str:
-        """What `--target` takes for the same release or build, with its default passes but these."""
-        which = f"=={self.release}" if self.release else f"@{self.python}" if self.python else ""
-        return f"{self.name}:{','.join(f'-{name}' for name in passes)}{which}"
+        """The `--target` value for the same release or build, with these default passes turned off."""
+        text = f"{self.name}:" + ",".join(f"-{name}" for name in passes)
+        if self.release:
+            return f"{text}=={self.release}"
+        if self.python:
+            return f"{text}@{self.python}"
+        return text
 
     def base(self) -> Spec | None:
-        """The target that this one is built on: from the same environment if that has its package."""
-        if not (name := self.info.built_on):
+        """The target that this one is built on, if any. It is from the same environment if that has it."""
+        name = self.info.built_on
+        if not name:
             return None
         base = Spec(name, name, registry.module_of(name))
-        return (
-            base._replace(python=self.interpreter())
-            if self.info.package.startswith(base.info.package)
-            else base
-        )
+        # A plug-in's package, such as onnxruntime-ep-webgpu, is named after the one that it comes with.
+        if self.info.package.startswith(base.info.package):
+            return base._replace(python=self.interpreter())
+        return base
 
     def interpreter(self) -> str:
-        """Installs a release that was named with `==`, and nothing else."""
+        """The path of the Python that hosts the target. It installs a release named with `==`, no other."""
         if self.python:
             return self.python
         if self.release:
@@ -66,20 +80,35 @@ class Spec(NamedTuple):
         return sys.executable
 
     def is_beside_padfuzz(self) -> bool:
-        return bool(self.info.package) and any(
-            True for _ in importlib.metadata.distributions(name=self.info.package)
-        )
+        """Whether the target's package is installed in padfuzz's own environment."""
+        if not self.info.package:
+            return False
+        distributions = importlib.metadata.distributions(name=self.info.package)
+        return next(iter(distributions), None) is not None
 
     def is_installed(self) -> bool:
-        return bool(self.info.package) and (self.is_beside_padfuzz() or installer.find(self.name) is not None)
+        """Whether the target's package is in padfuzz's own environment or in a cached one."""
+        if not self.info.package:
+            return False
+        return self.is_beside_padfuzz() or installer.find(self.name) is not None
 
     def how_to_get(self) -> str:
+        """Advice for a user who does not have this target."""
         if self.info.package and not registry.provider_of(self.name):
             return f"padfuzz targets install {self.name}"
         return f"build it, and pass --target {self.name}@PYTHON"
 
 
-def _command(text: str) -> Spec:
+def parse(text: str) -> Spec:
+    """Parses the value of `--target`. Raises InputError if it names no target that could run."""
+    if text.startswith("cmd:"):
+        return _parse_command(text)
+    if text.lower().endswith(".py"):
+        return _parse_file(text)
+    return _parse_built_in(text)
+
+
+def _parse_command(text: str) -> Spec:
     try:
         words = shlex.split(text.removeprefix("cmd:"))
     except ValueError as error:
@@ -89,29 +118,43 @@ def _command(text: str) -> Spec:
     return Spec(text, text, "command", (shlex.join(words),))
 
 
-def parse(text: str) -> Spec:
-    if text.startswith("cmd:"):
-        return _command(text)
-    if text.lower().endswith(".py"):
-        path = Path(text).expanduser()
-        if not path.is_file():
-            raise InputError(f"The target file {text!r} does not exist.")
-        return Spec(text, path.name, "user_file", (str(path.absolute()),))
+def _parse_file(text: str) -> Spec:
+    path = Path(text).expanduser()
+    if not path.is_file():
+        raise InputError(f"The target file {text!r} does not exist.")
+    return Spec(text, path.name, "user_file", (str(path.absolute()),))
+
+
+def _parse_built_in(text: str) -> Spec:
     parts = _BUILT_IN.fullmatch(text.strip())
-    if parts is None or not registry.is_built_in(name := registry.canonical(parts["name"].strip())):
-        raise unknown("target", parts["name"] if parts else text, registry.NAMES)
-    release, python, provider = parts["release"], parts["python"], registry.provider_of(name)
-    if release is not None and not (release := release.strip()):
-        raise InputError(f"The target {text!r} lacks a version after '=='.")
+    if parts is None:
+        raise unknown("target", text, registry.NAMES)
+    name = registry.canonical(parts["name"].strip())
+    if not registry.is_built_in(name):
+        raise unknown("target", parts["name"], registry.NAMES)
+
+    release = parts["release"]
+    if release is not None:
+        release = release.strip()
+        if not release:
+            raise InputError(f"The target {text!r} lacks a version after '=='.")
+
+    python = parts["python"]
     if python is not None:
-        if not (found := shutil.which(os.path.expanduser(python))):
+        found = shutil.which(os.path.expanduser(python))
+        if not found:
             raise InputError(f"In the target {text!r}, {python!r} is not a Python that can be run.")
         python = os.path.abspath(found)
-    passes = None if parts["passes"] is None else tuple(p.strip() for p in parts["passes"].split(","))
-    if len({listed.startswith("-") for listed in passes or ()}) > 1:
-        raise InputError(
-            f"The target {text!r} must name either the passes to run, or with - those to leave out."
-        )
-    return Spec(
-        text, name, registry.module_of(name), (provider,) if provider else (), passes, release, python
-    )
+
+    passes = None
+    if parts["passes"] is not None:
+        passes = tuple(listed.strip() for listed in parts["passes"].split(","))
+        has_minus = [listed.startswith("-") for listed in passes]
+        if any(has_minus) and not all(has_minus):
+            raise InputError(
+                f"The target {text!r} must name either the passes to run, or with - those to leave out."
+            )
+
+    provider = registry.provider_of(name)
+    arguments = (provider,) if provider else ()
+    return Spec(text, name, registry.module_of(name), arguments, passes, release, python)

@@ -1,1 +1,1 @@
-"""Targets in worker processes, seen from the outside."""
+"""Running a target in a worker process, so that its crashes and hangs cannot end padfuzz."""

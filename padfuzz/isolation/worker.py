@@ -1,4 +1,7 @@
-"""One worker process: start it, hand it jobs, and outlive its crashes, hangs and memory blow-ups."""
+"""padfuzz's handle on one worker process: it starts it, sends it jobs, and survives its crashes and hangs.
+
+The code that runs inside the worker, and the messages between the two, are in `targets/worker.py`.
+"""
 
 from __future__ import annotations
 
@@ -21,10 +24,13 @@ from padfuzz.errors import TargetUnavailable
 from padfuzz.targets import registry, wire
 
 MEMORY_LIMIT = 4 << 30
-_START_TIMEOUT = 180.0
-_WATCH_INTERVAL = 0.1
-_LIFETIME = 10_000  # jobs; several targets leak a little with each
+"""The bytes that a worker and its children may hold. More counts as a crash, and protects the machine."""
+_START_TIMEOUT = 180.0  # Seconds. Some targets compile code when they are first imported.
+_WATCH_INTERVAL = 0.1  # Seconds between checks on a silent worker's life, memory and time.
+_MOST_JOBS = 10_000  # A worker is replaced after this many, since several targets leak a little with each.
+_READ_SIZE = 1 << 16  # The capacity of a pipe on Linux.
 _FOLDER = Path(targets.__file__).parent
+# No telemetry, one thread, and messages that are the same in every run.
 _ENVIRONMENT = {
     "ORT_DISABLE_TELEMETRY": "1",
     "RUST_BACKTRACE": "0",
@@ -36,42 +42,57 @@ _ENVIRONMENT = {
 
 
 class Job(NamedTuple):
-    verb: str  # "run", "load", "optimize" or "paths"
+    """One thing for a target to do with one model."""
+
+    verb: str
+    """One of "run", "optimize", "load" (without running) and "paths" (list the kernels that it picks)."""
     model: bytes
     inputs: dict[str, np.ndarray]
     passes: list[str] | None = None
+    """The optimizer passes to run, or None for the default ones."""
 
 
 class Reply(NamedTuple):
-    status: str  # "outputs", "model", "paths", "unsupported", "error", "crash" or "hang"
-    value: Any  # the arrays, the serialized model, or a message
-    site: str = ""  # for an error, the file and function that raised it
-    source: str = ""  # and the line, where that is of the target's own Python
-    lines: tuple[str, ...] = ()  # those of its own Python that it ran, if they were recorded
+    """What came of one job."""
+
+    status: str
+    """One of "outputs", "model" and "paths" for success, or "unsupported", "error", "crash" and "hang"."""
+    value: Any
+    """The output arrays, the serialized model, the kernels' names, or else a message."""
+    site: str = ""
+    """For an error, the file and function that raised it."""
+    source: str = ""
+    """For an error, the last line of the target's own Python that it passed through."""
+    lines: tuple[str, ...] = ()
+    """The lines of the target's own Python that the job ran, if they were recorded."""
 
 
 class OutOfTime(Exception):
-    """The job's deadline came while a worker was busy. It says nothing about the target."""
+    """The run's deadline came while a worker was busy. It says nothing about the target."""
 
 
 class TargetMissing(TargetUnavailable):
-    """The target's package is not in that environment."""
+    """The target's package is not installed in the worker's environment."""
 
 
-class _Lost(Exception):
+class _WorkerLost(Exception):
+    """The worker died or was killed. `reply` reports that as the result of the job that it was doing."""
+
     def __init__(self, reply: Reply) -> None:
         self.reply = reply
 
 
-def _hang() -> Reply:
+def _hang_reply() -> Reply:
     return Reply("hang", "gave no answer within its time limit")
 
 
-def _death(status: int) -> Reply:
-    if status == -signal.SIGALRM:
-        return _hang()
-    how = f"killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
-    return Reply("crash", how)
+def _death_reply(exit_code: int) -> Reply:
+    """The reply for a process that ended with this code, which is negative for a signal."""
+    if exit_code == -signal.SIGALRM:  # The worker sets an alarm for each job's time limit.
+        return _hang_reply()
+    if exit_code < 0:
+        return Reply("crash", f"killed by {signal.Signals(-exit_code).name}")
+    return Reply("crash", f"exited with status {exit_code}")
 
 
 def _resident_bytes(pid: int) -> int:
@@ -87,22 +108,30 @@ def _resident_bytes(pid: int) -> int:
 
 
 class Worker:
-    """Runs `padfuzz/targets/<module>.py` under `python`. It starts on first use and again after a loss."""
+    """A process of `python` that hosts the adapter in `padfuzz/targets/<module>.py`.
+
+    It starts on first use, and again after it has died. `arguments` go to the adapter's constructor.
+    """
 
     def __init__(self, python: str, module: str, *arguments: str) -> None:
         self._command = [python, "-c", (_FOLDER / "launch.py").read_text(), str(_FOLDER), module, *arguments]
         self._process: subprocess.Popen[bytes] | None = None
         self._buffer = bytearray()
         self.facts: dict[str, Any] = {}
+        """What the target said of itself when it started, such as its version and its passes."""
         self.jobs_done = 0
+        """How many jobs it has run since it was started or renewed."""
         self.deadline = float("inf")
-        self._spawns = registry.info_of(module).spawns
-        self.forks = registry.info_of(module).fork_per_case
-        """Each job runs in a copy of the worker, so that none can harm the next."""
+        """The time, as from `time.time()`, at which waiting for the worker raises OutOfTime."""
+        info = registry.info_of(module)
+        self._spawns = info.spawns
+        self.forks = info.fork_per_case
+        """Whether each job runs in a copy of the worker, so that none can harm the next."""
         self.traces = False
-        """The lines that a job runs are recorded, which slows it down."""
+        """Whether the lines that a job runs are recorded, which slows it down."""
 
     def start(self) -> None:
+        """Starts the process, unless it is running. Raises TargetUnavailable if the target does not load."""
         if self._process is not None:
             return
         with tempfile.TemporaryFile() as log:
@@ -113,42 +142,54 @@ class Worker:
                     stdout=subprocess.PIPE,
                     stderr=log,
                     env=os.environ | _ENVIRONMENT,
-                    start_new_session=True,
+                    start_new_session=True,  # A process group of its own, which `stop` can kill whole.
                 )
                 status, detail = self._receive(_START_TIMEOUT)
             except OSError as error:
                 raise TargetUnavailable(f"cannot start {self._command[0]}: {error.strerror}") from error
-            except _Lost as lost:
+            except _WorkerLost as lost:
+                status = "broken"
+                detail = f"its worker {lost.reply.value}"
                 log.seek(0)
-                last_words = log.read().decode(errors="replace").strip().splitlines()[-1:]
-                status, detail = "broken", ": ".join([f"its worker {lost.reply.value}", *last_words])
+                if printed := log.read().decode(errors="replace").strip().splitlines():
+                    detail += f": {printed[-1]}"
         if status != "ready":
             self.stop()
-            raise (TargetMissing if status == "missing" else TargetUnavailable)(detail)
-        self.facts, self.jobs_done = detail, 0
+            if status == "missing":
+                raise TargetMissing(detail)
+            raise TargetUnavailable(detail)
+        self.facts = detail
+        self.jobs_done = 0
 
     def stop(self) -> None:
-        process, self._process = self._process, None
+        """Kills the process and all that it started."""
+        process = self._process
+        self._process = None
         self._buffer.clear()
-        if process is not None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            with contextlib.suppress(BrokenPipeError), process:
-                pass
+        if process is None:
+            return
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        with contextlib.suppress(BrokenPipeError), process:
+            pass  # Leaving the block closes the pipes and waits for the process.
 
     def renew(self) -> None:
-        """The next job meets a worker that has run none."""
-        if self._process is not None and self.facts["forkable"]:
-            self._send(bytes(wire.HEADER))
-            with contextlib.suppress(_Lost):
-                self._receive(_START_TIMEOUT)
-            self.jobs_done = 0
-        else:
+        """Makes the next job run in a process that has run none."""
+        if self._process is None or not self.facts["forkable"]:
             self.stop()
+            return
+        # An empty message ends the worker's server. Its parent reports that, and forks another.
+        self._send(bytes(wire.HEADER))
+        with contextlib.suppress(_WorkerLost):
+            self._receive(_START_TIMEOUT)
+        self.jobs_done = 0
 
     def ask(self, jobs: Sequence[Job], timeout: float) -> list[Reply]:
-        """One reply per job. `timeout` is for each job; the jobs after a lost one go to a new worker."""
-        if self.jobs_done > _LIFETIME:
+        """Runs the jobs in order, each for at most `timeout` seconds, and returns one reply for each.
+
+        A crash or a hang is the reply to the job that caused it. The remaining jobs go to a new process.
+        """
+        if self.jobs_done > _MOST_JOBS:
             self.renew()
         replies: list[Reply] = []
         while len(replies) < len(jobs):
@@ -156,7 +197,7 @@ class Worker:
             try:
                 for reply in self._exchange(jobs[len(replies) :], timeout):
                     replies.append(reply)
-            except _Lost as lost:
+            except _WorkerLost as lost:
                 replies.append(lost.reply)
         return replies
 
@@ -167,51 +208,62 @@ class Worker:
             self._process.stdin.flush()
 
     def _exchange(self, jobs: Sequence[Job], timeout: float) -> Iterator[Reply]:
-        request = [(j.verb, j.model, {k: wire.pack(x) for k, x in j.inputs.items()}, j.passes) for j in jobs]
-        self._send(wire.frame((request, timeout, self.forks, self.traces)))
+        """Sends the jobs as one request, and yields the replies. Raises _WorkerLost if the worker dies."""
+        packed_jobs = [
+            (job.verb, job.model, {name: wire.pack(x) for name, x in job.inputs.items()}, job.passes)
+            for job in jobs
+        ]
+        self._send(wire.frame((packed_jobs, timeout, self.forks, self.traces)))
         for _ in jobs:
             # The worker's own alarm should end a hang. This limit is for one that the alarm does not reach.
-            status, value, *where = self._receive(timeout + 1)
+            status, value, *origin = self._receive(timeout + 1)
             self.jobs_done += 1
             if status == "outputs":
-                value = [wire.unpack(packed) for packed in value]
-            if not status.endswith("died"):
-                yield Reply(status, value, *where)
-                continue
-            loss = _death(value)
-            if loss.status == "hang" and self._spawns:
-                self.stop()
-            if status == "died" or self._process is None:
-                raise _Lost(loss)
-            yield loss
+                yield Reply(status, [wire.unpack(packed) for packed in value], *origin)
+            elif status in ("died", "copy died"):
+                reply = _death_reply(value)
+                if reply.status == "hang" and self._spawns:
+                    self.stop()  # The alarm did not end the programs that the target started.
+                # If only one job's copy of the server died, the server goes on with the next job.
+                if status == "died" or self._process is None:
+                    raise _WorkerLost(reply)
+                yield reply
+            else:
+                yield Reply(status, value, *origin)
 
     def _receive(self, timeout: float) -> Any:
-        buffer, give_up = self._buffer, time.monotonic() + timeout
+        """The worker's next message. If waiting for it fails in any way, the worker is stopped."""
+        buffer = self._buffer
+        give_up_at = time.monotonic() + timeout
         while True:
+            # While the header is incomplete this size is wrong, but the buffer is still shorter than it.
             end = wire.HEADER + int.from_bytes(buffer[: wire.HEADER], "little")
             if len(buffer) >= end:
                 message = marshal.loads(buffer[wire.HEADER : end])
                 del buffer[:end]
                 return message
             try:
-                buffer += self._read(give_up)
+                buffer += self._read(give_up_at)
             except BaseException:
                 self.stop()
                 raise
 
-    def _read(self, give_up: float) -> bytes:
+    def _read(self, give_up_at: float) -> bytes:
+        """Waits for more bytes, and meanwhile checks that the worker is alive and within its limits."""
         process = self._process
         assert process and process.stdout
         while time.time() < self.deadline:
-            if select.select([process.stdout], [], [], _WATCH_INTERVAL)[0]:
-                if data := os.read(process.stdout.fileno(), 1 << 16):
+            readable, _, _ = select.select([process.stdout], [], [], _WATCH_INTERVAL)
+            if readable:
+                if data := os.read(process.stdout.fileno(), _READ_SIZE):
                     return data
+                # The pipe is closed, so the process is about to end.
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(_WATCH_INTERVAL)
             if process.poll() is not None:
-                raise _Lost(_death(process.returncode))
+                raise _WorkerLost(_death_reply(process.returncode))
             if _resident_bytes(process.pid) > MEMORY_LIMIT:
-                raise _Lost(Reply("crash", f"used more than {MEMORY_LIMIT >> 30} GiB of memory"))
-            if time.monotonic() > give_up:
-                raise _Lost(_hang())
+                raise _WorkerLost(Reply("crash", f"used more than {MEMORY_LIMIT >> 30} GiB of memory"))
+            if time.monotonic() > give_up_at:
+                raise _WorkerLost(_hang_reply())
         raise OutOfTime
