@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from padfuzz.campaign.session import TargetSession
-from padfuzz.campaign.sources import Drawn
+from padfuzz.campaign.session import Skipping, TargetSession
+from padfuzz.campaign.sources import Cases, Drawn
 from padfuzz.environments.spec import parse
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.refusals import traits
@@ -39,7 +39,7 @@ def profile(patterns: tuple[str, ...]) -> dict[str, float]:
         return results
 
     def screen(first: int) -> None:
-        session.screen(source, range(first, first + TASK), strict=False, skips_refused=False, avoid=[])
+        session.screen(Cases(source, range(first, first + TASK)), Skipping(), strict=False)
 
     for first in range(0, _FIRST_TIMED, TASK):
         screen(first)

@@ -1,4 +1,4 @@
-"""The campaign: hands each target's cases to the jobs, and keeps the books. It prints nothing."""
+"""The campaign's main loop: it hands the targets' tasks to the jobs, and collects their results."""
 
 from __future__ import annotations
 
@@ -12,124 +12,165 @@ from collections.abc import Iterator, Sequence
 from concurrent import futures
 from typing import NamedTuple
 
-from padfuzz.campaign import pool, tasks
+from padfuzz.campaign import pool
 from padfuzz.campaign.pacing import LARGEST_RESERVE, Clock
 from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import Report
+from padfuzz.campaign.tasks import Setup, Task
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import TargetUnavailable
 from padfuzz.isolation.worker import OutOfTime
 
+# Together these keep the promise that a run ends within 4 seconds of `--time`.
 _GRACE = 2.0  # seconds after `--time` in which running tasks may finish
-_BACKSTOP = 1.5  # seconds more before they are abandoned
+_BACKSTOP = 1.5  # seconds more, after which they are abandoned
+POLL_SECONDS = 0.2
+"""The longest wait for a task, after which progress is shown and a request to stop is noticed."""
 
 
 class Options(NamedTuple):
+    """The user's choices of how a campaign is run."""
+
     jobs: int = 1
     seconds: float | None = None
+    """The time limit, if there is one."""
     strict: bool = False
     timeout: float | None = None
+    """The seconds after which one case counts as a hang. None leaves that to each target."""
     scheduler: str | None = None
+    """The address of a Dask scheduler, whose workers take the place of `jobs`."""
     stop: threading.Event | None = None
     """Set it to end the campaign early, with what has been found."""
 
+    @property
+    def time_limit(self) -> float:
+        """The time limit in seconds, which is infinite if there is none."""
+        return self.seconds or math.inf
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the campaign has been asked to end early."""
+        return self.stop is not None and self.stop.is_set()
+
 
 def versions() -> dict[str, str]:
+    """Returns the versions of Python and of the packages that a campaign's results depend on."""
     packages = ("padfuzz", "onnx", "onnxruntime", "numpy", "hypothesis")
-    return {name: importlib.metadata.version(name) for name in packages} | {
-        "python": platform.python_version()
-    }
+    found = {name: importlib.metadata.version(name) for name in packages}
+    found["python"] = platform.python_version()
+    return found
 
 
-def setup_for(specs: Sequence[Spec], options: Options, deadline: float = math.inf) -> tasks.Setup:
-    return tasks.Setup(uuid.uuid4().hex, tuple(specs), options.strict, options.timeout, deadline)
+def setup_for(specs: Sequence[Spec], options: Options, deadline: float = math.inf) -> Setup:
+    """Returns the settings for the tasks of a new campaign."""
+    return Setup(uuid.uuid4().hex, tuple(specs), options.strict, options.timeout, deadline)
+
+
+def install_targets(specs: Sequence[Spec], options: Options) -> None:
+    """Installs the releases that are asked for, so that this is not counted against the time limit."""
+    if options.scheduler:
+        return  # The targets run on the cluster's machines.
+    for spec in specs:
+        spec.interpreter()
 
 
 class Campaign:
-    """Iterating runs it. Each step yields the report as it stands."""
+    """Runs the tasks of several targets' queues until they are empty, or time is up. It prints nothing.
+
+    Iterating over it runs it. Each step yields the report as it stands.
+    """
 
     def __init__(self, report: Report, queues: list[TargetQueue], options: Options) -> None:
-        self.report, self.queues, self.options = report, queues, options
-        report.versions, report.strict = versions(), options.strict
+        self.report = report
+        self.queues = queues
+        self.options = options
+        self._unstarted = list(queues)
+        self._running: dict[futures.Future, tuple[TargetQueue, Task]] = {}
+        report.versions = versions()
+        report.strict = options.strict
         report.targets = [queue.report for queue in queues]
-        self._running: dict[futures.Future, tuple[TargetQueue, tasks.Task | None]] = {}
 
     def __iter__(self) -> Iterator[Report]:
         options = self.options
         specs = [queue.tracker.spec for queue in self.queues]
-        for spec in specs if not options.scheduler else ():
-            spec.interpreter()  # Installing a release is not on the clock.
-        started, before = time.time(), self.report.seconds
-        end = started + (options.seconds or math.inf)
+        install_targets(specs, options)
+        started = time.time()
+        seconds_before = self.report.seconds
+        end = started + options.time_limit
         setup = setup_for(specs, options, end + _GRACE)
-        abandon, unstarted = setup.deadline + _BACKSTOP, list(self.queues)
+        abandon_at = setup.deadline + _BACKSTOP
         with pool.opened(options.jobs, options.scheduler) as (executor, slots):
-            while time.time() < abandon:
-                if options.stop and options.stop.is_set() and not self.report.interrupted:
-                    self.report.interrupted, end, abandon = True, 0.0, min(abandon, time.time() + _BACKSTOP)
-                while (
-                    len(self._running) < slots
-                    and not self.report.interrupted
-                    and time.time() < setup.deadline
-                ):
-                    if unstarted:
-                        queue = unstarted.pop(0)
-                        future = executor.submit(
-                            tasks.start_target, setup, queue.tracker.spec, queue.tracker.stored()
-                        )
-                        self._running[future] = queue, None
-                    elif chosen := self._choose(end - time.time(), slots):
-                        self._running[executor.submit(tasks.work, setup, chosen[1])] = chosen
-                    else:
-                        break
+            while time.time() < abandon_at:
+                if options.is_stopped and not self.report.interrupted:
+                    self.report.interrupted = True
+                    abandon_at = min(abandon_at, time.time() + _BACKSTOP)
+                if not self.report.interrupted:
+                    self._fill_slots(executor, slots, setup, end)
                 if not self._running:
                     break
-                for future in futures.wait(self._running, 0.2, futures.FIRST_COMPLETED).done:
+                for future in futures.wait(self._running, POLL_SECONDS, futures.FIRST_COMPLETED).done:
                     self._collect(future)
-                yield self._summed(before + time.time() - started)
+                yield self._updated_report(seconds_before + time.time() - started)
             for future, (queue, task) in self._running.items():
                 future.cancel()
-                if task:
-                    queue.give_back(task)
-        for queue in self.queues:
-            if not self.report.interrupted:
-                queue.save_the_rest(strict=options.strict)
-            queue.report.unexplained = len(queue.unexplained)
-            queue.tracker.close()
-            self.report.notices += queue.tracker.notices
-        yield self._summed(before + time.time() - started)
+                queue.give_back(task)
+        self._close_queues()
+        yield self._updated_report(seconds_before + time.time() - started)
 
-    def _choose(self, seconds_left: float, slots: int) -> tuple[TargetQueue, tasks.Task] | None:
-        whole, crowding = self.options.seconds or math.inf, max(1, len(self.queues) / slots)
-        if whole < math.inf:
-            checking = sum(queue.checking_seconds for queue in self.queues) / min(slots, len(self.queues))
-            seconds_left -= min(checking, LARGEST_RESERVE * whole)
-        clock = Clock(whole, seconds_left, time.time() + seconds_left + _GRACE / 2, crowding)
+    def _fill_slots(self, executor: futures.Executor, slots: int, setup: Setup, end: float) -> None:
+        """Submits tasks until every job has one, or none is to be had."""
+        while len(self._running) < slots and time.time() < setup.deadline:
+            chosen = self._choose(end - time.time(), slots)
+            if chosen is None:
+                return
+            _, task = chosen
+            self._running[executor.submit(task.run, setup)] = chosen
+
+    def _choose(self, seconds_left: float, slots: int) -> tuple[TargetQueue, Task] | None:
+        """Picks the next task: from a target that has none running, and then from the one with least time."""
+        if self._unstarted:
+            queue = self._unstarted.pop(0)
+            return queue, queue.start_task()
+        clock = self._clock(seconds_left, slots)
         for queue in self.queues:
-            queue.clock, queue.seconds_left = clock, max(seconds_left, 0) / crowding
-        for queue in sorted(
-            (queue for queue in self.queues if queue.has_work),
-            key=lambda queue: (bool(queue.running), queue.share),
-        ):
+            queue.clock = clock
+        candidates = [queue for queue in self.queues if queue.has_work]
+        candidates.sort(key=lambda queue: (bool(queue.running), queue.seconds_charged))
+        for queue in candidates:
             if task := queue.next_task():
                 return queue, task
         return None
 
+    def _clock(self, seconds_left: float, slots: int) -> Clock:
+        """Returns the campaign's time, less what is kept back for checking the waiting mismatches."""
+        whole = self.options.time_limit
+        if whole < math.inf:
+            busy_jobs = min(slots, len(self.queues))
+            checking = sum(queue.checking_seconds for queue in self.queues) / busy_jobs
+            seconds_left -= min(checking, LARGEST_RESERVE * whole)
+        closing = time.time() + seconds_left + _GRACE / 2
+        return Clock(whole, seconds_left, closing, targets_per_job=max(1, len(self.queues) / slots))
+
     def _collect(self, future: futures.Future) -> None:
+        """Gives the result of a finished task to its queue."""
         queue, task = self._running.pop(future)
         try:
             result = future.result()
         except (OutOfTime, TargetUnavailable) as error:
             queue.report.problem = str(error)
-            if task:
-                queue.give_back(task)
-            return
-        if task:
-            queue.take(task, result)
+            queue.give_back(task)
         else:
-            queue.open(result)
+            queue.take(task, result)
 
-    def _summed(self, seconds: float) -> Report:
+    def _close_queues(self) -> None:
+        for queue in self.queues:
+            if not self.report.interrupted:
+                queue.save_the_rest(strict=self.options.strict)
+            queue.report.unexplained = len(queue.waiting)
+            queue.tracker.close()
+            self.report.notices += queue.tracker.notices
+
+    def _updated_report(self, seconds: float) -> Report:
         report = self.report
         report.seconds = round(seconds, 2)
         report.cases = max((target.cases for target in report.targets), default=0)

@@ -16,30 +16,35 @@ from contextlib import contextmanager
 from padfuzz.errors import PadfuzzError
 
 _KEPT = "Findings that were saved so far are in the corpus."
+# A task holds thousands of small tuples at once and makes hardly a cycle, so garbage is collected seldom.
+_ALLOCATIONS_PER_COLLECTION = 200_000
+_CONNECT_SECONDS = 10  # A scheduler that is up answers at once, so a wrong address is reported soon.
 
 
-def _follow(parent: int) -> None:
-    """A job leaves Ctrl-C to the main process, and ends if that is killed."""
+def _set_up_job(parent: int) -> None:
+    """Prepares a job's process. It leaves Ctrl-C to the main process, and ends if that one is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
-    # A task holds thousands of small tuples at once, and makes hardly a cycle.
     gc.freeze()
-    gc.set_threshold(200_000)
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
 
-    def watch() -> None:
+    def exit_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 @contextmanager
 def local_pool(jobs: int) -> Iterator[tuple[Executor, int]]:
+    """Opens a pool of processes on this machine. Closing it kills the tasks that are still running."""
     others = set(multiprocessing.active_children())
     # Forking saves each job from importing onnx and Hypothesis again.
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _follow, (os.getpid(),))
+    pool = ProcessPoolExecutor(
+        jobs, multiprocessing.get_context("fork"), initializer=_set_up_job, initargs=(os.getpid(),)
+    )
     try:
         yield pool, jobs
     finally:
@@ -51,13 +56,16 @@ def local_pool(jobs: int) -> Iterator[tuple[Executor, int]]:
 
 @contextmanager
 def dask_pool(address: str) -> Iterator[tuple[Executor, int]]:
-    """Dask runs a lost worker's tasks again elsewhere."""
+    """Connects to a Dask scheduler, and turns the loss of the cluster into a PadfuzzError.
+
+    The loss of one worker needs no handling: Dask runs its tasks again elsewhere.
+    """
     try:
         from distributed import Client, KilledWorker
     except ModuleNotFoundError as error:
         raise PadfuzzError("--scheduler needs Dask: install padfuzz with its `dask` extra.") from error
     try:
-        client = Client(address, timeout=10, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise PadfuzzError(f"Cannot reach the Dask scheduler at {address}: {error}") from error
     # The client logs tracebacks of its own when it cannot reconnect, even after it is closed.
@@ -78,9 +86,10 @@ def dask_pool(address: str) -> Iterator[tuple[Executor, int]]:
 
 @contextmanager
 def opened(jobs: int, scheduler: str | None) -> Iterator[tuple[Executor, int]]:
-    """An executor, and how many tasks it runs at once."""
+    """Opens the Dask cluster at `scheduler`, or else local jobs. Gives an executor and its job count."""
+    pool = dask_pool(scheduler) if scheduler else local_pool(jobs)
     try:
-        with dask_pool(scheduler) if scheduler else local_pool(jobs) as pool:
-            yield pool
+        with pool as executor_and_slots:
+            yield executor_and_slots
     except BrokenExecutor as error:
         raise PadfuzzError("One of padfuzz's jobs was killed, perhaps for lack of memory.") from error

@@ -1,7 +1,10 @@
-"""What a campaign found. As JSON, this is the report format."""
+"""The records of what a campaign found. Written as JSON, they are the format of docs/reports.md."""
 
 from __future__ import annotations
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -11,12 +14,15 @@ from padfuzz.judge.severity import Severity
 from padfuzz.judge.verdict import Oracle, Status, Verdict
 
 FORMAT = 1
+"""The version of the report format. Adding a key does not change it."""
 STATUSES = ("new", "regressed", "known", "fixed")
+"""What a finding can be in one campaign, in the order in which reports list them."""
 FAILING = ("new", "regressed")
+"""The statuses that make a campaign exit 1."""
 
 
 class Tally(msgspec.Struct, kw_only=True):
-    """Counts that add up across tasks, shards and resumed runs."""
+    """The counts of one target's cases. They can be added up across tasks, shards and resumed sweeps."""
 
     cases: int = 0
     """The sum of the next five."""
@@ -31,32 +37,36 @@ class Tally(msgspec.Struct, kw_only=True):
     unexplained: int = 0
     """Mismatches that were neither put down to a finding nor saved before the run ended."""
     seconds: float = 0.0
+    """The time that the jobs spent on the target."""
     explaining_seconds: float = 0.0
-    """The part of those in which mismatches were looked into."""
+    """The part of that time which went to triage."""
     refusals: dict[str, int] = {}
     """Unsupported cases, by reason."""
     usual_refusals: dict[str, dict[str, int]] = {}
-    """By reason, then by op, those of them that an exporter might have written."""
+    """The unsupported cases that an exporter might have written, by reason and then by op."""
     flaky: dict[str, int] = {}
-    """Mismatches that did not repeat, by what they were. Only those that a busy machine can cause."""
+    """Mismatches that did not repeat and that a busy machine can cause, by their kind and op."""
     faults: dict[str, int] = {}
     """Mismatches on which padfuzz itself failed, by its error."""
     watched: int = 0
+    """The cases for which it was checked whether the target rewrote the graph."""
     changed: int = 0
-    """Of `watched` cases, how many an optimizer rewrote."""
+    """Those of them that it did rewrite."""
     passes_fired: dict[str, bool] = {}
+    """For each optimization pass, whether it was seen to change a graph."""
     paths: dict[str, int] = {}
-    """By a rewrite or kernel that the target showed, the watched cases that reached it."""
+    """For each rewrite or kernel that the target showed, how many cases were seen to reach it."""
     readings: dict[str, dict[str, int]] = {}
-    """By ambiguity, how often the target took each side."""
+    """For each ambiguity of the spec, how often the target took each side."""
     folds: dict[str, dict[str, int]] = {}
-    """By legal fold, how often an optimizer left it "undone" or had it "done"."""
+    """For each legal fold of a Pad, how often an optimizer left it "undone" or had it "done"."""
     coverage: dict[str, dict[str, dict[str, int]]] = {}
-    """By op, then feature ("any" is all of the op's cases), then verdict."""
+    """Cases by op, then feature ("any" is all of the op's cases), then verdict."""
     pairs: dict[str, int] = {}
-    """By "feature + feature", the cases with both that the target was judged on."""
+    """For each "feature + feature", the passed and mismatched cases that had both."""
 
     def count(self, verdict: Verdict) -> None:
+        """Counts the verdict on one case. The case itself is counted in `cases` by the caller."""
         setattr(self, verdict.status, getattr(self, verdict.status) + 1)
         if verdict.undecided:
             self.undecided += 1
@@ -66,28 +76,59 @@ class Tally(msgspec.Struct, kw_only=True):
             sides = self.readings.setdefault(ambiguity, {})
             sides[side] = sides.get(side, 0) + 1
 
+    def take_back(self, verdict: Verdict) -> None:
+        """Removes a case from the count of its status, so that it can be counted otherwise or dropped."""
+        setattr(self, verdict.status, getattr(self, verdict.status) - 1)
+        if verdict.undecided:
+            self.undecided -= 1
+
+    def count_watched(self, *, changed: bool) -> None:
+        """Counts a case for which it is known whether the target rewrote its graph."""
+        self.watched += 1
+        if changed:
+            self.changed += 1
+
+    @contextmanager
+    def timing_triage(self) -> Iterator[None]:
+        """Counts the time of a `with` block as time that went to triage."""
+        started = time.monotonic()
+        yield
+        elapsed = time.monotonic() - started
+        self.seconds += elapsed
+        self.explaining_seconds += elapsed
+
     def count_usual_refusal(self, reason: str, op: str) -> None:
+        """Counts an unsupported case that an exporter might have written."""
         ops = self.usual_refusals.setdefault(reason, {})
         ops[op] = ops.get(op, 0) + 1
 
     def add(self, other: Tally) -> None:
+        """Adds another tally's counts to these."""
         for name in Tally.__struct_fields__:
             setattr(self, name, _sum(getattr(self, name), getattr(other, name)))
 
 
-def _sum(a: Any, b: Any) -> Any:
-    if not isinstance(a, dict):
-        return a or b if isinstance(a, bool) else a + b
-    for key, value in b.items():
-        a[key] = _sum(a.get(key, type(value)()), value)
-    return a
+def _sum(total: Any, more: Any) -> Any:
+    """Adds two values of one field. Flags are joined by `or`, and dictionaries key by key, in place."""
+    if isinstance(total, bool):
+        return total or more
+    if not isinstance(total, dict):
+        return total + more
+    for key, value in more.items():
+        zero = type(value)()
+        total[key] = _sum(total.get(key, zero), value)
+    return total
 
 
 class TargetReport(Tally, kw_only=True):
+    """One target of a campaign, with its counts."""
+
     name: str
+    """Its name in the corpus."""
     spec: str
     """As it was given to `--target`."""
     version: str | None = None
+    """None if it did not start."""
     device: str = ""
     """What it ran on, where that is not always the same."""
     role: str = ""
@@ -96,6 +137,8 @@ class TargetReport(Tally, kw_only=True):
 
 
 class FindingReport(msgspec.Struct, kw_only=True):
+    """One finding's line in a report: the main facts of its entry, and what this campaign saw of it."""
+
     id: str
     target: str
     spec: str
@@ -104,47 +147,60 @@ class FindingReport(msgspec.Struct, kw_only=True):
     severity: Severity = Severity.CRITICAL
     title: str
     status: str
+    """One of `STATUSES`."""
     hits: int = 0
+    """The cases of this campaign that showed it."""
     first_case: int | None = None
     """The number of the first case that showed it, counting from 1."""
     path: str
+    """The folder of its corpus entry. It is empty if the finding was not saved."""
     explanation: str
     rule: str
+    """What the spec requires."""
     passes: list[str]
+    """The smallest set of optimization passes that shows it."""
     misreading: str | None
+    """The name of the wrong reading of the spec that predicts the target's output."""
     oracle: Oracle = Oracle.INTERPRETER
     link: str = ""
     note: str = ""
     follows: str | None = None
-    """The finding of which this one is what a fix left."""
+    """If this is what a partial fix left of another finding, the id of that one."""
     shared_with: str = ""
+    """The target that this one is built on, with its version, if that has the same fault."""
     shared_by: list[FindingReport] = []
     """The findings of the targets that have this fault from this one."""
     source: str = ""
+    """For a target written in Python, the line of the fault."""
     provisional: bool = False
-    """It was saved before it was explained."""
+    """Whether it was saved before it was explained."""
     ops: list[str] = []
     remark: str = ""
-    """What its status rests on."""
+    """What its status rests on, in words."""
     verified: int = 0
-    """The cases across its trigger that were right, after its own passed."""
+    """After its own case passed, how many further cases that meet its trigger were right."""
     rewrite_lost: bool = False
+    """Whether the optimizer now leaves alone graphs that it used to rewrite rightly."""
     failed: int | None = None
     calls: int | None = None
     """For a fault that comes and goes, how often its example failed in how many calls."""
 
 
 class Gap(msgspec.Struct):
-    """An op or a form that a target lacks."""
+    """Something that a target says it does not support, such as an op or an attribute. It is not a fault."""
 
     spec: str
     reason: str
     ops: list[str]
+    """The main ops of `usual_cases`, the most frequent first."""
     cases: int
     usual_cases: int
+    """Those of the cases that an exporter might have written."""
 
 
 class Report(msgspec.Struct, kw_only=True):
+    """The whole result of a campaign: what was asked, each target's counts, and the findings."""
+
     format: int = FORMAT
     command: str
     seed: int | None = None
@@ -153,10 +209,13 @@ class Report(msgspec.Struct, kw_only=True):
     patterns: list[str] = []
     cases: int = 0
     scope: str | None = None
-    """For a sweep, its scope, the cases that the scope has in all, and what was shown about them."""
+    """For a sweep, the name of its scope."""
     scope_size: int | None = None
+    """For a sweep, the number of cases that the scope has in all."""
     statement: str | None = None
+    """For a sweep, what it has shown of each target, in words."""
     shards: list[str] = []
+    """The shards that it covers, such as "1/4". It is empty if the campaign was not split."""
     strict: bool = False
     interrupted: bool = False
     seconds: float = 0.0
@@ -164,6 +223,7 @@ class Report(msgspec.Struct, kw_only=True):
     targets: list[TargetReport] = []
     findings: list[FindingReport] = []
     fail_on: Severity = Severity.LOW
+    """The least severity at which a new or regressed finding gives exit status 1."""
     gaps: list[Gap] = []
     divergences: dict[str, dict[str, str]] = {}
     """Where the spec permits several answers: by ambiguity, the side that each target takes."""
@@ -171,43 +231,52 @@ class Report(msgspec.Struct, kw_only=True):
 
     @property
     def exit_status(self) -> int:
+        """3 if a target was not tested in full, 1 if a finding fails the campaign, and otherwise 0."""
         if not self.targets or any(target.problem for target in self.targets):
             return 3
-        return int(any(map(self.is_failure, self.findings)))
+        if any(self.is_failure(finding) for finding in self.findings):
+            return 1
+        return 0
 
     def is_failure(self, finding: FindingReport) -> bool:
+        """Whether a finding is new or has regressed, and is at least as severe as `fail_on`."""
         return finding.status in FAILING and finding.severity.rank <= self.fail_on.rank
 
     def findings_of(self, spec: str) -> list[FindingReport]:
-        """With those that are shown under another target's."""
+        """Returns one target's findings, with those that are shown under another target's."""
         return [line for line in self.unfolded() if line.spec == spec]
 
     def unfolded(self) -> list[FindingReport]:
-        return [replace(line, shared_by=[]) for f in self.findings for line in (f, *f.shared_by)]
+        """Returns copies of all the findings, those in `shared_by` included, as one flat list."""
+        lines = []
+        for finding in self.findings:
+            lines += [replace(line, shared_by=[]) for line in (finding, *finding.shared_by)]
+        return lines
 
     def sort(self) -> None:
-        """What is new or has regressed comes first, what is explained before what is not, then the worst."""
-        self.findings.sort(
-            key=lambda f: (
-                0 if f.status in FAILING else STATUSES.index(f.status),
-                f.provisional,
-                f.severity.rank,
-                f.status == "new",
-                f.spec,
-                -f.hits,
-                f.id,
-            )
-        )
+        """Puts the findings in the order in which a reader needs them."""
+        self.findings.sort(key=_reading_order)
+
+
+def _reading_order(line: FindingReport) -> tuple:
+    """New and regressed findings come first. Then explained ones go before provisional, and worse first."""
+    status_group = 0 if line.status in FAILING else STATUSES.index(line.status)
+    is_new = line.status == "new"  # At one severity, a regression goes first.
+    return status_group, line.provisional, line.severity.rank, is_new, line.spec, -line.hits, line.id
 
 
 class LostRewrite(msgspec.Struct):
+    """The graphs of one sequence of ops that the old target rewrote rightly, and the new one leaves alone."""
+
     ops: str
     cases: int
     example: str
     """The smallest of those graphs, as text."""
 
 
-class Corner(msgspec.Struct):
+class ReadingChange(msgspec.Struct):
+    """An ambiguity of the spec in which the new target takes another side, and in how many cases."""
+
     ambiguity: str
     old: str
     new: str
@@ -215,17 +284,25 @@ class Corner(msgspec.Struct):
 
 
 class Comparison(Report, kw_only=True):
-    """The two targets are the old one and the new one. `findings` holds the next three lists together."""
+    """The report of `compare`. Its targets are the old one and the new one, in that order.
+
+    `findings` holds `broken`, `still_wrong` and `fixed` together.
+    """
 
     fixed: list[FindingReport] = []
     broken: list[FindingReport] = []
     still_wrong: list[FindingReport] = []
     rewrites_lost: list[LostRewrite] = []
-    corners_changed: list[Corner] = []
+    corners_changed: list[ReadingChange] = []
     graphs: dict[str, str] = {}
     """By id, each finding's example as text."""
     keep_rewrites: bool = False
+    """Whether a lost rewrite fails the comparison."""
 
     @property
     def exit_status(self) -> int:
-        return super().exit_status or int(self.keep_rewrites and bool(self.rewrites_lost))
+        """As for any report, but with `keep_rewrites` a lost rewrite gives 1 too."""
+        status = super().exit_status
+        if status == 0 and self.keep_rewrites and self.rewrites_lost:
+            return 1
+        return status

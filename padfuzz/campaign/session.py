@@ -1,4 +1,4 @@
-"""One target in one job's process, with what that process has learnt of its refusals."""
+"""A running target inside one job. It screens cases, and learns which ones are not worth sending."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from padfuzz.campaign.coverage import count_coverage, covered
-from padfuzz.campaign.passes_fired import PassWatcher
-from padfuzz.campaign.paths import PathWatcher
 from padfuzz.campaign.report import Tally
-from padfuzz.campaign.sources import Source
+from padfuzz.campaign.sources import Cases
+from padfuzz.campaign.watchers.passes import PassWatcher
+from padfuzz.campaign.watchers.paths import PathWatcher
 from padfuzz.environments.spec import Spec
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import Trial, from_plan
@@ -28,89 +28,130 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import locations
 from padfuzz.triage.probe import Mismatch
 
-_ALONE = 32  # One case in this many never shares a model, and is sent although its kind is always refused.
-_RECHECK, _RECHECK_HANG = 8, 64  # One in this many is sent although it meets a known trigger.
-_SURE_FAILURES = 4  # A trigger's cases are skipped only after so many have failed.
-_LARGE = 1500  # cells; beyond this a target that loops in Python may be slow without hanging
+# Every shortcut is waived for one case in so many, in case it hides a fault.
+_ALONE_ONE_IN = 32  # never shares a model, and is sent although such cases have always been refused
+_RECHECK_ONE_IN = 8  # is sent although it meets a known trigger
+_RECHECK_HANG_ONE_IN = 64  # the same for a hang, where each case costs the whole time limit
+
+_FAILURES_BEFORE_SKIPPING = 4  # A trigger's cases are skipped only after so many have failed.
+_PASSES_PER_HANG = 4  # A hang costs so much that its trigger is skipped unless so many pass for each hang.
+_LARGE_CASE = 1500  # elements. Beyond this, a target that loops in Python may be slow without hanging.
+# Cases are screened with a short time limit: so many times a small case's time, and at least so many seconds.
+_SHORT_LIMIT_LATENCIES = 20
+_SHORT_LIMIT_SECONDS = 1.0
+
 TOO_SLOW = Verdict(Status.UNSUPPORTED, message="too slow at this size")
 """padfuzz's own verdict on a large case that runs out of time. The target has declined nothing."""
-_LOCAL = threading.local()
+_THIS_THREAD = threading.local()  # A Dask worker may run several tasks at once, each in its own thread.
 
 
-def is_sampled(index: int, one_in: int) -> bool:
-    """Whether a case is among the one in so many. It is so alike for every shard, whatever their number."""
-    return zlib.crc32(str(index).encode()) % one_in == 0
+def is_sampled(number: int, one_in: int) -> bool:
+    """Whether a case is in a fixed sample of one in so many.
+
+    The number is hashed because a shard takes every N-th case, and must still get its share of the sample.
+    """
+    return zlib.crc32(str(number).encode()) % one_in == 0
+
+
+class Skipping(NamedTuple):
+    """Which cases screening may leave out, to save time. A sample of each sort is still sent."""
+
+    unpromising: bool = False
+    """Cases of a sort that the target always refuses, and patterns that no longer reach rare paths."""
+    known_causes: Sequence[Cause] = ()
+    """Cases that meet the trigger of one of these."""
+
+
+class Screening(NamedTuple):
+    """What came of screening some cases. The keys are case numbers."""
+
+    tally: Tally
+    mismatches: dict[int, Mismatch]
+    spoilt_batches: dict[int, Spoilt]
+    """The batches in which a case was wrong that is right alone."""
 
 
 class _Candidate(NamedTuple):
+    """A case that is about to be judged."""
+
     number: int
     trial: Trial
     traits: Traits
-    triggers: list[Cause]
-    """The causes to avoid whose trigger it meets."""
+    causes_met: list[Cause]
+    """The causes to skip whose trigger it meets."""
 
 
 class TargetSession:
+    """A started target, and what one job has learnt of it: its refusals, its speed and its paths."""
+
     def __init__(self, target: Target) -> None:
-        self.target, self.experience = target, Experience()
-        self.refusals, self.batches = self.experience.refusals, Batches(target)
-        self.watcher = PassWatcher(target) if target.passes or target.role is Role.OPTIMIZER else None
-        self.paths, self.hangs_seen = PathWatcher(target), False
-        self.spoilt: dict[int, Spoilt] = {}
-        """By their numbers, the cases of the last `screen` that were wrong in a batch and right alone."""
-        self.outcomes: Counter[tuple[str, bool]] = Counter()
-        """How many of the cases that met a cause's trigger failed, and how many did not."""
-        # Cases are screened with a short limit. The first to exceed it gets the full one.
-        target.timeout = min(target.patience, max(1.0, 20 * target.latency))
+        self.target = target
+        self.experience = Experience()
+        self.failed_with_trigger = Counter[str]()
+        """For each cause's id, how many of the cases that met its trigger failed."""
+        self.right_with_trigger = Counter[str]()
+        """And how many of them were right."""
+        self._batches = Batches(target)
+        self._paths = PathWatcher(target)
+        self._passes = None
+        if target.passes or target.role is Role.OPTIMIZER:
+            self._passes = PassWatcher(target)
+        self._has_hung = False
+        short_limit = max(_SHORT_LIMIT_SECONDS, _SHORT_LIMIT_LATENCIES * target.latency)
+        target.timeout = min(target.patience, short_limit)
 
-    def _patiently(self, trial: Trial, verdict: Verdict) -> Verdict:
-        target = self.target
-        if verdict.kind is Kind.HANG and sum(x.size for x in trial.truth.values.values()) > _LARGE:
-            return TOO_SLOW
-        if verdict.kind is not Kind.HANG or self.hangs_seen or target.timeout >= target.patience:
-            return verdict
-        with target.limited(target.patience):
-            verdict = target.judge(trial)
-        self.hangs_seen = verdict.kind is Kind.HANG
-        if not self.hangs_seen:
-            target.timeout = min(target.patience, 2 * target.timeout)
-        return verdict
+    def screen(self, cases: Cases, skipping: Skipping, *, strict: bool) -> Screening:
+        """Judges these cases, apart from those that it may skip, and counts them all."""
+        tally = Tally(cases=len(cases.numbers))
+        candidates = self._candidates(cases, skipping, tally, strict=strict)
+        trials = [candidate.trial for candidate in candidates]
+        batchable = [i for i, candidate in enumerate(candidates) if self._may_batch(candidate)]
+        verdicts = self.judge(trials, batchable)
+        spoilt = self._batches.spoilt([trials[i] for i in batchable], [verdicts[i] for i in batchable])
+        spoilt_batches = {candidates[batchable[i]].number: batch for i, batch in spoilt.items()}
+        mismatches = {}
+        coverage = []
+        for candidate, verdict in zip(candidates, verdicts, strict=True):
+            self._learn_from(candidate, verdict, tally)
+            coverage.append((covered(candidate.trial, candidate.traits), verdict.status))
+            if verdict.failed:
+                mismatches[candidate.number] = Mismatch(candidate.trial, verdict)
+        count_coverage(tally, coverage)
+        tally.paths = self._paths.unreported()
+        if self._passes:
+            tally.passes_fired = dict(self._passes.fired)
+        return Screening(tally, mismatches, spoilt_batches)
 
-    def is_futile(self, cause: Cause, index: int) -> bool:
-        """A trigger may be drawn too widely, so its cases are skipped only while most of them do fail."""
-        failed, passed = self.outcomes[cause.id, True], self.outcomes[cause.id, False]
+    def judge(self, trials: list[Trial], batchable: Sequence[int] = ()) -> list[Verdict]:
+        """Returns the verdict on each trial. Those at the indices in `batchable` may share a model."""
+        from_batches = self._batches.judge([trials[i] for i in batchable])
+        verdicts = {i: verdict for i, verdict in zip(batchable, from_batches, strict=True) if verdict}
+        rest = [i for i in range(len(trials)) if i not in verdicts]
+        for i, verdict in zip(rest, self.target.judge_each([trials[i] for i in rest]), strict=True):
+            if verdict.kind is Kind.HANG:
+                verdict = self._reconsider_hang(trials[i], verdict)
+            verdicts[i] = verdict
+        return [verdicts[i] for i in range(len(trials))]
+
+    def is_futile(self, cause: Cause, number: int) -> bool:
+        """Whether a case that meets the trigger of this cause can be skipped.
+
+        A trigger may be too wide, so its cases are skipped only while most of them do fail.
+        """
+        failed = self.failed_with_trigger[cause.id]
+        right = self.right_with_trigger[cause.id]
         if cause.kind is Kind.HANG:
-            return failed > passed / _SURE_FAILURES and not is_sampled(index, _RECHECK_HANG)
-        return failed >= max(_SURE_FAILURES, 2 * passed) and not is_sampled(index, _RECHECK)
+            return failed * _PASSES_PER_HANG > right and not is_sampled(number, _RECHECK_HANG_ONE_IN)
+        mostly_fails = failed >= _FAILURES_BEFORE_SKIPPING and failed >= 2 * right
+        return mostly_fails and not is_sampled(number, _RECHECK_ONE_IN)
 
-    def _may_share(self, case: _Candidate) -> bool:
-        """Whether it is likely to run, since one error sends its whole batch back."""
-        target, trial = self.target, case.trial
-        if target.info.batch == 1 or trial.case.opset > target.max_opset:
-            return False
-        risky = trial.must_refuse or "negative-same" in trial.truth.ambiguities or bool(trial.hints)
-        return not (risky or self.refusals.often_raises(case.traits) or is_sampled(case.number, _ALONE))
-
-    def judge(self, trials: list[Trial], together: Sequence[int] = ()) -> list[Verdict]:
-        settled = dict(zip(together, self.batches.judge([trials[i] for i in together]), strict=True))
-        rest = [i for i in range(len(trials)) if settled.get(i) is None]
-        alone = dict(zip(rest, self.target.judge_each([trials[i] for i in rest]), strict=True))
-        return [settled.get(i) or self._patiently(trial, alone[i]) for i, trial in enumerate(trials)]
-
-    def screen(
-        self,
-        source: Source,
-        indices: Sequence[int],
-        *,
-        strict: bool,
-        skips_refused: bool,
-        avoid: Sequence[Cause],
-    ) -> tuple[Tally, list[tuple[int, Mismatch]]]:
-        """Judges these cases, or skips most that are dull, would be refused or meet a known cause."""
-        tally, cases = Tally(cases=len(indices)), []
-        for index in indices:
-            plan = source.plan(index, self.target.max_opset)
-            if skips_refused and not is_sampled(index, self.paths.one_in(plan.pattern)):
+    def _candidates(
+        self, cases: Cases, skipping: Skipping, tally: Tally, *, strict: bool
+    ) -> list[_Candidate]:
+        """Builds the cases that are to be sent. The others are counted as skipped or ambiguous."""
+        candidates = []
+        for number, plan in cases.plans(self.target.max_opset):
+            if skipping.unpromising and not is_sampled(number, self._paths.one_in(plan.pattern)):
                 tally.skipped += 1
                 continue
             try:
@@ -118,61 +159,90 @@ class TargetSession:
             except Undefined:
                 tally.ambiguous += 1
                 continue
-            case = _Candidate(
-                index, trial, traits(trial), [c for c in avoid if any(locations(trial, c.trigger))]
-            )
-            refused = (
-                skips_refused and self.refusals.always_refuses(case.traits) and not is_sampled(index, _ALONE)
-            )
-            if refused or any(self.is_futile(cause, index) for cause in case.triggers):
+            causes_met = [cause for cause in skipping.known_causes if any(locations(trial, cause.trigger))]
+            candidate = _Candidate(number, trial, traits(trial), causes_met)
+            if self._should_skip(candidate, skipping):
                 tally.skipped += 1
             else:
-                cases.append(case)
-        together = [i for i, case in enumerate(cases) if self._may_share(case)]
-        verdicts = self.judge([case.trial for case in cases], together)
-        spoilt = self.batches.spoilt([cases[i].trial for i in together], [verdicts[i] for i in together])
-        self.spoilt = {cases[together[number]].number: batch for number, batch in spoilt.items()}
-        judged = list(zip(cases, verdicts, strict=True))
-        self._record(tally, judged)
-        return tally, [
-            (case.number, Mismatch(case.trial, verdict)) for case, verdict in judged if verdict.failed
-        ]
+                candidates.append(candidate)
+        return candidates
 
-    def _record(self, tally: Tally, judged: list[tuple[_Candidate, Verdict]]) -> None:
-        for case, verdict in judged:
-            tally.count(verdict)
-            if verdict.status is Status.UNSUPPORTED and is_usual(case.trial):
-                plan = case.trial.plan
-                tally.count_usual_refusal(verdict.message, plan.steps[main_step(plan)].op)
-            self.refusals.learn(case.traits, verdict)
-            if self.target.info.slow:
-                self.experience.remember(case.trial, verdict)
-            for cause in case.triggers:
-                self.outcomes[cause.id, verdict.failed] += verdict.failed or verdict.right
-            self.paths.watch(case.trial, verdict)
-            if self.watcher:
-                self.watcher.watch(tally, case.trial, verdict)
-        tally.paths = self.paths.unreported()
-        tally.passes_fired = dict(self.watcher.fired) if self.watcher else {}
-        count_coverage(
-            tally, [(covered(case.trial, case.traits), verdict.status) for case, verdict in judged]
-        )
+    def _should_skip(self, candidate: _Candidate, skipping: Skipping) -> bool:
+        is_refused = skipping.unpromising and self.experience.refusals.always_refuses(candidate.traits)
+        if is_refused and not is_sampled(candidate.number, _ALONE_ONE_IN):
+            return True
+        return any(self.is_futile(cause, candidate.number) for cause in candidate.causes_met)
+
+    def _may_batch(self, candidate: _Candidate) -> bool:
+        """Whether a case may share a model. It must be likely to run: one error loses the whole batch."""
+        trial = candidate.trial
+        if self.target.info.batch == 1 or trial.case.opset > self.target.max_opset:
+            return False
+        if trial.hints:
+            return False  # Hints would apply to the whole model.
+        if trial.must_refuse or "negative-same" in trial.truth.ambiguities:
+            return False
+        if self.experience.refusals.often_raises(candidate.traits):
+            return False
+        return not is_sampled(candidate.number, _ALONE_ONE_IN)
+
+    def _reconsider_hang(self, trial: Trial, verdict: Verdict) -> Verdict:
+        """Returns the final verdict on a case that outlasted the short time limit.
+
+        Until the target has really hung once, such a case is run again with the full limit. If it then
+        ends, the short limit was too short, and is doubled.
+        """
+        target = self.target
+        if sum(value.size for value in trial.truth.values.values()) > _LARGE_CASE:
+            return TOO_SLOW
+        if self._has_hung or target.timeout >= target.patience:
+            return verdict
+        with target.limited(target.patience):
+            verdict = target.judge(trial)
+        if verdict.kind is Kind.HANG:
+            self._has_hung = True
+        else:
+            target.timeout = min(target.patience, 2 * target.timeout)
+        return verdict
+
+    def _learn_from(self, candidate: _Candidate, verdict: Verdict, tally: Tally) -> None:
+        """Counts a verdict, and passes it to all that learns from the target's answers."""
+        trial = candidate.trial
+        tally.count(verdict)
+        if verdict.status is Status.UNSUPPORTED and is_usual(trial):
+            tally.count_usual_refusal(verdict.message, trial.plan.steps[main_step(trial.plan)].op)
+        self.experience.refusals.learn(candidate.traits, verdict)
+        if self.target.info.slow:
+            self.experience.remember(trial, verdict)
+        for cause in candidate.causes_met:
+            if verdict.failed:
+                self.failed_with_trigger[cause.id] += 1
+            elif verdict.right:
+                self.right_with_trigger[cause.id] += 1
+        self._paths.watch(trial, verdict)
+        if self._passes:
+            self._passes.watch(tally, trial, verdict)
 
 
 def open_sessions(run: str) -> dict[Spec, TargetSession]:
-    """This thread's sessions. Those of an earlier run are closed, since a user's file may have changed."""
-    if getattr(_LOCAL, "run", None) != run:
-        for session in getattr(_LOCAL, "sessions", {}).values():
+    """Returns this thread's sessions for the campaign `run`.
+
+    Those of an earlier campaign are closed first, since a user's target file may have changed.
+    """
+    if getattr(_THIS_THREAD, "run", None) != run:
+        for session in getattr(_THIS_THREAD, "sessions", {}).values():
             session.target.close()
-        _LOCAL.run, _LOCAL.sessions = run, {}
-    return _LOCAL.sessions
+        _THIS_THREAD.run = run
+        _THIS_THREAD.sessions = {}
+    return _THIS_THREAD.sessions
 
 
 def session_for(run: str, spec: Spec, timeout: float | None, deadline: float) -> TargetSession:
-    opened = open_sessions(run)
-    if spec not in opened:
+    """Returns this thread's session of a target, with its deadline reset. The first call starts it."""
+    sessions = open_sessions(run)
+    if spec not in sessions:
         target = Target(spec, timeout)
         target.set_deadline(deadline)
-        opened[spec] = TargetSession(target.start())
-    opened[spec].target.set_deadline(deadline)
-    return opened[spec]
+        sessions[spec] = TargetSession(target.start())
+    sessions[spec].target.set_deadline(deadline)
+    return sessions[spec]

@@ -1,13 +1,12 @@
 """`compare`: what a new build fixes, breaks and stops rewriting.
 
 Both targets get the same cases. The old one's mismatches are explained first. Its findings are then the new
-one's corpus, so a fix is verified and a remainder is named just as in a run. Last, each case that only
+one's corpus, so a fix is verified, and what it left is named, just as in a run. Last, each case that only
 the old one got right is accounted for, whatever triage made of it.
 """
 
 from __future__ import annotations
 
-import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,277 +15,227 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from msgspec.structs import replace
-
-from padfuzz.campaign import lost_rewrites, pool, tasks
-from padfuzz.campaign.engine import Campaign, Options, setup_for, versions
+from padfuzz.campaign import pool
+from padfuzz.campaign.comparison import lost_rewrites
+from padfuzz.campaign.comparison.pairs import (
+    Pairing,
+    judge_pairs,
+    left_alone_near_entries,
+    rewrites_near_entries,
+)
+from padfuzz.campaign.comparison.regressions import Suspect
+from padfuzz.campaign.comparison.sorting import FindingSorter, failing_ids
+from padfuzz.campaign.engine import POLL_SECONDS, Campaign, Options, install_targets, setup_for, versions
 from padfuzz.campaign.notices import close
-from padfuzz.campaign.pairs import Capped, Pairing, judge_pairs, left_alone_beside, rewrites_beside
 from padfuzz.campaign.queue import TargetQueue
-from padfuzz.campaign.regressions import Regression, Suspect, find_regressions
-from padfuzz.campaign.replays import Result, Stored
-from padfuzz.campaign.report import Comparison, Corner, FindingReport, Report, TargetReport
-from padfuzz.campaign.session import TOO_SLOW
-from padfuzz.campaign.sources import Drawn, Listed
-from padfuzz.campaign.tracker import FindingTracker, line_for
+from padfuzz.campaign.replays import Stored
+from padfuzz.campaign.report import Comparison, FindingReport, ReadingChange, Report, TargetReport
+from padfuzz.campaign.sources import Cases, Drawn
+from padfuzz.campaign.tasks import Startup, start_target
+from padfuzz.campaign.tasks.cases import FailedCase
+from padfuzz.campaign.tracker import FindingTracker
+from padfuzz.commands.run import describe_source
 from padfuzz.environments.spec import Spec
-from padfuzz.interpreter.trial import Trial, from_plan
-from padfuzz.judge.severity import worst
-from padfuzz.judge.verdict import Status, Verdict
-from padfuzz.model.opsets import NEWEST
+from padfuzz.interpreter.trial import from_plan
 from padfuzz.store.corpus import Corpus
-from padfuzz.store.entry import Entry, as_text
+from padfuzz.store.entry import Entry
 from padfuzz.targets.base import Role
 
 _DRAWING_SHARE = 0.5  # of `--time`. The rest is about what explaining the mismatches takes.
-_TASK_CASES, _SLOW_TASK_CASES = 64, 4  # About half a second's worth.
-_NEWER_CASES = 64  # Drawn to look for opsets that only the old target reads. Several have each era's.
+# The cases in one task, which take about half a second.
+_TASK_CASES = 64
+_SLOW_TASK_CASES = 4
+_LOST_OPSET_CASES = 64  # Drawn in search of opsets that only the old target reads. That reaches each era.
 _T = TypeVar("_T")
-
-
-class _Interrupted(Exception):
-    pass
-
-
-def _failing(tracker: FindingTracker) -> set[str]:
-    return {id for id, line in tracker.lines.items() if line.status != "fixed"}
-
-
-class _Comparer:
-    def __init__(self, report: Comparison, specs: tuple[Spec, Spec], drawn: Drawn, options: Options) -> None:
-        self.report, self.specs, self.options = report, specs, options
-        self.setup, self.source = setup_for(specs, options), Capped(drawn, NEWEST)
-        self.pairings: list[Pairing] = []
-        self.started = time.time()
-        self.max_opsets = [NEWEST, NEWEST]
-        self.entries: dict[str, Entry] = {}
-        """By id, the entry of each finding in the report."""
-
-    def _now(self) -> Comparison:
-        report, stop = self.report, self.options.stop
-        report.seconds, report.interrupted = (
-            round(time.time() - self.started, 2),
-            bool(stop and stop.is_set()),
-        )
-        report.cases = report.targets[0].cases
-        return report
-
-    def _in_job(self, work: Callable[..., _T], *arguments: object) -> _T:
-        """Does one piece of work where the targets are, which may be on a cluster. Raises _Interrupted."""
-        with pool.opened(1, self.options.scheduler) as (executor, _):
-            future = executor.submit(work, self.setup, *arguments)
-            while not futures.wait([future], 0.2).done:
-                if self._now().interrupted:
-                    raise _Interrupted
-            return future.result()
-
-    def trial(self, index: int) -> Trial:
-        return from_plan(self.source.plan(index, NEWEST), strict=self.options.strict)
-
-    def draw(self, indices: range) -> Iterator[Report]:
-        end = self.started + _DRAWING_SHARE * (self.options.seconds or math.inf)
-        size = _SLOW_TASK_CASES if any(spec.info.slow for spec in self.specs) else _TASK_CASES
-        with pool.opened(self.options.jobs, self.options.scheduler) as (executor, slots):
-            starts = [executor.submit(tasks.start_target, self.setup, spec, []) for spec in self.specs]
-            for target, start in zip(self.report.targets, starts, strict=True):
-                target.version, target.role = start.result().version, start.result().role
-            self.max_opsets = [start.result().max_opset for start in starts]
-            self.source = self.source._replace(max_opset=min(self.max_opsets))
-            running: set[futures.Future[Pairing]] = set()
-            while not self._now().interrupted:
-                while indices and len(running) < slots and (time.time() < end or not self.pairings):
-                    running.add(executor.submit(judge_pairs, self.setup, self.source, indices[:size]))
-                    indices = indices[size:]
-                if not running:
-                    break
-                done, running = futures.wait(running, 0.2, futures.FIRST_COMPLETED)
-                for future in done:
-                    self.pairings.append(future.result())
-                    for target, tally in zip(self.report.targets, future.result().tallies, strict=True):
-                        target.add(tally)
-                yield self._now()
-
-    def explain(self, side: int, tracker: FindingTracker) -> Iterator[Report]:
-        """To the end, whatever the time: a mismatch that is left unexplained may be what broke."""
-        queue = TargetQueue(tracker, self.source, range(0), skips_known=False, skips_refused=False)
-        queue.verdicts = {i: v for pairing in self.pairings for i, v in pairing.mismatches[side].items()}
-        queue.unexplained, queue.report = sorted(queue.verdicts), self.report.targets[side]
-        own = Report(command="compare")
-        for _ in Campaign(own, [queue], self.options._replace(seconds=None)):
-            yield self._now()
-        self.report.notices += own.notices * side  # Those of the old one are about the corpus.
-
-    def note_rewrites(self, old: FindingTracker) -> None:
-        """Makes each entry say what the old target rewrites, since another build may have made the entry."""
-        optimizes = self.report.targets[1].role == Role.OPTIMIZER
-        entries = [e for e in old.entries.values() if optimizes or e.finding.passes]
-        if not entries or self.report.targets[0].problem:
-            return
-        names = self._in_job(rewrites_beside, self.specs[0], list(map(Stored.of, entries)))
-        for entry, rewrote in zip(entries, names, strict=True):
-            entry.finding.rewrote = rewrote
-
-    def _newly_wrong(self, old: FindingTracker, new: FindingTracker) -> set[str]:
-        """The findings of only the new target, whose example the old one does not fail in that way."""
-        stored = [Stored.of(new.entries[id]) for id in sorted(_failing(new) - _failing(old))]
-        replays = self._in_job(tasks.start_target, self.specs[0], stored).replays if stored else []
-        return {
-            case.finding.id
-            for case, replay in zip(stored, replays, strict=True)
-            if replay.result is not Result.FAILS
-        }
-
-    def _at_lost_opsets(self) -> list[Suspect]:
-        """Cases that the old target gets right at opsets which the new one does not read."""
-        drawn, (old_max, new_max) = self.source.source, self.max_opsets
-        if old_max <= new_max or self.report.opsets:  # Opsets that were asked for have been drawn.
-            return []
-        plans = [plan for i in range(_NEWER_CASES) if (plan := drawn.plan(i, old_max)).opset > new_max]
-        pairing = self._in_job(judge_pairs, Listed(tuple(plans)), range(len(plans)))
-        return [Suspect(plans[i], verdict) for i, verdict in pairing.spoilt.items()]
-
-    def _is_new_refusal(self, verdict: Verdict) -> bool:
-        """Whether only the new target gives this reason. One for slowness is padfuzz's, not a target's."""
-        stated = verdict.status is Status.UNSUPPORTED and verdict.message != TOO_SLOW.message
-        return stated and verdict.message not in self.report.targets[0].refusals
-
-    def _suspects(self, old: FindingTracker, new: FindingTracker) -> list[Suspect]:
-        """Every case that only the old target got right, drawn or from the corpus."""
-        causes = {index: id for id in _failing(new) for index in new.cases[id]}
-        suspects = [
-            Suspect(
-                self.source.plan(index, NEWEST),
-                verdict,
-                causes.get(index, ""),
-                index,
-                self._is_new_refusal(verdict),
-            )
-            for pairing in self.pairings
-            for index, verdict in pairing.spoilt.items()
-        ]
-        for entry in old.own:
-            id = entry.finding.id
-            right_before = old.results.get(id) in (Result.PASSES, Result.OUT_OF_REACH)
-            if right_before and id in new.entries and new.results.get(id) is not Result.PASSES:
-                suspects.append(Suspect(Stored.of(entry), cause=id))
-        return suspects + self._at_lost_opsets()
-
-    def _line_of(self, regression: Regression, new: FindingTracker) -> FindingReport:
-        if regression.finding:
-            entry = Entry.in_memory(new.corpus.folder, regression.finding, regression.files)
-            entry = self.entries.setdefault(entry.finding.id, entry)
-            line = line_for(entry, new.spec, new.version, "new")
-            numbers = [suspect.number + 1 for suspect in regression.suspects if suspect.number is not None]
-            line.hits, line.first_case = len(regression.suspects), min(numbers, default=None)
-            return replace(line, severity=regression.severity)
-        id = regression.suspects[0].cause
-        if id in _failing(new):
-            line = replace(new.lines[id], remark="it was wrong before, and now is on cases that were right")
-            return replace(line, status="new", severity=worst(line.severity, regression.severity))
-        line = line_for(self.entries[id], new.spec, new.version, "new")
-        remark = f"its case was right, and now is not: {regression.message}"
-        return replace(line, remark=remark, severity=regression.severity, hits=1)
-
-    def _count_as_wrong(self, suspect: Suspect) -> None:
-        """A refusal of what was right is no gap, so the report must not list it as one."""
-        target, verdict = self.report.targets[1], suspect.verdict
-        if suspect.number is None or verdict is None or verdict.failed:
-            return
-        setattr(target, verdict.status, getattr(target, verdict.status) - 1)
-        target.mismatched += 1
-        target.refusals.pop(verdict.message, None)
-
-    def _broken(self, old: FindingTracker, new: FindingTracker) -> dict[str, FindingReport]:
-        broken = {id: replace(new.lines[id], status="new", remark="") for id in self._newly_wrong(old, new)}
-        suspects = [suspect for suspect in self._suspects(old, new) if suspect.cause not in broken]
-        for regression in self._in_job(find_regressions, suspects, self.report.opsets) if suspects else ():
-            line = self._line_of(regression, new)
-            if twin := broken.get(line.id):
-                line.hits += twin.hits
-                line.severity = worst(line.severity, twin.severity)
-            broken[line.id], self.report.graphs[line.id] = line, regression.graph
-            for suspect in regression.suspects:
-                self._count_as_wrong(suspect)
-        return broken
-
-    def sort_findings(self, old: FindingTracker, new: FindingTracker) -> None:
-        report, was_wrong = self.report, _failing(old)
-        self.entries = old.entries | new.entries
-        broken = self._broken(old, new)
-        report.broken = list(broken.values())
-        for id, line in new.lines.items():
-            if id in broken:
-                continue
-            if line.status != "fixed":
-                report.still_wrong.append(replace(line, status="known"))
-            elif id in was_wrong:
-                report.fixed.append(replace(line, hits=old.lines[id].hits))
-        for id in sorted(was_wrong - new.lines.keys() - broken.keys()):
-            line = replace(old.lines[id], spec=new.spec.text, version=new.version, status="known", hits=0)
-            report.still_wrong.append(replace(line, remark="not shown to be fixed"))
-        for lines in (report.broken, report.still_wrong, report.fixed):
-            lines.sort(key=lambda line: (line.severity.rank, -line.hits, line.id))
-        report.findings = [*report.broken, *report.still_wrong, *report.fixed]
-        for line in report.findings:
-            report.graphs.setdefault(line.id, as_text(self.entries[line.id].trial.model))
-
-    def list_lost_rewrites(self, old: FindingTracker, new: FindingTracker) -> None:
-        """Those among the drawn cases, and those that the verification of a fix has reported."""
-        triggers = [old.entries[id].finding.trigger for id in _failing(old)]
-        drawn = map(self.trial, sorted(i for pairing in self.pairings for i in pairing.left_alone))
-        kept = sum((pairing.kept for pairing in self.pairings), Counter[str]())
-        trials = lost_rewrites.not_the_price_of_a_fix(list(drawn), kept, triggers)
-        if fixes := [Stored.of(new.entries[id]) for id, line in new.lines.items() if line.rewrite_lost]:
-            trials += map(from_plan, self._in_job(left_alone_beside, self.specs[1], fixes))
-        self.report.rewrites_lost = lost_rewrites.by_ops(trials)
-
-    def list_corners(self) -> None:
-        corners = Counter(corner for pairing in self.pairings for corner in pairing.corners)
-        self.report.corners_changed = [Corner(*corner, cases) for corner, cases in sorted(corners.items())]
-
-
-def _save(corpus: Corpus, lines: list[FindingReport], entries: dict[str, Entry]) -> None:
-    """As they were found. No history is written, since a pull request may never be merged."""
-    for line in lines:
-        if (entry := entries[line.id]).unsaved:
-            line.path = str(corpus.add(entry.finding, entry.files()).folder)
 
 
 def compare(
     specs: tuple[Spec, Spec],
     corpus: Corpus | None,
     source: Drawn,
-    indices: range,
+    numbers: range,
     report: Comparison,
     options: Options,
 ) -> Iterator[Report]:
-    """Raises PadfuzzError if a target cannot be started."""
-    source.plan(0, NEWEST)  # A bad op or opset is reported now, not by a job.
-    for spec in specs if not options.scheduler else ():
-        spec.interpreter()  # Installing a release is not on the clock.
+    """Compares an old and a new target on these cases of `source`, and yields `report` as it is filled in.
+
+    Raises PadfuzzError if a target cannot be started.
+    """
+    describe_source(report, source)
+    install_targets(specs, options)
+    # The trackers write nothing: the findings are saved at the end, and only if there is a corpus.
+    scratch = Corpus(corpus.folder if corpus else Path(), read_only=True)
+    known = []
     if corpus:
         corpus.prepare()
-    scratch, known = (
-        Corpus(corpus.folder if corpus else Path(), read_only=True),
-        corpus.entries() if corpus else [],
-    )
-    report.seed, report.strict, report.versions = source.seed, options.strict, versions()
-    report.ops, report.opsets, report.patterns = sorted(source.ops), [*source.opsets], [*source.patterns]
+        known = corpus.entries()
+    report.strict = options.strict
+    report.versions = versions()
     report.targets = [TargetReport(name=spec.name, spec=spec.text) for spec in specs]
-    comparer, names = _Comparer(report, specs, source, options), [spec.name for spec in specs]
-    yield from comparer.draw(indices)
-    old = FindingTracker(scratch, known, specs[0], names)
-    yield from comparer.explain(0, old)
+    old_spec, new_spec = specs
+    names = [old_spec.name, new_spec.name]
+    comparer = _Comparer(report, specs, source, options)
+    yield from comparer.draw(numbers)
+    old = FindingTracker(scratch, known, old_spec, names)
+    yield from comparer.explain_old(old)
+    entries: dict[str, Entry] = {}
     with suppress(_Interrupted):
         comparer.note_rewrites(old)
-        new = FindingTracker(scratch, list(old.entries.values()), specs[1], names)
-        yield from comparer.explain(1, new)
+        new = FindingTracker(scratch, list(old.entries.values()), new_spec, names)
+        yield from comparer.explain_new(new)
         if not report.interrupted and not any(target.problem for target in report.targets):
-            comparer.sort_findings(old, new)
+            entries = comparer.sort_findings(old, new)
             comparer.list_lost_rewrites(old, new)
-            comparer.list_corners()
+            comparer.list_changed_readings()
     if report.interrupted:
         report.targets[1].problem = "The comparison was interrupted, so it says nothing."
     if corpus:
-        _save(corpus, report.findings, comparer.entries)
+        _save(corpus, report.findings, entries)
     yield close(report)
+
+
+def _save(corpus: Corpus, lines: list[FindingReport], entries: dict[str, Entry]) -> None:
+    """Adds the findings that the corpus lacks. No history is written: a pull request may never be merged."""
+    for line in lines:
+        entry = entries[line.id]
+        if entry.unsaved:
+            line.path = str(corpus.add(entry.finding, entry.files()).folder)
+
+
+class _Interrupted(Exception):
+    """The user has asked the comparison to stop."""
+
+
+class _Comparer:
+    """The stages of one comparison, in the order in which `compare` calls them."""
+
+    def __init__(self, report: Comparison, specs: tuple[Spec, Spec], source: Drawn, options: Options) -> None:
+        self._report = report
+        self._specs = specs
+        self._source = source
+        self._options = options
+        self._setup = setup_for(specs, options)
+        self._started = time.time()
+        self._startups: list[Startup] = []
+        self._pairings: list[Pairing] = []
+
+    def draw(self, numbers: range) -> Iterator[Report]:
+        """Starts both targets, and judges these cases on both until the time for that is up."""
+        options = self._options
+        end = self._started + _DRAWING_SHARE * options.time_limit
+        size = _SLOW_TASK_CASES if any(spec.info.slow for spec in self._specs) else _TASK_CASES
+        todo = Cases(self._source, numbers)
+        with pool.opened(options.jobs, options.scheduler) as (executor, slots):
+            self._start_targets(executor)
+            running: set[futures.Future[Pairing]] = set()
+            while not self._updated_report().interrupted:
+                # However short the time is, some cases are judged.
+                has_time = time.time() < end or not self._pairings
+                while has_time and todo.numbers and len(running) < slots:
+                    cases, todo = todo.split(size)
+                    running.add(executor.submit(judge_pairs, self._setup, cases))
+                if not running:
+                    break
+                done, running = futures.wait(running, POLL_SECONDS, futures.FIRST_COMPLETED)
+                for future in done:
+                    pairing = future.result()
+                    self._pairings.append(pairing)
+                    self._report.targets[0].add(pairing.old.tally)
+                    self._report.targets[1].add(pairing.new.tally)
+                yield self._updated_report()
+
+    def explain_old(self, tracker: FindingTracker) -> Iterator[Report]:
+        """Explains the old target's mismatches. Its notices are about the corpus, and are dropped."""
+        mismatches = [case for pairing in self._pairings for case in pairing.old.mismatches]
+        yield from self._explain(tracker, mismatches, self._report.targets[0])
+
+    def note_rewrites(self, old: FindingTracker) -> None:
+        """Makes each entry say what the old target rewrites, since another build may have made the entry."""
+        old_target, new_target = self._report.targets
+        entries = list(old.entries.values())
+        if new_target.role != Role.OPTIMIZER:
+            entries = [entry for entry in entries if entry.finding.passes]
+        if not entries or old_target.problem:
+            return
+        names = self._in_job(rewrites_near_entries, old.spec, [Stored.of(entry) for entry in entries])
+        for entry, rewrote in zip(entries, names, strict=True):
+            entry.finding.rewrote = rewrote
+
+    def explain_new(self, tracker: FindingTracker) -> Iterator[Report]:
+        """Explains the new target's mismatches, and verifies what it has fixed."""
+        mismatches = [case for pairing in self._pairings for case in pairing.new.mismatches]
+        yield from self._explain(tracker, mismatches, self._report.targets[1])
+        self._report.notices += tracker.notices
+
+    def sort_findings(self, old: FindingTracker, new: FindingTracker) -> dict[str, Entry]:
+        """Lists what is broken, fixed and still wrong. Returns the entry of each finding, by id."""
+        sorter = FindingSorter(self._report, old, new, self._in_job)
+        only_old_right = [case for pairing in self._pairings for case in pairing.only_old_right]
+        sorter.sort(only_old_right, self._suspects_at_lost_opsets())
+        return sorter.entries
+
+    def list_lost_rewrites(self, old: FindingTracker, new: FindingTracker) -> None:
+        """Lists the lost rewrites: those among the drawn cases, and those that verifying a fix showed."""
+        left_alone = []
+        kept = Counter[str]()
+        for pairing in self._pairings:
+            left_alone += [from_plan(plan, strict=self._options.strict) for plan in pairing.left_alone]
+            kept += pairing.kept
+        triggers = [old.entries[finding_id].finding.trigger for finding_id in failing_ids(old)]
+        lost = lost_rewrites.not_excused_by_a_fix(left_alone, kept, triggers)
+        fixes = [Stored.of(new.entries[line.id]) for line in new.lines.values() if line.rewrite_lost]
+        if fixes:
+            lost += [from_plan(plan) for plan in self._in_job(left_alone_near_entries, new.spec, fixes)]
+        self._report.rewrites_lost = lost_rewrites.by_ops(lost)
+
+    def list_changed_readings(self) -> None:
+        """Lists the ambiguities of the spec in which the new target takes another side."""
+        counts = Counter(change for pairing in self._pairings for change in pairing.different_answers)
+        self._report.corners_changed = [
+            ReadingChange(change.ambiguity, change.old, change.new, cases)
+            for change, cases in sorted(counts.items())
+        ]
+
+    def _start_targets(self, executor: futures.Executor) -> None:
+        starts = [executor.submit(start_target, self._setup, spec, []) for spec in self._specs]
+        self._startups = [start.result() for start in starts]
+        for target, startup in zip(self._report.targets, self._startups, strict=True):
+            target.version = startup.version
+            target.role = startup.role
+
+    def _explain(
+        self, tracker: FindingTracker, mismatches: list[FailedCase], target: TargetReport
+    ) -> Iterator[Report]:
+        """Runs a campaign with no new cases and no time limit: any mismatch left out may be what broke."""
+        queue = TargetQueue(
+            tracker, self._source, range(0), skips_known=False, skips_refused=False, report=target
+        )
+        queue.waiting.add_last(sorted(mismatches, key=lambda case: case.number))
+        for _ in Campaign(Report(command="compare"), [queue], self._options._replace(seconds=None)):
+            yield self._updated_report()
+
+    def _suspects_at_lost_opsets(self) -> list[Suspect]:
+        """Returns cases that the old target gets right at opsets which the new one does not read."""
+        old_max, new_max = (startup.max_opset for startup in self._startups)
+        if old_max <= new_max or self._report.opsets:  # Opsets that were asked for have been drawn.
+            return []
+        drawn = Cases(self._source, range(_LOST_OPSET_CASES)).plans(old_max)
+        too_new = {number: plan for number, plan in drawn if plan.opset > new_max}
+        pairing = self._in_job(judge_pairs, Cases.given(too_new))
+        return [Suspect(case.plan, case.verdict) for case in pairing.only_old_right]
+
+    def _in_job(self, work: Callable[..., _T], *arguments: object) -> _T:
+        """Calls `work(setup, *arguments)` where the targets are, maybe on a cluster. Raises _Interrupted."""
+        with pool.opened(1, self._options.scheduler) as (executor, _):
+            future = executor.submit(work, self._setup, *arguments)
+            while not futures.wait([future], POLL_SECONDS).done:
+                if self._updated_report().interrupted:
+                    raise _Interrupted
+            return future.result()
+
+    def _updated_report(self) -> Comparison:
+        report = self._report
+        report.seconds = round(time.time() - self._started, 2)
+        report.interrupted = self._options.is_stopped
+        report.cases = report.targets[0].cases
+        return report

@@ -1,4 +1,4 @@
-"""`run`: a campaign of drawn cases."""
+"""`run`: a campaign of cases that are drawn from a seed."""
 
 from __future__ import annotations
 
@@ -19,39 +19,56 @@ from padfuzz.store.corpus import Corpus
 
 
 class Shard(NamedTuple):
-    """Of N shards, each takes every N-th case."""
+    """One of several parts of a campaign, which run apart. Of N shards, each takes every N-th case."""
 
     number: int = 1
+    """Counting from 1."""
     of: int = 1
 
     def indices(self, cases: int | None) -> range:
-        return range(self.number - 1, sys.maxsize if cases is None else cases, self.of)
+        """Returns the numbers of this shard's cases, of so many in all. With None there is no end to them."""
+        stop = sys.maxsize if cases is None else cases
+        return range(self.number - 1, stop, self.of)
 
     def labels(self) -> list[str]:
-        return [f"{self.number}/{self.of}"] if self.of > 1 else []
+        """Returns what a report lists as its `shards`: this one, or nothing if the campaign is not split."""
+        if self.of == 1:
+            return []
+        return [f"{self.number}/{self.of}"]
+
+
+def describe_source(report: Report, source: Drawn) -> None:
+    """Records in a report which cases are drawn. Raises InputError for a bad op, opset or pattern."""
+    source.plan(0, NEWEST)  # So that the error is raised now, and not in a job.
+    report.seed = source.seed
+    report.ops = sorted(source.ops)
+    report.opsets = list(source.opsets)
+    report.patterns = list(source.patterns)
 
 
 def fuzz(
     specs: Sequence[Spec], corpus: Corpus, source: Drawn, cases: int | None, shard: Shard, options: Options
 ) -> Iterator[Report]:
-    """With a number of cases, each goes to every target. Without, time is saved by skipping dull ones."""
-    source.plan(0, NEWEST)  # A bad op or opset is reported now, not by a job.
+    """Runs a campaign, saves its findings in the corpus, and yields the report as it grows.
+
+    With a number of `cases`, each goes to every target. With None, cases are drawn until time is up, and
+    those that are unlikely to show anything new are mostly skipped.
+    """
+    report = Report(command="run", shards=shard.labels())
+    describe_source(report, source)
     corpus.prepare()
     entries = corpus.entries()
-    trackers = [FindingTracker(corpus, entries, spec) for spec in specs]
     queues = [
         TargetQueue(
-            tracker,
+            FindingTracker(corpus, entries, spec),
             source,
             shard.indices(cases),
             skips_known=True,
             skips_refused=cases is None,
             saves_early=True,
         )
-        for tracker in trackers
+        for spec in specs
     ]
-    report = Report(command="run", seed=source.seed, shards=shard.labels())
-    report.ops, report.opsets, report.patterns = sorted(source.ops), [*source.opsets], [*source.patterns]
     yield from Campaign(report, queues, options)
     file_shared(corpus, report)
     yield close(report)

@@ -13,7 +13,9 @@ from padfuzz.campaign.notices import close
 from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import FindingReport, Report, TargetReport
 from padfuzz.campaign.sharing import file_shared
-from padfuzz.campaign.tasks import Startup
+from padfuzz.campaign.sources import Cases
+from padfuzz.campaign.tasks import Check, Explain, Screen, Startup
+from padfuzz.campaign.tasks.cases import FailedCase
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.commands.run import Shard
 from padfuzz.commands.scopes import Swept
@@ -23,93 +25,122 @@ from padfuzz.store.corpus import Corpus
 from padfuzz.store.files import locked, write_file
 from padfuzz.triage.identify import digest
 
-_SAVE_EVERY = 2.0
+_SAVE_EVERY = 2.0  # seconds. It is the most work that a killed sweep loses.
 
 
 class _Progress(msgspec.Struct):
+    """How far one target has got. The progress file has one of these for each target."""
+
     report: TargetReport
     findings: list[FindingReport]
     todo: list[tuple[int, int, int]]
+    """The start, stop and step of each range of cases that is still to be judged."""
     unexplained: list[int]
+    """The numbers of the mismatches that have no cause yet. A scope has the same cases in every run."""
 
 
-def _progress(queue: TargetQueue) -> _Progress:
-    """Running tasks count as not done."""
-    ranges = [task.indices for task in queue.running if isinstance(task.indices, range)]
-    waiting = [
-        i for task in queue.running if not task.counted and task.source == queue.source for i in task.indices
-    ]
-    todo = sorted((r.start, r.stop, r.step) for r in ranges + queue.todo)
-    lines = [line for line in queue.tracker.lines.values() if line.hits or line.status == "new"]
-    return _Progress(queue.report, lines, todo, waiting + queue.unexplained)
+class _SweepQueue(TargetQueue):
+    """A target's queue that can say how far it has got, and carry on from there in a later run."""
 
-
-class _ResumedQueue(TargetQueue):
-    earlier: _Progress | None = None
+    def __init__(
+        self, tracker: FindingTracker, scope: Swept, numbers: range, earlier: _Progress | None
+    ) -> None:
+        super().__init__(tracker, scope, numbers, skips_known=False, skips_refused=False)
+        self._scope = scope
+        self._earlier = earlier
 
     def open(self, startup: Startup) -> None:
+        """Also resumes the earlier progress, if that still holds."""
         super().open(startup)
-        earlier, lines = self.earlier, self.tracker.lines
+        earlier = self._earlier
+        self._earlier = None
         # Results stand only for the same version of the target, and while their findings are in the corpus.
-        if (
-            earlier
-            and earlier.report.version == startup.version
-            and {f.id for f in earlier.findings} <= set(self.tracker.entries)
-        ):
-            self.report.add(earlier.report)
-            self.todo, self.unexplained = [range(*r) for r in earlier.todo], earlier.unexplained
-            lines.update({line.id: line for line in earlier.findings})
-        self.earlier = None
+        if earlier is None or earlier.report.version != startup.version:
+            return
+        if any(line.id not in self.tracker.entries for line in earlier.findings):
+            return
+        scope = self._scope
+        self.report.add(earlier.report)
+        self.todo = [Cases(scope, range(start, stop, step)) for start, stop, step in earlier.todo]
+        for number, plan in Cases(scope, earlier.unexplained).plans(startup.max_opset):
+            self.waiting.add_last([FailedCase(number, plan, scope.keep, verdict=None)])
+        for earlier_line in earlier.findings:
+            self._resume_finding(earlier_line)
+
+    def _resume_finding(self, earlier: FindingReport) -> None:
+        """Gives a finding the status and the hits that it had when the sweep stopped."""
+        if earlier.id not in self.tracker.lines:
+            self.tracker.hit(earlier.id, None)  # A fault that comes and goes may have passed its own case.
+        line = self.tracker.lines[earlier.id]
+        line.status = earlier.status
+        line.hits = earlier.hits
+        line.first_case = earlier.first_case
+
+    def progress(self) -> _Progress:
+        """Returns how far the sweep has got. The tasks that are running count as not done."""
+        if self._earlier is not None:
+            return self._earlier  # The target has not started yet.
+        todo = list(self.todo)
+        unexplained = []
+        for task in self.running:
+            if isinstance(task, Screen):
+                todo.append(task.cases)
+            elif isinstance(task, Explain | Check):
+                unexplained += task.cases
+        unexplained += self.waiting
+        ranges = []
+        for _, numbers in todo:
+            assert isinstance(numbers, range)
+            ranges.append((numbers.start, numbers.stop, numbers.step))
+        lines = [line for line in self.tracker.lines.values() if line.hits or line.status == "new"]
+        return _Progress(self.report, lines, sorted(ranges), [case.number for case in unexplained])
 
 
-def _load(path: Path) -> dict[str, _Progress]:
+def _load_progress(path: Path) -> dict[str, _Progress]:
+    if not path.exists():
+        return {}
     try:
-        return msgspec.json.decode(path.read_bytes(), type=dict[str, _Progress]) if path.exists() else {}
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, _Progress])
     except (OSError, msgspec.MsgspecError) as error:
         raise InputError(
             f"Cannot resume from {path}: {error}. Remove it to start the sweep afresh."
         ) from error
 
 
+def _save_progress(path: Path, queues: list[_SweepQueue]) -> None:
+    progress = {queue.report.spec: queue.progress() for queue in queues}
+    with locked(path.parent):
+        write_file(path, msgspec.json.encode(progress))
+
+
 def sweep(
     specs: Sequence[Spec], corpus: Corpus, scope: str, shard: Shard, folder: Path, options: Options
 ) -> Iterator[Report]:
-    """Progress is kept in `folder` until the sweep is complete."""
+    """Judges every case of a scope, and yields the report as it grows.
+
+    Until the sweep is complete its progress is kept in `folder`, and the same call carries on from there.
+    """
     corpus.prepare()
-    source, entries = Swept(scope), corpus.entries()
-    path = (
-        folder
-        / f"sweep-{scope}-{digest([s.text for s in specs], shard, options.strict, versions())}.progress"
-    )
-    earlier = _load(path)
-    indices = shard.indices(source.size)
+    entries = corpus.entries()
+    source = Swept(scope)
+    # The file's name stands for all that the results depend on, so no other sweep resumes from it.
+    key = digest([spec.text for spec in specs], shard, options.strict, versions())
+    path = folder / f"sweep-{scope}-{key}.progress"
+    earlier = _load_progress(path)
+    numbers = shard.indices(source.size)
     queues = [
-        _ResumedQueue(
-            FindingTracker(corpus, entries, s), source, indices, skips_known=False, skips_refused=False
-        )
-        for s in specs
+        _SweepQueue(FindingTracker(corpus, entries, spec), source, numbers, earlier.get(spec.text))
+        for spec in specs
     ]
-    for queue in queues:
-        queue.earlier = earlier.get(queue.report.spec)
-
-    def save() -> None:
-        with locked(folder):
-            write_file(
-                path,
-                msgspec.json.encode(
-                    {queue.report.spec: queue.earlier or _progress(queue) for queue in queues}
-                ),
-            )
-
     report = Report(command="sweep", scope=scope, scope_size=source.size, shards=shard.labels())
-    saved = time.monotonic()
+    last_saved = time.monotonic()
     for _ in Campaign(report, list(queues), options):
-        if time.monotonic() > saved + _SAVE_EVERY:
-            save()
-            saved = time.monotonic()
+        if time.monotonic() > last_saved + _SAVE_EVERY:
+            _save_progress(path, queues)
+            last_saved = time.monotonic()
         yield report
-    if any(queue.todo or queue.unexplained for queue in queues):
-        save()
+    if any(queue.todo or queue.waiting for queue in queues):
+        _save_progress(path, queues)
         report.notices.append("The sweep is not complete. The same command carries on from here.")
     else:
         path.unlink(missing_ok=True)

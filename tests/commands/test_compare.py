@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from padfuzz.campaign.regressions import Suspect, find_regressions
+from padfuzz.campaign.comparison.regressions import Suspect, find_regressions
 from padfuzz.campaign.session import open_sessions
 from padfuzz.campaign.sources import Drawn
 from padfuzz.campaign.tasks import Setup

@@ -196,7 +196,8 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_result(command, with_
 @pytest.mark.parametrize("shards", [2, 4, 8, 64])
 def test_every_shard_sends_some_cases_that_meet_a_known_trigger(shards):
     session = TargetSession.__new__(TargetSession)
-    session.outcomes = Counter({("a", True): 100})
+    session.failed_with_trigger = Counter(a=100)
+    session.right_with_trigger = Counter()
     for kind, share in ((Kind.WRONG_VALUE, 1 / 8), (Kind.HANG, 1 / 64)):
         cause = SimpleNamespace(id="a", kind=kind)
         for number in range(1, shards + 1):

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import onnx
 
-from padfuzz.campaign.paths import PathWatcher
+from padfuzz.campaign.watchers.paths import PathWatcher
 from padfuzz.interpreter.trial import from_plan
 from padfuzz.judge.verdict import PASSED
 from padfuzz.strategies._scope import campaign_scope

@@ -5,7 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from padfuzz.campaign.changes import way_of
-from padfuzz.campaign.replays import CASES, Stored, verify
+from padfuzz.campaign.replays import CASES, Stored
+from padfuzz.campaign.verification import verify
 from padfuzz.judge.verdict import Kind
 from padfuzz.store.corpus import SHIPPED, Corpus
 from padfuzz.triage.trigger import StepTrigger, Trigger
@@ -63,7 +64,7 @@ def test_a_fix_must_cover_each_way_to_a_finding(entry, started, with_body):
 
 
 def test_cases_that_are_not_answered_do_not_count(entry, started, with_body, monkeypatch):
-    monkeypatch.setattr("padfuzz.campaign.replays._MOST_SENT", 2 * CASES)
+    monkeypatch.setattr("padfuzz.campaign.verification._MOST_SENT", 2 * CASES)
     target = started(with_body("if 'MaxPool' in ops and len(ops) == 1: raise NotImplementedError"))
     declined = verify(target, Stored.of(entry), [], lambda mismatch: False)
     assert declined.right < CASES < declined.declined

@@ -1,0 +1,156 @@
+"""The tasks that work on one corpus entry: explaining its case again, and verifying that it is fixed."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from padfuzz.campaign.replays import Stored, Verification
+from padfuzz.campaign.report import Tally
+from padfuzz.campaign.tasks.discovery import Discovery, discovery_of
+from padfuzz.campaign.tasks.start import Setup
+from padfuzz.campaign.tasks.triaging import KnownCauses, TaskTriage, Turn, UnexplainedCase
+from padfuzz.campaign.verification import verify
+from padfuzz.environments.spec import Spec
+from padfuzz.interpreter.trial import from_plan
+from padfuzz.isolation.worker import OutOfTime
+from padfuzz.judge.target import Target
+from padfuzz.model.plan import Plan
+from padfuzz.triage.confirm import Flaky
+from padfuzz.triage.pipeline import Explained
+from padfuzz.triage.planless import as_seen, explain_as_model
+from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.reduce import Keep
+from padfuzz.triage.unlearnt import OUT_OF_TIME
+
+# The question is why this very case fails, so the reducer must not drift to another symptom.
+_KEEP = Keep(symptom=True)
+
+
+class EntryTriaged(NamedTuple):
+    """The result of `ExplainEntry`. It has neither a cause nor a discovery if explaining did not succeed."""
+
+    tally: Tally
+    known_cause: str | None
+    """The id of the known cause that the entry's case has."""
+    discovery: Discovery | None
+
+
+@dataclass(frozen=True, eq=False)
+class ExplainEntry:
+    """The task of finding the cause of a target's own entry that is provisional, or fails in a new way."""
+
+    spec: Spec
+    entry_id: str
+    plan: Plan
+    strict: bool
+    """Whether the entry was found under `--strict`."""
+    known: KnownCauses
+    turn: Turn
+
+    def run(self, setup: Setup) -> EntryTriaged:
+        """Judges the entry's plan, and explains the mismatch."""
+        session = setup.session(self.spec)
+        tally = Tally()
+        triage = TaskTriage(setup, session, self.known, tally)
+        discovery = None
+        with tally.timing_triage():
+            trial = from_plan(self.plan, strict=setup.strict or self.strict)
+            (verdict,) = session.judge([trial])
+            self.turn.begin(setup, session.target)
+            with contextlib.suppress(OutOfTime):
+                discovery = triage.explain(Mismatch(trial, verdict), _KEEP)
+        known_cause = triage.hits[0].cause_id if triage.hits else None
+        return EntryTriaged(tally, known_cause, discovery)
+
+
+class PlanlessJudged(NamedTuple):
+    """The result of `JudgePlanless`."""
+
+    tally: Tally
+    discovery: Discovery | None
+    """The finding, if the case failed and there was time to explain it."""
+
+
+@dataclass(frozen=True, eq=False)
+class JudgePlanless:
+    """The task of judging an entry that has no plan, because it holds ops that the interpreter lacks."""
+
+    spec: Spec
+    entry: Stored
+    is_own: bool
+    """Whether it is one of this target's entries. Those were counted when the target started."""
+    turn: Turn
+
+    def run(self, setup: Setup) -> PlanlessJudged:
+        """Judges the model as it is written, and explains it if it fails."""
+        target = setup.session(self.spec).target
+        tally = Tally()
+        discovery = None
+        self.turn.begin(setup, target)
+        with tally.timing_triage(), contextlib.suppress(OutOfTime), target.limited(target.patience):
+            trial = self.entry.trial()
+            verdict = target.judge(trial)
+            if verdict.failed:
+                discovery = discovery_of(setup, target, 0, _explain_model(target, Mismatch(trial, verdict)))
+            if not self.is_own:
+                tally.cases += 1
+                tally.count(verdict)
+        return PlanlessJudged(tally, discovery)
+
+
+def _explain_model(target: Target, mismatch: Mismatch) -> Explained:
+    try:
+        return explain_as_model(target, mismatch)
+    except Flaky:
+        return as_seen(target, mismatch, "it does not fail each time")
+
+
+class Verified(NamedTuple):
+    """The result of `Verify`."""
+
+    tally: Tally
+    verification: Verification | None
+    """None if it stopped early: at a `discovery`, at an `unexplained` case, or for lack of time."""
+    known_causes: list[str]
+    """The id of the cause of each mismatch that had a known one."""
+    discovery: Discovery | None
+    unexplained: list[UnexplainedCase]
+
+
+@dataclass(frozen=True, eq=False)
+class Verify:
+    """The task of testing whether an entry whose own case passes is fixed across its whole trigger."""
+
+    spec: Spec
+    entry: Stored
+    known: KnownCauses
+    turn: Turn
+
+    def run(self, setup: Setup) -> Verified:
+        """Tries cases that meet the trigger, and stops at the first mismatch that has no known cause."""
+        session = setup.session(self.spec)
+        started = time.monotonic()
+        tally = Tally()
+        triage = TaskTriage(setup, session, self.known, tally)
+        discovery = None
+
+        def has_no_known_cause(mismatch: Mismatch) -> bool:
+            nonlocal discovery
+            try:
+                discovery = triage.explain(mismatch, _KEEP)
+            except OutOfTime:
+                # This may be what the fix has left, so it must not be dropped.
+                triage.leave_unexplained(mismatch, OUT_OF_TIME)
+                raise
+            return discovery is not None or bool(triage.unexplained)
+
+        verification = None
+        self.turn.begin(setup, session.target)
+        with contextlib.suppress(OutOfTime):
+            verification = verify(session.target, self.entry, self.known.steady, has_no_known_cause)
+        tally.seconds = time.monotonic() - started
+        known_causes = [hit.cause_id for hit in triage.hits]
+        return Verified(tally, verification, known_causes, discovery, triage.unexplained)

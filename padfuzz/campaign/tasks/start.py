@@ -1,0 +1,85 @@
+"""The settings that every task gets, and the first task of each target, which starts it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from padfuzz.campaign.changes import changed, current_line
+from padfuzz.campaign.replays import Replay, Result, Stored, replayed
+from padfuzz.campaign.session import TargetSession, session_for
+from padfuzz.environments.spec import Spec
+from padfuzz.targets.base import Role
+from padfuzz.triage.probe import Mismatch
+
+
+class Setup(NamedTuple):
+    """The settings that all the tasks of one campaign share."""
+
+    run: str
+    """Identifies the campaign, so that a job that outlives it does not reuse its targets."""
+    specs: tuple[Spec, ...]
+    """All the targets of the campaign."""
+    strict: bool = False
+    timeout: float | None = None
+    """The seconds after which one case counts as a hang. None leaves that to each target."""
+    deadline: float = math.inf
+    """The `time.time()` at which every call to a target is cut off."""
+
+    def session(self, spec: Spec) -> TargetSession:
+        """Returns this job's session of a target, and starts the target if need be."""
+        return session_for(self.run, spec, self.timeout, self.deadline)
+
+
+class Startup(NamedTuple):
+    """The facts about a target that has started, and how it did on its own corpus entries."""
+
+    version: str
+    role: Role
+    replays: list[Replay]
+    """One for each entry, in the order in which they were given."""
+    max_opset: int
+    device: str = ""
+    latency: float = 0.0
+    """The seconds that the target takes for a small case."""
+    changed: dict[str, str] = {}
+    """For each entry that still fails with its own kind, but not as it did: its id, and what differs."""
+    lines: dict[str, str] = {}
+    """For each entry that still fails: its id, and the line of the fault in the target's current source."""
+
+
+def start_target(setup: Setup, spec: Spec, stored: list[Stored]) -> Startup:
+    """Starts a target, checks that it works, and judges its own corpus entries."""
+    target = setup.session(spec).target
+    replays = []
+    failing = []
+    for entry in stored:
+        trial = entry.trial()
+        replay = replayed(target, entry.finding, trial)
+        replays.append(replay)
+        if replay.result is Result.FAILS:
+            failing.append((entry.finding, Mismatch(trial, replay.verdict)))
+    lines = {finding.id: current_line(target, finding, mismatch) for finding, mismatch in failing}
+    return Startup(
+        version=target.version,
+        role=target.role,
+        replays=replays,
+        max_opset=target.max_opset,
+        device=target.device,
+        latency=target.latency,
+        changed=changed(target, failing),
+        lines=lines,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """The task of starting a target and judging its own corpus entries."""
+
+    spec: Spec
+    entries: list[Stored]
+
+    def run(self, setup: Setup) -> Startup:
+        """Raises TargetUnavailable if the target is missing or does not work."""
+        return start_target(setup, self.spec, self.entries)

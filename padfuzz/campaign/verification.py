@@ -1,0 +1,162 @@
+"""Verifying a fix: an entry whose own case passes is fixed only if many cases of its trigger pass too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from padfuzz.campaign.replays import CASES, Stored, Verification
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.outputs import permits_anything
+from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Kind
+from padfuzz.store.entry import Finding
+from padfuzz.targets.base import Role
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.location import Location
+from padfuzz.triage.planless import variants
+from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.variants import (
+    across,
+    beside,
+    example_of,
+    is_right_for_any_data,
+    meets,
+    rewritten,
+    with_other_data,
+)
+
+_MOST_SENT = 10 * CASES  # Many cases may be declined, or fail for another cause.
+
+
+def verify(
+    target: Target, stored: Stored, known: list[Cause], is_new: Callable[[Mismatch], bool]
+) -> Verification | None:
+    """Judges cases that meet an entry's trigger, and counts the right answers.
+
+    Only a right answer counts: no case that is declined, times out, or fails for a known cause. Each mismatch
+    is passed to `is_new`. If that returns True, the verification stops and the result is None.
+    """
+    finding = stored.finding
+    saved = stored.trial()
+    if finding.is_planless:
+        with target.limited(target.patience):
+            return _verify_as_written(target, variants(saved, target, _MOST_SENT))
+    example = example_of(finding, saved)
+    verification: Verification | None
+    with target.limited(target.patience):
+        if example is None:
+            verification = _verify_as_written(target, with_other_data(saved, _MOST_SENT))
+        else:
+            verification = _verify_across_trigger(target, finding, example, known, is_new)
+        if verification is None:
+            return None
+        # A fault whose trigger was not learnt may need something in the saved model that no plan has.
+        if not finding.learnt and not is_right_for_any_data(target, saved):
+            return Verification()
+    return verification._replace(rewrites_lost=_describe_lost_rewrites(target, finding, saved))
+
+
+def _verify_as_written(target: Target, trials: Iterator[Trial]) -> Verification:
+    """Tries the saved model with other inputs. If it fails, the fault is still there, and nothing counts."""
+    right = 0
+    declined = 0
+    for trial in trials:
+        if right >= CASES:
+            break
+        verdict = target.judge(trial)
+        if verdict.failed:
+            return Verification()
+        if verdict.right:
+            right += 1
+        else:
+            declined += 1
+    return Verification(right, declined)
+
+
+def _verify_across_trigger(
+    target: Target,
+    finding: Finding,
+    example: Location,
+    known: list[Cause],
+    is_new: Callable[[Mismatch], bool],
+) -> Verification | None:
+    """Tries the finding's further ways, and then varied cases that meet its trigger."""
+
+    def may_hang(trial: Trial) -> bool:
+        return any(meets(cause, trial) for cause in known if cause.kind is Kind.HANG)
+
+    for trial in _cases_of_further_ways(finding, target.max_opset):
+        if may_hang(trial):
+            continue
+        verdict = target.judge(trial)
+        if verdict.failed and is_new(Mismatch(trial, verdict)):
+            return None
+    # `across` reads this list as it grows: it varies the cases that were answered, and stops at enough.
+    answered = [example]
+    declined = 0
+    for location in islice(across(finding, example, answered, target.max_opset, CASES + 1), _MOST_SENT):
+        trial = location.trial
+        if may_hang(trial):
+            continue
+        verdict = target.judge(trial)
+        if verdict.failed:
+            if is_new(Mismatch(trial, verdict)):
+                return None
+        elif not verdict.right:
+            declined += 1
+        elif _could_show(finding, trial):
+            answered.append(location)
+    return Verification(right=len(answered) - 1, declined=declined)
+
+
+def _cases_of_further_ways(finding: Finding, max_opset: int) -> Iterator[Trial]:
+    """Yields the example of each further way to a finding, and that example written in other forms."""
+    for way in finding.ways:
+        example = example_of(way, way.example.trial(strict=way.strict))
+        if example is None:
+            continue
+        yield example.trial
+        for location in across(way, example, [example], max_opset, enough=0):
+            yield location.trial
+
+
+def _could_show(finding: Finding, trial: Trial) -> bool:
+    """Whether a case could show the fault. One in which any value is permitted cannot show a wrong value."""
+    return finding.kind is not Kind.WRONG_VALUE or not permits_anything(trial.truth)
+
+
+def rewrites_graphs(target: Target, cause: Cause) -> bool:
+    """Whether a fault lies in a rewrite whose result this target can be asked for."""
+    if target.role is Role.RUNTIME:
+        return bool(cause.passes and target.passes)
+    return target.role is Role.OPTIMIZER
+
+
+def left_alone(target: Target, finding: Finding, saved: Trial) -> tuple[list[Trial], int]:
+    """Returns the graphs near an example that are no longer rewritten, and how many were rewritten before.
+
+    Before means when the finding was made, and only right rewrites count.
+    """
+    recorded = finding.rewrote or ()
+    before = {name: trial for name, trial in beside(finding, saved).items() if name in recorded}
+    still_rewritten = rewritten(target, finding, before)
+    return [trial for name, trial in before.items() if name not in still_rewritten], len(before)
+
+
+def _describe_lost_rewrites(target: Target, finding: Finding, saved: Trial) -> str:
+    """Says in words that a fix has turned a rewrite off. The result is empty if it has not.
+
+    A right fix may give up a graph that was right only by coincidence, but not most of them.
+    """
+    if not rewrites_graphs(target, finding):
+        return ""
+    if finding.rewrote is None:  # Nothing is on record of what it did before, so no loss can be claimed.
+        trials = beside(finding, saved)
+        if trials and not rewritten(target, finding, trials | {"": saved}):
+            return f"it no longer rewrites the example, nor any of {len(trials)} graphs beside it"
+        return ""
+    lost, before = left_alone(target, finding, saved)
+    if len(lost) <= before / 2:
+        return ""
+    return f"it now leaves alone {len(lost)} of {before} graphs that it rightly rewrote, so a rewrite is lost"

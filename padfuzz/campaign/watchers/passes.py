@@ -1,0 +1,112 @@
+"""Which of a target's optimization passes have fired. A pass that never changed a graph was not tested."""
+
+from __future__ import annotations
+
+import onnx
+
+from padfuzz.campaign.report import Tally
+from padfuzz.campaign.watchers.folds import count_fold
+from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.rewrites import nodes_of
+from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Kind, Status, Verdict
+from padfuzz.targets.base import Role
+
+# Finding out which passes fired costs several calls, so it is done for one case in so many, and for each
+# rewrite that has not been seen before.
+_SAMPLE_ONE_IN = 64
+_RUNTIME_SAMPLE_ONE_IN = 16  # A runtime's verdict shows no rewrite, so sampling is all there is.
+
+
+def _outline(model: bytes | None) -> tuple[tuple[str, int], ...]:
+    """Returns each node's op and number of inputs. A result with a new outline may come of another pass."""
+    if not model:
+        return ()
+    return tuple((node.op_type, len(node.input)) for node in onnx.load_model_from_string(model).graph.node)
+
+
+class PassWatcher:
+    """Counts the graphs that a target rewrites, and finds out which of its passes have fired."""
+
+    def __init__(self, target: Target) -> None:
+        self.fired = dict.fromkeys(target.passes, False)
+        """For each pass, whether it has been seen to change a graph."""
+        self._target = target
+        self._cases_seen = 0
+        self._rewrites_seen: set[tuple] = set()
+
+    def watch(self, tally: Tally, trial: Trial, verdict: Verdict) -> None:
+        """Records what the target's passes did with one case."""
+        if verdict.status is Status.UNSUPPORTED or verdict.kind in (Kind.CRASH, Kind.HANG):
+            return
+        if trial.must_refuse:
+            return
+        self._cases_seen += 1
+        is_sampled = self._is_new_rewrite(trial, verdict) or self._cases_seen % _SAMPLE_ONE_IN == 0
+        role = self._target.role
+        if role is Role.RUNTIME:
+            if is_sampled or self._cases_seen % _RUNTIME_SAMPLE_ONE_IN == 0:
+                self._watch_runtime(tally, trial)
+            return
+        tally.count_watched(changed=verdict.after is not None)
+        if role is Role.CONVERTER:
+            # A converter's passes cannot be run apart, so they count as one.
+            self.fired = dict.fromkeys(self.fired, tally.changed > 0)
+            return
+        if is_sampled and self.fired:
+            self._find_fired_passes(trial, self._result(trial, None))
+        # With some passes left out, a fold that is not done means nothing.
+        if role is Role.OPTIMIZER and verdict.status is Status.PASSED and not self._target.spec.passes:
+            count_fold(tally, trial, verdict)
+
+    def _is_new_rewrite(self, trial: Trial, verdict: Verdict) -> bool:
+        """Whether a case was rewritten, and none before it had the same ops and a result of this outline."""
+        if verdict.after is None:
+            return False
+        steps = trial.plan.steps
+        rewrite = (*(step.op for step in steps), steps[0].constants, _outline(verdict.after))
+        is_new = rewrite not in self._rewrites_seen
+        self._rewrites_seen.add(rewrite)
+        return is_new
+
+    def _watch_runtime(self, tally: Tally, trial: Trial) -> None:
+        result = self._result(trial, None)
+        if isinstance(result, tuple):
+            nodes_before = nodes_of(onnx.load_model_from_string(trial.model))
+            tally.count_watched(changed=result[0] != nodes_before)
+        self._find_fired_passes(trial, result)
+
+    def _result(self, trial: Trial, passes: list[str] | None) -> object:
+        """Returns a comparable summary of what these passes, or all if None, make of a case.
+
+        It is a tuple that starts with the nodes, or else the status of a reply that has no model.
+        """
+        reply = self._target.ask("optimize", trial.model, {}, passes)
+        if reply.status != "model":
+            return reply.status
+        model = onnx.load_model_from_string(reply.value)
+        return nodes_of(model), len(model.graph.node), len(model.graph.initializer), model.opset_import[:1]
+
+    def _find_fired_passes(self, trial: Trial, full_result: object) -> None:
+        """Marks as fired each pass that it takes to get the result of all passes on this case.
+
+        While the fired passes alone give another result, a bisection finds the shortest prefix of the idle
+        passes that makes up the difference. The last pass of that prefix has fired.
+        """
+
+        def suffices(further: list[str]) -> bool:
+            passes = [name for name, fired in self.fired.items() if fired or name in further]
+            return self._result(trial, passes) == full_result
+
+        while idle := [name for name, fired in self.fired.items() if not fired]:
+            if suffices([]):
+                return
+            too_few = 0
+            enough = len(idle)
+            while enough - too_few > 1:
+                middle = (too_few + enough) // 2
+                if suffices(idle[:middle]):
+                    enough = middle
+                else:
+                    too_few = middle
+            self.fired[idle[enough - 1]] = True
