@@ -1,4 +1,10 @@
-"""What a target file provides: `INFO`, readable without the target, and an `Adapter` that drives it."""
+"""The types that every target file is made of.
+
+A target file defines two names:
+
+- `INFO`, an `Info`: what padfuzz needs to know of the target without importing it.
+- `Adapter`: its subclass of `BaseAdapter`, which drives the target inside a worker.
+"""
 
 from __future__ import annotations
 
@@ -15,15 +21,22 @@ if TYPE_CHECKING:
     import numpy as np
 
     Runner = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
+    """A loaded model, as a function from its inputs to its outputs."""
 
 
 class Role(str, Enum):
-    RUNTIME = "runtime"
-    OPTIMIZER = "optimizer"
-    CONVERTER = "converter"
-    SHAPES = "shapes"
+    """What a target does with a model, which decides how it is judged."""
 
-    __str__ = str.__str__
+    RUNTIME = "runtime"
+    """Computes the model's outputs."""
+    OPTIMIZER = "optimizer"
+    """Returns a model that must compute the same."""
+    CONVERTER = "converter"
+    """Returns the model at another opset."""
+    SHAPES = "shapes"
+    """Returns the model with its outputs' inferred shapes."""
+
+    __str__ = str.__str__  # As in StrEnum, which Python 3.9 does not have.
 
 
 @dataclass(frozen=True)
@@ -39,18 +52,22 @@ class Export:
     imports: tuple[str, ...] = ()
     """Modules, or whole `from` statements."""
     before_imports: str = ""
+    """Code that has to run before the target is imported, such as turning off its telemetry."""
     has_onnx: bool = True
+    """Whether the target's environment is sure to have the onnx package."""
     facts: Callable[[bytes, list[str]], dict] = lambda model, passes: {}
     """Further values for the template, given the model and the blamed passes."""
 
 
 def source_of(*functions: Callable) -> str:
-    """For an export that drives the target by the adapter's own functions."""
+    """The source code of these functions, for an export that drives the target just as the adapter does."""
     return "\n\n".join(map(inspect.getsource, functions))
 
 
 @dataclass(frozen=True)
 class Info:
+    """What padfuzz knows of a target without importing it: how to install, run, judge and export it."""
+
     name: str
     role: Role
     export: Export
@@ -58,38 +75,40 @@ class Info:
     """The distribution whose releases `NAME==VERSION` and `bisect` mean. Empty if none is published."""
     source: Literal["pypi", "conda-forge"] = "pypi"
     extras: tuple[str, ...] = ()
-    """Further packages that the adapter needs in the target's environment. One that is released with the
-    target can be tied to its `{version}`, or to that version's `{last}` part."""
+    """Further requirements of the adapter in the target's environment.
+
+    In one, `{version}` stands for the target's version, and `{last}` for that version's last part.
+    """
     left_out: tuple[str, ...] = ()
     """Requirements of those packages that are not installed: telemetry, and large ones that are not used."""
     built_on: str = ""
-    """A target whose code it has. A fault that both have is that one's, and is shown once."""
+    """Another target whose code it contains. A fault that both have is reported once, as that one's."""
     refusals: tuple[tuple[str, str], ...] = ()
-    """(pattern, reason): an error whose "Type: message" matches is a gap, put in its own words."""
+    """(pattern, reason) pairs. An error whose "Type: message" matches a pattern is a gap, for that reason."""
     large_tiles: tuple[str, ...] = ()
     """Ops that it may compute by Winograd's method in tiles so large that they round beyond the tolerance."""
     graph_dump: str = ""
-    """The words with which its errors go on to print the graph. That part is cut: it is no symptom."""
+    """The text at which its error messages start to print the graph. They are cut off there."""
     approximating: tuple[str, ...] = ()
     """Passes that give up accuracy on purpose. A value that is right without them is not held against it."""
     unlike_default: str = ""
     """How padfuzz always runs it, where a user's defaults differ. It completes "padfuzz ran it ..."."""
     fixes_sizes: bool = False
-    """padfuzz gives it the inputs' own sizes in place of symbolic ones."""
+    """Whether padfuzz gives it the inputs' own sizes in place of symbolic ones."""
     slow: bool = False
-    """Tens of milliseconds a case or more: findings are explained with fewer probes."""
+    """Whether a case takes tens of milliseconds or more. Findings are then explained with fewer probes."""
     timeout: float = 5.0
     """Seconds after which one case counts as a hang."""
     fork_per_case: bool = False
-    """The target corrupts its heap, so each case gets a copy of the worker to itself."""
+    """Whether each case gets a copy of the worker to itself, because the target may corrupt its heap."""
     spawns: bool = False
-    """It starts programs of its own, which must be ended with the worker after a hang."""
+    """Whether it starts programs of its own, which must be ended with the worker after a hang."""
     shows_paths: bool = False
-    """Its adapter has `paths`."""
+    """Whether its adapter implements `paths`."""
     batch: int = 1
     """How many cases may share one model, as disjoint subgraphs."""
     turn_off: Callable[[list[str]], str] | None = None
-    """A line of Python for the target's own API that runs its default passes but these."""
+    """Given some passes, makes a line of Python that calls the target's own API with those turned off."""
 
     @property
     def compiles(self) -> bool:
@@ -98,32 +117,38 @@ class Info:
 
 
 class BaseAdapter:
-    """Lives in the worker. `__init__` imports the target; `NotImplementedError` means unsupported."""
+    """Drives one target inside a worker process. A subclass imports the target in `__init__`.
+
+    A runtime overrides `prepare` or `run`, and any other target `optimize`. In each of them, raising
+    `NotImplementedError` means that the case is unsupported.
+    """
 
     version: str
     device: str = ""
-    """What it runs on, where that is not always the same."""
+    """The hardware or driver that it runs on, for a target whose faults depend on that."""
     max_opset: int | None = None
-    """The newest opset and IR version that this release reads, where it has a limit."""
+    """The newest opset that this release reads, where it has a limit."""
     max_ir: int | None = None
+    """The newest IR version that this release reads, where it has a limit."""
     passes: tuple[str, ...] = ()
     """The passes that run by default, where they can be chosen."""
     optional_passes: tuple[str, ...] = ()
+    """The passes that run only if they are named."""
     own_code: tuple[str, ...] = ()
     """The folders, from its package on, in which it handles ops in Python. Findings point at lines there."""
     pass_code: tuple[str, ...] = ()
     """The folders among those that hold its passes. A finding that is blamed on a pass points there."""
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        """A runtime's outputs, in graph order. `inputs` is in graph order too."""
+        """Runs a model and returns its outputs, in graph order. `inputs` is in graph order too."""
         function = self.prepare(model, passes)
         for earlier in earlier_inputs(model, inputs):
-            with contextlib.suppress(Exception):  # Only what it leaves behind is under test.
+            with contextlib.suppress(Exception):  # Only the state that this run leaves behind is under test.
                 function(earlier)
         return function(inputs)
 
     def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
-        """Loads a model, for a runtime that can run it more than once. Any other overrides `run`."""
+        """Loads a model, and returns a function that runs it. A runtime that cannot overrides `run`."""
         raise NotImplementedError("this target does not run models")
 
     def paths(self, model: bytes) -> list[str]:
@@ -135,5 +160,5 @@ class BaseAdapter:
         raise NotImplementedError("this target does not load models apart from running them")
 
     def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
-        """The model after `passes`, or after the default ones for None."""
+        """Returns the model after these passes, or after the default ones if `passes` is None."""
         raise NotImplementedError("this target does not rewrite models")

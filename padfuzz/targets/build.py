@@ -1,4 +1,7 @@
-"""Telling a release from a build that carries its version string. This runs in the worker."""
+"""Telling a published release from a local build that has the same version string. This runs in the worker.
+
+A patched build must not be taken for the release, so its version gets a hash of its code.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +21,13 @@ _MODULES = {
     "root_base": "ROOT",
 }
 """The packages that are imported by another name."""
-_DEPENDENCIES = ("numpy", "onnx", "onnx_ir", "onnxruntime")  # Those on which a result has been seen to hang.
-_CODE = re.compile(r"\.(py|dylib|so[.\d]*)$")
+_DEPENDENCIES = (
+    "numpy",
+    "onnx",
+    "onnx_ir",
+    "onnxruntime",
+)  # Their versions have been seen to change results.
+_CODE_FILE = re.compile(r"\.(py|dylib|so[.\d]*)$")
 
 
 def _module_of(package: str) -> str:
@@ -27,40 +35,58 @@ def _module_of(package: str) -> str:
 
 
 def fingerprint(paths: Iterable[Path]) -> str:
-    """Of these files' contents, wherever they lie."""
+    """A short hash of these files' contents. Their names and their order do not matter."""
     hashes = sorted(hashlib.sha256(path.read_bytes()).digest() for path in paths)
     return hashlib.sha256(b"".join(hashes)).hexdigest()[:8]
 
 
-def _as_installed(path: Path, row: list[str], installed: float) -> bool:
-    """Only a file that was touched since it was installed is read."""
-    status, (method, _, recorded) = path.stat(), row[1].partition("=")
-    if not recorded or (status.st_mtime <= installed and str(status.st_size) == row[2]):
+def _is_as_installed(path: Path, row: list[str], installed_at: float) -> bool:
+    """Whether a file still matches its row in the wheel's RECORD, which is (path, METHOD=HASH, size)."""
+    if not path.exists():
+        return False
+    method, _, recorded_hash = row[1].partition("=")
+    if not recorded_hash:
         return True
+    status = path.stat()
+    if status.st_mtime <= installed_at and str(status.st_size) == row[2]:
+        return True  # It has not been touched, so a large library need not be read.
     digest = hashlib.new(method, path.read_bytes()).digest()
-    return base64.urlsafe_b64encode(digest).decode().rstrip("=") == recorded
+    return base64.urlsafe_b64encode(digest).decode().rstrip("=") == recorded_hash
+
+
+def _record_file(site_packages: Path, package: str) -> Path | None:
+    """The RECORD in which an installer listed the package's files, if there is one."""
+    prefix = f"{package.replace('-', '_')}-"
+    for record in site_packages.glob("*.dist-info/RECORD"):
+        if record.parent.name.lower().startswith(prefix):
+            return record
+    return None
 
 
 def is_release(folder: Path, package: str) -> bool:
-    """Whether the code in this folder came from a package index, and is as it came."""
+    """Whether the code in this folder came from a package index, and has not been changed since."""
     by_conda = Path(sys.prefix) in folder.parents and any(Path(sys.prefix).glob(f"conda-meta/{package}-*"))
-    site = folder.parents[_module_of(package).count(".")]
-    start, inside = f"{package.replace('-', '_')}-", f"{folder.relative_to(site).as_posix()}/"
-    record = next(
-        (r for r in site.glob("*.dist-info/RECORD") if r.parent.name.lower().startswith(start)), None
-    )
+    site_packages = folder.parents[_module_of(package).count(".")]
+    record = _record_file(site_packages, package)
     if record is None:
         return by_conda
+    # This file marks an install from a path or a URL. conda's own packages are built that way too.
     if record.with_name("direct_url.json").exists() and not by_conda:
         return False
-    rows, installed = csv.reader(record.read_text("utf-8").splitlines()), record.stat().st_mtime
-    own = [row for row in rows if row and row[0].startswith(inside) and _CODE.search(row[0])]
-    files = [(site / row[0], row) for row in own]
-    return bool(own) and all(path.exists() and _as_installed(path, row, installed) for path, row in files)
+    inside = f"{folder.relative_to(site_packages).as_posix()}/"
+    rows = csv.reader(record.read_text("utf-8").splitlines())
+    code_rows = [row for row in rows if row and row[0].startswith(inside) and _CODE_FILE.search(row[0])]
+    if not code_rows:
+        return False
+    installed_at = record.stat().st_mtime
+    return all(_is_as_installed(site_packages / row[0], row, installed_at) for row in code_rows)
 
 
 def _libraries(name: str) -> set[Path]:
-    """A source build often keeps its compiled part outside its Python package."""
+    """The loaded shared libraries that are named after a module.
+
+    A source build often keeps its compiled part outside its Python package.
+    """
     maps = Path("/proc/self/maps")
     lines = maps.read_text(errors="replace").splitlines() if maps.exists() else []
     paths = {Path(line.split(maxsplit=5)[-1]) for line in lines}
@@ -76,8 +102,9 @@ def identified(version: str, package: str) -> str:
     folder = Path(file).parent if Path(file).stem == "__init__" else Path(file)
     if is_release(folder, package):
         return version
-    code = {path for path in (folder, *folder.rglob("*")) if _CODE.search(path.name) and path.is_file()}
-    return f"{version}{'.' if '+' in version else '+'}{fingerprint(code | _libraries(name))}"
+    code = {path for path in (folder, *folder.rglob("*")) if _CODE_FILE.search(path.name) and path.is_file()}
+    separator = "." if "+" in version else "+"  # A version may have only one local part, after a plus sign.
+    return f"{version}{separator}{fingerprint(code | _libraries(name))}"
 
 
 def dependencies(package: str) -> dict[str, str]:

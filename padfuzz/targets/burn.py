@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .base import BaseAdapter, Export, Info, Role
-from .model_file import Graph, on_disk
+from .model_file import ParsedGraph, on_disk
 from .native_log import native_log
 
 if TYPE_CHECKING:
@@ -18,10 +18,10 @@ REFUSALS = (
     (r"^RuntimeError: unsupported ONNX op\(s\):|Unknown node type", "no such op"),
     (
         r"Config extraction failed: .*(is not supported|Unsupported 'auto_pad'|Invalid pad mode)",
-        "its parser lacks this form",
+        "its parser does not support this attribute value",
     ),
     (r"Type inference failed: .*Unsupported 'auto_pad'", "ConvTranspose with auto_pad"),
-    (r"requires opset \d+\+|Unexpected attribute for", "its parser lacks this attribute"),
+    (r"requires opset \d+\+|Unexpected attribute for", "its parser does not support this attribute"),
     (r"Only lp_pool 1d and 2d are supported", "3-D LpPool"),
 )
 EXPORT = Export(
@@ -39,7 +39,9 @@ def attempt():
 INFO = Info("burn", Role.RUNTIME, EXPORT, refusals=REFUSALS)
 
 
-class Adapter(BaseAdapter):
+class BurnAdapter(BaseAdapter):
+    """Runs a model with `burn_python.load_onnx`, and turns Rust panics into errors that differ by file."""
+
     def __init__(self) -> None:
         import burn_python
         from burn_python import _burn_python as extension
@@ -50,18 +52,20 @@ class Adapter(BaseAdapter):
         self.version = f"{burn_python.__version__}+{digest[:8]}"
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        dtypes = [x.dtype for x in inputs.values()] + [value.dtype for value in Graph(model).outputs()]
+        dtypes = [x.dtype for x in inputs.values()] + [value.dtype for value in ParsedGraph(model).outputs()]
         if any(dtype != "float32" for dtype in dtypes):
             raise NotImplementedError("burn-python takes and returns only float32")
         with on_disk(model) as path, native_log() as printed:
             try:
                 return self.load(path)(list(inputs.values()))
             except BaseException as error:  # A Rust panic is not an Exception.
-                if (
-                    "warn: unimplemented op" in printed()
-                ):  # It then panics wherever that op's output is missed.
+                # Early builds skip an unsupported op, and then panic wherever its output is needed.
+                if "warn: unimplemented op" in printed():
                     raise NotImplementedError("no such op") from None
-                # Rust's stock messages say little, so the place of the panic tells one from another.
-                if place := re.search(r"panicked at \S*?(\w+)\.rs:", printed()):
-                    raise RuntimeError(f"it panics in {place[1]}: {error}") from None
+                # Rust's stock messages say little, so the file that panics tells one from another.
+                if panic := re.search(r"panicked at \S*?(\w+)\.rs:", printed()):
+                    raise RuntimeError(f"it panics in {panic[1]}: {error}") from None
                 raise
+
+
+Adapter = BurnAdapter

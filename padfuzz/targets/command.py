@@ -1,4 +1,7 @@
-"""A program in any language. It is handed a folder in the backend-test layout and writes outputs there."""
+"""The target `cmd:COMMAND`: a runtime in any language.
+
+The program is handed a folder in the layout of ONNX's backend tests, and writes its outputs there.
+"""
 
 from __future__ import annotations
 
@@ -36,8 +39,10 @@ def attempt():
         status = subprocess.run([*COMMAND, folder]).returncode
         if status < 0:
             raise SystemExit(f"the command was killed by signal {-status}")
+        if status == 77:
+            raise NotImplementedError("exit status 77")
         if status:
-            raise (NotImplementedError if status == 77 else RuntimeError)(f"exit status {status}")
+            raise RuntimeError(f"exit status {status}")
         paths = [os.path.join(data, f"output_{i}.pb") for i in range({{ outputs | length }})]
         return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 """,
@@ -46,9 +51,12 @@ def attempt():
 )
 INFO = Info("cmd", Role.RUNTIME, EXPORT, slow=True, timeout=20.0, spawns=True)
 UNSUPPORTED_STATUS = 77
+"""The exit status by which a command says "unsupported". In Automake's tests, it means "skipped"."""
 
 
-class Adapter(OnnxAdapter):
+class CommandAdapter(OnnxAdapter):
+    """Runs the user's command once for each model. Its version is a hash of the files that it names."""
+
     def __init__(self, command: str) -> None:
         super().__init__()
         self.words = shlex.split(command)
@@ -64,17 +72,22 @@ class Adapter(OnnxAdapter):
             for i, (name, x) in enumerate(inputs.items()):
                 self.onnx.save_tensor(convert.from_array(x, name), str(data / f"input_{i}.pb"))
             done = subprocess.run([*self.words, folder], capture_output=True, text=True, errors="replace")
-            last_words = "".join(done.stderr.replace(folder, "FOLDER").strip().splitlines()[-1:])
+            # The folder's name is random, and must not make equal errors differ.
+            printed = done.stderr.replace(folder, "FOLDER").strip().splitlines()
+            last_line = printed[-1] if printed else ""
             if done.returncode < 0:
                 # The worker dies the same way, which is how a crash is reported.
                 if done.returncode != -signal.SIGKILL:
                     signal.signal(-done.returncode, signal.SIG_DFL)
                 os.kill(os.getpid(), -done.returncode)
             if done.returncode == UNSUPPORTED_STATUS:
-                raise NotImplementedError(last_words)
+                raise NotImplementedError(last_line)
             if done.returncode:
-                raise RuntimeError(f"exit status {done.returncode}: {last_words}")
+                raise RuntimeError(f"exit status {done.returncode}: {last_line}")
             paths = [data / f"output_{i}.pb" for i in range(len(self.load(model).graph.output))]
             if missing := [path.name for path in paths if not path.exists()]:
                 raise RuntimeError(f"the command did not write test_data_set_0/{missing[0]}")
             return [convert.to_array(self.onnx.load_tensor(str(path))) for path in paths]
+
+
+Adapter = CommandAdapter

@@ -10,7 +10,7 @@ import tempfile
 from typing import TYPE_CHECKING, Any
 
 from .base import BaseAdapter, Export, Info, Role, source_of
-from .model_file import Graph
+from .model_file import ParsedGraph
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,12 +25,13 @@ REFUSALS = (
 
 
 def compile_with_iree(model: bytes) -> Any:
-    """What iree-import-onnx and iree-compile do. Returns the model's function."""
+    """Compiles a model as iree-import-onnx and iree-compile do, and returns the function that runs it."""
     from iree import compiler, runtime
     from iree.compiler.tools.import_onnx import __main__ as importer
 
     with tempfile.TemporaryDirectory() as folder:
-        source, imported = os.path.join(folder, "model.onnx"), os.path.join(folder, "model.mlir")
+        source = os.path.join(folder, "model.onnx")
+        imported = os.path.join(folder, "model.mlir")
         with open(source, "wb") as file:
             file.write(model)
         importer.main(importer.parse_arguments([source, "-o", imported]))
@@ -38,7 +39,8 @@ def compile_with_iree(model: bytes) -> Any:
         try:
             binary = compiler.compile_file(imported, target_backends=["llvm-cpu"], extra_args=flags)
         except compiler.CompilerToolError as error:
-            if death := re.search(r"Error code: -(\d+)", str(error)):  # Its crash is the crash of the whole.
+            # If the compiler crashed, this process dies of the same signal, so that it shows as a crash.
+            if death := re.search(r"Error code: -(\d+)", str(error)):
                 signal.signal(int(death[1]), signal.SIG_DFL)
                 signal.raise_signal(int(death[1]))
             first = re.search(r"error: (.*)", str(error))
@@ -48,13 +50,20 @@ def compile_with_iree(model: bytes) -> Any:
 
 
 def to_arrays(result: Any, dtypes: list[str]) -> list[Any]:
-    """IREE's integers have no sign, so the model's declaration says which are unsigned."""
-    arrays = [y.to_host().copy() for y in (result if isinstance(result, (tuple, list)) else [result])]
-    return [y.view(dtypes[i]) if dtypes[i : i + 1] == [f"u{y.dtype}"] else y for i, y in enumerate(arrays)]
+    """Converts a compiled function's result to a list of NumPy arrays.
+
+    IREE's integers have no sign, so the outputs' declared `dtypes` say which are unsigned.
+    """
+    results = result if isinstance(result, (tuple, list)) else [result]
+    arrays = [y.to_host().copy() for y in results]
+    for i, y in enumerate(arrays):
+        if i < len(dtypes) and dtypes[i] == f"u{y.dtype}":
+            arrays[i] = y.view(dtypes[i])
+    return arrays
 
 
 def _output_types(model: bytes) -> list[str]:
-    return [value.dtype.name for value in Graph(model).outputs()]
+    return [value.dtype.name for value in ParsedGraph(model).outputs()]
 
 
 EXPORT = Export(
@@ -89,24 +98,30 @@ INFO = Info(
 )
 
 
-class Adapter(BaseAdapter):
+class IreeAdapter(BaseAdapter):
+    """Compiles a model with IREE for this CPU, and runs it."""
+
     def __init__(self) -> None:
         import iree.compiler.tools.import_onnx.__main__
         import iree.runtime  # noqa: F401
         import onnx
 
         self.version = importlib.metadata.version(INFO.package)
-        self.max_opset, self.max_ir = onnx.defs.onnx_opset_version(), onnx.IR_VERSION
+        self.max_opset = onnx.defs.onnx_opset_version()
+        self.max_ir = onnx.IR_VERSION
 
     def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
-        graph = Graph(model)
+        graph = ParsedGraph(model)
         if any(value.dtype == "float64" for value in (*graph.inputs(), *graph.outputs())):
             raise NotImplementedError("IREE computes float64 in float32")
         if graph.initializers().keys() & {value.name for value in graph.inputs()}:
-            raise NotImplementedError("IREE cannot feed an input that has an initializer")
+            raise NotImplementedError("IREE cannot override the initializer of a graph input")
         function = compile_with_iree(model)
 
         def run(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
             return to_arrays(function(*inputs.values()), _output_types(model))
 
         return run
+
+
+Adapter = IreeAdapter

@@ -9,6 +9,7 @@ import sys
 import types
 
 if __name__ == "__main__":
+    # `python -c` puts the current folder on the path as "", and a file there could shadow the target.
     sys.path[:] = [entry for entry in sys.path if entry]
     package = types.ModuleType("padfuzz_targets")
     package.__path__ = [sys.argv[1]]

@@ -16,23 +16,27 @@ import numpy as np
 
 from .base import BaseAdapter, Export, Info, Role, source_of
 from .hints import is_threaded
-from .model_file import Graph
+from .model_file import ParsedGraph
 from .native_log import native_log
 
 if TYPE_CHECKING:
     from .base import Runner
 
-# The converter says so and carries on, with another meaning.
+# The converter prints that something is unsupported, and then carries on with another meaning.
 _GAP = re.compile(r"^.*(?:not support|don't support|unsupport).*$", re.IGNORECASE | re.MULTILINE)
-_CARRIED = ("float32", "int32", "int64")
+# The types that its Python API can carry.
+_INPUT_TYPES = ("float32", "int32", "int64")
+_OUTPUT_TYPES = ("float32", "int64")
 
 
 def load_with_mnn(model: bytes, inputs: list[str], outputs: list[str], threads: int) -> Any:
+    """Converts a model with these input and output names, and loads the result as a module."""
     import _tools
     import MNN
 
     with tempfile.TemporaryDirectory() as folder:
-        source, converted = os.path.join(folder, "model.onnx"), os.path.join(folder, "model.mnn")
+        source = os.path.join(folder, "model.onnx")
+        converted = os.path.join(folder, "model.mnn")
         with open(source, "wb") as file:
             file.write(model)
         _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", source, "--MNNModel", converted])
@@ -42,12 +46,15 @@ def load_with_mnn(model: bytes, inputs: list[str], outputs: list[str], threads: 
             return MNN.nn.load_module_from_file(
                 converted, inputs, outputs, precision_mode=MNN.expr.PrecisionMode.High, thread_num=threads
             )
-        except SystemError:  # Its own words name only the temporary file.
+        except SystemError:  # Its own message names only the temporary file.
             raise RuntimeError("the converted model does not load") from None
 
 
 def run_with_mnn(module: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
-    """MNN holds every integer in 32 bits, and may hand back a result in its own packed layout."""
+    """Runs a loaded module, and returns its outputs with ONNX's types and layout.
+
+    MNN holds every integer in 32 bits, and may hand back a result in its own packed layout.
+    """
     from MNN import expr
 
     arrays = [np.array(x, "float32" if x.dtype.kind == "f" else "int32") for x in inputs]
@@ -92,18 +99,21 @@ INFO = Info(
 )
 
 
-def _announcing_gaps(function: Any, *arguments: Any) -> Any:
-    """MNN tells what it lacks only on its standard output."""
+def _call_checking_log(function: Any, *arguments: Any) -> Any:
+    """Calls a function, and raises NotImplementedError if MNN prints that something is unsupported."""
     with native_log(1) as printed, native_log(2) as complained:
         try:
             return function(*arguments)
         finally:
-            ctypes.CDLL(None).fflush(None)
+            ctypes.CDLL(None).fflush(None)  # C buffers its standard output.
             if gap := _GAP.search(printed() + complained()):
-                raise NotImplementedError(re.sub(r"^\[[\d:]+\] \S*:\d+: ", "", gap[0]).strip())
+                without_time_and_file = re.sub(r"^\[[\d:]+\] \S*:\d+: ", "", gap[0])
+                raise NotImplementedError(without_time_and_file.strip())
 
 
-class Adapter(BaseAdapter):
+class MnnAdapter(BaseAdapter):
+    """Converts a model to MNN's format, and runs it."""
+
     def __init__(self) -> None:
         sys.modules["MNN.tools"] = None  # type: ignore[assignment]
         import _tools  # noqa: F401  (a worker's copies then need not import it)
@@ -112,20 +122,25 @@ class Adapter(BaseAdapter):
         self.version = MNN.version()
 
     def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
-        graph = Graph(model)
-        fed = [value for value in graph.inputs() if value.name not in graph.initializers()]
-        if any(value.dtype.name not in _CARRIED for value in fed) or any(
-            value.dtype.name not in ("float32", "int64") for value in graph.outputs()
-        ):
+        graph = ParsedGraph(model)
+        initializers = graph.initializers()
+        required = [value for value in graph.inputs() if value.name not in initializers]
+        has_other_input = any(value.dtype.name not in _INPUT_TYPES for value in required)
+        if has_other_input or any(value.dtype.name not in _OUTPUT_TYPES for value in graph.outputs()):
             raise NotImplementedError("MNN's Python API carries only float32 and indices")
-        names, outputs = [value.name for value in fed], [value.name for value in graph.outputs()]
-        module = _announcing_gaps(load_with_mnn, model, names, outputs, 4 if is_threaded(model) else 1)
+        names = [value.name for value in required]
+        outputs = [value.name for value in graph.outputs()]
+        threads = 4 if is_threaded(model) else 1
+        module = _call_checking_log(load_with_mnn, model, names, outputs, threads)
 
         def run(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
             if len(inputs) != len(names):
-                raise NotImplementedError("MNN cannot feed an input that has an initializer")
+                raise NotImplementedError("MNN cannot override the initializer of a graph input")
             if any(x.dtype == "int64" and (x != x.astype("int32")).any() for x in inputs.values()):
                 raise NotImplementedError("MNN holds integers in 32 bits")
-            return _announcing_gaps(run_with_mnn, module, list(inputs.values()))
+            return _call_checking_log(run_with_mnn, module, list(inputs.values()))
 
         return run
+
+
+Adapter = MnnAdapter

@@ -1,4 +1,4 @@
-"""What native code prints, for targets that report a failure only there."""
+"""Capturing what native code prints, for targets that report a failure only there."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 @contextlib.contextmanager
 def native_log(descriptor: int = 2) -> Iterator[Callable[[], str]]:
-    """Diverts a descriptor, and gives a function that returns what it has received so far."""
+    """Diverts a file descriptor, and yields a function that returns what was written to it, up to 64 KiB."""
     with tempfile.TemporaryFile() as log:
         original = os.dup(descriptor)
         os.dup2(log.fileno(), descriptor)

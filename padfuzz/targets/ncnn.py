@@ -14,7 +14,7 @@ import numpy as np
 from . import onnxruntime
 from .base import BaseAdapter, Export, Info, Role, source_of
 from .hints import is_threaded
-from .model_file import Graph
+from .model_file import ParsedGraph
 from .native_log import native_log
 
 # pnnx infers shapes by a copy of onnxruntime, and so declines what that declines.
@@ -23,12 +23,12 @@ REFUSALS = (
     ("No Op registered", "an unknown op"),
     (r"convert numpy.ndarray to ncnn.Mat", "more axes than ncnn has"),
 )
-# pnnx says so and carries on, with another meaning.
+# pnnx prints that something is unsupported, and then carries on with another meaning.
 _GAP = re.compile(r"^(?:todo .*|ignore .*|.*(?:unsupported|not supported).*)$", re.MULTILINE)
 
 
 def run_pnnx(model: bytes, folder: str, *options: str) -> subprocess.CompletedProcess:
-    """As a program, since importing it would need torch."""
+    """Runs pnnx on a model in this folder. It is run as a program, since importing it would need torch."""
     program = os.path.join(importlib.util.find_spec("pnnx").submodule_search_locations[0], "pnnx")  # type: ignore
     with open(os.path.join(folder, "model.onnx"), "wb") as file:
         file.write(model)
@@ -37,12 +37,13 @@ def run_pnnx(model: bytes, folder: str, *options: str) -> subprocess.CompletedPr
 
 
 def convert_with_pnnx(model: bytes, shapes: list[tuple[int, ...]], folder: str) -> str:
-    """Writes model.ncnn.param and model.ncnn.bin, and returns the log."""
+    """Converts a model to model.ncnn.param and model.ncnn.bin in this folder, and returns pnnx's log."""
     listed = ",".join(f"[{','.join(map(str, shape))}]" for shape in shapes)
     done = run_pnnx(model, folder, f"inputshape={listed}")
-    if done.returncode and (refusal := re.search(r"^ort \w+ failed .*", done.stderr, re.MULTILINE)):
+    refusal = re.search(r"^ort \w+ failed .*", done.stderr, re.MULTILINE)
+    if done.returncode and refusal:
         raise RuntimeError(f"pnnx: {refusal[0]}")
-    if done.returncode < 0:  # Its crash is the crash of the whole.
+    if done.returncode < 0:  # This process dies of the same signal, so that it shows as a crash.
         signal.signal(-done.returncode, signal.SIG_DFL)
         signal.raise_signal(-done.returncode)
     if done.returncode:
@@ -51,7 +52,10 @@ def convert_with_pnnx(model: bytes, shapes: list[tuple[int, ...]], folder: str) 
 
 
 def run_with_ncnn(folder: str, inputs: list[np.ndarray], threads: int) -> list[np.ndarray]:
-    """ncnn's tensors have no batch axis. The script that pnnx writes says which axis of each one that is."""
+    """Runs the converted model in this folder, and returns its outputs.
+
+    ncnn's tensors have no batch axis. The test script that pnnx writes says which axis of each one that is.
+    """
     import ncnn
 
     with open(os.path.join(folder, "model_ncnn.py")) as file:
@@ -61,7 +65,8 @@ def run_with_ncnn(folder: str, inputs: list[np.ndarray], threads: int) -> list[n
     axes = {name: int(axis) for name, axis in re.findall(r"(\w+)\.numpy\(\)?,? ?batch_index=(\d+)", script)}
     # Older releases take one sample, without that axis.
     dropped = {name: int(axis) for name, axis in re.findall(r"(\w+)\)*\.(?:un)?squeeze\((\d+)\)", script)}
-    net, outputs = ncnn.Net(), []
+    outputs = []
+    net = ncnn.Net()
     net.opt.num_threads = threads
     net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
     path = os.path.join(folder, "model.ncnn")
@@ -69,12 +74,12 @@ def run_with_ncnn(folder: str, inputs: list[np.ndarray], threads: int) -> list[n
         raise RuntimeError("ncnn does not load what pnnx wrote")
     with net.create_extractor() as extractor:
         for i, x in enumerate(inputs):
-            if f"in{i}" in dropped and x.shape[dropped[f"in{i}"]] != 1:
+            name = f"in{i}"
+            if name in dropped and x.shape[dropped[name]] != 1:
                 raise NotImplementedError("this release takes no batches")
-            x = np.ascontiguousarray(x.squeeze(dropped.get(f"in{i}", ())))
-            extractor.input(
-                f"in{i}", ncnn.Mat(x, **({"batch_index": axes[f"in{i}"]} if axes else {})).clone()
-            )
+            x = np.ascontiguousarray(x.squeeze(dropped.get(name, ())))
+            options = {"batch_index": axes[name]} if axes else {}
+            extractor.input(name, ncnn.Mat(x, **options).clone())
         for name in re.findall(r'extract\("(\w+)"\)', script):
             status, y = extractor.extract(name)
             if status:
@@ -116,7 +121,9 @@ INFO = Info(
 )
 
 
-class Adapter(BaseAdapter):
+class NcnnAdapter(BaseAdapter):
+    """Converts a model with pnnx for the sizes of its inputs, and runs it with ncnn."""
+
     def __init__(self) -> None:
         import ncnn
 
@@ -126,27 +133,33 @@ class Adapter(BaseAdapter):
         self.max_ir = self._limit(onnxruntime.identity_model(99, 13), r"max supported IR version: (\d+)")
         self.max_opset = self._limit(onnxruntime.identity_model(4, 99), r"is till opset (\d+)")
 
-    def _limit(self, too_new: bytes, words: str) -> int | None:
+    def _limit(self, too_new: bytes, pattern: str) -> int | None:
+        """Reads a version limit from the message with which pnnx refuses a model that is too new."""
         with tempfile.TemporaryDirectory() as folder:
-            found = re.search(words, run_pnnx(too_new, folder).stderr)
+            found = re.search(pattern, run_pnnx(too_new, folder).stderr)
         return int(found[1]) if found else None
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        graph = Graph(model)
+        graph = ParsedGraph(model)
         if any(value.dtype != "float32" for value in (*graph.inputs(), *graph.outputs())):
             raise NotImplementedError("ncnn takes and returns only float32")
         if any(not x.size or not x.ndim for x in inputs.values()):
             raise NotImplementedError("ncnn has no scalars and no empty tensors")
         if graph.initializers().keys() & inputs.keys():
-            raise NotImplementedError("ncnn cannot feed an input that has an initializer")
+            raise NotImplementedError("ncnn cannot override the initializer of a graph input")
         with tempfile.TemporaryDirectory() as folder, native_log() as printed:
-            if gap := _GAP.search(convert_with_pnnx(model, [x.shape for x in inputs.values()], folder)):
-                raise NotImplementedError(
-                    f"pnnx: {' '.join(gap[0].split()[:2]) if gap[0].startswith('ignore') else gap[0]}"
-                )
+            log = convert_with_pnnx(model, [x.shape for x in inputs.values()], folder)
+            if gap := _GAP.search(log):
+                reason = gap[0]
+                if reason.startswith("ignore"):  # What follows the op's type differs from case to case.
+                    reason = " ".join(reason.split()[:2])
+                raise NotImplementedError(f"pnnx: {reason}")
             try:
                 return run_with_ncnn(folder, list(inputs.values()), 4 if is_threaded(model) else 1)
             except RuntimeError as error:
-                if lacking := re.search(r"layer \S+ not exists", printed()):
-                    raise NotImplementedError(lacking[0]) from None
+                if missing_layer := re.search(r"layer \S+ not exists", printed()):
+                    raise NotImplementedError(missing_layer[0]) from None
                 raise RuntimeError(f"{error}\n{printed()}".strip()) from None
+
+
+Adapter = NcnnAdapter

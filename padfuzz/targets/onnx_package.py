@@ -1,4 +1,4 @@
-"""What the targets that take an `onnx.ModelProto` share."""
+"""The base class for adapters whose target takes an `onnx.ModelProto`."""
 
 from __future__ import annotations
 
@@ -6,9 +6,13 @@ from .base import BaseAdapter
 
 
 class OnnxAdapter(BaseAdapter):
+    """Imports the onnx package, and takes the version and the opset and IR limits from it."""
+
     def __init__(self) -> None:
         import onnx
 
-        self.onnx, self.load = onnx, onnx.load_model_from_string
+        self.onnx = onnx
+        self.load = onnx.load_model_from_string
         self.version = onnx.__version__
-        self.max_opset, self.max_ir = onnx.defs.onnx_opset_version(), onnx.IR_VERSION
+        self.max_opset = onnx.defs.onnx_opset_version()
+        self.max_ir = onnx.IR_VERSION

@@ -24,7 +24,9 @@ def attempt():
 INFO = Info("onnx-reference", Role.RUNTIME, EXPORT, "onnx", refusals=REFUSALS)
 
 
-class Adapter(OnnxAdapter):
+class ReferenceAdapter(OnnxAdapter):
+    """Runs a model with `onnx.reference.ReferenceEvaluator`."""
+
     own_code = ("onnx/reference/ops/",)
 
     def __init__(self) -> None:
@@ -35,3 +37,6 @@ class Adapter(OnnxAdapter):
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
         return self.evaluator(self.load(model)).run(None, inputs)  # type: ignore[return-value]
+
+
+Adapter = ReferenceAdapter

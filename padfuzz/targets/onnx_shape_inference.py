@@ -16,7 +16,9 @@ def attempt():
 INFO = Info("onnx-shape-inference", Role.SHAPES, EXPORT, "onnx")
 
 
-class Adapter(OnnxAdapter):
+class ShapeInferenceAdapter(OnnxAdapter):
+    """Infers a model's output types with `onnx.shape_inference`, in strict mode."""
+
     def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
         """The model with inferred shapes in place of the declared ones."""
         proto = self.load(model)
@@ -25,3 +27,6 @@ class Adapter(OnnxAdapter):
             output.ClearField("type")
         infer = self.onnx.shape_inference.infer_shapes
         return infer(proto, check_type=True, strict_mode=True, data_prop=True).SerializeToString()
+
+
+Adapter = ShapeInferenceAdapter

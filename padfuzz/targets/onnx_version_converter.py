@@ -27,13 +27,16 @@ def attempt(conversion):
 INFO = Info("onnx-version-converter", Role.CONVERTER, EXPORT, "onnx", refusals=REFUSALS, slow=True)
 
 
-class Adapter(OnnxAdapter):
+class VersionConverterAdapter(OnnxAdapter):
+    """Converts a model to another opset. The one pass that it is given says which."""
+
     passes = CONVERSIONS
 
     def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
         from onnx import version_converter
 
-        proto, newest = self.load(model), self.onnx.defs.onnx_opset_version()
+        proto = self.load(model)
+        newest = self.onnx.defs.onnx_opset_version()
         opset = next(entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx"))
         (name,) = passes or ["to-newest"]
         wanted = {"one-down": opset - 1, "one-up": opset + 1, "to-newest": newest}[name]
@@ -46,3 +49,6 @@ class Adapter(OnnxAdapter):
                 raise
             # A newer opset can say all that an older one can, but not the reverse.
             raise NotImplementedError("it declines to convert this model down") from error
+
+
+Adapter = VersionConverterAdapter

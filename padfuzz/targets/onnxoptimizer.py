@@ -20,6 +20,7 @@ def attempt():
 
 
 def _turn_off(passes: list[str]) -> str:
+    """A line of Python that runs the default passes except these."""
     kept = f"[p for p in onnxoptimizer.get_fuse_and_elimination_passes() if p not in {passes!r}]"
     return f"onnxoptimizer.optimize(model, {kept})"
 
@@ -30,15 +31,21 @@ INFO = Info("onnxoptimizer", Role.OPTIMIZER, EXPORT, "onnxoptimizer", turn_off=_
 CHANGE_THE_INTERFACE = {"split_init", "split_predict", "rewrite_input_dtype", "lift_lexical_references"}
 
 
-class Adapter(OnnxAdapter):
+class OnnxOptimizerAdapter(OnnxAdapter):
+    """Optimizes a model with `onnxoptimizer.optimize`."""
+
     def __init__(self) -> None:
         super().__init__()
         import onnxoptimizer
 
-        self.optimizer, self.version = onnxoptimizer, onnxoptimizer.__version__
+        self.optimizer = onnxoptimizer
+        self.version = onnxoptimizer.__version__
         self.passes = tuple(onnxoptimizer.get_fuse_and_elimination_passes())
         others = set(onnxoptimizer.get_available_passes()) - set(self.passes) - CHANGE_THE_INTERFACE
         self.optional_passes = tuple(sorted(others))
 
     def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
         return self.optimizer.optimize(self.load(model), passes).SerializeToString()
+
+
+Adapter = OnnxOptimizerAdapter

@@ -49,7 +49,7 @@ INFO = Info(
 )
 TEST_HOMES = {
     **dict.fromkeys(
-        [f"{g}{p}Pool" for g in ("", "Global") for p in ("Max", "Average", "Lp")],
+        ["MaxPool", "AveragePool", "LpPool", "GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool"],
         ("nn/pool_op_test.cc", "PoolTest"),
     ),
     "Conv": ("nn/conv_op_test.cc", "ConvTest"),
@@ -65,15 +65,23 @@ TEST_HOMES = {
 
 
 def identity_model(ir: int, opset: int) -> bytes:
-    """A one-node model, spelt out because this environment need not have onnx."""
+    """A serialized model of one Identity node, for finding out which versions a release loads.
+
+    It is written as bytes because the environment need not have onnx. Both versions must be below 128.
+    """
     graph = (
         b'\n\x10\n\x01x\x12\x01y"\x08Identity\x12\x01g'
         b"Z\x0b\n\x01x\x12\x06\n\x04\x08\x01\x12\x00b\x0b\n\x01y\x12\x06\n\x04\x08\x01\x12\x00"
     )
-    return bytes([8, ir, 58, len(graph)]) + graph + bytes([66, 2, 16, opset])
+    ir_field = bytes([8, ir])
+    graph_field = bytes([58, len(graph)]) + graph
+    opset_field = bytes([66, 2, 16, opset])
+    return ir_field + graph_field + opset_field
 
 
-class Adapter(BaseAdapter):
+class OnnxRuntimeAdapter(BaseAdapter):
+    """Runs a model in an onnxruntime session on the CPU. The other onnxruntime targets extend it."""
+
     def __init__(self) -> None:
         import onnxruntime
 
@@ -83,6 +91,7 @@ class Adapter(BaseAdapter):
         onnxruntime.set_default_logger_severity(4)
         self.plain = self.options(onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL)
         self.threaded = self.options(self.plain.graph_optimization_level, threaded=True)
+        # It does not state its limits, so they are found by trying versions well beyond today's.
         self.max_ir = max((ir for ir in range(4, 25) if self._loads(ir, 7)), default=0)
         if not self.max_ir:
             self.session(identity_model(4, 7), self.plain)  # Raises with the reason.
@@ -96,18 +105,22 @@ class Adapter(BaseAdapter):
         return True
 
     def options(self, level: Any, *, threaded: bool = False) -> Any:
-        """A user's session has threads, an arena and a memory pattern. Each costs time to set up."""
+        """Session options for this level of graph optimization.
+
+        `threaded` adds what a user's session has: threads, an arena and a memory pattern. Most cases go
+        without, since each costs time to set up.
+        """
         options = self.ort.SessionOptions()
         options.graph_optimization_level = level
         options.intra_op_num_threads = 4 if threaded else 1
-        options.add_session_config_entry(
-            "session.intra_op.allow_spinning", "0"
-        )  # It would starve the other jobs.
+        # Spinning threads would starve padfuzz's other processes.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.log_severity_level = 4
         options.enable_cpu_mem_arena = options.enable_mem_pattern = threaded
         return options
 
     def session(self, model: bytes, options: Any, **settings: Any) -> Any:
+        """Loads a model into a session on the CPU provider."""
         providers = ["CPUExecutionProvider"]
         return self.ort.InferenceSession(model, options, providers=providers, enable_fallback=0, **settings)
 
@@ -115,8 +128,12 @@ class Adapter(BaseAdapter):
         self.session(model, self.plain)
 
     def loaded(self, model: bytes) -> Any:
+        """The session in which to run a model, with the options that the model asks for."""
         return self.session(model, self.threaded if is_threaded(model) else self.plain)
 
     def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
         session = self.loaded(model)
         return lambda inputs: session.run(None, inputs)
+
+
+Adapter = OnnxRuntimeAdapter

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from . import onnxruntime
 from .base import Info, Role
 from .hints import is_threaded
-from .model_file import Graph, Node
+from .model_file import ParsedGraph, ParsedNode
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -27,6 +27,21 @@ EXPORT = replace(
         'ENABLE_ALL\n    options.add_session_config_entry("{}", "{}")\n'.format(*_EXACT_MATMUL),
     ),
 )
+
+
+def _names_to_disable(passes: Sequence[str]) -> list[str]:
+    """The optimizer names that onnxruntime must be given in order to turn these passes off."""
+    names = list(passes)
+    if "TransposeOptimizer" in passes:  # It runs a second time, under the provider's name.
+        names.append("TransposeOptimizer_CPUExecutionProvider")
+    return names
+
+
+def _turn_off(passes: list[str]) -> str:
+    """A line of Python that runs the default optimizers except these."""
+    return f"onnxruntime.InferenceSession(model, disabled_optimizers={_names_to_disable(passes)!r})"
+
+
 INFO = Info(
     "onnxruntime-opt",
     Role.RUNTIME,
@@ -36,7 +51,7 @@ INFO = Info(
     built_on="onnxruntime",
     unlike_default="with MatMulNBits in float32, though by default it quantizes that op's input to int8",
     shows_paths=True,
-    turn_off=lambda passes: f"onnxruntime.InferenceSession(model, disabled_optimizers={_names(passes)!r})",
+    turn_off=_turn_off,
     approximating=("WeightBiasQuantization",),  # It quantizes float weights between quantized values.
 )
 
@@ -51,28 +66,43 @@ OPTIMIZERS = """
 """
 
 
-def _names(passes: Sequence[str]) -> list[str]:
-    """The transpose optimizer runs a second time, under the provider's name."""
-    return [*passes, *(f"{name}_CPUExecutionProvider" for name in passes if name == "TransposeOptimizer")]
+def kernel_kind(node: ParsedNode, shapes: dict[str, tuple[int, ...]]) -> str:
+    """Describes a node of the optimized graph by the facts that decide which kernel runs it.
+
+    `shapes` are those of the graph's initializers.
+    """
+    words = [node.op]
+    if node.domain.endswith("nchwc"):
+        words.insert(0, "blocked")
+    if node.op in ("Conv", "FusedConv") and shapes.get(node.inputs[1]):
+        words += _convolution_kind(node, shapes[node.inputs[1]])
+    return " ".join(words)
 
 
-def kernel_kind(node: Node, shapes: dict[str, tuple[int, ...]]) -> str:
-    """What decides which of onnxruntime's kernels runs a node of the optimized graph."""
-    blocked, attrs = node.domain.endswith("nchwc"), node.attributes
-    words = ["blocked" if blocked else "", node.op]
-    if node.op in ("Conv", "FusedConv") and (weights := shapes.get(node.inputs[1])):
-        group = attrs.get("group", 1)
-        words += [
-            "dense" if group == 1 else "depthwise" if weights[1] == 1 else "grouped",
-            "1x1" if max(weights[2:]) == 1 else "",
-            "over 32 channels" if weights[1] * group > 32 else "",
-            "with sum" if any(node.inputs[3:]) else "",
-            "with activation" if "activation" in attrs else "",
-        ]
-    return " ".join(filter(None, words))
+def _convolution_kind(node: ParsedNode, weight_shape: tuple[int, ...]) -> list[str]:
+    """The further words of `kernel_kind` for a convolution."""
+    groups = node.attributes.get("group", 1)
+    channels_per_group = weight_shape[1]
+    if groups == 1:
+        words = ["dense"]
+    elif channels_per_group == 1:
+        words = ["depthwise"]
+    else:
+        words = ["grouped"]
+    if max(weight_shape[2:]) == 1:
+        words.append("1x1")
+    if channels_per_group * groups > 32:
+        words.append("over 32 channels")
+    if any(node.inputs[3:]):
+        words.append("with sum")
+    if "activation" in node.attributes:
+        words.append("with activation")
+    return words
 
 
-class Adapter(onnxruntime.Adapter):
+class OptimizingRuntimeAdapter(onnxruntime.OnnxRuntimeAdapter):
+    """Runs a model in an onnxruntime session that optimizes it. Its passes are onnxruntime's optimizers."""
+
     def __init__(self) -> None:
         super().__init__()
         self.level = self.ort.GraphOptimizationLevel.ORT_ENABLE_ALL
@@ -85,20 +115,19 @@ class Adapter(onnxruntime.Adapter):
         return options
 
     def _session(self, model: bytes, options: Any, passes: list[str] | None) -> Any:
+        """A session in which, of the optimizers that padfuzz knows by name, only `passes` run."""
         if passes is None:
             return self.session(model, options)
-        return self.session(
-            model, options, disabled_optimizers=_names([p for p in self.passes if p not in passes])
-        )
+        others = [name for name in self.passes if name not in passes]
+        return self.session(model, options, disabled_optimizers=_names_to_disable(others))
 
     def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
-        session = self._session(
-            model, self.options(self.level, threaded=True) if is_threaded(model) else self.optimizing, passes
-        )
+        options = self.options(self.level, threaded=True) if is_threaded(model) else self.optimizing
+        session = self._session(model, options, passes)
         return lambda inputs: session.run(None, inputs)
 
     def paths(self, model: bytes) -> list[str]:
-        graph = Graph(self.optimize(model, None))
+        graph = ParsedGraph(self.optimize(model, None))
         shapes = {name: x.shape for name, x in graph.initializers().items()}
         return [
             kernel_kind(node, shapes)
@@ -113,3 +142,6 @@ class Adapter(onnxruntime.Adapter):
             options.optimized_model_filepath = f"{folder}/model.onnx"
             self._session(model, options, passes)
             return Path(options.optimized_model_filepath).read_bytes()
+
+
+Adapter = OptimizingRuntimeAdapter

@@ -23,7 +23,8 @@ def provider_session(ort: Any, provider: str, model: bytes, options: Any) -> Any
     """A session in which only this provider runs nodes. It is part of the build, or a registered plug-in."""
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     wanted = f"{provider}executionprovider"
-    for device in getattr(ort, "get_ep_devices", list)():
+    devices = ort.get_ep_devices() if hasattr(ort, "get_ep_devices") else []  # Old releases have no plug-ins.
+    for device in devices:
         if device.ep_name.lower() == wanted and "library_path" in device.ep_metadata:
             options.add_provider_for_devices([device], {})
             return ort.InferenceSession(model, options, enable_fallback=0)
@@ -34,7 +35,7 @@ def provider_session(ort: Any, provider: str, model: bytes, options: Any) -> Any
 
 
 def register_plugin(ort: Any, provider: str) -> Any:
-    """A plug-in provider is a package named after it. Returns that, if it is installed."""
+    """Registers the provider's plug-in package with onnxruntime, and returns it. None if there is none."""
     if not importlib.util.find_spec(f"onnxruntime_ep_{provider}"):
         return None
     plugin = importlib.import_module(f"onnxruntime_ep_{provider}")
@@ -74,15 +75,18 @@ INFO = Info(
 )
 
 
-class Adapter(cpu.Adapter):
+class ProviderAdapter(cpu.OnnxRuntimeAdapter):
+    """Runs a model on one execution provider, which is named in lower case."""
+
     def __init__(self, provider: str) -> None:
         super().__init__()
-        self.provider, self.plugin = provider, register_plugin(self.ort, provider)
+        self.provider = provider
+        self.plugin = register_plugin(self.ort, provider)
         if self.plugin and not any("library_path" in d.ep_metadata for d in self.ort.get_ep_devices()):
             raise RuntimeError(f"this release of the {provider} plug-in finds no device that it can use")
-        # A provider may set its device up anew whenever its last session has ended.
+        # One session is kept open, since a provider may set its device up anew whenever it has none.
         try:
-            self._first = self.loaded(cpu.identity_model(4, 13))
+            self._open_session = self.loaded(cpu.identity_model(4, 13))
         except Exception as error:
             if not re.search(_LEFT_TO_THE_CPU, str(error)):
                 raise
@@ -90,3 +94,6 @@ class Adapter(cpu.Adapter):
     def loaded(self, model: bytes) -> Any:
         options = self.options(self.plain.graph_optimization_level, threaded=is_threaded(model))
         return provider_session(self.ort, self.provider, model, options)
+
+
+Adapter = ProviderAdapter

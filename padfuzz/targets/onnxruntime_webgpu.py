@@ -19,11 +19,14 @@ REFUSALS = provider.REFUSALS
 
 
 def use_software_driver() -> bool:
-    """Has Vulkan use SwiftShader, if it is installed. The provider does not accept Mesa's lavapipe."""
+    """Makes Vulkan use SwiftShader, unless the user has named a driver. Returns whether there is a driver.
+
+    The provider does not accept Mesa's lavapipe, the other driver in software.
+    """
     folders = ("/usr/lib*/chromium*", "/opt/google/chrome", "~/.cache/ms-playwright/chromium*/chrome-*")
-    files = [
-        f for folder in folders for f in glob.glob(os.path.expanduser(f"{folder}/vk_swiftshader_icd.json"))
-    ]
+    files = []
+    for folder in folders:
+        files += glob.glob(os.path.expanduser(f"{folder}/vk_swiftshader_icd.json"))
     os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
     if files:
         os.environ.setdefault("VK_ICD_FILENAMES", files[0])
@@ -36,7 +39,7 @@ EXPORT = replace(
         "def attempt():\n",
         """def attempt():
 {% if finding.device.startswith("software") %}
-    use_software_driver()  # It was found so. Leave this line out to try it on a GPU.
+    use_software_driver()  # The fault was found in software. Leave this line out to try it on a GPU.
 {% endif %}
 """,
     ),
@@ -60,11 +63,15 @@ INFO = Info(
 
 
 def _gpu() -> str:
-    """The GPU on which a session starts, if any. A fork tries, since the choice of a driver is final."""
+    """The name of the GPU on which a session starts, or the empty string if there is none.
+
+    This is tried in a fork, since a process cannot change its driver afterwards.
+    """
     source, sink = os.pipe()
-    if (child := os.fork()) == 0:
+    child = os.fork()
+    if child == 0:
         try:
-            ort = provider.Adapter("webgpu").ort
+            ort = provider.ProviderAdapter("webgpu").ort
             listed = [d.device for d in ort.get_ep_devices() if d.ep_name.startswith("WebGpu")]
             names = [d.metadata.get("Description") or f"{d.vendor} {d.device_id:#06x}" for d in listed]
             os.write(sink, f"GPU ({', '.join(names) or 'unnamed'})".encode())
@@ -77,20 +84,24 @@ def _gpu() -> str:
     return name
 
 
-class Adapter(provider.Adapter):
+class WebGpuAdapter(provider.ProviderAdapter):
+    """Chooses a GPU or the software driver, and then runs models as for any other provider."""
+
     def __init__(self) -> None:
         import onnxruntime
 
         if "WebGpuExecutionProvider" not in onnxruntime.get_available_providers():
-            importlib.import_module("onnxruntime_ep_webgpu")
+            importlib.import_module("onnxruntime_ep_webgpu")  # Raises if the plug-in is missing too.
         os.environ.pop("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", None)  # It would pass a CPU off as a GPU.
         self.device = _gpu()
         if not self.device:
             if not (use_software_driver() and ctypes.util.find_library("vulkan")):
                 raise RuntimeError(_ADVICE)
-            self.device = (
-                f"software ({os.path.basename(os.environ['VK_ICD_FILENAMES']).removesuffix('_icd.json')})"
-            )
+            driver = os.path.basename(os.environ["VK_ICD_FILENAMES"]).removesuffix("_icd.json")
+            self.device = f"software ({driver})"
         super().__init__("webgpu")
         if self.plugin:
             self.version = importlib.metadata.version(INFO.package)
+
+
+Adapter = WebGpuAdapter

@@ -18,7 +18,10 @@ def attempt():
 
 
 def _turn_off(passes: list[str]) -> str:
-    """`optimize` has no setting for it, so the line edits the list that it reads."""
+    """A line of Python that runs the default rules except these.
+
+    `optimize` has no setting for that, so the line edits the list that it reads.
+    """
     rules = "onnxscript.rewriter._DEFAULT_REWRITE_RULES"
     name = "(r.name or 'unnamed-rules').replace('ConvInteger', 'Conv')"
     return f"{rules} = [r for r in {rules} if {name} not in {passes!r}]; onnxscript.optimizer.optimize(model)"
@@ -26,16 +29,22 @@ def _turn_off(passes: list[str]) -> str:
 
 INFO = Info("onnxscript", Role.OPTIMIZER, EXPORT, "onnxscript", turn_off=_turn_off)
 PAD_RULES = {"FuseConvPad", "NormalizePadFormatConv"}
+"""The rules that have a test file of their own in ONNX Script's repository, which an export can extend."""
 PAD_RULE_OPS = {"Pad", "Conv", "ConvInteger", "Constant"}
-"""The rules that have a test file of their own there, and the ops that they match."""
+"""The ops that those rules match."""
 
 
 def _name(rule: Any) -> str:
-    """A rule for ConvInteger is a subclass of the one for Conv, and shares its faults."""
+    """The name of the pass that a rewrite rule belongs to.
+
+    A rule for ConvInteger is a subclass of the one for Conv and shares its faults, so the two are one pass.
+    """
     return (rule.name or "unnamed-rules").replace("ConvInteger", "Conv")
 
 
-class Adapter(OnnxAdapter):
+class OnnxScriptAdapter(OnnxAdapter):
+    """Optimizes a model with `onnxscript.optimizer.optimize`. Its passes are the default rewrite rules."""
+
     pass_code = ("onnxscript/rewriter/rules/",)
     own_code = (*pass_code, "onnxscript/optimizer/")
 
@@ -45,11 +54,13 @@ class Adapter(OnnxAdapter):
         import onnxscript.optimizer
         import onnxscript.rewriter
 
-        self.optimizer, self.rewriter = onnxscript.optimizer, onnxscript.rewriter
+        self.optimizer = onnxscript.optimizer
+        self.rewriter = onnxscript.rewriter
         self.version = onnxscript.__version__
         # `optimize` takes no list of rules. It reads this one, in the releases that have it.
         self.rules = getattr(self.rewriter, "_DEFAULT_REWRITE_RULES", ())
         self.passes = tuple(dict.fromkeys(map(_name, self.rules)))
+        # A ConvInteger rule can also be chosen alone, by its own name.
         subclasses = (rule.name for rule in self.rules if rule.name and rule.name not in self.passes)
         self.optional_passes = tuple(dict.fromkeys(subclasses))
 
@@ -66,3 +77,6 @@ class Adapter(OnnxAdapter):
 
     def _optimized(self, model: bytes) -> bytes:
         return self.optimizer.optimize(self.load(model)).SerializeToString()
+
+
+Adapter = OnnxScriptAdapter

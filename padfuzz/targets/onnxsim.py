@@ -17,8 +17,11 @@ _FOLDING = "constant_folding"
 
 
 def _turn_off(passes: list[str]) -> str:
-    folding = ", skip_constant_folding=True" * (_FOLDING in passes)
-    return f"onnxsim.simplify(model, skipped_optimizers={[p for p in passes if p != _FOLDING]!r}{folding})[0]"
+    """A line of Python that runs the default passes except these."""
+    options = f"skipped_optimizers={[name for name in passes if name != _FOLDING]!r}"
+    if _FOLDING in passes:
+        options += ", skip_constant_folding=True"
+    return f"onnxsim.simplify(model, {options})[0]"
 
 
 # It folds constants with onnxruntime where that is installed.
@@ -33,20 +36,26 @@ INFO = Info(
 )
 
 
-class Adapter(BaseAdapter):
+class OnnxSimAdapter(BaseAdapter):
+    """Optimizes a model with `onnxsim.simplify`."""
+
     def __init__(self) -> None:
         import onnx
         import onnxsim
 
-        # It imports this late. A broken copy must stop the worker here, not fail every case.
+        # onnxsim imports this late. A broken copy must stop the worker here, not fail every case.
         with contextlib.suppress(ModuleNotFoundError):
             import onnxruntime  # noqa: F401
 
-        self.onnx, self.simplify = onnx, onnxsim.simplify
+        self.onnx = onnx
+        self.simplify = onnxsim.simplify
         self.version = onnxsim.__version__.removeprefix("v")
-        self.max_opset, self.max_ir = onnx.defs.onnx_opset_version(), onnx.IR_VERSION
-        if listing := getattr(getattr(onnxsim, "onnxsim_cpp2py_export", None), "_list_optimizers", None):
-            self.passes = (_FOLDING, *listing())
+        self.max_opset = onnx.defs.onnx_opset_version()
+        self.max_ir = onnx.IR_VERSION
+        # Not every release can list its passes.
+        extension = getattr(onnxsim, "onnxsim_cpp2py_export", None)
+        if list_optimizers := getattr(extension, "_list_optimizers", None):
+            self.passes = (_FOLDING, *list_optimizers())
 
     def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
         options = {}
@@ -57,3 +66,6 @@ class Adapter(BaseAdapter):
                 "skipped_optimizers": [name for name in self.passes[1:] if name not in passes],
             }
         return self.simplify(self.onnx.load_model_from_string(model), **options)[0].SerializeToString()
+
+
+Adapter = OnnxSimAdapter

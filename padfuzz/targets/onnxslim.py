@@ -16,21 +16,23 @@ def attempt():
 
 
 def _turn_off(passes: list[str]) -> str:
-    """Its stages have names in lower case, and its patterns do not."""
+    """A line of Python that runs the default passes except these."""
+    # The names of its stages are in lower case, and those of its fusion patterns are not.
     settings = {
         "skip_optimizations": [name for name in passes if name.islower()],
         "skip_fusion_patterns": [name for name in passes if not name.islower()],
     }
-    return (
-        f"onnxslim.slim(model, {', '.join(f'{key}={names!r}' for key, names in settings.items() if names)})"
-    )
+    options = ", ".join(f"{key}={names!r}" for key, names in settings.items() if names)
+    return f"onnxslim.slim(model, {options})"
 
 
 # It folds constants with onnxruntime, and silently folds none without it.
 INFO = Info("onnxslim", Role.OPTIMIZER, EXPORT, "onnxslim", extras=("onnxruntime",), turn_off=_turn_off)
 
 
-class Adapter(BaseAdapter):
+class OnnxSlimAdapter(BaseAdapter):
+    """Optimizes a model with `onnxslim.slim`. Its passes are its stages and its fusion patterns."""
+
     own_code = ("onnxslim/core/", "onnxslim/third_party/symbolic_shape_infer")
     pass_code = (
         "onnxslim/core/pattern/fusion/",
@@ -42,15 +44,18 @@ class Adapter(BaseAdapter):
         import onnx
         import onnxslim
 
-        # It imports this late. A broken copy must stop the worker here, not fail every case.
+        # onnxslim imports this late. A broken copy must stop the worker here, not fail every case.
         with contextlib.suppress(ModuleNotFoundError):
             import onnxruntime  # noqa: F401
 
-        self.onnx, self.slim = onnx, onnxslim.slim
+        self.onnx = onnx
+        self.slim = onnxslim.slim
         self.version = onnxslim.__version__
-        self.max_opset, self.max_ir = onnx.defs.onnx_opset_version(), onnx.IR_VERSION
+        self.max_opset = onnx.defs.onnx_opset_version()
+        self.max_ir = onnx.IR_VERSION
         # Older releases have stages that cannot be turned off, so no pass can be singled out in them.
-        if settings := getattr(getattr(onnxslim, "core", None), "OptimizationSettings", None):
+        core = getattr(onnxslim, "core", None)
+        if settings := getattr(core, "OptimizationSettings", None):
             from onnxslim.core.pattern.registry import get_fusion_patterns
 
             self.patterns = tuple(get_fusion_patterns())
@@ -64,9 +69,12 @@ class Adapter(BaseAdapter):
             raise NotImplementedError("onnxslim supports only opset 7 and above")
         options = {}
         if passes is not None and self.passes:
-            stages = [name for name in self.stages if name not in passes]
+            skipped_stages = [name for name in self.stages if name not in passes]
             if not set(self.patterns) & set(passes):
-                stages.append("graph_fusion")
-            patterns = [name for name in self.patterns if name not in passes]
-            options = {"skip_optimizations": stages, "skip_fusion_patterns": patterns}
+                skipped_stages.append("graph_fusion")  # That stage is what applies the patterns.
+            skipped_patterns = [name for name in self.patterns if name not in passes]
+            options = {"skip_optimizations": skipped_stages, "skip_fusion_patterns": skipped_patterns}
         return self.slim(proto, **options).SerializeToString()
+
+
+Adapter = OnnxSlimAdapter

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .base import BaseAdapter, Export, Info, Role
-from .model_file import Graph
+from .model_file import ParsedGraph
 from .native_log import native_log
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ REFUSALS = (
     (r"ONNX/Resize: \w+ must |1-D Resize2 expects", "Resize with axes or a crop, or outside 2-D"),
     (r"scales.size\(\) == 4|in function 'resizeCubic'", "Resize with axes or a crop, or outside 2-D"),
     (r"MaxPool with indices: only 4D", "MaxPool's Indices outside 2-D"),
-    (r"The function/feature is not implemented", "a form that OpenCV marks as not implemented"),
+    (r"The function/feature is not implemented", "a feature that OpenCV marks as not implemented"),
 )
 EXPORT = Export(
     """
@@ -50,7 +50,9 @@ INFO = Info(
 )
 
 
-class Adapter(BaseAdapter):
+class OpenCvAdapter(BaseAdapter):
+    """Runs a model with `cv2.dnn`, on one thread."""
+
     def __init__(self) -> None:
         import cv2
 
@@ -64,16 +66,20 @@ class Adapter(BaseAdapter):
         return self.cv2.dnn.readNetFromONNX(np.frombuffer(model, np.uint8), **self.engine)
 
     def _why_not_loaded(self, model: bytes) -> str:
-        """The importer gives its own error only in its log, at a level that is off by default."""
+        """Reads the model again to get the importer's own error, or the empty string if it gives none.
+
+        That error is only in its log, at a level that is off by default.
+        """
         logging = self.cv2.utils.logging
         level = logging.setLogLevel(logging.LOG_LEVEL_INFO)
         with native_log(1) as log:
             self._read(model)
             logging.setLogLevel(level)
-            return "".join(re.findall(r"DNN/ONNX: error '.*? error: (.*(?:\n> .*)*)", log())[:1])
+            error = re.search(r"DNN/ONNX: error '.*? error: (.*(?:\n> .*)*)", log())
+        return error[1] if error else ""
 
     def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
-        graph = Graph(model)
+        graph = ParsedGraph(model)
         values = [*graph.inputs(), *graph.outputs()]
         if self.cv2.getVersionMajor() < 5:
             if any(value.dtype != "float32" for value in values):
@@ -95,3 +101,6 @@ class Adapter(BaseAdapter):
             return [np.empty(0, "float32") if y is None else y for y in outputs]  # None is an empty Mat.
 
         return run
+
+
+Adapter = OpenCvAdapter

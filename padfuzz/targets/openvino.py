@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from .base import BaseAdapter, Export, Info, Role
 from .hints import is_threaded
-from .model_file import Graph
+from .model_file import ParsedGraph
 
 if TYPE_CHECKING:
     import numpy as np
@@ -76,12 +76,17 @@ _VECTOR_INSTRUCTIONS = {
 
 
 def _processor() -> str:
+    """Names this CPU by its widest vector instructions, or else by its architecture."""
     flags = Path("/proc/cpuinfo").read_text().split() if sys.platform == "linux" else []
-    names = (name for flag, name in _VECTOR_INSTRUCTIONS.items() if flag in flags)
-    return f"CPU ({next(names, platform.machine())})"
+    for flag, name in _VECTOR_INSTRUCTIONS.items():
+        if flag in flags:
+            return f"CPU ({name})"
+    return f"CPU ({platform.machine()})"
 
 
-class Adapter(BaseAdapter):
+class OpenVinoAdapter(BaseAdapter):
+    """Compiles a model for OpenVINO's CPU plug-in, and runs it."""
+
     def __init__(self) -> None:
         # Importing openvino imports its model converter, which reports usage, unless that import fails.
         for module in ("openvino.tools", "openvino_telemetry"):
@@ -96,7 +101,7 @@ class Adapter(BaseAdapter):
         self.core.get_versions("CPU")
 
     def _compiled(self, model: bytes, *, threaded: bool = False) -> Any:
-        if any(value.dtype == "float64" for value in Graph(model).outputs()):
+        if any(value.dtype == "float64" for value in ParsedGraph(model).outputs()):
             raise NotImplementedError("the CPU plug-in computes float64 in float32")
         threads = {"INFERENCE_NUM_THREADS": "4"} if threaded or is_threaded(model) else {}
         return self.core.compile_model(self.core.read_model(model), "CPU", {**_SETTINGS, **threads})
@@ -118,7 +123,10 @@ class Adapter(BaseAdapter):
         return run
 
     def _raise_dropped_refusal(self, model: bytes, inputs: dict[str, np.ndarray]) -> None:
-        """On one thread it drops an error about a dynamic shape, and returns an output of all sizes 0."""
+        """Runs a model again on several threads, and raises the error if that is a known refusal.
+
+        On one thread, OpenVINO drops an error about a dynamic shape, and returns an output whose sizes are 0.
+        """
         try:
             self._compiled(model, threaded=True).create_infer_request().infer(list(inputs.values()))
         except RuntimeError as error:
@@ -129,3 +137,6 @@ class Adapter(BaseAdapter):
         facts = [op.get_rt_info() for op in self._compiled(model).get_runtime_model().get_ops()]
         names = [[fact[key].astype(str) for key in ("layerType", "primitiveType")] for fact in facts]
         return [f"{layer} {kernel}" for layer, kernel in names if not kernel.startswith("unknown")]
+
+
+Adapter = OpenVinoAdapter

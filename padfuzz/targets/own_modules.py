@@ -8,7 +8,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.machinery import all_suffixes
-from itertools import filterfalse, product
 from pathlib import Path
 
 
@@ -20,7 +19,7 @@ def is_installed(file: str) -> bool:
 
 
 def _is_padfuzz(module: str) -> bool:
-    """padfuzz is not the user's, even where it runs from a checkout."""
+    """Whether a module is padfuzz's. It is not the user's own, even where it runs from a checkout."""
     return module.partition(".")[0] == "padfuzz"
 
 
@@ -31,7 +30,9 @@ def _files_of(module: str, folder: Path) -> list[Path]:
     stem = os.path.join(folder, *module.split("."))
     candidates = [os.path.join(stem, "__init__.py"), *(stem + suffix for suffix in all_suffixes())]
     found = [Path(file).resolve() for file in candidates if os.path.isfile(file)]
-    return found + _files_of(package, folder) if package else found
+    if package:
+        found += _files_of(package, folder)
+    return found
 
 
 def _imported_by(file: Path, folders: list[Path]) -> Iterator[Path]:
@@ -43,17 +44,19 @@ def _imported_by(file: Path, folders: list[Path]) -> Iterator[Path]:
     except (OSError, SyntaxError, ValueError):
         return  # It may never be imported. If it is, Python says what is wrong with it.
     for node in ast.walk(tree):
-        places = folders
+        searched = folders
         if isinstance(node, ast.Import):
             modules = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             modules = [f"{node.module}.{alias.name}" if node.module else alias.name for alias in node.names]
-            if node.level:
-                places = list(file.parents)[node.level - 1 : node.level]
+            if node.level:  # A relative import is searched for in one folder, that many levels up.
+                searched = list(file.parents)[node.level - 1 : node.level]
         else:
             continue
-        for module, place in product(filterfalse(_is_padfuzz, modules), places):
-            yield from _files_of(module, place)
+        for module in modules:
+            if not _is_padfuzz(module):
+                for folder in searched:
+                    yield from _files_of(module, folder)
 
 
 def own_modules(target: Path, loaded: Iterable[str]) -> set[Path]:
@@ -62,7 +65,8 @@ def own_modules(target: Path, loaded: Iterable[str]) -> set[Path]:
     `loaded` names the modules that running the file brought in. Import statements are followed as well,
     since one inside a function has not run yet.
     """
-    modules = (sys.modules[name] for name in filterfalse(_is_padfuzz, loaded))
+    modules = (sys.modules[name] for name in loaded if not _is_padfuzz(name))
+    # `__dict__` is read directly, since asking a lazy module for an attribute may import more.
     files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
     waiting = [Path(file).resolve() for file in files if isinstance(file, str) and os.path.isfile(file)]
     waiting.append(target.resolve())

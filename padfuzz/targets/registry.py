@@ -10,7 +10,7 @@ from pathlib import Path
 from .base import Info
 
 DEFAULT = ("onnxruntime", "onnxruntime-opt", "onnx-reference", "onnxoptimizer", "onnxscript")
-
+"""The targets that run when `--target` is not given."""
 
 _PROVIDER = re.compile(r"onnxruntime\+([a-z0-9]+?)(?:executionprovider)?", re.IGNORECASE)
 
@@ -20,9 +20,14 @@ def _as_module(name: str) -> str:
 
 
 def canonical(name: str) -> str:
-    """A provider's name is in lower case, without "ExecutionProvider". The CPU's is the plain target."""
+    """The one spelling of a target's name. Only the names of execution providers have several.
+
+    A provider is written in lower case, without "ExecutionProvider". The CPU provider is plain onnxruntime.
+    """
     found = _PROVIDER.fullmatch(name)
-    return f"onnxruntime+{found[1].lower()}".removesuffix("+cpu") if found else name
+    if not found:
+        return name
+    return f"onnxruntime+{found[1].lower()}".removesuffix("+cpu")
 
 
 def provider_of(name: str) -> str | None:
@@ -32,32 +37,36 @@ def provider_of(name: str) -> str | None:
 
 
 def is_built_in(name: str) -> bool:
+    """Whether padfuzz has an adapter for the target of this name."""
     return name in NAMES or bool(provider_of(name))
 
 
 def installed_as(name: str) -> str:
-    """A provider is part of its onnxruntime's build."""
+    """The target to install in order to get this one. An execution provider comes with onnxruntime."""
     return "onnxruntime" if provider_of(name) else name
 
 
 def module_of(name: str) -> str:
+    """The name of the module in this package that has a built-in target's adapter."""
     return "onnxruntime_provider" if provider_of(name) else _as_module(name)
 
 
 def info_of(module: str) -> Info:
+    """The `INFO` of a module in this package."""
     return importlib.import_module(f"{__package__}.{module}").INFO
 
 
-def _built_in() -> list[str]:
-    """A file here is a built-in target if its `INFO` has the file's own name."""
-    modules = [
-        found.name for found in pkgutil.iter_modules([str(Path(__file__).parent)]) if found.name != "registry"
-    ]
-    infos = {
-        module: getattr(importlib.import_module(f"{__package__}.{module}"), "INFO", None)
-        for module in modules
-    }
-    return [info.name for module, info in infos.items() if info and _as_module(info.name) == module]
+def _built_in_names() -> list[str]:
+    """Finds the built-in targets: each file here whose `INFO` has the file's own name."""
+    names = []
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        if module.name == "registry":
+            continue
+        info = getattr(importlib.import_module(f"{__package__}.{module.name}"), "INFO", None)
+        if info and _as_module(info.name) == module.name:
+            names.append(info.name)
+    return names
 
 
-NAMES = tuple(dict.fromkeys((*DEFAULT, *_built_in())))
+NAMES = tuple(dict.fromkeys((*DEFAULT, *_built_in_names())))
+"""The names of all built-in targets, the default ones first."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .base import BaseAdapter, Export, Info, Role
-from .model_file import Graph, Node
+from .model_file import ParsedGraph, ParsedNode
 from .native_log import native_log
 from .sofie_builder import LAUNCHER, OPS, SOURCE
 
@@ -27,15 +27,19 @@ REFUSALS = (
 
 
 def _aliases() -> dict[str, str]:
-    """SOFIE strips names down to C++ identifiers. Numbered ones cannot then collide or go missing."""
+    """A mapping that gives each tensor name a numbered alias when it is first asked for.
+
+    SOFIE strips names down to C++ identifiers, so the model's own names could collide or become empty.
+    """
     alias: dict[str, str] = collections.defaultdict(lambda: f"t{len(alias)}", {"": ""})
     return alias
 
 
 def _export_facts(model: bytes, passes: list[str]) -> dict[str, Any]:
-    graph = Graph(model)
-    fed = [value for value in graph.inputs() if value.name not in graph.initializers()]
-    arguments = ", ".join(f"x[{i}].data()" for i in range(len(fed)))
+    """The values that the export's template needs in order to build this model."""
+    graph = ParsedGraph(model)
+    required = [value for value in graph.inputs() if value.name not in graph.initializers()]
+    arguments = ", ".join(f"x[{i}].data()" for i in range(len(required)))
     return {
         "source": SOURCE.replace("padfuzz", "harness"),
         "launcher": LAUNCHER.replace("padfuzz", "harness").format(name="model", arguments=arguments),
@@ -117,8 +121,10 @@ INFO = Info(
 )
 
 
-def _check(nodes: list[Node], inputs: dict[str, np.ndarray], initializers: dict[str, np.ndarray]) -> None:
-    """Refuses what SOFIE's parser refuses, and what its stand-in does not cover."""
+def _check(
+    nodes: list[ParsedNode], inputs: dict[str, np.ndarray], initializers: dict[str, np.ndarray]
+) -> None:
+    """Raises NotImplementedError for what SOFIE's parser refuses, or `sofie_builder.py` does not cover."""
     constants = dict(initializers)
     for node in nodes:
         if node.op not in OPS:
@@ -141,7 +147,9 @@ def _check(nodes: list[Node], inputs: dict[str, np.ndarray], initializers: dict[
         raise NotImplementedError("only float32, int32 and int64 constants are passed to SOFIE")
 
 
-class Adapter(BaseAdapter):
+class SofieAdapter(BaseAdapter):
+    """Hands a model's nodes to SOFIE's model builder, then compiles and runs the C++ that it generates."""
+
     def __init__(self) -> None:
         # cling asks the environment's own compiler where the standard headers are.
         os.environ["PATH"] = os.pathsep.join([os.path.join(sys.prefix, "bin"), os.environ.get("PATH", "")])
@@ -159,22 +167,24 @@ class Adapter(BaseAdapter):
         ROOT.gSystem.ResetSignals()
 
     def _warm_up(self) -> None:
-        """Whatever cling compiles before the fork, no case has to compile again."""
+        """Runs a small model, so that cling compiles the shared code once and not in each case's fork."""
         x = np.ones((1, 1, 2, 2), "float32")
-        nodes = [Node("Conv", ["x", "w"], ["y"], {"auto_pad": "NOTSET", "pads": [0, 0, 0, 0]})]
+        nodes = [ParsedNode("Conv", ["x", "w"], ["y"], {"auto_pad": "NOTSET", "pads": [0, 0, 0, 0]})]
         self._evaluate(nodes, {"x": x}, {"w": x}, ["y"])
 
     def _compile(self, code: str) -> None:
+        """Hands C++ to cling, and raises with the compiler's first error if it fails."""
         with native_log() as printed:
             if not self.root.gInterpreter.Declare(code):
                 first = re.search(r"error: (.*)", printed())
                 raise RuntimeError(f"the C++ does not compile: {first[1] if first else 'no reason given'}")
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        graph = Graph(model)
-        nodes, initializers = graph.nodes(), graph.initializers()
+        graph = ParsedGraph(model)
+        nodes = graph.nodes()
+        initializers = graph.initializers()
         if initializers.keys() & inputs.keys():
-            raise NotImplementedError("SOFIE cannot feed an input that has an initializer")
+            raise NotImplementedError("SOFIE cannot override the initializer of a graph input")
         # Symbolic sizes reach the builder as numbers, and the code for a literal size of 0 does not compile.
         if any(not v.is_static and v.name in inputs and inputs[v.name].size == 0 for v in graph.inputs()):
             raise NotImplementedError("an empty input with symbolic sizes is not passed to SOFIE")
@@ -183,11 +193,12 @@ class Adapter(BaseAdapter):
 
     def _evaluate(
         self,
-        nodes: list[Node],
+        nodes: list[ParsedNode],
         inputs: dict[str, np.ndarray],
         initializers: dict[str, np.ndarray],
         outputs: list[str],
     ) -> list[np.ndarray]:
+        """Builds a model in SOFIE, compiles the generated code, and returns the outputs."""
         alias = _aliases()
         title = f"model{next(self._numbers)}"
         builder = self.root.padfuzz.Builder(title)
@@ -200,19 +211,22 @@ class Adapter(BaseAdapter):
         try:
             code = str(builder.generate([alias[name] for name in outputs]))
         except self.root.std.exception as error:
-            # Python would print the signature of padfuzz's own function before SOFIE's words.
+            # Python would print the signature of padfuzz's own function before SOFIE's message.
             raise RuntimeError(error.what()) from None
         arguments = ", ".join(f"x[{i}].data()" for i in range(len(inputs)))
         self._compile(code + LAUNCHER.format(name=title, arguments=arguments))
         results = builder.infer()
         arrays = []
         for i, name in enumerate(outputs):
-            flat, shape = np.array(list(results[i]), "float32"), list(builder.shape(alias[name]))
+            flat = np.array(list(results[i]), "float32")
+            shape = list(builder.shape(alias[name]))
+            # An output that does not fill its shape stays flat, and is then judged as a wrong shape.
             arrays.append(flat.reshape(shape) if flat.size == math.prod(shape) else flat)
         return arrays
 
 
-def _add(builder: Any, node: Node, inputs: list[str], output: str) -> None:
+def _add(builder: Any, node: ParsedNode, inputs: list[str], output: str) -> None:
+    """Adds one node to the builder. Float attributes are left out, since it uses only their defaults."""
     if node.op == "Constant":
         x = node.attributes["value"]
         builder.constant(x.dtype.name, output, x.shape, x.ctypes.data, True)
@@ -223,3 +237,6 @@ def _add(builder: Any, node: Node, inputs: list[str], output: str) -> None:
         elif not isinstance(value, float):
             builder.set_numbers(key, value if isinstance(value, list) else [value])
     builder.node(node.op, inputs, output)
+
+
+Adapter = SofieAdapter

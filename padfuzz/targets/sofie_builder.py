@@ -20,6 +20,7 @@ OPS = frozenset(
         "Transpose",
     }
 )
+"""The ops that the builder below can make."""
 
 SOURCE = r"""
 #include "TMVA/RModel.hxx"
@@ -158,4 +159,4 @@ auto {name}_session = padfuzz::session = [](padfuzz::Tensors &x) {{
    return padfuzz::listed(TMVA_SOFIE_{name}::Session().infer({arguments}));
 }};
 """
-"""Follows the code that SOFIE generates for the model `name`."""
+"""C++ that makes `Builder.infer` run the model `name`. It is appended to the code that SOFIE generates."""

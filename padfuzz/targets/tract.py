@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from .base import BaseAdapter, Export, Info, Role, source_of
-from .model_file import Graph, on_disk, without_symbols
+from .model_file import ParsedGraph, on_disk, without_symbols
 
 REFUSALS = (
     (r"Unimplemented\(\w+\)", "no such op"),
     (r"Unsupported mode|attribute 'mode': unexpected value: \"wrap\"", "no such Pad mode"),
     (
         r"Expect padding to be constant|(Axes|Pad constant input) must be (a )?constant",
-        "Pad with fed operands",
+        "Pad with operands that are graph inputs",
     ),
     (r"attribute 'pads': expected list of non-negative ints", "negative pads before opset 11"),
     (r"(?s)Reshape.*Wrong input number", "Reshape before opset 5"),
@@ -20,10 +20,10 @@ REFUSALS = (
         r"Invalid axis geometry for SAME padding",
         "ConvTranspose with SAME and a kernel no wider than the stride",
     ),
-    (r"StridedSlice is typable only if \w+ is a const", "Slice with fed axes or steps"),
+    (r"StridedSlice is typable only if \w+ is a const", "Slice with axes or steps that are graph inputs"),
     (r"does not support F(16|64)", "no kernel for this type"),
-    (r"shape input is variable", "a shape that is fed"),
-    (r"Params are not const|(scale|zero_point) must be a const", "parameters that are fed"),
+    (r"shape input is variable", "a shape that is a graph input"),
+    (r"Params are not const|(scale|zero_point) must be a const", "parameters that are graph inputs"),
 )
 EXPORT = Export(
     """
@@ -56,7 +56,9 @@ def attempt():
 INFO = Info("tract", Role.RUNTIME, EXPORT, "tract", refusals=REFUSALS, fixes_sizes=True)
 
 
-class Adapter(BaseAdapter):
+class TractAdapter(BaseAdapter):
+    """Loads, optimizes and runs a model with tract. It handles the APIs of old and new releases."""
+
     def __init__(self) -> None:
         import tract
 
@@ -64,8 +66,11 @@ class Adapter(BaseAdapter):
         self.tensor = getattr(tract, "Tensor", None) or tract.Value
         self.version = tract.version()
 
-    def _check(self, graph: Graph, inputs: dict[str, np.ndarray]) -> None:
-        """The Python bindings of older releases return every type as float32, and take no scalar."""
+    def _check(self, graph: ParsedGraph, inputs: dict[str, np.ndarray]) -> None:
+        """Raises NotImplementedError if this release's Python bindings cannot carry the case's arrays.
+
+        Those of older releases return every type as float32, and take no scalar.
+        """
         for value in graph.outputs():
             if self.tensor.from_numpy(np.zeros(1, value.dtype)).to_numpy().dtype != value.dtype:
                 raise NotImplementedError(f"this release's bindings cannot return {value.dtype}")
@@ -74,17 +79,21 @@ class Adapter(BaseAdapter):
             raise NotImplementedError("this release's bindings cannot take a scalar")
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        graph = Graph(model)
+        graph = ParsedGraph(model)
         self._check(graph, inputs)
         load = getattr(self.onnx, "load", None) or self.onnx.model_for_path
         is_symbolic = not all(value.is_static for value in graph.inputs())
         with on_disk(without_symbols(model) if is_symbolic else model) as path:
             loaded = load(path)
-        if is_symbolic:
+        if is_symbolic:  # tract is told the inputs' actual sizes.
             for i, x in enumerate(inputs.values()):
-                loaded.set_input_fact(i, ",".join([*map(str, x.shape), f"{x.dtype.kind}{8 * x.itemsize}"]))
+                element_type = f"{x.dtype.kind}{8 * x.itemsize}"
+                loaded.set_input_fact(i, ",".join([*map(str, x.shape), element_type]))  # as in "1,3,f32"
             # An exporter may have declared an output at the sizes of its own example.
             for i in range(loaded.output_count()):
                 loaded.set_output_fact(i, None)
         typed = loaded.into_model() if hasattr(loaded, "into_model") else loaded.into_optimized()
         return [y.to_numpy() for y in typed.into_runnable().run(list(inputs.values()))]
+
+
+Adapter = TractAdapter

@@ -46,7 +46,9 @@ INFO = Info(
 )
 
 
-class Adapter(BaseAdapter):
+class TvmAdapter(BaseAdapter):
+    """Compiles a model with TVM for this CPU, and runs it."""
+
     own_code = ("tvm/relax/frontend/onnx/",)
 
     def __init__(self) -> None:
@@ -55,9 +57,13 @@ class Adapter(BaseAdapter):
         from tvm import relax
         from tvm.relax.frontend.onnx import from_onnx
 
-        self.onnx, self.tvm, self.relax, self.from_onnx = onnx, tvm, relax, from_onnx
+        self.onnx = onnx
+        self.tvm = tvm
+        self.relax = relax
+        self.from_onnx = from_onnx
         self.version = tvm.__version__
-        self.max_opset, self.max_ir = onnx.defs.onnx_opset_version(), onnx.IR_VERSION
+        self.max_opset = onnx.defs.onnx_opset_version()
+        self.max_ir = onnx.IR_VERSION
 
     def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
         module = self.from_onnx(self.onnx.load_model_from_string(model))
@@ -68,3 +74,6 @@ class Adapter(BaseAdapter):
             return [y.numpy() for y in ([result] if hasattr(result, "numpy") else result)]
 
         return run
+
+
+Adapter = TvmAdapter

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import importlib.util
-import os
 import symtable
 import sys
 import types
@@ -26,18 +25,22 @@ def entry_points(names: dict, source: bytes) -> list[str]:
     """Which of `load`, `run` and `optimize` a target file offers, given its global names and its source.
 
     Those that it defines come before those that it imports from the user's own modules, and these before
-    an installed package's. So a stray `from onnx import load` does not take the place of `run`.
+    an installed package's. So a stray `from onnx import load` does not replace `run`.
     """
     symbols = symtable.symtable(importlib.util.decode_source(source), "target", "exec").get_symbols()
     assigned = {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
-    defined, own, installed = list[str](), list[str](), list[str]()
+    defined: list[str] = []
+    own: list[str] = []
+    installed: list[str] = []
     for name in ("load", "run", "optimize"):
         module = str(getattr(names.get(name), "__module__", ""))
         if not callable(names.get(name)) or (name, module) == ("load", "onnx"):
             continue
         if name in assigned:
             defined.append(name)
-        elif is_installed(getattr(sys.modules.get(module), "__file__", None) or os.__file__):
+            continue
+        file = getattr(sys.modules.get(module), "__file__", None)  # A built-in module has none.
+        if not file or is_installed(file):
             installed.append(name)
         else:
             own.append(name)
@@ -94,7 +97,9 @@ def _hashed_version(source: bytes, modules: set[Path]) -> str:
     return f"sha-{hashlib.sha256(source).hexdigest()[:8]}"
 
 
-class Adapter(OnnxAdapter):
+class UserFileAdapter(OnnxAdapter):
+    """Executes the user's file, and calls the function that it offers. That function decides the role."""
+
     def __init__(self, path: str) -> None:
         super().__init__()
         source = Path(path).read_bytes()
@@ -102,24 +107,27 @@ class Adapter(OnnxAdapter):
         self.own_code = (f"{Path(path).parent}/",)
         module = sys.modules["padfuzz_user_target"] = types.ModuleType("padfuzz_user_target")
         module.__file__ = path
-        before = set(sys.modules)
+        modules_before = set(sys.modules)
         exec(compile(source, path, "exec"), vars(module))
         defined = entry_points(vars(module), source)
         if not defined or (len(defined) > 1 and "optimize" in defined):
             raise TypeError(
                 "the file must define exactly one of run(model, inputs) and optimize(model), or load(model)"
             )
-        self.function, self.loads = getattr(module, defined[0]), defined[0] == "load"
+        self.function = getattr(module, defined[0])
+        self.is_loader = defined[0] == "load"
         self.role = "optimizer" if defined == ["optimize"] else "runtime"
-        self.version = getattr(module, "VERSION", None) or _hashed_version(
-            source, own_modules(Path(path), sys.modules.keys() - before)
-        )
+        self.version = getattr(module, "VERSION", "")
+        if not self.version:
+            imported = sys.modules.keys() - modules_before
+            self.version = _hashed_version(source, own_modules(Path(path), imported))
         self.max_opset = getattr(module, "MAX_OPSET", self.max_opset)
 
     def run(self, model: bytes, inputs: dict[str, np.ndarray], passes: list[str] | None) -> list[np.ndarray]:
-        outputs = (
-            super().run(model, inputs, passes) if self.loads else self.function(self.load(model), inputs)
-        )
+        if self.is_loader:
+            outputs = super().run(model, inputs, passes)
+        else:
+            outputs = self.function(self.load(model), inputs)
         if not isinstance(outputs, (list, tuple)):
             raise TypeError(f"run() must return a list of arrays, not {type(outputs).__name__}")
         return list(outputs)
@@ -132,3 +140,6 @@ class Adapter(OnnxAdapter):
         if not isinstance(result, self.onnx.ModelProto):
             raise TypeError(f"optimize() must return a ModelProto, not {type(result).__name__}")
         return result.SerializeToString()
+
+
+Adapter = UserFileAdapter

@@ -1,4 +1,4 @@
-"""What a target lacks is a gap, and what it botches is a bug."""
+"""What a target does not support is a gap, and what it supports and gets wrong is a bug."""
 
 import pytest
 
@@ -42,6 +42,7 @@ def test_only_a_deliberate_refusal_is_a_gap(message, reason):
         ),
     ],
 )
+@pytest.mark.campaign
 def test_a_form_that_always_raises_is_listed_and_fails_no_run(command, with_body, op, body, reason):
     with_body(body)
     result = command(f"{RUN} --op {op} --pattern {'pool' if op == 'MaxPool' else op.lower()}")
@@ -50,6 +51,7 @@ def test_a_form_that_always_raises_is_listed_and_fails_no_run(command, with_body
 
 
 @pytest.mark.parametrize(("error", "findings"), [("NotImplementedError", 0), ("KeyError", 1)])
+@pytest.mark.campaign
 def test_an_op_that_never_runs_is_a_gap_only_if_the_target_says_so(command, with_body, error, findings):
     with_body(f"""
         if ops == ["LpPool"]:
@@ -58,12 +60,14 @@ def test_an_op_that_never_runs_is_a_gap_only_if_the_target_says_so(command, with
     assert len(command(f"{RUN} --op LpPool --pattern pool").findings) == findings
 
 
+@pytest.mark.campaign
 def test_a_form_that_raises_only_in_part_is_a_bug(command, with_body):
     with_body("if len(model.graph.node[-1].output) > 1 and inputs['x'].ndim == 3: raise IndexError('1')")
     (finding,) = command(f"{RUN} --op MaxPool --pattern pool").findings
     assert finding["title"].startswith("MaxPool: raises with Indices; 1-D")
 
 
+@pytest.mark.campaign
 def test_gaps_that_exporters_meet_come_first(command, with_body):
     with_body("""
         if inputs["x"].dtype == "float64" or model.opset_import[0].version < 7 or len(inputs) > 1:

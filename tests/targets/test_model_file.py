@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper, parser
 
-from padfuzz.targets.model_file import Graph, Node, Value, on_disk, without_symbols
+from padfuzz.targets.model_file import ParsedGraph, ParsedNode, ParsedValueInfo, on_disk, without_symbols
 
 
 def graph(nodes=(), inputs=(), initializers=()):
-    return Graph(
+    return ParsedGraph(
         helper.make_model(helper.make_graph(nodes, "g", inputs, [], initializers)).SerializeToString()
     )
 
@@ -26,13 +26,13 @@ def test_tensors_read_the_same_raw_or_listed(dtype, shape):
 def test_nodes_keep_attributes_and_skipped_operands():
     attributes = {"mode": "edge", "pads": [-1, 300], "value": -np.inf, "axis": -2, "scales": [0.5]}
     node = helper.make_node("Pad", ["x", "", "axes"], ["y"], **attributes)
-    assert graph([node]).nodes() == [Node("Pad", ["x", "", "axes"], ["y"], attributes)]
+    assert graph([node]).nodes() == [ParsedNode("Pad", ["x", "", "axes"], ["y"], attributes)]
 
 
 def test_a_size_of_zero_is_not_taken_for_a_symbol():
     shapes = [[0, "n", None, 2], [], None]
     inputs = [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape) for shape in shapes]
-    expected = [Value("x", np.dtype("float32"), shape) for shape in [(0, None, None, 2), (), None]]
+    expected = [ParsedValueInfo("x", np.dtype("float32"), shape) for shape in [(0, None, None, 2), (), None]]
     assert graph(inputs=inputs).inputs() == expected
 
 

@@ -11,6 +11,7 @@ PAGE = (Path(__file__).parents[2] / "docs/targets.md").read_text()
 FILE, PROGRAM = re.findall(r"```python\n(.*?)```", PAGE, re.S)[:2]
 
 
+@pytest.mark.campaign
 def test_the_example_file_is_short_and_is_judged(command, tmp_path):
     (tmp_path / "my_runtime.py").write_text(FILE)
     (target,) = command("run --target my_runtime.py --op Pad --cases 600 --seed 1 --json").json["targets"]
@@ -18,6 +19,7 @@ def test_the_example_file_is_short_and_is_judged(command, tmp_path):
     assert not target["mismatched"]
 
 
+@pytest.mark.campaign
 def test_the_example_program_is_judged(command, tmp_path):
     (tmp_path / "my program.py").write_text(PROGRAM)
     spec = "cmd:" + shlex.join([sys.executable, "my program.py"])

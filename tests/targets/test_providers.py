@@ -56,6 +56,7 @@ def test_a_fault_is_shared_only_with_the_same_outputs():
 
 
 @pytest.mark.pinned
+@pytest.mark.campaign
 def test_a_fault_that_is_there_without_optimization_is_reported_as_shared(command):
     result = command("run --target onnxruntime-opt --op MaxPool --pattern core --cases 600 --seed 1 --json")
     shared = {bool(f["shared_with"]) for f in result.findings if not f["passes"]}

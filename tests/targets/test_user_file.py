@@ -35,6 +35,7 @@ def test_a_stray_import_is_not_the_target(started, trial_of, tmp_path, source, r
     assert target.role == role and target.judge(trial_of(RELU, [-1, 1])).right
 
 
+@pytest.mark.campaign
 def test_an_export_chooses_the_same_function(command, with_body, tmp_path):
     with_body("if 'Relu' in ops: return [inputs['x'] + 1]", "from pickle import load")
     (tmp_path / "relu.onnxtxt").write_text(f'<ir_version: 9, opset_import: ["" : 19]> {RELU}')
