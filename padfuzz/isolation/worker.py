@@ -263,6 +263,7 @@ class Worker:
             if process.poll() is not None:
                 raise _WorkerLost(_death_reply(process.returncode))
             if _resident_bytes(process.pid) > MEMORY_LIMIT:
+                # Exports and `is_exhaustion` recognize this crash by "GiB of memory".
                 raise _WorkerLost(Reply("crash", f"used more than {MEMORY_LIMIT >> 30} GiB of memory"))
             if time.monotonic() > give_up_at:
                 raise _WorkerLost(_hang_reply())

@@ -54,6 +54,7 @@ def difference(answers: Sequence[Sequence[Value]], outputs: Sequence[np.ndarray]
     """The kind of a mismatch and a sentence about it. The outputs must match none of the answers.
 
     A wrong shape in any output is reported before a wrong type, and that before a wrong value.
+    Exports rely on the sentence about any of these three starting with "output ".
     """
     answer = _nearest_answer(answers, outputs)
     if len(answer) != len(outputs):

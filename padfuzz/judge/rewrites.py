@@ -105,6 +105,7 @@ def _objection_to_undefined(
         return not_loaded
     if _is_right_by_newest_text(trial, case):
         return unjudged(f"only the newest text gives the result an answer ({ambiguity})")
+    # Stored entries of format 1 are recognized by how this message and that of `_made_ambiguous` start.
     message = f"the original has one right answer, but the result has none ({ambiguity})"
     return Verdict(Status.MISMATCHED, Kind.MAKES_AMBIGUOUS, message, opened=frozenset({ambiguity}))
 
