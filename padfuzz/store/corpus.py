@@ -135,7 +135,8 @@ class Corpus:
                 if key not in before and key not in current.document:
                     changed[key] = value
             if changed:
-                files.write_file(current.folder / FINDING_FILE, as_json(current.document | changed))
+                current.document |= changed
+                files.write_file(current.folder / FINDING_FILE, as_json(current.document))
             return current
 
     def file_under(self, owner: Entry, entry: Entry) -> Path:

@@ -129,6 +129,10 @@ def test_an_entry_that_a_user_edited_keeps_what_they_added(corpus):
     assert (corpus.entries()[0].document["owner"], corpus.entries()[0].finding.note) == ("Zoë", "seen again")
 
 
+def test_note_prints_the_entry_as_it_has_become(command, corpus):
+    assert command(f"note {SAMPLE.name} --note mine --json").json["note"] == "mine"
+
+
 def test_a_full_disk_damages_nothing(corpus, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
