@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
 from padfuzz.cli import options
 
@@ -16,43 +15,43 @@ if TYPE_CHECKING:
     from padfuzz.store.corpus import Corpus
 
 _DEFAULT_SECONDS = 60.0
+"""How long a campaign lasts that is given neither `--time` nor `--cases`."""
 
 
-def _typed(name: str) -> bool:
-    return click.get_current_context().get_parameter_source(name) == ParameterSource.COMMANDLINE
-
-
-def _folders(corpus: Path | None, reports: Path | None = None) -> Corpus:
-    from padfuzz.store.corpus import Corpus
+def _prepare_folders(corpus: Path | None, reports: Path) -> Corpus:
+    """Checks that the reports can be written before any work is done, and returns the corpus."""
+    from padfuzz.store.corpus import DEFAULT_FOLDER, Corpus
     from padfuzz.store.files import writable_folder
 
-    if reports:
-        writable_folder(reports, "reports")
-    return Corpus(corpus or Path("corpus"))
+    writable_folder(reports, "reports")
+    return Corpus(corpus or DEFAULT_FOLDER)
 
 
-def _drawing(
-    time: float | None,
-    cases: int | None,
-    seed: int | None,
-    ops: tuple[str, ...],
-    opsets: tuple[list[int], ...],
-    patterns: tuple[str, ...],
-) -> tuple[Drawn, int | None, float | None]:
-    """Which cases to draw, and how many or for how long."""
+def _limits(time: float | None, cases: int | None) -> tuple[int | None, float | None]:
+    """How many cases to draw, and for how many seconds. One of the two is None.
+
+    Either option, if it is typed, overrides both keys of the settings file.
+    """
+    time_is_typed = options.is_on_command_line("time")
+    if time_is_typed and options.is_on_command_line("cases"):
+        raise click.UsageError("Give --time or --cases, not both.")
+    if cases and not time_is_typed:
+        return cases, None
+    return None, time or _DEFAULT_SECONDS
+
+
+def _source(
+    seed: int | None, ops: tuple[str, ...], opsets: tuple[list[int], ...], patterns: tuple[str, ...]
+) -> Drawn:
+    """Which cases to draw. Each option may be repeated, and each value may be a list with commas."""
     from padfuzz.campaign.sources import Drawn
 
-    if _typed("time") and _typed("cases"):
-        raise click.UsageError("Give --time or --cases, not both.")
-    cases = None if _typed("time") else cases
-    seconds = None if cases else time or _DEFAULT_SECONDS
-    source = Drawn(
+    return Drawn(
         secrets.randbelow(10**9) if seed is None else seed,
         tuple(op.strip() for listed in ops for op in listed.split(",")),
         tuple(sorted({opset for listed in opsets for opset in listed})),
         tuple(sorted({name.strip().lower() for listed in patterns for name in listed.split(",")})),
     )
-    return source, cases, seconds
 
 
 @click.command()
@@ -73,25 +72,28 @@ def run(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Draw cases, judge the targets on them, and save one finding per cause."""
+    """Test the targets on random cases, and save one finding per bug."""
     from padfuzz.campaign.engine import Options
     from padfuzz.cli import session
     from padfuzz.commands.run import Shard, fuzz
     from padfuzz.targets.registry import DEFAULT
 
-    source, cases, seconds = _drawing(time, cases, seed, ops, opsets, patterns)
-    specs, kept = options.specs_of(targets, DEFAULT), _folders(corpus, reports)
+    cases, seconds = _limits(time, cases)
+    source = _source(seed, ops, opsets, patterns)
+    specs = options.specs_of(targets, DEFAULT)
+    store = _prepare_folders(corpus, reports)
     with session.stop_on_signals() as stop:
-        steps = fuzz(
-            specs, kept, source, cases, Shard(*shard), Options(seconds=seconds, stop=stop, **settings)
-        )
-        session.finish(session.follow(steps), as_json, reports)
+        chosen = Options(seconds=seconds, stop=stop, **settings)
+        report = session.follow(fuzz(specs, store, source, cases, Shard(*shard), chosen))
+        session.finish(report, as_json, reports)
 
 
 @click.command()
 @click.argument("old")
 @click.argument("new")
-@click.option("--keep-rewrites", is_flag=True, help="Fail if NEW leaves alone what OLD rightly rewrote.")
+@click.option(
+    "--keep-rewrites", is_flag=True, help="Fail if NEW leaves alone a graph that OLD optimized correctly."
+)
 @options.drawing
 @options.campaign
 def compare(
@@ -110,7 +112,7 @@ def compare(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Judge two targets on the same cases, and say what NEW fixes and breaks.
+    """Test two targets on the same cases, and say what NEW fixes and breaks.
 
     OLD and NEW are what --target takes. No corpus is read or written unless --corpus is given.
     """
@@ -121,15 +123,18 @@ def compare(
     from padfuzz.commands.run import Shard
     from padfuzz.environments.spec import parse
 
-    source, cases, seconds = _drawing(time, cases, seed, ops, opsets, patterns)
-    specs, kept, share = (parse(old), parse(new)), _folders(corpus, reports), Shard(*shard)
+    cases, seconds = _limits(time, cases)
+    source = _source(seed, ops, opsets, patterns)
+    specs = (parse(old), parse(new))
+    store: Corpus | None = _prepare_folders(corpus, reports)
+    if not options.is_on_command_line("corpus"):
+        store = None  # The corpus of the settings file is for `run`.
+    share = Shard(*shard)
     report = Comparison(command="compare", shards=share.labels(), keep_rewrites=keep_rewrites)
     with session.stop_on_signals() as stop:
         chosen = Options(seconds=seconds, stop=stop, **settings)
-        steps = compare(
-            specs, kept if _typed("corpus") else None, source, share.indices(cases), report, chosen
-        )
-        session.finish(session.follow(steps), as_json, reports)
+        progress = compare(specs, store, source, share.indices(cases), report, chosen)
+        session.finish(session.follow(progress), as_json, reports)
 
 
 @click.command()
@@ -141,9 +146,10 @@ def compare(
     ),
     default="1d",
     show_default=True,
+    help="Which family of cases to enumerate.",
 )
 @click.option(
-    "--time", "seconds", type=options.Duration(), help="Stop after this long; the same command carries on."
+    "--time", "seconds", type=options.Duration(), help="Stop after this long. Run it again to resume."
 )
 @options.campaign
 def sweep(
@@ -155,17 +161,18 @@ def sweep(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Judge the targets on every case of a small scope."""
+    """Test the targets on every case of a small scope."""
     from padfuzz.campaign.engine import Options
     from padfuzz.cli import session
     from padfuzz.commands.run import Shard
     from padfuzz.commands.sweep import sweep
     from padfuzz.targets.registry import DEFAULT
 
-    specs, kept = options.specs_of(targets, DEFAULT), _folders(corpus, reports)
+    specs = options.specs_of(targets, DEFAULT)
+    store = _prepare_folders(corpus, reports)
     with session.stop_on_signals() as stop:
-        steps = sweep(specs, kept, scope, Shard(*shard), reports, Options(stop=stop, **settings))
-        session.finish(session.follow(steps), as_json, reports)
+        progress = sweep(specs, store, scope, Shard(*shard), reports, Options(stop=stop, **settings))
+        session.finish(session.follow(progress), as_json, reports)
 
 
 @click.command()
@@ -173,24 +180,30 @@ def sweep(
 @options.jobs
 @options.timeout
 @options.corpus
-@click.option("--own", is_flag=True, help="Give a named target only its own entries.")
+@click.option("--own", is_flag=True, help="Give a named target only the findings that are its own.")
 @click.option("--no-write", is_flag=True, help="Change nothing in the corpus.")
 @options.fail_on
 @options.as_json
 def replay(
     targets: tuple[str, ...], corpus: Path | None, own: bool, no_write: bool, as_json: bool, **settings: Any
 ) -> None:
-    """Judge the corpus again: each entry on its own target, or all entries on the named ones."""
+    """Run the saved findings again, to see which are fixed.
+
+    Without --target, each finding runs on the target that it was found in. A target that is named gets
+    the cases of all findings.
+    """
     from padfuzz.campaign.engine import Options
     from padfuzz.cli import session
     from padfuzz.commands.replay import replay
     from padfuzz.store.corpus import Corpus
 
-    specs, kept = options.specs_of(targets), Corpus.existing(corpus)
-    kept.read_only |= no_write
+    specs = options.specs_of(targets)
+    store = Corpus.existing(corpus)
+    if no_write:
+        store.read_only = True
     with session.stop_on_signals() as stop:
-        steps = replay(specs, kept, Options(stop=stop, **settings), only_own=own)
-        session.finish(session.follow(steps), as_json)
+        progress = replay(specs, store, Options(stop=stop, **settings), only_own=own)
+        session.finish(session.follow(progress), as_json)
 
 
 @click.command()
@@ -210,7 +223,7 @@ def merge(folders: tuple[Path, ...], corpus: Path | None, reports: Path, as_json
     from padfuzz.cli import session
     from padfuzz.commands.merge import merge
 
-    session.finish(merge(folders, _folders(corpus, reports)), as_json, reports)
+    session.finish(merge(folders, _prepare_folders(corpus, reports)), as_json, reports)
 
 
 COMMANDS = (run, compare, sweep, replay, merge)

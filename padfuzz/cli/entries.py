@@ -16,14 +16,16 @@ if TYPE_CHECKING:
     from padfuzz.store.entry import Entry
 
 _FORMATS = ("pytest", "issue", "backend-test", "onnxoptimizer", "onnxscript", "tvm", "onnxruntime", "sofie")
+"""The keys of `padfuzz.export.FORMATS`, which cannot be imported without onnx."""
 finding_id = click.argument("name", metavar="ID")
 
 
 def _open(corpus: Path | None, name: str) -> tuple[Corpus, Entry]:
+    """Opens the corpus, and the entry in it that `name` stands for."""
     from padfuzz.store.corpus import Corpus
 
-    kept = Corpus.existing(corpus)
-    return kept, kept.get(name)
+    store = Corpus.existing(corpus)
+    return store, store.get(name)
 
 
 def _print(entry: Entry, as_json: bool) -> None:
@@ -38,7 +40,8 @@ def _print(entry: Entry, as_json: bool) -> None:
 @options.as_json
 def show(name: str, corpus: Path | None, as_json: bool) -> None:
     """Print a finding: its cause, the graph, the input, and the right and wrong output."""
-    _print(_open(corpus, name)[1], as_json)
+    _, entry = _open(corpus, name)
+    _print(entry, as_json)
 
 
 @click.command()
@@ -53,26 +56,34 @@ def note(
 ) -> None:
     """Attach an upstream link or a note to a finding."""
     from padfuzz.store import history
-    from padfuzz.store.entry import Finding
+    from padfuzz.store.finding import Finding
 
     if link is None and text is None and not accept:
         raise click.UsageError("Give --link, --note or --accept.")
-    kept, entry = _open(corpus, name)
-    if kept.read_only:
+    store, entry = _open(corpus, name)
+    if store.read_only:
         raise InputError(f"{name} is in the corpus that ships with padfuzz, which cannot be changed.")
 
     def change(finding: Finding) -> None:
-        finding.link = finding.link if link is None else link.strip()
-        finding.note = finding.note if text is None else text
+        if link is not None:
+            finding.link = link.strip()
+        if text is not None:
+            finding.note = text
         if accept:
             history.accept(finding)
 
-    _print(kept.update(entry, change), as_json)
+    _print(store.update(entry, change), as_json)
 
 
 @click.command()
 @finding_id
-@click.option("--format", "form", required=True, type=click.Choice(_FORMATS, case_sensitive=False))
+@click.option(
+    "--format",
+    "form",
+    required=True,
+    type=click.Choice(_FORMATS, case_sensitive=False),
+    help="A standalone file, or a test in the style of that project's suite.",
+)
 @click.option("--out", type=options.FOLDER, help="The folder to write to.  [default: standard output]")
 @options.corpus
 @options.as_json
@@ -80,22 +91,26 @@ def export(name: str, form: str, out: Path | None, corpus: Path | None, as_json:
     """Write a finding as a test, a bug report or test data that needs no padfuzz."""
     from padfuzz.export import as_one_text, export
 
-    entry = _open(corpus, name)[1]
+    _, entry = _open(corpus, name)
+    document = {"format": options.JSON_FORMAT, "id": entry.finding.id}
     if out is None:
         text = as_one_text(entry, form)
-        document = {"format": 1, "id": entry.finding.id, "files": [], "text": text}
-        return click.echo(json.dumps(document) if as_json else text, nl=as_json)
-    paths = [str(path) for path in export(entry, form, out)]
-    click.echo(
-        json.dumps({"format": 1, "id": entry.finding.id, "files": paths}) if as_json else "\n".join(paths)
-    )
+        document |= {"files": [], "text": text}
+    else:
+        paths = [str(path) for path in export(entry, form, out)]
+        text = "".join(f"{path}\n" for path in paths)
+        document |= {"files": paths}
+    if as_json:
+        click.echo(json.dumps(document))
+    else:
+        click.echo(text, nl=False)
 
 
 @click.command()
 @finding_id
 @click.option("--target", required=True, metavar="NAME", help="The target whose releases to try.")
 @click.option(
-    "--all", "every", is_flag=True, help="Try every release, to be sure of a fault that comes and goes."
+    "--all", "every", is_flag=True, help="Try every release, in case the bug was fixed and came back."
 )
 @options.corpus
 @options.as_json
@@ -104,14 +119,17 @@ def bisect(name: str, target: str, every: bool, corpus: Path | None, as_json: bo
     import msgspec
 
     from padfuzz.commands.bisect import bisect
-    from padfuzz.reports import terminal
+    from padfuzz.reports import entry_text
 
-    kept, entry = _open(corpus, name)
-    for step in bisect(kept, entry, options.specs_of([target])[0], every=every):
-        if isinstance(step, str):
+    store, entry = _open(corpus, name)
+    (spec,) = options.specs_of([target])
+    for step in bisect(store, entry, spec, every=every):
+        if isinstance(step, str):  # It names each release as it tries it, and then gives the result.
             click.echo(f"Trying {target} {step}", err=True)
+        elif as_json:
+            click.echo(msgspec.json.encode(step).decode())
         else:
-            click.echo(msgspec.json.encode(step).decode() if as_json else terminal.bisection(step))
+            click.echo(entry_text.describe_bisection(step))
 
 
 COMMANDS = (show, note, export, bisect)

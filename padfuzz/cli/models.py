@@ -6,10 +6,9 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
 from padfuzz.cli import options
 from padfuzz.cli.repair_file import RepairFile
@@ -21,25 +20,30 @@ if TYPE_CHECKING:
     from padfuzz.store.corpus import Corpus
 
 _SECONDS_PER_TARGET = 300.0
-_CLOSING_SECONDS, _CLOSING_SHARE = 2.0, 0.2  # Of --time, the less of these is kept for writing the result.
+"""The default of `--time`, for each target."""
+# The end of `--time` is kept for writing the result: this many seconds, or this share if that is less.
+_CLOSING_SECONDS = 2.0
+_CLOSING_SHARE = 0.2
 
 
-def _model_options(command: Callable[..., None]) -> Callable[..., None]:
-    chosen = (
+def _model_options(command: options.Command) -> options.Command:
+    """Adds the argument and the options that `audit` and `repro` share."""
+    return options.with_options(
+        command,
         click.argument("path", type=click.Path(path_type=Path)),
         click.option(
             "--input",
             "inputs",
             multiple=True,
             metavar="NAME=FILE",
-            help="An input, as .npy, .npz, .pb or JSON.",
+            help="The values of a graph input, as .npy, .npz, .pb or JSON. Others are made up.",
         ),
         click.option(
             "--shape",
             "shapes",
             multiple=True,
             metavar="NAME=1x3x8x8",
-            help="An input's or a dimension's size.",
+            help="The shape of a graph input, or the size of a named dimension.",
         ),
         click.option(
             "--run-script", is_flag=True, help="PATH is a Python snippet: run it, and take its model."
@@ -55,9 +59,6 @@ def _model_options(command: Callable[..., None]) -> Callable[..., None]:
         options.timeout,
         options.as_json,
     )
-    for option in reversed(chosen):
-        command = option(command)
-    return command
 
 
 def _judge(
@@ -76,53 +77,66 @@ def _judge(
     seconds: float | None,
     **settings: Any,
 ) -> None:
+    """Reads the model and runs `command` on it, within `--time`. The result goes into `report`.
+
+    `started` is when the process began its work. `realistic` gives unknown dimensions large sizes.
+    The arguments from `path` on are those of `_model_options`.
+    """
     from padfuzz import intake
     from padfuzz.audit.inquiry import Inquiry, alarm_at
     from padfuzz.campaign.engine import Options
     from padfuzz.cli import session
     from padfuzz.isolation.worker import OutOfTime
-    from padfuzz.reports.model_terminal import StageBar
+    from padfuzz.reports.progress import AuditProgress
     from padfuzz.targets.registry import DEFAULT
 
-    specs, installing = options.specs_of(targets, DEFAULT), time.time()
+    specs = options.specs_of(targets, DEFAULT)
+    before_installing = time.time()
     for spec in specs:
-        spec.interpreter()  # Installing a release is not on the clock.
-    started += time.time() - installing
+        spec.interpreter()  # This installs a release that is missing, which does not count against --time.
+    started += time.time() - before_installing
     seconds = seconds or _SECONDS_PER_TARGET * len(specs)
     deadline = started + seconds - min(_CLOSING_SECONDS, _CLOSING_SHARE * seconds)
-    with session.interrupt_on_sigterm(), StageBar() as bar:
+    with session.interrupt_on_sigterm(), AuditProgress() as bar:
         try:
             with alarm_at(deadline):
                 submission = intake.load(path, inputs, shapes, run_script, realistic=realistic)
                 if repair_file:
-                    target_files = [Path(s.arguments[0]) for s in specs if s.module == "user_file"]
+                    target_files = [Path(spec.arguments[0]) for spec in specs if spec.module == "user_file"]
                     repair_file.protect([*submission.files, *target_files])
                 inquiry = Inquiry(report, submission, specs, corpus, Options(**settings), deadline, bar.show)
         except OutOfTime:
             raise PadfuzzError("Time ran out before the model was read. Give a longer --time.") from None
         command(inquiry)
-    report.model, report.seconds = path.name or str(path), round(time.time() - started, 2)
-    report.notices = list(dict.fromkeys(report.notices))
+    report.model = path.name or str(path)
+    report.seconds = round(time.time() - started, 2)
+    report.notices = list(dict.fromkeys(report.notices))  # Each once.
 
 
-def _finish(report: ModelReport, as_json: bool, folder: Path | None) -> NoReturn:
-    from padfuzz.cli import session
-    from padfuzz.reports import model_terminal, write_model_reports
+def _audit_corpus(folder: Path | None) -> Corpus:
+    """The corpus of an audit. It is written to only if `--corpus` was typed.
 
-    session.finish(
-        report, as_json, folder, write_model_reports, model_terminal.summarize, [report.unfinished]
-    )
+    Otherwise it only serves to recognize known bugs. It is that of the settings, `./corpus` or the shipped
+    corpus, whichever exists.
+    """
+    from padfuzz.store.corpus import Corpus
+
+    if folder and options.is_on_command_line("corpus"):
+        return Corpus(folder)
+    corpus = Corpus.existing(folder if folder and folder.is_dir() else None)
+    corpus.read_only = True
+    return corpus
 
 
 @click.command()
 @_model_options
-@click.option("--latent", is_flag=True, help="Fail also on a fault that needs other data.")
+@click.option("--latent", is_flag=True, help="Fail also on a fault that needs data which cannot occur.")
 @click.option(
     "--repair",
     "out",
     type=click.Path(dir_okay=False, path_type=Path),
     metavar="OUT.onnx",
-    help="Write an equal model that the targets get right.",
+    help="Write an equivalent model that the targets get right.",
 )
 @click.option("--corpus", type=options.FOLDER, help="Save the findings here.  [default: none is saved]")
 @options.reports
@@ -133,25 +147,23 @@ def audit(
 
     Exit status: 1 if a fault is reproduced, known or not; 3 if the model could not be judged.
     """
-    started = time.time()
+    started = time.time()  # The imports take a while, and count against --time.
     from padfuzz.audit.report import ModelReport
+    from padfuzz.cli import session
     from padfuzz.commands.audit import audit
-    from padfuzz.store.corpus import Corpus
     from padfuzz.store.files import writable_folder
 
     repair_file = RepairFile(out, settings["path"]) if out else None
     writable_folder(reports, "reports")
-    if corpus and click.get_current_context().get_parameter_source("corpus") == ParameterSource.COMMANDLINE:
-        kept = Corpus(corpus)
-    else:
-        kept = Corpus(Corpus.existing(corpus if corpus and corpus.is_dir() else None).folder, read_only=True)
     report = ModelReport(command="audit", latent=latent)
     command = partial(audit, out=repair_file.path if repair_file else None)
-    _judge(report, command, kept, started, realistic=True, repair_file=repair_file, **settings)
+    _judge(
+        report, command, _audit_corpus(corpus), started, realistic=True, repair_file=repair_file, **settings
+    )
     if repair_file and report.repair and report.repair.path:
         report.repair.path = str(repair_file.named)
         report.notices += repair_file.notices()
-    _finish(report, as_json, reports)
+    session.finish(report, as_json, reports)
 
 
 @click.command()
@@ -159,18 +171,19 @@ def audit(
 @options.corpus
 @click.option("--reports", "folder", type=options.FOLDER, help="Write reports here.  [default: none]")
 def repro(corpus: Path | None, folder: Path | None, as_json: bool, **settings: Any) -> None:
-    """Reproduce a bug report: judge its model, reduce it, explain it and save it."""
+    """Reproduce a bug report: test its model, minimize it, explain it and save it."""
     started = time.time()
     from padfuzz.audit.report import ModelReport
+    from padfuzz.cli import session
     from padfuzz.commands.repro import repro
-    from padfuzz.store.corpus import Corpus
+    from padfuzz.store.corpus import DEFAULT_FOLDER, Corpus
     from padfuzz.store.files import writable_folder
 
     if folder:
         writable_folder(folder, "reports")
     report = ModelReport(command="repro")
-    _judge(report, repro, Corpus(corpus or Path("corpus")), started, **settings)
-    _finish(report, as_json, folder)
+    _judge(report, repro, Corpus(corpus or DEFAULT_FOLDER), started, **settings)
+    session.finish(report, as_json, folder)
 
 
 COMMANDS = (audit, repro)

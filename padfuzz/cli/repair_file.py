@@ -10,13 +10,18 @@ from padfuzz.errors import InputError
 
 
 class RepairFile:
-    """Raises InputError for a name that cannot be written. `source` is the audit's PATH."""
+    """The file that `--repair` names. It is checked before the audit starts, so that no work is wasted.
+
+    Raises InputError if it cannot be written, or is one of the audit's inputs. `source` is the audit's PATH.
+    """
 
     def __init__(self, named: Path, source: Path) -> None:
         self.named = named
+        """The path as the user gave it."""
         self.path = Path(os.path.realpath(named))
         """Where to write. Symbolic links are followed, so that a link stays a link."""
-        self._is_link, self._existed = os.path.islink(named), os.path.exists(self.path)
+        self._is_link = os.path.islink(named)
+        self._existed = os.path.exists(self.path)
         if os.path.isdir(source) and Path(os.path.realpath(source)) in self.path.parents:
             raise InputError(
                 f"--repair never changes its input, and {named} is in {source}. Name another file."
@@ -31,8 +36,10 @@ class RepairFile:
             raise InputError(f"Cannot write {named}: {folder} is not a folder that can be written to.")
 
     def protect(self, read: Iterable[Path]) -> None:
-        """Refuses to be one of these files, under any name."""
-        for path in read if self._existed else ():
+        """Raises InputError if it is one of these files that the audit reads, under any name."""
+        if not self._existed:
+            return
+        for path in read:
             if os.path.exists(path) and self.path.samefile(path):
                 raise InputError(
                     f"--repair never changes its input, and {self.named} is {path}, which the audit reads. "
@@ -40,7 +47,7 @@ class RepairFile:
                 )
 
     def notices(self) -> list[str]:
-        """What else happened, once the model is written."""
+        """Tells the user of a link that was followed or a file that was replaced, once it is written."""
         if self._is_link:
             done = "replaced" if self._existed else "created"
             return [f"{self.named} is a symbolic link, so the repaired model {done} {self.path}."]

@@ -14,8 +14,14 @@ if TYPE_CHECKING:
     from padfuzz.environments.spec import Spec
 
 
-def _row(spec: Spec) -> dict[str, Any]:
-    """Starts the target, so that a broken install shows as one."""
+_STARTED_AT_ONCE = 4
+"""Each target starts in a process of its own, and some take much memory."""
+_PASS_LISTS = {"passes": "passes", "optional_passes": "off by default"}
+"""By the JSON key of a list of passes, its label in the text."""
+
+
+def _describe(spec: Spec) -> dict[str, Any]:
+    """A target's record in the JSON. It starts the target, so that a broken install shows as one."""
     from padfuzz.isolation.worker import TargetMissing
     from padfuzz.judge.target import Target
     from padfuzz.targets.registry import DEFAULT
@@ -30,21 +36,34 @@ def _row(spec: Spec) -> dict[str, Any]:
         return row | {"status": "broken", "problem": str(error)}
     finally:
         target.close()
-    passes = {key: list(target.worker.facts[key]) for key in ("passes", "optional_passes")}
+    passes = {key: list(target.worker.facts[key]) for key in _PASS_LISTS}
     return row | {"status": "installed", "version": target.version, "device": target.device, **passes}
+
+
+def _state(row: dict[str, Any]) -> str:
+    """A target's version and device, or what to do about its having none."""
+    if row["status"] == "missing":
+        return f"missing: {row['install']}"
+    if row["status"] == "broken":
+        return f"broken: {row['problem']}"
+    if row["device"]:
+        return f"{row['version']} on {row['device']}"
+    return row["version"]
 
 
 def _print(rows: list[dict[str, Any]], as_json: bool, passes: bool = False) -> None:
     if as_json:
-        click.echo(json.dumps({"format": 1, "targets": rows}))
+        click.echo(json.dumps({"format": options.JSON_FORMAT, "targets": rows}))
         return
     for row in rows:
-        state = row["version"] or f"{row['status']}: {row.get('install') or row['problem']}"
-        state += f" on {row['device']}" if row.get("device") else ""
-        click.echo(f"{row['name']:<24}{row['role']:<11}{'default' * row['default']:<9}{state}")
-        for key, label in (("passes", "passes"), ("optional_passes", "off by default")):
+        default = "default" if row["default"] else ""
+        click.echo(f"{row['name']:<24}{row['role']:<11}{default:<9}{_state(row)}")
+        for key, label in _PASS_LISTS.items():
             if passes and row.get(key):
-                click.echo(click.wrap_text(f"{label}: {' '.join(row[key])}", 100, "    ", "      "))
+                listed = f"{label}: {' '.join(row[key])}"
+                click.echo(
+                    click.wrap_text(listed, width=100, initial_indent="    ", subsequent_indent="      ")
+                )
 
 
 @click.group(invoke_without_command=True)
@@ -58,8 +77,9 @@ def targets(ctx: click.Context, passes: bool, as_json: bool) -> None:
 
         from padfuzz.targets.registry import NAMES
 
-        with ThreadPoolExecutor(4) as pool:
-            _print(list(pool.map(_row, options.specs_of(NAMES))), as_json, passes)
+        with ThreadPoolExecutor(_STARTED_AT_ONCE) as pool:
+            rows = list(pool.map(_describe, options.specs_of(NAMES)))
+        _print(rows, as_json, passes)
 
 
 @targets.command()
@@ -74,9 +94,13 @@ def install(ctx: click.Context, name: str, as_json: bool) -> None:
     if not spec.info.package or spec.python or spec.arguments:
         raise InputError(f"{name} has no published release to install. Name your own build with NAME@PYTHON.")
     click.echo(f"Installing {name}", err=True)
-    row = _row(spec._replace(python=str(environments.install(spec.name, spec.release))))
-    _print([row], as_json or bool(ctx.parent and ctx.parent.params["as_json"]))
-    ctx.exit(0 if row["version"] else 3)
+    python = environments.install(spec.name, spec.release)
+    row = _describe(spec._replace(python=str(python)))
+    if ctx.parent and ctx.parent.params["as_json"]:  # As in `padfuzz targets --json install NAME`.
+        as_json = True
+    _print([row], as_json)
+    if row["status"] != "installed":
+        ctx.exit(PadfuzzError.exit_status)
 
 
 COMMANDS = (targets,)

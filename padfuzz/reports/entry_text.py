@@ -1,46 +1,100 @@
-"""One corpus entry, for a person or as JSON."""
+"""What `show`, `note` and `bisect` print about one corpus entry."""
 
 from __future__ import annotations
 
-import re
 import textwrap
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
 
 from padfuzz.judge.verdict import Kind
-from padfuzz.reports.terminal import plain
+from padfuzz.reports.text import plain
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Output, as_text
 
+if TYPE_CHECKING:
+    from padfuzz.commands.bisect import Bisection
 
-def _array(name: str, array: np.ndarray) -> str:
-    values = np.array2string(
-        array, separator=", ", max_line_width=96, formatter={"float_kind": "{:.7g}".format}
-    )
-    return f"{name}: {array.dtype}{list(array.shape)}\n{values}"
+_WIDTH = 110
+_ARRAY_WIDTH = 96
+_LABEL_WIDTH = 13
+"""The longest label, and two spaces."""
 
 
 def describe(entry: Entry) -> str:
-    finding, names = entry.finding, [output.name for output in entry.model.graph.output]
-    source = finding.source and f"{finding.source} (version {finding.learnt_on})"
-    source = source or next(iter(re.findall(r"\bat (\S+:\S+)$", finding.signature)), "")
-    facts = {
+    """Describes an entry for a person: its facts, and then its graph and tensors."""
+    lines = [f"{entry.finding.id}  {entry.finding.title}", ""]
+    for label, fact in _facts(entry).items():
+        if fact:
+            wrapped = textwrap.fill(
+                fact,
+                _WIDTH,
+                initial_indent=label.ljust(_LABEL_WIDTH),
+                subsequent_indent=" " * _LABEL_WIDTH,
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+            lines.append(wrapped)
+    for label, listing in _listings(entry).items():
+        if listing:
+            lines += ["", label, textwrap.indent(listing, "  ")]
+    return plain("\n".join(lines))
+
+
+def as_document(entry: Entry) -> str:
+    """Describes an entry as JSON: its `finding.json`, with its graph, inputs and right outputs."""
+    added = {
+        # An entry of an earlier release may lack these two keys.
+        "severity": entry.finding.severity,
+        "oracle": entry.finding.oracle,
+        "shared_by": [{"id": other.finding.id, "target": other.finding.target} for other in entry.shared()],
+        "path": str(entry.folder),
+        "graph": as_text(entry.model.SerializeToString()),
+        "inputs": {name: Output.of(array) for name, array in entry.inputs.items()},
+        "expected": [Output.of(array) for array in entry.expected],
+    }
+    return msgspec.json.encode(entry.document | added).decode()
+
+
+def describe_bisection(result: Bisection) -> str:
+    """Describes the releases in which `bisect` found a fault."""
+    lines = [f"First bad: {result.first_bad or 'none'}", f"First fixed: {result.first_fixed or 'none'}"]
+    if len(result.spans) > 1:
+        for start, end in result.spans:
+            lines.append(f"Bad from {start}, fixed in {end}" if end else f"Bad from {start}, still bad")
+    lines.append(f"Fails on: {', '.join(result.fails_on) or 'none'}")
+    lines.append(f"Passes on: {', '.join(result.passes_on) or 'none'}")
+    lines += [f"Skipped {release}: {why}" for release, why in result.skipped.items()]
+    return plain("\n".join(lines + result.notices))
+
+
+def _facts(entry: Entry) -> dict[str, str | None]:
+    """The one-line facts of an entry, by label. Those that are empty are not printed."""
+    finding = entry.finding
+    state: str = finding.state
+    if finding.strict:
+        state += " (a fault only under --strict)"
+    source = f"{finding.source} (version {finding.learnt_on})" if finding.source else ""
+    source_label = "Raised in" if finding.kind is Kind.ERROR else "Source"
+    misreading = f"{finding.misreading}: behaves as if {finding.behaves_as_if}" if finding.misreading else ""
+    return {
         "Target": finding.target,
         "Device": finding.device,
         "Shared with": finding.shared_with,
         "Shared by": ", ".join(f"{other.finding.target} ({other.finding.id})" for other in entry.shared()),
         "Kind": ", or in other cases ".join(finding.kinds),
         "Severity": finding.severity,
-        "State": finding.state + " (a fault only under --strict)" * finding.strict,
+        "State": state,
         "Because": finding.withdrawn,
         "Former ids": ", ".join(finding.former_ids),
         "Seen": finding.message,
-        "Raised in" if finding.kind is Kind.ERROR else "Source": source,
-        "Left of": finding.follows,
+        source_label: source,
+        "Follows": finding.follows,
         "Trigger": finding.explanation,
         "Pass": ", ".join(finding.passes),
-        "Misreading": finding.misreading and f"{finding.misreading}: behaves as if {finding.behaves_as_if}",
+        "Misreading": misreading,
         "Rule": finding.rule,
         "Oracle": finding.oracle,
         "Fails on": ", ".join(finding.fails_on),
@@ -53,37 +107,30 @@ def describe(entry: Entry) -> str:
         "Note": finding.note,
         "Folder": str(entry.folder),
     }
-    lines = [f"{finding.id}  {finding.title}", ""]
-    for label, text in facts.items():
-        if text:
-            wrap = textwrap.TextWrapper(
-                110, f"{label:<13}", " " * 13, break_long_words=False, break_on_hyphens=False
-            )
-            lines.append(wrap.fill(text))
-    refused = finding.kind == Kind.ACCEPTS_INVALID
-    blocks = {
+
+
+def _listings(entry: Entry) -> dict[str, str | None]:
+    """The graphs and tensors of an entry, by heading."""
+    finding = entry.finding
+    output_names = [output.name for output in entry.model.graph.output]
+    right = _tensors(output_names, entry.expected)
+    if finding.kind is Kind.ACCEPTS_INVALID:
+        right = "none: it must be refused"
+    return {
         "Graph": as_text(entry.model.SerializeToString()),
         "Graph after": finding.graph_after,
-        "Input": "\n".join(map(_array, entry.inputs, entry.inputs.values())),
-        "Right output": "none: it must be refused"
-        if refused
-        else "\n".join(map(_array, names, entry.expected)),
-        "Wrong output": "\n".join(map(_array, names, (output.array() for output in finding.actual or ()))),
+        "Input": _tensors(entry.inputs.keys(), entry.inputs.values()),
+        "Right output": right,
+        "Wrong output": _tensors(output_names, finding.wrong_outputs()),
     }
-    for label, text in blocks.items():
-        if text:
-            lines += ["", label, textwrap.indent(text, "  ")]
-    return plain("\n".join(lines))
 
 
-def as_document(entry: Entry) -> str:
-    case = {
-        "severity": entry.finding.severity,
-        "oracle": entry.finding.oracle,
-        "shared_by": [{"id": e.finding.id, "target": e.finding.target} for e in entry.shared()],
-        "path": str(entry.folder),
-        "graph": as_text(entry.model.SerializeToString()),
-        "inputs": {name: Output.of(x) for name, x in entry.inputs.items()},
-        "expected": list(map(Output.of, entry.expected)),
-    }
-    return msgspec.json.encode(entry.document | case).decode()
+def _tensors(names: Iterable[str], arrays: Iterable[np.ndarray]) -> str:
+    """Prints each array under its name and type. A target may have returned too few or too many."""
+    lines = []
+    for name, array in zip(names, arrays, strict=False):
+        values = np.array2string(
+            array, separator=", ", max_line_width=_ARRAY_WIDTH, formatter={"float_kind": "{:.7g}".format}
+        )
+        lines += [f"{name}: {array.dtype}{list(array.shape)}", values]
+    return "\n".join(lines)

@@ -1,95 +1,206 @@
-"""A report's counts, arranged as the tables of the page."""
+"""The sections that several kinds of report have: targets, findings, gaps and notices."""
 
 from __future__ import annotations
 
 from collections import Counter
-from itertools import combinations
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
-from padfuzz.campaign.coverage import ALTERNATIVES, COLUMNS
-from padfuzz.campaign.report import Report
-from padfuzz.ops.core.ambiguities import AMBIGUITIES
+from padfuzz.campaign.report import FAILING, Comparison, FindingReport, Report, TargetReport
+from padfuzz.judge.severity import Severity
+from padfuzz.reports.document import (
+    Bullets,
+    Column,
+    Prominence,
+    Section,
+    Table,
+    TableRow,
+    Text,
+    number,
+    unless_empty,
+)
+from padfuzz.reports.text import by_severity, sharers, title_with_passes, web_link
 
-
-class Mark(NamedTuple):
-    style: str
-    text: str
-    detail: str
-
-
-def short(count: int) -> str:
-    return f"{count // 10**6}M" if count >= 10**6 else f"{count // 1000}k" if count >= 1000 else str(count)
-
-
-def mark(counts: dict[str, int]) -> Mark:
-    detail = ", ".join(f"{count:,} {status}" for status, count in sorted(counts.items()))
-    passed, wrong = counts.get("passed", 0), counts.get("mismatched", 0)
-    if wrong:
-        return Mark("wrong", f"✗ {short(wrong)}/{short(passed + wrong)}", detail)
-    if passed:
-        return Mark("right", f"✓ {short(passed)}", detail)
-    if counts.get("unsupported"):
-        return Mark("unsupported", "⊘", detail)
-    return Mark("untried", "?", detail) if counts.get("ambiguous") else Mark("untried", "·", "not tried")
+_FINDINGS_IN_VIEW = 10
+"""The summary of a run collapses the rest, so that it fits on one screen of a CI job's page."""
+_GAPS_IN_VIEW = 3
+"""A target can have dozens of gaps, and they are not bugs, so only the most common are in view."""
+_COMPARED_STATUS = {"new": "broken", "known": "still wrong"}
+"""What a status is called in a comparison."""
 
 
-def matrix(report: Report) -> dict[str, dict[str, list[Mark]]]:
-    """By op and feature, a mark for each target. An op's own row is the feature "any"."""
-    tables = [target.coverage for target in report.targets]
-    return {
-        op: {
-            feature: [mark(table.get(op, {}).get(feature, {})) for table in tables]
-            for feature in COLUMNS
-            if any(feature in table.get(op, {}) for table in tables)
-        }
-        for op in sorted({op for table in tables for op in table})
-    }
+def version_cell(target: TargetReport) -> Text:
+    """A target's version and device, or why it has none."""
+    if not target.version:
+        return Text("not tested" if target.problem else "not started")
+    if target.device:
+        return Text(f"{target.version} on {target.device}")
+    return Text(target.version)
 
 
-class Divergence(NamedTuple):
-    name: str
-    meaning: str
-    rows: dict[str, dict[str, list[str]]]
-    """By the case in point, then by side, the targets that take it."""
-    split: bool
+def problems(report: Report) -> list[str]:
+    """Says of each target that could not be tested in full why not."""
+    return [f"{target.spec}: {target.problem}" for target in report.targets if target.problem]
 
 
-def divergences(report: Report) -> list[Divergence]:
-    """Those on which the targets differ come first."""
-    groups: dict[str, dict[str, dict[str, list[str]]]] = {}
-    for key, taken in report.divergences.items():
-        name, _, detail = key.partition(" ")
-        sides = groups.setdefault(name, {}).setdefault(detail.strip("()"), {})
-        for spec, side in taken.items():
-            sides.setdefault(side, []).append(spec)
-    found = [
-        Divergence(name, AMBIGUITIES.get(name, ""), rows, _is_split(rows)) for name, rows in groups.items()
-    ]
-    return sorted(found, key=lambda divergence: not divergence.split)
+def targets_table(report: Report) -> Table:
+    """A row for each target of a campaign, with its counts of cases and of findings."""
+    is_comparison = isinstance(report, Comparison)
+    any_optimizer = any(target.watched for target in report.targets)
+    columns = [Column("Target"), Column("Version")]
+    headings = ("Cases", "Right", "Wrong", "Unsupported", "Ambiguous", "Skipped")
+    columns += [Column(heading, numeric=True) for heading in headings]
+    if any_optimizer:
+        columns.append(Column("Rewrote", numeric=True))
+    if not is_comparison:  # A comparison's findings are about the pair, and not about one target.
+        columns.append(Column("Findings", numeric=True))
+        headings_in_files = ["New", *(severity.capitalize() for severity in Severity)]
+        columns += [Column(heading, numeric=True, in_terminal=False) for heading in headings_in_files]
 
-
-def _is_split(rows: dict[str, dict[str, list[str]]]) -> bool:
-    # A target that raises is listed under the bare ambiguity, apart from those that answer for an op.
-    refusing = {spec for specs in rows.get("", {}).values() for spec in specs}
-    everyone = {spec for sides in rows.values() for specs in sides.values() for spec in specs}
-    return any(len(sides) > 1 for sides in rows.values()) or bool(refusing and everyone - refusing)
-
-
-class Reach(NamedTuple):
-    features: tuple[str, ...]
-    counts: dict[str, int]
-    """By pair, the verdicts of all targets together. Pairs of alternatives, such as two ranks, are absent."""
-    reached: int
-    missed: dict[str, list[str]]
-    """By target, the pairs that only other targets reached."""
-
-
-def reach(report: Report) -> Reach:
-    total: Counter[str] = Counter()
+    rows = []
     for target in report.targets:
-        total.update(target.pairs)
-    pairs = [p for p in combinations(COLUMNS[1:], 2) if not any(set(p) <= group for group in ALTERNATIVES)]
-    counts = {name: total[name] for name in map(" + ".join, pairs)}
-    reached = [name for name, count in counts.items() if count]
-    missed = {t.spec: [name for name in reached if name not in t.pairs] for t in report.targets}
-    return Reach(COLUMNS[1:], counts, len(reached), missed)
+        name = target.spec
+        if is_comparison:
+            name += " (old)" if target is report.targets[0] else " (new)"
+        counts = (
+            target.cases,
+            target.passed,
+            target.mismatched,
+            target.unsupported,
+            target.ambiguous,
+            target.skipped,
+        )
+        cells = [Text(name), version_cell(target), *map(number, counts)]
+        if any_optimizer:
+            cells.append(Text(f"{target.changed / target.watched:.0%}" if target.watched else ""))
+        if not is_comparison:
+            cells += _finding_counts(report.findings_of(target.spec))
+        rows.append(TableRow(cells))
+    return Table(columns, rows, style="numbers")
+
+
+def _finding_counts(findings: list[FindingReport]) -> list[Text]:
+    """The cells that count a target's open findings: all, the new ones, and those of each severity."""
+    severities = by_severity(findings).values()
+    new = len([finding for finding in findings if finding.status in FAILING])
+    return [number(sum(severities)), Text(f"{new:,}", "new" if new else ""), *map(number, severities)]
+
+
+def targets_section(report: Report) -> Section:
+    """The table of targets, with what its columns mean."""
+    explanation = (
+        "An unsupported case is one that the target declined, an ambiguous one has no single answer in the "
+        "ONNX spec, and a skipped one was not sent."
+    )
+    if any(target.watched for target in report.targets):
+        explanation += " Rewrote is the share of graphs that an optimizer changed."
+    if not isinstance(report, Comparison):
+        explanation += (
+            " A finding is one distinct fault, however many cases show it. Fixed ones are not counted, "
+            "regressions count as new, and one that targets share counts for each."
+        )
+    if not report.scope:
+        explanation += (
+            " The cases are drawn to find faults, so the share that is wrong does not rank targets."
+        )
+    return Section("Targets", "targets", unless_empty(targets_table(report)), explanation)
+
+
+def findings_table(report: Report, *, hits_heading: str = "Cases", in_full: bool = False) -> Table:
+    """A row for each finding.
+
+    `hits_heading` says what a finding's hits are. With `in_full`, every finding is in view, and has its
+    trigger and its folder.
+    """
+    columns = [
+        Column("Status"),
+        Column("Id"),
+        Column("Severity"),
+        Column("Target"),
+        Column(hits_heading, numeric=True),
+        Column("Finding"),
+    ]
+    status_words: Mapping[str, str] = _COMPARED_STATUS if isinstance(report, Comparison) else {}
+    most_urgent = _most_urgent(report.findings)
+    rows = []
+    for index, finding in enumerate(report.findings):
+        cells = [
+            Text(status_words.get(finding.status, finding.status), finding.status),
+            Text(finding.id, link=f"#{finding.id}"),
+            Text(finding.severity, finding.severity),
+            Text(finding.spec),
+            number(finding.hits),
+            Text(title_with_passes(finding.title, finding.passes)),
+        ]
+        prominence = Prominence.ALWAYS if in_full or index in most_urgent else Prominence.SECONDARY
+        rows.append(TableRow(cells, _finding_details(finding, in_full), prominence))
+    return Table(columns, rows, noun="finding", long_rows=True)
+
+
+def _finding_details(finding: FindingReport, in_full: bool) -> list[Text]:
+    """The lines under a finding's title."""
+    details = []
+    if finding.remark:
+        details.append(Text(finding.remark))
+    if finding.shared_with:
+        details.append(Text(f"shared with {finding.shared_with}"))
+    if finding.shared_by:
+        details.append(Text(f"shared by {sharers(finding)}"))
+    if not finding.path:  # `show` cannot print its trigger later.
+        details.append(Text(f"{finding.explanation} (not saved)"))
+    elif in_full:
+        details += [Text(finding.explanation), Text(finding.path)]
+    if finding.link:
+        details.append(Text(finding.link, link=web_link(finding.link)))
+    if finding.note:
+        details.append(Text(f"note: {finding.note}"))
+    return details
+
+
+def _most_urgent(findings: Sequence[FindingReport]) -> set[int]:
+    """The indices of the new and regressed findings that a summary keeps in view.
+
+    The worst come first, and within a severity the regressions. Then the targets take turns, so that one
+    with many findings does not hide the others.
+    """
+    turns: Counter[tuple[Severity, str]] = Counter()
+    urgency = {}
+    for index, finding in enumerate(findings):
+        if finding.status in FAILING:
+            turns[finding.severity, finding.spec] += 1
+            turn = turns[finding.severity, finding.spec]
+            urgency[index] = (finding.severity.rank, finding.status != "regressed", turn)
+    ranked = sorted(urgency, key=lambda index: urgency[index])
+    return set(ranked[:_FINDINGS_IN_VIEW])
+
+
+def gaps_section(report: Report) -> Section:
+    """The ops and attribute values that the targets declined."""
+    columns = [
+        Column("Target"),
+        Column("Cases", numeric=True),
+        Column("Usual cases", numeric=True, in_terminal=False),
+        Column("Reason"),
+    ]
+    rows = []
+    for index, gap in enumerate(report.gaps):
+        reason = f"{gap.reason} ({', '.join(gap.ops)})" if gap.ops else gap.reason
+        cells = [Text(gap.spec), number(gap.cases), number(gap.usual_cases), Text(reason)]
+        rows.append(
+            TableRow(cells, prominence=Prominence.ALWAYS if index < _GAPS_IN_VIEW else Prominence.FILES)
+        )
+    return Section(
+        "Gaps: unsupported, and not bugs",
+        "gaps",
+        unless_empty(Table(columns, rows, noun="gap", long_rows=True)),
+        explanation=(
+            "These are ops, types and attribute values that a target declines. Usual cases are those that an "
+            "exporter might write. The gaps with the most of them come first, and name their ops."
+        ),
+        if_empty="None.",
+        prominence=Prominence.SECONDARY,
+    )
+
+
+def notices_section(notices: Iterable[Text], prominence: Prominence = Prominence.ALWAYS) -> Section:
+    """What a reader should know that is not a finding."""
+    return Section("Notices", "notices", unless_empty(Bullets(list(notices))), prominence=prominence)

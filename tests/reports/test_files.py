@@ -1,10 +1,8 @@
-"""The four report files, from a real run on an optimizer with a planted fault."""
+"""The report files and the terminal's summary, made from the stored report of a run on onnxoptimizer."""
 
 import json
 import re
 import shutil
-import subprocess
-import sys
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,19 +12,13 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from padfuzz.campaign.report import FindingReport, Report, TargetReport
-from padfuzz.reports import tables, write_reports
+from padfuzz.audit.report import ModelReport
+from padfuzz.campaign.report import Comparison, FindingReport, Report, TargetReport
+from padfuzz.reports import coverage, terminal, write_reports
 from padfuzz.reports.figure import picture
 from padfuzz.store.entry import Entry
 
-PLANTED = """
-def optimize(model):
-    for node in model.graph.node:
-        for attribute in node.attribute:
-            if node.op_type == "MaxPool" and attribute.name == "pads":
-                attribute.ints[:] = attribute.ints[::-1]
-    return model
-"""
+STORED = Path(__file__).parents[1] / "compatibility/format_2"
 HOSTILE = '<script>go()</script> ]]> a|b **c** _d_ `e` [f](javascript:go()) &lt; "g" \\ ~~h~~'
 
 
@@ -44,32 +36,14 @@ class Page(HTMLParser):
         self.text += data
 
 
-@pytest.fixture(scope="module")
-def ran(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run")
-    (folder / "planted.py").write_text(PLANTED)
-    command = [
-        sys.executable,
-        "-m",
-        "padfuzz",
-        "run",
-        "--op=MaxPool",
-        "--pattern=pool",
-        "--opset=19",
-        "--cases=25",
-        "--seed=1",
-        "--jobs=1",
-    ]
-    done = subprocess.run([*command, "--target", folder / "planted.py"], cwd=folder, capture_output=True)
-    assert done.returncode == 1, done.stderr
-    return folder
-
-
 @pytest.fixture
-def report(ran, tmp_path, monkeypatch):
-    shutil.copytree(ran / "corpus", tmp_path / "corpus")
+def report(tmp_path, monkeypatch):
+    """The report, in a current folder that has the entries of its findings."""
+    report = msgspec.json.decode((STORED / "report.json").read_bytes(), type=Report)
+    for finding in report.findings:
+        shutil.copytree(STORED / finding.path, tmp_path / finding.path)
     monkeypatch.chdir(tmp_path)
-    return msgspec.json.decode((ran / "reports/report.json").read_bytes(), type=Report)
+    return report
 
 
 def written(report):
@@ -83,15 +57,79 @@ def written(report):
     )
 
 
-def test_a_run_writes_every_report(ran, report):
+def test_every_file_has_the_finding(report):
     finding = report.findings[0]
-    for name in ("junit.xml", "summary.md", "report.html"):
-        assert finding.id in (ran / "reports" / name).read_text()
-    html = (ran / "reports/report.html").read_text()
+    written(report)
+    for name in ("report.json", "junit.xml", "summary.md", "report.html"):
+        assert finding.id in Path("out", name).read_text()
+    html = Path("out/report.html").read_text()
     page = Page(html)
     assert all(text in page.text for text in (finding.explanation, finding.rule, "Graph after", "Actual y"))
     assert 'class="window"' in html and "✗ " in page.text
     assert "script" not in page.tags and all(link.startswith("#") for link in page.links)
+
+
+def as_comparison(report):
+    fields = msgspec.structs.asdict(report) | {"command": "compare", "targets": [*report.targets] * 2}
+    fields["targets"][1] = replace(report.targets[0])
+    lost = {"ops": "Pad→LpPool", "cases": 1234, "example": ""}
+    changed = {"ambiguity": "last-window", "old": "kept", "new": "dropped", "cases": 7}
+    more = {"broken": report.findings, "rewrites_lost": [lost], "corners_changed": [changed]}
+    comparison = msgspec.convert(msgspec.to_builtins(fields | more), Comparison)
+    return comparison, ["broken", "Pad→LpPool", "1,234", "last-window", "dropped", "1 rewrite lost"]
+
+
+def as_audit(report):
+    finding = report.findings[0]
+    fault = {
+        "nodes": [],
+        "places": [[f"/layer{i}/Pad", f"/layer{i}/Pool"] for i in range(8)],
+        "target": finding.spec,
+        "finding": finding.id,
+        "title": finding.title,
+        "kind": finding.kind,
+        "message": "it is off by one",
+        "evidence": "reproduced",
+        "error": None,
+        "ruled_out_by": [],
+        "workaround": "optimize(model, skip=['fold'])",
+        "workaround_target": "t:-fold",
+    }
+    fault["nodes"] = [name for nodes in fault["places"] for name in nodes]
+    unjudged = {"op": "Einsum", "reason": "no oracle", "nodes": 2}
+    more = {"command": "audit", "model": "m.onnx", "nodes": 20, "affected": [fault], "unjudged": [unjudged]}
+    audit = msgspec.convert(msgspec.to_builtins(report) | more, ModelReport)
+    said = ["1 reproduced fault", "at /layer5/Pad → /layer5/Pool", "2 more locations", "2 Einsum (no oracle)"]
+    return audit, [*said, fault["message"], fault["workaround"]]
+
+
+def as_run(report):
+    gap = {"spec": "t", "reason": "no such op at this opset", "ops": ["LpPool"], "cases": 9, "usual_cases": 4}
+    run = msgspec.convert(msgspec.to_builtins(report) | {"gaps": [gap]}, Report)
+    return run, ["no such op at this opset (LpPool)", "seed 1", "Unsupported"]
+
+
+@pytest.mark.parametrize("convert", [as_run, as_comparison, as_audit])
+def test_the_terminal_the_summary_and_the_page_say_the_same(report, convert, capsys):
+    finding = report.findings[0]
+    report.notices = ["One thing to know."]
+    report, expected = convert(report)
+    html, summary, _ = written(report)
+    terminal.summarize(report, None)
+    for text in (html.text, summary.text, capsys.readouterr().out):
+        for said in (*expected, finding.id, finding.title, "One thing to know."):
+            assert said in text
+    if convert is as_audit:
+        assert "/layer7/Pool" in html.text and "/layer7/Pool" not in summary.text
+
+
+def test_control_characters_do_not_reach_the_terminal(report, capsys):
+    text = "a\x1b[2Jb [red]c[/red]"
+    report.targets[0].version = text
+    report.findings = [replace(report.findings[0], title=text, remark=text)]
+    report.notices = [text]
+    terminal.summarize(report, None)
+    assert capsys.readouterr().out.count("a?[2Jb [red]c[/red]") == 4
 
 
 def test_junit_fails_only_what_is_new(report):
@@ -147,11 +185,11 @@ def test_the_summary_shows_each_target_before_it_folds_the_rest_away(report):
     assert "| lone |" in in_view and "| old |" not in in_view and len(in_view.splitlines()) < 40
 
 
-def test_the_summary_holds_no_absolute_path(ran, report):
-    assert str(ran) in report.targets[0].spec
+def test_the_summary_holds_no_absolute_path(report):
+    report.targets[0].spec = report.findings[0].spec = "/home/secret/planted.py"
     report.notices = ["cmd:/opt/secret/tool and tvm@/opt/secret/python: MaxPool/LpPool, shard 1/2."]
     text = written(report)[1].text
-    assert str(ran) not in text and "secret" not in text
+    assert "secret" not in text
     assert "planted.py" in text and "MaxPool/LpPool, shard 1/2" in text
 
 
@@ -169,8 +207,9 @@ def test_a_users_text_stays_text(report):
     for page in (html, summary):
         assert HOSTILE in page.text and "\x1b" not in page.text and page.tags.count("h1") == 1
         assert not {"script", "em", "s"} & set(page.tags)
-        assert [link for link in page.links if not link.startswith("#")] == [links[-1]]
-    assert summary.tags.count("td") == 3 * 5 + 10
+        assert {link for link in page.links if not link.startswith("#")} == {links[-1]}
+    # No text adds or removes a cell: there are three findings of six columns, and one target of fifteen.
+    assert summary.tags.count("td") == 3 * 6 + 15
     assert xml.find("testsuite").get("name") == HOSTILE + "\n# i"
 
 
@@ -203,13 +242,13 @@ def test_the_matrix_tells_its_states_apart_without_colour():
     ]
     targets = [TargetReport(name="t", spec="t", coverage={"Conv": {"any": counts}}) for counts in states]
     report = Report(command="run", targets=[*targets, TargetReport(name="idle", spec="idle")])
-    assert [mark.text for mark in tables.matrix(report)["Conv"]["any"]] == ["✓ 5", "✗ 1/5", "⊘", "?", "·"]
+    assert [mark.text for mark in coverage.matrix(report)["Conv"]["any"]] == ["✓ 5", "✗ 1/5", "⊘", "?", "·"]
 
 
 def test_a_pair_that_only_another_target_reached_is_named():
     a = TargetReport(name="a", spec="a", pairs={"1-D + pads": 2, "2-D + SAME": 1})
     b = TargetReport(name="b", spec="b", pairs={"1-D + pads": 3})
-    reach = tables.reach(Report(command="run", targets=[a, b]))
+    reach = coverage.reach(Report(command="run", targets=[a, b]))
     assert reach.missed == {"a": [], "b": ["2-D + SAME"]}
     assert (reach.reached, reach.counts["1-D + pads"], reach.counts["3-D + pads"]) == (2, 5, 0)
     assert "1-D + 2-D" not in reach.counts
@@ -221,7 +260,7 @@ def test_targets_differ_when_one_answers_and_another_refuses():
         "valid-ceil": {"a": "raises an error"},
         "valid-ceil (MaxPool)": {"b": "up"},
     }
-    found = tables.divergences(Report(command="run", divergences=taken))
+    found = coverage.divergences(Report(command="run", divergences=taken))
     assert [(d.name, d.split) for d in found] == [("valid-ceil", True), ("crop-order", False)]
     assert all(d.meaning for d in found)
 

@@ -13,9 +13,10 @@ from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.model.opsets import NEWEST
 from padfuzz.ops import DRAWN
 from padfuzz.reports.figure import figure_of
-from padfuzz.reports.scene import ADDED, DATA, scene_of
+from padfuzz.reports.scene import ElementKind, scene_of
 
 SEED = 11
+ADDED, DATA = ElementKind.ADDED, ElementKind.DATA
 
 
 def drawn(count, *ops):
@@ -35,15 +36,15 @@ def spoilt(trial, at):
 
 
 def sketch(trial, actual, title):
-    """A panel's cells as they are laid out, with each outlined one in brackets."""
+    """A panel's elements as they are laid out, with each outlined one in brackets."""
     drawing = next(d for d in figure_of(scene_of(trial, actual)).drawings if d.title.startswith(title))
     marks = {"added": "+", "wrong": "!"}
-    texts = [(marks.get(cell.style, "") + cell.text, cell.outlined) for cell in drawing.cells]
+    texts = [(marks.get(box.style, "") + box.text, box.outlined) for box in drawing.boxes]
     return " ".join(f"[{text}]" if outlined else text for text, outlined in texts)
 
 
 def plain_cases(op, shapes):
-    """Drawn graphs of these ops, each with an output cell to which the spec gives a value."""
+    """Drawn graphs of these ops, each with an output element to which the spec gives a value."""
     random = np.random.default_rng(SEED)
     for trial in drawn(500, op):
         x, y = trial.case.inputs["x"], trial.expected[0]
@@ -58,7 +59,7 @@ def plain_cases(op, shapes):
 
 
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool", "Conv", "ConvTranspose"])
-def test_the_outlined_cells_are_those_that_can_change_the_wrong_output(op):
+def test_the_outlined_elements_are_those_that_can_change_the_wrong_output(op):
     ranks = Counter()
     for trial, at in plain_cases(op, [[op]]):
         x = trial.case.inputs["x"]
@@ -66,12 +67,12 @@ def test_the_outlined_cells_are_those_that_can_change_the_wrong_output(op):
             continue
         ranks[x.ndim] += 1
         matter = set()
-        for cell in np.ndindex(x.shape):
+        for element in np.ndindex(x.shape):
             changed = x.copy()
-            changed[cell] = 1e6
+            changed[element] = 1e6
             truth = interpret(trial.case._replace(inputs=trial.case.inputs | {"x": changed}))
             if truth.answers[0].outputs[0].array[at] != trial.expected[0][at]:
-                matter.add(cell)
+                matter.add(element)
         panel = scene_of(trial, spoilt(trial, at)).panels[-3]
         outlined = np.argwhere(panel.outlined & (panel.kinds == DATA)) - panel.origin
         assert set(map(tuple, outlined.tolist())) == matter, trial.plan
@@ -79,7 +80,7 @@ def test_the_outlined_cells_are_those_that_can_change_the_wrong_output(op):
 
 
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
-def test_the_drawn_cells_of_a_padded_pool_give_the_expected_value(op):
+def test_the_drawn_elements_of_a_padded_pool_give_the_expected_value(op):
     reached = 0
     for trial, at in plain_cases(op, [[op], ["Pad", op]]):
         panel, attrs = scene_of(trial, spoilt(trial, at)).panels[-3], trial.plan.steps[-1].attrs
@@ -88,7 +89,8 @@ def test_the_drawn_cells_of_a_padded_pool_give_the_expected_value(op):
         divisor = panel.outlined.sum() if attrs.get("count_include_pad") else len(taps)
         value = taps.max() if op == "MaxPool" else taps.sum() / divisor
         assert value == pytest.approx(trial.expected[0][at], rel=1e-5), trial.plan
-        reached += (panel.kinds[panel.outlined] == ADDED).any()
+        if (panel.kinds[panel.outlined] == ADDED).any():
+            reached += 1
     assert reached >= 5
 
 
@@ -108,9 +110,9 @@ def test_a_drawn_case_can_be_pictured_whatever_the_target_returns(op):
             [np.zeros((), bool)],
         ):
             for drawing in figure_of(scene_of(trial, actual)).drawings:
-                width, height = drawing.cell_size
+                width, height = drawing.box_size
                 assert all(
-                    c.x + width <= drawing.width and c.y + height <= drawing.height for c in drawing.cells
+                    c.x + width <= drawing.width and c.y + height <= drawing.height for c in drawing.boxes
                 )
 
 
@@ -152,7 +154,7 @@ def test_the_picture_follows_the_permitted_reading_that_the_target_took():
     assert sketch(trial, actual, "Expected") == "2 [3]"
 
 
-def test_no_window_is_claimed_where_a_later_op_moves_the_cells():
+def test_no_window_is_claimed_where_a_later_op_moves_the_elements():
     graph = """(float[1,1,3] x) => (float[?,?,?] y) {
         t = MaxPool<kernel_shape=[2]>(x)
         y = Transpose<perm=[2,1,0]>(t)
@@ -165,8 +167,8 @@ def test_no_window_is_claimed_where_a_later_op_moves_the_cells():
 def test_a_large_tensor_is_cut_down_around_the_window():
     graph = "(float[1,9,40,40] x) => (float[?,?,?,?] y) { y = MaxPool<kernel_shape=[1,2]>(x) }"
     trial = written(graph, np.arange(9 * 1600).reshape(1, 9, 40, 40) % 1600)
-    cells = sketch(trial, spoilt(trial, (0, 8, 30, 20)), "What")
-    assert "1219 [1220] [1221] 1222" in cells and len(cells.split()) < 1000
+    elements = sketch(trial, spoilt(trial, (0, 8, 30, 20)), "What")
+    assert "1219 [1220] [1221] 1222" in elements and len(elements.split()) < 1000
 
 
 def test_close_values_are_printed_with_the_digits_that_tell_them_apart():
