@@ -1,4 +1,4 @@
-"""Where the time of a case goes, in microseconds on one core, beside the time of onnxruntime alone."""
+"""Measures where the time of one case goes, in microseconds on one core, beside onnxruntime alone."""
 
 from __future__ import annotations
 
@@ -17,21 +17,27 @@ from padfuzz.judge.refusals import traits
 from padfuzz.judge.target import Target
 from padfuzz.targets.onnxruntime import Adapter
 
-CASES, TASK = 10_000, 1000
+CASES = 10_000  # for each stage
+TASK = 1000  # cases that are screened together, as in a run
 _FIRST_TIMED = 20_000  # The cases before it fill the caches.
 
 
 def _geometry(trial: Trial) -> object:
-    """What cases must have in common to be interpreted as one."""
-    return tuple((c.step.op, c.x.shape[2:], repr(c.attrs)) for c in trial.steps)
+    """Returns what cases would need to have in common for one interpretation to serve them all."""
+    return tuple((context.step.op, context.x.shape[2:], repr(context.attrs)) for context in trial.steps)
 
 
 def profile(patterns: tuple[str, ...]) -> dict[str, float]:
-    target, source = Target(parse("onnxruntime")).start(), Drawn(1, patterns=patterns)
-    session, runtime, times = TargetSession(target), Adapter(), dict[str, float]()
+    """Returns the microseconds that each stage takes for one case of these patterns."""
+    target = Target(parse("onnxruntime")).start()
+    session = TargetSession(target)
+    source = Drawn(1, patterns=patterns)
+    runtime = Adapter()
+    times: dict[str, float] = {}
 
     def timed(label: str, function: Callable[[Any], Any], arguments: Iterable[Any]) -> list[Any]:
-        results, started = [], time.perf_counter()
+        results = []
+        started = time.perf_counter()
         for argument in arguments:
             with contextlib.suppress(Exception):  # A case may have no answer, and onnxruntime may refuse it.
                 results.append(function(argument))
@@ -50,10 +56,13 @@ def profile(patterns: tuple[str, ...]) -> dict[str, float]:
     trials = timed("interpreting", from_plan, plans)
     timed("reading features", traits, trials)
     timed("writing the model", lambda trial: trial.model, trials)
-    own = time.thread_time()
+    # The target runs in another process, so this thread's CPU time is padfuzz's share of screening.
+    cpu_before = time.thread_time()
     timed("all", screen, range(_FIRST_TIMED + CASES, _FIRST_TIMED + 2 * CASES, TASK))
-    whole, own = times.pop("all"), (time.thread_time() - own) / CASES * 1e6
-    times |= {"comparing and counting": own - sum(times.values()), "onnxruntime, in batches": whole - own}
+    own = (time.thread_time() - cpu_before) / CASES * 1e6
+    whole = times.pop("all")
+    times["comparing and counting"] = own - sum(times.values())
+    times["onnxruntime, in batches"] = whole - own
     times["all, without triage"] = whole
     timed("onnxruntime alone", lambda trial: runtime.run(trial.model, trial.case.inputs, None), trials)
     target.close()
@@ -61,10 +70,12 @@ def profile(patterns: tuple[str, ...]) -> dict[str, float]:
 
 
 def main() -> None:
+    """Prints the times for the default mix of patterns, and for the core patterns."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
-    gc.disable()  # A job collects seldom.
-    default, core = profile(()), profile(("core",))
+    gc.disable()  # As good as in a job, which collects garbage seldom.
+    default = profile(())
+    core = profile(("core",))
     print(f"{'':28}{'default':>8}{'core':>8}")
     for label in default:
         print(f"{label:28}{default[label]:8.0f}{core[label]:8.0f}")

@@ -1,4 +1,4 @@
-"""Distinct models a second on one core, side by side in one run. Use a quiet Linux machine.
+"""Measures distinct models a second on one core, side by side in one run. Use a quiet Linux machine.
 
 (a) the naive loop: a composite Hypothesis strategy, onnxruntime and onnx.reference
 (b) onnxruntime alone, creating and running the same models as (c), ready-made, one by one
@@ -35,6 +35,7 @@ from padfuzz.strategies._choices import HypothesisChoices
 from padfuzz.strategies._scope import Scope, campaign_scope
 from padfuzz.targets.onnxruntime import Adapter
 
+# Each goal is two rates, and the least that the first divided by the second may be.
 GOALS = (
     ("(c) default", "(a) naive loop", 5.0),
     ("(c) default", "(b) default", 0.5),
@@ -51,8 +52,9 @@ _QUIET = hypothesis.settings(
 
 @st.composite
 def _naive_cases(draw: st.DrawFn) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
-    """A pool or a convolution, perhaps after a Pad, as one would first write it."""
-    rank, op = draw(st.integers(1, 3)), draw(st.sampled_from(["MaxPool", "AveragePool", "LpPool", "Conv"]))
+    """Draws a pool or a convolution, perhaps after a Pad, the way one would first write such a strategy."""
+    rank = draw(st.integers(1, 3))
+    op = draw(st.sampled_from(["MaxPool", "AveragePool", "LpPool", "Conv"]))
 
     def per_axis(least: int, most: int, count: int = rank) -> list[int]:
         return draw(st.lists(st.integers(least, most), min_size=count, max_size=count))
@@ -61,16 +63,20 @@ def _naive_cases(draw: st.DrawFn) -> tuple[onnx.ModelProto, dict[str, np.ndarray
     shape = [1, draw(st.integers(1, 2)), *(k + more for k, more in zip(kernel, per_axis(0, 3), strict=True))]
     pads = [min(p, k - 1) for p, k in zip(per_axis(0, 2, 2 * rank), kernel * 2, strict=True)]
     attrs: dict[str, Any] = {"kernel_shape": kernel, "strides": per_axis(1, 3), "pads": pads}
-    constants, nodes, source = {}, [], "x"
+    constants = {}
+    nodes = []
+    source = "x"
     if draw(st.booleans()):
-        constants["pads"], source = np.array([0, 0, *per_axis(0, 2), 0, 0, *per_axis(0, 2)]), "t"
+        constants["pads"] = np.array([0, 0, *per_axis(0, 2), 0, 0, *per_axis(0, 2)])
+        source = "t"
         nodes.append(helper.make_node("Pad", ["x", "pads"], ["t"]))
     if op == "Conv":
         constants["w"] = np.ones((1, shape[1], *kernel), np.float32)
     else:
         attrs["ceil_mode"] = draw(st.integers(0, 1))
     nodes.append(helper.make_node(op, [source, "w"] if op == "Conv" else [source], ["y"], **attrs))
-    x, y = (helper.make_tensor_value_info(name, 1, dims) for name, dims in (("x", shape), ("y", None)))
+    x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)
+    y = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)
     tensors = [onnx.numpy_helper.from_array(array, name) for name, array in constants.items()]
     graph = helper.make_graph(nodes, "naive", [x], [y], tensors)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
@@ -78,6 +84,7 @@ def _naive_cases(draw: st.DrawFn) -> tuple[onnx.ModelProto, dict[str, np.ndarray
 
 
 def naive(runtime: Adapter, cases: int) -> float:
+    """Returns rate (a): the cases a second of a plain Hypothesis loop."""
     done = []
 
     @hypothesis.seed(1)
@@ -96,8 +103,9 @@ def naive(runtime: Adapter, cases: int) -> float:
 
 
 def runtime_alone(runtime: Adapter, cases: int, patterns: tuple[str, ...]) -> tuple[int, float]:
-    """The number of distinct models among padfuzz's cases, and their rate with its session options."""
-    scope, ready = campaign_scope((), (), patterns), {}
+    """Returns the number of distinct models among padfuzz's cases, and rate (b) on those."""
+    scope = campaign_scope((), (), patterns)
+    ready = {}
     for index in range(cases):
         if trial := try_from_plan(scope.seeded(1, index, runtime.max_opset or 13)):
             ready[trial.model] = trial.case.inputs
@@ -109,8 +117,9 @@ def runtime_alone(runtime: Adapter, cases: int, patterns: tuple[str, ...]) -> tu
 
 
 def drawing_alone(cases: int) -> tuple[float, float]:
-    """Plans a second from padfuzz's one generator: on Hypothesis's choices, and on seeded ones."""
-    scope, done = Scope(), []
+    """Returns the plans a second of padfuzz's generator: on Hypothesis's choices, and on seeded ones."""
+    scope = Scope()
+    done = []
 
     @hypothesis.seed(1)
     @hypothesis.settings(_QUIET, max_examples=cases)
@@ -126,7 +135,7 @@ def drawing_alone(cases: int) -> tuple[float, float]:
 
 
 def padfuzz(cases: int, distinct: int, patterns: tuple[str, ...], jobs: int) -> float:
-    """Into an empty corpus, so that every finding is also minimized and explained."""
+    """Returns rate (c) or (d). The corpus starts empty, so every finding is also minimized and explained."""
     arguments = f"-m padfuzz run --target onnxruntime --cases {cases} --seed 1 --jobs {jobs} --json".split()
     arguments += [f"--pattern={name}" for name in patterns]
     with tempfile.TemporaryDirectory() as folder:
@@ -139,6 +148,7 @@ def padfuzz(cases: int, distinct: int, patterns: tuple[str, ...], jobs: int) -> 
 
 
 def rates(cases: int, cores: list[int]) -> dict[str, float]:
+    """Measures all the rates, and returns them by label."""
     os.sched_setaffinity(0, cores[:1])
     runtime = Adapter()
     found = {"(a) naive loop": naive(runtime, cases // 40)}
@@ -150,32 +160,41 @@ def rates(cases: int, cores: list[int]) -> dict[str, float]:
     return found | {"(d) default": padfuzz(cases, distinct, (), 2)}
 
 
+def _report_regain(seconds: float) -> None:
+    times = times_to_regain(seconds, jobs=2)
+    regained = list(filter(math.isfinite, times))
+    print(f"{len(regained)} of {len(times)} findings regained in {seconds:.0f} s")
+    for share in (0.5, 0.75, 0.9):
+        needed = math.ceil(share * len(times))
+        if needed <= len(regained):
+            print(f"{share:.0%} after {regained[needed - 1]:.0f} s")
+        else:
+            print(f"{share:.0%} not reached")
+
+
 def main() -> int:
+    """Prints the rates and their ratios. Returns 1 if a goal is missed."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cases", type=int, default=100_000, help="for (b) to (d); (a) gets a share of it")
     parser.add_argument(
         "--regain", type=float, default=600, help="seconds for the last part; 0 leaves it out"
     )
-    options, cores = parser.parse_args(), sorted(os.sched_getaffinity(0))
+    options = parser.parse_args()
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    found = rates(options.cases, cores)
+    found = rates(options.cases, sorted(os.sched_getaffinity(0)))
     for label, rate in found.items():
         print(f"{label:24}{rate:8,.0f} a second")
-    met = []
+    status = 0
     for top, bottom, least in GOALS:
-        met.append((ratio := found[top] / found[bottom]) >= least)
-        print(
-            f"{top} / {bottom} = {ratio:.2f} ({'met' if met[-1] else 'MISSED'}: at least {least})", flush=True
-        )
+        ratio = found[top] / found[bottom]
+        outcome = "met"
+        if ratio < least:
+            outcome = "MISSED"
+            status = 1
+        print(f"{top} / {bottom} = {ratio:.2f} ({outcome}: at least {least})", flush=True)
     if options.regain:
-        times = times_to_regain(options.regain, jobs=2)
-        print(f"{sum(map(math.isfinite, times))} of {len(times)} findings regained in {options.regain:.0f} s")
-        for share in (0.5, 0.75, 0.9):
-            seconds = times[math.ceil(share * len(times)) - 1]
-            print(
-                f"{share:.0%} after {seconds:.0f} s" if math.isfinite(seconds) else f"{share:.0%} not reached"
-            )
-    return 0 if all(met) else 1
+        _report_regain(options.regain)
+    return status
 
 
 if __name__ == "__main__":

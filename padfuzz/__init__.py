@@ -14,7 +14,10 @@ __version__: str
 
 
 def __getattr__(name: str) -> Any:
-    # pytest imports this package at every start, for the plug-in, so onnx and NumPy must wait.
+    """Loads `check` and `__version__` on first use.
+
+    pytest imports this package at every start, for the plug-in, and must not have to load onnx and NumPy.
+    """
     if name == "check":
         from padfuzz.checking import check
 

@@ -1,11 +1,11 @@
-"""`padfuzz.check`: the judge, as an assertion for anyone's own test."""
+"""`padfuzz.check`: an assertion, for anyone's own test, that a target gets a case right."""
 
 from __future__ import annotations
 
 import atexit
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -26,13 +26,16 @@ from padfuzz.judge.witnesses import Witnesses
 from padfuzz.store.entry import as_text
 
 Outcome = Literal["passed", "unsupported", "ambiguous"]
-_TURN = threading.RLock()  # A worker answers one caller at a time.
-_LONGEST_GRAPH = 4000
+_LOCK = threading.RLock()  # A worker answers one caller at a time.
+_LONGEST_GRAPH = 4000  # characters. A large model's text would bury the rest of the message.
 
 
 @cache
 def _started(spec: Spec, contents: bytes) -> Target:
-    """`contents` are those of a user's file, which gets a new worker once it is edited."""
+    """Starts a target, and keeps it until the process exits.
+
+    `contents` are those of a user's target file. They are only a key, so that an edited file is started anew.
+    """
     target = Target(spec, witnesses=_witnesses())
     atexit.register(target.close)
     return target.start()
@@ -40,44 +43,56 @@ def _started(spec: Spec, contents: bytes) -> Target:
 
 @cache
 def _witnesses() -> Witnesses:
+    """Returns the two reference runtimes, which all calls of `check` share."""
     witnesses = Witnesses()
     atexit.register(witnesses.close)
     return witnesses
 
 
 def _target(target: str | os.PathLike[str] | Callable[..., Any]) -> Target:
+    """Returns the started target that an argument of `check` stands for."""
     if not isinstance(target, str | os.PathLike):
         return FunctionTarget(target, _witnesses()).start()
     spec = parse(os.fspath(target))
-    return _started(spec, Path(spec.arguments[0]).read_bytes() if spec.module == "user_file" else b"")
+    contents = b""
+    if spec.module == "user_file":
+        contents = Path(spec.arguments[0]).read_bytes()
+    return _started(spec, contents)
 
 
-def _graph(model: bytes) -> str:
+def _graph_text(model: bytes) -> str:
     text = as_text(model)
-    return text if len(text) <= _LONGEST_GRAPH else f"{text[:_LONGEST_GRAPH]}..."
+    if len(text) > _LONGEST_GRAPH:
+        return f"{text[:_LONGEST_GRAPH]}..."
+    return text
+
+
+def _arrays_text(names: Iterable[str], arrays: Iterable[np.ndarray]) -> str:
+    # A target that is wrong may give too few or too many outputs.
+    return "\n".join(f"{name} = {np.array_repr(array)}" for name, array in zip(names, arrays, strict=False))
 
 
 def describe(target: Target, trial: Trial, verdict: Verdict) -> str:
-    """A mismatch, with all that is needed to see why it is one."""
-
-    def listed(names: Any, arrays: Any) -> str:
-        return "\n".join(f"{name} = {np.array_repr(x)}" for name, x in zip(names, arrays, strict=False))
-
+    """Returns the text of a test failure: the graph, its input, and the right and the wrong output."""
     case = trial.case
-    right = [value.array for value in verdict.expected] if verdict.expected else trial.expected
-    blocks = {
-        "Graph": _graph(trial.model),
-        "Graph after": verdict.after and _graph(verdict.after),
-        "Input": listed(case.inputs, case.inputs.values()),
-        "Right output": not trial.must_refuse and listed(case.outputs, right),
-        "Wrong output": listed(case.outputs, verdict.actual or ()),
-    }
-    head = f"{f'{target.spec.name} {target.version}'.strip()}: {verdict.kind}: {verdict.message}"
-    return "\n\n".join([head, *(f"{label}:\n{text!s}" for label, text in blocks.items() if text)])
+    sections = {"Graph": _graph_text(trial.model)}
+    if verdict.after:
+        sections["Graph after"] = _graph_text(verdict.after)
+    sections["Input"] = _arrays_text(case.inputs, case.inputs.values())
+    if not trial.must_refuse:
+        right = [value.array for value in verdict.expected] if verdict.expected else trial.expected
+        sections["Right output"] = _arrays_text(case.outputs, right)
+    if verdict.actual:
+        sections["Wrong output"] = _arrays_text(case.outputs, verdict.actual)
+    name = f"{target.spec.name} {target.version}".strip()
+    paragraphs = [f"{name}: {verdict.kind}: {verdict.message}"]
+    paragraphs += [f"{label}:\n{text}" for label, text in sections.items() if text]
+    return "\n\n".join(paragraphs)
 
 
-def _outcome(target: Target, model: onnx.ModelProto, inputs: dict[str, np.ndarray], strict: bool) -> str:
-    __tracebackhide__ = True
+def _trial(target: Target, model: onnx.ModelProto, inputs: dict[str, np.ndarray], strict: bool) -> Trial:
+    """Returns the trial of a user's model. Raises InputError if the model is invalid or cannot be judged."""
+    __tracebackhide__ = True  # pytest leaves this frame out of a failure's traceback.
     try:
         trial = trial_for(model, inputs, strict=strict)
     except Invalid as error:
@@ -87,6 +102,12 @@ def _outcome(target: Target, model: onnx.ModelProto, inputs: dict[str, np.ndarra
             raise InputError(f"padfuzz cannot judge this model: {trial.obstacle}.")
         if broken_rule := trial.flow(target.witnesses).broken_rule:
             raise InputError(f"The model breaks a rule of the ONNX spec: {broken_rule}.")
+    return trial
+
+
+def _assert_not_wrong(target: Target, trial: Trial) -> str:
+    """Judges one trial, and returns the verdict's status. Raises as `check` does."""
+    __tracebackhide__ = True
     verdict = target.judge(trial)
     if verdict.failed:
         cause = target.caller.error if isinstance(target, FunctionTarget) else None
@@ -95,12 +116,10 @@ def _outcome(target: Target, model: onnx.ModelProto, inputs: dict[str, np.ndarra
         raise PadfuzzError(
             f"padfuzz cannot tell whether the target is right. {describe(target, trial, verdict)}"
         )
-    has_no_oracle = not (verdict.right or verdict.declined)
-    if (
-        has_no_oracle
-        and isinstance(trial, MeasuredTrial)
-        and not trial.flow(target.witnesses).open_ambiguities
-    ):
+    if verdict.right or verdict.declined:
+        return verdict.status.value
+    # Nothing was compared. That may be called ambiguous only if the spec leaves the answer open.
+    if isinstance(trial, MeasuredTrial) and not trial.flow(target.witnesses).open_ambiguities:
         raise InputError(f"padfuzz cannot judge this model: {verdict.message}.")
     return verdict.status.value
 
@@ -123,11 +142,14 @@ def check(
     """
     __tracebackhide__ = True
     submission = from_memory(model, inputs)
-    with _TURN:
+    statuses = set()
+    with _LOCK:
         started = _target(target)
-        outcomes = {
-            _outcome(started, submission.as_written, feeds, strict) for feeds in submission.input_sets
-        }
-    return (
-        "unsupported" if "unsupported" in outcomes else "ambiguous" if "ambiguous" in outcomes else "passed"
-    )
+        for input_set in submission.input_sets:
+            trial = _trial(started, submission.as_written, input_set, strict)
+            statuses.add(_assert_not_wrong(started, trial))
+    if "unsupported" in statuses:
+        return "unsupported"
+    if "ambiguous" in statuses:
+        return "ambiguous"
+    return "passed"

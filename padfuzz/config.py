@@ -1,4 +1,7 @@
-"""Settings, from `padfuzz.toml` or the `[tool.padfuzz]` table of `pyproject.toml`. Options override them."""
+"""Reading the settings in `padfuzz.toml`, or in the `[tool.padfuzz]` table of `pyproject.toml`.
+
+They are the defaults of the command line's options, which also check their values.
+"""
 
 from __future__ import annotations
 
@@ -8,25 +11,25 @@ from typing import Any
 
 from padfuzz.errors import InputError, unknown
 
-_TEXT, _NUMBER, _SWITCH = (str,), (int,), (bool,)
+# Each setting, and the TOML types that it may have. Where a list is allowed, one value stands for a list.
 _TYPES: dict[str, tuple[type, ...]] = {
     "targets": (list, str),
     "time": (str, int, float),
-    "cases": _NUMBER,
-    "seed": _NUMBER,
-    "jobs": _NUMBER,
-    "corpus": _TEXT,
-    "reports": _TEXT,
-    "strict": _SWITCH,
+    "cases": (int,),
+    "seed": (int,),
+    "jobs": (int,),
+    "corpus": (str,),
+    "reports": (str,),
+    "strict": (bool,),
     "ops": (list, str),
     "opsets": (list, str, int),
     "patterns": (list, str),
-    "scope": _TEXT,
+    "scope": (str,),
     "timeout": (str, int, float),
-    "scheduler": _TEXT,
-    "fail_on": _TEXT,
+    "scheduler": (str,),
+    "fail_on": (str,),
 }
-_WORDS = {
+_TYPE_NAMES = {
     list: "a list",
     str: "text in quotes",
     int: "a whole number",
@@ -35,7 +38,8 @@ _WORDS = {
 }
 
 
-def _table(path: Path) -> Any:
+def _read_table(path: Path) -> Any:
+    """Returns the settings in a file, unchecked, or None if it has none for padfuzz."""
     if not path.is_file():
         return None
     try:
@@ -50,28 +54,38 @@ def _table(path: Path) -> Any:
     return document if path.name == "padfuzz.toml" else None
 
 
+def _checked(path: Path, table: Any) -> dict[str, Any]:
+    """Checks the keys and types of a file's settings, and returns them in the form of options' values."""
+    if not isinstance(table, dict):
+        raise InputError(f"In {path}, tool.padfuzz must be a table.")
+    settings = {}
+    for spelling, value in table.items():
+        key = spelling.replace("-", "_")
+        if key not in _TYPES:
+            raise unknown(f"setting in {path}:", key, _TYPES)
+        types = _TYPES[key]
+        if type(value) not in types:  # Not `isinstance`, for which `true` is a whole number.
+            wanted = " or ".join(_TYPE_NAMES[allowed] for allowed in types)
+            raise InputError(f"In {path}, {key} is {value!r}, but must be {wanted}.")
+        if list in types:
+            items = value if isinstance(value, list) else [value]
+            value = [str(item) for item in items]
+        settings[key] = value
+    if "time" in settings and "cases" in settings:
+        raise InputError(f"In {path}, set time or cases, not both.")
+    return settings
+
+
 def load(folder: Path) -> dict[str, Any]:
-    tables = {path: _table(path) for path in (folder / "padfuzz.toml", folder / "pyproject.toml")}
-    found = [(path, table) for path, table in tables.items() if table is not None]
+    """Returns the settings of the project in a folder, by option name. Raises InputError if they are bad."""
+    found = []
+    for path in (folder / "padfuzz.toml", folder / "pyproject.toml"):
+        table = _read_table(path)
+        if table is not None:
+            found.append((path, table))
     if not found:
         return {}
     if len(found) > 1:
         raise InputError("Both padfuzz.toml and pyproject.toml have settings for padfuzz. Keep them in one.")
-    ((path, table),) = found
-    if not isinstance(table, dict):
-        raise InputError(f"In {path}, tool.padfuzz must be a table.")
-    table = {key.replace("-", "_"): value for key, value in table.items()}
-    for key, value in table.items():
-        if key not in _TYPES:
-            raise unknown(f"setting in {path}:", key, _TYPES)
-        if type(value) not in _TYPES[key]:
-            raise InputError(
-                f"In {path}, {key} is {value!r}, but must be {' or '.join(_WORDS[t] for t in _TYPES[key])}."
-            )
-    if "time" in table and "cases" in table:
-        raise InputError(f"In {path}, set time or cases, not both.")
-    listed = {key for key, types in _TYPES.items() if list in types}
-    return {
-        k: [str(x) for x in (v if isinstance(v, list) else [v])] if k in listed else v
-        for k, v in table.items()
-    }
+    path, table = found[0]
+    return _checked(path, table)

@@ -1,4 +1,4 @@
-"""What padfuzz raises. A target's misbehaviour is data, and is never raised."""
+"""The exceptions that padfuzz raises. What a target gets wrong is a verdict, and never an exception."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from collections.abc import Iterable
 
 
 class PadfuzzError(Exception):
-    """padfuzz could not do its job. The message is for the user."""
+    """The base class of padfuzz's errors: it could not do its job. The message is for the user."""
 
     exit_status = 3
 
 
 class InputError(PadfuzzError):
-    """Bad usage or a bad input file."""
+    """An error in what the user gave: an option, a setting or a file."""
 
     exit_status = 2
 
@@ -23,7 +23,7 @@ class TargetUnavailable(PadfuzzError):
 
 
 def unknown(what: str, value: str, choices: Iterable[str]) -> InputError:
-    """The error for a misspelt name, with the nearest spelling and the choices."""
+    """Returns the error for a misspelt name, with the nearest spelling and the choices."""
     names = list(choices)
     near = difflib.get_close_matches(value, names, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""

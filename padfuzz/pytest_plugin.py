@@ -1,4 +1,7 @@
-"""The options of the plug-in. pytest loads this at every start, so the rest is imported only on demand."""
+"""The pytest plug-in's entry point and options.
+
+pytest loads this at every start, so the tests themselves, in `pytest_corpus`, are imported only on demand.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ import pytest
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Adds `--padfuzz-target` and `--padfuzz-corpus`."""
     group = parser.getgroup("padfuzz")
     group.addoption(
         "--padfuzz-target",
@@ -25,8 +29,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    targets, corpus = config.getoption("padfuzz_target"), config.getoption("padfuzz_corpus")
+    """Adds the corpus to the tests, if a target was named."""
+    targets = config.getoption("padfuzz_target")
     if targets:
         from padfuzz.pytest_corpus import CorpusTests
 
-        config.pluginmanager.register(CorpusTests(targets, corpus))
+        config.pluginmanager.register(CorpusTests(targets, config.getoption("padfuzz_corpus")))

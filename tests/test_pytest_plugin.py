@@ -30,21 +30,10 @@ def found(tmp_path_factory):
     """A corpus of one finding of mine.py, and the same as a finding of another target."""
     folder = tmp_path_factory.mktemp("found")
     write(folder)
-    options = [
-        "--target",
-        "mine.py",
-        "--op",
-        "Reshape",
-        "--opset",
-        "13",
-        "--cases",
-        "60",
-        "--seed",
-        "1",
-        "--jobs",
-        "1",
-    ]
-    subprocess.run([sys.executable, "-m", "padfuzz", "run", *options], cwd=folder, capture_output=True)
+    options = "--target mine.py --pattern reshape --opset 13 --cases 60 --seed 1 --jobs 1"
+    subprocess.run(
+        [sys.executable, "-m", "padfuzz", "run", *options.split()], cwd=folder, capture_output=True
+    )
     (entry,) = (folder / "corpus").iterdir()
     edit(shutil.copytree(entry, entry.with_name("other-1")), target="tvm", id="1")
     return folder / "corpus"
@@ -77,6 +66,7 @@ def test_known_faults_are_xfails_and_the_same_fault_elsewhere_fails(folder):
     assert (status, outcomes) == (1, ["xfail", "xfail", "failure", "failure"])
 
 
+@pytest.mark.campaign
 def test_a_fix_must_be_recorded_and_then_must_last(folder):
     write(folder, version="2.0", body="")
     _, outcomes, printed = run(folder, "--padfuzz-target=mine.py")

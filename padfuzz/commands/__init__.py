@@ -1,1 +1,1 @@
-"""One module for each command that judges cases. They yield reports and print nothing."""
+"""One module for each command that judges cases. They make reports, which `cli` prints."""

@@ -45,7 +45,7 @@ _DRAWING_SHARE = 0.5  # of `--time`. The rest is about what explaining the misma
 # The cases in one task, which take about half a second.
 _TASK_CASES = 64
 _SLOW_TASK_CASES = 4
-_LOST_OPSET_CASES = 64  # Drawn in search of opsets that only the old target reads. That reaches each era.
+_LOST_OPSET_CASES = 64  # Drawn to find opsets that only the old target reads. A few get the newest.
 _T = TypeVar("_T")
 
 

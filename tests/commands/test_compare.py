@@ -6,12 +6,13 @@ import pytest
 
 from padfuzz.campaign.comparison.regressions import Suspect, find_regressions
 from padfuzz.campaign.session import open_sessions
-from padfuzz.campaign.sources import Drawn
 from padfuzz.campaign.tasks import Setup
 from padfuzz.environments.spec import parse
-from padfuzz.interpreter.trial import from_plan
 from padfuzz.judge.verdict import Kind, mismatch
+from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.store.corpus import Corpus
+
+pytestmark = pytest.mark.campaign
 
 COMPARE = "compare old.py target.py --seed 1 --jobs 1 --json"
 POOLS = f"{COMPARE} --pattern pool --op MaxPool --opset 13 --cases 60"
@@ -89,8 +90,8 @@ def test_an_unexplained_case_is_broken_unless_the_old_one_was_lucky(with_body, t
     setup = "import itertools\ncalls = itertools.count(1)"
     with_body(f"if 'Reshape' in ops:\n    {old}", setup).rename(tmp_path / "old.py")
     with_body("if 'Reshape' in ops: return [y + 1 for y in right(model, inputs)]")
-    plans = (Drawn(1, patterns=("reshape",), opsets=(13,)).plan(i, 13) for i in range(20))
-    plan = next(plan for plan in plans if from_plan(plan).expected[0].size)
+    reshape = Step("Reshape", ("x",), ("y",), {"shape": (3, 2)})
+    plan = Plan(13, {"x": Tensor((2, 3), "float32")}, (reshape,), ("y",))
     specs = (parse(str(tmp_path / "old.py")), parse(str(tmp_path / "target.py")))
     try:
         suspect = Suspect(plan, mismatch(Kind.WRONG_VALUE, "wrong"))

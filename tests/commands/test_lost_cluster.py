@@ -13,6 +13,8 @@ from padfuzz.campaign import pool
 from padfuzz.errors import PadfuzzError
 from padfuzz.store.corpus import Corpus
 
+pytestmark = pytest.mark.campaign
+
 distributed = pytest.importorskip("distributed")
 SETTINGS = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
 CLUSTER = f"""

@@ -2,6 +2,8 @@
 
 import math
 
+import pytest
+
 from padfuzz.campaign.engine import Options
 from padfuzz.campaign.pacing import Pacing
 from padfuzz.campaign.report import Tally
@@ -28,6 +30,7 @@ def test_triage_has_at_most_half_of_the_time_however_much_there_is_to_explain():
         assert 0.35 * spent.seconds < spent.explaining_seconds <= 0.5 * spent.seconds
 
 
+@pytest.mark.campaign
 def test_a_mismatch_that_outlasts_its_turn_stays_saved_and_the_run_goes_on(with_body, tmp_path, monkeypatch):
     monkeypatch.setattr(Pacing, "turn", lambda *_: 0.5)
     corpus, specs = Corpus(tmp_path / "corpus"), [parse(str(with_body(SLOW_AND_WRONG)))]
@@ -48,6 +51,7 @@ def test_a_compiler_gets_long_tasks_but_none_that_the_end_would_cut_off():
     assert sizes == [8, 192, 32]
 
 
+@pytest.mark.campaign
 def test_a_slow_target_s_fault_is_saved_at_once_and_then_replaced_by_its_explanation(with_body, tmp_path):
     corpus, seen = Corpus(tmp_path / "corpus"), {}
     specs, source = [parse(str(with_body(SLOW_AND_WRONG)))], Drawn(1, ops=("LpPool",), patterns=("core",))
@@ -61,6 +65,7 @@ def test_a_slow_target_s_fault_is_saved_at_once_and_then_replaced_by_its_explana
     assert 0 < report.targets[0].explaining_seconds < report.targets[0].seconds
 
 
+@pytest.mark.campaign
 def test_a_known_fault_of_a_slow_target_is_not_saved_again(with_body, tmp_path):
     corpus, specs = Corpus(tmp_path / "corpus"), [parse(str(with_body(SLOW_AND_WRONG)))]
     for seed in (1, 2):

@@ -128,6 +128,7 @@ def test_the_broadcast_scope_has_every_constant_that_numpy_broadcasts():
 
 
 @pytest.mark.parametrize("scope", scopes.SCOPES)
+@pytest.mark.campaign
 def test_a_correct_runtime_passes_each_scope(command, with_faults, scope):
     with_faults()
     result = command(f"sweep --target target.py --scope {scope} --shard 3/101 --json")
@@ -136,6 +137,7 @@ def test_a_correct_runtime_passes_each_scope(command, with_faults, scope):
 
 
 @pytest.mark.parametrize("scope", ["fusions", "2d"])
+@pytest.mark.campaign
 def test_the_other_scopes(command, with_faults, scope):
     with_faults("fold-zero-into-maxpool" if scope == "fusions" else "pads-interleaved")
     result = command(f"sweep --target target.py --scope {scope} --shard 5/97 --json")
@@ -146,6 +148,7 @@ def test_the_other_scopes(command, with_faults, scope):
     )
 
 
+@pytest.mark.campaign
 def test_a_stopped_sweep_carries_on_to_the_same_result(with_faults, tmp_path):
     spec = parse(str(with_faults("ceil-ignored")))
 

@@ -34,6 +34,7 @@ if attrs and {}:
 """
 
 
+@pytest.mark.campaign
 def test_a_fix_that_misses_another_form_or_special_data_is_seen(command, with_body, started, tmp_path):
     # The example's kernel shrinks to 1, at which SAME pads nothing. So the trigger never saw auto_pad.
     with_body(FAULT.format("True"), SETUP)
