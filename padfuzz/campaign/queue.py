@@ -226,7 +226,9 @@ class TargetQueue:
                 return self._unfinished_entry_task(tracker.unfinished.pop())
             if self.planless:
                 entry = Stored.of(self.planless.pop())
-                return JudgePlanless(tracker.spec, entry, is_own=False, turn=self._turn())
+                return JudgePlanless(
+                    tracker.spec, entry, is_own=False, known=self._known(), turn=self._turn()
+                )
             if self.waiting:
                 return self._explain_task()
         if tracker.unverified and not self._is_triaging:
@@ -247,7 +249,7 @@ class TargetQueue:
         spec = self.tracker.spec
         finding = entry.finding
         if finding.is_planless:
-            return JudgePlanless(spec, Stored.of(entry), is_own=True, turn=self._turn())
+            return JudgePlanless(spec, Stored.of(entry), is_own=True, known=self._known(), turn=self._turn())
         plan = entry.trial.lifted()
         return ExplainEntry(spec, finding.id, plan, finding.strict, self._known(), self._turn())
 

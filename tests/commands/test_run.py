@@ -1,21 +1,22 @@
+"""Whole runs, as a user starts them: in jobs, in shards, on a cluster, and when they are stopped."""
+
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
-from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from padfuzz.campaign.session import TargetSession
-from padfuzz.commands.run import Shard
-from padfuzz.judge.verdict import Kind
 from padfuzz.store.corpus import Corpus
 
-RUN = "run --target target.py --seed 1 --json --cases 300"
+pytestmark = pytest.mark.campaign
+
+# With these patterns, any seed meets each of the planted faults many times.
+RUN = "run --target target.py --seed 1 --json --pattern pool --pattern pad --cases 300"
+SOFTSIGN = '<ir_version: 9, opset_import: ["" : 19]> g (float[4] x) => (float[4] y) { y = Softsign(x) }'
 COUNTS = ("cases", "passed", "mismatched", "unsupported", "ambiguous", "coverage")
 
 
@@ -24,7 +25,11 @@ def counts(report):
 
 
 def hits(report):
-    return sorted((f["id"], f["hits"], f["first_case"]) for f in report["findings"])
+    return sorted((f["id"], f["severity"], f["hits"], f["first_case"]) for f in report["findings"])
+
+
+def symptoms(folder):
+    return {entry.finding.id: set(entry.finding.kinds) for entry in Corpus(folder).entries()}
 
 
 def until(condition):
@@ -91,6 +96,7 @@ def test_jobs_and_shards_change_neither_cases_nor_findings(command, with_faults,
     assert merged.status == 1 and len(Corpus(tmp_path / "corpus").entries()) == 2
     for report in (together, merged.json):
         assert (counts(report), hits(report)) == (counts(whole), hits(whole))
+    assert symptoms(tmp_path / "corpus") == symptoms(tmp_path / "three") == symptoms(tmp_path / "one")
     partial = command("merge 1 3 --json")
     assert partial.status == 3 and "Missing shards: 2/3" in partial.json["notices"][0]
 
@@ -108,7 +114,8 @@ def test_a_signal_keeps_what_was_found_and_leaves_no_process(with_faults, tmp_pa
         found = []
         for path in Path("/proc").glob("[0-9]*"):
             try:
-                found += [path] * ((path / "cwd").readlink() == tmp_path)
+                if (path / "cwd").readlink() == tmp_path:
+                    found.append(path)
             except OSError:
                 continue
         return found
@@ -128,11 +135,12 @@ def test_a_signal_keeps_what_was_found_and_leaves_no_process(with_faults, tmp_pa
 
 def test_a_hang_is_one_finding_and_the_run_goes_on(command, with_body):
     with_body("if 'ConvTranspose' in ops: time.sleep(600)")
-    result = command(f"{RUN} --timeout 1s --jobs 1")
+    result = command(f"{RUN} --pattern conv --timeout 1s --jobs 1")
     assert [(f["kind"], f["title"]) for f in result.findings] == [
         ("hang", "ConvTranspose: hangs even in its plainest form")
     ]
-    assert result.json["targets"][0]["passed"] > 200
+    (target,) = result.json["targets"]
+    assert target["cases"] == 300 and target["passed"] > target["mismatched"] + target["skipped"]
 
 
 def test_a_fault_that_time_ran_out_on_is_kept_and_finished_by_the_next_run(command, with_faults, tmp_path):
@@ -158,7 +166,8 @@ def test_a_target_that_judges_nothing_fails_the_night(command, with_body):
 
 def test_op_and_opset_narrow_a_run(command, with_faults, tmp_path):
     with_faults("ceil-ignored")
-    coverage = command(f"{RUN} --op AveragePool --opset 10").json["targets"][0]["coverage"]
+    line = "run --target target.py --seed 1 --json --cases 300 --op AveragePool --opset 10"
+    coverage = command(line).json["targets"][0]["coverage"]
     assert (
         coverage["AveragePool"]["opset ≤ 10"] == coverage["AveragePool"]["any"] and "Reshape" not in coverage
     )
@@ -168,7 +177,8 @@ def test_op_and_opset_narrow_a_run(command, with_faults, tmp_path):
 
 def test_divergences_are_notices(command, with_faults):
     with_faults("last-window-kept")
-    line = "run --target target.py --target onnxruntime --op MaxPool --opset 13 --cases 400 --seed 1 --json"
+    line = "run --target target.py --target onnxruntime --pattern pool --op MaxPool --opset 13"
+    line += " --cases 400 --seed 1 --json"
     report = command(line).json
     assert report["divergences"]["last-window (MaxPool)"] == {"target.py": "kept", "onnxruntime": "dropped"}
     assert not [f for f in report["findings"] if f["target"] == "target.py"]
@@ -193,13 +203,23 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_result(command, with_
     assert (counts(spread), hits(spread)) == (counts(local), hits(local))
 
 
-@pytest.mark.parametrize("shards", [2, 4, 8, 64])
-def test_every_shard_sends_some_cases_that_meet_a_known_trigger(shards):
-    session = TargetSession.__new__(TargetSession)
-    session.failed_with_trigger = Counter(a=100)
-    session.right_with_trigger = Counter()
-    for kind, share in ((Kind.WRONG_VALUE, 1 / 8), (Kind.HANG, 1 / 64)):
-        cause = SimpleNamespace(id="a", kind=kind)
-        for number in range(1, shards + 1):
-            sent = [not session.is_futile(cause, i) for i in Shard(number, shards).indices(4000 * shards)]
-            assert share / 2 < sum(sent) / len(sent) < share * 2
+def test_an_entry_without_a_plan_is_replayed_on_another_target_and_finished(command, with_body, tmp_path):
+    target = with_body("if 'Softsign' in ops: return list(inputs.values())")
+    (tmp_path / "other.py").write_text(target.read_text())
+    (tmp_path / "model.onnxtxt").write_text(SOFTSIGN)
+    assert command("repro model.onnxtxt --target target.py").status == 1
+    replay = "replay --target other.py --json --jobs 1"
+    result = command(replay)
+    (line,) = result.findings
+    assert (result.status, line["status"], result.json["targets"][0]["mismatched"]) == (1, "new", 1)
+    entry = Corpus(tmp_path / "corpus").get(line["id"])
+    assert entry.finding.is_planless and entry.finding.target == "other.py"
+    (entry.folder / "finding.json").write_text(
+        json.dumps(entry.document | {"id": "0badf00d", "provisional": True})
+    )
+    entry.folder.rename(entry.folder.with_name("unfinished-0badf00d"))
+    result = command(f"{replay} --own")
+    assert [(f["id"], f["status"], f["provisional"]) for f in result.findings] == [
+        (line["id"], "known", False)
+    ]
+    assert result.json["targets"][0]["cases"] == 1

@@ -26,11 +26,11 @@ from padfuzz.triage.identify import digest, id_of
 from padfuzz.triage.location import Location, as_plan
 from padfuzz.triage.pipeline import budget_for, described
 from padfuzz.triage.probe import Mismatch, same_symptom
+from padfuzz.triage.unlearnt import HANG_REDUCE_CALLS
 from padfuzz.triage.wording import reword
 
 # If both targets fail at random at one rate, the chance that so many failures all hit one is 1 in 1,000.
 _ENOUGH_FAILURES = 10
-_HANG_REDUCE_CALLS = 6  # Each may take the whole time limit.
 
 
 class Suspect(NamedTuple):
@@ -121,7 +121,7 @@ def _reduced(old: Target, new: Target, start: Mismatch, opsets: Sequence[int]) -
         verdicts[trial.fingerprint] = verdict
         return True
 
-    calls = _HANG_REDUCE_CALLS if start.kind is Kind.HANG else budget_for(new, start.kind).reduce_calls
+    calls = HANG_REDUCE_CALLS if start.kind is Kind.HANG else budget_for(new, start.kind).reduce_calls
     smallest = minimize(start.trial, still_regresses, calls, opsets=opsets, keep_op=True)
     # The reducer renames the values of its result, which is one more change.
     if not still_regresses(smallest):

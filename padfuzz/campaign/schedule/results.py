@@ -81,20 +81,16 @@ class ResultRecorder:
 
     def record_entry_explained(self, task: ExplainEntry, result: EntryTriaged) -> None:
         """Records the cause of an entry that was provisional, or fails in a new way."""
-        entry = self._tracker.entries[task.entry_id]
-        if result.discovery:
-            self._record_new_cause_of_entry(entry, result.discovery)
-        elif result.known_cause:
-            self._settle(entry, result.known_cause)
+        self._record_cause_of_entry(task.entry_id, result)
 
     def record_planless(self, task: JudgePlanless, result: PlanlessJudged) -> None:
-        """Records the finding, if there is one, of an entry that has no plan."""
-        if result.discovery is None:
-            return
+        """Records the cause, if one was found, of an entry that has no plan."""
         if task.is_own:
-            self._record_new_cause_of_entry(self._tracker.entries[task.entry.finding.id], result.discovery)
-        else:
+            self._record_cause_of_entry(task.entry.finding.id, result)
+        elif result.discovery:
             self._tracker.hit(self._save(result.discovery), None)
+        elif result.known_cause:
+            self._tracker.hit(result.known_cause, None)
 
     def record_verified(self, task: Verify, result: Verified) -> None:
         """Records the verification of a fix, and any fault that it ran into."""
@@ -190,8 +186,10 @@ class ResultRecorder:
 
     def _may_have_been_found_meanwhile(self, finding: Finding, known: KnownCauses) -> bool:
         """Whether another job may have explained the same cause, from another example, while this one ran."""
-        if finding.id in self._tracker.lines or finding.provisional or finding.unsteady:
+        if finding.provisional or finding.unsteady:
             return False
+        if any(cause.id == finding.id for cause in known.steady):
+            return False  # It is a further way to a cause that the job knew of.
         for cause in self._causes_added_since(known):
             if family(cause.kind) == family(finding.kind):
                 return True
@@ -229,8 +227,14 @@ class ResultRecorder:
             verdict = Verdict(Status.MISMATCHED, finding.kind, finding.message, finding.signature)
             return self._tracker.save_unexplained(Mismatch(trial, verdict), why)
 
-    def _record_new_cause_of_entry(self, entry: Entry, discovery: Discovery) -> None:
-        entry_id = entry.finding.id
+    def _record_cause_of_entry(self, entry_id: str, result: EntryTriaged | PlanlessJudged) -> None:
+        """Records what explaining the case of one of the target's own entries has led to."""
+        entry = self._tracker.entries[entry_id]
+        discovery = result.discovery
+        if discovery is None:
+            if result.known_cause:
+                self._settle(entry, result.known_cause)
+            return
         if self._tracker.results[entry_id] is Result.CHANGED:
             self._settle(entry, self._save(discovery, changed=entry))
             return

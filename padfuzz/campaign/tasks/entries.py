@@ -9,18 +9,14 @@ from typing import NamedTuple
 
 from padfuzz.campaign.replays import Stored, Verification
 from padfuzz.campaign.report import Tally
-from padfuzz.campaign.tasks.discovery import Discovery, discovery_of
+from padfuzz.campaign.tasks.discovery import Discovery
 from padfuzz.campaign.tasks.start import Setup
 from padfuzz.campaign.tasks.triaging import KnownCauses, TaskTriage, Turn, UnexplainedCase
 from padfuzz.campaign.verification import verify
 from padfuzz.environments.spec import Spec
 from padfuzz.interpreter.trial import from_plan
 from padfuzz.isolation.worker import OutOfTime
-from padfuzz.judge.target import Target
 from padfuzz.model.plan import Plan
-from padfuzz.triage.confirm import Flaky
-from padfuzz.triage.pipeline import Explained
-from padfuzz.triage.planless import as_seen, explain_as_model
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.unlearnt import OUT_OF_TIME
@@ -62,50 +58,51 @@ class ExplainEntry:
             self.turn.begin(setup, session.target)
             with contextlib.suppress(OutOfTime):
                 discovery = triage.explain(Mismatch(trial, verdict), _KEEP)
-        known_cause = triage.hits[0].cause_id if triage.hits else None
-        return EntryTriaged(tally, known_cause, discovery)
+        return EntryTriaged(tally, _only_hit(triage), discovery)
 
 
 class PlanlessJudged(NamedTuple):
-    """The result of `JudgePlanless`."""
+    """The result of `JudgePlanless`. It has a cause or a discovery if the case failed and was explained."""
 
     tally: Tally
+    known_cause: str | None
+    """The id of the known cause that the entry's case has."""
     discovery: Discovery | None
-    """The finding, if the case failed and there was time to explain it."""
 
 
 @dataclass(frozen=True, eq=False)
 class JudgePlanless:
-    """The task of judging an entry that has no plan, because it holds ops that the interpreter lacks."""
+    """The task of judging an entry that has no plan, as when it holds ops that the interpreter lacks."""
 
     spec: Spec
     entry: Stored
     is_own: bool
     """Whether it is one of this target's entries. Those were counted when the target started."""
+    known: KnownCauses
     turn: Turn
 
     def run(self, setup: Setup) -> PlanlessJudged:
         """Judges the model as it is written, and explains it if it fails."""
-        target = setup.session(self.spec).target
+        session = setup.session(self.spec)
+        target = session.target
         tally = Tally()
+        triage = TaskTriage(setup, session, self.known, tally)
         discovery = None
         self.turn.begin(setup, target)
         with tally.timing_triage(), contextlib.suppress(OutOfTime), target.limited(target.patience):
             trial = self.entry.trial()
             verdict = target.judge(trial)
             if verdict.failed:
-                discovery = discovery_of(setup, target, 0, _explain_model(target, Mismatch(trial, verdict)))
+                discovery = triage.explain(Mismatch(trial, verdict), Keep([trial.case.opset]))
             if not self.is_own:
                 tally.cases += 1
                 tally.count(verdict)
-        return PlanlessJudged(tally, discovery)
+        return PlanlessJudged(tally, _only_hit(triage), discovery)
 
 
-def _explain_model(target: Target, mismatch: Mismatch) -> Explained:
-    try:
-        return explain_as_model(target, mismatch)
-    except Flaky:
-        return as_seen(target, mismatch, "it does not fail each time")
+def _only_hit(triage: TaskTriage) -> str | None:
+    """Returns the id of the known cause, if any, of the one mismatch that a task has triaged."""
+    return triage.hits[0].cause_id if triage.hits else None
 
 
 class Verified(NamedTuple):

@@ -20,6 +20,7 @@ from padfuzz.campaign.session import TargetSession
 from padfuzz.campaign.tasks.discovery import Discovery, discovery_of
 from padfuzz.campaign.tasks.start import Setup
 from padfuzz.errors import TargetUnavailable
+from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.batches import Spoilt
 from padfuzz.judge.target import Target
@@ -105,6 +106,13 @@ def count_fault(tally: Tally, error: Exception) -> str:
     return f"padfuzz itself failed while it explained this case, with {what}"
 
 
+def _last_op(trial: Trial) -> str:
+    """Returns the op of a case's last step, or of its last node if it was read from a model."""
+    if trial.case.source is not None:
+        return trial.case.nodes[-1].op
+    return trial.plan.steps[-1].op
+
+
 @contextlib.contextmanager
 def _ignoring_own_faults() -> Iterator[None]:
     """Guards a quick first test of a mismatch. If that raises, explaining will too, and is counted then."""
@@ -157,7 +165,7 @@ class TaskTriage:
                     return discovery_of(self.setup, self.target, number, cause)
                 self.hits.append(Hit(number, cause.id))
         except Flaky:
-            what = f"{mismatch.verdict.kind or 'mismatch'} in {mismatch.trial.plan.steps[-1].op}"
+            what = f"{mismatch.verdict.kind or 'mismatch'} in {_last_op(mismatch.trial)}"
             self._tally.flaky[what] = self._tally.flaky.get(what, 0) + 1
         return None
 
