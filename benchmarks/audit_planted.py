@@ -5,7 +5,7 @@
 
 The finding's nodes lie in the middle: the first half of the network feeds into their input, and their results
 feed the second half. They get the finding's own data, or with `--grown` more channels and cells where the
-fault stays. A fault is *named* if the audit reproduces it, and accuses planted nodes only. It is *mended* if
+fault stays. A fault is *named* if the audit reproduces it, and accuses planted nodes only. It is *repaired* if
 the audit says so, and the target, asked here without the audit's code, gets the repaired model right.
 """
 
@@ -194,15 +194,15 @@ def measure(entry: Entry, target: Target, runtimes: list[Target], folder: Path, 
     nodes = {name for row in rows for name in row["nodes"]}
     reproduced = done.returncode == 1 and any(row["evidence"] == "reproduced" for row in rows)
     claimed = reproduced and all(row["repaired"] for row in rows)
-    mended = claimed and is_right(target, runtimes, onnx.load(fixed), inputs, trial)
+    repaired = claimed and is_right(target, runtimes, onnx.load(fixed), inputs, trial)
     reasons = [row["reason"] for row in (report.get("repair") or {}).get("unrepaired", ())]
     return {
         "shows in the network": not is_right(target, runtimes, model, inputs, trial),
         "named": reproduced and all(name.startswith(PLANTED) for name in nodes),
         "with its own id": entry.finding.id in [row["finding"] for row in rows],
         "workaround": any(row["workaround"] for row in rows),
-        "mended": mended,
-        "called mended, but wrong": claimed and not mended,
+        "repaired": repaired,
+        "called repaired, but wrong": claimed and not repaired,
         "remark": "; ".join([*sorted(nodes), *reasons[:1]]) if report.get("nodes") else done.stderr[-300:],
     }
 

@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Hashable
 from functools import cached_property
 
-from padfuzz.audit.examiner import Examiner, Fault, time_limit
+from padfuzz.audit.block_checker import BlockChecker, Fault
+from padfuzz.audit.verdicts import time_limit
 from padfuzz.campaign import tasks
 from padfuzz.campaign.report import FindingReport
 from padfuzz.campaign.tracker import FindingTracker
@@ -39,10 +40,12 @@ _MOST_SAVED_BYTES = 8 << 20  # A corpus is kept in git, and a larger case is no 
 class FindingFiler:
     """Explains one target's faults in an audit, and files them as findings."""
 
-    def __init__(self, setup: tasks.Setup, examiner: Examiner, corpus: Corpus, entries: list[Entry]) -> None:
+    def __init__(
+        self, setup: tasks.Setup, checker: BlockChecker, corpus: Corpus, entries: list[Entry]
+    ) -> None:
         self.setup = setup
-        self.target = examiner.target
-        self._tally = examiner.tally
+        self.target = checker.target
+        self._tally = checker.tally
         self._tracker = FindingTracker(corpus, entries, self.target.spec)
         self._by_structure: dict[Hashable, FindingReport] = {}
         self._unsaved: dict[str, FindingReport] = {}
@@ -66,13 +69,13 @@ class FindingFiler:
 
     def _saved_id(self, fault: Fault) -> str | None:
         """The id of the fault's entry, or None if it cannot have one."""
-        target, sample = self.target, fault.part.sample
-        trial = sample.trial(target)
+        target, runnable = self.target, fault.group.runnable
+        trial = runnable.trial(target)
         if not isinstance(trial, Trial) or fault.varies:
             return None
         mismatch = Mismatch(trial, fault.verdict)
         # A case with a plan is soon cropped. One without is reduced slowly, from its full size.
-        seconds = time_limit(target, sample) if isinstance(trial, MeasuredTrial) else target.patience
+        seconds = time_limit(target, runnable) if isinstance(trial, MeasuredTrial) else target.patience
         sound_calls = target.sound_calls
         with target.limited(seconds):
             try:
@@ -127,7 +130,7 @@ class FindingFiler:
 
     def _unsaved_finding(self, fault: Fault) -> FindingReport:
         """The finding of a fault that gets no entry: it does not repeat, or its case stays too large."""
-        spec, verdict, ops = self.target.spec, fault.verdict, fault.part.ops
+        spec, verdict, ops = self.target.spec, fault.verdict, fault.group.ops
         id = digest(spec.name, verdict.kind, verdict.signature or ops_in_words(ops))
         finding = FindingReport(
             id=id,

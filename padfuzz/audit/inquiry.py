@@ -1,4 +1,4 @@
-"""What `audit` and `repro` share: the targets, the clock, and the stages for one set of inputs."""
+"""One run of `audit` or `repro`: its targets, its time limit, and the stages that the two commands share."""
 
 from __future__ import annotations
 
@@ -6,18 +6,18 @@ import contextlib
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 
 import numpy as np
 
 import padfuzz.graphs.wiring  # noqa: F401  # It is slow to import, and the alarm must not interrupt that.
-from padfuzz.audit import account
+from padfuzz.audit.block_checker import BlockChecker, Fault
 from padfuzz.audit.blocks import FEW_NODES, Blocks
-from padfuzz.audit.examiner import Examiner, Fault
 from padfuzz.audit.findings import FindingFiler
-from padfuzz.audit.ranges import ruling_out
+from padfuzz.audit.input_set import InputSetAudit
+from padfuzz.audit.ranges import Range, ruling_out, value_ranges
 from padfuzz.audit.report import ModelReport, Stage
-from padfuzz.audit.survey import Survey
+from padfuzz.audit.summary import fill_report, labels
 from padfuzz.audit.workaround import passes_to_turn_off
 from padfuzz.campaign.engine import Options, setup_for, versions
 from padfuzz.campaign.report import TargetReport
@@ -29,14 +29,14 @@ from padfuzz.graphs.declarations import Feeds
 from padfuzz.graphs.network import Network
 from padfuzz.intake import Submission
 from padfuzz.isolation.worker import OutOfTime
-from padfuzz.judge.flow import Flow
+from padfuzz.judge.evaluation import Evaluation
 from padfuzz.judge.verdict import first_line
 from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.decode import opset_of
 from padfuzz.store.corpus import Corpus
 from padfuzz.triage.confirm import Flaky
 
-_ALARM_REPEATS = 0.2  # seconds; some steps pass over one OutOfTime
+_ALARM_REPEATS = 0.2  # seconds; some steps catch one OutOfTime and go on
 
 
 @contextlib.contextmanager
@@ -51,7 +51,8 @@ def alarm_at(deadline: float) -> Iterator[None]:
         return
     before = signal.signal(signal.SIGALRM, ring)
     try:
-        signal.setitimer(signal.ITIMER_REAL, min(max(deadline - time.time(), 1e-3), 1e8), _ALARM_REPEATS)
+        seconds = min(max(deadline - time.time(), 1e-3), 1e8)  # 0 would turn it off, and infinity overflows.
+        signal.setitimer(signal.ITIMER_REAL, seconds, _ALARM_REPEATS)
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
@@ -63,11 +64,16 @@ def _shapes(inputs: Feeds) -> list[tuple[int, ...]]:
 
 
 def _finite(inputs: Feeds) -> Feeds:
+    """The inputs with 0 in place of each infinity and NaN."""
     return {name: x if is_finite(x) else np.where(np.isfinite(x), x, 0) for name, x in inputs.items()}
 
 
 class Inquiry:
-    """`deadline` is as `time.time()` counts. `show` is told of each step."""
+    """One run of `audit` or `repro` on a user's model. It starts the targets and fills in the report.
+
+    A command chains the stages that it wants, each a generator that yields its progress, and hands them to
+    `run`. `deadline` is as `time.time()` counts. `show` is told of the progress.
+    """
 
     def __init__(
         self,
@@ -79,24 +85,36 @@ class Inquiry:
         deadline: float,
         show: Callable[[Stage], None],
     ) -> None:
-        self.report, self.submission, self.corpus, self.deadline = report, submission, corpus, deadline
-        self.show, self.stage, self.sets_judged = show, Stage("Reading the model"), 0
-        self.setup, self.witnesses = setup_for(specs, options, deadline), Witnesses()
+        self.report = report
+        self.submission = submission
+        self.corpus = corpus
+        self.deadline = deadline
+        self.show = show
+        self.stage = Stage("Reading the model")
+        self.sets_judged = 0
+        """The sets of inputs on which every block has been judged."""
+        self.setup = setup_for(specs, options, deadline)
+        self.witnesses = Witnesses()
         for worker in self.witnesses.workers:
             worker.deadline = deadline
         self.network = Network(submission.model, {name for feeds in submission.input_sets for name in feeds})
-        self.examiners: list[Examiner] = []
-        self.surveys: list[Survey] = []
-        """That of the first set of inputs at each size."""
-        self._filers: dict[Examiner, FindingFiler] = {}
+        self.checkers: list[BlockChecker] = []
+        """One for each target that has started."""
+        self.set_audits: list[InputSetAudit] = []
+        """One for each size of the inputs: that of the first set at that size."""
+        self._ranges: dict[Evaluation, dict[str, Range]] = {}
+        self._filers: dict[BlockChecker, FindingFiler] = {}
         if not corpus.read_only:
             corpus.prepare()
-        report.strict, report.versions, report.nodes = options.strict, versions(), len(self.network.work)
+        report.strict = options.strict
+        report.versions = versions()
+        report.nodes = len(self.network.non_constant)
         report.notices += submission.notices
         report.targets = [TargetReport(name=spec.name, spec=spec.text) for spec in specs]
 
-    def note(self, examiner: Examiner, text: str) -> None:
-        self.report.notices.append(f"{examiner.target.spec.text}: {text}.")
+    def note(self, checker: BlockChecker, text: str) -> None:
+        """Adds a notice about one target to the report."""
+        self.report.notices.append(f"{checker.target.spec.text}: {text}.")
 
     def _follow(self, stages: Iterator[Stage]) -> None:
         for stage in stages:
@@ -104,11 +122,11 @@ class Inquiry:
             self.show(stage)
 
     def run(self, stages: Iterator[Stage]) -> None:
-        """However the stages end, the report then says what was found."""
+        """Starts the targets and runs the stages. However they end, the report then says what was found."""
         try:
             with alarm_at(self.deadline):
                 self._follow(self._start())
-                if self.examiners:
+                if self.checkers:
                     self._follow(stages)
         except KeyboardInterrupt:
             self.report.interrupted = True
@@ -117,95 +135,108 @@ class Inquiry:
         finally:
             self.witnesses.close()
             open_sessions("")
-        account.fill(
-            self.report, self.network, self.examiners, self.surveys[0].blocks if self.surveys else None
-        )
-        for examiner in self.examiners:
-            for fault in examiner.faults:
+        blocks = self.set_audits[0].blocks if self.set_audits else None
+        fill_report(self.report, self.network, self.checkers, blocks)
+        for checker in self.checkers:
+            for fault in checker.faults:
                 if fault.only_cut_out:
-                    nodes = ", ".join(account.labels(self.network, fault.part.nodes))
+                    nodes = ", ".join(labels(self.network, fault.group.nodes))
                     why = f"{fault.verdict.kind}: {first_line(fault.verdict.message)}"
-                    self.note(examiner, f"{nodes} fails when cut out ({why}), but not in the model")
+                    self.note(checker, f"{nodes} fails when cut out ({why}), but not in the model")
 
     def _start(self) -> Iterator[Stage]:
-        setup, entries, model = self.setup, self.corpus.entries(), self.network.model
+        """Starts each target. One that does not start gets a problem in its tally, and is left out."""
+        setup = self.setup
+        entries = self.corpus.entries()
         for done, (spec, tally) in enumerate(zip(setup.specs, self.report.targets, strict=True)):
             yield Stage("Starting the targets", done, len(setup.specs))
             try:
-                target = session_for(setup.run, spec, setup.timeout, setup.deadline).target
+                target = setup.session(spec).target
             except TargetUnavailable as error:
                 tally.problem = str(error)
                 continue
             target.share_witnesses(self.witnesses)
-            tally.version, tally.role, tally.device = target.version, target.role, target.device
-            self.examiners.append(examiner := Examiner(target, tally))
-            self._filers[examiner] = FindingFiler(setup, examiner, self.corpus, entries)
-            if model.ir_version > target.max_ir:
-                self.note(
-                    examiner, f"IR version {model.ir_version} is too new for it, so it got {target.max_ir}"
-                )
-            if (opset := opset_of(model)) > target.max_opset:
-                lowered = f"so nodes whose ops are the same at {target.max_opset} were given to it as that"
-                self.note(examiner, f"opset {opset} is too new for it, {lowered}")
+            tally.version = target.version
+            tally.role = target.role
+            tally.device = target.device
+            checker = BlockChecker(target, tally)
+            self.checkers.append(checker)
+            self._filers[checker] = FindingFiler(setup, checker, self.corpus, entries)
+            self._note_lowering(checker)
 
-    def flow(self, network: Network, inputs: Feeds) -> tuple[Flow, Iterator[Stage]]:
-        flow = Flow(network, inputs, self.witnesses, strict=self.setup.strict)
-        return flow, (
-            Stage("Computing the right values", i, len(network.nodes)) for i, _ in enumerate(flow.compute())
-        )
+    def _note_lowering(self, checker: BlockChecker) -> None:
+        """Says so if the model's IR version or opset is newer than the target reads."""
+        target = checker.target
+        ir_version = self.network.model.ir_version
+        opset = opset_of(self.network.model)
+        if ir_version > target.max_ir:
+            self.note(checker, f"IR version {ir_version} is too new for it, so it got {target.max_ir}")
+        if opset > target.max_opset:
+            lowered = f"so nodes whose ops are the same at {target.max_opset} were given to it as that"
+            self.note(checker, f"opset {opset} is too new for it, {lowered}")
 
-    def judge(self, inputs: Feeds, examiners: Sequence[Examiner]) -> Iterator[Stage]:
+    def evaluate(self, network: Network, inputs: Feeds) -> Generator[Stage, None, Evaluation]:
+        """The stage that computes a model's right values. `yield from` gives its evaluation."""
+        evaluation = Evaluation(network, inputs, self.witnesses, strict=self.setup.strict)
+        for done, _ in enumerate(evaluation.compute()):
+            yield Stage("Computing the right values", done, len(network.nodes))
+        return evaluation
+
+    def judge(self, inputs: Feeds, checkers: Sequence[BlockChecker]) -> Iterator[Stage]:
         """Judges each block, and then the whole model, on one set of inputs."""
-        flow, stages = self.flow(self.network, inputs)
-        yield from stages
-        is_small = len(self.network.work) <= FEW_NODES
-        # Runtimes forgive some slips, and a large model with one of those is still worth judging.
-        if flow.broken_rule and (flow.refused_as_broken or is_small):
+        evaluation = yield from self.evaluate(self.network, inputs)
+        is_small = len(self.network.non_constant) <= FEW_NODES
+        # Runtimes forgive some mistakes, and a large model with one of those is still worth judging.
+        if evaluation.broken_rule and (evaluation.refused_as_broken or is_small):
             raise InputError(
-                f"The model is not valid ONNX on its inputs, so no target can be blamed: {flow.broken_rule}."
+                f"The model is not valid ONNX on its inputs, so no target can be blamed: {evaluation.broken_rule}."
             )
-        if flow.trouble:
+        if evaluation.trouble:
             after = "The nodes after it got made-up data where their shapes are known"
-            self.report.notices.append(f"{flow.trouble.rstrip('.')}. {after}.")
-        survey = Survey(flow, examiners)
-        if all(_shapes(earlier.flow.inputs) != _shapes(inputs) for earlier in self.surveys):
-            self.surveys.append(survey)
-        yield from survey.on_real_data()
+            self.report.notices.append(f"{evaluation.trouble.rstrip('.')}. {after}.")
+        set_audit = InputSetAudit(evaluation, checkers)
+        if all(_shapes(earlier.evaluation.inputs) != _shapes(inputs) for earlier in self.set_audits):
+            self.set_audits.append(set_audit)
+        yield from set_audit.on_real_data()
         self.sets_judged += 1
-        yield from survey.whole(self.submission.as_written, self.deadline)
+        yield from set_audit.whole(self.submission.as_written, self.deadline)
 
     def with_finite_copies(self, sets: Sequence[Feeds]) -> list[Feeds]:
-        """After these sets, each that is not finite with 0 in those places.
+        """These sets of inputs, and then a finite copy of each that has an infinity or a NaN.
 
-        The spec leaves so much open about infinities and NaN that they would excuse any fault.
+        The spec leaves so much open about those that they would excuse any fault.
         """
         copies = [_finite(inputs) for inputs in sets if not all(map(is_finite, inputs.values()))]
         if copies:
             self.report.notices.append(
-                "The inputs are not finite, so they were also tried with 0 in those places."
+                "The inputs are not finite, so they were also tried with 0 in those elements."
             )
         return [*sets, *copies]
 
     def explain(self, *, cut_out_too: bool = False) -> Iterator[Stage]:
-        """Gives each fault that is new its finding and its workaround."""
-        faults = [
-            (examiner, fault)
-            for examiner in self.examiners
-            for fault in (examiner.faults if cut_out_too else examiner.affecting)
-            if fault.verdict.failed and not fault.line
-        ]
-        for done, (examiner, fault) in enumerate(faults):
-            yield Stage("Finding causes", done, len(faults))
-            self._explain(examiner, fault)
+        """Gives each new fault its finding and its workaround. With `cut_out_too`, also harmless ones."""
+        unexplained = []
+        for checker in self.checkers:
+            faults = checker.faults if cut_out_too else checker.affecting
+            unexplained += [
+                (checker, fault) for fault in faults if fault.verdict.failed and not fault.finding
+            ]
+        for done, (checker, fault) in enumerate(unexplained):
+            yield Stage("Finding causes", done, len(unexplained))
+            self._explain(checker, fault)
 
-    def _explain(self, examiner: Examiner, fault: Fault) -> None:
-        likeness = Blocks(fault.part.flow).likeness(fault.part.nodes)
-        fault.ruled_out_by = ruling_out(examiner.target, fault)
+    def _explain(self, checker: BlockChecker, fault: Fault) -> None:
+        evaluation = fault.group.evaluation
+        structure = Blocks(evaluation).structure(fault.group.nodes)
+        if not fault.group.is_real:
+            if evaluation not in self._ranges:
+                self._ranges[evaluation] = value_ranges(evaluation)
+            fault.ruled_out_by = ruling_out(checker.target, fault, self._ranges[evaluation])
         try:
-            fault.line = self._filers[examiner].finding(fault, likeness)
+            fault.finding = self._filers[checker].finding(fault, structure)
         except Flaky:
-            examiner.withdraw(fault)
+            checker.withdraw(fault)
             once = f"it failed once ({first_line(fault.verdict.message)})"
-            self.note(examiner, f"{once}, as it may on a busy machine; that is flaky")
+            self.note(checker, f"{once}, as it may on a busy machine; that is flaky")
         else:
-            fault.passes_off = passes_to_turn_off(examiner, fault)
+            fault.passes_off = passes_to_turn_off(checker, fault)

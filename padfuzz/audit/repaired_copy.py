@@ -1,39 +1,39 @@
-"""Mending each fault, checking the whole result, and writing it."""
+"""`audit --repair`: repairing each fault, auditing the result, and writing it to a file."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import onnx
 
-from padfuzz.audit.account import labels
-from padfuzz.audit.examiner import Examiner, Fault
+from padfuzz.audit.block_checker import BlockChecker, Fault
+from padfuzz.audit.input_set import InputSetAudit
 from padfuzz.audit.inquiry import Inquiry
 from padfuzz.audit.patches import patched
-from padfuzz.audit.repair import Mender
+from padfuzz.audit.repairer import ModelRepairer
 from padfuzz.audit.report import Change, Repair, Stage, Unrepaired, Whole
-from padfuzz.audit.survey import Survey
+from padfuzz.audit.summary import labels
 from padfuzz.campaign.report import TargetReport
 from padfuzz.errors import PadfuzzError
 from padfuzz.graphs.network import Namer, Network
 from padfuzz.judge.compare import all_match, difference
-from padfuzz.judge.flow import Flow
+from padfuzz.judge.evaluation import Evaluation
 from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.validity import invalidity
 from padfuzz.judge.verdict import first_line
 from padfuzz.store.files import write_file
 
-_SHARES = 4  # Most places are mended at once, so a hard one may take this part of what is left.
+_SHARES = 4  # Most faults are repaired at once, so a hard one may take this fraction of the time left.
 
 
-def _made(network: Network, nodes: tuple[int, ...]) -> set[str]:
-    return {name for i in nodes for name in network.makes[i]}
+def _inequality(before: Evaluation, after: Evaluation) -> str:
+    """Why the repaired model is not equal to the original, or nothing if it is.
 
-
-def _inequality(before: Flow, after: Flow) -> str:
-    """Each rewrite was checked in its block. This guards against a slip in putting them together."""
+    Each rewrite was checked in its block. This guards against a mistake in putting them together.
+    """
     original = MeasuredTrial(before.network.model, before.inputs, strict=before.strict, parent=before)
     result = after.network.model
     if message := invalidity(original, result, result.SerializeToString()):
@@ -49,81 +49,99 @@ def _inequality(before: Flow, after: Flow) -> str:
 
 
 def _check(
-    inquiry: Inquiry, before: Flow, model: onnx.ModelProto, repair: Repair, reasons: dict[Fault, str]
+    audit_run: Inquiry, before: Evaluation, model: onnx.ModelProto, repair: Repair, reasons: dict[Fault, str]
 ) -> Iterator[Stage]:
-    """Audits the result where it was changed, and whole, on the inputs of one of the original's flows.
+    """Audits the repaired model where it was changed, and whole, on the inputs of `before`.
 
-    `reasons` gets the faults that are still there.
+    Each fault that is still there gets its reason in `reasons`.
     """
-    old, network = inquiry.network, Network(model, before.inputs)
-    flow, stages = inquiry.flow(network, before.inputs)
-    yield from stages
-    repair.problem = _inequality(before, flow)
+    old = audit_run.network
+    network = Network(model, before.inputs)
+    evaluation = yield from audit_run.evaluate(network, before.inputs)
+    repair.problem = _inequality(before, evaluation)
     if repair.problem:
         return
-    faulty = {y for e in inquiry.examiners for fault in e.affecting for y in _made(old, fault.part.nodes)}
-    touched = {i for i in network.live if any(y in faulty or y not in old.maker for y in network.makes[i])}
+    faulty = old.written_by([i for e in audit_run.checkers for f in e.affecting for i in f.group.nodes])
+    changed = {
+        i for i in network.live if any(y in faulty or y not in old.producers for y in network.writes[i])
+    }
     again = [
-        Examiner(e.target, TargetReport(name=e.tally.name, spec=e.tally.spec)) for e in inquiry.examiners
+        BlockChecker(e.target, TargetReport(name=e.tally.name, spec=e.tally.spec)) for e in audit_run.checkers
     ]
-    survey = Survey(flow, again, touched)
-    for stages in (survey.on_real_data(), survey.whole(model, inquiry.deadline), survey.on_probes()):
-        yield from (Stage(f"Checking the repair: {s.name.lower()}", s.done, s.total) for s in stages)
-    for examiner, second in zip(inquiry.examiners, again, strict=True):
+    set_audit = InputSetAudit(evaluation, again, only=changed)
+    for stage in chain(
+        set_audit.on_real_data(), set_audit.whole(model, audit_run.deadline), set_audit.on_probes()
+    ):
+        yield Stage(f"Checking the repair: {stage.name.lower()}", stage.done, stage.total)
+    for first, second in zip(audit_run.checkers, again, strict=True):
         assert second.whole
-        earlier = repair.whole.get(examiner.target.spec.text, second.whole)
-        repair.whole[examiner.target.spec.text] = max(earlier, second.whole, key=Whole.gravity)
+        spec = first.target.spec.text
+        repair.whole[spec] = max(repair.whole.get(spec, second.whole), second.whole, key=Whole.gravity)
         for left in second.affecting:
             if left.verdict.undecided:  # The report of the whole says so. It is no sign that a repair failed.
                 continue
-            # An added node belongs to the place whose value it leads to.
-            nodes = list(left.part.nodes)
-            for i in nodes:
-                nodes += [r for y in network.makes[i] if y not in old.maker for r in network.consumers(y)]
-            names = _made(network, tuple(nodes))
             symptom = left.verdict.kind or first_line(left.verdict.message)
             why = f"it is still not right in the whole ({symptom})"
-            origins = [f for f in examiner.affecting if names & _made(old, f.part.nodes)]
+            origins = _origins(left, first.affecting, old)
             for fault in origins:
                 reasons[fault] = reasons[fault] or why
-            unrepaired = Unrepaired(labels(network, left.part.nodes), examiner.target.spec.text, why)
+            unrepaired = Unrepaired(labels(network, left.group.nodes), spec, why)
             if not origins and unrepaired not in repair.unrepaired:
                 repair.unrepaired.append(unrepaired)
 
 
-def write_repaired(inquiry: Inquiry, out: Path) -> Iterator[Stage]:
-    """Nothing is written if there are faults and none of them is mended."""
-    network, repair = inquiry.network, inquiry.report.repair
+def _origins(left: Fault, faults: list[Fault], old: Network) -> list[Fault]:
+    """The faults of the original model whose nodes a fault in the repaired one stands for."""
+    network = left.group.network
+    nodes = list(left.group.nodes)
+    for i in nodes:  # The list grows: a node that a patch added is followed to a value of the original.
+        nodes += [
+            later for y in network.writes[i] if y not in old.producers for later in network.consumers(y)
+        ]
+    names = network.written_by(nodes)
+    return [fault for fault in faults if names & old.written_by(fault.group.nodes)]
+
+
+def write_repaired(audit_run: Inquiry, out: Path) -> Iterator[Stage]:
+    """The stage that repairs the model, writes it to `out`, and fills in the report's `repair`.
+
+    Nothing is written if there are faults and none of them is repaired.
+    """
+    network = audit_run.network
+    repair = audit_run.report.repair
     assert repair
-    faults: list[tuple[Examiner, Fault]] = [(e, fault) for e in inquiry.examiners for fault in e.affecting]
-    mender, reasons = Mender(inquiry.examiners, Namer(network.model, "repair")), dict[Fault, str]()
-    halfway = (time.time() + inquiry.deadline) / 2
-    for done, (examiner, fault) in enumerate(faults):
+    faults: list[tuple[BlockChecker, Fault]] = [
+        (e, fault) for e in audit_run.checkers for fault in e.affecting
+    ]
+    repairer = ModelRepairer(audit_run.checkers, Namer(network.model, "repair"))
+    reasons: dict[Fault, str] = {}  # Why each fault is not repaired. It is empty for one that is.
+    halfway = (time.time() + audit_run.deadline) / 2
+    for done, (checker, fault) in enumerate(faults):
         yield Stage("Trying rewrites", done, len(faults))
-        # Half of the time is kept for the check, and no one place may use up the rest.
+        # Half of the time is kept for the check, and no one fault may use up the rest.
         share = (halfway - time.time()) / min(len(faults) - done, _SHARES)
-        reasons[fault] = mender.mend(examiner, fault, time.time() + share)
-    model = patched(network.model, mender.patches)
-    for survey in inquiry.surveys:
-        if mender.changes and not repair.problem:
-            yield from _check(inquiry, survey.flow, model, repair, reasons)
+        reasons[fault] = repairer.repair(checker, fault, time.time() + share)
+    model = patched(network.model, repairer.patches)
+    for set_audit in audit_run.set_audits:
+        if repairer.changes and not repair.problem:
+            yield from _check(audit_run, set_audit.evaluation, model, repair, reasons)
     if faults and not repair.problem and all(reasons.values()):
         repair.problem = "no fault could be repaired"
     if not repair.problem:
         try:
             write_file(out, model.SerializeToString())
         except PadfuzzError as error:
-            repair.problem = inquiry.report.unfinished = str(error)
+            repair.problem = audit_run.report.unfinished = str(error)
         else:
             repair.path = str(out)
             repair.changes = [
-                Change(labels(network, fault.part.nodes), [patch.words for patch in patches])
-                for fault, patches in mender.changes
+                Change(labels(network, fault.group.nodes), [patch.words for patch in patches])
+                for fault, patches in repairer.changes
             ]
-    for examiner, fault in faults:
+    for checker, fault in faults:
         reason = reasons[fault] or repair.problem
         fault.repaired = not reason
         if reason:
             repair.unrepaired.append(
-                Unrepaired(labels(network, fault.part.nodes), examiner.target.spec.text, reason)
+                Unrepaired(labels(network, fault.group.nodes), checker.target.spec.text, reason)
             )

@@ -15,7 +15,10 @@ UNSUPPORTED = "unsupported"
 
 
 class Evidence(StrEnum):
-    """The gravest first."""
+    """How a fault was seen: on the model's real data, only on other data, or without a verdict.
+
+    The gravest comes first.
+    """
 
     REPRODUCED = "reproduced"
     LATENT = "latent"
@@ -35,12 +38,15 @@ class Outcome(StrEnum):
 
 
 class Difference(msgspec.Struct):
+    """How far an output is from the right one."""
+
     largest: float
-    """JSON has null for it where an infinity or a NaN is on one side only."""
+    """The largest absolute error. JSON has null for it where an infinity or a NaN is on one side only."""
     relative: float
-    """To the largest finite right value of that output."""
+    """That error, divided by the largest finite right value of the output."""
     wrong_cells: int
     cells: int
+    """The numbers of elements that are outside their tolerance, and in the output."""
 
     def __str__(self) -> str:
         text = f"off by up to {self.largest:.3g}"
@@ -49,16 +55,16 @@ class Difference(msgspec.Struct):
         elif self.relative < inf:
             text += f" ({self.relative:.3g} times the largest value)"
         if self.wrong_cells:
-            text += f" in {self.wrong_cells:,} of {self.cells:,} cells"
+            text += f" in {self.wrong_cells:,} of {self.cells:,} elements"
         return text
 
 
 class Affected(msgspec.Struct, kw_only=True):
-    """The places at which one target shows one cause, with the same evidence."""
+    """The nodes in which one target shows one cause, with the same evidence."""
 
     nodes: list[str]
     places: list[list[str]]
-    """The same nodes, by the fewest that go wrong together."""
+    """The same nodes, in groups: each has the fewest that go wrong together."""
     target: str
     finding: str | None
     """Null if it is no bug of the target's, or time ran out before the cause was known."""
@@ -67,13 +73,14 @@ class Affected(msgspec.Struct, kw_only=True):
     message: str
     evidence: Evidence
     error: Difference | None
-    """At the worst place. Null if there are no values to compare."""
+    """The error of the worst group. Null if there are no values to compare."""
     ruled_out_by: list[str]
     """For a latent fault, the nodes that keep from it the data that it needs."""
     needs_nonfinite: bool = False
     """It is latent, and was seen only on data with an infinity or a NaN."""
     oracle: Oracle = Oracle.INTERPRETER
     workaround: str | None
+    """A line for the target's own API that turns off the passes to blame."""
     workaround_target: str | None
     """What `--target` takes for the same setting."""
     repaired: bool | None = None
@@ -81,6 +88,8 @@ class Affected(msgspec.Struct, kw_only=True):
 
 
 class Unjudged(msgspec.Struct):
+    """The number of nodes of one op that had no verdict, for one reason."""
+
     op: str
     reason: str
     nodes: int
@@ -98,19 +107,21 @@ class Whole(msgspec.Struct, kw_only=True):
     """The shapes of the inputs on which it did worst."""
 
     def gravity(self) -> tuple[int, float]:
+        """The key by which the worse of two results is the greater."""
         return list(Outcome).index(self.outcome), self.difference.relative if self.difference else 0
 
     def __str__(self) -> str:
-        text, gap = str(self.outcome), self.difference
-        if gap and gap.wrong_cells:
-            text += f", {gap}"
-        elif gap and gap.largest and self.outcome is Outcome.AGREES:
-            text += f" within its rounding, {gap}"
+        text = str(self.outcome)
+        difference = self.difference
+        if difference and difference.wrong_cells:
+            text += f", {difference}"
+        elif difference and difference.largest and self.outcome is Outcome.AGREES:
+            text += f" within its rounding, {difference}"
         return f"{text}: {self.detail}" if self.detail else text
 
 
 class Account(msgspec.Struct, kw_only=True):
-    """How one target did."""
+    """How one target did on the model overall."""
 
     judged_nodes: int = 0
     permitted: dict[str, list[str]] = {}
@@ -121,28 +132,35 @@ class Account(msgspec.Struct, kw_only=True):
 
 
 class BlockRow(msgspec.Struct, kw_only=True):
-    """Blocks that are alike, and that fared alike."""
+    """A row of the table of blocks: those that have one structure and got the same verdicts."""
 
     ops: list[str]
     shape: list[int]
-    """Of the first input."""
+    """The shape of the first input."""
     places: list[list[str]]
+    """The nodes of each block."""
     verdicts: dict[str, str]
     """By target: "right", "not judged", or the evidence of a fault."""
 
 
 class Change(msgspec.Struct):
+    """The rewrites that repaired one group of nodes."""
+
     nodes: list[str]
     rewrites: list[str]
 
 
 class Unrepaired(msgspec.Struct):
+    """A group of nodes that a target still gets wrong, and why."""
+
     nodes: list[str]
     target: str
     reason: str
 
 
 class Repair(msgspec.Struct, kw_only=True):
+    """The result of `--repair`."""
+
     path: str | None = None
     """Null if nothing was written."""
     changes: list[Change] = []
@@ -150,6 +168,7 @@ class Repair(msgspec.Struct, kw_only=True):
     whole: dict[str, Whole] = {}
     """By target, on the repaired model."""
     problem: str = ""
+    """Why nothing was written."""
 
 
 class Stage(msgspec.Struct):
@@ -160,10 +179,14 @@ class Stage(msgspec.Struct):
     total: int = 0
 
     def __str__(self) -> str:
-        return self.name + f": {self.done:,} of {self.total:,} done" * bool(self.total)
+        if not self.total:
+            return self.name
+        return f"{self.name}: {self.done:,} of {self.total:,} done"
 
 
 class ModelReport(Report, kw_only=True):
+    """The report of `audit` or `repro`."""
+
     model: str = ""
     nodes: int = 0
     judged_nodes: int = 0
@@ -180,16 +203,22 @@ class ModelReport(Report, kw_only=True):
     """What was left undone, if the exit status cannot be 0 without it."""
 
     def affected_on(self, target: str) -> list[Affected]:
+        """The rows of one target."""
         return [row for row in self.affected if row.target == target]
 
     def fails(self, row: Affected) -> bool:
-        """Whether it fails an audit."""
+        """Whether a row makes an audit fail."""
         if row.evidence is Evidence.LATENT:
             return self.latent or not (row.ruled_out_by or row.needs_nonfinite)
         return row.evidence is Evidence.REPRODUCED
 
     @property
     def exit_status(self) -> int:
+        """1 if a target is wrong, 3 if that could not be settled, and else 0.
+
+        For `repro` a known finding is no failure. For `audit` it is, since the model is affected all the
+        same.
+        """
         if self.command == "repro":
             wrong = [row for row in self.affected if row.evidence is not Evidence.UNDECIDED]
             if status := super().exit_status:

@@ -1,4 +1,4 @@
-"""`audit`: which nodes of a user's model go wrong on which target."""
+"""The `audit` command: which nodes of a user's model go wrong on which target."""
 
 from __future__ import annotations
 
@@ -15,28 +15,33 @@ _LARGE_INPUT = 10_000  # elements; from here on, each further set costs as much 
 
 
 def _input_sets(submission: Submission) -> list[Feeds]:
-    """Of made-up sets, the fractions are most like real data. Large inputs get those and one more."""
+    """The sets of inputs to judge, in order. Large made-up inputs get only two."""
     sets = submission.input_sets
-    if not submission.searched:
+    if not submission.has_made_up_inputs:
         return sets
-    large = sum(x.size for x in sets[0].values()) > _LARGE_INPUT
-    return [sets[-1], *sets[:-1]][: 2 if large else None]
+    *others, fractions = sets
+    ordered = [fractions, *others]  # The fractions are most like real data.
+    if sum(x.size for x in sets[0].values()) > _LARGE_INPUT:
+        return ordered[:2]
+    return ordered
 
 
-def _stages(inquiry: Inquiry, out: Path | None) -> Iterator[Stage]:
-    """The likeliest faults come first, in case time runs out."""
-    submission, examiners = inquiry.submission, inquiry.examiners
-    sets = inquiry.with_finite_copies(_input_sets(submission))
-    first = 1 if submission.searched else len(sets)
+def _stages(audit_run: Inquiry, out: Path | None) -> Iterator[Stage]:
+    """The stages of an audit. Those likeliest to find a fault come first, in case time runs out."""
+    submission = audit_run.submission
+    checkers = audit_run.checkers
+    sets = audit_run.with_finite_copies(_input_sets(submission))
+    # Every set that the user gave comes before the probes, but only one that was made up.
+    first = 1 if submission.has_made_up_inputs else len(sets)
     for inputs in (*sets[:first], *submission.other_size):
-        yield from inquiry.judge(inputs, examiners)
-    yield from inquiry.explain()
-    yield from inquiry.surveys[0].on_probes()
+        yield from audit_run.judge(inputs, checkers)
+    yield from audit_run.explain()
+    yield from audit_run.set_audits[0].on_probes()
     for inputs in sets[first:]:
-        yield from inquiry.judge(inputs, examiners)
-    yield from inquiry.explain()
+        yield from audit_run.judge(inputs, checkers)
+    yield from audit_run.explain()
     if out:
-        yield from write_repaired(inquiry, out)
+        yield from write_repaired(audit_run, out)
 
 
 def _problem(report: ModelReport, spec: str) -> str:
@@ -51,13 +56,14 @@ def _problem(report: ModelReport, spec: str) -> str:
     return ""
 
 
-def audit(inquiry: Inquiry, out: Path | None) -> None:
-    """It fills in the inquiry's report, and writes a repaired model to `out`."""
-    report = inquiry.report
+def audit(audit_run: Inquiry, out: Path | None) -> None:
+    """Audits a model, and fills in the run's report. With `out`, a repaired model is written there."""
+    report = audit_run.report
     report.repair = Repair() if out else None
-    inquiry.run(_stages(inquiry, out))
+    audit_run.run(_stages(audit_run, out))
     if report.interrupted or report.timed_out:
-        report.unfinished = f"{'Interrupted' if report.interrupted else 'Time ran out'} ({inquiry.stage})."
+        ending = "Interrupted" if report.interrupted else "Time ran out"
+        report.unfinished = f"{ending} ({audit_run.stage})."
         if report.repair and not report.repair.path:
             report.repair = Repair(problem="the run ended first")
             for row in report.affected:

@@ -26,7 +26,7 @@ class Connections:
         self._with_subgraphs = {i for i, node in enumerate(self.protos) if subgraphs(node)}
         self.reads = [self._read_by(i) for i in range(len(self.protos))]
         """For each node, its inputs and then the values that its subgraphs capture."""
-        self.makes = [[name for name in node.output if name] for node in self.protos]
+        self.writes = [[name for name in node.output if name] for node in self.protos]
         """For each node, its outputs. Optional inputs and outputs that are left out are in neither list."""
 
     @cached_property
@@ -49,7 +49,7 @@ class Connections:
     def reached_from(self, names: Iterable[str], ignoring: Collection[str] = ()) -> set[str]:
         """These values, and those that are computed from them other than by the ops to ignore."""
         reached = set(names)
-        for i, outputs in enumerate(self.makes):
+        for i, outputs in enumerate(self.writes):
             if not reached.isdisjoint(self._read_by(i, ignoring)):
                 reached.update(outputs)
         return reached
@@ -57,7 +57,7 @@ class Connections:
     def reached_at_any_depth(self, names: Iterable[str], ignoring: Collection[str] = ()) -> set[str]:
         """`reached_from`, with all the values inside the subgraphs of each node that is reached."""
         reached = self.reached_from(names, ignoring)
-        nodes = [self.protos[i] for i in self._with_subgraphs if not reached.isdisjoint(self.makes[i])]
+        nodes = [self.protos[i] for i in self._with_subgraphs if not reached.isdisjoint(self.writes[i])]
         reached.update(name for node in all_nodes(nodes) for name in node.output if name)
         reached.update(info.name for graph in all_subgraphs(nodes) for info in graph.input)
         return reached

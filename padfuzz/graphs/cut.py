@@ -37,8 +37,8 @@ def _with_producers(network: Network, nodes: Nodes, values: Container[str], fold
         found.add(i)
         for name in network.reads[i]:
             stays_computed = name in network.constants and name not in folded
-            if (stays_computed or name not in values) and name in network.maker:
-                pending.append(network.maker[name])
+            if (stays_computed or name not in values) and name in network.producers:
+                pending.append(network.producers[name])
     return tuple(sorted(found))
 
 
@@ -82,8 +82,8 @@ def cut(
     read = [x for x in dict.fromkeys(name for i in nodes for name in network.reads[i]) if x not in written]
     varying = [name for name in read if name not in network.constants]
     # What a target could fold in the whole model is an initializer here, unless no input would be left.
-    fed = [name for name in varying if name not in network.foldable] or varying
-    fed = [name for name in fed if is_plain(values[name])]
+    graph_inputs = [name for name in varying if name not in network.foldable] or varying
+    graph_inputs = [name for name in graph_inputs if is_plain(values[name])]
     model = helper.make_model(
         helper.make_graph([network.protos[i] for i in nodes], "block", [], []),
         opset_imports=whole.opset_import,
@@ -93,12 +93,12 @@ def cut(
     )
     graph = model.graph
     graph.input.extend(
-        declaration(name, values[name], network.dims(name, values[name].shape)) for name in fed
+        declaration(name, values[name], network.dims(name, values[name].shape)) for name in graph_inputs
     )
     for name in read:
         if name in network.sparse:
             graph.sparse_initializer.append(network.sparse[name])
-        elif name not in fed:
+        elif name not in graph_inputs:
             if name in network.initializers and name in network.constants:
                 graph.initializer.append(network.initializers[name])
             else:
@@ -106,7 +106,7 @@ def cut(
             if name in network.inputs or whole.ir_version < CONSTANTS_APART_SINCE:
                 graph.input.append(declaration(name, values[name], values[name].shape))
     graph.output.extend(_output(network, name, values) for name in outputs)
-    inner = (name for i in nodes for name in network.makes[i] if name not in outputs)
+    inner = (name for i in nodes for name in network.writes[i] if name not in outputs)
     graph.value_info.extend(network.declared[name] for name in inner if name in network.declared)
     _forget_unbound_symbols(graph)
-    return model, {name: values[name] for name in fed}
+    return model, {name: values[name] for name in graph_inputs}

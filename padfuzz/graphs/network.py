@@ -50,24 +50,26 @@ class Network(Connections):
         """The values that depend on no graph input and no random node."""
         self.needed_values = self._needed_values()
         """The graph's outputs, and all that they are computed from."""
-        self.needed = {i for i, names in enumerate(self.makes) if self.needed_values.intersection(names)}
+        self.needed = {i for i, names in enumerate(self.writes) if self.needed_values.intersection(names)}
         """The nodes on which an output depends."""
-        self.work: Nodes = tuple(i for i, y in enumerate(self.makes) if not self.constants.issuperset(y))
+        self.non_constant: Nodes = tuple(
+            i for i, y in enumerate(self.writes) if not self.constants.issuperset(y)
+        )
         """The nodes that compute something other than constants."""
-        self.live: Nodes = tuple(i for i in self.work if i in self.needed)
+        self.live: Nodes = tuple(i for i in self.non_constant if i in self.needed)
         """The nodes that are both needed and not constant."""
 
     def _constants(self, given: Collection[str]) -> set[str]:
         constants = {*self.initializers, *self.sparse} - set(given)
         for i, names in enumerate(self.reads):
             if i not in self.random and constants.issuperset(names):
-                constants.update(self.makes[i])
+                constants.update(self.writes[i])
         return constants
 
     def _needed_values(self) -> set[str]:
         needed = set(self.outputs)
         for i in reversed(range(len(self.nodes))):
-            if needed.intersection(self.makes[i]):
+            if needed.intersection(self.writes[i]):
                 needed.update(self.reads[i])
         return needed
 
@@ -87,7 +89,7 @@ class Network(Connections):
         return value is None or bool(value.any())
 
     @property
-    def maker(self) -> Mapping[str, int]:
+    def producers(self) -> Mapping[str, int]:
         """For each value that a node computes, that node."""
         return self.wiring.producers
 
@@ -101,9 +103,9 @@ class Network(Connections):
         return self.reached_from(self.inputs.keys() - self.constants, ignoring=ops_with(Trait.SHAPE_ONLY))
 
     @cached_property
-    def fed_by_random(self) -> set[str]:
+    def random_values(self) -> set[str]:
         """The values that depend on a random node."""
-        return self.reached_from(name for i in self.random for name in self.makes[i])
+        return self.reached_from(name for i in self.random for name in self.writes[i])
 
     def ops_within(self, i: int) -> list[str]:
         """A node's op, and those of its subgraphs."""
@@ -123,11 +125,11 @@ class Network(Connections):
 
     def written_by(self, nodes: Collection[int]) -> set[str]:
         """All the outputs of these nodes."""
-        return {name for i in nodes for name in self.makes[i]}
+        return {name for i in nodes for name in self.writes[i]}
 
     def touched_by(self, nodes: Collection[int]) -> set[str]:
         """All that these nodes read or write."""
-        return {name for i in nodes for name in (*self.reads[i], *self.makes[i])}
+        return {name for i in nodes for name in (*self.reads[i], *self.writes[i])}
 
     def inputs_of(self, nodes: Collection[int]) -> list[str]:
         """The values other than constants that these nodes take from the rest of the model."""
@@ -137,7 +139,7 @@ class Network(Connections):
     def outputs_of(self, nodes: Collection[int]) -> list[str]:
         """What the rest of the model takes from these nodes. An output that nothing reads is not one."""
         inside = set(nodes)
-        written = (name for i in nodes for name in self.makes[i])
+        written = (name for i in nodes for name in self.writes[i])
         return [y for y in written if y in self.outputs or not inside.issuperset(self.consumers(y))]
 
     @cached_property
@@ -147,7 +149,7 @@ class Network(Connections):
         Computed ones are included, such as an exporter's pads, at which onnx's inference would stop.
         """
         found = {k: x for k, x in self.case.initializers.items() if x.size <= SMALL and k in self.constants}
-        for node, inputs, outputs in zip(self.nodes, self.reads, self.makes, strict=True):
+        for node, inputs, outputs in zip(self.nodes, self.reads, self.writes, strict=True):
             if len(outputs) == 1 and found.keys() >= set(inputs) and outputs[0] in self.constants:
                 case = Case(self.case.opset, [node], {x: found[x] for x in inputs}, {}, tuple(outputs))
                 with suppress(Invalid, Undefined, Unknown):
@@ -207,11 +209,11 @@ class Network(Connections):
     def foldable(self) -> set[str]:
         """The values that follow from constants and fixed shapes, and that a target may thus fold."""
         found = set[str]()
-        for i in self.work:
+        for i in self.non_constant:
             inputs = self.data_read(i)
             reads_fixed_shape = self.nodes[i].op in ops_with(Trait.SHAPE_ONLY) and self.is_sized(inputs[0])
             if reads_fixed_shape or (inputs and found.issuperset(inputs) and i not in self.random):
-                found.update(self.makes[i])
+                found.update(self.writes[i])
         return found
 
 

@@ -1,4 +1,4 @@
-"""Zip files, which also hold the arrays of an .npz."""
+"""Reading zip files within limits. An .npz is a zip file too."""
 
 from __future__ import annotations
 
@@ -15,16 +15,22 @@ from padfuzz.intake import files, limits
 
 
 def _declared_members(path: Path, size: int) -> int:
-    """The count in the end record. `zipfile` would list millions of members before we could refuse."""
+    """The number of members that the archive's end record declares.
+
+    `zipfile` would list millions of members before we could refuse.
+    """
     with path.open("rb") as file:
-        file.seek(max(0, size - (1 << 16) - 22))
+        file.seek(max(0, size - (1 << 16) - 22))  # The record has 22 bytes, and a comment of up to 64 KiB.
         _, found, record = file.read().rpartition(b"PK\5\6")
     return int.from_bytes(record[6:8], "little") if found else 0
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[zipfile.ZipFile]:
-    """`zipfile` reads no more of a member than it declares, so the declared sizes are a true bound."""
+    """Opens an archive that is within the limits, and turns any damage into an InputError.
+
+    `zipfile` reads no more of a member than it declares, so the declared sizes are a true bound.
+    """
     size = files.vet(path, limits.FILE_BYTES)
     limits.at_most(limits.MEMBERS, _declared_members(path, size), path, "members or more")
     try:
@@ -43,6 +49,7 @@ def opened(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def unpack(path: Path, folder: Path) -> None:
+    """Unpacks an archive into a folder. Links, and paths that lead out of the folder, are refused."""
     with opened(path) as archive:
         for member in archive.infolist():
             target = files.inside(folder, member.filename, path)

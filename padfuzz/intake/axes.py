@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterable
 
-from padfuzz.intake.signature import Slot
+from padfuzz.intake.signature import GraphInput
 from padfuzz.model.case import Case
 from padfuzz.ops import OPS, ops_with
 from padfuzz.ops.core.traits import Trait
@@ -15,7 +15,9 @@ _MOST_COLOURS = 4
 """A fixed axis of up to this size, beside two free ones, is taken for an image's channels."""
 
 
-class Axis(enum.Enum):
+class AxisKind(enum.Enum):
+    """What an axis of a graph input stands for."""
+
     BATCH = enum.auto()
     CHANNELS = enum.auto()
     IMAGE = enum.auto()
@@ -28,46 +30,59 @@ class Axis(enum.Enum):
     """Tokens, or frames of features."""
 
 
-def axes_of(case: Case, slots: Iterable[Slot]) -> dict[str, Axis]:
+def axes_of(case: Case, graph_inputs: Iterable[GraphInput]) -> dict[str, AxisKind]:
     """The kind of each symbol. Where inputs share one, the input with the most axes tells it best."""
-    slots = list(slots)
-    axes: dict[str, Axis] = {}
-    for slot in sorted(slots, key=lambda slot: -len(slot.dims or ())):
-        dims = slot.dims or ()
-        layout = _layout(case, slot, has_batch=Axis.BATCH in axes.values())
+    graph_inputs = list(graph_inputs)
+    axes: dict[str, AxisKind] = {}
+    for graph_input in sorted(graph_inputs, key=lambda graph_input: -len(graph_input.dims or ())):
+        dims = graph_input.dims or ()
+        layout = _layout(case, graph_input, has_batch=AxisKind.BATCH in axes.values())
         named = [i for i, dim in enumerate(dims) if isinstance(dim, str) and "batch" in dim.lower()]
-        if named and not any("[" in str(dims[i]) for i in named) and layout[named[0]] is not Axis.BATCH:
+        # A symbol such as `batch_in[2]` is padfuzz's own name for an axis of the input `batch_in`.
+        named_by_user = bool(named) and not any("[" in str(dims[i]) for i in named)
+        if named_by_user and layout[named[0]] is not AxisKind.BATCH:
             # Time comes first, as recurrent ops have it, or the one axis is the batch.
-            layout = [Axis.SEQUENCE if axis is Axis.BATCH else axis for axis in layout]
-            layout[named[0]] = Axis.BATCH
+            layout = [AxisKind.SEQUENCE if axis is AxisKind.BATCH else axis for axis in layout]
+            layout[named[0]] = AxisKind.BATCH
         for dim, axis in zip(dims, layout, strict=True):
             if isinstance(dim, str):
                 axes.setdefault(dim, axis)
-    return {dim: axes[dim] for slot in slots for dim in slot.dims or () if isinstance(dim, str)}
+    return {
+        dim: axes[dim]
+        for graph_input in graph_inputs
+        for dim in graph_input.dims or ()
+        if isinstance(dim, str)
+    }
 
 
-def _layout(case: Case, slot: Slot, *, has_batch: bool) -> list[Axis]:
+def _layout(case: Case, graph_input: GraphInput, *, has_batch: bool) -> list[AxisKind]:
     """The kind of each axis of one input. `has_batch` says that another input has a symbolic batch."""
-    dims = slot.dims or ()
-    is_float = slot.dtype.kind not in "iub"
+    dims = graph_input.dims or ()
+    is_float = graph_input.dtype.kind not in "iub"
     if len(dims) == 0:
         return []
     if len(dims) == 1:
+        if is_float:
+            return [AxisKind.SIGNAL]
         # Whole numbers beside a batch are one for each sample, such as its length.
-        return [Axis.SIGNAL if is_float else Axis.BATCH if has_batch else Axis.SEQUENCE]
+        return [AxisKind.BATCH if has_batch else AxisKind.SEQUENCE]
     if len(dims) == 2:
-        return [Axis.BATCH, Axis.SIGNAL if is_float else Axis.SEQUENCE]
-    readers = [node.op for node in case.nodes if node.inputs[:1] == (slot.name,)]
+        return [AxisKind.BATCH, AxisKind.SIGNAL if is_float else AxisKind.SEQUENCE]
+    readers = [node.op for node in case.nodes if node.inputs[:1] == (graph_input.name,)]
     first, second, last = dims[0], dims[1], dims[-1]
     if isinstance(second, int) or any(isinstance(OPS.get(op), Window) for op in readers):
         channels_last = False
     elif len(dims) == 3 and isinstance(last, int):
-        return [Axis.BATCH, Axis.SEQUENCE, Axis.CHANNELS]
+        return [AxisKind.BATCH, AxisKind.SEQUENCE, AxisKind.CHANNELS]
     elif len(dims) == 3 and isinstance(first, int) and 1 < first <= _MOST_COLOURS:
-        return [Axis.CHANNELS, Axis.IMAGE, Axis.IMAGE]
+        return [AxisKind.CHANNELS, AxisKind.IMAGE, AxisKind.IMAGE]
     else:
         ends_in_colours = isinstance(last, int) and last <= _MOST_COLOURS and isinstance(dims[2], str)
         channels_last = ends_in_colours or not ops_with(Trait.PERMUTES_AXES).isdisjoint(readers)
-    count = len(dims) - 2
-    spatial = [{1: Axis.SIGNAL, 2: Axis.IMAGE}.get(count, Axis.VOLUME)] * count
-    return [Axis.BATCH, *spatial, Axis.CHANNELS] if channels_last else [Axis.BATCH, Axis.CHANNELS, *spatial]
+    count = len(dims) - 2  # All the axes but the batch and the channels are spatial.
+    spatial = [{1: AxisKind.SIGNAL, 2: AxisKind.IMAGE}.get(count, AxisKind.VOLUME)] * count
+    return (
+        [AxisKind.BATCH, *spatial, AxisKind.CHANNELS]
+        if channels_last
+        else [AxisKind.BATCH, AxisKind.CHANNELS, *spatial]
+    )

@@ -35,7 +35,7 @@ def record(path: Path) -> None:
 
 
 def vet(path: Path, limit: int) -> int:
-    """The size of a file that is worth reading."""
+    """Checks that a path is a regular file with content, of at most `limit` bytes, and returns its size."""
     status = path.stat()
     record(path)
     if not stat.S_ISREG(status.st_mode):
@@ -52,12 +52,13 @@ def vet(path: Path, limit: int) -> int:
 
 
 def read_bytes(path: Path) -> bytes:
+    """The content of a binary file, within the limit on its size."""
     vet(path, limits.FILE_BYTES)
     return path.read_bytes()
 
 
 def read_text(path: Path) -> str:
-    """Text for a recursive parser, so its brackets may not nest without end."""
+    """The content of a UTF-8 file. It goes to a recursive parser, so the nesting of brackets is limited."""
     vet(path, limits.TEXT_BYTES)
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -68,13 +69,17 @@ def read_text(path: Path) -> str:
     if not text.strip():
         raise InputError(f"{path} is empty.")
     brackets = re.finditer(r"[\[\](){}]", _STRING_OR_COMMENT.sub("", text))
-    if any(depth > limits.TEXT_DEPTH for depth in accumulate(1 if b[0] in "[({" else -1 for b in brackets)):
+    depths = accumulate(1 if bracket[0] in "[({" else -1 for bracket in brackets)
+    if any(depth > limits.TEXT_DEPTH for depth in depths):
         raise InputError(f"{path} nests brackets deeper than the limit of {limits.TEXT_DEPTH}.")
     return text
 
 
 def inside(folder: Path, name: str, owner: object) -> Path:
-    """Where a relative path that `owner` holds leads, provided that is within the folder."""
+    """The path that a relative `name` leads to, which must be within the folder.
+
+    `owner` is the file that holds the name, for the error message.
+    """
     written = PureWindowsPath(name)  # Knows both separators, and drive letters.
     if written.anchor:
         raise InputError(f"{owner} has the absolute path {name!r}, which leads outside its own folder.")
@@ -82,11 +87,16 @@ def inside(folder: Path, name: str, owner: object) -> Path:
 
 
 def contained(folder: Path, path: Path, owner: object = None) -> Path:
+    """The path itself, after checking that no link or `..` leads out of the folder."""
     subject = f"{owner or folder} has the path {str(path.relative_to(folder))!r}"
     try:
         if not path.resolve().is_relative_to(folder.resolve()):
-            link = f" It is a symbolic link to {path.readlink()}" if path.is_symlink() else ""
-            advice = link and f"{link}: copy the files themselves into one folder, as `cp -L` does."
+            advice = ""
+            if path.is_symlink():
+                advice = (
+                    f" It is a symbolic link to {path.readlink()}: "
+                    "copy the files themselves into one folder, as `cp -L` does."
+                )
             raise InputError(f"{subject}, which leads outside its own folder.{advice}")
     except (ValueError, RuntimeError) as error:  # A NUL in the name, or a loop of links.
         raise InputError(f"{subject}, which cannot be followed: {error}.") from error

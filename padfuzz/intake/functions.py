@@ -24,13 +24,16 @@ _NAME_KEY = "padfuzz.name"
 
 
 def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy without functions, or the model itself if it has none. A node is named `call/node`."""
+    """A copy of the model with its functions inlined, or the model itself if it has none.
+
+    An inlined node is named `call/node`.
+    """
     if not model.functions:
         return model
     prepared = onnx.ModelProto()
     prepared.CopyFrom(model)
     del prepared.functions[:]
-    copier = _Copier(model)
+    copier = _FunctionCopier(model)
     copier.redirect_calls(prepared.graph.node, "", 0)
     del prepared.opset_import[:]
     prepared.opset_import.extend(helper.make_opsetid(*entry) for entry in copier.versions.items())
@@ -46,7 +49,7 @@ def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
     return result
 
 
-class _Copier:
+class _FunctionCopier:
     """Makes one copy of a function for each call of it."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
@@ -56,16 +59,21 @@ class _Copier:
         self.nodes = self.bytes = 0
 
     def redirect_calls(self, nodes: Iterable[onnx.NodeProto], prefix: str, depth: int) -> None:
-        """`prefix` names the calls that lead to these nodes. It is empty in the main graph."""
+        """Points each call among these nodes at a copy of its function, and marks other nodes with their
+        names.
+
+        `prefix` names the calls that lead to these nodes. It is empty in the main graph.
+        """
         for node in list(walk.all_nodes(nodes)):
             name = prefix + walk.label(node)
             if function := self.functions.get((node.domain, node.op_type, node.overload)):
-                node.op_type, node.overload = self._copy(function, node, name, depth + 1), ""
+                node.op_type = self._copy(function, node, name, depth + 1)
+                node.overload = ""
             elif prefix:
                 node.metadata_props.add(key=_NAME_KEY, value=name)
 
     def _copy(self, function: onnx.FunctionProto, call: onnx.NodeProto, name: str, depth: int) -> str:
-        """Returns the name of the copy."""
+        """Copies a function for one call, and returns the name of the copy."""
         self.nodes += len(function.node)
         self.bytes += function.ByteSize()
         limits.at_most(limits.CALL_DEPTH, depth, "The model", "nested calls of functions or more")
@@ -75,7 +83,8 @@ class _Copier:
             raise InputError(f"{name} has more inputs or outputs than the function {function.name}.")
         copy = onnx.FunctionProto()
         copy.CopyFrom(function)
-        copy.name, copy.overload = f"{function.name}.call{len(self.copies)}", ""
+        copy.name = f"{function.name}.call{len(self.copies)}"
+        copy.overload = ""
         self.copies.append(copy)
         _apply_defaults(copy, {attribute.name for attribute in call.attribute})
         self._move_imports(copy, function.name)
@@ -83,7 +92,9 @@ class _Copier:
         return copy.name
 
     def _move_imports(self, function: onnx.FunctionProto, name: str) -> None:
-        """A function may import another opset than the model, if each of its ops is the same in both.
+        """Moves a function's opset imports to the model.
+
+        A function may import another opset than the model, if each of its ops is the same in both.
 
         See `FunctionProto.opset_import` in https://github.com/onnx/onnx/blob/main/onnx/onnx.proto.
         """
@@ -101,7 +112,10 @@ class _Copier:
 
 
 def _apply_defaults(function: onnx.FunctionProto, given: Collection[str]) -> None:
-    """A reference to an attribute that the call leaves out becomes its default, or is removed."""
+    """Resolves the function's references to attributes that are not `given`.
+
+    A reference to an attribute that the call leaves out becomes its default, or is removed.
+    """
     defaults = {attribute.name: attribute for attribute in function.attribute_proto}
     for node in list(walk.all_nodes(function.node)):
         for position, attribute in reversed(list(enumerate(node.attribute))):
@@ -116,7 +130,10 @@ def _apply_defaults(function: onnx.FunctionProto, given: Collection[str]) -> Non
 
 
 def _name_nodes(graph: onnx.GraphProto) -> None:
-    """A name that is taken gets a number, since onnxruntime refuses two nodes of one name."""
+    """Gives each inlined node the name that its metadata has carried through the inliner.
+
+    A name that is taken gets a number, since onnxruntime refuses two nodes of one name.
+    """
     nodes = list(walk.all_nodes(graph.node))
     uses = Counter(node.name for node in nodes)
     for node in nodes:
@@ -134,17 +151,17 @@ def _drop_imports(model: onnx.ModelProto, domains: set[str]) -> None:
             del model.opset_import[position]
 
 
-def copy_declarations(source: onnx.ModelProto, written: onnx.ModelProto, mended: Collection[str]) -> None:
-    """Gives the model as it was written the declarations that were `mended` in its inlined form."""
-    if source is written or not mended:
+def copy_declarations(source: onnx.ModelProto, written: onnx.ModelProto, repaired: Collection[str]) -> None:
+    """Gives the model as it was written the declarations that were `repaired` in its inlined form."""
+    if source is written or not repaired:
         return
     outer = {i.name: i.type for i in (*source.graph.value_info, *source.graph.output, *source.graph.input)}
     for info in (*written.graph.input, *written.graph.output, *written.graph.value_info):
-        if info.name in mended and info.name in outer:
+        if info.name in repaired and info.name in outer:
             info.type.CopyFrom(outer[info.name])
     inner = list(walk.subgraph_declarations(source.graph.node))
     for info in walk.subgraph_declarations(written.graph.node):
-        if info.name in mended:
+        if info.name in repaired:
             types = [other.type for other in inner if other.name == info.name]
             if types and all(found == types[0] for found in types):
                 info.type.CopyFrom(types[0])

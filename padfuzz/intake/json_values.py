@@ -1,4 +1,4 @@
-"""Input values written as JSON, which take their type from the model."""
+"""Reading input values that are written as JSON. They take their element type from the model."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ import numpy as np
 
 from padfuzz.errors import InputError
 from padfuzz.intake import files, limits
-from padfuzz.intake.signature import Slot
+from padfuzz.intake.signature import GraphInput
 
 _NON_FINITE = {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "nan")}
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A JSON object as a dict. A repeated key is an error, where `json` would keep the last."""
     result: dict[str, Any] = {}
     for key, value in pairs:
         if key in result:
@@ -25,7 +26,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def read_json(path: Path) -> Any:
-    """Nested lists, or an object of them by name."""
+    """The values in a JSON file: nested lists, or an object of them by name, perhaps under "inputs"."""
     try:
         document = json.loads(files.read_text(path), object_pairs_hook=_without_repeats)
     except ValueError as error:
@@ -34,36 +35,50 @@ def read_json(path: Path) -> Any:
     return document["inputs"] if wrapped else document
 
 
-def _fits(cell: Any, dtype: np.dtype) -> bool:
+def _fits(element: Any, dtype: np.dtype) -> bool:
+    """Whether a JSON value can be an element of this type."""
     if dtype.kind == "O":
-        return isinstance(cell, str)
+        return isinstance(element, str)
     if dtype.kind == "b":
-        return cell in (0, 1)
+        return element in (0, 1)
     if "int" in dtype.name:
-        return type(cell) is int or (type(cell) is float and cell.is_integer())
-    return type(cell) in (int, float) or (isinstance(cell, str) and cell.lower() in _NON_FINITE)
+        return type(element) is int or (type(element) is float and element.is_integer())
+    return type(element) in (int, float) or (isinstance(element, str) and element.lower() in _NON_FINITE)
 
 
-def from_lists(value: Any, slot: Slot, source: object) -> np.ndarray:
-    subject = f"{source}: the value for {slot.name!r}"
+def _in_words(element: Any) -> str:
+    if element is None:
+        return "null"
+    return f"the text {element!r}" if isinstance(element, str) else repr(element)
+
+
+def from_lists(value: Any, graph_input: GraphInput, source: object) -> np.ndarray:
+    """Nested lists as an array of the graph input's type. `source` is named in errors."""
+    subject = f"{source}: the value for {graph_input.name!r}"
     shape: list[int] = []
-    cells = [value]
-    while any(isinstance(cell, list | tuple) for cell in cells):
-        if len({len(cell) if isinstance(cell, list | tuple) else None for cell in cells}) > 1:
+    elements = [value]
+    while any(isinstance(element, list | tuple) for element in elements):
+        if len({len(element) if isinstance(element, list | tuple) else None for element in elements}) > 1:
             raise InputError(f"{subject} has no shape: its lists differ in length along axis {len(shape)}.")
-        shape.append(len(cells[0]))
+        shape.append(len(elements[0]))
         limits.at_most(limits.RANK, len(shape), subject, "axes")
-        cells = [item for cell in cells for item in cell]
-    if not cells:  # Lists cannot show the axes that follow an empty one.
-        shape += [dim if isinstance(dim, int) else 1 for dim in (slot.dims or ())[len(shape) :]]
-    for cell in cells:
-        if not _fits(cell, slot.dtype):
-            shown = "null" if cell is None else f"the text {cell!r}" if isinstance(cell, str) else repr(cell)
-            raise InputError(f"{subject} holds {shown:.60}, which the dtype {slot.dtype.name} cannot take.")
+        elements = [item for element in elements for item in element]
+    if not elements:  # Lists cannot show the axes that follow an empty one.
+        shape += [dim if isinstance(dim, int) else 1 for dim in (graph_input.dims or ())[len(shape) :]]
+    for element in elements:
+        if not _fits(element, graph_input.dtype):
+            shown = _in_words(element)
+            raise InputError(
+                f"{subject} holds {shown:.60}, which the dtype {graph_input.dtype.name} cannot take."
+            )
     try:
         with np.errstate(over="raise"):
-            if "float" in slot.dtype.name:
-                return np.array(cells, np.float64).astype(slot.dtype).reshape(shape)
-            return np.array([int(c) if type(c) is float else c for c in cells], slot.dtype).reshape(shape)
+            if "float" in graph_input.dtype.name:
+                return np.array(elements, np.float64).astype(graph_input.dtype).reshape(shape)
+            return np.array([int(c) if type(c) is float else c for c in elements], graph_input.dtype).reshape(
+                shape
+            )
     except (ArithmeticError, ValueError, TypeError) as error:
-        raise InputError(f"{subject} is out of range for the dtype {slot.dtype.name}: {error}.") from error
+        raise InputError(
+            f"{subject} is out of range for the dtype {graph_input.dtype.name}: {error}."
+        ) from error

@@ -38,7 +38,7 @@ def _refuse_other_formats(path: Path) -> None:
 
 
 def read_model(path: Path) -> onnx.ModelProto:
-    """The model with its external data loaded, not yet checked."""
+    """Reads a model and its external data. It is not yet checked."""
     try:
         model = _read(path)
     except InputError:
@@ -72,6 +72,7 @@ def _read(path: Path) -> onnx.ModelProto:
 
 
 def _parse(path: Path) -> onnx.ModelProto:
+    """Reads a model in ONNX's text syntax."""
     try:
         return onnx.parser.parse_model(files.read_text(path))
     except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError, OverflowError) as error:

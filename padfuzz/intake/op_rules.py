@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from padfuzz.model.case import Node
 
 BRANCHING = "If"
+"""The one op with subgraphs that a trace of shapes follows."""
 LOOKUP = "Gather"
-"""Its indices are valid up to the length of its first input, as token ids are in an embedding."""
+"""The op whose indices are valid up to the length of its first input, as token ids are in an embedding."""
 
 # "" is not in the spec, but some exporters write it and runtimes read it as NOTSET.
 _AUTO_PAD = ("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", "")
@@ -32,8 +33,11 @@ _WORDS = {
     ("Upsample", "mode"): ("nearest", "linear", "bilinear"),
     **{(op, "direction"): ("forward", "reverse", "bidirectional") for op in ("GRU", "LSTM", "RNN")},
 }
-"""From https://onnx.ai/onnx/operators/. The words of every opset are listed together, because runtimes
-take a word before its opset: PyTorch's circular padding is exported as `wrap` at opset 18."""
+"""The values that each string attribute may have, from https://onnx.ai/onnx/operators/.
+
+Those of every opset are listed together, because runtimes take a value before its opset: PyTorch's circular
+padding is exported as `wrap` at opset 18.
+"""
 _GRID_SAMPLE_RENAMED = 20
 """The opset that renamed GridSample's modes. Runtimes take only the names of the model's own opset."""
 

@@ -1,4 +1,4 @@
-"""A second size for a dynamic model: a batch of 2, and odd lengths near the first ones.
+"""Choosing a second size for a dynamic model: a batch of 2, and odd lengths near the first ones.
 
 Each group of dimensions moves in turn to the nearest size at which the model is valid. So a dimension that
 the model pins, such as its channels, does not keep the others from moving.
@@ -13,72 +13,60 @@ import numpy as np
 
 from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import limits
-from padfuzz.intake.axes import Axis, axes_of
+from padfuzz.intake.axes import AxisKind, axes_of
 from padfuzz.intake.dry_run import DryRunner
-from padfuzz.intake.invent import Inventor, element_count
-from padfuzz.intake.signature import Shape, Slot, sizes_in, spell_sizes
+from padfuzz.intake.invent import InputMaker, element_count
+from padfuzz.intake.signature import GraphInput, Shape, sizes_in, spell_sizes
 from padfuzz.intake.sizes import needs_dry_run, shape_at
-from padfuzz.intake.trace import Tracer
+from padfuzz.intake.trace import ShapeTracer
 
 _NEAR = 4
 """Within this distance an odd size comes before an even one."""
-_STEPS = (
-    *range(1, 17),
-    18,
-    20,
-    24,
-    25,
-    28,
-    30,
-    32,
-    40,
-    48,
-    56,
-    64,
-    80,
-    96,
-    112,
-    128,
-    160,
-    224,
-    256,
-    320,
-    512,
-)
+_STRIDES = (18, 20, 24, 25, 28, 30, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 224, 256, 320, 512)
+_STEPS = (*range(1, 17), *_STRIDES)
 """Every distance up to 16, then the usual strides and patch sizes."""
 _DRY_RUN_STEPS = (1, 2, 3, 32, 64)
 """A run of onnxruntime is slow, so it is asked only about the nearest sizes and the usual strides."""
 
 
-class OtherSize:
-    """`first` is a set of inputs at the first size, of which `given` names the user's own.
+class SecondSizeChooser:
+    """Finds a second size at which a dynamic model is valid, and makes a set of inputs for it.
 
-    The symbols in `fixed` were set with --shape, and stay.
+    `first` is a set of inputs at the first size, of which `given` names the user's own. The symbols in
+    `fixed` were set with --shape, and stay.
     """
 
     def __init__(
         self,
-        tracer: Tracer,
+        tracer: ShapeTracer,
         dry_runner: DryRunner,
-        slots: Mapping[str, Slot],
+        graph_inputs: Mapping[str, GraphInput],
         fixed: Collection[str],
         first: Feeds,
         given: Collection[str],
     ) -> None:
-        self.tracer, self.dry_runner, self.first, self.given = tracer, dry_runner, first, given
-        self.slots = {name: slots[name] for name in first}
-        self.sizes = sizes_in(slots, first)
-        self.axes = axes_of(tracer.case, self.slots.values())
-        self.inventor = Inventor(tracer.case, [self.slots[name] for name in first if name not in given])
+        self.tracer = tracer
+        self.dry_runner = dry_runner
+        self.first = first
+        self.given = given
+        self.graph_inputs = {name: graph_inputs[name] for name in first}
+        self.sizes = sizes_in(graph_inputs, first)
+        self.axes = axes_of(tracer.case, self.graph_inputs.values())
+        self.input_maker = InputMaker(
+            tracer.case, [self.graph_inputs[name] for name in first if name not in given]
+        )
         # An input that decides a shape keeps its value, and an empty one has none to repeat.
         kept = [
-            s for s in self.slots.values() if self.inventor.role(s) == "structure" or not first[s.name].size
+            s
+            for s in self.graph_inputs.values()
+            if self.input_maker.role(s) == "structure" or not first[s.name].size
         ]
-        pinned = {*fixed, *(dim for slot in kept for dim in slot.dims or ())}
+        pinned = {*fixed, *(dim for graph_input in kept for dim in graph_input.dims or ())}
         self.free = [symbol for symbol in self.axes if symbol not in pinned]
         self.forgiven: set[str] = set()
         """The nodes that have a problem at the first size too, which thus says nothing of the size."""
         self.uses_dry_runs = False
+        """A trace cannot show that a size is valid, so onnxruntime is asked too."""
         self.refused: list[Mapping[str, int]] = []
         """The sizes that were passed over only because onnxruntime did not run them."""
 
@@ -114,13 +102,13 @@ class OtherSize:
     def _groups(self, *, by_position: bool) -> list[list[str]]:
         """The free symbols that move together, the batch first: those of one size, and at one position."""
         positions = {
-            dim: position - len(slot.dims or ())
-            for slot in self.slots.values()
-            for position, dim in enumerate(slot.dims or ())
+            dim: position - len(graph_input.dims or ())
+            for graph_input in self.graph_inputs.values()
+            for position, dim in enumerate(graph_input.dims or ())
         }
         groups = defaultdict[tuple[int, ...], list[str]](list)
-        for symbol in sorted(self.free, key=lambda symbol: self.axes[symbol] is not Axis.BATCH):
-            is_batch = self.axes[symbol] is Axis.BATCH
+        for symbol in sorted(self.free, key=lambda symbol: self.axes[symbol] is not AxisKind.BATCH):
+            is_batch = self.axes[symbol] is AxisKind.BATCH
             position = positions[symbol] if by_position and not is_batch else 0
             groups[is_batch, self.sizes[symbol], position].append(symbol)
         return list(groups.values())
@@ -134,8 +122,9 @@ class OtherSize:
         return sizes
 
     def _candidates(self, symbol: str, sizes: Mapping[str, int]) -> list[int]:
+        """The other sizes to try for a symbol, the best first."""
         size = self.sizes[symbol]
-        if self.axes[symbol] is Axis.BATCH:
+        if self.axes[symbol] is AxisKind.BATCH:
             return [3 if size == 2 else 2]
         steps = _DRY_RUN_STEPS if self.uses_dry_runs else _STEPS
         near = [size + sign * step for step in steps for sign in (1, -1) if size + sign * step > 1]
@@ -148,7 +137,7 @@ class OtherSize:
         return sorted(near, key=rank)
 
     def _is_valid(self, sizes: Mapping[str, int]) -> bool:
-        shapes = {name: shape_at(slot, sizes) for name, slot in self.slots.items()}
+        shapes = {name: shape_at(graph_input, sizes) for name, graph_input in self.graph_inputs.items()}
         if element_count(shapes) > limits.MADE_UP_ELEMENTS:
             return False
         changed = {name: shape for name, shape in shapes.items() if shape != self.first[name].shape}
@@ -161,11 +150,14 @@ class OtherSize:
         return True
 
     def _feeds(self, sizes: Mapping[str, int]) -> Feeds:
-        shapes = {name: shape_at(slot, sizes) for name, slot in self.slots.items()}
-        feeds = self.inventor.one_set(shapes)
+        """The inputs at these sizes. The user's own are repeated or cut, and the others made up anew."""
+        shapes = {name: shape_at(graph_input, sizes) for name, graph_input in self.graph_inputs.items()}
+        feeds = self.input_maker.one_set(shapes)
         for name in self.given:
-            dims = self.slots[name].dims or ()
-            batch = [i for i, dim in enumerate(dims) if isinstance(dim, str) and self.axes[dim] is Axis.BATCH]
+            dims = self.graph_inputs[name].dims or ()
+            batch = [
+                i for i, dim in enumerate(dims) if isinstance(dim, str) and self.axes[dim] is AxisKind.BATCH
+            ]
             feeds[name] = _tiled(self.first[name], shapes[name], batch[0] if batch else None)
         return {name: feeds[name] for name in self.first}
 

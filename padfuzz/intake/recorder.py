@@ -21,17 +21,21 @@ from onnx import numpy_helper
 from padfuzz.intake import limits
 from padfuzz.intake.arrays import as_feeds
 from padfuzz.intake.models import read_model
-from padfuzz.intake.signature import slots_of
+from padfuzz.intake.signature import graph_inputs_of
 
 
 class Recorder:
+    """Saves each model that a script loads, and each set of inputs that it runs, under `record`."""
+
     def __init__(self, record: Path) -> None:
         self.record = record
         self.models: dict[bytes, Path] = {}
+        """By its hash, the folder of each model."""
         self.runs: set[tuple[Path, bytes]] = set()
+        """The model's folder and the hash of the inputs, for each run that was saved."""
 
     def save(self, target: Path, contents: Mapping[str, bytes]) -> None:
-        """The folder appears whole, however the process ends."""
+        """Writes files into a new folder, which appears whole however the process ends."""
         partial = self.record / f"partial_{os.getpid()}"
         partial.mkdir(exist_ok=True)
         for name, data in contents.items():
@@ -39,6 +43,7 @@ class Recorder:
         partial.rename(target)
 
     def model(self, source: Any) -> Path:
+        """Saves a model, given as bytes or a path, unless it is known. Returns its folder."""
         data = source if isinstance(source, bytes) else read_model(Path(source)).SerializeToString()
         key = hashlib.sha256(data).digest()
         if key not in self.models:
@@ -47,12 +52,13 @@ class Recorder:
         return self.models[key]
 
     def run(self, folder: Path, feed: Mapping[str, Any]) -> None:
+        """Saves one set of inputs in a model's folder, unless it is known or there are enough."""
         count = sum(model == folder for model, _ in self.runs)
         if count > limits.SCRIPT_RUNS:  # One more than is kept shows that some were dropped.
             return
         values = {name: x.numpy() if hasattr(x, "numpy") else x for name, x in feed.items()}
         if lists := {name: x for name, x in values.items() if not isinstance(x, np.ndarray)}:
-            values |= as_feeds(lists, slots_of(read_model(folder / "model.onnx").graph), "The script")
+            values |= as_feeds(lists, graph_inputs_of(read_model(folder / "model.onnx").graph), "The script")
         protos = [numpy_helper.from_array(values[name], name).SerializeToString() for name in sorted(values)]
         key = (folder, hashlib.sha256(b"".join(protos)).digest())
         if key not in self.runs:
@@ -60,7 +66,10 @@ class Recorder:
             self.save(folder / f"run_{count:06}", {f"{i}.pb": proto for i, proto in enumerate(protos)})
 
     def watch(self, session: Any) -> None:
-        """The class is changed in place, so every way of importing it is covered."""
+        """Makes onnxruntime's session class record.
+
+        The class is changed in place, so every way of importing it is covered.
+        """
         create = session.__init__
 
         def created(this: Any, path_or_bytes: Any, *args: Any, **kwargs: Any) -> None:
@@ -97,6 +106,7 @@ def _list_opened_files(listing: Path) -> None:
 
 
 def main(script: str, home: str, record: str) -> None:
+    """Runs a script while recording. `home` is the folder from which it may import modules."""
     import onnxruntime
 
     Recorder(Path(record)).watch(onnxruntime.InferenceSession)

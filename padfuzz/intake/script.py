@@ -24,9 +24,13 @@ from padfuzz.intake.models import read_model
 
 
 def capture(script: Path, notices: list[str]) -> tuple[onnx.ModelProto, list[Feeds]]:
-    """The first model that the script runs, or else the first it loads, with the inputs of each run."""
+    """Runs a script, and returns the first model that it runs, with the inputs of each run.
+
+    If it runs none, the first model that it loads is returned.
+    """
     with tempfile.TemporaryDirectory(prefix="padfuzz-", ignore_cleanup_errors=True) as scratch:
-        work, record = Path(scratch, "work"), Path(scratch, "record")
+        work = Path(scratch, "work")
+        record = Path(scratch, "record")
         record.mkdir()
         _stage(script, work)
         ending = _run(script, work, record)
@@ -45,7 +49,8 @@ def capture(script: Path, notices: list[str]) -> tuple[onnx.ModelProto, list[Fee
             notices.append(
                 f"The script loaded {len(models)} models; number {models.index(chosen) + 1} is used."
             )
-        runs, most = sorted(chosen.glob("run_*")), limits.SCRIPT_RUNS
+        runs = sorted(chosen.glob("run_*"))
+        most = limits.SCRIPT_RUNS
         if len(runs) > most:
             notices.append(
                 f"The script ran more than {most} input sets. Those after the first {most} are dropped."
@@ -97,7 +102,7 @@ def _named(home: Path, literal: str) -> Iterator[Path]:
 
 
 def _run(script: Path, work: Path, record: Path) -> str:
-    """How the script ended, if not well."""
+    """Runs the script under `recorder.py`. Returns how it ended, or nothing if it ended well."""
     command = [
         sys.executable,
         "-B",
@@ -127,6 +132,8 @@ def _run(script: Path, work: Path, record: Path) -> str:
         process.wait()
     if (raised := record / "raised").exists():
         return f"raised {raised.read_text(encoding='utf-8').rstrip('.')}"
-    return (
-        f"was killed by signal {-status}" if status < 0 else f"exited with status {status}" if status else ""
-    )
+    if status < 0:
+        return f"was killed by signal {-status}"
+    if status > 0:
+        return f"exited with status {status}"
+    return ""

@@ -19,7 +19,9 @@ from padfuzz.intake import limits
 Shape = tuple[int, ...]
 
 
-class Slot(NamedTuple):
+class GraphInput(NamedTuple):
+    """One input of a graph, as it is declared."""
+
     name: str
     dtype: np.dtype
     dims: tuple[int | str, ...] | None
@@ -29,23 +31,25 @@ class Slot(NamedTuple):
 
 
 def spell(dims: Iterable[object]) -> str:
+    """A shape as messages show it, such as `[N, 3, ?]`."""
     return f"[{', '.join('?' if dim is None else str(dim) for dim in dims)}]"
 
 
 def spell_sizes(sizes: Mapping[str, int]) -> str:
+    """The sizes of some symbols as messages show them, such as `N=1, H=224`."""
     return ", ".join(f"{symbol}={size}" for symbol, size in sizes.items())
 
 
-def slots_of(graph: onnx.GraphProto) -> dict[str, Slot]:
-    defaults = {tensor.name for tensor in graph.initializer} | {
-        s.values.name for s in graph.sparse_initializer
-    }
-    slots = {}
+def graph_inputs_of(graph: onnx.GraphProto) -> dict[str, GraphInput]:
+    """The graph's inputs, by name. Raises InputError for one that is not a tensor."""
+    defaults = {tensor.name for tensor in graph.initializer}
+    defaults.update(sparse.values.name for sparse in graph.sparse_initializer)
+    graph_inputs = {}
     for info in graph.input:
         declared = info.type.tensor_type
         if declared.elem_type not in helper.get_all_tensor_dtypes():
             raise InputError(
-                f"The input {info.name!r} is not a tensor of a known type; padfuzz feeds only those."
+                f"The input {info.name!r} is not a tensor of a known type, and padfuzz takes no other."
             )
         limits.at_most(limits.RANK, len(declared.shape.dim), f"The input {info.name!r}", "axes")
         dims = tuple(
@@ -53,59 +57,72 @@ def slots_of(graph: onnx.GraphProto) -> dict[str, Slot]:
             for axis, dim in enumerate(declared.shape.dim)
         )
         dtype = helper.tensor_dtype_to_np_dtype(declared.elem_type)
-        slots[info.name] = Slot(
+        graph_inputs[info.name] = GraphInput(
             info.name, dtype, dims if declared.HasField("shape") else None, info.name not in defaults
         )
-    return slots
+    return graph_inputs
 
 
-def required(slots: Mapping[str, Slot]) -> list[str]:
-    return [name for name, slot in slots.items() if slot.required]
+def required(graph_inputs: Mapping[str, GraphInput]) -> list[str]:
+    """The names of the inputs that must be given a value."""
+    return [name for name, graph_input in graph_inputs.items() if graph_input.required]
 
 
-def slot_named(slots: Mapping[str, Slot], name: str) -> Slot:
-    if name not in slots:
-        raise unknown("input", str(name), required(slots) or slots or ["(the model has no inputs)"])
-    return slots[name]
+def input_named(graph_inputs: Mapping[str, GraphInput], name: str) -> GraphInput:
+    """The input of this name. If there is none, the error lists those that there are."""
+    if name not in graph_inputs:
+        raise unknown(
+            "input", str(name), required(graph_inputs) or graph_inputs or ["(the model has no inputs)"]
+        )
+    return graph_inputs[name]
 
 
-def bind(slot: Slot, shape: Shape, sizes: dict[str, int], source: str) -> None:
+def bind(graph_input: GraphInput, shape: Shape, sizes: dict[str, int], source: str) -> None:
     """Checks a shape against the declaration, and adds what it says of each symbol to `sizes`."""
-    if slot.dims is None:
+    if graph_input.dims is None:
         return
-    wrong = f"{source} for {slot.name!r} has the shape {spell(shape)}, but the model wants {spell(slot.dims)}"
-    if len(shape) != len(slot.dims):
+    wanted = spell(graph_input.dims)
+    wrong = f"{source} for {graph_input.name!r} has the shape {spell(shape)}, but the model wants {wanted}"
+    if len(shape) != len(graph_input.dims):
         raise InputError(f"{wrong}.")
-    for dim, size in zip(slot.dims, shape, strict=True):
+    for dim, size in zip(graph_input.dims, shape, strict=True):
         if isinstance(dim, int) and dim != size:
             raise InputError(f"{wrong}.")
         if isinstance(dim, str) and sizes.setdefault(dim, size) != size:
             raise InputError(f"{wrong}, and {dim} is already {sizes[dim]}.")
 
 
-def sizes_in(slots: Mapping[str, Slot], feeds: Feeds) -> dict[str, int]:
+def sizes_in(graph_inputs: Mapping[str, GraphInput], feeds: Feeds) -> dict[str, int]:
     """The size that each symbol has in these inputs."""
     sizes: dict[str, int] = {}
     for name, array in feeds.items():
-        bind(slots[name], array.shape, sizes, "The value")
+        bind(graph_inputs[name], array.shape, sizes, "The value")
     return sizes
 
 
-def conform(slot: Slot, array: np.ndarray, sizes: dict[str, int]) -> np.ndarray:
-    """A private copy in native byte order. Values are never converted: that could hide the fault."""
+def conform(graph_input: GraphInput, array: np.ndarray, sizes: dict[str, int]) -> np.ndarray:
+    """A private copy of an input's value, in native byte order, after checking its type and shape.
+
+    Values are never converted: that could hide the fault. The sizes of its symbols are added to `sizes`.
+    """
     found = np.dtype(object) if array.dtype.kind == "U" else array.dtype
-    if (found if found.isnative else found.newbyteorder()) != slot.dtype:
+    if (found if found.isnative else found.newbyteorder()) != graph_input.dtype:
         raise InputError(
-            f"The value for {slot.name!r} has the dtype {array.dtype.name}, but the model wants "
-            f"{slot.dtype.name}. Convert it with .astype({slot.dtype.name!r})."
+            f"The value for {graph_input.name!r} has the dtype {array.dtype.name}, but the model wants "
+            f"{graph_input.dtype.name}. Convert it with .astype({graph_input.dtype.name!r})."
         )
-    bind(slot, array.shape, sizes, "The value")
-    return np.array(array, slot.dtype, order="C")
+    bind(graph_input, array.shape, sizes, "The value")
+    return np.array(array, graph_input.dtype, order="C")
 
 
-def apply_shapes(slots: dict[str, Slot], options: Sequence[str]) -> dict[str, int]:
-    """The sizes that `--shape` sets. An input of open rank is given its shape in `slots`."""
-    symbols = [dim for slot in slots.values() for dim in slot.dims or () if isinstance(dim, str)]
+def apply_shapes(graph_inputs: dict[str, GraphInput], options: Sequence[str]) -> dict[str, int]:
+    """The sizes that the `--shape` options set, by symbol.
+
+    An input that declares no rank is given its shape in `graph_inputs`.
+    """
+    symbols = [
+        dim for graph_input in graph_inputs.values() for dim in graph_input.dims or () if isinstance(dim, str)
+    ]
     sizes: dict[str, int] = {}
     for option in options:
         name, _, text = option.rpartition("=")
@@ -117,12 +134,12 @@ def apply_shapes(slots: dict[str, Slot], options: Sequence[str]) -> dict[str, in
         if name in symbols and len(shape) == 1:
             if sizes.setdefault(name, shape[0]) != shape[0]:
                 raise InputError(f"--shape sets {name} to both {sizes[name]} and {shape[0]}.")
-        elif name in slots:
-            if slots[name].dims is None:
-                slots[name] = slots[name]._replace(dims=shape)
-            bind(slots[name], shape, sizes, "--shape")
+        elif name in graph_inputs:
+            if graph_inputs[name].dims is None:
+                graph_inputs[name] = graph_inputs[name]._replace(dims=shape)
+            bind(graph_inputs[name], shape, sizes, "--shape")
         elif name in symbols:
             raise InputError(f"{name} is one dimension, so --shape {option!r} must give one number.")
         else:
-            raise unknown("input or dimension", name, dict.fromkeys([*required(slots), *symbols]))
+            raise unknown("input or dimension", name, dict.fromkeys([*required(graph_inputs), *symbols]))
     return sizes

@@ -1,4 +1,4 @@
-"""The ways in: a path of any kind, or objects in memory."""
+"""The two entries to this package: `load` for a path of any kind, and `from_memory` for objects."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ import onnx
 
 from padfuzz.errors import InputError
 from padfuzz.graphs.declarations import Feeds
-from padfuzz.intake import archive, arrays, files, folder, repair, script
+from padfuzz.intake import archive, arrays, files, folder, model_check, script
 from padfuzz.intake.models import read_model
-from padfuzz.intake.signature import required, slots_of
+from padfuzz.intake.signature import graph_inputs_of, required
 from padfuzz.intake.submission import Submission, complete
 
 
@@ -26,7 +26,9 @@ def load(
     *,
     realistic: bool = False,
 ) -> Submission:
-    """`inputs` and `shapes` are the `--input` and `--shape` options as typed. Raises only InputError.
+    """Reads a model and its inputs from a file, a folder, a zip file or a script.
+
+    `inputs` and `shapes` are the `--input` and `--shape` options as typed. Raises only InputError.
 
     With `realistic`, symbolic dimensions get the sizes of real use, and `other_size` is filled in.
     """
@@ -53,10 +55,12 @@ def load(
 def _load(
     source: Path, inputs: Sequence[str], shapes: Sequence[str], run_script: bool, realistic: bool
 ) -> Submission:
+    """Reads anything but a zip file. Values from `--input` override those that come with the model."""
     notices: list[str] = []
     root = source if source.is_dir() else None
     if root:
-        source = (folder.find(root, "script", ".py") if run_script else None) or folder.find_model(root)
+        script_file = folder.find(root, "script", ".py") if run_script else None
+        source = script_file or folder.find_model(root)
     suffix = source.suffix.lower()
     captured: list[Feeds] = []
     if suffix == ".py":
@@ -69,21 +73,24 @@ def _load(
         raise InputError(f"{source} holds values, not a model. Give the model, and this file with --input.")
     else:
         model = read_model(source)
-    repair.check(model, notices)
-    slots = slots_of(model.graph)
-    options = arrays.read_options(inputs, slots)
+    model_check.check(model, notices)
+    graph_inputs = graph_inputs_of(model.graph)
+    options = arrays.read_options(inputs, graph_inputs)
     given: list[Feeds] = []
-    if not options or set(required(slots)) - options.keys():
-        given = [arrays.as_feeds(feeds, slots, source) for feeds in captured]
+    if not options or set(required(graph_inputs)) - options.keys():
+        given = [arrays.as_feeds(feeds, graph_inputs, source) for feeds in captured]
         if root and not given:
-            given = folder.data_sets(root, source, slots) or [
-                folder.loose_inputs(root, slots, options, notices)
-            ]
+            given = folder.data_sets(root, source, graph_inputs)
+        if root and not given:
+            given = [folder.loose_inputs(root, graph_inputs, options, notices)]
     return complete(model, [feeds | options for feeds in given or [{}]], shapes, notices, realistic=realistic)
 
 
 def from_memory(model: onnx.ModelProto, inputs: Mapping[str, Any] | None = None) -> Submission:
-    """Works on copies. Inputs that are left out are made up."""
+    """The submission of a model and inputs that are given as objects.
+
+    It works on copies. Inputs that are left out are made up.
+    """
     if not isinstance(model, onnx.ModelProto):
         raise InputError(f"The model must be an onnx.ModelProto, not {type(model).__name__}.")
     if not isinstance(inputs, Mapping | None):
@@ -91,5 +98,5 @@ def from_memory(model: onnx.ModelProto, inputs: Mapping[str, Any] | None = None)
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
     notices: list[str] = []
-    repair.check(copy, notices)
-    return complete(copy, [arrays.as_feeds(inputs or {}, slots_of(copy.graph), "inputs")], (), notices)
+    model_check.check(copy, notices)
+    return complete(copy, [arrays.as_feeds(inputs or {}, graph_inputs_of(copy.graph), "inputs")], (), notices)

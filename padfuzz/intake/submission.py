@@ -12,24 +12,35 @@ import onnx
 
 from padfuzz.errors import InputError
 from padfuzz.graphs.declarations import Feeds
-from padfuzz.intake import functions, repair
+from padfuzz.intake import functions, model_check
 from padfuzz.intake.dry_run import DryRunner
-from padfuzz.intake.invent import Inventor
-from padfuzz.intake.other_size import OtherSize
-from padfuzz.intake.signature import Slot, apply_shapes, bind, conform, required, slots_of, spell_sizes
+from padfuzz.intake.invent import InputMaker
+from padfuzz.intake.other_size import SecondSizeChooser
+from padfuzz.intake.signature import (
+    GraphInput,
+    apply_shapes,
+    bind,
+    conform,
+    graph_inputs_of,
+    required,
+    spell_sizes,
+)
 from padfuzz.intake.sizes import SizeChooser
-from padfuzz.intake.trace import Trace, Tracer
+from padfuzz.intake.trace import ShapeTrace, ShapeTracer
 from padfuzz.intake.type_rules import check_types
 
 
 class Submission(NamedTuple):
+    """A user's model, checked and ready to judge, with complete sets of inputs."""
+
     model: onnx.ModelProto
     """Has its external data loaded and its functions inlined. It passes the checker's rules on types."""
     input_sets: list[dict[str, np.ndarray]]
     """Each is complete, in the graph's order, with the declared dtypes and shapes."""
-    searched: bool
+    has_made_up_inputs: bool
     """Some of the inputs were made up."""
     notices: list[str]
+    """What the user should know of how the model and its inputs were read or changed."""
     as_written: onnx.ModelProto
     """The same model with its functions kept. It is `model` itself if there are none."""
     other_size: list[Feeds]
@@ -46,41 +57,53 @@ def complete(
     *,
     realistic: bool = False,
 ) -> Submission:
-    """With `realistic`, symbolic dimensions get the sizes of real use, and a second size is added."""
+    """Makes a submission: checks the model's types, makes up missing inputs, and repairs declarations.
+
+    With `realistic`, symbolic dimensions get the sizes of real use, and a second size is added.
+    """
     model = functions.inlined(written)
     if model is not written:
-        repair.check(model, notices)  # The checker does not see what a call passes to a function.
+        model_check.check(model, notices)  # The checker does not see what a call passes to a function.
     types = check_types(model)
-    slots, tracer = slots_of(model.graph), Tracer(model)
-    for name in slots.keys() & tracer.case.initializers.keys():
-        bind(slots[name], tracer.case.initializers[name].shape, {}, "The initializer")
-    chosen = apply_shapes(slots, shapes)
+    graph_inputs = graph_inputs_of(model.graph)
+    tracer = ShapeTracer(model)
+    for name in graph_inputs.keys() & tracer.case.initializers.keys():
+        bind(graph_inputs[name], tracer.case.initializers[name].shape, {}, "The initializer")
+    chosen = apply_shapes(graph_inputs, shapes)
     given = given or [{}]
     with closing(DryRunner(model)) as dry_runner:
         sets = [
             feeds
             for partial in given
-            for feeds in _completed(tracer, dry_runner, slots, chosen, partial, notices, realistic=realistic)
+            for feeds in _completed(
+                tracer, dry_runner, graph_inputs, chosen, partial, notices, realistic=realistic
+            )
         ]
-        mended = repair.declare_inputs(tracer, sets, notices)
-        traces = repair.traces_of(tracer, sets)
+        repaired = model_check.declare_inputs(tracer, sets, notices)
+        traces = model_check.traces_of(tracer, sets)
         for feeds, trace in traces:
             _refuse_if_invalid(dry_runner, feeds, trace)
         other_size = []
         if realistic:
             # An input that had no rank is symbolic now, unless --shape has set it.
-            ranked = slots_of(model.graph) | {k: slot for k, slot in slots.items() if slot.dims is not None}
-            other_size = OtherSize(tracer, dry_runner, ranked, chosen, sets[0], given[0].keys()).sets(notices)
-    mended |= repair.declare(tracer, types, traces + repair.traces_of(tracer, other_size), notices)
-    functions.copy_declarations(model, written, mended)
-    searched = any(name not in partial for partial in given for name in required(slots))
-    return Submission(model, sets, searched, list(dict.fromkeys(notices)), written, other_size)
+            ranked = graph_inputs_of(model.graph) | {
+                k: graph_input for k, graph_input in graph_inputs.items() if graph_input.dims is not None
+            }
+            other_size = SecondSizeChooser(tracer, dry_runner, ranked, chosen, sets[0], given[0].keys()).sets(
+                notices
+            )
+    repaired |= model_check.declare(
+        tracer, types, traces + model_check.traces_of(tracer, other_size), notices
+    )
+    functions.copy_declarations(model, written, repaired)
+    has_made_up_inputs = any(name not in partial for partial in given for name in required(graph_inputs))
+    return Submission(model, sets, has_made_up_inputs, list(dict.fromkeys(notices)), written, other_size)
 
 
 def _completed(
-    tracer: Tracer,
+    tracer: ShapeTracer,
     dry_runner: DryRunner,
-    slots: Mapping[str, Slot],
+    graph_inputs: Mapping[str, GraphInput],
     chosen: Mapping[str, int],
     partial: Feeds,
     notices: list[str],
@@ -89,30 +112,33 @@ def _completed(
 ) -> list[Feeds]:
     """The given inputs, with each set of made-up values for those that are missing."""
     known = dict(chosen)
-    feeds = {name: conform(slots[name], array, known) for name, array in partial.items()}
-    missing = [slots[name] for name in required(slots) if name not in feeds]
+    feeds = {name: conform(graph_inputs[name], array, known) for name, array in partial.items()}
+    missing = [graph_inputs[name] for name in required(graph_inputs) if name not in feeds]
     made_up: list[Feeds] = [{}]
     if missing:
-        inventor = Inventor(tracer.case, missing)
-        chooser = SizeChooser(tracer, dry_runner, inventor, known, feeds)
+        input_maker = InputMaker(tracer.case, missing)
+        chooser = SizeChooser(tracer, dry_runner, input_maker, known, feeds)
         filled = chooser.choose(realistic=realistic)
-        made_up = inventor.sets(chooser.shapes(filled))
+        made_up = input_maker.sets(chooser.shapes(filled))
         if filled:
             notices.append(
                 f"Filled in the symbolic dimensions: {spell_sizes(filled)}. Set others with --shape."
             )
-        notices.append(f"Made up values for {', '.join(repr(slot.name) for slot in missing)}.")
+        notices.append(f"Made up values for {', '.join(repr(graph_input.name) for graph_input in missing)}.")
     sets = []
     for i, values in enumerate(made_up):
         # Patterns coincide in types that have no sign or no fractions.
         if not any(all(np.array_equal(x, earlier[k]) for k, x in values.items()) for earlier in made_up[:i]):
             whole = feeds | values
-            sets.append({name: whole[name] for name in slots if name in whole})
+            sets.append({name: whole[name] for name in graph_inputs if name in whole})
     return sets
 
 
-def _refuse_if_invalid(dry_runner: DryRunner, feeds: Feeds, trace: Trace) -> None:
-    """onnx's inference alone does not decide, since runtimes forgive a few slips that it refuses."""
+def _refuse_if_invalid(dry_runner: DryRunner, feeds: Feeds, trace: ShapeTrace) -> None:
+    """Raises InputError if the trace shows a broken rule, and onnxruntime does not run the model either.
+
+    onnx's inference alone does not decide, since runtimes forgive a few mistakes that it refuses.
+    """
     broken = [problem for problem in (*trace.problems, *trace.branch_problems) if problem.breaks_rule]
     if broken and not dry_runner.runs(feeds):
         raise InputError(

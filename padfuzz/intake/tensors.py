@@ -34,25 +34,30 @@ def _in_graph(graph: onnx.GraphProto, depth: int) -> Iterator[onnx.TensorProto]:
 def _in_nodes(nodes: Iterable[onnx.NodeProto], depth: int) -> Iterator[onnx.TensorProto]:
     for attribute in (attribute for node in nodes for attribute in node.attribute):
         yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
-        for sparse in (
-            [attribute.sparse_tensor] if attribute.HasField("sparse_tensor") else attribute.sparse_tensors
-        ):
+        has_one = attribute.HasField("sparse_tensor")
+        sparse_tensors = [attribute.sparse_tensor] if has_one else attribute.sparse_tensors
+        for sparse in sparse_tensors:
             yield from (sparse.values, sparse.indices)
         for graph in walk.graphs_in([attribute]):
             yield from _in_graph(graph, depth + 1)
 
 
 def external(tensor: onnx.TensorProto) -> dict[str, str] | None:
+    """A tensor's reference to its external data (location, offset, length), or None if it has none."""
     if tensor.data_location != onnx.TensorProto.EXTERNAL:
         return None
     return {str(entry.key): str(entry.value) for entry in tensor.external_data}
 
 
 def load_external(tensors: Iterable[onnx.TensorProto], owner: Path) -> None:
-    """Every reference is checked, and the total is known, before the first byte is read."""
+    """Reads the tensors' external data into them. `owner` is the file that they come from.
+
+    Every reference is checked, and the total is known, before the first byte is read.
+    """
     pieces = []
     for tensor in tensors:
-        if (entry := external(tensor)) is None:
+        entry = external(tensor)
+        if entry is None:
             continue
         path = files.inside(owner.parent, entry.get("location", ""), owner)
         subject = f"the external data of {tensor.name!r}"
@@ -71,7 +76,7 @@ def load_external(tensors: Iterable[onnx.TensorProto], owner: Path) -> None:
                 f"{path} is truncated: it has {size:,} bytes, but {subject} ends at {start + length:,}."
             )
         pieces.append((tensor, path, start, length))
-    total = owner.stat().st_size + sum(piece[3] for piece in pieces)
+    total = owner.stat().st_size + sum(length for *_, length in pieces)
     limits.at_most(limits.FILE_BYTES, total, owner, "bytes with its external data")
     for tensor, path, start, length in pieces:
         with path.open("rb") as file:
@@ -82,6 +87,7 @@ def load_external(tensors: Iterable[onnx.TensorProto], owner: Path) -> None:
 
 
 def to_array(tensor: onnx.TensorProto, subject: object) -> np.ndarray:
+    """A tensor as an array. Raises InputError, which names `subject`, if it is damaged or too large."""
     if external(tensor) is not None:
         raise InputError(f"{subject} has external data that is not loaded. Read the model with onnx.load.")
     limits.at_most(limits.RANK, len(tensor.dims), subject, "axes")

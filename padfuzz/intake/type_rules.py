@@ -1,4 +1,4 @@
-"""Refusing a model that breaks a rule about types or about the words in its attributes.
+"""Refusing a model that breaks a rule about types or about the values of its string attributes.
 
 onnx's full check would refuse valid models too: it is wrong about the size of some windows, cannot read
 int32 `axes` from a constant, and trusts stale declarations. So each node is shown to onnx alone, with the
@@ -22,12 +22,12 @@ Types = dict[str, onnx.TypeProto]
 
 
 def check_types(model: onnx.ModelProto) -> Types:
-    """The types of the main graph's values, without shapes. The model has no functions."""
-    return _Checker(model).check_graph(model.graph, {})
+    """Checks a model that has no functions, and returns the types of its values, without shapes."""
+    return _TypeChecker(model).check_graph(model.graph, {})
 
 
 def _without_shape(declared: onnx.TypeProto) -> onnx.TypeProto | None:
-    """None if the type is not complete."""
+    """The declared type without its shape, or None if it is not complete."""
     kind = declared.WhichOneof("value")
     if kind == "tensor_type":
         elem_type = declared.tensor_type.elem_type
@@ -41,7 +41,7 @@ def _without_shape(declared: onnx.TypeProto) -> onnx.TypeProto | None:
 
 
 def _spell(found: onnx.TypeProto) -> str:
-    """As the schemas write a type."""
+    """A type as the op schemas write it, such as `tensor(float)`."""
     if found.HasField("sequence_type"):
         return f"seq({_spell(found.sequence_type.elem_type)})"
     if found.HasField("optional_type"):
@@ -62,18 +62,24 @@ def _refusal(node: onnx.NodeProto, message: object) -> InputError:
     return InputError(f"The model fails the ONNX checker at {walk.label(node)}: {brief}")
 
 
-class _Checker:
+class _TypeChecker:
+    """Checks the graphs of one model node by node."""
+
     def __init__(self, model: onnx.ModelProto) -> None:
         self.versions = walk.versions_of(model.opset_import)
         self.imports = [helper.make_opsetid(*entry) for entry in self.versions.items()]
 
     def check_graph(self, graph: onnx.GraphProto, outer: Mapping[str, onnx.TypeProto]) -> Types:
-        """The types in the graph's scope. A declaration counts only where onnx cannot infer the type."""
+        """Checks a graph, given the types of the `outer` values.
+
+        The types in the graph's scope. A declaration counts only where onnx cannot infer the type.
+        """
         declared = {i.name: t for i in (*graph.value_info, *graph.output) if (t := _without_shape(i.type))}
         inputs = {info.name: t for info in graph.input if (t := _without_shape(info.type))}
         types = {**outer, **inputs}
         for tensor in graph.initializer:
-            types[tensor.name] = stored = helper.make_tensor_type_proto(tensor.data_type, None)
+            stored = helper.make_tensor_type_proto(tensor.data_type, None)
+            types[tensor.name] = stored
             if inputs.get(tensor.name, stored) != stored:
                 raise InputError(
                     f"The input {tensor.name!r} is declared as {_spell(inputs[tensor.name])}, "
@@ -81,11 +87,13 @@ class _Checker:
                 )
         for node in graph.node:
             inferred = self._check_node(node, types)
-            types |= {y: t for y in node.output if (t := inferred.get(y) or declared.get(y))}
+            for name in node.output:
+                if found := inferred.get(name) or declared.get(name):
+                    types[name] = found
         return types
 
     def _check_node(self, node: onnx.NodeProto, types: Types) -> Types:
-        """The types of its outputs, as far as they are known."""
+        """Checks one node, and returns the types of its outputs, as far as they are known."""
         outline = self._outline(node, types)
         schema = walk.schema_of(node, self.versions)
         if schema is None:
@@ -113,6 +121,7 @@ class _Checker:
         return {name: t for name, result in results.items() if (t := _without_shape(result))}
 
     def _check_words(self, node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> None:
+        """Refuses a string attribute with a value that its op does not define."""
         if schema.domain or schema.since_version > CHECKED_OPSET:
             return
         for attribute in node.attribute:
@@ -132,9 +141,10 @@ class _Checker:
 
         None if the type of one of those is not known.
         """
-        if not any(walk.subgraphs(node)):
+        if not walk.subgraphs(node):
             return node
-        outline, is_complete = onnx.NodeProto(), True
+        is_complete = True
+        outline = onnx.NodeProto()
         outline.CopyFrom(node)
         for graph in walk.subgraphs(outline):
             inner = self.check_graph(graph, types)
@@ -154,5 +164,5 @@ class _Checker:
 
 
 def _is_about_types(error: Exception) -> bool:
-    """onnx tags its other errors, some of which say only that a shape or a value was not given."""
+    """Whether an inference error is about types. onnx tags the others, which may only miss a shape."""
     return "[ShapeInferenceError]" not in str(error)

@@ -10,7 +10,7 @@ from padfuzz.graphs.network import Network
 from padfuzz.interpreter import Value
 from padfuzz.judge.by_witnesses import measured_mismatch
 from padfuzz.judge.compare import all_match
-from padfuzz.judge.flow import OF_EXTREME_VALUES, Flow
+from padfuzz.judge.evaluation import OF_EXTREME_VALUES, Evaluation
 from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.randomness import lost_randomness
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Oracle, Verdict, mismatch, undecided, unjudged
@@ -62,8 +62,8 @@ def judge_by_original(
     both models are computed again with the interpreter in its place for every node that the interpreter
     covers. Only the sides that onnxruntime takes in the spec's ambiguities are kept.
     """
-    if folded := lost_randomness(trial, result, inputs, witnesses):
-        return folded
+    if no_longer_random := lost_randomness(trial, result, inputs, witnesses):
+        return no_longer_random
     plain = witnesses.onnxruntime
     seen = _on_one_witness(plain, trial, result, inputs, witnesses)
     if seen and seen.kind is Kind.BREAKS_RUNTIME and not must_run:
@@ -71,7 +71,7 @@ def judge_by_original(
     if seen and seen.right:
         return unjudged("every output is random") if trial.is_random else seen
     before = trial.flow(witnesses).following(plain.run)
-    after = Flow(Network(result, inputs), inputs, witnesses, strict=trial.strict).computed()
+    after = Evaluation(Network(result, inputs), inputs, witnesses, strict=trial.strict).computed()
     if after.broken_rule and not before.broken_rule:
         return mismatch(Kind.INVALID_OUTPUT, after.broken_rule)._replace(oracle=Oracle.ORIGINAL)
     if seen and seen.kind is Kind.BREAKS_RUNTIME:
@@ -83,6 +83,7 @@ def judge_by_original(
     if all_match(right, after.outputs):
         return _agreement(right, after.outputs)
     verdict = measured_mismatch(trial, right, after.outputs, Oracle.ORIGINAL, witnesses)
+    # The two differ. What is left is to see whether an ambiguity or a doubtful witness excuses that.
     names = before.ambiguities_behind(right, after.outputs)
     extreme = frozenset(names & OF_EXTREME_VALUES)
     if extreme and _agree_where_finite(right, after.outputs):
@@ -94,7 +95,8 @@ def judge_by_original(
         return undecided(verdict, f"the spec leaves some values open ({', '.join(sorted(names))})")
     if doubts := [*before.doubts(), *after.doubts()]:
         second = _on_one_witness(witnesses.reference, trial, result, inputs, witnesses)
-        on_second = second if second and second.kind is not Kind.BREAKS_RUNTIME else None
-        if (on_second and on_second.right) or not (seen or on_second):
+        if second and second.kind is Kind.BREAKS_RUNTIME:
+            second = None
+        if (second and second.right) or not (seen or second):
             return undecided(verdict, doubts[0].reason)
     return verdict

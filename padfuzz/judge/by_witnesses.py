@@ -11,7 +11,7 @@ import numpy as np
 from padfuzz.interpreter import Answer, Truth, Value
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import all_match, difference
-from padfuzz.judge.flow import OF_EXTREME_VALUES, Flow, Runtime
+from padfuzz.judge.evaluation import OF_EXTREME_VALUES, Evaluation, Runtime
 from padfuzz.judge.gaps import FOREIGN
 from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.outputs import has_open_elements, judge_shapes
@@ -38,37 +38,41 @@ def measured_mismatch(
 
 
 def _right_outputs(
-    trial: MeasuredTrial, flow: Flow, outputs: list[np.ndarray], target: Runtime
-) -> tuple[Flow, list[Value]]:
-    """By the newest text of the spec, or else with the target's own side in each ambiguity."""
-    assert flow.outputs is not None
-    right = trial.tolerating(flow.outputs, outputs, flow.witnesses)
+    trial: MeasuredTrial, evaluation: Evaluation, outputs: list[np.ndarray], target: Runtime
+) -> tuple[Evaluation, list[Value]]:
+    """The right outputs to compare with, and the evaluation that they come from.
+
+    They follow the newest text of the spec. If the target's differ, they take its side in each ambiguity.
+    """
+    assert evaluation.outputs is not None
+    right = trial.tolerating(evaluation.outputs, outputs, evaluation.witnesses)
     if not all_match(right, outputs):
-        flow = flow.following(target)
-        if flow.followed and flow.outputs is not None:
-            right = trial.tolerating(flow.outputs, outputs, flow.witnesses)
-    return flow, right
+        evaluation = evaluation.following(target)
+        if evaluation.followed and evaluation.outputs is not None:
+            right = trial.tolerating(evaluation.outputs, outputs, evaluation.witnesses)
+    return evaluation, right
 
 
 def judge_by_witnesses(
     trial: MeasuredTrial, outputs: list[np.ndarray], witnesses: Witnesses, target: Runtime, name: str
 ) -> Verdict:
     """The verdict on a runtime's outputs. `name` is that of the witness whose code it is, if any."""
-    flow = trial.flow(witnesses)
-    if flow.outputs is None:
-        return unjudged(flow.trouble)
+    evaluation = trial.flow(witnesses)
+    if evaluation.outputs is None:
+        return unjudged(evaluation.trouble)
     if trial.is_random:
         return unjudged("every output is random")
-    doubts = flow.doubts()
-    oracle = Oracle.WITNESSES if flow.witnessed() else Oracle.INTERPRETER
-    flow, right = _right_outputs(trial, flow, outputs, target)
+    doubts = evaluation.doubts()
+    oracle = Oracle.WITNESSES if evaluation.witnessed() else Oracle.INTERPRETER
+    evaluation, right = _right_outputs(trial, evaluation, outputs, target)
     if not all_match(right, outputs):
         verdict = measured_mismatch(trial, right, outputs, oracle, witnesses)
         if verdict.failed and doubts:
             return undecided(verdict, doubts[0].reason)
-        if verdict.failed and (names := flow.ambiguities_behind(right, outputs)):
+        if verdict.failed and (names := evaluation.ambiguities_behind(right, outputs)):
             return undecided(verdict, f"the spec leaves some values open ({', '.join(sorted(names))})")
         return verdict
+    # The target agrees. That shows nothing if the witnesses differ, or if it is itself the only witness.
     agreed = Verdict(Status.AMBIGUOUS, actual=outputs, oracle=oracle, expected=right)
     for doubt in doubts:
         if not doubt.sole_witness:
@@ -76,14 +80,16 @@ def judge_by_witnesses(
     for doubt in doubts:
         if doubt.sole_witness == name:
             return unjudged(doubt.reason)
-    verdict = PERMITTED._replace(permitted_by=frozenset(flow.followed)) if flow.followed else PASSED
+    verdict = (
+        PERMITTED._replace(permitted_by=frozenset(evaluation.followed)) if evaluation.followed else PASSED
+    )
     return verdict._replace(actual=outputs, oracle=oracle, expected=right)
 
 
 def beyond_rounding(trial: Trial, outputs: list[np.ndarray], witnesses: Witnesses) -> Verdict | None:
     """The mismatch of outputs that the interpreter's worst-case bound admits, but real rounding does not.
 
-    For a sum of thousands of terms that bound is several percent. A drawn case needs no second look, since
+    For a sum of thousands of terms that bound is several percent. A drawn case needs no second check, since
     its values lie on a grid.
     """
     truth = trial.truth
@@ -108,9 +114,10 @@ def judge_by_unoptimized(
     unoptimized: Witness,
     verdict: Verdict,
 ) -> Verdict:
-    """For a runtime that optimizes, where the witnesses' `verdict` settles nothing.
+    """Judges a runtime that optimizes by the same build without its optimizations.
 
-    Whatever its kernels get wrong, its optimizations must not change their answer.
+    This is for where the witnesses' `verdict` settles nothing. Whatever its kernels get wrong, its
+    optimizations must not change their answer.
     """
     reply = unoptimized.run(trial.network.model, trial.inputs)
     if reply.status != "outputs" or trial.is_random:
@@ -127,31 +134,33 @@ def judge_by_unoptimized(
 
 def judge_inferred_shapes(trial: MeasuredTrial, inferred: bytes, witnesses: Witnesses) -> Verdict:
     """The verdict on shape inference, by the shapes that the outputs really have."""
-    flow = trial.flow(witnesses)
-    if flow.outputs is None:
-        return unjudged(flow.trouble)
-    right = list(map(Value, flow.outputs))
+    evaluation = trial.flow(witnesses)
+    if evaluation.outputs is None:
+        return unjudged(evaluation.trouble)
+    right = list(map(Value, evaluation.outputs))
     verdict = judge_shapes(Truth([Answer(right, {})], frozenset(), {}), inferred)
     if not verdict.failed:
         return verdict
-    oracle = Oracle.WITNESSES if flow.witnessed() else Oracle.INTERPRETER
+    oracle = Oracle.WITNESSES if evaluation.witnessed() else Oracle.INTERPRETER
     verdict = verdict._replace(oracle=oracle, expected=right)
-    if flow.questions:
-        return undecided(verdict, f"the spec permits several shapes ({', '.join(sorted(flow.questions))})")
-    if doubts := flow.doubts():
+    if evaluation.questions:
+        return undecided(
+            verdict, f"the spec permits several shapes ({', '.join(sorted(evaluation.questions))})"
+        )
+    if doubts := evaluation.doubts():
         return undecided(verdict, doubts[0].reason)
     return verdict
 
 
 def failure_excuse(trial: MeasuredTrial, message: str, witnesses: Witnesses) -> Verdict | None:
-    """The verdict on an error, unless the model is plainly one that every target has to handle."""
+    """The verdict that excuses an error, or None if every target has to handle the model."""
     network = trial.network
     if not all(map(network.is_standard, network.needed)):
         return FOREIGN
-    flow = trial.flow(witnesses)
+    evaluation = trial.flow(witnesses)
     # onnx.reference checks little: it takes an index of -5 where onnxruntime rightly refuses it.
-    unchecked = any(doubt.sole_witness == witnesses.reference.name for doubt in flow.doubts())
-    is_doubtful = unchecked or flow.questions or flow.broken_rule or flow.outputs is None
+    unchecked = any(doubt.sole_witness == witnesses.reference.name for doubt in evaluation.doubts())
+    is_doubtful = unchecked or evaluation.questions or evaluation.broken_rule or evaluation.outputs is None
     if is_doubtful or checker_error(trial.model, full=True):
         return Verdict(Status.AMBIGUOUS, message=message, raised=True)
     return None

@@ -1,4 +1,7 @@
-"""A model in which every value that a runtime might round is moved a little, at random."""
+"""Disturbing a model: moving each value that a runtime might round a little, at random.
+
+`rounding.py` runs the disturbed model. `noise.py` writes the nodes that do the moving.
+"""
 
 from __future__ import annotations
 
@@ -24,10 +27,11 @@ _APPROXIMATION_NOISE = 1e-6  # Absolute. It is only added, so that a probability
 _EIGHT_BITS = (onnx.TensorProto.UINT8, onnx.TensorProto.INT8)
 _STEP_NOISE = 0.55
 """In steps. It moves one quantized value in eleven by a step, which is as much noise as quantizing adds."""
-_QUANTIZATION_SINCE = 10
+_QUANTIZATION_SINCE = 10  # The first opset with QuantizeLinear, which the noise for 8 bits needs.
 
 
 def relative_noise(dtype: np.dtype) -> float:
+    """The most that a float of this type is moved, relative to its size."""
     return _NOISE[helper.np_dtype_to_tensor_dtype(dtype)]
 
 
@@ -39,43 +43,50 @@ class Disturbance:
     """
 
     def __init__(self, network: Network, inputs: Feeds) -> None:
-        self._network, self._inputs = network, inputs
+        self._network = network
+        self._inputs = inputs
         self._types = {name: found.tensor_type.elem_type for name, found in network.types.items()}
         self._noise: dict[str, float] = {}
+        """By value, how far it is moved: relative to its size for a float, and in steps for 8 bits."""
         self._approximated: set[str] = set()
+        """The results of ops such as Sigmoid, which runtimes only approximate."""
         for i in network.live:
             for name in self._rounded_by(i):
                 if name in network.data_values:
                     self._choose_noise(name, i)
         self.is_coarse = any(self._types[name] in (*_SHORT_FLOATS, *_EIGHT_BITS) for name in self._noise)
+        """Some value is rounded to 8 or 16 bits."""
 
     def _rounded_by(self, i: int) -> list[str]:
-        op, made, read = self._network.nodes[i].op, self._network.makes[i], self._network.reads[i]
+        """The values to move for one node: its outputs and float operands, unless its op is exact."""
+        op = self._network.nodes[i].op
+        written = self._network.writes[i]
+        read = self._network.reads[i]
         if op in ops_with(Trait.CASTS):
-            return [name for name in made if self._types.get(name) in _SHORT_FLOATS]
+            return [name for name in written if self._types.get(name) in _SHORT_FLOATS]
         if op in ops_with(Trait.EXACT):
             return []
         operands = read[:1] if op in ops_with(Trait.SIZED_BY_FLOATS) else read
-        return [*made, *(name for name in operands if self._types.get(name) in _NOISE)]
+        return [*written, *(name for name in operands if self._types.get(name) in _NOISE)]
 
     def _choose_noise(self, name: str, i: int) -> None:
-        op, elem_type = self._network.nodes[i].op, self._types.get(name, 0)
+        """Sets how far a value that this node reads or writes is moved."""
+        op = self._network.nodes[i].op
+        elem_type = self._types.get(name, onnx.TensorProto.UNDEFINED)
         if elem_type in _NOISE:
             least = _INTERPOLATION_NOISE if op in ops_with(Trait.INTERPOLATES) else 0
             self._noise[name] = max(_NOISE[elem_type], least, self._noise.get(name, 0))
-            if op in ops_with(Trait.APPROXIMATED) and name in self._network.makes[i]:
+            if op in ops_with(Trait.APPROXIMATED) and name in self._network.writes[i]:
                 self._approximated.add(name)
         is_quantized = elem_type in _EIGHT_BITS and self._network.case.opset >= _QUANTIZATION_SINCE
-        if is_quantized and name == self._network.makes[i][0]:  # A further output is a zero point.
+        if is_quantized and name == self._network.writes[i][0]:  # A further output is a zero point.
             self._noise[name] = _STEP_NOISE
 
     def applied(self, seed: int) -> tuple[onnx.ModelProto, Feeds]:
         """The disturbed model, and its inputs."""
-        rng, fresh, model = (
-            np.random.default_rng(seed),
-            Namer(self._network.model, "noise"),
-            onnx.ModelProto(),
-        )
+        rng = np.random.default_rng(seed)
+        fresh = Namer(self._network.model, "noise")
+        model = onnx.ModelProto()
         model.CopyFrom(self._network.model)
         del model.graph.node[:]
         for proto in self._network.protos:
@@ -83,7 +94,8 @@ class Disturbance:
             node.CopyFrom(proto)
             for position, name in enumerate(proto.output):
                 if name in self._noise:
-                    node.output[position] = exact = fresh(name)
+                    exact = fresh(name)
+                    node.output[position] = exact
                     model.graph.node.extend(self._moving(exact, name, rng, fresh))
         inputs = dict(self._inputs)
         for name in sorted(inputs.keys() & self._noise.keys()):

@@ -15,7 +15,7 @@ from padfuzz.graphs.network import Network
 from padfuzz.intake.functions import inlined
 from padfuzz.interpreter import Truth, Undefined, Unknown, Value
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.flow import Flow
+from padfuzz.judge.evaluation import Evaluation
 from padfuzz.judge.rounding import Rounding
 from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.case import UNDEFINED_OP
@@ -27,38 +27,46 @@ _MOST_BOUNDED_NODES = 24  # After more, the interpreter's worst-case bound on ro
 
 
 class MeasuredTrial(Trial):
-    """A model that has an op which the interpreter lacks, or is too deep for its bounds on rounding.
+    """The trial of a model that has an op which the interpreter lacks, or is too deep for its bounds.
 
-    Its `truth` has no answers, and it has no plan. `parent` is as for a `Flow`.
+    Its `truth` has no answers, and it has no plan. `parent` is as for an `Evaluation`.
     """
 
     def __init__(
-        self, model: onnx.ModelProto, inputs: Feeds, *, strict: bool = False, parent: Flow | None = None
+        self, model: onnx.ModelProto, inputs: Feeds, *, strict: bool = False, parent: Evaluation | None = None
     ) -> None:
+        self.written = model
+        """The model as it was given. `network` has its functions inlined."""
         self.network = Network(inlined(model), inputs)
         self.inputs = {name: inputs[name] for name in self.network.inputs if name in inputs}
         sizes = (self.network.is_sized(name) for name in self.inputs)
         self.case = self.network.case._replace(
             inputs=self.inputs, symbolic=not all(sizes), source=model.SerializeToString()
         )
-        self._plan, self.strict, self.must_refuse = None, strict, False
+        self._plan = None
+        self.strict = strict
+        self.must_refuse = False
         self.truth = Truth([], frozenset(), self.inputs)
         self._parent = parent
-        self._flow: Flow | None = None
+        self._evaluation: Evaluation | None = None
         self._rounding: Rounding | None = None
 
     @classmethod
-    def like(cls, trial: Trial) -> MeasuredTrial:
+    def like(cls, trial: Trial, parsed: onnx.ModelProto | None = None) -> MeasuredTrial:
+        """The measured trial of any trial's case. `parsed` is that one's model, if the caller has it."""
         if isinstance(trial, MeasuredTrial):
             return trial
-        return cls(onnx.load_model_from_string(trial.model), trial.case.inputs, strict=trial.strict)
+        if parsed is None:
+            parsed = onnx.load_model_from_string(trial.model)
+        return cls(parsed, trial.case.inputs, strict=trial.strict)
 
     def lifted(self, *, fold: bool = True) -> Plan:
+        """Raises Unknown, since such a model has no plan."""
         raise Unknown("a plan for this model")
 
     @property
     def expected(self) -> list[np.ndarray]:
-        """None are known before a target is judged. Its verdict has them."""
+        """No outputs, since none are known before a target is judged. Its verdict has them."""
         return []
 
     @cached_property
@@ -71,30 +79,37 @@ class MeasuredTrial(Trial):
             return ""
         return "an input or output is not a tensor of numbers"
 
-    def flow(self, witnesses: Witnesses) -> Flow:
-        if self._flow is None:
-            flow = Flow(self.network, self.inputs, witnesses, strict=self.strict, parent=self._parent)
-            self._flow = flow.computed()
-        return self._flow
+    def flow(self, witnesses: Witnesses) -> Evaluation:
+        """The right values of the whole model, which are computed once."""
+        if self._evaluation is None:
+            evaluation = Evaluation(
+                self.network, self.inputs, witnesses, strict=self.strict, parent=self._parent
+            )
+            self._evaluation = evaluation.computed()
+        return self._evaluation
 
     def rounding(self, witnesses: Witnesses) -> Rounding:
+        """The model's measured rounding, which is kept from one comparison to the next."""
         if self._rounding is None:
             self._rounding = Rounding(self.network, self.inputs, witnesses)
         return self._rounding
 
     @property
     def is_random(self) -> bool:
-        """Whether a random node feeds every output."""
-        return self.network.fed_by_random.issuperset(self.network.outputs)
+        """Whether every output depends on a random node."""
+        return self.network.random_values.issuperset(self.network.outputs)
 
     def tolerating(
         self, right: Sequence[np.ndarray], outputs: Sequence[np.ndarray], witnesses: Witnesses
     ) -> list[Value]:
         """The right outputs, with the tolerances to hold `outputs` to. A random output may be anything."""
-        names, fed_by_random = self.network.outputs, self.network.fed_by_random
         if len(outputs) != len(right):
             return list(map(Value, right))
-        random = [position for position, name in enumerate(names) if name in fed_by_random]
+        random = [
+            position
+            for position, name in enumerate(self.network.outputs)
+            if name in self.network.random_values
+        ]
         arrays = [outputs[position] if position in random else y for position, y in enumerate(right)]
         values = self.rounding(witnesses).around(arrays, outputs)
         for position in random:
@@ -103,7 +118,7 @@ class MeasuredTrial(Trial):
 
 
 def trial_for(
-    model: onnx.ModelProto, inputs: Feeds, *, strict: bool = False, parent: Flow | None = None
+    model: onnx.ModelProto, inputs: Feeds, *, strict: bool = False, parent: Evaluation | None = None
 ) -> Trial:
     """The trial of any model, with the strongest answer that there is for it. Raises Invalid.
 

@@ -15,14 +15,16 @@ _SEEDS = 1 << 24  # The attribute is a float32. Small seeds would all start with
 
 
 class NoiseNodes:
-    """A growing list of such nodes. They compute in float32, which every runtime has.
+    """Builds the nodes that move one value. They compute in float32, which every runtime has.
 
     `fresh` gives an unused name for a value.
     """
 
     def __init__(self, opset: int, rng: np.random.Generator, fresh: Callable[[], str]) -> None:
         self.nodes: list[onnx.NodeProto] = []
-        self._opset, self._rng, self._fresh = opset, rng, fresh
+        self._opset = opset
+        self._rng = rng
+        self._fresh = fresh
 
     def move_quantized(self, name: str, elem_type: int, steps: float) -> None:
         """Moves an 8-bit value by up to so many steps, and rounds it again."""
@@ -40,6 +42,7 @@ class NoiseNodes:
         self._add("Cast", x, to=elem_type)
 
     def _add(self, op: str, *operands: str, **attributes: Any) -> str:
+        """Appends a node, and returns the name of its output."""
         self.nodes.append(helper.make_node(op, operands, [self._fresh()], **attributes))
         return self.nodes[-1].output[0]
 
@@ -47,6 +50,7 @@ class NoiseNodes:
         return self._add("Constant", value=numpy_helper.from_array(np.asarray(x, dtype)))
 
     def _uniform(self, like: str, low: float, high: float) -> str:
+        """Appends nodes that give random numbers in a range, in the shape of the value `like`."""
         add, constant = self._add, self._constant
         if self._opset < _NO_RANDOM_OPS_SINCE:
             seed = float(self._rng.integers(1, _SEEDS))

@@ -1,4 +1,4 @@
-"""A rewrite that makes a random output constant, as folding a random op does.
+"""Detecting a rewrite that makes a random output constant, as folding a random op does.
 
 Random values cannot be compared, so no other oracle would see it.
 """
@@ -39,7 +39,10 @@ def _seeded(model: onnx.ModelProto, seed: int) -> onnx.ModelProto:
 def lost_randomness(
     trial: MeasuredTrial, result: onnx.ModelProto, inputs: Feeds, witnesses: Witnesses
 ) -> Verdict | None:
-    """The fault of a result in which no random op feeds an output that varies with the original's seeds."""
+    """The mismatch of a result that has lost the randomness of an output, if it has.
+
+    That output must vary with the original's seeds, and depend on no random op in the result.
+    """
     original = trial.network
     if not original.random:
         return None
@@ -49,7 +52,7 @@ def lost_randomness(
     lost = [
         position
         for position, (before, after) in enumerate(zip(original.outputs, rewritten.outputs, strict=False))
-        if before in original.fed_by_random and after not in rewritten.fed_by_random
+        if before in original.random_values and after not in rewritten.random_values
     ]
     if not lost:
         return None

@@ -16,21 +16,42 @@ from padfuzz.judge.witnesses import Witnesses
 
 
 def _by_original(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run: bool) -> Verdict:
-    original = onnx.load_model_from_string(trial.model)
+    """The verdict from running the result and the original on the same runtime."""
+    unchanged = PASSED._replace(oracle=Oracle.ORIGINAL)
+    if result == trial.model:  # This saves parsing a large model twice.
+        return unchanged
     try:
         model = onnx.load_model_from_string(result)
     except DecodeError:
         return mismatch(Kind.INVALID_OUTPUT, NOT_A_MODEL)
+    original = trial.written if isinstance(trial, MeasuredTrial) else onnx.load_model_from_string(trial.model)
     if is_unchanged(original, model):
-        return PASSED._replace(oracle=Oracle.ORIGINAL)
-    inputs = inputs_for(model, trial.case.inputs)
+        return unchanged
     if message := invalidity(trial, model, result):
         verdict = mismatch(Kind.INVALID_OUTPUT, message)._replace(oracle=Oracle.ORIGINAL)
     else:
-        verdict = judge_by_original(MeasuredTrial.like(trial), model, inputs, witnesses, must_run=must_run)
+        inputs = inputs_for(model, trial.case.inputs)
+        measured = MeasuredTrial.like(trial, original)
+        verdict = judge_by_original(measured, model, inputs, witnesses, must_run=must_run)
     if verdict.failed or nodes_of(original) != nodes_of(model) or original.opset_import != model.opset_import:
         return verdict._replace(after=result)
     return verdict
+
+
+def _by_original_instead(
+    trial: Trial, result: bytes, unjudged: Verdict, witnesses: Witnesses, *, must_run: bool
+) -> Verdict:
+    """The verdict where the interpreter has an answer for the original, but none for the result."""
+    verdict = _by_original(trial, result, witnesses, must_run=must_run)
+    if verdict.undecided and verdict.actual:
+        by_spec = judge_outputs(trial, verdict.actual)
+        if by_spec.right:
+            return by_spec._replace(after=verdict.after)
+    if verdict.right and trial.truth.ambiguities:
+        return verdict._replace(status=Status.AMBIGUOUS)
+    if verdict.right or verdict.failed or verdict.undecided:
+        return verdict
+    return unjudged
 
 
 def _may_hide_a_change(trial: Trial) -> bool:
@@ -43,7 +64,11 @@ def _may_hide_a_change(trial: Trial) -> bool:
 
 
 def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run: bool) -> Verdict:
-    """With `must_run`, onnxruntime has to run the result if it runs the original."""
+    """The verdict on the model that an optimizer or a converter made of a trial's.
+
+    The interpreter judges first. Where it cannot, or is too lenient, the result is compared with the
+    original. With `must_run`, onnxruntime has to run the result if it runs the original.
+    """
     if isinstance(trial, MeasuredTrial):
         return _by_original(trial, result, witnesses, must_run=must_run)
     plain = witnesses.onnxruntime
@@ -52,13 +77,9 @@ def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run:
         return verdict
     if result == trial.model:
         return verdict._replace(oracle=Oracle.ORIGINAL)
-    if not verdict.right:  # The interpreter has no answer for the result.
-        second = _by_original(trial, result, witnesses, must_run=must_run)
-        if second.undecided and second.actual and (permitted := judge_outputs(trial, second.actual)).right:
-            return permitted._replace(after=second.after)
-        if second.right and trial.truth.ambiguities:
-            return second._replace(status=Status.AMBIGUOUS)
-        return second if second.right or second.failed or second.undecided else verdict
+    if not verdict.right:
+        return _by_original_instead(trial, result, verdict, witnesses, must_run=must_run)
+    # Where the spec permits several answers, a rewrite must not change the one that onnxruntime gives.
     if verdict.after and len(trial.truth.answers) > 1:
         before, after = (judge_on(plain.worker, trial, model) for model in (trial.model, result))
         if changed := changed_reading(before, after):

@@ -26,15 +26,15 @@ _FLOOR = 1e-3  # of the most that any element moved. Winograd's method leaks int
 
 
 def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Infinite where only one of the two is finite."""
+    """The absolute difference of each element. It is infinite where only one of the two is finite."""
     with np.errstate(all="ignore"):
-        gap = np.abs(a.astype(np.float64) - b)
-    same = (a == b) | ((a != a) & (b != b))
-    return np.where(same, 0, np.where(np.isnan(gap), np.inf, gap))
+        distance = np.abs(a.astype(np.float64) - b)
+    same = (a == b) | ((a != a) & (b != b))  # The second term is for two NaNs.
+    return np.where(same, 0, np.where(np.isnan(distance), np.inf, distance))
 
 
 def _tolerance(moved: np.ndarray, *, coarse: bool) -> np.ndarray:
-    """For each element, from the most that the quietest slice through it moved.
+    """The tolerance of each element, from the most that the quietest slice through it moved.
 
     Its channel is one such slice, and so are its row and its column. So large values elsewhere in the tensor
     widen no tolerance, whichever axis sets them apart.
@@ -69,7 +69,7 @@ def is_clearly_off(right: Sequence[Value], outputs: Sequence[np.ndarray]) -> boo
 
 
 def _least_movement(right: np.ndarray) -> np.ndarray:
-    """What the rounding of an output's own last step comes to."""
+    """How far each element moves by the rounding of the last node alone."""
     if right.dtype.kind != "f":
         return np.zeros(right.shape)
     size = np.where(np.isfinite(right), np.abs(right, dtype=np.float64), 0)
@@ -85,10 +85,13 @@ class Rounding:
     """The rounding of one model on one set of inputs. It is measured only as far as a comparison needs."""
 
     def __init__(self, network: Network, inputs: Feeds, witnesses: Witnesses) -> None:
-        self._network, self._inputs, self._witnesses = network, inputs, witnesses
+        self._network = network
+        self._inputs = inputs
+        self._witnesses = witnesses
         self._disturbance: Disturbance | None = None
         self._undisturbed: list[np.ndarray] = []
         self._moved: dict[int, np.ndarray] = {}
+        """By the position of an output, the most that each of its elements has moved in any run."""
         self._runs = 0
         self.is_measurable = True
         """False once it is known that no witness runs the model."""
@@ -96,7 +99,7 @@ class Rounding:
         """Rounding alone can change the shape of an output, as that of NonZero."""
 
     def around(self, right: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> list[Value]:
-        """The right outputs, with tolerances that are complete or else already admit `outputs`."""
+        """The right outputs with their tolerances. Measuring stops early once those admit `outputs`."""
         while True:
             values = [self._value(position, y) for position, y in enumerate(right)]
             if all_match(values, outputs) or self._runs == _RUNS or not self.is_measurable:
@@ -104,8 +107,10 @@ class Rounding:
             self._run_once_more()
 
     def _value(self, position: int, right: np.ndarray) -> Value:
+        """One right output, with the tolerance that the runs so far give it."""
         moved = _least_movement(right)
-        if (measured := self._moved.get(position)) is not None:
+        measured = self._moved.get(position)
+        if measured is not None:
             # The witness may have a fault of its own that gives the output another shape.
             moved = np.maximum(moved, measured if measured.shape == right.shape else measured.max(initial=0))
         if _is_swamped(right, moved):
@@ -114,6 +119,7 @@ class Rounding:
         return Value(right, _tolerance(moved, coarse=coarse))
 
     def _run_once_more(self) -> None:
+        """Runs the model with a new disturbance, and notes how far its outputs move."""
         if self._disturbance is None:
             self._disturbance = Disturbance(self._network, self._inputs)
             self._witness, reply = self._witnesses.first_answer(self._network.model, self._inputs)

@@ -16,7 +16,7 @@ from padfuzz.judge.witnesses import Witnesses
 def variation(trial: Trial, first: list[np.ndarray], again: Reply, witnesses: Witnesses) -> Verdict | None:
     """The mismatch between two runs, if they differ by more than the order of a sum can explain.
 
-    An output that a random node feeds may differ.
+    An output that depends on a random node may differ.
     """
     if again.status != "outputs":
         kind = Kind.CRASH if again.status == "crash" else Kind.ERROR

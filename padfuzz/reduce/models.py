@@ -13,10 +13,10 @@ from padfuzz.graphs.declarations import Feeds, declaration, size_of
 from padfuzz.model.walk import all_nodes, all_subgraphs, subgraph_declarations
 
 _MOST_CALLS = 300  # Halving four axes of 224, each in either half, takes about 60.
-_PLAIN_DIGITS = (0, 1, 2)
+_PLAIN_DIGITS = (0, 1, 2)  # The decimals to which values are rounded, the fewest first.
 
 
-class FedModel(NamedTuple):
+class ModelWithInputs(NamedTuple):
     """A model and its inputs."""
 
     model: onnx.ModelProto
@@ -39,8 +39,8 @@ def _weights(model: onnx.ModelProto) -> Feeds:
     return {name: x for name, x in arrays.items() if x.ndim > 1 or (x.ndim and x.dtype != np.int64)}
 
 
-def with_arrays(example: FedModel, arrays: Feeds) -> FedModel:
-    """With these inputs and initializers. The sizes that were declared for other values become unknown."""
+def with_arrays(example: ModelWithInputs, arrays: Feeds) -> ModelWithInputs:
+    """A copy with these inputs and initializers. The sizes declared for other values become unknown."""
     model = _copy(example.model)
     graph = model.graph
     for tensor in graph.initializer:
@@ -54,39 +54,47 @@ def with_arrays(example: FedModel, arrays: Feeds) -> FedModel:
     for info in (*graph.output, *graph.value_info, *subgraph_declarations(graph.node)):
         for dim in info.type.tensor_type.shape.dim:
             dim.Clear()
-    return FedModel(model, {name: arrays.get(name, x) for name, x in example.inputs.items()})
+    return ModelWithInputs(model, {name: arrays.get(name, x) for name, x in example.inputs.items()})
 
 
-def _cropped(example: FedModel) -> Iterator[FedModel]:
-    """With axes of one size cut short: all of them, as channels must be, or those at one position."""
+def _cropped(example: ModelWithInputs) -> Iterator[ModelWithInputs]:
+    """The example with some axes of one size cut short, the longest first.
+
+    It tries all the axes of that size together, as channels must be cut, then those at one position, and then
+    each axis of an input alone.
+    """
     arrays = _weights(example.model) | example.inputs
     sizes = sorted({size for x in arrays.values() for size in x.shape if size > 1}, reverse=True)
     for size in sizes:
         axes = [(name, axis) for name, x in arrays.items() for axis, n in enumerate(x.shape) if n == size]
-        groups = [axes, *([pair for pair in axes if pair[1] == axis] for _, axis in axes)]
-        groups += [[pair] for pair in axes if pair[0] in example.inputs]
+        groups = [axes]
+        for _, position in axes:
+            groups.append([(name, axis) for name, axis in axes if axis == position])
+        groups += [[(name, axis)] for name, axis in axes if name in example.inputs]
         half = (size + 1) // 2
+        crops = (range(half), range(size - half, size), range(size - 1), range(1, size))
         for group in dict.fromkeys(map(tuple, groups)):
-            for kept in dict.fromkeys(
-                (range(half), range(size - half, size), range(size - 1), range(1, size))
-            ):
-                smaller = dict[str, np.ndarray]()
+            for kept in dict.fromkeys(crops):
+                smaller: Feeds = {}
                 for name, axis in group:
                     smaller[name] = smaller.get(name, arrays[name]).take(kept, axis)
                 yield with_arrays(example, smaller)
 
 
-def _without_an_attribute(example: FedModel) -> Iterator[FedModel]:
+def _without_an_attribute(example: ModelWithInputs) -> Iterator[ModelWithInputs]:
     for i, node in enumerate(example.model.graph.node):
         for position in range(len(node.attribute)):
             model = _copy(example.model)
             del model.graph.node[i].attribute[position]
-            yield FedModel(model, example.inputs)
+            yield ModelWithInputs(model, example.inputs)
 
 
-def _with_plainer_values(example: FedModel) -> Iterator[FedModel]:
+def _with_plainer_values(example: ModelWithInputs) -> Iterator[ModelWithInputs]:
+    """The example with one float input or weight rounded to few decimals."""
     for name, x in (_weights(example.model) | example.inputs).items():
-        for digits in _PLAIN_DIGITS if x.dtype.kind == "f" else ():
+        if x.dtype.kind != "f":
+            continue
+        for digits in _PLAIN_DIGITS:
             with np.errstate(all="ignore"):
                 rounded = np.asarray(np.round(x, digits))
             if np.array_equal(rounded, x, equal_nan=True):
@@ -96,29 +104,37 @@ def _with_plainer_values(example: FedModel) -> Iterator[FedModel]:
             model = _copy(example.model)
             del model.graph.initializer[:]
             model.graph.initializer.extend(plainer.model.graph.initializer)
-            yield FedModel(model, plainer.inputs)
+            yield ModelWithInputs(model, plainer.inputs)
 
 
-def _with_plain_names(example: FedModel) -> FedModel:
-    """Without the user's names, comments and metadata, and without the opsets that no node uses."""
-    model = _copy(example.model)
-    names, graph = {"": ""}, model.graph
+def _plain_names(model: onnx.ModelProto) -> dict[str, str]:
+    """A short new name for each value, by its old one: w, w1, w2 for weights, x for inputs, and so on."""
     graphs = _graphs(model)
-    groups = {
+    by_stem = {
         "w": [tensor.name for each in graphs for tensor in each.initializer],
-        "x": [info.name for info in graph.input],
-        "y": [info.name for info in graph.output],
+        "x": [info.name for info in model.graph.input],
+        "y": [info.name for info in model.graph.output],
         "t": [name for each in graphs for node in each.node for name in node.output],
         "s": [info.name for each in graphs for info in each.input],
     }
-    for stem, group in groups.items():
-        unnamed = [name for name in dict.fromkeys(group) if name not in names]
+    names = {"": ""}  # An operand that is left out stays so.
+    for stem, old_names in by_stem.items():
+        unnamed = [name for name in dict.fromkeys(old_names) if name not in names]
         names |= {name: f"{stem}{i or ''}" for i, name in enumerate(unnamed)}
+    return names
+
+
+def _with_plain_names(example: ModelWithInputs) -> ModelWithInputs:
+    """A copy without the user's names, comments and metadata, and without the opsets that no node uses."""
+    model = _copy(example.model)
+    names = _plain_names(model)
     symbols: dict[str, str] = {}
-    for each in graphs:
-        each.name, each.doc_string = "padfuzz", ""
+    for each in _graphs(model):
+        each.name = "padfuzz"
+        each.doc_string = ""
         for named in (*each.input, *each.output, *each.value_info, *each.initializer):
-            named.name, named.doc_string = names.get(named.name, named.name), ""
+            named.name = names.get(named.name, named.name)
+            named.doc_string = ""
             named.ClearField("metadata_props")
         for info in (*each.input, *each.output, *each.value_info):
             for dim in (dim for dim in info.type.tensor_type.shape.dim if dim.dim_param):
@@ -131,24 +147,31 @@ def _with_plain_names(example: FedModel) -> FedModel:
     for field in ("doc_string", "metadata_props", "producer_name", "producer_version", "domain"):
         model.ClearField(field)
     if not model.functions:
-        used = {"", "ai.onnx", *(node.domain for node in all_nodes(graph.node))}
+        used = {"", "ai.onnx", *(node.domain for node in all_nodes(model.graph.node))}
         for entry in [entry for entry in model.opset_import if entry.domain not in used]:
             model.opset_import.remove(entry)
-    return FedModel(model, {names[name]: x for name, x in example.inputs.items()})
+    return ModelWithInputs(model, {names[name]: x for name, x in example.inputs.items()})
 
 
-def minimize_model(example: FedModel, still_fails: Callable[[FedModel], bool]) -> FedModel:
-    """Deterministic. Each accepted edit leaves fewer elements, attributes or digits, so it ends."""
+def minimize_model(
+    example: ModelWithInputs, still_fails: Callable[[ModelWithInputs], bool]
+) -> ModelWithInputs:
+    """The smallest form of a model that still fails, as far as cropping and simplifying find one.
+
+    It is deterministic. Each accepted edit leaves fewer elements, attributes or digits, so it ends.
+    """
     calls = 0
     for propose in (_cropped, _without_an_attribute, _cropped, _with_plainer_values):
         improved = True
         while improved:
             improved = False
             for candidate in propose(example):
-                if (calls := calls + 1) > _MOST_CALLS:
+                calls += 1
+                if calls > _MOST_CALLS:
                     break
                 if still_fails(candidate):
-                    example, improved = candidate, True
+                    example = candidate
+                    improved = True
                     break
     renamed = _with_plain_names(example)
     return renamed if still_fails(renamed) else example

@@ -8,16 +8,29 @@ from collections.abc import Callable
 _REMOVALS = 60  # Enough for two guilty nodes among a thousand. Where all are needed, none would succeed.
 
 
-def narrowed(work: list[int], shows: Callable[[list[int]], bool]) -> list[int]:
-    """Few nodes that still show it: a run, found by halving from each end, less what it does not need."""
-    end = bisect_left(range(len(work)), True, 1, key=lambda count: shows(work[:count]))
-    start = bisect_left(range(end), True, 1, key=lambda skip: not shows(work[skip:end])) - 1
-    nodes, tries = work[start:end], 0
-    span = len(nodes) - 2
-    while span > 0:
-        place = 1
-        while place < len(nodes) - 1 and (tries := tries + 1) <= _REMOVALS:
-            rest = nodes[:place] + nodes[min(place + span, len(nodes) - 1) :]
-            nodes, place = (rest, place) if shows(rest) else (nodes, place + span)
-        span //= 2
+def narrowed(nodes: list[int], shows: Callable[[list[int]], bool]) -> list[int]:
+    """Few of the nodes that still show a difference, as `shows` tells. All of them together must.
+
+    Bisection finds the shortest prefix that shows it, and then the shortest tail of that. Last, nodes in
+    between are taken out.
+    """
+    end = bisect_left(range(len(nodes)), True, lo=1, key=lambda count: shows(nodes[:count]))
+    start = bisect_left(range(end), True, lo=1, key=lambda skipped: not shows(nodes[skipped:end])) - 1
+    return _without_inner_nodes(nodes[start:end], shows)
+
+
+def _without_inner_nodes(nodes: list[int], shows: Callable[[list[int]], bool]) -> list[int]:
+    """Takes out ever shorter runs of nodes. The first and the last are known to be needed."""
+    tries = 0
+    length = len(nodes) - 2
+    while length > 0:
+        position = 1
+        while position < len(nodes) - 1 and tries < _REMOVALS:
+            tries += 1
+            rest = nodes[:position] + nodes[min(position + length, len(nodes) - 1) :]
+            if shows(rest):
+                nodes = rest
+            else:
+                position += length
+        length //= 2
     return nodes

@@ -18,7 +18,7 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.validity import new_checker_error
 from padfuzz.judge.verdict import Kind, Oracle, Verdict, family
 from padfuzz.ops import CONSTANT
-from padfuzz.reduce.models import FedModel, minimize_model, with_arrays
+from padfuzz.reduce.models import ModelWithInputs, minimize_model, with_arrays
 from padfuzz.triage import values
 from padfuzz.triage.blame import find_passes
 from padfuzz.triage.cause import Cause
@@ -43,11 +43,11 @@ _RULES = {
 }
 
 
-def _model_of(trial: Trial) -> FedModel:
-    return FedModel(onnx.load_model_from_string(trial.model), trial.case.inputs)
+def _model_of(trial: Trial) -> ModelWithInputs:
+    return ModelWithInputs(onnx.load_model_from_string(trial.model), trial.case.inputs)
 
 
-def _edited(start: Trial, example: FedModel, target: Target) -> Trial | None:
+def _edited(start: Trial, example: ModelWithInputs, target: Target) -> Trial | None:
     """The trial of an edited case, unless the edit has left it invalid."""
     if new_checker_error(start.model, example.model.SerializeToString()):
         return None
@@ -56,8 +56,8 @@ def _edited(start: Trial, example: FedModel, target: Target) -> Trial | None:
     except Invalid:
         return None
     if isinstance(trial, MeasuredTrial):
-        flow = trial.flow(target.witnesses)
-        if flow.outputs is None or flow.broken_rule:
+        evaluation = trial.flow(target.witnesses)
+        if evaluation.outputs is None or evaluation.broken_rule:
             return None
     return trial
 
@@ -89,7 +89,7 @@ def _reduced(target: Target, mismatch: Mismatch) -> Mismatch:
     start, symptom = mismatch
     best = mismatch
 
-    def still_fails(example: FedModel) -> bool:
+    def still_fails(example: ModelWithInputs) -> bool:
         nonlocal best
         if (trial := _edited(start, example, target)) is None:
             return False
@@ -109,10 +109,10 @@ def _with_right_outputs(target: Target, example: Mismatch) -> Verdict:
     if example.verdict.expected:
         return example.verdict
     trial = MeasuredTrial.like(example.trial)
-    flow = trial.flow(target.witnesses)
-    if flow.outputs is None:
+    evaluation = trial.flow(target.witnesses)
+    if evaluation.outputs is None:
         raise Flaky
-    return example.verdict._replace(expected=trial.rounding(target.witnesses).around(flow.outputs, []))
+    return example.verdict._replace(expected=trial.rounding(target.witnesses).around(evaluation.outputs, []))
 
 
 def _settings(trial: Trial) -> list[str]:
@@ -134,7 +134,9 @@ def _cause(target: Target, example: Mismatch) -> Cause:
     trial, verdict = example
     model = onnx.load_model_from_string(trial.model)
     network = MeasuredTrial.like(trial).network
-    ops = [op for i in network.work or network.needed for op in network.ops_within(i) if op != CONSTANT]
+    ops = [
+        op for i in network.non_constant or network.needed for op in network.ops_within(i) if op != CONSTANT
+    ]
     ops = ops or [CONSTANT]
     settings = _settings(trial)
     types = sorted({x.dtype.name for x in trial.case.inputs.values()})

@@ -68,7 +68,7 @@ def run(model, inputs):
     def weights(node, new=None):
         tensor = next((t for t in model.graph.initializer if t.name == node.input[1]), None)
         if tensor is None:
-            raise NotImplementedError("weights that are fed")
+            raise NotImplementedError("weights that are a graph input")
         old = onnx.numpy_helper.to_array(tensor)
         if new is not None:
             tensor.CopyFrom(onnx.numpy_helper.from_array(np.array(new, old.dtype), tensor.name))

@@ -33,7 +33,7 @@ def test_a_node_reads_what_its_subgraphs_capture_at_any_depth():
     network = network_of(NESTED)
     assert set(network.reads[3]) == {"c", "a", "b", "x"}
     assert set(network.reads[4]) == {"c", "a", "b"}
-    assert network.maker == {"a": 0, "b": 1, "unused": 2, "y": 3, "n": 4}
+    assert network.producers == {"a": 0, "b": 1, "unused": 2, "y": 3, "n": 4}
     assert (network.consumers("a"), network.consumers("x")) == ([3, 4], [0, 1, 3])
     assert network.live == (0, 1, 3, 4)
 

@@ -90,8 +90,8 @@ def test_each_rewrite_keeps_the_meaning_of_drawn_cases():
 
 
 @pytest.mark.pinned
-def test_the_benchmark_plants_names_and_mends_a_finding(started, tmp_path):
+def test_the_benchmark_plants_names_and_repairs_a_finding(started, tmp_path):
     entry = Corpus(Path(__file__).parents[1] / "compatibility/corpus").get("4855f999")
     result = measure(entry, started("onnxruntime"), [], tmp_path, True)
-    assert result["shows in the network"] and result["named"] and result["mended"]
+    assert result["shows in the network"] and result["named"] and result["repaired"]
     assert len(onnx.load(tmp_path / "net.onnx").graph.node) == 50

@@ -98,7 +98,7 @@ def test_several_inputs(write, parse):
     path = write("m.onnx", parse("g (float[N] a, float[N] b) => (float[N] y) { y = Add(a, b) }"))
     two, three = write("2.json", "[1, 2]"), write("3.json", "[1, 2, 3]")
     partly = load(path, [f"b={three}"])
-    assert partly.searched
+    assert partly.has_made_up_inputs
     assert [(name, x.shape) for name, x in partly.input_sets[0].items()] == [("a", (3,)), ("b", (3,))]
     for options, cause in [
         ([f"a={two}", f"b={three}"], "N is already 2"),

@@ -109,7 +109,7 @@ def test_given_inputs_are_tiled(audited):
     inputs = "float[N,1,H,W] x, int64[P] pads"
     submission = audited(inputs, "y = Pad(x, pads)", given={"x": x, "pads": pads}, shapes=["H=6"])
     (second,) = submission.other_size
-    assert not submission.searched
+    assert not submission.has_made_up_inputs
     assert second["x"].shape == (2, 1, 6, 9)
     assert set(second["x"].flat) == set(x.flat)
     assert (second["x"][0] != second["x"][1]).any()
@@ -124,7 +124,7 @@ def test_a_declaration_that_is_true_of_the_first_size_only(audited):
 
 
 @pytest.mark.parametrize(
-    ("stale", "body", "mended"),
+    ("stale", "body", "repaired"),
     [
         ("[1,3,8,8]", "t = Tanh(x)", [None, 3, None, None]),
         # It is 1x1 at 8, 9 and 16 alike.
@@ -139,12 +139,12 @@ def test_a_declaration_that_is_true_of_the_first_size_only(audited):
         ("[N,3,8,8]", "t = vendor.Op(x)", ["N", None, None, None]),
     ],
 )
-def test_no_inner_value_keeps_a_size_that_follows_a_symbol(parse, stale, body, mended):
+def test_no_inner_value_keeps_a_size_that_follows_a_symbol(parse, stale, body, repaired):
     model = parse(
         f"g (float[N,3,H,W] x) => (float y) <float{stale} t> {{ {body}  y = ReduceSum <keepdims = 0> (t) }}"
     )
     model.opset_import.add(domain="vendor", version=1)
-    assert declared(from_memory(model).model.graph.value_info[0]) == mended
+    assert declared(from_memory(model).model.graph.value_info[0]) == repaired
 
 
 def test_the_sizes_in_branches(audited):

@@ -55,7 +55,7 @@ def test_a_function_with_other_imports(imports, opset):
     assert {entry.domain: entry.version for entry in model.opset_import} == {"": opset, "vendor": 2}
 
 
-def test_both_forms_get_the_mended_declarations():
+def test_both_forms_get_the_repaired_declarations():
     graph = "g (float[1,1,4] x) => (float[1,1,9] y) <float[7] t> { t = local.F(x)  y = Relu(t) }"
     body = "F (p) => (q) <float[5] u> { u = Neg(p)  q = MaxPool <kernel_shape = [2]> (u) }"
     submission = from_memory(with_functions(graph, body))

@@ -9,7 +9,7 @@ from padfuzz.intake import from_memory, load
 def test_patterns(model):
     submission = from_memory(model, {})
     negative, mixed, positive, fractions = sets = [feeds["x"] for feeds in submission.input_sets]
-    assert submission.searched
+    assert submission.has_made_up_inputs
     assert negative.max() < 0 < positive.min()
     assert mixed.min() < 0 < mixed.max()
     assert 0 < abs(fractions).min() < abs(fractions).max() < 1

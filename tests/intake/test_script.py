@@ -29,7 +29,7 @@ open("m.onnx", "w").write("overwritten")
 assert False, "wrong output"
 """
     submission = load(write("repro.py", PRELUDE + body), run_script=True)
-    assert (submission.model, submission.searched) == (model, False)
+    assert (submission.model, submission.has_made_up_inputs) == (model, False)
     assert_array_equal([feeds["x"] for feeds in submission.input_sets], [x, -x])
     assert "AssertionError: wrong output" in submission.notices[0]
     assert (tmp_path / "m.onnx").read_bytes() == original
@@ -40,7 +40,7 @@ assert False, "wrong output"
 def test_a_zipped_script_that_dies_before_it_runs_its_model(write, model, text):
     body = f"Session(onnx.parser.parse_model({text!r}).SerializeToString())\nimport os\nos._exit(7)"
     submission = load(write("bug.zip", {"bug/repro.py": PRELUDE + body}), run_script=True)
-    assert (submission.model, submission.searched) == (model, True)
+    assert (submission.model, submission.has_made_up_inputs) == (model, True)
     assert "status 7" in submission.notices[0]
 
 

@@ -31,7 +31,7 @@ def test_files_as_people_save_them(write, text, model, x):
     path = write("rapport é/mon modèle.ONNXTXT", windows(text))
     values = write("rapport é/a=b.JSON", windows(json.dumps({"inputs": {"x": x.tolist()}, "n": 1}, indent=1)))
     submission = load(path, [str(values)])
-    assert (submission.model, submission.searched, submission.notices) == (model, False, [])
+    assert (submission.model, submission.has_made_up_inputs, submission.notices) == (model, False, [])
     assert_array_equal(submission.input_sets[0]["x"], x, strict=True)
 
 
@@ -116,7 +116,7 @@ def test_a_backend_test_gives_every_set_in_order(write, model, text, x, tmp_path
         write(f"case/test_data_set_{n}/output_0.pb", numpy_helper.from_array(x))
     submission = load(tmp_path / "case")
     assert_array_equal([feeds["x"] for feeds in submission.input_sets], [x * 2, x * 10])
-    assert (submission.searched, submission.notices) == (False, [])
+    assert (submission.has_made_up_inputs, submission.notices) == (False, [])
     (feeds,) = load(tmp_path / "case", [f"x={write('x.npy', x)}"]).input_sets
     assert_array_equal(feeds["x"], x)
 
@@ -144,7 +144,7 @@ def test_a_zip_with_litter_and_loose_inputs(write, model, x, top):
     path = write("bug.ZIP", {top + k: v for k, v in members.items()} | {"__MACOSX/bug/._m.onnx": "junk"})
     submission = load(path)
     assert_array_equal(submission.input_sets[0]["x"], x)
-    assert not submission.searched
+    assert not submission.has_made_up_inputs
 
 
 def test_a_link_in_a_zip(tmp_path):

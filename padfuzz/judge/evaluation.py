@@ -1,4 +1,8 @@
-"""The values that flow through a model: the interpreter's, and a witness's for the nodes that it lacks."""
+"""Evaluating a model node by node, to get the right value of everything in it.
+
+The interpreter computes each node that it covers, and a witness computes any other. (`intake/trace.py` also
+walks a model, but works out only shapes, at sizes for which no values exist.)
+"""
 
 from __future__ import annotations
 
@@ -27,12 +31,13 @@ from padfuzz.model.case import Case
 from padfuzz.model.plan import Tensor
 from padfuzz.ops import OPS
 
-LACKED = "the interpreter lacks this op"
+_LACKED = "the interpreter lacks this op"
 _NOT_FINITE = "an input that is not finite"
 _UNSPECIFIED = "an output that its op does not define"
 OF_EXTREME_VALUES = frozenset({_NOT_FINITE, "zero-times-inf", "nan-max", "float-sum", "cast-range"})
 """The ambiguities about infinities, NaN and overflow. Another order of arithmetic may move those."""
 Runtime = Callable[[onnx.ModelProto, Feeds], Reply]
+"""A function that runs a model on some inputs."""
 
 
 class Doubt(NamedTuple):
@@ -48,29 +53,34 @@ class _Computation:
     """How the outputs of one node were computed."""
 
     declined: str = ""
-    """Why not by the interpreter."""
+    """Why the interpreter did not compute them."""
     witness: str = ""
+    """The witness that did so instead."""
     ambiguities: frozenset[str] = frozenset()
     """Those under which the spec permits other outputs too."""
     is_open: bool = False
     """Some element may hold any value."""
     is_cross_checked: bool = False
+    """The second witness has been asked too."""
     doubt: Doubt | None = None
 
 
 def _cannot_be_sent(found: onnx.TypeProto) -> bool:
-    """A sequence, say. Such a value is computed anew with each node that reads it."""
+    """Whether a worker cannot return a value of this type, such as a sequence.
+
+    Such a value is computed anew with each node that reads it.
+    """
     if found.WhichOneof("value") not in (None, "tensor_type"):
         return True
     code = found.tensor_type.elem_type
     return bool(code) and not is_plain(np.empty(0, helper.tensor_dtype_to_np_dtype(code)))
 
 
-class Flow:
-    """A model's values for one set of inputs, computed node by node.
+class Evaluation:
+    """A model's right values for one set of inputs, computed node by node.
 
-    `parent` is the flow of a model of which this one is a part, on the same values: it is not computed again.
-    Where the spec permits several outputs, those of the runtime that it `follows` are taken.
+    If the model was cut out of another on the same values, `parent` is that one's evaluation, and its values
+    are reused. Where the spec permits several outputs, those of the runtime that it `follows` are taken.
     """
 
     def __init__(
@@ -80,11 +90,15 @@ class Flow:
         witnesses: Witnesses,
         *,
         strict: bool,
-        parent: Flow | None = None,
+        parent: Evaluation | None = None,
         follows: Runtime | None = None,
     ) -> None:
-        self.network, self.inputs, self.witnesses, self.strict = network, inputs, witnesses, strict
-        self._parent, self._follows = parent, follows
+        self.network = network
+        self.inputs = inputs
+        self.witnesses = witnesses
+        self.strict = strict
+        self._parent = parent
+        self._follows = follows
         self._computations: dict[int, _Computation] = {}
         self.values: Feeds = network.case.initializers | inputs
         self.declined: dict[int, str] = {}
@@ -94,6 +108,7 @@ class Flow:
         self.trouble = ""
         """Why the first of them could not."""
         self.broken_rule = ""
+        """The first node that breaks a rule of the spec on these values, and that rule."""
         self.refused_as_broken = False
         """onnxruntime does not run the node that breaks it either."""
         self.questions: set[str] = set()
@@ -106,30 +121,34 @@ class Flow:
         network = self.network
         for i, read in enumerate(network.reads):
             if any(name in self.lost and name not in self.values for name in read):
-                known = network.nodes[i].op in OPS
-                self._computations[i] = _Computation("its input could not be computed" if known else LACKED)
+                reason = "its input could not be computed" if network.nodes[i].op in OPS else _LACKED
+                self._computations[i] = _Computation(reason)
                 self._lose(i)
             else:
                 self._computations[i] = self._inherit(i) or self._compute(i)
             if reason := self._computations[i].declined:
                 self.declined[i] = reason
             if self.lost.intersection(read):
-                self.lost.update(network.makes[i])
+                self.lost.update(network.writes[i])
             yield
 
-    def computed(self) -> Flow:
+    def computed(self) -> Evaluation:
+        """Computes all the values at once, and returns itself."""
         for _ in self.compute():
             pass
         return self
 
-    def following(self, runtime: Runtime) -> Flow:
-        """The same flow, with the side that this runtime takes wherever the spec permits several."""
+    def following(self, runtime: Runtime) -> Evaluation:
+        """The same evaluation, with this runtime's answer wherever the spec permits several."""
         if not any(self._computations[i].ambiguities for i in self.network.live):
             return self
-        return Flow(self.network, self.inputs, self.witnesses, strict=self.strict, follows=runtime).computed()
+        return Evaluation(
+            self.network, self.inputs, self.witnesses, strict=self.strict, follows=runtime
+        ).computed()
 
     @property
     def outputs(self) -> list[np.ndarray] | None:
+        """The model's right outputs, or None if one could not be computed."""
         names = self.network.outputs
         if all(name in self.values and name not in self.lost for name in names):
             return [self.values[name] for name in names]
@@ -137,29 +156,31 @@ class Flow:
 
     @property
     def open_ambiguities(self) -> set[str]:
-        """Those under which some element of a node's output may hold anything."""
+        """The ambiguities under which some element of a node's output may hold any value."""
         computations = (self._computations[i] for i in self.network.live)
         return {name for each in computations if each.is_open for name in each.ambiguities}
 
     def ambiguities_behind(self, right: Sequence[Value], outputs: Sequence[np.ndarray]) -> set[str]:
-        """The open ambiguities, unless an output that no open element feeds is clearly off too."""
+        """The ambiguities that may excuse a difference between these outputs and the right ones.
+
+        There are none if an output is clearly off which depends on no element that the spec leaves open.
+        """
         network = self.network
-        opened = (name for i in network.live if self._computations[i].is_open for name in network.makes[i])
-        fed = network.reached_from(opened)
+        opened = (name for i in network.live if self._computations[i].is_open for name in network.writes[i])
+        affected = network.reached_from(opened)
         if len(outputs) != len(right):
             return set()
         for name, expected, y in zip(network.outputs, right, outputs, strict=True):
-            if name not in fed and is_clearly_off([expected], [y]):
+            if name not in affected and is_clearly_off([expected], [y]):
                 return set()
         return self.open_ambiguities
 
     def witnessed(self) -> list[int]:
-        """The nodes for which only the witnesses' word stands. A random node has no right output."""
-        network, needed = self.network, self.network.needed
-        return [i for i in self.declined if i in needed and i not in network.random]
+        """The nodes whose right outputs rest on the witnesses alone. A random node has no right output."""
+        return [i for i in self.declined if i in self.network.needed and i not in self.network.random]
 
     def doubts(self) -> list[Doubt]:
-        """Asks the second witness about each node that the first one computed."""
+        """The reasons to doubt the witnessed values, from asking the second witness about each node."""
         found = []
         for i in self.witnessed():
             computation = self._computations[i]
@@ -171,7 +192,9 @@ class Flow:
         return found
 
     def _cross_check(self, i: int, witness: str) -> Doubt | None:
-        op, reference = self.network.nodes[i].op, self.witnesses.reference
+        """Runs a node on onnx.reference too. The result is None if that agrees with the first witness."""
+        op = self.network.nodes[i].op
+        reference = self.witnesses.reference
         sole = Doubt(f"the interpreter lacks {op}, and only {witness} runs it", witness)
         if witness == reference.name:
             return sole
@@ -187,22 +210,26 @@ class Flow:
         return Doubt(f"the interpreter lacks {op}, and {reference.name} differs from {witness} ({message})")
 
     def _inherit(self, i: int) -> _Computation | None:
-        parent, made = self._parent, self.network.makes[i]
-        if parent is None or not made or not all(name in parent.values for name in made):
+        """Takes a node's outputs from the parent evaluation, if that has them."""
+        parent = self._parent
+        written = self.network.writes[i]
+        if parent is None or not written or not all(name in parent.values for name in written):
             return None
-        self.values |= {name: parent.values[name] for name in made}
-        computation = parent._computations[parent.network.maker[made[0]]]
+        self.values |= {name: parent.values[name] for name in written}
+        computation = parent._computations[parent.network.producers[written[0]]]
         self.questions |= computation.ambiguities & parent.questions
         return computation
 
     def _compute(self, i: int) -> _Computation:
-        network, node = self.network, self.network.nodes[i]
+        """Computes a node's outputs with the interpreter, or with a witness where that has no answer."""
+        network = self.network
+        node = network.nodes[i]
         if node.op not in OPS:
-            return self._ask_witnesses(i, "it is random" if i in network.random else LACKED)
+            return self._ask_witnesses(i, "it is random" if i in network.random else _LACKED)
         if not all(name in self.values for name in network.reads[i]):
             return self._ask_witnesses(i, "the interpreter lacks its input's type")
         operands = {name: self.values[name] for name in network.reads[i]}
-        case = Case(network.case.opset, [node], operands, {}, tuple(network.makes[i]))
+        case = Case(network.case.opset, [node], operands, {}, tuple(network.writes[i]))
         try:
             truth = interpret(case, strict=self.strict)
         except Unknown as error:
@@ -210,7 +237,8 @@ class Flow:
         except Undefined as error:
             self.questions.add(str(error))
             computation = self._ask_witnesses(i, f"the spec gives it no answer ({error})")
-            computation.ambiguities, computation.is_open = frozenset({str(error)}), True
+            computation.ambiguities = frozenset({str(error)})
+            computation.is_open = True
             self._follow(i, computation, None)
             return computation
         except Invalid as error:
@@ -231,12 +259,15 @@ class Flow:
         return any(
             is_partly_open(value)
             for answer in truth.answers
-            for name, value in zip(network.makes[i], answer.outputs, strict=True)
+            for name, value in zip(network.writes[i], answer.outputs, strict=True)
             if name in network.needed_values
         )
 
     def _compute_invalid(self, i: int, error: Invalid) -> _Computation:
-        """onnxruntime forgives some slips. After a stand-in or an ambiguity, the model may be sound."""
+        """Asks onnxruntime about a node that breaks the spec, since it forgives some mistakes.
+
+        The model is not blamed after a stand-in or an ambiguity, for with other values it may be valid.
+        """
         network = self.network
         reply = self.witnesses.onnxruntime.run(*self._alone(i))
         if not (self.broken_rule or self.questions or self.lost.intersection(network.reads[i])):
@@ -246,9 +277,14 @@ class Flow:
         return _Computation(f"it breaks the spec ({error})", self.witnesses.onnxruntime.name)
 
     def _follow(self, i: int, computation: _Computation, truth: Truth | None) -> None:
+        """Replaces a node's outputs by those of the runtime that is followed, if the spec permits them.
+
+        `truth` is None where the spec gives the node no answer, so that any is permitted.
+        """
         if self._follows is None:
             return
-        reply, names = self._follows(*self._alone(i)), self._sendable(i)
+        reply = self._follows(*self._alone(i))
+        names = self._sendable(i)
         if reply.status != "outputs" or len(reply.value) != len(names):
             return
         if truth and not any(all_match(answer.outputs, reply.value) for answer in truth.answers):
@@ -260,8 +296,9 @@ class Flow:
         self.lost.difference_update(names)
 
     def _sendable(self, i: int) -> list[str]:
+        """Those of a node's outputs that a worker can return."""
         types = self.network.types
-        return [y for y in self.network.makes[i] if not _cannot_be_sent(types.get(y, onnx.TypeProto()))]
+        return [y for y in self.network.writes[i] if not _cannot_be_sent(types.get(y, onnx.TypeProto()))]
 
     def _alone(self, i: int) -> tuple[onnx.ModelProto, Feeds]:
         """One node as a model, on the values that it gets here."""
@@ -275,6 +312,7 @@ class Flow:
         return _Computation(declined, witness.name if reply.status == "outputs" else "")
 
     def _take(self, i: int, reply: Reply) -> None:
+        """Stores a witness's outputs for a node, or marks them as lost if it has none."""
         if reply.status == "outputs":
             self.values |= dict(zip(self._sendable(i), reply.value, strict=True))
             return
@@ -287,8 +325,11 @@ class Flow:
         return self.network.types_at(self.inputs)
 
     def _lose(self, i: int) -> None:
-        """Data of a known shape gets a stand-in, so that the nodes after it can still be judged."""
-        for name in self.network.makes[i]:
+        """Marks a node's outputs as impossible to compute.
+
+        Data of a known shape gets a made-up stand-in, so that the nodes after it can still be judged.
+        """
+        for name in self.network.writes[i]:
             self.lost.add(name)
             tensor = self._sized_types.get(name, onnx.TypeProto()).tensor_type
             shape = tuple(dim.dim_value for dim in tensor.shape.dim)
