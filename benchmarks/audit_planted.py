@@ -3,10 +3,10 @@
     ./dev python benchmarks/audit_planted.py
     ./dev python benchmarks/audit_planted.py --grown --target opencv
 
-The finding's nodes lie in the middle: the first half of the network feeds into their input, and their results
-feed the second half. They get the finding's own data, or with `--grown` more channels and cells where the
-fault stays. A fault is *named* if the audit reproduces it, and accuses planted nodes only. It is *repaired* if
-the audit says so, and the target, asked here without the audit's code, gets the repaired model right.
+The finding's nodes lie in the middle: their input comes from the first half of the network, and their results
+go into the second half. They get the finding's own data, or with `--grown` more channels and elements where
+the fault stays. A fault is *named* if the audit reproduces it, and accuses planted nodes only. It is
+*repaired* if the audit says so, and the target, asked here without the audit's code, gets the result right.
 """
 
 from __future__ import annotations
@@ -46,31 +46,36 @@ SILENT = (Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.WRONG_DTYPE)
 NODES, CHANNELS, SIDE = 50, 4, 8
 PLANTED = "planted/"
 _BROADCASTS_SINCE, _NUMBERED_TYPES_SINCE = 7, 6
-_GROWTH = ((8, 12), (4, 6), (1, 12), (1, 6), (4, 0))  # times the channels, and more cells along each axis
+_GROWTH = ((8, 12), (4, 6), (1, 12), (1, 6), (4, 0))  # times the channels, and elements added to each axis
 
 
 class Host:
     """The network, written with ops that every opset has."""
 
     def __init__(self, opset: int) -> None:
-        self.opset, self.rng = opset, np.random.default_rng(0)
+        self.opset = opset
+        self.rng = np.random.default_rng(0)
         self.graph = helper.make_graph([], "network", [], [])
         self.inputs: dict[str, np.ndarray] = {}
 
     def add(self, op: str, *inputs: str, **attrs: Any) -> str:
+        """Appends a node, and returns the name of its output."""
         name = f"host/{len(self.graph.node)}"
         self.graph.node.append(helper.make_node(op, inputs, [name], f"{name}/{op}", **attrs))
         return name
 
     def constant(self, x: np.ndarray) -> str:
+        """Adds an initializer, and returns its name."""
         name = f"host/constant{len(self.graph.initializer)}"
         self.graph.initializer.append(numpy_helper.from_array(x, name))
         return name
 
     def scalar_op(self, op: str, x: str, scalar: str) -> str:
+        """Appends an op whose second operand is a scalar, which old opsets must be told to broadcast."""
         return self.add(op, x, scalar, **({} if self.opset >= _BROADCASTS_SINCE else {"broadcast": 1}))
 
     def cast(self, x: str, source: np.dtype, to: Any) -> str:
+        """Appends a Cast, unless the types are the same."""
         code = helper.np_dtype_to_tensor_dtype(np.dtype(to))
         spelt = code if self.opset >= _NUMBERED_TYPES_SINCE else TensorProto.DataType.Name(code)
         return x if source == to else self.add("Cast", x, to=spelt)
@@ -78,13 +83,13 @@ class Host:
     def layers(self, x: str, count: int) -> str:
         """Residual blocks, cut short after so many nodes."""
         skip = x
-        for place in range(count):
-            if place % 5 in (0, 2):
+        for position in range(count):
+            if position % 5 in (0, 2):
                 weights = self.rng.normal(size=(CHANNELS, CHANNELS, 3, 3)).astype(np.float32) / 8
                 x = self.add("Conv", x, self.constant(weights), kernel_shape=[3, 3], pads=[1] * 4)
-            elif place % 5 == 3:
+            elif position % 5 == 3:
                 x = self.add("Add", x, skip)
-            elif place % 5 == 1:
+            elif position % 5 == 1:
                 x = self.add("Relu", x)
             else:
                 x = skip = self.add("Tanh", x)
@@ -98,25 +103,31 @@ def _output(name: str, rank: int, elem_type: int = TensorProto.FLOAT) -> onnx.Va
 def planted(trial: Trial) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
     """The network and its inputs. After its own output come those of the trial, transposed."""
     model = onnx.compose.add_prefix(onnx.load_model_from_string(trial.model), PLANTED)
-    inner, host = model.graph, Host(trial.case.opset)
-    graph, (first, *others) = host.graph, inner.input
-    image, data = host.rng.normal(size=(1, CHANNELS, SIDE, SIDE)), next(iter(trial.case.inputs.values()))
+    inner = model.graph
+    host = Host(trial.case.opset)
+    graph = host.graph
+    first, *others = inner.input
+    image = host.rng.normal(size=(1, CHANNELS, SIDE, SIDE))
+    data = next(iter(trial.case.inputs.values()))
     inputs = {"image": image.astype(np.float32), "data": data.astype(np.float32)}
     inputs |= {PLANTED + name: x for name, x in list(trial.case.inputs.items())[1:]}
     graph.input.extend(
         [helper.make_tensor_value_info("image", TensorProto.FLOAT, image.shape), first, *others]
     )
-    graph.input[1].name, graph.input[1].type.tensor_type.elem_type = "data", TensorProto.FLOAT
+    graph.input[1].name = "data"
+    graph.input[1].type.tensor_type.elem_type = TensorProto.FLOAT
     trunk = host.layers("image", 20)
+    # Adding a computed 0 makes the planted nodes depend on the first half, and leaves their data as it is.
     zero = host.scalar_op(
         "Mul", host.add("ReduceMax", trunk, keepdims=0), host.constant(np.zeros((), np.float32))
     )
-    fed = host.scalar_op("Add", "data", zero)
+    joined = host.scalar_op("Add", "data", zero)
     if data.dtype not in (np.float32, np.float64):
-        host.cast(fed, np.dtype(np.float32), data.dtype)
+        host.cast(joined, np.dtype(np.float32), data.dtype)
     elif data.dtype == np.float64:  # Its values need not fit float32.
         del graph.node[-1]
-        inputs["data"], graph.input[1].type.tensor_type.elem_type = data, TensorProto.DOUBLE
+        inputs["data"] = data
+        graph.input[1].type.tensor_type.elem_type = TensorProto.DOUBLE
         host.scalar_op("Add", "data", host.cast(zero, np.dtype(np.float32), np.float64))
     graph.node[-1].output[0] = first.name
     for number, node in enumerate(inner.node):
@@ -140,13 +151,21 @@ def planted(trial: Trial) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
 
 def grown(trial: Trial, target: Target) -> Trial:
     """The largest case that fails as this one does."""
-    plan, verdict = trial.lifted(fold=False), target.judge(trial)
+    plan = trial.lifted(fold=False)
+    verdict = target.judge(trial)
     lead = lead_axes(plan)
     for times, more in _GROWTH:
 
         def larger(x: Any, times: int = times, more: int = more) -> Any:
-            sizes = [n and (n + more if i >= lead else n * times if i else n) for i, n in enumerate(x.shape)]
-            return x._replace(shape=tuple(sizes), data="mixed") if x.dtype != "int64" else x
+            if x.dtype == "int64":
+                return x
+            sizes = list(x.shape)
+            for axis, size in enumerate(x.shape):
+                if size and axis >= lead:
+                    sizes[axis] = size + more
+                elif axis > 0:
+                    sizes[axis] = size * times
+            return x._replace(shape=tuple(sizes), data="mixed")
 
         other = refit(with_feeds(plan, larger), strict=trial.strict)
         if other and (seen := target.judge(other)).failed and same_symptom(seen, verdict):
@@ -172,7 +191,7 @@ def is_right(
 
 
 def _with_room(y: Value) -> Value:
-    """An equal model may round where the original did not."""
+    """A right output with a wider tolerance, since an equal model may round where the original did not."""
     if y.array.dtype.kind != "f":
         return y
     room = 8 * np.finfo(y.array.dtype).eps * float(np.abs(y.array[np.isfinite(y.array)]).max(initial=0))
@@ -180,6 +199,7 @@ def _with_room(y: Value) -> Value:
 
 
 def measure(entry: Entry, target: Target, runtimes: list[Target], folder: Path, grow: bool) -> dict[str, Any]:
+    """Plants one finding, audits and repairs the network, and says which of the claims hold."""
     trial = grown(entry.trial, target) if grow else entry.trial
     model, inputs = planted(trial)
     folder.mkdir(parents=True, exist_ok=True)
@@ -187,7 +207,8 @@ def measure(entry: Entry, target: Target, runtimes: list[Target], folder: Path, 
     np.savez(folder / "inputs.npz", **inputs)  # type: ignore[arg-type]
     (fixed := folder / "fixed.onnx").unlink(missing_ok=True)
     line = f"audit net.onnx --input inputs.npz --target {target.spec.text} --repair {fixed.name} --json"
-    line += " --strict" * trial.strict
+    if trial.strict:
+        line += " --strict"
     done = subprocess.run([sys.executable, "-m", "padfuzz", *line.split()], cwd=folder, capture_output=True)
     report = json.loads(done.stdout or "{}")
     rows = report.get("affected", [])
@@ -208,6 +229,7 @@ def measure(entry: Entry, target: Target, runtimes: list[Target], folder: Path, 
 
 
 def main() -> None:
+    """Measures each chosen finding, and prints the totals."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("ids", nargs="*", help="Only these findings.")
     parser.add_argument("--corpus", type=Path, default=SHIPPED)
@@ -216,13 +238,14 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="Keep the networks and their reports in this folder.")
     options = parser.parse_args()
     runtimes = [Target(parse(name), 60).start() for name in ("onnxruntime", "onnx-reference")]
-    entries, totals = Corpus(options.corpus).entries(), Counter[str]()
+    entries = Corpus(options.corpus).entries()
+    totals = Counter[str]()
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.target or TARGETS:
             own = [e for e in entries if e.finding.target == name and e.finding.state != "fixed"]
-            own = [
-                e for e in own if e.finding.kind in SILENT and e.finding.id in (options.ids or [e.finding.id])
-            ]
+            own = [e for e in own if e.finding.kind in SILENT]
+            if options.ids:
+                own = [e for e in own if e.finding.id in options.ids]
             try:
                 target = Target(parse(name), 60).start() if own else runtimes[0]
             except TargetUnavailable as error:

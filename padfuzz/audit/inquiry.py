@@ -21,7 +21,7 @@ from padfuzz.audit.summary import fill_report, labels
 from padfuzz.audit.workaround import passes_to_turn_off
 from padfuzz.campaign.engine import Options, setup_for, versions
 from padfuzz.campaign.report import TargetReport
-from padfuzz.campaign.session import open_sessions, session_for
+from padfuzz.campaign.session import open_sessions
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError, TargetUnavailable
 from padfuzz.graphs.cut import is_finite
@@ -189,7 +189,8 @@ class Inquiry:
         # Runtimes forgive some mistakes, and a large model with one of those is still worth judging.
         if evaluation.broken_rule and (evaluation.refused_as_broken or is_small):
             raise InputError(
-                f"The model is not valid ONNX on its inputs, so no target can be blamed: {evaluation.broken_rule}."
+                "The model is not valid ONNX on its inputs, so no target can be blamed: "
+                f"{evaluation.broken_rule}."
             )
         if evaluation.trouble:
             after = "The nodes after it got made-up data where their shapes are known"

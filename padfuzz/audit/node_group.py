@@ -80,8 +80,8 @@ class RunnableModel:
 class NodeGroup:
     """Some nodes of a model, with the data that they are to be judged on.
 
-    The data is that of the `evaluation`, except for the values in `changed`. If the nodes are the whole model,
-    `written` is that model as the user has it.
+    The data is that of the `evaluation`, except for the values in `changed`. If the nodes are the whole
+    model, `written` is that model as the user has it.
     """
 
     def __init__(

@@ -82,7 +82,8 @@ class InputMaker:
             if values is None:
                 op = self.roles[graph_input.name][1]
                 raise InputError(
-                    f"The input {graph_input.name!r} decides the shape of a {op}, so it cannot be made up. {ask}"
+                    f"The input {graph_input.name!r} decides the shape of a {op}, "
+                    f"so it cannot be made up. {ask}"
                 )
             feeds[graph_input.name] = np.array(values, graph_input.dtype)
         return feeds
