@@ -95,18 +95,21 @@ def _are_same(a: Truth, b: Truth) -> bool | None:
     return False
 
 
-def _ops(cause: Labelled) -> set[str]:
-    return {op for step in cause.entry.finding.trigger.steps for op in step.ops}
+def _marks(cause: Labelled) -> set[str]:
+    """A cause's ops, misreading and error. No rule would confuse two causes that share none of these."""
+    finding = cause.entry.finding
+    ops = {op for step in finding.trigger.steps for op in step.ops}
+    return ops | {text for text in (finding.misreading, finding.signature) if text}
 
 
 def judged_pairs(causes: Sequence[Labelled]) -> list[Pair]:
-    """Every labelled pair of one target's causes. Different faults count only if they share an op."""
+    """Every labelled pair of one target's causes. Different faults count only if they could be confused."""
     pairs = []
     for a, b in combinations(causes, 2):
         if (a.truth.source, a.entry.finding.target) != (b.truth.source, b.entry.finding.target):
             continue
         same = _are_same(a.truth, b.truth)
-        if same is None or (not same and _ops(a).isdisjoint(_ops(b))):
+        if same is None or (not same and _marks(a).isdisjoint(_marks(b))):
             continue
         merged = covers(a.entry.finding, b.entry) or covers(b.entry.finding, a.entry)
         pairs.append(Pair(a, b, same, merged))

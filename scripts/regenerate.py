@@ -15,6 +15,7 @@ import shutil
 import sys
 import tempfile
 from collections import deque
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
@@ -41,7 +42,8 @@ from padfuzz.store.entry import Entry, as_json
 from padfuzz.targets import registry
 
 ROOT = Path(__file__).resolve().parent.parent
-CORPUS, FIGURES = Corpus(ROOT / "corpus"), ROOT / "reports" / "conformance.json"
+CORPUS = Corpus(ROOT / "corpus")
+FIGURES = ROOT / "reports" / "conformance.json"
 SEED = 1
 _TABLE = re.compile(r"^\| Target \| Version \|.*?\n\n", re.MULTILINE | re.DOTALL)
 
@@ -51,25 +53,32 @@ class Run(msgspec.Struct):
 
     target: TargetReport
     hits: dict[str, int]
+    """By the id of a finding."""
     patterns: list[str]
+
+
+def _last(progress: Iterable[Report]) -> Report:
+    """Runs a command to its end, and returns its final report."""
+    return deque(progress, maxlen=1)[0]
 
 
 def run_target(text: str, source: Drawn, seconds: float, folder: Path) -> Run:
     """Makes the target's entries in an empty folder."""
-    spec, made = parse(text), Corpus(folder)
+    spec = parse(text)
+    made = Corpus(folder)
     if not spec.python and not spec.is_beside_padfuzz():
         environments.install(spec.name)
     made.prepare()
     with files.locked(FIGURES.parent):
         old = [entry for entry in CORPUS.entries() if entry.finding.target == spec.name]
+        # They are read into memory, since another job may move their folders.
         old = [Entry(entry.folder, entry.files()) for entry in old]
     if reexplain(spec, old, made):
-        deque(
-            replay([spec], made, Options()), maxlen=0
-        )  # Verifying a fix is not to take the time for fuzzing.
-    (report,) = deque(fuzz([spec], made, source, None, Shard(), Options(seconds=seconds)), maxlen=1)
+        # Fixes are verified beforehand, so that they do not use up the time for fuzzing.
+        _last(replay([spec], made, Options()))
+    report = _last(fuzz([spec], made, source, None, Shard(), Options(seconds=seconds)))
     if any(entry.finding.provisional for entry in made.entries()):
-        deque(replay([spec], made, Options()), maxlen=0)
+        _last(replay([spec], made, Options()))
     absorb_remainders(made)
     (target,) = report.targets
     if target.problem:
@@ -80,7 +89,7 @@ def run_target(text: str, source: Drawn, seconds: float, folder: Path) -> Run:
 
 
 def put_in(name: str, made: Corpus) -> None:
-    """Replaces a target's entries. Those that others share with it are filed again afterwards."""
+    """Replaces a target's entries. Shared entries leave their owners' folders, to be filed again."""
     for entry in CORPUS.entries():
         for shared in entry.shared():
             shared.folder.replace(CORPUS.folder / shared.folder.name)
@@ -98,6 +107,7 @@ def put_in(name: str, made: Corpus) -> None:
 
 
 def whole_report(runs: dict[str, Run]) -> Report:
+    """The report of one run of all these targets, with the corpus's entries as its findings."""
     report = Report(command="run", seed=SEED, versions=versions())
     report.targets = [runs[name].target for name in registry.NAMES if name in runs]
     report.seconds = sum(target.seconds for target in report.targets)
@@ -117,27 +127,31 @@ def whole_report(runs: dict[str, Run]) -> Report:
 
 
 def table(report: Report) -> str:
-    """A cause counts once, for the target whose code has it."""
+    """The README's table of findings. A shared fault counts for the target whose code has it."""
     rows = ["| Target | Version | Critical | High | Medium | Low | Shared |", "|---|---|--:|--:|--:|--:|--:|"]
     for target in report.targets:
         own = [line for line in report.findings if line.spec == target.spec]
         shared = len(report.findings_of(target.spec)) - len(own)
-        cells = [target.name, target.version, *by_severity(own).values(), shared]
-        rows.append(f"| {' | '.join(map(str, cells))} |")
+        columns = [target.name, target.version, *by_severity(own).values(), shared]
+        rows.append(f"| {' | '.join(map(str, columns))} |")
     return "\n".join(rows) + "\n\n"
 
 
 def saved_runs() -> dict[str, Run]:
+    """By target, the figures of its last regeneration."""
     return msgspec.json.decode(FIGURES.read_bytes(), type=dict[str, Run]) if FIGURES.exists() else {}
 
 
 def summarize() -> None:
-    report, readme = whole_report(saved_runs()), ROOT / "README.md"
+    """Rewrites the conformance summary and the README's table from the corpus and the saved figures."""
+    report = whole_report(saved_runs())
+    readme = ROOT / "README.md"
     files.write_file(FIGURES.with_suffix(".md"), summary(report).encode())
     files.write_file(readme, _TABLE.sub(table(report), readme.read_text("utf-8"), count=1).encode())
 
 
 def publish(run: Run, made: Corpus) -> None:
+    """Puts one target's new entries and figures into the repository."""
     with files.locked(FIGURES.parent):
         runs = saved_runs() | {run.target.name: run}
         put_in(run.target.name, made)
@@ -146,13 +160,15 @@ def publish(run: Run, made: Corpus) -> None:
 
 
 def main() -> int:
+    """Runs the command line. The status is 1 if a target could not be regenerated."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--target", action="append", help="default: those in the table that can be installed")
     parser.add_argument("--time", type=float, default=120, help="seconds of fuzzing for each target")
     parser.add_argument("--pattern", action="append", default=[], help="as for `padfuzz run`")
     parser.add_argument("--jobs", type=int, default=1, help="targets at once")
     parser.add_argument("--summary-only", action="store_true", help="run nothing, as after `padfuzz note`")
-    options, missed = parser.parse_args(), []
+    options = parser.parse_args()
+    missed = []
     if options.summary_only:
         summarize()
         return 0
@@ -172,7 +188,7 @@ def main() -> int:
             except PadfuzzError as error:
                 print(f"Not regenerated: {text}. {error}", file=sys.stderr, flush=True)
                 missed.append(text)
-    return int(bool(missed))
+    return 1 if missed else 0
 
 
 if __name__ == "__main__":

@@ -1,248 +1,408 @@
-"""One target's findings during a campaign: which are known, new, fixed or regressed, and their hits."""
+"""One target's findings during a campaign: which are known, new, fixed or regressed, and their hits.
+
+A tracker lives through three phases. `open` takes in how the target did on its stored entries. Then `add`
+files each newly explained cause, and `hit` counts the cases of the known ones. `close` decides what is fixed.
+"""
 
 from __future__ import annotations
 
 import contextlib
-from collections import defaultdict
+import itertools
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 
 from msgspec.structs import asdict, replace
 
 from padfuzz.campaign.changes import known_ways, way_of
-from padfuzz.campaign.duplicates import inherit, place_new, place_way, widen
-from padfuzz.campaign.remainders import is_remainder, what_is_left
-from padfuzz.campaign.replays import CASES, Result, Stored, Verification
+from padfuzz.campaign.duplicates import absorb, are_duplicates, inherit
+from padfuzz.campaign.fixes import is_remainder, what_is_left, why_fixed, why_not_fixed
+from padfuzz.campaign.replays import Replay, Result, Stored, Verification
 from padfuzz.campaign.report import FindingReport
 from padfuzz.campaign.tasks import Discovery, Startup
 from padfuzz.environments.spec import Spec
 from padfuzz.judge.verdict import Kind, family
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
-from padfuzz.store.entry import Entry, Finding, case_files, finding_of, open_titles
+from padfuzz.store.entry import Entry, open_titles
+from padfuzz.store.finding import Finding, finding_of
+from padfuzz.store.layout import case_files
 from padfuzz.targets.base import Role
 from padfuzz.triage.batched import batched_id
-from padfuzz.triage.cause import Cause, Known, Way
+from padfuzz.triage.cause import Cause, Known
 from padfuzz.triage.evidence import Succession
-from padfuzz.triage.identify import digest, id_of
+from padfuzz.triage.id_spelling import digest, id_of
+from padfuzz.triage.identify import precedence
 from padfuzz.triage.pipeline import TargetFacts
-from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.probe import Mismatch, is_distinctive
 from padfuzz.triage.unlearnt import provisional
 from padfuzz.triage.wording import reword, set_apart
 
+_ENOUGH_COSTLY_HITS = {Kind.HANG: 1, Kind.CRASH: 3}
+"""A further hit of these kinds costs a whole time limit or a new worker, so few are enough."""
 
-def _cause(finding: Finding) -> Cause:
-    return Cause(**{name: getattr(finding, name) for name in Cause.__struct_fields__})
 
+@dataclass(eq=False)
+class TrackedFinding:
+    """All that a campaign knows of one finding."""
 
-def _known(way: Way) -> Known:
-    return Known(**asdict(way))
+    entry: Entry
+    stored: bool = False
+    """An earlier run saved it."""
+    result: Result | None = None
+    """How the target did on its example when this run started. Only a stored finding has one."""
+    line: FindingReport | None = None
+    """What the report says of it. A stored finding has none until it has failed, or is called fixed."""
+    ways: dict[int, Known] = field(default_factory=dict)
+    """The ways to it that can explain a mismatch, by their positions in `FindingTracker.causes`."""
+    cases: list[int] = field(default_factory=list)
+    """The numbers of the cases that showed it."""
+    verification: Verification | None = None
+    """If its example passes, how the cases across its trigger did."""
+    explained_anew: bool = False
+    """Its example, which was provisional or now fails differently, has been explained in this run."""
+
+    @property
+    def finding(self) -> Finding:
+        """The finding as it was last saved."""
+        return self.entry.finding
+
+    @property
+    def id(self) -> str:
+        """The finding's id."""
+        return self.entry.finding.id
+
+    @property
+    def is_failing(self) -> bool:
+        """Whether the report lists it as new, known or regressed."""
+        return self.line is not None and self.line.status != "fixed"
 
 
 def line_for(entry: Entry, spec: Spec, version: str, status: str) -> FindingReport:
-    shared = {
-        name: getattr(entry.finding, name)
-        for name in FindingReport.__struct_fields__
-        if hasattr(entry.finding, name)
-    }
-    path, unsteady = "" if entry.unsaved else str(entry.folder), entry.finding.unsteady
-    ops = list(dict.fromkeys(op for step in entry.finding.trigger.steps for op in step.ops))
-    line = FindingReport(**shared, spec=spec.text, version=version, status=status, path=path, ops=ops)
-    return replace(line, failed=unsteady.failed, calls=unsteady.calls) if unsteady else line
+    """An entry's line in a report, with no hits yet."""
+    finding = entry.finding
+    fields = (name for name in FindingReport.__struct_fields__ if hasattr(finding, name))
+    line = FindingReport(
+        **{name: getattr(finding, name) for name in fields},
+        spec=spec.text,
+        version=version,
+        status=status,
+        path="" if entry.unsaved else str(entry.folder),
+        ops=list(dict.fromkeys(op for step in finding.trigger.steps for op in step.ops)),
+    )
+    if finding.unsteady:
+        line.failed, line.calls = finding.unsteady.failed, finding.unsteady.calls
+    return line
 
 
 class FindingTracker:
+    """Keeps one target's findings during a campaign, and saves each change to the corpus at once.
+
+    Of `entries` it takes the target's own, and those of targets with these other `names`.
+    """
+
     def __init__(self, corpus: Corpus, entries: list[Entry], spec: Spec, names: Collection[str] = ()) -> None:
-        """The entries of targets with these `names` count as its own too."""
-        self.corpus, self.spec, self.version, self.origin = corpus, spec, "", history.PUBLISHED
-        own = (entry for entry in entries if entry.finding.target in (spec.name, *names))
-        self.own = list({entry.finding.id: entry for entry in own}.values())
-        self.entries = {entry.finding.id: entry for entry in self.own}
-        """Its own, and those found since."""
-        self.role, self.device = Role.RUNTIME, ""
-        self.results: dict[str, Result] = {}
-        self.causes: list[Cause] = []
-        """Those that can explain a mismatch. A cause is here once for each way to it."""
-        self.unsteady: list[Cause] = []
-        self.lines: dict[str, FindingReport] = {}
-        self.cases: dict[str, list[int]] = defaultdict(list)
-        """By cause, the numbers of the cases that showed it."""
+        self.corpus = corpus
+        self.spec = spec
+        self.version = ""
+        self.origin = history.PUBLISHED
+        self.role = Role.RUNTIME
+        self.device = ""
+        self._records = {
+            entry.finding.id: TrackedFinding(entry, stored=True)
+            for entry in entries
+            if entry.finding.target in (spec.name, *names)
+        }
+        self._positions = itertools.count()
+        self.own = [record.entry for record in self._records.values()]
+        """Its stored entries, as they were before this run."""
         self.unfinished: list[Entry] = []
-        """Those whose case fails, and is still to be explained."""
+        """Work for the queue: stored entries whose example fails, and is still to be explained."""
         self.unverified: list[Entry] = []
-        self.verifications: dict[str, Verification] = {}
+        """Work for the queue: stored entries whose example passes, and whose fix is still to be verified."""
         self.notices: list[str] = []
-        self._explained: set[str] = set()
+
+    # Views of the records. Each is built anew when it is read.
+
+    @property
+    def entries(self) -> dict[str, Entry]:
+        """By id, the stored entries and those found since."""
+        return {id: record.entry for id, record in self._records.items()}
+
+    @property
+    def lines(self) -> dict[str, FindingReport]:
+        """By id, the findings that the report lists."""
+        return {id: record.line for id, record in self._records.items() if record.line}
+
+    @property
+    def results(self) -> dict[str, Result]:
+        """By id, how the target did on each stored example."""
+        return {id: record.result for id, record in self._records.items() if record.result}
+
+    @property
+    def cases(self) -> dict[str, list[int]]:
+        """By id, the numbers of the cases that showed each finding."""
+        return {id: record.cases for id, record in self._records.items()}
+
+    @property
+    def causes(self) -> list[Cause]:
+        """Every way that can explain a mismatch. The list only grows, and has a finding's own way first."""
+        ways = {position: way for record in self._records.values() for position, way in record.ways.items()}
+        return [ways[position] for position in sorted(ways)]
+
+    @property
+    def unsteady(self) -> list[Cause]:
+        """The faults that come and go. One whose example now fails differently is left out."""
+        return [
+            record.finding
+            for record in self._records.values()
+            if record.finding.unsteady and not record.finding.batched and record.result is not Result.CHANGED
+        ]
 
     def stored(self) -> list[Stored]:
-        return list(map(Stored.of, self.own))
+        """The stored entries, in the form in which a job replays them."""
+        return [Stored.of(entry) for entry in self.own]
 
-    def _observe(self, entry: Entry, fails: bool) -> FindingReport:
-        statuses: list[str] = []
-        # With some passes left out, a right answer says nothing of the whole target.
-        if fails or not self.spec.passes:
-            entry = self.corpus.update(
-                entry, lambda f: statuses.append(history.observe(f, self.version, fails, self.origin))
-            )
-        line = line_for(entry, self.spec, self.version, statuses[0] if statuses else "fixed")
-        self.lines[line.id] = line
-        return line
+    def covered(self) -> frozenset[tuple[str, str]]:
+        """The families of fault that the target is known to have, each with every op of their triggers."""
+        findings = [record.finding for record in self._records.values() if record.is_failing]
+        return frozenset(
+            (family(finding.kind), op)
+            for finding in findings
+            for step in finding.trigger.steps
+            for op in step.ops
+        )
 
-    def _note(self, entry: Entry, text: str) -> None:
-        self.notices.append(f"{self.spec.text}: {entry.finding.id} {text}.")
+    def saturated(self, enough: int) -> list[Cause]:
+        """The causes with `enough` hits, which further cases would only confirm."""
+        lines = self.lines
+        return [
+            cause
+            for cause in self.causes
+            if lines[cause.id].hits >= min(enough, _ENOUGH_COSTLY_HITS.get(cause.kind, enough))
+        ]
+
+    # Opening
 
     def open(self, startup: Startup) -> None:
-        """Takes in how the target did on its own entries."""
+        """Takes in how the target did on its stored entries."""
         self.version, self.role, self.device = startup.version, startup.role, startup.device
         self.origin = history.origin_of(self.spec, startup.version, startup.device)
-        for entry, (result, verdict) in zip(self.own, startup.replays, strict=True):
-            finding = entry.finding
-            foreign = history.is_of_another_device(finding, self.version, startup.device, self.origin)
-            if result is Result.PASSES and foreign:
-                result = Result.OUT_OF_REACH
-                found_on = finding.device or "another device"
-                self._note(entry, f"passes on {startup.device}, but is not fixed: it was found on {found_on}")
-            if result is Result.CHANGED:
-                self._note(entry, f"is not fixed: its case was a {finding.kind} and is now a {verdict.kind}")
-            elif result is Result.FAILS and finding.id in startup.changed:
-                result = Result.CHANGED
-                self._note(entry, f"is not fixed: its case now {startup.changed[finding.id]}")
-            self.results[finding.id] = result
-            if result is Result.FAILS:
-                self._observe(entry, True)
-                self.causes += known_ways(entry, startup.lines.get(finding.id, ""))
-            if finding.batched:
-                pass  # Its joined model cannot be explained, and it explains no case that fails alone.
-            elif result is Result.CHANGED or (result is Result.FAILS and finding.provisional):
-                self.unfinished.append(entry)
-            elif finding.unsteady:
-                self.unsteady.append(_cause(finding))
-            if result is Result.DECLINED:
-                what = "is declined" if verdict.declined else "has no verdict"
-                self._note(entry, f"was not judged, and is not fixed: its case {what} ({verdict.message})")
-            elif result is Result.PASSES and not self._is_settled(finding):
+        for entry, replay in zip(self.own, startup.replays, strict=True):
+            record = self._records[entry.finding.id]
+            record.result = self._result_of(record, replay, startup.changed.get(record.id))
+            if record.result is Result.FAILS:
+                self._observe(record, fails=True)
+                for way in known_ways(entry, startup.lines.get(record.id, "")):
+                    self._add_way(record, way)
+            if record.result is Result.PASSES and not self._is_settled(record):
                 self.unverified.append(entry)
+            if _needs_explaining(record):
+                self.unfinished.append(entry)
 
-    def _is_settled(self, finding: Finding) -> bool:
-        """A release does not change, so one that is on record as passing is not tried anew each night."""
-        return self.origin == history.PUBLISHED and self.version in finding.passes_on
+    def _result_of(self, record: TrackedFinding, replay: Replay, change: str | None) -> Result:
+        """What a replay means for a finding. `change` says how its failure differs from the stored one."""
+        finding, (result, verdict) = record.finding, replay
+        if result is Result.PASSES and history.is_of_another_device(
+            finding, self.version, self.device, self.origin
+        ):
+            found_on = finding.device or "another device"
+            self._note(record, f"passes on {self.device}, but is not fixed: it was found on {found_on}")
+            return Result.OUT_OF_REACH
+        if result is Result.FAILS and change:
+            self._note(record, f"is not fixed: its case now {change}")
+            return Result.CHANGED
+        if result is Result.CHANGED:
+            self._note(record, f"is not fixed: its case was a {finding.kind} and is now a {verdict.kind}")
+        if result is Result.DECLINED:
+            what = "is declined" if verdict.declined else "has no verdict"
+            self._note(record, f"was not judged, and is not fixed: its case {what} ({verdict.message})")
+        return result
 
-    def _with(self, *results: Result) -> list[Entry]:
-        return [entry for entry in self.own if self.results.get(entry.finding.id) in results]
+    def _is_settled(self, record: TrackedFinding) -> bool:
+        """Whether this release is on record as passing. It cannot change, so one verification will do."""
+        return self.origin == history.PUBLISHED and self.version in record.finding.passes_on
+
+    def _observe(self, record: TrackedFinding, *, fails: bool) -> FindingReport:
+        """Saves how this version did on a stored finding, and gives that its line in the report."""
+        status = "fixed"
+
+        def observe(finding: Finding) -> None:
+            nonlocal status
+            status = history.observe(finding, self.version, fails, self.origin)
+
+        entry = record.entry
+        # With some passes left out, a right answer says nothing of the whole target.
+        if fails or not self.spec.passes:
+            entry = self.corpus.update(entry, observe)
+        record.line = line_for(entry, self.spec, self.version, status)
+        return record.line
+
+    def _note(self, record: TrackedFinding, text: str) -> None:
+        self.notices.append(f"{self.spec.text}: {record.id} {text}.")
+
+    def _add_way(self, record: TrackedFinding, way: Known) -> None:
+        record.ways[next(self._positions)] = replace(way, id=record.id)
+
+    # Hits and new findings
 
     def hit(self, cause_id: str, index: int | None) -> None:
-        cause_id = self._current(cause_id)
-        # A fault that comes and goes may not have shown in its own case.
-        line = self.lines.get(cause_id) or self._observe(self.entries[cause_id], True)
+        """Counts a case as a hit of a finding. `index` is None for a case that is not the campaign's own."""
+        record = self._records[self._current_id(cause_id)]
+        # A fault that comes and goes may not have shown in its own example, and then has no line yet.
+        line = record.line or self._observe(record, fails=True)
         if index is not None:
             line.hits += 1
             line.first_case = min(line.first_case or index + 1, index + 1)
-            self.cases[cause_id].append(index)
+            record.cases.append(index)
 
-    def _linked(self, discovery: Discovery, changed: Entry | None) -> Finding:
-        """With an id of its own, and the name of the finding that it is left of, if any."""
-        finding = discovery.finding
-        example = Entry.in_memory(self.corpus.folder, finding, discovery.files).trial
-        passing = [e.finding for e in self._with(Result.PASSES) if e.finding.id not in self.lines]
-        if changed:
-            old = changed.finding
-            finding = replace(finding, follows=old.id, succession=Succession(was=old.kind))
-        elif left := [old for old in passing if is_remainder(finding, example, old)]:
-            old = min(left, key=lambda old: (old.id != finding.id, old.follows is not None))
-            finding = replace(finding, follows=old.id, succession=what_is_left(finding, old))
-        while self.results.get(finding.id) in (Result.PASSES, Result.CHANGED) and not finding.unsteady:
-            finding = replace(finding, id=digest(finding.id, "again"))
-        finding = replace(finding, found_in=self.origin.place)
-        reword(finding)
-        set_apart(finding, open_titles(finding.target, self.entries.values()))
-        return finding
+    def _current_id(self, id: str) -> str:
+        """The id of the listed finding that has replaced this one, or else the id itself."""
+        listed = [record for record in self._records.values() if record.line]
+        if any(record.id == id for record in listed):
+            return id
+        return next((record.id for record in listed if id in record.finding.former_ids), id)
 
-    def _widen(self, id: str, way: Entry) -> None:
-        entry = self.entries[id] = self.corpus.update(self.entries[id], partial(widen, way=way))
-        self.lines[id].title, self.lines[id].severity = entry.finding.title, entry.finding.severity
+    def add(self, discovery: Discovery, changed: Entry | None = None) -> str:
+        """Files an explained cause, as a new finding or as a way to a known one, and returns the id.
 
-    def _current(self, id: str) -> str:
-        """The id of the finding that has taken this one's place, or else itself."""
-        heirs = (other for other in self.lines if id in self.entries[other].finding.former_ids)
-        return id if id in self.lines else next(heirs, id)
+        `changed` is the stored entry from whose example it was learnt, if that now fails differently.
+        """
+        finding = replace(discovery.finding, id=self._id_for(discovery.finding))
+        known = self._records.get(finding.id)
+        if known is None or known.line is None:
+            finding = self._as_new(finding, discovery.files, changed)
+            known = self._records.get(finding.id)
+        entry = Entry.in_memory(self.corpus.folder, finding, discovery.files)
+        if known and (known.stored or not finding.explains_others):
+            self.hit(known.id, None)
+            if finding.explains_others:
+                self._add_way_to_stored(known, entry)
+            return known.id
+        return self._add_to_this_run(entry, discovery.files, known).id
 
-    def _placed(self, discovery: Discovery, changed: Entry | None) -> tuple[Finding, list[Entry]]:
-        """The finding with the id under which it is kept, and the entries whose place it takes."""
-        finding = replace(discovery.finding, id=self._current(discovery.finding.id))
+    def _id_for(self, finding: Finding) -> str:
+        """The id that triage gave a finding, brought up to date with what the tracker has done since."""
+        id = self._current_id(finding.id)
+        if id != finding.id and finding.learnt and not (finding.misreading or is_distinctive(finding)):
+            # Two causes can need the same settings, so such a former id does not prove a duplicate.
+            return self._free_id(finding.id)
         if finding.batched:
-            anywhere = batched_id(finding.target, finding.kind)
-            finding = replace(finding, id=anywhere if anywhere in self.lines else finding.id)
-        elif finding.provisional and finding.id in self.results:
-            finding = replace(finding, id=self._free_id(finding.id))
-        # A stored entry takes in only what triage has found it to describe: see `triage/spread.py`.
-        failing = [
-            self.entries[id] for id in dict.fromkeys(c.id for c in self.causes) if id not in self.results
-        ]
-        if finding.id not in self.lines:
-            return place_new(self._linked(discovery._replace(finding=finding), changed), failing)
-        if finding.id in self.results or id_of(finding) in self.entries:
-            return finding, []
-        return place_way(finding, self.entries[finding.id], failing)
+            of_any_op = batched_id(finding.target, finding.kind)
+            return of_any_op if of_any_op in self.lines else id
+        if finding.provisional and id in self.results:  # An unexplained case is no hit of a stored entry.
+            return self._free_id(id)
+        return id
 
     def _free_id(self, id: str) -> str:
-        while id in self.entries:
+        """This id, or one made from it, that no finding has or has had."""
+        taken = {
+            other for record in self._records.values() for other in (record.id, *record.finding.former_ids)
+        }
+        while id in taken:
             id = digest(id, "again")
         return id
 
-    def _add_ways(self, id: str, ways: list[Way]) -> None:
-        """A finding of this run keeps its further ways, so that the next run knows their cases."""
+    def _as_new(self, finding: Finding, files: Mapping[str, bytes], changed: Entry | None) -> Finding:
+        """A finding with all that a new entry says besides: where it was found, and what it follows."""
+        finding = replace(finding, found_in=self.origin.place)
+        if changed:
+            finding.follows = changed.finding.id
+            finding.succession = Succession(was=changed.finding.kind)
+        elif old := self._partly_fixed(Entry.in_memory(self.corpus.folder, finding, files)):
+            finding.follows = old.id
+            finding.succession = what_is_left(finding, old)
+        # Such a stored entry no longer describes the fault. But an unsteady one may have passed by luck.
+        results = self.results
+        while results.get(finding.id) in (Result.PASSES, Result.CHANGED) and not finding.unsteady:
+            finding.id = digest(finding.id, "again")
+        reword(finding)
+        return finding
 
-        def add(finding: Finding) -> None:
-            examples = {way.example for way in finding.ways}
-            finding.ways = finding.ways + [replace(way, id=id) for way in ways if way.example not in examples]
-            finding.severity = finding.graded()
+    def _partly_fixed(self, new: Entry) -> Finding | None:
+        """The stored finding of which a new one is what a fix has left, if any."""
+        passing = [record.finding for record in self._with(Result.PASSES) if record.line is None]
+        candidates = [old for old in passing if is_remainder(new.finding, new.trial, old)]
+        # The one with the same id fits best. After that, an original is preferred to an earlier remainder.
+        return min(candidates, key=lambda old: (old.id != new.finding.id, bool(old.follows)), default=None)
 
-        self.entries[id] = self.corpus.update(self.entries[id], add)
-        self.lines[id].severity = self.entries[id].finding.severity
+    def _with(self, result: Result) -> list[TrackedFinding]:
+        return [record for record in self._records.values() if record.result is result]
 
-    def _absorb(self, id: str, narrower: Entry) -> None:
-        """A finding gives way to a more general one, which gets its id, its ways and its hits."""
-        old, general = narrower.finding.id, _known(way_of(self.entries[id]))
-        self.entries[id] = self.corpus.update(self.entries[id], partial(inherit, old=narrower.finding))
-        self._widen(id, narrower)
-        self._add_ways(id, [way_of(narrower), *narrower.finding.ways])
-        ways = [replace(cause, id=id) for cause in self.causes if cause.id == old]
-        self.causes = [general if cause.id == old else cause for cause in self.causes] + ways
-        self.withdraw(old, id)
+    def _add_way_to_stored(self, record: TrackedFinding, entry: Entry) -> None:
+        """Notes a further way to a stored finding. It is not saved, and holds only inside the stored ways."""
+        stored_ways = tuple(way for way in record.ways.values() if not way.inside)
+        self._add_way(record, Known(**asdict(way_of(entry)), stored=True, inside=stored_ways))
 
-    def _save(self, finding: Finding, files: Mapping[str, bytes]) -> None:
+    def _add_to_this_run(
+        self, entry: Entry, files: Mapping[str, bytes], named: TrackedFinding | None
+    ) -> TrackedFinding:
+        """Files a cause among this run's findings. `named` is the one that triage took it for, if any.
+
+        Of all the ways to one cause, the first by `precedence` is the finding, and absorbs the others.
+        """
+        duplicates = self._duplicates_of(entry)
+        finding = entry.finding
+        home = named
+        if named is None:
+            home = next((d for d in duplicates if precedence(d.finding) <= precedence(finding)), None)
+        elif named in duplicates and self._may_replace(finding, named):
+            finding = replace(finding, id=id_of(finding), found_in=self.origin.place)
+            home = None
+        if home:
+            as_a_way = Entry.in_memory(self.corpus.folder, replace(finding, id=home.id), files)
+            self._absorb(home, as_a_way)
+            self._add_way(home, Known(**asdict(way_of(as_a_way))))
+            return home
+        replaced = [d for d in duplicates if precedence(finding) < precedence(d.finding)]
+        record = self._save(finding, files, replaced)
+        for old in replaced:
+            self._replace(old, record)
+        return record
+
+    def _may_replace(self, way: Finding, record: TrackedFinding) -> bool:
+        """Whether a further way to a finding comes first by `precedence`, and would give it another id."""
+        id = id_of(way)
+        return precedence(way) < precedence(record.finding) and self._free_id(id) == id
+
+    def _duplicates_of(self, entry: Entry) -> list[TrackedFinding]:
+        """This run's findings that have the same cause as an entry. What a fix has left stands apart."""
+        if not entry.finding.learnt or entry.finding.follows:
+            return []
+        records = (record for record in self._records.values() if not record.stored)
+        comparable = (record for record in records if record.finding.learnt and not record.finding.follows)
+        return [record for record in comparable if are_duplicates(record.entry, entry)]
+
+    def _save(
+        self, finding: Finding, files: Mapping[str, bytes], replaced: Collection[TrackedFinding] = ()
+    ) -> TrackedFinding:
+        """Saves a new finding, with a title that no other has but those that it is about to replace."""
+        others = (record.entry for record in self._records.values() if record not in replaced)
+        set_apart(finding, open_titles(finding.target, others))
         entry = self.corpus.add(finding, files)
-        entry = self.corpus.update(entry, lambda stored: history.record(stored, self.version, True))
-        self.entries[finding.id] = entry
-        self.lines[finding.id] = line_for(entry, self.spec, self.version, "new")
+        entry = self.corpus.update(entry, lambda saved: history.record(saved, self.version, True))
+        record = TrackedFinding(entry, line=line_for(entry, self.spec, self.version, "new"))
+        self._records[finding.id] = record
+        if finding.explains_others:
+            self._add_way(
+                record, Known(**asdict(way_of(Entry.in_memory(self.corpus.folder, finding, files))))
+            )
+        return record
 
-    def add(self, discovery: Discovery, changed: Entry | None = None) -> str:
-        """Saves a discovery if its cause is new, and returns its id. `changed`'s case may have shown it."""
-        finding, narrower = self._placed(discovery, changed)
-        way = Entry.in_memory(self.corpus.folder, finding, discovery.files)
-        explains = finding.explains_others
-        stored = finding.id in self.results
-        if finding.id not in self.entries:
-            self._save(finding, discovery.files)
-        else:
-            self.hit(finding.id, None)
-            if explains and not stored:
-                self._widen(finding.id, way)
-                self._add_ways(finding.id, [way_of(way)])
-        for entry in narrower:
-            self._absorb(finding.id, entry)
-        if explains and stored:
-            self.causes.append(self._within_stored(way_of(way)))
-        elif explains:
-            self.causes.append(_known(way_of(way)))
-        elif finding.unsteady and not finding.batched:
-            self.unsteady.append(_cause(finding))
-        return finding.id
+    def _absorb(self, record: TrackedFinding, other: Entry) -> None:
+        record.entry = self.corpus.update(record.entry, partial(absorb, entry=other))
+        if record.line:
+            record.line.title = record.finding.title
+            record.line.severity = record.finding.severity
 
-    def _within_stored(self, way: Way) -> Known:
-        """A further way to a stored finding. It must not widen what that one excuses."""
-        ways = (cause for cause in self.causes if cause.id == way.id and isinstance(cause, Known))
-        return Known(**asdict(way), stored=True, inside=tuple(other for other in ways if not other.inside))
+    def _replace(self, old: TrackedFinding, heir: TrackedFinding) -> None:
+        """Makes a finding of this run one more way to another, which takes over its id and its hits."""
+        self._absorb(heir, old.entry)
+        # The heir's own way moves to the earliest of their positions, since triage compares with the first.
+        positions = sorted([*heir.ways, *old.ways])
+        ways = [*heir.ways.values(), *(replace(way, id=heir.id) for way in old.ways.values())]
+        heir.ways = dict(zip(positions, ways, strict=True))
+        self.withdraw(old.id, heir.id)
 
     def save_unexplained(self, mismatch: Mismatch, why: str) -> str:
         """Saves a case as it is, as a provisional finding, and returns its id. The target is not asked.
@@ -251,106 +411,116 @@ class FindingTracker:
         those are likely to have one cause.
         """
         cause = provisional(TargetFacts(self.spec, self.version, self.role), mismatch, why).cause
-        for id, line in self.lines.items():
-            other = self.entries[id].finding
+        for record in self._records.values():
+            other = record.finding
             alike = (other.kind, other.trigger.ops) == (cause.kind, cause.trigger.ops)
-            if other.provisional and line.status == "new" and alike:
-                return id
+            if other.provisional and not record.stored and alike:
+                return record.id
         finding = finding_of(cause, mismatch, self.version, [], mismatch.verdict.after)
-        finding.id, finding.device, finding.found_in = self._free_id(cause.id), self.device, self.origin.place
+        finding.id = self._free_id(cause.id)
+        finding.device = self.device
+        finding.found_in = self.origin.place
         files = case_files(mismatch.trial, mismatch.verdict.expected)
         with contextlib.suppress(Exception):  # The case may be one on which padfuzz has just failed.
-            finding = self._linked(Discovery(0, finding, files), None)
-        self._save(finding, files)
-        return finding.id
+            finding = self._as_new(finding, files, None)
+        return self._save(finding, files).id
+
+    def withdraw(self, id: str, heir: str | None = None) -> None:
+        """Takes out a finding of this run. `heir` is the one that its case has turned out to be a hit of."""
+        record = self._records.pop(id)
+        if heir is None:
+            self.corpus.withdraw(record.entry, "its failure did not repeat")
+            return
+        successor = self._records[self._current_id(heir)]
+        successor.entry = self.corpus.replace(record.entry, successor.entry)
+        for index in record.cases:
+            self.hit(successor.id, index)
+
+    # Stored entries that were explained or verified in this run
 
     def settle(self, entry: Entry, cause_id: str) -> None:
-        """An entry's case has been explained. If it was provisional, its cause's entry takes its place."""
-        old, cause_id = entry.finding, self._current(cause_id)
-        self._explained.add(old.id)
-        if cause_id == old.id or self.results[old.id] is not Result.FAILS:
-            return
-        heir = self.corpus.replace(entry, self.entries[cause_id])
-        heir = self.entries[cause_id] = self.corpus.update(heir, partial(inherit, old=old))
-        line, before = self.lines[cause_id], self.lines.pop(old.id)
+        """Notes the cause of a stored entry's example. A provisional entry is replaced by that cause's."""
+        old = self._records[entry.finding.id]
+        old.explained_anew = True
+        if self._current_id(cause_id) != old.id and old.result is Result.FAILS:
+            self.inherit(cause_id, entry.finding)
+            self._replace_provisional(old, self._records[self._current_id(cause_id)])
+
+    def inherit(self, id: str, old: Finding) -> None:
+        """Gives a finding the ids, the link and the note of an old one whose example has led to it."""
+        record = self._records[self._current_id(id)]
+        record.entry = self.corpus.update(record.entry, partial(inherit, old=old))
+
+    def _replace_provisional(self, old: TrackedFinding, heir: TrackedFinding) -> None:
+        heir.entry = self.corpus.replace(old.entry, heir.entry)
+        before, line = old.line, heir.line
+        old.line = None
+        assert before and line
         line.link, line.note = heir.finding.link, heir.finding.note
-        # The fault was reported when it was saved, unless it has turned out to be worse.
+        # The fault was reported when it was saved, so it is not new again unless it has proved to be worse.
         if line.status != "regressed" and line.severity.rank >= before.severity.rank:
             line.status = before.status
 
     def note_verification(self, id: str, verification: Verification) -> None:
         """Records how the cases across a passing entry's trigger did."""
-        self.verifications[id] = verification
+        self._records[id].verification = verification
 
-    def covered(self) -> frozenset[tuple[str, str]]:
-        """The kinds of fault that it is known to have, each with the ops of its triggers."""
-        findings = (self.entries[id].finding for id, line in self.lines.items() if line.status != "fixed")
-        return frozenset(
-            (family(f.kind), op) for f in findings for step in f.trigger.steps for op in step.ops
-        )
-
-    def withdraw(self, id: str, heir: str | None = None) -> None:
-        """Takes out an entry of this run. `heir` is the finding that its case has turned out to be of."""
-        del self.lines[id]
-        entry, cases = self.entries.pop(id), self.cases.pop(id, [])
-        if heir is None:
-            return self.corpus.withdraw(entry, "its failure did not repeat")
-        heir = self._current(heir)
-        self.entries[heir] = self.corpus.replace(entry, self.entries[heir])
-        for index in cases:
-            self.hit(heir, index)
-        return None
-
-    def _heirs(self, id: str) -> list[str]:
-        """The findings that still fail, and are left of this one or of what was left of it."""
-        heirs = [id]
-        for parent in heirs:
-            heirs += [k for k, e in self.entries.items() if e.finding.follows == parent and k not in heirs]
-        return [k for k in heirs[1:] if k in self.lines and self.lines[k].status != "fixed"]
-
-    def _conclude(self, entry: Entry) -> None:
-        finding = entry.finding
-        checked = self.verifications.get(finding.id)
-        if heirs := self._heirs(finding.id):
-            line = self.lines[finding.id] = line_for(entry, self.spec, self.version, "known")
-            line.remark = f"partly fixed: its own case passes, and {', '.join(heirs)} is what is left"
-        elif finding.unsteady and not finding.unsteady.repeated:
-            line = self.lines[finding.id] = line_for(entry, self.spec, self.version, "known")
-            line.remark = "not seen this time, but it is too rare for that to show a fix"
-        elif self._is_settled(finding):
-            line = self._observe(entry, False)
-        elif checked is None:
-            return self._note(entry, "passes its own case, but the run ended before the fix was verified")
-        elif checked.right < CASES:
-            counts = f"{checked.right} cases across its trigger are right, and it takes {CASES}"
-            if checked.declined:
-                counts += f"; {checked.declined} are declined"
-            return self._note(
-                entry, f"passes its own case, but is not verified, so not called fixed: {counts}"
-            )
-        else:
-            line = self._observe(entry, False)
-            line.remark = f"{checked.right} cases across its trigger are right"
-            if checked.declined:
-                line.remark += f", and {checked.declined} are declined"
-        if checked:
-            line.verified, line.rewrite_lost = checked.right, bool(checked.rewrites_lost)
-        if checked and checked.rewrites_lost:
-            line.remark += f"; but {checked.rewrites_lost}"
-            self._note(entry, f"passes, but {checked.rewrites_lost}")
-        return None
+    # Closing
 
     def close(self) -> None:
-        """An entry is called fixed only now, since any case of the run may have shown what is left of it."""
-        for entry in self._with(Result.PASSES):
-            if entry.finding.id not in self.lines:
-                self._conclude(entry)
-        for entry in self._with(Result.CHANGED):
-            if (id := entry.finding.id) not in self._explained:
-                self.lines[id] = line_for(entry, self.spec, self.version, "regressed")
-                self.lines[id].remark = "its case now fails in another way, which is not yet explained"
+        """Decides which stored findings are fixed. Until now, a case could have shown a remainder."""
+        for record in self._with(Result.PASSES):
+            if record.line is None:
+                self._conclude(record)
+        for record in self._with(Result.CHANGED):
+            if not record.explained_anew:
+                self._report(
+                    record, "regressed", "its case now fails in another way, which is not yet explained"
+                )
 
-    def saturated(self, enough: int) -> list[Cause]:
-        """The causes that further cases would only confirm."""
-        limits = {Kind.HANG: 1, Kind.CRASH: 3}
-        return [c for c in self.causes if self.lines[c.id].hits >= min(enough, limits.get(c.kind, enough))]
+    def _report(self, record: TrackedFinding, status: str, remark: str) -> FindingReport:
+        """Gives a stored finding a line in the report, without changing its entry."""
+        record.line = replace(line_for(record.entry, self.spec, self.version, status), remark=remark)
+        return record.line
+
+    def _conclude(self, record: TrackedFinding) -> None:
+        """Reports a finding whose example passes as fixed or as still known, or says why it cannot tell."""
+        verification, unsteady = record.verification, record.finding.unsteady
+        if remainders := ", ".join(self._remainders_of(record.id)):
+            remark = f"partly fixed: its own case passes, and {remainders} is what is left"
+            line = self._report(record, "known", remark)
+        elif unsteady and not unsteady.repeated:
+            line = self._report(
+                record, "known", "not seen this time, but it is too rare for that to show a fix"
+            )
+        elif self._is_settled(record):
+            line = self._observe(record, fails=False)
+        elif reason := why_not_fixed(verification):
+            self._note(record, reason)
+            return
+        else:
+            assert verification
+            line = self._observe(record, fails=False)
+            line.remark = why_fixed(verification)
+        if verification:
+            line.verified = verification.right
+            if verification.rewrites_lost:
+                line.rewrite_lost = True
+                line.remark += f"; but {verification.rewrites_lost}"
+                self._note(record, f"passes, but {verification.rewrites_lost}")
+
+    def _remainders_of(self, id: str) -> list[str]:
+        """The ids of the findings that still fail and follow this one, directly or through others."""
+        lineage = [id]
+        for ancestor in lineage:  # The list grows while it is walked.
+            for record in self._records.values():
+                if record.finding.follows == ancestor and record.id not in lineage:
+                    lineage.append(record.id)
+        return [other for other in lineage[1:] if self._records[other].is_failing]
+
+
+def _needs_explaining(record: TrackedFinding) -> bool:
+    """Whether a stored example fails by a cause that its entry does not tell."""
+    if record.finding.batched:  # Its joined model cannot be explained.
+        return False
+    return record.result is Result.CHANGED or (record.result is Result.FAILS and record.finding.provisional)

@@ -1,4 +1,4 @@
-"""`merge`: joining the reports and corpora of shards, with duplicates folded."""
+"""The `merge` command: joins the reports and corpora of shards, with one entry for each cause."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
 
 REPORT_FILE = "report.json"
-_WORST_FIRST = ("regressed", "new", "known", "fixed")
+_STATUSES_WORST_FIRST = ("regressed", "new", "known", "fixed")
 _FACTS_OF_THE_ENTRY = (
     "id",
     "kind",
@@ -32,10 +32,52 @@ _FACTS_OF_THE_ENTRY = (
     "link",
     "note",
 )
+"""The keys of a report's line that change if its finding is absorbed by another."""
+
+
+def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
+    """Joins the shards that ran in these folders: their entries in `corpus`, and their reports in one."""
+    reports = {folder: _report_in(folder) for folder in dict.fromkeys(folders)}
+    missing = {
+        spec: f"Missing shards: {', '.join(shards)}. Their cases are not in this report for {spec}."
+        for spec, shards in missing_shards(reports).items()
+    }
+    copies = [
+        ShardEntry(folder, entry, [line for line in report.findings if line.id == entry.finding.id])
+        for folder, report in reports.items()
+        for entry in _entries_of(folder, report)
+    ]
+    corpus.prepare()
+    homes = join(corpus, copies)
+
+    parts = list(reports.values())
+    notices = list(missing.values())
+    seeds = {report.seed for report in parts}
+    if len(seeds) > 1:
+        notices.append(f"The seeds differ ({', '.join(sorted(map(str, seeds)))}), so these are several runs.")
+    targets = _summed_targets(parts, notices)
+    for target in targets:
+        if target.spec in missing and not target.problem:
+            target.problem = f"{target.spec} was not tested in full. {missing[target.spec]}"
+    merged = replace(
+        parts[0],
+        seed=parts[0].seed if len(seeds) == 1 else None,
+        cases=max((target.cases for target in targets), default=0),
+        shards=sorted({shard for report in parts for shard in report.shards}),
+        interrupted=any(report.interrupted for report in parts),
+        seconds=max(report.seconds for report in parts),
+        targets=targets,
+        findings=_lines(reports, homes),
+        notices=list(dict.fromkeys(notices)),
+    )
+    file_shared(corpus, merged)
+    return close(merged)
 
 
 def _report_in(folder: Path) -> Report:
-    path = next((p for p in (folder / "reports" / REPORT_FILE, folder / REPORT_FILE) if p.is_file()), None)
+    """Reads a shard's report, with a line of its own for each shared finding."""
+    candidates = (folder / "reports" / REPORT_FILE, folder / REPORT_FILE)
+    path = next((path for path in candidates if path.is_file()), None)
     if path is None:
         raise InputError(
             f"There is no reports/{REPORT_FILE} in {folder}. Name the folders in which the shards ran."
@@ -58,35 +100,44 @@ def _report_in(folder: Path) -> Report:
 
 
 def _entries_of(folder: Path, report: Report) -> list[Entry]:
-    """Those in the shard's corpus, and any that its report names elsewhere."""
+    """The entries in a shard's corpus, and any that its report names elsewhere."""
     found = {path.name: path for path in Corpus(folder / "corpus").folders()}
     for line in report.findings:
         name = Path(line.path).name
-        places = [
+        # The report's path is relative to where the shard ran, and its folder may have been moved since.
+        candidates = [
             found.get(name),
             folder / line.path,
             *folder.glob(f"*/*-{line.id}"),
             folder.parent / line.path,
         ]
-        if (place := next((p for p in places if p and p.is_dir()), None)) is None:
+        path = next((path for path in candidates if path and path.is_dir()), None)
+        if path is None:
             raise InputError(f"The report in {folder} names the entry {line.path}, which is not there.")
-        found[name] = place
+        found[name] = path
     return [Entry(path) for path in found.values()]
 
 
-def _joined_line(whole: FindingReport, part: FindingReport) -> FindingReport:
-    """One finding's line from two shards. What one shard fails on, the merged report fails on."""
-    worse = min(whole, part, key=lambda line: _WORST_FIRST.index(line.status))
-    return replace(
-        worse,
-        severity=worst(whole.severity, part.severity),
-        hits=whole.hits + part.hits,
-        first_case=min(filter(None, (whole.first_case, part.first_case)), default=None),
-    )
+def _summed_targets(reports: Sequence[Report], notices: list[str]) -> list[TargetReport]:
+    """Each target's counts over all shards. A notice is added if the shards ran different versions of it."""
+    totals: dict[str, TargetReport] = {}
+    for report in reports:
+        for target in report.targets:
+            total = totals.setdefault(target.spec, TargetReport(name=target.name, spec=target.spec))
+            if total.version and target.version not in (None, total.version):
+                notices.append(
+                    f"The shards ran {target.spec} in two versions, {total.version} and {target.version}."
+                )
+            total.add(target)
+            total.version = total.version or target.version
+            total.role = total.role or target.role
+            total.device = total.device or target.device
+            total.problem = total.problem or target.problem
+    return list(totals.values())
 
 
 def _lines(reports: dict[Path, Report], homes: dict[tuple[Path, str], Entry]) -> list[FindingReport]:
-    """One line for each target and entry of the merged corpus."""
+    """One line for each target and entry of the merged corpus. `homes` is what `join` returned."""
     lines: dict[tuple[str, str], FindingReport] = {}
     for folder, report in reports.items():
         for line in report.findings:
@@ -94,54 +145,18 @@ def _lines(reports: dict[Path, Report], homes: dict[tuple[Path, str], Entry]) ->
             facts = {name: getattr(home.finding, name) for name in _FACTS_OF_THE_ENTRY}
             severity = worst(line.severity, home.finding.severity)
             line = replace(line, path=str(home.folder), severity=severity, **facts)
-            key = line.spec, line.id
+            key = (line.spec, line.id)
             lines[key] = _joined_line(lines[key], line) if key in lines else line
     return list(lines.values())
 
 
-def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
-    reports = {folder: _report_in(folder) for folder in dict.fromkeys(folders)}
-    missing = {
-        spec: f"Missing shards: {', '.join(shards)}. Their cases are not in this report for {spec}."
-        for spec, shards in missing_shards(reports).items()
-    }
-    notices = list(missing.values())
-    if len(seeds := {report.seed for report in reports.values()}) > 1:
-        notices.append(f"The seeds differ ({', '.join(sorted(map(str, seeds)))}), so these are several runs.")
-    copies = [
-        ShardEntry(folder, entry, [line for line in report.findings if line.id == entry.finding.id])
-        for folder, report in reports.items()
-        for entry in _entries_of(folder, report)
-    ]
-    corpus.prepare()
-    homes = join(corpus, copies)
-
-    first, *_ = parts = list(reports.values())
-    targets: dict[tuple, TargetReport] = {}
-    for report in parts:
-        for target in report.targets:
-            blank = TargetReport(name=target.name, spec=target.spec)
-            total = targets.setdefault((target.spec,), blank)
-            if total.version and target.version not in (None, total.version):
-                notices.append(
-                    f"The shards ran {target.spec} in two versions, {total.version} and {target.version}."
-                )
-            total.add(target)
-            total.version, total.role = total.version or target.version, total.role or target.role
-            total.device = total.device or target.device
-            total.problem = total.problem or target.problem
-    merged = replace(
-        first,
-        seed=first.seed if len(seeds) == 1 else None,
-        cases=max((target.cases for target in targets.values()), default=0),
-        shards=sorted({shard for report in parts for shard in report.shards}),
-        interrupted=any(report.interrupted for report in parts),
-        seconds=max(report.seconds for report in parts),
-        targets=list(targets.values()),
-        findings=_lines(reports, homes),
-        notices=list(dict.fromkeys(notices)),
+def _joined_line(a: FindingReport, b: FindingReport) -> FindingReport:
+    """One finding's line from two shards. What one shard fails on, the merged report fails on."""
+    worse = min(a, b, key=lambda line: _STATUSES_WORST_FIRST.index(line.status))
+    first_cases = [line.first_case for line in (a, b) if line.first_case]
+    return replace(
+        worse,
+        severity=worst(a.severity, b.severity),
+        hits=a.hits + b.hits,
+        first_case=min(first_cases, default=None),
     )
-    for target in (target for target in merged.targets if target.spec in missing):
-        target.problem = target.problem or f"{target.spec} was not tested in full. {missing[target.spec]}"
-    file_shared(corpus, merged)
-    return close(merged)

@@ -1,13 +1,21 @@
-"""The spelling of a trigger from which ids and folder names are made.
+"""The ids of findings, and the spelling of a trigger from which ids and folder names are made.
 
-It never changes, so that a cause gets the same id in every release. Format 1 stored triggers in it.
+The spelling never changes, so that a cause gets the same id in every release. Format 1 stored triggers in it.
 """
 
 from __future__ import annotations
 
+import hashlib
+
 import msgspec
 
-from padfuzz.plans.features import OF_THE_INPUT
+from padfuzz.judge.severity import severity_of
+from padfuzz.judge.verdict import family
+from padfuzz.ops.core.features import Sort
+from padfuzz.ops.window.features import KERNEL
+from padfuzz.plans.features import DATA, OF_THE_INPUT, OPSET
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.probe import is_distinctive
 from padfuzz.triage.trigger import Key, Trigger
 
 NAMES = {
@@ -61,11 +69,13 @@ NAMES = {
     "once": "used once",
     "exposed": "also a graph output",
 }
-"""By id. Any other feature or value is spelt as its id."""
+"""The spelling of features and values, by their ids. Any other is spelt as its id."""
 _LEADS = ("Pad", "Reshape")
 """The ops that this spelling can describe before a trigger's main op."""
 FIRST = "first "
-"""What comes before the name of a feature of that op."""
+"""The prefix for the name of a feature of that op."""
+_CIRCUMSTANCES = (OPSET, DATA, KERNEL)
+"""These only let a fault show, and what one fault needs of them differs from op to op."""
 
 
 class FlatTrigger(msgspec.Struct, kw_only=True):
@@ -73,33 +83,87 @@ class FlatTrigger(msgspec.Struct, kw_only=True):
 
     ops: list[str]
     lead: str = ""
+    """The Pad or Reshape before the main op, if there is one."""
     beside: list[str] = []
+    """The ops of all other steps."""
     fails: dict[str, list[str]] = {}
     harmless: dict[str, list[str]] = {}
     needs: list[str] = []
     conditions: list[str] = []
 
 
+def _lead_of(trigger: Trigger) -> int | None:
+    """The index of the step that this spelling describes before the main one."""
+    return next((index for index in range(trigger.main) if trigger.steps[index].ops[0] in _LEADS), None)
+
+
+def _name_of(trigger: Trigger, key: Key) -> str:
+    name = NAMES.get(key.feature.id, key.feature.id)
+    if key.step == trigger.main or key.feature in OF_THE_INPUT:
+        return name
+    if key.step == _lead_of(trigger):
+        return FIRST + name
+    return f"step {key.step + 1} {name}"
+
+
+def _spelt(values: list[str]) -> list[str]:
+    return [NAMES.get(value, value) for value in values]
+
+
 def flattened(trigger: Trigger) -> FlatTrigger:
     """The trigger in this spelling."""
-    steps = trigger.steps
-    lead = next((i for i in range(trigger.main) if steps[i].ops[0] in _LEADS), None)
-    beside = sorted(step.ops[0] for i, step in enumerate(steps) if i not in (lead, trigger.main))
-
-    def name(key: Key) -> str:
-        own = NAMES.get(key.feature.id, key.feature.id)
-        if key.step == trigger.main or key.feature in OF_THE_INPUT:
-            return own
-        return FIRST + own if key.step == lead else f"step {key.step + 1} {own}"
-
+    steps, lead = trigger.steps, _lead_of(trigger)
+    constraints = {_name_of(trigger, key): constraint for key, constraint in trigger.constraints()}
     return FlatTrigger(
         ops=trigger.ops,
         lead="" if lead is None else steps[lead].ops[0],
-        beside=beside,
-        fails={name(key): [NAMES.get(v, v) for v in c.fails] for key, c in trigger.constraints()},
-        harmless={
-            name(key): [NAMES.get(v, v) for v in c.harmless] for key, c in trigger.constraints() if c.harmless
-        },
-        needs=list(map(name, trigger.needs())),
-        conditions=list(map(name, trigger.conditions())),
+        beside=sorted(step.ops[0] for index, step in enumerate(steps) if index not in (lead, trigger.main)),
+        fails={name: _spelt(constraint.fails) for name, constraint in constraints.items()},
+        harmless={name: _spelt(seen.harmless) for name, seen in constraints.items() if seen.harmless},
+        needs=[_name_of(trigger, key) for key in trigger.needs()],
+        conditions=[_name_of(trigger, key) for key in trigger.conditions()],
     )
+
+
+def telling_needs(trigger: Trigger) -> list[Key]:
+    """What a trigger needs, without the circumstances that say nothing about its cause."""
+    return [key for key in trigger.needs() if key.feature not in _CIRCUMSTANCES]
+
+
+def opset_bounds(trigger: Trigger) -> dict[str, str]:
+    """The "from opset" and the "to opset" of a fault, each only if the target was right beyond it."""
+    constraint = trigger.steps[trigger.main].features.get(OPSET.id)
+    if constraint is None:
+        return {}
+    first, last = min(map(int, constraint.fails)), max(map(int, constraint.fails))
+    bounds = {}
+    if any(int(opset) < first for opset in constraint.harmless):
+        bounds["from opset"] = str(first)
+    if any(int(opset) > last for opset in constraint.harmless):
+        bounds["to opset"] = str(last)
+    return bounds
+
+
+def digest(*facts: object) -> str:
+    """A hash of some facts in eight hexadecimal digits, which is the form of an id."""
+    return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:8]
+
+
+def id_of(cause: Cause) -> str:
+    """The id of a new cause: a hash of its target, passes and op, and of what names it best.
+
+    That is its misreading, or else its distinctive error, or else its symptom and the settings that it needs.
+    Sizes and geometry count only if it needs no setting, since they vary with the case that was met first.
+    """
+    trigger = cause.trigger.in_line()
+    head = (cause.target, cause.passes, trigger.ops[0])
+    if cause.misreading or is_distinctive(cause):
+        return digest(*head, cause.misreading or cause.signature)
+    needs = telling_needs(trigger)
+    settings = [key for key in needs if key.feature.sort is Sort.SETTING]
+    facts = {(_name_of(trigger, key), _spelt(trigger[key].fails)[0]) for key in settings or needs}
+    facts |= {("op", op) for op in (flattened(trigger).lead, *flattened(cause.trigger).beside)}
+    facts |= set(opset_bounds(cause.trigger).items())
+    worst_kind = min(cause.kinds, key=lambda kind: (severity_of(kind).rank, kind))
+    signature = cause.signature if worst_kind is cause.kind else ""
+    return digest(*head, family(worst_kind), signature, sorted(facts))

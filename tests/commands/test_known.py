@@ -16,6 +16,8 @@ from padfuzz.errors import InputError
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.store.corpus import Corpus
 
+pytestmark = pytest.mark.campaign
+
 # The faults come from the environment, as they would from a library that the file imports.
 REBUILT = """
     x = inputs["x"]

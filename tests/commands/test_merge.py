@@ -90,6 +90,14 @@ def test_two_faults_with_one_id_stay_two(shards, corpus):
         assert len(corpus.entries()) == 2
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_error_and_wrong_values_with_one_trigger_stay_two(shards, corpus, order):
+    raises = {"id": "0123abcd", "kind": Kind.ERROR, "signature": "KeyError", "actual": None}
+    folders = shards([(CONV_TRANSPOSE_GROUPS, "new", {})], [(CONV_TRANSPOSE_GROUPS, "new", raises)])
+    lines = merge(folders[::order], corpus).findings
+    assert sorted(line.kind for line in lines) == ["error", "wrong-value"]
+
+
 def test_what_a_shard_found_beside_a_known_finding_stays_new(shards, corpus):
     known = (IGNORED_PADS, "known", {})
     report = merge(shards([known], [known, (IGNORED_PADS, "new", {"id": "0123abcd"})]), corpus)

@@ -47,6 +47,7 @@ def run(target, corpus, cases=40):
     return report
 
 
+@pytest.mark.campaign
 def test_mismatches_that_there_is_no_time_to_explain_are_checked_and_else_saved(
     with_body, corpus, monkeypatch
 ):
@@ -88,7 +89,10 @@ def test_mismatches_that_were_neither_checked_nor_saved_give_exit_3():
     assert close(Report(command="sweep", targets=[target])).exit_status == 3
 
 
-@pytest.mark.parametrize("broken", ["padfuzz.triage.pipeline._learn", "padfuzz.campaign.tracker.place_new"])
+@pytest.mark.parametrize(
+    "broken", ["padfuzz.triage.pipeline._learn", "padfuzz.campaign.tracker.FindingTracker.add"]
+)
+@pytest.mark.campaign
 def test_a_failure_of_padfuzz_s_own_saves_the_case_and_the_run_goes_on(
     with_body, corpus, monkeypatch, broken
 ):
@@ -104,6 +108,7 @@ def test_a_failure_of_padfuzz_s_own_saves_the_case_and_the_run_goes_on(
     assert "OverflowError" in entry.finding.explanation
 
 
+@pytest.mark.campaign
 def test_a_wrong_answer_that_shows_only_in_a_batch_is_a_finding(with_body, corpus, monkeypatch):
     target = with_body(SPOILS_LARGE_MODELS)
     info = parse(str(target)).info
@@ -116,6 +121,7 @@ def test_a_wrong_answer_that_shows_only_in_a_batch_is_a_finding(with_body, corpu
     assert [(f.id, f.status) for f in again.findings] == [(line.id, "known")] and again.exit_status == 0
 
 
+@pytest.mark.campaign
 def test_an_optimizer_that_changes_nothing_was_not_tested(command, tmp_path):
     (tmp_path / "idle.py").write_text("def optimize(model):\n    return model\n")
     result = command("run --target idle.py --cases 10 --jobs 1")
@@ -129,6 +135,7 @@ def test_an_idle_optimizer_is_judged_on_all_shards_together(shards, status):
     assert close(Report(command="run", shards=shards, targets=[target])).exit_status == status
 
 
+@pytest.mark.campaign
 def test_an_interrupted_replay_exits_3():
     stop, corpus = threading.Event(), Corpus(SHIPPED, read_only=True)
     for report in replay([parse("onnxruntime")], corpus, Options(stop=stop), only_own=True):
@@ -145,7 +152,7 @@ def test_nothing_is_fixed_on_fewer_cases_than_promised(right, statuses):
     entry.finding = replace(entry.finding, passes_on=[])
     tracker = FindingTracker(corpus, [entry], parse("onnxoptimizer"))
     tracker.open(tasks.Startup("99", Role.OPTIMIZER, [Replay(Result.PASSES, PASSED)], 19))
-    tracker.verifications[entry.finding.id] = Verification(right)
+    tracker.note_verification(entry.finding.id, Verification(right))
     tracker.close()
     assert [line.status for line in tracker.lines.values()] == statuses
     assert any("not verified" in notice for notice in tracker.notices) is not bool(statuses)

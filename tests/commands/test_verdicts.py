@@ -10,6 +10,8 @@ import pytest
 
 from padfuzz.store.corpus import Corpus
 
+pytestmark = pytest.mark.campaign
+
 OPTIMIZER = """
 from onnx import helper
 
