@@ -1,4 +1,8 @@
-"""A finding as a test or a report that needs no padfuzz."""
+"""Exports a finding as a test or a bug report that needs no padfuzz.
+
+A format is a function from a corpus entry to the contents of its files, by their paths. It chooses the values
+for a template in `templates/`. To add one, list it in `FORMATS` and in `padfuzz/cli/entries.py`.
+"""
 
 from __future__ import annotations
 
@@ -24,10 +28,12 @@ FORMATS: dict[str, Callable[[Entry], dict[str, bytes]]] = {
 
 
 def _holds(path: Path, data: bytes) -> bool:
+    """Whether a file is there already, with exactly these contents."""
     return path.is_file() and os.access(path, os.R_OK) and path.read_bytes() == data
 
 
 def as_one_text(entry: Entry, format: str) -> str:
+    """Returns an export as text. Raises InputError for a format that has several files."""
     made = FORMATS[format](entry)
     if len(made) > 1:
         raise InputError(f"The {format} format is {len(made)} files, so it needs a folder: give --out.")
@@ -40,8 +46,9 @@ def export(entry: Entry, format: str, out: Path) -> list[Path]:
         raise unknown("format", format, FORMATS)
     made = {out / name: data for name, data in FORMATS[format](entry).items()}
     missing = [path for path, data in made.items() if not _holds(path, data)]
-    if taken := [path for path in missing if os.path.lexists(path)]:
-        raise InputError(f"{taken[0]} exists and differs from this export. Remove it, or name another --out.")
+    for path in missing:
+        if os.path.lexists(path):
+            raise InputError(f"{path} exists and differs from this export. Remove it, or name another --out.")
     for path in missing:
         files.writable_folder(path.parent, "export")
         files.write_file(path, made[path])

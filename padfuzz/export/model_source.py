@@ -1,4 +1,7 @@
-"""A model as the arguments of `onnx.helper` calls."""
+"""Writes the parts of a model as Python source that builds them with `onnx.helper`.
+
+The public functions are filters of the templates: `parts.jinja` puts them together.
+"""
 
 from __future__ import annotations
 
@@ -14,71 +17,93 @@ from padfuzz.export.text import python
 
 
 def tensor(proto: onnx.TensorProto) -> str:
-    name = f", {python(proto.name)}" if proto.name else ""
-    return f"onnx.numpy_helper.from_array({python(numpy_helper.to_array(proto))}{name})"
-
-
-def dimensions(info: onnx.ValueInfoProto) -> list[int | str | None] | None:
-    if not info.type.tensor_type.HasField("shape"):
-        return None
-    dims = info.type.tensor_type.shape.dim
-    return [dim.dim_value if dim.HasField("dim_value") else dim.dim_param or None for dim in dims]
+    """An expression that makes this tensor."""
+    arguments = [python(numpy_helper.to_array(proto))]
+    if proto.name:
+        arguments.append(python(proto.name))
+    return f"onnx.numpy_helper.from_array({', '.join(arguments)})"
 
 
 def value_info(info: onnx.ValueInfoProto) -> str:
+    """The arguments of `helper.make_tensor_value_info` for this value."""
     dtype = onnx.TensorProto.DataType.Name(info.type.tensor_type.elem_type)
-    return f"{python(info.name)}, TensorProto.{dtype}, {python(dimensions(info))}"
-
-
-def serialized(proto: Message) -> str:
-    """For what has no short form as helper calls, such as a function."""
-    return f'onnx.{type(proto).__name__}.FromString(bytes.fromhex("{proto.SerializeToString().hex()}"))'
-
-
-def _has_a_short_form(graph: onnx.GraphProto) -> bool:
-    tensors = all(info.type.HasField("tensor_type") for info in (*graph.input, *graph.output))
-    return tensors and not graph.sparse_initializer and not empty_lists(graph)
-
-
-def _subgraph(graph: onnx.GraphProto) -> str:
-    nodes = "".join(f"\n    helper.make_node({node(proto)})," for proto in graph.node)
-    inputs, outputs = (
-        ", ".join(f"helper.make_tensor_value_info({value_info(info)})" for info in infos)
-        for infos in (graph.input, graph.output)
-    )
-    constants = ", ".join(map(tensor, graph.initializer))
-    return f"helper.make_graph([{nodes}\n], {python(graph.name)}, [{inputs}], [{outputs}], [{constants}])"
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, onnx.TensorProto):
-        return tensor(value)
-    if isinstance(value, onnx.GraphProto) and _has_a_short_form(value):
-        return _subgraph(value)
-    if isinstance(value, onnx.GraphProto | onnx.SparseTensorProto | onnx.TypeProto):
-        return serialized(value)
-    if isinstance(value, float):
-        return python(np.float32(value))
-    return python(value.decode() if isinstance(value, bytes) and value.isascii() else value)
+    return f"{python(info.name)}, TensorProto.{dtype}, {python(_dimensions(info))}"
 
 
 def node(proto: onnx.NodeProto) -> str:
-    """Without the empty lists, whose type `make_node` cannot tell."""
-    words = [python(proto.op_type), python(list(proto.input)), python(list(proto.output))]
-    words += [f"{key}={python(text)}" for key in ("name", "domain") if (text := getattr(proto, key))]
+    """The arguments of `helper.make_node` for this node, without the attributes that `empty_lists` gives."""
+    arguments = [python(proto.op_type), python(list(proto.input)), python(list(proto.output))]
+    if proto.name:
+        arguments.append(f"name={python(proto.name)}")
+    if proto.domain:
+        arguments.append(f"domain={python(proto.domain)}")
     for attribute in proto.attribute:
-        key, value = attribute.name, helper.get_attribute_value(attribute)
-        if value != []:
-            plain = key.isascii() and key.isidentifier() and not keyword.iskeyword(key)
-            words.append(f"{key}={_value(value)}" if plain else f"**{{{python(key)}: {_value(value)}}}")
-    return ", ".join(words)
+        name = attribute.name
+        value = helper.get_attribute_value(attribute)
+        if value == []:
+            continue
+        if name.isascii() and name.isidentifier() and not keyword.iskeyword(name):
+            arguments.append(f"{name}={_attribute_value(value)}")
+        else:
+            arguments.append(f"**{{{python(name)}: {_attribute_value(value)}}}")
+    return ", ".join(arguments)
 
 
 def empty_lists(graph: onnx.GraphProto) -> list[tuple[int, str, str]]:
-    """The node, name and type of each attribute that `node` leaves out."""
+    """The node index, name and type of each attribute that is an empty list.
+
+    `helper.make_node` cannot tell the type of such a list, so it has to be added afterwards.
+    """
     return [
-        (i, attribute.name, onnx.AttributeProto.AttributeType.Name(attribute.type))
-        for i, proto in enumerate(graph.node)
+        (index, attribute.name, onnx.AttributeProto.AttributeType.Name(attribute.type))
+        for index, proto in enumerate(graph.node)
         for attribute in proto.attribute
         if helper.get_attribute_value(attribute) == []
     ]
+
+
+def serialized(proto: Message) -> str:
+    """An expression that parses this message from its bytes, for what helper calls cannot make briefly."""
+    return f'onnx.{type(proto).__name__}.FromString(bytes.fromhex("{proto.SerializeToString().hex()}"))'
+
+
+def _dimensions(info: onnx.ValueInfoProto) -> list[int | str | None] | None:
+    """A value's shape as `helper` takes it. None stands for an unknown size, or an unknown rank."""
+    if not info.type.tensor_type.HasField("shape"):
+        return None
+    dimensions: list[int | str | None] = []
+    for dimension in info.type.tensor_type.shape.dim:
+        if dimension.HasField("dim_value"):
+            dimensions.append(dimension.dim_value)
+        else:
+            dimensions.append(dimension.dim_param or None)
+    return dimensions
+
+
+def _attribute_value(value: Any) -> str:
+    if isinstance(value, onnx.TensorProto):
+        return tensor(value)
+    if isinstance(value, onnx.GraphProto) and _fits_one_expression(value):
+        return _subgraph(value)
+    if isinstance(value, onnx.GraphProto | onnx.SparseTensorProto | onnx.TypeProto):
+        return serialized(value)
+    if isinstance(value, float):  # It is a float32, which needs fewer digits.
+        return python(np.float32(value))
+    if isinstance(value, bytes) and value.isascii():
+        return python(value.decode())
+    return python(value)
+
+
+def _fits_one_expression(graph: onnx.GraphProto) -> bool:
+    """Whether `_subgraph` can write this graph in full."""
+    only_tensors = all(info.type.HasField("tensor_type") for info in (*graph.input, *graph.output))
+    return only_tensors and not graph.sparse_initializer and not empty_lists(graph)
+
+
+def _subgraph(graph: onnx.GraphProto) -> str:
+    """An expression that makes the graph of an If or a Loop."""
+    nodes = "".join(f"\n    helper.make_node({node(proto)})," for proto in graph.node)
+    inputs = ", ".join(f"helper.make_tensor_value_info({value_info(info)})" for info in graph.input)
+    outputs = ", ".join(f"helper.make_tensor_value_info({value_info(info)})" for info in graph.output)
+    initializers = ", ".join(map(tensor, graph.initializer))
+    return f"helper.make_graph([{nodes}\n], {python(graph.name)}, [{inputs}], [{outputs}], [{initializers}])"

@@ -1,4 +1,7 @@
-"""Tests in the house style of onnxoptimizer, onnxscript and TVM."""
+"""Exports a finding as a test in the style of onnxoptimizer, onnxscript or TVM, whose suites are in Python.
+
+Each format takes a corpus entry, and returns the contents of its files by their names.
+"""
 
 from __future__ import annotations
 
@@ -8,64 +11,93 @@ import onnx
 
 from padfuzz.export.render import cannot, caveats, name_of, one_answer, open_cells, render, tolerance
 from padfuzz.judge.validity import checker_error
+from padfuzz.judge.verdict import Kind
 from padfuzz.store.entry import Entry
+from padfuzz.store.finding import Finding
 from padfuzz.targets.onnxscript import PAD_RULE_OPS, PAD_RULES
 
-
-def _expected(entry: Entry, form: str) -> list[dict[str, Any]]:
-    return [
-        {"value": value.array, "tolerance": tolerance(value), "open": open_cells(value)}
-        for value in one_answer(entry, form)
-    ]
-
-
-def _checker_rejects(graph: str | None) -> bool:
-    try:
-        return bool(checker_error(onnx.parser.parse_model(graph or "").SerializeToString(), full=True))
-    except onnx.parser.ParseError:
-        return False
-
-
-def _evidence(entry: Entry, form: str) -> dict[str, Any]:
-    """How a suite can tell a wrong rewrite from a right one, without taking a runtime's fault for it."""
-    finding = entry.finding
-    expected, right = _expected(entry, form), {name.partition(" ")[0] for name in finding.right_on}
-    witness = next((name for name in ("onnxruntime", "onnx-reference") if name in right), None)
-    own, kind = finding.target == form, finding.kind
-    if not own and not witness:
-        raise cannot(entry, form, "it is another target's, and no runtime in that suite gets it right")
-    checked = not checker_error(entry.trial.model, full=True)
-    # Of a result that leaves the answer open, a runtime may happen to give the right one.
-    hidden = own and (
-        (kind.startswith("wrong") and not (witness and finding.message.startswith("output ")))
-        or kind in ("makes-ambiguous", "changes-reading")
-        or (kind == "invalid-output" and not (checked and _checker_rejects(finding.graph_after)))
-    )
-    return {
-        "expected": expected,
-        "witness": witness,
-        "unchanged": hidden,
-        "loads": own and kind == "breaks-runtime" and witness != "onnxruntime",
-        "full_check": checked,
-        "passes": finding.passes if own else [],
-        "caveats": caveats(entry),
-    }
+_WITNESSES = ("onnxruntime", "onnx-reference")
+"""The runtimes that the optimizers' suites can run a model on, the preferred one first."""
 
 
 def onnxoptimizer(entry: Entry) -> dict[str, bytes]:
-    source = render("onnxoptimizer.py", entry, **_evidence(entry, "onnxoptimizer"))
+    """Exports an entry as a method for onnxoptimizer's `TestOptimizer`."""
+    source = render("onnxoptimizer.py", entry, **_rewrite_checks(entry, "onnxoptimizer"))
     return {f"{name_of(entry)}_for_onnxoptimizer.py": source.encode()}
 
 
 def onnxscript(entry: Entry) -> dict[str, bytes]:
-    evidence, ops = _evidence(entry, "onnxscript"), {node.op for node in entry.trial.case.nodes}
-    # With any other op, the rules may match only once constants are folded.
-    rules = bool(evidence["passes"]) and set(evidence["passes"]) <= PAD_RULES and ops <= PAD_RULE_OPS
-    source = render("onnxscript.py", entry, **evidence, rules=rules)
+    """Exports an entry as a `unittest` class for onnxscript."""
+    checks = _rewrite_checks(entry, "onnxscript")
+    passes = set(checks["passes"])
+    ops = {node.op for node in entry.trial.case.nodes}
+    # The test applies the Pad rules alone if it can. With any other op in the graph, they may match only
+    # once constants are folded, so it runs the whole optimizer.
+    only_pad_rules = bool(passes) and passes <= PAD_RULES and ops <= PAD_RULE_OPS
+    source = render("onnxscript.py", entry, **checks, rules=only_pad_rules)
     return {f"{name_of(entry)}_for_onnxscript.py": source.encode()}
 
 
 def tvm(entry: Entry) -> dict[str, bytes]:
-    expected = [] if entry.trial.must_refuse else _expected(entry, "tvm")
+    """Exports an entry as a pytest function for TVM's ONNX frontend."""
+    expected = [] if entry.trial.must_refuse else _expected_outputs(entry, "tvm")
     source = render("tvm.py", entry, expected=expected, caveats=caveats(entry))
     return {f"{name_of(entry)}_for_tvm.py": source.encode()}
+
+
+def _expected_outputs(entry: Entry, suite: str) -> list[dict[str, Any]]:
+    """The right outputs, as the macro `compare` of parts.jinja takes them."""
+    return [
+        {"value": value.array, "tolerance": tolerance(value), "open": open_cells(value)}
+        for value in one_answer(entry, suite)
+    ]
+
+
+def _rewrite_checks(entry: Entry, suite: str) -> dict[str, Any]:
+    """Chooses how a test tells a wrong rewrite from a right one, without mistaking a runtime's fault for it.
+
+    It returns the values for the template of an optimizer's suite:
+
+    - `witness`: a runtime that gets the original right, on which the result is run. It may be None.
+    - `unchanged`: the test asserts that the nodes are left as they were.
+    - `loads`: the test also loads the result in onnxruntime.
+    - `full_check`: the test runs onnx's full check on the result, since the original passes it.
+    """
+    finding = entry.finding
+    expected = _expected_outputs(entry, suite)
+    right_on = {target.partition(" ")[0] for target in finding.right_on}  # Each is "NAME VERSION".
+    witness = next((name for name in _WITNESSES if name in right_on), None)
+    is_own = finding.target == suite
+    if not is_own and not witness:
+        raise cannot(entry, suite, "it is another target's, and no runtime in that suite gets it right")
+    full_check = not checker_error(entry.trial.model, full=True)
+    return {
+        "expected": expected,
+        "witness": witness,
+        "unchanged": is_own and _escapes_other_checks(finding, witness, full_check),
+        "loads": is_own and finding.kind is Kind.BREAKS_RUNTIME and witness != "onnxruntime",
+        "full_check": full_check,
+        "passes": finding.passes if is_own else [],
+        "caveats": caveats(entry),
+    }
+
+
+def _escapes_other_checks(finding: Finding, witness: str | None, full_check: bool) -> bool:
+    """Whether the faulty result might pass both the checker and a run on the witness."""
+    if finding.kind in (Kind.WRONG_VALUE, Kind.WRONG_SHAPE, Kind.WRONG_DTYPE):
+        # Any other message is about what the result declares, which running it does not show.
+        shows_in_outputs = finding.message.startswith("output ")
+        return not (witness and shows_in_outputs)
+    if finding.kind is Kind.INVALID_OUTPUT:
+        return not (full_check and _checker_rejects(finding.graph_after))
+    # If the result has several permitted answers, a runtime may happen to give the right one.
+    return finding.kind in (Kind.MAKES_AMBIGUOUS, Kind.CHANGES_READING)
+
+
+def _checker_rejects(graph: str | None) -> bool:
+    """Whether onnx's full check rejects this model, given as text. False if the text cannot be parsed."""
+    try:
+        model = onnx.parser.parse_model(graph or "")
+    except onnx.parser.ParseError:
+        return False
+    return bool(checker_error(model.SerializeToString(), full=True))

@@ -1,4 +1,7 @@
-"""Values as source text. Whatever a user or a target wrote goes through here, and comes out inert."""
+"""Writes values as source code, comments or Markdown.
+
+Whatever a user or a target wrote goes through here, so that it can never become code or markup.
+"""
 
 from __future__ import annotations
 
@@ -10,54 +13,82 @@ from typing import Any
 import numpy as np
 
 _WIDTH = 100
+_ARRAY_WIDTH = 80
+"""This leaves room for the indentation and the dtype around an array."""
+_LONGEST_ONE_LINE_ARRAY = 60
+_MARKUP = re.compile(r"[&<>\\`*\[\]|~$]|(?<!\w)_|_(?!\w)|^[-+=]")
+"""What has a meaning in a line of Markdown. An underscore inside a word has none."""
 
 
 def printable(text: str) -> str:
-    """Line breaks, controls and direction overrides become their escapes."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    """Replaces line breaks, control characters and direction overrides with their Python escapes."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def comment(text: str, mark: str = "#") -> str:
-    """Each line of the text, wrapped. None can end a block comment, or continue onto the next line of C++."""
-    lines = []
+    """Makes wrapped line comments of a text. None can end a block comment, or run on into a line of code."""
+    comments = []
     for line in text.split("\n"):
+        # In C++, ??/ is a trigraph for a backslash.
         safe = printable(line).replace("*/", "* /").replace("??/", "?? /")
-        lines += textwrap.wrap(safe, _WIDTH, subsequent_indent="  ", break_on_hyphens=False) or [""]
-    return "\n".join(f"{mark} {line}".rstrip() + "." * line.endswith("\\") for line in lines)
+        for part in textwrap.wrap(safe, _WIDTH, subsequent_indent="  ", break_on_hyphens=False) or [""]:
+            if part.endswith("\\"):  # In C++ it would join the next line to the comment.
+                part += "."
+            comments.append(f"{mark} {part}".rstrip())
+    return "\n".join(comments)
+
+
+def python(value: Any) -> str:
+    """A Python expression that gives this value exactly. It may use NumPy, as `np`."""
+    if isinstance(value, np.ndarray):
+        return _array(value)
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(python, value))}]"
+    if isinstance(value, str | bytes):
+        return _string(value)
+    if isinstance(value, float | np.floating):
+        return _number(value)
+    return repr(value)
 
 
 def _number(value: Any) -> str:
     return re.sub("inf|nan", r"np.\g<0>", str(value))
 
 
-def _array(x: np.ndarray) -> str:
-    if not x.size:
-        return f'np.zeros({x.shape}, "{x.dtype}")'
+def _string(value: str | bytes) -> str:
+    # The source may be pasted into HTML or into a code fence.
+    literal = ascii(value).replace("<", r"\x3c").replace("`", r"\x60")
+    has_quotes_inside = literal.count("'") != 2 or '"' in literal
+    return literal if has_quotes_inside else literal.replace("'", '"')
+
+
+def _array(array: np.ndarray) -> str:
+    if not array.size:  # Nested empty lists cannot spell every empty shape.
+        return f'np.zeros({array.shape}, "{array.dtype}")'
     values = np.array2string(
-        x, _WIDTH - 20, separator=", ", prefix="np.array(", threshold=sys.maxsize, formatter={"all": _number}
+        array,
+        _ARRAY_WIDTH,
+        separator=", ",
+        prefix="np.array(",
+        threshold=sys.maxsize,
+        formatter={"all": _number},
     )
-    flat = " ".join(values.split())
-    return f'np.array({flat if len(flat) < 60 else re.sub(chr(10) + "+", chr(10), values)}, "{x.dtype}")'
-
-
-def python(value: Any) -> str:
-    """A Python expression that gives this value exactly."""
-    if isinstance(value, np.ndarray):
-        return _array(value)
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(python, value))}]"
-    if isinstance(value, str | bytes):
-        literal = ascii(value).replace("<", r"\x3c").replace("`", r"\x60")
-        return literal if literal.count("'") != 2 or '"' in literal else literal.replace("'", '"')
-    return _number(value) if isinstance(value, float | np.floating) else repr(value)
+    on_one_line = " ".join(values.split())
+    if len(on_one_line) < _LONGEST_ONE_LINE_ARRAY:
+        return f'np.array({on_one_line}, "{array.dtype}")'
+    values = re.sub("\n+", "\n", values)  # NumPy leaves blank lines between blocks.
+    return f'np.array({values}, "{array.dtype}")'
 
 
 def prose(text: str) -> str:
-    """One line of Markdown with no markup, link or mention in it."""
-    text = printable(" ".join(text.split()))
-    return re.sub(r"[&<>\\`*\[\]|~#@$]|(?<!\w)_|_(?!\w)|^[-+=]", lambda m: f"&#{ord(m[0])};", text)
+    """Makes one line of Markdown with no markup in it."""
+    escaped = _MARKUP.sub(r"\\\g<0>", printable(" ".join(text.split())))
+    # A tracker looks for these two in the raw text, for issue numbers and mentions.
+    return re.sub("[#@]", lambda found: f"&#{ord(found[0])};", escaped)
 
 
 def fenced(text: str, language: str = "text") -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    """Makes a Markdown code block, with a fence longer than any run of backticks in the text."""
+    longest_run = max((len(run) for run in re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
     return "\n".join([fence + language, *map(printable, text.strip("\n").split("\n")), fence])

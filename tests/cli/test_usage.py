@@ -1,3 +1,5 @@
+"""Options, the settings file, and the errors for bad usage."""
+
 import subprocess
 import sys
 

@@ -12,7 +12,8 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.store.corpus import Corpus
-from padfuzz.store.entry import case_files, finding_of
+from padfuzz.store.finding import finding_of
+from padfuzz.store.layout import case_files
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.trigger import StepTrigger, Trigger

@@ -1,3 +1,5 @@
+"""The export formats other than pytest, and that a user's text stays text in all of them."""
+
 import ast
 import re
 import subprocess
@@ -13,6 +15,7 @@ from markdown_it import MarkdownIt
 from padfuzz.errors import InputError
 from padfuzz.export import FORMATS, export
 from padfuzz.judge.verdict import Kind, Status, Verdict
+from padfuzz.targets import registry
 
 NASTY = "a\"b'c\n\r\u2028\"\"\"'''\nINJECTED()\n```\n````\n<script>alert(1)</script> */ [x](y) | {{ 7 }} \\"
 POOL = """<ir_version: 7, opset_import: ["" : 13]>
@@ -72,6 +75,38 @@ def test_issue_script_shows_the_output(entry_of, tmp_path):
     )
     script = re.search(r"```python\n(.*?)```", report, re.S)[1]
     assert "[[[-1.,  0.]]]" in subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+def issue_of(entry):
+    (report,) = FORMATS["issue"](entry).values()
+    return report.decode()
+
+
+def test_the_issue_script_imports_only_what_it_uses(entry_of, tmp_path):
+    (tmp_path / "scripts").mkdir()
+    scripts = {}
+    for number, target in enumerate([*registry.NAMES, "mine.py", "cmd:run it"]):
+        report = issue_of(entry_of(target, verdict="wrong-value"))
+        scripts[target] = re.search(r"```python\n(.*?)```", report, re.S)[1]
+        (tmp_path / f"scripts/script{number}.py").write_text(scripts[target])
+    line = "-m ruff check --isolated --select F401,F821 --output-format concise scripts"
+    done = subprocess.run([sys.executable, *line.split()], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert "TELEMETRY" not in scripts["onnx-reference"]
+    assert all(
+        "TELEMETRY" in scripts[target] for target in ("onnxruntime", "onnxruntime-opt", "onnxsim", "mine.py")
+    )
+
+
+def test_the_issue_claims_no_more_than_the_finding(entry_of):
+    facts = {"behaves_as_if": "pads were 0", "source": "pool.py:3 in __init__"}
+    certain = issue_of(entry_of("tvm", verdict="error", **facts))
+    assert "| pads were 0 |" in certain and r"| Raised in | pool.py:3 in \__init_\_ |" in certain
+    assert "Models that it does not describe may fail too" in certain
+    hedged = issue_of(entry_of("tvm", verdict="wrong-value", **facts, other_outputs=True, withdrawn="a gap"))
+    assert all(
+        text in hedged for text in ("fail in other ways", "| Likely source |", "| Withdrawn | a gap |")
+    )
 
 
 @pytest.mark.pinned

@@ -1,3 +1,5 @@
+"""The exported pytest file fails for the finding's reason, and passes once the target is fixed."""
+
 import ast
 import contextlib
 import shlex
@@ -67,7 +69,7 @@ def test_fails_for_its_reason_until_fixed(kind, write, entry_of, outcome):
     frame, body = FAULTS[kind]
     entry = entry_of(path := write(frame, body))
     assert entry.finding.kind == kind
-    assert outcome(entry, seconds=kind == "hang" and 1, TARGET_FILE=path).startswith(f"{kind}: ")
+    assert outcome(entry, seconds=1 if kind == "hang" else None, TARGET_FILE=path).startswith(f"{kind}: ")
     assert outcome(entry, TARGET_FILE=write(frame, "pass")) == "passed"
 
 
