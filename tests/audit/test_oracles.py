@@ -47,6 +47,7 @@ def exported_test(path):
     ],
     ids=["runtime", "optimizer", "subgraph"],
 )
+@pytest.mark.campaign
 def test_a_finding_is_reduced_saved_replayed_and_exported(
     audit, write, wrapping, swapping, graph, line, target, oracle, node
 ):
@@ -74,6 +75,7 @@ def test_a_finding_is_reduced_saved_replayed_and_exported(
     assert statuses() == (0, ["fixed"])
 
 
+@pytest.mark.campaign
 def test_other_targets_replay_such_an_entry_too(audit, write, wrapping, swapping):
     swapping(SWAP)
     wrapping(SWAP)
@@ -229,6 +231,7 @@ def test_a_result_must_take_the_same_inputs(audit, write, swapping, op):
     assert (result.status, [row["kind"] for row in result.report["affected"]]) == (1, ["invalid-output"])
 
 
+@pytest.mark.campaign
 def test_a_result_with_an_op_that_the_interpreter_lacks_is_judged_in_a_run(audit, swapping):
     swapping("if node.op_type == 'Relu': node.op_type = 'Abs'")
     result = audit("--target swap.py --op Relu --cases 30 --seed 1 --jobs 1", "run")

@@ -64,6 +64,7 @@ def test_no_input_is_overwritten(audit, write, out):
     assert [path.read_bytes() for path in (Path("m.onnx"), Path("x.npy"))] == before
 
 
+@pytest.mark.campaign
 def test_each_rewrite_keeps_the_meaning_of_drawn_cases():
     """An audit discards a rewrite that does not, so a broken one would only lose repairs, unseen."""
     seldom_drawn = (

@@ -99,6 +99,7 @@ def clearly_differs(right, y):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.campaign
 def test_a_clear_difference_never_exits_0(audit, write, seed):
     onnxruntime.disable_telemetry_events()
     rng, role = random.Random(seed), list(ROLES)[seed % 2]

@@ -16,7 +16,8 @@ def network(path, middle, blocks=6, opset=17):
         source = "x" if i == 0 else "n" if i == blocks // 2 else f"b{i - 1}"
         result = "y" if i == blocks - 1 else "m" if i == blocks // 2 - 1 else f"b{i}"
         lines += [f"c{i} = Conv<pads=[1,1,1,1]>({source}, w{i})", f"{result} = Tanh(c{i})"]
-        lines += [middle] * (result == "m")
+        if result == "m":
+            lines.append(middle)
         tensors.append(onnx.numpy_helper.from_array(rng.normal(size=(4, 4, 3, 3)).astype("f") / 6, f"w{i}"))
     head = f'<ir_version: 8, opset_import: ["" : {opset}]> g (float[N,4,12,12] x) => (float[?,?,?,?] y)'
     model = onnx.parser.parse_model(f"{head} <int64[8] p = {{0,0,1,1,0,0,1,1}}> {{ {' '.join(lines)} }}")
@@ -29,6 +30,7 @@ PADDED_POOL = "t = Pad(m, p) n = MaxPool<kernel_shape=[3,3], strides=[2,2]>(t)"
 
 
 @pytest.mark.pinned
+@pytest.mark.campaign
 def test_a_network_comes_down_to_its_two_guilty_nodes(command, tmp_path):
     before = network(tmp_path / "net.onnx", PADDED_POOL).read_bytes()
     result = command("repro net.onnx --target onnxoptimizer --json")
