@@ -7,6 +7,7 @@ import onnx
 
 from padfuzz.graphs.declarations import Feeds
 from padfuzz.graphs.network import Network
+from padfuzz.intake.witness import Witness, is_exhaustion
 from padfuzz.interpreter import Value
 from padfuzz.judge.by_witnesses import measured_mismatch
 from padfuzz.judge.compare import all_match
@@ -14,7 +15,7 @@ from padfuzz.judge.evaluation import OF_EXTREME_VALUES, Evaluation
 from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.randomness import lost_randomness
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Oracle, Verdict, mismatch, undecided, unjudged
-from padfuzz.judge.witnesses import Witness, Witnesses, is_exhaustion
+from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.decode import opset_of
 
 

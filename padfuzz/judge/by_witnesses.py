@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from padfuzz.intake.witness import Witness
 from padfuzz.interpreter import Answer, Truth, Value
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import all_match, difference
@@ -18,7 +19,7 @@ from padfuzz.judge.outputs import has_open_elements, judge_shapes
 from padfuzz.judge.rounding import is_clearly_off, is_plainly_close
 from padfuzz.judge.validity import checker_error
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Oracle, Status, Verdict, undecided, unjudged
-from padfuzz.judge.witnesses import Witness, Witnesses
+from padfuzz.judge.witnesses import Witnesses
 
 
 def measured_mismatch(
