@@ -54,7 +54,6 @@ def test_every_name_of_format_1_is_still_in_the_vocabulary():
     assert set(COLUMNS[1:]) <= {column for feature in FEATURES.values() for column in feature.counted}
 
 
-@pytest.mark.campaign
 @pytest.mark.pinned
 def test_a_released_script_works_unchanged(corpus, tmp_path):
     done = subprocess.run(
