@@ -37,6 +37,7 @@ class Inexpressible(Exception):
 
 
 def _call(name: str, *args: Any, **kwargs: Any) -> Any:
+    """Calls a function of torch.nn.functional. If it refuses its arguments, the case is left out."""
     try:
         return getattr(functional, name)(*args, **kwargs)
     except (RuntimeError, NotImplementedError, ValueError) as error:
@@ -44,11 +45,13 @@ def _call(name: str, *args: Any, **kwargs: Any) -> Any:
 
 
 def _last_axis_first(begins: Any, ends: Any) -> list[int]:
+    """Pads in PyTorch's order: (begin, end) pairs from the last axis back."""
     return [amount for pair in zip(begins[::-1], ends[::-1], strict=True) for amount in pair]
 
 
 def _pad(step: Step, x: Any) -> Any:
-    pads, mode = step.attrs["pads"], _MODES[step.attrs.get("mode", "constant")]
+    pads = step.attrs["pads"]
+    mode = _MODES[step.attrs.get("mode", "constant")]
     begins, ends = pads[: x.ndim], pads[x.ndim :]
     if mode == "constant":
         return _call("pad", x, _last_axis_first(begins, ends), value=float(step.attrs.get("value", 0)))
@@ -61,10 +64,13 @@ def _pad(step: Step, x: Any) -> Any:
 
 
 def _window(step: Step, x: Any) -> tuple[Any, Any, Any, Any]:
-    """Strides, dilations, begin pads and end pads."""
-    rank, attrs = x.ndim - 2, step.attrs
-    strides, dilations = attrs.get("strides", (1,) * rank), attrs.get("dilations", (1,) * rank)
-    pads, auto = attrs.get("pads", (0, 0) * rank), attrs.get("auto_pad", "")
+    """A step's strides, dilations, begin pads and end pads, with SAME worked out."""
+    rank = x.ndim - 2
+    attrs = step.attrs
+    strides = attrs.get("strides", (1,) * rank)
+    dilations = attrs.get("dilations", (1,) * rank)
+    pads = attrs.get("pads", (0, 0) * rank)
+    auto = attrs.get("auto_pad", "")
     if not auto.startswith("SAME"):
         return strides, dilations, pads[:rank], pads[rank:]
     rows = zip(x.shape[2:], kernel_of(step), strides, dilations, strict=True)
@@ -75,16 +81,20 @@ def _window(step: Step, x: Any) -> tuple[Any, Any, Any, Any]:
 
 def _pool(step: Step, x: Any) -> list[Any]:
     strides, dilations, begins, ends = _window(step, x)
-    kernel, attrs, suffix = kernel_of(step), step.attrs, f"_pool{x.ndim - 2}d"
+    kernel = kernel_of(step)
+    attrs = step.attrs
+    suffix = f"_pool{x.ndim - 2}d"
     ceil = bool(attrs.get("ceil_mode")) and not attrs.get("auto_pad", "").startswith("SAME")
-    counted, indices = bool(attrs.get("count_include_pad")), len(step.outputs) > 1
+    counted = bool(attrs.get("count_include_pad"))
+    indices = len(step.outputs) > 1
     native = begins == ends and all(2 * b <= k for b, k in zip(begins, kernel, strict=True))
     if any(begins + ends) and (not native or step.op == "LpPool"):
         # Once padding is data, ceil_mode, the divisor and the indices can no longer tell it apart.
         if ceil or indices or (step.op == "AveragePool" and not counted):
             raise Inexpressible("uneven or wide pads")
         fill = -math.inf if step.op == "MaxPool" else 0.0
-        x, begins = functional.pad(x, _last_axis_first(begins, ends), value=fill), 0
+        x = functional.pad(x, _last_axis_first(begins, ends), value=fill)
+        begins = 0
     if step.op == "MaxPool":
         if attrs.get("storage_order"):
             raise Inexpressible("storage_order")
@@ -104,20 +114,25 @@ def _pool(step: Step, x: Any) -> list[Any]:
 
 def _conv(step: Step, x: Any, w: Any, bias: Any = None) -> Any:
     strides, dilations, begins, ends = _window(step, x)
-    rank, group = x.ndim - 2, step.attrs.get("group", 1)
+    rank = x.ndim - 2
+    group = step.attrs.get("group", 1)
     if step.op != "ConvTranspose":
         if begins != ends:
-            x, begins = functional.pad(x, _last_axis_first(begins, ends)), 0
+            x = functional.pad(x, _last_axis_first(begins, ends))
+            begins = 0
         return _call(f"conv{rank}d", x, w, bias, strides, begins, dilations, group)
     if "output_shape" in step.attrs or step.attrs.get("auto_pad", "").startswith("SAME"):
         raise Inexpressible("ConvTranspose that works out its own pads")
-    more, even = step.attrs.get("output_padding", 0), begins == ends
+    more = step.attrs.get("output_padding", 0)
+    even = begins == ends
     y = _call(f"conv_transpose{rank}d", x, w, bias, strides, begins if even else 0, more, group, dilations)
     return y if even else functional.pad(y, [-amount for amount in _last_axis_first(begins, ends)])
 
 
 def _step(step: Step, x: Any, *rest: Any) -> list[Any]:
-    attrs, plane = step.attrs, tuple(range(2, x.ndim))
+    """The outputs of one step, computed by PyTorch."""
+    attrs = step.attrs
+    plane = tuple(range(2, x.ndim))
     match step.op:
         case "Pad":
             return [_pad(step, x)]
@@ -152,6 +167,8 @@ def _step(step: Step, x: Any, *rest: Any) -> list[Any]:
 
 
 def by_torch(plan: Plan) -> list[np.ndarray]:
+    """The outputs of a plan, computed by PyTorch in float64."""
+
     def load(tensor: Tensor) -> Any:
         return torch.from_numpy(tensor.array().astype(np.float64))
 
@@ -163,6 +180,8 @@ def by_torch(plan: Plan) -> list[np.ndarray]:
 
 
 def _agrees(trial: Trial, outputs: list[np.ndarray]) -> bool:
+    """Whether these outputs are one of the answers that the interpreter permits."""
+
     def same(value: Value, y: np.ndarray) -> bool:
         with np.errstate(all="ignore"):
             return matches(value, y.astype(value.array.dtype))
@@ -171,13 +190,17 @@ def _agrees(trial: Trial, outputs: list[np.ndarray]) -> bool:
 
 
 def main() -> int:
+    """Compares drawn cases, and prints a table by op. The exit status is 1 if any differs."""
     parser = argparse.ArgumentParser(description="Check the interpreter against PyTorch.")
     parser.add_argument("--cases", type=int, default=10_000, help="how many cases to compare")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     torch.set_num_threads(1)
-    scope, compared = Scope(), 0
-    agreed, differed, skipped = Counter[str](), Counter[str](), Counter[str]()
+    scope = Scope()
+    compared = 0
+    agreed = Counter[str]()
+    differed = Counter[str]()
+    skipped = Counter[str]()
     for index in itertools.count():
         if compared == options.cases:
             break
@@ -194,9 +217,11 @@ def main() -> int:
             skipped[str(error) if isinstance(error, Inexpressible) else "the spec gives no value"] += 1
             continue
         compared += 1
-        tally = agreed if _agrees(trial, outputs) else differed
-        tally.update({step.op for step in plan.steps} | {"all cases"})
-        if tally is differed:
+        rows = {step.op for step in plan.steps} | {"all cases"}
+        if _agrees(trial, outputs):
+            agreed.update(rows)
+        else:
+            differed.update(rows)
             print(f"Case {index} differs: {plan}", file=sys.stderr)
     print(f"PyTorch {torch.__version__}, seed {options.seed}\n\n{'cases with':20}{'agree':>8}{'differ':>8}")
     for op, _ in (agreed + differed).most_common():

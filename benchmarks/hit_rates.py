@@ -13,6 +13,10 @@ from planted.exposure import drawn, exposes, hits
 
 
 def main() -> int:
+    """Prints each fault's hits.
+
+    The exit status is 1 if a fault has none, or a target without faults fails.
+    """
     parser = argparse.ArgumentParser(description="Count the drawn cases that expose each planted fault.")
     parser.add_argument("--fault", action="append", choices=FAULTS, metavar="NAME", help="default: all")
     parser.add_argument("--cases", type=int, default=5000)
@@ -21,7 +25,8 @@ def main() -> int:
     counts = {name: len(hits(name, options.seed, options.cases)) for name in options.fault or FAULTS}
     print(f"{'fault':34}{'role':11}{'catalogued':12}{'hits':>6}{'one in':>8}")
     for name in sorted(counts, key=counts.__getitem__):
-        fault, gap = FAULTS[name], round(options.cases / counts[name]) if counts[name] else "-"
+        fault = FAULTS[name]
+        gap = round(options.cases / counts[name]) if counts[name] else "-"
         print(f"{name:34}{fault.role:11}{'yes' if fault.catalogued else 'no':12}{counts[name]:6}{gap:>8}")
     unsound = 0
     for role in ("runtime", "optimizer"):

@@ -21,10 +21,17 @@ from padfuzz.targets.onnxruntime_opt import Adapter
 
 
 def main() -> int:
+    """Prints how many cases reach each kind of kernel.
+
+    The exit status is 1 if more than one kind is missed.
+    """
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--cases", type=int, default=4000)
     parser.add_argument("--seed", type=int, default=1)
-    options, runtime, scope, reached = parser.parse_args(), Adapter(), Scope(), Counter[str]()
+    options = parser.parse_args()
+    runtime = Adapter()
+    scope = Scope()
+    reached = Counter[str]()
     networks = sorted(Path(onnx.__file__).parent.glob("backend/test/data/light/*.onnx"))
     kinds = Counter(
         k for path in networks for k in runtime.paths(path.read_bytes()) if "Conv" in k or "Pool" in k
@@ -38,7 +45,7 @@ def main() -> int:
         print(f"{kind:72}{nodes:5}{reached[kind]:7}")
     missed = len(kinds.keys() - reached.keys())
     print(f"{len(kinds) - missed} of {len(kinds)} kinds, in {len(networks)} networks")
-    return int(missed > 1)
+    return 1 if missed > 1 else 0
 
 
 if __name__ == "__main__":

@@ -12,21 +12,25 @@ from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.model.edits import bypassed, cut, tidied
 from padfuzz.model.plan import Plan
 from padfuzz.ops import DRAWN
-from padfuzz.ops.core.base import Choices
+from padfuzz.ops.core.base import Choices, Focus
+from padfuzz.ops.core.features import StepContext
 from padfuzz.plans.edits import main_step, try_repaired
 from padfuzz.plans.features import DTYPE, RANK
 from padfuzz.strategies._choices import HypothesisChoices
 from padfuzz.strategies._patterns import CHAINS, SINGLE_NODES, VALID, Pattern
-from padfuzz.strategies._scope import OPS, Scope
+from padfuzz.strategies._scope import OPS, NoAcceptedInput, Scope
 
 if TYPE_CHECKING:
     from hypothesis import strategies as st
 
 __all__ = ["OPS", "Example", "cases", "chains", "single_nodes"]
-_KEEP_PERCENT = 95
+_KEEP_PERCENT = 95  # How often each step of a pattern stays in an example.
+_ATTEMPTS = 5  # The inputs to try before an example is rejected. Hypothesis limits the draws in one example.
 
 
 class Example(NamedTuple):
+    """What the strategies give: a valid ONNX model, and a value for each of its graph inputs."""
+
     model: onnx.ModelProto
     inputs: dict[str, np.ndarray]
 
@@ -35,6 +39,8 @@ class Example(NamedTuple):
 
 
 class _Limits(TypedDict, total=False):
+    """The optional keywords that each strategy takes: see `cases`."""
+
     ops: Iterable[str]
     opsets: Iterable[int]
     dtypes: Iterable[str]
@@ -43,43 +49,55 @@ class _Limits(TypedDict, total=False):
 
 
 def _is_within(plan: Plan, scope: Scope) -> bool:
-    x = next(iter(plan.feeds.values()), None)
-    return (
-        x is not None
-        and (not scope.ops or any(step.op in scope.ops for step in plan.steps))
-        and (not scope.ranks or len(x.shape) in scope.ranks)
-        and (not scope.max_size or max(x.shape, default=0) <= scope.max_size)
-    )
+    """Whether an edited plan still keeps to a scope's ops, ranks and sizes."""
+    if not plan.feeds:
+        return False
+    shape = next(iter(plan.feeds.values())).shape
+    if scope.ops and not any(step.op in scope.ops for step in plan.steps):
+        return False
+    if scope.ranks and len(shape) not in scope.ranks:
+        return False
+    return scope.max_size is None or max(shape, default=0) <= scope.max_size
 
 
-def _thinned(c: Choices, trial: Trial, scope: Scope, *, chain: bool) -> Trial:
-    """Leaves a step out now and then.
+def _focuses(plan: Plan) -> set[Focus]:
+    """Which of a border op and a window op a plan has."""
+    return {DRAWN[step.op].focus for step in plan.steps} - {Focus.NEIGHBOUR}
+
+
+def _without_step(context: StepContext, scope: Scope, *, chain: bool) -> Trial | None:
+    """The trial without one step, if that is valid and within the scope. A `chain` must remain one."""
+    plan = context.plan
+    candidates = [bypassed(plan, context.index)]
+    if context.index == 0:
+        candidates.insert(0, cut(plan, context.step.outputs[0], context.y_type))
+    for candidate in candidates:
+        smaller = try_repaired(candidate)
+        if smaller is None or not _is_within(smaller, scope):
+            continue
+        if chain and (len(smaller.steps) < 2 or _focuses(smaller) != _focuses(plan)):
+            continue
+        if trial := try_from_plan(smaller):
+            return trial
+    return None
+
+
+def _thinned(choices: Choices, trial: Trial, scope: Scope, *, chain: bool) -> Trial:
+    """Leaves a step out now and then, and gives the values their standard names.
 
     These choices come last, so Hypothesis can shrink a node away without changing what any other choice
     means. It cannot do that by choosing a shorter pattern.
     """
-    focuses = {DRAWN[step.op].focus for step in trial.plan.steps if DRAWN[step.op].focus}
-    for name in [step.outputs[0] for step in trial.plan.steps if len(trial.steps) > 1]:
-        context = next((context for context in trial.steps if context.step.outputs[0] == name), None)
-        if c.chance(_KEEP_PERCENT) or context is None:
-            continue
-        plan = trial.plan
-        fed = [cut(plan, name, context.y_type)] if context.index == 0 else []
-        for smaller in filter(None, map(try_repaired, [*fed, bypassed(plan, context.index)])):
-            still_chain = len(smaller.steps) > 1 and focuses <= {
-                DRAWN[step.op].focus for step in smaller.steps
-            }
-            if (
-                _is_within(smaller, scope)
-                and (still_chain or not chain)
-                and (found := try_from_plan(smaller))
-            ):
-                trial = found
-                break
+    if len(trial.steps) > 1:
+        for name in [step.outputs[0] for step in trial.plan.steps]:
+            context = next((context for context in trial.steps if context.step.outputs[0] == name), None)
+            if not choices.chance(_KEEP_PERCENT) and context is not None:
+                trial = _without_step(context, scope, chain=chain) or trial
     return try_from_plan(tidied(trial.plan)) or trial
 
 
 def _examples(patterns: Sequence[Pattern], limits: _Limits) -> st.SearchStrategy[Example]:
+    """The strategy for some patterns. It reports what it draws as events, for Hypothesis's statistics."""
     import hypothesis
     from hypothesis import strategies as st
 
@@ -88,12 +106,18 @@ def _examples(patterns: Sequence[Pattern], limits: _Limits) -> st.SearchStrategy
     @st.composite
     def examples(draw: st.DrawFn) -> Example:
         choices = HypothesisChoices(draw)
-        trial = try_from_plan(scope.draw(choices)) or hypothesis.reject()
+        try:
+            trial = try_from_plan(scope.draw(choices, attempts=_ATTEMPTS))
+        except NoAcceptedInput:
+            trial = None
+        if trial is None:
+            hypothesis.reject()
         trial = _thinned(choices, trial, scope, chain=patterns is CHAINS)
         main = trial.steps[main_step(trial.plan)]
         hypothesis.event("ops", "→".join(step.op for step in trial.plan.steps))
         hypothesis.event("opset", trial.plan.opset)
-        for feature in (DTYPE, RANK, *(f for f in DRAWN[main.step.op].features if f.counted and f.write)):
+        settings = [f for f in DRAWN[main.step.op].features if f.counted and f.write]
+        for feature in (DTYPE, RANK, *settings):
             hypothesis.event(feature.id, feature.read(main))
         inputs = {name: x.copy() for name, x in trial.case.inputs.items()}
         return Example(onnx.load_model_from_string(trial.model), inputs)
@@ -102,7 +126,7 @@ def _examples(patterns: Sequence[Pattern], limits: _Limits) -> st.SearchStrategy
 
 
 def cases(**limits: Unpack[_Limits]) -> st.SearchStrategy[Example]:
-    """Any graph that holds one of `ops`, at one of `opsets`, and whose ops read only `dtypes`.
+    """A strategy for any graph that holds one of `ops`, at one of `opsets`, and whose ops read only `dtypes`.
 
     Its input has one of `ranks`, and no axis longer than `max_size`. Each limit is optional.
     """
@@ -110,10 +134,16 @@ def cases(**limits: Unpack[_Limits]) -> st.SearchStrategy[Example]:
 
 
 def single_nodes(**limits: Unpack[_Limits]) -> st.SearchStrategy[Example]:
-    """One op, with nothing beside it but what gives its constants. It takes the limits of `cases`."""
+    """A strategy for one op, with nothing beside it but what gives its constants.
+
+    It takes the limits of `cases`.
+    """
     return _examples(SINGLE_NODES, limits)
 
 
 def chains(**limits: Unpack[_Limits]) -> st.SearchStrategy[Example]:
-    """A Pad with its consumers and neighbours, or two Reshapes. It takes the limits of `cases`."""
+    """A strategy for a Pad with its consumers and neighbours, or for two Reshapes.
+
+    It takes the limits of `cases`.
+    """
     return _examples(CHAINS, limits)

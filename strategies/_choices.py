@@ -1,4 +1,4 @@
-"""The two sources of the generator's choices."""
+"""The two implementations of `Choices`: a seeded one for campaigns, and one that asks Hypothesis."""
 
 from __future__ import annotations
 
@@ -15,16 +15,21 @@ T = TypeVar("T")
 
 
 class SeededChoices:
-    """For campaigns, where a Hypothesis draw would cost more than judging the case: see docs/library.md."""
+    """Choices that depend only on a seed and a case's number.
+
+    Campaigns use these, because a Hypothesis draw would cost more than judging the case: see docs/library.md.
+    """
 
     def __init__(self, seed: int, index: int) -> None:
         # Python promises the same `random()` for a seed in every version, which it does not for `choice`.
         self._random = random.Random(f"{seed}/{index}").random
 
     def pick(self, options: Sequence[T]) -> T:
+        """Returns one of the options, each entry as likely as any other."""
         return options[int(self._random() * len(options))]
 
     def chance(self, percent: int) -> bool:
+        """Returns True this often in a hundred."""
         return self._random() * 100 < percent
 
 
@@ -36,14 +41,16 @@ def _below(count: int) -> SearchStrategy[int]:
 
 
 class HypothesisChoices:
-    """One draw for each choice, so that Hypothesis can shrink each alone."""
+    """Choices that Hypothesis makes. Each is one draw, so that it can be shrunk alone."""
 
     def __init__(self, draw: DrawFn) -> None:
         self._draw = draw
 
     def pick(self, options: Sequence[T]) -> T:
+        """Returns one of the options. It shrinks towards the first."""
         # Repeats stand together, so that a smaller draw is never a less simple option.
         return [*Counter(options).elements()][self._draw(_below(len(options)))]
 
     def chance(self, percent: int) -> bool:
+        """Returns True this often in a hundred. It shrinks towards False."""
         return self._draw(_below(100)) >= 100 - percent

@@ -1,4 +1,8 @@
-"""The graphs that are drawn, as data. Each step is drawn to fit the type of what it reads."""
+"""The patterns: the graphs that the generator draws, as data.
+
+A pattern lists ops. The generator in `_scope.py` draws each step to fit the shape and the type of what it
+reads.
+"""
 
 from __future__ import annotations
 
@@ -8,30 +12,47 @@ from typing import NamedTuple
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops.core.base import Sizes
 
-INPUT, SECOND_INPUT = -1, -2
+INPUT = -1
+SECOND_INPUT = -2
 """What a step can read beside earlier steps. The second input has the type of the step's first operand."""
 Ops = str | tuple[str, ...] | dict[str, int]
-"""One op, or several to choose from. The step that a pattern is about gives each op's share of the cases."""
+"""One op, or several to choose from. A main step is a dict, which gives each op's share of all cases."""
 
 
 class Use(NamedTuple):
+    """One step of a pattern, where it needs more than its ops."""
+
     ops: Ops
     reads: tuple[int, ...] = ()
-    """By default, the step before it."""
+    """The indices of the steps that it reads, or `INPUT` or `SECOND_INPUT`.
+
+    By default, the step before it.
+    """
     exposed: bool = False
     """Its output is a graph output although a step reads it."""
     channels_last: bool = False
     """What it reads has its channels last."""
     keeps_shape: bool = False
+    """Its output has the shape of its input, so that a later step can join the two."""
     twin: int | None = None
     """An earlier step whose weights it shares."""
 
 
 class Pattern:
+    """A family of graphs: its name, its steps in order, and the kind of sizes that it is drawn with.
+
+    Exactly one step must be a dict. That is the main step, which draws the input's shape.
+    """
+
     def __init__(self, name: str, *steps: Ops | Use, sizes: Sizes = Sizes.CORNERS) -> None:
-        uses = [step if isinstance(step, Use) else Use(step) for step in steps]
-        self.name, self.sizes = name, sizes
-        self.steps = [use._replace(reads=use.reads or (i - 1,)) for i, use in enumerate(uses)]
+        self.name = name
+        self.sizes = sizes
+        self.steps: list[Use] = []
+        for index, step in enumerate(steps):
+            use = step if isinstance(step, Use) else Use(step)
+            if not use.reads:
+                use = use._replace(reads=(INPUT if index == 0 else index - 1,))
+            self.steps.append(use)
 
 
 _COMMON = {"MaxPool": 2, "AveragePool": 2, "Conv": 2}
@@ -48,6 +69,7 @@ SINGLE_NODES = (
     Pattern("resize", {"Resize": 34}),
     Pattern("lrn", {"LRN": 5}),
 )
+"""One op alone."""
 CHAINS = (
     Pattern("reshape-reshape", "Reshape", {"Reshape": 13}),
     Pattern("pad-pool", "Pad", {"MaxPool": 28, "AveragePool": 34, "LpPool": 6}),
@@ -75,17 +97,21 @@ CHAINS = (
         "pad-pool-quantized", "DequantizeLinear", "Pad", {"MaxPool": 1, "AveragePool": 1}, "QuantizeLinear"
     ),
 )
+"""A Pad with its consumers and neighbours, which optimizers fold, and two Reshapes."""
 _WINDOWS = ("Conv", "Conv", "Conv", "MaxPool", "AveragePool")
 _ARITHMETIC = ("Add", "Mul", "Add", "Mul", "Sub", "Div")
 _AFFINE = (*_ARITHMETIC, "BatchNormalization", "BatchNormalization", "BatchNormalization")
 _ACTIVATIONS = ("Relu", "Relu", "Relu", "Clip", "Clip", "LeakyRelu", "PRelu", "HardSigmoid")
 _NEIGHBOURS = (*_AFFINE, *_ACTIVATIONS, "Concat", "Transpose", "Slice", "Cast")
 _JOINS = ("Add", "Add", "Add", "Sub", "Mul", "Concat")
-_Q, _DQ = "QuantizeLinear", "DequantizeLinear"
-_block, _wide = partial(Pattern, sizes=Sizes.BLOCK), partial(Pattern, sizes=Sizes.WIDE)
+_Q = "QuantizeLinear"
+_DQ = "DequantizeLinear"
+_block = partial(Pattern, sizes=Sizes.BLOCK)
+_wide = partial(Pattern, sizes=Sizes.WIDE)
 
 
 def _same(ops: Ops, *reads: int) -> Use:
+    """A step whose output has the shape of its input."""
     return Use(ops, reads, keeps_shape=True)
 
 
@@ -137,6 +163,7 @@ BLOCKS = (
         _ACTIVATIONS,
     ),
 )
+"""A window op among the neighbours that runtimes fuse with it."""
 _QUANTIZED = {
     "Conv": 7,
     "MaxPool": 5,
@@ -155,6 +182,7 @@ QUANTIZED = (
     _block("qdq-pad-conv", _DQ, "Pad", _Q, _DQ, {"Conv": 2}, _Q),
     _block("integer-conv", {"QLinearConv": 4, "ConvInteger": 2}),
 )
+"""Window ops between DequantizeLinear and QuantizeLinear, and the integer convolutions."""
 WIDE = (
     _wide(
         "wide-window",
@@ -168,7 +196,9 @@ WIDE = (
     _wide("wide-integer", {"QLinearConv": 7, "ConvInteger": 1}),
     _wide("wide-quantized", _DQ, {"Conv": 3, "AveragePool": 1}, _Q),
 )
+"""Layers with enough channels to reach vectorized and blocked kernels."""
 VALID = (*SINGLE_NODES, *CHAINS, *BLOCKS, *QUANTIZED, *WIDE)
+"""Every pattern of valid models."""
 INVALID = (
     Pattern("undefined-op", {UNDEFINED_OP: 2}, "MaxPool"),
     Pattern("undefined-op-aside", {UNDEFINED_OP: 1}, Use("MaxPool", reads=(INPUT,))),

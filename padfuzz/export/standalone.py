@@ -1,4 +1,7 @@
-"""The formats that belong to no upstream suite: a pytest file, a bug report and a data folder."""
+"""The export formats that belong to no upstream test suite: a pytest file, a bug report and a data folder.
+
+Each takes a corpus entry, and returns the contents of its files by their paths.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +14,13 @@ from typing import Any
 import numpy as np
 
 from padfuzz.errors import InputError
-from padfuzz.export import text
+from padfuzz.export import evaluator, text
 from padfuzz.export.render import name_of, one_answer, open_cells, render, render_text, rounded_up
 from padfuzz.interpreter import Value
 from padfuzz.judge.compare import all_match
 from padfuzz.judge.gaps import SAYS_SO
 from padfuzz.judge.outputs import open_questions
 from padfuzz.model.case import UNDEFINED_OP
-from padfuzz.ops import OPS
-from padfuzz.ops.core import exported
 from padfuzz.store.entry import DATA, Entry, Finding, as_text, case_files
 from padfuzz.targets import registry
 from padfuzz.targets.base import Info
@@ -29,6 +30,7 @@ _AMPLE_SECONDS = 120  # for a case that is not known to hang
 
 
 def _module(finding: Finding) -> str:
+    """The name of the adapter module that drives a finding's target."""
     if registry.is_built_in(finding.target):
         return registry.module_of(finding.target)
     if finding.target.startswith("cmd:"):
@@ -39,10 +41,12 @@ def _module(finding: Finding) -> str:
 
 
 def _role(finding: Finding, module: str) -> str:
-    """A user's file may run or optimize, and an error or a crash does not show which."""
+    """The target's role. It is "either" for a user's file whose error or crash does not show what it does."""
     if module != "user_file":
         return registry.info_of(module).role.value
-    return "optimizer" if finding.graph_after else "runtime" if finding.actual else "either"
+    if finding.graph_after:
+        return "optimizer"
+    return "runtime" if finding.actual else "either"
 
 
 def _driver(entry: Entry) -> dict[str, Any]:
@@ -65,74 +69,99 @@ def _driver(entry: Entry) -> dict[str, Any]:
     return facts | {"attempt": render_text(export.code, entry, **facts).strip()}
 
 
-def _sources(function: Any, found: dict[str, str]) -> dict[str, str]:
-    """Adds the source of a function, and of the functions and classes of padfuzz that it names."""
-    if function.__name__ not in found:
-        found[function.__name__] = inspect.getsource(function)
-        module = vars(sys.modules[function.__module__])
-        for node in ast.walk(ast.parse(found[function.__name__])):
-            named = module.get(node.id) if isinstance(node, ast.Name) else None
-            if callable(named) and named.__module__.startswith("padfuzz."):
-                _sources(named, found)
-    return found
+def _collect_sources(function: Any, sources: dict[str, str]) -> None:
+    """Adds to `sources` the source of a function, and of the functions and classes of padfuzz that
+    it names.
+    """
+    if function.__name__ in sources:
+        return
+    source = inspect.getsource(function)
+    sources[function.__name__] = source
+    module = vars(sys.modules[function.__module__])
+    for node in ast.walk(ast.parse(source)):
+        named = module.get(node.id) if isinstance(node, ast.Name) else None
+        if callable(named) and named.__module__.startswith("padfuzz."):
+            _collect_sources(named, sources)
 
 
 def _meaning(entry: Entry) -> dict[str, Any]:
-    """The source that computes the ops of the model and of its rewrite."""
-    ops = {node.op for node in entry.trial.case.nodes} | set(
-        re.findall(r"= (\w+)", entry.finding.graph_after or "")
-    )
-    functions = {
-        name: op.exported for name, op in OPS.items() if op.exported and (name in ops or op.keeps_ties)
-    }
+    """The part of the second interpreter that computes the ops of the model and of its rewrite."""
+    ops = {node.op for node in entry.trial.case.nodes}
+    ops.update(re.findall(r"= (\w+)", entry.finding.graph_after or ""))
+    functions = evaluator.functions_for(ops)
     sources: dict[str, str] = {}
-    for function in (exported.NoShape, exported.meanings, *functions.values()):
-        _sources(function, sources)
+    for function in (evaluator.NoShape, evaluator.meanings, *functions.values()):
+        _collect_sources(function, sources)
     return {
         "meaning": "\n\n".join(sources.values()),
-        "functions": {name: f.__name__ for name, f in functions.items()},
+        "functions": {op: function.__name__ for op, function in functions.items()},
     }
 
 
 def _with_short_tolerances(answer: list[Value], finding: Finding, rewritten: bool) -> list[Value]:
-    """A rewritten graph rounds too, in its own way. No tolerance is shortened so that the fault passes."""
-    short = [
-        value
-        if value.tolerance is None
-        else value._replace(tolerance=rounded_up(value.tolerance * (1 + rewritten)))
-        for value in answer
-    ]
-    return answer if all_match(short, [output.array() for output in finding.actual or ()]) else short
+    """The answer with its tolerances rounded up to few digits, unless the wrong output would then pass.
+
+    They are doubled for a rewritten graph, which rounds too, in its own way.
+    """
+    factor = 2 if rewritten else 1
+    short = []
+    for value in answer:
+        if value.tolerance is not None:
+            value = value._replace(tolerance=rounded_up(value.tolerance * factor))
+        short.append(value)
+    actual = [output.array() for output in finding.actual or ()]
+    return answer if all_match(short, actual) else short
 
 
-def _right(value: Value) -> dict[str, Any]:
-    right: dict[str, Any] = {"value": value.array}
-    if (slack := value.tolerance) is not None and slack.any():
-        right["slack"] = slack if np.unique(slack).size > 1 else float(slack.max())
+def _expected_output(value: Value) -> dict[str, Any]:
+    """One expected output as the exported test holds it: its value, and any tolerance and ties."""
+    expected: dict[str, Any] = {"value": value.array}
+    tolerance = value.tolerance
+    if tolerance is not None and tolerance.any():
+        expected["slack"] = tolerance if np.unique(tolerance).size > 1 else float(tolerance.max())
     if value.ties is not None:
-        right["ties"] = value.ties
-    return right
+        expected["ties"] = value.ties
+    return expected
+
+
+def _distinct_answers(entry: Entry, rewritten: bool) -> list[list[dict[str, Any]]]:
+    """The permitted answers as the exported test holds them. Answers that print alike are listed once."""
+    by_text = {}
+    for answer in entry.truth.answers:
+        values = _with_short_tolerances(answer.outputs, entry.finding, rewritten)
+        outputs = [_expected_output(value) for value in values]
+        printed = tuple(tuple(map(text.python, output.values())) for output in outputs)
+        by_text[printed] = outputs
+    return list(by_text.values())
+
+
+def _has_other_answers(entry: Entry, answer: list[Value]) -> bool:
+    """Whether the spec permits outputs other than this answer."""
+    return len(entry.truth.answers) > 1 or any(open_cells(value) is not None for value in answer)
 
 
 def _seconds(finding: Finding, info: Info) -> int:
-    """A slow target gets twice the time, unless its case may be only slow, and so would end within that."""
+    """The time limit of an exported test.
+
+    For a hang it is the target's own timeout. A slow target gets twice that, but only if the hang has a
+    learnt trigger: otherwise the case may be merely slow, and would end within the longer limit.
+    """
     if finding.kind != "hang":
         return _AMPLE_SECONDS
     return int(info.timeout * (2 if info.slow and finding.learnt else 1))
 
 
 def pytest_file(entry: Entry) -> dict[str, bytes]:
-    finding, truth, driver = entry.finding, entry.truth, _driver(entry)
-    info, rewrites = registry.info_of(driver["module"]), driver["role"] not in ("runtime", "shapes")
-    answers = [
-        list(map(_right, _with_short_tolerances(answer.outputs, finding, rewrites)))
-        for answer in truth.answers
-    ]
+    """Exports an entry as a pytest file, which fails until the fault is fixed."""
+    finding, truth = entry.finding, entry.truth
+    driver = _driver(entry)
+    info = registry.info_of(driver["module"])
+    rewrites = driver["role"] not in ("runtime", "shapes")
     source = render(
         "pytest.py",
         entry,
         **driver,
-        answers=list({repr([list(map(text.python, r.values())) for r in a]): a for a in answers}.values()),
+        answers=_distinct_answers(entry, rewrites),
         questions=sorted(open_questions(truth)),
         refusals=[*info.refusals, (SAYS_SO, "it says so")],
         seconds=_seconds(finding, info),
@@ -144,6 +173,7 @@ def pytest_file(entry: Entry) -> dict[str, bytes]:
 
 
 def _listed(names: list[str], arrays: list[np.ndarray]) -> str:
+    """Outputs as text for a bug report, each with its name and shape."""
     return "\n".join(
         f"{text.python(name)}, shape {list(y.shape)}:\n{text.python(y)}"
         for name, y in zip(names, arrays, strict=False)
@@ -151,8 +181,10 @@ def _listed(names: list[str], arrays: list[np.ndarray]) -> str:
 
 
 def issue(entry: Entry) -> dict[str, bytes]:
-    finding, truth, driver = entry.finding, entry.truth, _driver(entry)
-    unsettled = len(truth.answers) > 1 or any(open_cells(v) is not None for v in truth.answers[0].outputs)
+    """Exports an entry as a bug report in Markdown, with a script that shows the fault."""
+    finding, truth = entry.finding, entry.truth
+    driver = _driver(entry)
+    unsettled = _has_other_answers(entry, truth.answers[0].outputs)
     report = render(
         "issue.md",
         entry,
@@ -167,13 +199,14 @@ def issue(entry: Entry) -> dict[str, bytes]:
 
 
 def backend_test(entry: Entry) -> dict[str, bytes]:
-    truth, answer = entry.truth, one_answer(entry, "backend-test")
+    """Exports an entry as a folder in the layout of ONNX's backend tests."""
+    answer = one_answer(entry, "backend-test")
     files = {
         name: data
         for name, data in case_files(entry.trial, answer).items()
         if name == "model.onnx" or name.startswith(DATA)
     }
-    if len(truth.answers) > 1 or any(open_cells(value) is not None for value in answer):
-        names = ", ".join(sorted(truth.ambiguities))
+    if _has_other_answers(entry, answer):
+        names = ", ".join(sorted(entry.truth.ambiguities))
         files["README.txt"] = f"The ONNX spec permits other outputs than these too ({names}).\n".encode()
     return {f"test_{name_of(entry)}/{name}": data for name, data in files.items()}

@@ -1,4 +1,8 @@
-"""The oracle: the ONNX spec in NumPy, which says so where the spec permits several answers or none."""
+"""The interpreter, padfuzz's first oracle: the ONNX spec in NumPy.
+
+It gives every answer that the spec permits, and says so where the spec gives none. This package runs whole
+graphs. What each op computes is in `padfuzz.ops`.
+"""
 
 from padfuzz.interpreter.run import Answer, Truth, interpret
 from padfuzz.ops.core.values import Invalid, Undefined, Unknown, Value

@@ -13,15 +13,21 @@ from padfuzz.model.opsets import CHECKED_OPSET
 from padfuzz.ops import OPS
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.ties import alternatives, any_of, without_ties
+from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import MISFITS, Invalid, Undefined, Unknown, Value
 
 _TYPES = frozenset(map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]))
+"""The types that the interpreter covers."""
 _MOST_READINGS = 256
+"""A graph with more readings than this is taken to have no answer, since each costs a whole evaluation."""
 
 
 class Answer(NamedTuple):
+    """The outputs of a graph under one reading of the spec."""
+
     outputs: list[Value]
     reading: dict[str, str]
+    """The option that this reading takes on each ambiguity that it met."""
 
 
 class Truth(NamedTuple):
@@ -29,38 +35,46 @@ class Truth(NamedTuple):
 
     answers: list[Answer]
     ambiguities: frozenset[str]
+    """The names of the ambiguities that any reading met."""
     values: dict[str, np.ndarray]
     """All the graph's values in the first answer."""
 
 
 def _apply(node: Node, args: list[Any], sem: Semantics) -> list[Value]:
-    """No doubt about an operand may get lost, or the result would be judged more narrowly than is right."""
-    for slot, arg in enumerate(args):
-        inexact = slot and arg is not None and arg.tolerance is not None and arg.tolerance.any()
-        if inexact and slot not in OPS[node.op].inexact_operands:
+    """Evaluates one node by a reading.
+
+    An operand's tolerance that the op would drop is refused, since the result would be judged too narrowly.
+    """
+    for slot, arg in enumerate(args[1:], 1):
+        is_inexact = arg is not None and arg.tolerance is not None and arg.tolerance.any()
+        if is_inexact and slot not in OPS[node.op].inexact_operands:
             raise Unknown(f"{node.op} with an inexact operand")
-    read, args = sem.read(node, args)
-    return sem.write(node, args, OPS[read.op].evaluate(sem, read, *args))
+    as_read, args = sem.read(node, args)
+    return sem.write(node, args, OPS[as_read.op].evaluate(sem, as_read, *args))
 
 
 def _results(node: Node, args: list[Any], sem: Semantics) -> list[Value]:
-    """A node's outputs. An op that selects elements is applied to each tied value of its data in turn."""
+    """Evaluates one node, and carries its operands' ties into its outputs.
+
+    An op that selects elements is applied to each tied value in turn. For any other, ties become a tolerance.
+    """
     op = OPS[node.op]
     tied = [slot for slot, arg in enumerate(args) if arg is not None and arg.ties is not None]
-    if not tied or op.keeps_ties:
+    if not tied or Trait.KEEPS_TIES in op.traits:
         return _apply(node, args, sem)
-    if not op.selects or any(slot and slot not in op.inexact_operands for slot in tied):
-        return _apply(node, [arg and without_ties(arg) for arg in args], sem)
-    plain = [arg and arg._replace(ties=None) for arg in args]
-    others = [
-        _apply(node, [*plain[:slot], Value(array), *plain[slot + 1 :]], sem)
-        for slot in tied
-        for array in alternatives(args[slot])
-    ]
+    only_data_is_tied = all(slot == 0 or slot in op.inexact_operands for slot in tied)
+    if Trait.SELECTS not in op.traits or not only_data_is_tied:
+        return _apply(node, [None if arg is None else without_ties(arg) for arg in args], sem)
+    plain = [None if arg is None else arg._replace(ties=None) for arg in args]
+    others = []
+    for slot in tied:
+        for array in alternatives(args[slot]):
+            others.append(_apply(node, [*plain[:slot], Value(array), *plain[slot + 1 :]], sem))
     return [any_of(first, rest) for first, *rest in zip(_apply(node, plain, sem), *others, strict=True)]
 
 
 def _evaluate(case: Case, sem: Semantics) -> dict[str, Any]:
+    """Evaluates a graph under one reading, and returns all its values by name."""
     values: dict[str, Any] = {"": None}
     for source in (case.initializers, case.inputs):
         for name, array in source.items():
@@ -90,13 +104,17 @@ def _evaluate(case: Case, sem: Semantics) -> dict[str, Any]:
 
 
 def interpret(case: Case, *, strict: bool = False, semantics: Callable[..., Semantics] = Semantics) -> Truth:
-    """Raises Invalid, Undefined or Unknown where there is no answer to give."""
+    """Computes every answer that the spec permits for a case.
+
+    `strict` holds every opset to the newest text, and `semantics` may be a misreading. Raises `Invalid`,
+    `Undefined` or `Unknown` where there is no answer to give.
+    """
     answers: list[Answer] = []
     notes: set[str] = set()
     errors: list[Invalid] = []
     pending: list[dict[str, str]] = [{}]
     with np.errstate(all="ignore"):
-        for reading in pending:
+        for reading in pending:  # The list grows as ambiguities are met.
             sem = semantics(case.opset, reading, strict=strict)
             try:
                 values = _evaluate(case, sem)
@@ -105,6 +123,8 @@ def interpret(case: Case, *, strict: bool = False, semantics: Callable[..., Sema
                 values = {}
                 errors.append(error)
             notes |= sem.notes
+            # Each ambiguity that this reading met for the first time leads to a reading for each other
+            # option.
             taken = dict(reading)
             for key, options in sem.choices.items():
                 if key not in reading:

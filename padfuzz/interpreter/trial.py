@@ -21,56 +21,82 @@ from padfuzz.ops.core.values import Invalid, Undefined, Unknown
 from padfuzz.plans.build import build
 from padfuzz.plans.lift import lift
 
-_GROWTH = ((1, 3), (0, 2), (1, 0))  # of the batch and of each length; a constant may pin either
+_GROWTH = ((1, 3), (0, 2), (1, 0))
+"""What to add to the batch and to each spatial size for another input shape, in the order to try.
+
+A constant in the model may pin either.
+"""
 
 
 class Trial:
-    """Raises Invalid, Undefined or Unknown where the interpreter has no answer."""
+    """A case together with its right answers, which are in `truth`.
+
+    The constructor raises `Invalid`, `Undefined` or `Unknown` where the interpreter has no answer.
+    `must_refuse` says that the case has an op that nobody defines, so that the only right answer is an error.
+    """
 
     def __init__(self, case: Case, plan: Plan | None = None, *, strict: bool = False) -> None:
-        self.case, self._plan, self.strict = case, plan, strict
+        self.case = case
+        self._plan = plan
+        self.strict = strict
         self.must_refuse = UNDEFINED_OP in [node.op for node in case.nodes]
         self.truth: Truth = interpret(case, strict=strict)
 
     @classmethod
     def of(cls, model: onnx.ModelProto, inputs: dict[str, np.ndarray], *, strict: bool = False) -> Trial:
+        """Makes the trial of an ONNX model and its inputs. It has no plan."""
         return cls(decode(model, inputs, model.SerializeToString()), strict=strict)
 
     @property
     def plan(self) -> Plan:
+        """The plan that the trial was built from."""
         assert self._plan is not None, "only a trial that was built from a plan can be edited"
         return self._plan
 
     @cached_property
     def steps(self) -> list[StepContext]:
-        plan, values = self.plan, self.truth.values
+        """Each step of its plan, with the values that flow through it."""
+        plan = self.plan
+        values = self.truth.values
         return [StepContext(plan, i, OPS[step.op], values) for i, step in enumerate(plan.steps)]
 
     def lifted(self, *, fold: bool = True) -> Plan:
-        """The plan of a case that was read from a model."""
+        """Makes a plan of a case that was read from a model.
+
+        With `fold`, what nodes compute from constants becomes a constant.
+        """
         return lift(self.case, self.truth.values, fold=fold)
 
     def graph(self, suffix: str = "") -> bytes:
+        """The serialized graph, with this suffix on every name, so that several can be joined in
+        one model.
+        """
         # A declared shape would take sides where the spec permits several.
         sized = self.case.declared and not self.strict and not self.truth.ambiguities & OF_THE_SHAPE
         return encode_graph(self.case, self.truth.values, sized=sized, suffix=suffix)
 
     @cached_property
     def hints(self) -> str:
-        """See `targets/hints.py`."""
+        """The model's doc string, which tells an adapter how to run it: see `targets/hints.py`."""
         plan = self._plan
         if plan is None or not (plan.threaded or plan.rerun):
             return self.case.hints
         hints = ["padfuzz: threaded."] if plan.threaded else []
-        if plan.rerun and plan.symbolic and (shape := self._other_shape()):
+        shape = self._other_shape() if plan.rerun and plan.symbolic else None
+        if shape is not None:
             hints.append(f"padfuzz: first at {'x'.join(map(str, shape))}.")
         return " ".join(hints)
 
     def _other_shape(self) -> tuple[int, ...] | None:
-        """A larger first input at which the model is valid too. Its channels are not symbolic."""
+        """A larger shape of the first input at which the model is valid too, if one is found.
+
+        The channels stay, since they are never symbolic.
+        """
         name, x = next(iter(self.case.inputs.items()))
-        for batch, length in _GROWTH if x.size and x.ndim else ():
-            shape = tuple(n + (batch, 0, length)[min(axis, 2)] for axis, n in enumerate(x.shape))
+        if x.size == 0 or x.ndim == 0:
+            return None
+        for batch, length in _GROWTH:
+            shape = (x.shape[0] + batch, *x.shape[1:2], *[size + length for size in x.shape[2:]])
             with suppress(Invalid, Undefined, Unknown):
                 truth = interpret(self.case._replace(inputs=self.case.inputs | {name: np.resize(x, shape)}))
                 if shape != x.shape and truth.ambiguities <= self.truth.ambiguities:
@@ -79,14 +105,17 @@ class Trial:
 
     @cached_property
     def model(self) -> bytes:
+        """The serialized model that a target is given."""
         return self.case.source or encode_model(self.case.opset, self.graph(), hints=self.hints)
 
     @cached_property
     def fingerprint(self) -> int:
+        """A hash of the model and its inputs, which tells trials apart within one process."""
         return hash((self.model, *[(x.shape, x.tobytes()) for x in self.case.inputs.values()]))
 
     @property
     def expected(self) -> list[np.ndarray]:
+        """The outputs of the first answer, which follows the spec's newest text."""
         return [value.array for value in self.truth.answers[0].outputs]
 
 

@@ -1,1 +1,1 @@
-"""Cases as plain data, and their conversion to and from ONNX."""
+"""Cases and plans as plain data, and the conversion of cases to and from ONNX models."""

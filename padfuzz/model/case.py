@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 UNDEFINED_OP = "NobodyDefinesThis"
+"""The name of an op that no opset defines. Every runtime must refuse a model that has it."""
 
 
 class Node(NamedTuple):
+    """One node of a case. An operand or an output that is left out has the name ""."""
+
     op: str  # "domain.Op" outside the default domain
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
@@ -22,9 +25,13 @@ class Node(NamedTuple):
 
 
 class Case(NamedTuple):
+    """A graph as it is written for one opset, with the values of its inputs."""
+
     opset: int
     nodes: list[Node]
+    """Its nodes, in an order in which they can be evaluated."""
     inputs: dict[str, np.ndarray]
+    """The values of its graph inputs, by name. The first is the data."""
     initializers: dict[str, np.ndarray]
     outputs: tuple[str, ...]
     symbolic: bool = False

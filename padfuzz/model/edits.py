@@ -1,4 +1,4 @@
-"""Edits to a plan that need no knowledge of its ops. They may leave it in need of repair."""
+"""Edits to a plan that need no knowledge of its ops. Each returns a new plan, which may need repair."""
 
 from __future__ import annotations
 
@@ -9,39 +9,44 @@ from padfuzz.model.plan import Plan, Step, Tensor
 
 
 def with_step(plan: Plan, index: int, step: Step) -> Plan:
+    """The plan with another step at this index."""
     return plan._replace(steps=(*plan.steps[:index], step, *plan.steps[index + 1 :]))
 
 
 def with_steps(plan: Plan, change: Callable[[Step], Step]) -> Plan:
+    """The plan with a function applied to each of its steps."""
     return plan._replace(steps=tuple(map(change, plan.steps)))
 
 
 def with_feeds(plan: Plan, change: Callable[[Tensor], Tensor]) -> Plan:
+    """The plan with a function applied to each of its graph inputs."""
     return plan._replace(feeds={name: change(x) for name, x in plan.feeds.items()})
 
 
 def resized(plan: Plan, axis: int, size: int) -> Plan:
-    """Every feed that has this axis gets this size on it."""
+    """The plan in which every graph input that has this axis has this size along it."""
     return with_feeds(
         plan, lambda x: x._replace(shape=tuple(size if i == axis else n for i, n in enumerate(x.shape)))
     )
 
 
 def pruned(plan: Plan) -> Plan:
-    """Without the steps and feeds that no output needs."""
-    needed, steps = set(plan.outputs), []
+    """The plan without the steps, further step outputs and graph inputs that no graph output needs."""
+    needed = set(plan.outputs)
+    steps = []
     for step in reversed(plan.steps):
         if needed.intersection(step.outputs):
             if not needed.intersection(step.outputs[1:]):
                 step = step._replace(outputs=step.outputs[:1])
             steps.append(step)
             needed.update(step.names_read)
-    return plan._replace(
-        steps=tuple(reversed(steps)), feeds={k: x for k, x in plan.feeds.items() if k in needed}
-    )
+    feeds = {name: x for name, x in plan.feeds.items() if name in needed}
+    return plan._replace(steps=tuple(reversed(steps)), feeds=feeds)
 
 
 def renamed(plan: Plan, names: dict[str, str]) -> Plan:
+    """The plan with values renamed, from each key of `names` to its value."""
+
     def new(operands: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(names.get(x, x) if isinstance(x, str) else x for x in operands)
 
@@ -51,16 +56,22 @@ def renamed(plan: Plan, names: dict[str, str]) -> Plan:
 
 
 def tidied(plan: Plan) -> Plan:
-    """With the same few names whatever the case began as."""
+    """The plan with standard names: x, x1 for graph inputs, t, t1 for inner values and y, y1 for outputs."""
     inner = [y for step in plan.steps for y in step.outputs if y and y not in plan.outputs]
-    groups = {"t": inner, "y": plan.outputs, "x": plan.feeds}
-    return renamed(
-        plan, {name: f"{stem}{i or ''}" for stem, names in groups.items() for i, name in enumerate(names)}
-    )
+    new_names = {}
+    for stem, names in (("t", inner), ("y", plan.outputs), ("x", plan.feeds)):
+        for i, name in enumerate(names):
+            new_names[name] = numbered(stem, i)
+    return renamed(plan, new_names)
+
+
+def numbered(stem: str, index: int) -> str:
+    """The name of one among several values. The first has no number."""
+    return stem if index == 0 else f"{stem}{index}"
 
 
 def bypassed(plan: Plan, index: int) -> Plan:
-    """Whatever read this step's output now reads its input."""
+    """The plan without one step. Whatever read that step's output reads its input instead."""
     step = plan.steps[index]
     rest = plan._replace(steps=plan.steps[:index] + plan.steps[index + 1 :])
     if step.inputs and isinstance(step.inputs[0], str):
@@ -70,7 +81,7 @@ def bypassed(plan: Plan, index: int) -> Plan:
 
 
 def cut(plan: Plan, name: str, value: Tensor) -> Plan:
-    """The value `name` is fed in, instead of being computed."""
+    """The plan in which the value `name` is a graph input, instead of being computed."""
     steps = tuple(step for step in plan.steps if name not in step.outputs)
     made = {y for step in steps for y in step.outputs}
     feeds = {name: value} | plan.feeds
@@ -80,6 +91,8 @@ def cut(plan: Plan, name: str, value: Tensor) -> Plan:
 
 
 def retyped(plan: Plan, old: str, new: str) -> Plan:
+    """The plan in which each graph input and constant of the type `old` has the type `new`."""
+
     def change(x: Any) -> Any:
         return x._replace(dtype=new) if isinstance(x, Tensor) and x.dtype == old else x
 

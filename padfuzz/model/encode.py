@@ -1,6 +1,6 @@
-"""A case as a serialized ONNX model.
+"""Writing a case as a serialized ONNX model.
 
-Protobuf messages concatenate, so a model is put together from cached pieces that onnx itself wrote.
+Protobuf messages concatenate, so a model is put together from cached pieces, most of which onnx itself wrote.
 That is several times faster than filling in a `ModelProto`, and makes joining graphs free.
 """
 
@@ -12,46 +12,66 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from padfuzz.model.case import Case
+from padfuzz.model.case import Case, Node
 from padfuzz.model.opsets import ir_version
 
-_CACHE = 16384
-# Keys of GraphProto's and NodeProto's fields: the field number, and the wire type for "length follows".
-_NODE, _INITIALIZER, _INPUT, _OUTPUT, _VALUE_INFO, _ATTRIBUTE = (
-    b"\x0a",
-    b"\x2a",
-    b"\x5a",
-    b"\x62",
-    b"\x6a",
-    b"\x2a",
-)
-_GRAPH, _RAW_DATA = b"\x3a", b"\x4a"
+_CACHE = 16384  # Entries of each cache. Drawn cases repeat the same few names, shapes and attributes.
+_LENGTH_DELIMITED = 2  # Protobuf's wire type for strings, bytes and messages.
 
 
-def _length(size: int) -> bytes:
-    return bytes([size]) if size < 128 else bytes([size & 127 | 128]) + _length(size >> 7)
+def _key(message: Any, field: str) -> bytes:
+    """The byte that starts a length-delimited field of a protobuf message. Its number must be below 16."""
+    return bytes([message.DESCRIPTOR.fields_by_name[field].number << 3 | _LENGTH_DELIMITED])
 
 
-_LENGTHS = [_length(size) for size in range(1024)]
+_MODEL_GRAPH = _key(ModelProto, "graph")
+_MODEL_DOC_STRING = _key(ModelProto, "doc_string")
+_GRAPH_NAME = _key(GraphProto, "name")
+_GRAPH_NODE = _key(GraphProto, "node")
+_GRAPH_INITIALIZER = _key(GraphProto, "initializer")
+_GRAPH_INPUT = _key(GraphProto, "input")
+_GRAPH_OUTPUT = _key(GraphProto, "output")
+_GRAPH_VALUE_INFO = _key(GraphProto, "value_info")
+_NODE_INPUT = _key(NodeProto, "input")
+_NODE_OUTPUT = _key(NodeProto, "output")
+_NODE_OP_TYPE = _key(NodeProto, "op_type")
+_NODE_ATTRIBUTE = _key(NodeProto, "attribute")
+_TENSOR_NAME = _key(TensorProto, "name")
+_TENSOR_RAW_DATA = _key(TensorProto, "raw_data")
+_VALUE_NAME = _key(ValueInfoProto, "name")
+
+
+def _varint(number: int) -> bytes:
+    """A number as protobuf writes it: seven bits to a byte, lowest first, with the top bit for "more"."""
+    if number < 128:
+        return bytes([number])
+    return bytes([number & 127 | 128]) + _varint(number >> 7)
+
+
+_SMALL_VARINTS = [_varint(number) for number in range(1024)]
 
 
 def _field(key: bytes, body: bytes) -> bytes:
+    """A length-delimited field."""
     size = len(body)
-    return key + (_LENGTHS[size] if size < len(_LENGTHS) else _length(size)) + body
+    return key + (_SMALL_VARINTS[size] if size < len(_SMALL_VARINTS) else _varint(size)) + body
 
 
 @lru_cache(maxsize=_CACHE)
-def _name(name: str, number: int) -> bytes:
-    return _field(bytes([number << 3 | 2]), name.encode())
+def _text(key: bytes, text: str) -> bytes:
+    """A string field."""
+    return _field(key, text.encode())
 
 
 def _attribute(name: str, value: Any) -> bytes:
+    """One attribute field of a node."""
     if isinstance(value, np.ndarray):
         value = numpy_helper.from_array(value)
-    kind = onnx.AttributeProto.INTS if isinstance(value, tuple) and not value else None
-    return _field(_ATTRIBUTE, helper.make_attribute(name, value, attr_type=kind).SerializeToString())
+    is_empty_list = isinstance(value, tuple) and not value  # onnx cannot tell the type of that.
+    kind = onnx.AttributeProto.INTS if is_empty_list else None
+    return _field(_NODE_ATTRIBUTE, helper.make_attribute(name, value, attr_type=kind).SerializeToString())
 
 
 _cached_attribute = lru_cache(maxsize=_CACHE, typed=True)(_attribute)
@@ -59,64 +79,77 @@ _cached_attribute = lru_cache(maxsize=_CACHE, typed=True)(_attribute)
 
 @lru_cache(maxsize=_CACHE)
 def _type(dtype: np.dtype, shape: tuple[int | str | None, ...]) -> bytes:
+    """The type field of a ValueInfoProto."""
     proto = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(dtype), shape)
-    return onnx.ValueInfoProto(type=proto).SerializeToString()
+    return ValueInfoProto(type=proto).SerializeToString()
 
 
 @lru_cache(maxsize=_CACHE)
 def _tensor_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
-    return onnx.TensorProto(dims=shape, data_type=helper.np_dtype_to_tensor_dtype(dtype)).SerializeToString()
+    """A TensorProto without its name and its data."""
+    return TensorProto(dims=shape, data_type=helper.np_dtype_to_tensor_dtype(dtype)).SerializeToString()
+
+
+def _node(node: Node, suffix: str) -> bytes:
+    """One node field of a graph. An operand or an output that is left out keeps its empty name."""
+    parts = [_text(_NODE_INPUT, name + suffix if name else "") for name in node.inputs]
+    parts += [_text(_NODE_OUTPUT, name + suffix if name else "") for name in node.outputs]
+    parts.append(_text(_NODE_OP_TYPE, node.op))
+    for name, value in node.attrs.items():
+        # A cache would take -0.0 for 0.0, and cannot hash an array.
+        if isinstance(value, float | np.ndarray):
+            parts.append(_attribute(name, value))
+        else:
+            parts.append(_cached_attribute(name, value))
+    return _field(_GRAPH_NODE, b"".join(parts))
+
+
+def _value_info(key: bytes, name: str, dtype: np.dtype, shape: tuple[int | str | None, ...]) -> bytes:
+    """One input, output or value_info field of a graph."""
+    return _field(key, _text(_VALUE_NAME, name) + _type(dtype, shape))
 
 
 def encode_graph(case: Case, values: Mapping[str, np.ndarray], *, sized: bool, suffix: str = "") -> bytes:
-    """`values` gives the type of each node output. Their sizes are declared only if `sized`.
+    """Serializes the fields of a case's graph, for `encode_model`.
 
-    `suffix` ends every name, so that several graphs can share a model.
+    `values` gives the type of each node output, whose sizes are declared only if `sized`. `suffix` ends every
+    name, so that several graphs can share a model.
     """
-    parts = []
-    for op, inputs, outputs, attrs in case.nodes:
-        node = [_name(x and x + suffix, 1) for x in inputs] + [_name(y and y + suffix, 2) for y in outputs]
-        node.append(_name(op, 4))
-        for name, value in attrs.items():
-            # A cache would take -0.0 for 0.0, and cannot hash an array.
-            write = _attribute if isinstance(value, float | np.ndarray) else _cached_attribute
-            node.append(write(name, value))
-        parts.append(_field(_NODE, b"".join(node)))
+    parts = [_node(node, suffix) for node in case.nodes]
     for name, x in case.initializers.items():
-        tensor = _tensor_header(x.dtype, x.shape) + _name(name + suffix, 8) + _field(_RAW_DATA, x.tobytes())
-        parts.append(_field(_INITIALIZER, tensor))
+        tensor = _tensor_header(x.dtype, x.shape) + _text(_TENSOR_NAME, name + suffix)
+        parts.append(_field(_GRAPH_INITIALIZER, tensor + _field(_TENSOR_RAW_DATA, x.tobytes())))
     for position, (name, x) in enumerate(case.inputs.items()):
         shape: tuple[int | str, ...] = x.shape
-        if case.symbolic and position == 0:
+        if case.symbolic and position == 0:  # The channels stay a number, since weights depend on them.
             shape = tuple(
                 [size if axis == 1 else f"{name}{suffix}_{axis}" for axis, size in enumerate(shape)]
             )
-        parts.append(_field(_INPUT, _name(name + suffix, 1) + _type(x.dtype, shape)))
+        parts.append(_value_info(_GRAPH_INPUT, name + suffix, x.dtype, shape))
     for name in case.outputs:
         y = values[name]
         parts.append(
-            _field(_OUTPUT, _name(name + suffix, 1) + _type(y.dtype, y.shape if sized else (None,) * y.ndim))
+            _value_info(_GRAPH_OUTPUT, name + suffix, y.dtype, y.shape if sized else (None,) * y.ndim)
         )
     if sized:
-        for name in (
-            name for node in case.nodes for name in node.outputs if name and name not in case.outputs
-        ):
+        inner = [name for node in case.nodes for name in node.outputs if name and name not in case.outputs]
+        for name in inner:
             parts.append(
-                _field(_VALUE_INFO, _name(name + suffix, 1) + _type(values[name].dtype, values[name].shape))
+                _value_info(_GRAPH_VALUE_INFO, name + suffix, values[name].dtype, values[name].shape)
             )
     return b"".join(parts)
 
 
 @lru_cache
 def _model_header(opset: int) -> bytes:
+    """A ModelProto without its graph."""
     imports = [helper.make_opsetid("", opset)]
-    return onnx.ModelProto(ir_version=ir_version(opset), opset_import=imports).SerializeToString()
+    return ModelProto(ir_version=ir_version(opset), opset_import=imports).SerializeToString()
 
 
 def encode_model(opset: int, *graphs: bytes, hints: str = "") -> bytes:
-    """One model that holds all these graphs, whose names must differ, side by side."""
-    return (
-        _model_header(opset)
-        + (_name(hints, 6) if hints else b"")
-        + _field(_GRAPH, b"".join((*graphs, _name("padfuzz", 2))))
-    )
+    """Serializes one model that holds all these graphs side by side. Their names must differ."""
+    model = _model_header(opset)
+    if hints:
+        model += _text(_MODEL_DOC_STRING, hints)
+    return model + _field(_MODEL_GRAPH, b"".join((*graphs, _text(_GRAPH_NAME, "padfuzz"))))

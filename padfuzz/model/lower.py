@@ -2,25 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-
 import onnx
 
-_DEFAULT_DOMAIN = ("", "ai.onnx")
-
-
-def _standard_ops(nodes: Iterable[onnx.NodeProto]) -> Iterator[str]:
-    """The ops of ONNX's own domain among the nodes, and in their subgraphs at any depth."""
-    for node in nodes:
-        if node.domain in _DEFAULT_DOMAIN:
-            yield node.op_type
-        yield from _standard_ops(_nodes_of_subgraphs(node.attribute))
-
-
-def _nodes_of_subgraphs(attributes: Iterable[onnx.AttributeProto]) -> list[onnx.NodeProto]:
-    return [
-        node for attribute in attributes for graph in (attribute.g, *attribute.graphs) for node in graph.node
-    ]
+from padfuzz.model.walk import all_nodes, domain_of, graphs_in
 
 
 def _imports_above(model: onnx.ModelProto, max_opset: int) -> list[onnx.OperatorSetIdProto]:
@@ -29,17 +13,19 @@ def _imports_above(model: onnx.ModelProto, max_opset: int) -> list[onnx.Operator
         *model.opset_import,
         *(entry for function in model.functions for entry in function.opset_import),
     ]
-    return [entry for entry in imports if entry.domain in _DEFAULT_DOMAIN and entry.version > max_opset]
+    return [entry for entry in imports if domain_of(entry) == "" and entry.version > max_opset]
 
 
 def _is_unchanged_since(model: onnx.ModelProto, opset: int, max_opset: int) -> bool:
     """Whether each op of the model has the same definition at both opsets."""
     nodes = list(model.graph.node)
     for function in model.functions:
-        nodes += [*function.node, *_nodes_of_subgraphs(function.attribute_proto)]
+        nodes += function.node
+        nodes += [node for graph in graphs_in(function.attribute_proto) for node in graph.node]
+    standard_ops = {node.op_type for node in all_nodes(nodes) if domain_of(node) == ""}
     return all(
         onnx.defs.has(op, opset, "") and onnx.defs.get_schema(op, opset).since_version <= max_opset
-        for op in set(_standard_ops(nodes))
+        for op in standard_ops
     )
 
 

@@ -1,4 +1,4 @@
-"""What each opset has, by onnx's own schemas."""
+"""What each opset has, according to the installed onnx's schemas."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import onnx
 CHECKED_OPSET = 29
 """The newest opset whose text the interpreter was checked against."""
 NEWEST = min(CHECKED_OPSET, onnx.defs.onnx_opset_version())
+"""The newest opset that is drawn: both the interpreter and the installed onnx know it."""
 PER_AXIS_SINCE = 13
 """The opset from which DequantizeLinear takes a scale for each position along an axis."""
 
@@ -22,10 +23,14 @@ def versions_of(op: str) -> list[int]:
 
 @cache
 def has_attribute(op: str, name: str, opset: int) -> bool:
+    """Whether an op has an attribute at this opset."""
     return name in onnx.defs.get_schema(op, opset).attributes
 
 
 @cache
 def ir_version(opset: int) -> int:
-    """The lowest IR version for an opset. IR 3 is left out: there no initializer is a true constant."""
+    """The lowest IR version for an opset.
+
+    It is at least 4, because before that a graph input could override any initializer.
+    """
     return max(4, min(row[1] for row in onnx.helper.VERSION_TABLE if row[2] >= opset))

@@ -1,9 +1,12 @@
-"""All that padfuzz knows about particular ops. Each module here is one family, and lists it in `OPS`."""
+"""Everything that padfuzz knows about particular ops, and the tables in which the stages look it up.
+
+Each module directly in this package defines a few related ops and lists them in its `OPS`. They are found on
+import, so a new op needs no registration. See docs/adding-an-op.md. The subpackages hold what they share.
+"""
 
 from __future__ import annotations
 
 import importlib
-import math
 import pkgutil
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -23,7 +26,9 @@ OPS = {op.name: op for op in sorted(_LISTED, key=lambda op: (-op.focus, op.order
 """Every op that the interpreter covers."""
 assert len(OPS) == len(_LISTED), "two families list one op"
 DRAWN = {name: op for name, op in OPS.items() if isinstance(op, Family)}
+"""The ops that the generator can draw too."""
 MISREADINGS: dict[str, type[Misreading]] = {m.name: m for op in DRAWN.values() for m in op.misreadings}
+"""Every misreading that an op lists, by its stored name."""
 for _misreading in MISREADINGS.values():
     _misreading.ops = frozenset(name for name, op in DRAWN.items() if _misreading in op.misreadings)
 
@@ -34,7 +39,8 @@ CONSTANT = "Constant"
 @cache
 def ops_with(trait: Trait) -> frozenset[str]:
     """The names of the ops that have a trait, whether or not the interpreter covers them."""
-    return foreign.OPS_BY_TRAIT.get(trait, frozenset())
+    interpreted = frozenset(name for name, op in OPS.items() if trait in op.traits)
+    return interpreted | foreign.OPS_BY_TRAIT.get(trait, frozenset())
 
 
 def operand_roles(op: str) -> Mapping[str, Sequence[int]]:
@@ -45,12 +51,10 @@ def operand_roles(op: str) -> Mapping[str, Sequence[int]]:
 
 
 def output_range(node: Node, constants: Mapping[str, np.ndarray]) -> tuple[float, float] | None:
-    """The bounds that a node sets, whatever its input. `constants` has its constant operands."""
-    if node.op != "Clip":
-        return foreign.OUTPUT_RANGES.get(node.op)
-    operands = dict(zip(("min", "max"), node.inputs[1:], strict=False))
-    if any(name and name not in constants for name in operands.values()):
-        return None
-    given = node.attrs | {bound: constants[name].item() for bound, name in operands.items() if name}
-    high = given.get("max", math.inf)
-    return min(given.get("min", -math.inf), high), high
+    """The least and the largest value that a node gives whatever its input, or None if it sets no bounds.
+
+    `constants` has the values of its constant operands, by name.
+    """
+    if node.op in OPS:
+        return OPS[node.op].output_range(node, constants)
+    return foreign.OUTPUT_RANGES.get(node.op)

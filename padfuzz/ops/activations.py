@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,19 +11,30 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.ops.arithmetic import CONSTANT_SHAPE, draw_constant, fitted_constant, with_two
-from padfuzz.ops.core import exported
-from padfuzz.ops.core.base import Attrs, Choices, Place, Writer
+from padfuzz.ops.core.base import Attrs, Choices, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, StepContext, condition, real
 from padfuzz.ops.core.grid import either, grid_of, product, sharpened, total
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.ties import any_of
-from padfuzz.ops.core.values import EPSILON, LARGEST, Undefined, Unknown, Value, require, unjudged
-from padfuzz.ops.elementwise import Elementwise, with_doubt
+from padfuzz.ops.core.traits import Trait
+from padfuzz.ops.core.values import (
+    EPSILON,
+    LARGEST,
+    Undefined,
+    Unknown,
+    Value,
+    nearest_of_type,
+    require,
+    unjudged,
+    widened,
+)
+from padfuzz.ops.elementwise import Elementwise
 
-_BOUNDS_AS_INPUTS_SINCE, _CROSSED_BOUNDS_SINCE = 11, 13
+_BOUNDS_AS_INPUTS_SINCE = 11
+_CROSSED_BOUNDS_SINCE = 13  # From here on, the text says what a min above the max gives.
 _SLOPE_RULE = (
-    "PRelu multiplies negative cells by the slope, which is aligned with the input at its last axis."
+    "PRelu multiplies negative elements by the slope, which is aligned with the input at its last axis."
 )
 _BOUNDS = ("min", "max")
 _DRAWN_BOUNDS = (
@@ -42,112 +53,140 @@ _DRAWN_BOUNDS = (
     (2, None),
     (None, None),
 )
+"""The (min, max) to draw for Clip, with Relu6 first. None leaves a bound out."""
 
 
-def _open_where(y: Value, cells: np.ndarray) -> list[Value]:
-    """The spec does not say what a comparison makes of a NaN."""
-    return [y._replace(tolerance=unjudged(y.tolerance, cells, y.array.shape)) if cells.any() else y]
+def _unjudged_where(y: Value, mask: np.ndarray) -> list[Value]:
+    """An op's outputs, with the masked elements unjudged.
+
+    The spec does not say what these ops make of a NaN.
+    """
+    if mask.any():
+        return [y._replace(tolerance=unjudged(y.tolerance, mask, y.array.shape))]
+    return [y]
 
 
 def relu(sem: Semantics, node: Node, x: Value) -> list[Value]:
+    """Evaluates Relu."""
     y = np.maximum(x.array, x.array.dtype.type(0))
-    return _open_where(Value(y, x.tolerance, grid=x.grid), y != y)
+    return _unjudged_where(Value(y, x.tolerance, grid=x.grid), y != y)
 
 
 def _in_single_precision(y: Value, magnitude: np.ndarray) -> Value:
-    """An attribute is a float32, so a float64 result that depends on one need be no more exact than that."""
-    doubt = np.where(np.isfinite(magnitude), magnitude, 0) * EPSILON[np.dtype(np.float32)]
-    return with_doubt(y, doubt if y.array.dtype == np.float64 else None)[0]
+    """Widens a float64 result's tolerance to float32's, because it depends on an attribute, which is a
+    float32.
+    """
+    if y.array.dtype != np.float64:
+        return y
+    return widened(y, np.where(np.isfinite(magnitude), magnitude, 0) * EPSILON[np.dtype(np.float32)])
 
 
 def _leaky(sem: Semantics, x: Value, slope: np.ndarray | float) -> list[Value]:
+    """Multiplies the negative elements by a slope, which is an operand's array or an attribute's float."""
     if x.array.dtype.kind != "f":
         raise Unknown("a slope on integers")
     exact = np.where(x.array < 0, x.array.astype(np.float64) * slope, x.array)
-    doubt = None if x.tolerance is None else x.tolerance * np.maximum(np.abs(slope), 1)
-    (y,) = with_doubt(sem.rounded(exact, np.abs(exact), 0, x.array.dtype), doubt)
+    y = sem.rounded(exact, np.abs(exact), 0, x.array.dtype)
+    if x.tolerance is not None:
+        y = widened(y, x.tolerance * np.maximum(np.abs(slope), 1))
     if isinstance(slope, float):
         y = _in_single_precision(y, np.abs(exact))
     grid = grid_of(x)
-    return _open_where(sharpened(y, either([grid, product(grid, grid_of(slope))])), ~np.isfinite(x.array))
+    return _unjudged_where(sharpened(y, either([grid, product(grid, grid_of(slope))])), ~np.isfinite(x.array))
 
 
 def leaky_relu(sem: Semantics, node: Node, x: Value) -> list[Value]:
+    """Evaluates LeakyRelu."""
     return _leaky(sem, x, float(np.float32(node.attrs.get("alpha", 0.01))))
 
 
 def prelu(sem: Semantics, node: Node, x: Value, slope: Value) -> list[Value]:
+    """Evaluates PRelu."""
     if sem.opset < 7 and slope.array.size > 1:
         raise Unknown("broadcasting before opset 7")
     return _leaky(sem, x, np.broadcast_to(slope.array, x.array.shape))
 
 
 def clip(sem: Semantics, node: Node, x: Value, *bounds: Value | None) -> list[Value]:
+    """Evaluates Clip."""
     dtype = x.array.dtype
-    require(
-        all(v is None or (v.array.size == 1 and v.array.dtype == dtype) for v in bounds),
-        "a bound is a scalar of the data's type",
-    )
-    given = node.attrs | {name: v.array.item() for name, v in zip(_BOUNDS, bounds, strict=False) if v}
+    given = dict(node.attrs)
+    for name, bound in zip(_BOUNDS, bounds, strict=False):
+        if bound is not None:
+            require(
+                bound.array.size == 1 and bound.array.dtype == dtype, "a bound is a scalar of the data's type"
+            )
+            given[name] = bound.array.item()
     low, high = given.get("min"), given.get("max")
-    covered = sem.strict or sem.opset >= _CROSSED_BOUNDS_SINCE
-    if low is not None and high is not None and low > high and not covered:
+    crossed = low is not None and high is not None and low > high
+    if crossed and sem.opset < _CROSSED_BOUNDS_SINCE and not sem.strict:
         raise Undefined("crossed-bounds")
-    y = x.array if low is None else np.maximum(x.array, dtype.type(low))
-    y = y if high is None else np.minimum(y, dtype.type(high))
-    result = Value(y, x.tolerance, grid=x.grid and either(map(grid_of, (x, low, high))))
+    y = x.array
+    if low is not None:
+        y = np.maximum(y, dtype.type(low))
+    if high is not None:
+        y = np.minimum(y, dtype.type(high))
+    grid = None if x.grid is None else either([x.grid, grid_of(low), grid_of(high)])
+    result = Value(y, x.tolerance, grid=grid)
     if dtype.kind == "f" and (low is None or high is None):
         result = _with_default_bounds(sem, result, has_min=low is not None, has_max=high is not None)
-    return _open_where(result, y != y)
+    return _unjudged_where(result, y != y)
 
 
 def _with_default_bounds(sem: Semantics, y: Value, *, has_min: bool, has_max: bool) -> Value:
-    """A missing bound is the type's largest finite number by the text, and no bound in most runtimes.
+    """Adds, as ties, what Clip gives if a missing bound is the type's largest finite number.
 
-    While the bounds were attributes, their default was float32's largest number, even for float64 data.
+    That is what the text says, while most runtimes apply no bound. While the bounds were attributes, their
+    default was float32's largest number, even for float64 data.
     """
-    limits = {LARGEST[y.array.dtype]}
+    dtype = y.array.dtype
+    limits = {LARGEST[dtype]}
     if sem.opset < _BOUNDS_AS_INPUTS_SINCE:
-        limits.add(min(*limits, LARGEST[np.dtype(np.float32)]))
-    bounded = [y.array.clip(-np.inf if has_min else -n, np.inf if has_max else n) for n in sorted(limits)]
-    result = any_of(y, [Value(np.asarray(array, y.array.dtype)) for array in bounded])
+        limits.add(min(LARGEST[dtype], LARGEST[np.dtype(np.float32)]))
+    bounded = []
+    for limit in sorted(limits):
+        array = y.array.clip(-np.inf if has_min else -limit, np.inf if has_max else limit)
+        bounded.append(Value(np.asarray(array, dtype)))
+    result = any_of(y, bounded)
     if result.ties is not None:
         sem.notes.add("clip-default")
     return result
 
 
 def hard_sigmoid(sem: Semantics, node: Node, x: Value) -> list[Value]:
-    alpha, beta = (float(np.float32(node.attrs.get(*pair))) for pair in (("alpha", 0.2), ("beta", 0.5)))
-    line = alpha * x.array.astype(np.float64)
-    magnitude = np.minimum(np.abs(line), 1 + abs(beta)) + abs(beta)
-    y = _in_single_precision(sem.rounded(np.clip(line + beta, 0, 1), magnitude, 1, x.array.dtype), magnitude)
-    (y,) = with_doubt(y, None if x.tolerance is None else x.tolerance * abs(alpha))
-    grid = total(product(grid_of(x), grid_of(alpha)), either(map(grid_of, (beta, 1.0))))
-    return _open_where(sharpened(y, grid), ~np.isfinite(x.array))
+    """Evaluates HardSigmoid."""
+    alpha = float(np.float32(node.attrs.get("alpha", 0.2)))
+    beta = float(np.float32(node.attrs.get("beta", 0.5)))
+    scaled = alpha * x.array.astype(np.float64)
+    # A larger product is clipped, so its rounding does not reach the result.
+    magnitude = np.minimum(np.abs(scaled), 1 + abs(beta)) + abs(beta)
+    y = sem.rounded(np.clip(scaled + beta, 0, 1), magnitude, 1, x.array.dtype)
+    y = _in_single_precision(y, magnitude)
+    if x.tolerance is not None:
+        y = widened(y, x.tolerance * abs(alpha))
+    grid = total(product(grid_of(x), grid_of(alpha)), either([grid_of(beta), grid_of(1.0)]))
+    return _unjudged_where(sharpened(y, grid), ~np.isfinite(x.array))
 
 
-def _as_bound(number: float, dtype: np.dtype | str) -> np.generic:
-    """The value of this type that is nearest to a bound. An unsigned type, for one, has none below 0."""
-    dtype = np.dtype(dtype)
-    if dtype.kind in "iu":
-        number = min(max(number, np.iinfo(dtype).min), np.iinfo(dtype).max)
-    with np.errstate(over="ignore"):
-        return dtype.type(number)
+def _bound(name: str, examples: dict[str, int], **more: Any) -> Feature:
+    """Makes the feature of the sign of Clip's min or max. `examples` has a bound for each of its values."""
 
-
-def _bound(name: str, numbers: dict[str, int]) -> Feature:
     def read(context: StepContext) -> str:
         bound = context.attrs.get(name)
-        return "absent" if bound is None else "0" if bound == 0 else "gt0" if bound > 0 else "negative"
+        if bound is None:
+            return "absent"
+        if bound == 0:
+            return "0"
+        return "gt0" if bound > 0 else "negative"
 
     def write(context: StepContext, value: str) -> list[Plan]:
-        return [
-            context.edited(
-                **{name: None if value == "absent" else _as_bound(numbers[value], context.x.dtype)}
-            )
-        ]
+        bound = None if value == "absent" else nearest_of_type(examples[value], context.x.dtype)
+        return [context.edited(**{name: bound})]
 
-    return Feature(f"clip_{name}", ("absent", *numbers), read, write, words=f"Clip {name}")
+    phrases = {"0 gt0 negative": f"a Clip {name} given"}
+    return Feature(
+        f"clip_{name}", ("absent", *examples), read, write, words=f"Clip {name}", phrases=phrases, **more
+    )
 
 
 def _bounds_of(step: Step) -> tuple[float, float]:
@@ -188,22 +227,28 @@ _MAX_BELOW_EARLIER_MIN = condition(
 
 
 class Clip(Elementwise):
-    """Its step has the attributes `min` and `max`, of the data's type, whatever form the opset gives them."""
+    """The Clip op.
+
+    Its step has the attributes `min` and `max`, of the data's type, whatever form the opset gives them.
+    """
 
     evaluate = staticmethod(clip)
-    selects = True
-    since, operands_since = 6, _BOUNDS_AS_INPUTS_SINCE
+    traits = Trait.EXACT | Trait.CONFINES | Trait.SELECTS
+    since = 6
+    operands_since = _BOUNDS_AS_INPUTS_SINCE
     features = (
         _bound("min", {"0": 0, "gt0": 1, "negative": -2}),
-        _bound("max", {"gt0": 2, "0": 0, "negative": -1}),
+        _bound("max", {"gt0": 2, "0": 0, "negative": -1}, unusual=frozenset({"0", "negative"})),
         _MIN_ABOVE_EARLIER_MAX,
         _MAX_BELOW_EARLIER_MIN,
     )
     rule = "Clip gives min(max, max(x, min))."
 
-    def draw(self, c: Choices, place: Place) -> Step:
-        bounds = zip(_BOUNDS, c.pick(_DRAWN_BOUNDS), strict=True)
-        return place.step(self, {name: _as_bound(n, place.x.dtype) for name, n in bounds if n is not None})
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        bounds = zip(_BOUNDS, choices.pick(_DRAWN_BOUNDS), strict=True)
+        return request.step(
+            self, {name: nearest_of_type(n, request.x.dtype) for name, n in bounds if n is not None}
+        )
 
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
         if writer.opset < _BOUNDS_AS_INPUTS_SINCE:
@@ -211,17 +256,29 @@ class Clip(Elementwise):
         names = [
             writer.constant(name, step.attrs[name], None) if name in step.attrs else "" for name in _BOUNDS
         ]
-        return {}, names[: 2 if names[1] else bool(names[0])]
+        while names and not names[-1]:  # A trailing operand that is left out needs no empty name.
+            names.pop()
+        return {}, names
+
+    def output_range(self, node: Node, constants: Mapping[str, np.ndarray]) -> tuple[float, float] | None:
+        given = dict(node.attrs)
+        for bound, name in zip(_BOUNDS, node.inputs[1:], strict=False):
+            if name and name not in constants:
+                return None
+            if name:
+                given[bound] = constants[name].item()
+        high = given.get("max", math.inf)
+        return min(given.get("min", -math.inf), high), high
 
     def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
         given = node.attrs | {
             name: x.item() for name, x in zip(_BOUNDS, operands[1:], strict=False) if x is not None
         }
-        return {name: _as_bound(given[name], operands[0].dtype) for name in _BOUNDS if name in given}
+        return {name: nearest_of_type(given[name], operands[0].dtype) for name in _BOUNDS if name in given}
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
         return step.edit(
-            **{name: _as_bound(bound.item(), inputs[0].dtype) for name, bound in step.attrs.items()}
+            **{name: nearest_of_type(bound.item(), inputs[0].dtype) for name, bound in step.attrs.items()}
         )
 
     def plainest(self, like: Step, x: Tensor) -> Step:
@@ -232,25 +289,33 @@ class Clip(Elementwise):
 class SlopeByChannel(Misreading):
     """PRelu's slope always ran along the channels"""
 
-    name, rule = "slope-by-channel", _SLOPE_RULE
+    name = "slope-by-channel"
+    rule = _SLOPE_RULE
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
         x, slope = args
-        shape = (*x.array.shape[1:2], *[1] * (x.array.ndim - 2))
-        if shape and 1 < slope.array.size < shape[0]:
+        if x.array.ndim < 2:
+            return args
+        channels = x.array.shape[1]
+        if 1 < slope.array.size < channels:
             raise Unknown("the slope would be read past its end")
-        return [x, slope.moved(lambda s: np.resize(s, shape)) if shape else slope]
+        shape = (channels, *[1] * (x.array.ndim - 2))
+        return [x, slope.moved(lambda array: np.resize(array, shape))]
 
 
 class PRelu(Elementwise):
+    """The PRelu op, whose slope is a constant that broadcasts with the input."""
+
     evaluate = staticmethod(prelu)
     misreadings = (SlopeByChannel,)
-    since, operand_names, features = 7, ("slope",), (CONSTANT_SHAPE,)
+    since = 7
+    operand_names = ("slope",)
+    features = (CONSTANT_SHAPE,)
     rule = _SLOPE_RULE
 
-    def draw(self, c: Choices, place: Place) -> Step:
-        return place.step(self, {}, draw_constant(c, place.x, may_grow=False))
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        return request.step(self, {}, draw_constant(choices, request.x, may_grow=False))
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
         return fitted_constant(step, inputs[0])
@@ -263,12 +328,15 @@ class PRelu(Elementwise):
 
 
 class Sloped(Elementwise):
-    """An op whose attributes are optional real numbers. `drawn` has the values of each."""
+    """LeakyRelu or HardSigmoid: an activation whose attributes are optional real numbers."""
 
     drawn: dict[str, tuple[float | None, ...]]
+    """The values to draw for each attribute. None leaves it out."""
 
-    def draw(self, c: Choices, place: Place) -> Step:
-        return place.step(self, {}).edit(**{name: c.pick(values) for name, values in self.drawn.items()})
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        return request.step(self, {}).edit(
+            **{name: choices.pick(values) for name, values in self.drawn.items()}
+        )
 
     def gain(self, step: Step) -> float:
         return 4
@@ -278,8 +346,8 @@ OPS = (
     Elementwise(
         "Relu",
         evaluate=relu,
-        selects=True,
-        exported=exported.relu,
+        traits=Trait.EXACT | Trait.CONFINES | Trait.SELECTS,
+        value_range=(0, math.inf),
         since=6,
         features=(_MIN_ABOVE_EARLIER_MAX,),
         rule="Relu gives the larger of x and 0.",
@@ -291,12 +359,21 @@ OPS = (
         evaluate=leaky_relu,
         since=6,
         drawn={"alpha": (None, 0.5, 0.25, 0.25, 2.0, -1.0)},
-        features=(real("alpha", "leaky_alpha", {"lt1": 0.5, "gt1": 2.0, "negative": -1.0}),),
-        rule="LeakyRelu multiplies negative cells by alpha, which is 0.01 by default.",
+        features=(
+            real(
+                "alpha",
+                "leaky_alpha",
+                {"lt1": 0.5, "gt1": 2.0, "negative": -1.0},
+                unusual=frozenset({"gt1", "negative"}),
+            ),
+        ),
+        rule="LeakyRelu multiplies negative elements by alpha, which is 0.01 by default.",
     ),
     Sloped(
         "HardSigmoid",
         evaluate=hard_sigmoid,
+        traits=Trait.CONFINES,
+        value_range=(0, 1),
         since=6,
         drawn={"alpha": (None, 0.125, 0.125, 0.25), "beta": (None, 0.5, 0.25)},
         features=(

@@ -1,143 +1,179 @@
-"""Add, Sub, Mul and Div, with broadcasting: https://onnx.ai/onnx/repo-docs/Broadcasting.html"""
+"""Add, Sub, Mul, Div and Sqrt, and the constants that broadcast with an input.
+
+https://onnx.ai/onnx/repo-docs/Broadcasting.html
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import SWAPPED, Plan, Shape, Step, Tensor
-from padfuzz.ops.core.base import Choices, Op, Place
+from padfuzz.ops.core.base import Choices, Op, StepRequest
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, switch
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
 from padfuzz.ops.core.semantics import Semantics
-from padfuzz.ops.core.values import Unknown, Value, require
-from padfuzz.ops.elementwise import Elementwise, with_doubt
+from padfuzz.ops.core.traits import Trait
+from padfuzz.ops.core.values import Unknown, Value, require, summed, widened
+from padfuzz.ops.elementwise import Elementwise
 
 _DIVISORS = (2, -4, 0.5, 4, -2, 1)  # Powers of two keep a quotient exact.
+_BROADCASTS_SINCE = 7  # Older opsets broadcast by attributes, which the interpreter does not cover.
+_MOST_RELATIVE_ERROR = 0.25
 
 
 def arithmetic(sem: Semantics, node: Node, a: Value, b: Value) -> list[Value]:
-    """Add, Sub and Mul."""
-    if sem.opset < 7 and a.array.shape != b.array.shape:
+    """Evaluates Add, Sub or Mul."""
+    if sem.opset < _BROADCASTS_SINCE and a.array.shape != b.array.shape:
         raise Unknown("broadcasting before opset 7")
-    dtype, operation = a.array.dtype, {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}[node.op]
+    dtype = a.array.dtype
     require(dtype == b.array.dtype, "both operands must have one type")
+    operation = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}[node.op]
     left, right = a.array.astype(np.float64), b.array.astype(np.float64)
-    weights = (np.abs(right), np.abs(left)) if node.op == "Mul" else (1, 1)
-    doubts = [
-        v.tolerance * weight for v, weight in zip((a, b), weights, strict=True) if v.tolerance is not None
-    ]
-    if node.op == "Mul" and a.tolerance is not None and b.tolerance is not None:
-        doubts.append(a.tolerance * b.tolerance)
     if dtype.kind == "f":
         exact = np.asarray(operation(left, right))
-        y = sem.rounded(exact, np.abs(exact) if node.op == "Mul" else np.abs(left) + np.abs(right), 1, dtype)
+        magnitude = np.abs(exact) if node.op == "Mul" else np.abs(left) + np.abs(right)
+        y = sem.rounded(exact, magnitude, 1, dtype)
     else:
         y = Value(np.asarray(operation(a.array, b.array)))
-    (y,) = with_doubt(y, sum(doubts[1:], doubts[0]) if doubts else None)
-    return [sharpened(y, (product if node.op == "Mul" else total)(grid_of(a), grid_of(b)))]
+    if node.op != "Mul":
+        inherited = [v.tolerance for v in (a, b) if v.tolerance is not None]
+        return [sharpened(widened(y, summed(inherited)), total(grid_of(a), grid_of(b)))]
+    inherited = []
+    if a.tolerance is not None:
+        inherited.append(a.tolerance * np.abs(right))
+    if b.tolerance is not None:
+        inherited.append(b.tolerance * np.abs(left))
+    if a.tolerance is not None and b.tolerance is not None:
+        inherited.append(a.tolerance * b.tolerance)
+    return [sharpened(widened(y, summed(inherited)), product(grid_of(a), grid_of(b)))]
 
 
-def _relative_doubt(value: Value) -> np.ndarray | float:
-    """Twice the first-order bound, which holds while the doubt is small. Beyond that nothing is judged."""
+def _relative_error(value: Value) -> np.ndarray | float:
+    """A bound on the relative error that an operand's tolerance causes in a root or a quotient.
+
+    It is twice the first-order bound, which holds while the tolerance is small. Beyond that it is infinite.
+    """
     if value.tolerance is None:
         return 0.0
     ratio = np.nan_to_num(value.tolerance / np.abs(value.array), posinf=np.inf)
-    return np.where(ratio < 0.25, 2 * ratio, np.inf)
+    return np.where(ratio < _MOST_RELATIVE_ERROR, 2 * ratio, np.inf)
 
 
 def _truncated_quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Integers round towards zero. No absolute value is taken, since the lowest integer has none."""
+    """Divides integers, rounding towards zero.
+
+    It takes no absolute value, since the lowest integer has none.
+    """
     if a.dtype.kind == "i" and ((a == np.iinfo(a.dtype).min) & (b == -1)).any():
         raise Unknown("an integer quotient that overflows")
     return np.asarray((a - np.fmod(a, b)) // b, a.dtype)
 
 
-def root_or_quotient(sem: Semantics, node: Node, a: Value, b: Value | None = None) -> list[Value]:
-    """Sqrt and Div."""
-    if (
-        b is not None
-        and a.array.dtype.kind in "iu"
-        and a.tolerance is None
-        and b.tolerance is None
-        and b.array.all()
-    ):
+def sqrt(sem: Semantics, node: Node, x: Value) -> list[Value]:
+    """Evaluates Sqrt."""
+    if x.array.dtype.kind != "f":
+        raise Unknown("Sqrt of these operands")
+    exact = np.asarray(np.sqrt(x.array.astype(np.float64)))
+    y = sem.rounded(exact, np.abs(exact), 1, x.array.dtype)
+    return [widened(y, np.abs(exact) * _relative_error(x))]
+
+
+def div(sem: Semantics, node: Node, a: Value, b: Value) -> list[Value]:
+    """Evaluates Div."""
+    dtype = a.array.dtype
+    if dtype.kind in "iu" and a.tolerance is None and b.tolerance is None and b.array.all():
         return [Value(_truncated_quotient(a.array, b.array))]
-    if a.array.dtype.kind != "f" or (b is not None and sem.opset < 7 and a.array.shape != b.array.shape):
-        raise Unknown(f"{node.op} of these operands")
-    left = a.array.astype(np.float64)
-    exact = np.asarray(np.sqrt(left) if b is None else left / b.array)
-    doubt = np.abs(exact) * (_relative_doubt(a) + (0 if b is None else _relative_doubt(b)))
-    if b is not None and b.tolerance is None and a.tolerance is not None:
-        doubt = a.tolerance / np.abs(b.array)
-    (y,) = with_doubt(sem.rounded(exact, np.abs(exact), 1, a.array.dtype), doubt)
-    by_powers_of_two = b is not None and b.tolerance is None and (np.abs(np.frexp(b.array)[0]) == 0.5).all()
-    return [
-        sharpened(y, product(grid_of(a), grid_of(1 / b.array.astype(np.float64))))
-        if b and by_powers_of_two
-        else y
-    ]
+    if dtype.kind != "f" or (sem.opset < _BROADCASTS_SINCE and a.array.shape != b.array.shape):
+        raise Unknown("Div of these operands")
+    exact = np.asarray(a.array.astype(np.float64) / b.array)
+    if b.tolerance is None and a.tolerance is not None:
+        inherited = a.tolerance / np.abs(b.array)
+    else:
+        inherited = np.abs(exact) * (_relative_error(a) + _relative_error(b))
+    y = widened(sem.rounded(exact, np.abs(exact), 1, dtype), inherited)
+    mantissas, _ = np.frexp(b.array)
+    if b.tolerance is None and (np.abs(mantissas) == 0.5).all():  # The divisors are powers of two.
+        y = sharpened(y, product(grid_of(a), grid_of(1 / b.array.astype(np.float64))))
+    return [y]
 
 
-def _shapes(x: Shape) -> dict[str, Shape]:
-    """The shapes that a constant can have beside `x`, by the values of CONSTANT_SHAPE."""
-    along = {name: (x[axis], *[1] * (len(x) - axis - 1)) for name, axis in _axes(len(x)).items()}
+def _named_axes(rank: int) -> dict[str, int]:
+    """The axes of an input of this rank that the values of `CONSTANT_SHAPE` name."""
+    axes = {}
+    if rank > 1:
+        axes["channels"] = 1
+    if rank > 2:
+        axes["width"] = rank - 1
+    if rank > 3:
+        axes["height"] = rank - 2
+    if rank > 0:
+        axes["batch"] = 0
+    return axes
+
+
+def _constant_shapes(x: Shape) -> dict[str, Shape]:
+    """The shapes that a constant can have beside an input of the shape `x`, by value of `CONSTANT_SHAPE`."""
+    along = {name: (x[axis], *[1] * (len(x) - axis - 1)) for name, axis in _named_axes(len(x)).items()}
     return {"scalar": (), **along, "full": x}
 
 
-def _axes(rank: int) -> dict[str, int]:
-    axes = {"channels": 1, "width": rank - 1, "height": rank - 2, "batch": 0}
-    return {
-        name: axis
-        for name, axis in axes.items()
-        if (axis > 1 or name in ("channels", "batch")) and axis < rank
-    }
+def _at_rank(shape: Shape, rank: int) -> Shape:
+    """The shape with leading 1s up to this rank, which broadcasts in the same way."""
+    return (1,) * (rank - len(shape)) + shape
 
 
 def _constant(context: StepContext) -> Tensor | None:
+    """The step's second operand, if that is a constant."""
     operand = context.step.operand(1)
     return operand if isinstance(operand, Tensor) else None
 
 
 def _read_shape(context: StepContext) -> str:
-    shape, rank = (_constant(context) or Tensor((), "")).shape, context.x.ndim
+    constant = _constant(context)
+    shape = () if constant is None else constant.shape
+    rank = context.x.ndim
     varying = [rank - len(shape) + i for i, size in enumerate(shape) if size > 1]
-    return (
-        "scalar"
-        if not varying
-        else next((name for name, axis in _axes(rank).items() if [axis] == varying), "full")
-    )
+    if not varying:
+        return "scalar"
+    for name, axis in _named_axes(rank).items():
+        if varying == [axis]:
+            return name
+    return "full"
 
 
 def _write_shape(context: StepContext, value: str) -> Iterator[Plan]:
-    """Along an axis of one cell, the constant can vary only by making the result larger."""
-    if not (constant := _constant(context)):
+    constant = _constant(context)
+    if constant is None:
         return
+    # Along an axis of one element, the constant can vary only by making the result larger.
     grown = tuple(size if size > 1 else max((1, *constant.shape)) for size in context.x.shape)
     for x in dict.fromkeys((context.x.shape, grown)):
-        if (shape := _shapes(x).get(value)) is not None:
-            step = context.step.with_tensor(1, shape=(1,) * (len(constant.shape) - len(shape)) + shape)
+        shape = _constant_shapes(x).get(value)
+        if shape is not None:
+            step = context.step.with_tensor(1, shape=_at_rank(shape, len(constant.shape)))
             yield context.replaced(step)
-    if value == "scalar":  # Its first cell is often 1, by which a product shows nothing.
+    if value == "scalar":  # The constant's first element is often 1, and a product by 1 shows no fault.
         yield context.replaced(step.with_tensor(1, data="negative"))
 
 
 def _read_rank(context: StepContext) -> str:
-    more = len(constant.shape) - context.x.ndim if (constant := _constant(context)) else -1
-    return "lower" if more < 0 else "higher" if more else "equal"
+    constant = _constant(context)
+    if constant is None or len(constant.shape) < context.x.ndim:
+        return "lower"
+    return "higher" if len(constant.shape) > context.x.ndim else "equal"
 
 
 def _write_rank(context: StepContext, value: str) -> Iterator[Plan]:
     if constant := _constant(context):
-        shape = constant.shape[
-            next((i for i, size in enumerate(constant.shape) if size > 1), len(constant.shape)) :
-        ]
+        shape = tuple(dropwhile(lambda size: size <= 1, constant.shape))
         rank = {"lower": 0, "equal": context.x.ndim, "higher": context.x.ndim + 1}[value]
-        yield context.replaced(context.step.with_tensor(1, shape=(1,) * (rank - len(shape)) + shape))
+        yield context.replaced(context.step.with_tensor(1, shape=_at_rank(shape, rank)))
 
 
 CONSTANT_SHAPE = Feature(
@@ -146,45 +182,61 @@ CONSTANT_SHAPE = Feature(
     _read_shape,
     _write_shape,
     words="a constant",
+    unusual=frozenset({"batch", "height", "width"}),
+    phrases={
+        "width height batch": "a constant along another axis than the channels",
+        "width height batch full": "a constant that is not per channel",
+        "channels width height batch full": "a constant of several elements",
+    },
+)
+"""The axis along which a step's constant second operand varies."""
+_CONSTANT_RANK = Feature(
+    "constant_rank",
+    ("lower", "equal", "higher"),
+    _read_rank,
+    _write_rank,
+    words="the constant's rank",
+    unusual=frozenset({"higher"}),
+    phrases={"higher": "a constant of higher rank", "equal higher": "a constant of full rank"},
 )
 SWAPPED_OPERANDS = switch(
     "swapped",
-    lambda c: SWAPPED in c.attrs,
-    lambda c, value: [c.edited(**{SWAPPED: value == "yes" or None})],
+    lambda context: SWAPPED in context.attrs,
+    lambda context, value: [context.edited(**{SWAPPED: True if value == "yes" else None})],
     words="operands swapped",
+    phrases={"yes": "the constant as first operand"},
 )
 
 
-def draw_constant(c: Choices, x: Tensor, *, may_grow: bool) -> Tensor:
-    """Along any axis, at any rank. With `may_grow`, the result may have more axes or cells than `x`."""
-    shapes = _shapes(x.shape)
-    shape = shapes.get(
-        c.pick(("scalar", *["channels"] * 4, "width", "width", "height", "batch", "full", "full")), ()
-    )
-    if may_grow and c.chance(8):
-        shape = tuple(
-            [
-                2 if size == 1 and c.chance(50) else own
-                for size, own in zip(x.shape[::-1], shape[::-1], strict=False)
-            ][::-1]
-        )
-    rank = c.pick((0, 0, 1, len(x.shape), len(x.shape), *[len(x.shape) + may_grow] * 2))
-    return Tensor(
-        (1,) * (rank - len(shape)) + shape,
-        x.dtype,
-        c.pick(("weights", "signed-weights")),
-        most=c.pick((3, 5)),
-    )
+def draw_constant(choices: Choices, x: Tensor, *, may_grow: bool) -> Tensor:
+    """Draws a constant that broadcasts with `x`, along any axis and at any rank.
+
+    With `may_grow`, the result may have more axes or elements than `x`.
+    """
+    along = choices.pick(("scalar", *["channels"] * 4, "width", "width", "height", "batch", "full", "full"))
+    shape = list(_constant_shapes(x.shape).get(along, ()))
+    if may_grow and choices.chance(8):
+        for from_end in range(1, len(shape) + 1):
+            if x.shape[-from_end] == 1 and choices.chance(50):
+                shape[-from_end] = 2
+    x_rank = len(x.shape)
+    highest_rank = x_rank + 1 if may_grow else x_rank
+    rank = choices.pick((0, 0, 1, x_rank, x_rank, highest_rank, highest_rank))
+    data = choices.pick(("weights", "signed-weights"))
+    return Tensor(_at_rank(tuple(shape), rank), x.dtype, data, most=choices.pick((3, 5)))
 
 
 def fitted_constant(step: Step, x: Tensor) -> Step:
-    """The second operand gets the type of `x`, and its sizes wherever neither has a 1."""
-    if not isinstance(constant := step.operand(1), Tensor):
+    """Makes a step's constant second operand broadcast with `x` again, and gives it the type of `x`."""
+    constant = step.operand(1)
+    if not isinstance(constant, Tensor):
         return step
-    sizes = zip(constant.shape[::-1], (*x.shape[::-1], *constant.shape), strict=False)
-    return step.with_tensor(
-        1, shape=tuple([n if min(own, n) > 1 else min(own, 2) for own, n in sizes][::-1]), dtype=x.dtype
-    )
+    shape = list(constant.shape)
+    # Shapes are aligned at their last axis. Where `x` has no axis, the constant's own sizes stand in.
+    for from_end, size in enumerate((*x.shape[::-1], *constant.shape)[: len(shape)], 1):
+        own = shape[-from_end]
+        shape[-from_end] = size if min(own, size) > 1 else min(own, 2)
+    return step.with_tensor(1, shape=tuple(shape), dtype=x.dtype)
 
 
 def with_two(step: Step, x: Tensor) -> Step:
@@ -193,32 +245,28 @@ def with_two(step: Step, x: Tensor) -> Step:
 
 
 class Arithmetic(Elementwise):
+    """Add, Sub, Mul or Div, of two values or of a value and a constant."""
+
     evaluate: Any = staticmethod(arithmetic)
-    since, inexact_operands, swappable = 7, (1,), True
-    features = (
-        CONSTANT_SHAPE,
-        Feature(
-            "constant_rank",
-            ("lower", "equal", "higher"),
-            _read_rank,
-            _write_rank,
-            words="the constant's rank",
-        ),
-        SWAPPED_OPERANDS,
-    )
+    since = _BROADCASTS_SINCE
+    inexact_operands = (1,)
+    swappable = True
+    features = (CONSTANT_SHAPE, _CONSTANT_RANK, SWAPPED_OPERANDS)
     rule = "Operands are aligned at their last axis, and a size of 1 is repeated."
 
-    def draw(self, c: Choices, place: Place) -> Step:
-        constants = [draw_constant(c, place.x, may_grow=place.last)] if len(place.inputs) == 1 else []
-        if self.name == "Div" and constants:
-            return place.step(self, {}, constants[0]._replace(data=np.roll(_DIVISORS, c.pick(range(4)))))
-        constants = [
-            x._replace(data=np.array([2])) if math.prod(x.shape) == 1 and c.chance(80) else x
-            for x in constants
-        ]
-        return place.step(
-            self, {SWAPPED: True} if c.chance(45 if self.name == "Sub" else 25) else {}, *constants
-        )
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        constants = []
+        if len(request.inputs) == 1:
+            constant = draw_constant(choices, request.x, may_grow=request.last)
+            if self.name == "Div":  # The data is never the divisor, since it may hold a 0.
+                return request.step(
+                    self, {}, constant._replace(data=np.roll(_DIVISORS, choices.pick(range(4))))
+                )
+            if math.prod(constant.shape) == 1 and choices.chance(80):
+                constant = constant._replace(data=np.array([2]))  # The pattern would give it a 1.
+            constants.append(constant)
+        swapped = choices.chance(45 if self.name == "Sub" else 25)
+        return request.step(self, {SWAPPED: True} if swapped else {}, *constants)
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         return [Tensor(np.broadcast_shapes(inputs[0].shape, inputs[1].shape), inputs[0].dtype)]
@@ -230,21 +278,29 @@ class Arithmetic(Elementwise):
         return with_two(super().plainest(like, x), x)
 
     def parameters(self, step: Step) -> list[Parameter]:
-        shape = step.inputs[1].shape if isinstance(step.inputs[1], Tensor) else ()
-        return [
-            Parameter("constant", i, 2, 1, -1, modest=2, most=2) for i, size in enumerate(shape) if size > 1
-        ]
+        """One for each axis along which the constant varies.
+
+        It is 2 for "varies", and can be lowered to 1.
+        """
+        constant = step.inputs[1]
+        if not isinstance(constant, Tensor):
+            return []
+        varying = [i for i, size in enumerate(constant.shape) if size > 1]
+        return [Parameter("constant", i, 2, least=1, axis=-1, modest=2, most=2) for i in varying]
 
     def with_parameter(self, step: Step, parameter: Parameter, value: int) -> Step:
-        """It only says whether the constant varies along an axis."""
-        return step.with_tensor(1, shape=parameter.put(step.inputs[1].shape, value))  # type: ignore[union-attr]
+        constant = step.inputs[1]
+        assert isinstance(constant, Tensor)
+        return step.with_tensor(1, shape=parameter.put(constant.shape, value))
 
     def gain(self, step: Step) -> float:
         return {"Mul": 3, "Div": 8}.get(self.name, 1.5)
 
 
 OPS = (
-    *map(Arithmetic, ("Add", "Sub", "Mul")),
-    Arithmetic("Div", evaluate=root_or_quotient, operand_roles={"scale": (1,)}),
-    Op("Sqrt", root_or_quotient),
+    Arithmetic("Add", traits=Trait.KEEPS_SIGN),
+    Arithmetic("Sub"),
+    Arithmetic("Mul", traits=Trait.KEEPS_SIGN),
+    Arithmetic("Div", evaluate=div, operand_roles={"scale": (1,)}),
+    Op("Sqrt", sqrt, traits=Trait.CONFINES, value_range=(0, math.inf)),
 )

@@ -13,22 +13,26 @@ import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Step, Tensor
-from padfuzz.ops.core.base import Op
+from padfuzz.ops.core.base import ALL_OPERANDS, Op
 from padfuzz.ops.core.features import Parameter
 from padfuzz.ops.core.semantics import Semantics
-from padfuzz.ops.core.values import EPSILON, Unknown, Value, affordable, require, unjudged
-from padfuzz.ops.elementwise import with_doubt
+from padfuzz.ops.core.traits import Trait
+from padfuzz.ops.core.values import EPSILON, Unknown, Value, affordable, require, summed, unjudged, widened
 
-_PIECE = 1 << 22  # Elements of a matrix that are held in float64 at once.
-_FAST_EXP = 1e-4  # Relative. Runtimes compute exp by a short polynomial.
+_PIECE = 1 << 22  # The most elements of a matrix to hold in float64 at once.
+_FAST_EXP = 1e-4  # The relative error of exp, which runtimes compute by a short polynomial.
 _FLUSHED = 1e-7  # A probability below this may come out as 0.
-_MOST_DOUBT = 0.25  # Logits that are less sure than this leave their probabilities open.
-_ANY_RANK_SINCE = 29
+_MOST_LOGIT_ERROR = 0.25  # Logits with a larger tolerance leave their probabilities unjudged.
+_ANY_RANK_SINCE = 29  # From here on, Gemm's A need not be a matrix.
 _ZERO_BETA_SINCE = 29  # "When beta is zero, C does not contribute to the result."
-ONE_AXIS_SINCE, _IS_TEST_UNTIL, _BOOL_MASK_SINCE, _TRAINING_MODE_SINCE = 13, 6, 10, 12
+ONE_AXIS_SINCE = 13  # Before, Softmax spans every axis from `axis` on.
+_IS_TEST_UNTIL = 6  # Up to here, Dropout trains unless `is_test` is set.
+_BOOL_MASK_SINCE = 10
+_TRAINING_MODE_SINCE = 12
 
 
-def _floats(node: Node, *operands: Value) -> np.dtype:
+def _float_type(node: Node, *operands: Value) -> np.dtype:
+    """The one float type of a node's operands. Raises if they are integers or have several types."""
     dtype = operands[0].array.dtype
     if dtype.kind != "f":
         raise Unknown(f"{node.op} of integers")
@@ -36,9 +40,12 @@ def _floats(node: Node, *operands: Value) -> np.dtype:
     return dtype
 
 
-def _times(a: np.ndarray, b: np.ndarray, *, sizes: bool = False) -> np.ndarray:
-    """In float64, and with `sizes` of the absolute values."""
-    cast = np.abs if sizes else np.asarray
+def _float64_product(a: np.ndarray, b: np.ndarray, *, absolute: bool = False) -> np.ndarray:
+    """The matrix product in float64, of the absolute values if `absolute`.
+
+    A large `b` is converted in pieces.
+    """
+    cast = np.abs if absolute else np.asarray
     left = cast(a, dtype=np.float64)
     if b.ndim < 2 or b.size <= _PIECE:
         return np.asarray(left @ cast(b, dtype=np.float64))
@@ -48,42 +55,57 @@ def _times(a: np.ndarray, b: np.ndarray, *, sizes: bool = False) -> np.ndarray:
 
 def _affine(
     sem: Semantics, a: Value, b: Value, c: Value | None = None, alpha: float = 1, beta: float = 1
-) -> list[Value]:
-    """alpha * a @ b + beta * c"""
+) -> Value:
+    """Computes alpha * a @ b + beta * c."""
     left, right = a.array.shape, b.array.shape
-    affordable((*np.broadcast_shapes(left[:-2], right[:-2]), *left[-2:-1], *right[1:][-1:]))
-    exact, magnitude = alpha * _times(a.array, b.array), abs(alpha) * _times(a.array, b.array, sizes=True)
-    doubts = [] if a.tolerance is None else [abs(alpha) * _times(a.tolerance, b.array, sizes=True)]
+    columns = right[-1:] if len(right) > 1 else ()
+    affordable((*np.broadcast_shapes(left[:-2], right[:-2]), *left[-2:-1], *columns))
+    exact = alpha * _float64_product(a.array, b.array)
+    magnitude = abs(alpha) * _float64_product(a.array, b.array, absolute=True)
+    is_finite = np.isfinite(magnitude).all()
+    inherited = []
+    if a.tolerance is not None:
+        inherited.append(abs(alpha) * _float64_product(a.tolerance, b.array, absolute=True))
     if b.tolerance is not None:
         largest = a.array if a.tolerance is None else np.abs(a.array) + a.tolerance
-        doubts.append(abs(alpha) * _times(largest, b.tolerance, sizes=True))
-    is_finite = np.isfinite(magnitude).all()
-    if c is not None and beta:
+        inherited.append(abs(alpha) * _float64_product(largest, b.tolerance, absolute=True))
+    if c is not None and beta != 0:
         added = beta * np.broadcast_to(c.array, exact.shape).astype(np.float64)
-        exact, magnitude = exact + added, magnitude + np.abs(added)
-        doubts += [] if c.tolerance is None else [abs(beta) * c.tolerance]
+        exact = exact + added
+        magnitude = magnitude + np.abs(added)
+        if c.tolerance is not None:
+            inherited.append(abs(beta) * c.tolerance)
     y = sem.rounded(np.asarray(exact), np.asarray(magnitude), left[-1] + 2, a.array.dtype)
     if not is_finite:
         sem.notes.add("zero-times-inf")
-        return [Value(y.array, unjudged(None, True, y.array.shape))]
-    return with_doubt(y, sum(doubts[1:], doubts[0]) if doubts else None)
+        return Value(y.array, unjudged(None, True, y.array.shape))
+    return widened(y, summed(inherited))
+
+
+def _transposed(x: Value) -> Value:
+    """Swaps the last two axes. A vector stays as it is."""
+    if x.array.ndim < 2:
+        return x
+    return x.moved(lambda array: array.swapaxes(-1, -2))
 
 
 def matmul(sem: Semantics, node: Node, a: Value, b: Value) -> list[Value]:
-    _floats(node, a, b)
-    return _affine(sem, a, b)
+    """Evaluates MatMul."""
+    _float_type(node, a, b)
+    return [_affine(sem, a, b)]
 
 
 def gemm(sem: Semantics, node: Node, a: Value, b: Value, c: Value | None = None) -> list[Value]:
-    _floats(node, a, b, *([] if c is None else [c]))
-    fits = a.array.ndim == 2 or (a.array.ndim and sem.opset >= _ANY_RANK_SINCE)
+    """Evaluates Gemm."""
+    _float_type(node, *[x for x in (a, b, c) if x is not None])
+    fits = a.array.ndim == 2 or (a.array.ndim > 0 and sem.opset >= _ANY_RANK_SINCE)
     require(fits and b.array.ndim == 2, "Gemm's B is a matrix, and before opset 29 so is A")
-    a, b = (
-        x.moved(lambda m: m.swapaxes(-1, -2)) if node.attrs.get(flag) and x.array.ndim > 1 else x
-        for x, flag in ((a, "transA"), (b, "transB"))
-    )
+    if node.attrs.get("transA"):
+        a = _transposed(a)
+    if node.attrs.get("transB"):
+        b = _transposed(b)
     beta = node.attrs.get("beta", 1)
-    (y,) = _affine(sem, a, b, c, node.attrs.get("alpha", 1), beta)
+    y = _affine(sem, a, b, c, node.attrs.get("alpha", 1), beta)
     if c is None or beta != 0 or sem.strict or sem.opset >= _ZERO_BETA_SINCE:
         return [y]
     # The older texts leave it to the runtime whether 0 * C is worked out, which is NaN where C is not finite.
@@ -97,20 +119,23 @@ def gemm(sem: Semantics, node: Node, a: Value, b: Value, c: Value | None = None)
 
 
 def sum_of(sem: Semantics, node: Node, *terms: Value) -> list[Value]:
-    dtype = _floats(node, *terms)
+    """Evaluates Sum."""
+    dtype = _float_type(node, *terms)
     if len(terms) == 1:
         return [terms[0]]
     affordable(np.broadcast_shapes(*(x.array.shape for x in terms)))
     exact = np.asarray(sum(x.array.astype(np.float64) for x in terms))
     magnitude = np.asarray(sum(np.abs(x.array, dtype=np.float64) for x in terms))
-    doubts = [x.tolerance for x in terms if x.tolerance is not None]
+    error_bounds = [x.tolerance for x in terms if x.tolerance is not None]
     y = sem.rounded(exact, magnitude, len(terms), dtype)
-    return with_doubt(y, sum(doubts[1:], doubts[0]) if doubts else None)
+    return [widened(y, summed(error_bounds))]
 
 
 def softmax(sem: Semantics, node: Node, x: Value) -> list[Value]:
-    """Before opset 13 it spans every axis from `axis` on."""
-    dtype, rank, one_axis = _floats(node, x), x.array.ndim, sem.opset >= ONE_AXIS_SINCE
+    """Evaluates Softmax. Before opset 13 it spans every axis from `axis` on."""
+    dtype = _float_type(node, x)
+    rank = x.array.ndim
+    one_axis = sem.opset >= ONE_AXIS_SINCE
     axis = node.attrs.get("axis", -1 if one_axis else 1)
     if not one_axis and axis == rank:
         raise Unknown("Softmax over no axis")
@@ -119,56 +144,84 @@ def softmax(sem: Semantics, node: Node, x: Value) -> list[Value]:
     data = x.array.astype(np.float64)
     powers = np.exp(data - data.max(axes, keepdims=True, initial=-np.inf))
     exact = powers / powers.sum(axes, keepdims=True)
-    slack = np.zeros(data.shape) if x.tolerance is None else x.tolerance
-    doubt = slack.max(axes, keepdims=True, initial=0)
+    inherited = np.zeros(data.shape) if x.tolerance is None else x.tolerance
+    error_bound = inherited.max(axes, keepdims=True, initial=0)
     count = math.prod(data.shape[i] for i in axes)
-    tolerance = exact * (_FAST_EXP + (count + 16) * EPSILON[dtype] + np.expm1(2 * doubt)) + _FLUSHED
-    unsure = np.isnan(exact) | ~(doubt <= _MOST_DOUBT)
+    # An error of e in each logit changes a probability by a factor of at most exp(2 * e).
+    tolerance = exact * (_FAST_EXP + (count + 16) * EPSILON[dtype] + np.expm1(2 * error_bound)) + _FLUSHED
+    unsure = np.isnan(exact) | ~(error_bound <= _MOST_LOGIT_ERROR)
     return [Value(exact.astype(dtype), unjudged(tolerance, unsure, exact.shape))]
 
 
 def dropout(
     sem: Semantics, node: Node, x: Value, ratio: Value | None = None, training: Value | None = None
 ) -> list[Value]:
-    """In inference it copies. Only the texts that have `training_mode` say what its mask then holds."""
-    trains = (
-        not node.attrs.get("is_test") if sem.opset <= _IS_TEST_UNTIL else training and training.array.any()
-    )
+    """Evaluates Dropout in inference mode, where it copies its input."""
+    if sem.opset <= _IS_TEST_UNTIL:
+        trains = not node.attrs.get("is_test")
+    else:
+        trains = training is not None and bool(training.array.any())
     if trains:
         raise Unknown("Dropout in training")
     shape = x.array.shape
     mask = np.ones(shape, bool if sem.opset >= _BOOL_MASK_SINCE else x.array.dtype)
-    return [x, Value(mask, None if sem.opset >= _TRAINING_MODE_SINCE else unjudged(None, True, shape))]
+    if sem.opset < _TRAINING_MODE_SINCE:  # The older texts do not say what the mask then holds.
+        return [x, Value(mask, unjudged(None, True, shape))]
+    return [x, Value(mask)]
+
+
+def _weights_shape(step: Step) -> tuple[int, int] | None:
+    """The (inputs, outputs) of a dense layer's weights, or None unless they are a constant matrix."""
+    weights = step.operand(1)
+    if not isinstance(weights, Tensor) or len(weights.shape) != 2:
+        return None
+    rows, columns = weights.shape
+    return (columns, rows) if step.attrs.get("transB") else (rows, columns)
+
+
+def _with_weights_shape(step: Step, inputs: int, outputs: int) -> Step:
+    return step.with_tensor(1, shape=(outputs, inputs) if step.attrs.get("transB") else (inputs, outputs))
 
 
 class _Dense(Op):
-    """Its constant weights follow its input, so that a real layer can be reduced."""
+    """Gemm or MatMul. Constant weights are resized with the input, so that a real layer can be reduced."""
 
-    def _resized(self, step: Step, inner: int | None = None, outer: int | None = None) -> Step:
-        weights, bias, order = step.operand(1), step.operand(2), -1 if step.attrs.get("transB") else 1
-        if not isinstance(weights, Tensor) or len(weights.shape) != 2:
-            return step
-        rows, columns = weights.shape[::order]
-        if outer and isinstance(bias, Tensor) and bias.shape[-1:] == (columns,):
-            step = step.with_tensor(2, shape=(*bias.shape[:-1], outer))
-        return step.with_tensor(1, shape=(inner or rows, outer or columns)[::order])
+    traits = Trait.MIXES
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
-        return self._resized(step, inner=inputs[0].shape[0 if step.attrs.get("transA") else -1])
+        inner = inputs[0].shape[0 if step.attrs.get("transA") else -1]
+        shape = _weights_shape(step)
+        if shape is None or inner == 0:
+            return step
+        return _with_weights_shape(step, inner, shape[1])
 
     def parameters(self, step: Step) -> list[Parameter]:
-        if not isinstance(weights := step.operand(1), Tensor) or len(weights.shape) != 2:
+        shape = _weights_shape(step)
+        if shape is None:
             return []
-        return [Parameter("maps", 0, weights.shape[0 if step.attrs.get("transB") else 1], 1, 1)]
+        return [Parameter("maps", 0, shape[1], least=1, axis=1)]
 
     def with_parameter(self, step: Step, parameter: Parameter, value: int) -> Step:
-        return self._resized(step, outer=value)
+        shape = _weights_shape(step)
+        if shape is None:
+            return step
+        inner, outer = shape
+        bias = step.operand(2)
+        if isinstance(bias, Tensor) and bias.shape[-1:] == (outer,):
+            step = step.with_tensor(2, shape=(*bias.shape[:-1], value))
+        return _with_weights_shape(step, inner, value)
 
 
 OPS = (
     _Dense("Gemm", gemm, inexact_operands=(1, 2), operand_names=("w", "b")),
     _Dense("MatMul", matmul, inexact_operands=(1,), operand_names=("w",)),
-    Op("Sum", sum_of, inexact_operands=range(1 << 31)),
-    Op("Softmax", softmax),
-    Op("Dropout", dropout, in_place=True, selects=True, operand_roles={"scale": (1,)}),
+    Op("Sum", sum_of, traits=Trait.KEEPS_SIGN, inexact_operands=ALL_OPERANDS),
+    Op("Softmax", softmax, traits=Trait.APPROXIMATED | Trait.MIXES, value_range=(0, 1)),
+    Op(
+        "Dropout",
+        dropout,
+        traits=Trait.EXACT | Trait.KEEPS_RANGE | Trait.RANDOM_IN_TRAINING | Trait.SELECTS,
+        in_place=True,
+        operand_roles={"scale": (1,)},
+    ),
 )

@@ -10,16 +10,18 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.ops.arithmetic import SWAPPED_OPERANDS
-from padfuzz.ops.core.base import Choices, Family, Place
+from padfuzz.ops.core.base import ALL_OPERANDS, Choices, Family, StepRequest
 from padfuzz.ops.core.features import Feature, StepContext
 from padfuzz.ops.core.grid import either, grid_of
 from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value, require
 
 _NEGATIVE_AXIS_SINCE = 11
 
 
 def concat(sem: Semantics, node: Node, *parts: Value) -> list[Value]:
+    """Evaluates Concat."""
     axis = node.attrs.get("axis", 1)
     require(axis >= 0 or sem.opset >= _NEGATIVE_AXIS_SINCE, "Concat's axis may be negative from opset 11")
     require(len({part.array.dtype for part in parts}) == 1, "all operands must have one type")
@@ -32,48 +34,61 @@ def concat(sem: Semantics, node: Node, *parts: Value) -> list[Value]:
 
 def _read_axis(context: StepContext) -> str:
     axis = context.attrs.get("axis", 1)
-    return "negative" if axis < 0 else "gt1" if axis > 1 else str(axis)
+    if axis < 0:
+        return "negative"
+    return "gt1" if axis > 1 else str(axis)
 
 
 def _write_axis(context: StepContext, value: str) -> list[Plan]:
-    rank, now = context.x.ndim, context.attrs.get("axis", 1)
-    return (
-        [context.edited(axis={"negative": now % rank - rank, "gt1": rank - 1, "1": 1, "0": 0}[value])]
-        if rank
-        else []
-    )
+    rank = context.x.ndim
+    if rank == 0:
+        return []
+    from_the_end = context.attrs.get("axis", 1) % rank - rank
+    return [context.edited(axis={"negative": from_the_end, "gt1": rank - 1, "1": 1, "0": 0}[value])]
 
 
 class Concat(Family):
+    """The Concat op, which is drawn with two operands."""
+
     evaluate = staticmethod(concat)
-    selects = True
-    since, integers_since, swappable, inexact_operands = 4, 4, True, range(2**31)
+    traits = Trait.EXACT | Trait.KEEPS_RANGE | Trait.SELECTS
+    since = 4
+    integers_since = 4
+    swappable = True
+    inexact_operands = ALL_OPERANDS
     features = (
         Feature("concat_axis", ("1", "gt1", "0", "negative"), _read_axis, _write_axis, words="Concat axis"),
         SWAPPED_OPERANDS,
     )
-    misreadings, rule = (), "Concat joins its operands along the axis, in their order."
-    parameters, cells_read = Family.parameters, Family.cells_read
+    misreadings = ()
+    rule = "Concat joins its operands along the axis, in their order."
+    parameters = Family.parameters
+    cells_read = Family.cells_read
 
-    def draw(self, c: Choices, place: Place) -> Step:
-        """Of the values that it reads, of one value twice, or of a value and a constant."""
-        rank = len(place.x.shape)
-        axis = min(c.pick((1, 1, 1, rank - 1, 2, 0)), rank - 1)
-        negative = place.opset >= _NEGATIVE_AXIS_SINCE and c.chance(25)
-        step = place.step(self, {"axis": axis - rank if negative else axis})
-        if len(place.inputs) == 1:
-            shape = (*place.x.shape[:axis], c.pick((1, 2)), *place.x.shape[axis + 1 :])
-            constant = Tensor(shape, place.x.dtype, c.pick(("weights", "signed-weights")), most=3)
-            step = step.with_input(1, constant if c.chance(50) else place.inputs[0])
-        return step.edit(swapped=c.chance(30) or None)
+    def accepts(self, x: Tensor) -> bool:
+        return len(x.shape) > 0
+
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        """Joins the two values that it is to read, or else one value with itself or with a constant."""
+        rank = len(request.x.shape)
+        axis = min(choices.pick((1, 1, 1, rank - 1, 2, 0)), rank - 1)
+        negative = request.opset >= _NEGATIVE_AXIS_SINCE and choices.chance(25)
+        step = request.step(self, {"axis": axis - rank if negative else axis})
+        if len(request.inputs) == 1:
+            shape = (*request.x.shape[:axis], choices.pick((1, 2)), *request.x.shape[axis + 1 :])
+            constant = Tensor(shape, request.x.dtype, choices.pick(("weights", "signed-weights")), most=3)
+            step = step.with_input(1, constant if choices.chance(50) else request.inputs[0])
+        return step.edit(swapped=True) if choices.chance(30) else step
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
-        shape, axis = list(inputs[0].shape), step.attrs.get("axis", 1)
+        shape = list(inputs[0].shape)
+        axis = step.attrs.get("axis", 1)
         shape[axis] = sum(x.shape[axis] for x in inputs)
         return [Tensor(tuple(shape), inputs[0].dtype)]
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
-        x, axis = inputs[0], step.attrs.get("axis", 1)
+        x = inputs[0]
+        axis = step.attrs.get("axis", 1)
         step = step.edit(axis=min(max(axis, -len(x.shape)), len(x.shape) - 1))
         for slot in range(1, len(inputs)):
             shape = list(x.shape)

@@ -1,4 +1,4 @@
-"""Cast, and what the element-wise ops share: https://onnx.ai/onnx/operators/onnx__Cast.html"""
+"""Cast, and the base class of the element-wise ops: https://onnx.ai/onnx/operators/onnx__Cast.html"""
 
 from __future__ import annotations
 
@@ -10,57 +10,70 @@ from onnx import helper
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import FLOATS, Step, Tensor
-from padfuzz.ops.core.base import Choices, Family, Op, Place
+from padfuzz.ops.core.base import Choices, Family, Op, StepRequest
 from padfuzz.ops.core.grid import sharpened
 from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import EPSILON, TINIEST, Unknown, Value, unjudged
+
+_NUMBERED_TYPES_SINCE = 6
+"""Before this opset, Cast's `to` is a string."""
 
 
 def plain_type(code: int) -> np.dtype:
+    """The NumPy type for an ONNX type code.
+
+    Raises `Unknown` for one that NumPy itself lacks, such as bfloat16.
+    """
     dtype = helper.tensor_dtype_to_np_dtype(code)
     if dtype.kind not in "biuf" or dtype.isbuiltin != 1:
         raise Unknown(f"the type {dtype}")
     return dtype
 
 
-def with_doubt(y: Value, doubt: np.ndarray | None) -> list[Value]:
-    if doubt is None:
-        return [y]
-    tolerance = np.zeros(y.array.shape) if y.tolerance is None else y.tolerance
-    return [Value(y.array, np.asarray(tolerance + np.fmin(doubt, np.inf)))]  # fmin makes a NaN infinite.
-
-
 def cast(sem: Semantics, node: Node, x: Value, like: Value | None = None) -> list[Value]:
-    if like is None and sem.opset < 6:
+    """Evaluates Cast, or with `like` CastLike."""
+    if like is None and sem.opset < _NUMBERED_TYPES_SINCE:
         raise Unknown("Cast before opset 6")
-    to, source = plain_type(node.attrs["to"]) if like is None else like.array.dtype, x.array
-    y, tolerance = source.astype(to), x.tolerance
+    to = plain_type(node.attrs["to"]) if like is None else like.array.dtype
+    source = x.array
+    y = source.astype(to)
+    tolerance = x.tolerance
+    was_inexact = False if tolerance is None else tolerance > 0
     if to.kind in "iu" and source.dtype.kind == "f":
-        inexact = (y.astype(np.float64) != source) | (False if tolerance is None else tolerance > 0)
+        inexact = (y.astype(np.float64) != source) | was_inexact
         if inexact.any():
             sem.notes.add("cast-range")
             return [Value(y, unjudged(None, inexact, y.shape))]
     elif to.kind == "f":
         # The spec names no rounding mode, so either neighbour of a value that does not fit is right.
-        inexact = np.isfinite(y) & ((y != source) | (False if tolerance is None else tolerance > 0))
+        inexact = np.isfinite(y) & ((y != source) | was_inexact)
         if inexact.any():
-            step = np.abs(y, dtype=np.float64) * EPSILON[to] + TINIEST[to]
-            tolerance = np.where(inexact, step, 0) + (0 if tolerance is None else tolerance)
+            spacing = np.abs(y, dtype=np.float64) * EPSILON[to] + TINIEST[to]
+            rounding = np.where(inexact, spacing, 0)
+            tolerance = rounding if tolerance is None else rounding + tolerance
     elif tolerance is not None:
-        tolerance = unjudged(None, tolerance > 0, y.shape)
+        tolerance = unjudged(None, was_inexact, y.shape)
     return [sharpened(Value(y, tolerance), x.grid)]
 
 
 class Elementwise(Family):
-    """As it stands, an op with one operand and no attribute."""
+    """A drawn op that computes each output element from the input element at the same position.
+
+    The defaults suit an op with one operand and no attribute.
+    """
 
     in_place = True
     features: Sequence[Any] = ()
     misreadings: Sequence[Any] = ()
-    parameters, cells_read = Op.parameters, Op.cells_read
+    parameters = Op.parameters
+    cells_read = Op.cells_read
 
-    def draw(self, c: Choices, place: Place) -> Step:
-        return place.step(self, {})
+    def accepts(self, x: Tensor) -> bool:
+        return len(x.shape) >= self.lead_axes
+
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        return request.step(self, {})
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
         return step
@@ -69,21 +82,35 @@ class Elementwise(Family):
         return [inputs[0]]
 
     def plainest(self, like: Step, x: Tensor) -> Step:
+        """This op, without attributes, on the input of another step."""
         return like._replace(op=self.name, inputs=like.inputs[:1], attrs={})
 
 
 class Cast(Elementwise):
+    """The Cast op. It is drawn only to float types."""
+
     evaluate = staticmethod(cast)
-    selects = True
-    since, integers_since, converts_to = 6, 6, FLOATS
+    traits = Trait.EXACT | Trait.CASTS | Trait.SELECTS
+    since = _NUMBERED_TYPES_SINCE
+    integers_since = _NUMBERED_TYPES_SINCE
+    converts_to = FLOATS
     rule = "Cast gives the nearest value of the new type."
 
-    def draw(self, c: Choices, place: Place) -> Step:
-        to = c.pick([dtype for dtype in place.wanted if dtype in FLOATS])
-        return place.step(self, {"to": helper.np_dtype_to_tensor_dtype(np.dtype(to))})
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        to = choices.pick([dtype for dtype in request.wanted if dtype in FLOATS])
+        return request.step(self, {"to": helper.np_dtype_to_tensor_dtype(np.dtype(to))})
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         return [inputs[0]._replace(dtype=plain_type(step.attrs["to"]).name)]
 
 
-OPS = (Cast("Cast"), Op("CastLike", cast, in_place=True, inexact_operands=(1,)))
+OPS = (
+    Cast("Cast"),
+    Op(
+        "CastLike",
+        cast,
+        traits=Trait.EXACT | Trait.CASTS | Trait.SHAPE_ARITHMETIC,
+        in_place=True,
+        inexact_operands=(1,),
+    ),
+)

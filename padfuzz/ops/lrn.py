@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import typing
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Step, Tensor
-from padfuzz.ops.core.base import Choices, Family, Focus, Place, Reader
+from padfuzz.ops.core.base import Choices, Family, Focus, Reader, StepRequest, same_position
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition, real
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import LARGEST, Value, require, unjudged
@@ -18,23 +18,28 @@ from padfuzz.ops.window.features import PLANES
 
 DEFAULTS: dict[str, Any] = {"alpha": 1e-4, "beta": 0.75, "bias": 1.0}
 _POWER_ERROR = 1e-5  # Runtimes take the power by exp and log, often approximate ones, in float32.
-_MOST_MOVED = 0.25  # of the base. Twice the first-order bound on its power holds only for a small change.
+_MOST_MOVED = 0.25
+"""The largest relative error of the base at which twice the first-order bound on its power still holds."""
 
 
 def _region(size: int, channel: int) -> range:
+    """The channels whose squares are summed for one channel. Some may lie outside the input."""
     return range(channel - (size - 1) // 2, channel + size // 2 + 1)
 
 
 def regions(size: int, count: int) -> np.ndarray:
-    """A row for each of so many channels, with 1 for those in its window."""
+    """A square matrix with a row for each of `count` channels, which has 1 for the channels in its region."""
     return np.array([[other in _region(size, own) for other in range(count)] for own in range(count)], float)
 
 
 def lrn(sem: Semantics, node: Node, x: Value) -> list[Value]:
-    size, dtype = node.attrs["size"], x.array.dtype
+    """Evaluates LRN."""
+    size = node.attrs["size"]
+    dtype = x.array.dtype
     alpha, beta, bias = (node.attrs.get(*pair) for pair in DEFAULTS.items())
     require(x.array.ndim > 2 and size > 0 and dtype.kind == "f", "LRN takes floats with channels, and a size")
-    data, window = x.array.astype(np.float64), regions(size, x.array.shape[1])
+    data = x.array.astype(np.float64)
+    window = regions(size, x.array.shape[1])
 
     def over_regions(values: np.ndarray) -> np.ndarray:
         return np.moveaxis(np.tensordot(window, values, (1, 1)), 0, 1)
@@ -51,63 +56,64 @@ def lrn(sem: Semantics, node: Node, x: Value) -> list[Value]:
         own = x.tolerance / base**beta
         tolerance = tolerance + own + 2 * np.abs(beta) * (np.abs(exact) + own) * moved
         tolerance = unjudged(tolerance, moved > _MOST_MOVED, data.shape)
-    if (overflow := ~((squares < LARGEST[dtype] / 2) & (base > 0) & (tolerance < np.inf))).any():
+    overflow = ~((squares < LARGEST[dtype] / 2) & (base > 0) & (tolerance < np.inf))
+    if overflow.any():  # A running sum carries it on to all the other channels.
         sem.notes.add("float-sum")
         tolerance = unjudged(tolerance, overflow.any(1, keepdims=True), data.shape)
     return [Value(y.array, tolerance)]
 
 
-def normalized(call: typing.Any, x: np.ndarray) -> list:
-    a, squares = call.attrs, np.zeros(x.shape)
-    for c in range(x.shape[1]):
-        squares[:, c] = (
-            x[:, max(0, c - (a["size"] - 1) // 2) : c + a["size"] // 2 + 1].astype("float64") ** 2
-        ).sum(1)
-    return [
-        (x / (a.get("bias", 1) + a.get("alpha", 1e-4) / a["size"] * squares) ** a.get("beta", 0.75)).astype(
-            x.dtype
-        )
-    ]
-
-
 _SIZES = {"1": (1,), "odd": (3, 5), "even": (2, 4)}
+"""The sizes to try for each value of the feature `lrn_size`."""
+
+
+def _read_size(context: StepContext) -> str:
+    size = context.attrs["size"]
+    if size == 1:
+        return "1"
+    return "odd" if size % 2 else "even"
+
+
 _SIZE = Feature(
     "lrn_size",
     tuple(_SIZES),
-    lambda context: "1" if context.attrs["size"] == 1 else "odd" if context.attrs["size"] % 2 else "even",
+    _read_size,
     lambda context, value: [context.edited(size=size) for size in _SIZES[value]],
     words="size",
     counted={"even size": ("even",)},
+    unusual=frozenset({"even"}),
 )
 
 
 class LRN(Family):
+    """The LRN op."""
+
     evaluate = staticmethod(lrn)
-    exported: Any = staticmethod(normalized)
-    focus, order, lead_axes, ranks, channels = (
-        Focus.WINDOW,
-        40,
-        2,
-        (3, 4, 4, 4, 4, 4, 5),
-        (1, 2, 3, 4, 5, 6, 7),
-    )
+    focus = Focus.WINDOW
+    order = 40
+    lead_axes = 2
+    ranks = (3, 4, 4, 4, 4, 4, 5)
+    channels = (1, 2, 3, 4, 5, 6, 7)
     features = (
         _SIZE,
-        *(
-            real(name, f"lrn_{name}", {"given": value})
-            for name, value in (("alpha", 0.5), ("beta", 0.5), ("bias", 2.0))
-        ),
+        real("alpha", "lrn_alpha", {"given": 0.5}),
+        real("beta", "lrn_beta", {"given": 0.5}),
+        real("bias", "lrn_bias", {"given": 2.0}),
         *PLANES,
-        condition("lrn_wide", "a size above the channel count", lambda c: c.attrs["size"] > c.x.shape[1]),
+        condition(
+            "lrn_wide",
+            "a size above the channel count",
+            lambda context: context.attrs["size"] > context.x.shape[1],
+        ),
     )
     misreadings = ()
     rule = "LRN sums the squares of the channels from c - floor((size - 1) / 2) to c + ceil((size - 1) / 2)."
 
-    def draw(self, c: Choices, place: Place) -> Step:
-        # With the default alpha, the neighbours of a small cell hardly matter.
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        # With the default alpha, the neighbours of a small element hardly matter.
         numbers = {"alpha": (None, 0.5, 0.5, 0.125, 1.0), "beta": (None, 0.5, 1.0), "bias": (None, 2.0)}
-        step = place.step(self, {"size": c.pick((1, 3, 3, 5, 2, 4))})
-        return step.edit(**{name: c.pick(values) for name, values in numbers.items()})
+        step = request.step(self, {"size": choices.pick((1, 3, 3, 5, 2, 4))})
+        return step.edit(**{name: choices.pick(values) for name, values in numbers.items()})
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         return [inputs[0]]
@@ -124,11 +130,12 @@ class LRN(Family):
         return 100  # Its squares must not overflow in float16.
 
     def plainest(self, like: Step, x: Tensor) -> Step:
+        """An LRN of size 1 on the input of another step."""
         return like._replace(op=self.name, inputs=like.inputs[:1], attrs={"size": 1})
 
     def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
-        readers: list[Reader] = [lambda at: [at]] * context.x.ndim
-        readers[1] = lambda at: _region(context.attrs["size"], at)
+        readers: list[Reader] = [same_position] * context.x.ndim
+        readers[1] = partial(_region, context.attrs["size"])
         return readers
 
 

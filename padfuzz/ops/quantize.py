@@ -7,18 +7,18 @@ from itertools import takewhile
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
 from padfuzz.model.case import Node
 from padfuzz.model.edits import with_feeds, with_steps
 from padfuzz.model.plan import Plan, Step, Tensor, literal
-from padfuzz.ops.core import exported
-from padfuzz.ops.core.base import Choices, Place
+from padfuzz.ops.core.base import Choices, StepRequest
 from padfuzz.ops.core.features import Feature, StepContext
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.ties import any_of
-from padfuzz.ops.core.values import EPSILON, Unknown, Value, unjudged
-from padfuzz.ops.elementwise import Elementwise, plain_type, with_doubt
+from padfuzz.ops.core.values import EPSILON, Unknown, Value, unjudged, widened
+from padfuzz.ops.elementwise import Elementwise, plain_type
 
 EIGHT_BIT = ("uint8", "int8")
 
@@ -34,17 +34,21 @@ def _along(node: Node, x: Value, parameter: Value | None) -> np.ndarray:
 
 
 def scale_of(scale: Value) -> np.ndarray:
+    """A scale in float64. Raises `Unknown` if it holds a 0."""
     if not scale.array.all():
         raise Unknown("a scale of 0")
     return scale.array.astype(np.float64)
 
 
-def to_integers(steps: np.ndarray, doubt: np.ndarray, zero: np.ndarray, dtype: np.dtype) -> Value:
-    """Rounds to the nearest even, adds the zero point and saturates, for steps that may be off by `doubt`."""
+def to_integers(steps: np.ndarray, error_bound: np.ndarray, zero: np.ndarray, dtype: np.dtype) -> Value:
+    """Rounds to the nearest even, adds the zero point and saturates.
+
+    `steps` are the quotients by the scale, which may be off by `error_bound`.
+    """
     limits = np.iinfo(dtype)
     low, y, high = (
         np.asarray(np.clip(np.rint(at) + zero, limits.min, limits.max))
-        for at in (steps - doubt, steps, steps + doubt)
+        for at in (steps - error_bound, steps, steps + error_bound)
     )
     # Two neighbours are a tie. A wider choice includes the values in between, which takes a tolerance.
     tolerance = np.where(high - low > 1, np.maximum(y - low, high - y), 0)
@@ -53,7 +57,7 @@ def to_integers(steps: np.ndarray, doubt: np.ndarray, zero: np.ndarray, dtype: n
 
 
 def _shift_error(dtype: np.dtype) -> float:
-    """In steps. Some runtimes add the zero point in float32 before they round."""
+    """The error, in steps, of a runtime that adds the zero point in float32 before it rounds."""
     limits = np.iinfo(dtype)
     return (limits.max - limits.min) * EPSILON[np.dtype(np.float32)]
 
@@ -66,17 +70,25 @@ def _division_error(x: np.ndarray, steps: np.ndarray, scale_type: np.dtype, dtyp
     return np.where(is_exact, 0, error)
 
 
+def _default_integer_type(attrs: dict[str, Any]) -> np.dtype:
+    """The output type of a QuantizeLinear that has no zero point."""
+    return plain_type(attrs.get("output_dtype") or TensorProto.UINT8)
+
+
 def quantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | None = None) -> list[Value]:
-    dtype = plain_type(node.attrs.get("output_dtype") or 2) if zero is None else zero.array.dtype
+    """Evaluates QuantizeLinear."""
+    dtype = _default_integer_type(node.attrs) if zero is None else zero.array.dtype
     step = _along(node, x, Value(scale_of(scale)))
     steps = np.asarray(x.array.astype(np.float64) / step)
-    doubt = _division_error(x.array, steps, scale.array.dtype, dtype)
+    error_bound = _division_error(x.array, steps, scale.array.dtype, dtype)
     if x.tolerance is not None:
         # A fused kernel may round such an input's quotient after adding the zero point, exact or not.
-        doubt = doubt + x.tolerance / np.abs(step) + np.where(x.tolerance > 0, _shift_error(dtype), 0)
+        error_bound = (
+            error_bound + x.tolerance / np.abs(step) + np.where(x.tolerance > 0, _shift_error(dtype), 0)
+        )
     # Every finite value saturates, but an infinity or a NaN is no number of steps.
-    is_open = ~np.isfinite(steps + doubt)
-    y = to_integers(steps, np.where(is_open, 0, doubt), _along(node, x, zero), dtype)
+    is_open = ~np.isfinite(steps + error_bound)
+    y = to_integers(steps, np.where(is_open, 0, error_bound), _along(node, x, zero), dtype)
     if is_open.any():
         sem.notes.add("cast-range")
         y = y._replace(tolerance=unjudged(y.tolerance, is_open, y.array.shape))
@@ -84,86 +96,106 @@ def quantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | N
 
 
 def dequantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value | None = None) -> list[Value]:
+    """Evaluates DequantizeLinear."""
     step = _along(node, x, Value(scale_of(scale)))
     exact = np.asarray((x.array.astype(np.float64) - _along(node, x, zero)) * step)
     # A runtime may scale first and then subtract the scaled zero point, as OpenVINO does.
     magnitude = np.asarray((np.abs(x.array, dtype=np.float64) + np.abs(_along(node, x, zero))) * np.abs(step))
     dtype = plain_type(node.attrs["output_dtype"]) if node.attrs.get("output_dtype") else scale.array.dtype
-    (y,) = with_doubt(
+    y = widened(
         sem.rounded(exact, magnitude, 0, dtype),
         None if x.tolerance is None else x.tolerance * np.abs(step),
     )
     return [sharpened(y, product(total(grid_of(x), grid_of(zero)), grid_of(step)))]
 
 
-def draw_zero_point(c: Choices, dtype: str, *, weights: bool = False) -> Tensor:
-    options = (0, 3, 5, 100, 128) if dtype == "uint8" else (0, 0, 3, -5, 20)
-    return literal(c.pick(options[:3] if weights else options), dtype)
+def draw_zero_point(choices: Choices, dtype: str, *, weights: bool = False) -> Tensor:
+    """Draws a scalar zero point. That of `weights` is small, as they are."""
+    options: tuple[int, ...]
+    if dtype == "uint8":
+        options = (0, 3, 5) if weights else (0, 3, 5, 100, 128)
+    else:
+        options = (0, 0, 3) if weights else (0, 0, 3, -5, 20)
+    return literal(choices.pick(options), dtype)
 
 
 def _quantizing(context: StepContext) -> list[Step]:
-    return [step for step in context.plan.steps if step.op.endswith("uantizeLinear")]
+    """All the QuantizeLinear and DequantizeLinear steps of a plan."""
+    return [step for step in context.plan.steps if step.op in ("QuantizeLinear", "DequantizeLinear")]
 
 
-def _parameter(id: str, words: str, slot: int, numbers: dict[str, float]) -> Feature:
-    """The scales or the zero points of all such steps: all the plain number, all one other, or different."""
-    plain, other = numbers
+def _operand_feature(id: str, slot: int, numbers: dict[str, float], **more: Any) -> Feature:
+    """Makes the feature of the scales, or the zero points, of all quantizing steps together.
+
+    `numbers` has two values, each with its example: all have the neutral number, or all have one other. The
+    third value is "differing".
+    """
+    neutral, other = numbers
 
     def read(context: StepContext) -> str:
-        operands = [step.operand(slot) for step in _quantizing(context)]
-        seen = {n for x in operands for n in (context.value(x).ravel().tolist() if x else [0])}
-        return "differing" if len(seen) > 1 else plain if seen == {numbers[plain]} else other
+        seen: set[float] = set()
+        for step in _quantizing(context):
+            operand = step.operand(slot)
+            seen.update(context.value(operand).ravel().tolist() if operand else [0])
+        if len(seen) > 1:
+            return "differing"
+        return neutral if seen == {numbers[neutral]} else other
 
     def write(context: StepContext, value: str) -> Iterator[Plan]:
         steps = _quantizing(context)
         # They differ from the last QuantizeLinear on, so that each pair still undoes itself.
         last = max([i for i, step in enumerate(steps) if step.op == "QuantizeLinear"], default=0)
-        new = {
-            step.outputs: numbers.get(value, numbers[other] * (1 + (i >= last)))
-            for i, step in enumerate(steps)
-        }
-        yield with_steps(
-            context.plan,
-            lambda s: s.with_tensor(slot, shape=(), data=np.array(new[s.outputs])) if s.outputs in new else s,
-        )
+        edited = {}
+        for i, step in enumerate(steps):
+            if value == "differing":
+                number = numbers[other] if i < last else 2 * numbers[other]
+            else:
+                number = numbers[value]
+            edited[step.outputs] = step.with_tensor(slot, shape=(), data=np.array(number))
+        yield with_steps(context.plan, lambda step: edited.get(step.outputs, step))
 
-    return Feature(id, (*numbers, "differing"), read, write, words=words, once=True)
+    return Feature(id, (*numbers, "differing"), read, write, once=True, **more)
 
 
-def _stored_type(context: StepContext) -> str:
-    return (context.y if context.step.op == "QuantizeLinear" else context.x).dtype.name
+def _read_type(context: StepContext) -> str:
+    """The type of a quantizing step's integers."""
+    integers = context.y if context.step.op == "QuantizeLinear" else context.x
+    return integers.dtype.name
+
+
+def _write_type(context: StepContext, new: str) -> list[Plan]:
+    old = _read_type(context)
+    edited = {step.outputs: step.with_tensor(2, dtype=new) for step in _quantizing(context)}
+    plan = with_steps(context.plan, lambda step: edited.get(step.outputs, step))
+    return [with_feeds(plan, lambda x: x._replace(dtype=new) if x.dtype == old else x)]
 
 
 _FEATURES = (
-    Feature(
-        "qdq_type",
-        EIGHT_BIT,
-        _stored_type,
-        lambda context, new: [_with_type(context, new)],
-        words="quantized to",
-        once=True,
+    Feature("qdq_type", EIGHT_BIT, _read_type, _write_type, words="quantized to", once=True),
+    _operand_feature(
+        "qdq_zeros",
+        2,
+        {"0": 0, "nonzero": 5},
+        words="zero points",
+        phrases={"nonzero differing": "a zero point not 0", "0 nonzero": "equal zero points"},
     ),
-    _parameter("qdq_zeros", "zero points", 2, {"0": 0, "nonzero": 5}),
-    _parameter("qdq_scales", "scales", 1, {"1": 1, "other": 0.5}),
+    _operand_feature(
+        "qdq_scales",
+        1,
+        {"1": 1, "other": 0.5},
+        words="scales",
+        phrases={"1 other": "equal scales", "other differing": "a scale other than 1"},
+    ),
 )
 
 
-def _with_type(context: StepContext, new: str) -> Plan:
-    old, own = _stored_type(context), {step.outputs for step in _quantizing(context)}
-    plan = with_steps(
-        context.plan, lambda step: step.with_tensor(2, dtype=new) if step.outputs in own else step
-    )
-    return with_feeds(plan, lambda x: x._replace(dtype=new) if x.dtype == old else x)
-
-
-def _before(place: Place, op: str) -> Step | None:
-    return next((step for step in place.upstream if step.op == op), None)
-
-
 class Dequantize(Elementwise):
+    """The DequantizeLinear op."""
+
     evaluate: Any = staticmethod(dequantize)
-    exported: Any = staticmethod(exported.dequantize)
-    since, operand_names, operand_roles = 10, ("scale", "zero"), {"scale": (1,)}
+    since = 10
+    operand_names = ("scale", "zero")
+    operand_roles = {"scale": (1,)}
     converts_to: tuple[str, ...] = ("float32",)
     features = _FEATURES
     rule = "DequantizeLinear gives (x - zero point) * scale."
@@ -171,14 +203,16 @@ class Dequantize(Elementwise):
     def dtypes(self, opset: int) -> tuple[str, ...]:
         return EIGHT_BIT
 
-    def draw(self, c: Choices, place: Place) -> Step:
-        """With the scale and the zero point of the QuantizeLinear that it reads, if it reads one."""
-        source = place.upstream[0] if place.upstream and place.upstream[0].op == "QuantizeLinear" else None
-        own = literal(c.pick((1, 0.5, 2)), "float32"), draw_zero_point(c, place.x.dtype)
-        return place.step(self, {})._replace(inputs=(*place.inputs, *(source.inputs[1:] if source else own)))
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        """Takes the scale and the zero point of the QuantizeLinear that it reads, if it reads one."""
+        scale = literal(choices.pick((1, 0.5, 2)), "float32")
+        step = request.step(self, {}, scale, draw_zero_point(choices, request.x.dtype))
+        if request.upstream and request.upstream[0].op == "QuantizeLinear":
+            return step._replace(inputs=(*request.inputs, *request.upstream[0].inputs[1:]))
+        return step
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
-        return step.with_tensor(2, dtype=inputs[0].dtype) if self.name == "DequantizeLinear" else step
+        return step.with_tensor(2, dtype=inputs[0].dtype)
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         code = step.attrs.get("output_dtype")
@@ -186,44 +220,46 @@ class Dequantize(Elementwise):
 
 
 class Quantize(Dequantize):
+    """The QuantizeLinear op."""
+
     evaluate = staticmethod(quantize)
-    exported: Any = staticmethod(exported.quantize)
     converts_to = EIGHT_BIT
     rule = "QuantizeLinear rounds x / scale to the nearest even, adds the zero point, and saturates."
 
     def dtypes(self, opset: int) -> tuple[str, ...]:
         return ("float32",)
 
-    def draw(self, c: Choices, place: Place) -> Step:
-        """Mostly as the DequantizeLinear before it, but coarser after a convolution, whose sums are large."""
-        source: Any = _before(place, "DequantizeLinear")
-        if not source:
-            dtype = c.pick([dtype for dtype in place.wanted if dtype in EIGHT_BIT] or EIGHT_BIT)
-            scale = literal(c.pick((1, 1, 0.5, 2)), "float32")  # At 2, each odd number is a tie.
-            return place.step(self, {}, scale, draw_zero_point(c, dtype))
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        """Mostly takes the scale and the zero point of the DequantizeLinear before it, as a
+        quantizer would.
+        """
+        between = list(takewhile(lambda step: step.op != "DequantizeLinear", request.upstream))
+        if len(between) == len(request.upstream):
+            dtype = choices.pick([dtype for dtype in request.wanted if dtype in EIGHT_BIT] or EIGHT_BIT)
+            scale = literal(choices.pick((1, 1, 0.5, 2)), "float32")  # At 2, each odd number is a tie.
+            return request.step(self, {}, scale, draw_zero_point(choices, dtype))
+        source: Any = request.upstream[len(between)]
         scale, zero = source.inputs[1:]
-        if any("Conv" in step.op for step in takewhile(lambda step: step is not source, place.upstream)):
-            scale, zero = (
-                literal(scale.array() * c.pick((8, 16, 64)), "float32"),
-                draw_zero_point(c, zero.dtype),
-            )
-        elif miss := c.pick((*[""] * 5, "scale", "zero", "zero", "type")):
-            scale = literal(scale.array() / 2, "float32") if miss == "scale" else scale
-            other = (
-                EIGHT_BIT[zero.dtype == "uint8"]
-                if miss == "type" and set(EIGHT_BIT) <= set(place.wanted)
-                else zero.dtype
-            )
-            zero = zero if miss == "scale" else draw_zero_point(c, other)
-        return place.step(self, {}, scale, zero)
+        if any("Conv" in step.op for step in between):  # Its sums are large, so they need a coarser scale.
+            scale = literal(scale.array() * choices.pick((8, 16, 64)), "float32")
+            return request.step(self, {}, scale, draw_zero_point(choices, zero.dtype))
+        # An optimizer may drop the pair only if they agree, so some differ in just one respect.
+        difference = choices.pick((*[None] * 5, "scale", "zero", "zero", "type"))
+        if difference == "scale":
+            scale = literal(scale.array() / 2, "float32")
+        elif difference == "type" and set(EIGHT_BIT) <= set(request.wanted):
+            zero = draw_zero_point(choices, "int8" if zero.dtype == "uint8" else "uint8")
+        elif difference is not None:
+            zero = draw_zero_point(choices, zero.dtype)
+        return request.step(self, {}, scale, zero)
+
+    def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
+        return step  # Its zero point gives the output's type, and so does not follow the input's.
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
-        zero = (*inputs, None)[2]
-        return [
-            Tensor(
-                inputs[0].shape, zero.dtype if zero else plain_type(step.attrs.get("output_dtype") or 2).name
-            )
-        ]
+        zero = inputs[2] if len(inputs) > 2 else None
+        dtype = _default_integer_type(step.attrs).name if zero is None else zero.dtype
+        return [Tensor(inputs[0].shape, dtype)]
 
 
 OPS = (Dequantize("DequantizeLinear"), Quantize("QuantizeLinear"))

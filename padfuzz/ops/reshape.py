@@ -1,4 +1,7 @@
-"""Reshape: https://onnx.ai/onnx/operators/onnx__Reshape.html. Its step always has the attribute `shape`."""
+"""Reshape: https://onnx.ai/onnx/operators/onnx__Reshape.html
+
+Its step always holds `shape` as an attribute, whatever form the opset gives it.
+"""
 
 from __future__ import annotations
 
@@ -9,17 +12,20 @@ from typing import Any
 from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
-from padfuzz.ops.core import exported
-from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Place, Writer
+from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, flag, switch
 from padfuzz.ops.core.misreading import misread
 from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value, require
 
 _INPUT_SINCE = 5
 
 
 def _resolved(wanted: Shape, old: Shape, allowzero: object) -> Shape:
+    """The output's shape: the `wanted` one with its 0s and its -1 worked out for an input of the
+    shape `old`.
+    """
     require(
         wanted.count(-1) <= 1 and min(wanted, default=0) >= -1, "a shape may have one -1, and nothing lower"
     )
@@ -35,6 +41,7 @@ def _resolved(wanted: Shape, old: Shape, allowzero: object) -> Shape:
 
 
 def reshape(sem: Semantics, node: Node, x: Value, shape: Value | None = None) -> list[Value]:
+    """Evaluates Reshape."""
     wanted: Any = node.attrs.get("shape") if shape is None else tuple(shape.array.tolist())
     require(
         wanted is not None and (shape is None) == (sem.opset < _INPUT_SINCE),
@@ -44,49 +51,67 @@ def reshape(sem: Semantics, node: Node, x: Value, shape: Value | None = None) ->
 
 
 def _shape_holds(id: str, special: int) -> Feature:
+    """Makes the feature of whether the shape holds a special size: 0 or -1."""
+
+    def read(context: StepContext) -> bool:
+        return special in context.attrs["shape"]
+
     def write(context: StepContext, value: str) -> Iterator[Plan]:
         shape = context.attrs["shape"]
         if value == "yes":
-            yield from (
-                context.edited(shape=(*shape[:i], special, *shape[i + 1 :])) for i in range(len(shape))
-            )
+            for axis in range(len(shape)):
+                yield context.edited(shape=(*shape[:axis], special, *shape[axis + 1 :]))
             return
-        for zero in (-1, 1):
-            sizes = zip(shape, context.y.shape, strict=True)
-            yield context.edited(shape=tuple((size or zero) if n == special else n for n, size in sizes))
+        # The special size becomes the size that it stands for, or if that is 0, first -1 and then 1.
+        for instead_of_zero in (-1, 1):
+            spelt_out = [size or instead_of_zero for size in context.y.shape]
+            yield context.edited(
+                shape=tuple(new if old == special else old for old, new in zip(shape, spelt_out, strict=True))
+            )
 
-    return switch(
-        id, lambda context: special in context.attrs["shape"], write, words=f"{special} in the shape"
-    )
+    return switch(id, read, write, words=f"{special} in the shape")
 
 
-def _draw_regrouped(c: Choices, shape: Shape, *, copies: bool) -> list[int]:
-    """A shape of the same size, which keeps some leading axes so that a 0 can copy them."""
-    kept = min(c.pick((0, 1, 1, 2)), len(shape))
-    rest = [1] * c.pick((1, 2, 2, 3))
+def _draw_regrouped(choices: Choices, shape: Shape, *, copies: bool) -> list[int]:
+    """Draws a shape of as many elements. It keeps some leading axes, which with `copies` are written as 0."""
+    kept = min(choices.pick((0, 1, 1, 2)), len(shape))
+    rest = [1] * choices.pick((1, 2, 2, 3))
     for size in shape[kept:]:
-        for factor in (2, size // 2) if size > 2 and size % 2 == 0 else (size,):
-            rest[c.pick(range(len(rest)))] *= factor
-    wanted = [0 if copies and shape[i : i + 1] == (n,) else n for i, n in enumerate((*shape[:kept], *rest))]
-    if c.chance(50):
-        wanted[c.pick(range(len(wanted))[::-1])] = -1
+        factors = (2, size // 2) if size > 2 and size % 2 == 0 else (size,)
+        for factor in factors:
+            rest[choices.pick(range(len(rest)))] *= factor
+    wanted = [*shape[:kept], *rest]
+    if copies:
+        for axis, size in enumerate(shape[: len(wanted)]):
+            if wanted[axis] == size:
+                wanted[axis] = 0
+    if choices.chance(50):
+        wanted[choices.pick(range(len(wanted))[::-1])] = -1
     return wanted
 
 
-def _draw_empty(c: Choices, shape: Shape, *, allowzero: bool) -> list[int]:
-    wanted = [c.pick((1, 2, 3, 4)) for _ in range(c.pick((1, 2, 2, 3)))]
-    at = c.pick(range(len(wanted)))
-    wanted[at] = 0 if allowzero or shape[at : at + 1] == (0,) else -1
+def _draw_empty(choices: Choices, shape: Shape, *, allowzero: bool) -> list[int]:
+    """Draws a shape for an empty input.
+
+    One size is a real 0, a 0 that copies a 0, or a -1 that comes to 0.
+    """
+    wanted = [choices.pick((1, 2, 3, 4)) for _ in range(choices.pick((1, 2, 2, 3)))]
+    axis = choices.pick(range(len(wanted)))
+    copies_a_zero = axis < len(shape) and shape[axis] == 0
+    wanted[axis] = 0 if allowzero or copies_a_zero else -1
     if allowzero:
-        wanted[c.pick(range(len(wanted)))] = 0
+        wanted[choices.pick(range(len(wanted)))] = 0
     return wanted
 
 
 class Reshape(Family):
+    """The Reshape op."""
+
     evaluate = staticmethod(reshape)
-    selects = True
-    exported: Any = staticmethod(exported.reshape)
-    focus, order, ranks = Focus.BORDER, 1, (1, 2, 2, 3, 3, 4)
+    traits = Trait.EXACT | Trait.KEEPS_RANGE | Trait.NO_COPY | Trait.SELECTS
+    focus = Focus.BORDER
+    order = 1
+    ranks = (1, 2, 2, 3, 3, 4)
     integers_since = operands_since = _INPUT_SINCE
     operand_roles = {"structure": (1,)}
     features = (flag("allowzero"), _shape_holds("shape_has_zero", 0), _shape_holds("shape_has_minus_one", -1))
@@ -101,21 +126,25 @@ class Reshape(Family):
     cells_read = Family.cells_read
     rule = "Reshape keeps the elements in order; 0 copies a dimension unless allowzero=1, and -1 is inferred."
 
-    def draw_shape(self, c: Choices, rank: int) -> Shape:
-        sizes = [c.pick((1, 2, 2, 3, 3, 4, 5, 6)) for _ in range(rank)]
-        if c.chance(35):
-            sizes[c.pick(range(rank))] = 0
+    def accepts(self, x: Tensor) -> bool:
+        return True
+
+    def draw_shape(self, choices: Choices, rank: int) -> Shape:
+        sizes = [choices.pick((1, 2, 2, 3, 3, 4, 5, 6)) for _ in range(rank)]
+        if choices.chance(35):
+            sizes[choices.pick(range(rank))] = 0
         return tuple(sizes)
 
-    def draw(self, c: Choices, place: Place) -> Step:
-        shape, allowzero = place.x.shape, None
-        if has_attribute(self.name, "allowzero", place.opset):
-            allowzero = c.pick((None, 1, 1, 1) if 0 in shape else (None, None, 0, 1))
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        shape = request.x.shape
+        allowzero = None
+        if has_attribute(self.name, "allowzero", request.opset):
+            allowzero = choices.pick((None, 1, 1, 1) if 0 in shape else (None, None, 0, 1))
         if 0 in shape:
-            wanted = _draw_empty(c, shape, allowzero=bool(allowzero))
+            wanted = _draw_empty(choices, shape, allowzero=bool(allowzero))
         else:
-            wanted = _draw_regrouped(c, shape, copies=not allowzero and c.chance(55))
-        return place.step(self, {}).edit(allowzero=allowzero, shape=tuple(wanted))
+            wanted = _draw_regrouped(choices, shape, copies=not allowzero and choices.chance(55))
+        return request.step(self, {}).edit(allowzero=allowzero, shape=tuple(wanted))
 
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
         if writer.opset < _INPUT_SINCE:
@@ -123,28 +152,39 @@ class Reshape(Family):
         return step.edit(shape=None).attrs, [writer.constant("shape", step.attrs["shape"])]
 
     def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
-        return node.attrs | ({"shape": tuple(operands[1].tolist())} if operands[1:] else {})
+        if len(operands) < 2:
+            return node.attrs
+        return node.attrs | {"shape": tuple(operands[1].tolist())}
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
-        return [
-            Tensor(
-                _resolved(step.attrs["shape"], inputs[0].shape, step.attrs.get("allowzero")), inputs[0].dtype
-            )
-        ]
+        x = inputs[0]
+        return [Tensor(_resolved(step.attrs["shape"], x.shape, step.attrs.get("allowzero")), x.dtype)]
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
-        """The last size that is spelt out takes up the difference."""
-        wanted, shape = list(step.attrs["shape"]), inputs[0].shape
-        copies, size = not step.attrs.get("allowzero"), math.prod(shape)
-        sizes = [shape[i] if n == 0 and copies and i < len(shape) else n for i, n in enumerate(wanted)]
-        free, total = [i for i, n in enumerate(wanted) if n > 0], abs(math.prod(sizes))
-        if not (free and size and total) or total == size or (-1 in wanted and size % total == 0):
+        """Changes the sizes that are spelt out, from the last back, until the shape fits the input's
+        elements.
+        """
+        wanted = list(step.attrs["shape"])
+        shape = inputs[0].shape
+        needed = math.prod(shape)
+        copies = not step.attrs.get("allowzero")
+        sizes = [
+            shape[axis] if size == 0 and copies and axis < len(shape) else size
+            for axis, size in enumerate(wanted)
+        ]
+        given = abs(math.prod(sizes))
+        spelt_out = [axis for axis, size in enumerate(wanted) if size > 0]
+        if not spelt_out or needed == 0 or given == 0:
             return step
-        for i in reversed(free):
-            if size % (total // sizes[i]) == 0 or i == free[0]:
-                wanted[i] = 1 if -1 in wanted else max(1, size // (total // sizes[i]))
+        if given == needed or (-1 in wanted and needed % given == 0):
+            return step
+        for axis in reversed(spelt_out):
+            given //= sizes[axis]
+            wanted[axis] = 1
+            if needed % given == 0 or axis == spelt_out[0]:
+                if -1 not in wanted:  # Otherwise that takes up the difference.
+                    wanted[axis] = max(1, needed // given)
                 break
-            total, wanted[i] = total // sizes[i], 1
         return step.edit(shape=tuple(wanted))
 
     def parameters(self, step: Step) -> list[Parameter]:
@@ -155,12 +195,15 @@ class Reshape(Family):
 
     def plainer(self, step: Step) -> list[Step]:
         shape = step.attrs["shape"]
-        return [step.edit(shape=shape[:i] + shape[i + 1 :]) for i in range(len(shape)) if len(shape) > 1]
+        if len(shape) < 2:
+            return []
+        return [step.edit(shape=shape[:axis] + shape[axis + 1 :]) for axis in range(len(shape))]
 
     def oddness(self, step: Step) -> int:
         return len(step.attrs["shape"])
 
     def plainest(self, like: Step, x: Tensor) -> Step:
+        """A Reshape that keeps the shape of another step's input."""
         return like._replace(op=self.name, inputs=like.inputs[:1], attrs={"shape": x.shape})
 
 

@@ -1,210 +1,99 @@
-"""Resize. Its step has `scales` for every axis. If it has `sizes` too, those are written, and follow them."""
+"""Resize: https://onnx.ai/onnx/operators/onnx__Resize.html
+
+This module has its misreadings, and draws, writes and repairs its steps. Its meaning and its features are in
+`resampling/`.
+
+Its step holds its operands as attributes, for every axis, and always has `scales`. If it has `sizes` too,
+only those are written to the model, and `repair` keeps them in line with the scales.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
-from padfuzz.model.plan import Plan, Shape, Step, Tensor
-from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Place, Reader, Writer
+from padfuzz.model.plan import Shape, Step, Tensor
+from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Reader, StepRequest, Writer
 from padfuzz.ops.core.features import (
-    Feature,
-    Sort,
     StepContext,
-    attribute,
-    condition,
-    flag,
-    real,
-    switch,
     taken,
 )
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value
-from padfuzz.ops.resampling.exported import resized
+from padfuzz.ops.resampling.features import POLICY, RESIZE_FEATURES, changed_axes
 from padfuzz.ops.resampling.meaning import (
     COORDINATES_SINCE,
     CROP,
     ROUNDINGS,
     TRANSFORM,
     TRANSFORMS,
-    held,
-    lands_inexactly,
-    lines,
+    axis_weights,
     resize,
-    weights,
+    resized_axes,
+    step_attributes,
+    whole_roi,
 )
-from padfuzz.ops.window.features import PLANES
 
 _OPTIONAL_OPERANDS_SINCE = 13
-_POLICY = "keep_aspect_ratio_policy"
-_HELD = ("roi", "scales", "sizes")
+"""Before this opset, an unused `roi` or `scales` is written as an empty tensor."""
+_OPERANDS = ("roi", "scales", "sizes")
 _PLAIN_SCALES = (1.0, 2.0, 0.5, 3.0, 1.5, 0.75)
+"""The scales that reduction prefers, simplest first."""
 _SCALES = (2.0, 2.0, 2.0, 0.5, 0.5, 3.0, 4.0, 1.5, 0.75, 0.25, 2.5, 1.25, 1.0)
+"""The scales to draw. All are exact in float32, so that the output's size is never ambiguous."""
 _CROPS = ((0.0, 1.0), (0.25, 0.75), (0.0, 0.5), (0.5, 1.5), (-0.25, 1.0))
-_COORDINATES = "Resize finds each output cell's place in the input by its coordinate_transformation_mode."
+"""The (start, end) of `roi` to draw for an axis. The last two reach outside the input."""
+_COORDINATES_RULE = (
+    "Resize finds each output element's coordinate in the input by its coordinate_transformation_mode."
+)
 
-_EVEN_IF_KEPT = "Resize applies its scale and its crop also along an axis that keeps its length."
-
-
-def _resized_axes(attrs: Attrs) -> list[int]:
-    rank, roi = len(attrs["scales"]), attrs.get("roi")
-    moved = [a for a, s in enumerate(attrs["scales"]) if s != 1 or (roi and roi[a::rank] != (0, 1))]
-    return moved or [rank - 1]
+_EVEN_IF_KEPT_RULE = "Resize applies its scale and its crop also along an axis that keeps its length."
 
 
 def _sizes(shape: Shape, scales: Sequence[float]) -> Shape:
+    """The sizes that these scales give an input, each at least 1.
+
+    A product just under a whole number counts as that.
+    """
     return tuple([max(1, int(size * scale + 1e-6)) for size, scale in zip(shape, scales, strict=True)])
 
 
-def _read_direction(context: StepContext) -> str:
-    scales = context.attrs["scales"]
-    return ("same", "up", "down", "both")[(max(scales) > 1) + 2 * (min(scales) < 1)]
-
-
-def _write_direction(context: StepContext, value: str) -> Iterator[Plan]:
-    scales = context.attrs["scales"]
-    for up, down in ((2.0, 0.5), (1.5, 0.75)):
-        last = {"same": (1.0,), "up": (up,), "down": (down,), "both": (down, up)}[value]
-        if len(scales) - len(last) >= 2:
-            yield context.edited(scales=(1.0,) * (len(scales) - len(last)) + last)
-
-
-def _write_transform(context: StepContext, value: str) -> list[Plan]:
-    step, rank = context.step.edit(**{TRANSFORM: None if value == "absent" else value}), context.x.ndim
-    if value != CROP:
-        return [context.replaced(step.edit(roi=None, extrapolation_value=None))]
-    return [context.replaced(step.edit(roi=(0.0,) * rank + (1.0,) * rank, sizes=context.y.shape))]
-
-
-def _read_axes(context: StepContext) -> str:
-    axes = context.attrs.get("axes")
-    return "absent" if axes is None else "negative" if min(axes) < 0 else "given"
-
-
-def _write_axes(context: StepContext, value: str) -> list[Plan]:
-    shift = context.x.ndim if value == "negative" else 0
-    listed = [axis % context.x.ndim for axis in context.attrs.get("axes", ())] or _resized_axes(context.attrs)
-    return [context.edited(axes=None if value == "absent" else tuple(axis - shift for axis in listed))]
-
-
-def _write_planes(context: StepContext, value: str) -> list[Plan]:
-    return [context.edited(scales=(1.0, 2.0 if value == "yes" else 1.0, *context.attrs["scales"][2:]))]
-
-
-def _lengths(context: StepContext) -> list[tuple[int, int, float]]:
-    return list(zip(context.x.shape, context.y.shape, context.attrs["scales"], strict=True))
-
-
-def _lands_inexactly(context: StepContext) -> bool:
-    sem = Semantics(context.plan.opset, {})
-    return any(lands_inexactly(sem, context.attrs, line) for line in lines(context.attrs, context.x.shape))
-
-
-_FEATURES = (
-    attribute(
-        "mode",
-        ("nearest", "linear", "cubic"),
-        "resize_mode",
-        words="mode",
-        counted={"linear": ("linear",), "cubic": ("cubic",)},
-    ),
-    Feature(
-        "resize_transform",
-        ("absent", *TRANSFORMS),
-        lambda c: c.attrs.get(TRANSFORM, "absent"),
-        _write_transform,
-        words=TRANSFORM,
-        rare=("half_pixel",),
-        counted={"crop": (CROP,)},
-    ),
-    attribute("nearest_mode", tuple(ROUNDINGS)),
-    attribute("exclude_outside"),
-    flag("antialias"),
-    real("cubic_coeff_a", "cubic_coeff_a", {"given": -0.5}),
-    real("extrapolation_value", "extrapolation_value", {"given": 7.0}),
-    attribute(_POLICY, ("stretch", "not_larger", "not_smaller")),
-    switch(
-        "resize_sizes",
-        lambda c: "sizes" in c.attrs,
-        lambda c, value: [c.edited(sizes=c.y.shape if value == "yes" else None)],
-        words="sizes",
-    ),
-    Feature("resize_axes", ("absent", "given", "negative"), _read_axes, _write_axes, words="axes"),
-    Feature(
-        "resize_direction",
-        ("same", "up", "down", "both"),
-        _read_direction,
-        _write_direction,
-        words="scaling",
-        sort=Sort.GEOMETRY,
-    ),
-    switch(
-        "resize_planes",
-        lambda c: set(c.attrs["scales"][:2]) != {1},
-        _write_planes,
-        words="resized batch or channels",
-    ),
-    *PLANES,
-    condition(
-        "resize_to_one",
-        "an axis resized to one cell",
-        lambda c: any(n > out == 1 for n, out, _ in _lengths(c)),
-    ),
-    condition(
-        "resize_from_one",
-        "an axis of one cell resized",
-        lambda c: any(out > n == 1 for n, out, _ in _lengths(c)),
-    ),
-    condition(
-        "resize_lands_inexactly",
-        "a source coordinate that is a whole number but for rounding",
-        _lands_inexactly,
-        Sort.COINCIDENCE,
-    ),
-    condition(
-        "resize_rounded",
-        "a scaled size that is no whole number",
-        lambda c: "sizes" not in c.attrs and any(n * s != out for n, out, s in _lengths(c)),
-    ),
-    condition(
-        "resize_uneven",
-        "sizes that are no multiples of each other",
-        lambda c: any(max(n, out) % min(n, out) for n, out, _ in _lengths(c)),
-    ),
-    condition(
-        "resize_keeps_axis",
-        "a spatial axis that keeps its size",
-        lambda c: any(n == out for n, out, _ in _lengths(c)[2:]),
-    ),
-)
+def _scales(shape: Shape, sizes: Sequence[int]) -> tuple[float, ...]:
+    """The scales that take an input's shape to these sizes."""
+    return tuple(out / size for size, out in zip(shape, sizes, strict=True))
 
 
 class SameShapeCopied(Misreading):
     """an input that keeps its shape were copied"""
 
-    name, rule = "same-shape-copied", _EVEN_IF_KEPT
+    name = "same-shape-copied"
+    rule = _EVEN_IF_KEPT_RULE
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
-        copied = node.op in SameShapeCopied.ops and results[0].array.shape == args[0].array.shape
-        return args[:1] if copied else super().write(node, args, results)
+        if node.op in SameShapeCopied.ops and results[0].array.shape == args[0].array.shape:
+            return [args[0]]
+        return super().write(node, args, results)
 
 
 class SameLengthCopied(Misreading):
     """an axis that keeps its length were copied"""
 
-    name, rule = "same-length-copied", _EVEN_IF_KEPT
+    name = "same-length-copied"
+    rule = _EVEN_IF_KEPT_RULE
 
     def copies_axis(self, size: int, out: int) -> bool:
         return size == out
 
 
 class LoneCellOutside(Misreading):
-    """pytorch_half_pixel put an axis of one output cell at -0.5, not at 0"""
+    """pytorch_half_pixel put an axis of one output element at -0.5, not at 0"""
 
     name = "lone-cell-at-minus-half"
     rule = "With pytorch_half_pixel, the coordinate is 0 where the resized length is 1."
@@ -213,12 +102,89 @@ class LoneCellOutside(Misreading):
         return -0.5
 
 
+def _draw_mode(choices: Choices, request: StepRequest) -> str | None:
+    modes = [None, "nearest", "nearest"]
+    if "float" in request.x.dtype:  # The spec does not say how interpolated integers are rounded.
+        modes.append("linear")
+        if request.opset >= COORDINATES_SINCE:
+            modes += ["linear", "cubic", "cubic"]
+    return choices.pick(modes)
+
+
+def _draw_scales(choices: Choices, shape: Shape, first_axis: int) -> tuple[float, ...]:
+    """Draws a scale for each axis from `first_axis` on. Half the time, they all get the same."""
+    common = choices.pick(_SCALES) if choices.chance(50) else None
+    scales = [1.0] * first_axis
+    for size in shape[first_axis:]:
+        scale = choices.pick(_SCALES) if common is None else common
+        scales.append(scale if size * scale >= 1 else 1.0)
+    return tuple(scales)
+
+
+def _draw_transform(choices: Choices, opset: int, is_nearest: bool) -> str | None:
+    names = [name for name, opsets in TRANSFORMS.items() if opset in opsets]
+    return choices.pick([None, *[name for name in names if is_nearest or name != "tf_half_pixel_for_nn"]])
+
+
+def _draw_sizes(choices: Choices, step: Step, shape: Shape, first_axis: int) -> Step:
+    """Gives a step `sizes`. About half the axes get any length up to twice their own, or a little more."""
+    sizes = list(_sizes(shape, step.attrs["scales"]))
+    for axis in range(first_axis, len(shape)):
+        if choices.chance(50):
+            sizes[axis] = choices.pick(range(1, 2 * shape[axis] + 3))
+    return step.edit(sizes=tuple(sizes), scales=_scales(shape, sizes))
+
+
+def _draw_crop(choices: Choices, step: Step, rank: int) -> Step:
+    """Gives a step the `roi` and the extrapolation_value of tf_crop_and_resize."""
+    spans = [(0.0, 1.0) if axis < 2 else choices.pick(_CROPS) for axis in range(rank)]
+    starts, ends = zip(*spans, strict=True)
+    return step.edit(roi=starts + ends, extrapolation_value=choices.pick((None, 7.0)))
+
+
+def _draw_opset_18_attributes(choices: Choices, step: Step, rank: int, is_nearest: bool) -> Step:
+    """Gives some steps antialias, axes and a keep_aspect_ratio_policy."""
+    if not is_nearest and choices.chance(35):
+        step = step.edit(antialias=1, exclude_outside=choices.pick((None, 1)))
+    if choices.chance(35):
+        shift = choices.pick((0, rank))
+        axes = sorted([axis - shift for axis in changed_axes(step.attrs)], reverse=choices.chance(30))
+        step = step.edit(axes=tuple(axes))
+        # A policy applies one scale to every listed axis, and a smaller one could leave an axis empty.
+        if "sizes" in step.attrs and "roi" not in step.attrs and min(step.attrs["scales"]) >= 0.5:
+            step = step.edit(**{POLICY: choices.pick((None, "stretch", "not_larger", "not_smaller"))})
+    return step
+
+
+def _for_listed_axes(attrs: Attrs, name: str) -> list[Any]:
+    """A step's `roi`, `scales` or `sizes` as the node has them: only for its `axes`, if it lists any."""
+    rank = len(attrs["scales"])
+    axes = [axis % rank for axis in attrs.get("axes", range(rank))]
+    # `roi` goes through the axes twice: it has their starts and then their ends.
+    return [attrs[name][offset + axis] for offset in range(0, len(attrs[name]), rank) for axis in axes]
+
+
+def _weighted_inputs(matrix: np.ndarray, at: int) -> list[int]:
+    """The `Reader` of an axis with these weights."""
+    return np.nonzero(matrix[at : at + 1])[1].tolist()
+
+
 class Resize(Family):
+    """The Resize op."""
+
     evaluate = staticmethod(resize)
-    exported: Any = staticmethod(resized)
-    focus, order, lead_axes, ranks, channels = Focus.WINDOW, 30, 2, (3, 4, 4, 4, 4, 4, 5), (1, 1, 2, 3)
-    since = integers_since = operands_since = 10
-    operand_roles, features, outline = {"structure": (1, 2, 3)}, _FEATURES, "the cells that it blends"
+    traits = Trait.INTERPOLATES | Trait.SIZED_BY_FLOATS
+    focus = Focus.WINDOW
+    order = 30
+    lead_axes = 2
+    ranks = (3, 4, 4, 4, 4, 4, 5)
+    channels = (1, 1, 2, 3)
+    since = 10
+    integers_since = 10
+    operands_since = 10
+    operand_roles = {"structure": (1, 2, 3)}
+    outline = "the elements that it interpolates"
+    features = RESIZE_FEATURES
     misreadings = (
         SameShapeCopied,
         SameLengthCopied,
@@ -227,7 +193,7 @@ class Resize(Family):
             misread(
                 f"resize-as-{name.replace('_', '-')}",
                 f"its transform were always {name}",
-                _COORDINATES,
+                _COORDINATES_RULE,
                 {TRANSFORM: name},
             )
             for name in ("half_pixel", "asymmetric")
@@ -244,7 +210,7 @@ class Resize(Family):
         misread(
             "ignored-exclude-outside",
             "exclude_outside were always 0",
-            "With exclude_outside, taps beyond the border get no weight.",
+            "With exclude_outside, positions beyond the border get no weight.",
             {"exclude_outside": None},
         ),
         misread(
@@ -263,108 +229,77 @@ class Resize(Family):
             "ignored-aspect-ratio",
             "keep_aspect_ratio_policy were always stretch",
             "A policy other than stretch gives all listed axes one scale.",
-            {_POLICY: None},
+            {POLICY: None},
         ),
     )
-    rule = _COORDINATES
+    rule = _COORDINATES_RULE
 
-    def draw(self, c: Choices, place: Place) -> Step:
-        shape, opset = place.x.shape, place.opset
-        blends = ("linear", "linear", "cubic", "cubic")[: 4 if opset >= COORDINATES_SINCE else 1]
-        mode = c.pick((None, "nearest", "nearest", *(blends if "float" in place.x.dtype else ())))
-        first, common = 1 if c.chance(4) else 2, c.pick(_SCALES) if c.chance(50) else None
-        scales = [1.0] * first + [common or c.pick(_SCALES) for _ in shape[first:]]
-        scales = [scale if size * scale >= 1 else 1.0 for size, scale in zip(shape, scales, strict=True)]
-        step = place.step(self, {"scales": tuple(scales)}).edit(mode=mode)
-        if opset < COORDINATES_SINCE:
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        shape = request.x.shape
+        mode = _draw_mode(choices, request)
+        first_axis = 1 if choices.chance(4) else 2  # Few resize their channels.
+        step = request.step(self, {"scales": _draw_scales(choices, shape, first_axis)}).edit(mode=mode)
+        if request.opset < COORDINATES_SINCE:
             return step
-        nearest = mode in (None, "nearest")
-        transform = c.pick(
-            (
-                None,
-                *(
-                    name
-                    for name, opsets in TRANSFORMS.items()
-                    if opset in opsets and (nearest or "_nn" not in name)
-                ),
-            )
-        )
-        if transform == CROP or c.chance(45):
-            sizes = [
-                c.pick(range(1, 2 * n + 3)) if i >= first and c.chance(50) else m
-                for i, (n, m) in enumerate(zip(shape, _sizes(shape, scales), strict=True))
-            ]
-            step = step.edit(
-                sizes=tuple(sizes), scales=tuple(m / n for n, m in zip(shape, sizes, strict=True))
-            )
+        is_nearest = mode in (None, "nearest")
+        transform = _draw_transform(choices, request.opset, is_nearest)
+        if transform == CROP or choices.chance(45):  # A crop beside scales is the ambiguity "resize-size".
+            step = _draw_sizes(choices, step, shape, first_axis)
         if transform == CROP:
-            starts, ends = zip(
-                *[(0.0, 1.0) if axis < 2 else c.pick(_CROPS) for axis in range(len(shape))], strict=True
-            )
-            step = step.edit(roi=starts + ends, extrapolation_value=c.pick((None, 7.0)))
-        step = step.edit(
-            **{TRANSFORM: transform}, nearest_mode=c.pick((None, *ROUNDINGS)) if nearest else None
-        )
+            step = _draw_crop(choices, step, len(shape))
+        step = step.edit(**{TRANSFORM: transform})
+        if is_nearest:
+            step = step.edit(nearest_mode=choices.pick((None, *ROUNDINGS)))
         if mode == "cubic":
-            step = step.edit(cubic_coeff_a=c.pick((None, -0.5)), exclude_outside=c.pick((None, 0, 1, 1)))
-        return (
-            self._draw_newer(c, step, len(shape), nearest)
-            if has_attribute(self.name, "axes", opset)
-            else step
-        )
-
-    def _draw_newer(self, c: Choices, step: Step, rank: int, nearest: bool) -> Step:
-        if not nearest and c.chance(35):
-            step = step.edit(antialias=1, exclude_outside=c.pick((None, 1)))
-        if c.chance(35):
-            shift, backwards = c.pick((0, rank)), c.chance(30)
             step = step.edit(
-                axes=tuple(sorted([axis - shift for axis in _resized_axes(step.attrs)], reverse=backwards))
+                cubic_coeff_a=choices.pick((None, -0.5)), exclude_outside=choices.pick((None, 0, 1, 1))
             )
-            if "sizes" in step.attrs and "roi" not in step.attrs and min(step.attrs["scales"]) >= 0.5:
-                step = step.edit(**{_POLICY: c.pick((None, "stretch", "not_larger", "not_smaller"))})
+        if has_attribute(self.name, "axes", request.opset):
+            step = _draw_opset_18_attributes(choices, step, len(shape), is_nearest)
         return step
 
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
-        attrs, rank = step.attrs, len(step.attrs["scales"])
-        listed = {
-            name: [
-                attrs[name][side + axis % rank]
-                for side in range(0, len(attrs[name]), rank)
-                for axis in attrs.get("axes", range(rank))
-            ]
-            for name in _HELD
-            if name in attrs
-        }
-        written = {name: value for name, value in attrs.items() if name not in _HELD}
+        operands = {name: _for_listed_axes(step.attrs, name) for name in _OPERANDS if name in step.attrs}
+        attrs = {name: value for name, value in step.attrs.items() if name not in _OPERANDS}
         if writer.opset < COORDINATES_SINCE:
-            return written, [writer.constant("scales", listed["scales"], "float32")]
-        if "sizes" in listed:
-            del listed["scales"]
-        required = writer.opset < _OPTIONAL_OPERANDS_SINCE
-        names = [
-            writer.constant(name, listed.get(name, []), "float32") if name in listed or required else ""
-            for name in _HELD[:2]
-        ]
-        return written, names + ([writer.constant("sizes", listed["sizes"])] if "sizes" in listed else [])
+            return attrs, [writer.constant("scales", operands["scales"], "float32")]
+        if "sizes" in operands:
+            del operands["scales"]
+        names = []
+        for name in ("roi", "scales"):
+            if name in operands or writer.opset < _OPTIONAL_OPERANDS_SINCE:
+                names.append(writer.constant(name, operands.get(name, []), "float32"))
+            else:
+                names.append("")
+        if "sizes" in operands:
+            names.append(writer.constant("sizes", operands["sizes"]))
+        return attrs, names
 
     def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
-        attrs, shape = held(node, operands[1:], operands[0].shape), operands[0].shape
+        shape = operands[0].shape
+        attrs = step_attributes(node, operands[1:], shape)
         if "sizes" in attrs:
-            attrs["scales"] = tuple(m / n for n, m in zip(shape, attrs["sizes"], strict=True))
+            attrs["scales"] = _scales(shape, attrs["sizes"])
         return attrs
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
-        return [Tensor(tuple([line.out for line in lines(step.attrs, inputs[0].shape)]), inputs[0].dtype)]
+        x = inputs[0]
+        return [Tensor(tuple([along.out for along in resized_axes(step.attrs, x.shape)]), x.dtype)]
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
-        attrs, rank = step.attrs, len(inputs[0].shape)
-        if "sizes" in attrs:
-            step = step.edit(sizes=_sizes(inputs[0].shape, attrs["scales"]))
-        axes, wanted = attrs.get("axes"), _resized_axes(attrs)
-        if axes and not (all(-rank <= a < rank for a in axes) and set(wanted) <= {a % rank for a in axes}):
-            step = step.edit(axes=tuple(axis - rank * (min(axes) < 0) for axis in wanted))
-        return step
+        """Computes `sizes` anew from the scales, and makes `axes` list every axis that changes."""
+        shape = inputs[0].shape
+        rank = len(shape)
+        if "sizes" in step.attrs:
+            step = step.edit(sizes=_sizes(shape, step.attrs["scales"]))
+        axes = step.attrs.get("axes")
+        if not axes:
+            return step
+        changed = changed_axes(step.attrs)
+        if all(-rank <= axis < rank for axis in axes) and set(changed) <= {axis % rank for axis in axes}:
+            return step
+        shift = rank if min(axes) < 0 else 0
+        return step.edit(axes=tuple(axis - shift for axis in changed))
 
     parameters = Family.parameters
 
@@ -372,26 +307,26 @@ class Resize(Family):
         return step.edit(sizes=None) if opset < COORDINATES_SINCE else step
 
     def with_axes(self, step: Step, axes: Sequence[int | None]) -> Step:
-        scales, roi = step.attrs["scales"], step.attrs.get("roi")
-        roi = roi and taken(roi[: len(scales)], axes, 0) + taken(roi[len(scales) :], axes, 1)
-        return step.edit(scales=tuple(map(float, taken(scales, axes, 1))), roi=roi)
+        scales = step.attrs["scales"]
+        if roi := step.attrs.get("roi"):
+            starts, ends = roi[: len(scales)], roi[len(scales) :]
+            step = step.edit(roi=taken(starts, axes, 0) + taken(ends, axes, 1))
+        return step.edit(scales=tuple(map(float, taken(scales, axes, 1))))
 
     def plainer(self, step: Step) -> Iterator[Step]:
-        scales, rank = step.attrs["scales"], len(step.attrs["scales"])
-        yield from (
-            step.edit(scales=(*scales[:i], plain, *scales[i + 1 :]))
-            for i in range(rank)
-            for plain in _PLAIN_SCALES
-            if scales[i] != 1
-        )
+        scales = step.attrs["scales"]
+        for axis, scale in enumerate(scales):
+            if scale != 1:
+                for plain in _PLAIN_SCALES:
+                    yield step.edit(scales=(*scales[:axis], plain, *scales[axis + 1 :]))
         if "roi" in step.attrs:
-            yield step.edit(roi=(0.0,) * rank + (1.0,) * rank)
+            yield step.edit(roi=whole_roi(len(scales)))
 
     def oddness(self, step: Step) -> int:
-        places = [
-            _PLAIN_SCALES.index(s) if s in _PLAIN_SCALES else len(_PLAIN_SCALES) for s in step.attrs["scales"]
-        ]
-        return sum(places) + len(set(step.attrs.get("roi", ())) - {0, 1})
+        total = len(set(step.attrs.get("roi", ())) - {0, 1})
+        for scale in step.attrs["scales"]:
+            total += _PLAIN_SCALES.index(scale) if scale in _PLAIN_SCALES else len(_PLAIN_SCALES)
+        return total
 
     def is_unusual(self, context: StepContext) -> bool:
         """Whether an attribute is set in a mode that does not read it.
@@ -402,7 +337,7 @@ class Resize(Family):
         mode = attrs.get("mode", "nearest")
         if mode == "nearest" and attrs.get("antialias"):
             return True
-        # Only a cubic or a stretched filter has weights beyond the border that could be excluded.
+        # Only a cubic or a stretched filter has axis_weights beyond the border that could be excluded.
         if attrs.get("exclude_outside") and mode != "cubic" and not attrs.get("antialias"):
             return True
         if mode != "cubic" and attrs.get("cubic_coeff_a", -0.75) != -0.75:
@@ -415,13 +350,12 @@ class Resize(Family):
         return 1 if step.attrs.get("mode", "nearest") == "nearest" else 200
 
     def plainest(self, like: Step, x: Tensor) -> Step:
+        """A Resize that leaves the input of another step as it is."""
         return like._replace(op=self.name, inputs=like.inputs[:1], attrs={"scales": (1.0,) * len(x.shape)})
 
     def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
-        matrices = [
-            weights(sem, context.attrs, line).matrix for line in lines(context.attrs, context.x.shape)
-        ]
-        return [lambda at, m=m: np.nonzero(m[at : at + 1])[1].tolist() for m in matrices]  # type: ignore[misc]
+        axes = resized_axes(context.attrs, context.x.shape)
+        return [partial(_weighted_inputs, axis_weights(sem, context.attrs, along).matrix) for along in axes]
 
 
 OPS = (Resize("Resize"),)

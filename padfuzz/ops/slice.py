@@ -5,24 +5,26 @@ Its step has the attributes `starts`, `ends`, `axes` and `steps`, whatever form 
 
 from __future__ import annotations
 
-import typing
 from collections.abc import Container, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
-from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Place, Reader, Writer
+from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Reader, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, Parameter, Sort, StepContext
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
-from padfuzz.ops.core.values import Unknown, Value
+from padfuzz.ops.core.traits import Trait
+from padfuzz.ops.core.values import Unknown, Value, optional_array
 
-_INPUTS_SINCE, _NEGATIVE_AXES_SINCE = 10, 11
+_INPUTS_SINCE = 10
+_NEGATIVE_AXES_SINCE = 11
 _CLAMP_SINCE = 13  # The older texts only refer to NumPy.
-_LISTS = ("starts", "ends", "axes", "steps")
-_FAR = 2**63 - 1  # What exporters write for "to the end".
+_OPERANDS = ("starts", "ends", "axes", "steps")
+_TO_THE_END = 2**63 - 1  # What exporters write for "to the end".
 _RULE = "Slice adds the size to a negative start or end, and then clamps it to the axis."
 
 
@@ -32,21 +34,23 @@ def _ranges(attrs: Attrs, shape: Shape, *, clamps: bool = True) -> list[range]:
     Going backwards from a start before the first element, NumPy keeps nothing. ONNX `clamps` that start to
     the first element.
     """
-    kept, count = [range(size) for size in shape], len(attrs["starts"])
-    lists = attrs["starts"], attrs["ends"], attrs.get("axes", range(count)), attrs.get("steps", [1] * count)
-    for start, end, axis, step in zip(*lists, strict=True):
+    kept = [range(size) for size in shape]
+    steps = attrs.get("steps", [1] * len(attrs["starts"]))
+    for start, end, axis, step in zip(attrs["starts"], attrs["ends"], _axes(attrs), steps, strict=True):
         first = max(start, -shape[axis]) if clamps else start
         kept[axis] = range(shape[axis])[first:end:step]
     return kept
 
 
-def _held(node: Node, operands: Sequence[Any]) -> Attrs:
-    given = zip(_LISTS, operands, strict=False)
+def _step_attributes(node: Node, operands: Sequence[Any]) -> Attrs:
+    """A node's attributes, with its operands after the first among them."""
+    given = zip(_OPERANDS, operands, strict=False)
     return node.attrs | {name: tuple(x.tolist()) for name, x in given if x is not None}
 
 
 def evaluate(sem: Semantics, node: Node, x: Value, *operands: Value | None) -> list[Value]:
-    attrs = _held(node, [v and v.array for v in operands])
+    """Evaluates Slice."""
+    attrs = _step_attributes(node, [optional_array(v) for v in operands])
     if sem.opset < _NEGATIVE_AXES_SINCE and min(_axes(attrs), default=0) < 0:
         raise Unknown("negative axes before opset 11")
     kept = _ranges(attrs, x.array.shape)
@@ -57,21 +61,11 @@ def evaluate(sem: Semantics, node: Node, x: Value, *operands: Value | None) -> l
     return [x.moved(lambda a: a[np.ix_(*kept)])]
 
 
-def sliced(call: typing.Any, x: np.ndarray, *operands: typing.Any) -> list:
-    names = ("starts", "ends", "axes", "steps")
-    a = {**call.attrs, **{names[i]: v.tolist() for i, v in enumerate(operands) if v is not None}}
-    index = [slice(None)] * x.ndim
-    for i, axis in enumerate(a.get("axes", range(len(a["starts"])))):
-        as_numpy = call.reading == "Slice as in NumPy" and call.opset < 13
-        start = a["starts"][i] if as_numpy else max(a["starts"][i], -x.shape[axis])
-        index[axis] = slice(start, a["ends"][i], a["steps"][i] if "steps" in a else 1)
-    return [x[tuple(index)]]
-
-
 class IgnoredSteps(Misreading):
     """Slice's steps were always 1"""
 
-    name, rule = "ignored-slice-steps", "Slice takes every step-th cell, backwards for a negative step."
+    name = "ignored-slice-steps"
+    rule = "Slice takes every step-th element, backwards for a negative step."
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -79,51 +73,71 @@ class IgnoredSteps(Misreading):
 
 
 def _axes(attrs: Attrs) -> Sequence[int]:
+    """The axes that are sliced. By default they are the leading ones."""
     return attrs.get("axes", range(len(attrs["starts"])))
 
 
-def _bound(name: str) -> Feature:
-    """How the starts or the ends are written. Of several, the least plain counts."""
-    values = ("inside", "negative", "beyond")
+def _bound(name: str, far_values: tuple[int, int], **more: Any) -> Feature:
+    """Makes the feature of how the `starts` or the `ends` are written. Of several, the least plain counts.
 
-    def sized(context: StepContext) -> Iterator[tuple[int, int]]:
-        return zip(context.attrs[name], [context.x.shape[axis] for axis in _axes(context.attrs)], strict=True)
+    `far_values` are the bounds to try for "beyond".
+    """
+
+    def with_sizes(context: StepContext) -> list[tuple[int, int]]:
+        sizes = [context.x.shape[axis] for axis in _axes(context.attrs)]
+        return list(zip(context.attrs[name], sizes, strict=True))
 
     def read(context: StepContext) -> str:
-        return values[max((2 if abs(at) > size else int(at < 0) for at, size in sized(context)), default=0)]
+        bounds = with_sizes(context)
+        if any(abs(at) > size for at, size in bounds):
+            return "beyond"
+        return "negative" if any(at < 0 for at, _ in bounds) else "inside"
 
-    def write(context: StepContext, value: str) -> Iterator[Plan]:
-        inside = [(min(max(at + size if at < 0 else at, 0), size), size) for at, size in sized(context)]
+    def write(context: StepContext, value: str) -> list[Plan]:
+        bounds = with_sizes(context)
         if value == "beyond":
-            yield from (
-                context.edited(**{name: (far,) * len(inside)})
-                for far in (_FAR, -_FAR)[:: 1 if name == "ends" else -1]
-            )
-        else:
-            shifted = [min(at - size, -1) if value == "negative" else at for at, size in inside]
-            yield context.edited(**{name: tuple(shifted)})
+            return [context.edited(**{name: (far,) * len(bounds)}) for far in far_values]
+        rewritten = []
+        for at, size in bounds:
+            from_start = at + size if at < 0 else at
+            inside = min(max(from_start, 0), size)
+            rewritten.append(min(inside - size, -1) if value == "negative" else inside)
+        return [context.edited(**{name: tuple(rewritten)})]
 
-    return Feature(f"slice_{name}", values, read, write, words=f"Slice {name}")
+    return Feature(
+        f"slice_{name}", ("inside", "negative", "beyond"), read, write, words=f"Slice {name}", **more
+    )
 
 
 def _read_steps(context: StepContext) -> str:
     steps = context.attrs.get("steps")
-    return "absent" if not steps else "negative" if min(steps) < 0 else "gt1" if max(steps) > 1 else "all1"
+    if not steps:
+        return "absent"
+    if min(steps) < 0:
+        return "negative"
+    return "gt1" if max(steps) > 1 else "all1"
 
 
 def _write_steps(context: StepContext, value: str) -> Iterator[Plan]:
-    attrs, step = context.attrs, {"absent": None, "all1": 1, "gt1": 2, "negative": -1}[value]
-    steps = step and (step,) * len(attrs["starts"])
-    if (value == "negative") == (_read_steps(context) == "negative"):
+    steps = None
+    if value != "absent":
+        steps = ({"all1": 1, "gt1": 2, "negative": -1}[value],) * len(context.attrs["starts"])
+    backwards = value == "negative"
+    if backwards == (_read_steps(context) == "negative"):  # The bounds still suit that direction.
         yield context.edited(steps=steps)
-    sizes = tuple(context.x.shape[axis] for axis in _axes(attrs))
-    whole = (sizes, (0,) * len(sizes)) if value == "negative" else ((0,) * len(sizes), sizes)
-    yield context.edited(steps=steps, starts=whole[0], ends=whole[1])
+    sizes = tuple(context.x.shape[axis] for axis in _axes(context.attrs))
+    zeros = (0,) * len(sizes)
+    if backwards:
+        yield context.edited(steps=steps, starts=sizes, ends=zeros)
+    else:
+        yield context.edited(steps=steps, starts=zeros, ends=sizes)
 
 
 def _read_axes(context: StepContext) -> str:
     axes = context.attrs.get("axes")
-    return "absent" if axes is None else "negative" if min(axes, default=0) < 0 else "given"
+    if axes is None:
+        return "absent"
+    return "negative" if min(axes, default=0) < 0 else "given"
 
 
 def _write_axes(context: StepContext, value: str) -> list[Plan]:
@@ -132,15 +146,68 @@ def _write_axes(context: StepContext, value: str) -> list[Plan]:
     return [context.edited(axes=None if value == "absent" else axes)]
 
 
+def _draw_range(choices: Choices, size: int, stepped: bool) -> tuple[int, int, int]:
+    """Draws the start, end and step for one axis, which keep at least one element.
+
+    Each bound is written plainly, or counted from the end, or where it means the same, beyond the axis.
+    """
+    step = choices.pick((1, 2, 3, -1, -1, -2)) if stepped else 1
+    first = choices.pick(range(size))
+    last = choices.pick(range(first, size)[::-1])
+    far = choices.pick((size + 2, _TO_THE_END))
+    if step > 0:
+        start, end = first, last + 1
+        starts_at_border = start == 0
+    else:
+        start, end = last, first - 1
+        starts_at_border = start == size - 1
+        far = -far
+    if starts_at_border and choices.chance(30):
+        start = -far
+    else:
+        start -= choices.pick((0, size))
+    # An end of -1 would mean the last element, so "before the first" can only be written as far out.
+    if end < 0 or (end == size and choices.chance(50)):
+        end = far
+    else:
+        end -= choices.pick((0, size if end < size else 0))
+    return start, end, step
+
+
+def _only(step: Step, kept: Sequence[int]) -> Step:
+    """The step with only these entries of its starts, ends, axes and steps."""
+    return step.edit(
+        **{name: tuple(step.attrs[name][i] for i in kept) for name in _OPERANDS if name in step.attrs}
+    )
+
+
+def _copied_position(kept: range, at: int) -> range:
+    """The `Reader` of an axis of which these positions are kept."""
+    return kept[at : at + 1]
+
+
 class Slice(Family):
+    """The Slice op."""
+
     evaluate: Any = staticmethod(evaluate)
-    selects = True
-    exported: Any = staticmethod(sliced)
-    focus, ranks, integers_since = Focus.BORDER, (1, 2, 3, 4, 4), 1
-    operands_since, operand_roles = _INPUTS_SINCE, {"structure": (1, 2, 3, 4)}
+    traits = Trait.EXACT | Trait.KEEPS_RANGE | Trait.SELECTS
+    focus = Focus.BORDER
+    ranks = (1, 2, 3, 4, 4)
+    integers_since = 1
+    operands_since = _INPUTS_SINCE
+    operand_roles = {"structure": (1, 2, 3, 4)}
     features = (
-        _bound("starts"),
-        _bound("ends"),
+        _bound(
+            "starts",
+            (-_TO_THE_END, _TO_THE_END),
+            unusual=frozenset({"beyond"}),
+            phrases={"beyond": "a start outside the axis", "negative": "a negative start"},
+        ),
+        _bound(
+            "ends",
+            (_TO_THE_END, -_TO_THE_END),
+            phrases={"beyond": "an end outside the axis", "negative": "a negative end"},
+        ),
         Feature("slice_axes", ("absent", "given", "negative"), _read_axes, _write_axes, words="Slice axes"),
         Feature(
             "slice_steps",
@@ -151,44 +218,36 @@ class Slice(Family):
             sort=Sort.GEOMETRY,
         ),
     )
-    misreadings, rule, outline = (IgnoredSteps,), _RULE, "the cell that it copies"
+    misreadings = (IgnoredSteps,)
+    rule = _RULE
+    outline = "the element that it copies"
 
-    def draw(self, c: Choices, place: Place) -> Step:
-        shape, opset = place.x.shape, place.opset
-        axes = [axis for axis in range(len(shape)) if c.chance(50)] or [len(shape) - 1]
-        stepped, rows = opset >= _INPUTS_SINCE and c.chance(60), []
-        for size in (shape[axis] for axis in axes):
-            step, first = c.pick((1, 2, 3, -1, -1, -2)) if stepped else 1, c.pick(range(size))
-            last = c.pick(range(first, size)[::-1])
-            start, end = (first, last + 1) if step > 0 else (last, first - 1)
-            far = c.pick((size + 2, _FAR)) * (1 if step > 0 else -1)
-            start = (
-                -far if start == (0 if step > 0 else size - 1) and c.chance(30) else start - c.pick((0, size))
-            )
-            end = (
-                far
-                if end < 0 or (end == size and c.chance(50))
-                else end - c.pick((0, size if end < size else 0))
-            )
-            rows.append((start, end, step))
-        starts, ends, steps = zip(*rows, strict=True)
-        shift = c.pick((0, len(shape))) if opset >= _NEGATIVE_AXES_SINCE else 0
-        listed = axes != list(range(len(axes))) or c.chance(50)
-        drawn = place.step(self, {"starts": starts, "ends": ends})
-        return drawn.edit(
-            axes=tuple(a - shift for a in axes) if listed else None, steps=steps if stepped else None
-        )
+    def accepts(self, x: Tensor) -> bool:
+        return len(x.shape) > 0 and 0 not in x.shape
+
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        shape = request.x.shape
+        axes = [axis for axis in range(len(shape)) if choices.chance(50)] or [len(shape) - 1]
+        stepped = request.opset >= _INPUTS_SINCE and choices.chance(60)
+        starts, ends, steps = zip(*[_draw_range(choices, shape[axis], stepped) for axis in axes], strict=True)
+        attrs = {"starts": starts, "ends": ends}
+        shift = choices.pick((0, len(shape))) if request.opset >= _NEGATIVE_AXES_SINCE else 0
+        if axes != list(range(len(axes))) or choices.chance(50):  # Only leading axes need not be listed.
+            attrs["axes"] = tuple(axis - shift for axis in axes)
+        if stepped:
+            attrs["steps"] = steps
+        return request.step(self, attrs)
 
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
         if writer.opset < _INPUTS_SINCE:
             return step.attrs, []
-        count = max(i + 1 for i, name in enumerate(_LISTS) if name in step.attrs)
-        return {}, [
-            writer.constant(name, step.attrs[name]) if name in step.attrs else "" for name in _LISTS[:count]
-        ]
+        names = [writer.constant(name, step.attrs[name]) if name in step.attrs else "" for name in _OPERANDS]
+        while not names[-1]:  # A trailing operand that is left out needs no empty name.
+            names.pop()
+        return {}, names
 
     def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
-        return _held(node, operands[1:])
+        return _step_attributes(node, operands[1:])
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         return [Tensor(tuple(map(len, _ranges(step.attrs, inputs[0].shape))), inputs[0].dtype)]
@@ -197,43 +256,43 @@ class Slice(Family):
         return step  # Its bounds are clamped to any size.
 
     def parameters(self, step: Step) -> list[Parameter]:
-        # A bound that is far out has no size to shrink: a feature moves it.
-        least = {"starts": 0, "ends": 0, "steps": 1}
-        lists = ((name, i, n) for name in least for i, n in enumerate(step.attrs.get(name, ())))
-        return [Parameter(name, i, n, least[name], -1, modest=n) for name, i, n in lists if abs(n) < _FAR]
-
-    def _only(self, step: Step, kept: Sequence[int]) -> Step:
-        return step.edit(
-            **{name: tuple(step.attrs[name][i] for i in kept) for name in _LISTS if name in step.attrs}
-        )
+        found = []
+        for name, least in (("starts", 0), ("ends", 0), ("steps", 1)):
+            for i, number in enumerate(step.attrs.get(name, ())):
+                if abs(number) < _TO_THE_END:  # Such a bound has no size to shrink: a feature moves it.
+                    found.append(Parameter(name, i, number, least, axis=-1, modest=number))
+        return found
 
     def with_axes(self, step: Step, axes: Sequence[int | None]) -> Step:
         old = _axes(step.attrs)
         if min(old) < 0:
             return step  # Without the old rank, they can only stay where they are from the end.
         kept = [i for i, axis in enumerate(old) if axis in axes]
+        if not kept:
+            return self.plainest(step, Tensor((1,), ""))
         new = tuple(axes.index(old[i]) for i in kept)
-        plain = "axes" not in step.attrs and new == tuple(range(len(new)))
-        return (
-            self._only(step, kept).edit(axes=None if plain else new)
-            if kept
-            else self.plainest(step, Tensor((1,), ""))
-        )
+        stays_implicit = "axes" not in step.attrs and new == tuple(range(len(new)))
+        return _only(step, kept).edit(axes=None if stays_implicit else new)
 
     def plainer(self, step: Step) -> list[Step]:
-        count, listed = len(step.attrs["starts"]), step.edit(axes=tuple(_axes(step.attrs)))
-        return [self._only(step if i == 0 else listed, [i]) for i in range(count) if count > 1]
+        """The steps that slice only one of its axes. All but the first must list that axis."""
+        count = len(step.attrs["starts"])
+        if count < 2:
+            return []
+        listed = step.edit(axes=tuple(_axes(step.attrs)))
+        return [_only(step, [0]), *[_only(listed, [i]) for i in range(1, count)]]
 
     def oddness(self, step: Step) -> int:
         return len(step.attrs["starts"])
 
     def plainest(self, like: Step, x: Tensor) -> Step:
+        """A Slice that keeps all of another step's input."""
         return like._replace(
             op=self.name, inputs=like.inputs[:1], attrs={"starts": (0,), "ends": x.shape[:1]}
         )
 
     def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
-        return [lambda at, kept=kept: kept[at : at + 1] for kept in _ranges(context.attrs, context.x.shape)]  # type: ignore[misc]
+        return [partial(_copied_position, kept) for kept in _ranges(context.attrs, context.x.shape)]
 
 
 OPS = (Slice("Slice"),)

@@ -30,7 +30,10 @@ def work(model):
     ]
 
 
-@pytest.mark.parametrize("patterns", [SINGLE_NODES, PATTERNS["resize"], VALID[len(SINGLE_NODES) :]])
+@pytest.mark.parametrize(
+    "patterns",
+    [SINGLE_NODES, PATTERNS["resize"], pytest.param(VALID[len(SINGLE_NODES) :], marks=pytest.mark.campaign)],
+)
 def test_an_unchanged_model_passes(patterns):
     scope, checked = Scope(patterns=patterns), 0
     for index in range(100):

@@ -40,7 +40,7 @@ def test_the_error_of_winograd_is_admitted(solve):
 
 
 @pytest.mark.parametrize("group", ["blocks", "quantized", "wide"])
-def test_a_cell_that_is_one_step_off_is_caught_in_drawn_cases(group):
+def test_an_element_that_is_one_step_off_is_caught_in_drawn_cases(group):
     scope, rng = campaign_scope((), (), (group,)), random.Random(0)
     trials = filter(None, (try_from_plan(scope.seeded(1, index)) for index in range(300)))
     caught = [is_sharp(trial, rng) for trial in trials]

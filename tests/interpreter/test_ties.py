@@ -87,7 +87,7 @@ def test_a_nan_may_win_a_tie(solve):
 
 
 def after_a_tie(op, *operands, **attrs):
-    """The middle cell of `t` is 0 or 4."""
+    """The middle element of `t` is 0 or 4."""
     nodes = [Node("Resize", ("x", "", "", "sizes"), ("t",), {}), Node(op, ("t", *operands), ("y",), attrs)]
     constants = {"sizes": np.int64([1, 1, 3]), "w": np.float32([[[2]]]), "pads": np.zeros(6, np.int64)}
     return interpret(Case(19, nodes, {"x": np.float32([[[0, 4]]])}, constants, ("y",)))

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 TARGET = """
 def optimize(model):
@@ -18,6 +20,7 @@ def optimize(model):
 """
 
 
+@pytest.mark.campaign
 def test_one_file_and_one_line_are_enough(tmp_path):
     page, package = (ROOT / "docs/adding-an-op.md").read_text(), tmp_path / "lib/padfuzz"
     shutil.copytree(ROOT / "padfuzz", package, ignore=shutil.ignore_patterns("*-*"))

@@ -3,6 +3,7 @@
 import ast
 import itertools
 import re
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,10 @@ from padfuzz.interpreter.trial import Trial, from_plan, try_from_plan
 from padfuzz.judge.compare import all_match
 from padfuzz.model.plan import Tensor
 from padfuzz.ops import DRAWN, OPS
-from padfuzz.ops.core.base import Family, Focus
+from padfuzz.ops.core.base import Family, Focus, Op
 from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.traits import Trait
+from padfuzz.ops.foreign import traits as foreign
 from padfuzz.plans.edits import repaired
 from padfuzz.plans.features import FEATURES, features_at
 from padfuzz.reduce.driver import minimize
@@ -28,13 +31,16 @@ PACKAGE = Path(padfuzz.__file__).parent
 MAY_NAME_OPS = (
     *("ops/", "targets/", "strategies/_patterns.py", "commands/scopes.py"),
     # These write particular nodes, or check rules of particular ops. A new op needs no change in them.
-    *("judge/noise.py", "judge/known_good.py", "plans/quantized_constants.py"),
-    *("campaign/legal_folds.py", "intake/op_rules.py", "triage/same_trigger.py"),
+    *("judge/noise.py", "judge/health.py", "plans/quantized_constants.py"),
+    *("campaign/watchers/folds.py", "intake/op_rules.py"),
+    # The second interpreter, which exported tests carry. They leave an op that it lacks to onnx.reference.
+    *("export/evaluator.py", "export/evaluator_resize.py"),
     # These hold lists that stored ids and entries were made with, and that therefore never change.
-    *("judge/signature_ops.py", "triage/id_spelling.py", "store/format1.py", "campaign/coverage.py"),
+    *("judge/error_signature.py", "triage/id_spelling.py", "store/migration.py", "campaign/coverage.py"),
 )
 
 
+@cache
 def drawn(op, count):
     scope = Scope([op])
     return [trial for i in range(count) if (trial := try_from_plan(scope.seeded(7, i)))]
@@ -49,7 +55,9 @@ class TestEveryDrawnOp:
             onnx.checker.check_model(trial.model, full_check=True)
 
     def test_its_inferred_type_is_that_of_its_result(self, op):
-        for context in (c for trial in drawn(op, 100) for c in trial.steps if c.step.op == op):
+        for context in (
+            context for trial in drawn(op, 100) for context in trial.steps if context.step.op == op
+        ):
             arrays = [context.value(x) if x else None for x in context.step.inputs]
             inputs = [x if x is None else Tensor(x.shape, x.dtype.name) for x in arrays]
             y = OPS[op].infer(context.step, inputs, Semantics(context.plan.opset, {}))[0]
@@ -64,7 +72,7 @@ class TestEveryDrawnOp:
             read = Trial.of(onnx.load_model_from_string(trial.model), trial.case.inputs)
             assert all_match(trial.truth.answers[0].outputs, from_plan(read.lifted()).expected), trial.plan
 
-    def test_it_reduces_to_one_node_and_a_few_cells(self, op):
+    def test_it_reduces_to_one_node_and_a_few_elements(self, op):
         def holds(trial):
             return any(step.op == op for step in trial.plan.steps)
 
@@ -77,7 +85,7 @@ class TestEveryDrawnOp:
         scope = Scope([op])
         indices = itertools.takewhile(lambda index: unmoved or index < 60, range(2000))
         trials = filter(None, (try_from_plan(scope.seeded(7, index)) for index in indices))
-        for context in (c for trial in trials for c in trial.steps if c.step.op == op):
+        for context in (context for trial in trials for context in trial.steps if context.step.op == op):
             for feature in {*features_at(context, context.index), *OPS[op].features}:
                 assert feature.read(context) in feature.values
                 for value in set(feature.values) - {feature.read(context)} if feature in unmoved else ():
@@ -86,7 +94,7 @@ class TestEveryDrawnOp:
                         unmoved.discard(feature)
         assert not unmoved
 
-    def test_no_cell_but_those_it_reads_changes_an_output(self, op):
+    def test_no_element_but_those_it_reads_changes_an_output(self, op):
         for trial in drawn(op, 30):
             context, y = trial.steps[0], trial.truth.values[trial.steps[0].step.outputs[0]]
             readers = (
@@ -97,13 +105,13 @@ class TestEveryDrawnOp:
             if not readers or not y.size or context.attrs.get("mode") in ("edge", "reflect", "wrap"):
                 continue
             at, changed = tuple(n // 2 for n in y.shape), np.full_like(context.x, 77)
-            cells = np.ix_(
+            read_elements = np.ix_(
                 *[
                     [p for p in read(i) if 0 <= p < n]
                     for read, i, n in zip(readers, at, changed.shape, strict=True)
                 ]
             )
-            changed[cells] = context.x[cells]
+            changed[read_elements] = context.x[read_elements]
             try:
                 values = interpret(trial.case._replace(inputs=trial.case.inputs | {"x": changed})).values
             except Undefined:
@@ -115,13 +123,39 @@ def test_an_op_that_lacks_a_part_fails_loudly():
     class Half(Family):
         focus, rule, features = Focus.BORDER, "", ()
 
-        def draw(self, c, place):
-            return place.step(self, {})
+        def draw(self, choices, request):
+            return request.step(self, {})
 
     with pytest.raises(
         TypeError, match="lacks: evaluate, infer, repair, parameters, cells_read, misreadings, plainest"
     ):
         Half("Half")
+
+
+def test_a_misspelt_attribute_is_refused_with_the_nearest_spelling():
+    with pytest.raises(TypeError, match=r"op Odd: Unknown attribute 'inplace'\. Did you mean 'in_place'"):
+        Op("Odd", inplace=True)
+    with pytest.raises(TypeError, match="Did you mean 'integers_since'"):
+
+        class Odd(Family):
+            integer_since = 11
+
+
+def test_a_subclass_declares_a_new_attribute_by_annotating_it():
+    class Blocked(Op):
+        block: int = 2
+
+    assert Blocked("Blocked", block=4, traits=Trait.EXACT).block == 4
+    with pytest.raises(TypeError, match="Unknown attribute 'block'"):
+        Op("Plain", block=4)
+
+
+def test_the_foreign_tables_name_only_onnx_ops_that_the_interpreter_lacks():
+    """An op that the interpreter gains takes its rows of those tables into its own definition."""
+    named = set().union(*foreign.OPS_BY_TRAIT.values(), foreign.OPERAND_ROLES, foreign.OUTPUT_RANGES)
+    assert named
+    assert not named & set(OPS)
+    assert not {op for op in named if not onnx.defs.has(op)}
 
 
 def test_an_id_stands_for_one_feature():

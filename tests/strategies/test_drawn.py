@@ -188,20 +188,24 @@ def seen(drawn):
     return Counter(feature for example in drawn for feature in Model(*example).features())
 
 
+@pytest.mark.campaign
 @pytest.mark.parametrize("group", WANTED)
 def test_every_feature_is_drawn(seen, group):
     assert sorted(WANTED[group] - set(seen)) == []
 
 
+@pytest.mark.campaign
 def test_hardly_a_draw_is_without_an_answer(drawn):
     assert len(drawn) >= 0.995 * DRAWS
 
 
+@pytest.mark.campaign
 def test_every_model_passes_the_full_check(drawn):
     for model, _ in drawn:
         onnx.checker.check_model(model, full_check=True)
 
 
+@pytest.mark.campaign
 def test_the_ir_version_is_the_lowest_for_the_opset(drawn):
     found = {model.opset_import[0].version: model.ir_version for model, _ in drawn}
     # IR 3 has no constant initializers, so 4 is the floor.
@@ -211,7 +215,8 @@ def test_the_ir_version_is_the_lowest_for_the_opset(drawn):
 
 def test_a_seed_and_a_number_stand_for_a_case():
     def models(seed, indices):
-        return {i: trial.model for i in indices if (trial := try_from_plan(Scope().seeded(seed, i)))}
+        scope = Scope()
+        return {i: trial.model for i in indices if (trial := try_from_plan(scope.seeded(seed, i)))}
 
     first = models(5, range(30))
     assert first == models(5, reversed(range(30))) and len(set(first.values())) == len(first) > 25

@@ -1,6 +1,5 @@
 """The public strategies, used as a maintainer would use them."""
 
-import itertools
 import random
 import subprocess
 import sys
@@ -79,14 +78,20 @@ FAILURES = {
 }
 
 
+ASKED_FOR = {"Pad, Cast and a reader": ["Cast"]}
+"""The ops to ask for where a graph is so rare that a search of all cases might not meet it."""
+
+
+@pytest.mark.campaign
 def test_a_failing_test_ends_at_the_fewest_nodes():
+    shrinking = settings(QUICK, phases=[Phase.generate, Phase.shrink], max_examples=3000, derandomize=False)
     missed = []
-    for (name, (fewest, fails)), seed in itertools.product(FAILURES.items(), range(3)):
-        shrinking = settings(
-            QUICK, phases=[Phase.generate, Phase.shrink], max_examples=3000, derandomize=False
-        )
-        example = find(strategies.cases(), fails, settings=shrinking, random=random.Random(seed))
-        missed += [(name, seed)] * (len(example.model.graph.node) != fewest)
+    for name, (fewest, fails) in FAILURES.items():
+        cases = strategies.cases(ops=ASKED_FOR.get(name, ()))
+        for seed in range(3):
+            example = find(cases, fails, settings=shrinking, random=random.Random(seed))
+            if len(example.model.graph.node) != fewest:
+                missed.append((name, seed))
     assert len(missed) <= 1, missed
 
 

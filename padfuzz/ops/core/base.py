@@ -1,67 +1,98 @@
-"""The interface between the ops and the stages, which know no op by name. See docs/adding-an-op.md."""
+"""The interface between the ops and the stages, which know no op by name.
+
+`Op` is an op that the interpreter can evaluate, and `Family` one that the generator can draw too. See
+docs/adding-an-op.md.
+"""
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from enum import Enum, IntEnum, auto
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
+from padfuzz.errors import unknown
 from padfuzz.model.case import Node
 from padfuzz.model.plan import FLOATS, Plan, Shape, Step, Tensor, literal
 from padfuzz.ops.core.features import Feature, Parameter, StepContext
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Axis, Semantics
+from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value
 
 T = TypeVar("T")
 Attrs = dict[str, Any]
 Reader = Callable[[int], Sequence[int]]
-"""Along one axis: the input positions, perhaps outside the input, that an output position reads."""
-SIZES = {
+"""A function that maps an output position along one axis to the input positions that it reads.
+
+These may lie outside the input, in the padding.
+"""
+SPATIAL_SIZES = {
     1: (1, 2, 3, 4, 5, 6, 7, 8, 3, 4, 5, 6, 9, 10, 13, 17),
     2: (1, 2, 3, 4, 5, 6, 7, 4),
     3: (1, 2, 3, 4, 5, 3),
 }
-"""By the number of spatial axes, the sizes to draw. They keep a case to a few hundred cells."""
+"""By the number of spatial axes, the sizes to draw. They keep a case to a few hundred elements."""
 WIDE_CHANNELS = (8, 9, 12, 16, 16, 17, 18, 20, 24, 27, 32, 32, 33, 36, 48, 48, 64, 64, 64, 65, 96, 96, 128)
-"""On and off the multiples of a vector."""
+"""The channel counts of wide layers. Some are multiples of a SIMD vector's width, and some are not."""
+
+
+ALL_OPERANDS = range(1 << 31)
+"""The `inexact_operands` of an op that takes any number of operands."""
+
+
+def same_position(at: int) -> list[int]:
+    """The `Reader` of an axis along which each output element reads the input at its own position."""
+    return [at]
 
 
 class Choices(Protocol):
-    """All the randomness of a drawn case. The first option, and False, are the simplest answers."""
+    """The source of all the randomness in a drawn case.
+
+    The first option, and False, are the simplest answers.
+    """
 
     def pick(self, options: Sequence[T]) -> T:
-        """An option that is listed twice is twice as likely."""
+        """Returns one of the options. An option that is listed twice is twice as likely."""
 
-    def chance(self, percent: int) -> bool: ...
+    def chance(self, percent: int) -> bool:
+        """Returns True this often in a hundred."""
 
 
 class Sizes(Enum):
+    """The kind of tensor sizes and window geometry that a pattern is drawn with."""
+
     CORNERS = auto()
     """Small, with every unusual geometry."""
     BLOCK = auto()
     """Small, with sizes that are often equal."""
     WIDE = auto()
-    """As in deployed models: enough channels and cells for vectorized and blocked kernels."""
+    """As in deployed models: enough channels and elements for vectorized and blocked kernels."""
 
 
-class Place(NamedTuple):
-    """Where in a graph a step is about to be drawn."""
+class StepRequest(NamedTuple):
+    """What the generator tells an op about the step that it is to draw."""
 
     opset: int
     inputs: tuple[str, ...]
+    """The names of the values that the step must read. Its constants come after them."""
     output: str
+    """The name of its first output."""
     x: Tensor
-    """The type of its first input."""
+    """The shape and type of its first input."""
     upstream: tuple[Step, ...]
     """The steps that its first input has come through, nearest first."""
     wanted: tuple[str, ...]
-    """The types that its readers take."""
+    """The output types that the steps after it can take."""
     readers: tuple[str, ...]
     """The ops that may read its output."""
     constants: str
+    """How the model is to store its constants: one of `STORAGES`."""
     channels_last: bool
+    """Its input has the channels on the last axis."""
     sizes: Sizes
     keeps_shape: bool
     """Its output is to have the shape of its input, for a later join."""
@@ -70,186 +101,333 @@ class Place(NamedTuple):
 
     @property
     def last(self) -> bool:
+        """Whether no other step reads its output."""
         return not self.readers
 
     def step(self, op: Op, attrs: Attrs, *operands: Tensor) -> Step:
+        """Makes the requested step, with these attributes and these constant operands."""
         return Step(op.name, (*self.inputs, *operands), (self.output,), attrs, self.constants)
 
 
 class Writer(Protocol):
-    """Adds to the model that is being written. Each method returns the name of the new value."""
+    """What `Op.write` uses to add constants and helper nodes to the model that is being written."""
 
     opset: int
 
-    def constant(self, stem: str, values: Any, dtype: str | None = "int64") -> str: ...
+    def constant(self, stem: str, values: Any, dtype: str | None = "int64") -> str:
+        """Adds a constant whose name starts with `stem`, and returns that name.
 
-    def node(self, op: str, *inputs: str, **attrs: Any) -> str: ...
+        With `dtype=None`, the values keep their type.
+        """
+
+    def node(self, op: str, *inputs: str, **attrs: Any) -> str:
+        """Adds a node, and returns the name of its output."""
 
 
 class Focus(IntEnum):
-    """A case is about its last step of the highest focus."""
+    """How central an op is to padfuzz. A case's main step is its last step of the highest focus."""
 
     NEIGHBOUR = 0
+    """It is drawn only around another op, as an activation is."""
     BORDER = 1
+    """It changes a tensor's extent or shape, as Pad, Slice and Reshape do."""
     WINDOW = 2
+    """It computes each output element from a window of input elements."""
+
+
+def _is_plain_attribute(name: str, value: object) -> bool:
+    """Whether a member of a class is public data, and not a method or a property."""
+    return (
+        not name.startswith("_")
+        and not callable(value)
+        and not inspect.isdatadescriptor(value)
+        and not isinstance(value, classmethod)
+    )
+
+
+def _declared_attributes(classes: Iterable[type]) -> set[str]:
+    """The names of the public data attributes that these classes assign or annotate."""
+    declared: set[str] = set()
+    for cls in classes:
+        declared.update(name for name, value in vars(cls).items() if _is_plain_attribute(name, value))
+        declared.update(inspect.get_annotations(cls))
+    return declared
+
+
+def _check_declared(op: str, names: Iterable[str], declared: set[str]) -> None:
+    """Raises a TypeError, which offers the nearest spelling, if an op sets an attribute that
+    nothing reads.
+    """
+    for name in names:
+        if name not in declared:
+            raise TypeError(f"In the op {op}: {unknown('attribute', name, sorted(declared))}")
 
 
 class Op:
-    """An op that the interpreter covers. It is judged and reduced in a user's model, but never drawn."""
+    """An op that the interpreter covers. It is judged and reduced in a user's model, but never drawn.
+
+    The attributes and methods below are defaults. Override them in a subclass. An attribute can also be set
+    by a keyword of the constructor.
+    """
 
     focus = Focus.NEIGHBOUR
     order = 100
-    """Among ops of one focus, a fault that several have is named after the lowest."""
+    """Its position among the ops of its focus. A fault that several ops have is named after the first."""
     lead_axes = 0
-    """2 if its input starts with a batch and a channel axis."""
+    """The number of axes before the spatial ones: 2 if its input starts with a batch and a channel axis."""
     in_place = False
-    """Each output cell comes from the input cell at the same position."""
+    """Each output element comes from the input element at the same position."""
     inexact_operands: Container[int] = ()
     """The operands, after the first, whose tolerance `evaluate` carries into its result."""
     crops_output = False
-    """Its right output may be the start of a larger one."""
+    """Its pads are taken off its output, as ConvTranspose's are, and not added to its input."""
     outline = ""
-    """What a picture calls the cells that one output reads. Without it, they are not outlined."""
+    """What a picture calls the elements that one output reads. Without it, they are not outlined."""
     swappable = False
     """It has two operands, either of which may be the constant. Its step has the data first."""
-    keeps_ties = False
-    """Its output is its input, with every value that is equally right."""
-    selects = False
-    """Each output element depends on at most one element of its data, so ties can be followed through it."""
+    traits = Trait(0)
+    """The yes-or-no facts about it that the stages go by, joined with `|`."""
+    value_range: tuple[float, float] | None = None
+    """The least and the largest value that it gives, if those are the same for every node of this op."""
     operand_names: Sequence[str] = ()
+    """The stems of the names that its constants get in a model, from its second operand on."""
     operand_roles: Mapping[str, Sequence[int]] = {}
-    """The operands for which made-up numbers will not do: see `across/foreign.py`."""
+    """The slots of the operands for which arbitrary numbers will not do, by role.
+
+    A "structure" operand decides a shape, an "index" addresses another operand, a "scale" must be positive,
+    and "weights" are learnt parameters.
+    """
     operands_since: int | None = None
     """The opset from which what its step holds as attributes is written as operands: see `write`."""
     features: Sequence[Feature] = ()
+    """What triggers, titles and the coverage table can say about its steps."""
     rule = "A graph's outputs are what its ops' definitions give."
+    """What the spec asks of it, in one sentence for a finding."""
     evaluate: Callable[..., list[Value]]
-    """(semantics, node, *operands): its meaning."""
+    """Its meaning: a function (sem, node, *operands) that returns a `Value` for each output.
 
-    exported: Callable[..., list] | None = None
-    """Its meaning once more, in plain NumPy, for exported tests. Without it they ask onnx.reference."""
+    An optional operand that is left out is None.
+    """
 
-    def __init__(self, name: str, evaluate: Callable[..., list[Value]] | None = None, **traits: Any) -> None:
-        self.name = self.coverage_row = name
-        vars(self).update(traits, **({"evaluate": evaluate} if evaluate else {}))
+    coverage_row: str
+    """Its row in the coverage table. By default, that is its name."""
+
+    def __init__(
+        self, name: str, evaluate: Callable[..., list[Value]] | None = None, **overrides: Any
+    ) -> None:
+        """Each keyword overrides the class attribute of that name. Any other keyword is a TypeError."""
+        _check_declared(name, overrides, _declared_attributes(type(self).__mro__))
+        self.name = name
+        self.coverage_row = getattr(self, "coverage_row", name)
+        if evaluate is not None:
+            self.evaluate = evaluate
+        vars(self).update(overrides)
+
+    def __init_subclass__(cls) -> None:
+        """Catches a misspelt attribute in a subclass. An attribute that is new there must be annotated."""
+        assigned = [name for name, value in vars(cls).items() if _is_plain_attribute(name, value)]
+        declared = _declared_attributes(cls.__mro__[1:]) | set(inspect.get_annotations(cls))
+        _check_declared(cls.__name__, assigned, declared)
+
+    def output_range(self, node: Node, constants: Mapping[str, np.ndarray]) -> tuple[float, float] | None:
+        """The bounds that a node of this op sets on its output. `constants` has its constant operands."""
+        return self.value_range
 
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
-        """The node's attributes in this opset, and its held operands."""
+        """Converts a step's attributes to the form of the writer's opset.
+
+        Returns the node's attributes, and the names of the operands that it wrote for the others.
+        """
         return step.attrs, []
 
     def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
-        """The inverse of `write`. `operands` has an array or None for each of the node's inputs."""
+        """Converts a node's attributes and constant operands to a step's attributes: the inverse of `write`.
+
+        `operands` has an array or None for each of the node's inputs. `computed` names the values that other
+        nodes compute.
+        """
         return node.attrs
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
-        """The types of its outputs. `inputs` has a Tensor or None for each of the step's inputs."""
-        args = [x and Value(x.array()) for x in inputs]
+        """The shapes and types of a step's outputs. `inputs` has a Tensor, or None, for each of its inputs.
+
+        By default the op is evaluated, so the results hold their values too.
+        """
+        args = [None if x is None else Value(x.array()) for x in inputs]
         results = self.evaluate(sem, Node(step.op, (), step.outputs, step.attrs), *args)
         return [literal(y.array, y.array.dtype.name) for y in results]
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
-        """The step, made to fit its first input again after an edit."""
+        """Returns the step, made to fit its first input again after an edit. `inputs` is as for `infer`."""
         return step
 
     def parameters(self, step: Step) -> list[Parameter]:
+        """The whole numbers of a step that reduction and triage may change one at a time."""
         return []
 
     def with_parameter(self, step: Step, parameter: Parameter, value: int) -> Step:
+        """Returns the step with another value for one of its `parameters`."""
         return step.edit(**{parameter.name: parameter.put(step.attrs[parameter.name], value)})
 
     def with_axes(self, step: Step, axes: Sequence[int | None]) -> Step:
-        """The step for an input with only these of its axes. None is a new one, on which it does nothing."""
+        """Returns the step for an input that has only these of the old input's axes.
+
+        None stands for a new axis, on which the step does nothing.
+        """
         return step
 
     def at_opset(self, step: Step, opset: int) -> Step:
-        """The step without the forms that this opset lacks."""
+        """Returns the step without what this opset cannot express."""
         return step
 
     def not_empty(self, step: Step) -> Step:
-        """The step for an input whose empty axes have been filled."""
+        """Returns the step for an input whose empty axes have been given a size."""
         return step
 
     def plainer(self, step: Step) -> Iterable[Step]:
-        """Simpler steps that no feature or parameter leads to. `oddness` must be lower for them."""
+        """Simpler steps for the reducer to try, to which no feature or parameter leads.
+
+        Each must have a lower `oddness`, or the reducer will not keep it.
+        """
         return ()
 
     def oddness(self, step: Step) -> int:
+        """How far a step is from the simplest that `plainer` can give. Lower is simpler."""
         return 0
 
     def axes(self, context: StepContext, sem: Semantics) -> list[Axis]:
-        """Its windows along each spatial axis, if it has any."""
+        """The windows of a step along each spatial axis, if it has any."""
         return []
 
     def pads(self, context: StepContext) -> list[tuple[int, int]]:
-        """(begin, end) for each axis that it can pad."""
+        """A step's (begin, end) pads for each axis that it can pad."""
         return []
 
     def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader] | None:
-        """For pictures: a reader for each axis, or None if it mixes the axes."""
-        return [lambda at: [at]] * context.x.ndim if self.in_place else None
+        """For pictures: a `Reader` for each axis, or None if the op mixes the axes."""
+        if self.in_place:
+            return [same_position] * context.x.ndim
+        return None
 
     def is_unusual(self, context: StepContext) -> bool:
         """Whether a step combines values, each usual by itself, in a way that exporters do not write."""
         return False
 
     def rule_for(self, needs: Collection[str], *, wrong_shape: bool, absorbed: Collection[str]) -> str:
-        """The rule that a fault breaks, given its features and the ops that a rewrite may have folded in."""
+        """The rule that a fault of this op breaks.
+
+        `needs` has the ids of the features that the fault needs, and `absorbed` the ops that a rewrite may
+        have folded into this one.
+        """
         return self.rule
 
     def size_problem(self, node: Node, x: Sequence[Any], y: Sequence[Any], known: Mapping[str, Any]) -> str:
-        """Why made-up sizes do not suit a node, though onnx's inference takes them. `{x}` is the input."""
+        """Says why the sizes that padfuzz chose for a user's model do not suit a node, or returns "".
+
+        It is for what onnx's shape inference lets through. `x` and `y` are the shapes of the input and the
+        output, with None for an unknown size, and `known` has the constants. In the text, `{x}` stands for
+        the input.
+        """
         return ""
 
     def made_up(self, node: Node, slot: int, length: int) -> list[int] | None:
-        """Values for an operand that decides a shape, if some will always do."""
+        """Values that always suit an operand which decides a shape, for a model that comes without them.
+
+        Returns None if there are no such values.
+        """
         return None
 
 
 class Family(Op, ABC):
-    """An op that is drawn too. It cannot be listed in `OPS` unless it has each of the parts in `REQUIRED`."""
+    """An op that the generator draws too.
 
-    REQUIRED = ("evaluate", "infer", "repair", "parameters", "cells_read", "features", "misreadings", "rule")
-    since = 1
+    It cannot be constructed without each of the parts in `REQUIRED`.
+    """
+
+    REQUIRED: ClassVar = (
+        "evaluate",
+        "infer",
+        "repair",
+        "parameters",
+        "cells_read",
+        "features",
+        "misreadings",
+        "rule",
+    )
+    since: int = 1
     """The first opset at which it is drawn."""
     integers_since: int | None = None
     """The first opset at which it takes 8-bit integers."""
     converts_to: tuple[str, ...] = ()
     """The types of its output, unless that is the type of its input."""
     ranks: Sequence[int] = (3, 4, 4, 5)
+    """The input ranks to draw where it is the main op. One that is listed twice is twice as likely."""
     channels: Sequence[int] = (1, 1, 2, 3, 1, 2, 1, 1, 2, 1, 1, 2, 3, 1, 4, 1)
+    """The channel counts to draw where it is the main op."""
     misreadings: Sequence[type[Misreading]]
+    """The wrong readings of the spec that triage tries as explanations.
 
-    def __init__(self, name: str, **traits: Any) -> None:
-        super().__init__(name, **traits)
-        own = {part for cls in type(self).__mro__ if cls is not Op for part in vars(cls)} | set(vars(self))
-        required = [*self.REQUIRED, *(["plainest"] if self.focus else [])]
-        if missing := [part for part in required if part not in own or getattr(self, part) is None]:
-            raise TypeError(f"The op {name} lacks: {', '.join(missing)}. See docs/adding-an-op.md.")
+    Where two fit, the earlier is named.
+    """
 
     plainest: Any = None
-    """(like: Step, x: Tensor) -> Step: this op in the place of another. A neighbour may have none."""
+    """A method (like: Step, x: Tensor) -> Step: the simplest step of this op that can replace `like`, whose
+    input is `x`.
+
+    Triage uses it to find the other ops that share a fault. A neighbour may have none.
+    """
+
+    def __init__(self, name: str, **overrides: Any) -> None:
+        super().__init__(name, **overrides)
+        # What `Op` provides does not count, so that no part is left at its default by mistake.
+        provided = set(vars(self))
+        for cls in type(self).__mro__:
+            if cls is not Op:
+                provided.update(vars(cls))
+        required = list(self.REQUIRED)
+        if self.focus is not Focus.NEIGHBOUR:
+            required.append("plainest")
+        missing = [part for part in required if part not in provided or getattr(self, part) is None]
+        if missing:
+            raise TypeError(f"The op {name} lacks: {', '.join(missing)}. See docs/adding-an-op.md.")
+
+    def accepts(self, x: Tensor) -> bool:
+        """Whether `draw` can make a valid step for this input.
+
+        By default, the input must have one of `ranks`.
+
+        The generator never gives an op any other input: it picks another op, or draws the graph again.
+        """
+        return len(x.shape) in self.ranks
 
     @abstractmethod
-    def draw(self, c: Choices, place: Place) -> Step:
-        """A valid step, by construction."""
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        """Draws a step that is valid by construction, for an input that this op `accepts`."""
 
     def dtypes(self, opset: int) -> tuple[str, ...]:
-        integers = self.integers_since is not None and opset >= self.integers_since
-        return (*FLOATS, "int8", "uint8") if integers else FLOATS
+        """The types that its first input is drawn with, at this opset."""
+        if self.integers_since is not None and opset >= self.integers_since:
+            return (*FLOATS, "int8", "uint8")
+        return FLOATS
 
-    def draw_shape(self, c: Choices, rank: int) -> Shape:
-        """The input of a graph that is about this op."""
+    def draw_shape(self, choices: Choices, rank: int) -> Shape:
+        """Draws the input's shape for a graph whose main op this is."""
         if rank < 3:
-            return tuple([c.pick(SIZES[rank]) for _ in range(rank)])
-        batch = c.pick((1, 1, 1, 2))
+            return tuple([choices.pick(SPATIAL_SIZES[rank]) for _ in range(rank)])
+        batch = choices.pick((1, 1, 1, 2))
         # Vectorized kernels and blocked layouts start at 8 or 16 channels.
-        channels = c.pick((8, 16) if rank < 5 and c.chance(3) else self.channels)
-        return (batch, channels, *[c.pick(SIZES[rank - 2]) for _ in range(rank - 2)])
+        vectorized = rank < 5 and choices.chance(3)
+        channels = choices.pick((8, 16) if vectorized else self.channels)
+        return (batch, channels, *[choices.pick(SPATIAL_SIZES[rank - 2]) for _ in range(rank - 2)])
 
     def gain(self, step: Step) -> float:
-        """By how much it multiplies the steps that an exact result needs, with weights of size 1."""
+        """About how much a step enlarges the range, or refines the grid, of its values, with weights of size
+        1.
+
+        The generator divides by this to choose inputs for which a whole graph is still exact.
+        """
         return 1
 
     def counterparts(self, context: StepContext) -> Iterable[Plan]:
-        """After this op took another's place: the case with its neighbours as this op would have them."""
+        """After this op replaced another: the case with its neighbours adapted to this op."""
         return ()

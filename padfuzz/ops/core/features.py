@@ -1,4 +1,9 @@
-"""The one vocabulary in which triggers, coverage and refusals describe a step."""
+"""Features: the vocabulary in which triggers, the coverage table and refusals describe a step.
+
+A feature sorts every step of an op into one of a few named values, such as `strides` into "absent", "all1"
+and "gt1". Most can also be set, which is how triage finds out what a fault needs. This module has the
+`Feature` class, and functions that make the common kinds.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +11,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from itertools import starmap
-from operator import ne
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -33,63 +36,84 @@ VALUE_WORDS = {
     "both_signs": "of both signs",
     "once": "used once",
     "own": "of its own",
-    "scalar": "of one cell",
+    "scalar": "of one element",
     "full": "of full size",
     **{axis: f"along the {axis}" for axis in ("batch", "channels", "height", "width")},
     "exposed": "also a graph output",
 }
-"""The values whose ids are not their own words."""
+"""How a title spells the values whose ids are not readable words."""
 WHOLES = {("0", "nonzero"): "of one value", ("1", "other"): "of one value"}
-"""Values that a feature tells apart, and the words for having either."""
+"""Pairs of values that a feature tells apart, and the words for a fault that shows with both."""
 
 
 class _Geometry(Protocol):
-    def axes(self, context: StepContext, sem: Semantics) -> list[Axis]: ...
+    """The part of `Op` that a `StepContext` calls. It is a protocol because `base.py` imports this module."""
 
-    def pads(self, context: StepContext) -> list[tuple[int, int]]: ...
+    def axes(self, context: StepContext, sem: Semantics) -> list[Axis]:
+        """See `Op.axes`."""
+
+    def pads(self, context: StepContext) -> list[tuple[int, int]]:
+        """See `Op.pads`."""
 
 
 class StepContext:
-    """One step, with its plan and the values that flow through that."""
+    """One step of a plan, with the values that flow through that plan. Features are read from it.
+
+    `x` is the step's first input and `y` its first output.
+    """
 
     def __init__(self, plan: Plan, index: int, op: _Geometry, values: Mapping[str, np.ndarray]) -> None:
-        self.plan, self.index, self.values, self._op = plan, index, values, op
-        self.step = step = plan.steps[index]
-        self.attrs = step.attrs
-        self.x, self.y = self.value((step.inputs or step.outputs)[0]), values[step.outputs[0]]
+        self.plan = plan
+        self.index = index
+        self.op = op
+        self.values = values
+        self.step = plan.steps[index]
+        self.attrs = self.step.attrs
+        self.y = values[self.step.outputs[0]]
+        # A step without inputs, such as a Constant, is described by its output.
+        self.x = self.value(self.step.inputs[0]) if self.step.inputs else self.y
 
     def value(self, operand: str | Tensor) -> np.ndarray:
+        """The array of an operand, which is a value's name or a constant."""
         return self.values[operand] if isinstance(operand, str) else operand.array()
 
     @property
     def y_type(self) -> Tensor:
+        """A graph input that could stand in for the step's output."""
         return Tensor(self.y.shape, self.y.dtype.name, "mixed")
 
     @cached_property
     def axes(self) -> list[Axis]:
-        return self._op.axes(self, Semantics(self.plan.opset, {}))
+        """The step's windows along each spatial axis, if it has any."""
+        return self.op.axes(self, Semantics(self.plan.opset, {}))
 
     @cached_property
     def pads(self) -> list[tuple[int, int]]:
-        return self._op.pads(self)
+        """The step's (begin, end) pads for each axis that it can pad."""
+        return self.op.pads(self)
 
     def replaced(self, step: Step) -> Plan:
+        """The plan with another step in this one's position."""
         return with_step(self.plan, self.index, step)
 
     def edited(self, **attrs: Any) -> Plan:
+        """The plan in which this step has these attributes set, or removed where None."""
         return self.replaced(self.step.edit(**attrs))
 
 
 class Sort(Enum):
+    """The kind of a feature, which decides how much it says about the cause of a fault."""
+
     SETTING = auto()
     """What a model's author chooses: a flag, a mode, a type."""
     GEOMETRY = auto()
     """Where the windows lie. The same fault can often be reached by another geometry."""
     SIZE = auto()
+    """How large a tensor is: its rank, its batch, its channels."""
     CIRCUMSTANCE = auto()
     """What only lets a fault show, and differs from op to op."""
     CONDITION = auto()
-    """It follows from several numbers at once, and cannot be set."""
+    """What follows from several numbers at once, and cannot be set."""
     COINCIDENCE = auto()
     """A condition that few cases meet. What else such a fault seems to need only serves to bring it about."""
     INCIDENTAL = auto()
@@ -100,40 +124,61 @@ class Sort(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Feature:
+    """A property of a step that has a few named values. Triggers are made of these."""
+
     id: str
-    """The corpus stores this and the values, so neither may change. The words may."""
+    """Its name in the corpus, which stores this and the values.
+
+    So neither may change, though the words may.
+    """
     values: tuple[str, ...]
-    """Simplest first."""
+    """The ids of its values, simplest first."""
     read: Callable[[StepContext], str]
+    """Gives the value that a step has."""
     write: Callable[[StepContext, str], Iterable[Plan]] | None = None
-    """Ways to give it a value. Those that change the least else come first."""
+    """Gives edited plans in which a step may have a value, or is None for a condition.
+
+    The plans that change the least else come first, and all may need repair.
+    """
     _: KW_ONLY
     words: str = ""
+    """What users are shown for it, if that is not its id."""
     sort: Sort = Sort.SETTING
     rare: tuple[str, ...] = ()
     """Other spellings of the default, and unusual values. A slow target is not asked about them."""
     once: bool = False
-    """It is of all the steps that have it together, and is told of the first."""
+    """It describes all the steps that have it together, and is reported only for the first of them."""
     per_op: bool = False
     """The value that one fault needs may differ from op to op."""
     counted: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By column of the coverage table, the values that it counts. Refusals are learnt by such features."""
 
-    @property
-    def unusual(self) -> frozenset[str]:
-        """The values that exporters do not write. A fault or a gap that needs one matters less."""
-        return UNUSUAL.get(self.id, frozenset())
+    unusual: frozenset[str] = frozenset()
+    """The values that exporters do not write. A fault or a gap that needs one matters less."""
+    phrases: Mapping[str, str] = field(default_factory=dict)
+    """What a title calls a set of its values, by those values with spaces between them.
 
-    @property
-    def phrases(self) -> Mapping[str, str]:
-        """What a title calls a set of its values, by those values with spaces between them."""
-        return PHRASES.get(self.id, {})
+    A phrase fits if it covers every value with which a fault was seen, and none that is harmless. So a value
+    that was not tried does not rule it out.
+    """
+
+    def __post_init__(self) -> None:
+        if self.id in UNUSUAL:
+            object.__setattr__(self, "unusual", UNUSUAL[self.id])
+        if self.id in PHRASES:
+            object.__setattr__(self, "phrases", PHRASES[self.id])
 
     def ways_to(self, context: StepContext, value: str) -> Iterable[Plan]:
-        return self.write(context, value) if self.write else ()
+        """The edited plans in which the step may have this value. There are none for a condition."""
+        if self.write is None:
+            return ()
+        return self.write(context, value)
 
     def place(self, value: str) -> int:
-        return self.values.index(value) if value in self.values else len(self.values)
+        """The index of a value among `values`. Lower is simpler, and an unknown value comes last."""
+        if value in self.values:
+            return self.values.index(value)
+        return len(self.values)
 
 
 class Parameter(NamedTuple):
@@ -141,8 +186,10 @@ class Parameter(NamedTuple):
 
     name: str
     position: int
+    """Its index within the list that holds it."""
     value: int
     least: int
+    """The lowest value that is valid, or that reduction aims at."""
     axis: int
     """The tensor axis that it acts on, or -1."""
     modest: int = 1
@@ -151,92 +198,132 @@ class Parameter(NamedTuple):
     """The largest value that triage tries."""
 
     def put(self, values: Sequence[int], value: int) -> tuple[int, ...]:
+        """Returns the list that holds this parameter, with another value for it."""
         return (*values[: self.position], value, *values[self.position + 1 :])
 
 
 def switch(
     id: str, holds: Callable[[StepContext], object], write: Any = None, column: str = "", **more: Any
 ) -> Feature:
-    """A feature that is there or not. `column` counts it in the coverage table."""
+    """Makes a feature with the values "no" and "yes". A `column` counts "yes" in the coverage table."""
+
+    def read(context: StepContext) -> str:
+        return "yes" if holds(context) else "no"
+
     counted = {column: ("yes",)} if column else {}
-    return Feature(
-        id, NO_YES, lambda context: "yes" if holds(context) else "no", write, counted=counted, **more
-    )
+    return Feature(id, NO_YES, read, write, counted=counted, **more)
 
 
 def condition(
-    id: str, words: str, holds: Callable[[StepContext], object], sort: Sort = Sort.CONDITION, column: str = ""
+    id: str,
+    words: str,
+    holds: Callable[[StepContext], object],
+    sort: Sort = Sort.CONDITION,
+    column: str = "",
+    **more: Any,
 ) -> Feature:
-    return switch(id, holds, column=column, words=words, sort=sort)
+    """Makes a yes-or-no feature that can be read but not set."""
+    return switch(id, holds, column=column, words=words, sort=sort, **more)
 
 
 def attribute(name: str, values: tuple[str, ...] = ("0", "1"), id: str = "", **more: Any) -> Feature:
-    """An optional attribute that holds one number or one word. The first value is its default."""
+    """Makes the feature of an optional attribute that holds one integer or one word.
 
-    def write(context: StepContext, value: str) -> list[Plan]:
-        return [
-            context.edited(**{name: None if value == "absent" else int(value) if value.isdigit() else value})
-        ]
+    The first of `values` is its default.
+    """
 
     def read(context: StepContext) -> str:
         return str(context.attrs.get(name, "absent"))
+
+    def write(context: StepContext, value: str) -> list[Plan]:
+        if value == "absent":
+            return [context.edited(**{name: None})]
+        return [context.edited(**{name: int(value) if value.isdigit() else value})]
 
     more.setdefault("rare", values[:1])
     return Feature(id or name, ("absent", *values), read, write, **more)
 
 
-def real(name: str, id: str, examples: dict[str, float]) -> Feature:
-    """An optional attribute that holds a real number. A number counts as the example nearest to it."""
+def real(name: str, id: str, examples: dict[str, float], **more: Any) -> Feature:
+    """Makes the feature of an optional attribute that holds a real number.
+
+    `examples` has a number for each of the feature's values. Any number counts as the example nearest to it.
+    """
 
     def read(context: StepContext) -> str:
         number = context.attrs.get(name)
-        return "absent" if number is None else min(examples, key=lambda value: abs(examples[value] - number))
+        if number is None:
+            return "absent"
+        return min(examples, key=lambda value: abs(examples[value] - number))
 
-    return Feature(
-        id,
-        ("absent", *examples),
-        read,
-        lambda c, value: [c.edited(**{name: examples.get(value)})],
-        words=name,
-    )
+    def write(context: StepContext, value: str) -> list[Plan]:
+        return [context.edited(**{name: examples.get(value)})]
+
+    return Feature(id, ("absent", *examples), read, write, words=name, **more)
 
 
-def flag(name: str) -> Feature:
-    return attribute(name, counted={name: ("1",)})
+def flag(name: str, **more: Any) -> Feature:
+    """Makes the feature of an attribute that is 0 or 1, with a column in the coverage table."""
+    return attribute(name, counted={name: ("1",)}, **more)
 
 
 def taken(values: Sequence[int], axes: Sequence[int | None], neutral: int, first: int = 0) -> tuple[int, ...]:
-    """For `with_axes`: a list with one value for each axis from `first` on, for the new axes."""
-    picks = [None if axis is None else axis - first for axis in axes[first:]]
-    return tuple(values[i] if i is not None and 0 <= i < len(values) else neutral for i in picks)
+    """Rearranges a per-axis list for the `axes` of `Op.with_axes`.
+
+    The list covers the axes from `first` on. An axis that it has no value for gets `neutral`.
+    """
+    result = []
+    for axis in axes[first:]:
+        if axis is not None and 0 <= axis - first < len(values):
+            result.append(values[axis - first])
+        else:
+            result.append(neutral)
+    return tuple(result)
 
 
 def pads_taken(pads: Sequence[int], axes: Sequence[int | None], first: int = 0) -> tuple[int, ...]:
-    return taken(pads[: len(pads) // 2], axes, 0, first) + taken(pads[len(pads) // 2 :], axes, 0, first)
+    """Rearranges a list of ONNX pads, as `taken` does a list with one value for each axis."""
+    half = len(pads) // 2
+    return taken(pads[:half], axes, 0, first) + taken(pads[half:], axes, 0, first)
 
 
 def paired(pads: Sequence[int]) -> list[tuple[int, int]]:
-    """ONNX lists every begin, then every end."""
+    """Converts ONNX's pads, which list every begin and then every end, to a (begin, end) for each axis."""
     return list(zip(pads, pads[len(pads) // 2 :], strict=False))
 
 
 def unpaired(pairs: Sequence[tuple[int, int]]) -> tuple[int, ...]:
-    return tuple([pair[side] for side in (0, 1) for pair in pairs])
+    """Converts a (begin, end) for each axis to ONNX's pads: the inverse of `paired`."""
+    return tuple([begin for begin, _ in pairs] + [end for _, end in pairs])
 
 
 def _wider_than_input(context: StepContext) -> bool:
-    rows = zip(context.pads, context.x.shape[-len(context.pads) :], strict=False)
-    return any(max(b, e) > n + min(b, 0) + min(e, 0) for (b, e), n in rows)
+    """Whether some pad is longer than what the crops leave of its axis."""
+    sizes = context.x.shape[-len(context.pads) :]
+    for (begin, end), size in zip(context.pads, sizes, strict=False):
+        if max(begin, end) > size + min(begin, 0) + min(end, 0):
+            return True
+    return False
 
 
 UNEVEN_PADS = condition(
-    "uneven_pads", "uneven pads", lambda c: any(starmap(ne, c.pads)), column="uneven pads"
+    "uneven_pads",
+    "uneven pads",
+    lambda context: any(begin != end for begin, end in context.pads),
+    column="uneven pads",
 )
 PAD_CONDITIONS = (
-    condition("pad_wider_than_input", "a pad wider than the input", _wider_than_input),
-    condition("pads_differ", "pads that differ between axes", lambda c: len(set(c.pads)) > 1),
     condition(
-        "begin_pad", "a pad at the beginning", lambda c: any(b > 0 for b, _ in c.pads), Sort.INCIDENTAL
+        "pad_wider_than_input", "a pad wider than the input", _wider_than_input, unusual=frozenset({"yes"})
     ),
-    condition("end_pad", "a pad at the end", lambda c: any(e > 0 for _, e in c.pads), Sort.INCIDENTAL),
+    condition("pads_differ", "pads that differ between axes", lambda context: len(set(context.pads)) > 1),
+    condition(
+        "begin_pad",
+        "a pad at the beginning",
+        lambda context: any(b > 0 for b, _ in context.pads),
+        Sort.INCIDENTAL,
+    ),
+    condition(
+        "end_pad", "a pad at the end", lambda context: any(e > 0 for _, e in context.pads), Sort.INCIDENTAL
+    ),
 )

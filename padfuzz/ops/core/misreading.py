@@ -1,4 +1,8 @@
-"""A misreading is the interpreter with one decision made wrongly. Each family lists those that it invites."""
+"""Misreadings: the interpreter with one decision made wrongly.
+
+Each op lists the mistakes that implementers make with it. If one of them predicts a target's wrong output,
+triage names it as the cause.
+"""
 
 from __future__ import annotations
 
@@ -10,17 +14,21 @@ from padfuzz.ops.core.semantics import Semantics
 
 
 class Misreading(Semantics):
-    """A subclass overrides a hook of `Semantics`, or `attributes` or `operands`. They combine by inheritance.
+    """A reading of the spec with one decision made wrongly.
 
-    Its docstring completes "it behaves as if". The corpus stores its name.
+    A subclass overrides `attributes`, `operands` or a method of `Semantics`. Several misreadings combine by
+    inheritance. A subclass's docstring is shown to users: it completes the sentence "it behaves as if".
     """
 
     name: ClassVar[str]
+    """Its id, which the corpus stores and which therefore never changes."""
     rule: ClassVar[str]
+    """What the spec asks instead, in one sentence for a finding."""
     ops: ClassVar[frozenset[str]] = frozenset()
-    """The ops that list it."""
+    """The ops that list it. `padfuzz.ops` fills this in on import."""
 
     def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
+        """Applies `attributes` and `operands` of each misreading in this class that the node's op lists."""
         for cls in type(self).__mro__:
             if "name" in vars(cls) and issubclass(cls, Misreading) and node.op in cls.ops:
                 attrs = node.attrs | cls.attributes(node.attrs, args)
@@ -30,15 +38,23 @@ class Misreading(Semantics):
 
     @staticmethod
     def attributes(attrs: dict[str, Any], args: list[Any]) -> dict[str, Any]:
-        """The attributes to replace; None removes one."""
+        """The attributes that this misreading replaces. A value of None removes one."""
         return {}
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
+        """The node's operands as this misreading takes them."""
         return args
 
 
 def misread(name: str, as_if: str, rule: str, change: dict | Callable[[dict], dict]) -> type[Misreading]:
-    """A misreading that only replaces attributes: with these, or with what this function makes of them."""
-    attributes = staticmethod(lambda attrs, _: change(attrs) if callable(change) else change)
-    return type(name, (Misreading,), {"name": name, "__doc__": as_if, "rule": rule, "attributes": attributes})
+    """Makes a misreading that only replaces attributes.
+
+    `as_if` becomes its docstring. `change` has the replacements, or computes them from the node's attributes.
+    """
+
+    def attributes(attrs: dict[str, Any], args: list[Any]) -> dict[str, Any]:
+        return change(attrs) if callable(change) else change
+
+    members = {"name": name, "__doc__": as_if, "rule": rule, "attributes": staticmethod(attributes)}
+    return type(name, (Misreading,), members)

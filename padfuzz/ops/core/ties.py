@@ -22,6 +22,7 @@ def alternatives(x: Value) -> list[np.ndarray]:
 
 
 def _differs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Where two arrays differ. A NaN counts as equal to a NaN."""
     return (a != b) & ~((a != a) & (b != b))
 
 
@@ -39,16 +40,20 @@ def any_of(first: Value, others: Sequence[Value]) -> Value:
     Only exact values can be listed as ties. One that has a tolerance widens the tolerance of `first`, and
     a NaN, which equals nothing, leaves its element open.
     """
-    tolerance, grid, tied = first.tolerance, first.grid, alternatives(first)
+    tolerance = first.tolerance
+    grid = first.grid
+    tied = alternatives(first)
     for other in others:
         differs = _differs(first.array, other.array)
         if differs.any():
             tied.append(other.array)
-        if (is_nan := differs & (other.array != other.array)).any():
+        is_nan = differs & (other.array != other.array)
+        if is_nan.any():
             tolerance = unjudged(tolerance, is_nan, first.array.shape)
         tied += alternatives(other)
         if other.tolerance is not None:
-            reach = np.where(other.tolerance > 0, other.tolerance + _distance(first.array, other.array), 0)
+            distance = _distance(first.array, other.array)
+            reach = np.where(other.tolerance > 0, other.tolerance + distance, 0)
             tolerance = reach if tolerance is None else np.maximum(tolerance, reach)
             if differs.any() or other.grid != first.grid:
                 grid = None
@@ -59,7 +64,10 @@ def any_of(first: Value, others: Sequence[Value]) -> Value:
 
 
 def without_ties(x: Value) -> Value:
-    """The value with a tolerance in place of its ties. It is off the grid, which would cap that tolerance."""
+    """Replaces a value's ties by a tolerance that reaches each of them.
+
+    The result has no grid, since a grid would cap that tolerance.
+    """
     if x.ties is None:
         return x
     tolerance = _distance(x.array[..., None], x.ties).max(-1)

@@ -38,3 +38,7 @@ class Trait(Flag):
     """It reorders the axes, so an input that goes straight into it may have its channels last."""
     INTEGER_CONV = auto()
     """It is a convolution of integers. Runtimes compute all of those by the same code."""
+    SELECTS = auto()
+    """Each output element depends on at most one element of its data, so ties can be followed through it."""
+    KEEPS_TIES = auto()
+    """Its output is its input, with every value that is equally right."""

@@ -1,20 +1,23 @@
-"""What the interpreter computes with, and how it declines."""
+"""The values that the interpreter computes with, and the three exceptions by which it declines a model."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 MOST_ELEMENTS = 1 << 27
-"""In one tensor: 1 GiB in float64, and room for the first dense layer of VGG."""
+"""The most elements in one tensor: 1 GiB in float64, and room for the first dense layer of VGG."""
 MISFITS = (ValueError, IndexError, KeyError, TypeError, AttributeError, OverflowError)
+"""What NumPy and Python raise when an op is given operands that do not fit it."""
 
 
 class Grid(NamedTuple):
+    """A spacing and a bound that all the terms of a computation keep to: see `grid.py`."""
+
     step: float
     """Every term that went into a value is a multiple of this power of two."""
     reach: float
@@ -22,6 +25,8 @@ class Grid(NamedTuple):
 
 
 class Value(NamedTuple):
+    """A tensor that the interpreter computed, with how far a right answer may differ from it."""
+
     array: np.ndarray
     tolerance: np.ndarray | None = None
     """How far a right answer may lie from each element: None if exact, inf where the spec leaves it open."""
@@ -31,10 +36,9 @@ class Value(NamedTuple):
     """For a value with a tolerance, the grid on which the exact answer lies: see `grid.py`."""
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Value:
-        """The result of an op that only rearranges elements."""
-        return Value(
-            move(self.array), None if self.tolerance is None else move(self.tolerance), grid=self.grid
-        )
+        """Applies a function that only rearranges elements to the array and to its tolerance."""
+        tolerance = None if self.tolerance is None else move(self.tolerance)
+        return Value(move(self.array), tolerance, grid=self.grid)
 
 
 class Invalid(Exception):
@@ -50,13 +54,17 @@ class Unknown(Exception):
 
 
 def require(condition: object, rule: str) -> None:
+    """Raises `Invalid`, with the rule as its message, unless the condition holds."""
     if not condition:
         raise Invalid(rule)
 
 
 @contextmanager
 def as_invalid(op: str) -> Iterator[None]:
-    """NumPy checks ranks, axes and broadcasts for the small ops; operands may also be missing."""
+    """Turns the errors of operands that do not fit an op into `Invalid`.
+
+    The simple ops leave it to NumPy to check ranks, axes and broadcasts. An operand may also be missing.
+    """
     try:
         yield
     except MISFITS as error:
@@ -64,13 +72,50 @@ def as_invalid(op: str) -> Iterator[None]:
 
 
 def affordable(sizes: Iterable[int]) -> None:
-    """A few bytes of model can ask for more memory than there is."""
+    """Raises `Unknown` if a tensor of these sizes is too large to compute.
+
+    A few bytes of model can ask for more memory than there is.
+    """
     if math.prod(sizes) > MOST_ELEMENTS:
         raise Unknown(f"a tensor of more than {MOST_ELEMENTS:,} elements")
 
 
 def unjudged(tolerance: np.ndarray | None, where: np.ndarray | bool, shape: tuple[int, ...]) -> np.ndarray:
+    """Returns the tolerance, made infinite `where` any value is permitted.
+
+    None stands for a tolerance of 0.
+    """
     return np.where(where, np.inf, np.zeros(shape) if tolerance is None else tolerance)
+
+
+def widened(y: Value, error_bound: np.ndarray | None) -> Value:
+    """Adds to a result's tolerance, usually the error that it inherits from inexact operands."""
+    if error_bound is None:
+        return y
+    tolerance = np.zeros(y.array.shape) if y.tolerance is None else y.tolerance
+    return Value(y.array, np.asarray(tolerance + np.fmin(error_bound, np.inf)))  # fmin makes a NaN infinite.
+
+
+def summed(error_bounds: Sequence[np.ndarray]) -> np.ndarray | None:
+    """The sum of some error bounds, or None if there are none."""
+    if not error_bounds:
+        return None
+    return sum(error_bounds[1:], error_bounds[0])
+
+
+def optional_array(operand: Value | None) -> np.ndarray | None:
+    """The array of an operand that may be left out."""
+    return None if operand is None else operand.array
+
+
+def nearest_of_type(number: float, dtype: np.dtype | str) -> Any:
+    """A number as a NumPy scalar of this type. An integer type saturates, and a float type may overflow."""
+    dtype = np.dtype(dtype)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        number = int(min(max(number, limits.min), limits.max))
+    with np.errstate(over="ignore"):
+        return dtype.type(number)
 
 
 _FLOATS = {np.dtype(t): np.finfo(t) for t in (np.float16, np.float32, np.float64)}

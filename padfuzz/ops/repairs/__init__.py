@@ -1,4 +1,9 @@
-"""Rewrites of one node that keep its meaning. None is trusted: the interpreter checks each result."""
+"""Rewrites of one node that keep its meaning, by which `audit` works around a target's fault.
+
+A rewrite is a function of a `Site`. It raises `Unsuitable`, through `need`, if it does not apply, and
+otherwise adds the nodes that replace the site's. Its docstring is what users are told was changed, as in
+"with its shape written out". No rewrite is trusted: the interpreter checks each result.
+"""
 
 from padfuzz.ops.repairs import general, layers, pads, quantized, resizes, windows
 from padfuzz.ops.repairs.site import Rewrite
@@ -32,4 +37,4 @@ REWRITES: tuple[Rewrite, ...] = (
     windows.one_node_per_group,
     quantized.convolved_in_float,
 )
-"""Those that change least come first."""
+"""Every rewrite, in the order in which they are tried. Those that change least come first."""

@@ -1,4 +1,7 @@
-"""Other ways to write a node's operands, and the ops around a window."""
+"""Rewrites that suit many ops: other ways to write a node's operands, or to keep it from being fused.
+
+Each docstring is shown to users: see `__init__.py`.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,9 @@ from padfuzz.ops.repairs.site import BROADCASTS_SINCE, Site, need
 
 _BROADCASTING = ("Add", "Sub", "Mul", "Div", "PRelu")
 _NAMED_TYPES_UNTIL = 5
+"""Up to this opset, Cast's `to` is a string."""
 _TYPED_BY_OPERANDS = ("QuantizeLinear", "DequantizeLinear", "QLinearConv", "ConvInteger", "Cast", "CastLike")
+"""The ops whose meaning depends on their operands' types, which therefore cannot be widened."""
 
 
 def _is_constant(site: Site, name: str) -> bool:
@@ -21,22 +26,26 @@ def constants_copied(site: Site) -> None:
     """its constants as plain initializers of its own"""
     need(site.op != CONSTANT and any(_is_constant(site, name) for name in site.node.inputs))
     values = site.graph.values
-    site.again(
-        *(site.constant(values[x], values[x].dtype) if _is_constant(site, x) else x for x in site.node.inputs)
-    )
+    inputs = []
+    for name in site.node.inputs:
+        if _is_constant(site, name):
+            name = site.constant(values[name], values[name].dtype)
+        inputs.append(name)
+    site.again(*inputs)
 
 
 def constant_at_full_rank(site: Site) -> None:
     """its constant at the rank of its result"""
-    values, rank = site.graph.values, site.y.ndim
+    values = site.graph.values
+    rank = site.y.ndim
     short = [x for x in site.node.inputs if _is_constant(site, x) and values[x].ndim < rank]
     need(site.op in _BROADCASTING and site.opset >= BROADCASTS_SINCE and short)
-    site.again(
-        *(
-            site.constant(np.array(values[x], ndmin=rank), values[x].dtype) if x in short else x
-            for x in site.node.inputs
-        )
-    )
+    inputs = []
+    for name in site.node.inputs:
+        if name in short:
+            name = site.constant(np.array(values[name], ndmin=rank), values[name].dtype)
+        inputs.append(name)
+    site.again(*inputs)
 
 
 def shape_written_out(site: Site) -> None:
@@ -50,7 +59,8 @@ def shape_written_out(site: Site) -> None:
 
 def computed_in_float(site: Site) -> None:
     """computed in float32, which holds each value of its type"""
-    dtype, values = site.x.dtype, site.graph.values
+    dtype = site.x.dtype
+    values = site.graph.values
     need(dtype.itemsize < 4 and site.op not in _TYPED_BY_OPERANDS and site.opset > _NAMED_TYPES_UNTIL)
     wide = [
         site.add("Cast", x, to=TensorProto.FLOAT) if x and values[x].dtype == dtype else x
@@ -67,8 +77,10 @@ def kept_apart(site: Site) -> None:
 
 
 def kept_apart_by_gather(site: Site) -> None:
-    """a Gather of all cells before it, which keeps it from being fused"""
+    """a Gather of all elements before it, which keeps it from being fused"""
     fixed = [axis for axis in range(site.x.ndim) if site.graph.is_fixed(site.data, axis)]
     need(site.graph.maker(site.data) and not _is_constant(site, site.data) and fixed)
-    axis = max(fixed, key=lambda axis: site.x.shape[axis] > 1)
+    # A Gather along an axis of one element is easily optimized away, so a longer axis is better.
+    longer = [axis for axis in fixed if site.x.shape[axis] > 1]
+    axis = longer[0] if longer else fixed[0]
     site.again(site.add("Gather", site.data, site.constant(np.arange(site.x.shape[axis])), axis=axis))

@@ -1,4 +1,7 @@
-"""Normalizations and activations, written with plainer ops."""
+"""Rewrites of normalizations and activations into simpler ops.
+
+Each docstring is shown to users: see `__init__.py`.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +11,11 @@ from padfuzz.ops.classifier import ONE_AXIS_SINCE
 from padfuzz.ops.lrn import DEFAULTS, regions
 from padfuzz.ops.repairs.site import BROADCASTS_SINCE, Site, need
 
-_ROOTS = {
-    0.25: (2,),
-    0.5: (1,),
-    0.75: (1, 2),
-    1.0: (0,),
-}  # By power, the square roots in each factor.
+_ROOTS = {0.25: (2,), 0.5: (1,), 0.75: (1, 2), 1.0: (0,)}
+"""How to raise to LRN's usual values of beta without Pow: the number of square roots in each factor.
+
+For example, x ** 0.75 is sqrt(x) * sqrt(sqrt(x)).
+"""
 
 
 def normalization_as_arithmetic(site: Site) -> None:
@@ -31,11 +33,15 @@ def normalization_as_arithmetic(site: Site) -> None:
 def lrn_as_convolution(site: Site) -> None:
     """the LRN as a Conv over its squares, and a Div"""
     need(site.op == "LRN")
-    attrs, dtype, y = DEFAULTS | site.attrs, site.x.dtype, site.data
+    attrs = DEFAULTS | site.attrs
+    dtype = site.x.dtype
+    y = site.data
     need(attrs["beta"] in _ROOTS)
     weights = regions(attrs["size"], site.size(1)) * attrs["alpha"] / attrs["size"]
-    operands = weights.reshape(*weights.shape, *[1] * (site.x.ndim - 2)), np.full(len(weights), attrs["bias"])
-    roots = [site.add("Conv", site.add("Mul", y, y), *(site.constant(x, dtype) for x in operands))]
+    squares = site.add("Mul", y, y)
+    kernel = site.constant(weights.reshape(*weights.shape, *[1] * (site.x.ndim - 2)), dtype)
+    bias = site.constant(np.full(len(weights), attrs["bias"]), dtype)
+    roots = [site.add("Conv", squares, kernel, bias)]  # Each further entry is the root of the one before.
     for count in _ROOTS[attrs["beta"]]:
         while len(roots) <= count:
             roots.append(site.add("Sqrt", roots[-1]))

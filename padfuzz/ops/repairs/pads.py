@@ -1,4 +1,4 @@
-"""Other ways to write a Pad."""
+"""Rewrites of a Pad. Each one's docstring is shown to users: see `__init__.py`."""
 
 from __future__ import annotations
 
@@ -13,23 +13,30 @@ _NUMPY_MODES = ("edge", "reflect", "wrap")  # NumPy's modes of these names are O
 
 
 def pad_of(site: Site) -> tuple[list[int], list[int], Any, str]:
-    """Its begins and ends for every axis, its value and its mode."""
+    """A Pad's begins and ends for every axis, its value and its mode. Any other op is unsuitable."""
     need(site.op == "Pad")
-    operands = [site.x, *(site.known(name) if name else None for name in site.node.inputs[1:])]
-    attrs, rank = OPS["Pad"].read(site.node, operands, ()), site.x.ndim
+    attrs = OPS["Pad"].read(site.node, [site.x, *site.known_operands()], ())
     pads = list(attrs["pads"])
+    rank = site.x.ndim
     return pads[:rank], pads[rank:], attrs.get("value", 0), attrs.get("mode", "constant")
 
 
 def _cropped(site: Site, x: str, begins: list[int], ends: list[int]) -> str:
+    """Adds a Slice of `x` that does what the negative pads do, if there are any."""
     axes = [axis for axis in range(site.x.ndim) if min(begins[axis], ends[axis]) < 0]
-    starts, stops = [max(-begins[a], 0) for a in axes], [min(ends[a], 0) or END for a in axes]
-    return site.add_slice(x, starts, stops, axes) if axes else x
+    if not axes:
+        return x
+    starts = [max(-begins[axis], 0) for axis in axes]
+    stops = [ends[axis] if ends[axis] < 0 else END for axis in axes]
+    return site.add_slice(x, starts, stops, axes)
 
 
 def _shape_left(site: Site, begins: list[int], ends: list[int]) -> list[int]:
-    """After the crops. They can come first only if they leave a cell."""
-    shape = [n + min(b, 0) + min(e, 0) for n, b, e in zip(site.x.shape, begins, ends, strict=True)]
+    """The data's shape after the crops. They can come before the pads only if they leave an element."""
+    shape = [
+        size + min(begin, 0) + min(end, 0)
+        for size, begin, end in zip(site.x.shape, begins, ends, strict=True)
+    ]
     need(min(shape, default=0) > 0)
     return shape
 
@@ -50,6 +57,16 @@ def crop_as_later_slice(site: Site) -> None:
     _cropped(site, site.add_pad(site.data, [max(n, 0) for n in begins + ends], fill), begins, ends)
 
 
+def _border(site: Site, shape: list[int], axis: int, width: int, fill: Any) -> list[str]:
+    """Adds the constant that pads a tensor of this shape along an axis.
+
+    Returns its name, or none for no width.
+    """
+    if width == 0:
+        return []
+    return [site.constant(np.full([*shape[:axis], width, *shape[axis + 1 :]], fill), site.x.dtype)]
+
+
 def pad_without_pad(site: Site) -> None:
     """the Pad as a Concat or a Gather"""
     begins, ends, fill, mode = pad_of(site)
@@ -58,18 +75,13 @@ def pad_without_pad(site: Site) -> None:
     for axis, (begin, end) in enumerate(zip(begins, ends, strict=True)):
         widths = (max(begin, 0), max(end, 0))
         if any(widths) and mode in _NUMPY_MODES:
-            site.size(axis)
-            cells = np.pad(np.arange(shape[axis]), widths, mode)  # type: ignore[call-overload]
-            x = site.add("Gather", x, site.constant(cells), axis=axis)
+            site.need_fixed(axis)
+            elements = np.pad(np.arange(shape[axis]), widths, mode)  # type: ignore[call-overload]
+            x = site.add("Gather", x, site.constant(elements), axis=axis)
         elif any(widths):
-            for other in set(range(len(shape))) - {axis}:
-                site.size(other)
-            before, after = (
-                [site.constant(np.full([*shape[:axis], n, *shape[axis + 1 :]], fill), site.x.dtype)]
-                if n
-                else []
-                for n in widths
-            )
+            site.need_fixed(*[other for other in range(len(shape)) if other != axis])
+            before = _border(site, shape, axis, widths[0], fill)
+            after = _border(site, shape, axis, widths[1], fill)
             x = site.add("Concat", *before, x, *after, axis=axis)
         shape[axis] += sum(widths)
     if not site.nodes:

@@ -1,4 +1,7 @@
-"""Quantized ops, written as the arithmetic that defines them."""
+"""Rewrites of quantized ops into the arithmetic that defines them.
+
+Each one's docstring is shown to users: see `__init__.py`.
+"""
 
 from __future__ import annotations
 
@@ -9,16 +12,19 @@ from padfuzz.ops.repairs.site import Site, need
 
 
 def _spread(site: Site, name: str, rank: int, axis: int, dtype: np.dtype) -> str:
-    """A scale or a zero point as a constant that broadcasts along its axis."""
+    """Adds a scale or a zero point as a constant that broadcasts along its axis."""
     values = site.known(name)
     need(values.ndim <= 1)
     return site.constant(values.reshape([-1 if i == axis % rank else 1 for i in range(rank)]), dtype)
 
 
 def _dequantized(site: Site, x: str, scale: str, zero: str, axis: int) -> str:
-    rank, dtype = site.graph.values[x].ndim, site.known(scale).dtype
+    """Adds the nodes that compute (x - zero) * scale."""
+    rank = site.graph.values[x].ndim
+    dtype = site.known(scale).dtype
     y = site.add("Cast", x, to=helper.np_dtype_to_tensor_dtype(dtype))
-    y = site.add("Sub", y, _spread(site, zero, rank, axis, dtype)) if zero else y
+    if zero:
+        y = site.add("Sub", y, _spread(site, zero, rank, axis, dtype))
     return site.add("Mul", y, _spread(site, scale, rank, axis, dtype))
 
 

@@ -1,4 +1,4 @@
-"""Other ways to write a Resize."""
+"""Rewrites of a Resize. Each one's docstring is shown to users: see `__init__.py`."""
 
 from __future__ import annotations
 
@@ -7,51 +7,68 @@ import numpy as np
 from padfuzz.ops.core.base import Attrs
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.repairs.site import Site, need
-from padfuzz.ops.resampling.meaning import COORDINATES_SINCE, CROP, TRANSFORM, Line, held, lines, weights
+from padfuzz.ops.resampling.meaning import (
+    COORDINATES_SINCE,
+    CROP,
+    TRANSFORM,
+    axis_weights,
+    resized_axes,
+    step_attributes,
+)
 
-_KEEPING_PLACES = (None, CROP, "half_pixel", "asymmetric", "align_corners")  # On an axis that is not resized.
-_MATRIX_CELLS = 1 << 20  # A larger matrix would cost more than the rest of the model.
+_IDENTITY_TRANSFORMS = (None, CROP, "half_pixel", "asymmetric", "align_corners")
+"""The transforms that are sure to leave an axis alone that is not resized."""
+_MOST_WEIGHTS = 1 << 20  # A larger matrix would cost more than the rest of the model.
 
 
-def _held(site: Site) -> Attrs:
+def _attributes(site: Site) -> Attrs:
+    """A Resize's attributes, with its operands among them. Any other op is unsuitable."""
     need(site.op == "Resize")
-    return held(
-        site.node, [site.known(name) if name else None for name in site.node.inputs[1:]], site.x.shape
-    )
+    return step_attributes(site.node, site.known_operands(), site.x.shape)
+
+
+def _add_product(site: Site, x: str, matrix: np.ndarray, axis: int) -> str:
+    """Adds the nodes that multiply a matrix into one axis. MatMul needs that axis to be the last."""
+    last = site.x.ndim - 1
+    if axis == last:
+        return site.add("MatMul", x, site.constant(matrix.T, site.x.dtype))
+    swap = list(range(last + 1))
+    swap[axis], swap[last] = last, axis
+    x = site.add("Transpose", x, perm=tuple(swap))
+    x = site.add("MatMul", x, site.constant(matrix.T, site.x.dtype))
+    return site.add("Transpose", x, perm=tuple(swap))
 
 
 def sizes_written_out(site: Site) -> None:
     """its sizes written out for every axis"""
-    attrs = _held(site)
+    attrs = _attributes(site)
     need(site.opset >= COORDINATES_SINCE and ("sizes" not in attrs or "axes" in attrs))
-    for axis in range(site.x.ndim):
-        site.size(axis)
-    roi, scales = site.constant(attrs.get("roi", ()), np.float32), site.constant((), np.float32)
+    site.need_fixed(*range(site.x.ndim))
+    roi = site.constant(attrs.get("roi", ()), np.float32)
+    scales = site.constant((), np.float32)
     site.again(site.data, roi, scales, site.constant(site.y.shape), axes=None, keep_aspect_ratio_policy=None)
 
 
 def resize_without_resize(site: Site) -> None:
     """the Resize as a Gather or a MatMul along each axis"""
-    attrs, x, last = _held(site), site.data, site.x.ndim - 1
+    attrs = _attributes(site)
+    x = site.data
+    last = site.x.ndim - 1
     inside = np.ones([1] * site.x.ndim, bool)
-    for axis, line in enumerate(lines(attrs, site.x.shape)):
-        whole = Line(line.size, line.size, 1.0)
-        if "sizes" in attrs or line != whole:
-            site.size(axis)
-        if line == whole and attrs.get(TRANSFORM) in _KEEPING_PLACES:
+    for axis, along in enumerate(resized_axes(attrs, site.x.shape)):
+        if "sizes" in attrs or not along.is_kept:
+            site.need_fixed(axis)
+        if along.is_kept and attrs.get(TRANSFORM) in _IDENTITY_TRANSFORMS:
             continue
-        need(line.size * line.out <= _MATRIX_CELLS)
-        matrix, _, outside = weights(Semantics(site.opset, {}), attrs, line)
+        need(along.size * along.out <= _MOST_WEIGHTS)
+        matrix, _, outside = axis_weights(Semantics(site.opset, {}), attrs, along)
         inside = inside & ~outside.reshape(-1, *[1] * (last - axis))
         if attrs.get("mode", "nearest") == "nearest":
             x = site.add("Gather", x, site.constant(matrix.argmax(1)), axis=axis)
-        elif not np.array_equal(matrix, np.eye(line.size)):
+        elif not np.array_equal(matrix, np.eye(along.size)):
             need(site.x.dtype.kind == "f")
-            swap = tuple({axis: last, last: axis}.get(i, i) for i in range(last + 1))
-            x = x if axis == last else site.add("Transpose", x, perm=swap)
-            x = site.add("MatMul", x, site.constant(matrix.T, site.x.dtype))
-            x = x if axis == last else site.add("Transpose", x, perm=swap)
-    if not inside.all():
+            x = _add_product(site, x, matrix, axis)
+    if not inside.all():  # A crop reaches outside the input, where the extrapolation value goes.
         need(site.x.dtype.kind == "f")
         fill = np.where(inside, 0, attrs.get("extrapolation_value", 0))
         site.add(

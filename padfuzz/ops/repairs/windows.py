@@ -1,4 +1,4 @@
-"""Other ways to write a pool or a convolution."""
+"""Rewrites of a pool or a convolution. Each one's docstring is shown to users: see `__init__.py`."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Shape
 from padfuzz.ops import OPS
-from padfuzz.ops.core.semantics import POOLS, Axis, Semantics
+from padfuzz.ops.core.semantics import POOLS, Axis, Semantics, is_same
 from padfuzz.ops.repairs.pads import pad_of
 from padfuzz.ops.repairs.site import BROADCASTS_SINCE, END, Site, need
 from padfuzz.ops.window.family import Window, weight_slot
 from padfuzz.ops.window.taps import tap_offsets
 
-_FORWARD = (*POOLS, "Conv", "ConvInteger", "QLinearConv")
-_ZERO_POINTS = {"ConvInteger": 2, "QLinearConv": 2}
+_PADS_ITS_INPUT = (*POOLS, "Conv", "ConvInteger", "QLinearConv")
+"""Every op with a kernel but ConvTranspose, whose pads crop its output."""
+_ZERO_POINT_SLOTS = {"ConvInteger": 2, "QLinearConv": 2}
 _MOST_GROUPS = 8  # A depthwise layer would become hundreds of nodes.
 
 
@@ -30,6 +31,7 @@ def _axes(site: Site) -> list[Axis]:
 
 
 def _is_explicit(site: Site) -> bool:
+    """Whether the node's windows follow from its pads alone, without auto_pad, ceil_mode or output_shape."""
     attrs = site.attrs
     return (
         attrs.get("auto_pad", "NOTSET") == "NOTSET"
@@ -40,27 +42,31 @@ def _is_explicit(site: Site) -> bool:
 
 def _own_pads(site: Site) -> tuple[list[int], list[int]]:
     """The begins and ends that give the same windows without auto_pad, ceil_mode or output_shape."""
-    attrs, begins, ends = site.attrs, [], []
+    rounds = site.op in _PADS_ITS_INPUT and (is_same(site.attrs) or site.attrs.get("ceil_mode"))
+    begins, ends = [], []
     for i, axis in enumerate(_axes(site)):
-        rounds = attrs.get("auto_pad", "").startswith("SAME") or attrs.get("ceil_mode")
-        if "output_shape" in attrs or (rounds and axis.stride > 1 and site.op in _FORWARD):
-            site.size(2 + i)
-        reach = (
-            (axis.windows - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1 - axis.size - axis.begin
-        )
+        if "output_shape" in site.attrs or (rounds and axis.stride > 1):
+            site.need_fixed(2 + i)  # The pads then depend on the input's size.
         begins.append(axis.begin)
-        ends.append(max(reach, 0) if rounds and site.op in _FORWARD else axis.end)
+        if rounds:
+            ends.append(max(axis.last_start + axis.extent - axis.size, 0))
+        else:
+            ends.append(axis.end)
     need(min(begins + ends) >= 0)
     return begins, ends
 
 
 def _fill(site: Site) -> object:
-    """What the op's own padding stands for."""
+    """The value that the op's own padding stands for."""
     if site.op == "MaxPool":
         return Semantics(site.opset, {}).max_padding(site.x.dtype)
-    zero = site.operand(_ZERO_POINTS.get(site.op, len(site.node.inputs)))
-    need(not zero or site.known(zero).size == 1)
-    return site.known(zero).item() if zero else 0
+    if site.op not in _ZERO_POINT_SLOTS:
+        return 0
+    zero = site.operand(_ZERO_POINT_SLOTS[site.op])
+    if not zero:
+        return 0
+    need(site.known(zero).size == 1)
+    return site.known(zero).item()
 
 
 def explicit_pads(site: Site) -> None:
@@ -72,12 +78,14 @@ def explicit_pads(site: Site) -> None:
 
 def padding_moved_out(site: Site) -> None:
     """its padding moved out into a Pad"""
-    need(site.op in _FORWARD and not any(site.node.outputs[1:]))
+    need(site.op in _PADS_ITS_INPUT and not any(site.node.outputs[1:]))
     begins, ends = _own_pads(site)
     need(any(begins + ends))
     padded = site.add_pad(site.data, [0, 0, *begins, 0, 0, *ends], _fill(site))
     y = site.again(padded, pads=None, auto_pad=None, ceil_mode=None)
     if site.op == "AveragePool" and not site.attrs.get("count_include_pad"):
+        # The Pad's zeros are now counted, so each mean is scaled to the number of input elements in its
+        # window.
         axes = _axes(site)
         plane = np.prod([site.size(2 + i) for i in range(len(axes))])
         offsets = tap_offsets(axes)
@@ -92,7 +100,7 @@ def padding_moved_out(site: Site) -> None:
 def pad_moved_in(site: Site) -> None:
     """the Pad before it moved into its own pads"""
     before = site.graph.maker(site.data)
-    need(site.op in _FORWARD and _is_explicit(site) and not any(site.node.outputs[1:]))
+    need(site.op in _PADS_ITS_INPUT and _is_explicit(site) and not any(site.node.outputs[1:]))
     need(before and before.op == "Pad")
     assert before
     begins, ends, fill, mode = pad_of(Site(site.graph, before))
@@ -118,7 +126,7 @@ def cropped_afterwards(site: Site) -> None:
     begins, ends = _own_pads(site)
     need(any(begins + ends))
     whole = site.again(pads=None, auto_pad=None, output_shape=None)
-    site.add_slice(whole, begins, [-end or END for end in ends], list(range(2, site.x.ndim)))
+    site.add_slice(whole, begins, [-end if end > 0 else END for end in ends], list(range(2, site.x.ndim)))
 
 
 def defaults_written_out(site: Site) -> None:
@@ -126,7 +134,8 @@ def defaults_written_out(site: Site) -> None:
     need(isinstance(OPS[site.op], Window))
     ones = (1,) * (site.x.ndim - 2)
     defaults = {"strides": ones, "dilations": ones, "kernel_shape": _kernel(site), "group": 1}
-    defaults |= {"pads": (0, 0) * len(ones)} if _is_explicit(site) else {}
+    if _is_explicit(site):
+        defaults["pads"] = (0, 0) * len(ones)
     missing = {
         k: v for k, v in defaults.items() if k not in site.attrs and has_attribute(site.op, k, site.opset)
     }
@@ -135,7 +144,7 @@ def defaults_written_out(site: Site) -> None:
 
 
 def idle_dilation(site: Site) -> None:
-    """a dilation along an axis where the kernel is one cell wide, which selects another kernel"""
+    """a dilation along an axis where the kernel is one element wide, which selects another kernel"""
     need(site.op in POOLS and has_attribute(site.op, "dilations", site.opset) and _is_explicit(site))
     kernel = _kernel(site)
     need(1 in kernel and max(site.attrs.get("dilations", (1,))) == 1)
@@ -156,7 +165,8 @@ def indices_looked_up(site: Site) -> None:
     table = (
         np.arange(site.x.size).reshape(batch * channels, *plane[::-1]).transpose(0, *range(len(plane), 0, -1))
     )
-    (y, indices), by_row = site.node.outputs, site.again(storage_order=None)
+    (y, indices) = site.node.outputs
+    by_row = site.again(storage_order=None)
     site.nodes[-1] = site.nodes[-1]._replace(outputs=(y, by_row))
     site.nodes.append(Node("Gather", (site.constant(table.ravel()), by_row), (indices,), {}))
 
@@ -173,16 +183,17 @@ def one_node_per_group(site: Site) -> None:
     """one node for each of its groups"""
     groups = site.attrs.get("group", 1)
     need(1 < groups <= _MOST_GROUPS)
-    transposed, width = site.op == "ConvTranspose", site.x.shape[1] // groups
+    transposed = site.op == "ConvTranspose"
+    width = site.x.shape[1] // groups
     maps = site.y.shape[1]
     parts = []
     for group in range(groups):
         operands = [site.add_slice(site.data, [group * width], [(group + 1) * width], [1])]
         for slot, name in enumerate(site.node.inputs[1:], 1):
             x = site.graph.values[name] if name else np.empty(())
-            split = x.ndim and (len(x) == maps or (transposed and slot == 1))
-            operands.append(
-                site.constant(np.split(site.known(name), groups)[group], x.dtype) if split else name
-            )
+            # The weights, and each operand with a value per output channel, are split between the groups.
+            if x.ndim > 0 and (len(x) == maps or (transposed and slot == 1)):
+                name = site.constant(np.split(site.known(name), groups)[group], x.dtype)
+            operands.append(name)
         parts.append(site.again(*operands, group=None))
     site.add("Concat", *parts, axis=1)

@@ -1,1 +1,1 @@
-"""The meaning of Resize."""
+"""The parts of Resize that are too long for `ops/resize.py`: its meaning and its features."""

@@ -1,8 +1,9 @@
-"""The part of the interface that is the same for every op with a kernel."""
+"""`Window`, the base class of the pools and the convolutions, and access to a step's kernel and weights."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,13 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.edits import with_step
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
-from padfuzz.ops.core.base import Attrs, Family, Focus, Reader
+from padfuzz.ops.core.base import Attrs, Family, Focus, Reader, same_position
 from padfuzz.ops.core.features import Parameter, StepContext, pads_taken, paired, taken
-from padfuzz.ops.core.semantics import Axis, Semantics
+from padfuzz.ops.core.semantics import Axis, Semantics, is_same
 from padfuzz.ops.core.values import Invalid, Undefined
-from padfuzz.ops.window.draw import is_same
 
-WINDOW = "Window o reads the cells o * stride - begin + t * dilation"
+WINDOW_RULE = "Window o reads the elements o * stride - begin + t * dilation"
+"""The start of the rule of each op with a kernel."""
 _NEUTRAL = {
     "kernel_shape": 1,
     "strides": 1,
@@ -29,58 +30,76 @@ _NEUTRAL = {
 
 
 def weight_slot(step: Step | Node) -> int:
+    """The index of a convolution's weights among its operands."""
     return 3 if step.op == "QLinearConv" else 1
 
 
 def weights_of(step: Step) -> Tensor | None:
+    """A convolution's weights, if they are a constant."""
     weights = step.operand(weight_slot(step))
     return weights if isinstance(weights, Tensor) else None
 
 
 def kernel_of(step: Step) -> Shape:
-    """Empty if the weights that give it are not a constant."""
-    return step.attrs.get("kernel_shape") or (weights.shape[2:] if (weights := weights_of(step)) else ())
+    """A step's kernel shape. It is empty if only weights that are not a constant give it."""
+    if kernel := step.attrs.get("kernel_shape"):
+        return kernel
+    weights = weights_of(step)
+    return weights.shape[2:] if weights else ()
 
 
 def kernel_at(context: StepContext) -> Shape:
+    """A step's kernel shape, also where its weights are computed or are a graph input."""
     step = context.step
     return kernel_of(step) or context.value(step.inputs[weight_slot(step)]).shape[2:]
 
 
 def with_kernel(step: Step, kernel: Shape) -> Step:
+    """The step with another kernel shape, in its weights and in its attribute, if it has either."""
     if weights := weights_of(step):
         step = step.with_tensor(weight_slot(step), shape=weights.shape[:2] + kernel)
     return step.edit(kernel_shape=kernel) if "kernel_shape" in step.attrs else step
 
 
 def taps(axis: Axis, window: int) -> list[int]:
+    """The input positions that one window reads along an axis. Some may lie in the padding."""
     return [window * axis.stride - axis.begin + tap * axis.dilation for tap in range(axis.kernel)]
 
 
 class Window(Family):
-    focus, lead_axes = Focus.WINDOW, 2
-    fold_rule = ""
-    """When a Pad may be folded into it."""
+    """An op that slides a kernel over the spatial axes of its input."""
+
+    focus = Focus.WINDOW
+    lead_axes = 2
+    fold_rule: str = ""
+    """The rule that says when a Pad may be folded into it."""
     neutral_fill: float | None = None
     """The value that its own padding stands for, unless that is 0."""
     outline = "its window"
 
     def place_windows(self, sem: Semantics, attrs: Attrs, sizes: Shape, kernel: Shape) -> list[Axis]:
+        """The windows along each spatial axis, for an input of these spatial sizes."""
         return sem.axes(Node(self.name, (), (), attrs), sizes, kernel)
 
     def output_sizes(self, sem: Semantics, attrs: Attrs, sizes: Shape, kernel: Shape) -> Shape:
+        """The output's spatial sizes, for an input of these spatial sizes."""
         return tuple([axis.windows for axis in self.place_windows(sem, attrs, sizes, kernel)])
 
     def input_channels(self, attrs: Attrs, weights: Sequence[Any]) -> int | None:
-        """How many it must be given, if its weights say."""
+        """The number of input channels that weights of this shape call for, or None if they do not say."""
         return None
 
     def permitted_sizes(self, node: Node, opset: int, axis: int, size: int, kernel: int) -> list[int]:
-        """The output sizes that the spec permits along one spatial axis; none if it does not say."""
+        """The output sizes that the spec permits along one spatial axis.
+
+        It is empty if the spec does not say.
+        """
         attrs = node.attrs | {name: (node.attrs[name][axis],) for name in _NEUTRAL if name in node.attrs}
-        attrs |= {"pads": paired(attrs["pads"])[axis]} if "pads" in attrs else {}
-        readings, sizes = [dict[str, str]()], list[int]()
-        for reading in readings:
+        if "pads" in attrs:
+            attrs["pads"] = paired(attrs["pads"])[axis]
+        sizes: list[int] = []
+        readings: list[dict[str, str]] = [{}]
+        for reading in readings:  # The list grows as ambiguities are met.
             sem = Semantics(opset, reading)
             try:
                 sizes += self.output_sizes(sem, attrs, (size,), (kernel,))
@@ -88,23 +107,21 @@ class Window(Family):
                 if error.args == ("zero-size",):
                     raise Invalid("the window is larger than its input") from error
                 return []
-            readings += [
-                reading | {k: o} for k, options in sem.choices.items() if k not in reading for o in options
-            ]
+            for key, options in sem.choices.items():
+                if key not in reading:
+                    readings += [reading | {key: option} for option in options]
         return sizes
 
     def parameters(self, step: Step) -> list[Parameter]:
         kernel = kernel_of(step)
-        found = [Parameter("kernel", i, k, 1, 2 + i, modest=2, most=4) for i, k in enumerate(kernel)]
-        for name, least, modest in (
-            ("strides", 1, 2),
-            ("dilations", 1, 2),
-            ("pads", 0, 1),
-            ("output_padding", 0, 1),
-            ("crop", 0, 1),
-        ):
-            numbers = enumerate(step.attrs.get(name, ()))
-            found += [Parameter(name, i, n, least, 2 + i % (len(kernel) or 1), modest) for i, n in numbers]
+        found = [
+            Parameter("kernel", i, k, least=1, axis=2 + i, modest=2, most=4) for i, k in enumerate(kernel)
+        ]
+        for name in ("strides", "dilations", "pads", "output_padding", "crop"):
+            least = _NEUTRAL.get(name, 0)
+            for i, number in enumerate(step.attrs.get(name, ())):
+                axis = 2 + i % max(len(kernel), 1)  # The pads go through the axes twice.
+                found.append(Parameter(name, i, number, least, axis, modest=least + 1))
         return found
 
     def with_parameter(self, step: Step, parameter: Parameter, value: int) -> Step:
@@ -118,22 +135,28 @@ class Window(Family):
             for name, one in _NEUTRAL.items()
             if name in step.attrs
         }
-        attrs |= {"pads": pads_taken(step.attrs["pads"], axes, 2)} if "pads" in step.attrs else {}
+        if "pads" in step.attrs:
+            attrs["pads"] = pads_taken(step.attrs["pads"], axes, 2)
         return with_kernel(step, taken(kernel_of(step), axes, 1, 2)).edit(**attrs)
 
     def geometry_like(self, like: Step, x: Tensor, *more: str) -> tuple[Attrs, Shape]:
-        """For `plainest`: the attributes that place another step's windows, and its kernel."""
+        """For `plainest`: another step's kernel, and those of its attributes that place its windows or are
+        among `more`.
+        """
         if not (kernel := kernel_of(like)):
             return {}, (1,) * (len(x.shape) - 2)
         shared = ("auto_pad", "strides", "dilations", "pads", *more)
         return {name: like.attrs[name] for name in shared if name in like.attrs}, kernel
 
     def counterparts(self, context: StepContext) -> Iterator[Plan]:
-        """Each op folds a Pad of another value."""
+        """The case with each earlier Pad filling with the value that this op can absorb: -inf or else 0."""
+        fill = None if self.neutral_fill is None else np.float32(self.neutral_fill)
         for index in context.plan.upstream(context.index):
             step = context.plan.steps[index]
-            if step.op == "Pad" and step.attrs.get("value") in {None, -np.inf} - {self.neutral_fill}:
-                fill = self.neutral_fill and np.float32(self.neutral_fill)
+            if step.op != "Pad":
+                continue
+            value = step.attrs.get("value")
+            if value in (None, -np.inf) and value != self.neutral_fill:
                 yield with_step(context.plan, index, step.edit(value=fill))
 
     def axes(self, context: StepContext, sem: Semantics) -> list[Axis]:
@@ -148,8 +171,7 @@ class Window(Family):
         return paired(context.attrs.get("pads") or (0, 0) * (context.x.ndim - 2))
 
     def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
-        spatial = [lambda at, axis=axis: taps(axis, at) for axis in self.axes(context, sem)]
-        return [lambda at: [at], lambda at: [at], *spatial]
+        return [same_position, same_position, *[partial(taps, axis) for axis in self.axes(context, sem)]]
 
     def rule_for(self, needs: Collection[str], *, wrong_shape: bool, absorbed: Collection[str]) -> str:
         if wrong_shape and "auto_pad" in needs:

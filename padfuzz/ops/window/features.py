@@ -1,4 +1,4 @@
-"""The features of every op with a kernel."""
+"""The features and conditions that every op with a kernel has."""
 
 from __future__ import annotations
 
@@ -17,112 +17,135 @@ from padfuzz.ops.core.features import (
     paired,
     unpaired,
 )
-from padfuzz.ops.core.semantics import Axis
-from padfuzz.ops.window.draw import is_same
+from padfuzz.ops.core.semantics import Axis, ceil_div, is_same
 from padfuzz.ops.window.family import kernel_at, with_kernel
 
 
 def per_axis(name: str, neutral: int, **more: Any) -> Feature:
-    absent, plain, raised = values = ("absent", f"all{neutral}", f"gt{neutral}")
+    """Makes the feature of a list with one number for each spatial axis, of which `neutral` has no effect."""
+    plain = f"all{neutral}"
+    raised = f"gt{neutral}"
 
     def read(context: StepContext) -> str:
-        numbers = context.attrs.get(name)
-        return absent if numbers is None else raised if max(numbers) > neutral else plain
+        if name not in context.attrs:
+            return "absent"
+        return raised if max(context.attrs[name]) > neutral else plain
 
     def write(context: StepContext, value: str) -> list[Plan]:
+        if value == "absent":
+            return [context.edited(**{name: None})]
         rest = (neutral,) * (context.x.ndim - 3)
-        higher = [(*rest, neutral + 1), (neutral + 1, *rest), (neutral + 2,) * (len(rest) + 1)]
-        options: dict[str, list[Any]] = {absent: [None], plain: [(neutral, *rest)], raised: higher}
-        return [context.edited(**{name: option}) for option in dict.fromkeys(options[value])]
+        if value == plain:
+            return [context.edited(**{name: (neutral, *rest)})]
+        # It is raised along the last axis, then along the first, and then further along all.
+        options = [(*rest, neutral + 1), (neutral + 1, *rest), (neutral + 2,) * (len(rest) + 1)]
+        return [context.edited(**{name: option}) for option in dict.fromkeys(options)]
 
-    return Feature(name, values, read, write, rare=(plain,), **more)
+    return Feature(name, ("absent", plain, raised), read, write, rare=(plain,), **more)
 
 
 def count(
-    id: str, read: Callable[[StepContext], int], write: Callable[[StepContext, int], Plan], **more: Any
+    id: str,
+    size_of: Callable[[StepContext], int],
+    with_size: Callable[[StepContext, int], Plan],
+    sort: Sort = Sort.SIZE,
+    **more: Any,
 ) -> Feature:
-    return Feature(
-        id,
-        ("1", "gt1"),
-        lambda context: "gt1" if read(context) > 1 else "1",
-        lambda context, value: [write(context, n) for n in ((1,) if value == "1" else (2, 3))],
-        sort=more.pop("sort", Sort.SIZE),
-        **more,
-    )
+    """Makes the feature of a size that is either 1 or more."""
+
+    def read(context: StepContext) -> str:
+        return "gt1" if size_of(context) > 1 else "1"
+
+    def write(context: StepContext, value: str) -> list[Plan]:
+        sizes = (1,) if value == "1" else (2, 3)
+        return [with_size(context, size) for size in sizes]
+
+    return Feature(id, ("1", "gt1"), read, write, sort=sort, **more)
 
 
 def group_of(context: StepContext) -> int:
+    """A convolution's number of groups. It is 1 for any other op."""
     return context.attrs.get("group", 1)
 
 
 def _write_auto_pad(context: StepContext, value: str) -> Iterator[Plan]:
-    auto = None if value == "absent" else value
+    auto_pad = None if value == "absent" else value
     if value in ("absent", "NOTSET"):
+        # Explicit pads first take the amounts that the step has now, so that its windows stay the same.
         pads = unpaired(context.pads)
-        yield context.edited(auto_pad=auto, pads=pads if any(pads) else context.attrs.get("pads"))
-    yield context.edited(auto_pad=auto, pads=None)
+        yield context.edited(auto_pad=auto_pad, pads=pads if any(pads) else context.attrs.get("pads"))
+    yield context.edited(auto_pad=auto_pad, pads=None)
 
 
 def _read_padding(context: StepContext) -> str:
-    return "some" if any(map(any, context.pads)) else "all0" if "pads" in context.attrs else "absent"
+    if any(begin or end for begin, end in context.pads):
+        return "some"
+    return "all0" if "pads" in context.attrs else "absent"
 
 
 def _write_padding(context: StepContext, value: str) -> Iterator[Plan]:
-    rank, same = context.x.ndim - 2, is_same(context.attrs)
+    rank = context.x.ndim - 2
     if value != "some":
-        auto = None if same else context.attrs.get("auto_pad")
-        yield context.edited(auto_pad=auto, pads=None if value == "absent" else (0, 0) * rank)
+        auto_pad = None if is_same(context.attrs) else context.attrs.get("auto_pad")
+        yield context.edited(auto_pad=auto_pad, pads=None if value == "absent" else (0, 0) * rank)
         return
+    # SAME pads only for a kernel above 1, and pads should be smaller than the kernel.
     step = with_kernel(context.step, tuple(max(k, 2) for k in kernel_at(context)))
-    if same:
+    if is_same(context.attrs):
         yield context.replaced(step)
-    else:
-        yield from (
-            context.replaced(step.edit(pads=unpaired([pair] * rank))) for pair in ((1, 1), (1, 0), (0, 1))
-        )
-
-
-def _extent(axis: Axis) -> int:
-    return (axis.kernel - 1) * axis.dilation + 1
-
-
-def _span(axis: Axis) -> int:
-    return axis.size + axis.begin + axis.end - _extent(axis)
+        return
+    for pair in ((1, 1), (1, 0), (0, 1)):
+        yield context.replaced(step.edit(pads=unpaired([pair] * rank)))
 
 
 def _on_an_axis(id: str, words: str, holds: Callable[[Axis], object], sort: Sort = Sort.CONDITION) -> Feature:
+    """Makes a condition that is met if it holds along any spatial axis."""
     return condition(id, words, lambda context: any(map(holds, context.axes)), sort)
 
 
 def _differ(name: str, words: str) -> Feature:
+    """Makes the condition that a field of `Axis` is not the same along all axes."""
     return condition(
         f"{name}s_differ",
         f"{words} that differ between axes",
-        lambda c: len({getattr(axis, name) for axis in c.axes}) > 1,
+        lambda context: len({getattr(axis, name) for axis in context.axes}) > 1,
     )
 
 
 def _starts_past_input(context: StepContext) -> bool:
-    starts = (-(-_span(a) // a.stride) * a.stride - a.begin - a.size for a in context.axes)
-    return bool(context.attrs.get("ceil_mode")) and max(starts, default=-1) >= 0
+    """Whether ceil_mode rounds up to a window that starts past the input, be that window kept or dropped."""
+    if not context.attrs.get("ceil_mode"):
+        return False
+    return any(
+        ceil_div(axis.span, axis.stride) * axis.stride - axis.begin >= axis.size for axis in context.axes
+    )
 
 
-def _axes_after_pad(context: StepContext) -> Iterator[tuple[Axis, tuple[int, int]]]:
-    """Each axis, with what the last Pad before this step adds to it."""
-    before = [step.attrs["pads"] for step in context.plan.steps[: context.index] if step.op == "Pad"]
-    return zip(context.axes, paired(before[-1])[2:] if before else (), strict=False)
+def _axes_after_pad(context: StepContext) -> list[tuple[Axis, tuple[int, int]]]:
+    """Each spatial axis, with what the last Pad before this step adds to it. Empty without such a Pad."""
+    for step in reversed(context.plan.steps[: context.index]):
+        if step.op == "Pad":
+            return list(zip(context.axes, paired(step.attrs["pads"])[2:], strict=False))
+    return []
 
 
 def _pads_add_up(context: StepContext) -> bool:
     """Whether folding the Pad before a pool would give it a pad that reaches its kernel."""
-    return any(max(a.begin + b, a.end + e) >= a.kernel for a, (b, e) in _axes_after_pad(context))
+    return any(
+        max(axis.begin + begin, axis.end + end) >= axis.kernel
+        for axis, (begin, end) in _axes_after_pad(context)
+    )
 
 
 def _starts_in_the_pad(context: StepContext) -> bool:
     """Whether folding the Pad before a pool would make ceil_mode drop the last window."""
-    return bool(context.attrs.get("ceil_mode")) and any(
-        e > 0 and (a.windows - 1) * a.stride - a.begin >= a.size - e for a, (_, e) in _axes_after_pad(context)
-    )
+    if not context.attrs.get("ceil_mode"):
+        return False
+    return any(end > 0 and axis.last_start >= axis.size - end for axis, (_, end) in _axes_after_pad(context))
+
+
+def _pad_reaches_kernel(context: StepContext) -> bool:
+    return any(max(pair) >= kernel for pair, kernel in zip(context.pads, kernel_at(context), strict=False))
 
 
 AUTO_PAD = Feature(
@@ -133,9 +156,24 @@ AUTO_PAD = Feature(
     words="auto_pad",
     rare=("NOTSET",),
     counted={"SAME": ("SAME_UPPER", "SAME_LOWER"), "VALID": ("VALID",)},
+    unusual=frozenset({"SAME_LOWER"}),
+    phrases={
+        "SAME_UPPER SAME_LOWER": "auto_pad SAME",
+        "VALID SAME_UPPER SAME_LOWER": "auto_pad set",
+        "absent NOTSET": "explicit pads",
+        "absent NOTSET VALID": "no SAME padding",
+    },
 )
-DILATIONS = per_axis("dilations", 1, sort=Sort.GEOMETRY, counted={"dilations": ("gt1",)})
-STRIDES = per_axis("strides", 1, sort=Sort.GEOMETRY, counted={"strides": ("gt1",)})
+DILATIONS = per_axis(
+    "dilations",
+    1,
+    sort=Sort.GEOMETRY,
+    counted={"dilations": ("gt1",)},
+    phrases={"absent all1": "dilations of 1", "all1 gt1": "dilations given"},
+)
+STRIDES = per_axis(
+    "strides", 1, sort=Sort.GEOMETRY, counted={"strides": ("gt1",)}, phrases={"absent all1": "strides of 1"}
+)
 PADDING = Feature(
     "padding",
     ("absent", "all0", "some"),
@@ -143,6 +181,7 @@ PADDING = Feature(
     _write_padding,
     sort=Sort.GEOMETRY,
     counted={"pads": ("some",)},
+    phrases={"some": "pads", "absent all0": "no pads"},
 )
 KERNEL = count(
     "kernel",
@@ -153,14 +192,16 @@ KERNEL = count(
 )
 INPUT_CHANNELS = count(
     "input_channels",
-    lambda c: c.x.shape[1] // group_of(c),
-    lambda c, n: resized(c.plan, 1, n * group_of(c)),
+    lambda context: context.x.shape[1] // group_of(context),
+    lambda context, n: resized(context.plan, 1, n * group_of(context)),
     words="input channels",
+    phrases={"gt1": "several input channels", "1": "one input channel per group"},
 )
 PLANES = (
     count("batch", lambda context: context.x.shape[0], lambda context, n: resized(context.plan, 0, n)),
     INPUT_CHANNELS,
 )
+"""The features of the batch and the channel axis."""
 # Where two conditions explain the same cases, the earlier one is named.
 CONDITIONS = (
     condition(
@@ -168,18 +209,23 @@ CONDITIONS = (
     ),
     condition("last_window_in_pad", "a last window that starts in what the Pad adds", _starts_in_the_pad),
     _on_an_axis(
-        "stride_leaves_rest", "a stride that does not divide the padded input", lambda a: _span(a) % a.stride
+        "stride_leaves_rest",
+        "a stride that does not divide the padded input",
+        lambda a: a.span % a.stride != 0,
     ),
     UNEVEN_PADS,
     _on_an_axis("stride_above_kernel", "a stride larger than the kernel", lambda a: a.stride > a.kernel),
     condition(
         "pad_reaches_kernel",
         "a pad at least as large as the kernel",
-        lambda c: any(map(int.__ge__, map(max, c.pads), kernel_at(c))),
+        _pad_reaches_kernel,
         column="wide pads",
+        unusual=frozenset({"yes"}),
     ),
     _on_an_axis(
-        "dilated_kernel", "a dilated kernel of more than one tap", lambda a: a.kernel > 1 and a.dilation > 1
+        "dilated_kernel",
+        "a dilated kernel of more than one element",
+        lambda a: a.kernel > 1 and a.dilation > 1,
     ),
     *PAD_CONDITIONS,
     _differ("kernel", "kernel sizes"),
@@ -187,19 +233,19 @@ CONDITIONS = (
     _differ("dilation", "dilations"),
     condition("pads_add_up", "the Pad's and its own pads adding up to the kernel's size", _pads_add_up),
     _on_an_axis(
-        "window_above_input", "a window larger than the input", lambda a: _extent(a) > a.size, Sort.INCIDENTAL
+        "window_above_input", "a window larger than the input", lambda a: a.extent > a.size, Sort.INCIDENTAL
     ),
     _on_an_axis("several_windows", "more than one window", lambda a: a.windows > 1, Sort.INCIDENTAL),
     _on_an_axis(
         "windows_overlap",
         "overlapping windows",
-        lambda a: a.windows > 1 and _extent(a) > a.stride,
+        lambda a: a.windows > 1 and a.extent > a.stride,
         Sort.INCIDENTAL,
     ),
     condition(
         "dilated_same",
         "SAME with dilations",
-        lambda c: is_same(c.attrs) and DILATIONS.read(c) == "gt1",
+        lambda context: is_same(context.attrs) and DILATIONS.read(context) == "gt1",
         Sort.INCIDENTAL,
         "dilated SAME",
     ),
@@ -207,4 +253,5 @@ CONDITIONS = (
 
 
 def window_features(*own: Feature) -> tuple[Feature, ...]:
+    """All the features of an op with a kernel, given those that are its own."""
     return (AUTO_PAD, *own, DILATIONS, PADDING, STRIDES, KERNEL, *PLANES, *CONDITIONS)

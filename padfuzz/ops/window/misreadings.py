@@ -1,4 +1,7 @@
-"""Misreadings of where the windows lie."""
+"""The misreadings of where the windows of a pool or a convolution lie.
+
+A misreading's docstring is shown to users, after "it behaves as if".
+"""
 
 from __future__ import annotations
 
@@ -9,33 +12,38 @@ from padfuzz.model.case import Node
 from padfuzz.model.plan import Shape
 from padfuzz.ops.core.base import Attrs
 from padfuzz.ops.core.misreading import Misreading, misread
-from padfuzz.ops.core.semantics import POOLS, Axis
+from padfuzz.ops.core.semantics import POOLS, Axis, ceil_div, is_same, window_count
 from padfuzz.ops.core.values import Undefined
-from padfuzz.ops.window.draw import is_same
 
 _PADS = "`pads` lists the begin of every axis, then the end of every axis, and each is used as given."
 _SAME = (
     "SAME pads so that there are ceil(size / stride) windows of the dilated kernel; "
-    "SAME_UPPER puts the odd cell at the end, SAME_LOWER at the beginning."
+    "SAME_UPPER puts the odd element at the end, SAME_LOWER at the beginning."
 )
 _CEIL = "With ceil_mode=1, and only then, the number of windows is rounded up."
-_DILATIONS = "A window's taps lie `dilations` cells apart."
-_STRIDES = "Windows start `strides` cells apart, and the default is 1."
+_DILATIONS = "The elements of a window lie `dilations` apart."
+_STRIDES = "Windows start `strides` elements apart, and the default is 1."
 _OTHER_SIDE = {"SAME_UPPER": "SAME_LOWER", "SAME_LOWER": "SAME_UPPER"}
 
 
-def _repad(name: str, as_if: str, change: Callable[[Shape, Shape], Iterable[int]]) -> type[Misreading]:
-    """`change` gets the begins and the ends."""
+def _misread_pads(name: str, as_if: str, change: Callable[[Shape, Shape], Iterable[int]]) -> type[Misreading]:
+    """Makes a misreading of `pads`. `change` gets the begins and the ends, and gives the new list."""
 
     def attributes(attrs: Attrs) -> Attrs:
         pads = attrs.get("pads", ())
-        return {"pads": tuple(change(pads[: len(pads) // 2], pads[len(pads) // 2 :])) or None}
+        half = len(pads) // 2
+        return {"pads": tuple(change(pads[:half], pads[half:])) or None}
 
     return misread(name, as_if, _PADS, attributes)
 
 
-def _resame(name: str, as_if: str, change: Callable[[str], str]) -> type[Misreading]:
-    return misread(name, as_if, _SAME, lambda a: {"auto_pad": change(a["auto_pad"])} if is_same(a) else {})
+def _misread_same(name: str, as_if: str, change: Callable[[str], str]) -> type[Misreading]:
+    """Makes a misreading that takes SAME_UPPER or SAME_LOWER for the auto_pad that `change` gives."""
+
+    def attributes(attrs: Attrs) -> Attrs:
+        return {"auto_pad": change(attrs["auto_pad"])} if is_same(attrs) else {}
+
+    return misread(name, as_if, _SAME, attributes)
 
 
 class DefaultPadsOfOne(Misreading):
@@ -56,15 +64,23 @@ class KeptLastWindow(Misreading):
     name = "kept-last-window"
     rule = "With ceil_mode, a last window that would start past the input, in the end padding, is dropped."
 
-    def explicit_axis(self, op: str, n: int, k: int, s: int, d: int, b: int, e: int, ceil: bool) -> Axis:
-        axis = super().explicit_axis(op, n, k, s, d, b, e, ceil)
-        windows = -(-(n + b + e - (k - 1) * d - 1) // s) + 1
-        return axis._replace(windows=windows, extra=True) if ceil and windows > axis.windows else axis
+    def explicit_axis(
+        self, op: str, size: int, kernel: int, stride: int, dilation: int, begin: int, end: int, ceil: bool
+    ) -> Axis:
+        axis = super().explicit_axis(op, size, kernel, stride, dilation, begin, end, ceil)
+        windows = window_count(axis.span, stride, ceil)
+        if windows > axis.windows:
+            return axis._replace(windows=windows, extra=True)
+        return axis
 
-    def same_axis(self, op: str, n: int, k: int, s: int, d: int, upper: bool, ceil: bool) -> Axis:
-        axis = super().same_axis(op, n, k, s, d, upper, ceil)
-        short = ceil and (axis.windows - 1) * s + (k - 1) * d + 1 < n
-        return self.explicit_axis(op, n, k, s, d, 0, 0, ceil) if short else axis
+    def same_axis(
+        self, op: str, size: int, kernel: int, stride: int, dilation: int, upper: bool, ceil: bool
+    ) -> Axis:
+        axis = super().same_axis(op, size, kernel, stride, dilation, upper, ceil)
+        covered = (axis.windows - 1) * stride + axis.extent
+        if ceil and covered < size:
+            return self.explicit_axis(op, size, kernel, stride, dilation, 0, 0, ceil)
+        return axis
 
 
 class SplitOverhang(Misreading):
@@ -73,10 +89,12 @@ class SplitOverhang(Misreading):
     name = "overhang-on-both-sides"
     rule = "ceil_mode can add a last window, which overhangs the end; it does not move the others."
 
-    def explicit_axis(self, op: str, n: int, k: int, s: int, d: int, b: int, e: int, ceil: bool) -> Axis:
-        axis = super().explicit_axis(op, n, k, s, d, b, e, ceil)
-        overhang = max(0, (axis.windows - 1) * s + (k - 1) * d + 1 - n - b - e)
-        return axis._replace(begin=b + overhang // 2)
+    def explicit_axis(
+        self, op: str, size: int, kernel: int, stride: int, dilation: int, begin: int, end: int, ceil: bool
+    ) -> Axis:
+        axis = super().explicit_axis(op, size, kernel, stride, dilation, begin, end, ceil)
+        overhang = max(0, (axis.windows - 1) * stride - axis.span)
+        return axis._replace(begin=begin + overhang // 2)
 
 
 class PadsCountedTwice(Misreading):
@@ -85,83 +103,101 @@ class PadsCountedTwice(Misreading):
     name = "pads-counted-twice"
     rule = "The number of windows follows from the input's size with each pad added once."
 
-    def explicit_axis(self, op: str, n: int, k: int, s: int, d: int, b: int, e: int, ceil: bool) -> Axis:
-        axis = super().explicit_axis(op, n, k, s, d, b, e, ceil)
-        span = n + 2 * (b + e) - (k - 1) * d - 1
-        return (
-            axis._replace(windows=(-(-span // s) if ceil else span // s) + 1, extra=False) if b + e else axis
-        )
+    def explicit_axis(
+        self, op: str, size: int, kernel: int, stride: int, dilation: int, begin: int, end: int, ceil: bool
+    ) -> Axis:
+        axis = super().explicit_axis(op, size, kernel, stride, dilation, begin, end, ceil)
+        if begin + end == 0:
+            return axis
+        return axis._replace(windows=window_count(axis.span + begin + end, stride, ceil), extra=False)
 
 
 class SameIgnoresDilations(Misreading):
     """SAME's padding were worked out for the undilated kernel"""
 
-    name, rule = "same-ignores-dilations", _SAME
+    name = "same-ignores-dilations"
+    rule = _SAME
 
-    def same_axis(self, op: str, n: int, k: int, s: int, d: int, upper: bool, ceil: bool) -> Axis:
-        plain = super().same_axis(op, n, k, s, 1, upper, ceil)
-        if d == 1 or k == 1:
+    def same_axis(
+        self, op: str, size: int, kernel: int, stride: int, dilation: int, upper: bool, ceil: bool
+    ) -> Axis:
+        plain = super().same_axis(op, size, kernel, stride, 1, upper, ceil)
+        if dilation == 1 or kernel == 1:
             return plain
-        if (plain.windows - 1) * s + k < n:
-            # What such a target makes of its negative pads is its own affair.
+        if (plain.windows - 1) * stride + kernel < size:
+            # The pads would be negative, and what a target then does cannot be predicted.
             raise Undefined("negative-same")
-        return self.explicit_axis(op, n, k, s, d, plain.begin, plain.end, ceil)
+        return self.explicit_axis(op, size, kernel, stride, dilation, plain.begin, plain.end, ceil)
 
 
 class SameIgnoresStrides(Misreading):
     """SAME's padding were worked out for stride 1"""
 
-    name, rule = "same-ignores-strides", _SAME
+    name = "same-ignores-strides"
+    rule = _SAME
 
-    def same_axis(self, op: str, n: int, k: int, s: int, d: int, upper: bool, ceil: bool) -> Axis:
-        return super().same_axis(op, n, k, 1, d, upper, ceil)._replace(stride=s, windows=-(-n // s))
+    def same_axis(
+        self, op: str, size: int, kernel: int, stride: int, dilation: int, upper: bool, ceil: bool
+    ) -> Axis:
+        unstrided = super().same_axis(op, size, kernel, 1, dilation, upper, ceil)
+        return unstrided._replace(stride=stride, windows=ceil_div(size, stride))
 
 
 class SameLowerRoundsDown(Misreading):
     """SAME_LOWER rounded the number of windows down"""
 
-    name, rule = "same-lower-rounds-down", _SAME
+    name = "same-lower-rounds-down"
+    rule = _SAME
 
-    def same_axis(self, op: str, n: int, k: int, s: int, d: int, upper: bool, ceil: bool) -> Axis:
-        if upper or n % s == 0:
-            return super().same_axis(op, n, k, s, d, upper, ceil)
-        if n < s:
+    def same_axis(
+        self, op: str, size: int, kernel: int, stride: int, dilation: int, upper: bool, ceil: bool
+    ) -> Axis:
+        if upper or size % stride == 0:
+            return super().same_axis(op, size, kernel, stride, dilation, upper, ceil)
+        windows = size // stride
+        if windows == 0:
             raise Undefined("zero-size")
-        total = (n // s - 1) * s + (k - 1) * d + 1 - n
-        return Axis(n, k, s, d, total // 2, total - total // 2, n // s)
+        total = (windows - 1) * stride + (kernel - 1) * dilation + 1 - size
+        return Axis(size, kernel, stride, dilation, total // 2, total - total // 2, windows)
 
 
 class WidenedKernel(Misreading):
-    """dilations widened the kernel instead of skipping cells"""
+    """dilations widened the kernel instead of skipping elements"""
 
-    name, rule = "dilations-widen-kernel", _DILATIONS
+    name = "dilations-widen-kernel"
+    rule = _DILATIONS
 
     def axes(self, node: Node, sizes: tuple[int, ...], kernel: tuple[int, ...]) -> list[Axis]:
         axes = super().axes(node, sizes, kernel)
-        wide = [axis._replace(kernel=(axis.kernel - 1) * axis.dilation + 1, dilation=1) for axis in axes]
-        return wide if node.op in POOLS else axes
+        if node.op not in POOLS:  # A convolution has no weights for a wider kernel.
+            return axes
+        return [axis._replace(kernel=axis.extent, dilation=1) for axis in axes]
 
 
 OF_ANY_WINDOW = (
-    _repad("ignored-pads", "pads were not given", lambda b, e: ()),
-    _repad(
+    _misread_pads("ignored-pads", "pads were not given", lambda begins, ends: ()),
+    _misread_pads(
         "interleaved-pads",
         "pads were interleaved: begin, end, begin, end",
-        lambda b, e: (b + e)[::2] + (b + e)[1::2],
+        lambda begins, ends: (begins + ends)[::2] + (begins + ends)[1::2],
     ),
-    _repad("swapped-pads", "begin and end pads were swapped", lambda b, e: e + b),
-    _repad(
+    _misread_pads("swapped-pads", "begin and end pads were swapped", lambda begins, ends: ends + begins),
+    _misread_pads(
         "averaged-pads",
         "uneven pads were averaged",
-        lambda b, e: [(x + y) // 2 for x, y in zip(b, e, strict=True)] * 2,
+        lambda begins, ends: [(x + y) // 2 for x, y in zip(begins, ends, strict=True)] * 2,
     ),
-    _repad("begin-pads-twice", "the begin pads applied to both sides", lambda b, e: b + b),
-    _repad("end-pads-twice", "the end pads applied to both sides", lambda b, e: e + e),
-    _repad("reversed-pad-axes", "pads listed the axes backwards", lambda b, e: b[::-1] + e[::-1]),
-    _resame("same-as-valid", "SAME meant no padding", lambda _: "VALID"),
+    _misread_pads(
+        "begin-pads-twice", "the begin pads applied to both sides", lambda begins, ends: begins + begins
+    ),
+    _misread_pads("end-pads-twice", "the end pads applied to both sides", lambda begins, ends: ends + ends),
+    _misread_pads(
+        "reversed-pad-axes", "pads listed the axes backwards", lambda begins, ends: begins[::-1] + ends[::-1]
+    ),
+    _misread_same("same-as-valid", "SAME meant no padding", lambda _: "VALID"),
     # Where both fit, the first is named: an example of the second would have been reduced to SAME_UPPER.
-    _resame("same-lower-as-upper", "SAME_LOWER were SAME_UPPER", lambda _: "SAME_UPPER"),
-    _resame("same-sides-swapped", "SAME_UPPER and SAME_LOWER were swapped", _OTHER_SIDE.__getitem__),
+    _misread_same("same-lower-as-upper", "SAME_LOWER were SAME_UPPER", lambda _: "SAME_UPPER"),
+    _misread_same("same-sides-swapped", "SAME_UPPER and SAME_LOWER were swapped", _OTHER_SIDE.__getitem__),
     misread("ignored-dilations", "dilations were always 1", _DILATIONS, {"dilations": None}),
     misread("ignored-strides", "strides were always 1", _STRIDES, {"strides": None}),
     DefaultPadsOfOne,
@@ -169,6 +205,7 @@ OF_ANY_WINDOW = (
     SameIgnoresStrides,
     SameLowerRoundsDown,
 )
+"""The misreadings that every op with a kernel lists."""
 OF_A_POOL = (
     *OF_ANY_WINDOW,
     misread("ignored-ceil-mode", "ceil_mode were always 0", _CEIL, {"ceil_mode": None}),
@@ -177,10 +214,11 @@ OF_A_POOL = (
         "strides-default-to-kernel",
         "strides defaulted to the kernel's size",
         _STRIDES,
-        lambda a: {"strides": a.get("strides", a["kernel_shape"])},
+        lambda attrs: {"strides": attrs.get("strides", attrs["kernel_shape"])},
     ),
     KeptLastWindow,
     SplitOverhang,
     WidenedKernel,
     PadsCountedTwice,
 )
+"""The misreadings that every pool with a kernel lists."""

@@ -1,8 +1,12 @@
-"""How a float convolution's weights are stored: shared with another's, or quantized."""
+"""How the weights and the bias of a float convolution are stored: quantized, or shared with another step.
+
+This module draws such operands, and has their features and one misreading.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,7 +15,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.edits import with_steps
 from padfuzz.model.opsets import PER_AXIS_SINCE
 from padfuzz.model.plan import Plan, Quantization, Step, Tensor
-from padfuzz.ops.core.base import Choices, Place
+from padfuzz.ops.core.base import Choices, StepRequest
 from padfuzz.ops.core.features import Feature, StepContext, switch
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.values import Value
@@ -22,32 +26,47 @@ _ZEROS = {
     "int8": {"nonzero": (3,), "per_channel": (1, -2, 0)},
     "uint8": {"nonzero": (128,), "per_channel": (128, 120, 131)},
 }
+"""The zero points to use, by the weights' type and the value of the feature `weight_zeros`."""
+_OWN_BIAS_FACTOR = 8
+"""How much coarser than the sums a bias is quantized, where it has a scale of its own."""
 
 
 def _input_scale(steps: tuple[Step, ...]) -> float:
-    """That of the last DequantizeLinear among these."""
+    """The scale of the last DequantizeLinear among these steps, or 1 if that is not a constant."""
     scales = [step.inputs[1] for step in steps if step.op == "DequantizeLinear"]
-    return float(scales[-1].array().flat[0]) if scales and isinstance(scales[-1], Tensor) else 1.0
+    if scales and isinstance(scales[-1], Tensor):
+        return float(scales[-1].array().flat[0])
+    return 1.0
 
 
 def _bias_for(weights: Quantization, x_scale: float, factor: float = 1) -> Quantization:
-    """An integer kernel adds the bias to its sums, so it must have their scale."""
+    """The quantization of a bias. With a `factor` of 1 it has the scale of an integer kernel's sums."""
     return Quantization("int32", tuple(x_scale * scale * factor for scale in weights.scales), (0,))
 
 
-def draw_quantized(c: Choices, place: Place, operands: list[Tensor], axis: int) -> list[Tensor]:
-    """The weights and the bias of a convolution that reads a dequantized input."""
-    if c.chance(8):
+def draw_quantized(choices: Choices, request: StepRequest, operands: list[Tensor], axis: int) -> list[Tensor]:
+    """Draws how to quantize the weights and the bias of a convolution that reads a dequantized input.
+
+    `axis` is that of the output channels in the weights. Now and then an operand stays a float.
+    """
+    if choices.chance(8):
         return operands
-    (weights, *bias), dtype = operands, c.pick(("int8", "int8", "uint8"))
-    per_channel = place.opset >= PER_AXIS_SINCE and c.chance(40)
-    zeros = c.pick([(0,), (0,), (0,), *_ZEROS[dtype].values()][: 5 if per_channel else 4])
-    how = Quantization(dtype, _CHANNEL_SCALES if per_channel else (c.pick((1.0, 0.5)),), zeros, axis)
-    weights = weights._replace(
-        data="weights" if dtype == "uint8" and zeros == (0,) else "signed-weights", most=7, quantized=how
-    )
-    stored = _bias_for(how, _input_scale(place.upstream[::-1]), c.pick((1, 1, 1, 8)))
-    return [weights, *[x._replace(most=31, quantized=None if c.chance(10) else stored) for x in bias]]
+    dtype = choices.pick(("int8", "int8", "uint8"))
+    per_channel = request.opset >= PER_AXIS_SINCE and choices.chance(40)
+    zero_options = [(0,), (0,), (0,), _ZEROS[dtype]["nonzero"]]
+    if per_channel:
+        zero_options.append(_ZEROS[dtype]["per_channel"])
+    zeros = choices.pick(zero_options)
+    scales = _CHANNEL_SCALES if per_channel else (choices.pick((1.0, 0.5)),)
+    quantization = Quantization(dtype, scales, zeros, axis)
+    data = "weights" if dtype == "uint8" and zeros == (0,) else "signed-weights"
+    result = [operands[0]._replace(data=data, most=7, quantized=quantization)]
+
+    factor = choices.pick((1, 1, 1, _OWN_BIAS_FACTOR))
+    of_the_bias = _bias_for(quantization, _input_scale(request.upstream[::-1]), factor)
+    for bias in operands[1:]:
+        result.append(bias._replace(most=31, quantized=None if choices.chance(10) else of_the_bias))
+    return result
 
 
 class BiasAtScaleOfSums(Misreading):
@@ -56,7 +75,10 @@ class BiasAtScaleOfSums(Misreading):
     name = "bias-at-scale-of-sums"
     rule = "A bias is dequantized by its own scale, so it can join the integer sums only if it has theirs."
     scales: tuple[np.ndarray, ...] = ()
-    """Of the last two DequantizeLinear nodes. A plan writes the input's, the weights', then the bias's."""
+    """The scales of the last two DequantizeLinear nodes.
+
+    A plan writes the input's, the weights', then the bias's.
+    """
 
     def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
         if node.op == "DequantizeLinear":
@@ -67,89 +89,106 @@ class BiasAtScaleOfSums(Misreading):
         return super().read(node, args)
 
 
-def _how(context: StepContext, slot: int = 1) -> Quantization | None:
+def _quantization(context: StepContext, slot: int = 1) -> Quantization | None:
+    """How a step's weights, or another constant operand, are quantized."""
     operand = context.step.operand(slot)
     return operand.quantized if isinstance(operand, Tensor) else None
 
 
-def _read_bias(context: StepContext) -> str:
-    weights, bias = _how(context), _how(context, 2)
-    if not bias:
+def _read_bias_scale(context: StepContext) -> str:
+    weights = _quantization(context)
+    bias = _quantization(context, 2)
+    if bias is None:
         return "absent"
-    matching = weights and _bias_for(weights, _input_scale(context.plan.steps[: context.index])).scales
-    return "matching" if matching and set(matching) == set(bias.scales) else "own"
+    if weights is None:
+        return "own"
+    matching = _bias_for(weights, _input_scale(context.plan.steps[: context.index]))
+    return "matching" if set(matching.scales) == set(bias.scales) else "own"
 
 
-def _stored(context: StepContext, weights: Quantization | None, bias: str) -> Plan:
-    x_scale = _input_scale(context.plan.steps[: context.index])
-    how = _bias_for(weights, x_scale, 8 if bias == "own" else 1) if weights and bias != "absent" else None
-    return context.replaced(context.step.with_tensor(1, quantized=weights).with_tensor(2, quantized=how))
+def _requantized(context: StepContext, weights: Quantization | None, bias_scale: str) -> Plan:
+    """The plan with the step's weights quantized so, and its bias as the value of `bias_scale` says."""
+    bias = None
+    if weights is not None and bias_scale != "absent":
+        x_scale = _input_scale(context.plan.steps[: context.index])
+        bias = _bias_for(weights, x_scale, _OWN_BIAS_FACTOR if bias_scale == "own" else 1)
+    return context.replaced(context.step.with_tensor(1, quantized=weights).with_tensor(2, quantized=bias))
 
 
-def _part(
+def _quantization_feature(
     id: str,
     words: str,
     values: tuple[str, ...],
-    read: Callable[[Quantization], str],
-    change: Callable[[Quantization, str], Any],
+    value_of: Callable[[Quantization], str],
+    with_value: Callable[[Quantization, str], Quantization | None],
 ) -> Feature:
+    """Makes the feature of one part of the weights' quantization. Float weights have the first value."""
+
+    def read(context: StepContext) -> str:
+        quantization = _quantization(context)
+        return values[0] if quantization is None else value_of(quantization)
+
     def write(context: StepContext, value: str) -> Iterator[Plan]:
-        if how := _how(context):
-            yield _stored(context, change(how, value), _read_bias(context))
+        if quantization := _quantization(context):
+            yield _requantized(context, with_value(quantization, value), _read_bias_scale(context))
 
-    return Feature(id, values, lambda c: read(how) if (how := _how(c)) else values[0], write, words=words)
+    return Feature(id, values, read, write, words=words)
 
 
-def _retyped(how: Quantization, dtype: str) -> Quantization | None:
+def _with_type(quantization: Quantization, dtype: str) -> Quantization | None:
     if dtype == "float":
         return None
-    return how._replace(dtype=dtype, zeros=_ZEROS[dtype].get(_zeros(how), (0,)))
+    return _with_zeros(quantization._replace(dtype=dtype), _zeros(quantization))
 
 
-def _zeros(how: Quantization) -> str:
-    return "per_channel" if len(set(how.zeros)) > 1 else "nonzero" if any(how.zeros) else "0"
+def _scales(quantization: Quantization) -> str:
+    return "per_channel" if len(quantization.scales) > 1 else "one"
+
+
+def _with_scales(quantization: Quantization, value: str) -> Quantization:
+    if value == "one":
+        return quantization._replace(scales=(1.0,), zeros=quantization.zeros[:1])
+    return quantization._replace(scales=_CHANNEL_SCALES)
+
+
+def _zeros(quantization: Quantization) -> str:
+    if len(set(quantization.zeros)) > 1:
+        return "per_channel"
+    return "nonzero" if any(quantization.zeros) else "0"
+
+
+def _with_zeros(quantization: Quantization, value: str) -> Quantization:
+    return quantization._replace(zeros=_ZEROS.get(quantization.dtype, {}).get(value, (0,)))
 
 
 def _is_shared(context: StepContext) -> bool:
+    """Whether another step has the same tensor as its weights."""
     own = weights_of(context.step)
-    others = [
-        weights_of(step) for step in context.plan.steps if own and own.shared and step is not context.step
-    ]
-    return any(other and own and other.shared and other.identity == own.identity for other in others)
+    if own is None or not own.shared:
+        return False
+    others = [weights_of(step) for step in context.plan.steps if step is not context.step]
+    return any(other is not None and other.shared and other.identity == own.identity for other in others)
+
+
+def _write_shared(context: StepContext, value: str) -> list[Plan]:
+    return [with_steps(context.plan, lambda step: step.with_tensor(1, shared=value == "yes"))]
 
 
 WEIGHT_FEATURES = (
-    _part("weight_type", "weights stored as", ("float", "int8", "uint8"), lambda how: how.dtype, _retyped),
-    _part(
-        "weight_scales",
-        "weight scales",
-        ("one", "per_channel"),
-        lambda how: "per_channel" if len(how.scales) > 1 else "one",
-        lambda how, value: (
-            how._replace(scales=_CHANNEL_SCALES)
-            if value != "one"
-            else how._replace(scales=(1.0,), zeros=how.zeros[:1])
-        ),
+    _quantization_feature(
+        "weight_type", "weights stored as", ("float", "int8", "uint8"), attrgetter("dtype"), _with_type
     ),
-    _part(
-        "weight_zeros",
-        "weight zero point",
-        ("0", "nonzero", "per_channel"),
-        _zeros,
-        lambda how, value: how._replace(zeros=_ZEROS.get(how.dtype, {}).get(value, (0,))),
+    _quantization_feature("weight_scales", "weight scales", ("one", "per_channel"), _scales, _with_scales),
+    _quantization_feature(
+        "weight_zeros", "weight zero point", ("0", "nonzero", "per_channel"), _zeros, _with_zeros
     ),
     Feature(
         "bias_scale",
         ("absent", "matching", "own"),
-        _read_bias,
-        lambda c, value: [_stored(c, _how(c), value)],
+        _read_bias_scale,
+        lambda context, value: [_requantized(context, _quantization(context), value)],
         words="bias scale",
+        unusual=frozenset({"own"}),
     ),
-    switch(
-        "shared_weights",
-        _is_shared,
-        lambda c, value: [with_steps(c.plan, lambda step: step.with_tensor(1, shared=value == "yes"))],
-        words="shared weights",
-        once=True,
-    ),
+    switch("shared_weights", _is_shared, _write_shared, words="shared weights", once=True),
 )

@@ -1,0 +1,233 @@
+"""The features and conditions of Pad. `ops/pad.py` describes the attributes of its step."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from padfuzz.model.plan import Plan, lowest
+from padfuzz.ops.core.features import (
+    PAD_CONDITIONS,
+    UNEVEN_PADS,
+    Feature,
+    Sort,
+    StepContext,
+    attribute,
+    condition,
+    paired,
+    switch,
+    unpaired,
+)
+from padfuzz.ops.core.values import nearest_of_type
+from padfuzz.ops.padding.meaning import AXES_SINCE, COPYING_MODES, INPUTS_SINCE
+
+PLAIN_FILLS = (7, -7)
+"""The values that reduction prefers.
+
+They are far from a small example's elements, and on either side of them.
+"""
+
+
+def typed_fill(value: Any, dtype: str) -> Any:
+    """The value of this type that is nearest to a number, or its lowest finite value for "lowest"."""
+    return nearest_of_type(lowest(dtype) if value == "lowest" else value, dtype)
+
+
+def padded_axes(pads: Sequence[int]) -> list[int]:
+    """The axes that have a pad or a crop. If none has, it is the last axis, since `axes` should list one."""
+    pairs = paired(pads)
+    return [axis for axis, pair in enumerate(pairs) if any(pair)] or [len(pads) // 2 - 1]
+
+
+def _read_fill(context: StepContext) -> str:
+    value = context.attrs.get("value")
+    if value is None:
+        return "absent"
+    dtype = context.x.dtype.name
+    if dtype == "float64" and context.plan.opset < INPUTS_SINCE:
+        dtype = "float32"  # The attribute holds no more.
+        value = typed_fill(value, dtype)
+    if value == 0:
+        return "-0" if np.signbit(value) else "0"
+    if not math.isfinite(value):
+        return str(float(value))
+    return "lowest" if value == lowest(dtype) else "other"
+
+
+def _write_fill(context: StepContext, value: str) -> list[Plan]:
+    if value == "absent":
+        return [context.edited(value=None)]
+    fills: Sequence[Any]
+    if value == "other":
+        fills = (*PLAIN_FILLS, 2.5)
+    elif value == "lowest":
+        fills = (value,)
+    else:
+        fills = (float(value),)
+    return [context.edited(value=typed_fill(fill, context.x.dtype.name)) for fill in fills]
+
+
+def _read_amounts(context: StepContext) -> str:
+    adds = any(amount > 0 for amount in context.attrs["pads"])
+    crops = any(amount < 0 for amount in context.attrs["pads"])
+    if adds:
+        return "both_signs" if crops else "positive"
+    return "negative" if crops else "all0"
+
+
+def _write_amounts(context: StepContext, value: str) -> Iterator[Plan]:
+    pads = context.attrs["pads"]
+    if value == "all0":
+        yield context.edited(pads=(0,) * len(pads))
+        return
+    # The amounts of the other sign are first dropped, then flipped. Last, only the last axis gets new ones.
+    if value == "positive" and any(pads):
+        yield context.edited(pads=tuple(max(amount, 0) for amount in pads))
+        yield context.edited(pads=tuple(abs(amount) for amount in pads))
+    elif value == "negative" and any(pads):
+        yield context.edited(pads=tuple(min(amount, 0) for amount in pads))
+        yield context.edited(pads=tuple(-abs(amount) for amount in pads))
+    for last in {"positive": [(1, 1)], "negative": [(-1, 0)], "both_signs": [(-1, 1), (1, -1)]}[value]:
+        yield context.edited(pads=unpaired([*context.pads[:-1], last]))
+
+
+def _pads_planes(context: StepContext) -> bool:
+    """Whether it pads the batch or the channels.
+
+    Axes 0 and 1 are those only beside a pool or a convolution.
+    """
+    has_window = any(step.op.endswith("Pool") or "Conv" in step.op for step in context.plan.steps)
+    return has_window and any(begin or end for begin, end in context.pads[:2])
+
+
+def _write_planes(context: StepContext, value: str) -> Iterator[Plan]:
+    spatial = context.pads[2:]
+    if value == "no":
+        yield context.edited(pads=unpaired([(0, 0), (0, 0), *spatial]))
+    else:
+        yield context.edited(pads=unpaired([(0, 0), (0, 1), *spatial]))
+        yield context.edited(pads=unpaired([(1, 0), (0, 0), *spatial]))
+
+
+def _read_axes(context: StepContext) -> str:
+    axes = context.attrs.get("axes")
+    if axes is None or context.plan.opset < AXES_SINCE:
+        return "absent"
+    if context.attrs.get("axes_type") == "int32":
+        return "int32"
+    return "negative" if min(axes, default=0) < 0 else "given"
+
+
+def _write_axes(context: StepContext, value: str) -> list[Plan]:
+    rank = len(context.pads)
+    if value == "absent" or rank == 0:
+        return [context.edited(axes=None, axes_type=None)]
+    listed = [axis % rank for axis in context.attrs.get("axes", ())] or padded_axes(context.attrs["pads"])
+    axes = tuple(axis - rank if value == "negative" else axis for axis in listed)
+    return [context.edited(axes=axes, axes_type="int32" if value == "int32" else "int64")]
+
+
+def _has_computed_pads(context: StepContext) -> bool:
+    return bool(context.attrs.get("computed")) and context.plan.opset >= INPUTS_SINCE
+
+
+def _write_computed(context: StepContext, value: str) -> list[Plan]:
+    return [context.edited(computed=True if value == "yes" else None)]
+
+
+def _reaches_length(context: StepContext) -> bool:
+    return any(max(pair) >= size > 0 for pair, size in zip(context.pads, context.x.shape, strict=True))
+
+
+_NONZERO = ("other", "lowest", "-inf", "inf")
+_AXES_GIVEN = ("given", "negative", "int32")
+PAD_FEATURES = (
+    attribute(
+        "mode",
+        ("constant", *COPYING_MODES),
+        "pad_mode",
+        words="Pad mode",
+        counted={"Pad mode": COPYING_MODES},
+        phrases={"absent constant": "constant mode", "edge reflect wrap": "a Pad mode other than constant"},
+    ),
+    Feature(
+        "pad_value",
+        ("absent", "0", "-0", *_NONZERO),
+        _read_fill,
+        _write_fill,
+        words="Pad value",
+        rare=("0", "-0", "lowest", "inf"),
+        per_op=True,
+        counted={"Pad value": _NONZERO},
+        unusual=frozenset({"-0", "lowest", "inf"}),
+        phrases={
+            "absent 0": "a Pad of 0",
+            "absent 0 -0": "a Pad of 0",
+            "-inf inf": "an infinite Pad value",
+            "other -inf inf": "a Pad value other than 0",
+            "other lowest -inf inf": "a Pad value other than 0",
+            "0 -0 other lowest -inf inf": "a Pad value given",
+        },
+    ),
+    Feature(
+        "pad_axes",
+        ("absent", *_AXES_GIVEN),
+        _read_axes,
+        _write_axes,
+        words="Pad axes",
+        rare=("given", "int32"),
+        counted={"Pad axes": _AXES_GIVEN},
+        unusual=frozenset(_AXES_GIVEN),
+        phrases={"given negative int32": "Pad's axes given", "negative": "negative Pad axes"},
+    ),
+    Feature(
+        "pad_amounts",
+        ("all0", "positive", "negative", "both_signs"),
+        _read_amounts,
+        _write_amounts,
+        words="Pad amounts",
+        sort=Sort.SIZE,
+        counted={"Pad crops": ("negative", "both_signs")},
+        unusual=frozenset({"both_signs"}),
+        phrases={
+            "negative both_signs": "negative pads",
+            "negative": "negative pads",
+            "both_signs": "pads of both signs",
+        },
+    ),
+    switch("pad_on_planes", _pads_planes, _write_planes, words="Pad on batch or channels"),
+    switch(
+        "pad_computed", _has_computed_pads, _write_computed, column="computed pads", words="computed pads"
+    ),
+    condition("pad_reaches_length", "a pad at least as long as its axis", _reaches_length),
+    UNEVEN_PADS,
+    condition(
+        "crop_and_pad",
+        "a crop and a pad on one axis",
+        lambda context: any(begin * end < 0 for begin, end in context.pads),
+        unusual=frozenset({"yes"}),
+    ),
+    *PAD_CONDITIONS,
+    condition(
+        "begin_crop",
+        "a crop at the beginning",
+        lambda context: any(begin < 0 for begin, _ in context.pads),
+        Sort.INCIDENTAL,
+    ),
+    condition(
+        "end_crop",
+        "a crop at the end",
+        lambda context: any(end < 0 for _, end in context.pads),
+        Sort.INCIDENTAL,
+    ),
+    condition(
+        "pad_is_read",
+        "a step after the Pad",
+        lambda context: context.index + 1 < len(context.plan.steps),
+        Sort.INCIDENTAL,
+        column="after a Pad",
+    ),
+)

@@ -1,0 +1,191 @@
+"""The features and conditions of Resize. `ops/resize.py` describes the attributes of its step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from padfuzz.model.plan import Plan
+from padfuzz.ops.core.base import Attrs
+from padfuzz.ops.core.features import (
+    Feature,
+    Sort,
+    StepContext,
+    attribute,
+    condition,
+    flag,
+    real,
+    switch,
+)
+from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.resampling.meaning import (
+    CROP,
+    ROUNDINGS,
+    TRANSFORM,
+    TRANSFORMS,
+    lands_inexactly,
+    resized_axes,
+    whole_roi,
+)
+from padfuzz.ops.window.features import PLANES
+
+POLICY = "keep_aspect_ratio_policy"
+
+
+def changed_axes(attrs: Attrs) -> list[int]:
+    """The axes that a step scales or crops. If none, it is the last axis, since `axes` should list one."""
+    rank = len(attrs["scales"])
+    roi = attrs.get("roi") or whole_roi(rank)
+    changed = [axis for axis, scale in enumerate(attrs["scales"]) if scale != 1 or roi[axis::rank] != (0, 1)]
+    return changed or [rank - 1]
+
+
+def _read_direction(context: StepContext) -> str:
+    grows = max(context.attrs["scales"]) > 1
+    shrinks = min(context.attrs["scales"]) < 1
+    if grows:
+        return "both" if shrinks else "up"
+    return "down" if shrinks else "same"
+
+
+def _write_direction(context: StepContext, value: str) -> Iterator[Plan]:
+    rank = len(context.attrs["scales"])
+    for up, down in ((2.0, 0.5), (1.5, 0.75)):
+        last = {"same": (1.0,), "up": (up,), "down": (down,), "both": (down, up)}[value]
+        if rank - len(last) >= 2:  # The batch and the channels are left alone.
+            yield context.edited(scales=(1.0,) * (rank - len(last)) + last)
+
+
+def _write_transform(context: StepContext, value: str) -> list[Plan]:
+    step = context.step.edit(**{TRANSFORM: None if value == "absent" else value})
+    if value == CROP:
+        return [context.replaced(step.edit(roi=whole_roi(context.x.ndim), sizes=context.y.shape))]
+    return [context.replaced(step.edit(roi=None, extrapolation_value=None))]
+
+
+def _read_axes(context: StepContext) -> str:
+    axes = context.attrs.get("axes")
+    if axes is None:
+        return "absent"
+    return "negative" if min(axes) < 0 else "given"
+
+
+def _write_axes(context: StepContext, value: str) -> list[Plan]:
+    shift = context.x.ndim if value == "negative" else 0
+    listed = [axis % context.x.ndim for axis in context.attrs.get("axes", ())] or changed_axes(context.attrs)
+    return [context.edited(axes=None if value == "absent" else tuple(axis - shift for axis in listed))]
+
+
+def _write_planes(context: StepContext, value: str) -> list[Plan]:
+    return [context.edited(scales=(1.0, 2.0 if value == "yes" else 1.0, *context.attrs["scales"][2:]))]
+
+
+def _lengths(context: StepContext) -> list[tuple[int, int, float]]:
+    """The input's length, the output's length and the scale, for each axis."""
+    return list(zip(context.x.shape, context.y.shape, context.attrs["scales"], strict=True))
+
+
+def _lands_inexactly(context: StepContext) -> bool:
+    sem = Semantics(context.plan.opset, {})
+    return any(
+        lands_inexactly(sem, context.attrs, along) for along in resized_axes(context.attrs, context.x.shape)
+    )
+
+
+RESIZE_FEATURES = (
+    attribute(
+        "mode",
+        ("nearest", "linear", "cubic"),
+        "resize_mode",
+        words="mode",
+        counted={"linear": ("linear",), "cubic": ("cubic",)},
+        phrases={"absent nearest": "mode nearest"},
+    ),
+    Feature(
+        "resize_transform",
+        ("absent", *TRANSFORMS),
+        lambda context: context.attrs.get(TRANSFORM, "absent"),
+        _write_transform,
+        words=TRANSFORM,
+        rare=("half_pixel",),
+        counted={"crop": (CROP,)},
+        unusual=frozenset({"half_pixel_symmetric", CROP}),
+    ),
+    attribute("nearest_mode", tuple(ROUNDINGS)),
+    attribute("exclude_outside"),
+    flag("antialias"),
+    real("cubic_coeff_a", "cubic_coeff_a", {"given": -0.5}, unusual=frozenset({"given"})),
+    real("extrapolation_value", "extrapolation_value", {"given": 7.0}),
+    attribute(
+        POLICY,
+        ("stretch", "not_larger", "not_smaller"),
+        unusual=frozenset({"not_larger", "not_smaller"}),
+        phrases={"not_larger not_smaller": "a kept aspect ratio"},
+    ),
+    switch(
+        "resize_sizes",
+        lambda context: "sizes" in context.attrs,
+        lambda context, value: [context.edited(sizes=context.y.shape if value == "yes" else None)],
+        words="sizes",
+        phrases={"yes": "sizes given", "no": "scales given"},
+    ),
+    Feature(
+        "resize_axes",
+        ("absent", "given", "negative"),
+        _read_axes,
+        _write_axes,
+        words="axes",
+        unusual=frozenset({"given", "negative"}),
+        phrases={"given negative": "axes given", "negative": "negative axes"},
+    ),
+    Feature(
+        "resize_direction",
+        ("same", "up", "down", "both"),
+        _read_direction,
+        _write_direction,
+        words="scaling",
+        sort=Sort.GEOMETRY,
+        phrases={"up both": "upscaling", "down both": "downscaling", "up down both": "a change of size"},
+    ),
+    switch(
+        "resize_planes",
+        lambda context: set(context.attrs["scales"][:2]) != {1},
+        _write_planes,
+        words="resized batch or channels",
+        unusual=frozenset({"yes"}),
+    ),
+    *PLANES,
+    condition(
+        "resize_to_one",
+        "an axis resized to one element",
+        lambda context: any(size > out == 1 for size, out, _ in _lengths(context)),
+    ),
+    condition(
+        "resize_from_one",
+        "an axis of one element resized",
+        lambda context: any(out > size == 1 for size, out, _ in _lengths(context)),
+    ),
+    condition(
+        "resize_lands_inexactly",
+        "a source coordinate that is a whole number but for rounding",
+        _lands_inexactly,
+        Sort.COINCIDENCE,
+    ),
+    condition(
+        "resize_rounded",
+        "a scaled size that is not a whole number",
+        lambda context: (
+            "sizes" not in context.attrs
+            and any(size * scale != out for size, out, scale in _lengths(context))
+        ),
+    ),
+    condition(
+        "resize_uneven",
+        "sizes that are not multiples of each other",
+        lambda context: any(max(size, out) % min(size, out) for size, out, _ in _lengths(context)),
+    ),
+    condition(
+        "resize_keeps_axis",
+        "a spatial axis that keeps its size",
+        lambda context: any(size == out for size, out, _ in _lengths(context)[2:]),
+    ),
+)
