@@ -1,13 +1,14 @@
 """Stage 5: whether a newly explained cause is a known one, and if not, which id it gets.
 
-Two causes are one only if they are blamed on the same passes and have an op in common. Then:
+Two causes are one only if they have an op in common, and are blamed on the same passes. Then:
 
 1. If either has a misreading, that decides. The other must have the same one, or else need its settings and
    fail as it predicts.
-2. The same distinctive error from the same line is one cause.
+2. The same distinctive error from the same line is one cause, even if one of the two needs a further pass.
 3. Otherwise they must have a symptom in common, in the same chain of ops, and need the same settings with a
    value in common. Settings name a cause. Sizes and geometry are only routes to it, so one of the two may
-   need more of those than the other. Where there is no setting, they must need the same.
+   need more of those than the other. Where there is no setting, they must need the same. In a graph of
+   several steps, one may also need further settings, since a rewrite has conditions of its own.
 
 A wrong merge hides a bug, and a duplicate only costs its reader a minute. So a clause belongs here only if
 `benchmarks/pairs.py` shows that it merges more pairs rightly, and none wrongly.
@@ -15,7 +16,7 @@ A wrong merge hides a bug, and a duplicate only costs its reader a minute. So a 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,8 @@ class CauseIdentity(NamedTuple):
     """The ops of the main step. Any one of them shows the fault."""
     chain: tuple[frozenset[str], ...]
     """The same for each step that leads to the main one."""
+    steps: int
+    """How many steps it needs, on either side of the main one."""
     misreading: str | None
     error: tuple[str, str] | None
     """The signature of its error message, and the line that raises it if that is known."""
@@ -68,6 +71,7 @@ class CauseIdentity(NamedTuple):
             passes=frozenset(cause.passes),
             ops=frozenset(trigger.ops),
             chain=tuple(frozenset(trigger.steps[index].ops) for index in trigger.steps[trigger.main].after),
+            steps=len(trigger.steps),
             misreading=cause.misreading,
             error=error,
             symptoms=_symptoms(cause),
@@ -117,8 +121,12 @@ def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarra
     is found out by exchanging the two.
     """
     first, second = CauseIdentity.of(known), CauseIdentity.of(new)
-    if first.passes != second.passes or first.ops.isdisjoint(second.ops):
+    if first.ops.isdisjoint(second.ops):
         return False
+    same_error = is_distinctive(new) and first.error == second.error
+    if first.passes != second.passes:
+        # A further pass may only bring the graph into the form on which the faulty one fires.
+        return same_error and _are_nested(first.passes, second.passes)
     if second.misreading:
         return first.misreading == second.misreading
     if first.misreading:
@@ -126,7 +134,7 @@ def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarra
             return False  # Such a misreading changes the sizes of many cases, whatever they raise for.
         needs_its_settings = first.settings.keys() <= second.settings.keys()
         return needs_its_settings and _fails_as_predicted(first.misreading, new.kind, example, outputs)
-    if is_distinctive(new) and first.error == second.error:
+    if same_error:
         return True
     return (
         not first.symptoms.isdisjoint(second.symptoms)
@@ -155,11 +163,18 @@ def _same_chain(first: CauseIdentity, second: CauseIdentity) -> bool:
 
 def _same_settings(first: CauseIdentity, second: CauseIdentity) -> bool:
     """Whether both need the same settings. Other values mean other code, unless the error is the same."""
-    if first.settings.keys() != second.settings.keys():
+    ids, other_ids = set(first.settings), set(second.settings)
+    is_rewrite = first.steps > 1 and second.steps > 1
+    if ids != other_ids and not (is_rewrite and _are_nested(ids, other_ids)):
         return False
     if first.error and first.error == second.error:
         return True
-    return all(values & second.settings[id] for id, values in first.settings.items())
+    return all(first.settings[id] & second.settings[id] for id in ids & other_ids)
+
+
+def _are_nested(a: Set[str], b: Set[str]) -> bool:
+    """Whether one set includes the other, and neither is empty."""
+    return bool(a and b) and (a <= b or b <= a)
 
 
 def _routes_fit(first: CauseIdentity, second: CauseIdentity) -> bool:

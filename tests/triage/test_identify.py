@@ -60,7 +60,13 @@ def test_one_cause_has_the_same_passes_and_an_op_in_common(are_one, facts):
     known = cause(CEIL, passes=["p"], **facts)
     assert are_one(known, cause(CEIL, ops=["LpPool", "MaxPool"], passes=["p"], **facts))
     assert not are_one(known, cause(CEIL, ops=["LpPool"], passes=["p"], **facts))
-    assert not are_one(known, cause(CEIL, passes=["p", "q"], **facts))
+    assert not are_one(known, cause(CEIL, passes=["q"], **facts))
+
+
+def test_only_a_distinctive_error_may_need_a_further_pass(are_one):
+    assert are_one(error(CEIL, LONG, passes=["p"]), error(CEIL, LONG, passes=["p", "q"]))
+    assert not are_one(error(CEIL, LONG), error(CEIL, LONG, passes=["q"]))
+    assert not are_one(cause(CEIL, passes=["p"]), cause(CEIL, passes=["p", "q"]))
 
 
 def test_two_misreadings_decide_whatever_the_triggers(are_one):
@@ -121,6 +127,13 @@ def test_they_need_the_same_settings_with_a_value_in_common(are_one):
     assert not are_one(cause(upper), cause(lower))
     assert not are_one(cause(upper), cause(upper | CEIL))
     assert are_one(error(upper), error(lower))
+
+
+def test_a_rewrite_may_need_further_settings(are_one):
+    known = cause(CEIL, before=["Pad"])
+    assert are_one(known, cause(CEIL | {"indices": ["yes"]}, before=["Pad"]))
+    assert not are_one(known, cause({"indices": ["yes"]}, before=["Pad"]))
+    assert not are_one(known, cause(before=["Pad"]))
 
 
 def test_a_last_opset_counts_as_a_setting(are_one):
