@@ -36,7 +36,8 @@ def lrn(sem: Semantics, node: Node, x: Value) -> list[Value]:
     """Evaluates LRN."""
     size = node.attrs["size"]
     dtype = x.array.dtype
-    alpha, beta, bias = (node.attrs.get(*pair) for pair in DEFAULTS.items())
+    attrs = DEFAULTS | node.attrs
+    alpha, beta, bias = attrs["alpha"], attrs["beta"], attrs["bias"]
     require(x.array.ndim > 2 and size > 0 and dtype.kind == "f", "LRN takes floats with channels, and a size")
     data = x.array.astype(np.float64)
     window = regions(size, x.array.shape[1])
@@ -52,9 +53,10 @@ def lrn(sem: Semantics, node: Node, x: Value) -> list[Value]:
     y = sem.rounded(exact, np.abs(exact) * spread, size + 4, dtype)
     tolerance = y.tolerance + np.abs(exact) * _POWER_ERROR
     if x.tolerance is not None:
+        # The input's error reaches a result directly, and by moving the base, here relative to that base.
         moved = alpha / size * over_regions((2 * np.abs(data) + x.tolerance) * x.tolerance) / base
-        own = x.tolerance / base**beta
-        tolerance = tolerance + own + 2 * np.abs(beta) * (np.abs(exact) + own) * moved
+        direct = x.tolerance / base**beta
+        tolerance = tolerance + direct + 2 * np.abs(beta) * (np.abs(exact) + direct) * moved
         tolerance = unjudged(tolerance, moved > _MOST_MOVED, data.shape)
     overflow = ~((squares < LARGEST[dtype] / 2) & (base > 0) & (tolerance < np.inf))
     if overflow.any():  # A running sum carries it on to all the other channels.

@@ -21,9 +21,7 @@ from padfuzz.ops.core.features import StepContext, attribute, condition, flag, s
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Semantics, is_same
 from padfuzz.ops.core.traits import Trait
-from padfuzz.ops.core.values import (
-    Value,
-)
+from padfuzz.ops.core.values import Value
 from padfuzz.ops.window.draw import (
     AxisSettings,
     draw_flag,

@@ -19,10 +19,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Shape, Step, Tensor
 from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Reader, StepRequest, Writer
-from padfuzz.ops.core.features import (
-    StepContext,
-    taken,
-)
+from padfuzz.ops.core.features import StepContext, taken
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait

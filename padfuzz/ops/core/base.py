@@ -155,9 +155,7 @@ def _declared_attributes(classes: Iterable[type]) -> set[str]:
 
 
 def _check_declared(op: str, names: Iterable[str], declared: set[str]) -> None:
-    """Raises a TypeError, which offers the nearest spelling, if an op sets an attribute that
-    nothing reads.
-    """
+    """Raises a TypeError, with the nearest spelling, if an op sets an attribute that is not declared."""
     for name in names:
         if name not in declared:
             raise TypeError(f"In the op {op}: {unknown('attribute', name, sorted(declared))}")

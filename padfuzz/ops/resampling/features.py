@@ -6,16 +6,7 @@ from collections.abc import Iterator
 
 from padfuzz.model.plan import Plan
 from padfuzz.ops.core.base import Attrs
-from padfuzz.ops.core.features import (
-    Feature,
-    Sort,
-    StepContext,
-    attribute,
-    condition,
-    flag,
-    real,
-    switch,
-)
+from padfuzz.ops.core.features import Feature, Sort, StepContext, attribute, condition, flag, real, switch
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.resampling.meaning import (
     CROP,

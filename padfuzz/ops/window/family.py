@@ -140,8 +140,9 @@ class Window(Family):
         return with_kernel(step, taken(kernel_of(step), axes, 1, 2)).edit(**attrs)
 
     def geometry_like(self, like: Step, x: Tensor, *more: str) -> tuple[Attrs, Shape]:
-        """For `plainest`: another step's kernel, and those of its attributes that place its windows or are
-        among `more`.
+        """For `plainest`: the attributes that position another step's windows, and its kernel.
+
+        `more` names further attributes to keep.
         """
         if not (kernel := kernel_of(like)):
             return {}, (1,) * (len(x.shape) - 2)
