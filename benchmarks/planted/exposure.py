@@ -13,6 +13,7 @@ import onnx
 from padfuzz.interpreter import Invalid, Undefined, Value
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.compare import all_match, matches
+from padfuzz.judge.outputs import open_questions
 from padfuzz.strategies._scope import campaign_scope
 from planted import FAULTS, plant
 from planted.fault import Segfault
@@ -61,8 +62,10 @@ def exposes(trial: Trial, role: str, target: Callable[..., Any]) -> bool:
         result = target(model) if role == "optimizer" else target(model, trial.case.inputs)
     except NotImplementedError:
         return False
-    except (Exception, Segfault):
+    except Segfault:
         return not trial.must_refuse
+    except Exception:  # A runtime may raise where the spec leaves the answer open.
+        return not trial.must_refuse and not (role == "runtime" and open_questions(trial.truth))
     if role == "optimizer":
         return _broken_by(trial, model, result)
     return trial.must_refuse or not any(all_match(answer.outputs, result) for answer in trial.truth.answers)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,13 +61,28 @@ def _write_data(context: StepContext, value: str) -> Iterator[Plan]:
     yield with_feeds(plan, lambda x: x._replace(shape=(*x.shape[:-1], x.shape[-1] + 1) if x.shape else ()))
 
 
+def _constant_types(step: Step, opset: int) -> list[str]:
+    """The types of a step's constant operands, with those that older opsets had as attributes."""
+    dtypes = [x.dtype for x in step.inputs if isinstance(x, Tensor)]
+    if opset >= (OPS[step.op].operands_since or math.inf):
+        dtypes.append("int64")
+    return dtypes
+
+
+def storages(steps: Iterable[StepContext]) -> set[str]:
+    """The ways in which some steps store their constants.
+
+    The feature `constants` tells only the least plain.
+    """
+    with_constants = (context for context in steps if _constant_types(context.step, context.plan.opset))
+    return {_storage(context.step, context.plan.opset) for context in with_constants} or {STORAGES[0]}
+
+
 def _storage(step: Step, opset: int) -> str:
     """A step without constants stores none, whatever it says."""
     if step.constants == STORAGES[0]:
         return step.constants
-    dtypes = [x.dtype for x in step.inputs if isinstance(x, Tensor)]
-    if opset >= (OPS[step.op].operands_since or math.inf):
-        dtypes.append("int64")
+    dtypes = _constant_types(step, opset)
     as_nodes = opset >= ANY_CONSTANT_SINCE or any(dtype in FLOATS for dtype in dtypes)
     return step.constants if dtypes and (step.constants == "input" or as_nodes) else STORAGES[0]
 
@@ -235,27 +250,36 @@ RELATIONS = (
         "whole_channels", "a channel count that is a multiple of 8", lambda c, h, w: c and not c % VECTOR
     ),
 )
-MEASURES: dict[str, tuple[str, Callable[[StepContext], int]]] = {
-    "input_channels": (
+
+
+class Measure(NamedTuple):
+    """A size of a step for which a trigger can have a threshold."""
+
+    words: str
+    of: Callable[[StepContext], int]
+
+
+MEASURES: dict[str, Measure] = {
+    "input_channels": Measure(
         "input channels{per_group}",
         lambda c: (*c.x.shape, 0, 0)[1] // c.attrs.get("group", 1),
     ),
-    "output_channels": (
+    "output_channels": Measure(
         "output channels{per_group}",
         lambda c: (*c.y.shape, 0, 0)[1] // c.attrs.get("group", 1),
     ),
-    "output_channels_in_all": ("output channels", lambda c: (*c.y.shape, 0, 0)[1]),
-    "groups": ("groups", lambda c: c.attrs.get("group", 1)),
-    "longest_output": (
+    "output_channels_in_all": Measure("output channels", lambda c: (*c.y.shape, 0, 0)[1]),
+    "groups": Measure("groups", lambda c: c.attrs.get("group", 1)),
+    "longest_output": Measure(
         "cells along an axis of the output",
         lambda c: max(c.y.shape[OPS[c.step.op].lead_axes :], default=0),
     ),
-    "longest_input": (
+    "longest_input": Measure(
         "cells along an axis of the input",
         lambda c: max(c.x.shape[OPS[c.step.op].lead_axes :], default=0),
     ),
 }
-"""By id: the words and the value of a size for which a trigger can have a threshold."""
+"""By the id under which the corpus stores it."""
 _OF_ANY_OP = frozenset((OP, USE, *OF_THE_GRAPH, *OF_THE_INPUT, *RELATIONS))
 FEATURES = {
     f.id: f

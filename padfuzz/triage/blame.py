@@ -37,7 +37,7 @@ class Blame(NamedTuple):
 
 class NamedMisreading(NamedTuple):
     name: str
-    witness: Mismatch
+    predicted: Mismatch
     """A further case that it predicted."""
 
 
@@ -138,7 +138,7 @@ def _follow_up(prober: Prober, scores: dict[str, _Score], place: Location, budge
     """
     hopeful = {name: score for name, score in scores.items() if score.hits and not score.unpredicted}
     hits = {hit.trial.fingerprint: hit.trial for score in hopeful.values() for hit in score.hits}
-    places = (Location(trial, place.names, place.main_place) for trial in hits.values())
+    places = (Location(trial, place.names, place.main_index) for trial in hits.values())
     near = [hit for hit in places if hit.main.x.ndim == place.main.x.ndim]
     for further in (
         islice(_further_cases(place, list(hopeful), near), budget.misreading_cases) if near else ()

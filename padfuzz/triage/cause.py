@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 import msgspec
 
 from padfuzz.judge.severity import Severity, severity_of, worst
 from padfuzz.judge.verdict import Kind
-from padfuzz.ops import MISREADINGS
 from padfuzz.triage.evidence import Example, Sighting, Succession, Unsteady
 from padfuzz.triage.trigger import Trigger
 
@@ -42,7 +43,9 @@ class Cause(msgspec.Struct, kw_only=True):
     limits: dict[str, list[str]] = {}
     """By feature of the main step, values at which the target was seen free of the misreading or the pass."""
     only_within: list[str] = []
-    """The misreadings that would change the answer of every case in which it was seen."""
+    """In entries of earlier releases, the misreadings that mattered to all its cases. It decides nothing."""
+    only_unusual: bool = False
+    """It was seen only in cases that no exporter would write."""
     opsets_unread: bool = False
     """The target computes by an onnxruntime that reads none of the opsets at which it shows."""
     strict: bool = False
@@ -74,12 +77,16 @@ class Cause(msgspec.Struct, kw_only=True):
         """Every kind in which it was seen to show, its example's first."""
         return [self.kind, *self.also]
 
+    def overall_trigger(self) -> Trigger:
+        """What is true of every way to it: all their ops, and only the bounds that they share."""
+        return reduce(Trigger.joined, (way.trigger for way in self.ways), self.trigger)
+
     def graded(self) -> Severity:
         """The severity of its worst kind in its most usual form, by any way to it.
 
         Unless its trigger was learnt, the unusual features of its example may be beside the point.
         """
-        usual = not self.strict and not (self.learnt and self.trigger.unusual())
+        usual = not (self.strict or self.only_unusual or (self.learnt and self.trigger.unusual()))
         grades = [severity_of(kind, usual=usual) for kind in self.kinds]
         return worst(*grades, *(way.severity for way in self.ways))
 
@@ -93,14 +100,6 @@ class Way(Cause, kw_only=True):
     """One way to reach a cause: a trigger and a symptom, with the example that they were learnt from."""
 
     example: Example
-
-    def __post_init__(self) -> None:
-        """Refuses a damaged way, since ways are read from a corpus."""
-        if not self.trigger.is_understood() or self.misreading not in (None, *MISREADINGS):
-            raise ValueError("a way's misreading or trigger is not one that this padfuzz knows")
-        model, _ = self.example.parsed()
-        if any(tensor.external_data for tensor in model.graph.initializer):
-            raise ValueError("an example refers to data outside itself")
 
 
 class Known(Way, kw_only=True):

@@ -106,6 +106,12 @@ class AsWritten(msgspec.Struct, tag="as-written"):
     """The case fails only as its author wrote it, and not as padfuzz writes the same graph."""
 
 
+class ByNames(msgspec.Struct, tag="by-names"):
+    """The case is right once these tensors have other names."""
+
+    names: list[str]
+
+
 class OnlySlow(msgspec.Struct, tag="only-slow"):
     """The case outlasts this time limit, and smaller ones are slow but do end."""
 
@@ -137,7 +143,7 @@ class RightBefore(msgspec.Struct, tag="right-before"):
     ambiguities: list[str]
 
 
-Sighting = Unexplained | AsWritten | OnlySlow | InBatch | AsModel | RightBefore
+Sighting = Unexplained | AsWritten | ByNames | OnlySlow | InBatch | AsModel | RightBefore
 """How a fault was seen for which no trigger is learnt."""
 
 

@@ -1,4 +1,4 @@
-"""A location: the steps of a case that stand for the steps of a trigger."""
+"""A location: the steps of one case that stand for the steps of a trigger."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.model.plan import Plan
 from padfuzz.ops.core.features import Feature, StepContext
 from padfuzz.plans.edits import main_step
-from padfuzz.plans.features import MEASURES, applies, features_at
+from padfuzz.plans.features import CONSTANTS, MEASURES, applies, features_at, storages
 from padfuzz.reduce.refit import refit
-from padfuzz.triage.trigger import Constraint, Key, StepTrigger, Trigger
+from padfuzz.triage.trigger import Bound, Constraint, Key, SizeBound, StepTrigger, Trigger
 
 
 def as_plan(trial: Trial) -> Trial | None:
@@ -23,93 +23,126 @@ def as_plan(trial: Trial) -> Trial | None:
 
 
 class Location:
-    """Steps go by the name of their output, so that they are found again after an edit."""
+    """A case, and which of its steps stand for a trigger's. Features are read and changed through it.
 
-    def __init__(self, trial: Trial, names: tuple[str, ...], main: int) -> None:
+    The steps go by the `names` of their outputs, so that they are found again after an edit.
+    """
+
+    def __init__(self, trial: Trial, names: tuple[str, ...], main_index: int) -> None:
         by_name = {context.step.outputs[0]: context for context in trial.steps}
-        self.trial, self.names, self.main_place = trial, names, main
+        self.trial = trial
+        self.names = names
+        self.main_index = main_index
         self.steps = [by_name.get(name) for name in names]
+        """In the trigger's order. A step is None if an edit has removed it."""
+        self._values: dict[Key, str] = {}
 
     @classmethod
     def of(cls, trial: Trial) -> Location:
-        """In a minimized case, every step matters."""
+        """The location of all the steps of a case. In a reduced case, each of them matters."""
         return cls(trial, tuple(step.outputs[0] for step in trial.plan.steps), main_step(trial.plan))
 
     @property
     def main(self) -> StepContext:
-        context = self.steps[self.main_place]
+        """The step that the fault is named after."""
+        context = self.steps[self.main_index]
         assert context
         return context
 
     def at_main(self, feature: Feature) -> Key:
-        return Key(self.main_place, feature)
+        """The key of a feature of the main step."""
+        return Key(self.main_index, feature)
 
     def features(self) -> list[Key]:
-        return [Key(i, f) for i, c in enumerate(self.steps) if c for f in features_at(c, self.main.index)]
+        """Every feature and condition that its steps have."""
+        return [
+            Key(index, feature)
+            for index, context in enumerate(self.steps)
+            if context
+            for feature in features_at(context, self.main.index)
+        ]
 
     def __getitem__(self, key: Key) -> str:
-        """A feature that the step lacks has its simplest value."""
-        context, feature = self.steps[key.step], key.feature
-        return feature.read(context) if context and applies(feature, context) else feature.values[0]
+        """The value of a feature. One that the step lacks has its simplest value."""
+        if key not in self._values:
+            context, feature = self.steps[key.step], key.feature
+            has_it = context is not None and applies(feature, context)
+            self._values[key] = feature.read(context) if context and has_it else feature.values[0]
+        return self._values[key]
 
     def meets(self, condition: Key) -> bool:
+        """Whether a condition holds here."""
         return self[condition] == "yes"
+
+    def size(self, step: int, measure: str) -> int:
+        """A size of one of its steps, by its id in `MEASURES`."""
+        context = self.steps[step]
+        return MEASURES[measure].of(context) if context else 0
 
     def edited(self, plan: Plan) -> Location | None:
         """The same steps in an edited plan, if that can be made valid and still has the main one."""
         trial = refit(plan, strict=self.trial.strict)
-        found = trial and Location(trial, self.names, self.main_place)
-        return found if found and found.steps[self.main_place] else None
+        if trial is None:
+            return None
+        found = Location(trial, self.names, self.main_index)
+        return found if found.steps[self.main_index] else None
 
     def with_value(self, key: Key, value: str) -> Iterator[Location]:
+        """The case with a feature set to a value, in each way that there is. The least change comes first."""
         context = self.steps[key.step]
-        for plan in key.feature.ways_to(context, value) if context and applies(key.feature, context) else ():
+        if context is None or not applies(key.feature, context):
+            return
+        for plan in key.feature.ways_to(context, value):
             if (found := self.edited(plan)) and found[key] == value:
                 yield found
 
-    def within(self, trigger: Trigger, counts: Callable[[Key], bool] = lambda _: True) -> bool:
-        """Whether the features and the conditions that count are as the trigger wants them."""
-        return (
-            not any(
-                constraint.harmless and counts(key) and self[key] in constraint.harmless
-                for key, constraint in trigger.constraints()
-            )
-            and all(map(self.meets, filter(counts, trigger.conditions())))
-            and self.is_large_enough(trigger)
-        )
+    def crosses(self, bound: Bound) -> bool:
+        """Whether the case lies on the far side of a bound."""
+        if isinstance(bound, SizeBound):
+            return self.size(bound.step, bound.measure) < bound.least
+        if bound.key.feature is CONSTANTS:  # A bound was tested with all the constants stored in its way.
+            return storages(filter(None, self.steps)) == {bound.value}
+        return self[bound.key] == bound.value
 
-    def is_large_enough(self, trigger: Trigger) -> bool:
-        rows = zip(self.steps, trigger.steps, strict=True)
-        return all(
-            c and MEASURES[id][1](c) >= least for c, step in rows for id, least in step.at_least.items()
+    def crossed(self, trigger: Trigger) -> list[Bound]:
+        """The bounds of a trigger that the case lies across."""
+        return [bound for bound in trigger.bounds() if self.crosses(bound)]
+
+    def within(self, trigger: Trigger, counts: Callable[[Key], bool] = lambda _: True) -> bool:
+        """Whether the case crosses no bound of a trigger.
+
+        Features for which `counts` is false are left out.
+        """
+        return not any(
+            (isinstance(bound, SizeBound) or counts(bound.key)) and self.crosses(bound)
+            for bound in trigger.bounds()
         )
 
     def as_trigger(self) -> Trigger:
-        """What one case tells: these ops, and that the fault was seen with these values."""
+        """What one failing case tells: its ops, and that the fault was seen with its values."""
         plan = self.trial.plan
         steps = [StepTrigger(ops=[step.op], after=plan.upstream(i)) for i, step in enumerate(plan.steps)]
-        for key in filter(lambda key: key.feature.write, self.features()):
-            steps[key.step].features[key.feature.id] = Constraint([self[key]])
-        return Trigger(steps=steps, main=self.main_place)
+        for key in self.features():
+            if key.feature.write:
+                steps[key.step].features[key.feature.id] = Constraint([self[key]])
+        return Trigger(steps=steps, main=self.main_index)
 
 
 def placements(trial: Trial, trigger: Trigger) -> Iterator[Location]:
-    """Every place in the trial that has the trigger's steps, whatever their features and sizes."""
+    """Every location in a case that has the trigger's ops in its order, whatever their features and sizes."""
     plan = trial.plan
     if len(trigger.steps) > len(plan.steps):
         return
-    for chosen in product(
-        *([i for i, step in enumerate(plan.steps) if step.op in s.ops] for s in trigger.steps)
-    ):
+    options = [[i for i, step in enumerate(plan.steps) if step.op in wanted.ops] for wanted in trigger.steps]
+    for chosen in product(*options):
         rows = zip(chosen, trigger.steps, strict=True)
-        if len(set(chosen)) == len(chosen) and all(
-            chosen[j] in plan.upstream(i) for i, s in rows for j in s.after
-        ):
+        in_order = all(chosen[j] in plan.upstream(i) for i, wanted in rows for j in wanted.after)
+        if in_order and len(set(chosen)) == len(chosen):
             yield Location(trial, tuple(plan.steps[i].outputs[0] for i in chosen), trigger.main)
 
 
 def locations(
     trial: Trial, trigger: Trigger, counts: Callable[[Key], bool] = lambda _: True
 ) -> Iterator[Location]:
-    """Every place in the trial at which the trigger is met."""
-    return (place for place in placements(trial, trigger) if place.within(trigger, counts))
+    """Every location in a case at which the trigger is met. `counts` is as for `Location.within`."""
+    return (location for location in placements(trial, trigger) if location.within(trigger, counts))

@@ -23,7 +23,9 @@ from padfuzz.reduce.refit import refit
 from padfuzz.targets.base import Role
 from padfuzz.triage.bounds import places_inside
 from padfuzz.triage.cause import Cause
+from padfuzz.triage.evidence import ByNames
 from padfuzz.triage.location import Location, as_plan, locations, placements
+from padfuzz.triage.names import is_due_to
 from padfuzz.triage.predict import changes_answer, predicts, refutes
 from padfuzz.triage.probe import Mismatch, Prober, is_distinctive, same_symptom
 from padfuzz.triage.source import may_come_from
@@ -37,7 +39,7 @@ def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> 
     if cause := at_sight(prober, mismatch):
         return cause
     left = None
-    for cause in prober.known:
+    for cause in _by_trigger(prober):
         if not _may_show_so(prober, cause, mismatch):
             continue
         for place in _suspected_places(prober, cause, mismatch):
@@ -67,7 +69,20 @@ def _taken_out(prober: Prober, place: Location, cause: Cause) -> tuple[bool, Mis
 
 def at_sight(prober: Prober, mismatch: Mismatch) -> Cause | None:
     """The known cause that can be told by its own error or its exact output, without changing the case."""
-    return _by_message(prober, mismatch) or _by_prediction(prober, mismatch)
+    return _by_names(prober, mismatch) or _by_message(prober, mismatch) or _by_prediction(prober, mismatch)
+
+
+def _by_trigger(prober: Prober) -> list[Cause]:
+    """The known causes whose trigger says where they show."""
+    return [cause for cause in prober.known if not isinstance(cause.sighting, ByNames)]
+
+
+def _by_names(prober: Prober, mismatch: Mismatch) -> Cause | None:
+    """The known fault in tensor names without which the case is right."""
+    for cause in prober.known:
+        if isinstance(cause.sighting, ByNames) and is_due_to(prober, cause.sighting.names, mismatch):
+            return cause
+    return None
 
 
 def _holds(prober: Prober, cause: Cause, place: Location, mismatch: Mismatch) -> bool:
@@ -97,7 +112,7 @@ def _may_show_so(prober: Prober, cause: Cause, mismatch: Mismatch) -> bool:
 
 
 def _by_message(prober: Prober, mismatch: Mismatch) -> Cause | None:
-    alike = (c for c in prober.known if is_distinctive(c) and same_symptom(c, mismatch.verdict))
+    alike = (c for c in _by_trigger(prober) if is_distinctive(c) and same_symptom(c, mismatch.verdict))
     alike = (c for c in alike if not _has_line(prober, c) or may_come_from(c.source, mismatch.verdict))
     for cause in alike:
         trials = chain([mismatch.trial], helper_nodes(mismatch.trial))
@@ -223,6 +238,8 @@ def recognize_disguised(prober: Prober, example: Mismatch) -> Cause | None:
         for step in plan.steps[:-1] if prober.target.role is Role.RUNTIME else ():
             start = refit(pruned(plan._replace(outputs=step.outputs[:1])), strict=trial.strict, grow=False)
             yield prober.mismatch(start) if start else None
+        if prober.target.role is Role.RUNTIME:
+            yield from map(prober.mismatch, helper_nodes(trial))
         comparable = example.verdict.actual or example.kind is Kind.MAKES_AMBIGUOUS
         for plainer in chain(passes.fewer_steps(trial), passes.plain_features(trial) if comparable else ()):
             twin = refit(plainer, strict=trial.strict, grow=False)

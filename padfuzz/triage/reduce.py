@@ -70,7 +70,7 @@ class Reducer:
     def _without_the_step(self) -> Mismatch | None:
         """The fault may be in one of the nodes that are written to compute a step's operands."""
         for part in helper_nodes(self.best.trial):
-            if outcome_of(self.prober, part, self.best.verdict, checked=self.checked) is Outcome.FAILS:
+            if self.is_unexplained(part):  # The nodes after it may turn its fault into any other.
                 return self.prober.mismatch(part)
         return None
 

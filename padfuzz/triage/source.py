@@ -4,38 +4,55 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from padfuzz.judge.verdict import Verdict
 
 
-def _place(line: str) -> str:
-    """Without the function, whose class may differ from op to op."""
+def _file_and_number(line: str) -> str:
+    """A line without its function, whose class may differ from op to op."""
     return line.partition(" in ")[0]
 
 
+def _lines_run(verdicts: Iterable[Verdict]) -> list[set[str]]:
+    """For each case whose lines were recorded, those lines."""
+    return [set(map(_file_and_number, verdict.lines)) for verdict in verdicts if verdict.lines]
+
+
 def function_of(line: str) -> str:
+    """The file and the function of a line, without its number."""
     return re.sub(r":\d+ in ", " ", line)
 
 
 def suspect_line(
     example: Verdict, failing: Sequence[Verdict], passing: Sequence[Verdict], folders: tuple[str, ...] = ()
 ) -> str:
-    """Where it raises. Else the first line that all failing cases run, and the fewest passing ones.
+    """The line at which failing cases part from passing ones. It is empty if they do not.
 
-    A line in these `folders` is preferred.
+    That is the first line that all failing cases run, and the fewest passing ones. A line in one of the
+    `folders` is preferred, which hold the blamed passes. Elsewhere a line does not count if most passing
+    cases run it too: the mistake is then in what some line computes, and the lines do not tell which.
     """
-    if example.source:
-        return example.source
-    failures = [set(map(_place, verdict.lines)) for verdict in failing if verdict.lines]
-    common = [line for line in example.lines if all(_place(line) in lines for lines in failures)]
-    passes = [set(map(_place, verdict.lines)) for verdict in passing if verdict.lines]
-    counts = Counter(place for lines in passes for place in lines)
-    telling = [line for line in common if counts[_place(line)] < len(passes)]
-    return min(telling, key=lambda line: (not line.startswith(folders), counts[_place(line)]), default="")
+    failures, passes = _lines_run(failing), _lines_run(passing)
+    counts = Counter(line for lines in passes for line in lines)
+
+    def tells(line: str) -> bool:
+        count = counts[_file_and_number(line)]
+        most = len(passes) - 1 if line.startswith(folders) else len(passes) // 2
+        return bool(passes) and count <= most and all(_file_and_number(line) in lines for lines in failures)
+
+    telling = filter(tells, example.lines)
+    return min(
+        telling, key=lambda line: (not line.startswith(folders), counts[_file_and_number(line)]), default=""
+    )
+
+
+def is_never_read(example: Verdict, without_setting: Verdict) -> bool:
+    """Whether the target runs the very same lines without a setting. Its mistake is then a missing line."""
+    return bool(example.lines) and set(example.lines) <= set(without_setting.lines)
 
 
 def may_come_from(source: str, verdict: Verdict) -> bool:
-    """False if a case is seen to raise from another line, or not to run this one."""
+    """Whether a case may have its fault from a line: it raises there, runs it, or nothing was recorded."""
     seen = [verdict.source] if verdict.source else verdict.lines
-    return not source or not seen or _place(source) in map(_place, seen)
+    return not source or not seen or _file_and_number(source) in map(_file_and_number, seen)

@@ -20,7 +20,7 @@ class Key(NamedTuple):
 
 
 class Constraint(msgspec.Struct, omit_defaults=True):
-    """What is known of a fault and one feature. A value in neither list was not tried, or told nothing."""
+    """What is known of a fault and one feature. A value in none of the lists was not tried."""
 
     fails: list[str]
     """The values with which the fault was seen, simplest first."""
@@ -30,6 +30,45 @@ class Constraint(msgspec.Struct, omit_defaults=True):
     """A value that is simpler than all the failing ones is harmless."""
     decisive: bool = False
     """A harmless value makes a case right although it has everything else that the fault needs."""
+    other_faults: list[str] = []
+    """The values with which the target goes wrong too, but differently, and so by another fault."""
+    unclear: list[str] = []
+    """The values that were tried and told nothing: the target declined them, or failed for another reason."""
+
+    @property
+    def excluded(self) -> list[str]:
+        """The values that lie outside the trigger."""
+        return self.harmless + self.other_faults
+
+    def untried(self, feature: Feature) -> list[str]:
+        """The values of its feature that are in none of the lists, apart from the rare ones."""
+        tried = {*self.fails, *self.excluded, *self.unclear, *feature.rare}
+        return [value for value in feature.values if value not in tried]
+
+    def move(self, value: str, to: list[str]) -> None:
+        """Puts a value into one of the lists, and takes it out of the others."""
+        for values in (self.fails, self.harmless, self.other_faults, self.unclear):
+            if value in values:
+                values.remove(value)
+        to.append(value)
+
+
+class ValueBound(NamedTuple):
+    """A bound of a trigger: a value of a feature that lies outside it. For a condition, the value is "no"."""
+
+    key: Key
+    value: str
+
+
+class SizeBound(NamedTuple):
+    """A bound of a trigger: a size of a step, by its id in `MEASURES`, below which the fault was not seen."""
+
+    step: int
+    measure: str
+    least: int
+
+
+Bound = ValueBound | SizeBound
 
 
 class StepTrigger(msgspec.Struct, kw_only=True):
@@ -44,6 +83,24 @@ class StepTrigger(msgspec.Struct, kw_only=True):
     """The ids of features that cannot be set directly, such as uneven pads, and that must all hold."""
     at_least: dict[str, int] = {}
     """By the id of a size, the least with which the fault shows."""
+
+
+def _joined_steps(a: StepTrigger, b: StepTrigger) -> StepTrigger:
+    features = {}
+    for id, own in a.features.items():
+        other = b.features.get(id, own)
+        features[id] = Constraint(
+            fails=list(dict.fromkeys([*own.fails, *other.fails])),
+            harmless=[value for value in own.harmless if value not in other.fails],
+            decisive=own.decisive,
+        )
+    return StepTrigger(
+        ops=list(dict.fromkeys([*a.ops, *b.ops])),
+        after=a.after,
+        features=features,
+        conditions=[id for id in a.conditions if id in b.conditions],
+        at_least={id: min(least, b.at_least[id]) for id, least in a.at_least.items() if id in b.at_least},
+    )
 
 
 class Trigger(msgspec.Struct, kw_only=True):
@@ -92,6 +149,17 @@ class Trigger(msgspec.Struct, kw_only=True):
         ]
         return Trigger(steps=steps, main=kept.index(self.main))
 
+    def joined(self, other: Trigger) -> Trigger:
+        """The narrowest trigger that is met wherever either is.
+
+        The other counts only if it has as many steps.
+        """
+        if (len(self.steps), self.main) != (len(other.steps), other.main):
+            return self
+        joined = Trigger(steps=list(map(_joined_steps, self.steps, other.steps)), main=self.main)
+        joined.mark_needs()
+        return joined
+
     def needs(self) -> list[Key]:
         """The features whose simplest values are harmless."""
         return [key for key, constraint in self.constraints() if constraint.needed]
@@ -107,6 +175,33 @@ class Trigger(msgspec.Struct, kw_only=True):
     def conditions(self) -> list[Key]:
         """The conditions of all its steps."""
         return [Key(i, FEATURES[id]) for i, step in enumerate(self.steps) for id in step.conditions]
+
+    def bounds(self) -> Iterator[Bound]:
+        """Each claim that the trigger makes about where the fault does not show."""
+        for key, constraint in self.constraints():
+            yield from (ValueBound(key, value) for value in constraint.excluded)
+        yield from (ValueBound(key, "no") for key in self.conditions())
+        for index, step in enumerate(self.steps):
+            yield from (SizeBound(index, measure, least) for measure, least in step.at_least.items())
+
+    def drop(self, bound: Bound) -> None:
+        """Takes a bound out, since the fault was seen across it."""
+        if isinstance(bound, SizeBound):
+            del self.steps[bound.step].at_least[bound.measure]
+        elif bound.key in self.conditions():
+            self.steps[bound.key.step].conditions.remove(bound.key.feature.id)
+        else:
+            self[bound.key].move(bound.value, self[bound.key].fails)
+            self.mark_needs()
+
+    def mark_needs(self) -> None:
+        """Puts each feature's values in order, and works out whether the fault needs the feature."""
+        for key, constraint in self.constraints():
+            simplicity = key.feature.place
+            constraint.fails.sort(key=simplicity)
+            constraint.harmless.sort(key=simplicity)
+            simplest = simplicity(constraint.fails[0])
+            constraint.needed = any(simplicity(value) < simplest for value in constraint.harmless)
 
     def coincidences(self) -> list[Key]:
         """The conditions that few cases meet."""

@@ -10,20 +10,25 @@ from itertools import chain, count, islice
 import numpy as np
 import onnx
 
-from padfuzz.errors import InputError
 from padfuzz.interpreter import Invalid, Undefined, Unknown
-from padfuzz.interpreter.trial import Trial, try_from_plan
+from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
 from padfuzz.judge.validity import checker_error
-from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import OP
-from padfuzz.strategies._scope import campaign_scope
 from padfuzz.triage import values
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import Location, as_plan, locations
-from padfuzz.triage.neighbours import neighbours, other_sizes
+from padfuzz.triage.neighbours import (
+    data_of,
+    drawn,
+    neighbours,
+    other_sizes,
+    pulled_in,
+    with_data,
+    with_value_somehow,
+)
 from padfuzz.triage.predict import changes_answer
 from padfuzz.triage.trigger import Constraint, Key
 
@@ -47,36 +52,9 @@ def example_of(cause: Cause, saved: Trial) -> Location | None:
 
 def meets(cause: Cause, trial: Trial) -> bool:
     """Whether the cause could be at work in this case."""
-    matters = not cause.misreading or changes_answer(cause.misreading, trial)
-    return matters and any(locations(trial, cause.trigger))
-
-
-def _drawn(cause: Cause, max_opset: int, strict: bool) -> Iterator[Location | None]:
-    """The generator's graphs of the trigger's steps. They have values that no edit of the example gives."""
-    trigger = cause.trigger
-    try:
-        scope = campaign_scope(tuple(op for op in trigger.ops if op != UNDEFINED_OP), ())
-    except InputError:
-        return  # The example came from a user's model, and no such graph is drawn.
-    for index in count():
-        plan = scope.seeded(0, index, max_opset)
-        alike = len(plan.steps) == len(trigger.steps) and all(
-            any(step.op in wanted.ops for step in plan.steps) for wanted in trigger.steps
-        )
-        trial = try_from_plan(plan, strict=strict) if alike else None
-        yield _steps_in(trial, cause)
-
-
-def _with(place: Location, key: Key, value: str, rng: random.Random) -> Location:
-    return rng.choice(list(islice(place.with_value(key, value), _WAYS)) or [place])
-
-
-def _pulled_in(place: Location, cause: Cause, rng: random.Random, kept: Key | None = None) -> Location:
-    """The case, with each feature but `kept` changed if it has a value at which the fault does not show."""
-    for key, constraint in cause.trigger.constraints():
-        if key != kept and place[key] in constraint.harmless:
-            place = _with(place, key, rng.choice(constraint.fails), rng)
-    return place
+    if not any(locations(trial, cause.trigger)):
+        return False
+    return not cause.misreading or changes_answer(cause.misreading, trial)
 
 
 def _possible_values(cause: Cause, example: Location) -> dict[Key, list[str]]:
@@ -90,22 +68,10 @@ def _possible_values(cause: Cause, example: Location) -> dict[Key, list[str]]:
     for key in dict.fromkeys([*constraints, *example.features()]):
         constraint = constraints.get(key, Constraint([]))
         known = dict.fromkeys([*constraint.fails, *key.feature.values])
-        not_harmless = [value for value in known if value not in constraint.harmless]
+        not_harmless = [value for value in known if value not in constraint.excluded]
         if key.feature.write and not_harmless:
             possible[key] = not_harmless
     return possible
-
-
-def _with_data(place: Location, x: np.ndarray) -> Iterator[Location]:
-    """The case with these values in its first input, if it then still has an answer."""
-    plan = place.trial.plan
-    name, feed = next(iter(plan.feeds.items()))
-    if found := place.edited(plan._replace(feeds=plan.feeds | {name: feed._replace(data=x)})):
-        yield found
-
-
-def _data_of(place: Location) -> np.ndarray:
-    return next(iter(place.trial.plan.feeds.values())).array()
 
 
 def _each_value(cause: Cause, example: Location, usable: Callable[[Location], bool]) -> Iterator[Location]:
@@ -116,12 +82,12 @@ def _each_value(cause: Cause, example: Location, usable: Callable[[Location], bo
             if example[key] == value:
                 continue
             ways = islice(example.with_value(key, value), _WAYS)
-            pulled = (_pulled_in(place, cause, rng, kept=key) for place in ways)
+            pulled = (pulled_in(place, cause.trigger, rng, kept=key) for place in ways)
             # A condition, such as uneven pads, cannot be set. Nearby sizes may meet it.
             near = (other for place in pulled for other in _with_neighbours(place))
             yield from islice((place for place in near if place[key] == value and usable(place)), 1)
-    for x in values.special(_data_of(example), np.random.default_rng(0)):
-        yield from filter(usable, _with_data(example, x))
+    for x in values.special(data_of(example), np.random.default_rng(0)):
+        yield from filter(usable, filter(None, [with_data(example, x)]))
 
 
 def _with_neighbours(place: Location) -> Iterator[Location]:
@@ -134,19 +100,20 @@ def _at_random(cause: Cause, example: Location, bases: list[Location], max_opset
     rng, numbers = random.Random(0), np.random.default_rng(0)
     possible = _possible_values(cause, example)
     sizes = islice(other_sizes(example), 0, None, 2)
-    drawn = _drawn(cause, max_opset, example.trial.strict)
+    graphs = drawn(cause.trigger, max_opset, strict=example.trial.strict)
     for seed in range(_ROUNDS):
         yield from islice(sizes, 1)
         key = rng.choice(list(possible))
-        moved = _with(rng.choice(bases), key, rng.choice(possible[key]), rng)
-        yield from neighbours([_pulled_in(moved, cause, rng)], lambda _: True, tries=1, seed=seed)
-        if place := next(filter(None, islice(drawn, _DRAWS_PER_ROUND)), None):
-            yield _pulled_in(place, cause, rng)
+        moved = with_value_somehow(rng.choice(bases), key, rng.choice(possible[key]), rng)
+        yield from neighbours([pulled_in(moved, cause.trigger, rng)], lambda _: True, tries=1, seed=seed)
+        if place := next(filter(None, islice(graphs, _DRAWS_PER_ROUND)), None):
+            yield pulled_in(place, cause.trigger, rng)
         if seed % _ROUNDS_PER_DATA == 0:
             base = rng.choice(bases)
-            x = _data_of(base)
+            x = data_of(base)
             choices = [*values.special(x, numbers), *values.ordinary(x, numbers)]
-            yield from _with_data(base, rng.choice(choices))
+            if found := with_data(base, rng.choice(choices)):
+                yield found
 
 
 def across(

@@ -15,7 +15,8 @@ from padfuzz.targets.base import Role
 from padfuzz.triage.blame import find_misreading, find_passes
 from padfuzz.triage.budget import BRIEF, THOROUGH
 from padfuzz.triage.confirm import Flaky, confirm
-from padfuzz.triage.learn.learner import learn_trigger
+from padfuzz.triage.learn import learn_trigger
+from padfuzz.triage.learn.fault import FaultTest
 from padfuzz.triage.location import Location, locations
 from padfuzz.triage.pipeline import explain
 from padfuzz.triage.predict import refutes
@@ -157,7 +158,7 @@ class TestBlame:
         prober = prober_of("average-undilated")
         example = prober.mismatch(node("AveragePool", (1, 1, 3), kernel_shape=(2,), dilations=(2,)))
         named = find_misreading(prober, example, THOROUGH)
-        assert named.name == "ignored-dilations" and named.witness.trial is not example.trial
+        assert named.name == "ignored-dilations" and named.predicted.trial is not example.trial
 
     def test_two_that_agree_on_the_example_are_told_apart(self, prober_of, node):
         prober = prober_of("last-window-kept")
@@ -195,7 +196,7 @@ def learnt(trial, fails, budget=THOROUGH):
     def test(place):
         return Outcome.FAILS if fails(*place.trial.steps) else Outcome.PASSES
 
-    return learn_trigger(Location.of(trial), test, budget).trigger
+    return learn_trigger(Location.of(trial), FaultTest(test), budget).trigger
 
 
 def needs(trigger):

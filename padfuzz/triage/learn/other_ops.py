@@ -1,8 +1,8 @@
-"""Stage 4, last part: trying other ops in the places of a trigger's own."""
+"""Step 4 of learning: trying other ops in place of a trigger's own, so that it names each one affected."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 from padfuzz.model.case import UNDEFINED_OP
@@ -13,13 +13,13 @@ from padfuzz.ops.core.base import Focus
 from padfuzz.ops.core.features import Sort, StepContext
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import DATA, DTYPE, EMPTY_RESULT, OP, OPSET, RANK
-from padfuzz.triage.blame import Blame
-from padfuzz.triage.budget import Budget
-from padfuzz.triage.learn.learner import Learnt, Test, mark_needs, now_fails
+from padfuzz.triage.blame import find_passes
+from padfuzz.triage.learn.fault import TargetFaultTest
+from padfuzz.triage.learn.study import TriggerStudy
 from padfuzz.triage.location import Location
-from padfuzz.triage.predict import changes_answer, is_definite
+from padfuzz.triage.predict import is_definite
 from padfuzz.triage.recognize import Outcome
-from padfuzz.triage.trigger import Key, Trigger
+from padfuzz.triage.trigger import Key, ValueBound
 
 _RICH_OPSETS = ("19", str(SETTLED_SINCE))  # From these on, every pool has every attribute.
 _ELEMENTWISE = [
@@ -27,133 +27,162 @@ _ELEMENTWISE = [
     for name, op in DRAWN.items()
     if op.in_place and not (op.focus or op.converts_to or name == UNDEFINED_OP)
 ]
+_WINDOWS = [name for name in OP.values if OPS[name].focus is Focus.WINDOW]
 
 
-def _with_op(learnt: Learnt, op: str, budget: Budget) -> list[Location]:
-    """The failing cases rewritten for another op, at an opset that lets it take them."""
-    trigger, (example, *others) = learnt.trigger, learnt.failing
-    key, opset, kernel = map(example.at_main, (OP, OPSET, KERNEL))
-    newer = [
-        p for value in _RICH_OPSETS if value in trigger[opset].fails for p in example.with_value(opset, value)
-    ]
-    if not (base := next((p for p in (example, *newer) if any(p.with_value(key, op))), None)):
-        return []
-    wider = islice(base.with_value(kernel, "gt1"), base[kernel] == "1")
-    moved = (
-        p.edited(p.trial.plan._replace(opset=base.trial.plan.opset)) for p in others[: budget.retests + 1]
-    )
-    swapped = (place for p in (base, *wider, *moved) if p for place in p.with_value(key, op))
-    fitting = list(islice((place for place in swapped if place.within(trigger)), budget.retests))
-    return fitting + [
-        p for first in fitting[:1] for p in map(first.edited, DRAWN[op].counterparts(first.main)) if p
-    ]
+class OpTester:
+    """Finds the other ops that have a fault, and adds them to its trigger."""
 
+    def __init__(self, study: TriggerStudy, test: TargetFaultTest) -> None:
+        self.study = study
+        self.trigger = study.trigger
+        self.test = test
+        self._kinds = {failure.kind for failure in (test.example, *test.failures)}
 
-def needs_the_same(learnt: Learnt, place: Location, test: Test) -> bool:
-    """Whether a failing case passes without each thing that the example needs, if it needs any."""
-    trigger, example = learnt.trigger, learnt.failing[0]
-    # A neighbour with more features may fail in the other op by a bug that is that op's own.
-    geometry = (
-        key
-        for key, _ in trigger.constraints()
-        if key.feature.sort is Sort.GEOMETRY and not key.feature.per_op
-    )
-    if any(place[key] != example[key] for key in geometry):
-        return False
-    shared = [
-        k
-        for k in trigger.needs()
-        if k.feature.sort is not Sort.CIRCUMSTANCE and k.feature is not KERNEL and place[k] == example[k]
-    ]
-    # Sizes alone say little, so then the circumstances must agree too.
-    for key in shared if any(key.feature.sort is not Sort.SIZE for key in shared) else trigger.needs():
-        without = (other for value in trigger[key].harmless[:2] for other in place.with_value(key, value))
-        if (
-            next((o for o in map(test, islice(without, 3)) if o is not Outcome.UNCLEAR), None)
-            is Outcome.FAILS
-        ):
+    def add_other_ops(self) -> dict[str, list[str]]:
+        """Adds them, and returns `Cause.limits`: the ops, opsets, ranks and types that are free of it."""
+        free_ops = [op for op in self._main_ops_to_try() if self._is_free_of_it(op)]
+        for index, op in [*self._other_side_windows(), *self._other_elementwise_ops()]:
+            self.trigger.steps[index].ops.append(op)
+        for step in self.trigger.steps:
+            step.ops.sort(key=list(OPS).index)
+        limits = {OP.id: free_ops} if free_ops else {}
+        for (key, value), case in self.study.spared.items():
+            coarse = key.feature in (OPSET, RANK, DTYPE) and value in self.trigger[key].harmless
+            if self.test.predicts_failures and coarse and self.test.may_show(case):
+                limits.setdefault(key.feature.id, []).append(value)
+        return limits
+
+    def is_the_same_fault(self, case: Location) -> bool:
+        """Whether a case that fails in another op, with the example's symptom, does so by its fault."""
+        test, failure = self.test, self.test.mismatch(case)
+        if test.predicts_failures:
+            return test.is_proven(case)
+        if test.blame.passes and find_passes(test.prober.target, failure) != test.blame.passes:
             return False
-    return bool(trigger.needs())
+        if test.example.verdict.signature:
+            return True
+        # Two ops that are both simply wrong have shown nothing in common.
+        return failure.kind in self._kinds and self._needs_the_same(case)
 
+    def _main_ops_to_try(self) -> list[str]:
+        """Every op that a graph can be about, but for those in or before the trigger's main step."""
+        before = (step.ops[0] for step in self.trigger.steps[: self.trigger.main])
+        taken = {*self.trigger.ops, *(op for op in before if OPS[op].focus is Focus.BORDER)}
+        return [op for op in OP.values if op not in taken]
 
-def _adopt(learnt: Learnt, place: Location, test: Test, budget: Budget) -> None:
-    """Adds a failing case's op. What was harmless to the example's op may not be to this one."""
-    trigger = learnt.trigger
-    trigger.ops.append(place.main.step.op)
-    for key, constraint in trigger.constraints():
-        for value in list(constraint.harmless):
-            retested = islice(place.with_value(key, value), budget.rare_values and key.feature.per_op)
-            if value == place[key] or Outcome.FAILS in map(test, retested):
-                now_fails(trigger, key, value)
-                if key.feature is DATA and learnt.failing[0][key] == "empty":
-                    _needs_empty_result(trigger, place)
-
-
-def _needs_empty_result(trigger: Trigger, place: Location) -> None:
-    """An op that crops can have an empty result without an empty input."""
-    conditions = trigger.steps[trigger.main].conditions
-    if place.meets(place.at_main(EMPTY_RESULT)) and EMPTY_RESULT.id not in conditions:
-        conditions.append(EMPTY_RESULT.id)
-
-
-def _side_ops(learnt: Learnt, test: Test) -> Iterator[tuple[int, str]]:
-    """The ops that will do as well for a window that is not the main step."""
-    example = learnt.failing[0]
-    windows = [name for name in OP.values if OPS[name].focus is Focus.WINDOW]
-    for i, step in enumerate(example.trial.plan.steps):
-        for op in windows if i != example.main_place and step.op in windows else ():
-            if op != step.op and Outcome.FAILS in map(test, example.with_value(Key(i, OP), op)):
-                yield i, op
-
-
-def _stand_ins(learnt: Learnt, context: StepContext) -> Iterator[Step]:
-    """Other ops on the same operands; or any other, if the fault needs only that some op is there."""
-    step, own = context.step, OPS[context.step.op]
-    particular = any(
-        key.step == context.index and key.feature in own.features for key in learnt.trigger.needs()
-    )
-    is_filler = context.index != learnt.trigger.main and not particular and len(step.names_read) == 1
-    for op in (DRAWN[name] for name in _ELEMENTWISE if name != step.op):
-        if own.swappable and op.swappable:
-            yield step._replace(op=op.name)
-        elif is_filler:
-            yield op.plainest(step, Tensor(context.x.shape, context.x.dtype.name))
-
-
-def _other_neighbours(
-    learnt: Learnt, test: Test, same_fault: Callable[[Location], bool]
-) -> Iterator[tuple[int, str]]:
-    """The ops that will do as well for an element-wise step."""
-    example = learnt.failing[0]
-    for context in (context for context in example.trial.steps if context.step.op in _ELEMENTWISE):
-        for step in _stand_ins(learnt, context):
-            place = example.edited(context.replaced(step))
-            if place and test(place) is Outcome.FAILS and same_fault(place):
-                yield context.index, step.op
-
-
-def add_other_ops(
-    learnt: Learnt, blame: Blame, test: Test, same_fault: Callable[[Location], bool], budget: Budget
-) -> dict[str, list[str]]:
-    """Adds the other ops that have the fault to the trigger, and returns the cause's limits."""
-    trigger, misreading, limits = learnt.trigger, blame.misreading, dict[str, list[str]]()
-    before = {step.ops[0] for step in trigger.steps[: trigger.main] if OPS[step.ops[0]].focus is Focus.BORDER}
-    for op in [op for op in OP.values if op not in {*trigger.ops, *before}]:
-        answered = [place for place in _with_op(learnt, op, budget) if test(place) is not Outcome.UNCLEAR]
-        failing = [place for place in answered if test(place) is Outcome.FAILS]
-        same = next(filter(same_fault, failing[:2]), None)
+    def _is_free_of_it(self, op: str) -> bool:
+        """Adds an op to the trigger if it has the fault. Returns whether it was seen not to."""
+        test, misreading = self.test, self.test.blame.misreading
+        answered = [case for case in self._with_op(op) if test.outcome(case) is not Outcome.UNCLEAR]
+        failing = [case for case in answered if test.outcome(case) is Outcome.FAILS]
+        same = next(filter(self.is_the_same_fault, failing[:2]), None)
         # On small pads many misreadings agree, so one must hold on all the cases that could refute it.
-        if same and all(same_fault(p) for p in failing if misreading and is_definite(misreading, p.trial)):
-            _adopt(learnt, same, test, budget)
-        elif any(changes_answer(misreading, p.trial) if misreading else blame.passes for p in answered):
-            limits.setdefault(OP.id, []).append(op)
-    for i, op in [*_side_ops(learnt, test), *_other_neighbours(learnt, test, same_fault)]:
-        trigger.steps[i].ops.append(op)
-    for step in trigger.steps:
-        step.ops.sort(key=list(OPS).index)
-    mark_needs(trigger)
-    for (key, value), witness in learnt.passing.items():
-        coarse = key.feature in (OPSET, RANK, DTYPE) and value in trigger[key].harmless
-        if misreading and coarse and changes_answer(misreading, witness.trial):
-            limits.setdefault(key.feature.id, []).append(value)
-    return limits
+        telling = [case for case in failing if misreading and is_definite(misreading, case.trial)]
+        if same and all(map(self.is_the_same_fault, telling)):
+            self._adopt(same)
+            return False
+        if misreading:
+            return any(map(test.may_show, answered))
+        return bool(answered and test.blame.passes)
+
+    def _with_op(self, op: str) -> list[Location]:
+        """A few of the failing cases, rewritten for another op at an opset that lets it take them."""
+        trigger, retests = self.trigger, self.study.budget.retests
+        example, *others = self.study.failing
+        key, opset, kernel = map(example.at_main, (OP, OPSET, KERNEL))
+        rich = [value for value in _RICH_OPSETS if value in trigger[opset].fails]
+        bases = [example, *(case for value in rich for case in example.with_value(opset, value))]
+        base = next((case for case in bases if any(case.with_value(key, op))), None)
+        if base is None:
+            return []
+        sources: list[Location | None] = [base]
+        if base[kernel] == "1":
+            sources.append(next(base.with_value(kernel, "gt1"), None))
+        at_that_opset = base.trial.plan.opset
+        sources += [
+            case.edited(case.trial.plan._replace(opset=at_that_opset)) for case in others[: 3 * retests]
+        ]
+        swapped = (case for source in sources if source for case in source.with_value(key, op))
+        # A misreading may matter to one op and not to another in the same case, as a divisor does.
+        telling = (case for case in swapped if self.study.is_clear(case) and self.test.may_show(case))
+        fitting = list(islice((case for case in telling if case.within(trigger)), retests))
+        if fitting:
+            fitting += filter(None, map(fitting[0].edited, DRAWN[op].counterparts(fitting[0].main)))
+        return fitting
+
+    def _needs_the_same(self, case: Location) -> bool:
+        """Whether a failing case passes without each thing that the example needs, if it needs any."""
+        trigger, example = self.trigger, self.study.example
+        # A neighbour with more features may fail in the other op by a bug that is that op's own.
+        for key in self.study.keys:
+            if key.feature.sort is Sort.GEOMETRY and not key.feature.per_op and case[key] != example[key]:
+                return False
+        shared = [
+            key
+            for key in trigger.needs()
+            if key.feature.sort is not Sort.CIRCUMSTANCE and key.feature is not KERNEL
+            if case[key] == example[key]
+        ]
+        if all(key.feature.sort is Sort.SIZE for key in shared):
+            shared = trigger.needs()  # Sizes alone say little, so then the circumstances must agree too.
+        return bool(shared) and Outcome.FAILS not in self.study.cures(case, shared)
+
+    def _adopt(self, case: Location) -> None:
+        """Adds a failing case's op. What was harmless to the example's op may not be to this one."""
+        trigger = self.trigger
+        trigger.ops.append(case.main.step.op)
+        for key, constraint in trigger.constraints():
+            for value in list(constraint.harmless):
+                if value == case[key] or self._fails_with(case, key, value):
+                    trigger.drop(ValueBound(key, value))
+                    if key.feature is DATA and self.study.example[key] == "empty":
+                        self._needs_empty_result(case)
+
+    def _fails_with(self, case: Location, key: Key, value: str) -> bool:
+        """Whether the other op fails with a value whose harm may differ from op to op."""
+        if not (self.study.budget.rare_values and key.feature.per_op):
+            return False
+        other = next(case.with_value(key, value), None)
+        return other is not None and self.test.outcome(other) is Outcome.FAILS
+
+    def _needs_empty_result(self, case: Location) -> None:
+        """An op that crops can have an empty result without an empty input."""
+        conditions = self.trigger.steps[self.trigger.main].conditions
+        if case.meets(case.at_main(EMPTY_RESULT)) and EMPTY_RESULT.id not in conditions:
+            conditions.append(EMPTY_RESULT.id)
+
+    def _other_side_windows(self) -> Iterator[tuple[int, str]]:
+        """The ops that will do as well for a window that is not the main step, each with that step."""
+        example = self.study.example
+        for index, step in enumerate(example.trial.plan.steps):
+            if index == example.main_index or step.op not in _WINDOWS:
+                continue
+            for op in _WINDOWS:
+                cases = example.with_value(Key(index, OP), op)
+                if op != step.op and Outcome.FAILS in map(self.test.outcome, cases):
+                    yield index, op
+
+    def _other_elementwise_ops(self) -> Iterator[tuple[int, str]]:
+        """The ops that will do as well for an element-wise step, each with that step."""
+        example = self.study.example
+        for context in example.trial.steps:
+            if context.step.op not in _ELEMENTWISE:
+                continue
+            for step in self._stand_ins(context):
+                case = example.edited(context.replaced(step))
+                if case and self.test.outcome(case) is Outcome.FAILS and self.is_the_same_fault(case):
+                    yield context.index, step.op
+
+    def _stand_ins(self, context: StepContext) -> Iterator[Step]:
+        """Other ops on the same operands; or any other, if the fault needs only that some op is there."""
+        step, own = context.step, OPS[context.step.op]
+        particular = any(
+            key.step == context.index and key.feature in own.features for key in self.trigger.needs()
+        )
+        is_filler = context.index != self.trigger.main and not particular and len(step.names_read) == 1
+        for op in (DRAWN[name] for name in _ELEMENTWISE if name != step.op):
+            if own.swappable and op.swappable:
+                yield step._replace(op=op.name)
+            elif is_filler:
+                yield op.plainest(step, Tensor(context.x.shape, context.x.dtype.name))

@@ -105,6 +105,12 @@ def _defaults_needed(trigger: Trigger) -> list[Key]:
     ]
 
 
+def _is_the_only_rank(trigger: Trigger, rank: Key) -> bool:
+    """Whether the fault was seen at one rank, and the others told nothing."""
+    seen = trigger[rank]
+    return len(seen.fails) == 1 and bool(seen.unclear) and not seen.harmless
+
+
 def _opsets(cause: Cause, *, alone: bool) -> list[str]:
     """The failing opsets, unless their lowest is just the one that brought another condition in."""
     return [
@@ -122,7 +128,7 @@ def of_a_symptom(cause: Cause) -> list[str]:
         return [phrases.condition(trigger, key) for key in trigger.coincidences()]
     told = [_short_phrase(cause, key) for key in _needs(trigger, with_unusual=cause.learnt)][:MOST_PHRASES]
     told += phrases.thresholds(trigger).values()
-    for key in trigger.conditions()[:1]:
+    for key in sorted(trigger.conditions(), key=lambda key: key.feature.sort is Sort.INCIDENTAL)[:1]:
         if len(told) < (1 if key.feature.sort is Sort.INCIDENTAL else MOST_PHRASES):
             condition = phrases.condition(trigger, key)
             told = [*(phrase for phrase in told if phrase not in condition), condition]
@@ -130,6 +136,9 @@ def of_a_symptom(cause: Cause) -> list[str]:
     paths = [key for key in defaults if key.feature in _CODE_PATHS and not cause.passes]
     if not told and not paths and cause.learnt:
         told = [_short_phrase(cause, key) for key in _kept(trigger)[:MOST_PHRASES]]
+    rank = Key(trigger.main, RANK)
+    if cause.learnt and RANK.id in trigger.steps[trigger.main].features and _is_the_only_rank(trigger, rank):
+        told.append(phrases.phrase(trigger, rank))
     opsets = _opsets(cause, alone=not told)
     defaults = paths if told or paths or opsets else defaults[:MOST_PHRASES]
     return [*told, *(_short_phrase(cause, key) for key in defaults), *opsets]

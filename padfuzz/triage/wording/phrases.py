@@ -55,9 +55,9 @@ def _in_words(feature: Feature, values: list[str]) -> list[str]:
     return [VALUE_WORDS.get(value, value) for value in values]
 
 
-def phrase(trigger: Trigger, key: Key) -> str:
-    """A feature with exactly the values at which the fault was seen, such as "Pad mode edge or wrap"."""
-    feature, values = key.feature, _in_words(key.feature, trigger[key].fails)
+def phrase(trigger: Trigger, key: Key, chosen: list[str] | None = None) -> str:
+    """A feature with some values, such as "Pad mode edge or wrap". By default, those that fail."""
+    feature, values = key.feature, _in_words(key.feature, chosen or trigger[key].fails)
     label = (feature.words or feature.id).format(op=trigger.steps[key.step].ops[0])
     if feature is OPSET:
         return f"opset {either(_ranges(values))}"
@@ -86,7 +86,7 @@ def thresholds(trigger: Trigger) -> dict[str, str]:
     step = trigger.steps[trigger.main]
     per_group = " per group" if "group" in step.features else ""
     return {
-        id: f"at least {least} {MEASURES[id][0].format(per_group=per_group)}"
+        id: f"at least {least} {MEASURES[id].words.format(per_group=per_group)}"
         for id, least in step.at_least.items()
     }
 

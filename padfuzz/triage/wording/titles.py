@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from padfuzz.judge.verdict import Kind, family
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.evidence import AsModel, InBatch, OnlySlow, RightBefore, Succession, Unsteady
+from padfuzz.triage.evidence import AsModel, ByNames, InBatch, OnlySlow, RightBefore, Succession, Unsteady
 from padfuzz.triage.wording import explanations, highlights, phrases
 from padfuzz.triage.wording.quotation import quotation
 
@@ -27,7 +29,8 @@ _SYMPTOMS = {
 
 
 def title(cause: Cause) -> str:
-    """The whole title."""
+    """The whole title. It is true of every way to the cause."""
+    cause = replace(cause, trigger=cause.overall_trigger())
     return "; ".join([_plain_title(cause), *further_details(cause)[: cause.title_details]])
 
 
@@ -59,6 +62,8 @@ def _plain_title(cause: Cause) -> str:
 def _headline(cause: Cause) -> str:
     ops = phrases.chain(cause.trigger)
     match cause.sighting:
+        case ByNames(names):
+            return f"Tensor names: {symptom(cause.kinds)} with tensors named {' and '.join(names)}"
         case OnlySlow(seconds):
             case = _with("a case", highlights.of_the_example(cause), ", ")
             return f"{ops}: takes over {seconds:g} s on {case}; smaller ones are only slow"
@@ -101,7 +106,7 @@ def _of_a_misreading(cause: Cause, ops: str) -> str:
 def _of_a_symptom(cause: Cause, ops: str) -> str:
     details = highlights.of_a_symptom(cause)
     text = _with(f"{ops}: {symptom(cause.kinds)}", details, "; ")
-    needs_nothing = cause.learnt and not details and cause.kind is not Kind.ACCEPTS_INVALID
+    needs_nothing = cause.learnt and not (details or cause.ways) and cause.kind is not Kind.ACCEPTS_INVALID
     if needs_nothing:
         text += " even in its plainest form"
     if cause.kind in (Kind.ERROR, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME):

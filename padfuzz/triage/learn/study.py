@@ -1,0 +1,75 @@
+"""What is known of a fault while its trigger is learnt."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from padfuzz.ops.core.ambiguities import ARITHMETIC
+from padfuzz.ops.core.features import Sort
+from padfuzz.ops.window.features import KERNEL
+from padfuzz.triage.budget import Budget
+from padfuzz.triage.learn.fault import FaultTest
+from padfuzz.triage.location import Location
+from padfuzz.triage.recognize import Outcome
+from padfuzz.triage.trigger import Key, ValueBound
+
+_WAYS_TO_CURE = 3  # of taking a need out of a case, since the target may decline some
+_GROUP = "group"
+
+
+class TriggerStudy:
+    """A fault's example, the trigger so far, and the cases that speak for it."""
+
+    def __init__(self, example: Location, test: FaultTest, budget: Budget) -> None:
+        self.example = example
+        self.test = test
+        self.budget = budget
+        self.trigger = example.as_trigger()
+        self.keys = [key for key, _ in self.trigger.constraints()]
+        """The example's features that can be set."""
+        self.failing = [example]
+        """Cases with varied numbers that show the fault. The trigger meets each of them."""
+        self.passing: list[Location] = []
+        """Such cases that the target gets right."""
+        self.spared: dict[ValueBound, Location] = {}
+        """For each value that was proposed as harmless, the example with it, which the target gets right."""
+
+    def record(self, case: Location) -> Outcome:
+        """Asks about a case, and keeps it as evidence."""
+        outcome = self.test.outcome(case)
+        if outcome is Outcome.FAILS:
+            self.failing.append(case)
+        elif outcome is Outcome.PASSES:
+            self.passing.append(case)
+        return outcome
+
+    def is_clear(self, case: Location) -> bool:
+        """Whether the spec is as clear on a case as on the example. If not, a pass may be mere luck."""
+        return case.trial.truth.ambiguities - ARITHMETIC <= self.example.trial.truth.ambiguities
+
+    def cures(self, case: Location, needs: Iterable[Key]) -> Iterator[Outcome]:
+        """What becomes of a failing case without each of these needs, one at a time.
+
+        If it is the example's fault, it passes each time. A need that cannot be taken out gives no outcome.
+        """
+        for key in needs:
+            without = (
+                other for value in self.trigger[key].harmless[:2] for other in case.with_value(key, value)
+            )
+            outcomes = map(self.test.outcome, islice(without, _WAYS_TO_CURE))
+            yield from islice((outcome for outcome in outcomes if outcome is not Outcome.UNCLEAR), 1)
+
+    def extras(self, case: Location, but: Key | None) -> list[Key]:
+        """The settings and geometry, other than `but`, in which a case differs from the example.
+
+        Another bug could come in by any of them. A wider kernel is only another number, and groups are only
+        another way to have channels.
+        """
+        return [
+            key
+            for key in self.keys
+            if key.feature.sort in (Sort.SETTING, Sort.GEOMETRY) and key != but and key.feature is not KERNEL
+            if not (key.feature.id == _GROUP and but and but.feature.sort is Sort.SIZE)
+            if case[key] != self.example[key]
+        ]

@@ -1,0 +1,69 @@
+"""Faults that depend on the names of tensors, which padfuzz itself chose.
+
+A target that confuses `w` with `w_` goes wrong wherever a graph has two weights. Without this check, each
+such graph would give a finding of its own, and each would blame its ops.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import product
+
+from padfuzz.interpreter.trial import Trial
+from padfuzz.triage.probe import Mismatch, Prober
+
+_NEUTRAL = ["".join(letters) for letters in product("aeiou", "bdgkmnprsv", "aeiou", "lnrt")]
+_STRIDE = 211  # It has no factor in common with their number, and makes each name start with another letter.
+
+
+def _names(trial: Trial) -> list[str]:
+    case = trial.case
+    made = (name for node in case.nodes for name in node.outputs if name)
+    return list(dict.fromkeys([*case.inputs, *case.initializers, *made]))
+
+
+def renamed(trial: Trial, chosen: Callable[[str], bool]) -> Trial:
+    """The same case, with neutral names for the `chosen` tensors: four letters, and none like another."""
+    old = [name for name in _names(trial) if chosen(name)]
+    new = {name: _NEUTRAL[index * _STRIDE % len(_NEUTRAL)] for index, name in enumerate(old)}
+
+    def spelt(names: Sequence[str]) -> tuple[str, ...]:
+        return tuple(new.get(name, name) for name in names)
+
+    case = trial.case
+    case = case._replace(
+        nodes=[node._replace(inputs=spelt(node.inputs), outputs=spelt(node.outputs)) for node in case.nodes],
+        inputs={new.get(name, name): x for name, x in case.inputs.items()},
+        initializers={new.get(name, name): x for name, x in case.initializers.items()},
+        outputs=spelt(case.outputs),
+        source=None,
+        hints=trial.hints,
+    )
+    return Trial(case, strict=trial.strict)
+
+
+def _is_cured(prober: Prober, trial: Trial, chosen: Callable[[str], bool]) -> bool:
+    return any(map(chosen, _names(trial))) and prober.target.judge(renamed(trial, chosen)).right
+
+
+def names_that_matter(prober: Prober, example: Mismatch) -> list[str]:
+    """The names in an example without which it is right. Empty if it fails with neutral names too."""
+    trial = example.trial
+    if not _is_cured(prober, trial, lambda _: True):
+        return []
+    return [name for name in _names(trial) if _is_cured(prober, trial, name.__eq__)] or _names(trial)
+
+
+def clash(names: Sequence[str]) -> str:
+    """What some names have in common by the way that padfuzz tells them apart, if anything."""
+    if len(names) > 1 and len({name.rstrip("_") for name in names}) == 1:
+        return "_"
+    if len(names) > 1 and len({name.rstrip("0123456789") for name in names}) == 1:
+        return "0123456789"
+    return ""
+
+
+def is_due_to(prober: Prober, names: Sequence[str], mismatch: Mismatch) -> bool:
+    """Whether a mismatch goes away once it has none of these names, nor any that clash as they do."""
+    endings = tuple(clash(names))
+    return _is_cured(prober, mismatch.trial, lambda name: name in names or name.endswith(endings))
