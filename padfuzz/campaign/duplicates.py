@@ -5,6 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from padfuzz.campaign.changes import way_of
+from padfuzz.campaign.report import FindingReport
 from padfuzz.judge.severity import worst
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
@@ -58,17 +59,31 @@ def absorb(finding: Finding, entry: Entry) -> None:
     Absorbing the same entry again changes nothing.
     """
     other = entry.finding
+    before = (finding.also, finding.other_outputs, finding.ways)
     if other.target == finding.target:
         _add_ways(finding, entry)
         inherit(finding, other)
-    new_kinds = set(other.kinds) - set(finding.kinds)
-    newly_unpredicted = bool(finding.misreading) and other.other_outputs and not finding.other_outputs
-    if new_kinds or newly_unpredicted:
+    if new_kinds := set(other.kinds) - set(finding.kinds):
         finding.also = sorted({*finding.also, *new_kinds})
-        finding.other_outputs = finding.other_outputs or newly_unpredicted
+    if finding.misreading and other.other_outputs:
+        finding.other_outputs = True
+    finding.severity = worst(finding.severity, other.severity)
+    if (finding.also, finding.other_outputs, finding.ways) != before:
         finding.severity = worst(finding.severity, finding.graded())
         reword(finding)
-    finding.severity = worst(finding.severity, other.severity)
+
+
+def refresh(line: FindingReport, finding: Finding) -> None:
+    """Brings a report's line up to date with its finding, after that has absorbed an entry."""
+    line.title = finding.title
+    line.explanation = finding.explanation
+    line.severity = worst(line.severity, finding.severity)
+    line.ops = ops_of(finding)
+
+
+def ops_of(finding: Finding) -> list[str]:
+    """Every op that a finding involves, by any way to it."""
+    return list(dict.fromkeys(op for step in finding.overall_trigger().steps for op in step.ops))
 
 
 def inherit(finding: Finding, old: Finding) -> None:

@@ -40,7 +40,7 @@ def what_is_left(new: Cause, old: Cause) -> Succession:
 def _limits(trigger: Trigger) -> Iterator[tuple[str, object]]:
     """The id of each feature, condition and size that limits a trigger, with what it is limited to."""
     for key, constraint in trigger.constraints():
-        if constraint.harmless:
+        if constraint.excluded:
             yield key.feature.id, frozenset(constraint.fails)
     for step in trigger.steps:
         yield from ((id, True) for id in step.conditions)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from padfuzz.campaign.duplicates import absorb
+from padfuzz.campaign.duplicates import absorb, refresh
 from padfuzz.campaign.report import Report
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
@@ -84,8 +84,7 @@ def _add_to_new_owner(corpus: Corpus, report: Report, owner: Entry, entry: Entry
     """Lets an owner absorb an entry whose example its own target fails too. A stored one stays as it is."""
     for line in report.findings:
         if line.id == owner.finding.id and line.status == "new":
-            finding = corpus.update(owner, partial(absorb, entry=entry)).finding
-            line.title, line.severity = finding.title, finding.severity
+            refresh(line, corpus.update(owner, partial(absorb, entry=entry)).finding)
 
 
 def show_once(report: Report) -> None:

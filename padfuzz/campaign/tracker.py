@@ -15,7 +15,7 @@ from functools import partial
 from msgspec.structs import asdict, replace
 
 from padfuzz.campaign.changes import known_ways, way_of
-from padfuzz.campaign.duplicates import absorb, are_duplicates, inherit
+from padfuzz.campaign.duplicates import absorb, are_duplicates, inherit, ops_of, refresh
 from padfuzz.campaign.fixes import is_remainder, what_is_left, why_fixed, why_not_fixed
 from padfuzz.campaign.replays import Replay, Result, Stored, Verification
 from padfuzz.campaign.report import FindingReport
@@ -88,7 +88,7 @@ def line_for(entry: Entry, spec: Spec, version: str, status: str) -> FindingRepo
         version=version,
         status=status,
         path="" if entry.unsaved else str(entry.folder),
-        ops=list(dict.fromkeys(op for step in finding.trigger.steps for op in step.ops)),
+        ops=ops_of(finding),
     )
     if finding.unsteady:
         line.failed, line.calls = finding.unsteady.failed, finding.unsteady.calls
@@ -392,8 +392,7 @@ class FindingTracker:
     def _absorb(self, record: TrackedFinding, other: Entry) -> None:
         record.entry = self.corpus.update(record.entry, partial(absorb, entry=other))
         if record.line:
-            record.line.title = record.finding.title
-            record.line.severity = record.finding.severity
+            refresh(record.line, record.finding)
 
     def _replace(self, old: TrackedFinding, heir: TrackedFinding) -> None:
         """Makes a finding of this run one more way to another, which takes over its id and its hits."""

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from padfuzz.campaign.duplicates import refresh
 from padfuzz.campaign.joining import ShardEntry, join
 from padfuzz.campaign.notices import close
 from padfuzz.campaign.report import FORMAT, STATUSES, FindingReport, Report, TargetReport
@@ -23,8 +24,6 @@ _STATUSES_WORST_FIRST = ("regressed", "new", "known", "fixed")
 _FACTS_OF_THE_ENTRY = (
     "id",
     "kind",
-    "title",
-    "explanation",
     "rule",
     "passes",
     "misreading",
@@ -32,7 +31,7 @@ _FACTS_OF_THE_ENTRY = (
     "link",
     "note",
 )
-"""The keys of a report's line that change if its finding is absorbed by another."""
+"""The keys of a report's line that change, beside its wording, if another finding absorbs its own."""
 
 
 def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
@@ -143,8 +142,8 @@ def _lines(reports: dict[Path, Report], homes: dict[tuple[Path, str], Entry]) ->
         for line in report.findings:
             home = homes[folder, line.id]
             facts = {name: getattr(home.finding, name) for name in _FACTS_OF_THE_ENTRY}
-            severity = worst(line.severity, home.finding.severity)
-            line = replace(line, path=str(home.folder), severity=severity, **facts)
+            line = replace(line, path=str(home.folder), **facts)
+            refresh(line, home.finding)
             key = (line.spec, line.id)
             lines[key] = _joined_line(lines[key], line) if key in lines else line
     return list(lines.values())

@@ -39,7 +39,7 @@ _PLANE_COUNTS = frozenset({_GROUP, "batch", "input_channels", "output_channels"}
 """Each of these gives a case several planes, and a fault that mixes planes up shows with any of them."""
 
 
-class CauseIdentity(NamedTuple):
+class Identity(NamedTuple):
     """The facts by which causes are told apart. They follow from a cause, and are not stored."""
 
     passes: frozenset[str]
@@ -60,7 +60,7 @@ class CauseIdentity(NamedTuple):
     """The ids of the sizes, geometry and conditions that it needs."""
 
     @classmethod
-    def of(cls, cause: Cause) -> CauseIdentity:
+    def of(cls, cause: Cause) -> Identity:
         """The identity of a cause whose trigger was learnt."""
         trigger = cause.trigger.in_line()
         settings, routes = _settings_and_routes(trigger)
@@ -99,7 +99,9 @@ def _settings_and_routes(trigger: Trigger) -> tuple[dict[str, frozenset[str]], f
     """Splits what a trigger needs into `settings` and `routes`."""
     settings: dict[str, frozenset[str]] = {}
     routes = {key.feature.id for key in trigger.conditions() if key.feature.sort is not Sort.INCIDENTAL}
-    for key in telling_needs(trigger):
+    # A fault at a setting's default needs nothing of it, but another fault at another value bounds it.
+    bounded = [key for key, constraint in trigger.constraints() if constraint.other_faults]
+    for key in (*telling_needs(trigger), *bounded):
         id = key.feature.id
         if key.feature.sort is Sort.SETTING:
             settings[id] = settings.get(id, frozenset()).union(trigger[key].fails)
@@ -120,7 +122,7 @@ def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarra
     The order matters only if just the new one has a misreading. Whether that predicts the known one's failure
     is found out by exchanging the two.
     """
-    first, second = CauseIdentity.of(known), CauseIdentity.of(new)
+    first, second = Identity.of(known), Identity.of(new)
     if first.ops.isdisjoint(second.ops):
         return False
     same_error = is_distinctive(new) and first.error == second.error
@@ -155,13 +157,13 @@ def _fails_as_predicted(
     return predicts((misreading,), example, outputs)
 
 
-def _same_chain(first: CauseIdentity, second: CauseIdentity) -> bool:
+def _same_chain(first: Identity, second: Identity) -> bool:
     if len(first.chain) != len(second.chain):
         return False
     return all(ops & other_ops for ops, other_ops in zip(first.chain, second.chain, strict=True))
 
 
-def _same_settings(first: CauseIdentity, second: CauseIdentity) -> bool:
+def _same_settings(first: Identity, second: Identity) -> bool:
     """Whether both need the same settings. Other values mean other code, unless the error is the same."""
     ids, other_ids = set(first.settings), set(second.settings)
     is_rewrite = first.steps > 1 and second.steps > 1
@@ -177,7 +179,7 @@ def _are_nested(a: Set[str], b: Set[str]) -> bool:
     return bool(a and b) and (a <= b or b <= a)
 
 
-def _routes_fit(first: CauseIdentity, second: CauseIdentity) -> bool:
+def _routes_fit(first: Identity, second: Identity) -> bool:
     if not first.settings:
         return first.routes == second.routes
     return first.routes <= second.routes or second.routes <= first.routes
@@ -192,7 +194,7 @@ def precedence(cause: Cause) -> tuple[bool, bool, int, int]:
     return not cause.learnt, not cause.misreading, cause.severity.rank, len(cause.trigger.needs())
 
 
-class Identity(NamedTuple):
+class Identified(NamedTuple):
     """The id under which a cause is filed, and whether a known cause has that already."""
 
     id: str
@@ -205,7 +207,7 @@ def identify(
     example: Trial,
     seen: Verdict | None = None,
     may_join: Callable[[Cause], bool] = lambda _: True,
-) -> Identity:
+) -> Identified:
     """Finds the known cause that a new one is, or else gives it an id that none of them has.
 
     `seen` is the verdict on its example. `may_join` says whether it may be filed under a known cause at all.
@@ -221,7 +223,7 @@ def identify(
         else:  # Without a learnt trigger there is nothing to compare but the id.
             same = cause.id == id
         if same and may_join(cause):
-            return Identity(cause.id, known=True)
+            return Identified(cause.id, known=True)
     while id in first_ways:
-        id = digest(id, sorted(CauseIdentity.of(new).routes))
-    return Identity(id, known=False)
+        id = digest(id, sorted(Identity.of(new).routes))
+    return Identified(id, known=False)

@@ -134,4 +134,4 @@ def test_a_known_fault_beside_a_node_that_its_misreading_is_untrue_of_is_not_new
     pool = Step("AveragePool", ("x",), ("y",), {"kernel_shape": (2,), "dilations": (2,)})
     conv = Step("Conv", ("x", Tensor((1, 1, 2), "float32", "weights")), ("z",), {"dilations": (2,)})
     night(Plan(19, feeds, (pool,), ("y",)))
-    assert summary(night(Plan(19, feeds, (conv, pool), ("z", "y")))) == [("known", "critical", 1)]
+    assert summary(night(Plan(19, feeds, (conv, pool), ("z", "y")))) == [("known", "low", 1)]

@@ -6,13 +6,15 @@ import pytest
 from msgspec.structs import replace
 
 from padfuzz.campaign.report import Report, TargetReport
+from padfuzz.campaign.sharing import file_shared, show_once
 from padfuzz.campaign.tracker import line_for
 from padfuzz.commands.merge import merge
 from padfuzz.environments.spec import parse
 from padfuzz.judge.severity import Severity
 from padfuzz.judge.verdict import Kind
 from padfuzz.store.corpus import SHIPPED, Corpus
-from padfuzz.store.entry import as_json
+from padfuzz.store.entry import Entry
+from padfuzz.store.layout import as_json, owner_of
 
 SPEC = parse("onnx-reference")
 IGNORED_PADS, CONV_TRANSPOSE_GROUPS, RESIZE = "57fe8715", "40c10d28", "6f5e6c73"
@@ -118,3 +120,25 @@ def test_a_fix_counts_only_if_no_shard_saw_the_fault(shards, corpus, second, sta
     finding = corpus.get(IGNORED_PADS).finding
     assert (line.status, finding.state, finding.fails_on) == (second, state, ["1.0"])
     assert bool(finding.passes_on) == (state == "fixed")
+
+
+@pytest.mark.parametrize("status", ["new", "known"])
+def test_a_grave_shared_finding_is_not_hidden_behind_a_mild_owner(corpus, status):
+    shared = next(e for e in Corpus(SHIPPED).entries() if owner_of(e.folder) and e.finding.shared_with)
+    corpus.prepare()
+    lines = []
+    for entry, severity, state in [
+        (Entry(owner_of(shared.folder)), Severity.LOW, status),
+        (shared, Severity.CRITICAL, "new"),
+    ]:
+        finding = replace(entry.finding, severity=severity)
+        saved = corpus.add(finding, {**entry.files(), "finding.json": as_json(finding)})
+        lines.append(line_for(saved, parse(finding.target), "1.0", state))
+    report = Report(command="run", findings=lines)
+    file_shared(corpus, report)
+    show_once(report)
+    shown = [(line.status, line.severity) for line in report.findings]
+    if status == "new":  # The owner absorbs it. A stored owner stays as it is.
+        assert shown == [("new", Severity.CRITICAL)] and report.findings[0].shared_by
+    else:
+        assert shown == [("known", Severity.LOW), ("new", Severity.CRITICAL)]

@@ -129,6 +129,12 @@ def test_they_need_the_same_settings_with_a_value_in_common(are_one):
     assert are_one(error(upper), error(lower))
 
 
+def test_a_fault_at_the_default_stays_apart_from_another_at_another_value(are_one):
+    plain, lower = cause(CEIL, before=["Pad"]), cause(CEIL | {"auto_pad": ["SAME_LOWER"]}, before=["Pad"])
+    plain.trigger.steps[1].features["auto_pad"] = Constraint(["absent"], other_faults=["SAME_LOWER"])
+    assert not are_one(plain, lower)
+
+
 def test_a_rewrite_may_need_further_settings(are_one):
     known = cause(CEIL, before=["Pad"])
     assert are_one(known, cause(CEIL | {"indices": ["yes"]}, before=["Pad"]))
