@@ -6,7 +6,6 @@ onnx, `itertools` and `typing`, no constant of their module, and must run on Pyt
 tests/export/test_meaning.py holds them to the main interpreter.
 """
 
-# ruff: noqa: B905
 from __future__ import annotations
 
 import itertools

@@ -14,17 +14,21 @@ import numpy as np
 
 Shape = tuple[int, ...]
 SIGNS = ("positive", "negative", "mixed")
+"""The patterns of values for an input."""
 WEIGHTS = ("weights", "signed-weights")
+"""The patterns for a constant. They have fewer distinct values, so that sums stay exact."""
 FLOATS = ("float32", "float64", "float16")
 DTYPES = (*FLOATS, "int8", "uint8")
 STORAGES = ("initializer", "node", "input")
-
-
+"""The ways in which a model can hold a constant, the plainest first."""
+_MOST_CACHED = 5000  # elements of a pattern. Larger ones are rare, and would fill the memory.
 SWAPPED = "swapped"
 """An attribute of a step with two operands: the node has them in the other order."""
 
 
 class Quantization(NamedTuple):
+    """How a constant is stored as integers, behind a DequantizeLinear."""
+
     dtype: str
     scales: tuple[float, ...]
     zeros: tuple[int, ...]
@@ -33,10 +37,13 @@ class Quantization(NamedTuple):
 
     @property
     def per_channel(self) -> bool:
+        """Whether the scale or the zero point differs along the axis."""
         return len(self.scales) > 1 or len(self.zeros) > 1
 
 
 class Tensor(NamedTuple):
+    """An input or a constant of a plan: its type, and its values or the pattern that they follow."""
+
     shape: Shape
     dtype: str
     data: str | np.ndarray = "positive"
@@ -50,16 +57,17 @@ class Tensor(NamedTuple):
 
     @property
     def identity(self) -> object:
+        """What two constants have in common if they are one tensor in the model."""
         return self.shape, self.dtype, self.quantized, self.array().tobytes()
 
     def array(self) -> np.ndarray:
+        """Its values. If it has been resized, they are cut off or repeated."""
         data = self.data
         if isinstance(data, str):
             size = math.prod(self.shape)
             period = min(_period(self.dtype, data, self.most), size or 1)
-            return (_small_pattern if size < 5000 else _pattern)(size, self.dtype, data, period).reshape(
-                self.shape
-            )
+            fill = _small_pattern if size < _MOST_CACHED else _pattern
+            return fill(size, self.dtype, data, period).reshape(self.shape)
         if data.shape != self.shape:
             if data.ndim == len(self.shape):
                 data = data[tuple(slice(size) for size in self.shape)]
@@ -71,8 +79,11 @@ class Tensor(NamedTuple):
 
 
 class Step(NamedTuple):
+    """One op of a plan. It may be written as several nodes, where its operands are constants or computed."""
+
     op: str
     inputs: tuple[str | Tensor, ...]
+    """Each is the name of a value, a constant, or "" for an absent operand."""
     outputs: tuple[str, ...]
     attrs: dict[str, Any]
     constants: str = STORAGES[0]
@@ -80,12 +91,15 @@ class Step(NamedTuple):
 
     @property
     def names_read(self) -> list[str]:
+        """The names of the inputs and results that it reads."""
         return [x for x in self.inputs if isinstance(x, str) and x]
 
     def operand(self, slot: int) -> str | Tensor:
+        """The operand in a slot, or "" if there is none."""
         return self.inputs[slot] if slot < len(self.inputs) else ""
 
     def with_input(self, slot: int, operand: str | Tensor) -> Step:
+        """A copy with another operand in one slot."""
         return self._replace(inputs=(*self.inputs[:slot], operand, *self.inputs[slot + 1 :]))
 
     def with_tensor(self, slot: int, **fields: Any) -> Step:
@@ -99,23 +113,30 @@ class Step(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """A graph of steps, with its inputs and the choices about how it is written and run."""
+
     opset: int
     feeds: dict[str, Tensor]
+    """The graph inputs that hold data, by name."""
     steps: tuple[Step, ...]
     outputs: tuple[str, ...]
     symbolic: bool = False
+    """The inputs declare named dimensions instead of sizes."""
     declared: bool = False
+    """Outputs and intermediate values declare their sizes."""
     rerun: bool = False
     """With symbolic sizes: the loaded model is first run at another size."""
     threaded: bool = False
     """A runtime is to use the settings of a user's session, not the leanest."""
     pattern: str = ""
+    """The name of the pattern that it was drawn from."""
 
     def readers(self, name: str) -> list[Step]:
+        """The steps that read a value."""
         return [step for step in self.steps if name in step.names_read]
 
     def upstream(self, index: int) -> list[int]:
-        """The steps whose results reach this one."""
+        """The indices of the steps whose results reach this one."""
         needed, found = set(self.steps[index].names_read), []
         for earlier in reversed(range(index)):
             if needed.intersection(self.steps[earlier].outputs):
@@ -125,11 +146,13 @@ class Plan(NamedTuple):
 
 
 def literal(values: Any, dtype: str) -> Tensor:
+    """A tensor with exactly these values."""
     array = np.asarray(values, dtype)
     return Tensor(array.shape, dtype, array)
 
 
 def lowest(dtype: str) -> float:
+    """The lowest finite value of a type."""
     if dtype in FLOATS:
         return float(np.finfo(dtype).min)
     return 0 if dtype == "bool" else int(np.iinfo(dtype).min)
@@ -141,12 +164,13 @@ def _small_shuffle(size: int, seed: int) -> np.ndarray:
 
 
 def _shuffled(size: int, weights: bool) -> np.ndarray:
-    """Seeding NumPy's generator takes as long as interpreting a case."""
-    return (_small_shuffle if size < 5000 else _small_shuffle.__wrapped__)(size, size + weights)
+    """A fixed shuffle of so many positions. Small ones are cached, since seeding takes as long as a case."""
+    shuffle = _small_shuffle if size < _MOST_CACHED else _small_shuffle.__wrapped__
+    return shuffle(size, size + 1 if weights else size)  # Weights must not be in the order of their input.
 
 
 def _period(dtype: str, name: str, most: int) -> int:
-    """After how many cells a pattern's values repeat."""
+    """After how many elements a pattern's values repeat."""
     if name in WEIGHTS:
         period = 7 if dtype == "float16" else 31
     else:
@@ -157,12 +181,14 @@ def _period(dtype: str, name: str, most: int) -> int:
 def _pattern(size: int, dtype: str, name: str, period: int) -> np.ndarray:
     """Small whole numbers in a fixed shuffle, distinct as far as the type allows.
 
-    They identify their cells, so a wrong window cannot hide, and their sums are exact.
+    They identify their elements, so a wrong window cannot hide, and their sums are exact.
     """
     order = _shuffled(size, name in WEIGHTS) if size > 2 else np.arange(size)
     values = order % period + 1
-    if name != "positive" and name != "weights":
-        values *= -1 if name == "negative" else (order & 1) * 2 - 1
+    if name == "negative":
+        values = -values
+    elif name in ("mixed", "signed-weights"):
+        values = np.where(order % 2, values, -values)
     result = values.astype(dtype)  # In an unsigned type the negative ones become the large ones.
     result.flags.writeable = False
     return result

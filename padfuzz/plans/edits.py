@@ -18,11 +18,12 @@ _LARGEST_PROBE = 7  # The first size that picks no vectorized kernel.
 
 
 def main_step(plan: Plan) -> int:
-    """The step that a case is about."""
+    """The index of the step that a case is about: the last one of the highest focus."""
     return max(range(len(plan.steps)), key=lambda i: (OPS[plan.steps[i].op].focus, i))
 
 
 def lead_axes(plan: Plan) -> int:
+    """The number of axes before the spatial ones: 2 if any step has a batch and channels, and else 0."""
     return max(OPS[step.op].lead_axes for step in plan.steps)
 
 
@@ -57,6 +58,7 @@ def repaired(plan: Plan) -> Plan:
 
 
 def try_repaired(plan: Plan) -> Plan | None:
+    """As `repaired`, but None if a step cannot be made to fit."""
     try:
         return repaired(plan)
     except (Invalid, Undefined, Unknown):
@@ -71,6 +73,7 @@ class Owned(NamedTuple):
 
 
 def parameters(plan: Plan) -> list[Owned]:
+    """Every whole number in a plan that can be changed alone: its inputs' sizes, and its steps' own."""
     found = [
         Owned(name, Parameter(SIZE, axis, size, 1, axis, most=_LARGEST_PROBE))
         for name, x in plan.feeds.items()
@@ -81,6 +84,7 @@ def parameters(plan: Plan) -> list[Owned]:
 
 
 def with_parameter(plan: Plan, owned: Owned, value: int) -> Plan:
+    """The plan with one of its numbers changed. It may need repair."""
     owner, parameter = owned
     if isinstance(owner, str):
         x = plan.feeds[owner]
@@ -90,13 +94,16 @@ def with_parameter(plan: Plan, owned: Owned, value: int) -> Plan:
 
 
 def with_axes(plan: Plan, axes: Sequence[int | None]) -> Plan:
-    """Every tensor gets these of its axes. None is a new axis of size 1 on which nothing happens."""
+    """The plan in which every tensor has just these of its axes. None is a new axis of size 1."""
     plan = with_steps(plan, lambda step: OPS[step.op].with_axes(step, axes))
     return with_feeds(plan, lambda x: x._replace(shape=taken(x.shape, axes, 1)))
 
 
 def with_op(plan: Plan, index: int, name: str, x: Tensor) -> Plan:
-    """Another op in this step's place, with the same windows where it has any. `x` is the step's input."""
+    """The plan with another op in one step, with the same windows where it has any.
+
+    `x` is the step's input.
+    """
     op, rank = DRAWN[name], len(x.shape)
     if op.lead_axes and rank <= op.lead_axes:
         axes = [*[None] * (op.lead_axes + 1 - rank), *range(rank)]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from padfuzz.model.edits import pruned, resized, retyped, with_feeds, with_steps
-from padfuzz.model.opsets import NEWEST
+from padfuzz.model.opsets import CHECKED_OPSET, NEWEST
 from padfuzz.model.plan import DTYPES, FLOATS, SIGNS, STORAGES, Plan, Step, Tensor
 from padfuzz.ops import DRAWN, OPS
 from padfuzz.ops.core.features import Feature, Sort, StepContext, condition, switch
@@ -17,10 +17,11 @@ from padfuzz.plans.build import ANY_CONSTANT_SINCE
 from padfuzz.plans.edits import with_axes, with_op
 
 VECTOR = 8
-"""Vectorized and blocked kernels work on this many cells at once, or on a multiple of it."""
+"""Vectorized and blocked kernels work on this many elements at once, or on a multiple of it."""
 
 
 def _write_rank(context: StepContext, value: str) -> Iterator[Plan]:
+    """The plan with axes added or removed, in each way that keeps some of its own."""
     rank, wanted = context.x.ndim, int(value)
     lead = list(range(OPS[context.step.op].lead_axes))
     own, count = list(range(len(lead), rank)), wanted - len(lead)
@@ -47,6 +48,8 @@ def _holds_lowest(context: StepContext) -> bool:
 
 
 def _write_data(context: StepContext, value: str) -> Iterator[Plan]:
+    """The plan with an input of another sign. An empty input gets elements first."""
+
     def filled(size: int) -> Plan:
         return with_feeds(context.plan, lambda x: Tensor(tuple(n or size for n in x.shape), x.dtype, value))
 
@@ -57,7 +60,7 @@ def _write_data(context: StepContext, value: str) -> Iterator[Plan]:
         yield filled(2)
         plan = with_steps(plan, lambda step: OPS[step.op].not_empty(step))
     yield plan
-    # One cell cannot have both signs.
+    # One element cannot have both signs.
     yield with_feeds(plan, lambda x: x._replace(shape=(*x.shape[:-1], x.shape[-1] + 1) if x.shape else ()))
 
 
@@ -79,7 +82,7 @@ def storages(steps: Iterable[StepContext]) -> set[str]:
 
 
 def _storage(step: Step, opset: int) -> str:
-    """A step without constants stores none, whatever it says."""
+    """How a step stores its constants. One without constants stores none, whatever it says."""
     if step.constants == STORAGES[0]:
         return step.constants
     dtypes = _constant_types(step, opset)
@@ -88,7 +91,7 @@ def _storage(step: Step, opset: int) -> str:
 
 
 def _write_opset(context: StepContext, value: str) -> list[Plan]:
-    """What the old opset could not express must not come to life at the new one."""
+    """The plan at another opset. What the old one could not express must not come to life at the new one."""
     if value not in _OPSETS:  # A stored trigger may name one that is newer than the installed onnx.
         return []
     old = context.plan.opset
@@ -106,6 +109,8 @@ def _write_length(context: StepContext, value: str) -> list[Plan]:
 
 
 def _declaration(name: str, words: str, column: str = "") -> Feature:
+    """A yes-or-no feature that is a field of the plan."""
+
     def write(context: StepContext, value: str) -> list[Plan]:
         change: dict[str, Any] = {name: value == "yes"}
         return [context.plan._replace(**change)]
@@ -114,6 +119,7 @@ def _declaration(name: str, words: str, column: str = "") -> Feature:
 
 
 def _read_use(context: StepContext) -> str:
+    """How a step's output is used: by one reader, also as a graph output, or by several readers."""
     name = context.step.outputs[0]
     readers = len(context.plan.readers(name))
     return "shared" if readers > 1 else "exposed" if readers and name in context.plan.outputs else "once"
@@ -133,7 +139,7 @@ def _write_op(context: StepContext, name: str) -> list[Plan]:
 
 
 def _relation(id: str, words: str, holds: Callable[[int, int, int], object]) -> Feature:
-    """On the channels, the height and the width of a step's output."""
+    """A condition on the channels, the height and the width of a step's output."""
 
     def read(context: StepContext) -> object:
         shape = context.y.shape
@@ -152,6 +158,9 @@ _OPSETS = tuple(
     str(v) for v in dict.fromkeys((13, 19, 22, 18, 14, 11, 10, *range(NEWEST, 0, -1))) if v <= NEWEST
 )
 _ERAS = {"opset ≤ 10": range(1, 11), "opset 11-21": range(11, 22), "opset ≥ 22": range(22, NEWEST + 1)}
+USUAL_OPSETS = range(7, 26)
+"""PyTorch's exporter and onnxruntime's guarantee both start at 7. Exporters lag some opsets behind onnx."""
+_YES = frozenset({"yes"})
 _MAIN_OPSETS = (5, 7, 10, 11, 13, 14, 18, 19, 22, 25)  # Those at which a window or its border changes.
 
 OP = Feature("op", tuple(name for name, op in DRAWN.items() if op.focus), lambda c: c.step.op, _write_op)
@@ -163,6 +172,7 @@ OPSET = Feature(
     sort=Sort.CIRCUMSTANCE,
     rare=tuple(v for v in _OPSETS if int(v) not in _MAIN_OPSETS),
     per_op=True,
+    unusual=frozenset(str(opset) for opset in range(1, CHECKED_OPSET + 1) if opset not in USUAL_OPSETS),
     counted={era: tuple(map(str, opsets)) for era, opsets in _ERAS.items()},
 )
 RANK = Feature(
@@ -180,6 +190,12 @@ CONSTANTS = Feature(
     lambda c, value: [with_steps(c.plan, lambda step: step._replace(constants=value))],
     rare=("node",),
     counted={"fed constants": ("input",)},
+    unusual=frozenset({"input"}),
+    phrases={
+        "input": "an operand that is a graph input",
+        "node": "Constant nodes",
+        "initializer node": "constant operands",
+    },
 )
 LONGEST_AXIS = Feature(
     "longest_axis",
@@ -187,6 +203,7 @@ LONGEST_AXIS = Feature(
     lambda context: "ge8" if max((0, *context.x.shape, *context.y.shape)) >= VECTOR else "lt8",
     _write_length,
     words="longest axis",
+    phrases={"ge8": "an axis of 8 or more"},
     sort=Sort.SIZE,
 )
 _DTYPE_NAMES: dict[object, str] = {}  # NumPy works a type's name out anew each time, which is slow.
@@ -196,14 +213,27 @@ DTYPE = Feature(
     lambda c: _DTYPE_NAMES.get(c.x.dtype) or _DTYPE_NAMES.setdefault(c.x.dtype, c.x.dtype.name),
     lambda context, new: [retyped(context.plan, context.x.dtype.name, new)],
     counted={name: (name,) for name in FLOATS} | {"8-bit": ("int8", "uint8")},
+    unusual=frozenset({"float64"}),
 )
 DATA = Feature(
-    "data", (*SIGNS, "empty", "nonfinite"), _read_data, _write_data, sort=Sort.CIRCUMSTANCE, per_op=True
+    "data",
+    (*SIGNS, "empty", "nonfinite"),
+    _read_data,
+    _write_data,
+    sort=Sort.CIRCUMSTANCE,
+    per_op=True,
+    unusual=frozenset({"empty", "nonfinite"}),
+    phrases={
+        "negative mixed": "negative inputs",
+        "mixed": "inputs of both signs",
+        "empty": "an empty input",
+        "nonfinite": "inf or NaN inputs",
+    },
 )
 USE = Feature("output_use", ("once", "exposed", "shared"), _read_use, _write_use, words="{op} output")
 
-EMPTY_RESULT = condition("empty_result", "an empty result", lambda c: not c.y.size)
-LOWEST_INPUT = condition("lowest_input", "an input at the lowest finite value", _holds_lowest)
+EMPTY_RESULT = condition("empty_result", "an empty result", lambda c: not c.y.size, unusual=_YES)
+LOWEST_INPUT = condition("lowest_input", "an input at the lowest finite value", _holds_lowest, unusual=_YES)
 SYMBOLIC = _declaration("symbolic", "symbolic dimensions", "symbolic")
 DECLARED = _declaration("declared", "declared shapes")
 
@@ -223,14 +253,14 @@ OF_THE_GRAPH = (
     _declaration("threaded", "a user's session settings"),
     EMPTY_RESULT,
 )
-"""Read at a case's main step."""
+"""The features of the whole graph. They are read at a case's main step."""
 OF_THE_INPUT = (
     DTYPE,
     DATA,
-    condition("empty", "an empty input", lambda c: not c.x.size, Sort.INCIDENTAL, "empty"),
+    condition("empty", "an empty input", lambda c: not c.x.size, Sort.INCIDENTAL, "empty", unusual=_YES),
     LOWEST_INPUT,
 )
-"""Read at its first step."""
+"""The features of the input. They are read at a case's first step."""
 RELATIONS = (
     _relation("width_is_channels", "an output as wide as its channel count", lambda c, h, w: w == c > 1),
     _relation("height_is_channels", "an output as high as its channel count", lambda c, h, w: h == c > 1),
@@ -250,6 +280,7 @@ RELATIONS = (
         "whole_channels", "a channel count that is a multiple of 8", lambda c, h, w: c and not c % VECTOR
     ),
 )
+"""The conditions on sizes that blocked and vectorized kernels care about."""
 
 
 class Measure(NamedTuple):
@@ -271,11 +302,11 @@ MEASURES: dict[str, Measure] = {
     "output_channels_in_all": Measure("output channels", lambda c: (*c.y.shape, 0, 0)[1]),
     "groups": Measure("groups", lambda c: c.attrs.get("group", 1)),
     "longest_output": Measure(
-        "cells along an axis of the output",
+        "elements along an axis of the output",
         lambda c: max(c.y.shape[OPS[c.step.op].lead_axes :], default=0),
     ),
     "longest_input": Measure(
-        "cells along an axis of the input",
+        "elements along an axis of the input",
         lambda c: max(c.x.shape[OPS[c.step.op].lead_axes :], default=0),
     ),
 }
@@ -295,6 +326,7 @@ FEATURES = {
 
 
 def applies(feature: Feature, context: StepContext) -> bool:
+    """Whether a step has a feature."""
     return feature in _OF_ANY_OP or feature in OPS[context.step.op].features
 
 

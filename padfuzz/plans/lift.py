@@ -16,38 +16,51 @@ from padfuzz.plans.quantized_constants import read_quantized
 
 
 def _holds_a_parameter(name: str, slot: int) -> bool:
-    """Whether what is fed to this operand is a weight, a scale or the like, and not a second input's data."""
+    """Whether an operand of an op is a weight, a scale or the like, and not a second input's data."""
     op = OPS[name]
     return slot in op.operand_roles.get("weights", ()) or (
         slot > 0 and "scale" in op.operand_roles and not op.swappable
     )
 
 
+def _inputs_that_are_parameters(case: Case, *, has_initializers: bool) -> set[str]:
+    """The graph inputs that hold weights, shapes or the like, and not data.
+
+    A model without initializers has all its parameters as inputs, so there only a node's first operand is
+    data.
+    """
+    if has_initializers:
+        slots = [(node, slot, name) for node in case.nodes for slot, name in enumerate(node.inputs)]
+        candidates = {name for _, _, name in slots if name in case.inputs}
+        data = {name for node, slot, name in slots if not _holds_a_parameter(node.op, slot)}
+    else:
+        candidates = set(case.inputs)
+        data = {
+            node.inputs[0]
+            for node in case.nodes
+            if node.inputs and 0 not in OPS[node.op].operand_roles.get("structure", ())
+        }
+    return candidates - data - set(case.outputs)
+
+
 def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
-    """`values` has every value in the graph. Names are replaced, so none of a user's survives.
+    """The plan of a case. `values` has every value in its graph. None of a user's names survives.
 
     With `fold`, everything that does not depend on the data becomes a constant of the step that uses it.
     The operands that a step holds as attributes always do, so each op's step has one form.
     """
     stored = dict.fromkeys(case.initializers, "initializer") | dict.fromkeys(case.inputs, "input")
-    constants, computed, nodes = set(case.initializers) - set(case.inputs), set[str](), []
+    constants = set(case.initializers) - set(case.inputs)
+    computed: set[str] = set()
+    nodes = []
 
     def storage(names: Iterable[str]) -> str:
         return max(
             (stored[name] for name in names if name in stored), key=STORAGES.index, default=STORAGES[0]
         )
 
-    if fold and not constants:
-        data = {
-            n.inputs[0]
-            for n in case.nodes
-            if n.inputs and 0 not in OPS[n.op].operand_roles.get("structure", ())
-        }
-        constants = set(case.inputs) - data - set(case.outputs)
-    elif fold:
-        slots = [(n, slot, name) for n in case.nodes for slot, name in enumerate(n.inputs)]
-        data = {name for n, slot, name in slots if not _holds_a_parameter(n.op, slot)}
-        constants |= {name for _, _, name in slots if name in case.inputs} - data - set(case.outputs)
+    if fold:
+        constants |= _inputs_that_are_parameters(case, has_initializers=bool(constants))
     if constants.issuperset(case.inputs):
         # One of them is the data, wherever it stands, and a plan without a feed could not be edited.
         constants -= set(case.inputs)
@@ -61,10 +74,12 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
             nodes.append(node)
         if node.op != CONSTANT:
             computed.update(node.outputs)
-    fed = [name for name in case.inputs if name not in constants]
-    names = {name: f"x{i or ''}" for i, name in enumerate(fed)}
+    data_inputs = [name for name in case.inputs if name not in constants]
+    names = {name: f"x{i or ''}" for i, name in enumerate(data_inputs)}
     names |= {name: f"t{i}" for i, name in enumerate(y for node in nodes for y in node.outputs if y)}
-    names |= {name: f"y{i or ''}" for i, name in enumerate(case.outputs) if name not in fed} | {"": ""}
+    names |= {name: f"y{i or ''}" for i, name in enumerate(case.outputs) if name not in data_inputs} | {
+        "": ""
+    }
 
     makers = {node.outputs[0]: node for node in case.nodes if node.outputs[0] in constants}
     uses = Counter(name for node in nodes for name in node.inputs)
@@ -84,7 +99,10 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
             inputs, attrs = inputs[::-1], attrs | {SWAPPED: True}
         form = storage([*constants.intersection(kept), *node.inputs[len(kept) :]])
         steps.append(Step(node.op, inputs, tuple(names[y] for y in node.outputs), attrs, form))
-    feeds, outputs = {names[name]: tensor(name) for name in fed}, tuple(names[y] for y in case.outputs)
+    feeds, outputs = (
+        {names[name]: tensor(name) for name in data_inputs},
+        tuple(names[y] for y in case.outputs),
+    )
     plan = Plan(
         case.opset,
         feeds,

@@ -13,6 +13,7 @@ from padfuzz.ops.core.base import Writer
 
 
 def write_quantized(writer: Writer, stem: str, x: Tensor, how: Quantization) -> str:
+    """Writes a constant as integers with a DequantizeLinear, and returns the name of that node's output."""
     per_axis = how.per_channel and writer.opset >= PER_AXIS_SINCE
     scales, zeros = (
         np.resize(values, x.shape[how.axis] if per_axis else ()) for values in (how.scales, how.zeros)
@@ -29,7 +30,7 @@ def write_quantized(writer: Writer, stem: str, x: Tensor, how: Quantization) -> 
 
 
 def read_quantized(node: Node, values: Mapping[str, np.ndarray]) -> Tensor | None:
-    """The inverse of `write_quantized`, for the node that makes a constant."""
+    """The constant that a node makes, if the node is one that `write_quantized` could have written."""
     if node.op != "DequantizeLinear" or node.attrs.keys() - {"axis"}:
         return None
     stored, scales = values[node.inputs[0]], values[node.inputs[1]]

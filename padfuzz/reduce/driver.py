@@ -21,7 +21,7 @@ from padfuzz.reduce.refit import refit
 Pass = Callable[[Trial], Iterator[Plan]]
 _PATTERNS = (*SIGNS, *WEIGHTS)
 _LARGE = 256  # Editing a larger tensor is slow, so its size comes down before its features are tried.
-_BACK_UP = 3  # A success shortens a pass's list of proposals, by about this much before its own place.
+_BACK_UP = 3  # A success shortens a pass's list of proposals, by about this much before its own position.
 _BOLD = (
     passes.fewer_steps,
     passes.all_at_once,
@@ -36,42 +36,63 @@ _COSTLY = (passes.plain_op, passes.plain_features_resized, passes.smaller_togeth
 
 
 class Complexity(NamedTuple):
-    """Compared in this order. Every accepted edit lowers it, so reduction ends."""
+    """How far a case is from the simplest, compared field by field.
+
+    Every accepted edit lowers it, so reduction ends.
+    """
 
     steps: int
     op: int
+    """The rank of the main op, among which the pools are the plainest."""
     outputs: int
     large_tensors: int
+    """The elements in tensors that are slow to edit."""
     particular_values: int
-    """Those that are neither a pattern's, nor 0 or 1."""
+    """The values that are neither a pattern's, nor 0 or 1."""
     particular_feeds: int
-    corners: int
+    """The inputs whose values are not a pattern's."""
+    ambiguities: int
     """Ambiguities and empty inputs, which make poor evidence."""
     features: int
-    cells: int
+    """How far the features are from their simplest values."""
+    elements: int
     numbers: int
+    """How far the sizes, strides and pads are from their least."""
     circumstances: int
+    """As `features`, for the opset and the data; and the number of tensors."""
     patterns: int
     oddness: int
+    """What only an op itself knows to be less plain."""
 
 
 def complexity(trial: Trial) -> Complexity:
-    plan, feeds = trial.plan, trial.plan.feeds.values()
+    """The complexity of a case."""
+    plan = trial.plan
+    feeds = plan.feeds.values()
     tensors = [*feeds, *(x for step in plan.steps for x in step.inputs if isinstance(x, Tensor))]
     spelt_out = [x.array() for x in tensors if not isinstance(x.data, str)]
-    places = [(f.sort is Sort.CIRCUMSTANCE, f.place(f.read(c))) for c, f in passes.settable_features(trial)]
+    features = circumstances = 0
+    for context, feature in passes.settable_features(trial):
+        distance = feature.place(feature.read(context))
+        if feature.sort is Sort.CIRCUMSTANCE:
+            circumstances += distance
+        else:
+            features += distance
+    ambiguities = len(trial.truth.ambiguities)
+    if any(0 in x.shape for x in feeds):
+        ambiguities += 1
     return Complexity(
         steps=len(plan.steps),
         op=OP.place(plan.steps[main_step(plan)].op),
         outputs=len(plan.outputs),
         large_tensors=sum(size for x in tensors if (size := math.prod(x.shape)) > _LARGE),
         particular_values=sum(int(np.count_nonzero((x != 0) & (x != 1))) for x in spelt_out),
-        particular_feeds=sum(not isinstance(x.data, str) for x in feeds),
-        corners=len(trial.truth.ambiguities) + any(0 in x.shape for x in feeds),
-        features=sum(place for circumstance, place in places if not circumstance),
-        cells=sum(math.prod(n or 1 for n in x.shape) for x in feeds),
+        particular_feeds=len([x for x in feeds if not isinstance(x.data, str)]),
+        ambiguities=ambiguities,
+        features=features,
+        elements=sum(math.prod(n or 1 for n in x.shape) for x in feeds),
         numbers=sum(abs(p.value - p.least) + 1 for _, p in parameters(plan)),
-        circumstances=sum(place for circumstance, place in places if circumstance) + len(tensors),
+        circumstances=circumstances + len(tensors),
         patterns=sum(_PATTERNS.index(x.data) if isinstance(x.data, str) else len(_PATTERNS) for x in tensors),
         oddness=sum(OPS[step.op].oddness(step) for step in plan.steps),
     )
@@ -85,19 +106,24 @@ def minimize(
     opsets: Collection[int] = (),
     keep_op: bool = False,
 ) -> Trial:
-    """Deterministic. It asks `still_fails` at most `budget` times, and stays within `opsets` if given."""
+    """The simplest case that `still_fails`. The result is always the same one.
+
+    It asks at most `budget` times, stays within `opsets` if any are given, and with `keep_op` keeps the main
+    op.
+    """
     large = any(x.size > _LARGE for x in trial.case.inputs.values())
     cheap = (*_BOLD, *(_SIZES_FIRST if large else _FEATURES_FIRST))
     costly = [propose for propose in _COSTLY if not (keep_op and propose is passes.plain_op)]
-    best, lowest, tried = trial, complexity(trial), {trial.fingerprint: True}
+    best, lowest = trial, complexity(trial)
+    tried = {trial.fingerprint: True}
 
     def improve(propose: Pass) -> bool:
-        """Goes once through a pass's proposals, carrying on from the same place after a success."""
+        """Goes once through a pass's proposals, carrying on from the same position after a success."""
         nonlocal best, lowest, budget
         before, skip = best, 0
         while budget > 0 or propose is passes.plain_values:  # A pattern that changes no value is free.
-            for place, plan in enumerate(propose(best)):
-                if place < skip or (opsets and plan.opset not in opsets):
+            for position, plan in enumerate(propose(best)):
+                if position < skip or (opsets and plan.opset not in opsets):
                     continue
                 candidate = refit(plan, strict=trial.strict)
                 if candidate is None or (cost := complexity(candidate)) >= lowest:
@@ -106,12 +132,15 @@ def minimize(
                     budget -= 1
                     tried[candidate.fingerprint] = still_fails(candidate)
                 if tried.get(candidate.fingerprint):
-                    best, lowest, skip = candidate, cost, max(0, place - _BACK_UP)
+                    best, lowest, skip = candidate, cost, max(0, position - _BACK_UP)
                     break
             else:
                 break
         return best is not before
 
-    while sum(map(improve, cheap)) or any(map(improve, costly)):
-        pass
+    # All the cheap passes run in each round. A costly one runs only when those are stuck.
+    while True:
+        improved = [improve(propose) for propose in cheap]
+        if not any(improved) and not any(map(improve, costly)):
+            break
     return try_from_plan(tidied(best.plan), strict=trial.strict) or best

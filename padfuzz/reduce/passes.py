@@ -24,6 +24,7 @@ _MOST_TO_PAIR = 12  # parameters; their triples grow with the cube
 
 
 def fewer_steps(trial: Trial) -> Iterator[Plan]:
+    """Without the later steps, without the earlier ones, and without one step or one output."""
     plan = trial.plan
     for step in plan.steps:
         yield pruned(plan._replace(outputs=tuple(y for y in step.outputs if y)))
@@ -36,12 +37,13 @@ def fewer_steps(trial: Trial) -> Iterator[Plan]:
 
 
 def _plainer(x: Tensor, patterns: tuple[str, ...], *, positive: bool = False) -> Iterator[Tensor]:
+    """A tensor with the values of a pattern, with one value, cut short, or with some values set to 1."""
     patterns = patterns[:1] if positive else patterns
     yield from (x._replace(data=name) for name in patterns if not isinstance(x.data, str) or x.data != name)
     if isinstance(x.data, str):
         return
     values = x.array()
-    yield x._replace(data=np.full_like(values, positive))
+    yield x._replace(data=np.full_like(values, 1 if positive else 0))
     if values.size > _FEW:
         return
     for axis, size in enumerate(values.shape):
@@ -67,6 +69,7 @@ def far_halves(trial: Trial) -> Iterator[Plan]:
 
 
 def plain_values(trial: Trial) -> Iterator[Plan]:
+    """With plainer values in one input or one constant."""
     plan = trial.plan
     for name, x in plan.feeds.items():
         yield from (plan._replace(feeds=plan.feeds | {name: new}) for new in _plainer(x, SIGNS))
@@ -91,6 +94,7 @@ def plain_steps(trial: Trial) -> Iterator[Plan]:
 
 
 def fewer_axes(trial: Trial) -> Iterator[Plan]:
+    """Without one spatial axis, or with that axis made trivial."""
     plan = trial.plan
     rank, first = next((len(x.shape) for x in plan.feeds.values()), 0), lead_axes(plan)
     for axis in range(first, rank) if rank > first + 1 else ():
@@ -99,16 +103,19 @@ def fewer_axes(trial: Trial) -> Iterator[Plan]:
 
 
 def settable_features(trial: Trial) -> Iterator[tuple[StepContext, Feature]]:
+    """Each step with each of its features that can be set."""
     main = main_step(trial.plan)
     yield from ((c, feature) for c in trial.steps for feature in features_at(c, main) if feature.write)
 
 
 def _simpler_values(context: StepContext, feature: Feature, most: int) -> Iterator[Plan]:
+    """With each of a feature's simplest values that is simpler than its own, up to the `most` simplest."""
     for value in feature.values[: min(most, feature.place(feature.read(context)))]:
         yield from feature.ways_to(context, value)
 
 
 def plain_features(trial: Trial) -> Iterator[Plan]:
+    """With a simpler value of one feature."""
     for context, feature in settable_features(trial):
         yield from _simpler_values(context, feature, _PLAINEST_VALUES)
 
@@ -124,7 +131,10 @@ def _longer(plan: Plan, name: str, amounts: Iterable[int] = (1, 2)) -> Iterator[
 
 
 def plain_features_resized(trial: Trial) -> Iterator[Plan]:
-    """A feature may seem needed only because it brings the sizes into the relation that the fault wants."""
+    """With one feature at its default, and a longer input.
+
+    A feature may seem needed only because it brings the sizes into the relation that the fault wants.
+    """
     for context, feature in settable_features(trial):
         if feature in OPS[context.step.op].features:
             for plan in islice(_simpler_values(context, feature, 1), 1):
@@ -135,11 +145,12 @@ def plain_features_resized(trial: Trial) -> Iterator[Plan]:
 
 
 def plain_op(trial: Trial) -> Iterator[Plan]:
+    """With a plainer op as the main step."""
     yield from _simpler_values(trial.steps[main_step(trial.plan)], OP, _PLAINEST_OPS)
 
 
 def all_at_once(trial: Trial) -> Iterator[Plan]:
-    """Most faults need no particular number, so one question can do the work of dozens."""
+    """With all the numbers small at once. Most faults need none, so one question does the work of dozens."""
     plan = with_steps(trial.plan, lambda step: step._replace(constants=STORAGES[0]))
     every = parameters(plan)
     sizes = [owned for owned in every if owned.parameter.name == SIZE or owned.parameter.axis == 1]
@@ -151,7 +162,10 @@ def all_at_once(trial: Trial) -> Iterator[Plan]:
 
 
 def wider_windows(trial: Trial) -> Iterator[Plan]:
-    """A case on which the spec is clear is better evidence than a smaller one on which it is not."""
+    """With a wider kernel or a longer input, if the spec leaves the case open.
+
+    A clear case is better evidence.
+    """
     if trial.truth.ambiguities:
         yield from _longer(trial.plan, "kernel")
         yield from _longer(trial.plan, SIZE)
@@ -163,6 +177,7 @@ def _one_less(owned: Owned) -> int:
 
 
 def smaller_numbers(trial: Trial) -> Iterator[Plan]:
+    """With one size, stride or pad smaller."""
     for owned in parameters(trial.plan):
         now, least = owned.parameter.value, owned.parameter.least
         for value in dict.fromkeys((least, 2, 4, now // 2, now - 2, _one_less(owned))):
@@ -187,7 +202,7 @@ def _all_set(plan: Plan, group: list[Owned], value: int) -> Plan:
 
 
 def smaller_equals(trial: Trial) -> Iterator[Plan]:
-    """Sizes that are equal may have to stay so: for a join, for shared weights, or to fool a fusion."""
+    """With equal numbers made smaller together, as a join, shared weights or a fooled fusion need them."""
     for group in (group for group in _equal_groups(trial.plan) if len(group) > 1):
         now = group[0].parameter.value
         yield from (
@@ -198,7 +213,7 @@ def smaller_equals(trial: Trial) -> Iterator[Plan]:
 
 
 def every_smaller_size(trial: Trial) -> Iterator[Plan]:
-    """A vectorized kernel's fault comes and goes with the size, so halving can stop above the least."""
+    """With each smaller size in turn. A vectorized kernel's fault comes and goes with the size."""
     singles = [[owned] for owned in parameters(trial.plan)]
     for group in (*singles, *(group for group in _equal_groups(trial.plan) if len(group) > 1)):
         sizes = range(3, min(group[0].parameter.value - 2, _MOST_TO_SCAN))
@@ -206,7 +221,7 @@ def every_smaller_size(trial: Trial) -> Iterator[Plan]:
 
 
 def smaller_together(trial: Trial) -> Iterator[Plan]:
-    """A size and a kernel, say, can often only shrink together."""
+    """With two or three numbers one less. A size and a kernel, say, can often only shrink together."""
     loose = [owned for owned in parameters(trial.plan) if owned.parameter.value != owned.parameter.least]
     for group in (*combinations(loose, 2), *combinations(loose, 3)) if len(loose) <= _MOST_TO_PAIR else ():
         if len({p.axis for _, p in group} - {-1}) <= 1 or len({p.name for _, p in group}) == 1:

@@ -10,13 +10,17 @@ from padfuzz.model.plan import Plan, Tensor
 from padfuzz.plans.edits import lead_axes, try_repaired
 
 _GROWTH = (0, 1, 2, 4, 8)  # Enough for the widest window that triage tries.
-_MOST_CELLS = 1 << 24  # An edit that repeats a long axis can ask for an input that takes a minute to fill.
+_MOST_ELEMENTS = 1 << 24  # An edit that repeats a long axis can ask for an input that takes a minute to fill.
 
 
 def refit(plan: Plan, *, strict: bool = False, grow: bool = True) -> Trial | None:
+    """The trial of an edited plan, or None if it cannot be made valid.
+
+    With `grow`, its input may get longer.
+    """
     if not plan.steps or not plan.outputs or not plan.feeds:
         return None
-    if any(math.prod(x.shape) > _MOST_CELLS for x in plan.feeds.values()):
+    if any(math.prod(x.shape) > _MOST_ELEMENTS for x in plan.feeds.values()):
         return None
     first = lead_axes(plan)
     for more in _GROWTH if grow else (0,):

@@ -23,7 +23,7 @@ def _shown(filename: str, folders: tuple[str, ...]) -> str:
 
 
 def _function(frame: FrameType) -> str:
-    """A method goes by the class of its object, which may be a subclass of the one that defines it."""
+    """The name of a frame's function. A method goes by the class of its object, which may be a subclass."""
     code = frame.f_code
     owner = frame.f_locals.get(code.co_varnames[0]) if code.co_varnames[:1] in (("self",), ("cls",)) else None
     if owner is None:
@@ -41,7 +41,7 @@ def raised_at(error: BaseException, folders: tuple[str, ...]) -> str:
 
 @contextlib.contextmanager
 def recorded(folders: tuple[str, ...]) -> Iterator[list[str]]:
-    """Afterwards, the list has each line that was run, in the order in which they were first reached."""
+    """Records the lines that are run meanwhile. Afterwards the list has each, in the order of first reach."""
     seen: dict[tuple[str, int, str], None] = {}
     lines: list[str] = []
 

@@ -27,7 +27,7 @@ from padfuzz.triage.wording import reword
 
 
 def batched_id(target: str, kind: Kind, op: str | None = None) -> str:
-    """`op` is None for a fault that spoils whichever op is in some place of the model."""
+    """The id of a fault that shows only in a batch. `op` is None if it spoils any op in some position."""
     return digest(target, "batched", kind, op)
 
 
@@ -35,43 +35,47 @@ def _main_op(trial: Trial) -> str:
     return trial.plan.steps[main_step(trial.plan)].op
 
 
-def _spoils(target: Target, trials: list[Trial], place: int) -> bool:
+def _spoils(target: Target, trials: list[Trial], position: int) -> bool:
+    """Whether the case in this position is wrong in a batch of these."""
     verdicts = verdicts_in_batch(target, trials)
-    return verdicts is not None and verdicts[place].failed
+    return verdicts is not None and verdicts[position].failed
 
 
-def _spoils_another_op(target: Target, trials: list[Trial], place: int) -> bool:
-    others = (i for i, trial in enumerate(trials) if _main_op(trial) != _main_op(trials[place]))
+def _spoils_another_op(target: Target, trials: list[Trial], position: int) -> bool:
+    """Whether a case of another op is wrong too, once it stands in this position."""
+    others = (i for i, trial in enumerate(trials) if _main_op(trial) != _main_op(trials[position]))
     if (other := next(others, None)) is None:
         return False
     swapped = list(trials)
-    swapped[place], swapped[other] = trials[other], trials[place]
-    return _spoils(target, swapped, place)
+    swapped[position], swapped[other] = trials[other], trials[position]
+    return _spoils(target, swapped, position)
 
 
-def _fewest(target: Target, trials: list[Trial], place: int) -> list[Trial]:
+def _fewest(target: Target, trials: list[Trial], position: int) -> list[Trial]:
     """The batch without each case that the wrong answer does not need, as far as there is time."""
     with contextlib.suppress(OutOfTime):
         for index in reversed(range(len(trials))):
-            rest, moved = trials[:index] + trials[index + 1 :], place - (index < place)
-            if index != place and _spoils(target, rest, moved):
-                trials, place = rest, moved
+            rest = trials[:index] + trials[index + 1 :]
+            moved = position - 1 if index < position else position
+            if index != position and _spoils(target, rest, moved):
+                trials, position = rest, moved
     return trials
 
 
 def only_in_a_batch(target: Target, spoilt: Spoilt) -> Explained | None:
     """The finding for a case that is right alone. None if a neighbour's own fault is what spoils it."""
-    victim, place = spoilt.trials[spoilt.place], spoilt.place
+    victim, position = spoilt.trials[spoilt.place], spoilt.place
     # Copies of the case stand in for neighbours that fail alone, so that the model keeps its size.
     trials = [victim if i in spoilt.faulty else trial for i, trial in enumerate(spoilt.trials)]
     repeats = anywhere = False
     with contextlib.suppress(OutOfTime):
-        if repeats := _spoils(target, trials, place):
-            anywhere = _spoils_another_op(target, trials, place)
-            trials = _fewest(target, trials, place)
+        if repeats := _spoils(target, trials, position):
+            anywhere = _spoils_another_op(target, trials, position)
+            trials = _fewest(target, trials, position)
     if spoilt.faulty and not repeats:
         return None
-    trial, verdicts = joined(trials), []
+    trial = joined(trials)
+    verdicts = []
     budget = budget_for(target, Kind.WRONG_VALUE)
     with contextlib.suppress(OutOfTime):
         verdicts = series(target, trial, budget.repeats if repeats else budget.series)

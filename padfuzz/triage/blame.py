@@ -1,4 +1,8 @@
-"""Stage 3: finding the misreading, or the passes, behind an example."""
+"""Stage 3: finding the misreading, or the optimizer's passes, behind an example.
+
+Many misreadings agree on a small example. So those that fit it compete on further cases, and the winner is
+named only if it has predicted enough of them.
+"""
 
 from __future__ import annotations
 
@@ -31,11 +35,16 @@ _UNRELATED_PASSES = 3  # If so many passes each show a fault alone, it lies in w
 
 
 class Blame(NamedTuple):
+    """What is to blame for a fault."""
+
     passes: list[str]
+    """The smallest set of an optimizer's passes that shows the fault."""
     misreading: str | None
 
 
 class NamedMisreading(NamedTuple):
+    """The misreading that has won the contest."""
+
     name: str
     predicted: Mismatch
     """A further case that it predicted."""
@@ -43,46 +52,56 @@ class NamedMisreading(NamedTuple):
 
 @dataclass
 class _Score:
+    """How one misreading has fared in the contest."""
+
     hits: list[Mismatch] = field(default_factory=list)
+    """The wrong outputs that it predicted."""
     weight: float = 0.0
-    """Of its hits."""
+    """The sum of its hits' weights."""
     misses: float = 0.0
+    """The weight of the wrong outputs for which it predicted another."""
     right: int = 0
+    """The cases that the target got right, though the misreading would not have."""
     unpredicted: int = 0
     """Wrong outputs at the example's rank that it did not give, even where it gives none."""
 
     @property
     def points(self) -> float:
+        """What it is ranked by."""
         return self.weight - self.misses - self.right / _HITS_PER_RIGHT**2
 
     @property
     def surprises(self) -> float:
+        """How often the target has done otherwise than it says."""
         return self.misses + self.right
 
     @property
     def convincing(self) -> bool:
+        """Whether it has enough hits to be named."""
         return len(self.hits) >= max(_LEAST_HITS, _HITS_PER_MISS * self.misses, _HITS_PER_RIGHT * self.right)
 
 
-def _further_cases(place: Location, names: list[str], near: Sequence[Location] = ()) -> Iterator[Location]:
+def _further_cases(location: Location, names: list[str], near: Sequence[Location] = ()) -> Iterator[Location]:
     """Clear cases in which these misreadings matter. None has a new feature, which might meet another bug.
 
     If any are given, they are `near` those, and else near the example.
     """
-    fixed = [place.at_main(f) for f in OPS[place.main.step.op].features if f.write and f is not KERNEL]
+    fixed = [location.at_main(f) for f in OPS[location.main.step.op].features if f.write and f is not KERNEL]
 
     # Some features always bring a choice of answers with them, each of which is exact.
-    unavoidable = place.trial.truth.ambiguities & (ARITHMETIC - UNJUDGED)
+    unavoidable = location.trial.truth.ambiguities & (ARITHMETIC - UNJUDGED)
 
     def wanted(other: Location) -> bool:
-        same = all(other[key] == place[key] for key in fixed) and other.trial.truth.ambiguities <= unavoidable
+        same = (
+            all(other[key] == location[key] for key in fixed) and other.trial.truth.ambiguities <= unavoidable
+        )
         return same and any(changes_answer(name, other.trial) for name in names)
 
     if near:
         return neighbours(near, wanted, spread=False, seed=1)
     # The last way to raise the rank repeats the last axis, so that the fault is on two.
-    bases = [place, *list(place.with_value(place.at_main(RANK), str(place.main.x.ndim + 1)))[2:]]
-    bases += [wider for base in bases for wider in base.with_value(place.at_main(KERNEL), "gt1")]
+    bases = [location, *list(location.with_value(location.at_main(RANK), str(location.main.x.ndim + 1)))[2:]]
+    bases += [wider for base in bases for wider in base.with_value(location.at_main(KERNEL), "gt1")]
     return neighbours(bases, wanted, spread=False, tries=200)
 
 
@@ -103,51 +122,53 @@ def find_misreading(
     scores = {name: _Score() for name in (*fitting, *possible)}
     if not scores:
         return None
-    place, enough = Location.of(trial), min(_FLAWLESS_HITS, budget.misreading_cases // 2 - 1)
-    for further in islice(_further_cases(place, list(scores)), budget.misreading_cases):
-        _score(prober, scores, further, same_rank=further.main.x.ndim == place.main.x.ndim)
+    location = Location.of(trial)
+    enough = budget.misreading_cases // 2 - 1
+    for further in islice(_further_cases(location, list(scores)), budget.misreading_cases):
+        _score(prober, scores, further, same_rank=further.main.x.ndim == location.main.x.ndim)
         won = any(
-            len(score.hits) >= (budget.misreading_cases // 2 - 1 if score.surprises else enough)
+            len(score.hits) >= (enough if score.surprises else min(enough, _FLAWLESS_HITS))
             for score in scores.values()
             if score.convincing
         )
         if won or all(_HITS_PER_MISS * score.misses > budget.misreading_cases for score in scores.values()):
             break
     if not any(score.convincing for score in scores.values()):
-        _follow_up(prober, scores, place, budget)
+        _follow_up(prober, scores, location, budget)
     tied = {name: score for name, score in _leading(scores).items() if score.convincing}
     # With the example's own features they agree, so only cases with other features can tell them apart.
-    telling = neighbours([place], lambda other: disagree(list(tied), other.trial))
-    for further in islice(telling, budget.retests if len(tied) > 1 else 0):
-        _score(prober, tied, further, same_rank=True)
+    telling = neighbours([location], lambda other: disagree(list(tied), other.trial))
+    if len(tied) > 1:
+        for further in islice(telling, budget.retests):
+            _score(prober, tied, further, same_rank=True)
     # Of those still tied, the one that fits the case and its example wins, and else the catalogue's first.
     best = next(iter(_leading(tied)), None)
     return NamedMisreading(best, tied[best].hits[0]) if best else None
 
 
 def _leading(scores: dict[str, _Score]) -> dict[str, _Score]:
-    """Those that no other beats by more than a coincidence."""
+    """The misreadings that no other beats by more than a coincidence."""
     most = max((score.points for score in scores.values()), default=0)
     return {name: score for name, score in scores.items() if score.points > most - _CLEAR_LEAD}
 
 
-def _follow_up(prober: Prober, scores: dict[str, _Score], place: Location, budget: Budget) -> None:
-    """Where most cases raise or meet a known fault, more are tried near the few that told something.
+def _follow_up(prober: Prober, scores: dict[str, _Score], location: Location, budget: Budget) -> None:
+    """Tries more cases near the few that told something, where most raise or meet a known fault.
 
-    Cases near a hit favour it, so a misreading must then predict every wrong output.
+    Cases near a hit favour its misreading, so that must then predict every wrong output.
     """
     hopeful = {name: score for name, score in scores.items() if score.hits and not score.unpredicted}
     hits = {hit.trial.fingerprint: hit.trial for score in hopeful.values() for hit in score.hits}
-    places = (Location(trial, place.names, place.main_index) for trial in hits.values())
-    near = [hit for hit in places if hit.main.x.ndim == place.main.x.ndim]
-    for further in (
-        islice(_further_cases(place, list(hopeful), near), budget.misreading_cases) if near else ()
-    ):
+    located = (Location(trial, location.names, location.main_index) for trial in hits.values())
+    near = [hit for hit in located if hit.main.x.ndim == location.main.x.ndim]
+    cases = _further_cases(location, list(hopeful), near) if near else ()
+    for further in islice(cases, budget.misreading_cases):
         _score(prober, hopeful, further, same_rank=True)
         if all(score.unpredicted or len(score.hits) >= _FLAWLESS_HITS for score in hopeful.values()):
             break
     for score in hopeful.values():
-        score.misses += len(score.hits) * bool(score.unpredicted)
+        if score.unpredicted:
+            score.misses += len(score.hits)
 
 
 def _has_a_part(name: str, known: tuple[str, ...], case: Mismatch) -> bool:
@@ -160,7 +181,9 @@ def _has_a_part(name: str, known: tuple[str, ...], case: Mismatch) -> bool:
 
 
 def _score(prober: Prober, scores: dict[str, _Score], further: Location, *, same_rank: bool) -> None:
-    trial, verdict = other = Mismatch(further.trial, prober.judge(further.trial))
+    """Asks about one further case, and adds the result to each misreading's score."""
+    other = Mismatch(further.trial, prober.judge(further.trial))
+    trial, verdict = other
     known = tuple(dict.fromkeys(cause.misreading for cause in prober.known if cause.misreading))
     unexplained = verdict.actual is not None and not isinstance(recognize(prober, other), Cause)
     # A case that a misreading outside the contest predicts has met a second fault.
@@ -169,12 +192,14 @@ def _score(prober: Prober, scores: dict[str, _Score], further: Location, *, same
     weight = 1 if same_rank else _OTHER_RANK_WEIGHT
     for name, score in scores.items():
         if not unexplained:
-            score.right += verdict.right and same_rank and changes_answer(name, trial)
+            if verdict.right and same_rank and changes_answer(name, trial):
+                score.right += 1
         elif _has_a_part(name, known, other):
             score.hits.append(other)
             score.weight += weight
         else:
-            score.unpredicted += same_rank
+            if same_rank:
+                score.unpredicted += 1
             if is_definite(name, trial) and not of_another:
                 score.misses += weight
 

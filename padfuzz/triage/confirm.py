@@ -16,14 +16,14 @@ class Flaky(Exception):
 
 
 def as_saved(trial: Trial) -> Trial:
-    """With its answer worked out anew, as whoever reads the entry will."""
+    """The case as whoever reads the entry gets it: parsed from its bytes, with its answer worked out anew."""
     if trial.case.source is not None:  # It was read from its bytes in the first place.
         return trial
     return Trial.of(onnx.load_model_from_string(trial.model), trial.case.inputs, strict=trial.strict)
 
 
 def confirm(target: Target, mismatch: Mismatch, times: int, *, fresh: bool = True) -> Mismatch:
-    """The mismatch with its verdict from these repeats. Raises Flaky unless that is the same every time."""
+    """Repeats a mismatch, and returns it with the new verdict. Raises Flaky unless it fails each time."""
     verdicts = target.judge_in_turn([as_saved(mismatch.trial)] * times, fresh=fresh)
     if not all(verdict.failed and same_symptom(verdict, mismatch.verdict) for verdict in verdicts):
         raise Flaky
@@ -31,7 +31,10 @@ def confirm(target: Target, mismatch: Mismatch, times: int, *, fresh: bool = Tru
 
 
 def confirm_probes(prober: Prober, most: int) -> None:
-    """Raises Flaky unless the last cases that a trigger was learnt from fail in a fresh worker too."""
+    """Repeats the last cases that a trigger was learnt from.
+
+    Raises Flaky unless a fresh worker fails them.
+    """
     target, last = prober.target, prober.failures[-min(most, _LAST_PROBES) :]
     if target.sound_calls == 1 or target.info.fork_per_case:
         return  # Each was asked of a sound worker already.

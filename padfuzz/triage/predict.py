@@ -1,4 +1,7 @@
-"""What a target with certain misreadings would answer."""
+"""What a target with certain misreadings would answer.
+
+A misreading is a subclass of the interpreter's semantics, so a prediction is one more run of the interpreter.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,10 @@ from padfuzz.ops.core.semantics import Axis, Semantics
 
 
 class _RightShape(Misreading):
-    """Some targets size their output by one piece of code, which is right, and fill it by another."""
+    """A misreading's windows in an output of the right shape.
+
+    Some targets size their output by one piece of code, which is right, and fill it by another.
+    """
 
     def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
         self.written = node
@@ -36,7 +42,8 @@ class _RightShape(Misreading):
 
 
 @cache
-def _readers(names: tuple[str, ...]) -> list[type[Semantics]]:
+def _semantics(names: tuple[str, ...]) -> list[type[Semantics]]:
+    """The semantics with these misreadings: as they are, and in an output of the right shape."""
     bases = tuple(MISREADINGS[name] for name in names)
     return [type("Misread", bases, {}), type("Misread", (_RightShape, *bases), {})]
 
@@ -49,17 +56,21 @@ def _answers(trial: Trial, reader: type[Semantics]) -> list[Answer]:
 
 
 def _flat_into(value: Value, right: np.ndarray) -> Value:
-    """Others compute a wrongly shaped result, and copy it flat into an output of the right shape."""
+    """A wrongly shaped result, copied flat into an output of the right shape, as some targets do."""
     count = min(value.array.size, right.size)
-    array, tolerance = np.zeros(right.size, value.array.dtype), np.full(right.size, np.inf)
+    array = np.zeros(right.size, value.array.dtype)
+    tolerance = np.full(right.size, np.inf)  # What is not written may hold anything.
     array[:count] = value.array.ravel()[:count]
     tolerance[:count] = 0 if value.tolerance is None else value.tolerance.ravel()[:count]
     return Value(array.reshape(right.shape), tolerance.reshape(right.shape))
 
 
 def _predictions(names: tuple[str, ...], trial: Trial, sizes: bool = False) -> Iterator[list[Value]]:
-    """With `sizes`, the target is known to size its output by the misreading too."""
-    plain, right_shape = _readers(names)
+    """Each set of outputs that a target with these misreadings might give.
+
+    With `sizes`, the target is known to size its output by the misreading too.
+    """
+    plain, right_shape = _semantics(names)
     answers = _answers(trial, plain)
     yield from (answer.outputs for answer in answers)
     if sizes:
@@ -80,29 +91,34 @@ def predicts(
 
 
 def misreadings_of(trial: Trial) -> list[str]:
+    """The names of the misreadings of the ops in a case."""
     ops = {node.op for node in trial.case.nodes}
     return [name for name, misreading in MISREADINGS.items() if misreading.ops & ops]
 
 
 def predicting(trial: Trial, outputs: list[np.ndarray] | None) -> list[str]:
+    """The names of the misreadings that each give exactly these wrong outputs."""
     return [name for name in misreadings_of(trial) if predicts((name,), trial, outputs)]
 
 
-def _open_cells(answer: Answer) -> int:
+def _open_elements(answer: Answer) -> int:
+    """The number of elements that may hold anything."""
     return sum(
         int(np.isinf(value.tolerance).sum()) for value in answer.outputs if value.tolerance is not None
     )
 
 
 def _changes(name: str, trial: Trial) -> bool:
+    """Whether a misreading gives an answer that is not permitted, or none, on the case's own data."""
+
     def permitted(answer: Answer) -> bool:
         outputs = [value.array for value in answer.outputs]
         return any(
-            all_match(right.outputs, outputs) and _open_cells(answer) <= _open_cells(right)
+            all_match(right.outputs, outputs) and _open_elements(answer) <= _open_elements(right)
             for right in trial.truth.answers
         )
 
-    answers = _answers(trial, _readers((name,))[0])
+    answers = _answers(trial, _semantics((name,))[0])
     return not answers or not all(map(permitted, answers))
 
 
@@ -125,21 +141,21 @@ def disagree(names: list[str], trial: Trial) -> bool:
     """Whether the trial can tell these misreadings apart."""
     if len({changes_answer(name, trial) for name in names}) > 1:
         return True
-    firsts = [answers[0].outputs for name in names if (answers := _answers(trial, _readers((name,))[0]))]
+    firsts = [answers[0].outputs for name in names if (answers := _answers(trial, _semantics((name,))[0]))]
     return any(not all_match(other, [value.array for value in firsts[0]]) for other in firsts[1:])
 
 
 def is_definite(name: str, trial: Trial) -> bool:
-    """Whether the misreading leads to an answer with no open cell, which a target could contradict."""
-    answers = _answers(trial, _readers((name,))[0])
-    if not answers or _open_cells(answers[0]):
+    """Whether the misreading leads to an answer with no open element, which a target could contradict."""
+    answers = _answers(trial, _semantics((name,))[0])
+    if not answers or _open_elements(answers[0]):
         return False
     # Copied into the right shape, it may agree with the right answer as far as it goes.
     return not all_match(list(map(_flat_into, answers[0].outputs, trial.expected)), trial.expected)
 
 
 def _is_right_or_as(predicted: list[Value], trial: Trial, outputs: list[np.ndarray]) -> bool:
-    """A kernel may treat its borders apart, so a misreading need only account for the wrong cells."""
+    """Whether each element is right or as predicted. A kernel may treat only its borders wrongly."""
 
     def accounted(wrong: Value, right: Value, y: np.ndarray) -> bool:
         if not wrong.array.shape == right.array.shape == y.shape:
@@ -153,13 +169,13 @@ def _is_right_or_as(predicted: list[Value], trial: Trial, outputs: list[np.ndarr
 
 def refutes(name: str, trial: Trial, outputs: list[np.ndarray] | None, *, sizes: bool = False) -> bool:
     """Whether a case fails otherwise than the misreading says. `outputs` is None if the target gave none."""
-    answers = _answers(trial, _readers((name,))[0])
-    if not answers or _open_cells(answers[0]):
+    answers = _answers(trial, _semantics((name,))[0])
+    if not answers or _open_elements(answers[0]):
         return False
     if outputs is not None:
         return not any(
             _is_right_or_as(values, trial, outputs) for values in _predictions((name,), trial, sizes)
         )
     # A target that sizes a value by one piece of code, and fills it by another, raises where they disagree.
-    wrong = interpret(trial.case, strict=trial.strict, semantics=_readers((name,))[0]).values
+    wrong = interpret(trial.case, strict=trial.strict, semantics=_semantics((name,))[0]).values
     return all(wrong[key].shape == value.shape for key, value in trial.truth.values.items())

@@ -1,6 +1,7 @@
-"""Stage 1: is a mismatch a further hit of a known cause?
+"""Stage 1: recognizing a mismatch as a further hit of a known cause.
 
-It is only if it meets that cause's trigger and shows its symptom.
+It is one only if it lies inside that cause's trigger and shows its symptom. Some causes can be told at sight,
+by their exact output or error. For the others, the trigger is taken out of the case, which must then pass.
 """
 
 from __future__ import annotations
@@ -35,18 +36,21 @@ _OVERLAPS = 3  # known causes that are taken out of one case in turn
 
 
 def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> Cause | Mismatch:
-    """The known cause that explains a mismatch, or what still fails with the known triggers taken out."""
+    """The known cause that explains a mismatch, or else what still fails with the known triggers taken out.
+
+    A case may have several faults, so up to `overlaps` triggers are taken out in turn.
+    """
     if cause := at_sight(prober, mismatch):
         return cause
     left = None
     for cause in _by_trigger(prober):
-        if not _may_show_so(prober, cause, mismatch):
+        if not _may_show_as(prober, cause, mismatch.kind):
             continue
-        for place in _suspected_places(prober, cause, mismatch):
-            passes, rest = _taken_out(prober, place, cause)
-            # Nothing may be left of a case once the trigger is taken out.
-            gone = passes or (not rest and same_symptom(cause, mismatch.verdict))
-            if gone and _holds(prober, cause, place, mismatch):
+        for location in _suspected_locations(prober, cause, mismatch):
+            passes, rest = _taken_out(prober, location, cause)
+            # Where the trigger is the whole case, nothing is left that could pass.
+            nothing_left = rest is None and same_symptom(cause, mismatch.verdict)
+            if (passes or nothing_left) and _is_true_of(prober, cause, location, mismatch):
                 return cause
             left = left or rest
     if left and overlaps:
@@ -54,13 +58,13 @@ def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> 
     return left or mismatch
 
 
-def _taken_out(prober: Prober, place: Location, cause: Cause) -> tuple[bool, Mismatch | None]:
+def _taken_out(prober: Prober, location: Location, cause: Cause) -> tuple[bool, Mismatch | None]:
     """Whether the case passes without the trigger, and if not, what still fails.
 
     If one way of taking it out passes, the others have only run into faults that the case itself lacks.
     """
     first = None
-    for trial in islice(_without_trigger(prober, place, cause), _REMOVALS):
+    for trial in islice(_without_trigger(prober, location, cause), _REMOVALS):
         if not (still := prober.mismatch(trial)):
             return True, None
         first = first or still
@@ -85,11 +89,11 @@ def _by_names(prober: Prober, mismatch: Mismatch) -> Cause | None:
     return None
 
 
-def _holds(prober: Prober, cause: Cause, place: Location, mismatch: Mismatch) -> bool:
+def _is_true_of(prober: Prober, cause: Cause, location: Location, mismatch: Mismatch) -> bool:
     """Whether all that a cause says is true of this case: its symptom or its misreading, and its line."""
     trial, verdict = mismatch
     # What a later node makes of a wrong result says nothing about the fault.
-    passed_on = bool(trial.plan.readers(place.main.step.outputs[0]))
+    passed_on = bool(trial.plan.readers(location.main.step.outputs[0]))
     if cause.misreading and passed_on and verdict.actual is None:
         return True
     if cause.misreading:
@@ -102,19 +106,26 @@ def _holds(prober: Prober, cause: Cause, place: Location, mismatch: Mismatch) ->
 
 
 def _has_line(prober: Prober, cause: Cause) -> bool:
+    """Whether a cause has a source line, and that is in this target's code."""
     return bool(cause.source) and cause.target == prober.target.spec.name
 
 
-def _may_show_so(prober: Prober, cause: Cause, mismatch: Mismatch) -> bool:
-    """A crash or a hang is put down to a cause of another kind only on a target that damages its memory."""
-    fatal = mismatch.kind in (Kind.CRASH, Kind.HANG) and not prober.target.info.fork_per_case
-    return not fatal or mismatch.kind in cause.kinds
+def _may_show_as(prober: Prober, cause: Cause, kind: Kind) -> bool:
+    """Whether a cause could show as this kind.
+
+    A crash or a hang is put down to a cause of another kind only on a target that damages its memory.
+    """
+    fatal = kind in (Kind.CRASH, Kind.HANG) and not prober.target.info.fork_per_case
+    return not fatal or kind in cause.kinds
 
 
 def _by_message(prober: Prober, mismatch: Mismatch) -> Cause | None:
-    alike = (c for c in _by_trigger(prober) if is_distinctive(c) and same_symptom(c, mismatch.verdict))
-    alike = (c for c in alike if not _has_line(prober, c) or may_come_from(c.source, mismatch.verdict))
-    for cause in alike:
+    """The known cause that raises this very error, from the same line."""
+    for cause in _by_trigger(prober):
+        if not (is_distinctive(cause) and same_symptom(cause, mismatch.verdict)):
+            continue
+        if _has_line(prober, cause) and not may_come_from(cause.source, mismatch.verdict):
+            continue
         trials = chain([mismatch.trial], helper_nodes(mismatch.trial))
         if any(any(places_inside(prober, cause, trial)) for trial in trials):
             return cause
@@ -123,23 +134,28 @@ def _by_message(prober: Prober, mismatch: Mismatch) -> Cause | None:
 
 def helper_nodes(trial: Trial) -> Iterator[Trial]:
     """Each node that is only written to compute a step's operands, as a case of its own."""
-    case, own = trial.case, {step.op for step in trial.plan.steps}
-    for node in (node for node in case.nodes if node.op in DRAWN and node.op not in own):
-        fed = {
+    case = trial.case
+    step_ops = {step.op for step in trial.plan.steps}
+    for node in case.nodes:
+        if node.op not in DRAWN or node.op in step_ops:
+            continue
+        inputs = {
             name: trial.truth.values[name] for name in node.inputs if name and name not in case.initializers
         }
-        alone = case._replace(nodes=[node], inputs=fed, outputs=node.outputs)
-        if fed and (part := as_plan(Trial(alone, strict=trial.strict))):
+        alone = case._replace(nodes=[node], inputs=inputs, outputs=node.outputs)
+        if inputs and (part := as_plan(Trial(alone, strict=trial.strict))):
             yield part
 
 
 def _by_prediction(prober: Prober, mismatch: Mismatch) -> Cause | None:
-    """Known misreadings give exactly this output: one alone, two together, or all."""
+    """The known cause whose misreading gives exactly this output: alone, with a second, or with all."""
     trial, actual = mismatch.trial, mismatch.verdict.actual
     if actual is None:
         return None
     candidates = [
-        (c.misreading, c) for c in prober.known if c.misreading and any(placements(trial, c.trigger))
+        (cause.misreading, cause)
+        for cause in prober.known
+        if cause.misreading and any(placements(trial, cause.trigger))
     ]
     for name, cause in candidates:
         if predicts((name,), trial, actual, sizes=cause.missizes) and any(
@@ -148,16 +164,19 @@ def _by_prediction(prober: Prober, mismatch: Mismatch) -> Cause | None:
             return cause
     if len(dict(candidates)) < 2:
         return None
-    causes = {name: c for name, c in reversed(candidates) if any(places_inside(prober, c, trial))}
-    active = [name for name in causes if changes_answer(name, trial)]
-    groups = dict.fromkeys([*combinations(active, 2), tuple(causes)])
-    sizes = all(causes[name].missizes for name in active)
-    together = active and any(predicts(names, trial, actual, sizes=sizes) for names in groups)
-    return causes[active[0]] if together else None
+    met = {name: cause for name, cause in reversed(candidates) if any(places_inside(prober, cause, trial))}
+    active = [name for name in met if changes_answer(name, trial)]
+    if not active:
+        return None
+    sizes = all(met[name].missizes for name in active)
+    for names in dict.fromkeys([*combinations(active, 2), tuple(met)]):
+        if predicts(names, trial, actual, sizes=sizes):
+            return met[active[0]]
+    return None
 
 
-def _suspected_places(prober: Prober, cause: Cause, mismatch: Mismatch) -> list[Location]:
-    """The places in a failing trial at which this cause may be at work."""
+def _suspected_locations(prober: Prober, cause: Cause, mismatch: Mismatch) -> list[Location]:
+    """The locations in a failing trial at which this cause may be at work."""
     trial = mismatch.trial
     if cause.misreading:
         # It can also make its target raise or crash, and knows best at which geometries it matters.
@@ -170,45 +189,48 @@ def _suspected_places(prober: Prober, cause: Cause, mismatch: Mismatch) -> list[
         if suspected and not changes_answer(cause.misreading, trial):
             return []
     else:
-        suspected = _places_with_symptom(cause, mismatch)
-    inside = {place.names for place in places_inside(prober, cause, trial)} if suspected else set()
-    return [place for place in suspected if place.names in inside]
+        suspected = _locations_with_symptom(cause, mismatch)
+    inside = {location.names for location in places_inside(prober, cause, trial)} if suspected else set()
+    return [location for location in suspected if location.names in inside]
 
 
-def _places_with_symptom(cause: Cause, mismatch: Mismatch) -> list[Location]:
+def _locations_with_symptom(cause: Cause, mismatch: Mismatch) -> list[Location]:
+    """The locations that meet the trigger of a cause without a misreading, if the symptom fits it."""
     trial, verdict = mismatch
     # The pads that onnxruntime refuses also leave a window empty, which shows where it has no kernel.
     emptied = cause.kind is Kind.BREAKS_RUNTIME and verdict.opened & EMPTY_WINDOWS
     if emptied or same_symptom(cause, verdict):
         return list(locations(trial, cause.trigger))
-    # A node that is fed a result of the wrong shape may do anything.
+    # A node that reads a result of the wrong shape may do anything.
     misshapen = locations(trial, cause.trigger) if cause.kind is Kind.WRONG_SHAPE else ()
-    return [place for place in misshapen if trial.plan.readers(place.main.step.outputs[0])]
+    return [location for location in misshapen if trial.plan.readers(location.main.step.outputs[0])]
 
 
-def _without_trigger(prober: Prober, place: Location, cause: Cause) -> Iterator[Trial]:
+def _without_trigger(prober: Prober, location: Location, cause: Cause) -> Iterator[Trial]:
     """The case without the cause's trigger, in one way for each feature or step, where the target answers."""
 
-    def answered(trial: Trial | None) -> bool:
-        return trial is not None and ((verdict := prober.judge(trial)).failed or verdict.right)
+    def is_answered(trial: Trial) -> bool:
+        verdict = prober.judge(trial)
+        return verdict.failed or verdict.right
 
-    for key, constraint in sorted(cause.trigger.constraints(), key=lambda item: not item[1].needed):
-        ways = (
-            other.trial for value in constraint.harmless[:_REMOVALS] for other in place.with_value(key, value)
-        )
-        yield from islice(filter(answered, islice(ways, _REMOVALS + 1)), 1)
-    for context in filter(None, place.steps):
-        if (trial := refit(bypassed(context.plan, context.index), strict=place.trial.strict)) and answered(
-            trial
-        ):
+    needs_first = sorted(cause.trigger.constraints(), key=lambda item: not item[1].needed)
+    for key, constraint in needs_first:
+        harmless = constraint.harmless[:_REMOVALS]
+        ways = (other.trial for value in harmless for other in location.with_value(key, value))
+        yield from islice(filter(is_answered, islice(ways, _REMOVALS + 1)), 1)
+    for context in filter(None, location.steps):
+        trial = refit(bypassed(context.plan, context.index), strict=location.trial.strict)
+        if trial and is_answered(trial):
             yield trial
 
 
 def _listed(arrays: list[np.ndarray] | None) -> set[tuple[tuple[int, ...], bytes]]:
+    """Some outputs as a set, so that their order and their types do not count."""
     return {(y.shape, y.astype(np.float64).tobytes()) for y in arrays or ()}
 
 
 def _same_failure(part: Mismatch, whole: Mismatch) -> bool:
+    """Whether a part of an example fails as the whole does."""
     # An error's text may go on about the nodes that follow the one at fault.
     alike = same_symptom(part.verdict, whole.verdict) or part.kind is whole.kind is Kind.ERROR
     return alike and _agree(whole, part.verdict.actual, whole.verdict.actual)
@@ -222,7 +244,7 @@ def _agree(example: Mismatch, part: list[np.ndarray] | None, whole: list[np.ndar
 
 
 def _is_loose(example: Mismatch) -> bool:
-    """It has no values to compare, or has kept an extreme one only to differ from a known cause."""
+    """Whether an example has no values to compare, or has kept an extreme one only to avoid a known cause."""
     return example.verdict.actual is None or bool(example.trial.truth.ambiguities & UNJUDGED)
 
 
@@ -231,29 +253,50 @@ def recognize_disguised(prober: Prober, example: Mismatch) -> Cause | None:
 
     Reduction steers clear of known causes, so it can end on one in disguise.
     """
-    trial, plan = example.trial, example.trial.plan
+    if not prober.known:
+        return None
+    for part in chain(_earlier_parts(prober, example), _plainer_spellings(prober, example)):
+        if isinstance(cause := recognize(prober, part), Cause):
+            return cause
+    return None
 
-    def parts() -> Iterator[Mismatch | None]:
-        # A node that is fed another's wrong output may do anything.
-        for step in plan.steps[:-1] if prober.target.role is Role.RUNTIME else ():
-            start = refit(pruned(plan._replace(outputs=step.outputs[:1])), strict=trial.strict, grow=False)
-            yield prober.mismatch(start) if start else None
-        if prober.target.role is Role.RUNTIME:
-            yield from map(prober.mismatch, helper_nodes(trial))
-        comparable = example.verdict.actual or example.kind is Kind.MAKES_AMBIGUOUS
-        for plainer in chain(passes.fewer_steps(trial), passes.plain_features(trial) if comparable else ()):
-            twin = refit(plainer, strict=trial.strict, grow=False)
-            if twin and _agree(example, twin.expected, trial.expected):
-                yield part if (part := prober.mismatch(twin)) and _same_failure(part, example) else None
 
-    found = (recognize(prober, part) for part in (parts() if prober.known else ()) if part)
-    return next((cause for cause in found if isinstance(cause, Cause)), None)
+def beginnings(trial: Trial) -> Iterator[Trial]:
+    """The case up to each of its steps but the last. A node that gets a wrong input may do anything."""
+    plan = trial.plan
+    for step in plan.steps[:-1]:
+        if start := refit(pruned(plan._replace(outputs=step.outputs[:1])), strict=trial.strict, grow=False):
+            yield start
+
+
+def _earlier_parts(prober: Prober, example: Mismatch) -> Iterator[Mismatch]:
+    """The parts of a runtime's example that come before its last node, and fail by themselves."""
+    if prober.target.role is Role.RUNTIME:
+        parts = chain(beginnings(example.trial), helper_nodes(example.trial))
+        yield from filter(None, map(prober.mismatch, parts))
+
+
+def _plainer_spellings(prober: Prober, example: Mismatch) -> Iterator[Mismatch]:
+    """Plainer cases that have the example's right answer, and fail just as it does."""
+    trial = example.trial
+    plans = passes.fewer_steps(trial)
+    if example.verdict.actual or example.kind is Kind.MAKES_AMBIGUOUS:  # Else there is nothing to compare.
+        plans = chain(plans, passes.plain_features(trial))
+    for plan in plans:
+        twin = refit(plan, strict=trial.strict, grow=False)
+        if twin and _agree(example, twin.expected, trial.expected):
+            part = prober.mismatch(twin)
+            if part and _same_failure(part, example):
+                yield part
 
 
 class Outcome(Enum):
+    """What a case says about the fault that is being explained."""
+
     FAILS = auto()
     """It has the symptom, and no known cause explains it."""
     PASSES = auto()
+    """The target is right."""
     UNCLEAR = auto()
     """It was refused, or fails in another way."""
 
@@ -262,11 +305,15 @@ def outcome_of(prober: Prober, trial: Trial, symptom: Verdict, *, checked: bool)
     """What a case says about a new fault. If `checked`, only a model that passes onnx's full check counts."""
     verdict = prober.judge(trial)
     if not verdict.failed:
-        # With cells that are not judged, a pass shows nothing.
-        return Outcome.PASSES if verdict.right and not trial.truth.ambiguities & UNJUDGED else Outcome.UNCLEAR
+        # Where some elements are not judged, a pass shows nothing.
+        is_sure = verdict.right and not trial.truth.ambiguities & UNJUDGED
+        return Outcome.PASSES if is_sure else Outcome.UNCLEAR
     if not same_symptom(verdict, symptom):
         # Validity is checked first, so any other complaint means that the result was valid.
         valid = verdict.kind in (Kind.BREAKS_RUNTIME, Kind.WRONG_VALUE, Kind.WRONG_SHAPE)
         return Outcome.PASSES if symptom.kind is Kind.INVALID_OUTPUT and valid else Outcome.UNCLEAR
-    known = isinstance(recognize(prober, Mismatch(trial, verdict)), Cause)
-    return Outcome.UNCLEAR if known or (checked and checker_error(trial.model, full=True)) else Outcome.FAILS
+    if isinstance(recognize(prober, Mismatch(trial, verdict)), Cause):
+        return Outcome.UNCLEAR
+    if checked and checker_error(trial.model, full=True):
+        return Outcome.UNCLEAR
+    return Outcome.FAILS

@@ -26,7 +26,7 @@ from padfuzz.triage.pipeline import Explained, TargetFacts, budget_for, describe
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.trigger import StepTrigger, Trigger
-from padfuzz.triage.unsteady import study
+from padfuzz.triage.unsteady import count_failures
 from padfuzz.triage.wording import reword
 
 OUT_OF_TIME = "time ran out before its trigger was learnt"
@@ -59,17 +59,30 @@ def slow_when_smaller(target: Target, mismatch: Mismatch, keep: Keep) -> Explain
             HANG_REDUCE_CALLS,
             opsets=keep.opsets,
         )
+        smaller = _as_usual_as_possible(target, smaller)
     example = Mismatch(smaller, verdict)
     cause = described(target, example, Location.of(smaller).as_trigger(), Blame([], None))
     cause.id = digest(id_of(cause), "slow")
     cause.sighting = OnlySlow(target.patience)
+    cause.only_unusual = bool(cause.trigger.unusual())
+    cause.severity = cause.graded()
     reword(cause)
     return Explained(cause, example)
 
 
+def _as_usual_as_possible(target: Target, trial: Trial) -> Trial:
+    """A hanging case without each unusual value that it does not need. The others decide its severity."""
+    case = Location.of(trial)
+    for key in case.as_trigger().unusual():
+        plainer = next(case.with_value(key, key.feature.values[0]), None)
+        if plainer and target.judge(plainer.trial).kind is Kind.HANG:
+            case = plainer
+    return case.trial
+
+
 def sometimes(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
     """The cause of a mismatch that does not come each time. Raises Flaky if the machine may be to blame."""
-    example, ops, unsteady = study(target, mismatch, budget_for(target, mismatch.kind), keep.opsets)
+    example, ops, unsteady = count_failures(target, mismatch, budget_for(target, mismatch.kind), keep.opsets)
     trigger = Location.of(example.trial).as_trigger()
     trigger.ops[:] = ops
     cause = described(target, example, trigger, Blame([], None))

@@ -33,7 +33,7 @@ def covers(cause: Cause, mismatch: Mismatch) -> bool:
 
 
 def may_be_the_machine(verdict: Verdict) -> bool:
-    """A busy machine can cause one timeout, and a full one can kill a process."""
+    """Whether a failure may be the machine's: a busy one can cause a timeout, and a full one a kill."""
     return verdict.kind is Kind.HANG or "SIGKILL" in verdict.message
 
 
@@ -55,29 +55,42 @@ def trusted_calls(target: Target, causes: Collection[Cause]) -> int:
     return 1 if target.worker.facts["forkable"] else max(1, min(right_calls, default=_RESTARTS))
 
 
-class Study(NamedTuple):
+class Counted(NamedTuple):
+    """What counting has found out about a fault that comes and goes."""
+
     example: Mismatch
     ops: list[str]
+    """The ops that it was seen in."""
     unsteady: Unsteady
 
 
-class _Student:
+class _Counter:
+    """Asks a target many times about cases, to see how often they fail as one mismatch did."""
+
     def __init__(self, target: Target, mismatch: Mismatch, budget: Budget) -> None:
-        self.target, self.mismatch, self.budget = target, mismatch, budget
+        self.target = target
+        self.mismatch = mismatch
+        self.budget = budget
         self.cheap = target.worker.facts["forkable"]
+        """A fresh worker costs only a fork."""
         self.renews = True
+        """Each series of calls gets a fresh worker."""
 
     def failures(self, trial: Trial, calls: int, earlier: Trial | None = None) -> dict[int, Verdict]:
+        """By the number of the call, the failures among so many calls of a fresh worker."""
         verdicts = enumerate(series(self.target, as_saved(trial), calls, earlier))
         return {i: v for i, v in verdicts if v.failed and same_symptom(v, self.mismatch.verdict)}
 
     def culprit(self) -> Trial | None:
         """A case that came before the mismatch, and brings it about in a fresh worker."""
         trial = self.mismatch.trial
-        suspects = self.target.before.get(trial.fingerprint, [])[: None if self.cheap else _RESTARTS]
+        suspects = self.target.before.get(trial.fingerprint, [])
+        if not self.cheap:
+            suspects = suspects[:_RESTARTS]
         return next((other for other in suspects if self.failures(trial, 1, other)), None)
 
     def is_stateful(self, example: Trial, unsteady: Unsteady) -> bool:
+        """Whether a case is right as the first call of so many fresh workers that it is no luck."""
         calls = unsteady.enough_calls
         affordable = calls <= (self.budget.series if self.cheap else 2 * _RESTARTS)
         return affordable and not any(self.failures(example, 1) for _ in range(calls))
@@ -90,40 +103,51 @@ class _Student:
         return any(v.failed and same_symptom(v, self.mismatch.verdict) for v in verdicts)
 
     def ops_with_it(self, example: Trial, calls: int) -> dict[str, bool]:
-        place = Location.of(example)
-        others = {op: next(place.with_value(place.at_main(OP), op), None) for op in OP.values}
+        """By op, whether the fault comes and goes in it too. Ops that tell nothing are left out."""
+        location = Location.of(example)
+        others = {op: next(location.with_value(location.at_main(OP), op), None) for op in OP.values}
         shown = {op: self.shows(other.trial, calls) for op, other in others.items() if other}
-        return {op: has for op, has in shown.items() if has is not None} | {place.main.step.op: True}
+        return {op: has for op, has in shown.items() if has is not None} | {location.main.step.op: True}
 
 
-def study(target: Target, mismatch: Mismatch, budget: Budget, opsets: Collection[int]) -> Study:
-    """How often a mismatch comes, in a case as small and in as many ops as that lets it be told."""
-    student, trial, calls = _Student(target, mismatch, budget), mismatch.trial, budget.series
+def count_failures(target: Target, mismatch: Mismatch, budget: Budget, opsets: Collection[int]) -> Counted:
+    """How often a mismatch comes, in a case as small and in as many ops as that lets it be told.
+
+    Raises Flaky if it does not repeat, and the machine may be to blame.
+    """
+    counter = _Counter(target, mismatch, budget)
+    trial, calls = mismatch.trial, budget.series
+    by_machine = may_be_the_machine(mismatch.verdict)
     with target.limited(target.patience):
-        failures = student.failures(trial, calls)
-        by_machine = may_be_the_machine(mismatch.verdict)
+        failures = counter.failures(trial, calls)
         if not failures and by_machine:
             raise Flaky
-        earlier = None if failures else student.culprit()
+        earlier = None if failures else counter.culprit()
         if earlier:
-            failures = student.failures(trial, calls := budget.rechecks, earlier)
+            calls = budget.rechecks
+            failures = counter.failures(trial, calls, earlier)
     # The call that brought the case here counts too.
     unsteady = Unsteady(failed=len(failures) + 1, calls=calls + 1, anywhere=True)
     unsteady.first_failure = min(failures, default=0)
-    unsteady.earlier, unsteady.stateful = Earlier.of(earlier) if earlier else None, bool(earlier)
-    ops, enough = {Location.of(trial).main.step.op: True}, unsteady.first_failure + unsteady.enough_calls
+    if earlier:
+        unsteady.earlier = Earlier.of(earlier)
+        unsteady.stateful = True
+    ops = {Location.of(trial).main.step.op: True}
+    enough = unsteady.first_failure + unsteady.enough_calls
     with contextlib.suppress(OutOfTime):  # What is known by now is worth saving.
         if failures and not earlier:
-            unsteady.stateful = student.renews = student.is_stateful(trial, unsteady)
-        quick = not target.info.slow and not by_machine and (student.cheap or not unsteady.stateful)
+            unsteady.stateful = counter.renews = counter.is_stateful(trial, unsteady)
+        quick = not target.info.slow and not by_machine and (counter.cheap or not unsteady.stateful)
         if quick and not earlier and enough <= calls:
             smaller = minimize(
-                trial, lambda other: bool(student.shows(other, enough)), _REDUCE_CALLS, opsets=opsets
+                trial, lambda other: bool(counter.shows(other, enough)), _REDUCE_CALLS, opsets=opsets
             )
-            if 1 < len(again := student.failures(smaller, calls)) < calls:
-                trial, failures, unsteady.failed, unsteady.calls = smaller, again, len(again), calls
+            again = counter.failures(smaller, calls)
+            if 1 < len(again) < calls:
+                trial, failures = smaller, again
+                unsteady.failed, unsteady.calls = len(again), calls
                 ops = {Location.of(trial).main.step.op: True}
-            ops = student.ops_with_it(trial, enough)
+            ops = counter.ops_with_it(trial, enough)
             unsteady.anywhere = len(trial.plan.steps) == 1 and sum(ops.values()) >= _NEARLY_ALL * len(ops)
     example = Mismatch(trial, next(iter(failures.values()), mismatch.verdict))
-    return Study(example, sorted((op for op, has in ops.items() if has), key=OP.place), unsteady)
+    return Counted(example, sorted((op for op, has in ops.items() if has), key=OP.place), unsteady)

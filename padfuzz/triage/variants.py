@@ -1,4 +1,8 @@
-"""Cases across a known trigger, by which a fix is told from one that only fits the saved example."""
+"""Variants of a saved example, by which a fix is verified.
+
+Cases across the trigger tell a whole fix from one that only fits the example. Cases just beside it tell
+whether an optimizer's fix has given up rewrites that were right.
+"""
 
 from __future__ import annotations
 
@@ -34,19 +38,19 @@ from padfuzz.triage.trigger import Constraint, Key
 
 _ROUNDS = 3000  # A trigger that gives too few cases in so many has no more to give.
 _DRAWS_PER_ROUND = 20  # Most drawn graphs have other steps than the trigger's.
-_WAYS = 3  # of giving a feature a value
+_WAYS = 3  # of giving a feature a value. Each may meet a coincidence of sizes.
 _NEIGHBOURS = 8  # Most conditions on sizes are met by one nearby case in three or more.
 _ROUNDS_PER_DATA = 3  # Other data can be had without end, and must not crowd out other graphs.
 _LUCK_TRIES = 3  # Negative, positive and mixed data.
 
 
 def _steps_in(trial: Trial | None, cause: Cause) -> Location | None:
-    """The trigger's steps, whatever their features."""
+    """The location of the trigger's steps in a case, whatever their features."""
     return next(locations(trial, cause.trigger, lambda _: False), None) if trial else None
 
 
 def example_of(cause: Cause, saved: Trial) -> Location | None:
-    """A saved example, so that it can be edited."""
+    """A saved example as a location, so that it can be edited. None if it has no plan."""
     return _steps_in(as_plan(saved), cause)
 
 
@@ -82,17 +86,18 @@ def _each_value(cause: Cause, example: Location, usable: Callable[[Location], bo
             if example[key] == value:
                 continue
             ways = islice(example.with_value(key, value), _WAYS)
-            pulled = (pulled_in(place, cause.trigger, rng, kept=key) for place in ways)
+            pulled = (pulled_in(case, cause.trigger, rng, kept=key) for case in ways)
             # A condition, such as uneven pads, cannot be set. Nearby sizes may meet it.
-            near = (other for place in pulled for other in _with_neighbours(place))
-            yield from islice((place for place in near if place[key] == value and usable(place)), 1)
+            near = (other for case in pulled for other in _with_neighbours(case))
+            yield from islice((case for case in near if case[key] == value and usable(case)), 1)
     for x in values.special(data_of(example), np.random.default_rng(0)):
         yield from filter(usable, filter(None, [with_data(example, x)]))
 
 
-def _with_neighbours(place: Location) -> Iterator[Location]:
-    yield place
-    yield from neighbours([place], lambda _: True, tries=_NEIGHBOURS, spread=False)
+def _with_neighbours(case: Location) -> Iterator[Location]:
+    """A case, and then a few with nearby numbers."""
+    yield case
+    yield from neighbours([case], lambda _: True, tries=_NEIGHBOURS, spread=False)
 
 
 def _at_random(cause: Cause, example: Location, bases: list[Location], max_opset: int) -> Iterator[Location]:
@@ -106,8 +111,8 @@ def _at_random(cause: Cause, example: Location, bases: list[Location], max_opset
         key = rng.choice(list(possible))
         moved = with_value_somehow(rng.choice(bases), key, rng.choice(possible[key]), rng)
         yield from neighbours([pulled_in(moved, cause.trigger, rng)], lambda _: True, tries=1, seed=seed)
-        if place := next(filter(None, islice(graphs, _DRAWS_PER_ROUND)), None):
-            yield pulled_in(place, cause.trigger, rng)
+        if case := next(filter(None, islice(graphs, _DRAWS_PER_ROUND)), None):
+            yield pulled_in(case, cause.trigger, rng)
         if seed % _ROUNDS_PER_DATA == 0:
             base = rng.choice(bases)
             x = data_of(base)
@@ -127,19 +132,19 @@ def across(
     # A model that the full check rejects would be poor evidence, unless the example is one too.
     seen, checked = {example.trial.fingerprint}, not checker_error(example.trial.model, full=True)
 
-    def usable(place: Location) -> bool:
-        trial = place.trial
+    def usable(case: Location) -> bool:
+        trial = case.trial
         if trial.fingerprint in seen or trial.case.opset > max_opset or not meets(cause, trial):
             return False
         seen.add(trial.fingerprint)
         return not (checked and checker_error(trial.model, full=True))
 
     yield from _each_value(cause, example, usable)
-    for place in _at_random(cause, example, answered, max_opset):
+    for case in _at_random(cause, example, answered, max_opset):
         if len(answered) >= enough:
             return
-        if usable(place):
-            yield place
+        if usable(case):
+            yield case
 
 
 def with_other_data(trial: Trial, tries: int) -> Iterator[Trial]:
@@ -176,11 +181,11 @@ def beside(cause: Cause, saved: Trial) -> dict[str, Trial]:
     if (example := example_of(cause, saved)) is None:
         return {}
     return {
-        f"{key.step} {key.feature.id} {value}": place.trial
+        f"{key.step} {key.feature.id} {value}": case.trial
         for key, constraint in cause.trigger.constraints()
         if decides_the_rewrite(key)
         for value in constraint.harmless
-        for place in islice(example.with_value(key, value), 1)
+        for case in islice(example.with_value(key, value), 1)
     }
 
 

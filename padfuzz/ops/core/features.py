@@ -17,9 +17,7 @@ import numpy as np
 
 from padfuzz.model.edits import with_step
 from padfuzz.model.plan import Plan, Step, Tensor
-from padfuzz.ops.core.phrases import PHRASES
 from padfuzz.ops.core.semantics import Axis, Semantics
-from padfuzz.ops.core.unusual import UNUSUAL
 
 NO_YES = ("no", "yes")
 VALUE_WORDS = {
@@ -161,12 +159,6 @@ class Feature:
     A phrase fits if it covers every value with which a fault was seen, and none that is harmless. So a value
     that was not tried does not rule it out.
     """
-
-    def __post_init__(self) -> None:
-        if self.id in UNUSUAL:
-            object.__setattr__(self, "unusual", UNUSUAL[self.id])
-        if self.id in PHRASES:
-            object.__setattr__(self, "phrases", PHRASES[self.id])
 
     def ways_to(self, context: StepContext, value: str) -> Iterable[Plan]:
         """The edited plans in which the step may have this value. There are none for a condition."""

@@ -21,7 +21,10 @@ _WRAPPING = re.compile(
 
 
 def quotation(message: str) -> str:
-    """Its clause with the most plain words. Among equals the last, since errors go from outside to inside."""
+    """The clause of an error message with the most plain words, cut to fit a title.
+
+    Among equals it is the last, since errors go from the outside to the inside.
+    """
     clauses = (" ".join(clause.split()).strip(".,:> ") for clause in _BREAKS.split(_PLACES.sub("", message)))
     own = [clause for clause in clauses if clause and not _WRAPPING.search(clause)]
     best = max(
