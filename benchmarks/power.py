@@ -57,6 +57,13 @@ class Goal(NamedTuple):
     met: bool
 
 
+def print_goals(goals: list[Goal]) -> int:
+    """Prints each goal with what was measured, and returns the exit status."""
+    for goal in goals:
+        print(f"{'met' if goal.met else 'MISSED':8}{goal.text}: {goal.measured}")
+    return 0 if all(goal.met for goal in goals) else 1
+
+
 def _saved(folder: Path) -> Trial:
     model = onnx.load(folder / "model.onnx")
     paths = [folder / "test_data_set_0" / f"input_{i}.pb" for i in range(len(model.graph.input))]
@@ -201,8 +208,8 @@ def main() -> int:
         return 0
     how = range(options.first_seed, options.first_seed + options.seeds), options.cases, options.verbose
     goals = list(together(names, options.sets, *how) if options.sets else alone(names, *how, options.jobs))
-    print("", *(f"{'met' if g.met else 'MISSED':8}{g.text}: {g.measured}" for g in goals), sep="\n")
-    return 0 if all(goal.met for goal in goals) else 1
+    print()
+    return print_goals(goals)
 
 
 if __name__ == "__main__":
