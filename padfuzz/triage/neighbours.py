@@ -116,6 +116,35 @@ def other_sizes(base: Location) -> Iterator[Location]:
                 yield found
 
 
+def _leftovers(case: Location) -> list[int]:
+    """Along each axis, by how much the main step's last window ends past the padded input, or short of it."""
+    return [
+        (axis.windows - 1) * axis.stride
+        + (axis.kernel - 1) * axis.dilation
+        + 1
+        - axis.size
+        - axis.begin
+        - axis.end
+        for axis in case.main.axes
+    ]
+
+
+def aligned_like(case: Location, model: Location) -> Location | None:
+    """The case, lengthened so that its last windows end as those of `model` do, if they do not yet.
+
+    A new pad or another length moves the last window. A fault that depends on where it ends would then seem
+    to need no pads, or a short axis.
+    """
+    own, wanted = _leftovers(case), _leftovers(model)
+    if len(own) != len(wanted) or own == wanted:
+        return None
+    plan = case.trial.plan
+    _, lengths = _channels_and_lengths(plan)
+    for owned, axis, has, needs in zip(lengths, case.main.axes, own, wanted, strict=False):
+        plan = with_parameter(plan, owned, owned.parameter.value + (has - needs) % axis.stride)
+    return case.edited(plan)
+
+
 def at_a_real_size(base: Location, rng: random.Random) -> Location | None:
     """The case with one axis as long as in a real layer, and half of the time with as many channels."""
     plan = base.trial.plan

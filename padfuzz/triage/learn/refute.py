@@ -26,6 +26,7 @@ from padfuzz.triage.learn.study import TriggerStudy
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import (
     MOST_ELEMENTS,
+    aligned_like,
     at_a_real_size,
     data_of,
     drawn,
@@ -42,6 +43,7 @@ from padfuzz.triage.trigger import Bound, Key, SizeBound, ValueBound
 _MISS = 0.02  # The chance that is accepted of keeping a false bound.
 _LEAST_TRIES = {Sort.SETTING: 2, Sort.CIRCUMSTANCE: 3}
 _LEAST_TRIES_OF_NUMBERS = 5  # Whether other numbers bring a fault about is more often a matter of luck.
+_MOST_NEAREST = 3  # Tries that go to the example itself. The others go to cases that differ more.
 _EDITS = 24  # Cases of each source from which the tries are chosen. Each costs about a millisecond.
 _DRAWS, _MOST_DRAWN = 300, 60  # Of the graphs of a fitting pattern, one in five has the right ops.
 _MOST_ROUNDS = 30  # Each bound that falls can bring new conditions up. This ends the search in any case.
@@ -165,9 +167,11 @@ class _Refuter:
         cures = self._cures(case, bound)
         if Outcome.FAILS in cures:
             return False
-        if cures and not self._is_needed(bound):
-            return True
-        return not study.extras(case, but=key)
+        extras = study.extras(case, but=key)
+        if self._is_needed(bound):
+            return not extras
+        # A value that the example had no room for is no sign of another fault.
+        return bool(cures) or all(case[key] in self.trigger[key].untried(key.feature) for key in extras)
 
     def _may_be_another_face(self, case: Location, bound: Bound) -> bool:
         """Whether a case fails with another symptom across a bound of numbers, and needs what the fault does.
@@ -204,7 +208,8 @@ class _Refuter:
                 return False
             return study.test.is_worth_asking(case)
 
-        yield from islice(filter(tells, self._with_new_room(bound)), _LEAST_TRIES_OF_NUMBERS // 2)
+        nearest = chain(self._realigned(bound), self._with_new_room(bound))
+        yield from islice(filter(tells, nearest), _MOST_NEAREST)
         sources = (filter(tells, source) for source in self._sources(bound, plain=plain))
         varied = filter(None, chain.from_iterable(zip_longest(*sources)))
         if study.test.predicts_failures:  # Each of them would fail by the misreading.
@@ -254,6 +259,12 @@ class _Refuter:
             case = self._moved_across(self.rng.choice(self.study.failing), bound)
             case = with_other_settings(case, self.trigger, self.rng)
             yield next(neighbours([case], lambda _: True, tries=1, spread=False, seed=seed), case)
+
+    def _realigned(self, bound: Bound) -> Iterator[Location]:
+        """The example across a bound, with its last windows where they were."""
+        example = self.study.example
+        if _is_of_a_value(bound):
+            yield from filter(None, (aligned_like(case, example) for case in example.with_value(*bound)))
 
     def _with_new_room(self, bound: Bound) -> Iterator[Location]:
         """The example across a bound, with each value that could not be tried before.
