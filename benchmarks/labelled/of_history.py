@@ -16,7 +16,10 @@ from padfuzz.store.entry import Entry
 
 
 def _git(*arguments: str) -> bytes:
-    return subprocess.run(["git", *arguments], cwd=SHIPPED.parent, capture_output=True, check=True).stdout
+    done = subprocess.run(["git", *arguments], cwd=SHIPPED.parent, capture_output=True)
+    if done.returncode:
+        raise SystemExit(f"The source 'history' needs a git clone. git says: {done.stderr.decode().strip()}")
+    return done.stdout
 
 
 def _removed_entries(ids: set[str]) -> Iterator[Entry]:
