@@ -1,7 +1,6 @@
 """Two faults on different values of one setting are both reported."""
 
 from functools import cache
-from itertools import combinations
 
 import numpy as np
 import pytest
@@ -48,25 +47,37 @@ def drawn():
     return sorted(plain, key=lambda trial: len(trial.plan.steps))
 
 
+def shows_faults(trial):
+    """Whether its answer is one, and is such that the wrong values below cannot pass for rounding."""
+    y = trial.expected[0]
+    return not trial.truth.ambiguities and y.size > 1 and np.abs(y.astype(float)).max() < 1000
+
+
 @cache
 def two_cases(feature):
-    """By value, one case with two different values of a setting, neither of them the default."""
+    """By value, two cases with different values of a setting, neither of them the default.
+
+    They are one drawn case with the setting changed, unless one of the values cannot be set.
+    """
+    of_any_case = {}
     for trial in drawn():
         location = Location.of(trial)
         for key in (key for key in location.features() if key.feature is feature):
             cases = {}
             for value in reversed(feature.values[1:]):
-                for changed in location.with_value(key, value):
-                    is_plain = not changed.trial.truth.ambiguities and changed.trial.expected[0].size > 1
-                    if is_plain and values_in(changed.trial, feature) - {feature.values[0]} == {value}:
+                for changed in (location, *location.with_value(key, value)):
+                    if changed[key] != value or not shows_faults(changed.trial):
+                        continue
+                    if values_in(changed.trial, feature) - {feature.values[0]} == {value}:
                         cases.setdefault(value, changed.trial)
-            for pair in combinations(cases.items(), 2):
-                return dict(pair)
-    raise AssertionError(f"no drawn case can take two values of {feature.id}")
+            if len(cases) > 1:
+                return dict(list(cases.items())[:2])
+            of_any_case = cases | of_any_case
+    return dict(list(of_any_case.items())[:2])
 
 
-def adds_one(outputs):
-    return [(y + 1).astype(y.dtype) for y in outputs]
+def adds_nine(outputs):
+    return [(y + 9).astype(y.dtype) for y in outputs]
 
 
 def fills_with_77(outputs):
@@ -81,34 +92,49 @@ def raises_otherwise(_):
     raise ValueError("the table of offsets is corrupt")
 
 
+FAULT_PAIRS = {
+    "wrong values": (adds_nine, fills_with_77),
+    "errors": (raises, raises_otherwise),
+    "an error and wrong values": (raises, adds_nine),
+}
+QUICK = ("pad_mode", "dtype", "auto_pad")
+"""Each test explains two faults, so only these settings are among the default tests."""
+
+
+@pytest.mark.parametrize("faults", FAULT_PAIRS.values(), ids=FAULT_PAIRS)
 @pytest.mark.parametrize(
-    "faults",
-    [
-        pytest.param((adds_one, fills_with_77), id="wrong values"),
-        # These are easier to tell apart, and would double the time of the default tests here.
-        pytest.param((raises, raises_otherwise), id="errors", marks=pytest.mark.campaign),
-        pytest.param((raises, adds_one), id="an error and wrong values", marks=pytest.mark.campaign),
-    ],
+    "feature",
+    [pytest.param(f, id=f.id, marks=() if f.id in QUICK else pytest.mark.campaign) for f in SETTINGS],
 )
-@pytest.mark.parametrize("feature", SETTINGS, ids=lambda feature: feature.id)
 def test_two_faults_on_different_values_of_a_setting_are_both_reported(prober_of, tmp_path, feature, faults):
     cases = two_cases(feature)
     fault_at = dict(zip(cases, faults, strict=True))
 
+    # Such a setting is of several steps together, and a part of a case may have another value of it.
+    least_steps = min(len(trial.plan.steps) for trial in cases.values()) if feature.once else 1
+
     def run(model, inputs):
-        outputs, values = RIGHT(model, inputs), values_in(Trial.of(model, inputs), feature)
-        return next((fault(outputs) for value, fault in fault_at.items() if value in values), outputs)
+        trial, outputs = Trial.of(model, inputs), RIGHT(model, inputs)
+        values = values_in(trial, feature)
+        for value, fault in fault_at.items():
+            if value in values and len(trial.lifted().steps) >= least_steps:
+                return fault(outputs)
+        return outputs
 
     prober = prober_of(run)
     tracker = FindingTracker(Corpus(tmp_path, read_only=True), [], prober.target.spec)
     for trial in cases.values():
-        prober.known = tracker.causes
-        result = cause_of(prober, prober.mismatch(trial), [], Keep())
-        if isinstance(result, Explained):
+        # Reduction may slip to the other fault. As in a campaign, the case is then taken up again.
+        for _ in range(3):
+            prober.known = tracker.causes
+            result = cause_of(prober, prober.mismatch(trial), [], Keep())
+            if not isinstance(result, Explained):
+                break
             finding = finding_of(*result, "1", [], None)
             tracker.add(Discovery(0, finding, case_files(result.example.trial)))
     shown = [values_in(entry.trial, feature) & cases.keys() for entry in tracker.entries.values()]
-    assert sorted(map(sorted, shown)) == sorted([value] for value in cases)
+    titles = [line.title for line in tracker.lines.values()]
+    assert all({value} in shown for value in cases), f"{list(cases)}: {titles}"
 
 
 @pytest.mark.campaign
