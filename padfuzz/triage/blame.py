@@ -11,7 +11,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
 from padfuzz.judge.target import Target
+from padfuzz.model.edits import with_feeds
+from padfuzz.model.plan import SIGNS
 from padfuzz.ops import OPS
 from padfuzz.ops.core.ambiguities import ARITHMETIC, UNJUDGED
 from padfuzz.ops.window.features import KERNEL
@@ -20,7 +24,7 @@ from padfuzz.targets.base import Role
 from padfuzz.triage.budget import Budget
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import Location
-from padfuzz.triage.neighbours import neighbours
+from padfuzz.triage.neighbours import data_of, neighbours
 from padfuzz.triage.predict import changes_answer, disagree, is_definite, misreadings_of, predicting, predicts
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import recognize
@@ -99,10 +103,22 @@ def _further_cases(location: Location, names: list[str], near: Sequence[Location
 
     if near:
         return neighbours(near, wanted, spread=False, seed=1)
+    location = _with_distinct_data(location, names)
     # The last way to raise the rank repeats the last axis, so that the fault is on two.
     bases = [location, *list(location.with_value(location.at_main(RANK), str(location.main.x.ndim + 1)))[2:]]
     bases += [wider for base in bases for wider in base.with_value(location.at_main(KERNEL), "gt1")]
     return neighbours(bases, wanted, spread=False, tries=200)
+
+
+def _with_distinct_data(example: Location, names: list[str]) -> Location:
+    """The example with distinct values, if a misreading still matters. On equal ones, wrong windows agree."""
+    x = data_of(example)
+    if len(np.unique(x)) > 1 or not np.isin(x, (0, 1)).all():
+        return example
+    distinct = example.edited(with_feeds(example.trial.plan, lambda feed: feed._replace(data=SIGNS[0])))
+    if distinct and any(changes_answer(name, distinct.trial) for name in names):
+        return distinct
+    return example
 
 
 def find_misreading(

@@ -63,6 +63,9 @@ def two_cases(feature):
     for trial in drawn():
         location = Location.of(trial)
         for key in (key for key in location.features() if key.feature is feature):
+            # If a target fails with every value that an op can have, the setting is not to blame.
+            if location[key] != feature.values[0] and not any(location.with_value(key, feature.values[0])):
+                continue
             cases = {}
             for value in reversed(feature.values[1:]):
                 for changed in (location, *location.with_value(key, value)):

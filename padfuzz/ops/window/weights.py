@@ -126,7 +126,11 @@ def _quantization_feature(
 
     def read(context: StepContext) -> str:
         quantization = _quantization(context)
-        return values[0] if quantization is None else value_of(quantization)
+        if quantization is None:
+            return values[0]
+        # The model holds no more zero points than the weights have channels.
+        channels = context.value(context.step.inputs[1]).shape[quantization.axis]
+        return value_of(quantization._replace(zeros=quantization.zeros[:channels]))
 
     def write(context: StepContext, value: str) -> Iterator[Plan]:
         if quantization := _quantization(context):

@@ -52,8 +52,8 @@ class FaultTest:
         """Whether a case is free of the symptom, and fails only a check that comes after."""
         return False
 
-    def goes_wrong_alike(self, case: Location, key: Key) -> bool:
-        """Whether the example with another value of one setting goes wrong as the example does."""
+    def goes_wrong_alike(self, base: Location, case: Location, key: Key) -> bool:
+        """Whether a failing case goes wrong in the same way with another value of one setting."""
         return True
 
 
@@ -130,17 +130,17 @@ class TargetFaultTest(FaultTest):
         seen, kind = self.prober.judge(case.trial), self.example.kind
         return seen.kind is Kind.BREAKS_RUNTIME and kind not in (Kind.BREAKS_RUNTIME, seen.hidden)
 
-    def goes_wrong_alike(self, case: Location, key: Key) -> bool:
+    def goes_wrong_alike(self, base: Location, case: Location, key: Key) -> bool:
         """Whether both are proven, have no outputs to compare, are off alike, or ignore the setting alike."""
-        ours, theirs = self.example.verdict.actual, self.prober.judge(case.trial).actual
+        ours, theirs = self.prober.judge(base.trial).actual, self.prober.judge(case.trial).actual
         if not self.has_the_same_blame(case):
             return False
         if self.blame.misreading or ours is None or theirs is None:
             return True
-        if _are_off_alike(ours, self.example.trial.expected, theirs, case.trial.expected):
+        if _are_off_alike(ours, base.trial.expected, theirs, case.trial.expected):
             return True
         return any(
-            _is_answer_with(self._location, key, value, ours) and _is_answer_with(case, key, value, theirs)
+            _is_answer_with(base, key, value, ours) and _is_answer_with(case, key, value, theirs)
             for value in key.feature.values
         )
 

@@ -76,7 +76,8 @@ class OpTester:
         test, misreading = self.test, self.test.blame.misreading
         answered = [case for case in self._with_op(op) if test.outcome(case) is not Outcome.UNCLEAR]
         failing = [case for case in answered if test.outcome(case) is Outcome.FAILS]
-        same = next(filter(self.is_the_same_fault, failing[:2]), None)
+        # Without a misreading, each comparison costs calls.
+        same = next(filter(self.is_the_same_fault, failing if misreading else failing[:2]), None)
         # On small pads many misreadings agree, so one must hold on all the cases that could refute it.
         telling = [case for case in failing if misreading and is_definite(misreading, case.trial)]
         if same and all(map(self.is_the_same_fault, telling)):

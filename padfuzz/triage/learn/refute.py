@@ -41,6 +41,7 @@ from padfuzz.triage.recognize import Outcome
 from padfuzz.triage.trigger import Bound, Key, SizeBound, ValueBound
 
 _MISS = 0.02  # The chance that is accepted of keeping a false bound.
+_MOST_LUCK = 0.2  # Where the budget leaves a larger chance, the bound is not claimed.
 _LEAST_TRIES = {Sort.SETTING: 2, Sort.CIRCUMSTANCE: 3}
 _LEAST_TRIES_OF_NUMBERS = 5  # Whether other numbers bring a fault about is more often a matter of luck.
 _MOST_NEAREST = 3  # Tries that go to the example itself. The others go to cases that differ more.
@@ -101,7 +102,7 @@ class _Refuter:
                 return False
             elif not in_doubt:
                 in_doubt = self._may_be_another_face(case, bound)
-        if in_doubt and _is_of_a_value(bound):
+        if (in_doubt or self._is_beyond_testing(bound)) and _is_of_a_value(bound):
             constraint = self.trigger[bound.key]
             constraint.move(bound.value, constraint.unclear)
             self._widened.add(bound.key)
@@ -142,16 +143,27 @@ class _Refuter:
 
     def _tries(self, bound: Bound) -> int:
         """So many cases that one would fail if the bound were false, going by how many fail within it."""
-        study, key = self.study, _key_of(bound)
-        least = (
-            _LEAST_TRIES.get(key.feature.sort, _LEAST_TRIES_OF_NUMBERS) if key else _LEAST_TRIES_OF_NUMBERS
-        )
+        key, least = _key_of(bound), _LEAST_TRIES_OF_NUMBERS
+        if key:
+            least = _LEAST_TRIES.get(key.feature.sort, least)
+        enough = math.ceil(math.log(_MISS) / math.log(self._passing_share()))
+        return min(max(least, enough), self.study.budget.refutations)
+
+    def _passing_share(self) -> float:
+        """An estimate of how many cases pass although they meet the trigger."""
+        study = self.study
         passes = len(
             [case for case in study.passing if case.within(self.trigger) and study.test.may_show(case)]
         )
-        passing_share = (passes + 1) / (passes + len(study.failing) + 2)
-        enough = math.ceil(math.log(_MISS) / math.log(passing_share))
-        return min(max(least, enough), study.budget.refutations)
+        return (passes + 1) / (passes + len(study.failing) + 2)
+
+    def _is_beyond_testing(self, bound: Bound) -> bool:
+        """Whether so few cases fail at all that a claim such as "only on short axes" would stand by luck."""
+        if not _is_of_a_value(bound) or self._is_needed(bound) or bound.key.feature is RANK:
+            return False
+        if bound.key.feature.sort not in (Sort.GEOMETRY, Sort.SIZE):
+            return False
+        return self._passing_share() ** self._tries(bound) > _MOST_LUCK
 
     def _is_the_same_fault(self, case: Location, bound: Bound) -> bool:
         """Whether a case that fails across a bound does so by the example's fault.
@@ -209,6 +221,10 @@ class _Refuter:
             return study.test.is_worth_asking(case)
 
         nearest = chain(self._realigned(bound), self._with_new_room(bound))
+        if (
+            key and key.feature.sort is Sort.CIRCUMSTANCE
+        ):  # Other data moves no number, so failing cases tell most.
+            nearest = chain(nearest, self._bases(bound))
         yield from islice(filter(tells, nearest), _MOST_NEAREST)
         sources = (filter(tells, source) for source in self._sources(bound, plain=plain))
         varied = filter(None, chain.from_iterable(zip_longest(*sources)))
@@ -236,6 +252,8 @@ class _Refuter:
         ]
         if key is None or key.feature.sort in (Sort.RELATION, Sort.SIZE):
             sources.append(other_sizes(self.study.example))
+        if any(step.at_least for step in self.trigger.steps):  # Just above a threshold, rounding may hide it.
+            sources.insert(0, list(other_sizes(bases[-1]))[::-1])
         if key and key.feature is DATA:
             sources.insert(0, self._with_marked_data(bases, lambda _: 0))  # As after a Relu or a Pad.
         if key and key.feature is DTYPE:  # The lowest uint8 is 0, which other types' ordinary data lacks.

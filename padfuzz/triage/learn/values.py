@@ -60,21 +60,35 @@ def set_other_faults_apart(study: TriggerStudy) -> None:
 
     One mode may be wrong by one mistake and the next by another. A trigger with both would hide the second.
     """
-    example, test = study.example, study.test
     for key, constraint in study.trigger.constraints():
         if key.feature.sort is not Sort.SETTING or not _matters(study, key):
             continue
-        for value in [value for value in constraint.fails if value != example[key]]:
-            ways = islice(example.with_value(key, value), study.budget.ways_per_value)
-            case = next((case for case in ways if test.outcome(case) is Outcome.FAILS), None)
-            if case and not test.goes_wrong_alike(case, key):
+        for value in [value for value in constraint.fails if value != study.example[key]]:
+            pair = next(_failing_pairs(study, key, value), None)
+            if pair and not study.test.goes_wrong_alike(*pair, key):
                 constraint.move(value, constraint.other_faults)
     study.trigger.mark_needs()
     study.failing = [case for case in study.failing if case.within(study.trigger)]
 
 
+def _failing_pairs(study: TriggerStudy, key: Key, value: str) -> Iterator[tuple[Location, Location]]:
+    """Two failing cases that differ only in one setting: one has the example's value, and one has this.
+
+    In the reduced example two values may come to the same, as one scale and one for each channel do. So a
+    larger case comes first.
+    """
+    own = study.example[key]
+    for base in filter(None, (_with_room(study.example), *study.failing)):
+        if base[key] not in (own, value):
+            continue
+        others = base.with_value(key, value if base[key] == own else own)
+        for other in islice(others, study.budget.ways_per_value):
+            if study.test.outcome(base) is study.test.outcome(other) is Outcome.FAILS:
+                yield base, other
+
+
 def _matters(study: TriggerStudy, key: Key) -> bool:
-    """Whether some value of a feature, and nothing else, has made the example pass."""
+    """Whether some value of a setting, and nothing else, has made the example pass."""
     return any(
         bound.key == key and case.crossed(study.trigger) == [bound] for bound, case in study.spared.items()
     )
