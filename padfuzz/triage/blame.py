@@ -35,6 +35,7 @@ _LEAST_HITS, _HITS_PER_MISS, _HITS_PER_RIGHT = 3, 6, 2
 _FLAWLESS_HITS = 8  # With so many and no surprise, the contest ends early.
 _OTHER_RANK_WEIGHT = 1 / 8  # At another rank, a target often runs other code, with bugs of its own.
 _CLEAR_LEAD = 0.5  # points. One case of another rank may be a coincidence, and gives less than this.
+_LARGEST_ORDINARY = 1e4  # A larger input value is an extreme one, which a fault may need as such.
 _UNRELATED_PASSES = 3  # If so many passes each show a fault alone, it lies in what runs around them.
 
 
@@ -113,7 +114,7 @@ def _further_cases(location: Location, names: list[str], near: Sequence[Location
 def _with_distinct_data(example: Location, names: list[str]) -> Location:
     """The example with distinct values, if a misreading still matters. On equal ones, wrong windows agree."""
     x = data_of(example)
-    if len(np.unique(x)) > 1 or not np.isin(x, (0, 1)).all():
+    if len(np.unique(x)) > 1 or not (np.abs(x.astype(np.float64)) < _LARGEST_ORDINARY).all():
         return example
     distinct = example.edited(with_feeds(example.trial.plan, lambda feed: feed._replace(data=SIGNS[0])))
     if distinct and any(changes_answer(name, distinct.trial) for name in names):
