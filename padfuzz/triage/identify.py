@@ -7,11 +7,10 @@ Two causes are one only if they have an op in common, and are blamed on the same
 2. The same distinctive error from the same line is one cause, even if one of the two needs a further pass.
 3. Otherwise they must have a symptom in common, in the same chain of ops, and need the same settings with a
    value in common. Settings name a cause. Sizes and geometry are only routes to it, so one of the two may
-   need more of those than the other. Where there is no setting, they must need the same. In a graph of
-   several steps, one may also need further settings, since a rewrite has conditions of its own.
+   need more of those than the other. Where there is no setting, they must need the same.
 
 A wrong merge hides a bug, and a duplicate only costs its reader a minute. So a clause belongs here only if
-`benchmarks/pairs.py` shows that it merges more pairs rightly, and none wrongly.
+`benchmarks/pairs.py` shows that it merges more pairs rightly, and hardly any wrongly.
 """
 
 from __future__ import annotations
@@ -47,8 +46,6 @@ class Identity(NamedTuple):
     """The ops of the main step. Any one of them shows the fault."""
     chain: tuple[frozenset[str], ...]
     """The same for each step that leads to the main one."""
-    steps: int
-    """How many steps it needs, on either side of the main one."""
     misreading: str | None
     error: tuple[str, str] | None
     """The signature of its error message, and the line that raises it if that is known."""
@@ -62,7 +59,7 @@ class Identity(NamedTuple):
     @classmethod
     def of(cls, cause: Cause) -> Identity:
         """The identity of a cause whose trigger was learnt."""
-        trigger = cause.trigger.in_line()
+        trigger = cause.trigger
         settings, routes = _settings_and_routes(trigger)
         error = None
         if cause.signature:
@@ -71,7 +68,6 @@ class Identity(NamedTuple):
             passes=frozenset(cause.passes),
             ops=frozenset(trigger.ops),
             chain=tuple(frozenset(trigger.steps[index].ops) for index in trigger.steps[trigger.main].after),
-            steps=len(trigger.steps),
             misreading=cause.misreading,
             error=error,
             symptoms=_symptoms(cause),
@@ -165,13 +161,11 @@ def _same_chain(first: Identity, second: Identity) -> bool:
 
 def _same_settings(first: Identity, second: Identity) -> bool:
     """Whether both need the same settings. Other values mean other code, unless the error is the same."""
-    ids, other_ids = set(first.settings), set(second.settings)
-    is_rewrite = first.steps > 1 and second.steps > 1
-    if ids != other_ids and not (is_rewrite and _are_nested(ids, other_ids)):
+    if first.settings.keys() != second.settings.keys():
         return False
     if first.error and first.error == second.error:
         return True
-    return all(first.settings[id] & second.settings[id] for id in ids & other_ids)
+    return all(values & second.settings[id] for id, values in first.settings.items())
 
 
 def _are_nested(a: Set[str], b: Set[str]) -> bool:

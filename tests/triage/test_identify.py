@@ -130,16 +130,16 @@ def test_they_need_the_same_settings_with_a_value_in_common(are_one):
 
 
 def test_a_fault_at_the_default_stays_apart_from_another_at_another_value(are_one):
-    plain, lower = cause(CEIL, before=["Pad"]), cause(CEIL | {"auto_pad": ["SAME_LOWER"]}, before=["Pad"])
-    plain.trigger.steps[1].features["auto_pad"] = Constraint(["absent"], other_faults=["SAME_LOWER"])
+    plain, lower = cause(CEIL), cause(CEIL)
+    plain.trigger.steps[0].features["auto_pad"] = Constraint(["absent"], other_faults=["SAME_LOWER"])
+    lower.trigger.steps[0].features["auto_pad"] = Constraint(["SAME_LOWER"], other_faults=["absent"])
     assert not are_one(plain, lower)
 
 
-def test_a_rewrite_may_need_further_settings(are_one):
-    known = cause(CEIL, before=["Pad"])
-    assert are_one(known, cause(CEIL | {"indices": ["yes"]}, before=["Pad"]))
-    assert not are_one(known, cause({"indices": ["yes"]}, before=["Pad"]))
-    assert not are_one(known, cause(before=["Pad"]))
+def test_a_setting_of_a_parallel_step_counts_too(are_one):
+    beside = cause(before=["Pad"])
+    beside.trigger.steps.append(cause(CEIL).trigger.steps[0])
+    assert not are_one(beside, cause(before=["Pad"]))
 
 
 def test_a_last_opset_counts_as_a_setting(are_one):
