@@ -118,13 +118,13 @@ def test_the_tables_name_only_values_that_features_have():
 
 def test_a_fault_at_the_lowest_value_is_not_blamed_on_the_sign(command, with_body):
     with_body(
-        "if 'MaxPool' in ops and (right(model, inputs)[0] == LOWEST).any(): raise IndexError('1')",
-        "import numpy\nLOWEST = numpy.finfo('float32').min",
+        "if 'MaxPool' in ops and has_lowest(right(model, inputs)[0]): raise IndexError('1')",
+        "import numpy\nhas_lowest = lambda y: y.dtype.kind == 'f' and (y == numpy.finfo(y.dtype).min).any()",
     )
     (finding,) = command(
         "run --target target.py --jobs 1 --json --seed 1 --op MaxPool --pattern pad-pool --cases 3000"
     ).findings
-    assert "an input at the lowest finite value" in finding["title"] and "negative" not in finding["title"]
+    assert "the lowest" in finding["title"] and "negative" not in finding["title"]
     assert finding["severity"] == "low"
 
 

@@ -102,12 +102,20 @@ class _Refuter:
                 return False
             elif not in_doubt:
                 in_doubt = self._may_be_another_face(case, bound)
-        if (in_doubt or self._is_beyond_testing(bound)) and _is_of_a_value(bound):
-            constraint = self.trigger[bound.key]
-            constraint.move(bound.value, constraint.unclear)
-            self._widened.add(bound.key)
+        if in_doubt or self._is_beyond_testing(bound):
+            self._withdraw(bound)
             return False
         return True
+
+    def _withdraw(self, bound: Bound) -> None:
+        """Takes a bound out that is not shown to be true, without claiming that the fault shows across it."""
+        if not _is_of_a_value(bound):
+            self.trigger.drop(bound)
+            return
+        constraint = self.trigger[bound.key]
+        constraint.move(bound.value, constraint.unclear)
+        self.trigger.mark_needs()
+        self._widened.add(bound.key)
 
     def _drop(self, bound: Bound) -> None:
         """Takes a bound out.
@@ -158,7 +166,11 @@ class _Refuter:
         return (passes + 1) / (passes + len(study.failing) + 2)
 
     def _is_beyond_testing(self, bound: Bound) -> bool:
-        """Whether so few cases fail at all that a claim such as "only on short axes" would stand by luck."""
+        """Whether so few cases fail at all that a bound such as "only on short axes" would stand by luck."""
+        if (
+            self.trigger.coincidences()
+        ):  # Nearly any change undoes one, so each value would seem to be needed.
+            return isinstance(bound, SizeBound) or self._is_needed(bound)
         if not _is_of_a_value(bound) or self._is_needed(bound) or bound.key.feature is RANK:
             return False
         if bound.key.feature.sort not in (Sort.GEOMETRY, Sort.SIZE):
@@ -168,11 +180,12 @@ class _Refuter:
     def _is_the_same_fault(self, case: Location, bound: Bound) -> bool:
         """Whether a case that fails across a bound does so by the example's fault.
 
-        It does if it bears the fault's own mark. Otherwise it must pass without each other thing that the
-        fault needs. If that cannot tell, or the bound is itself a need, it must have the example's settings.
+        It does if it bears the fault's own mark, or meets its coincidence. Otherwise it must pass without
+        each other thing that the fault needs. If that cannot tell, or the bound is itself a need, it must
+        have the example's settings.
         """
         study, key = self.study, _key_of(bound)
-        if study.test.is_proven(case):
+        if study.test.is_proven(case) or any(map(case.meets, self.trigger.coincidences())):
             return True
         if study.test.predicts_failures or not study.test.has_the_same_blame(case):
             return False
@@ -209,7 +222,7 @@ class _Refuter:
         """Cases that cross only this bound. Those most like the failing ones take turns with the others."""
         study, key = self.study, _key_of(bound)
         # Only a case with the example's settings can refute a need, unless the fault has a mark of its own.
-        plain = self._is_needed(bound) and not study.test.can_prove
+        plain = self._is_needed(bound) and not (study.test.can_prove or self.trigger.coincidences())
         seen = {case.trial.fingerprint for case in (*study.passing, *study.spared.values())}
 
         def tells(case: Location) -> bool:
@@ -256,7 +269,10 @@ class _Refuter:
             sources.insert(0, list(other_sizes(bases[-1]))[::-1])
         if key and key.feature is DATA:
             sources.insert(0, self._with_marked_data(bases, lambda _: 0))  # As after a Relu or a Pad.
-        if key and key.feature is DTYPE:  # The lowest uint8 is 0, which other types' ordinary data lacks.
+        if key and key.feature in (
+            DATA,
+            DTYPE,
+        ):  # Setting either loses an extreme value that the fault may need.
             sources.append(self._with_marked_data(bases, lowest))
         return sources
 

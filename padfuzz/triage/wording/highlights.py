@@ -15,6 +15,8 @@ MOST_PHRASES = 3
 """A title with more is no longer read."""
 _MOST_VALUES = 2  # A longer list gives way to a phrase that is true, though it is less exact.
 _ANY_QUANTIZED = {"int8", "uint8"}
+_OF_EXTREME_VALUES = {LOWEST_INPUT.id, "lowest_maximum"}
+"""These conditions say more exactly what the sign of the data would."""
 _CODE_PATHS = (RANK, STRIDES, DILATIONS, INPUT_CHANNELS)
 """Runtimes pick their kernels by these, so it is worth saying that a fault needs their defaults."""
 
@@ -63,7 +65,7 @@ def _goes_without_saying(trigger: Trigger, key: Key) -> bool:
         return True
     if key.feature is PADDING and (auto_pad := step.features.get(AUTO_PAD.id)):
         return auto_pad.needed and all(value.startswith("SAME") for value in auto_pad.fails)
-    return key.feature is DATA and LOWEST_INPUT.id in step.conditions
+    return key.feature is DATA and not _OF_EXTREME_VALUES.isdisjoint(step.conditions)
 
 
 def _needs(trigger: Trigger, *, with_unusual: bool = True) -> list[Key]:
