@@ -30,7 +30,7 @@ from padfuzz.triage.location import Location, as_plan, locations, placements
 from padfuzz.triage.neighbours import neighbours, other_sizes
 from padfuzz.triage.predict import changes_answer, predicts
 from padfuzz.triage.probe import Prober, is_distinctive, same_symptom
-from padfuzz.triage.trigger import Bound, Key, SizeBound, Trigger, ValueBound
+from padfuzz.triage.trigger import Bound, Key, SizeBound, Trigger, ValueBound, is_of_a_value
 
 _CASES_ACROSS = 4  # As many as learning a trigger tries for one value.
 
@@ -91,7 +91,7 @@ def _is_firm_or_has_spread(prober: Prober, cause: Way, bound: Bound) -> bool:
     across = [location.trial for location in _just_across(example, trigger, bound)]
     # That the target is right where a misreading makes no difference says nothing about the target.
     telling = [case for case in across if not cause.misreading or changes_answer(cause.misreading, case)]
-    if isinstance(bound, ValueBound) and bound.key.feature.write:
+    if is_of_a_value(bound):
         feature, needed = bound.key.feature, _is_needed_setting(trigger, bound.key)
         if bound.value in trigger[bound.key].other_faults:
             return True

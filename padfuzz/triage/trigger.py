@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import msgspec
 from msgspec.structs import replace
@@ -69,6 +69,16 @@ class SizeBound(NamedTuple):
 
 
 Bound = ValueBound | SizeBound
+
+
+def is_of_a_value(bound: Bound) -> TypeGuard[ValueBound]:
+    """Whether a bound is a value that can be set, and not a condition or a threshold."""
+    return isinstance(bound, ValueBound) and bound.key.feature.write is not None
+
+
+def key_of(bound: Bound) -> Key | None:
+    """The feature or condition that a bound is about. A threshold has none."""
+    return bound.key if isinstance(bound, ValueBound) else None
 
 
 class StepTrigger(msgspec.Struct, kw_only=True):

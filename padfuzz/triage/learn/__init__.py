@@ -4,8 +4,8 @@ A trigger is proposed from a few cases, and then put to the test. It keeps only 
 
 1. `values` gives each feature each of its values. Those with which the case passes are proposed as harmless.
 2. `conditions` proposes the thresholds and the conditions that tell failing cases from passing ones.
-3. `refute` tries each bound on varied cases that lie across it. If one fails by the same fault, the bound
-   falls, and conditions are proposed anew.
+3. `refute` tries each bound on the varied cases that `crossing` makes. If one fails by the same fault, the
+   bound falls, and conditions are proposed anew.
 4. `other_ops` tries other ops in place of the trigger's own.
 
 `fault` decides whether a case shows this fault and not another, and `study` holds what is known so far.

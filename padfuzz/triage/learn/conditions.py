@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from operator import ge
@@ -91,9 +91,9 @@ def common_conditions(study: TriggerStudy) -> list[Key]:
     )
 
 
-def propose_conditions(study: TriggerStudy, among: Collection[Key] | None = None) -> None:
+def propose_conditions(study: TriggerStudy) -> None:
     """Gives the trigger a few conditions that all failing cases meet, and that most passing ones do not."""
-    common = [key for key in common_conditions(study) if among is None or key in among]
+    common = common_conditions(study)
     passing = [case for case in study.passing if meets_all_but_sampled(study, case)]
     chosen: list[Key] = []
     while len(chosen) < _MOST_CONDITIONS:
@@ -103,7 +103,10 @@ def propose_conditions(study: TriggerStudy, among: Collection[Key] | None = None
         coincidences = [key for key in telling if key.feature.sort is Sort.COINCIDENCE]
         if not telling:
             break
-        best = max(coincidences or telling, key=lambda key: len(lacking[key]))
+        if coincidences:
+            chosen = coincidences[:1]
+            break
+        best = max(telling, key=lambda key: len(lacking[key]))
         chosen.append(best)
         passing = [case for case in passing if case.meets(best)]
     chosen += [key for key in study.trigger.conditions() if not is_sampled(key)]

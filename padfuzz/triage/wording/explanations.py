@@ -77,6 +77,8 @@ def _of_trigger(trigger: Trigger) -> str:
     parts = ["needs " + ", then ".join(map(phrases.either, line)), *(f"a {op} beside it" for op in beside)]
     parts += [words for _, words in limits(trigger)]
     open_keys = [key for key, seen in trigger.constraints() if not seen.harmless and not seen.needed]
+    if trigger.coincidences():  # The example's other values only bring that about.
+        return "; ".join(parts)
     if seen_only := [
         phrases.phrase(trigger, key) for key in open_keys if _was_seen_only_so(key, trigger[key])
     ]:

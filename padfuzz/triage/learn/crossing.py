@@ -1,0 +1,170 @@
+"""Making varied cases that lie across one bound of a trigger, and across no other."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import chain, islice, zip_longest
+
+from padfuzz.model.plan import lowest
+from padfuzz.ops.core.features import Sort
+from padfuzz.plans.features import DATA, DTYPE, OPSET
+from padfuzz.triage.learn.conditions import common_conditions
+from padfuzz.triage.learn.study import TriggerStudy
+from padfuzz.triage.location import Location
+from padfuzz.triage.neighbours import (
+    MOST_ELEMENTS,
+    aligned_like,
+    at_a_real_size,
+    data_of,
+    drawn,
+    neighbours,
+    other_sizes,
+    pulled_in,
+    with_data,
+    with_other_settings,
+    with_value_somehow,
+)
+from padfuzz.triage.trigger import Bound, SizeBound, is_of_a_value, key_of
+
+_MOST_NEAREST = 3  # Tries that go to the example itself. The others go to cases that differ more.
+_CHOICE = 3  # Cases that are made for each try, so that one like the failing ones can be chosen.
+_EDITS = 24  # The most cases that a source makes. Each costs about a millisecond.
+_DRAWS, _MOST_DRAWN = 300, 60  # Of the graphs of a fitting pattern, one in five has the right ops.
+
+
+class CrossingCases:
+    """The sources of such cases for one fault. The target is not asked here."""
+
+    def __init__(self, study: TriggerStudy) -> None:
+        self._study = study
+        self._trigger = study.trigger
+        self._rng = random.Random(0)
+
+    def across(self, bound: Bound, count: int, *, plain: bool) -> Iterator[Location]:
+        """Up to `count` new cases across a bound. If `plain`, they have the example's settings."""
+        study = self._study
+        seen = {case.trial.fingerprint for case in (*study.passing, *study.spared.values())}
+
+        def tells(case: Location) -> bool:
+            if case.trial.fingerprint in seen or case.crossed(self._trigger) != [bound]:
+                return False
+            seen.add(case.trial.fingerprint)
+            if not study.is_clear(case) or (plain and study.extras(case, but=key_of(bound))):
+                return False
+            return study.test.is_worth_asking(case)
+
+        def cases() -> Iterator[Location]:
+            yield from islice(filter(tells, self._nearest(bound)), _MOST_NEAREST)
+            sources = (filter(tells, source) for source in self._sources(bound, plain=plain))
+            in_turn = filter(None, chain.from_iterable(zip_longest(*sources)))
+            if study.test.predicts_failures:  # Each of them would fail by the misreading.
+                yield from in_turn
+            else:
+                yield from self._likely_ones_first(list(islice(in_turn, _CHOICE * count)))
+
+        return islice(cases(), count)
+
+    def _likely_ones_first(self, waiting: list[Location]) -> Iterator[Location]:
+        """The cases that meet most of the failing ones' conditions take turns with the others."""
+        common = common_conditions(self._study)
+        while waiting:
+            likest = max(waiting, key=lambda case: len(list(filter(case.meets, common))))
+            waiting.remove(likest)
+            yield likest
+            if waiting:
+                yield waiting.pop(0)
+
+    def _nearest(self, bound: Bound) -> Iterator[Location]:
+        """The example across a bound, with what the crossing has disturbed or made possible put right."""
+        if not is_of_a_value(bound):
+            return
+        study = self._study
+        for case in study.example.with_value(*bound):
+            if aligned := aligned_like(case, study.example):
+                yield aligned
+        # Across the bound there may be room for values that could not be tried, such as one for each channel.
+        if spared := study.spared.get(bound):
+            for key in study.keys:
+                for value in self._trigger[key].untried(key.feature):
+                    yield from islice(spared.with_value(key, value), 1)
+        if bound.key.feature.sort is Sort.CIRCUMSTANCE:  # Other data moves no number.
+            yield from self._failing_across(bound)
+
+    def _sources(self, bound: Bound, *, plain: bool) -> list[Iterable[Location]]:
+        """Each way of getting cases that may lie across a bound, the most promising first."""
+        key, bases = key_of(bound), self._failing_across(bound)
+        feature, example = key.feature if key else None, bases[-1]
+        sources: list[Iterable[Location]] = []
+        if feature is DATA:  # Data of one sign may hold zeros too, as after a Relu or a Pad.
+            sources.append(self._with_marked_data(bases, lambda _: 0))
+        if any(
+            step.at_least for step in self._trigger.steps
+        ):  # Just above a threshold, rounding may hide it.
+            sources.append(reversed(list(other_sizes(example))))
+        sources += [
+            self._drawn_across(bound, plain=plain),
+            neighbours(bases, lambda _: True, tries=2 * _EDITS, spread=not (plain or is_of_a_value(bound))),
+            self._at_real_sizes(bases),
+            self._with_other_settings(bound),
+            bases,
+        ]
+        if feature is None or feature.sort in (Sort.RELATION, Sort.SIZE):
+            sources.append(other_sizes(self._study.example))
+        if feature in (DATA, DTYPE):  # Setting either loses an extreme value that the fault may need.
+            sources.append(self._with_marked_data(bases, lowest))
+        return sources
+
+    def _moved_across(self, case: Location, bound: Bound) -> Location:
+        """The case with the bound's value, if that can be set."""
+        if isinstance(bound, SizeBound) or case.crosses(bound):
+            return case
+        return with_value_somehow(case, bound.key, bound.value, self._rng)
+
+    def _failing_across(self, bound: Bound) -> list[Location]:
+        """The latest failing cases, which differ most from the example, and then that; each moved across."""
+        latest = self._study.failing[::-1][: _EDITS // 3]
+        return [self._moved_across(case, bound) for case in (*latest, self._study.example)]
+
+    def _with_other_settings(self, bound: Bound) -> Iterator[Location]:
+        """Failing cases with further settings, which may open another way to the fault."""
+        for seed in range(_EDITS):
+            case = self._moved_across(self._rng.choice(self._study.failing), bound)
+            case = with_other_settings(case, self._trigger, self._rng)
+            yield next(neighbours([case], lambda _: True, tries=1, spread=False, seed=seed), case)
+
+    def _with_marked_data(self, bases: list[Location], mark: Callable[[str], float]) -> Iterator[Location]:
+        """Two of the cases, with most of their input set to the value that `mark` gives for its type."""
+        for base in (bases[-1], bases[0]):
+            x = data_of(base).copy()
+            x.reshape(-1)[x.size // 3 :] = mark(x.dtype.name)
+            if found := with_data(base, x):
+                yield found
+
+    def _at_real_sizes(self, bases: list[Location]) -> Iterator[Location]:
+        for base in neighbours(bases, lambda _: True, tries=_EDITS // 2, spread=False, seed=1):
+            if found := at_a_real_size(base, self._rng):
+                yield found
+
+    @cached_property
+    def _drawn(self) -> list[Location]:
+        """Drawn graphs of the trigger's steps, at no later opset than the fault was seen with."""
+        example = self._study.example
+        newest = max(map(int, self._trigger[example.at_main(OPSET)].fails))
+        cases = islice(drawn(self._trigger, newest, strict=example.trial.strict), _DRAWS)
+        return list(
+            islice((case for case in cases if case and case.main.y.size < MOST_ELEMENTS), _MOST_DRAWN)
+        )
+
+    def _drawn_across(self, bound: Bound, *, plain: bool) -> Iterator[Location]:
+        """Drawn cases that are brought into the trigger, and then across the bound, the nearest first."""
+        study, key = self._study, key_of(bound)
+        cases = sorted(self._drawn, key=lambda case: len(set(case.crossed(self._trigger)) ^ {bound}))
+        if not study.test.predicts_failures:  # A misreading passes most of them over, and so needs more.
+            cases = cases[:_EDITS]
+        for case in cases:
+            if plain:
+                for extra in study.extras(case, but=key):
+                    case = next(case.with_value(extra, study.example[extra]), case)
+            yield self._moved_across(pulled_in(case, self._trigger, self._rng, kept=key), bound)
