@@ -54,11 +54,14 @@ def survey(study: TriggerStudy, seed: int = 0) -> None:
             elif not case.trial.truth.ambiguities:
                 study.failing.append(case)
     if not foreseen:
-        _try_without_common_conditions(study)
+        try_without_common_conditions(study)
 
 
-def _try_without_common_conditions(study: TriggerStudy) -> None:
-    """Nearly all random pads are uneven, say. That no such case passes says nothing of even ones."""
+def try_without_common_conditions(study: TriggerStudy) -> None:
+    """Adds cases to the sample that lack a condition which all the failing ones meet.
+
+    Nearly all random pads are uneven, say. That no such case passes says nothing of even ones.
+    """
     for key in study.example.features():
         if key.feature.sort is not Sort.CONDITION or not all(case.meets(key) for case in study.failing):
             continue

@@ -19,7 +19,7 @@ import math
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import DTYPE, OPSET, RANK
-from padfuzz.triage.learn.conditions import propose_conditions, survey
+from padfuzz.triage.learn.conditions import propose_conditions, survey, try_without_common_conditions
 from padfuzz.triage.learn.crossing import CrossingCases
 from padfuzz.triage.learn.study import TriggerStudy
 from padfuzz.triage.location import Location
@@ -110,6 +110,8 @@ class _Refuter:
         if bound.key.feature.sort in _OF_NUMBERS and not self._has_surveyed:
             self._has_surveyed = True
             survey(self.study, seed=1)
+        elif not self.study.test.predicts_failures:
+            try_without_common_conditions(self.study)
 
     def _withdraw(self, bound: Bound) -> None:
         """Takes a bound out without claiming that the fault shows across it."""
@@ -122,7 +124,7 @@ class _Refuter:
         self._widened.add(bound.key)
 
     def _is_a_need(self, bound: Bound) -> bool:
-        """Whether a bound says that the fault needs a feature, and not that it needs the feature's absence."""
+        """Whether a bound says that the fault needs a feature, and not that it needs its absence."""
         if not is_of_a_value(bound):
             return False
         simplicity = bound.key.feature.place
