@@ -26,10 +26,10 @@ from reexplain import absorb_remainders, reexplain
 from padfuzz import environments
 from padfuzz.campaign.engine import Options, versions
 from padfuzz.campaign.notices import close
+from padfuzz.campaign.records import line_for
 from padfuzz.campaign.report import Report, TargetReport
 from padfuzz.campaign.sharing import file_shared
 from padfuzz.campaign.sources import Drawn
-from padfuzz.campaign.tracker import line_for
 from padfuzz.commands.replay import replay
 from padfuzz.commands.run import Shard, fuzz
 from padfuzz.environments.spec import parse

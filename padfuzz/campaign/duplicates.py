@@ -5,7 +5,6 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from padfuzz.campaign.changes import way_of
-from padfuzz.campaign.report import FindingReport
 from padfuzz.judge.severity import worst
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
@@ -71,19 +70,6 @@ def absorb(finding: Finding, entry: Entry) -> None:
     if (finding.also, finding.other_outputs, finding.ways) != before:
         finding.severity = worst(finding.severity, finding.graded())
         reword(finding)
-
-
-def refresh(line: FindingReport, finding: Finding) -> None:
-    """Brings a report's line up to date with its finding, after that has absorbed an entry."""
-    line.title = finding.title
-    line.explanation = finding.explanation
-    line.severity = worst(line.severity, finding.severity)
-    line.ops = ops_of(finding)
-
-
-def ops_of(finding: Finding) -> list[str]:
-    """Every op that a finding involves, by any way to it."""
-    return list(dict.fromkeys(op for step in finding.overall_trigger().steps for op in step.ops))
 
 
 def inherit(finding: Finding, old: Finding) -> None:

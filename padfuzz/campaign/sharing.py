@@ -11,7 +11,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from padfuzz.campaign.duplicates import absorb, refresh
+from padfuzz.campaign.duplicates import absorb
+from padfuzz.campaign.records import refresh
 from padfuzz.campaign.report import Report
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry

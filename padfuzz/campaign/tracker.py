@@ -9,14 +9,15 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 from functools import partial
 
 from msgspec.structs import asdict, replace
 
 from padfuzz.campaign.changes import known_ways, way_of
-from padfuzz.campaign.duplicates import absorb, are_duplicates, inherit, ops_of, refresh
+from padfuzz.campaign.duplicates import absorb, are_duplicates, inherit
 from padfuzz.campaign.fixes import is_remainder, what_is_left, why_fixed, why_not_fixed
+from padfuzz.campaign.records import TrackedFinding, refresh
+from padfuzz.campaign.records import line_for as line_for
 from padfuzz.campaign.replays import Replay, Result, Stored, Verification
 from padfuzz.campaign.report import FindingReport
 from padfuzz.campaign.tasks import Discovery, Startup
@@ -40,59 +41,6 @@ from padfuzz.triage.wording import reword, set_apart
 
 _ENOUGH_COSTLY_HITS = {Kind.HANG: 1, Kind.CRASH: 3}
 """A further hit of these kinds costs a whole time limit or a new worker, so few are enough."""
-
-
-@dataclass(eq=False)
-class TrackedFinding:
-    """All that a campaign knows of one finding."""
-
-    entry: Entry
-    stored: bool = False
-    """An earlier run saved it."""
-    result: Result | None = None
-    """How the target did on its example when this run started. Only a stored finding has one."""
-    line: FindingReport | None = None
-    """What the report says of it. A stored finding has none until it has failed, or is called fixed."""
-    ways: dict[int, Known] = field(default_factory=dict)
-    """The ways to it that can explain a mismatch, by their positions in `FindingTracker.causes`."""
-    cases: list[int] = field(default_factory=list)
-    """The numbers of the cases that showed it."""
-    verification: Verification | None = None
-    """If its example passes, how the cases across its trigger did."""
-    explained_anew: bool = False
-    """Its example, which was provisional or now fails differently, has been explained in this run."""
-
-    @property
-    def finding(self) -> Finding:
-        """The finding as it was last saved."""
-        return self.entry.finding
-
-    @property
-    def id(self) -> str:
-        """The finding's id."""
-        return self.entry.finding.id
-
-    @property
-    def is_failing(self) -> bool:
-        """Whether the report lists it as new, known or regressed."""
-        return self.line is not None and self.line.status != "fixed"
-
-
-def line_for(entry: Entry, spec: Spec, version: str, status: str) -> FindingReport:
-    """An entry's line in a report, with no hits yet."""
-    finding = entry.finding
-    fields = (name for name in FindingReport.__struct_fields__ if hasattr(finding, name))
-    line = FindingReport(
-        **{name: getattr(finding, name) for name in fields},
-        spec=spec.text,
-        version=version,
-        status=status,
-        path="" if entry.unsaved else str(entry.folder),
-        ops=ops_of(finding),
-    )
-    if finding.unsteady:
-        line.failed, line.calls = finding.unsteady.failed, finding.unsteady.calls
-    return line
 
 
 class FindingTracker:
@@ -197,7 +145,7 @@ class FindingTracker:
                     self._add_way(record, way)
             if record.result is Result.PASSES and not self._is_settled(record):
                 self.unverified.append(entry)
-            if _needs_explaining(record):
+            if record.needs_explaining:
                 self.unfinished.append(entry)
 
     def _result_of(self, record: TrackedFinding, replay: Replay, change: str | None) -> Result:
@@ -516,10 +464,3 @@ class FindingTracker:
                 if record.finding.follows == ancestor and record.id not in lineage:
                     lineage.append(record.id)
         return [other for other in lineage[1:] if self._records[other].is_failing]
-
-
-def _needs_explaining(record: TrackedFinding) -> bool:
-    """Whether a stored example fails by a cause that its entry does not tell."""
-    if record.finding.batched:  # Its joined model cannot be explained.
-        return False
-    return record.result is Result.CHANGED or (record.result is Result.FAILS and record.finding.provisional)

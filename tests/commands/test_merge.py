@@ -5,9 +5,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from padfuzz.campaign.records import line_for
 from padfuzz.campaign.report import Report, TargetReport
 from padfuzz.campaign.sharing import file_shared, show_once
-from padfuzz.campaign.tracker import line_for
 from padfuzz.commands.merge import merge
 from padfuzz.environments.spec import parse
 from padfuzz.judge.severity import Severity
