@@ -69,8 +69,9 @@ def try_without_common_conditions(study: TriggerStudy) -> None:
         def lacks_it(case: Location, key: Key = key) -> bool:
             return not case.meets(key) and _is_evidence(study, case)
 
-        missing = LEAST_EVIDENCE - len(list(filter(lacks_it, study.passing)))
-        for case in islice(neighbours(study.failing, lacks_it), max(0, missing)):
+        lacking = list(filter(lacks_it, study.passing))
+        more = neighbours(lacking or study.failing, lacks_it)
+        for case in islice(more, max(0, LEAST_EVIDENCE - len(lacking))):
             study.record(case)
     for case in _with_ordinary_data(study):
         study.record(case)
