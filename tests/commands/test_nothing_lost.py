@@ -90,7 +90,7 @@ def test_mismatches_that_were_neither_checked_nor_saved_give_exit_3():
 
 
 @pytest.mark.parametrize(
-    "broken", ["padfuzz.triage.pipeline._learn", "padfuzz.campaign.tracker.FindingTracker.add"]
+    "broken", ["padfuzz.triage.pipeline.learn_cause", "padfuzz.campaign.tracker.FindingTracker.add"]
 )
 @pytest.mark.campaign
 def test_a_failure_of_padfuzz_s_own_saves_the_case_and_the_run_goes_on(
