@@ -22,12 +22,13 @@ from xml.etree import ElementTree
 
 from padfuzz import environments
 from padfuzz.campaign.replays import replayed
-from padfuzz.environments.cache import Shelf
+from padfuzz.environments.cache import PackageCache
 from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
 from padfuzz.export import export
+from padfuzz.judge.error_signature import signature_of
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind, Verdict, signature_of
+from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
 from padfuzz.targets import registry
@@ -112,7 +113,7 @@ def builds(name: str, versions: set[str], named: list[Spec], install: bool) -> I
     yield parse(name)
     for version in sorted(versions):
         # OpenCV's packages have one more part to their version than OpenCV reports.
-        spellings = [version, *(link.name for link in Shelf(package).folder.glob(f"{version}.*"))]
+        spellings = [version, *(link.name for link in PackageCache(package).folder.glob(f"{version}.*"))]
         releases = [release for release in spellings if environments.find(name, release)]
         if install and not releases:
             releases = [version]

@@ -40,7 +40,7 @@ MUST_BE_NAMED = {"pads-interleaved": "interleaved", "last-window-kept": "last"}
 class Finding(NamedTuple):
     id: str
     title: str
-    first_case: int
+    first_case: int | None
     misreading: str | None
     trial: Trial
 
@@ -126,7 +126,7 @@ def alone(names: list[str], seeds: range, cases: int, verbose: bool, jobs: int) 
         runs = [future.result() for future in started[name]]
         found = [finding for run in runs for finding in run]
         false += sum(not _shows(name, finding) for finding in found)
-        own = [min((f.first_case for f in run), default=math.inf) for run in runs]
+        own = [min((f.first_case for f in run if f.first_case), default=math.inf) for run in runs]
         firsts += own
         counts[name] = sizes = [len(run) for run in runs]
         nodes, inputs = (max((f.size[i] for f in found), default=0) for i in (0, 1))

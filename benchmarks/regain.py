@@ -16,7 +16,8 @@ from padfuzz.environments.spec import Spec, parse
 from padfuzz.interpreter.trial import try_from_plan
 from padfuzz.judge.target import Target
 from padfuzz.store.corpus import SHIPPED, Corpus
-from padfuzz.store.entry import Entry, Finding
+from padfuzz.store.entry import Entry
+from padfuzz.store.finding import Finding
 from padfuzz.targets.registry import DEFAULT
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.probe import Prober

@@ -13,7 +13,7 @@ from padfuzz.campaign.session import Skipping, TargetSession
 from padfuzz.campaign.sources import Cases, Drawn
 from padfuzz.environments.spec import parse
 from padfuzz.interpreter.trial import Trial, from_plan
-from padfuzz.judge.refusals import traits
+from padfuzz.judge.experience import feature_values
 from padfuzz.judge.target import Target
 from padfuzz.targets.onnxruntime import Adapter
 
@@ -54,7 +54,7 @@ def profile(patterns: tuple[str, ...]) -> dict[str, float]:
         "drawing", lambda i: source.plan(i, target.max_opset), range(_FIRST_TIMED, _FIRST_TIMED + CASES)
     )
     trials = timed("interpreting", from_plan, plans)
-    timed("reading features", traits, trials)
+    timed("reading features", feature_values, trials)
     timed("writing the model", lambda trial: trial.model, trials)
     # The target runs in another process, so this thread's CPU time is padfuzz's share of screening.
     cpu_before = time.thread_time()

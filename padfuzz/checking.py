@@ -23,7 +23,7 @@ from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Verdict
 from padfuzz.judge.witnesses import Witnesses
-from padfuzz.store.entry import as_text
+from padfuzz.store.finding import as_text
 
 Outcome = Literal["passed", "unsupported", "ambiguous"]
 _LOCK = threading.RLock()  # A worker answers one caller at a time.
@@ -100,7 +100,7 @@ def _trial(target: Target, model: onnx.ModelProto, inputs: dict[str, np.ndarray]
     if isinstance(trial, MeasuredTrial):
         if trial.obstacle:
             raise InputError(f"padfuzz cannot judge this model: {trial.obstacle}.")
-        if broken_rule := trial.flow(target.witnesses).broken_rule:
+        if broken_rule := trial.evaluation(target.witnesses).broken_rule:
             raise InputError(f"The model breaks a rule of the ONNX spec: {broken_rule}.")
     return trial
 
@@ -119,7 +119,7 @@ def _assert_not_wrong(target: Target, trial: Trial) -> str:
     if verdict.right or verdict.declined:
         return verdict.status.value
     # Nothing was compared. That may be called ambiguous only if the spec leaves the answer open.
-    if isinstance(trial, MeasuredTrial) and not trial.flow(target.witnesses).open_ambiguities:
+    if isinstance(trial, MeasuredTrial) and not trial.evaluation(target.witnesses).open_ambiguities:
         raise InputError(f"padfuzz cannot judge this model: {verdict.message}.")
     return verdict.status.value
 

@@ -18,7 +18,9 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Status, Verdict
 from padfuzz.ops import MISREADINGS
 from padfuzz.store.corpus import WITHDRAWN, Corpus
-from padfuzz.store.entry import Entry, Finding, as_json
+from padfuzz.store.entry import Entry
+from padfuzz.store.finding import Finding
+from padfuzz.store.layout import as_json
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.identify import precedence
 from padfuzz.triage.location import Location

@@ -24,8 +24,8 @@ from msgspec.structs import replace
 from reexplain import absorb_remainders, reexplain
 
 from padfuzz import environments
+from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.engine import Options, versions
-from padfuzz.campaign.notices import close
 from padfuzz.campaign.records import line_for
 from padfuzz.campaign.report import Report, TargetReport
 from padfuzz.campaign.sharing import file_shared
@@ -38,7 +38,8 @@ from padfuzz.reports.summary import summary
 from padfuzz.reports.text import by_severity
 from padfuzz.store import files
 from padfuzz.store.corpus import WITHDRAWN, Corpus
-from padfuzz.store.entry import Entry, as_json
+from padfuzz.store.entry import Entry
+from padfuzz.store.layout import as_json
 from padfuzz.targets import registry
 
 ROOT = Path(__file__).resolve().parent.parent

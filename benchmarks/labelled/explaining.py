@@ -12,7 +12,9 @@ from msgspec.structs import asdict, replace
 from padfuzz.campaign.changes import way_of
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
-from padfuzz.store.entry import Entry, as_json, case_files, finding_of
+from padfuzz.store.entry import Entry
+from padfuzz.store.finding import finding_of
+from padfuzz.store.layout import as_json, case_files
 from padfuzz.triage.cause import Cause, Known
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.pipeline import Explained

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from padfuzz.audit.node_group import NodeGroup
-from padfuzz.audit.report import Difference, Whole
+from padfuzz.audit.report import Difference, WholeModelResult
 from padfuzz.audit.verdicts import difference_of, differs, is_too_large, judge, same_trouble
 from padfuzz.campaign.report import FindingReport, TargetReport
 from padfuzz.graphs.network import Nodes
@@ -56,7 +56,7 @@ class BlockChecker:
         """The single nodes that it declined, and the blocks that were too large for it."""
         self.permitted: dict[str, set[int]] = {}
         """By ambiguity, the nodes on which that permits its answer."""
-        self.whole: Whole | None = None
+        self.whole: WholeModelResult | None = None
         """Its worst result on the whole model so far."""
 
     @property

@@ -22,7 +22,7 @@ from padfuzz.store.entry import Entry
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.evidence import AsModel, Unexplained
-from padfuzz.triage.identify import digest
+from padfuzz.triage.ids import digest
 from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.planless import as_seen
 from padfuzz.triage.probe import Mismatch, Prober

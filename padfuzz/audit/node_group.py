@@ -124,7 +124,7 @@ class NodeGroup:
         if isinstance(trial, str):
             return NodeGroup(self.evaluation, nodes, self.changed)
         values = (
-            trial.flow(self.evaluation.witnesses).values
+            trial.evaluation(self.evaluation.witnesses).values
             if isinstance(trial, MeasuredTrial)
             else trial.truth.values
         )

@@ -11,10 +11,10 @@ import onnx
 
 from padfuzz.audit.block_checker import BlockChecker, Fault
 from padfuzz.audit.input_set import InputSetAudit
-from padfuzz.audit.inquiry import Inquiry
 from padfuzz.audit.patches import patched
 from padfuzz.audit.repairer import ModelRepairer
-from padfuzz.audit.report import Change, Repair, Stage, Unrepaired, Whole
+from padfuzz.audit.report import Repair, RepairedNodes, Stage, Unrepaired, WholeModelResult
+from padfuzz.audit.run import AuditRun
 from padfuzz.audit.summary import labels
 from padfuzz.campaign.report import TargetReport
 from padfuzz.errors import PadfuzzError
@@ -49,7 +49,7 @@ def _inequality(before: Evaluation, after: Evaluation) -> str:
 
 
 def _check(
-    audit_run: Inquiry, before: Evaluation, model: onnx.ModelProto, repair: Repair, reasons: dict[Fault, str]
+    audit_run: AuditRun, before: Evaluation, model: onnx.ModelProto, repair: Repair, reasons: dict[Fault, str]
 ) -> Iterator[Stage]:
     """Audits the repaired model where it was changed, and whole, on the inputs of `before`.
 
@@ -76,7 +76,9 @@ def _check(
     for first, second in zip(audit_run.checkers, again, strict=True):
         assert second.whole
         spec = first.target.spec.text
-        repair.whole[spec] = max(repair.whole.get(spec, second.whole), second.whole, key=Whole.gravity)
+        repair.whole[spec] = max(
+            repair.whole.get(spec, second.whole), second.whole, key=WholeModelResult.gravity
+        )
         for left in second.affecting:
             if left.verdict.undecided:  # The report of the whole says so. It is no sign that a repair failed.
                 continue
@@ -102,7 +104,7 @@ def _origins(left: Fault, faults: list[Fault], old: Network) -> list[Fault]:
     return [fault for fault in faults if names & old.written_by(fault.group.nodes)]
 
 
-def write_repaired(audit_run: Inquiry, out: Path) -> Iterator[Stage]:
+def write_repaired(audit_run: AuditRun, out: Path) -> Iterator[Stage]:
     """The stage that repairs the model, writes it to `out`, and fills in the report's `repair`.
 
     Nothing is written if there are faults and none of them is repaired.
@@ -135,7 +137,7 @@ def write_repaired(audit_run: Inquiry, out: Path) -> Iterator[Stage]:
         else:
             repair.path = str(out)
             repair.changes = [
-                Change(labels(network, fault.group.nodes), [patch.words for patch in patches])
+                RepairedNodes(labels(network, fault.group.nodes), [patch.words for patch in patches])
                 for fault, patches in repairer.changes
             ]
     for checker, fault in faults:

@@ -25,7 +25,7 @@ class Evidence(StrEnum):
     UNDECIDED = "undecided"
 
 
-class Outcome(StrEnum):
+class WholeModelOutcome(StrEnum):
     """How a target did on a whole model, the gravest last."""
 
     AGREES = "agrees"
@@ -97,10 +97,10 @@ class Unjudged(msgspec.Struct):
     """Null if it holds for every target."""
 
 
-class Whole(msgspec.Struct, kw_only=True):
+class WholeModelResult(msgspec.Struct, kw_only=True):
     """How a target did on the whole model."""
 
-    outcome: Outcome = Outcome.NOT_RUN
+    outcome: WholeModelOutcome = WholeModelOutcome.NOT_RUN
     difference: Difference | None = None
     detail: str = ""
     inputs: dict[str, list[int]] = {}
@@ -108,19 +108,19 @@ class Whole(msgspec.Struct, kw_only=True):
 
     def gravity(self) -> tuple[int, float]:
         """The key by which the worse of two results is the greater."""
-        return list(Outcome).index(self.outcome), self.difference.relative if self.difference else 0
+        return list(WholeModelOutcome).index(self.outcome), self.difference.relative if self.difference else 0
 
     def __str__(self) -> str:
         text = str(self.outcome)
         difference = self.difference
         if difference and difference.wrong_cells:
             text += f", {difference}"
-        elif difference and difference.largest and self.outcome is Outcome.AGREES:
+        elif difference and difference.largest and self.outcome is WholeModelOutcome.AGREES:
             text += f" within its rounding, {difference}"
         return f"{text}: {self.detail}" if self.detail else text
 
 
-class Account(msgspec.Struct, kw_only=True):
+class TargetSummary(msgspec.Struct, kw_only=True):
     """How one target did on the model overall."""
 
     judged_nodes: int = 0
@@ -128,7 +128,7 @@ class Account(msgspec.Struct, kw_only=True):
     """By ambiguity of the spec, the nodes on which that permits its answer, which is not the only one."""
     unlike_default: list[str] = []
     """How padfuzz ran it otherwise than a user would by default."""
-    whole: Whole = msgspec.field(default_factory=Whole)
+    whole: WholeModelResult = msgspec.field(default_factory=WholeModelResult)
 
 
 class BlockRow(msgspec.Struct, kw_only=True):
@@ -143,7 +143,7 @@ class BlockRow(msgspec.Struct, kw_only=True):
     """By target: "right", "not judged", or the evidence of a fault."""
 
 
-class Change(msgspec.Struct):
+class RepairedNodes(msgspec.Struct):
     """The rewrites that repaired one group of nodes."""
 
     nodes: list[str]
@@ -163,9 +163,9 @@ class Repair(msgspec.Struct, kw_only=True):
 
     path: str | None = None
     """Null if nothing was written."""
-    changes: list[Change] = []
+    changes: list[RepairedNodes] = []
     unrepaired: list[Unrepaired] = []
-    whole: dict[str, Whole] = {}
+    whole: dict[str, WholeModelResult] = {}
     """By target, on the repaired model."""
     problem: str = ""
     """Why nothing was written."""
@@ -191,7 +191,7 @@ class ModelReport(Report, kw_only=True):
     nodes: int = 0
     judged_nodes: int = 0
     """Those with a verdict on at least one target. Neither count has the constants."""
-    accounts: dict[str, Account] = {}
+    accounts: dict[str, TargetSummary] = {}
     unjudged: list[Unjudged] = []
     affected: list[Affected] = []
     blocks: list[BlockRow] = []

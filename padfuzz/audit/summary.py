@@ -11,13 +11,13 @@ from padfuzz.audit.block_checker import BlockChecker, Fault
 from padfuzz.audit.blocks import Blocks
 from padfuzz.audit.report import (
     UNSUPPORTED,
-    Account,
     Affected,
     BlockRow,
     Evidence,
     ModelReport,
+    TargetSummary,
     Unjudged,
-    Whole,
+    WholeModelResult,
 )
 from padfuzz.campaign.report import FindingReport
 from padfuzz.graphs.network import Network, Nodes
@@ -97,17 +97,17 @@ def _affected(network: Network, checker: BlockChecker) -> list[Affected]:
     return [_row(network, checker, faults) for faults in alike.values()]
 
 
-def _account(network: Network, checker: BlockChecker) -> Account:
+def _account(network: Network, checker: BlockChecker) -> TargetSummary:
     """How one target did overall."""
     info = checker.target.info
     unlike_default = [info.unlike_default] if info.unlike_default else []
     if info.fixes_sizes and not all(map(network.is_sized, network.inputs)):
         unlike_default.append("with the inputs' own sizes in place of the symbolic ones")
-    return Account(
+    return TargetSummary(
         judged_nodes=len(checker.judged),
         permitted={name: labels(network, nodes) for name, nodes in sorted(checker.permitted.items())},
         unlike_default=unlike_default,
-        whole=checker.whole or Whole(detail=NOT_REACHED),
+        whole=checker.whole or WholeModelResult(detail=NOT_REACHED),
     )
 
 

@@ -12,7 +12,7 @@ from padfuzz.audit.report import Difference
 from padfuzz.intake.witness import is_exhaustion
 from padfuzz.interpreter import Value
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.compare import wrong_cells
+from padfuzz.judge.compare import wrong_elements
 from padfuzz.judge.outputs import permits_anything
 from padfuzz.judge.rounding import largest_finite
 from padfuzz.judge.target import Target
@@ -98,9 +98,9 @@ def _worst_difference(answer: Sequence[Value], outputs: Sequence[np.ndarray]) ->
         return None
     found = [Difference(0, 0, 0, 0)]
     for right, y in zip(answer, outputs, strict=True):
-        wrong = wrong_cells(right, y)
+        wrong = wrong_elements(right, y)
         # If every element is within its tolerance, the size of the rounding is given.
-        measured = wrong if wrong.any() else wrong_cells(Value(right.array), y)
+        measured = wrong if wrong.any() else wrong_elements(Value(right.array), y)
         with np.errstate(all="ignore"):
             errors = np.abs(y[measured].astype(np.float64) - right.array[measured])
             largest = np.where(np.isnan(errors), np.inf, errors).max(initial=0)

@@ -11,7 +11,7 @@ import onnx
 from padfuzz.audit.block_checker import BlockChecker
 from padfuzz.audit.blocks import FEW_NODES
 from padfuzz.audit.node_group import NodeGroup
-from padfuzz.audit.report import Outcome, Whole
+from padfuzz.audit.report import WholeModelOutcome, WholeModelResult
 from padfuzz.audit.verdicts import (
     NO_ANSWER,
     difference_of,
@@ -82,7 +82,9 @@ class WholeModelChecker:
             self._check()
         except _ShareSpent:
             if not any(fault.group.evaluation is self.evaluation for fault in self.checker.affecting):
-                self._record(Whole(outcome=Outcome.NOT_RUN, detail="its share of --time ran out"))
+                self._record(
+                    WholeModelResult(outcome=WholeModelOutcome.NOT_RUN, detail="its share of --time ran out")
+                )
         if sum(x.nbytes for x in self.evaluation.values.values()) > _LARGE_MODEL:
             self.target.free_memory()
 
@@ -90,7 +92,7 @@ class WholeModelChecker:
         group = self.everything
         trial = group.runnable.trial(self.target)
         if isinstance(trial, str):
-            self._record(Whole(outcome=Outcome.NOT_RUN, detail=trial))
+            self._record(WholeModelResult(outcome=WholeModelOutcome.NOT_RUN, detail=trial))
             return
         verdict = self._judge(group)
         if "SIGKILL" in verdict.message:  # A busy machine can kill a worker once.
@@ -115,31 +117,31 @@ class WholeModelChecker:
         else:
             self.checker.count(verdict)
 
-    def _record(self, whole: Whole) -> None:
+    def _record(self, whole: WholeModelResult) -> None:
         """Keeps this result, unless the target did worse on another set of inputs."""
         whole.inputs = {name: list(x.shape) for name, x in self.evaluation.inputs.items()}
-        self.checker.whole = max(self.checker.whole or whole, whole, key=Whole.gravity)
+        self.checker.whole = max(self.checker.whole or whole, whole, key=WholeModelResult.gravity)
 
-    def _summary(self, group: NodeGroup, verdict: Verdict) -> Whole:
+    def _summary(self, group: NodeGroup, verdict: Verdict) -> WholeModelResult:
         """The report's account of a verdict on the whole model."""
         detail = first_line(verdict.message)
         if verdict.right:
-            outcome = Outcome.AGREES
+            outcome = WholeModelOutcome.AGREES
             if verdict.permitted_by:
                 detail = f"the spec permits its answer ({', '.join(sorted(verdict.permitted_by))})"
         elif verdict.undecided:
-            outcome = Outcome.UNDECIDED
+            outcome = WholeModelOutcome.UNDECIDED
         elif verdict.declined:
-            outcome = Outcome.FAILS
+            outcome = WholeModelOutcome.FAILS
             detail = f"it does not run the model ({detail})"
         elif verdict.failed:
-            outcome = Outcome.FAILS if verdict.actual is None else Outcome.DIFFERS
+            outcome = WholeModelOutcome.FAILS if verdict.actual is None else WholeModelOutcome.DIFFERS
         else:
-            outcome = Outcome.NOT_COMPARED
+            outcome = WholeModelOutcome.NOT_COMPARED
         difference = difference_of(group.runnable.trial(self.target), verdict)
-        if difference and outcome is Outcome.DIFFERS:
+        if difference and outcome is WholeModelOutcome.DIFFERS:
             detail = ""
-        return Whole(outcome=outcome, difference=difference, detail=detail)
+        return WholeModelResult(outcome=outcome, difference=difference, detail=detail)
 
     def _excuse_cut_outs(self, whole: Verdict) -> None:
         """Marks the faults that cannot affect a model which runs.

@@ -13,7 +13,7 @@ from padfuzz.judge.verdict import Kind
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
 from padfuzz.triage.cause import Cause, Known, Way
-from padfuzz.triage.evidence import Example
+from padfuzz.triage.evidence import StoredCase
 from padfuzz.triage.probe import Mismatch, same_complaint, same_symptom
 from padfuzz.triage.source import may_come_from
 
@@ -98,7 +98,7 @@ def current_line(target: Target, finding: Finding, now: Mismatch) -> str:
 def way_of(entry: Entry) -> Way:
     """An entry's own way: its trigger, its symptom and its example."""
     facts = {name: getattr(entry.finding, name) for name in Cause.__struct_fields__}
-    return replace(Way(**facts, example=Example.of(entry.model, entry.inputs)), ways=[])
+    return replace(Way(**facts, example=StoredCase.of(entry.model, entry.inputs)), ways=[])
 
 
 def known_ways(entry: Entry, line: str) -> list[Known]:

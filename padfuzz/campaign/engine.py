@@ -13,9 +13,9 @@ from concurrent import futures
 from typing import NamedTuple
 
 from padfuzz.campaign import pool
-from padfuzz.campaign.pacing import LARGEST_RESERVE, Clock
-from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import Report
+from padfuzz.campaign.schedule.pacing import LARGEST_RESERVE, Clock
+from padfuzz.campaign.schedule.queue import TargetQueue
 from padfuzz.campaign.tasks import Setup, Task
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import TargetUnavailable

@@ -15,8 +15,8 @@ from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry, open_titles
 from padfuzz.store.finding import Finding
 from padfuzz.store.layout import FINDING_FILE, as_json, owner_of
-from padfuzz.triage.id_spelling import digest
 from padfuzz.triage.identify import precedence
+from padfuzz.triage.ids import digest
 from padfuzz.triage.wording import set_apart
 
 

@@ -11,8 +11,9 @@ import onnx
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import TOO_NEW, Target
 from padfuzz.judge.verdict import Kind, Verdict
-from padfuzz.store.entry import Entry, Finding
-from padfuzz.triage.pipeline import budget_for
+from padfuzz.store.entry import Entry
+from padfuzz.store.finding import Finding
+from padfuzz.triage.budget import budget_for
 from padfuzz.triage.unsteady import series
 
 CASES = 200

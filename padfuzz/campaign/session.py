@@ -8,17 +8,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from padfuzz.campaign.coverage import count_coverage, covered
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.sources import Cases
+from padfuzz.campaign.watchers.coverage import count_coverage, covered
 from padfuzz.campaign.watchers.passes import PassWatcher
 from padfuzz.campaign.watchers.paths import PathWatcher
 from padfuzz.environments.spec import Spec
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import Trial, from_plan
-from padfuzz.judge.batches import Batches, Spoilt
-from padfuzz.judge.experience import Experience
-from padfuzz.judge.refusals import Traits, traits
+from padfuzz.judge.batches import Batches, BatchOnlyFault
+from padfuzz.judge.experience import Experience, FeatureValues, feature_values
 from padfuzz.judge.severity import is_usual
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
@@ -67,7 +66,7 @@ class Screening(NamedTuple):
 
     tally: Tally
     mismatches: dict[int, Mismatch]
-    spoilt_batches: dict[int, Spoilt]
+    spoilt_batches: dict[int, BatchOnlyFault]
     """The batches in which a case was wrong that is right alone."""
 
 
@@ -76,7 +75,7 @@ class _Candidate(NamedTuple):
 
     number: int
     trial: Trial
-    traits: Traits
+    traits: FeatureValues
     causes_met: list[Cause]
     """The causes to skip whose trigger it meets."""
 
@@ -160,7 +159,7 @@ class TargetSession:
                 tally.ambiguous += 1
                 continue
             causes_met = [cause for cause in skipping.known_causes if any(locations(trial, cause.trigger))]
-            candidate = _Candidate(number, trial, traits(trial), causes_met)
+            candidate = _Candidate(number, trial, feature_values(trial), causes_met)
             if self._should_skip(candidate, skipping):
                 tally.skipped += 1
             else:

@@ -16,8 +16,7 @@ from msgspec.structs import asdict, replace
 from padfuzz.campaign.changes import known_ways, way_of
 from padfuzz.campaign.duplicates import absorb, are_duplicates, inherit
 from padfuzz.campaign.fixes import is_remainder, what_is_left, why_fixed, why_not_fixed
-from padfuzz.campaign.records import TrackedFinding, refresh
-from padfuzz.campaign.records import line_for as line_for
+from padfuzz.campaign.records import TrackedFinding, line_for, refresh
 from padfuzz.campaign.replays import Replay, Result, Stored, Verification
 from padfuzz.campaign.report import FindingReport
 from padfuzz.campaign.tasks import Discovery, Startup
@@ -31,10 +30,10 @@ from padfuzz.store.layout import case_files
 from padfuzz.targets.base import Role
 from padfuzz.triage.batched import batched_id
 from padfuzz.triage.cause import Cause, Known
+from padfuzz.triage.describe import TargetFacts
 from padfuzz.triage.evidence import Succession
-from padfuzz.triage.id_spelling import digest, id_of
 from padfuzz.triage.identify import precedence
-from padfuzz.triage.pipeline import TargetFacts
+from padfuzz.triage.ids import digest, id_of
 from padfuzz.triage.probe import Mismatch, is_distinctive
 from padfuzz.triage.unlearnt import provisional
 from padfuzz.triage.wording import reword, set_apart
@@ -253,7 +252,7 @@ class FindingTracker:
 
     def _as_new(self, finding: Finding, files: Mapping[str, bytes], changed: Entry | None) -> Finding:
         """A finding with all that a new entry says besides: where it was found, and what it follows."""
-        finding = replace(finding, found_in=self.origin.place)
+        finding = replace(finding, found_in=self.origin.key)
         if changed:
             finding.follows = changed.finding.id
             finding.succession = Succession(was=changed.finding.kind)
@@ -295,7 +294,7 @@ class FindingTracker:
         if named is None:
             home = next((d for d in duplicates if precedence(d.finding) <= precedence(finding)), None)
         elif named in duplicates and self._may_replace(finding, named):
-            finding = replace(finding, id=id_of(finding), found_in=self.origin.place)
+            finding = replace(finding, id=id_of(finding), found_in=self.origin.key)
             home = None
         if home:
             as_a_way = Entry.in_memory(self.corpus.folder, replace(finding, id=home.id), files)
@@ -366,7 +365,7 @@ class FindingTracker:
         finding = finding_of(cause, mismatch, self.version, [], mismatch.verdict.after)
         finding.id = self._free_id(cause.id)
         finding.device = self.device
-        finding.found_in = self.origin.place
+        finding.found_in = self.origin.key
         files = case_files(mismatch.trial, mismatch.verdict.expected)
         with contextlib.suppress(Exception):  # The case may be one on which padfuzz has just failed.
             finding = self._as_new(finding, files, None)

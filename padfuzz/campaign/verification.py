@@ -10,7 +10,7 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.outputs import permits_anything
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind
-from padfuzz.store.entry import Finding
+from padfuzz.store.finding import Finding
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import Location

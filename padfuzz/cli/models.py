@@ -15,8 +15,8 @@ from padfuzz.cli.repair_file import RepairFile
 from padfuzz.errors import PadfuzzError
 
 if TYPE_CHECKING:
-    from padfuzz.audit.inquiry import Inquiry
     from padfuzz.audit.report import ModelReport
+    from padfuzz.audit.run import AuditRun
     from padfuzz.store.corpus import Corpus
 
 _SECONDS_PER_TARGET = 300.0
@@ -63,7 +63,7 @@ def _model_options(command: options.Command) -> options.Command:
 
 def _judge(
     report: ModelReport,
-    command: Callable[[Inquiry], None],
+    command: Callable[[AuditRun], None],
     corpus: Corpus,
     started: float,
     *,
@@ -83,7 +83,7 @@ def _judge(
     The arguments from `path` on are those of `_model_options`.
     """
     from padfuzz import intake
-    from padfuzz.audit.inquiry import Inquiry, alarm_at
+    from padfuzz.audit.run import AuditRun, alarm_at
     from padfuzz.campaign.engine import Options
     from padfuzz.cli import session
     from padfuzz.isolation.worker import OutOfTime
@@ -104,10 +104,12 @@ def _judge(
                 if repair_file:
                     target_files = [Path(spec.arguments[0]) for spec in specs if spec.module == "user_file"]
                     repair_file.protect([*submission.files, *target_files])
-                inquiry = Inquiry(report, submission, specs, corpus, Options(**settings), deadline, bar.show)
+                audit_run = AuditRun(
+                    report, submission, specs, corpus, Options(**settings), deadline, bar.show
+                )
         except OutOfTime:
             raise PadfuzzError("Time ran out before the model was read. Give a longer --time.") from None
-        command(inquiry)
+        command(audit_run)
     report.model = path.name or str(path)
     report.seconds = round(time.time() - started, 2)
     report.notices = list(dict.fromkeys(report.notices))  # Each once.

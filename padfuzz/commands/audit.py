@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from padfuzz.audit.inquiry import Inquiry
 from padfuzz.audit.repaired_copy import write_repaired
-from padfuzz.audit.report import ModelReport, Outcome, Repair, Stage
+from padfuzz.audit.report import ModelReport, Repair, Stage, WholeModelOutcome
+from padfuzz.audit.run import AuditRun
 from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import Submission
 
@@ -26,7 +26,7 @@ def _input_sets(submission: Submission) -> list[Feeds]:
     return ordered
 
 
-def _stages(audit_run: Inquiry, out: Path | None) -> Iterator[Stage]:
+def _stages(audit_run: AuditRun, out: Path | None) -> Iterator[Stage]:
     """The stages of an audit. Those likeliest to find a fault come first, in case time runs out."""
     submission = audit_run.submission
     checkers = audit_run.checkers
@@ -49,14 +49,16 @@ def _problem(report: ModelReport, spec: str) -> str:
     account = report.accounts[spec]
     if any(map(report.fails, report.affected_on(spec))):
         return ""
-    if account.whole.outcome is Outcome.NOT_RUN:
+    if account.whole.outcome is WholeModelOutcome.NOT_RUN:
         return f"The target {spec} was not run on the whole model: {account.whole.detail}."
-    if not (account.judged_nodes or account.whole.outcome is Outcome.AGREES or report.affected_on(spec)):
+    if not (
+        account.judged_nodes or account.whole.outcome is WholeModelOutcome.AGREES or report.affected_on(spec)
+    ):
         return f"The target {spec} could not be judged on any node of this model."
     return ""
 
 
-def audit(audit_run: Inquiry, out: Path | None) -> None:
+def audit(audit_run: AuditRun, out: Path | None) -> None:
     """Audits a model, and fills in the run's report. With `out`, a repaired model is written there."""
     report = audit_run.report
     report.repair = Repair() if out else None

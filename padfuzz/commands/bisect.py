@@ -17,7 +17,8 @@ from padfuzz.judge.target import TOO_NEW, Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.store import history
 from padfuzz.store.corpus import Corpus
-from padfuzz.store.entry import Entry, Finding
+from padfuzz.store.entry import Entry
+from padfuzz.store.finding import Finding
 from padfuzz.triage.location import as_plan
 from padfuzz.triage.probe import same_symptom
 

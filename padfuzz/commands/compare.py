@@ -25,11 +25,11 @@ from padfuzz.campaign.comparison.pairs import (
 )
 from padfuzz.campaign.comparison.regressions import Suspect
 from padfuzz.campaign.comparison.sorting import FindingSorter, failing_ids
+from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.engine import POLL_SECONDS, Campaign, Options, install_targets, setup_for, versions
-from padfuzz.campaign.notices import close
-from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.replays import Stored
 from padfuzz.campaign.report import Comparison, FindingReport, ReadingChange, Report, TargetReport
+from padfuzz.campaign.schedule.queue import TargetQueue
 from padfuzz.campaign.sources import Cases, Drawn
 from padfuzz.campaign.tasks import Startup, start_target
 from padfuzz.campaign.tasks.cases import FailedCase

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.joining import ShardEntry, join
-from padfuzz.campaign.notices import close
 from padfuzz.campaign.records import refresh
 from padfuzz.campaign.report import FORMAT, STATUSES, FindingReport, Report, TargetReport
 from padfuzz.campaign.sharing import file_shared

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.engine import Campaign, Options
-from padfuzz.campaign.notices import close
-from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.replays import Result
 from padfuzz.campaign.report import Report, TargetReport
+from padfuzz.campaign.schedule.queue import TargetQueue
 from padfuzz.campaign.sources import Listed
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.environments.spec import Spec, parse

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from padfuzz.audit.block_checker import BlockChecker
-from padfuzz.audit.inquiry import Inquiry
-from padfuzz.audit.report import UNSUPPORTED, Outcome, Stage
+from padfuzz.audit.report import UNSUPPORTED, Stage, WholeModelOutcome
+from padfuzz.audit.run import AuditRun
 from padfuzz.audit.verdicts import is_too_large
 
 
-def _stages(audit_run: Inquiry) -> Iterator[Stage]:
+def _stages(audit_run: AuditRun) -> Iterator[Stage]:
     """The stages of `repro`. Made-up inputs are tried on a target only until one set shows a fault."""
     submission = audit_run.submission
     for inputs in audit_run.with_finite_copies(submission.input_sets):
@@ -31,12 +31,12 @@ def _problem(checker: BlockChecker) -> str:
         return (
             f"The target {checker.tally.spec} ran out of time or memory, which may be for the model's size."
         )
-    if checker.whole and checker.whole.outcome is Outcome.NOT_RUN:
+    if checker.whole and checker.whole.outcome is WholeModelOutcome.NOT_RUN:
         return f"The target {checker.tally.spec} was not run on the whole model: {checker.whole.detail}."
     return ""
 
 
-def _what_was_tried(audit_run: Inquiry, checker: BlockChecker) -> str:
+def _what_was_tried(audit_run: AuditRun, checker: BlockChecker) -> str:
     sets = audit_run.sets_judged
     origin = "made-up" if audit_run.submission.has_made_up_inputs else "given"
     noun = "input set" if sets == 1 else "input sets"
@@ -46,7 +46,7 @@ def _what_was_tried(audit_run: Inquiry, checker: BlockChecker) -> str:
     )
 
 
-def repro(audit_run: Inquiry) -> None:
+def repro(audit_run: AuditRun) -> None:
     """Tries to reproduce a fault in the model, and fills in the run's report."""
     audit_run.run(_stages(audit_run))
     report = audit_run.report

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.engine import Campaign, Options
-from padfuzz.campaign.notices import close
-from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import Report
+from padfuzz.campaign.schedule.queue import TargetQueue
 from padfuzz.campaign.sharing import file_shared
 from padfuzz.campaign.sources import Drawn
 from padfuzz.campaign.tracker import FindingTracker

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
+from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.engine import Campaign, Options, versions
-from padfuzz.campaign.notices import close
-from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import FindingReport, Report, TargetReport
+from padfuzz.campaign.schedule.queue import TargetQueue
 from padfuzz.campaign.sharing import file_shared
 from padfuzz.campaign.sources import Cases
 from padfuzz.campaign.tasks import Check, Explain, Screen, Startup
@@ -23,7 +23,7 @@ from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.files import locked, write_file
-from padfuzz.triage.identify import digest
+from padfuzz.triage.ids import digest
 
 _SAVE_EVERY = 2.0  # seconds. It is the most work that a killed sweep loses.
 

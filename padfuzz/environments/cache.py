@@ -27,7 +27,7 @@ _BUILD_PREFIX = ".build-"
 _REPLACED_PREFIX = ".replaced-"
 
 
-class Shelf:
+class PackageCache:
     """The cached environments of one package, each under a key. Change it only while it is `locked`."""
 
     def __init__(self, package: str) -> None:

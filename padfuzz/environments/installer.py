@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from packaging.utils import canonicalize_version
 from packaging.version import InvalidVersion, Version
 
-from padfuzz.environments.cache import NEWEST, Shelf
+from padfuzz.environments.cache import NEWEST, PackageCache
 from padfuzz.errors import InputError, TargetUnavailable, unknown
 from padfuzz.isolation.worker import Worker
 from padfuzz.targets import registry
@@ -33,7 +33,7 @@ def find(name: str, version: str | None = None) -> Path | None:
     key = _key(name, version)
     if not info.package:
         return None
-    folder = Shelf(info.package).get(key)
+    folder = PackageCache(info.package).get(key)
     if folder is None:
         return None
     with contextlib.suppress(OSError):
@@ -55,7 +55,7 @@ def install(name: str, version: str | None = None) -> Path:
             return python
     source = _source(name)
     release = source.newest() if version is None else _published(name, version, source)
-    cache = Shelf(info.package)
+    cache = PackageCache(info.package)
     with cache.locked():
         python = find(name, release)
         if python is None or (version is None and _is_stale(python, info)):
@@ -126,7 +126,9 @@ def _todays_marker(folder: Path) -> Path:
     return folder / f"padfuzz-dependencies-of-{date.today()}"
 
 
-def _build(name: str, version: str, source: PyPI | CondaForge, cache: Shelf, *, of_today: bool) -> Path:
+def _build(
+    name: str, version: str, source: PyPI | CondaForge, cache: PackageCache, *, of_today: bool
+) -> Path:
     """Tries each recipe until the target starts, publishes that environment, and returns its Python."""
     # Targets from one package share the environment, so it gets the extras of them all.
     sharers = [other for other in registry.NAMES if _info(other).package == _info(name).package]

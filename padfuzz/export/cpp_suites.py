@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from padfuzz.export.render import cannot, caveats, name_of, one_answer, open_cells, render, tolerance
+from padfuzz.export.render import cannot, caveats, name_of, one_answer, open_elements, render, tolerance
 from padfuzz.interpreter import Value
 from padfuzz.model.case import Node
 from padfuzz.ops import CONSTANT
@@ -80,7 +80,7 @@ def sofie(entry: Entry) -> dict[str, bytes]:
 def _definite_answer(entry: Entry, suite: str) -> list[Value]:
     """The right outputs, for a suite that compares every element. Raises InputError if any is left open."""
     answer = one_answer(entry, suite)
-    if any(open_cells(value) is not None for value in answer):
+    if any(open_elements(value) is not None for value in answer):
         raise cannot(entry, suite, "the spec leaves some values open, and that suite compares every one")
     return answer
 

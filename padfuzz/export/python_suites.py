@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx
 
-from padfuzz.export.render import cannot, caveats, name_of, one_answer, open_cells, render, tolerance
+from padfuzz.export.render import cannot, caveats, name_of, one_answer, open_elements, render, tolerance
 from padfuzz.judge.validity import checker_error
 from padfuzz.judge.verdict import Kind
 from padfuzz.store.entry import Entry
@@ -48,7 +48,7 @@ def tvm(entry: Entry) -> dict[str, bytes]:
 def _expected_outputs(entry: Entry, suite: str) -> list[dict[str, Any]]:
     """The right outputs, as the macro `compare` of parts.jinja takes them."""
     return [
-        {"value": value.array, "tolerance": tolerance(value), "open": open_cells(value)}
+        {"value": value.array, "tolerance": tolerance(value), "open": open_elements(value)}
         for value in one_answer(entry, suite)
     ]
 

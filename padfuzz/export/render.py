@@ -108,7 +108,7 @@ def tolerance(value: Value) -> float:
     return float(rounded_up(finite).max(initial=0))
 
 
-def open_cells(value: Value) -> np.ndarray | None:
+def open_elements(value: Value) -> np.ndarray | None:
     """A mask of the elements for which the spec permits more than one value. None if there are none."""
     is_open = np.zeros(value.array.shape, bool) if value.tolerance is None else np.isinf(value.tolerance)
     if value.ties is not None:  # MaxPool's Indices may point at any of several equal maxima.

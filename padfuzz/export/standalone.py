@@ -15,13 +15,15 @@ import numpy as np
 
 from padfuzz.errors import InputError
 from padfuzz.export import evaluator, text
-from padfuzz.export.render import name_of, one_answer, open_cells, render, render_text, rounded_up
+from padfuzz.export.render import name_of, one_answer, open_elements, render, render_text, rounded_up
 from padfuzz.interpreter import Value
 from padfuzz.judge.compare import all_match
-from padfuzz.judge.gaps import SAYS_SO
+from padfuzz.judge.gaps import REFUSAL_WORDS
 from padfuzz.judge.outputs import open_questions
 from padfuzz.model.case import UNDEFINED_OP
-from padfuzz.store.entry import DATA, Entry, Finding, as_text, case_files
+from padfuzz.store.entry import Entry
+from padfuzz.store.finding import Finding, as_text
+from padfuzz.store.layout import DATA, case_files
 from padfuzz.targets import registry
 from padfuzz.targets.base import Info
 from padfuzz.targets.hints import earlier_inputs, is_threaded
@@ -137,7 +139,7 @@ def _distinct_answers(entry: Entry, rewritten: bool) -> list[list[dict[str, Any]
 
 def _has_other_answers(entry: Entry, answer: list[Value]) -> bool:
     """Whether the spec permits outputs other than this answer."""
-    return len(entry.truth.answers) > 1 or any(open_cells(value) is not None for value in answer)
+    return len(entry.truth.answers) > 1 or any(open_elements(value) is not None for value in answer)
 
 
 def _seconds(finding: Finding, info: Info) -> int:
@@ -163,7 +165,7 @@ def pytest_file(entry: Entry) -> dict[str, bytes]:
         **driver,
         answers=_distinct_answers(entry, rewrites),
         questions=sorted(open_questions(truth)),
-        refusals=[*info.refusals, (SAYS_SO, "it says so")],
+        refusals=[*info.refusals, (REFUSAL_WORDS, "it says so")],
         seconds=_seconds(finding, info),
         rewrites=rewrites,
         **_meaning(entry),

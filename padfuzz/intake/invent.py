@@ -78,7 +78,7 @@ class InputMaker:
             values = None
             if graph_input.name in self.readers and isinstance(length, int) and 0 < length < 2 * limits.RANK:
                 node, position = self.readers[graph_input.name]
-                values = OPS[node.op].made_up(node, position, length)
+                values = OPS[node.op].default_operand(node, position, length)
             if values is None:
                 op = self.roles[graph_input.name][1]
                 raise InputError(

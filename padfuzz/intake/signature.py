@@ -11,9 +11,7 @@ import onnx
 from onnx import helper
 
 from padfuzz.errors import InputError, unknown
-from padfuzz.graphs.declarations import Feeds as Feeds
-from padfuzz.graphs.declarations import size_of as size_of
-from padfuzz.graphs.declarations import symbol_of as symbol_of
+from padfuzz.graphs.declarations import Feeds, size_of, symbol_of
 from padfuzz.intake import limits
 
 Shape = tuple[int, ...]

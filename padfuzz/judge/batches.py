@@ -1,7 +1,7 @@
 """Running many trials as disjoint subgraphs of one model, which saves loading a model for each.
 
 A batch can only settle that a trial does not fail. Every other trial is judged again alone. If it was wrong
-in the batch and is right alone, that is a fault of its own: see `Spoilt`.
+in the batch and is right alone, that is a fault of its own: see `BatchOnlyFault`.
 """
 
 from __future__ import annotations
@@ -53,12 +53,12 @@ def verdicts_in_batch(target: Target, trials: list[Trial]) -> list[Verdict] | No
     return _judge_reply(trials, reply)
 
 
-class Spoilt(NamedTuple):
+class BatchOnlyFault(NamedTuple):
     """A batch in which the target gave a wrong answer for a trial that it gets right alone."""
 
     trials: list[Trial]
     """The whole batch."""
-    place: int
+    position: int
     """The position of that trial in the batch."""
     verdict: Verdict
     """That trial's verdict in the batch."""
@@ -131,7 +131,7 @@ class Batches:
                     settled[batch[position]] = verdict
         return settled
 
-    def spoilt(self, trials: Sequence[Trial], final: Sequence[Verdict]) -> dict[int, Spoilt]:
+    def spoilt(self, trials: Sequence[Trial], final: Sequence[Verdict]) -> dict[int, BatchOnlyFault]:
         """The trials that were wrong in a batch and are right alone, by their index.
 
         `trials` are those of the last call to `judge`, and `final` their verdicts once all are settled.
@@ -141,7 +141,7 @@ class Batches:
             index = batch[position]
             if final[index].right:
                 faulty = frozenset(other for other, i in enumerate(batch) if final[i].failed)
-                found[index] = Spoilt(
+                found[index] = BatchOnlyFault(
                     [trials[i] for i in batch], position, verdict, final[index].status, faulty
                 )
         return found

@@ -71,7 +71,7 @@ def judge_by_original(
         seen = None
     if seen and seen.right:
         return unjudged("every output is random") if trial.is_random else seen
-    before = trial.flow(witnesses).following(plain.run)
+    before = trial.evaluation(witnesses).following(plain.run)
     after = Evaluation(Network(result, inputs), inputs, witnesses, strict=trial.strict).computed()
     if after.broken_rule and not before.broken_rule:
         return mismatch(Kind.INVALID_OUTPUT, after.broken_rule)._replace(oracle=Oracle.ORIGINAL)

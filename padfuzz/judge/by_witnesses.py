@@ -58,7 +58,7 @@ def judge_by_witnesses(
     trial: MeasuredTrial, outputs: list[np.ndarray], witnesses: Witnesses, target: Runtime, name: str
 ) -> Verdict:
     """The verdict on a runtime's outputs. `name` is that of the witness whose code it is, if any."""
-    evaluation = trial.flow(witnesses)
+    evaluation = trial.evaluation(witnesses)
     if evaluation.outputs is None:
         return unjudged(evaluation.trouble)
     if trial.is_random:
@@ -128,14 +128,14 @@ def judge_by_unoptimized(
         if verdict.undecided or verdict.right:
             return verdict
         return PASSED._replace(actual=outputs, oracle=Oracle.ORIGINAL, expected=right)
-    if trial.flow(witnesses).ambiguities_behind(right, outputs) & OF_EXTREME_VALUES:
+    if trial.evaluation(witnesses).ambiguities_behind(right, outputs) & OF_EXTREME_VALUES:
         return verdict
     return measured_mismatch(trial, right, outputs, Oracle.ORIGINAL, witnesses)
 
 
 def judge_inferred_shapes(trial: MeasuredTrial, inferred: bytes, witnesses: Witnesses) -> Verdict:
     """The verdict on shape inference, by the shapes that the outputs really have."""
-    evaluation = trial.flow(witnesses)
+    evaluation = trial.evaluation(witnesses)
     if evaluation.outputs is None:
         return unjudged(evaluation.trouble)
     right = list(map(Value, evaluation.outputs))
@@ -158,7 +158,7 @@ def failure_excuse(trial: MeasuredTrial, message: str, witnesses: Witnesses) -> 
     network = trial.network
     if not all(map(network.is_standard, network.needed)):
         return FOREIGN
-    evaluation = trial.flow(witnesses)
+    evaluation = trial.evaluation(witnesses)
     # onnx.reference checks little: it takes an index of -5 where onnxruntime rightly refuses it.
     unchecked = any(doubt.sole_witness == witnesses.reference.name for doubt in evaluation.doubts())
     is_doubtful = unchecked or evaluation.questions or evaluation.broken_rule or evaluation.outputs is None

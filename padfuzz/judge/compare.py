@@ -10,7 +10,7 @@ from padfuzz.interpreter import Value
 from padfuzz.judge.verdict import Kind
 
 
-def wrong_cells(value: Value, y: np.ndarray) -> np.ndarray:
+def wrong_elements(value: Value, y: np.ndarray) -> np.ndarray:
     """A mask of the elements of `y` that `value` does not permit. The two must have the same shape.
 
     NaN equals NaN, and the two zeros are equal. An infinite tolerance permits anything, even a NaN.
@@ -33,7 +33,7 @@ def matches(value: Value, y: np.ndarray) -> bool:
         return False
     if right.tobytes() == y.tobytes():  # Most outputs are exact, and this test is much quicker.
         return True
-    return not wrong_cells(value, y).any()
+    return not wrong_elements(value, y).any()
 
 
 def all_match(answer: Sequence[Value], outputs: Sequence[np.ndarray]) -> bool:
@@ -69,6 +69,6 @@ def difference(answers: Sequence[Sequence[Value]], outputs: Sequence[np.ndarray]
             return Kind.WRONG_DTYPE, f"output {i} is {y.dtype} instead of {value.array.dtype}"
     for i, (value, y) in enumerate(pairs):
         if not matches(value, y):
-            at = tuple(np.argwhere(wrong_cells(value, y))[0].tolist())
+            at = tuple(np.argwhere(wrong_elements(value, y))[0].tolist())
             return Kind.WRONG_VALUE, f"output {i} has {y[at]!s} instead of {value.array[at]!s} at {list(at)}"
     raise AssertionError("the outputs match one of the answers")

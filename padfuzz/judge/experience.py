@@ -11,7 +11,7 @@ from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.ops import OPS
 from padfuzz.plans.features import OF_THE_GRAPH, OF_THE_INPUT, OP
 
-Traits = frozenset[str]
+FeatureValues = frozenset[str]
 """The feature values of a case, each as "OP FEATURE VALUE". OP is empty for the case as a whole."""
 
 # A feature value that the target answers one time in two is refused this often in a row once in 4,000.
@@ -27,7 +27,7 @@ _OP_FEATURES = {
 
 
 @lru_cache(maxsize=16384)
-def _spell_case_values(op: str, values: tuple[str, ...]) -> Traits:
+def _spell_case_values(op: str, values: tuple[str, ...]) -> FeatureValues:
     """Spells the values of `_CASE_FEATURES`, each on its own and together with one op of the case."""
     spelt = []
     for feature, value in zip(_CASE_FEATURES, values, strict=True):
@@ -37,17 +37,17 @@ def _spell_case_values(op: str, values: tuple[str, ...]) -> Traits:
 
 
 @lru_cache(maxsize=16384)
-def _spell_op_values(op: str, values: tuple[str, ...]) -> Traits:
+def _spell_op_values(op: str, values: tuple[str, ...]) -> FeatureValues:
     """Spells the values of one op's own features."""
     pairs = zip(_OP_FEATURES[op], values, strict=True)
     return frozenset(sys.intern(f"{op} {feature.id} {value}") for feature, value in pairs)
 
 
-def traits(trial: Trial) -> Traits:
+def feature_values(trial: Trial) -> FeatureValues:
     """The values of a case's counted features. This runs for every case, hence the caches above."""
     first_step = trial.steps[0]
     case_values = tuple([feature.read(first_step) for feature in _CASE_FEATURES])
-    found = Traits()
+    found = FeatureValues()
     for context in trial.steps:
         op = context.step.op
         op_values = tuple([feature.read(context) for feature in _OP_FEATURES[op]])
@@ -67,7 +67,7 @@ class RefusalStats:
         self._often_raising = set[str]()
         """The values for which more than half of the cases got no outputs."""
 
-    def learn(self, found: Traits, verdict: Verdict) -> None:
+    def learn(self, found: FeatureValues, verdict: Verdict) -> None:
         """Counts one verdict, on a case that has these feature values."""
         if verdict.status is not Status.UNSUPPORTED:
             self._supported.update(found)
@@ -90,11 +90,11 @@ class RefusalStats:
     def _mostly_raises(self, value: str) -> bool:
         return 2 * self._cases_without_outputs[value] > self._cases[value]
 
-    def always_refuses(self, found: Traits) -> bool:
+    def always_refuses(self, found: FeatureValues) -> bool:
         """Whether a case has a feature value that the target has refused many times, and never accepted."""
         return not self._always_refused.isdisjoint(found)
 
-    def often_raises(self, found: Traits) -> bool:
+    def often_raises(self, found: FeatureValues) -> bool:
         """Whether a case has a feature value for which the target mostly gives no outputs."""
         return not self._often_raising.isdisjoint(found)
 

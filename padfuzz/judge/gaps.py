@@ -20,7 +20,7 @@ from padfuzz.model.opsets import versions_of
 from padfuzz.strategies._patterns import SINGLE_NODES
 from padfuzz.strategies._scope import Scope
 
-SAYS_SO = (
+REFUSAL_WORDS = (
     r"(?i)\bnot (?:yet |currently )?(?:supported|implemented)\b(?! between| for the input types)"
     r"|\bunsupported\b(?! operand| format)|\bunimplemented\b|(?<!object )\bdoes(?: not|n't) support\b"
     r"|\bonly\b[^\n.:]{0,60}\bsupported\b|\bsupports? only\b|\bonly supports?\b"
@@ -57,7 +57,7 @@ def stated_reason(message: str, refusals: Sequence[tuple[str, str]]) -> str:
         if re.search(pattern, message):
             return reason
     for clause in re.split(r"\n|: |\. ", message):
-        if re.search(SAYS_SO, clause):
+        if re.search(REFUSAL_WORDS, clause):
             return as_reason(clause)
     return ""
 

@@ -79,7 +79,7 @@ class MeasuredTrial(Trial):
             return ""
         return "an input or output is not a tensor of numbers"
 
-    def flow(self, witnesses: Witnesses) -> Evaluation:
+    def evaluation(self, witnesses: Witnesses) -> Evaluation:
         """The right values of the whole model, which are computed once."""
         if self._evaluation is None:
             evaluation = Evaluation(

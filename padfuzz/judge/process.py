@@ -10,9 +10,10 @@ import onnx
 
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import TargetUnavailable, unknown
+from padfuzz.intake.witness import Witness
 from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import Job, Reply, TargetMissing, Worker
-from padfuzz.judge.witnesses import Witness, Witnesses
+from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.opsets import NEWEST
 from padfuzz.targets import registry
 from padfuzz.targets.base import Role

@@ -23,7 +23,7 @@ from padfuzz.targets.base import Role
 TOO_NEW = Verdict(Status.UNSUPPORTED, message="the opset is newer than this release reads")
 """The verdict on a trial that is not sent to the target, because of its opset."""
 
-_MOST_TRACED_CELLS = 600
+_MOST_TRACED_ELEMENTS = 600
 # These two bound the memory that `Target.before` takes.
 _MOST_EARLIER_TRIALS = 32
 _MOST_REMEMBERED_FAILURES = 512
@@ -79,7 +79,7 @@ class Target(TargetProcess):
 
     def judge_traced(self, trial: Trial) -> Verdict:
         """With the lines that it runs, if the target is in Python and the case small enough to be slowed."""
-        small = sum(x.size for x in trial.truth.values.values()) <= _MOST_TRACED_CELLS
+        small = sum(x.size for x in trial.truth.values.values()) <= _MOST_TRACED_ELEMENTS
         self.worker.traces = small and bool(self.worker.facts["own_code"])
         try:
             return self.judge(trial)

@@ -8,7 +8,8 @@ from __future__ import annotations
 import numpy as np
 import onnx
 
-from padfuzz.intake.signature import Feeds, size_of, spell, symbol_of
+from padfuzz.graphs.declarations import Feeds, size_of, symbol_of
+from padfuzz.intake.signature import spell
 from padfuzz.interpreter.trial import Trial
 
 NOT_A_MODEL = "the result is not an ONNX model"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from padfuzz.interpreter import Value
-from padfuzz.judge.error_signature import signature_of as signature_of
+from padfuzz.judge.error_signature import signature_of
 
 # In characters. A native error can go on for pages.
 _LONGEST_LINE = 300

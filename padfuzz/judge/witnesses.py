@@ -5,10 +5,8 @@ from __future__ import annotations
 import onnx
 
 from padfuzz.graphs.declarations import Feeds
-from padfuzz.intake.witness import Witness, is_exhaustion
+from padfuzz.intake.witness import Witness
 from padfuzz.isolation.worker import Reply
-
-__all__ = ["Witness", "Witnesses", "is_exhaustion"]
 
 
 class Witnesses:

@@ -63,7 +63,7 @@ class Concat(Family):
     misreadings = ()
     rule = "Concat joins its operands along the axis, in their order."
     parameters = Family.parameters
-    cells_read = Family.cells_read
+    elements_read = Family.elements_read
 
     def accepts(self, x: Tensor) -> bool:
         return len(x.shape) > 0

@@ -352,7 +352,7 @@ class Conv(Window):
         weights = Tensor((1, 1, *kernel), x.dtype, "weights")
         return like._replace(op=self.name, inputs=(like.inputs[0], weights), attrs=attrs)
 
-    def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
+    def elements_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
         channels_per_group = context.x.shape[1] // group_of(context)
         maps_per_group = context.y.shape[1] // group_of(context)
 
@@ -360,7 +360,7 @@ class Conv(Window):
             first = at // maps_per_group * channels_per_group
             return range(first, first + channels_per_group)
 
-        batch, _, *spatial = super().cells_read(context, sem)
+        batch, _, *spatial = super().elements_read(context, sem)
         return [batch, channels_of_group, *spatial]
 
 

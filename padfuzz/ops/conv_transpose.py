@@ -181,8 +181,8 @@ class ConvTranspose(Conv):
             step = step.edit(**_output_shape_for(step.attrs, sizes, kernel, step.attrs["crop"]))
         return step
 
-    def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
-        batch, channels, *_ = super().cells_read(context, sem)
+    def elements_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
+        batch, channels, *_ = super().elements_read(context, sem)
         return [batch, channels, *[partial(_inputs_reaching, axis) for axis in context.axes]]
 
     def is_unusual(self, context: StepContext) -> bool:

@@ -67,7 +67,7 @@ class Elementwise(Family):
     features: Sequence[Any] = ()
     misreadings: Sequence[Any] = ()
     parameters = Op.parameters
-    cells_read = Op.cells_read
+    elements_read = Op.elements_read
 
     def accepts(self, x: Tensor) -> bool:
         return len(x.shape) >= self.lead_axes

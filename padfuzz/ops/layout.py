@@ -106,7 +106,7 @@ class Transpose(Family):
     features = ()
     misreadings = ()
     parameters = Op.parameters
-    cells_read = Op.cells_read
+    elements_read = Op.elements_read
     rule = "Transpose's output axis i is the input's axis perm[i]."
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:

@@ -135,7 +135,7 @@ class LRN(Family):
         """An LRN of size 1 on the input of another step."""
         return like._replace(op=self.name, inputs=like.inputs[:1], attrs={"size": 1})
 
-    def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
+    def elements_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
         readers: list[Reader] = [same_position] * context.x.ndim
         readers[1] = partial(_region, context.attrs["size"])
         return readers

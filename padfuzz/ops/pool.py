@@ -298,7 +298,7 @@ class GlobalPool(Family):
         """This pool on the input of another step."""
         return like._replace(op=self.name, inputs=like.inputs[:1], attrs={})
 
-    def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
+    def elements_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
         return [same_position, same_position, *[partial(_whole_axis, size) for size in context.x.shape[2:]]]
 
 

@@ -123,7 +123,7 @@ class Reshape(Family):
             {"allowzero": None},
         ),
     )
-    cells_read = Family.cells_read
+    elements_read = Family.elements_read
     rule = "Reshape keeps the elements in order; 0 copies a dimension unless allowzero=1, and -1 is inferred."
 
     def accepts(self, x: Tensor) -> bool:
@@ -190,7 +190,7 @@ class Reshape(Family):
     def parameters(self, step: Step) -> list[Parameter]:
         return [Parameter("shape", i, n, 1, -1, modest=n) for i, n in enumerate(step.attrs["shape"]) if n > 0]
 
-    def not_empty(self, step: Step) -> Step:
+    def for_nonempty_input(self, step: Step) -> Step:
         return step.edit(shape=tuple(n or 1 for n in step.attrs["shape"]))
 
     def plainer(self, step: Step) -> list[Step]:

@@ -350,7 +350,7 @@ class Resize(Family):
         """A Resize that leaves the input of another step as it is."""
         return like._replace(op=self.name, inputs=like.inputs[:1], attrs={"scales": (1.0,) * len(x.shape)})
 
-    def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
+    def elements_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
         axes = resized_axes(context.attrs, context.x.shape)
         return [partial(_weighted_inputs, axis_weights(sem, context.attrs, along).matrix) for along in axes]
 

@@ -291,7 +291,7 @@ class Slice(Family):
             op=self.name, inputs=like.inputs[:1], attrs={"starts": (0,), "ends": x.shape[:1]}
         )
 
-    def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
+    def elements_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
         return [partial(_copied_position, kept) for kept in _ranges(context.attrs, context.x.shape)]
 
 

@@ -58,7 +58,7 @@ def _write_data(context: StepContext, value: str) -> Iterator[Plan]:
     plan = filled(1)
     if not context.x.size:
         yield filled(2)
-        plan = with_steps(plan, lambda step: OPS[step.op].not_empty(step))
+        plan = with_steps(plan, lambda step: OPS[step.op].for_nonempty_input(step))
     yield plan
     # One element cannot have both signs.
     yield with_feeds(plan, lambda x: x._replace(shape=(*x.shape[:-1], x.shape[-1] + 1) if x.shape else ()))

@@ -73,7 +73,7 @@ def complexity(trial: Trial) -> Complexity:
     spelt_out = [x.array() for x in tensors if not isinstance(x.data, str)]
     features = circumstances = 0
     for context, feature in passes.settable_features(trial):
-        distance = feature.place(feature.read(context))
+        distance = feature.index_of(feature.read(context))
         if feature.sort is Sort.CIRCUMSTANCE:
             circumstances += distance
         else:
@@ -83,7 +83,7 @@ def complexity(trial: Trial) -> Complexity:
         ambiguities += 1
     return Complexity(
         steps=len(plan.steps),
-        op=OP.place(plan.steps[main_step(plan)].op),
+        op=OP.index_of(plan.steps[main_step(plan)].op),
         outputs=len(plan.outputs),
         large_tensors=sum(size for x in tensors if (size := math.prod(x.shape)) > _LARGE),
         particular_values=sum(int(np.count_nonzero((x != 0) & (x != 1))) for x in spelt_out),

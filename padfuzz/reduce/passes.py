@@ -110,7 +110,7 @@ def settable_features(trial: Trial) -> Iterator[tuple[StepContext, Feature]]:
 
 def _simpler_values(context: StepContext, feature: Feature, most: int) -> Iterator[Plan]:
     """With each of a feature's simplest values that is simpler than its own, up to the `most` simplest."""
-    for value in feature.values[: min(most, feature.place(feature.read(context)))]:
+    for value in feature.values[: min(most, feature.index_of(feature.read(context)))]:
         yield from feature.ways_to(context, value)
 
 

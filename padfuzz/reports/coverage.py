@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from itertools import combinations
 from typing import NamedTuple
 
-from padfuzz.campaign.coverage import ALTERNATIVES, COLUMNS
 from padfuzz.campaign.report import Report, TargetReport
+from padfuzz.campaign.watchers.coverage import ALTERNATIVES, COLUMNS
 from padfuzz.ops.core.ambiguities import AMBIGUITIES
 from padfuzz.reports.document import (
     Collapsible,

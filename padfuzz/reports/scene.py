@@ -13,7 +13,7 @@ import numpy as np
 from padfuzz.interpreter import Value
 from padfuzz.interpreter.run import Answer, interpret
 from padfuzz.interpreter.trial import Trial, from_plan
-from padfuzz.judge.compare import matches, wrong_cells
+from padfuzz.judge.compare import matches, wrong_elements
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import StepContext
 from padfuzz.ops.core.semantics import Semantics
@@ -190,7 +190,7 @@ def _kinds(trial: Trial, name: object, shape: Index) -> np.ndarray:
     op = OPS[context.step.op]
     if op.lead_axes or op.in_place:  # It computes its elements, and does not copy them.
         return all_data
-    readers = op.cells_read(context, Semantics(trial.case.opset, {}))
+    readers = op.elements_read(context, Semantics(trial.case.opset, {}))
     if not readers:
         return all_data
     # One further position at the end of each axis stands for everything outside the input.
@@ -219,7 +219,7 @@ def _window_panel(trial: Trial, context: StepContext, answer: Answer, output: In
     x = context.x
     op = OPS[context.step.op]
     semantics = Semantics(trial.case.opset, answer.reading, strict=trial.strict)
-    readers = op.cells_read(context, semantics) or []
+    readers = op.elements_read(context, semantics) or []
     # The pads of an op that crops its output, as ConvTranspose does, are not around its input.
     spatial_axes = [] if op.crops_output else op.axes(context, semantics)
     padding = [(0, 0)] * (x.ndim - len(spatial_axes))
@@ -251,7 +251,7 @@ def _mark_wrong_values(
     name: str, right: Value, expected: Panel, got: Panel, window_step: StepContext | None
 ) -> _Highlight:
     """Marks the wrong elements of an output that has the right shape, and outlines the first."""
-    got.wrong[...] = wrong_cells(right, got.values)
+    got.wrong[...] = wrong_elements(right, got.values)
     sentences = []
     if got.values.dtype != right.array.dtype:
         sentences.append(f"The type is {got.values.dtype} instead of {right.array.dtype}.")

@@ -23,39 +23,18 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.ops import CONSTANT, MISREADINGS, OPS
 from padfuzz.plans.features import FEATURES
 from padfuzz.store import migration
-from padfuzz.store.finding import Finding, Output, State, as_text, finding_of
+from padfuzz.store.finding import Finding
 from padfuzz.store.layout import (
-    DATA,
     FINDING_FILE,
     MODEL_FILE,
     SHARED,
     as_json,
-    case_files,
-    corpus_of,
     folder_name,
     input_file,
     output_file,
-    owner_of,
     tolerance_file,
 )
 from padfuzz.triage.cause import Cause
-
-__all__ = [
-    "DATA",
-    "SHARED",
-    "Entry",
-    "Finding",
-    "Output",
-    "State",
-    "as_json",
-    "as_text",
-    "case_files",
-    "corpus_of",
-    "finding_of",
-    "folder_name",
-    "open_titles",
-    "owner_of",
-]
 
 _Parsed = TypeVar("_Parsed")
 _NO_ANSWER = (Invalid, Undefined, Unknown)

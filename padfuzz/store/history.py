@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 
 from padfuzz.environments.spec import Spec
 from padfuzz.store.finding import Finding, State
-from padfuzz.triage.identify import digest
+from padfuzz.triage.ids import digest
 
 _RELEASES = "releases"
 """The key in `Finding.elsewhere` for the releases, when the finding's home is a file or a build."""
@@ -23,7 +23,7 @@ _RELEASES = "releases"
 class Origin(NamedTuple):
     """Where a version of a target comes from: the published releases, a user's file, a build or a device."""
 
-    place: str | None = None
+    key: str | None = None
     """A hash of the path of the file or build, and of the device. None for releases and commands."""
     patched: bool = False
     """It is a user's own build of a package that has releases."""
@@ -49,7 +49,7 @@ def is_of_another_device(finding: Finding, version: str, device: str, origin: Or
     """Whether the fault was never seen on this device, so that a pass here shows no fix."""
     if device == finding.device:
         return False
-    if digest(device) in finding.elsewhere or origin.place in finding.elsewhere:
+    if digest(device) in finding.elsewhere or origin.key in finding.elsewhere:
         return False
     # An entry that names no device was made on another one if this same version failed there.
     return bool(finding.device) or version in finding.fails_on
@@ -76,7 +76,7 @@ def observe(finding: Finding, version: str, fails: bool, origin: Origin = PUBLIS
     is_current = _is_newest(finding, version) or (origin.patched and not at_home)
     # A user's file may declare any version. If that reads as a release, another file may declare it too,
     # so it is recorded only for the file in which the fault was found.
-    owns_version = at_home or origin.place is None or _as_release(version) is None
+    owns_version = at_home or origin.key is None or _as_release(version) is None
 
     passed_before = owns_version and version in finding.passes_on
     was_fixed = is_current and before != "open"
@@ -94,7 +94,7 @@ def observe(finding: Finding, version: str, fails: bool, origin: Origin = PUBLIS
     if at_home:
         finding.state = after
     else:
-        finding.elsewhere[origin.place or _RELEASES] = after
+        finding.elsewhere[origin.key or _RELEASES] = after
     if owns_version:
         record(finding, version, fails)
     return status
@@ -114,14 +114,14 @@ def _is_home(finding: Finding, origin: Origin) -> bool:
 
     An entry that does not say where it was found is at home anywhere but in a patched build.
     """
-    return origin.place == finding.found_in or (finding.found_in is None and not origin.patched)
+    return origin.key == finding.found_in or (finding.found_in is None and not origin.patched)
 
 
 def _state_in(finding: Finding, version: str, origin: Origin) -> State:
     """The finding's state in an origin, before this version of it is observed."""
     if _is_home(finding, origin):
         return finding.state
-    key = origin.place or _RELEASES
+    key = origin.key or _RELEASES
     if key in finding.elsewhere:
         return finding.elsewhere[key]
     # An origin that is seen for the first time is expected to have any earlier fix, unless it cannot have it.

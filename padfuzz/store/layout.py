@@ -21,7 +21,7 @@ from onnx import numpy_helper
 from padfuzz.interpreter import Value
 from padfuzz.interpreter.trial import Trial
 from padfuzz.store.finding import Finding, as_text
-from padfuzz.triage.id_spelling import flattened
+from padfuzz.triage.ids import flattened
 
 FINDING_FILE = "finding.json"
 MODEL_FILE = "model.onnx"

@@ -12,7 +12,7 @@ import msgspec
 from padfuzz.judge.verdict import Kind
 from padfuzz.plans.features import OF_THE_INPUT
 from padfuzz.store.finding import FORMAT, Finding
-from padfuzz.triage.id_spelling import FIRST, NAMES, FlatTrigger
+from padfuzz.triage.ids import FIRST, NAMES, FlatTrigger
 from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
 
 _ID_BY_OLD_NAME = {name: id for id, name in NAMES.items()}

@@ -12,14 +12,16 @@ from msgspec.structs import replace
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import OutOfTime
-from padfuzz.judge.batches import Spoilt, joined, verdicts_in_batch
+from padfuzz.judge.batches import BatchOnlyFault, joined, verdicts_in_batch
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind
 from padfuzz.plans.edits import main_step
 from padfuzz.triage.blame import Blame
+from padfuzz.triage.budget import budget_for
+from padfuzz.triage.describe import described
 from padfuzz.triage.evidence import InBatch, Unsteady
-from padfuzz.triage.identify import digest
-from padfuzz.triage.pipeline import Explained, budget_for, described
+from padfuzz.triage.ids import digest
+from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.trigger import StepTrigger, Trigger
 from padfuzz.triage.unsteady import series
@@ -62,17 +64,17 @@ def _fewest(target: Target, trials: list[Trial], position: int) -> list[Trial]:
     return trials
 
 
-def only_in_a_batch(target: Target, spoilt: Spoilt) -> Explained | None:
+def only_in_a_batch(target: Target, fault: BatchOnlyFault) -> Explained | None:
     """The finding for a case that is right alone. None if a neighbour's own fault is what spoils it."""
-    victim, position = spoilt.trials[spoilt.place], spoilt.place
+    victim, position = fault.trials[fault.position], fault.position
     # Copies of the case stand in for neighbours that fail alone, so that the model keeps its size.
-    trials = [victim if i in spoilt.faulty else trial for i, trial in enumerate(spoilt.trials)]
+    trials = [victim if i in fault.faulty else trial for i, trial in enumerate(fault.trials)]
     repeats = anywhere = False
     with contextlib.suppress(OutOfTime):
         if repeats := _spoils(target, trials, position):
             anywhere = _spoils_another_op(target, trials, position)
             trials = _fewest(target, trials, position)
-    if spoilt.faulty and not repeats:
+    if fault.faulty and not repeats:
         return None
     trial = joined(trials)
     verdicts = []
@@ -81,7 +83,7 @@ def only_in_a_batch(target: Target, spoilt: Spoilt) -> Explained | None:
         verdicts = series(target, trial, budget.repeats if repeats else budget.series)
     failures = [verdict for verdict in verdicts if verdict.failed]
     # The outputs of the first verdict are those of one case, and not of the joined model.
-    example = Mismatch(trial, failures[0] if failures else spoilt.verdict._replace(actual=None))
+    example = Mismatch(trial, failures[0] if failures else fault.verdict._replace(actual=None))
     unsteady = None
     if len(failures) < len(verdicts):
         unsteady = Unsteady(failed=len(failures) + 1, calls=len(verdicts) + 1, anywhere=anywhere)

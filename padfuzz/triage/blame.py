@@ -15,7 +15,6 @@ import numpy as np
 
 from padfuzz.judge.target import Target
 from padfuzz.model.edits import with_feeds
-from padfuzz.model.plan import SIGNS
 from padfuzz.ops import OPS
 from padfuzz.ops.core.ambiguities import ARITHMETIC, UNJUDGED
 from padfuzz.ops.window.features import KERNEL
@@ -116,7 +115,8 @@ def _with_distinct_data(example: Location, names: list[str]) -> Location:
     x = data_of(example)
     if len(np.unique(x)) > 1 or not (np.abs(x.astype(np.float64)) < _LARGEST_ORDINARY).all():
         return example
-    distinct = example.edited(with_feeds(example.trial.plan, lambda feed: feed._replace(data=SIGNS[0])))
+    sign = "negative" if (x < 0).any() else "positive"
+    distinct = example.edited(with_feeds(example.trial.plan, lambda feed: feed._replace(data=sign)))
     if distinct and any(changes_answer(name, distinct.trial) for name in names):
         return distinct
     return example

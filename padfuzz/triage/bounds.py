@@ -25,7 +25,7 @@ from padfuzz.judge.severity import is_usual
 from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import DTYPE, OPSET, RANK
 from padfuzz.triage.cause import Cause, Known, Way
-from padfuzz.triage.evidence import Example
+from padfuzz.triage.evidence import StoredCase
 from padfuzz.triage.location import Location, as_plan, locations, placements
 from padfuzz.triage.neighbours import neighbours, other_sizes
 from padfuzz.triage.predict import changes_answer, predicts
@@ -35,10 +35,10 @@ from padfuzz.triage.trigger import Bound, Key, SizeBound, Trigger, ValueBound, i
 _CASES_ACROSS = 4  # As many as learning a trigger tries for one value.
 
 
-def places_inside(prober: Prober, cause: Cause, trial: Trial) -> Iterator[Location]:
+def locations_inside(prober: Prober, cause: Cause, trial: Trial) -> Iterator[Location]:
     """The locations at which a case lies inside a cause's trigger. It may ask the target a few questions."""
     outer = cause.inside if isinstance(cause, Known) else ()
-    if outer and not any(any(places_inside(prober, way, trial)) for way in outer):
+    if outer and not any(any(locations_inside(prober, way, trial)) for way in outer):
         return
     for location in placements(trial, cause.trigger):
         crossed = _crossed(location, cause.trigger)
@@ -105,7 +105,7 @@ def _is_firm_or_has_spread(prober: Prober, cause: Way, bound: Bound) -> bool:
 
 
 @lru_cache(maxsize=256)  # More than any target has causes.
-def _editable(example: Example, strict: bool) -> Trial | None:
+def _editable(example: StoredCase, strict: bool) -> Trial | None:
     try:
         return as_plan(example.trial(strict=strict))
     except (Invalid, Undefined, Unknown):

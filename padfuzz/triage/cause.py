@@ -8,7 +8,7 @@ import msgspec
 
 from padfuzz.judge.severity import Severity, severity_of, worst
 from padfuzz.judge.verdict import Kind
-from padfuzz.triage.evidence import Example, Sighting, Succession, Unsteady
+from padfuzz.triage.evidence import Sighting, StoredCase, Succession, Unsteady
 from padfuzz.triage.trigger import Trigger
 
 
@@ -99,7 +99,7 @@ class Cause(msgspec.Struct, kw_only=True):
 class Way(Cause, kw_only=True):
     """One way to reach a cause: a trigger and a symptom, with the example that they were learnt from."""
 
-    example: Example
+    example: StoredCase
 
 
 class Known(Way, kw_only=True):

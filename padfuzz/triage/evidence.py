@@ -18,14 +18,14 @@ MOST_CALLS = 5000
 _MISS = 1e-4  # The chance that is accepted of taking a case that has the fault for one that has not.
 
 
-class Example(msgspec.Struct, frozen=True):
+class StoredCase(msgspec.Struct, frozen=True):
     """A case, with its model and its input tensors serialized."""
 
     model: bytes
     inputs: tuple[bytes, ...]
 
     @classmethod
-    def of(cls, model: onnx.ModelProto, inputs: Mapping[str, np.ndarray]) -> Example:
+    def of(cls, model: onnx.ModelProto, inputs: Mapping[str, np.ndarray]) -> StoredCase:
         """The example with this model and these inputs."""
         return cls(model.SerializeToString(), tuple(_serialized(inputs)))
 

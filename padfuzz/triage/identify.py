@@ -25,9 +25,7 @@ from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import OPSET
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.id_spelling import digest as digest
-from padfuzz.triage.id_spelling import id_of as id_of
-from padfuzz.triage.id_spelling import opset_bounds, telling_needs
+from padfuzz.triage.ids import digest, id_of, opset_bounds, telling_needs
 from padfuzz.triage.predict import changes_answer, predicts, refutes
 from padfuzz.triage.probe import is_distinctive
 from padfuzz.triage.source import function_of

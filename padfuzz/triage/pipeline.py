@@ -14,14 +14,13 @@ from padfuzz.judge.verdict import BAD_RESULTS, Kind
 from padfuzz.ops.core.features import Sort
 from padfuzz.targets.base import Role
 from padfuzz.triage.blame import Blame, find_misreading, find_passes
-from padfuzz.triage.budget import budget_for as budget_for
+from padfuzz.triage.budget import budget_for
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, confirm, confirm_probes
-from padfuzz.triage.describe import TargetFacts as TargetFacts
-from padfuzz.triage.describe import described as described
+from padfuzz.triage.describe import described
 from padfuzz.triage.evidence import ByNames
-from padfuzz.triage.id_spelling import digest
 from padfuzz.triage.identify import identify
+from padfuzz.triage.ids import digest
 from padfuzz.triage.learn.cause import learn_cause
 from padfuzz.triage.location import Location, locations
 from padfuzz.triage.names import clash, names_that_matter

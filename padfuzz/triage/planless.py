@@ -19,13 +19,14 @@ from padfuzz.judge.validity import new_checker_error
 from padfuzz.judge.verdict import Kind, Oracle, Verdict, family
 from padfuzz.ops import CONSTANT
 from padfuzz.reduce.models import ModelWithInputs, minimize_model, with_arrays
-from padfuzz.triage import values
+from padfuzz.triage import data_values
 from padfuzz.triage.blame import find_passes
+from padfuzz.triage.budget import budget_for
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.evidence import AsModel
-from padfuzz.triage.identify import digest
-from padfuzz.triage.pipeline import Explained, budget_for
+from padfuzz.triage.ids import digest
+from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.probe import Mismatch, same_symptom
 from padfuzz.triage.trigger import StepTrigger, Trigger
 from padfuzz.triage.unlearnt import provisional
@@ -56,7 +57,7 @@ def _edited(start: Trial, example: ModelWithInputs, target: Target) -> Trial | N
     except Invalid:
         return None
     if isinstance(trial, MeasuredTrial):
-        evaluation = trial.flow(target.witnesses)
+        evaluation = trial.evaluation(target.witnesses)
         if evaluation.outputs is None or evaluation.broken_rule:
             return None
     return trial
@@ -77,7 +78,7 @@ def variants(saved: Trial, target: Target, tries: int) -> Iterator[Trial]:
         arrays = {}
         for name, x in data.items():
             shape = np.add(x.shape, growth) if x.ndim == rank else x.shape
-            arrays[name] = values.near(np.resize(x, shape), rng)
+            arrays[name] = data_values.near(np.resize(x, shape), rng)
         trial = _edited(saved, with_arrays(start, arrays), target)
         if trial and trial.fingerprint not in seen:
             seen.add(trial.fingerprint)
@@ -109,7 +110,7 @@ def _with_right_outputs(target: Target, example: Mismatch) -> Verdict:
     if example.verdict.expected:
         return example.verdict
     trial = MeasuredTrial.like(example.trial)
-    evaluation = trial.flow(target.witnesses)
+    evaluation = trial.evaluation(target.witnesses)
     if evaluation.outputs is None:
         raise Flaky
     return example.verdict._replace(expected=trial.rounding(target.witnesses).around(evaluation.outputs, []))

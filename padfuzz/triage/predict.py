@@ -13,7 +13,7 @@ import numpy as np
 
 from padfuzz.interpreter import Answer, Invalid, Undefined, Unknown, Value, interpret
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.compare import all_match, matches, wrong_cells
+from padfuzz.judge.compare import all_match, matches, wrong_elements
 from padfuzz.model.case import Node
 from padfuzz.ops import MISREADINGS, OPS
 from padfuzz.ops.core.misreading import Misreading
@@ -160,7 +160,7 @@ def _is_right_or_as(predicted: list[Value], trial: Trial, outputs: list[np.ndarr
     def accounted(wrong: Value, right: Value, y: np.ndarray) -> bool:
         if not wrong.array.shape == right.array.shape == y.shape:
             return matches(wrong, y)
-        return not (wrong_cells(wrong, y) & wrong_cells(right, y)).any()
+        return not (wrong_elements(wrong, y) & wrong_elements(right, y)).any()
 
     return len(predicted) == len(outputs) and any(
         all(map(accounted, predicted, right.outputs, outputs)) for right in trial.truth.answers

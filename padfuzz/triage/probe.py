@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.experience import Experience, traits
+from padfuzz.judge.experience import Experience, feature_values
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.triage.cause import Cause
@@ -100,7 +100,7 @@ class Prober:
         """Whether a case is of a kind that the target has always declined. The target is not asked."""
         if trial.case.opset > self.target.max_opset:
             return True
-        return self.experience is not None and self.experience.refusals.always_refuses(traits(trial))
+        return self.experience is not None and self.experience.refusals.always_refuses(feature_values(trial))
 
     def forget(self) -> None:
         """Drops the verdicts, once a mismatch is explained."""

@@ -22,7 +22,7 @@ from padfuzz.ops.core.features import Sort
 from padfuzz.reduce import passes
 from padfuzz.reduce.refit import refit
 from padfuzz.targets.base import Role
-from padfuzz.triage.bounds import places_inside
+from padfuzz.triage.bounds import locations_inside
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import ByNames
 from padfuzz.triage.location import Location, as_plan, locations, placements
@@ -127,7 +127,7 @@ def _by_message(prober: Prober, mismatch: Mismatch) -> Cause | None:
         if _has_line(prober, cause) and not may_come_from(cause.source, mismatch.verdict):
             continue
         trials = chain([mismatch.trial], helper_nodes(mismatch.trial))
-        if any(any(places_inside(prober, cause, trial)) for trial in trials):
+        if any(any(locations_inside(prober, cause, trial)) for trial in trials):
             return cause
     return None
 
@@ -159,12 +159,12 @@ def _by_prediction(prober: Prober, mismatch: Mismatch) -> Cause | None:
     ]
     for name, cause in candidates:
         if predicts((name,), trial, actual, sizes=cause.missizes) and any(
-            places_inside(prober, cause, trial)
+            locations_inside(prober, cause, trial)
         ):
             return cause
     if len(dict(candidates)) < 2:
         return None
-    met = {name: cause for name, cause in reversed(candidates) if any(places_inside(prober, cause, trial))}
+    met = {name: cause for name, cause in reversed(candidates) if any(locations_inside(prober, cause, trial))}
     active = [name for name in met if changes_answer(name, trial)]
     if not active:
         return None
@@ -190,7 +190,7 @@ def _suspected_locations(prober: Prober, cause: Cause, mismatch: Mismatch) -> li
             return []
     else:
         suspected = _locations_with_symptom(cause, mismatch)
-    inside = {location.names for location in places_inside(prober, cause, trial)} if suspected else set()
+    inside = {location.names for location in locations_inside(prober, cause, trial)} if suspected else set()
     return [location for location in suspected if location.names in inside]
 
 

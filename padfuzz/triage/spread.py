@@ -8,7 +8,7 @@ what it already describes. If the mistake has spread, or shows in another way, t
 from __future__ import annotations
 
 from padfuzz.judge.verdict import Kind
-from padfuzz.triage.bounds import places_inside
+from padfuzz.triage.bounds import locations_inside
 from padfuzz.triage.cause import Cause, Known
 from padfuzz.triage.location import Location
 from padfuzz.triage.predict import refutes
@@ -29,7 +29,7 @@ def may_join(prober: Prober, known: Cause, new: Cause, example: Mismatch, *, dis
     return any(
         disguised or _has_symptom(way, location, example)
         for way in ways
-        for location in places_inside(prober, way, example.trial)
+        for location in locations_inside(prober, way, example.trial)
     )
 
 

@@ -207,7 +207,7 @@ class Trigger(msgspec.Struct, kw_only=True):
     def mark_needs(self) -> None:
         """Puts each feature's values in order, and works out whether the fault needs the feature."""
         for key, constraint in self.constraints():
-            simplicity = key.feature.place
+            simplicity = key.feature.index_of
             constraint.fails.sort(key=simplicity)
             constraint.harmless.sort(key=simplicity)
             simplest = simplicity(constraint.fails[0])

@@ -17,12 +17,14 @@ from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import OPS
 from padfuzz.reduce.driver import minimize
 from padfuzz.triage.blame import Blame, find_passes
+from padfuzz.triage.budget import budget_for
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import confirm
+from padfuzz.triage.describe import TargetFacts, described
 from padfuzz.triage.evidence import AsWritten, OnlySlow, Unexplained
-from padfuzz.triage.identify import digest, id_of
+from padfuzz.triage.ids import digest, id_of
 from padfuzz.triage.location import Location, as_plan
-from padfuzz.triage.pipeline import Explained, TargetFacts, budget_for, described
+from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.trigger import StepTrigger, Trigger

@@ -150,4 +150,4 @@ def count_failures(target: Target, mismatch: Mismatch, budget: Budget, opsets: C
             ops = counter.ops_with_it(trial, enough)
             unsteady.anywhere = len(trial.plan.steps) == 1 and sum(ops.values()) >= _NEARLY_ALL * len(ops)
     example = Mismatch(trial, next(iter(failures.values()), mismatch.verdict))
-    return Counted(example, sorted((op for op, has in ops.items() if has), key=OP.place), unsteady)
+    return Counted(example, sorted((op for op, has in ops.items() if has), key=OP.index_of), unsteady)

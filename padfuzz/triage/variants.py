@@ -21,7 +21,7 @@ from padfuzz.judge.validity import checker_error
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import OP
-from padfuzz.triage import values
+from padfuzz.triage import data_values
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import Location, as_plan, locations
 from padfuzz.triage.neighbours import (
@@ -90,7 +90,7 @@ def _each_value(cause: Cause, example: Location, usable: Callable[[Location], bo
             # A condition, such as uneven pads, cannot be set. Nearby sizes may meet it.
             near = (other for case in pulled for other in _with_neighbours(case))
             yield from islice((case for case in near if case[key] == value and usable(case)), 1)
-    for x in values.special(data_of(example), np.random.default_rng(0)):
+    for x in data_values.special(data_of(example), np.random.default_rng(0)):
         yield from filter(usable, filter(None, [with_data(example, x)]))
 
 
@@ -116,7 +116,7 @@ def _at_random(cause: Cause, example: Location, bases: list[Location], max_opset
         if seed % _ROUNDS_PER_DATA == 0:
             base = rng.choice(bases)
             x = data_of(base)
-            choices = [*values.special(x, numbers), *values.ordinary(x, numbers)]
+            choices = [*data_values.special(x, numbers), *data_values.ordinary(x, numbers)]
             if found := with_data(base, rng.choice(choices)):
                 yield found
 
@@ -156,7 +156,7 @@ def with_other_data(trial: Trial, tries: int) -> Iterator[Trial]:
         return
     name, x = next(iter(trial.case.inputs.items()))
     model, rng, seen = onnx.load_model_from_string(trial.model), np.random.default_rng(0), {x.tobytes()}
-    arrays = chain(values.ordinary(x, rng), (values.mixed(x, rng) for _ in count()))
+    arrays = chain(data_values.ordinary(x, rng), (data_values.mixed(x, rng) for _ in count()))
     for other in islice(arrays, tries):
         if other.tobytes() in seen:
             continue

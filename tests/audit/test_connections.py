@@ -68,7 +68,7 @@ from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.witnesses import Witnesses
 text = '{HEADER} g (float[2] x) => (float[2] y) {{ k = Constant<value = float {{1}}>() y = Add(x, k) }}'
 trial = MeasuredTrial(onnx.parser.parse_model(text), {{"x": numpy.ones(2, "float32")}})
-values = trial.flow(Witnesses()).values
+values = trial.evaluation(Witnesses()).values
 assert cut(trial.network, (1,), values, ["y"], folded=values)[1].keys() == {{"x"}}
 assert "onnx_ir" not in sys.modules
 """

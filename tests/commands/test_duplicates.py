@@ -5,8 +5,8 @@ from collections import deque
 import pytest
 
 from padfuzz.campaign.engine import Campaign, Options
-from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.report import Report
+from padfuzz.campaign.schedule.queue import TargetQueue
 from padfuzz.campaign.sources import Listed
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.environments.spec import parse

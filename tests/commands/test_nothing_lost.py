@@ -8,12 +8,12 @@ import pytest
 from msgspec.structs import replace
 
 from padfuzz.campaign import tasks
+from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.engine import Options
-from padfuzz.campaign.notices import close
-from padfuzz.campaign.pacing import Clock, Pacing
-from padfuzz.campaign.queue import TargetQueue
 from padfuzz.campaign.replays import CASES, Replay, Result, Verification
 from padfuzz.campaign.report import Report, Tally, TargetReport
+from padfuzz.campaign.schedule.pacing import Clock, Pacing
+from padfuzz.campaign.schedule.queue import TargetQueue
 from padfuzz.campaign.sources import Drawn
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.commands.replay import replay

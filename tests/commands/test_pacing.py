@@ -5,8 +5,8 @@ import math
 import pytest
 
 from padfuzz.campaign.engine import Options
-from padfuzz.campaign.pacing import Pacing
 from padfuzz.campaign.report import Tally
+from padfuzz.campaign.schedule.pacing import Pacing
 from padfuzz.campaign.sources import Drawn
 from padfuzz.commands.run import Shard, fuzz
 from padfuzz.environments.spec import parse

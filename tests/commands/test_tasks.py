@@ -7,10 +7,10 @@ from collections import Counter
 import msgspec
 import pytest
 
-from padfuzz.campaign.notices import close
-from padfuzz.campaign.pacing import Clock
-from padfuzz.campaign.queue import TargetQueue
+from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.report import Report, Tally
+from padfuzz.campaign.schedule.pacing import Clock
+from padfuzz.campaign.schedule.queue import TargetQueue
 from padfuzz.campaign.schedule.waiting import WaitingMismatches
 from padfuzz.campaign.session import open_sessions
 from padfuzz.campaign.sources import Cases, Listed

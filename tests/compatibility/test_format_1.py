@@ -9,12 +9,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from padfuzz.campaign.coverage import FORMAT_1_COLUMNS as COLUMNS
+from padfuzz.campaign.watchers.coverage import FORMAT_1_COLUMNS as COLUMNS
 from padfuzz.interpreter.trial import from_plan
 from padfuzz.plans.features import FEATURES
 from padfuzz.store.corpus import Corpus
-from padfuzz.triage.id_spelling import NAMES, flattened
-from padfuzz.triage.identify import id_of
+from padfuzz.triage.ids import NAMES, flattened, id_of
 from padfuzz.triage.location import locations
 
 HERE = Path(__file__).parent

@@ -1,9 +1,9 @@
-from padfuzz.environments.cache import Shelf
+from padfuzz.environments.cache import PackageCache
 
 
 def test_a_replaced_build_lasts_until_the_next_one(tmp_path, monkeypatch):
     monkeypatch.setenv("PADFUZZ_CACHE", str(tmp_path))
-    cache = Shelf("package")
+    cache = PackageCache("package")
     builds = []
     left = []
     for _ in range(3):

@@ -9,7 +9,7 @@ import pytest
 from padfuzz.export.standalone import pytest_file
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import from_plan
-from padfuzz.store.entry import Finding
+from padfuzz.store.finding import Finding
 from padfuzz.strategies._patterns import PATTERNS, SINGLE_NODES, VALID
 from padfuzz.strategies._scope import Scope
 from padfuzz.triage.trigger import StepTrigger, Trigger

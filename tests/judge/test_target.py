@@ -6,7 +6,7 @@ from padfuzz.errors import InputError, TargetUnavailable
 from padfuzz.interpreter.trial import Trial, from_plan, try_from_plan
 from padfuzz.isolation.worker import Reply
 from padfuzz.judge.batches import Batches
-from padfuzz.judge.experience import RefusalStats, traits
+from padfuzz.judge.experience import RefusalStats, feature_values
 from padfuzz.judge.outputs import judge_outputs
 from padfuzz.strategies._scope import Scope
 
@@ -96,9 +96,11 @@ def test_only_kinds_of_case_that_are_always_refused_are_learnt(with_body, starte
     refusals, scope = RefusalStats(), Scope()
     trials = list(filter(None, (try_from_plan(scope.seeded(1, i)) for i in range(600))))
     for trial, verdict in zip(trials, target.judge_each(trials), strict=True):
-        refusals.learn(traits(trial), verdict)
+        refusals.learn(feature_values(trial), verdict)
     for trial in trials:
-        assert refusals.always_refuses(traits(trial)) == any(step.op == "LpPool" for step in trial.plan.steps)
+        assert refusals.always_refuses(feature_values(trial)) == any(
+            step.op == "LpPool" for step in trial.plan.steps
+        )
 
 
 def test_no_case_passes_whatever_its_elements_hold():

@@ -36,7 +36,7 @@ MAY_NAME_OPS = (
     # The second interpreter, which exported tests carry. They leave an op that it lacks to onnx.reference.
     *("export/evaluator.py", "export/evaluator_resize.py"),
     # These hold lists that stored ids and entries were made with, and that therefore never change.
-    *("judge/error_signature.py", "triage/id_spelling.py", "store/migration.py", "campaign/coverage.py"),
+    *("judge/error_signature.py", "triage/ids.py", "store/migration.py", "campaign/watchers/coverage.py"),
 )
 
 
@@ -98,7 +98,7 @@ class TestEveryDrawnOp:
         for trial in drawn(op, 30):
             context, y = trial.steps[0], trial.truth.values[trial.steps[0].step.outputs[0]]
             readers = (
-                OPS[op].cells_read(context, Semantics(trial.case.opset, {}))
+                OPS[op].elements_read(context, Semantics(trial.case.opset, {}))
                 if context.step.op == op
                 else None
             )
@@ -127,7 +127,7 @@ def test_an_op_that_lacks_a_part_fails_loudly():
             return request.step(self, {})
 
     with pytest.raises(
-        TypeError, match="lacks: evaluate, infer, repair, parameters, cells_read, misreadings, plainest"
+        TypeError, match="lacks: evaluate, infer, repair, parameters, elements_read, misreadings, plainest"
     ):
         Half("Half")
 

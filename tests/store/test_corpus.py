@@ -15,7 +15,7 @@ from padfuzz.store.entry import Entry
 from padfuzz.store.files import write_folder
 from padfuzz.store.layout import case_files
 from padfuzz.targets.registry import DEFAULT
-from padfuzz.triage.evidence import Example
+from padfuzz.triage.evidence import StoredCase
 
 SAMPLE = next(SHIPPED.glob("onnxoptimizer-pad-maxpool-wrong-value-*"), None)
 
@@ -79,7 +79,7 @@ def test_a_damaged_entry_is_named(corpus, name, damage):
 def with_a_way(corpus):
     """The path and the JSON of the corpus's entry, which is given a further way that repeats it."""
     (entry,) = corpus.entries()
-    example = msgspec.to_builtins(Example.of(entry.model, entry.inputs))
+    example = msgspec.to_builtins(StoredCase.of(entry.model, entry.inputs))
     way = json.loads(json.dumps(entry.document | {"example": example, "ways": []}))
     path, document = entry.folder / "finding.json", entry.document | {"ways": [way]}
     path.write_text(json.dumps(document))

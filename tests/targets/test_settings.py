@@ -12,7 +12,9 @@ import padfuzz
 from padfuzz.environments import install
 from padfuzz.export.standalone import issue
 from padfuzz.interpreter.trial import Trial
-from padfuzz.store.entry import Entry, Finding, case_files
+from padfuzz.store.entry import Entry
+from padfuzz.store.finding import Finding
+from padfuzz.store.layout import case_files
 from padfuzz.triage.trigger import StepTrigger, Trigger
 
 installs = pytest.mark.installs

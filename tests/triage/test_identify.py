@@ -14,8 +14,8 @@ from padfuzz.store.finding import Finding
 from padfuzz.store.layout import owner_of
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import Unsteady
-from padfuzz.triage.id_spelling import id_of
 from padfuzz.triage.identify import identify, same_cause
+from padfuzz.triage.ids import id_of
 from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
 
 CEIL, STRIDED, DILATED = {"ceil_mode": ["1"]}, {"strides": ["gt1"]}, {"dilations": ["gt1"]}

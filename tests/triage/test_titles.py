@@ -16,7 +16,7 @@ def cause(op="MaxPool", kind=Kind.WRONG_VALUE, message="", passes=(), **features
     step = StepTrigger(ops=[op])
     for id, text in features.items():
         fails, harmless = (part.split() for part in text.split("/"))
-        place = FEATURES[id].place
+        place = FEATURES[id].index_of
         step.features[id] = Constraint(fails, harmless, any(place(v) < place(fails[0]) for v in harmless))
     words = dict.fromkeys(("target", "title", "explanation", "rule"), "")
     trigger = Trigger(steps=[step])

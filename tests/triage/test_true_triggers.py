@@ -8,7 +8,7 @@ from planted import plant
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.triage.cause import Way
-from padfuzz.triage.evidence import Example
+from padfuzz.triage.evidence import StoredCase
 from padfuzz.triage.location import as_plan, locations
 from padfuzz.triage.pipeline import explain
 from padfuzz.triage.probe import Prober
@@ -129,7 +129,7 @@ def test_a_title_names_the_ops_of_every_way_and_no_bound_that_one_lacks(prober_o
     cause = cause_of(fault_of("MaxPool", lambda step: step.x.ndim == 3), node("MaxPool", (1, 1, 2), **pool))
     other = cause_of(fault_of("LpPool", lambda step: True), node("LpPool", (1, 1, 2), **pool))
     assert cause.title == "MaxPool: wrong values with ceil_mode 1; 1-D"
-    cause.ways = [Way(**asdict(other), example=Example(b"", ()))]
+    cause.ways = [Way(**asdict(other), example=StoredCase(b"", ()))]
     reword(cause)
     assert cause.title == "MaxPool/LpPool: wrong values with ceil_mode 1"
     assert "Or it needs LpPool" in cause.explanation

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from padfuzz.campaign.report import LostRewrite
 from padfuzz.interpreter.trial import Trial
-from padfuzz.store.entry import as_text
+from padfuzz.store.finding import as_text
 from padfuzz.triage.location import locations
 from padfuzz.triage.trigger import Key, Trigger
 from padfuzz.triage.variants import decides_the_rewrite

@@ -12,19 +12,22 @@ from typing import NamedTuple
 from padfuzz.campaign.replays import Stored
 from padfuzz.campaign.tasks import Setup
 from padfuzz.interpreter.trial import Trial, from_plan
+from padfuzz.judge.error_signature import signature_of
 from padfuzz.judge.outputs import open_questions, permits_anything
 from padfuzz.judge.severity import Severity, is_usual, severity_of, worst
 from padfuzz.judge.target import TOO_NEW, Target
-from padfuzz.judge.verdict import Kind, Verdict, family, mismatch, signature_of
+from padfuzz.judge.verdict import Kind, Verdict, family, mismatch
 from padfuzz.model.plan import Plan
 from padfuzz.reduce.driver import minimize
-from padfuzz.store.entry import Finding, as_text, case_files, finding_of
+from padfuzz.store.finding import Finding, as_text, finding_of
+from padfuzz.store.layout import case_files
 from padfuzz.targets.base import Role
 from padfuzz.triage.blame import Blame
+from padfuzz.triage.budget import budget_for
+from padfuzz.triage.describe import described
 from padfuzz.triage.evidence import RightBefore
-from padfuzz.triage.identify import digest, id_of
+from padfuzz.triage.ids import digest, id_of
 from padfuzz.triage.location import Location, as_plan
-from padfuzz.triage.pipeline import budget_for, described
 from padfuzz.triage.probe import Mismatch, same_symptom
 from padfuzz.triage.unlearnt import HANG_REDUCE_CALLS
 from padfuzz.triage.wording import reword

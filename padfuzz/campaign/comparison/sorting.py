@@ -7,15 +7,17 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from padfuzz.campaign.comparison.regressions import Regression, Suspect, find_regressions
+from padfuzz.campaign.records import line_for
 from padfuzz.campaign.replays import Result, Stored
 from padfuzz.campaign.report import Comparison, FindingReport
 from padfuzz.campaign.session import TOO_SLOW
 from padfuzz.campaign.tasks import start_target
 from padfuzz.campaign.tasks.cases import FailedCase
-from padfuzz.campaign.tracker import FindingTracker, line_for
+from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.judge.severity import worst
 from padfuzz.judge.verdict import Status, Verdict
-from padfuzz.store.entry import Entry, as_text
+from padfuzz.store.entry import Entry
+from padfuzz.store.finding import as_text
 
 
 def failing_ids(tracker: FindingTracker) -> set[str]:

@@ -29,7 +29,8 @@ from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.errors import PadfuzzError
 from padfuzz.interpreter.trial import from_plan
 from padfuzz.judge.verdict import Status, Verdict, family
-from padfuzz.store.entry import Entry, Finding
+from padfuzz.store.entry import Entry
+from padfuzz.store.finding import Finding
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.unlearnt import OUT_OF_TIME

@@ -15,7 +15,8 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status
-from padfuzz.store.entry import Finding, case_files, finding_of
+from padfuzz.store.finding import Finding, finding_of
+from padfuzz.store.layout import case_files
 from padfuzz.targets.base import Role
 from padfuzz.triage.confirm import as_saved
 from padfuzz.triage.pipeline import Explained

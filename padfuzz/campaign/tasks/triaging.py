@@ -22,14 +22,15 @@ from padfuzz.campaign.tasks.start import Setup
 from padfuzz.errors import TargetUnavailable
 from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import OutOfTime
-from padfuzz.judge.batches import Spoilt
+from padfuzz.judge.batches import BatchOnlyFault
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.triage.batched import only_in_a_batch
+from padfuzz.triage.budget import budget_for
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, confirm
-from padfuzz.triage.evidence import Example
-from padfuzz.triage.pipeline import Explained, budget_for
+from padfuzz.triage.evidence import StoredCase
+from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import at_sight, recognize
 from padfuzz.triage.reduce import Keep
@@ -84,7 +85,7 @@ class UnexplainedCase(NamedTuple):
     """A mismatch that could not be explained, and is to be saved as it is."""
 
     number: int
-    example: Example
+    example: StoredCase
     strict: bool
     verdict: Verdict
     why: str
@@ -183,10 +184,10 @@ class TaskTriage:
                 return discovery_of(self.setup, self.target, number, explained)
         return None
 
-    def explain_batch(self, batch: Spoilt, number: int) -> Discovery | None:
+    def explain_batch(self, batch: BatchOnlyFault, number: int) -> Discovery | None:
         """Returns the finding for a case that is right alone and wrong in a batch, if that repeats."""
         discovery = None
-        with self._saving_own_faults(Mismatch(batch.trials[batch.place], batch.verdict), number):
+        with self._saving_own_faults(Mismatch(batch.trials[batch.position], batch.verdict), number):
             explained = only_in_a_batch(self.target, batch)
             if explained is None:
                 return None
@@ -198,7 +199,7 @@ class TaskTriage:
     def leave_unexplained(self, mismatch: Mismatch, why: str, number: int = 0) -> None:
         """Has the main process save a mismatch as it is."""
         trial, verdict = mismatch
-        example = Example.of(onnx.load_model_from_string(trial.model), trial.case.inputs)
+        example = StoredCase.of(onnx.load_model_from_string(trial.model), trial.case.inputs)
         self.unexplained.append(UnexplainedCase(number, example, trial.strict, verdict, why))
 
     @contextlib.contextmanager

@@ -278,7 +278,7 @@ class Op:
         """Returns the step without what this opset cannot express."""
         return step
 
-    def not_empty(self, step: Step) -> Step:
+    def for_nonempty_input(self, step: Step) -> Step:
         """Returns the step for an input whose empty axes have been given a size."""
         return step
 
@@ -301,7 +301,7 @@ class Op:
         """A step's (begin, end) pads for each axis that it can pad."""
         return []
 
-    def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader] | None:
+    def elements_read(self, context: StepContext, sem: Semantics) -> list[Reader] | None:
         """For pictures: a `Reader` for each axis, or None if the op mixes the axes."""
         if self.in_place:
             return [same_position] * context.x.ndim
@@ -328,7 +328,7 @@ class Op:
         """
         return ""
 
-    def made_up(self, node: Node, slot: int, length: int) -> list[int] | None:
+    def default_operand(self, node: Node, slot: int, length: int) -> list[int] | None:
         """Values that always suit an operand which decides a shape, for a model that comes without them.
 
         Returns None if there are no such values.
@@ -347,7 +347,7 @@ class Family(Op, ABC):
         "infer",
         "repair",
         "parameters",
-        "cells_read",
+        "elements_read",
         "features",
         "misreadings",
         "rule",

@@ -166,7 +166,7 @@ class Feature:
             return ()
         return self.write(context, value)
 
-    def place(self, value: str) -> int:
+    def index_of(self, value: str) -> int:
         """The index of a value among `values`. Lower is simpler, and an unknown value comes last."""
         if value in self.values:
             return self.values.index(value)

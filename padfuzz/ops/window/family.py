@@ -171,7 +171,7 @@ class Window(Family):
             return [(max(axis.begin, 0), max(axis.end, 0)) for axis in context.axes]
         return paired(context.attrs.get("pads") or (0, 0) * (context.x.ndim - 2))
 
-    def cells_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
+    def elements_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
         return [same_position, same_position, *[partial(taps, axis) for axis in self.axes(context, sem)]]
 
     def rule_for(self, needs: Collection[str], *, wrong_shape: bool, absorbed: Collection[str]) -> str:

@@ -127,7 +127,7 @@ class _Refuter:
         """Whether a bound says that the fault needs a feature, and not that it needs its absence."""
         if not is_of_a_value(bound):
             return False
-        simplicity = bound.key.feature.place
+        simplicity = bound.key.feature.index_of
         return simplicity(bound.value) < simplicity(self.trigger[bound.key].fails[0])
 
     def _promises_safety(self, bound: Bound) -> bool:

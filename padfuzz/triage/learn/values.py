@@ -126,7 +126,7 @@ class _ValueTester:
         self._fill_opsets()
 
     def _is_simpler(self, key: Key, value: str) -> bool:
-        return key.feature.place(value) < key.feature.place(self.example[key])
+        return key.feature.index_of(value) < key.feature.index_of(self.example[key])
 
     def _values(self, key: Key) -> list[str]:
         """The other values to try. Rare ones need a quick target, or an example that lacks the default."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from padfuzz.campaign.report import Tally
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.refusals import Traits
+from padfuzz.judge.experience import FeatureValues
 from padfuzz.judge.verdict import Status
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.ops import OPS
@@ -36,7 +36,7 @@ ALTERNATIVES = [set(feature.counted) for feature in FEATURES.values()]
 
 
 def _bits_by_trait() -> dict[str, int]:
-    """Maps each trait that is counted, spelt as `judge.refusals.traits` spells it, to its column's bit."""
+    """Maps each trait that is counted, spelt as `judge.experience.traits` spells it, to its column's bit."""
     features = [("", feature) for feature in FEATURES.values()]
     for name, op in OPS.items():
         features += [(name, feature) for feature in op.features]
@@ -61,7 +61,7 @@ class Covered(NamedTuple):
     """A bit for each column. That of "any" is always set."""
 
 
-def covered(trial: Trial, traits: Traits) -> Covered:
+def covered(trial: Trial, traits: FeatureValues) -> Covered:
     """Returns the row of a case's main op, and the columns of its features."""
     if trial.must_refuse:
         return Covered(OPS[UNDEFINED_OP].coverage_row, _ANY)

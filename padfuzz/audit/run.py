@@ -68,7 +68,7 @@ def _finite(inputs: Feeds) -> Feeds:
     return {name: x if is_finite(x) else np.where(np.isfinite(x), x, 0) for name, x in inputs.items()}
 
 
-class Inquiry:
+class AuditRun:
     """One run of `audit` or `repro` on a user's model. It starts the targets and fills in the report.
 
     A command chains the stages that it wants, each a generator that yields its progress, and hands them to

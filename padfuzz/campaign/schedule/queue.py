@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from padfuzz.campaign.pacing import TASK_SECONDS, Clock, Pacing
 from padfuzz.campaign.replays import Stored
 from padfuzz.campaign.report import Tally, TargetReport
+from padfuzz.campaign.schedule.pacing import TASK_SECONDS, Clock, Pacing
 from padfuzz.campaign.schedule.results import ResultRecorder
 from padfuzz.campaign.schedule.waiting import MOST_WAITING, EarlyEntry, WaitingMismatches
 from padfuzz.campaign.session import Skipping
