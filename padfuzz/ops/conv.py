@@ -100,8 +100,8 @@ def _write_group(context: StepContext, value: str) -> Iterator[Plan]:
         )
     # Then the output keeps its channels, since the fault may count those.
     for group in (2, maps) if value == "gt1" else (1,):
+        regrouped = context.edited(group=None if value == "absent" else group)
         if group != group_of(context) and maps > 1:
-            regrouped = context.edited(group=None if value == "absent" else group)
             yield _with_maps(
                 context, resized(regrouped, 1, channels_per_group * group), ceil_div(maps, group)
             )

@@ -193,7 +193,7 @@ CONSTANTS = Feature(
     unusual=frozenset({"input"}),
     phrases={
         "input": "an operand that is a graph input",
-        "node": "Constant nodes",
+        "node": "constants held by nodes",
         "initializer node": "constant operands",
     },
 )
