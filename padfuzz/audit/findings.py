@@ -76,7 +76,7 @@ class FindingFiler:
         mismatch = Mismatch(trial, fault.verdict)
         # A case with a plan is soon cropped. One without is reduced slowly, from its full size.
         seconds = time_limit(target, runnable) if isinstance(trial, MeasuredTrial) else target.patience
-        sound_calls = target.sound_calls
+        trusted_calls = target.trusted_calls
         with target.limited(seconds):
             try:
                 return self._file(mismatch)
@@ -90,7 +90,7 @@ class FindingFiler:
                 return self._save_unexplained(mismatch, tasks.count_fault(self._tally, error))
             finally:
                 target.forget_trials()
-                target.sound_calls = sound_calls  # Fresh workers would hide such a fault in later blocks.
+                target.trusted_calls = trusted_calls  # Fresh workers would hide such a fault in later blocks.
 
     def _file(self, mismatch: Mismatch) -> str | None:
         """Finds the cause of a mismatch, saves it if it is new, and returns its id."""

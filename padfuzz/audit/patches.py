@@ -66,9 +66,9 @@ def patches_for(model: onnx.ModelProto, trial: Trial, namer: Namer) -> Iterator[
     """The patch that each rewrite makes of each node that it suits."""
     view = _View(model, trial, namer)
     for rewrite in REWRITES:
-        for i in reversed(view.network.live):
+        for i in reversed(view.network.live):  # The nodes that an output needs, from the last to the first.
             node = view.network.nodes[i]
-            site = Site(view, node)  # type: ignore[arg-type]
+            site = Site(view, node)  # type: ignore[arg-type]  # It collects the nodes that a rewrite adds.
             try:
                 rewrite(site)
             except (Unsuitable, Invalid, Undefined, Unknown, *MISFITS):
@@ -79,7 +79,8 @@ def patches_for(model: onnx.ModelProto, trial: Trial, namer: Namer) -> Iterator[
 def _protos(patch: Patch, old: onnx.NodeProto) -> list[onnx.NodeProto]:
     """The patch's nodes as protobuf.
 
-    The last node of the old op, or else the last node, has the old one's name and metadata.
+    One of them inherits the replaced node's name and metadata: the last with its op type, or else the last of
+    all. The others are named after their outputs, whose names `Site` has taken from the `Namer`.
     """
     heir = max(range(len(patch.nodes)), key=lambda i: (patch.nodes[i].op == old.op_type, i))
     protos = []

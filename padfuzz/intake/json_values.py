@@ -13,6 +13,7 @@ from padfuzz.intake import files, limits
 from padfuzz.intake.signature import GraphInput
 
 _NON_FINITE = {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "nan")}
+"""The strings that may stand for a float. They are passed to NumPy as they are, so it must parse each."""
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

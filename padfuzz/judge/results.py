@@ -1,4 +1,8 @@
-"""The verdict on what an optimizer or a converter made of a model, by the strongest oracle that applies."""
+"""The verdict on what an optimizer or a converter made of a model, by the strongest oracle that applies.
+
+This module only chooses the oracle, and treats optimizers and converters alike. The interpreter's rules are
+in `rewrites`. The second oracle is the original model on the same runtime: see `validity` and `by_original`.
+"""
 
 from __future__ import annotations
 
@@ -57,8 +61,8 @@ def _by_original_instead(
 def _may_hide_a_change(trial: Trial) -> bool:
     """Whether the interpreter's answer is loose enough to admit a result that computes something else.
 
-    That is so where the spec leaves an element open, and in a model from a file, whose values need not lie
-    on the grid that makes a drawn case exact.
+    That is so where the spec leaves an element open, and in a model from a file, whose values are not the
+    small whole numbers that make a drawn case exact. A model that must be refused has no answer to change.
     """
     return not trial.must_refuse and (has_open_elements(trial.truth) or trial.case.source is not None)
 
@@ -81,8 +85,8 @@ def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run:
         return _by_original_instead(trial, result, verdict, witnesses, must_run=must_run)
     # Where the spec permits several answers, a rewrite must not change the one that onnxruntime gives.
     if verdict.after and len(trial.truth.answers) > 1:
-        before, after = (judge_on(plain.worker, trial, model) for model in (trial.model, result))
-        if changed := changed_reading(before, after):
+        of_original, of_result = (judge_on(plain.worker, trial, model) for model in (trial.model, result))
+        if changed := changed_reading(of_original, of_result):
             return changed._replace(after=result)
     if not _may_hide_a_change(trial):
         return verdict

@@ -23,7 +23,7 @@ from padfuzz.targets.base import Role
 TOO_NEW = Verdict(Status.UNSUPPORTED, message="the opset is newer than this release reads")
 """The verdict on a trial that is not sent to the target, because of its opset."""
 
-_MOST_TRACED_ELEMENTS = 600
+_MOST_TRACED_ELEMENTS = 600  # Tracing slows each line, so a larger case could run out of time.
 # These two bound the memory that `Target.before` takes.
 _MOST_EARLIER_TRIALS = 32
 _MOST_REMEMBERED_FAILURES = 512
@@ -48,7 +48,7 @@ class Target(TargetProcess):
 
         Triage needs them for a fault that depends on earlier calls.
         """
-        self.sound_calls: int | None = None
+        self.trusted_calls: int | None = None
         """How many calls one worker can be trusted with. Triage sets it once answers are seen to vary."""
         self.latency = 0.0
         """The seconds that a trivial case takes, as measured by the health check."""
@@ -71,14 +71,18 @@ class Target(TargetProcess):
     def judge(self, trial: Trial, passes: Passes = None) -> Verdict:
         """Runs one trial, and returns its verdict.
 
-        If the target's answers were seen to vary, a worker that has had its `sound_calls` is replaced first.
+        If the target's answers were seen to vary, a worker that has had its `trusted_calls` is replaced
+        first.
         """
-        if self.sound_calls is not None and self.worker.jobs_done >= self.sound_calls:
+        if self.trusted_calls is not None and self.worker.jobs_done >= self.trusted_calls:
             self.worker.renew()
         return self.judge_each([trial], passes)[0]
 
     def judge_traced(self, trial: Trial) -> Verdict:
-        """With the lines that it runs, if the target is in Python and the case small enough to be slowed."""
+        """Like `judge`, and records in the verdict which lines of the target's own Python code were run.
+
+        No lines are recorded for a large case, or for a target that has no such code.
+        """
         small = sum(x.size for x in trial.truth.values.values()) <= _MOST_TRACED_ELEMENTS
         self.worker.traces = small and bool(self.worker.facts["own_code"])
         try:
@@ -90,11 +94,12 @@ class Target(TargetProcess):
         """Runs the trials one after another in the same process, so that each sees what the last left behind.
 
         With `fresh`, that process has run nothing before. A target that may corrupt its heap still gets a
-        copy of the worker for each trial.
+        forked process for each trial (`fork_per_case`).
         """
         if fresh and not self.info.fork_per_case:
             self.worker.renew()
-        # Copies all start from one state, so in them a fault that comes by chance would seem to come always.
+        # Other targets may be set to fork for each trial too. That is turned off here: forks all start from
+        # one state, so in them a fault that comes by chance would seem to come always.
         forks = self.worker.forks
         self.worker.forks = self.info.fork_per_case
         try:
@@ -187,7 +192,7 @@ class Target(TargetProcess):
         """The newest opset at which the target can fold constants, as far as padfuzz can tell.
 
         An optimizer that folds them with onnxruntime is limited to the opsets that onnxruntime reads. That
-        limit is known only if it has the same release as padfuzz.
+        limit is known only if the optimizer's onnxruntime is the same release as padfuzz's own.
         """
         if self.role != Role.OPTIMIZER or "onnxruntime" not in self.dependencies:
             return NEWEST

@@ -1,6 +1,7 @@
 """Checks on a rewritten model that need no values: it is valid ONNX, and takes the original's inputs.
 
-Each check returns a message, or the empty string if it finds nothing.
+Each check returns a message, or the empty string if it finds nothing. They apply to optimizers and converters
+alike, where `results` compares a result with its original. The interpreter's checks are in `rewrites`.
 """
 
 from __future__ import annotations
@@ -75,5 +76,5 @@ def new_checker_error(original: bytes, changed: bytes) -> str:
 
 
 def invalidity(trial: Trial, result: onnx.ModelProto, serialized: bytes) -> str:
-    """A message if a rewrite of the trial's model fails any of the checks above."""
+    """A message if a rewrite of the trial's model newly fails the checker, or refuses its inputs."""
     return new_checker_error(trial.model, serialized) or refused_input(result, trial.case.inputs)

@@ -28,13 +28,14 @@ from padfuzz.ops.window.misreadings import OF_ANY_WINDOW
 from padfuzz.ops.window.weights import WEIGHT_FEATURES, BiasAtScaleOfSums, draw_quantized
 
 _WIDE_GROUPS = (8, 9, 10, 12, 16, 16, 17, 32, 32, 48)
-"""The output channels of one among several groups of a wide layer: on and off the multiples of a vector."""
+"""The output channels for each group of a wide layer: multiples of the SIMD width, and others."""
 
 
 def _bias_slot(step: Step | Node) -> int:
     return 8 if step.op == "QLinearConv" else 2
 
 
+# A misreading's docstring ends the sentence "It behaves as if …". Its `ops` are set once an op lists it.
 class FlippedKernel(Misreading):
     """the kernel were flipped"""
 
@@ -161,7 +162,7 @@ def conv_features(*own: Feature) -> tuple[Feature, ...]:
 
 def draw_bias(choices: Choices, maps: int, dtype: str) -> list[Tensor]:
     """Draws a list that is empty or holds a bias. Some biases are all 0, which optimizers remove."""
-    if not choices.chance(42):
+    if not choices.chance(percent=42):
         return []
     data = np.zeros(1) if choices.chance(8) else "signed-weights"
     return [Tensor((maps,), dtype, data)]
@@ -180,7 +181,7 @@ class Conv(Window):
     """The Conv op, and the base class of the other convolutions."""
 
     evaluate: Any = staticmethod(conv)
-    order = 10
+    order = 10  # After the pools, so a fault that they have too is named after one of them.
     channels = (1, 1, 2, 2, 3, 4, 4, 6)
     inexact_operands: Container[int] = (1, 2)
     operand_names: Sequence[str] = ("w", "b")

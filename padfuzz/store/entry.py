@@ -1,7 +1,7 @@
 """Reads one entry of a corpus: its finding, its model, the inputs and the right outputs.
 
-An entry may have been edited by hand, cut short or written by a newer release. All of it is checked when it
-is opened, so that the rest of padfuzz can rely on it.
+An entry may have been edited by hand, cut short or written by a newer release. Its files are checked when it
+is opened, so that the rest of padfuzz can rely on them. Whether its model has an answer shows at first use.
 """
 
 from __future__ import annotations
@@ -97,7 +97,7 @@ class Entry:
         return files
 
     def shared(self) -> list[Entry]:
-        """The entries of other targets that have this fault from this target, and are filed under it."""
+        """The entries filed under this one: of targets that are built on its target, and inherit the fault."""
         return [Entry(path.parent) for path in sorted(self.folder.glob(f"{SHARED}/[!.]*/{FINDING_FILE}"))]
 
     @cached_property
@@ -125,7 +125,7 @@ class Entry:
         }
         outputs = dict(zip(trial.case.outputs, self.expected, strict=True))
         values = trial.case.initializers | constants | trial.truth.values | outputs
-        return Truth([Answer(right, {})], frozenset(), values)
+        return Truth([Answer(right, {})], ambiguities=frozenset(), values=values)
 
     def _input_names(self) -> list[str]:
         """The names of the graph inputs that are stored, in the order of their files."""
@@ -133,7 +133,7 @@ class Entry:
         required = [info.name for info in self.model.graph.input if info.name not in initializers]
         if not self._has(input_file(len(required))):
             return required
-        # A further file overrides an initializer, so only the files themselves say which input is which.
+        # Some files override initializers, so only the files themselves say which input is which.
         names: list[str] = []
         while self._has(input_file(len(names))):
             names.append(self._read(input_file(len(names)), onnx.load_tensor_from_string).name)

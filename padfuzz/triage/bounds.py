@@ -131,7 +131,7 @@ def _fails_by(prober: Prober, cause: Cause, case: Trial) -> bool:
     """Whether a case now fails by this cause, and not by another."""
     verdict = prober.judge(case)
     if cause.misreading and verdict.actual is not None:
-        return predicts((cause.misreading,), case, verdict.actual, sizes=cause.missizes)
+        return predicts((cause.misreading,), case, verdict.actual, sizes=cause.misreads_shape)
     if not verdict.failed or not same_symptom(cause, verdict):
         return False
     others = (other for other in prober.known if other.id != cause.id and same_symptom(other, verdict))

@@ -91,7 +91,7 @@ class Cause(msgspec.Struct, kw_only=True):
         return worst(*grades, *(way.severity for way in self.ways))
 
     @property
-    def missizes(self) -> bool:
+    def misreads_shape(self) -> bool:
         """Whether its misreading decides the shape of the output too, and not just what fills it."""
         return self.kind is Kind.WRONG_SHAPE
 

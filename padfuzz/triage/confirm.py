@@ -36,7 +36,7 @@ def confirm_probes(prober: Prober, most: int) -> None:
     Raises Flaky unless a fresh worker fails them.
     """
     target, last = prober.target, prober.failures[-min(most, _LAST_PROBES) :]
-    if target.sound_calls == 1 or target.info.fork_per_case:
+    if target.trusted_calls == 1 or target.info.fork_per_case:
         return  # Each was asked of a sound worker already.
     if not all(verdict.failed for verdict in target.judge_in_turn(last, fresh=True)):
         raise Flaky

@@ -108,7 +108,7 @@ class Prober:
         self.failures.clear()
 
     def _remembered_verdict(self, trial: Trial) -> Verdict:
-        if not self.experience or self.target.sound_calls is not None:
+        if not self.experience or self.target.trusted_calls is not None:
             return self._steady_verdict(trial)
         verdict = self.experience.recall(trial) or self._steady_verdict(trial)
         self.experience.remember(trial, verdict)
@@ -117,7 +117,7 @@ class Prober:
     def _steady_verdict(self, trial: Trial) -> Verdict:
         """Where the target's answers were seen to vary, a case fails only if it does so each time."""
         verdict = self.target.judge_traced(trial)
-        if self.target.sound_calls is not None and verdict.kind is not Kind.HANG:
+        if self.target.trusted_calls is not None and verdict.kind is not Kind.HANG:
             for _ in range(_STEADY_REPEATS):
                 if verdict.failed:
                     verdict = self.target.judge(trial)

@@ -31,7 +31,8 @@ from padfuzz.triage.predict import changes_answer, predicts, refutes
 from padfuzz.triage.probe import Mismatch, Prober, is_distinctive, same_symptom
 from padfuzz.triage.source import may_come_from
 
-_REMOVALS = 3  # ways of taking a trigger out, since each may run into another bug
+_REMOVALS = 3  # edits that take a trigger out of a case, since each may run into another bug
+_TRIES_PER_FEATURE = 4  # edits of one feature that are made in search of one that the target does not decline
 _OVERLAPS = 3  # known causes that are taken out of one case in turn
 
 
@@ -47,10 +48,10 @@ def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> 
         if not _may_show_as(prober, cause, mismatch.kind):
             continue
         for location in _suspected_locations(prober, cause, mismatch):
-            passes, rest = _taken_out(prober, location, cause)
+            is_cured, rest = _taken_out(prober, location, cause)
             # Where the trigger is the whole case, nothing is left that could pass.
             nothing_left = rest is None and same_symptom(cause, mismatch.verdict)
-            if (passes or nothing_left) and _is_true_of(prober, cause, location, mismatch):
+            if (is_cured or nothing_left) and _is_true_of(prober, cause, location, mismatch):
                 return cause
             left = left or rest
     if left and overlaps:
@@ -90,14 +91,17 @@ def _by_names(prober: Prober, mismatch: Mismatch) -> Cause | None:
 
 
 def _is_true_of(prober: Prober, cause: Cause, location: Location, mismatch: Mismatch) -> bool:
-    """Whether all that a cause says is true of this case: its symptom or its misreading, and its line."""
+    """Whether all that a cause says is true of this case: its symptom or misreading, and its source line.
+
+    If a later node reads the faulty one's result, it may turn the fault into any other. A different symptom
+    is then no objection.
+    """
     trial, verdict = mismatch
-    # What a later node makes of a wrong result says nothing about the fault.
     passed_on = bool(trial.plan.readers(location.main.step.outputs[0]))
     if cause.misreading and passed_on and verdict.actual is None:
         return True
     if cause.misreading:
-        return not refutes(cause.misreading, trial, verdict.actual, sizes=cause.missizes)
+        return not refutes(cause.misreading, trial, verdict.actual, sizes=cause.misreads_shape)
     if passed_on and not same_symptom(cause, verdict):
         return True
     if not (passed_on or verdict.kind in cause.kinds or verdict.opened):
@@ -158,7 +162,7 @@ def _by_prediction(prober: Prober, mismatch: Mismatch) -> Cause | None:
         if cause.misreading and any(placements(trial, cause.trigger))
     ]
     for name, cause in candidates:
-        if predicts((name,), trial, actual, sizes=cause.missizes) and any(
+        if predicts((name,), trial, actual, sizes=cause.misreads_shape) and any(
             locations_inside(prober, cause, trial)
         ):
             return cause
@@ -168,7 +172,7 @@ def _by_prediction(prober: Prober, mismatch: Mismatch) -> Cause | None:
     active = [name for name in met if changes_answer(name, trial)]
     if not active:
         return None
-    sizes = all(met[name].missizes for name in active)
+    sizes = all(met[name].misreads_shape for name in active)
     for names in dict.fromkeys([*combinations(active, 2), tuple(met)]):
         if predicts(names, trial, actual, sizes=sizes):
             return met[active[0]]
@@ -179,7 +183,8 @@ def _suspected_locations(prober: Prober, cause: Cause, mismatch: Mismatch) -> li
     """The locations in a failing trial at which this cause may be at work."""
     trial = mismatch.trial
     if cause.misreading:
-        # It can also make its target raise or crash, and knows best at which geometries it matters.
+        # The misreading tells better than the trigger at which numbers it matters. So only the features
+        # that can be set count here, without the geometry. The symptom may be any, even a crash.
         met = locations(
             trial,
             cause.trigger,
@@ -197,7 +202,8 @@ def _suspected_locations(prober: Prober, cause: Cause, mismatch: Mismatch) -> li
 def _locations_with_symptom(cause: Cause, mismatch: Mismatch) -> list[Location]:
     """The locations that meet the trigger of a cause without a misreading, if the symptom fits it."""
     trial, verdict = mismatch
-    # The pads that onnxruntime refuses also leave a window empty, which shows where it has no kernel.
+    # A rewrite that gives a pool pads as large as its kernel has two symptoms. onnxruntime refuses the result
+    # if it implements that op and type. If not, the judge reports the window that holds only padding.
     emptied = cause.kind is Kind.BREAKS_RUNTIME and verdict.opened & EMPTY_WINDOWS
     if emptied or same_symptom(cause, verdict):
         return list(locations(trial, cause.trigger))
@@ -207,7 +213,10 @@ def _locations_with_symptom(cause: Cause, mismatch: Mismatch) -> list[Location]:
 
 
 def _without_trigger(prober: Prober, location: Location, cause: Cause) -> Iterator[Trial]:
-    """The case without the cause's trigger, in one way for each feature or step, where the target answers."""
+    """Edits of the case that lie outside the cause's trigger, and that the target answers.
+
+    First one feature at a time gets a harmless value, the needed ones first. Then one step is removed.
+    """
 
     def is_answered(trial: Trial) -> bool:
         verdict = prober.judge(trial)
@@ -215,9 +224,8 @@ def _without_trigger(prober: Prober, location: Location, cause: Cause) -> Iterat
 
     needs_first = sorted(cause.trigger.constraints(), key=lambda item: not item[1].needed)
     for key, constraint in needs_first:
-        harmless = constraint.harmless[:_REMOVALS]
-        ways = (other.trial for value in harmless for other in location.with_value(key, value))
-        yield from islice(filter(is_answered, islice(ways, _REMOVALS + 1)), 1)
+        edits = (other.trial for value in constraint.harmless for other in location.with_value(key, value))
+        yield from islice(filter(is_answered, islice(edits, _TRIES_PER_FEATURE)), 1)
     for context in filter(None, location.steps):
         trial = refit(bypassed(context.plan, context.index), strict=location.trial.strict)
         if trial and is_answered(trial):
@@ -244,7 +252,7 @@ def _agree(example: Mismatch, part: list[np.ndarray] | None, whole: list[np.ndar
 
 
 def _is_loose(example: Mismatch) -> bool:
-    """Whether an example has no values to compare, or has kept an extreme one only to avoid a known cause."""
+    """Whether an example's outputs cannot be compared: it has none, or some elements are not judged."""
     return example.verdict.actual is None or bool(example.trial.truth.ambiguities & UNJUDGED)
 
 

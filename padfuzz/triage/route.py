@@ -29,7 +29,7 @@ from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import recognize
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.unlearnt import provisional, slow_when_smaller, sometimes, unreduced
-from padfuzz.triage.unsteady import covers, may_be_the_machine, trusted_calls
+from padfuzz.triage.unsteady import calls_to_trust, covers, may_be_the_machine
 
 
 def cause_of(prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause], keep: Keep) -> Cause | Explained:
@@ -51,7 +51,7 @@ def known_cause_of(prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause]
     """The known cause of a mismatch with a plan, if any. This takes a few calls, and explains nothing."""
     covering = [cause for cause in unsteady if covers(cause, mismatch)]
     if unsteady:
-        prober.target.sound_calls = trusted_calls(prober.target, unsteady)
+        prober.target.trusted_calls = calls_to_trust(prober.target, unsteady)
     if covering and not prober.mismatch(mismatch.trial):
         return covering[0]
     found = recognize(prober, mismatch)
@@ -98,7 +98,7 @@ def _cause_of_plan(
 ) -> Cause | Explained:
     """Takes the failure for a steady one until the target is seen to vary."""
     target = prober.target
-    if target.sound_calls is None and not unsteady:
+    if target.trusted_calls is None and not unsteady:
         with contextlib.suppress(Flaky):
             return _steady_cause(prober, mismatch, keep)
         if mismatch.kind is Kind.HANG:  # A timeout says nothing about the worker's answers.
@@ -106,7 +106,7 @@ def _cause_of_plan(
                 return slow_when_smaller(target, mismatch, keep)
             return sometimes(target, mismatch, keep)
     # An unsteady fault may have disturbed the search for a steady one, so search again with fresh workers.
-    target.sound_calls = trusted_calls(target, unsteady)
+    target.trusted_calls = calls_to_trust(target, unsteady)
     prober.forget()
     with contextlib.suppress(Flaky):
         return _steady_cause(prober, mismatch, keep)
@@ -115,7 +115,7 @@ def _cause_of_plan(
 
 def _steady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Explained:
     """The cause of a mismatch that has a plan. Raises Flaky unless it fails each time."""
-    if prober.target.sound_calls is not None:
+    if prober.target.trusted_calls is not None:
         again = prober.mismatch(mismatch.trial)
         if again is None:
             raise Flaky

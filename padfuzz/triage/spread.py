@@ -37,7 +37,7 @@ def _has_symptom(known: Cause, location: Location, example: Mismatch) -> bool:
     """Whether an example, which meets the known trigger at this location, fails as the known cause says."""
     trial, verdict = example
     if known.misreading and verdict.actual is not None:
-        fits = not refutes(known.misreading, trial, verdict.actual, sizes=known.missizes)
+        fits = not refutes(known.misreading, trial, verdict.actual, sizes=known.misreads_shape)
         return fits or known.other_outputs
     if known.misreading and example.kind is Kind.ERROR and not refutes(known.misreading, trial, None):
         return True  # The misreading gives sizes that do not fit, so it predicts an error too.

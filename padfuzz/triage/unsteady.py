@@ -43,7 +43,7 @@ def series(target: Target, trial: Trial, calls: int, earlier: Trial | None = Non
     return target.judge_in_turn(turn * calls, fresh=True)[len(turn) - 1 :: len(turn)]
 
 
-def trusted_calls(target: Target, causes: Collection[Cause]) -> int:
+def calls_to_trust(target: Target, causes: Collection[Cause]) -> int:
     """How many calls triage may ask of one worker, given the faults of its target that come and go.
 
     Before any is known, state is suspected. A new worker for each call is sound, but only a fork is cheap.

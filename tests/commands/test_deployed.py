@@ -25,6 +25,7 @@ def ops_of(result):
     return set(result.json["targets"][0]["coverage"])
 
 
+@pytest.mark.campaign
 def test_a_pattern_limits_a_run(command, with_faults, tmp_path):
     with_faults()
     assert ops_of(command(f"{RUN} --cases 30 --pattern resize --pattern lrn")) == {"Resize", "LRN"}
@@ -39,6 +40,7 @@ def test_the_names_of_the_patterns_are_offered(command):
     assert result.status == 2 and "resize" in result.err
 
 
+@pytest.mark.campaign
 def test_a_wide_layer_is_reduced_to_its_threshold(command, with_faults, tmp_path):
     with_faults("pointwise-sums-64-channels")
     (finding,) = command(f"{RUN} --cases 200 --pattern wide-window").findings
@@ -46,6 +48,7 @@ def test_a_wide_layer_is_reduced_to_its_threshold(command, with_faults, tmp_path
     assert "at least 65 input channels" in finding["title"] and entry.trial.case.inputs["x"].size == 65
 
 
+@pytest.mark.campaign
 def test_a_loaded_model_is_run_at_two_sizes(command, with_body, tmp_path):
     with_body("raise AssertionError('load is used in place of run')", setup=textwrap.dedent(STALE_CACHE))
     (finding,) = command(f"{RUN} --cases 150 --pattern pool").findings
@@ -55,12 +58,14 @@ def test_a_loaded_model_is_run_at_two_sizes(command, with_body, tmp_path):
     assert "EARLIER_INPUTS" in next(Path(tmp_path).glob("test_*.py")).read_text()
 
 
+@pytest.mark.campaign
 def test_some_cases_ask_for_the_session_settings_of_a_user(command, with_body):
     with_body("if 'threaded' in model.doc_string: raise MemoryError('arena')")
     (finding,) = command(f"{RUN} --cases 40 --pattern wide-window").findings
     assert "a user's session settings" in finding["title"]
 
 
+@pytest.mark.campaign
 @pytest.mark.pinned
 def test_the_paths_that_were_reached_are_reported(command):
     line = "run --target onnxruntime-opt --target onnxoptimizer --pattern window-affine-activation"

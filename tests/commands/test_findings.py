@@ -30,6 +30,7 @@ def saved(path, graph, x):
     return "m.onnx --input x=x.npy"
 
 
+@pytest.mark.campaign
 def test_errors_from_two_lines_are_two_findings_and_the_worst_leads(command, with_body):
     lines = with_body(TWO_ERRORS).read_text().splitlines()
     raising = [f"target.py:{i} in run" for i, line in enumerate(lines, 1) if "raise" in line]
@@ -41,6 +42,7 @@ def test_errors_from_two_lines_are_two_findings_and_the_worst_leads(command, wit
     assert f"Raised in    {raising[0]}" in shown and f"numpy {np.__version__}" in shown
 
 
+@pytest.mark.campaign
 @pytest.mark.parametrize(("severity", "failures"), [("high", 0), ("MEDIUM", 1), ("low", 2)])
 def test_fail_on_sets_what_fails_a_night(command, with_body, tmp_path, severity, failures):
     with_body(TWO_ERRORS)
@@ -51,6 +53,7 @@ def test_fail_on_sets_what_fails_a_night(command, with_body, tmp_path, severity,
     assert [case.get("name") for case in suites.iter("testcase")][1:] == [f["id"] for f in result.findings]
 
 
+@pytest.mark.campaign
 def test_fail_on_is_a_setting_too(command, with_body, tmp_path):
     with_body(TWO_ERRORS)
     (tmp_path / "padfuzz.toml").write_text('fail-on = "critical"')
@@ -58,6 +61,7 @@ def test_fail_on_is_a_setting_too(command, with_body, tmp_path):
     assert (result.status, result.json["fail_on"], len(result.findings)) == (0, "critical", 2)
 
 
+@pytest.mark.campaign
 def test_a_wrong_value_points_at_the_line_where_its_cases_part(command, with_body):
     target = with_body("""
         y = right(model, inputs)
@@ -70,6 +74,7 @@ def test_a_wrong_value_points_at_the_line_where_its_cases_part(command, with_bod
     assert finding["source"] == f"target.py:{line} in run"
 
 
+@pytest.mark.campaign
 @pytest.mark.pinned
 def test_show_names_the_rule_s_own_class(command):
     result = command(
@@ -93,6 +98,7 @@ def test_a_finding_points_into_its_pass_and_not_at_code_that_reads_the_result(co
     assert finding["source"].startswith("onnxslim/core/pattern/fusion/padconv.py:")
 
 
+@pytest.mark.campaign
 @pytest.mark.pinned
 @pytest.mark.parametrize(
     ("known", "other"),
@@ -117,6 +123,7 @@ def test_a_case_is_not_put_down_to_a_cause_that_is_untrue_of_it(command, tmp_pat
     assert [f["status"] for f in found] == ["new", "new"] and found[0]["title"] != found[1]["title"]
 
 
+@pytest.mark.campaign
 @pytest.mark.pinned
 def test_a_fault_that_two_targets_share_is_shown_once(command, tmp_path):
     run = "run --op MaxPool --pattern pool --opset 19 --cases 300 --seed 1 --json --target onnxruntime-opt"
@@ -135,6 +142,7 @@ def test_a_fault_that_two_targets_share_is_shown_once(command, tmp_path):
     assert len(list(tmp_path.glob("merged/*same-ignores-dilations*/shared/*"))) == 1
 
 
+@pytest.mark.campaign
 @pytest.mark.pinned
 def test_an_optimizer_s_example_can_be_run_before_and_after(command, started):
     result = command("run --target onnxoptimizer --pattern pad-pool --cases 1500 --seed 1 --json")
@@ -147,7 +155,7 @@ def test_an_optimizer_s_example_can_be_run_before_and_after(command, started):
 
 
 @pytest.mark.pinned
-def test_an_optimization_that_takes_another_side_in_an_open_corner(started):
+def test_an_optimization_that_takes_another_side_where_the_spec_is_ambiguous(started):
     model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 19]>
         g (uint8[1,1,3] x) => (uint8[?,?,?] y) <float s = {1}, uint8 z = {0}> {
             t = DequantizeLinear (x, s, z)

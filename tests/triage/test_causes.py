@@ -6,6 +6,7 @@ import pytest
 RUN = "run --target target.py --jobs 1 --json --cases"
 
 
+@pytest.mark.campaign
 @pytest.mark.parametrize(
     ("fault", "misreading", "words"),
     [
@@ -28,6 +29,7 @@ def test_one_fault_is_one_explained_finding(command, with_faults, fault, misread
     assert all(word in finding["explanation"] for word in words), finding["explanation"]
 
 
+@pytest.mark.campaign
 @pytest.mark.parametrize("fault", ["pads-averaged", "begin-pad-dilated", "ceil-with-auto-pad-asserts"])
 def test_an_id_does_not_depend_on_the_seed(command, with_faults, fault):
     with_faults(fault)
@@ -37,6 +39,7 @@ def test_an_id_does_not_depend_on_the_seed(command, with_faults, fault):
     assert ids[0] == ids[1] and len(ids[0]) == 1
 
 
+@pytest.mark.campaign
 def test_a_known_bug_does_not_hide_a_new_one_in_the_same_op(command, with_faults):
     with_faults("average-undilated")
     (old,) = command(f"{RUN} 800 --seed 1 --op AveragePool").findings
@@ -45,6 +48,7 @@ def test_a_known_bug_does_not_hide_a_new_one_in_the_same_op(command, with_faults
     assert [(f["status"], f["id"] == old["id"]) for f in findings] == [("new", False), ("known", True)]
 
 
+@pytest.mark.campaign
 @pytest.mark.parametrize("role", ["runtime", "optimizer"])
 def test_a_correct_target_is_never_accused(command, with_faults, role):
     with_faults(role=role)
@@ -53,6 +57,7 @@ def test_a_correct_target_is_never_accused(command, with_faults, role):
     assert result.json["targets"][0]["passed"] > 3000
 
 
+@pytest.mark.campaign
 @pytest.mark.pinned
 def test_the_real_optimizer_faults_are_found_by_generation(command, tmp_path):
     result = command("run --target onnxoptimizer --target onnxscript --op Pad --cases 500 --seed 1 --json")

@@ -116,6 +116,7 @@ def test_the_tables_name_only_values_that_features_have():
         assert named | feature.unusual <= {*feature.values} or id == "opset", id
 
 
+@pytest.mark.campaign
 def test_a_fault_at_the_lowest_value_is_not_blamed_on_the_sign(command, with_body):
     with_body(
         "if 'MaxPool' in ops and has_lowest(right(model, inputs)[0]): raise IndexError('1')",
@@ -128,6 +129,7 @@ def test_a_fault_at_the_lowest_value_is_not_blamed_on_the_sign(command, with_bod
     assert finding["severity"] == "low"
 
 
+@pytest.mark.campaign
 def test_a_fault_of_every_empty_result_says_so(command, with_body):
     with_body("if not (ys := right(model, inputs))[0].size: return [ys[0].astype('int16')]")
     findings = command("run --target target.py --jobs 1 --json --seed 1 --pattern pad --cases 1000").findings

@@ -1,5 +1,7 @@
 """Faults that come and go are findings, and do not spoil what is learnt of steady ones."""
 
+import pytest
+
 from padfuzz.store.corpus import Corpus
 from padfuzz.triage.evidence import Unsteady
 
@@ -7,6 +9,7 @@ RUN = "run --target target.py --jobs 1 --json --seed 1 --cases"
 WRONG = "return [y + 1 for y in right(model, inputs)]"
 
 
+@pytest.mark.campaign
 def test_one_call_in_ten_is_saved_with_its_rate_and_is_fixed_only_by_a_fix(command, with_body, tmp_path):
     with_body(f"if 'LpPool' in ops and os.urandom(1)[0] < 26: {WRONG}")
     result = command(f"{RUN} 300 --op LpPool")
@@ -22,6 +25,7 @@ def test_one_call_in_ten_is_saved_with_its_rate_and_is_fixed_only_by_a_fix(comma
     assert [f["status"] for f in command("replay --target target.py --json").findings] == ["fixed"]
 
 
+@pytest.mark.campaign
 def test_state_is_named_and_a_steady_fault_beside_it_keeps_its_trigger(command, with_body):
     setup = "right, calls = plant('runtime', ['ceil-ignored']), []"
     with_body(f"calls.append(1)\nif len(calls) > 30: {WRONG}", setup)
@@ -33,6 +37,7 @@ def test_state_is_named_and_a_steady_fault_beside_it_keeps_its_trigger(command, 
     assert "ceil_mode 1" in steady["explanation"]
 
 
+@pytest.mark.campaign
 def test_a_crash_after_heap_damage_names_the_call_that_did_it(command, with_body):
     body = "if damaged and 'LpPool' not in ops: os.abort()\nif 'LpPool' in ops: damaged.append(1)"
     with_body(body, "damaged = []")
@@ -43,6 +48,7 @@ def test_a_crash_after_heap_damage_names_the_call_that_did_it(command, with_body
     assert [f["status"] for f in command("replay --target target.py --json").findings] == ["known"]
 
 
+@pytest.mark.campaign
 def test_one_wrong_answer_that_never_repeats_is_saved_and_stays_open(command, with_body):
     with_body(f"if 'LpPool' in ops and not os.path.exists('done'):\n    open('done', 'w')\n    {WRONG}")
     result = command(f"{RUN} 30 --op LpPool --opset 22")
@@ -50,6 +56,7 @@ def test_one_wrong_answer_that_never_repeats_is_saved_and_stays_open(command, wi
     assert [f["status"] for f in command("replay --target target.py --json").findings] == ["known"]
 
 
+@pytest.mark.campaign
 def test_a_hang_whose_smaller_cases_are_only_slow_is_steady(command, with_body):
     with_body("if 'LpPool' in ops: time.sleep(600 if max(x.size for x in inputs.values()) > 1 else 0.3)")
     (finding,) = command(f"{RUN} 4 --op LpPool --timeout 1s").findings
@@ -57,6 +64,7 @@ def test_a_hang_whose_smaller_cases_are_only_slow_is_steady(command, with_body):
     assert ": takes over " in finding["title"]
 
 
+@pytest.mark.campaign
 def test_one_timeout_accuses_nobody(command, with_body):
     with_body(
         "if 'LpPool' in ops and not os.path.exists('done'):\n    open('done', 'w')\n    time.sleep(600)"

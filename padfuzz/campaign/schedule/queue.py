@@ -1,4 +1,8 @@
-"""One target's work in a campaign: what is left to do, and which task comes next."""
+"""One target's work in a campaign: what is left to do, and which task comes next.
+
+The order is in `_choose_task`: explain what fails, verify the entries that seem fixed, and then screen new
+cases. `campaign/tasks` says what each type of task does.
+"""
 
 from __future__ import annotations
 
@@ -69,9 +73,10 @@ class TargetQueue:
         """Starts with these cases of a source to judge.
 
         `skips_known` skips most cases that meet the trigger of a known hang. `skips_refused` skips most cases
-        that are unlikely to show anything new: see `Skipping`. With both, well-known triggers of any kind
-        are skipped. `saves_early` saves mismatches unexplained if the target is slow, or time runs out.
-        `report` is for a target that has counts already, which are then added to.
+        of a form that the target always declines, or that reach only well-tried paths: see `Skipping`. With
+        both, well-known triggers of any kind are skipped. `saves_early` saves mismatches unexplained if the
+        target is slow, or time runs out. `report` is for a target that has counts already, which are then
+        added to.
         """
         self.tracker = tracker
         self.report = report or TargetReport(name=tracker.spec.name, spec=tracker.spec.text)
@@ -79,7 +84,7 @@ class TargetQueue:
         """The cases that are still to be screened, in order."""
         self.waiting = WaitingMismatches()
         self.planless: list[Entry] = []
-        """Other targets' entries that are still to be judged, and have no plan to be screened as."""
+        """Other targets' entries that are still to be judged, and cannot be turned into plans."""
         self.running: list[Task] = []
         self.clock = Clock()
         """Where the campaign stands in its time. The engine keeps it up to date."""
@@ -177,7 +182,8 @@ class TargetQueue:
         self.tracker.open(startup)
         self._has_started = True
         self._pacing.latency = startup.latency
-        if startup.role == Role.OPTIMIZER and not self.tracker.spec.arguments:
+        runs_all_passes = not self.tracker.spec.arguments
+        if startup.role == Role.OPTIMIZER and runs_all_passes:
             self._pacing.size = _OPTIMIZER_FIRST_TASK
 
     def save_the_rest(self, *, strict: bool) -> None:
@@ -222,7 +228,7 @@ class TargetQueue:
         if self.clock.is_closing:
             return self._check_task()
         if self._may_explain and not self._is_triaging:
-            if tracker.unfinished:
+            if tracker.unfinished:  # Stored entries that are provisional, or now fail in another way.
                 return self._unfinished_entry_task(tracker.unfinished.pop())
             if self.planless:
                 entry = Stored.of(self.planless.pop())
@@ -231,7 +237,7 @@ class TargetQueue:
                 )
             if self.waiting:
                 return self._explain_task()
-        if tracker.unverified and not self._is_triaging:
+        if tracker.unverified and not self._is_triaging:  # Stored entries whose own case now passes.
             entry = Stored.of(tracker.unverified.pop(0))
             return Verify(tracker.spec, entry, self._known(), Turn(closing=self.clock.closing))
         if self._has_time_to_draw:
@@ -262,7 +268,7 @@ class TargetQueue:
         if not cases:
             cases = list(self.waiting)[:_MISMATCHES_PER_TASK]
         self.waiting.remove(cases)
-        return Explain(self.tracker.spec, cases, self._known(), turn, self._save_early_unless())
+        return Explain(self.tracker.spec, cases, self._known(), turn, self._kinds_not_saved_early())
 
     def _screen_task(self) -> Screen:
         turn = None
@@ -272,7 +278,7 @@ class TargetQueue:
         if rest.numbers:
             self.todo.insert(0, rest)
         skipping = Skipping(self._skips_refused, self._causes_to_avoid())
-        return Screen(self.tracker.spec, cases, self._known(), skipping, turn, self._save_early_unless())
+        return Screen(self.tracker.spec, cases, self._known(), skipping, turn, self._kinds_not_saved_early())
 
     def _known(self) -> KnownCauses:
         """Copies the lists, since a task is pickled later, in another thread."""
@@ -288,7 +294,7 @@ class TargetQueue:
             return []
         return self.waiting.unchecked()
 
-    def _save_early_unless(self) -> KnownKinds | None:
+    def _kinds_not_saved_early(self) -> KnownKinds | None:
         """Returns the kinds of fault that are not worth an early entry, or None if none is to be saved."""
         is_slow = self.tracker.spec.info.slow or self._pacing.latency > _SLOW_LATENCY
         if self._saves_early and is_slow and self._early.pending is None:
@@ -296,7 +302,11 @@ class TargetQueue:
         return None
 
     def _causes_to_avoid(self) -> list[Cause]:
-        """Returns the causes whose cases are to be skipped. A hang's always cost more than finding them."""
+        """Returns the causes whose cases are to be skipped.
+
+        Testing each case against the triggers takes time. That always pays for a hang, and for other causes
+        only if the target is slow.
+        """
         if not self._skips_known:
             return []
         causes = self.tracker.saturated(_ENOUGH_HITS)
