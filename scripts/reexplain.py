@@ -11,7 +11,7 @@ from padfuzz.campaign import tasks
 from padfuzz.campaign.duplicates import inherit
 from padfuzz.campaign.engine import Options, setup_for
 from padfuzz.campaign.replays import replayed
-from padfuzz.campaign.session import open_sessions, session_for
+from padfuzz.campaign.session import close_sessions, session_for
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.environments.spec import Spec
 from padfuzz.judge.target import Target
@@ -62,7 +62,7 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
                 _withdraw(entry, "its failure did not repeat", made)
         else:  # It fails only as it is saved, so it stays as it is.
             _copy(entry, finding, made)
-    open_sessions("")  # Closes the target.
+    close_sessions()
     return [entry.finding.id for entry in made.entries() if entry.finding.id not in tracker.entries]
 
 

@@ -26,7 +26,7 @@ from padfuzz.judge.validity import invalidity
 from padfuzz.judge.verdict import first_line
 from padfuzz.store.files import write_file
 
-_SHARES = 4  # Most faults are repaired at once, so a hard one may take this fraction of the time left.
+_SHARES = 4  # Most faults are repaired quickly, so a hard one may take a quarter of the time that is left.
 
 
 def _inequality(before: Evaluation, after: Evaluation) -> str:
@@ -61,12 +61,15 @@ def _check(
     repair.problem = _inequality(before, evaluation)
     if repair.problem:
         return
-    faulty = old.written_by([i for e in audit_run.checkers for f in e.affecting for i in f.group.nodes])
+    faulty = old.written_by(
+        [i for checker in audit_run.checkers for f in checker.affecting for i in f.group.nodes]
+    )
     changed = {
         i for i in network.live if any(y in faulty or y not in old.producers for y in network.writes[i])
     }
     again = [
-        BlockChecker(e.target, TargetReport(name=e.tally.name, spec=e.tally.spec)) for e in audit_run.checkers
+        BlockChecker(checker.target, TargetReport(name=checker.tally.name, spec=checker.tally.spec))
+        for checker in audit_run.checkers
     ]
     set_audit = InputSetAudit(evaluation, again, only=changed)
     for stage in chain(
@@ -83,7 +86,7 @@ def _check(
             if left.verdict.undecided:  # The report of the whole says so. It is no sign that a repair failed.
                 continue
             symptom = left.verdict.kind or first_line(left.verdict.message)
-            why = f"it is still not right in the whole ({symptom})"
+            why = f"it is still not right in the patched model ({symptom})"
             origins = _origins(left, first.affecting, old)
             for fault in origins:
                 reasons[fault] = reasons[fault] or why
@@ -113,7 +116,7 @@ def write_repaired(audit_run: AuditRun, out: Path) -> Iterator[Stage]:
     repair = audit_run.report.repair
     assert repair
     faults: list[tuple[BlockChecker, Fault]] = [
-        (e, fault) for e in audit_run.checkers for fault in e.affecting
+        (checker, fault) for checker in audit_run.checkers for fault in checker.affecting
     ]
     repairer = ModelRepairer(audit_run.checkers, Namer(network.model, "repair"))
     reasons: dict[Fault, str] = {}  # Why each fault is not repaired. It is empty for one that is.

@@ -1,4 +1,7 @@
-"""One run of `audit` or `repro`: its targets, its time limit, and the stages that the two commands share."""
+"""One run of `audit` or `repro`: its targets, its time limit, and the stages that the two commands share.
+
+There is one deadline for the whole run. `input_set` divides the time among the targets.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ from padfuzz.audit.summary import fill_report, labels
 from padfuzz.audit.workaround import passes_to_turn_off
 from padfuzz.campaign.engine import Options, setup_for, versions
 from padfuzz.campaign.report import TargetReport
-from padfuzz.campaign.session import open_sessions
+from padfuzz.campaign.session import close_sessions
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import InputError, TargetUnavailable
 from padfuzz.graphs.cut import is_finite
@@ -101,7 +104,7 @@ class AuditRun:
         self.checkers: list[BlockChecker] = []
         """One for each target that has started."""
         self.set_audits: list[InputSetAudit] = []
-        """One for each size of the inputs: that of the first set at that size."""
+        """One for each distinct shape of the inputs. It audits the first set of inputs with that shape."""
         self._ranges: dict[Evaluation, dict[str, Range]] = {}
         self._filers: dict[BlockChecker, FindingFiler] = {}
         if not corpus.read_only:
@@ -134,7 +137,7 @@ class AuditRun:
             self.report.timed_out = True
         finally:
             self.witnesses.close()
-            open_sessions("")
+            close_sessions()
         blocks = self.set_audits[0].blocks if self.set_audits else None
         fill_report(self.report, self.network, self.checkers, blocks)
         for checker in self.checkers:
@@ -215,7 +218,10 @@ class AuditRun:
         return [*sets, *copies]
 
     def explain(self, *, cut_out_too: bool = False) -> Iterator[Stage]:
-        """Gives each new fault its finding and its workaround. With `cut_out_too`, also harmless ones."""
+        """Gives each new fault its finding and its workaround.
+
+        With `cut_out_too`, that includes the faults that show only in a cut-out block.
+        """
         unexplained = []
         for checker in self.checkers:
             faults = checker.faults if cut_out_too else checker.affecting

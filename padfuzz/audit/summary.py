@@ -91,6 +91,7 @@ def _affected(network: Network, checker: BlockChecker) -> list[Affected]:
     """One row for the faults that have one cause, and of which the report says the same."""
     alike = defaultdict[Hashable, list[Fault]](list)
     for fault in sorted(checker.affecting, key=lambda fault: fault.group.nodes):
+        # These say why a latent fault may never show in practice.
         excuses = bool(fault.ruled_out_by), _needs_nonfinite(fault)
         key = _cause_key(fault), _evidence(fault), tuple(fault.passes_off), excuses, fault.repaired
         alike[key].append(fault)
@@ -136,8 +137,8 @@ def _unjudged(network: Network, checkers: Sequence[BlockChecker], declined: dict
 def _central(fault: Fault) -> set[int]:
     """Those of a fault's nodes whose ops matter most.
 
-    Blocks share the nodes around their windows, so going by all of them would mark a faulty block's
-    neighbours too.
+    Neighbouring blocks overlap in the nodes around their pools and convolutions. So going by all its nodes
+    would mark a faulty block's neighbours too.
     """
     nodes = fault.group.network.nodes
     focus = {i: OPS[nodes[i].op].focus if nodes[i].op in OPS else 0 for i in fault.group.nodes}
@@ -201,7 +202,7 @@ def fill_report(
     )
     report.findings = []
     for checker in checkers:
-        # What a target gets wrong only cut out is no fault of the model's, but it is still the target's bug.
+        # A fault that shows only in a cut-out block does not affect the model, but `repro` reports the bug.
         report.findings += _findings(checker.faults if report.command == "repro" else checker.affecting)
     report.cases = max((target.cases for target in report.targets), default=0)
-    report.sort()
+    report.sort()  # This orders only the findings.

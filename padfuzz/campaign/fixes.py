@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from padfuzz.campaign.replays import CASES, Verification
+from padfuzz.campaign.replays import CASES_TO_VERIFY_A_FIX, Verification
 from padfuzz.interpreter.trial import Trial
 from padfuzz.store.finding import Finding
 from padfuzz.triage.cause import Cause
@@ -51,9 +51,9 @@ def why_not_fixed(verification: Verification | None) -> str:
     """Why a finding whose example passes cannot be called fixed yet. Empty if it can."""
     if verification is None:
         return "passes its own case, but the run ended before the fix was verified"
-    if verification.right >= CASES:
+    if verification.right >= CASES_TO_VERIFY_A_FIX:
         return ""
-    counts = f"{verification.right} cases across its trigger are right, and it takes {CASES}"
+    counts = f"{verification.right} cases across its trigger are right, and it takes {CASES_TO_VERIFY_A_FIX}"
     if verification.declined:
         counts += f"; {verification.declined} are declined"
     return f"passes its own case, but is not verified, so not called fixed: {counts}"

@@ -16,7 +16,7 @@ from padfuzz.store.finding import Finding
 from padfuzz.triage.budget import budget_for
 from padfuzz.triage.unsteady import series
 
-CASES = 200
+CASES_TO_VERIFY_A_FIX = 200
 """The right cases that it takes to verify a fix. A fix that leaves 1 case in 30 of its trigger wrong gets
 through so many by a chance of 1 in 1,000."""
 _MEMORY_CORRUPTION = {Kind.CRASH, Kind.WRONG_VALUE}  # Either may come of one write out of bounds.

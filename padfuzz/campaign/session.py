@@ -229,11 +229,16 @@ def open_sessions(run: str) -> dict[Spec, TargetSession]:
     Those of an earlier campaign are closed first, since a user's target file may have changed.
     """
     if getattr(_THIS_THREAD, "run", None) != run:
-        for session in getattr(_THIS_THREAD, "sessions", {}).values():
-            session.target.close()
+        close_sessions()
         _THIS_THREAD.run = run
-        _THIS_THREAD.sessions = {}
     return _THIS_THREAD.sessions
+
+
+def close_sessions() -> None:
+    """Closes the targets of all this thread's sessions."""
+    for session in getattr(_THIS_THREAD, "sessions", {}).values():
+        session.target.close()
+    _THIS_THREAD.sessions = {}
 
 
 def session_for(run: str, spec: Spec, timeout: float | None, deadline: float) -> TargetSession:

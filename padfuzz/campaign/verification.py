@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from itertools import islice
 
-from padfuzz.campaign.replays import CASES, Stored, Verification
+from padfuzz.campaign.replays import CASES_TO_VERIFY_A_FIX, Stored, Verification
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.outputs import permits_anything
 from padfuzz.judge.target import Target
@@ -26,7 +26,7 @@ from padfuzz.triage.variants import (
     with_other_data,
 )
 
-_MOST_SENT = 10 * CASES  # Many cases may be declined, or fail for another cause.
+_MOST_SENT = 10 * CASES_TO_VERIFY_A_FIX  # Many cases may be declined, or fail for another cause.
 
 
 def verify(
@@ -62,7 +62,7 @@ def _verify_as_written(target: Target, trials: Iterator[Trial]) -> Verification:
     right = 0
     declined = 0
     for trial in trials:
-        if right >= CASES:
+        if right >= CASES_TO_VERIFY_A_FIX:
             break
         verdict = target.judge(trial)
         if verdict.failed:
@@ -95,7 +95,9 @@ def _verify_across_trigger(
     # `across` reads this list as it grows: it varies the cases that were answered, and stops at enough.
     answered = [example]
     declined = 0
-    for location in islice(across(finding, example, answered, target.max_opset, CASES + 1), _MOST_SENT):
+    for location in islice(
+        across(finding, example, answered, target.max_opset, CASES_TO_VERIFY_A_FIX + 1), _MOST_SENT
+    ):
         trial = location.trial
         if may_hang(trial):
             continue

@@ -97,7 +97,7 @@ class Entry:
         return files
 
     def shared(self) -> list[Entry]:
-        """The entries filed under this one: of targets that are built on its target, and inherit the fault."""
+        """The entries filed under this one: of targets that are built on its target, and have its fault."""
         return [Entry(path.parent) for path in sorted(self.folder.glob(f"{SHARED}/[!.]*/{FINDING_FILE}"))]
 
     @cached_property

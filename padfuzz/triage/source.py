@@ -10,7 +10,7 @@ from padfuzz.judge.verdict import Verdict
 
 
 def _file_and_number(line: str) -> str:
-    """A line without its function, whose class may differ from op to op."""
+    """The "file:12" of "file:12 in Class.method". The class may differ from op to op."""
     return line.partition(" in ")[0]
 
 
@@ -29,17 +29,22 @@ def suspect_line(
 ) -> str:
     """The line at which failing cases part from passing ones. It is empty if they do not.
 
-    That is the first line that all failing cases run, and the fewest passing ones. A line in one of the
-    `folders` is preferred, which hold the blamed passes. Elsewhere a line does not count if most passing
-    cases run it too: the mistake is then in what some line computes, and the lines do not tell which.
+    That is the first line that all failing cases run, and the fewest passing ones. A line does not count if
+    most passing cases run it too: the mistake is then in what some line computes, and the lines do not tell
+    which. `folders` hold the source of the blamed passes. A line there is preferred, and counts as long as
+    one passing case does not run it.
     """
-    failures, passes = _lines_run(failing), _lines_run(passing)
-    counts = Counter(line for lines in passes for line in lines)
+    run_by_failing, run_by_passing = _lines_run(failing), _lines_run(passing)
+    counts = Counter(line for lines in run_by_passing for line in lines)
 
     def tells(line: str) -> bool:
         count = counts[_file_and_number(line)]
-        most = len(passes) - 1 if line.startswith(folders) else len(passes) // 2
-        return bool(passes) and count <= most and all(_file_and_number(line) in lines for lines in failures)
+        most = len(run_by_passing) - 1 if line.startswith(folders) else len(run_by_passing) // 2
+        return (
+            bool(run_by_passing)
+            and count <= most
+            and all(_file_and_number(line) in lines for lines in run_by_failing)
+        )
 
     telling = filter(tells, example.lines)
     return min(

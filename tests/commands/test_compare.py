@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from padfuzz.campaign.comparison.regressions import Suspect, find_regressions
-from padfuzz.campaign.session import open_sessions
+from padfuzz.campaign.session import close_sessions
 from padfuzz.campaign.tasks import Setup
 from padfuzz.environments.spec import parse
 from padfuzz.judge.verdict import Kind, mismatch
@@ -97,7 +97,7 @@ def test_an_unexplained_case_is_broken_unless_the_old_one_was_lucky(with_body, t
         suspect = Suspect(plan, mismatch(Kind.WRONG_VALUE, "wrong"))
         regressions = find_regressions(Setup(str(tmp_path), specs), [suspect], ())
     finally:
-        open_sessions("")
+        close_sessions()
     assert [(r.finding.kind, r.finding.provisional) for r in regressions] == [
         (Kind.WRONG_VALUE, True)
     ] * found

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from padfuzz.campaign import tasks
 from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.engine import Options
-from padfuzz.campaign.replays import CASES, Replay, Result, Verification
+from padfuzz.campaign.replays import CASES_TO_VERIFY_A_FIX, Replay, Result, Verification
 from padfuzz.campaign.report import Report, Tally, TargetReport
 from padfuzz.campaign.schedule.pacing import Clock, Pacing
 from padfuzz.campaign.schedule.queue import TargetQueue
@@ -145,7 +145,9 @@ def test_an_interrupted_replay_exits_3():
     assert ElementTree.fromstring(junit(report)).get("errors") == "1"
 
 
-@pytest.mark.parametrize(("right", "statuses"), [(0, []), (CASES - 1, []), (CASES, ["fixed"])])
+@pytest.mark.parametrize(
+    ("right", "statuses"), [(0, []), (CASES_TO_VERIFY_A_FIX - 1, []), (CASES_TO_VERIFY_A_FIX, ["fixed"])]
+)
 def test_nothing_is_fixed_on_fewer_cases_than_promised(right, statuses):
     corpus = Corpus(SHIPPED, read_only=True)
     entry = corpus.get("3db83854")

@@ -12,7 +12,7 @@ from padfuzz.campaign.report import Report, Tally
 from padfuzz.campaign.schedule.pacing import Clock
 from padfuzz.campaign.schedule.queue import TargetQueue
 from padfuzz.campaign.schedule.waiting import WaitingMismatches
-from padfuzz.campaign.session import open_sessions
+from padfuzz.campaign.session import close_sessions
 from padfuzz.campaign.sources import Cases, Listed
 from padfuzz.campaign.tasks import Check, Explain, Screen, Setup, Start, Verify
 from padfuzz.campaign.tasks.cases import FailedCase
@@ -76,7 +76,7 @@ def driver(with_body, tmp_path):
         return started
 
     yield start
-    open_sessions("")
+    close_sessions()
 
 
 def test_given_plans_are_screened_and_a_mismatch_is_never_drawn_again(driver, monkeypatch):

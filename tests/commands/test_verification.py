@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from padfuzz.campaign.changes import way_of
-from padfuzz.campaign.replays import CASES, Stored
+from padfuzz.campaign.replays import CASES_TO_VERIFY_A_FIX, Stored
 from padfuzz.campaign.verification import verify
 from padfuzz.judge.verdict import Kind
 from padfuzz.store.corpus import SHIPPED, Corpus
@@ -48,7 +48,7 @@ def test_a_fix_that_misses_another_form_or_special_data_is_seen(command, with_bo
 
     assert verified("'pads' not in attrs") is None
     assert verified("any(np.isneginf(x).any() for x in inputs.values())") is None
-    assert verified("False").right >= CASES
+    assert verified("False").right >= CASES_TO_VERIFY_A_FIX
 
 
 @pytest.fixture
@@ -65,17 +65,17 @@ def test_a_fix_must_cover_each_way_to_a_finding(entry, started, with_body):
 
 
 def test_cases_that_are_not_answered_do_not_count(entry, started, with_body, monkeypatch):
-    monkeypatch.setattr("padfuzz.campaign.verification._MOST_SENT", 2 * CASES)
+    monkeypatch.setattr("padfuzz.campaign.verification._MOST_SENT", 2 * CASES_TO_VERIFY_A_FIX)
     target = started(with_body("if 'MaxPool' in ops and len(ops) == 1: raise NotImplementedError"))
     declined = verify(target, Stored.of(entry), [], lambda mismatch: False)
-    assert declined.right < CASES < declined.declined
+    assert declined.right < CASES_TO_VERIFY_A_FIX < declined.declined
     hang = replace(
         entry.finding, kind=Kind.HANG, misreading=None, trigger=Trigger(steps=[StepTrigger(ops=["MaxPool"])])
     )
     assert verify(target, Stored.of(entry), [hang], lambda mismatch: False).right == 0
 
 
-@pytest.mark.parametrize(("spoils", "right"), [(False, CASES), (True, 0)])
+@pytest.mark.parametrize(("spoils", "right"), [(False, CASES_TO_VERIFY_A_FIX), (True, 0)])
 def test_an_example_without_a_plan_is_tried_with_other_data(
     entry, started, with_body, trial_of, spoils, right
 ):

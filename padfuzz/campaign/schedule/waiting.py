@@ -11,11 +11,14 @@ from padfuzz.campaign.tasks.triaging import Hit
 from padfuzz.campaign.tracker import FindingTracker
 
 MOST_WAITING = 4096
-"""With more mismatches waiting than this, no further case is drawn. It is two of the largest tasks' cases."""
+"""With more mismatches waiting than this, no further case is drawn.
+
+It is twice the number of cases in the largest task.
+"""
 
 
 class WaitingMismatches:
-    """The mismatches that have no cause yet and that no job is working on, in the order of their turns."""
+    """The mismatches that have no cause yet and that no job is working on, the next one to explain first."""
 
     def __init__(self) -> None:
         self._cases: list[FailedCase] = []
