@@ -112,7 +112,7 @@ class FindingFiler:
             findings_before = len(tracker.lines)
             id = self._save(result)
             # The next round checks that the new finding's trigger does explain the user's case.
-            if len(tracker.lines) == findings_before or not result.cause.learnt:
+            if len(tracker.lines) == findings_before or not result.cause.can_be_recognized:
                 break
         return id
 

@@ -231,9 +231,12 @@ class FindingTracker:
     def _id_for(self, finding: Finding) -> str:
         """The id that triage gave a finding, brought up to date with what the tracker has done since."""
         id = self._current_id(finding.id)
-        if id != finding.id and finding.learnt and not (finding.misreading or is_distinctive(finding)):
-            # Two causes can need the same settings, so such a former id does not prove a duplicate.
-            return self._free_id(finding.id)
+        if id != finding.id and finding.learnt:
+            # A former id proves no duplicate of a stored finding, which triage has just kept this one out of.
+            # Nor does one that is made from settings, since two causes can need the same.
+            is_stored = id in self.results
+            if is_stored or not (finding.misreading or is_distinctive(finding)):
+                return self._free_id(finding.id)
         if finding.batched:
             of_any_op = batched_id(finding.target, finding.kind)
             return of_any_op if of_any_op in self.lines else id
@@ -259,9 +262,9 @@ class FindingTracker:
         elif old := self._partly_fixed(Entry.in_memory(self.corpus.folder, finding, files)):
             finding.follows = old.id
             finding.succession = what_is_left(finding, old)
-        # Such a stored entry no longer describes the fault. But an unsteady one may have passed by luck.
+        # Only a stored entry whose case fails as it did describes a fault. An unsteady one may pass by luck.
         results = self.results
-        while results.get(finding.id) in (Result.PASSES, Result.CHANGED) and not finding.unsteady:
+        while results.get(finding.id, Result.FAILS) is not Result.FAILS and not finding.unsteady:
             finding.id = digest(finding.id, "again")
         reword(finding)
         return finding

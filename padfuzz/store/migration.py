@@ -12,6 +12,7 @@ import msgspec
 from padfuzz.judge.verdict import Kind
 from padfuzz.plans.features import OF_THE_INPUT
 from padfuzz.store.finding import FORMAT, Finding
+from padfuzz.triage.evidence import AsWritten
 from padfuzz.triage.ids import FIRST, NAMES, FlatTrigger
 from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
 
@@ -41,6 +42,8 @@ def fill_in_newer_fields(finding: Finding, document: dict[str, Any]) -> None:
         finding.learnt = False  # Earlier releases left it at its default, although no trigger was learnt.
     if "other_outputs" not in document:  # Earlier releases recorded this only in the title.
         finding.other_outputs = "or fails in other ways" in finding.title
+    if "sighting" not in document and finding.explanation.startswith("needs something in how the model"):
+        finding.sighting = AsWritten()
     if "severity" not in document:
         finding.severity = finding.graded()
 

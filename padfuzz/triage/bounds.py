@@ -134,5 +134,9 @@ def _fails_by(prober: Prober, cause: Cause, case: Trial) -> bool:
         return predicts((cause.misreading,), case, verdict.actual, sizes=cause.misreads_shape)
     if not verdict.failed or not same_symptom(cause, verdict):
         return False
-    others = (other for other in prober.known if other.id != cause.id and same_symptom(other, verdict))
+    others = (
+        other
+        for other in prober.known
+        if other.learnt and other.id != cause.id and same_symptom(other, verdict)
+    )
     return is_distinctive(cause) or not any(any(locations(case, other.trigger)) for other in others)

@@ -8,7 +8,7 @@ import msgspec
 
 from padfuzz.judge.severity import Severity, severity_of, worst
 from padfuzz.judge.verdict import Kind
-from padfuzz.triage.evidence import Sighting, StoredCase, Succession, Unsteady
+from padfuzz.triage.evidence import ByNames, Sighting, StoredCase, Succession, Unsteady
 from padfuzz.triage.trigger import Trigger
 
 
@@ -76,6 +76,11 @@ class Cause(msgspec.Struct, kw_only=True):
     def kinds(self) -> list[Kind]:
         """Every kind in which it was seen to show, its example's first."""
         return [self.kind, *self.also]
+
+    @property
+    def can_be_recognized(self) -> bool:
+        """Whether a further case can be tested for it: by its trigger, or by giving that other names."""
+        return self.learnt or isinstance(self.sighting, ByNames)
 
     def overall_trigger(self) -> Trigger:
         """What is true of every way to it: all their ops, and only the bounds that they share."""

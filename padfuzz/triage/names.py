@@ -63,6 +63,11 @@ def clash(names: Sequence[str]) -> str:
     return ""
 
 
+def is_due_to_clashing_names(prober: Prober, trial: Trial) -> bool:
+    """Whether a failing case is right without the names that differ from another only by underscores."""
+    return _is_cured(prober, trial, lambda name: name.endswith("_"))
+
+
 def is_due_to(prober: Prober, names: Sequence[str], mismatch: Mismatch) -> bool:
     """Whether a mismatch goes away once it has none of these names, nor any that clash as they do."""
     endings = tuple(clash(names))

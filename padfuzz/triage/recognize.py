@@ -13,6 +13,7 @@ from itertools import chain, combinations, islice
 import numpy as np
 
 from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.severity import severity_of
 from padfuzz.judge.validity import checker_error
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.model.edits import bypassed, pruned
@@ -24,7 +25,7 @@ from padfuzz.reduce.refit import refit
 from padfuzz.targets.base import Role
 from padfuzz.triage.bounds import locations_inside
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.evidence import ByNames
+from padfuzz.triage.evidence import AsWritten, ByNames
 from padfuzz.triage.location import Location, as_plan, locations, placements
 from padfuzz.triage.names import is_due_to
 from padfuzz.triage.predict import changes_answer, predicts, refutes
@@ -78,16 +79,29 @@ def at_sight(prober: Prober, mismatch: Mismatch) -> Cause | None:
 
 
 def _by_trigger(prober: Prober) -> list[Cause]:
-    """The known causes whose trigger says where they show."""
-    return [cause for cause in prober.known if not isinstance(cause.sighting, ByNames)]
+    """The known causes whose trigger says where they show.
+
+    That of the others only describes their example.
+    """
+    return [cause for cause in prober.known if not isinstance(cause.sighting, ByNames | AsWritten)]
 
 
 def _by_names(prober: Prober, mismatch: Mismatch) -> Cause | None:
     """The known fault in tensor names without which the case is right."""
     for cause in prober.known:
-        if isinstance(cause.sighting, ByNames) and is_due_to(prober, cause.sighting.names, mismatch):
+        if not isinstance(cause.sighting, ByNames) or not _may_be_a_face_of(cause, mismatch):
+            continue
+        if is_due_to(prober, cause.sighting.names, mismatch):
             return cause
     return None
+
+
+def _may_be_a_face_of(cause: Cause, mismatch: Mismatch) -> bool:
+    """Whether a mismatch is no worse than a cause.
+
+    Two confused tensors give an error if their shapes differ.
+    """
+    return severity_of(mismatch.kind).rank >= severity_of(cause.kind).rank
 
 
 def _is_true_of(prober: Prober, cause: Cause, location: Location, mismatch: Mismatch) -> bool:

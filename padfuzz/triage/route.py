@@ -89,7 +89,8 @@ def _restatements(trial: Trial) -> Iterator[Trial]:
     plans = [trial.lifted(fold=True), trial.lifted(fold=False)]
     plans += [plan._replace(declared=not plan.declared) for plan in plans]
     for plan in plans:
-        if restated := try_from_plan(plan, strict=trial.strict):
+        # A plan without an input could not be varied.
+        if plan.feeds and (restated := try_from_plan(plan, strict=trial.strict)):
             yield restated
 
 

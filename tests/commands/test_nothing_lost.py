@@ -158,3 +158,18 @@ def test_nothing_is_fixed_on_fewer_cases_than_promised(right, statuses):
     tracker.close()
     assert [line.status for line in tracker.lines.values()] == statuses
     assert any("not verified" in notice for notice in tracker.notices) is not bool(statuses)
+
+
+@pytest.mark.parametrize(
+    ("result", "id"),
+    [(Result.DECLINED, "3db83854"), (Result.OUT_OF_REACH, "3db83854"), (Result.FAILS, "0ddba11d")],
+)
+def test_a_new_fault_is_not_known_for_having_the_id_of_a_stored_entry(result, id):
+    corpus = Corpus(SHIPPED, read_only=True)
+    entry = corpus.get("3db83854")
+    entry.finding = replace(entry.finding, former_ids=["0ddba11d"], misreading="ignored-pads")
+    tracker = FindingTracker(corpus, [entry], parse("onnxoptimizer"))
+    tracker.open(tasks.Startup("99", Role.OPTIMIZER, [Replay(result, PASSED)], 19))
+    files = {name: data for name, data in entry.files().items() if name != "finding.json"}
+    new_id = tracker.add(tasks.Discovery(0, replace(entry.finding, id=id, former_ids=[]), files))
+    assert tracker.lines[new_id].status == "new" and new_id not in (id, "3db83854")

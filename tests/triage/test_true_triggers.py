@@ -7,9 +7,11 @@ from planted import plant
 
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.triage.blame import Blame
 from padfuzz.triage.cause import Way
-from padfuzz.triage.evidence import StoredCase
-from padfuzz.triage.location import as_plan, locations
+from padfuzz.triage.describe import described
+from padfuzz.triage.evidence import AsWritten, StoredCase
+from padfuzz.triage.location import Location, as_plan, locations
 from padfuzz.triage.pipeline import explain
 from padfuzz.triage.probe import Prober
 from padfuzz.triage.recognize import recognize
@@ -163,6 +165,46 @@ class TestNames:
         prober.known.append(names)
         mismatch = prober.mismatch(self.twice("Conv", two, five))
         assert recognize(prober, mismatch) is mismatch
+
+    def test_a_known_error_does_not_hide_wrong_values_under_the_same_names(self, prober_of):
+        def raising(model, inputs):
+            if any(tensor.name.endswith("_") for tensor in model.graph.initializer):
+                raise KeyError("no such tensor")
+            return RIGHT(model, inputs)
+
+        two, five = (WEIGHT._replace(data=np.full((1, 1, 1), n, np.float32)) for n in (2, 5))
+        error = cause_of(prober_of(raising), self.twice("Conv", two, five))
+        prober = prober_of(self.confusing)
+        prober.known.append(error)
+        mismatch = prober.mismatch(self.twice("Conv", two, five))
+        assert recognize(prober, mismatch) is mismatch
+        assert cause_of(prober, mismatch.trial).id != error.id
+
+    def test_it_does_not_widen_the_trigger_of_another_fault(self, prober_of):
+        def strided_second(step):
+            return step.index == 1 and step.step.op == "Conv" and max(step.attrs.get("strides", (1,))) > 1
+
+        def run(model, inputs):
+            outputs = wrong_where(strided_second)(model, inputs)
+            clash = any(tensor.name.endswith("_") for tensor in model.graph.initializer)
+            return (
+                [y + np.float32(100) for y in outputs]
+                if clash and len(model.graph.initializer) > 3
+                else outputs
+            )
+
+        plan = self.twice("Conv", WEIGHT, WEIGHT).plan
+        strided = plan._replace(steps=(plan.steps[0], plan.steps[1].edit(strides=(2,))))
+        assert "strides above 1" in cause_of(prober_of(run), from_plan(strided)).explanation
+
+
+def test_a_fault_that_needs_a_model_as_written_explains_no_drawn_case(prober_of, node):
+    prober = prober_of("ceil-ignored")
+    mismatch = prober.mismatch(node("MaxPool", (1, 1, 3), kernel_shape=(2,), strides=(2,), ceil_mode=1))
+    cause = described(prober.target, mismatch, Location.of(mismatch.trial).as_trigger(), Blame([], None))
+    cause.sighting = AsWritten()
+    prober.known.append(cause)
+    assert recognize(prober, mismatch) is mismatch
 
 
 def test_two_known_misreadings_together_explain_a_case(prober_of, node):

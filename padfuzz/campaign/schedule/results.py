@@ -208,7 +208,7 @@ class ResultRecorder:
         found = self._causes_found[case]
         is_repeat = cause_id in found
         found.add(cause_id)
-        return discovery.finding.learnt and not is_repeat and len(found) < _MOST_CAUSES_PER_CASE
+        return discovery.finding.can_be_recognized and not is_repeat and len(found) < _MOST_CAUSES_PER_CASE
 
     def _save(self, discovery: Discovery, changed: Entry | None = None) -> str:
         """Gives a discovery to the tracker, and returns the id of the finding that has it.
@@ -236,12 +236,10 @@ class ResultRecorder:
             if result.known_cause:
                 self._settle(entry, result.known_cause)
             return
-        if self._tracker.results[entry_id] is Result.CHANGED:
-            self._settle(entry, self._save(discovery, changed=entry))
-            return
-        if discovery.finding.provisional:
+        has_changed = self._tracker.results[entry_id] is Result.CHANGED
+        if discovery.finding.provisional and not has_changed:
             return  # A provisional entry that still cannot be explained stays as it is.
-        cause_id = self._save(discovery)
+        cause_id = self._save(discovery, changed=entry if has_changed else None)
         if self._needs_recognizing(entry_id, discovery, cause_id):
             self._tracker.unfinished.append(entry)
         else:

@@ -10,6 +10,7 @@ from padfuzz.judge.verdict import Kind
 from padfuzz.ops.core.features import Sort
 from padfuzz.triage.blame import Blame
 from padfuzz.triage.location import Location
+from padfuzz.triage.names import is_due_to_clashing_names
 from padfuzz.triage.predict import changes_answer, predicting, predicts, refutes
 from padfuzz.triage.probe import Mismatch, Prober, is_distinctive, same_symptom
 from padfuzz.triage.recognize import Outcome, outcome_of
@@ -21,6 +22,8 @@ class FaultTest:
 
     predicts_failures = False
     """`may_show` tells nearly exactly which cases fail, since a misreading was named."""
+    is_of_a_rewrite = False
+    """The fault is in what an optimizer made of the graph."""
     can_prove = False
     """The fault has a mark of its own, by which `is_proven` can tell it from others."""
 
@@ -67,7 +70,9 @@ class TargetFaultTest(FaultTest):
         self.blame = blame
         self.predicts_failures = blame.misreading is not None
         self.can_prove = self.predicts_failures or is_distinctive(example.verdict)
+        self.is_of_a_rewrite = example.verdict.after is not None
         self._checked = checked
+        self._in_names: dict[int, bool] = {}
         self._location = Location.of(example.trial)
         self.failures: list[Mismatch] = []
         """Each case whose outcome was a failure, in order."""
@@ -89,6 +94,8 @@ class TargetFaultTest(FaultTest):
         if outcome is not Outcome.FAILS:
             return outcome
         failure, misreading = self.mismatch(case), self.blame.misreading
+        if not misreading and self._is_a_fault_in_names(case):
+            return Outcome.UNCLEAR
         if misreading and refutes(misreading, case.trial, failure.verdict.actual):
             # At another rank other code runs. At this one, a second bug may be hiding the first.
             same_rank = case.main.x.ndim == self._location.main.x.ndim
@@ -97,6 +104,13 @@ class TargetFaultTest(FaultTest):
             return Outcome.UNCLEAR
         self.failures.append(failure)
         return Outcome.FAILS
+
+    def _is_a_fault_in_names(self, case: Location) -> bool:
+        """Whether a case fails only for names that the example lacks, such as those of a second bias."""
+        key = case.trial.fingerprint
+        if key not in self._in_names:
+            self._in_names[key] = is_due_to_clashing_names(self.prober, case.trial)
+        return self._in_names[key]
 
     def _has_a_misreading_of_its_own(self, case: Location) -> bool:
         """Whether a case has another mode than the example, and a misreading that the example refutes."""

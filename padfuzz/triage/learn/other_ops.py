@@ -141,11 +141,21 @@ class OpTester:
                         self._needs_empty_result(case)
 
     def _fails_with(self, case: Location, key: Key, value: str) -> bool:
-        """Whether the other op fails with a value whose harm may differ from op to op."""
-        if not (self.study.budget.rare_values and key.feature.per_op):
+        """Whether the fault shows in the other op with a value that was harmless to the example's.
+
+        That is asked of the values whose harm may differ from op to op: those that are marked so, and the
+        attributes that the fault seems to need absent.
+        """
+        if not self.study.budget.rare_values:
             return False
-        other = next(case.with_value(key, value), None)
-        return other is not None and self.test.outcome(other) is Outcome.FAILS
+        is_attribute = key.step == case.main_index and key.feature in OPS[case.main.step.op].features
+        needs_absence = is_attribute and not self.trigger[key].needed and value not in key.feature.rare
+        other = next(case.with_value(key, value), None) if key.feature.per_op or needs_absence else None
+        if other is None or self.test.outcome(other) is not Outcome.FAILS:
+            return False
+        if key.feature.per_op or self.test.is_proven(other):
+            return True
+        return self.study.cures_by_other_needs(other, key) == {Outcome.PASSES}
 
     def _needs_empty_result(self, case: Location) -> None:
         """An op that crops can have an empty result without an empty input."""

@@ -185,7 +185,7 @@ class _Refuter:
             return True
         if test.predicts_failures or not test.has_the_same_blame(case):
             return False
-        cures = self._cures(case, bound)
+        cures = self.study.cures_by_other_needs(case, key_of(bound))
         if Outcome.FAILS in cures:
             return False
         extras = self.study.extras(case, but=key_of(bound))
@@ -202,9 +202,4 @@ class _Refuter:
         """
         if not self._promises_safety(bound) or not self.study.test.fails_otherwise(case):
             return False
-        return self._cures(case, bound) == {Outcome.PASSES}
-
-    def _cures(self, case: Location, bound: Bound) -> set[Outcome]:
-        """The outcomes of a case without each other need, but the kernel, which any window fault may need."""
-        needs = [key for key in self.trigger.needs() if key != key_of(bound) and key.feature is not KERNEL]
-        return set(self.study.cures(case, needs))
+        return self.study.cures_by_other_needs(case, key_of(bound)) == {Outcome.PASSES}

@@ -60,6 +60,11 @@ class TriggerStudy:
             outcomes = map(self.test.outcome, islice(without, _WAYS_TO_CURE))
             yield from islice((outcome for outcome in outcomes if outcome is not Outcome.UNCLEAR), 1)
 
+    def cures_by_other_needs(self, case: Location, but: Key | None) -> set[Outcome]:
+        """The `cures` by all the needs but one, and but the kernel, which any fault of a window may need."""
+        needs = [key for key in self.trigger.needs() if key != but and key.feature is not KERNEL]
+        return set(self.cures(case, needs))
+
     def extras(self, case: Location, but: Key | None) -> list[Key]:
         """The settings and geometry, other than `but`, in which a case differs from the example.
 

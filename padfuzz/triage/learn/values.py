@@ -63,12 +63,19 @@ def set_other_faults_apart(study: TriggerStudy) -> None:
     for key, constraint in study.trigger.constraints():
         if key.feature.sort is not Sort.SETTING or not _matters(study, key):
             continue
+        # A rewrite that goes wrong by another setting only lets the values of this one through.
+        if study.test.is_of_a_rewrite and any(other != key for other in _needed_settings(study)):
+            continue
         for value in [value for value in constraint.fails if value != study.example[key]]:
             pair = next(_failing_pairs(study, key, value), None)
             if pair and not study.test.goes_wrong_alike(*pair, key):
                 constraint.move(value, constraint.other_faults)
     study.trigger.mark_needs()
     study.failing = [case for case in study.failing if case.within(study.trigger)]
+
+
+def _needed_settings(study: TriggerStudy) -> list[Key]:
+    return [key for key in study.trigger.needs() if key.feature.sort is Sort.SETTING]
 
 
 def _failing_pairs(study: TriggerStudy, key: Key, value: str) -> Iterator[tuple[Location, Location]]:
