@@ -59,10 +59,7 @@ class CrossingCases:
             yield from islice(filter(tells, self._nearest(bound)), _MOST_NEAREST)
             sources = (filter(tells, source) for source in self._sources(bound, plain=plain))
             in_turn = filter(None, chain.from_iterable(zip_longest(*sources)))
-            if study.test.predicts_failures:  # Each of them would fail by the misreading.
-                yield from in_turn
-            else:
-                yield from self._likely_ones_first(list(islice(in_turn, _CHOICE * count)))
+            yield from self._likely_ones_first(list(islice(in_turn, _CHOICE * count)))
 
         return islice(cases(), count)
 
@@ -89,16 +86,17 @@ class CrossingCases:
             for key in study.keys:
                 for value in self._trigger[key].untried(key.feature):
                     yield from islice(spared.with_value(key, value), 1)
-        if bound.key.feature.sort is Sort.CIRCUMSTANCE:  # Other data moves no number.
-            yield from self._failing_across(bound)
+        if bound.key.feature is DATA:  # Other data moves no number, so the failing cases tell most.
+            failing = self._failing_across(bound)
+            # Data of one sign may hold zeros too, as after a Relu or a Pad.
+            yield from self._with_marked_data(failing, lambda _: 0)
+            yield from failing
 
     def _sources(self, bound: Bound, *, plain: bool) -> list[Iterable[Location]]:
         """Each way of getting cases that may lie across a bound, the most promising first."""
         key, bases = key_of(bound), self._failing_across(bound)
         feature, example = key.feature if key else None, bases[-1]
         sources: list[Iterable[Location]] = []
-        if feature is DATA:  # Data of one sign may hold zeros too, as after a Relu or a Pad.
-            sources.append(self._with_marked_data(bases, lambda _: 0))
         if any(
             step.at_least for step in self._trigger.steps
         ):  # Just above a threshold, rounding may hide it.

@@ -28,7 +28,7 @@ from padfuzz.triage.trigger import Bound, Key, SizeBound, is_of_a_value, key_of
 
 _MISS = 0.02  # The chance that is accepted of keeping a false bound.
 _MOST_LUCK = 0.2  # Where the budget leaves a larger chance, the bound is not claimed.
-_LEAST_TRIES = {Sort.SETTING: 2, Sort.CIRCUMSTANCE: 3}
+_LEAST_TRIES = {Sort.SETTING: 2, Sort.CIRCUMSTANCE: 4}
 _LEAST_TRIES_OF_NUMBERS = 5  # Whether other numbers bring a fault about is more often a matter of luck.
 _OF_NUMBERS = (Sort.GEOMETRY, Sort.SIZE)
 
@@ -86,14 +86,14 @@ class _Refuter:
         in_doubt = False
         for case in self._cases.across(bound, self._tries(bound), plain=plain):
             outcome = study.test.outcome(case)
-            if outcome is Outcome.PASSES:
-                study.passing.append(case)
-            elif outcome is Outcome.FAILS and self._is_the_same_fault(case, bound):
+            if outcome is Outcome.FAILS and self._is_the_same_fault(case, bound):
                 study.failing.append(case)
                 self._drop(bound)
                 return False
-            elif outcome is Outcome.UNCLEAR and not in_doubt:
-                in_doubt = self._may_be_the_fault_altered(case, bound)
+            if self._may_be_the_fault_altered(case, bound):
+                in_doubt = True
+            elif outcome is Outcome.PASSES:
+                study.passing.append(case)
         if in_doubt or self._could_stand_by_luck(bound):
             self._withdraw(bound)
             return False
@@ -171,8 +171,16 @@ class _Refuter:
         return min(max(least, enough), self.study.budget.refutations)
 
     def _could_stand_by_luck(self, bound: Bound) -> bool:
-        """Whether so few cases fail at all that the tries say little about a promise of safety."""
-        return self._promises_safety(bound) and self._passing_share() ** self._tries(bound) > _MOST_LUCK
+        """Whether too few cases have passed across a promise of safety, given how many pass within it."""
+        study = self.study
+        if not self._promises_safety(bound):
+            return False
+        across = [
+            case for case in (*study.passing, *study.spared.values()) if case.crossed(self.trigger) == [bound]
+        ]
+        if study.test.predicts_failures and not any(map(study.test.may_show, across)):
+            return False  # The misreading makes no difference there.
+        return self._passing_share() ** len(across) > _MOST_LUCK
 
     def _is_the_same_fault(self, case: Location, bound: Bound) -> bool:
         """Whether a case that fails across a bound does so by the example's fault.
