@@ -23,7 +23,7 @@ _CASES = 1500  # For each seed. They give about a hundred mismatches.
 
 def _run(model: onnx.ModelProto, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
     with warnings.catch_warnings(action="ignore"):
-        return list(ReferenceEvaluator(model).run(None, inputs))
+        return list(ReferenceEvaluator(model).run(None, inputs))  # type: ignore[arg-type]
 
 
 def _failing(trials: Sequence[Trial], fixes: Iterable[str]) -> list[bool]:
