@@ -83,7 +83,7 @@ def test_each_device_has_a_history_of_its_own():
 def test_a_pass_shows_a_fix_only_on_a_device_that_had_the_fault(found_on, failed_here, version, foreign):
     spec = parse("openvino")
     finding = replace(Entry(REFERENCE_ONLY).finding, device=found_on, fails_on=["1.0"], elsewhere={})
-    finding.found_in = history.origin_of(spec, "1.0", found_on).place
+    finding.found_in = history.origin_of(spec, "1.0", found_on).key
     here = history.origin_of(spec, version, "here")
     if failed_here:
         history.observe(finding, "1.0", True, here)
