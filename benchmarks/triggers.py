@@ -150,7 +150,7 @@ def main() -> int:
             by_role.setdefault(FAULTS[name].role, {})[name] = measures
     status = 0
     for role, by_fault in by_role.items():
-        print(f"\nFaults of a {role}:")
+        print(f"\nFaults of the {role}:")
         status |= print_goals(_goals(by_fault, options.seeds)) if any(by_fault.values()) else 1
     return status
 
