@@ -118,15 +118,7 @@ def other_sizes(base: Location) -> Iterator[Location]:
 
 def _leftovers(case: Location) -> list[int]:
     """Along each axis, by how much the main step's last window ends past the padded input, or short of it."""
-    return [
-        (axis.windows - 1) * axis.stride
-        + (axis.kernel - 1) * axis.dilation
-        + 1
-        - axis.size
-        - axis.begin
-        - axis.end
-        for axis in case.main.axes
-    ]
+    return [(axis.windows - 1) * axis.stride - axis.span for axis in case.main.axes]
 
 
 def aligned_like(case: Location, model: Location) -> Location | None:

@@ -74,7 +74,7 @@ def _taken_out(prober: Prober, location: Location, cause: Cause) -> tuple[bool, 
 
 
 def at_sight(prober: Prober, mismatch: Mismatch) -> Cause | None:
-    """The known cause that can be told by its own error or its exact output, without changing the case."""
+    """The known cause that can be told by its own error, its exact output, or other tensor names."""
     return _by_names(prober, mismatch) or _by_message(prober, mismatch) or _by_prediction(prober, mismatch)
 
 
