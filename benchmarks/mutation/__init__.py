@@ -1,0 +1,1 @@
+"""Mutation testing of real optimizers' rewrite rules: the parts of `benchmarks/mutants.py`."""

@@ -1,0 +1,214 @@
+"""Finds out whether padfuzz's cases catch one mutant and, if they do not, whether it is a real fault."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from mutation.edits import Mutant
+from mutation.recording import Recording, digest
+from mutation.warm import warm_copy
+from padfuzz.campaign.engine import Options
+from padfuzz.campaign.sources import Drawn
+from padfuzz.commands.run import Shard, fuzz
+from padfuzz.interpreter import Undefined
+from padfuzz.interpreter.trial import Trial, from_plan
+from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Kind, Verdict, family, first_line
+from padfuzz.judge.witnesses import Witnesses
+from padfuzz.model.opsets import NEWEST
+from padfuzz.store.corpus import Corpus
+
+
+class Fate(StrEnum):
+    """What became of a mutant."""
+
+    CAUGHT = "caught"
+    MISSED = "missed"
+    """A model shows the fault, and none of the run's cases does."""
+    UNPROVEN = "unproven"
+    """No model shows a fault. It may be harmless, or only lose a rewrite."""
+    BROKEN = "broken"
+    """padfuzz refuses to test it: it does not import, or gets no trivial model right."""
+
+
+@dataclass
+class Outcome:
+    """A mutant's fate, with the evidence."""
+
+    fate: Fate = Fate.UNPROVEN
+    reached: int = 0
+    """How many of the run's cases the edit can affect."""
+    tried: int = 0
+    changed: int = 0
+    """How many of the tried cases got another output than from the unmutated optimizer."""
+    shown_by: str = ""
+    """The case or the witness that it fails."""
+    symptom: str = ""
+    finding: str = ""
+    """The title of the finding, if the run went on to explain the mismatch."""
+    seconds: float = 0.0
+
+
+class Experiment(NamedTuple):
+    """What every mutant is put through."""
+
+    case_seed: int
+    case_count: int
+    cases: Mapping[str, Trial]
+    """The run's cases, by number."""
+    evidence: Mapping[str, Trial]
+    """Other models, which can only show that a mutant is a real fault."""
+    patience: int | None
+    """After so many cases, a mutant that nothing has shown to be a real fault is given up."""
+    explains: bool
+    whole: bool
+
+
+def drawn_trials(seed: int, count: int) -> dict[str, Trial]:
+    """Returns the cases that `padfuzz run --seed SEED --cases COUNT` sends, by number."""
+    source = Drawn(seed)
+    trials = {}
+    for number in range(count):
+        with suppress(Undefined):
+            trials[str(number)] = from_plan(source.plan(number, NEWEST))
+    return trials
+
+
+def is_new_failure(mutated: Verdict, original: Verdict) -> bool:
+    """Whether a mutant fails where the original does not, or in another way. A live bug is neither."""
+    if not mutated.failed:
+        return False
+    if not original.failed or family(mutated.kind) != family(original.kind):
+        return True
+    return mutated.kind is Kind.ERROR and mutated.signature != original.signature
+
+
+class _Failure(NamedTuple):
+    """A trial that shows a mutant's fault, and the verdicts on it."""
+
+    name: str
+    mutated: Verdict
+    original: Verdict
+
+    def record_in(self, outcome: Outcome, fate: Fate, prefix: str = "") -> None:
+        """Makes this the evidence for an outcome's fate."""
+        outcome.fate = fate
+        outcome.shown_by = prefix + self.name
+        outcome.symptom = f"{self.mutated.kind}: {first_line(self.mutated.message)}"
+        if self.original.failed:
+            outcome.symptom += f" (unmutated: {self.original.kind})"
+
+
+class Hunter:
+    """Tries mutants of one optimizer, one after another, in workers that stay warm."""
+
+    def __init__(self, recording: Recording, experiment: Experiment, cleanup: ExitStack) -> None:
+        self._recording = recording
+        self._experiment = experiment
+        runtimes = Witnesses()
+        self._copy = cleanup.enter_context(warm_copy(recording.subject, runtimes))
+        # The original is hosted like the mutants, so that their errors are worded alike.
+        self._original: Target = cleanup.enter_context(warm_copy(recording.subject, runtimes)).target
+
+    def hunt(self, mutant: Mutant) -> Outcome:
+        """Returns what becomes of a mutant."""
+        started = time.monotonic()
+        experiment = self._experiment
+        self._copy.edit({mutant.path: mutant.applied_to(self._recording.sources[mutant.path])})
+        numbers = self._recording.reaching(mutant, experiment.cases)
+        outcome = Outcome(reached=len(numbers))
+        if experiment.whole:
+            self._run_whole(outcome)
+        else:
+            self._try_cases(numbers[: experiment.patience], outcome)
+        if outcome.fate is Fate.UNPROVEN:
+            self._try_evidence(mutant, outcome)
+        if outcome.fate is Fate.MISSED and not experiment.whole:
+            self._try_cases(numbers[outcome.tried :], outcome)
+        outcome.seconds = round(time.monotonic() - started, 1)
+        return outcome
+
+    def _failures(self, names: list[str], trials: Mapping[str, Trial], counts: Outcome) -> Iterator[_Failure]:
+        """Yields each of these trials that shows the mutant's fault. Only a changed output is judged."""
+        target = self._copy.target
+        for name in names:
+            trial = trials[name]
+            counts.tried += 1
+            reply = target.ask("optimize", trial.model, {})
+            if reply.status == "model" and digest(reply.value) == self._recording.of(trial).output:
+                continue
+            if reply.status == "model" or self._recording.of(trial).output != "error":
+                counts.changed += 1
+            verdict = target.judge(trial)
+            if verdict.failed:
+                original = self._original.judge(trial)
+                if is_new_failure(verdict, original):
+                    yield _Failure(name, verdict, original)
+
+    def _try_evidence(self, mutant: Mutant, outcome: Outcome) -> None:
+        evidence = self._experiment.evidence
+        names = self._recording.reaching(mutant, evidence)
+        for failure in self._failures(names, evidence, Outcome()):
+            if not failure.original.failed:  # Changing a live bug's symptom does not prove a second fault.
+                failure.record_in(outcome, Fate.MISSED)
+                return
+
+    def _try_cases(self, numbers: list[str], outcome: Outcome) -> None:
+        for failure in self._failures(numbers, self._experiment.cases, outcome):
+            self._run_one_case(int(failure.name), outcome)
+            if outcome.fate is Fate.CAUGHT:
+                failure.record_in(outcome, Fate.CAUGHT, "case ")
+            if outcome.fate in (Fate.CAUGHT, Fate.BROKEN):
+                return
+
+    def _run_one_case(self, number: int, outcome: Outcome) -> None:
+        """Lets `padfuzz run` decide, in a cold start of the mutant, on the shard that has only this case."""
+        experiment = self._experiment
+        spec = self._copy.subject.spec_of_copy(self._copy.folder)
+        source = Drawn(experiment.case_seed)
+        shard = Shard(number + 1, experiment.case_count)
+        options = Options(stop=threading.Event())
+        with tempfile.TemporaryDirectory() as corpus:
+            for report in fuzz([spec], Corpus(Path(corpus)), source, experiment.case_count, shard, options):
+                if report.targets[0].mismatched and not experiment.explains and options.stop:
+                    options.stop.set()
+        if report.targets[0].mismatched:
+            outcome.fate = Fate.CAUGHT
+            outcome.finding = next((finding.title for finding in report.findings), "")
+        elif report.targets[0].problem:
+            outcome.fate = Fate.BROKEN
+            outcome.symptom = first_line(report.targets[0].problem)
+
+    def _run_whole(self, outcome: Outcome) -> None:
+        """Runs the plain command on every case. A finding must start from a case that shows the fault."""
+        experiment = self._experiment
+        spec = self._copy.subject.spec_of_copy(self._copy.folder)
+        command = [sys.executable, "-m", "padfuzz", "run", "--target", spec.text, "--jobs", "1", "--json"]
+        command += ["--cases", str(experiment.case_count), "--seed", str(experiment.case_seed)]
+        with tempfile.TemporaryDirectory() as folder:
+            finished = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if not finished.stdout:
+            raise RuntimeError(f"padfuzz run gave status {finished.returncode}:\n{finished.stderr}")
+        report = json.loads(finished.stdout)
+        if problem := report["targets"][0].get("problem"):
+            outcome.fate = Fate.BROKEN
+            outcome.symptom = first_line(problem)
+            return
+        titles = {str(finding["first_case"]): finding["title"] for finding in report["findings"]}
+        numbers = [number for number in titles if number in experiment.cases]
+        outcome.tried = report["cases"]
+        for failure in self._failures(numbers, experiment.cases, Outcome()):
+            failure.record_in(outcome, Fate.CAUGHT, "case ")
+            outcome.finding = titles[failure.name]
+            return
