@@ -85,7 +85,7 @@ def chosen_mutants(recordings: Mapping[str, Recording], options: argparse.Namesp
 
 def gather_evidence(options: argparse.Namespace) -> dict[str, Trial]:
     """Returns the models that can show a surviving mutant to be a real fault."""
-    evidence = {}
+    evidence: dict[str, Trial] = {}
     for folder in (OWN_FOLDER, *options.witnesses):
         evidence |= {f"{folder.name}/{name}": trial for name, trial in read_witnesses(folder).items()}
     seed = options.case_seed + 1

@@ -27,6 +27,8 @@ class WarmCopy:
 
     def edit(self, edited: Mapping[str, str]) -> None:
         """Makes the target the original optimizer but for these files, which are given as text by path."""
+        # Any answer shows that the worker has finished importing, and writes no more bytecode in the copy.
+        self.target.ask("paths", b"", {})
         self.subject.copy_to(self.folder, edited)
         self.target.worker.renew()
 
