@@ -17,8 +17,8 @@ from padfuzz.ops.core.features import StepContext
 from padfuzz.plans.edits import main_step, try_repaired
 from padfuzz.plans.features import DTYPE, RANK
 from padfuzz.strategies._choices import HypothesisChoices
-from padfuzz.strategies._patterns import CHAINS, SINGLE_NODES, VALID, Pattern
-from padfuzz.strategies._scope import OPS, NoAcceptedInput, Scope
+from padfuzz.strategies._patterns import CHAINS, OPS, SINGLE_NODES, VALID, Pattern
+from padfuzz.strategies._scope import NoAcceptedInput, Scope
 
 if TYPE_CHECKING:
     from hypothesis import strategies as st

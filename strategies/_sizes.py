@@ -33,6 +33,8 @@ def draw_shape(choices: Choices, main: Family, sizes: Sizes, rank: int) -> Shape
 
 
 def _draw_block_shape(choices: Choices, rank: int) -> Shape:
+    if rank < 3:
+        return tuple([choices.pick(_BLOCK_LENGTHS) for _ in range(rank)])
     if choices.chance(35):  # Equal sizes fool a fusion that tells axes by their sizes.
         size = choices.pick((2, 3, 4) if rank < 5 else (2, 3))
         return (choices.pick((1, 1, size)), *[size] * (rank - 1))

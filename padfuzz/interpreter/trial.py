@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 import onnx
 
+from padfuzz.interpreter.declared_shapes import Values, declared_shapes, values_at_another_size
 from padfuzz.interpreter.run import Truth, interpret
 from padfuzz.model.case import UNDEFINED_OP, Case
 from padfuzz.model.decode import decode
@@ -20,12 +20,6 @@ from padfuzz.ops.core.features import StepContext
 from padfuzz.ops.core.values import Invalid, Undefined, Unknown
 from padfuzz.plans.build import build
 from padfuzz.plans.lift import lift
-
-_GROWTH = ((1, 3), (0, 2), (1, 0))
-"""What to add to the batch and to each spatial size for another input shape, in the order to try.
-
-A constant in the model may pin either.
-"""
 
 
 class Trial:
@@ -73,7 +67,13 @@ class Trial:
         """
         # A declared shape would take sides where the spec permits several.
         sized = self.case.declared and not self.strict and not self.truth.ambiguities & OF_THE_SHAPE
-        return encode_graph(self.case, self.truth.values, sized=sized, suffix=suffix)
+        other = self._at_another_size if sized else None
+        shapes = declared_shapes(self.case, self.truth.values, other, sized=sized)
+        return encode_graph(self.case, self.truth.values, shapes, suffix)
+
+    @cached_property
+    def _at_another_size(self) -> Values | None:
+        return values_at_another_size(self.case, self.truth) if self.case.symbolic else None
 
     @cached_property
     def hints(self) -> str:
@@ -82,26 +82,10 @@ class Trial:
         if plan is None or not (plan.threaded or plan.rerun):
             return self.case.hints
         hints = ["padfuzz: threaded."] if plan.threaded else []
-        shape = self._other_shape() if plan.rerun and plan.symbolic else None
-        if shape is not None:
+        if plan.rerun and self._at_another_size is not None:
+            shape = self._at_another_size[next(iter(self.case.inputs))].shape
             hints.append(f"padfuzz: first at {'x'.join(map(str, shape))}.")
         return " ".join(hints)
-
-    def _other_shape(self) -> tuple[int, ...] | None:
-        """A larger shape of the first input at which the model is valid too, if one is found.
-
-        The channels stay, since they are never symbolic.
-        """
-        name, x = next(iter(self.case.inputs.items()))
-        if x.size == 0 or x.ndim == 0:
-            return None
-        for batch, length in _GROWTH:
-            shape = (x.shape[0] + batch, *x.shape[1:2], *[size + length for size in x.shape[2:]])
-            with suppress(Invalid, Undefined, Unknown):
-                truth = interpret(self.case._replace(inputs=self.case.inputs | {name: np.resize(x, shape)}))
-                if shape != x.shape and truth.ambiguities <= self.truth.ambiguities:
-                    return shape
-        return None
 
     @cached_property
     def model(self) -> bytes:

@@ -19,7 +19,7 @@ from padfuzz.judge.evaluation import Evaluation
 from padfuzz.judge.rounding import Rounding
 from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.case import UNDEFINED_OP
-from padfuzz.model.decode import decode
+from padfuzz.model.decode import decode, open_shapes
 from padfuzz.model.plan import Plan
 from padfuzz.ops import CONSTANT
 
@@ -39,9 +39,10 @@ class MeasuredTrial(Trial):
         """The model as it was given. `network` has its functions inlined."""
         self.network = Network(inlined(model), inputs)
         self.inputs = {name: inputs[name] for name in self.network.inputs if name in inputs}
-        sizes = (self.network.is_sized(name) for name in self.inputs)
         self.case = self.network.case._replace(
-            inputs=self.inputs, symbolic=not all(sizes), source=model.SerializeToString()
+            inputs=self.inputs,
+            open_shapes=open_shapes(model.graph, self.inputs),
+            source=model.SerializeToString(),
         )
         self._plan = None
         self.strict = strict

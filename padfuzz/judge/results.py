@@ -9,13 +9,14 @@ from __future__ import annotations
 import onnx
 from google.protobuf.message import DecodeError
 
+from padfuzz.interpreter import Invalid
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.by_original import judge_by_original
-from padfuzz.judge.measured import MeasuredTrial
+from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.outputs import changed_reading, has_open_elements, judge_on, judge_outputs
 from padfuzz.judge.rewrites import judge_rewrite, nodes_of
 from padfuzz.judge.validity import NOT_A_MODEL, inputs_for, invalidity, is_unchanged
-from padfuzz.judge.verdict import PASSED, Kind, Oracle, Status, Verdict, mismatch
+from padfuzz.judge.verdict import PASSED, Kind, Oracle, Status, Verdict, mismatch, unjudged
 from padfuzz.judge.witnesses import Witnesses
 
 
@@ -43,7 +44,7 @@ def _by_original(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run:
 
 
 def _by_original_instead(
-    trial: Trial, result: bytes, unjudged: Verdict, witnesses: Witnesses, *, must_run: bool
+    trial: Trial, result: bytes, so_far: Verdict, witnesses: Witnesses, *, must_run: bool
 ) -> Verdict:
     """The verdict where the interpreter has an answer for the original, but none for the result."""
     verdict = _by_original(trial, result, witnesses, must_run=must_run)
@@ -55,7 +56,7 @@ def _by_original_instead(
         return verdict._replace(status=Status.AMBIGUOUS)
     if verdict.right or verdict.failed or verdict.undecided:
         return verdict
-    return unjudged
+    return so_far
 
 
 def _may_hide_a_change(trial: Trial) -> bool:
@@ -67,12 +68,35 @@ def _may_hide_a_change(trial: Trial) -> bool:
     return not trial.must_refuse and (has_open_elements(trial.truth) or trial.case.source is not None)
 
 
+def _on_frozen_defaults(trial: Trial, result: bytes) -> Trial:
+    """The trial without the fed inputs that have a default and that the result no longer has.
+
+    Some tools turn such an input into a constant on purpose. That shows in the result's inputs, so it
+    misleads nobody. An input that the result still has must still count. Raises Invalid.
+    """
+    fed = trial.case.inputs
+    if fed.keys().isdisjoint(trial.case.initializers):
+        return trial
+    try:
+        kept = inputs_for(onnx.load_model_from_string(result), fed)
+    except DecodeError:
+        return trial
+    rest = {name: x for name, x in fed.items() if name in kept or name not in trial.case.initializers}
+    if len(kept) == len(fed) or len(rest) == len(fed):
+        return trial
+    return trial_for(onnx.load_model_from_string(trial.model), rest, strict=trial.strict)
+
+
 def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run: bool) -> Verdict:
     """The verdict on the model that an optimizer or a converter made of a trial's.
 
     The interpreter judges first. Where it cannot, or is too lenient, the result is compared with the
     original. With `must_run`, onnxruntime has to run the result if it runs the original.
     """
+    try:
+        trial = _on_frozen_defaults(trial, result)
+    except Invalid:
+        return unjudged("it froze an input at a default that the model cannot run with")
     if isinstance(trial, MeasuredTrial):
         return _by_original(trial, result, witnesses, must_run=must_run)
     plain = witnesses.onnxruntime

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from padfuzz.model.spelling import VALUE_INFOS
+
+Dimensions = tuple[int | str | None, ...]
+"""A declared shape. Each axis has a size, a symbol, or None if it has neither."""
 UNDEFINED_OP = "NobodyDefinesThis"
 """The name of an op that no opset defines. Every runtime must refuse a model that has it."""
 
@@ -31,14 +36,26 @@ class Case(NamedTuple):
     nodes: list[Node]
     """Its nodes, in an order in which they can be evaluated."""
     inputs: dict[str, np.ndarray]
-    """The values of its graph inputs, by name. The first is the data."""
+    """The values of its graph inputs, by name. The first is the data. One may override an initializer."""
     initializers: dict[str, np.ndarray]
     outputs: tuple[str, ...]
-    symbolic: bool = False
-    """The data inputs declare named dimensions instead of sizes."""
+    open_shapes: Mapping[str, Dimensions] = {}
+    """The declared shape of each graph input that leaves a size open."""
     declared: bool = False
     """Outputs and intermediate values declare their sizes, as exporters write them."""
     source: bytes | None = None
     """The model as it was read, which is what a target must be given."""
     hints: str = ""
     """The model's doc string, which tells an adapter how to run it: see `targets/hints.py`."""
+    value_info: str = VALUE_INFOS[0]
+    """What is declared of the inner values."""
+
+    @property
+    def symbolic(self) -> bool:
+        """Whether a graph input leaves a size open."""
+        return bool(self.open_shapes)
+
+    @property
+    def inner_names(self) -> list[str]:
+        """The names of the values that nodes compute and that are not graph outputs."""
+        return [name for node in self.nodes for name in node.outputs if name and name not in self.outputs]

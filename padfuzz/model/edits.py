@@ -23,6 +23,28 @@ def with_feeds(plan: Plan, change: Callable[[Tensor], Tensor]) -> Plan:
     return plan._replace(feeds={name: change(x) for name, x in plan.feeds.items()})
 
 
+def with_spelling(plan: Plan, **fields: Any) -> Plan:
+    """The plan with other values for some fields of its spelling."""
+    return plan._replace(spelling=plan.spelling._replace(**fields))
+
+
+def in_order_of(plan: Plan, outputs: Sequence[str]) -> Plan:
+    """The plan with its steps in the order in which these outputs need them. Any other steps come last."""
+    makers = {name: index for index, step in enumerate(plan.steps) for name in step.outputs}
+    order: list[int] = []
+
+    def visit(name: str) -> None:
+        index = makers.get(name)
+        if index is not None and index not in order:
+            for operand in plan.steps[index].names_read:
+                visit(operand)
+            order.append(index)
+
+    for name in (*outputs, *makers):
+        visit(name)
+    return plan._replace(steps=tuple(plan.steps[index] for index in order))
+
+
 def resized(plan: Plan, axis: int, size: int) -> Plan:
     """The plan in which every graph input that has this axis has this size along it."""
     return with_feeds(
@@ -52,7 +74,9 @@ def renamed(plan: Plan, names: dict[str, str]) -> Plan:
 
     steps = tuple(step._replace(inputs=new(step.inputs), outputs=new(step.outputs)) for step in plan.steps)
     feeds = dict(zip(new(list(plan.feeds)), plan.feeds.values(), strict=True))
-    return plan._replace(feeds=feeds, steps=steps, outputs=tuple(dict.fromkeys(new(plan.outputs))))
+    outputs = tuple(dict.fromkeys(new(plan.outputs)))
+    decoys = [decoy._replace(base=names.get(decoy.base, decoy.base)) for decoy in plan.spelling.decoys]
+    return with_spelling(plan._replace(feeds=feeds, steps=steps, outputs=outputs), decoys=tuple(decoys))
 
 
 def tidied(plan: Plan) -> Plan:

@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from padfuzz.model.case import Case, Node
+from padfuzz.model.case import Case, Dimensions, Node
 from padfuzz.model.opsets import ir_version
 
 _CACHE = 16384  # Entries of each cache. Drawn cases repeat the same few names, shapes and attributes.
@@ -78,7 +78,7 @@ _cached_attribute = lru_cache(maxsize=_CACHE, typed=True)(_attribute)
 
 
 @lru_cache(maxsize=_CACHE)
-def _type(dtype: np.dtype, shape: tuple[int | str | None, ...]) -> bytes:
+def _type(dtype: np.dtype, shape: Dimensions) -> bytes:
     """The type field of a ValueInfoProto."""
     proto = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(dtype), shape)
     return ValueInfoProto(type=proto).SerializeToString()
@@ -104,39 +104,32 @@ def _node(node: Node, suffix: str) -> bytes:
     return _field(_GRAPH_NODE, b"".join(parts))
 
 
-def _value_info(key: bytes, name: str, dtype: np.dtype, shape: tuple[int | str | None, ...]) -> bytes:
+def _value_info(key: bytes, name: str, dtype: np.dtype, shape: Dimensions, suffix: str) -> bytes:
     """One input, output or value_info field of a graph."""
-    return _field(key, _text(_VALUE_NAME, name) + _type(dtype, shape))
+    if suffix:
+        shape = tuple([size + suffix if isinstance(size, str) else size for size in shape])
+    return _field(key, _text(_VALUE_NAME, name + suffix) + _type(dtype, shape))
 
 
-def encode_graph(case: Case, values: Mapping[str, np.ndarray], *, sized: bool, suffix: str = "") -> bytes:
+def encode_graph(
+    case: Case, values: Mapping[str, np.ndarray], shapes: Mapping[str, Dimensions], suffix: str = ""
+) -> bytes:
     """Serializes the fields of a case's graph, for `encode_model`.
 
-    `values` gives the type of each node output, whose sizes are declared only if `sized`. `suffix` ends every
-    name, so that several graphs can share a model.
+    `values` gives the type of each node output. `shapes` has what to declare of each graph output, and of the
+    inner values that get a value_info. `suffix` ends every name, so that several graphs can share a model.
     """
     parts = [_node(node, suffix) for node in case.nodes]
     for name, x in case.initializers.items():
         tensor = _tensor_header(x.dtype, x.shape) + _text(_TENSOR_NAME, name + suffix)
         parts.append(_field(_GRAPH_INITIALIZER, tensor + _field(_TENSOR_RAW_DATA, x.tobytes())))
-    for position, (name, x) in enumerate(case.inputs.items()):
-        shape: tuple[int | str, ...] = x.shape
-        if case.symbolic and position == 0:  # The channels stay a number, since weights depend on them.
-            shape = tuple(
-                [size if axis == 1 else f"{name}{suffix}_{axis}" for axis, size in enumerate(shape)]
-            )
-        parts.append(_value_info(_GRAPH_INPUT, name + suffix, x.dtype, shape))
+    for name, x in case.inputs.items():
+        parts.append(_value_info(_GRAPH_INPUT, name, x.dtype, case.open_shapes.get(name, x.shape), suffix))
     for name in case.outputs:
-        y = values[name]
-        parts.append(
-            _value_info(_GRAPH_OUTPUT, name + suffix, y.dtype, y.shape if sized else (None,) * y.ndim)
-        )
-    if sized:
-        inner = [name for node in case.nodes for name in node.outputs if name and name not in case.outputs]
-        for name in inner:
-            parts.append(
-                _value_info(_GRAPH_VALUE_INFO, name + suffix, values[name].dtype, values[name].shape)
-            )
+        parts.append(_value_info(_GRAPH_OUTPUT, name, values[name].dtype, shapes[name], suffix))
+    for name, shape in shapes.items():
+        if name not in case.outputs:
+            parts.append(_value_info(_GRAPH_VALUE_INFO, name, values[name].dtype, shape, suffix))
     return b"".join(parts)
 
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from functools import cache
+from typing import Any
 
 import onnx
+
+from padfuzz.model.decode import attribute_value
 
 CHECKED_OPSET = 29
 """The newest opset whose text the interpreter was checked against."""
@@ -25,6 +28,23 @@ def versions_of(op: str) -> list[int]:
 def has_attribute(op: str, name: str, opset: int) -> bool:
     """Whether an op has an attribute at this opset."""
     return name in onnx.defs.get_schema(op, opset).attributes
+
+
+@cache
+def default_attributes(op: str, opset: int) -> dict[str, Any]:
+    """The attributes of an op that have a default at this opset, with that default."""
+    if not onnx.defs.has(op, opset, ""):
+        return {}
+    attributes = onnx.defs.get_schema(op, opset).attributes
+    return {name: attribute_value(a.default_value) for name, a in attributes.items() if a.default_value.name}
+
+
+@cache
+def operand_count(op: str, opset: int) -> int:
+    """The number of operands that an op has with all its optional ones. One that repeats counts once."""
+    if not onnx.defs.has(op, opset, ""):
+        return 0
+    return len(onnx.defs.get_schema(op, opset).inputs)
 
 
 @cache

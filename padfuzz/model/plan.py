@@ -7,10 +7,13 @@ step always holds them as attributes.
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from padfuzz.model.spelling import Spelling
 
 Shape = tuple[int, ...]
 SIGNS = ("positive", "negative", "mixed")
@@ -19,8 +22,12 @@ WEIGHTS = ("weights", "signed-weights")
 """The patterns for a constant. They have fewer distinct values, so that sums stay exact."""
 FLOATS = ("float32", "float64", "float16")
 DTYPES = (*FLOATS, "int8", "uint8")
-STORAGES = ("initializer", "node", "input")
-"""The ways in which a model can hold a constant, the plainest first."""
+STORAGES = ("initializer", "node", "computed", "input", "default")
+"""The ways in which a model can hold a constant, the plainest first.
+
+A "node" is a Constant node, and a "computed" one is what another node makes of an initializer. An "input" is
+a graph input. So is a "default", which has an initializer too, whose value the one that is fed overrides.
+"""
 _MOST_CACHED = 5000  # elements of a pattern. Larger ones are rare, and would fill the memory.
 SWAPPED = "swapped"
 """An attribute of a step with two operands: the node has them in the other order."""
@@ -87,7 +94,27 @@ class Step(NamedTuple):
     outputs: tuple[str, ...]
     attrs: dict[str, Any]
     constants: str = STORAGES[0]
-    """How the model stores this step's constants."""
+    """How the model stores this step's constants, apart from those in `stored_apart`."""
+    stored_apart: tuple[tuple[int, str], ...] = ()
+    """The operands that are stored in another way, each as its slot and that way.
+
+    The operands that the step holds as attributes have the slots after those of `inputs`.
+    """
+
+    def storage(self, slot: int) -> str:
+        """How the model stores the constant in a slot."""
+        for other_slot, storage in self.stored_apart:
+            if other_slot == slot:
+                return storage
+        return self.constants
+
+    def with_storages(self, storages: Mapping[int, str]) -> Step:
+        """A copy whose constants are stored in these ways. `storages` has the slot of each."""
+        ways = set(storages.values())
+        if len(ways) == 1:
+            return self._replace(constants=ways.pop(), stored_apart=())
+        apart = tuple((slot, way) for slot, way in storages.items() if way != STORAGES[0])
+        return self._replace(constants=STORAGES[0], stored_apart=apart)
 
     @property
     def names_read(self) -> list[str]:
@@ -121,7 +148,7 @@ class Plan(NamedTuple):
     steps: tuple[Step, ...]
     outputs: tuple[str, ...]
     symbolic: bool = False
-    """The inputs declare named dimensions instead of sizes."""
+    """The first input leaves some of its sizes open. `spelling` says which, and how."""
     declared: bool = False
     """Outputs and intermediate values declare their sizes."""
     rerun: bool = False
@@ -130,6 +157,7 @@ class Plan(NamedTuple):
     """A runtime is to use the settings of a user's session, not the leanest."""
     pattern: str = ""
     """The name of the pattern that it was drawn from."""
+    spelling: Spelling = Spelling()
 
     def readers(self, name: str) -> list[Step]:
         """The steps that read a value."""

@@ -300,7 +300,7 @@ class Arithmetic(Elementwise):
 OPS = (
     Arithmetic("Add", traits=Trait.KEEPS_SIGN),
     Arithmetic("Sub"),
-    Arithmetic("Mul", traits=Trait.KEEPS_SIGN),
-    Arithmetic("Div", evaluate=div, operand_roles={"scale": (1,)}),
+    Arithmetic("Mul", traits=Trait.KEEPS_SIGN, neutral_operand=1),
+    Arithmetic("Div", evaluate=div, operand_roles={"scale": (1,)}, neutral_operand=1),
     Op("Sqrt", sqrt, traits=Trait.CONFINES, value_range=(0, math.inf)),
 )

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from padfuzz.model.edits import pruned, resized, retyped, with_feeds, with_steps
 from padfuzz.model.opsets import CHECKED_OPSET, NEWEST
-from padfuzz.model.plan import DTYPES, FLOATS, SIGNS, STORAGES, Plan, Step, Tensor
+from padfuzz.model.plan import DTYPES, FLOATS, SIGNS, Plan, Step, Tensor
 from padfuzz.ops import DRAWN, OPS
 from padfuzz.ops.core.features import Feature, Sort, StepContext, condition, switch
-from padfuzz.plans.build import ANY_CONSTANT_SINCE
 from padfuzz.plans.edits import with_axes, with_op
+from padfuzz.plans.spellings import SPELLINGS
+from padfuzz.plans.storage import (
+    COMPUTED_CONSTANTS,
+    CONSTANTS,
+    INPUT_DEFAULTS,
+    STORED_APART,
+    is_plainly_stored,
+    storages_of,
+)
 
 VECTOR = 8
 """Vectorized and blocked kernels work on this many elements at once, or on a multiple of it."""
@@ -64,39 +72,17 @@ def _write_data(context: StepContext, value: str) -> Iterator[Plan]:
     yield with_feeds(plan, lambda x: x._replace(shape=(*x.shape[:-1], x.shape[-1] + 1) if x.shape else ()))
 
 
-def _constant_types(step: Step, opset: int) -> list[str]:
-    """The types of a step's constant operands, with those that older opsets had as attributes."""
-    dtypes = [x.dtype for x in step.inputs if isinstance(x, Tensor)]
-    if opset >= (OPS[step.op].operands_since or math.inf):
-        dtypes.append("int64")
-    return dtypes
-
-
-def storages(steps: Iterable[StepContext]) -> set[str]:
-    """The ways in which some steps store their constants.
-
-    The feature `constants` tells only the least plain.
-    """
-    with_constants = (context for context in steps if _constant_types(context.step, context.plan.opset))
-    return {_storage(context.step, context.plan.opset) for context in with_constants} or {STORAGES[0]}
-
-
-def _storage(step: Step, opset: int) -> str:
-    """How a step stores its constants. One without constants stores none, whatever it says."""
-    if step.constants == STORAGES[0]:
-        return step.constants
-    dtypes = _constant_types(step, opset)
-    as_nodes = opset >= ANY_CONSTANT_SINCE or any(dtype in FLOATS for dtype in dtypes)
-    return step.constants if dtypes and (step.constants == "input" or as_nodes) else STORAGES[0]
-
-
 def _write_opset(context: StepContext, value: str) -> list[Plan]:
     """The plan at another opset. What the old one could not express must not come to life at the new one."""
     if value not in _OPSETS:  # A stored trigger may name one that is newer than the installed onnx.
         return []
     old = context.plan.opset
-    plan = with_steps(context.plan, lambda s: OPS[s.op].at_opset(s, old)._replace(constants=_storage(s, old)))
-    return [plan._replace(opset=int(value))]
+
+    def as_it_was_written(step: Step) -> Step:
+        step = OPS[step.op].at_opset(step, old)
+        return step if is_plainly_stored(step) else step.with_storages(storages_of(step, old))
+
+    return [with_steps(context.plan, as_it_was_written)._replace(opset=int(value))]
 
 
 def _write_length(context: StepContext, value: str) -> list[Plan]:
@@ -183,20 +169,6 @@ RANK = Feature(
     sort=Sort.SIZE,
     counted={"1-D": ("3",), "2-D": ("4",), "3-D": ("5",)},
 )
-CONSTANTS = Feature(
-    "constants",
-    STORAGES,
-    lambda c: max([_storage(step, c.plan.opset) for step in c.plan.steps], key=STORAGES.index),
-    lambda c, value: [with_steps(c.plan, lambda step: step._replace(constants=value))],
-    rare=("node",),
-    counted={"fed constants": ("input",)},
-    unusual=frozenset({"input"}),
-    phrases={
-        "input": "an operand that is a graph input",
-        "node": "constants held by nodes",
-        "initializer node": "constant operands",
-    },
-)
 LONGEST_AXIS = Feature(
     "longest_axis",
     ("lt8", "ge8"),
@@ -252,6 +224,9 @@ OF_THE_GRAPH = (
     ),
     _declaration("threaded", "a user's session settings"),
     EMPTY_RESULT,
+    COMPUTED_CONSTANTS,
+    INPUT_DEFAULTS,
+    *SPELLINGS,
 )
 """The features of the whole graph. They are read at a case's main step."""
 OF_THE_INPUT = (
@@ -311,12 +286,13 @@ MEASURES: dict[str, Measure] = {
     ),
 }
 """By the id under which the corpus stores it."""
-_OF_ANY_OP = frozenset((OP, USE, *OF_THE_GRAPH, *OF_THE_INPUT, *RELATIONS))
+_OF_ANY_OP = frozenset((OP, USE, STORED_APART, *OF_THE_GRAPH, *OF_THE_INPUT, *RELATIONS))
 FEATURES = {
     f.id: f
     for f in (
         OP,
         USE,
+        STORED_APART,
         *OF_THE_GRAPH,
         *OF_THE_INPUT,
         *RELATIONS,
@@ -340,4 +316,5 @@ def features_at(context: StepContext, main: int) -> list[Feature]:
         features += OF_THE_INPUT
     if context.index == main:
         features += OF_THE_GRAPH
-    return features
+    features.append(STORED_APART)
+    return [f for f in features if not f.only_if_used or f.read(context) != f.values[0]]

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from padfuzz.model.case import Case
+from padfuzz.model.case import Case, Node
 from padfuzz.model.edits import pruned
 from padfuzz.model.plan import STORAGES, SWAPPED, Plan, Step, Tensor
+from padfuzz.model.spelling import OPEN_AXES, Spelling
 from padfuzz.ops import CONSTANT, OPS, ops_with
 from padfuzz.ops.core.traits import Trait
+from padfuzz.plans.build import featureless_defaults, open_axes
+from padfuzz.plans.helper_nodes import is_computing, without_decoys, without_hidden_rank
 from padfuzz.plans.quantized_constants import read_quantized
 
 
@@ -43,14 +46,50 @@ def _inputs_that_are_parameters(case: Case, *, has_initializers: bool) -> set[st
     return candidates - data - set(case.outputs)
 
 
+def _written_defaults(node: Node, opset: int) -> set[str]:
+    """The attributes that a node writes out although they have their default and no feature sets them."""
+    defaults = featureless_defaults(node.op, opset)
+    return {name for name, value in defaults.items() if node.attrs.get(name) == value}
+
+
+def _plainly_spelt(node: Node, opset: int) -> Node:
+    """The node without the empty names after its last operand, and without its `_written_defaults`."""
+    inputs = node.inputs
+    while inputs and not inputs[-1]:
+        inputs = inputs[:-1]
+    redundant = _written_defaults(node, opset)
+    return node._replace(inputs=inputs, attrs={k: v for k, v in node.attrs.items() if k not in redundant})
+
+
+def _spelling_of(case: Case, *, hides_rank: bool) -> Spelling:
+    """The spelling that is nearest to how a case is written, without its decoys."""
+    shape = next(iter(case.open_shapes.values()), ())
+    axes = [axis for axis, size in enumerate(shape) if not isinstance(size, int)]
+    kind = next((kind for kind in OPEN_AXES if open_axes(kind, len(shape)) == axes), OPEN_AXES[0])
+    return Spelling(
+        open_axes="rank" if hides_rank else kind,
+        unnamed_sizes=None in shape,
+        value_info=case.value_info,
+        empty_names=any(node.inputs[-1:] == ("",) for node in case.nodes),
+        explicit_defaults=any(_written_defaults(node, case.opset) for node in case.nodes),
+    )
+
+
 def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
     """The plan of a case. `values` has every value in its graph. None of a user's names survives.
 
     With `fold`, everything that does not depend on the data becomes a constant of the step that uses it.
     The operands that a step holds as attributes always do, so each op's step has one form.
     """
+    case, decoys = without_decoys(case)
+    with_known_rank = without_hidden_rank(case)
+    spelling = _spelling_of(case, hides_rank=with_known_rank is not None)
+    case = with_known_rank or case
+    case = case._replace(nodes=[_plainly_spelt(node, case.opset) for node in case.nodes])
+
     stored = dict.fromkeys(case.initializers, "initializer") | dict.fromkeys(case.inputs, "input")
-    constants = set(case.initializers) - set(case.inputs)
+    stored |= dict.fromkeys(case.initializers.keys() & case.inputs.keys(), "default")
+    constants = set(case.initializers)
     computed: set[str] = set()
     nodes = []
 
@@ -60,20 +99,29 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
         )
 
     if fold:
-        constants |= _inputs_that_are_parameters(case, has_initializers=bool(constants))
+        constants |= _inputs_that_are_parameters(case, has_initializers=bool(constants - set(case.inputs)))
     if constants.issuperset(case.inputs):
         # One of them is the data, wherever it stands, and a plan without a feed could not be edited.
         constants -= set(case.inputs)
     for node in case.nodes:
         known = node.op in ops_with(Trait.SHAPE_ONLY) or constants.issuperset(filter(None, node.inputs))
-        if (node.op == CONSTANT or (fold and known)) and not set(node.outputs) & set(case.outputs):
-            constants.update(node.outputs)
-            form = "node" if node.op == CONSTANT else storage(constants.intersection(node.inputs))
-            stored |= dict.fromkeys(node.outputs, form)
-        else:
-            nodes.append(node)
-        if node.op != CONSTANT:
+        is_folded = (node.op == CONSTANT or (fold and known)) and not set(node.outputs) & set(case.outputs)
+        only_holds_a_constant = node.op == CONSTANT or (
+            is_folded
+            and is_computing(node)
+            and stored.get(node.inputs[0]) == "initializer"
+            and node.inputs[0] not in computed
+        )
+        if not only_holds_a_constant:
             computed.update(node.outputs)
+        if not is_folded:
+            nodes.append(node)
+            continue
+        form = storage(constants.intersection(node.inputs))
+        if only_holds_a_constant:
+            form = "node" if node.op == CONSTANT else "computed"
+        constants.update(node.outputs)
+        stored |= dict.fromkeys(node.outputs, form)
     data_inputs = [name for name in case.inputs if name not in constants]
     names = {name: f"x{i or ''}" for i, name in enumerate(data_inputs)}
     names |= {name: f"t{i}" for i, name in enumerate(y for node in nodes for y in node.outputs if y)}
@@ -95,10 +143,12 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
         kept = node.inputs[:1] if op.operands_since else node.inputs
         inputs = tuple(tensor(x) if x in constants else names[x] for x in kept)
         attrs = op.read(node, [values[x] if x else None for x in node.inputs], computed)
+        operands = node.inputs
         if op.swappable and len(kept) == 2 and kept[0] in constants and kept[1] not in constants:
-            inputs, attrs = inputs[::-1], attrs | {SWAPPED: True}
-        form = storage([*constants.intersection(kept), *node.inputs[len(kept) :]])
-        steps.append(Step(node.op, inputs, tuple(names[y] for y in node.outputs), attrs, form))
+            inputs, operands, attrs = inputs[::-1], operands[::-1], attrs | {SWAPPED: True}
+        step = Step(node.op, inputs, tuple(names[y] for y in node.outputs), attrs)
+        held = [slot for slot, x in enumerate(operands) if x in constants or (x and slot >= len(kept))]
+        steps.append(step.with_storages({slot: storage([operands[slot]]) for slot in held}))
     feeds, outputs = (
         {names[name]: tensor(name) for name in data_inputs},
         tuple(names[y] for y in case.outputs),
@@ -113,6 +163,8 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
         "first at" in case.hints,
         "threaded" in case.hints,
     )
+    decoys = tuple(decoy._replace(base=names.get(decoy.base, decoy.base)) for decoy in decoys)
+    plan = plan._replace(spelling=spelling._replace(decoys=decoys))
     # A node that nothing reads may be the point of a case, so only what made held operands is removed.
     read = {name for node in nodes for name in node.inputs}
     unread = [names[y] for node in nodes for y in node.outputs if y and y not in read]

@@ -15,6 +15,7 @@ from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Sort
 from padfuzz.plans.edits import main_step, parameters
 from padfuzz.plans.features import OP
+from padfuzz.plans.storage import unplain_storages
 from padfuzz.reduce import passes
 from padfuzz.reduce.refit import refit
 
@@ -25,6 +26,8 @@ _BACK_UP = 3  # A success shortens a pass's list of proposals, by about this muc
 _BOLD = (
     passes.fewer_steps,
     passes.all_at_once,
+    passes.fewer_decoys,
+    passes.plain_storage,
     passes.smaller_equals,
     passes.fewer_axes,
     passes.plain_values,
@@ -53,6 +56,8 @@ class Complexity(NamedTuple):
     """The inputs whose values are not a pattern's."""
     ambiguities: int
     """Ambiguities and empty inputs, which make poor evidence."""
+    unplain_constants: int
+    """The constants that are not initializers, and the decoys."""
     features: int
     """How far the features are from their simplest values."""
     elements: int
@@ -89,6 +94,7 @@ def complexity(trial: Trial) -> Complexity:
         particular_values=sum(int(np.count_nonzero((x != 0) & (x != 1))) for x in spelt_out),
         particular_feeds=len([x for x in feeds if not isinstance(x.data, str)]),
         ambiguities=ambiguities,
+        unplain_constants=len(unplain_storages(plan)) + len(plan.spelling.decoys),
         features=features,
         elements=sum(math.prod(n or 1 for n in x.shape) for x in feeds),
         numbers=sum(abs(p.value - p.least) + 1 for _, p in parameters(plan)),

@@ -8,12 +8,14 @@ from itertools import combinations, islice
 import numpy as np
 
 from padfuzz.interpreter.trial import Trial
-from padfuzz.model.edits import bypassed, cut, pruned, with_step, with_steps
+from padfuzz.model.edits import bypassed, cut, pruned, with_spelling, with_step
 from padfuzz.model.plan import SIGNS, STORAGES, WEIGHTS, Plan, Tensor, literal
+from padfuzz.model.spelling import Spelling
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Feature, StepContext
 from padfuzz.plans.edits import SIZE, Owned, lead_axes, main_step, parameters, with_axes, with_parameter
 from padfuzz.plans.features import OP, features_at
+from padfuzz.plans.storage import is_plainly_stored, storages_of, with_all_stored_as
 
 _FEW = 4096  # Larger tensors are first made smaller, which is cheaper than searching their values.
 _MOST_PIECES = 32  # in which a tensor's values are searched
@@ -93,6 +95,29 @@ def plain_steps(trial: Trial) -> Iterator[Plan]:
         yield from map(context.replaced, OPS[step.op].plainer(step))
 
 
+def fewer_decoys(trial: Trial) -> Iterator[Plan]:
+    """Without the decoys, with half of them, or without one."""
+    decoys = trial.plan.spelling.decoys
+    if not decoys:
+        return
+    half = len(decoys) // 2
+    options = [(), decoys[:half], decoys[half:]]
+    if len(decoys) <= _MOST_TO_PAIR:
+        options += [decoys[:i] + decoys[i + 1 :] for i in range(len(decoys))]
+    yield from (with_spelling(trial.plan, decoys=kept) for kept in options)
+
+
+def plain_storage(trial: Trial) -> Iterator[Plan]:
+    """With initializers for all the constants of one step, or for one of them."""
+    for context in trial.steps:
+        step = context.step
+        if is_plainly_stored(step):
+            continue
+        ways = storages_of(step, trial.plan.opset)
+        for slots in (list(ways), *([slot] for slot in ways)):
+            yield context.replaced(step.with_storages(ways | dict.fromkeys(slots, STORAGES[0])))
+
+
 def fewer_axes(trial: Trial) -> Iterator[Plan]:
     """Without one spatial axis, or with that axis made trivial."""
     plan = trial.plan
@@ -151,7 +176,7 @@ def plain_op(trial: Trial) -> Iterator[Plan]:
 
 def all_at_once(trial: Trial) -> Iterator[Plan]:
     """With all the numbers small at once. Most faults need none, so one question does the work of dozens."""
-    plan = with_steps(trial.plan, lambda step: step._replace(constants=STORAGES[0]))
+    plan = with_all_stored_as(trial.plan, STORAGES[0])._replace(spelling=Spelling())
     every = parameters(plan)
     sizes = [owned for owned in every if owned.parameter.name == SIZE or owned.parameter.axis == 1]
     for chosen in (every, sizes, [owned for owned in every if owned.parameter.name != SIZE]):

@@ -10,7 +10,8 @@ from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.model.plan import Plan
 from padfuzz.ops.core.features import Feature, StepContext
 from padfuzz.plans.edits import main_step
-from padfuzz.plans.features import CONSTANTS, MEASURES, applies, features_at, storages
+from padfuzz.plans.features import MEASURES, applies, features_at
+from padfuzz.plans.storage import CONSTANTS, storages
 from padfuzz.reduce.refit import refit
 from padfuzz.triage.trigger import Bound, Constraint, Key, SizeBound, StepTrigger, Trigger
 

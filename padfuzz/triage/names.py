@@ -36,6 +36,7 @@ def renamed(trial: Trial, chosen: Callable[[str], bool]) -> Trial:
         inputs={new.get(name, name): x for name, x in case.inputs.items()},
         initializers={new.get(name, name): x for name, x in case.initializers.items()},
         outputs=spelt(case.outputs),
+        open_shapes={new.get(name, name): shape for name, shape in case.open_shapes.items()},
         source=None,
         hints=trial.hints,
     )
@@ -54,13 +55,20 @@ def names_that_matter(prober: Prober, example: Mismatch) -> list[str]:
     return [name for name in _names(trial) if _is_cured(prober, trial, name.__eq__)] or _names(trial)
 
 
-def clash(names: Sequence[str]) -> str:
-    """What some names have in common by the way that padfuzz tells them apart, if anything."""
-    if len(names) > 1 and len({name.rstrip("_") for name in names}) == 1:
-        return "_"
-    if len(names) > 1 and len({name.rstrip("0123456789") for name in names}) == 1:
-        return "0123456789"
-    return ""
+def clash(names: Sequence[str]) -> tuple[str, ...]:
+    """The endings by which some names differ from each other, if they are otherwise the same.
+
+    padfuzz tells names apart by underscores or by numbers, and a decoy has an ending that optimizers append.
+    """
+    if len(names) < 2:
+        return ()
+    for characters in ("_", "0123456789"):
+        if len({name.rstrip(characters) for name in names}) == 1:
+            return tuple(characters)
+    base, *longer = sorted(names, key=len)
+    if all(name.startswith(base) for name in longer):
+        return tuple(name.removeprefix(base) for name in longer)
+    return ()
 
 
 def is_due_to_clashing_names(prober: Prober, trial: Trial) -> bool:
@@ -70,5 +78,5 @@ def is_due_to_clashing_names(prober: Prober, trial: Trial) -> bool:
 
 def is_due_to(prober: Prober, names: Sequence[str], mismatch: Mismatch) -> bool:
     """Whether a mismatch goes away once it has none of these names, nor any that clash as they do."""
-    endings = tuple(clash(names))
+    endings = clash(names)
     return _is_cured(prober, mismatch.trial, lambda name: name in names or name.endswith(endings))

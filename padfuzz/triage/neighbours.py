@@ -20,7 +20,7 @@ from padfuzz.model.plan import Plan, Step, literal
 from padfuzz.ops.core.features import Sort
 from padfuzz.plans.edits import SIZE, Owned, lead_axes, parameters, with_parameter
 from padfuzz.plans.features import DATA, OF_THE_GRAPH, OF_THE_INPUT, RANK, VECTOR
-from padfuzz.strategies._patterns import VALID, Pattern
+from padfuzz.strategies._patterns import LISTED, Pattern
 from padfuzz.strategies._scope import campaign_scope
 from padfuzz.triage.location import Location, placements
 from padfuzz.triage.trigger import Key, Trigger
@@ -158,14 +158,11 @@ def _patterns_for(trigger: Trigger) -> tuple[str, ...]:
     """The names of the shortest patterns that can hold each of a trigger's steps."""
 
     def holds(pattern: Pattern, ops: list[str]) -> bool:
-        return any(
-            not set(ops).isdisjoint([use.ops] if isinstance(use.ops, str) else use.ops)
-            for use in pattern.steps
-        )
+        return any(not set(ops).isdisjoint(use.names) for use in pattern.steps)
 
     fitting = [
         pattern
-        for pattern in VALID
+        for pattern in LISTED
         if len(pattern.steps) >= len(trigger.steps)
         and all(holds(pattern, step.ops) for step in trigger.steps)
     ]

@@ -138,7 +138,7 @@ def _shows(misreading: str, mismatch: Mismatch) -> bool:
 def _cause_in_names(target: Target, example: Mismatch, passes: list[str], names: list[str]) -> Cause:
     """The cause of an example that is right with other names. Its ops are beside the point."""
     cause = described(target, example, Location.of(example.trial).as_trigger(), Blame(passes, None))
-    cause.id = digest(cause.target, "names", clash(names) or names, severity_of(example.kind))
+    cause.id = digest(cause.target, "names", "".join(clash(names)) or names, severity_of(example.kind))
     cause.sighting = ByNames(names)
     cause.rule = "A tensor's name says nothing but which tensor is meant."
     reword(cause)

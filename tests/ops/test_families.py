@@ -29,9 +29,9 @@ from padfuzz.strategies._scope import Scope
 
 PACKAGE = Path(padfuzz.__file__).parent
 MAY_NAME_OPS = (
-    *("ops/", "targets/", "strategies/_patterns.py", "commands/scopes.py"),
+    *("ops/", "targets/", "strategies/_patterns/", "commands/scopes.py"),
     # These write particular nodes, or check rules of particular ops. A new op needs no change in them.
-    *("judge/noise.py", "judge/health.py", "plans/quantized_constants.py"),
+    *("judge/noise.py", "judge/health.py", "plans/quantized_constants.py", "plans/helper_nodes.py"),
     *("campaign/watchers/folds.py", "intake/op_rules.py"),
     # The second interpreter, which exported tests carry. They leave an op that it lacks to onnx.reference.
     *("export/evaluator.py", "export/evaluator_resize.py"),
@@ -182,8 +182,12 @@ def op_names_in(path):
 
 
 def test_the_stages_know_no_op_by_name():
-    paths = [*PACKAGE.rglob("*.py"), *PACKAGE.glob("strategies/*.py"), *PACKAGE.glob("export/templates/*")]
+    paths = [
+        *PACKAGE.rglob("*.py"),
+        *(PACKAGE / "strategies").rglob("*.py"),
+        *PACKAGE.glob("export/templates/*"),
+    ]
     names = {str(path.relative_to(PACKAGE)): op_names_in(path) for path in paths}
-    assert names["ops/pad.py"] and names["strategies/_patterns.py"]
+    assert names["ops/pad.py"] and names["strategies/_patterns/core.py"]
     found = {name: ops for name, ops in names.items() if ops and not name.startswith(MAY_NAME_OPS)}
     assert found == {"model/case.py": {"NobodyDefinesThis"}}

@@ -13,6 +13,7 @@ from padfuzz.campaign.report import Tally
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Verdict
 from padfuzz.model.plan import FLOATS, Plan, Step, lowest
+from padfuzz.plans.storage import is_plainly_stored
 
 _CONSUMERS = ("Conv", "MaxPool", "AveragePool", "LpPool")
 
@@ -53,7 +54,7 @@ def _padding_value(op: str, dtype: str) -> float:
 def _spatial_pads(pad: Step, value: float) -> tuple[int, ...] | None:
     """Returns a Pad's amounts on the spatial axes, if all that it does is to extend those with this value."""
     attrs = pad.attrs
-    if pad.constants != "initializer" or "computed" in attrs:
+    if not is_plainly_stored(pad) or "computed" in attrs:
         return None
     if attrs.get("mode", "constant") != "constant" or attrs.get("value", 0) != value:
         return None

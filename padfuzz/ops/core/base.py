@@ -16,7 +16,7 @@ import numpy as np
 
 from padfuzz.errors import unknown
 from padfuzz.model.case import Node
-from padfuzz.model.plan import FLOATS, Plan, Shape, Step, Tensor, literal
+from padfuzz.model.plan import FLOATS, STORAGES, Plan, Shape, Step, Tensor, literal
 from padfuzz.ops.core.features import Feature, Parameter, StepContext
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Axis, Semantics
@@ -89,15 +89,19 @@ class StepRequest(NamedTuple):
     """The output types that the steps after it can take."""
     readers: tuple[str, ...]
     """The ops that may read its output."""
-    constants: str
-    """How the model is to store its constants: one of `STORAGES`."""
-    channels_last: bool
+    constants: str = STORAGES[0]
+    """How the model is to store its constants."""
+    channels_last: bool = False
     """Its input has the channels on the last axis."""
-    sizes: Sizes
-    keeps_shape: bool
+    sizes: Sizes = Sizes.BLOCK
+    keeps_shape: bool = False
     """Its output is to have the shape of its input, for a later join."""
-    twin: Step | None
+    twin: Step | None = None
     """An earlier step whose weights it is to share."""
+    siblings: tuple[Step, ...] = ()
+    """The earlier steps that have the same first input."""
+    style: str = ""
+    """The name of a form of the op that the pattern asks for. An op ignores one that it does not know."""
 
     @property
     def last(self) -> bool:
@@ -195,6 +199,8 @@ class Op:
     A "structure" operand decides a shape, an "index" addresses another operand, a "scale" must be positive,
     and "weights" are learnt parameters.
     """
+    neutral_operand: float = 0
+    """The value of a further operand with which an optimizer may drop that operand, or the whole node."""
     operands_since: int | None = None
     """The opset from which what its step holds as attributes is written as operands: see `write`."""
     features: Sequence[Feature] = ()
@@ -237,6 +243,10 @@ class Op:
         Returns the node's attributes, and the names of the operands that it wrote for the others.
         """
         return step.attrs, []
+
+    def least_outputs(self, step: Step, opset: int) -> int:
+        """The number of outputs that a step's node must have. Those that the step lacks are left unread."""
+        return 1
 
     def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
         """Converts a node's attributes and constant operands to a step's attributes: the inverse of `write`.

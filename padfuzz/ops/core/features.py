@@ -146,6 +146,11 @@ class Feature:
     """Other spellings of the default, and unusual values. A slow target is not asked about them."""
     once: bool = False
     """It describes all the steps that have it together, and is reported only for the first of them."""
+    only_if_used: bool = False
+    """Few faults depend on it, so it describes only a step that has another value than its first.
+
+    Triage then spends no calls on it for any other fault.
+    """
     per_op: bool = False
     """The value that one fault needs may differ from op to op."""
     counted: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

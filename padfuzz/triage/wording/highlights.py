@@ -6,7 +6,8 @@ from padfuzz.ops import OPS
 from padfuzz.ops.core.base import Focus
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import AUTO_PAD, DILATIONS, INPUT_CHANNELS, KERNEL, PADDING, STRIDES
-from padfuzz.plans.features import CONSTANTS, DATA, DTYPE, LOWEST_INPUT, OPSET, RANK, USE
+from padfuzz.plans.features import DATA, DTYPE, LOWEST_INPUT, OPSET, RANK, USE
+from padfuzz.plans.storage import CONSTANTS
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.trigger import Key, Trigger
 from padfuzz.triage.wording import phrases

@@ -1,0 +1,136 @@
+"""The features of how a plan stores its constants: as initializers, in nodes or as graph inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+from padfuzz.model.edits import with_steps
+from padfuzz.model.plan import STORAGES, Plan, Step
+from padfuzz.ops.core.features import Feature, StepContext, switch
+from padfuzz.plans.build import ANY_CONSTANT_SINCE, constant_slots
+
+_PLAINEST = STORAGES[0]
+_SPECIAL_CASE_OF = {"computed": "node", "default": "input"}
+"""The ways of storing that `CONSTANTS` counts as another one. Each has a feature of its own."""
+_ORDINALS = ("first", "second", "third", "fourth", "fifth", "later")
+
+
+def is_plainly_stored(step: Step) -> bool:
+    """Whether a step asks for nothing but initializers."""
+    return step.constants == _PLAINEST and not step.stored_apart
+
+
+def storages_of(step: Step, opset: int) -> dict[int, str]:
+    """By slot, how a step's constants are really stored at this opset, whatever it asks for."""
+    found = {}
+    for slot, is_float in constant_slots(step, opset).items():
+        can_be_a_node = is_float or opset >= ANY_CONSTANT_SINCE
+        storage = step.storage(slot)
+        found[slot] = _PLAINEST if storage == "node" and not can_be_a_node else storage
+    return found
+
+
+def unplain_storages(plan: Plan) -> list[str]:
+    """The way of storing of each of a plan's constants that is not an initializer."""
+    steps = [step for step in plan.steps if not is_plainly_stored(step)]
+    return [way for step in steps for way in storages_of(step, plan.opset).values() if way != _PLAINEST]
+
+
+def storages(steps: Iterable[StepContext]) -> set[str]:
+    """The ways in which some steps store their constants. `CONSTANTS` tells only the least plain."""
+    ways = {way for context in steps for way in storages_of(context.step, context.plan.opset).values()}
+    return ways or {_PLAINEST}
+
+
+def _restored(plan: Plan, change: Callable[[str], str]) -> Plan:
+    """The plan with a function applied to the way in which each constant is stored."""
+
+    def restored(step: Step) -> Step:
+        return step.with_storages({slot: change(way) for slot, way in storages_of(step, plan.opset).items()})
+
+    return with_steps(plan, restored)
+
+
+def with_all_stored_as(plan: Plan, storage: str) -> Plan:
+    """The plan with all its constants stored in one way, and with them any that a later edit adds."""
+    return with_steps(plan, lambda step: step._replace(constants=storage, stored_apart=()))
+
+
+def _read_constants(context: StepContext) -> str:
+    least_plain = max(unplain_storages(context.plan), key=STORAGES.index, default=_PLAINEST)
+    return _SPECIAL_CASE_OF.get(least_plain, least_plain)
+
+
+CONSTANTS = Feature(
+    "constants",
+    tuple(way for way in STORAGES if way not in _SPECIAL_CASE_OF),
+    _read_constants,
+    lambda context, value: [with_all_stored_as(context.plan, value)],
+    rare=("node",),
+    counted={"fed constants": ("input",)},
+    unusual=frozenset({"input"}),
+    phrases={
+        "input": "an operand that is a graph input",
+        "node": "constants held by nodes",
+        "initializer node": "constant operands",
+    },
+)
+
+
+def _special_case(id: str, special: str, words: str) -> Feature:
+    """Makes the feature of whether some constant is stored in one of the ways of `_SPECIAL_CASE_OF`."""
+    general = _SPECIAL_CASE_OF[special]
+
+    def write(context: StepContext, value: str) -> Iterator[Plan]:
+        old, new = (general, special) if value == "yes" else (special, general)
+        yield _restored(context.plan, lambda way: new if way == old else way)
+        yield with_all_stored_as(context.plan, new)
+
+    def holds(context: StepContext) -> bool:
+        return special in unplain_storages(context.plan)
+
+    return switch(id, holds, write, words=words, only_if_used=True)
+
+
+COMPUTED_CONSTANTS = _special_case("computed_constants", "computed", "a constant that a node computes")
+INPUT_DEFAULTS = _special_case("input_defaults", "default", "a default for a graph input")
+
+
+def _ordinal(slot: int) -> str:
+    return _ORDINALS[min(slot, len(_ORDINALS) - 1)]
+
+
+def _read_stored_apart(context: StepContext) -> str:
+    if not context.step.stored_apart:
+        return "none"
+    ways = storages_of(context.step, context.plan.opset)
+    if len(set(ways.values())) < 2:
+        return "none"
+    return _ordinal(max(ways, key=lambda slot: STORAGES.index(ways[slot])))
+
+
+def _write_stored_apart(context: StepContext, value: str) -> Iterator[Plan]:
+    """The plan in which all of a step's constants, or just one, are stored as its least plain one is."""
+    step = context.step
+    ways = storages_of(step, context.plan.opset)
+    least_plain = max(ways.values(), key=STORAGES.index, default=_PLAINEST)
+    if value == "none":
+        yield context.replaced(step.with_storages(dict.fromkeys(ways, least_plain)))
+    for slot in ways:
+        if _ordinal(slot) == value:
+            yield context.replaced(step.with_storages(dict.fromkeys(ways, _PLAINEST) | {slot: least_plain}))
+
+
+STORED_APART = Feature(
+    "stored_apart",
+    ("none", *_ORDINALS),
+    _read_stored_apart,
+    _write_stored_apart,
+    words="the {op} operand that is stored apart from the others",
+    only_if_used=True,
+    phrases={
+        **{ordinal: f"only the {ordinal} operand stored so" for ordinal in _ORDINALS[:-1]},
+        " ".join(_ORDINALS): "only some operands stored so",
+    },
+)
+"""Which of a step's operands is stored in the least plain way, if they are not all stored alike."""

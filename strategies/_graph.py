@@ -1,0 +1,137 @@
+"""Drawing the steps of a pattern for one input, each to fit what it reads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from padfuzz.model.edits import numbered
+from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.ops.core.ambiguities import OF_THE_SHAPE
+from padfuzz.ops.core.base import Choices, Family, Sizes, StepRequest
+from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.values import Undefined
+from padfuzz.strategies._patterns import INPUT, SECOND_INPUT, Use
+from padfuzz.strategies._typing import TypedPattern
+
+_REDRAWS = 12
+"""How often a step is drawn to give its readers an input that they accept, before the graph is given up."""
+_MOST_ELEMENTS = {Sizes.CORNERS: 20_000, Sizes.BLOCK: 2000, Sizes.WIDE: 200_000}
+"""The most elements in a value that another step reads. Steps that enlarge it could multiply without end."""
+
+
+def draw_graph(choices: Choices, pattern: TypedPattern, opset: int, storage: str, x: Tensor) -> Plan | None:
+    """Draws a pattern's steps for this first input. Returns None if some step cannot be drawn."""
+    graph = _Graph(choices, pattern, opset, storage, x)
+    for index, use in enumerate(pattern.steps):
+        if not graph.add(index, use):
+            return None
+    # Inner values that are outputs too come last.
+    outputs = sorted(graph.outputs, key=lambda name: not name.startswith("y"))
+    return Plan(opset, graph.feeds, tuple(graph.steps), tuple(outputs), pattern=pattern.name)
+
+
+class _Graph:
+    """A graph whose steps are being drawn."""
+
+    def __init__(self, choices: Choices, pattern: TypedPattern, opset: int, storage: str, x: Tensor) -> None:
+        self.feeds = {"x": x}
+        self.steps: list[Step] = []
+        self.outputs: list[str] = []
+        self._choices = choices
+        self._pattern = pattern
+        self._typing = pattern.typings[opset]
+        self._opset = opset
+        self._storage = storage
+        # By the index of a step or an input: its value's name and type, and the steps that lead to it.
+        self._names = {INPUT: "x", SECOND_INPUT: "x1"}
+        self._types = {INPUT: x}
+        self._upstream: dict[int, tuple[Step, ...]] = {INPUT: ()}
+
+    def add(self, index: int, use: Use) -> bool:
+        """Draws one step, and returns whether that was possible."""
+        x = self._types[use.reads[0]]
+        if SECOND_INPUT in use.reads:
+            self._types[SECOND_INPUT] = Tensor(x.shape, x.dtype, "signed-weights", most=5)
+            self.feeds[self._names[SECOND_INPUT]] = self._types[SECOND_INPUT]
+        is_alike = all((self._types[j].shape, self._types[j].dtype) == (x.shape, x.dtype) for j in use.reads)
+        options = self._ops_for(index, x)
+        if use.copy_of is not None:
+            options = [op for op in options if op.name == self.steps[use.copy_of].op]
+        if not options or not is_alike:
+            return False
+        op = self._choices.pick(options) if len(options) > 1 else options[0]
+        request = self._request(index, use)
+
+        def draw() -> Step:
+            if use.copy_of is None:
+                return op.draw(self._choices, request)
+            original = self.steps[use.copy_of]
+            old_names = dict(zip(original.names_read, request.inputs * len(original.inputs), strict=False))
+            inputs = [old_names.get(a, a) if isinstance(a, str) else a for a in original.inputs]
+            return original._replace(inputs=tuple(inputs), outputs=(request.output,))
+
+        if request.last:
+            self.steps.append(draw())
+            self.outputs += self.steps[index].outputs
+            return True
+        drawn = self._drawn_for_readers(index, op, draw)
+        if drawn is None:
+            return False
+        step, self._types[index] = drawn
+        self.steps.append(step)
+        self._upstream[index] = (step, *request.upstream)
+        is_exposed = use.exposed or (request.sizes is Sizes.BLOCK and self._choices.chance(5))
+        self.outputs += step.outputs if is_exposed else step.outputs[1:]
+        return True
+
+    def _ops_for(self, index: int, x: Tensor) -> list[Family]:
+        """The ops that a step may have and that accept this input."""
+        return [op for op in self._typing.options[index].get(x.dtype, ()) if op.accepts(x)]
+
+    def _request(self, index: int, use: Use) -> StepRequest:
+        source = use.reads[0]
+        is_last = not self._pattern.readers[index]
+        self._names[index] = numbered("y", len(self.outputs)) if is_last else numbered("t", index)
+        twin = None
+        if use.twin is not None:
+            twin = self.steps[use.twin].with_tensor(1, shared=True)
+            self.steps[use.twin] = twin
+        return StepRequest(
+            opset=self._opset,
+            inputs=tuple([self._names[j] for j in use.reads]),
+            output=self._names[index],
+            x=self._types[source],
+            upstream=self._upstream[source],
+            wanted=self._typing.wanted[index],
+            readers=self._pattern.reader_ops[index],
+            constants=self._storage,
+            channels_last=use.channels_last,
+            sizes=self._pattern.sizes,
+            keeps_shape=use.keeps_shape,
+            twin=twin,
+            siblings=tuple([step for step in self.steps if step.names_read[:1] == [self._names[source]]]),
+            style=use.style,
+        )
+
+    def _drawn_for_readers(
+        self, index: int, op: Family, draw: Callable[[], Step]
+    ) -> tuple[Step, Tensor] | None:
+        """Draws a step until each of its readers accepts its output. Returns it with that output's type.
+
+        This is how an op asks the one before it for a rank or a channel count. A step for which the spec
+        permits several shapes, or none, is drawn again too.
+        """
+        known = {self._names[j]: x for j, x in self._types.items()}
+        for _ in range(_REDRAWS):
+            step = draw()
+            sem = Semantics(self._opset, {})
+            try:
+                y = op.infer(step, [known.get(x) if isinstance(x, str) else x for x in step.inputs], sem)[0]
+            except Undefined:
+                continue
+            if sem.notes & OF_THE_SHAPE or math.prod(y.shape) > _MOST_ELEMENTS[self._pattern.sizes]:
+                continue
+            if all(self._ops_for(reader, y) for reader in self._pattern.readers[index]):
+                return step, y
+        return None

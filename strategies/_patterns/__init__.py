@@ -1,0 +1,50 @@
+"""The patterns: the graphs that the generator favours, as data, and the names by which users ask for them."""
+
+from padfuzz.model.case import UNDEFINED_OP
+from padfuzz.strategies._patterns.blocks import BLOCKS, WIDE
+from padfuzz.strategies._patterns.core import CHAINS, SINGLE_NODES
+from padfuzz.strategies._patterns.layout import LAYOUT
+from padfuzz.strategies._patterns.numeric import NUMERIC
+from padfuzz.strategies._patterns.pattern import INPUT, SECOND_INPUT, Pattern, Use
+from padfuzz.strategies._patterns.quantized import QUANTIZED
+
+__all__ = [
+    "CHAINS",
+    "CORE",
+    "FREE",
+    "INPUT",
+    "INVALID",
+    "LISTED",
+    "OPS",
+    "PATTERNS",
+    "SECOND_INPUT",
+    "SINGLE_NODES",
+    "VALID",
+    "Pattern",
+    "Use",
+]
+
+CORE = (*SINGLE_NODES, *CHAINS)
+LISTED = (*CORE, *BLOCKS, *QUANTIZED, *WIDE, *LAYOUT, *NUMERIC)
+"""Every pattern of valid models that lists its steps."""
+FREE = Pattern("free")
+"""The pattern without steps of its own: they are drawn anew for each case, in `_growth.py`."""
+VALID = (*LISTED, FREE)
+"""Every pattern of valid models."""
+INVALID = (
+    Pattern("undefined-op", {UNDEFINED_OP: 2}, "MaxPool"),
+    Pattern("undefined-op-aside", {UNDEFINED_OP: 1}, Use("MaxPool", reads=(INPUT,))),
+)
+"""Models that every runtime must refuse."""
+OPS = tuple(dict.fromkeys(op for pattern in LISTED for use in pattern.steps for op in use.names))
+"""The ops that some pattern of valid models has."""
+PATTERNS: dict[str, tuple[Pattern, ...]] = {
+    "core": CORE,
+    "blocks": BLOCKS,
+    "quantized": QUANTIZED,
+    "wide": WIDE,
+    "layout": LAYOUT,
+    "numeric": NUMERIC,
+}
+PATTERNS |= {pattern.name: (pattern,) for pattern in VALID + INVALID}
+"""What `--pattern` takes."""

@@ -1,0 +1,47 @@
+"""The core patterns: lone nodes, and a Pad with its consumers."""
+
+from padfuzz.strategies._patterns.pattern import Pattern, Use
+
+_COMMON = {"MaxPool": 2, "AveragePool": 2, "Conv": 2}
+_RARE = {"MaxPool": 1, "AveragePool": 1, "Conv": 1}
+_TO_CHANNELS_FIRST = Use("Transpose", channels_last=True)
+
+SINGLE_NODES = (
+    Pattern("pool", {"MaxPool": 34, "AveragePool": 30, "LpPool": 14}),
+    Pattern("conv", {"Conv": 24, "ConvTranspose": 15, "ConvInteger": 2, "QLinearConv": 2}),
+    Pattern("global-pool", {"GlobalMaxPool": 1, "GlobalAveragePool": 1, "GlobalLpPool": 2}),
+    Pattern("pad", {"Pad": 22}),
+    Pattern("reshape", {"Reshape": 14}),
+    Pattern("slice", {"Slice": 10}),
+    Pattern("resize", {"Resize": 34}),
+    Pattern("lrn", {"LRN": 5}),
+)
+"""One op alone."""
+CHAINS = (
+    Pattern("reshape-reshape", "Reshape", {"Reshape": 13}),
+    Pattern("pad-pool", "Pad", {"MaxPool": 28, "AveragePool": 34, "LpPool": 6}),
+    Pattern("pad-conv", "Pad", {"Conv": 26, "ConvTranspose": 2, "ConvInteger": 8, "QLinearConv": 2}),
+    Pattern("pad-global-pool", "Pad", {"GlobalMaxPool": 2, "GlobalAveragePool": 2, "GlobalLpPool": 1}),
+    Pattern("pad-exposed", Use("Pad", exposed=True), _RARE | {"Conv": 2}),
+    Pattern("pad-shared", "Pad", _COMMON | {"Conv": 3}, Use(tuple(_COMMON), reads=(0,))),
+    Pattern("pad-pad", "Pad", "Pad", _COMMON),
+    Pattern("pad-cast", "Pad", "Cast", _COMMON),
+    Pattern(
+        "pad-channels-last", Use("Pad", channels_last=True), _TO_CHANNELS_FIRST, {"MaxPool": 1, "Conv": 1}
+    ),
+    Pattern(
+        "pad-transposed",
+        "Transpose",
+        Use("Pad", channels_last=True),
+        _TO_CHANNELS_FIRST,
+        {"AveragePool": 1, "Conv": 1},
+    ),
+    Pattern("pad-after-neighbour", ("Relu", "BatchNormalization"), "Pad", {"MaxPool": 1, "Conv": 1}),
+    Pattern("pad-neighbour", "Pad", ("Relu", "BatchNormalization"), _RARE),
+    Pattern("pad-then-neighbour", "Pad", {"MaxPool": 1, "Conv": 1}, ("Relu", "BatchNormalization")),
+    Pattern("pad-quantized", "DequantizeLinear", {"Pad": 2}, "QuantizeLinear"),
+    Pattern(
+        "pad-pool-quantized", "DequantizeLinear", "Pad", {"MaxPool": 1, "AveragePool": 1}, "QuantizeLinear"
+    ),
+)
+"""A Pad with its consumers and neighbours, which optimizers fold, and two Reshapes."""
