@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
-import numpy as np
 import onnx
 
 from padfuzz.interpreter.trial import Trial, try_from_plan
@@ -17,6 +16,7 @@ from padfuzz.ops.core.features import StepContext
 from padfuzz.plans.edits import main_step, try_repaired
 from padfuzz.plans.features import DTYPE, RANK
 from padfuzz.strategies._choices import HypothesisChoices
+from padfuzz.strategies._example import Example
 from padfuzz.strategies._patterns import CHAINS, OPS, SINGLE_NODES, VALID, Pattern
 from padfuzz.strategies._scope import NoAcceptedInput, Scope
 
@@ -26,16 +26,6 @@ if TYPE_CHECKING:
 __all__ = ["OPS", "Example", "cases", "chains", "single_nodes"]
 _KEEP_PERCENT = 95  # How often each step of a pattern stays in an example.
 _ATTEMPTS = 5  # The inputs to try before an example is rejected. Hypothesis limits the draws in one example.
-
-
-class Example(NamedTuple):
-    """What the strategies give: a valid ONNX model, and a value for each of its graph inputs."""
-
-    model: onnx.ModelProto
-    inputs: dict[str, np.ndarray]
-
-    def __repr__(self) -> str:
-        return f"Example({onnx.printer.to_text(self.model)!r}, {self.inputs!r})"
 
 
 class _Limits(TypedDict, total=False):
