@@ -43,7 +43,9 @@ def natural(text: str) -> int:
 
 def positive(text: str) -> int:
     """Parses a number that is 1 or more."""
-    return natural(str(int(text) - 1)) + 1
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
 
 
 def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
@@ -59,7 +61,6 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
     add("--confirm-cases", type=natural, default=0, metavar="N", help="cases of the next seed, as evidence")
     add("--witnesses", type=Path, action="append", default=[], metavar="DIR", help="more .onnxtxt evidence")
     add("--patience", type=natural, default=300, metavar="N", help="cases for an unproven mutant; 0 for all")
-    add("--explain", action="store_true", help="let each catch run on until it is a finding")
     add("--whole", action="store_true", help="run the plain command on each mutant, with no shortcut")
     add("--lines", action="store_true", help="print the rule lines that no case reaches, and try no mutant")
     add("--jobs", type=positive, default=1)
@@ -110,12 +111,15 @@ def describe(mutant: Mutant, outcome: Outcome) -> str:
         f"{mutant.kind}: {mutant.before}  ->  {mutant.after}",
         f"{outcome.reached} cases reach it; of {outcome.tried} tried, {outcome.changed} change the output",
     ]
+    if outcome.tried > outcome.reached:  # With --whole, every case is run and no output is compared.
+        lines[-1] = f"{outcome.reached} cases reach it; all {outcome.tried} were run"
     if outcome.shown_by:
         lines.append(f"{outcome.shown_by}: {outcome.symptom}")
     elif outcome.symptom:
         lines.append(outcome.symptom)
     if outcome.finding:
-        lines.append(f"finding: {outcome.finding}")
+        label = "finding" if outcome.finding_is_its_own else "finding, BUT OF A LIVE BUG"
+        lines.append(f"{label}: {outcome.finding}")
     return "\n         ".join(lines)
 
 
@@ -202,9 +206,7 @@ def measure(options: argparse.Namespace) -> int:
         print(f"Recording the cases that are new to {name}", file=sys.stderr, flush=True)
         recordings[name].add([*cases.values(), *evidence.values()], options.jobs)
     patience = options.patience or None
-    experiment = Experiment(
-        options.case_seed, options.cases, cases, evidence, patience, options.explain, options.whole
-    )
+    experiment = Experiment(options.case_seed, options.cases, cases, evidence, patience, options.whole)
     results = hunt_all(mutants, recordings, experiment, options.jobs)
 
     for mutant, outcome in results:
@@ -212,6 +214,11 @@ def measure(options: argparse.Namespace) -> int:
     for name in mutated:
         print(f"{name}: {summary([result for result in results if result[0].optimizer == name])}")
     print(f"In all, {options.cases} cases {summary(results)}")
+    catches = [outcome for _, outcome in results if outcome.fate is Fate.CAUGHT]
+    with_finding = [outcome for outcome in catches if outcome.finding_is_its_own]
+    print(
+        f"{len(with_finding)} of the {len(catches)} catches end in a finding whose example shows the mutant"
+    )
     if options.json:
         write_json(results, options)
     fates = Counter(outcome.fate for _, outcome in results)

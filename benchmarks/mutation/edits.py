@@ -180,7 +180,7 @@ def _swapped_operands(node: ast.expr, parent: ast.AST) -> Iterator[_Edit]:
         commutes = isinstance(node.op, ast.Add) and any(map(_is_number, operands))
         if not commutes and not any(map(_is_text, operands)):
             yield _Edit("swapped operands", [f"({ast.unparse(ast.BinOp(node.right, node.op, node.left))})"])
-    elif isinstance(node, ast.List | ast.Tuple) and len(node.elts) == 2:
+    elif isinstance(node, ast.List | ast.Tuple) and len(node.elts) == 2 and isinstance(node.ctx, ast.Load):
         swapped = type(node)(node.elts[::-1], node.ctx)
         if ast.dump(swapped) != ast.dump(node):
             yield _Edit("swapped operands", [ast.unparse(swapped)])
@@ -251,6 +251,8 @@ class _SiteFinder:
         before = " ".join(self._data[start:end].decode().split())
         for operator in _OPERATORS:
             for kind, replacements, only_if in operator(node, parent):
+                if node.end_lineno != node.lineno and operator is not _dropped_guard:
+                    continue  # A guard is dropped by one word, however many lines it takes.
                 narrowed = gates
                 if is_condition and only_if is not None:
                     narrowed = (condition_probe(self._path, node, only_if),)

@@ -6,7 +6,6 @@ import json
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
@@ -21,8 +20,10 @@ from mutation.warm import warm_copy
 from padfuzz.campaign.engine import Options
 from padfuzz.campaign.sources import Drawn
 from padfuzz.commands.run import Shard, fuzz
+from padfuzz.intake import load
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import Trial, from_plan
+from padfuzz.judge.measured import trial_for
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict, family, first_line
 from padfuzz.judge.witnesses import Witnesses
@@ -56,7 +57,9 @@ class Outcome:
     """The case or the witness that it fails."""
     symptom: str = ""
     finding: str = ""
-    """The title of the finding, if the run went on to explain the mismatch."""
+    """The title of the finding that the run made of the case."""
+    finding_is_its_own: bool = False
+    """Whether the finding's example shows the mutant's fault, and was not reduced to a live bug."""
     seconds: float = 0.0
 
 
@@ -71,7 +74,6 @@ class Experiment(NamedTuple):
     """Other models, which can only show that a mutant is a real fault."""
     patience: int | None
     """After so many cases, a mutant that nothing has shown to be a real fault is given up."""
-    explains: bool
     whole: bool
 
 
@@ -178,17 +180,26 @@ class Hunter:
         spec = self._copy.subject.spec_of_copy(self._copy.folder)
         source = Drawn(experiment.case_seed)
         shard = Shard(number + 1, experiment.case_count)
-        options = Options(stop=threading.Event())
         with tempfile.TemporaryDirectory() as corpus:
-            for report in fuzz([spec], Corpus(Path(corpus)), source, experiment.case_count, shard, options):
-                if report.targets[0].mismatched and not experiment.explains and options.stop:
-                    options.stop.set()
+            *_, report = fuzz([spec], Corpus(Path(corpus)), source, experiment.case_count, shard, Options())
+            for finding in report.findings:
+                self._note_finding(finding.title, Path(corpus, finding.path), outcome)
         if report.targets[0].mismatched:
             outcome.fate = Fate.CAUGHT
-            outcome.finding = next((finding.title for finding in report.findings), "")
         elif report.targets[0].problem:
             outcome.fate = Fate.BROKEN
             outcome.symptom = first_line(report.targets[0].problem)
+
+    def _note_finding(self, title: str, entry: Path, outcome: Outcome) -> None:
+        """Records a finding, unless one is recorded already whose example shows the mutant's fault."""
+        if outcome.finding_is_its_own:
+            return
+        example = load(entry)
+        trial = trial_for(example.as_written, example.input_sets[0])
+        outcome.finding = title
+        outcome.finding_is_its_own = is_new_failure(
+            self._copy.target.judge(trial), self._original.judge(trial)
+        )
 
     def _run_whole(self, outcome: Outcome) -> None:
         """Runs the plain command on every case. A finding must start from a case that shows the fault."""
@@ -198,17 +209,18 @@ class Hunter:
         command += ["--cases", str(experiment.case_count), "--seed", str(experiment.case_seed)]
         with tempfile.TemporaryDirectory() as folder:
             finished = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-        if not finished.stdout:
-            raise RuntimeError(f"padfuzz run gave status {finished.returncode}:\n{finished.stderr}")
-        report = json.loads(finished.stdout)
+            if not finished.stdout:
+                raise RuntimeError(f"padfuzz run gave status {finished.returncode}:\n{finished.stderr}")
+            report = json.loads(finished.stdout)
+            outcome.tried = report["cases"]
+            findings = {str(finding["first_case"]): finding for finding in report["findings"]}
+            numbers = [number for number in findings if number in experiment.cases]
+            for failure in self._failures(numbers, experiment.cases, Outcome()):
+                failure.record_in(outcome, Fate.CAUGHT, "case ")
+                finding = findings[failure.name]
+                self._note_finding(finding["title"], Path(folder, finding["path"]), outcome)
+                if outcome.finding_is_its_own:
+                    break
         if problem := report["targets"][0].get("problem"):
             outcome.fate = Fate.BROKEN
             outcome.symptom = first_line(problem)
-            return
-        titles = {str(finding["first_case"]): finding["title"] for finding in report["findings"]}
-        numbers = [number for number in titles if number in experiment.cases]
-        outcome.tried = report["cases"]
-        for failure in self._failures(numbers, experiment.cases, Outcome()):
-            failure.record_in(outcome, Fate.CAUGHT, "case ")
-            outcome.finding = titles[failure.name]
-            return
