@@ -61,7 +61,7 @@ class _Option(NamedTuple):
     """A listed pattern with its main op chosen, and its opsets within a scope, each as often as its share."""
 
     pattern: TypedPattern
-    opsets: list[int]
+    opsets: tuple[int, ...]
 
 
 def _check_limits(ops: set[str], dtypes: set[str], opsets: list[int], max_size: int | None) -> None:
@@ -145,7 +145,7 @@ class Scope:
             if pattern.sizes is not Sizes.CORNERS:
                 opsets = _deployed(opsets)
             if opsets and self._ranks_of(typed):
-                options += [_Option(typed, opsets)] * share
+                options += [_Option(typed, tuple(opsets))] * share
         return options
 
     def _ranks_of(self, pattern: TypedPattern) -> list[int]:

@@ -44,16 +44,28 @@ for _name, _op, _origin, _summary in [
     FAULTS[_name] = Fault(_name, _summary, (_op,), "optimizer", False, _origin)
 
 
+def without_empty_names(node: Node) -> Node:
+    """The node without the empty names after its last operand."""
+    inputs = node.inputs
+    while inputs and not inputs[-1]:
+        inputs = inputs[:-1]
+    return node._replace(inputs=inputs)
+
+
 class Fuser:
     def __init__(self, has: Callable[[str], bool], model: onnx.ModelProto) -> None:
         self.has, self.model, self.case = has, model, decode(model, {})
-        self.nodes, self.constants = list(self.case.nodes), dict(self.case.initializers)
+        self.original_nodes = [without_empty_names(node) for node in self.case.nodes]
+        self.nodes = list(self.original_nodes)
+        fed = {info.name for info in model.graph.input}
+        self.constants = {name: x for name, x in self.case.initializers.items() if name not in fed}
+        self.defaults = {name: x for name, x in self.case.initializers.items() if name in fed}
 
     def result(self) -> onnx.ModelProto:
         rules = (self.into_conv, self.relu_into_clip, self.quantized_conv, self.quantized_pool)
         while any(rule(node) for node in list(self.nodes) for rule in rules if node.inputs):
             pass
-        if [node.inputs for node in self.nodes] == [node.inputs for node in self.case.nodes]:
+        if [node.inputs for node in self.nodes] == [node.inputs for node in self.original_nodes]:
             return self.model
         needed, kept = set(self.case.outputs), list[Node]()
         for node in reversed(self.nodes):
@@ -72,6 +84,7 @@ class Fuser:
         graph.initializer.extend(
             numpy_helper.from_array(x, k) for k, x in self.constants.items() if k in needed
         )
+        graph.initializer.extend(numpy_helper.from_array(x, k) for k, x in self.defaults.items())
         return result
 
     def maker(self, name: str, op: str) -> Node | None:
@@ -102,7 +115,8 @@ class Fuser:
 
     def affine(self, node: Node, slot: int, weights: np.ndarray) -> tuple[Any, Any] | None:
         """What a node multiplies the Conv's channels by, and then adds."""
-        if node.op == "BatchNormalization" and all(name in self.constants for name in node.inputs[1:]):
+        is_inference = node.op == "BatchNormalization" and not node.attrs.get("training_mode")
+        if is_inference and all(name in self.constants for name in node.inputs[1:]):
             gamma, beta, mean, variance = (
                 self.constants[name].astype(np.float64) for name in node.inputs[1:]
             )
@@ -173,6 +187,7 @@ class Fuser:
         conv = self.maker(node.inputs[0], "Conv")
         if (
             node.op != "QuantizeLinear"
+            or len(node.inputs) < 3
             or not conv
             or not all(parts := list(map(self.dequantized, conv.inputs)))
         ):
@@ -203,6 +218,7 @@ class Fuser:
         pool = self.maker(node.inputs[0], "MaxPool")
         if (
             node.op != "QuantizeLinear"
+            or len(node.inputs) < 3
             or not pool
             or self.case.opset < 12
             or not (x := self.dequantized(pool.inputs[0]))
