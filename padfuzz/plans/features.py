@@ -15,14 +15,7 @@ from padfuzz.ops import DRAWN, OPS
 from padfuzz.ops.core.features import Feature, Sort, StepContext, condition, switch
 from padfuzz.plans.edits import with_axes, with_op
 from padfuzz.plans.spellings import SPELLINGS
-from padfuzz.plans.storage import (
-    COMPUTED_CONSTANTS,
-    CONSTANTS,
-    INPUT_DEFAULTS,
-    STORED_APART,
-    is_plainly_stored,
-    storages_of,
-)
+from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART, is_plainly_stored, storages_of
 
 VECTOR = 8
 """Vectorized and blocked kernels work on this many elements at once, or on a multiple of it."""
@@ -224,8 +217,7 @@ OF_THE_GRAPH = (
     ),
     _declaration("threaded", "a user's session settings"),
     EMPTY_RESULT,
-    COMPUTED_CONSTANTS,
-    INPUT_DEFAULTS,
+    *SPECIAL_CASES,
     *SPELLINGS,
 )
 """The features of the whole graph. They are read at a case's main step."""

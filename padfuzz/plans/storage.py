@@ -93,19 +93,22 @@ def _special_case(id: str, special: str, words: str) -> Feature:
 
 
 COMPUTED_CONSTANTS = _special_case("computed_constants", "computed", "a constant that a node computes")
-INPUT_DEFAULTS = _special_case("input_defaults", "default", "a default for a graph input")
+INPUT_DEFAULTS = _special_case("input_defaults", "default", "an input that has a default")
+SPECIAL_CASES = (COMPUTED_CONSTANTS, INPUT_DEFAULTS)
+"""Each of these says more exactly what `CONSTANTS` says."""
 
 
 def _ordinal(slot: int) -> str:
+    """The value of `STORED_APART` for the operand in a slot."""
     return _ORDINALS[min(slot, len(_ORDINALS) - 1)]
 
 
 def _read_stored_apart(context: StepContext) -> str:
     if not context.step.stored_apart:
-        return "none"
+        return "all"
     ways = storages_of(context.step, context.plan.opset)
     if len(set(ways.values())) < 2:
-        return "none"
+        return "all"
     return _ordinal(max(ways, key=lambda slot: STORAGES.index(ways[slot])))
 
 
@@ -114,7 +117,7 @@ def _write_stored_apart(context: StepContext, value: str) -> Iterator[Plan]:
     step = context.step
     ways = storages_of(step, context.plan.opset)
     least_plain = max(ways.values(), key=STORAGES.index, default=_PLAINEST)
-    if value == "none":
+    if value == "all":
         yield context.replaced(step.with_storages(dict.fromkeys(ways, least_plain)))
     for slot in ways:
         if _ordinal(slot) == value:
@@ -123,10 +126,10 @@ def _write_stored_apart(context: StepContext, value: str) -> Iterator[Plan]:
 
 STORED_APART = Feature(
     "stored_apart",
-    ("none", *_ORDINALS),
+    ("all", *_ORDINALS),
     _read_stored_apart,
     _write_stored_apart,
-    words="the {op} operand that is stored apart from the others",
+    words="which {op} operands are stored so:",
     only_if_used=True,
     phrases={
         **{ordinal: f"only the {ordinal} operand stored so" for ordinal in _ORDINALS[:-1]},

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from padfuzz.interpreter.trial import Trial, try_from_plan
-from padfuzz.model.edits import tidied
+from padfuzz.model.edits import tidied, with_spelling
 from padfuzz.model.plan import SIGNS, WEIGHTS, Plan, Tensor
+from padfuzz.model.spelling import Spelling
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Sort
 from padfuzz.plans.edits import main_step, parameters
@@ -149,4 +150,18 @@ def minimize(
         improved = [improve(propose) for propose in cheap]
         if not any(improved) and not any(map(improve, costly)):
             break
+    best = _without_idle_spellings(best)
     return try_from_plan(tidied(best.plan), strict=trial.strict) or best
+
+
+def _without_idle_spellings(trial: Trial) -> Trial:
+    """The same model, from a plan without the spellings that change nothing in it.
+
+    A later edit could bring such a one to life, and with it another fault.
+    """
+    for field, plain in Spelling()._asdict().items():
+        if getattr(trial.plan.spelling, field) != plain:
+            plainer = try_from_plan(with_spelling(trial.plan, **{field: plain}), strict=trial.strict)
+            if plainer is not None and plainer.fingerprint == trial.fingerprint:
+                trial = plainer
+    return trial

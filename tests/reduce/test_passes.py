@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from padfuzz.interpreter.trial import from_plan
+from padfuzz.model.edits import with_step
 from padfuzz.model.plan import Plan, Step, Tensor, literal
+from padfuzz.model.spelling import Decoy, Spelling
 from padfuzz.reduce import driver, passes
 from padfuzz.reduce.refit import refit
 
@@ -28,6 +30,7 @@ def weights(*shape):
 
 
 RELU, RAMP = ("Relu", {}), np.arange(5000.0)
+BIASED = plan_of((1, 1, 1), ("Conv", {}, weights(1, 1, 1), weights(1)))
 CASES = {
     passes.fewer_steps: [
         (plan_of((1, 1, 2), RELU, pool(), RELU), plan_of((1, 1, 2), RELU, pool())),
@@ -39,6 +42,18 @@ CASES = {
             plan_of((2, 3, 9), pool((4,), strides=(3,)), symbolic=True),
             plan_of((1, 1, 2), pool((2,), strides=(2,))),
         ),
+    ],
+    passes.fewer_decoys: [
+        (
+            plan_of((1,), RELU, spelling=Spelling(decoys=(Decoy("x", "_min"), Decoy("x", "_max")))),
+            plan_of((1,), RELU, spelling=Spelling(decoys=(Decoy("x", "_max"),))),
+        )
+    ],
+    passes.plain_storage: [
+        (
+            with_step(BIASED, 0, BIASED.steps[0]._replace(constants="input")),
+            with_step(BIASED, 0, BIASED.steps[0].with_storages({1: "initializer", 2: "input"})),
+        )
     ],
     passes.fewer_axes: [(plan_of((1, 1, 2, 3), pool((2, 3))), plan_of((1, 1, 3), pool((3,))))],
     passes.plain_values: [
@@ -95,7 +110,7 @@ def content(trial):
     """What a case computes, whatever its values are called."""
     case = trial.case
     arrays = [(x.shape, x.tolist()) for x in (*case.inputs.values(), *case.initializers.values())]
-    return case.opset, case.symbolic, [(node.op, node.attrs) for node in case.nodes], arrays
+    return case.opset, case.symbolic, [(node.op, node.attrs) for node in case.nodes], arrays, len(case.inputs)
 
 
 @pytest.mark.parametrize(

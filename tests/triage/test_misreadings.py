@@ -5,14 +5,14 @@ from padfuzz.interpreter import Invalid, Undefined, interpret
 from padfuzz.interpreter.trial import try_from_plan
 from padfuzz.judge.outputs import is_wholly_open, judge_outputs
 from padfuzz.ops import MISREADINGS
-from padfuzz.strategies._scope import Scope
+from padfuzz.strategies._scope import campaign_scope
 from padfuzz.triage.predict import changes_answer, misreadings_of, predicts
 
 
-@pytest.fixture(scope="module")
-def trials():
-    scope = Scope()
-    return list(filter(None, (try_from_plan(scope.seeded(1, i)) for i in range(4000))))
+def trials_for(name):
+    """Drawn cases that hold an op of this misreading, made only as they are needed."""
+    scope = campaign_scope(tuple(sorted(MISREADINGS[name].ops)), ())
+    return filter(None, (try_from_plan(scope.seeded(1, i)) for i in range(20_000)))
 
 
 def wrong_answers(trials, name):
@@ -28,8 +28,8 @@ def wrong_answers(trials, name):
 
 
 @pytest.mark.parametrize("name", MISREADINGS)
-def test_each_misreading_predicts_its_own_wrong_answer_and_no_other(trials, name):
-    predicted = (pair for pair in wrong_answers(trials, name) if predicts((name,), *pair))
+def test_each_misreading_predicts_its_own_wrong_answer_and_no_other(name):
+    predicted = (pair for pair in wrong_answers(trials_for(name), name) if predicts((name,), *pair))
     trial, outputs = next(predicted, (None, None))
     assert trial, "it never gives a wrong answer that it predicts"
     assert changes_answer(name, trial)

@@ -75,7 +75,7 @@ def _is_partly_known(key: Key, seen: Constraint) -> bool:
 def _of_trigger(trigger: Trigger) -> str:
     line, beside = phrases.line_and_beside(trigger)
     parts = ["needs " + ", then ".join(map(phrases.either, line)), *(f"a {op} beside it" for op in beside)]
-    parts += [words for _, words in limits(trigger)]
+    parts += dict.fromkeys(words for _, words in limits(trigger))
     open_keys = [key for key, seen in trigger.constraints() if not seen.harmless and not seen.needed]
     if trigger.coincidences():  # The example's other values only bring that about.
         return "; ".join(parts)

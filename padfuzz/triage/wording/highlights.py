@@ -7,7 +7,7 @@ from padfuzz.ops.core.base import Focus
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import AUTO_PAD, DILATIONS, INPUT_CHANNELS, KERNEL, PADDING, STRIDES
 from padfuzz.plans.features import DATA, DTYPE, LOWEST_INPUT, OPSET, RANK, USE
-from padfuzz.plans.storage import CONSTANTS
+from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.trigger import Key, Trigger
 from padfuzz.triage.wording import phrases
@@ -64,13 +64,15 @@ def _goes_without_saying(trigger: Trigger, key: Key) -> bool:
         return True
     if "positive" in trigger[key].fails:  # Any fault of a Pad needs it to pad something.
         return True
+    if key.feature is CONSTANTS:
+        return any(need.feature in SPECIAL_CASES for need in trigger.needs())
     if key.feature is PADDING and (auto_pad := step.features.get(AUTO_PAD.id)):
         return auto_pad.needed and all(value.startswith("SAME") for value in auto_pad.fails)
     return key.feature is DATA and not _OF_EXTREME_VALUES.isdisjoint(step.conditions)
 
 
 def _needs(trigger: Trigger, *, with_unusual: bool = True) -> list[Key]:
-    """The needs worth naming: unusual ones, how a value is used, an op's settings, then types and sizes."""
+    """The needs worth naming: unusual and rare ones, a value's use, settings, then types and sizes."""
     unusual = [key for key in trigger.unusual() if key.feature.write]
     # An op that takes only 8-bit types has no plainest one, so either is a need.
     types = [
@@ -83,6 +85,7 @@ def _needs(trigger: Trigger, *, with_unusual: bool = True) -> list[Key]:
         (key for key in needs if not _goes_without_saying(trigger, key)),
         key=lambda key: (
             key not in unusual,
+            not key.feature.only_if_used,
             key.feature is not USE,
             key.feature in (DTYPE, CONSTANTS) or key.feature.sort is Sort.SIZE,
         ),
