@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from padfuzz.model.case import Node
-from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.model.edits import pruned
+from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.arithmetic import SWAPPED_OPERANDS
 from padfuzz.ops.core.base import ALL_OPERANDS, Choices, Family, StepRequest
-from padfuzz.ops.core.features import Feature, StepContext
+from padfuzz.ops.core.features import Feature, StepContext, condition
 from padfuzz.ops.core.grid import either, grid_of
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value, require
+from padfuzz.ops.shaping.family import draw_small_shape
 
 _NEGATIVE_AXIS_SINCE = 11
+# In these tables, an option that is listed twice is twice as likely.
+_COUNTS = (2, 2, 2, 2, 2, 2, 1, 3, 3, 3)
+_FURTHER_OPERANDS = (*["itself"] * 3, *["constant"] * 5, "empty")
+_MIXED_OPERANDS = {"nearly nothing": ("empty", "empty", "empty", "constant", "constant")}
+"""By the styles that a pattern may ask for, what stands in for `_FURTHER_OPERANDS`."""
 
 
 def concat(sem: Semantics, node: Node, *parts: Value) -> list[Value]:
@@ -47,8 +55,43 @@ def _write_axis(context: StepContext, value: str) -> list[Plan]:
     return [context.edited(axis={"negative": from_the_end, "gt1": rank - 1, "1": 1, "0": 0}[value])]
 
 
+def _read_count(context: StepContext) -> str:
+    count = len(context.step.inputs)
+    return "gt2" if count > 2 else str(count)
+
+
+def _write_count(context: StepContext, value: str) -> Iterator[Plan]:
+    """The plan with only some of a step's further operands, or with its first one repeated."""
+    first, *others = context.step.inputs
+    wanted = 2 if value == "gt2" else int(value) - 1
+    for kept in combinations(others + [first] * (wanted - len(others)), wanted):
+        yield pruned(context.replaced(context.step._replace(inputs=(first, *kept))))
+
+
+def _has_empty_operand(context: StepContext) -> bool:
+    return any(context.value(x).size == 0 for x in context.step.inputs)
+
+
+def _draw_axis(choices: Choices, request: StepRequest) -> int:
+    """Draws an axis. After another Concat it is often the same one, so that the two can merge."""
+    rank = len(request.x.shape)
+    if request.upstream and request.upstream[0].op == "Concat" and choices.chance(50):
+        return request.upstream[0].attrs["axis"]
+    axis = min(choices.pick((1, 1, 1, rank - 1, 2, 0, 0)), rank - 1)
+    return axis - rank if request.opset >= _NEGATIVE_AXIS_SINCE and choices.chance(25) else axis
+
+
+def _draw_operand(choices: Choices, request: StepRequest, axis: int) -> str | Tensor:
+    kind = choices.pick(_MIXED_OPERANDS.get(request.style, _FURTHER_OPERANDS))
+    if kind == "itself" and not request.keeps_shape:
+        return request.inputs[0]
+    shape = list(request.x.shape)
+    shape[axis] = 0 if kind == "empty" or request.keeps_shape else choices.pick((1, 2))
+    return Tensor(tuple(shape), request.x.dtype, choices.pick(("weights", "signed-weights")), most=3)
+
+
 class Concat(Family):
-    """The Concat op, which is drawn with two operands."""
+    """The Concat op, which is drawn with up to three operands."""
 
     evaluate = staticmethod(concat)
     traits = Trait.EXACT | Trait.KEEPS_RANGE | Trait.SELECTS
@@ -59,6 +102,16 @@ class Concat(Family):
     features = (
         Feature("concat_axis", ("1", "gt1", "0", "negative"), _read_axis, _write_axis, words="Concat axis"),
         SWAPPED_OPERANDS,
+        Feature(
+            "concat_operands",
+            ("2", "1", "gt2"),
+            _read_count,
+            _write_count,
+            words="Concat operands",
+            only_if_used=True,
+            phrases={"1": "one operand", "gt2": "more than two operands"},
+        ),
+        condition("concat_empty", "an empty operand", _has_empty_operand, only_if_used=True),
     )
     misreadings = ()
     rule = "Concat joins its operands along the axis, in their order."
@@ -68,17 +121,17 @@ class Concat(Family):
     def accepts(self, x: Tensor) -> bool:
         return len(x.shape) > 0
 
+    def draw_shape(self, choices: Choices, rank: int) -> Shape:
+        return draw_small_shape(choices, rank, empty_percent=6)
+
     def draw(self, choices: Choices, request: StepRequest) -> Step:
-        """Joins the two values that it is to read, or else one value with itself or with a constant."""
-        rank = len(request.x.shape)
-        axis = min(choices.pick((1, 1, 1, rank - 1, 2, 0)), rank - 1)
-        negative = request.opset >= _NEGATIVE_AXIS_SINCE and choices.chance(25)
-        step = request.step(self, {"axis": axis - rank if negative else axis})
-        if len(request.inputs) == 1:
-            shape = (*request.x.shape[:axis], choices.pick((1, 2)), *request.x.shape[axis + 1 :])
-            constant = Tensor(shape, request.x.dtype, choices.pick(("weights", "signed-weights")), most=3)
-            step = step.with_input(1, constant if choices.chance(50) else request.inputs[0])
-        return step.edit(swapped=True) if choices.chance(30) else step
+        """Joins the values that it is to read. To a single one it adds that value again, or constants."""
+        axis = _draw_axis(choices, request)
+        count = choices.pick(_COUNTS) if len(request.inputs) == 1 else choices.pick((2, 2, 2, 3))
+        step = request.step(self, {"axis": axis})
+        for slot in range(len(request.inputs), count):
+            step = step.with_input(slot, _draw_operand(choices, request, axis))
+        return step.edit(swapped=True) if count > 1 and choices.chance(35) else step
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         shape = list(inputs[0].shape)

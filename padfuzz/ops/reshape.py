@@ -1,6 +1,7 @@
 """Reshape: https://onnx.ai/onnx/operators/onnx__Reshape.html
 
-Its step always holds `shape` as an attribute, whatever form the opset gives it.
+Its step always holds `shape` as an attribute, whatever form the opset gives it. Other nodes may compute
+it: see `shaping/computed.py`.
 """
 
 from __future__ import annotations
@@ -18,8 +19,20 @@ from padfuzz.ops.core.misreading import misread
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value, require
+from padfuzz.ops.shaping import computed as shapes
+from padfuzz.ops.shaping.family import MOST_AXES, shuffled
 
 _INPUT_SINCE = 5
+# In these tables, an option that is listed twice is twice as likely.
+_STYLES = (*["regrouped"] * 15, "same", "ones moved", "ones added", "split", "flat")
+"""How a shape is drawn, unless the pattern says: see `_draw_sizes`."""
+_MIXED_STYLES = {
+    "view": (*["split"] * 5, "ones moved", "ones moved", "ones moved", "ones added", "permuted", "regrouped"),
+    "nearly nothing": ("same", "same", "ones moved", "ones added", "ones added", "permuted", "flat"),
+    "mostly flat": ("flat", "flat", "flat", "flat", "regrouped"),
+    "computed": ("same", *["permuted"] * 3, "regrouped", "regrouped", "ones added", "ones added", "split"),
+}
+"""The styles that a pattern may ask for, each with those that it stands for."""
 
 
 def _resolved(wanted: Shape, old: Shape, allowzero: object) -> Shape:
@@ -90,6 +103,46 @@ def _draw_regrouped(choices: Choices, shape: Shape, *, copies: bool) -> list[int
     return wanted
 
 
+def _draw_split(choices: Choices, shape: Shape) -> list[int]:
+    """Draws a shape in which one or two axes are each cut in two. A factor is 1 only if it must be."""
+    groups = [[size] for size in shape]
+    factors = [[n for n in range(2, size) if size % n == 0] for size in shape]
+    axes = sorted(shuffled(choices, range(len(shape))), key=lambda axis: not factors[axis])
+    for axis in axes[: min(choices.pick((1, 1, 2)), MOST_AXES - len(shape))]:
+        factor = choices.pick(factors[axis] or (1, shape[axis]))
+        groups[axis] = [factor, shape[axis] // factor]
+    return [size for group in groups for size in group]
+
+
+def _draw_with_ones(choices: Choices, shape: Shape, rank: int) -> list[int]:
+    """Draws a shape of at least this rank that differs from another only in its axes of size 1."""
+    wanted = [size for size in shape if size != 1]
+    while len(wanted) < max(1, min(rank, MOST_AXES)):
+        wanted.insert(choices.pick(range(len(wanted) + 1)), 1)
+    return wanted
+
+
+def _draw_sizes(choices: Choices, style: str, shape: Shape, *, allowzero: bool) -> list[int]:
+    """Draws a shape in one of `_STYLES`, for an input that is not empty."""
+    if style == "regrouped":
+        return _draw_regrouped(choices, shape, copies=not allowzero and choices.chance(55))
+    if style == "flat":
+        return [choices.pick((-1, -1, -1, math.prod(shape)))]
+    if style == "split":
+        wanted = _draw_split(choices, shape)
+    elif style == "ones moved":
+        wanted = _draw_with_ones(choices, shape, len(shape))
+    elif style == "ones added":
+        wanted = _draw_with_ones(choices, shape, len(shape) + choices.pick((1, 1, -1)))
+    else:
+        wanted = shuffled(choices, shape) if style == "permuted" else list(shape)
+    if choices.chance(20):
+        axis = choices.pick(range(len(wanted)))
+        can_copy = not allowzero and shape[axis : axis + 1] == (wanted[axis],)
+        wanted[axis] = choices.pick((-1, 0)) if can_copy else -1
+    return wanted
+
+
 def _draw_empty(choices: Choices, shape: Shape, *, allowzero: bool) -> list[int]:
     """Draws a shape for an empty input.
 
@@ -114,7 +167,12 @@ class Reshape(Family):
     ranks = (1, 2, 2, 3, 3, 4)
     integers_since = operands_since = _INPUT_SINCE
     operand_roles = {"structure": (1,)}
-    features = (flag("allowzero"), _shape_holds("shape_has_zero", 0), _shape_holds("shape_has_minus_one", -1))
+    features = (
+        flag("allowzero"),
+        _shape_holds("shape_has_zero", 0),
+        _shape_holds("shape_has_minus_one", -1),
+        shapes.COMPUTED_SHAPE,
+    )
     misreadings = (
         misread(
             "ignored-allowzero",
@@ -127,7 +185,7 @@ class Reshape(Family):
     rule = "Reshape keeps the elements in order; 0 copies a dimension unless allowzero=1, and -1 is inferred."
 
     def accepts(self, x: Tensor) -> bool:
-        return True
+        return 0 < len(x.shape) <= MOST_AXES
 
     def draw_shape(self, choices: Choices, rank: int) -> Shape:
         sizes = [choices.pick((1, 2, 2, 3, 3, 4, 5, 6)) for _ in range(rank)]
@@ -143,18 +201,22 @@ class Reshape(Family):
         if 0 in shape:
             wanted = _draw_empty(choices, shape, allowzero=bool(allowzero))
         else:
-            wanted = _draw_regrouped(choices, shape, copies=not allowzero and choices.chance(55))
-        return request.step(self, {}).edit(allowzero=allowzero, shape=tuple(wanted))
+            style = "same" if request.keeps_shape else choices.pick(_MIXED_STYLES.get(request.style, _STYLES))
+            wanted = _draw_sizes(choices, style, shape, allowzero=bool(allowzero))
+        step = request.step(self, {}).edit(allowzero=allowzero, shape=tuple(wanted))
+        if request.style == "computed" or choices.chance(5):
+            return shapes.draw_computed(choices, request, step)
+        return step
 
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
         if writer.opset < _INPUT_SINCE:
-            return step.attrs, []
-        return step.edit(shape=None).attrs, [writer.constant("shape", step.attrs["shape"])]
+            return shapes.as_written(step, writer.opset).attrs, []
+        return shapes.write_shape(writer, step)
 
     def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
         if len(operands) < 2:
             return node.attrs
-        return node.attrs | {"shape": tuple(operands[1].tolist())}
+        return shapes.read_shape(node, operands, computed)
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         x = inputs[0]
@@ -164,8 +226,9 @@ class Reshape(Family):
         """Changes the sizes that are spelt out, from the last back, until the shape fits the input's
         elements.
         """
-        wanted = list(step.attrs["shape"])
         shape = inputs[0].shape
+        step = shapes.following(step, shape)
+        wanted = list(step.attrs["shape"])
         needed = math.prod(shape)
         copies = not step.attrs.get("allowzero")
         sizes = [
@@ -173,7 +236,7 @@ class Reshape(Family):
             for axis, size in enumerate(wanted)
         ]
         given = abs(math.prod(sizes))
-        spelt_out = [axis for axis, size in enumerate(wanted) if size > 0]
+        spelt_out = [axis for axis in shapes.constant_positions(step) if wanted[axis] > 0]
         if not spelt_out or needed == 0 or given == 0:
             return step
         if given == needed or (-1 in wanted and needed % given == 0):
@@ -188,19 +251,22 @@ class Reshape(Family):
         return step.edit(shape=tuple(wanted))
 
     def parameters(self, step: Step) -> list[Parameter]:
-        return [Parameter("shape", i, n, 1, -1, modest=n) for i, n in enumerate(step.attrs["shape"]) if n > 0]
+        return shapes.size_parameters(step)
+
+    def at_opset(self, step: Step, opset: int) -> Step:
+        return shapes.as_written(step, opset)
+
+    def depends_on_sizes(self, step: Step) -> bool:
+        return "taken" in step.attrs
 
     def for_nonempty_input(self, step: Step) -> Step:
         return step.edit(shape=tuple(n or 1 for n in step.attrs["shape"]))
 
     def plainer(self, step: Step) -> list[Step]:
-        shape = step.attrs["shape"]
-        if len(shape) < 2:
-            return []
-        return [step.edit(shape=shape[:axis] + shape[axis + 1 :]) for axis in range(len(shape))]
+        return shapes.with_fewer_sizes(step)
 
     def oddness(self, step: Step) -> int:
-        return len(step.attrs["shape"])
+        return shapes.size_count(step)
 
     def plainest(self, like: Step, x: Tensor) -> Step:
         """A Reshape that keeps the shape of another step's input."""

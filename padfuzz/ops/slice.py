@@ -1,6 +1,7 @@
 """Slice: https://onnx.ai/onnx/operators/onnx__Slice.html
 
-Its step has the attributes `starts`, `ends`, `axes` and `steps`, whatever form the opset gives them.
+Its step has the attributes `starts`, `ends`, `axes` and `steps`, whatever form the opset gives them. They
+are drawn in `shaping/slicing.py`.
 """
 
 from __future__ import annotations
@@ -18,13 +19,12 @@ from padfuzz.ops.core.features import Feature, Parameter, Sort, StepContext
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
-from padfuzz.ops.core.values import Unknown, Value, optional_array
+from padfuzz.ops.core.values import Value, optional_array
+from padfuzz.ops.shaping.family import TO_THE_END, require_known_axes
+from padfuzz.ops.shaping.slicing import STEPS_SINCE, draw_slice
 
-_INPUTS_SINCE = 10
-_NEGATIVE_AXES_SINCE = 11
 _CLAMP_SINCE = 13  # The older texts only refer to NumPy.
 _OPERANDS = ("starts", "ends", "axes", "steps")
-_TO_THE_END = 2**63 - 1  # What exporters write for "to the end".
 _RULE = "Slice adds the size to a negative start or end, and then clamps it to the axis."
 
 
@@ -51,8 +51,7 @@ def _step_attributes(node: Node, operands: Sequence[Any]) -> Attrs:
 def evaluate(sem: Semantics, node: Node, x: Value, *operands: Value | None) -> list[Value]:
     """Evaluates Slice."""
     attrs = _step_attributes(node, [optional_array(v) for v in operands])
-    if sem.opset < _NEGATIVE_AXES_SINCE and min(_axes(attrs), default=0) < 0:
-        raise Unknown("negative axes before opset 11")
+    require_known_axes(sem, _axes(attrs))
     kept = _ranges(attrs, x.array.shape)
     if sem.opset < _CLAMP_SINCE and not sem.strict:
         as_numpy = _ranges(attrs, x.array.shape, clamps=False)
@@ -146,34 +145,6 @@ def _write_axes(context: StepContext, value: str) -> list[Plan]:
     return [context.edited(axes=None if value == "absent" else axes)]
 
 
-def _draw_range(choices: Choices, size: int, stepped: bool) -> tuple[int, int, int]:
-    """Draws the start, end and step for one axis, which keep at least one element.
-
-    Each bound is written plainly, or counted from the end, or where it means the same, beyond the axis.
-    """
-    step = choices.pick((1, 2, 3, -1, -1, -2)) if stepped else 1
-    first = choices.pick(range(size))
-    last = choices.pick(range(first, size)[::-1])
-    far = choices.pick((size + 2, _TO_THE_END))
-    if step > 0:
-        start, end = first, last + 1
-        starts_at_border = start == 0
-    else:
-        start, end = last, first - 1
-        starts_at_border = start == size - 1
-        far = -far
-    if starts_at_border and choices.chance(30):
-        start = -far
-    else:
-        start -= choices.pick((0, size))
-    # An end of -1 would mean the last element, so "before the first" can only be written as far out.
-    if end < 0 or (end == size and choices.chance(50)):
-        end = far
-    else:
-        end -= choices.pick((0, size if end < size else 0))
-    return start, end, step
-
-
 def _only(step: Step, kept: Sequence[int]) -> Step:
     """The step with only these entries of its starts, ends, axes and steps."""
     return step.edit(
@@ -194,18 +165,18 @@ class Slice(Family):
     focus = Focus.BORDER
     ranks = (1, 2, 3, 4, 4)
     integers_since = 1
-    operands_since = _INPUTS_SINCE
+    operands_since = STEPS_SINCE
     operand_roles = {"structure": (1, 2, 3, 4)}
     features = (
         _bound(
             "starts",
-            (-_TO_THE_END, _TO_THE_END),
+            (-TO_THE_END, TO_THE_END),
             unusual=frozenset({"beyond"}),
             phrases={"beyond": "a start outside the axis", "negative": "a negative start"},
         ),
         _bound(
             "ends",
-            (_TO_THE_END, -_TO_THE_END),
+            (TO_THE_END, -TO_THE_END),
             phrases={"beyond": "an end outside the axis", "negative": "a negative end"},
         ),
         Feature("slice_axes", ("absent", "given", "negative"), _read_axes, _write_axes, words="Slice axes"),
@@ -226,20 +197,10 @@ class Slice(Family):
         return len(x.shape) > 0 and 0 not in x.shape
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
-        shape = request.x.shape
-        axes = [axis for axis in range(len(shape)) if choices.chance(50)] or [len(shape) - 1]
-        stepped = request.opset >= _INPUTS_SINCE and choices.chance(60)
-        starts, ends, steps = zip(*[_draw_range(choices, shape[axis], stepped) for axis in axes], strict=True)
-        attrs = {"starts": starts, "ends": ends}
-        shift = choices.pick((0, len(shape))) if request.opset >= _NEGATIVE_AXES_SINCE else 0
-        if axes != list(range(len(axes))) or choices.chance(50):  # Only leading axes need not be listed.
-            attrs["axes"] = tuple(axis - shift for axis in axes)
-        if stepped:
-            attrs["steps"] = steps
-        return request.step(self, attrs)
+        return request.step(self, draw_slice(choices, request))
 
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
-        if writer.opset < _INPUTS_SINCE:
+        if writer.opset < STEPS_SINCE:
             return step.attrs, []
         names = [writer.constant(name, step.attrs[name]) if name in step.attrs else "" for name in _OPERANDS]
         while not names[-1]:  # A trailing operand that is left out needs no empty name.
@@ -259,7 +220,7 @@ class Slice(Family):
         found = []
         for name, least in (("starts", 0), ("ends", 0), ("steps", 1)):
             for i, number in enumerate(step.attrs.get(name, ())):
-                if abs(number) < _TO_THE_END:  # Such a bound has no size to shrink: a feature moves it.
+                if abs(number) < TO_THE_END:  # Such a bound has no size to shrink: a feature moves it.
                     found.append(Parameter(name, i, number, least, axis=-1, modest=number))
         return found
 

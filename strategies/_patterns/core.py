@@ -4,7 +4,7 @@ from padfuzz.strategies._patterns.pattern import Pattern, Use
 
 _COMMON = {"MaxPool": 2, "AveragePool": 2, "Conv": 2}
 _RARE = {"MaxPool": 1, "AveragePool": 1, "Conv": 1}
-_TO_CHANNELS_FIRST = Use("Transpose", channels_last=True)
+_TO_CHANNELS_FIRST = Use("Transpose", channels_last=True, style="channels")
 
 SINGLE_NODES = (
     Pattern("pool", {"MaxPool": 34, "AveragePool": 30, "LpPool": 14}),
@@ -15,6 +15,7 @@ SINGLE_NODES = (
     Pattern("slice", {"Slice": 10}),
     Pattern("resize", {"Resize": 34}),
     Pattern("lrn", {"LRN": 5}),
+    Pattern("rearrange", {"Flatten": 2, "Split": 2, "Expand": 2, "Squeeze": 1, "Unsqueeze": 1}),
 )
 """One op alone."""
 CHAINS = (
@@ -25,13 +26,14 @@ CHAINS = (
     Pattern("pad-exposed", Use("Pad", exposed=True), _RARE | {"Conv": 2}),
     Pattern("pad-shared", "Pad", _COMMON | {"Conv": 3}, Use(tuple(_COMMON), reads=(0,))),
     Pattern("pad-pad", "Pad", "Pad", _COMMON),
+    Pattern("pad-same", Use("Pad", style="same"), _RARE),
     Pattern("pad-cast", "Pad", "Cast", _COMMON),
     Pattern(
         "pad-channels-last", Use("Pad", channels_last=True), _TO_CHANNELS_FIRST, {"MaxPool": 1, "Conv": 1}
     ),
     Pattern(
         "pad-transposed",
-        "Transpose",
+        Use("Transpose", style="channels"),
         Use("Pad", channels_last=True),
         _TO_CHANNELS_FIRST,
         {"AveragePool": 1, "Conv": 1},

@@ -25,20 +25,15 @@ NEVER_DRAWN = {
     "ConstantOfShape": (literal([2, 3], "int64"),),
     "Dropout": (X,),
     "DynamicQuantizeLinear": (X,),
-    "Expand": (X, literal([2, 2, 3], "int64")),
-    "Flatten": (X,),
     "Gather": (X, literal([1, 0], "int64")),
     "Gemm": (X, W, Tensor((3,), "float32")),
-    "Identity": (X,),
     "MatMul": (X, W),
     "MatMulInteger": (BYTES, W._replace(dtype="uint8"), ZERO, ZERO),
     "MaxUnpool": (X._replace(shape=(1, 1, 2)), literal([[[0, 2]]], "int64")),
     "Shape": (X,),
     "Softmax": (X,),
     "Sqrt": (X,),
-    "Squeeze": (X._replace(shape=(1, 3)), literal([0], "int64")),
     "Sum": (X, X),
-    "Unsqueeze": (X, literal([0], "int64")),
 }
 ATTRIBUTES = {"MaxUnpool": {"kernel_shape": (2,)}}
 WITHOUT_DATA = {"Constant", UNDEFINED_OP}

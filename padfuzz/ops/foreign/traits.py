@@ -12,7 +12,7 @@ from padfuzz.ops.core.traits import Trait
 
 _NAMES = {
     Trait.EXACT: """
-        Size Split Tile CenterCropPad DepthToSpace SpaceToDepth Trilu Compress Where GatherElements GatherND
+        Size Tile CenterCropPad DepthToSpace SpaceToDepth Trilu Compress Where GatherElements GatherND
         ReverseSequence OneHot NonZero Unique TopK ArgMax ArgMin Hardmax ReduceMax ReduceMin Max Min
         ThresholdedRelu Abs Neg Sign Floor Ceil Round Mod IsNaN IsInf Equal Less LessOrEqual Greater
         GreaterOrEqual Not And Or Xor BitShift BitwiseAnd BitwiseOr BitwiseXor BitwiseNot
@@ -26,12 +26,12 @@ _NAMES = {
     Trait.SHAPE_ONLY: "Size",
     Trait.SHAPE_ARITHMETIC: """
         Abs Ceil Floor Max Min Mod Neg Pow Range Reciprocal Round And Equal Greater GreaterOrEqual Less
-        LessOrEqual Not Or Where ReduceMax ReduceMin ReduceProd ReduceSum ScatterND Size Split
+        LessOrEqual Not Or Where ReduceMax ReduceMin ReduceProd ReduceSum ScatterND Size
     """,
 }
 OPS_BY_TRAIT = {trait: frozenset(names.split()) for trait, names in _NAMES.items()}
 
-_SHAPED = "Tile Split TopK Upsample CumSum ReduceMean ReduceSum ReduceMax ReduceMin ReduceProd"
+_SHAPED = "Tile TopK Upsample CumSum ReduceMean ReduceSum ReduceMax ReduceMin ReduceProd"
 OPERAND_ROLES: dict[str, Mapping[str, Sequence[int]]] = {
     **{op: {"structure": (1,)} for op in _SHAPED.split()},
     **{op: {"index": (1,)} for op in ("GatherElements", "GatherND", "ScatterElements", "ScatterND")},

@@ -135,7 +135,17 @@ def _has_computed_pads(context: StepContext) -> bool:
 
 
 def _write_computed(context: StepContext, value: str) -> list[Plan]:
-    return [context.edited(computed=True if value == "yes" else None)]
+    return [
+        context.edited(computed=True) if value == "yes" else context.edited(computed=None, input_shape=None)
+    ]
+
+
+def _has_pads_from_shape(context: StepContext) -> bool:
+    return _has_computed_pads(context) and "input_shape" in context.attrs
+
+
+def _write_from_shape(context: StepContext, value: str) -> list[Plan]:
+    return [context.edited(computed=True, input_shape=context.x.shape if value == "yes" else None)]
 
 
 def _reaches_length(context: StepContext) -> bool:
@@ -201,6 +211,13 @@ PAD_FEATURES = (
     switch("pad_on_planes", _pads_planes, _write_planes, words="Pad on batch or channels"),
     switch(
         "pad_computed", _has_computed_pads, _write_computed, column="computed pads", words="computed pads"
+    ),
+    switch(
+        "pad_from_shape",
+        _has_pads_from_shape,
+        _write_from_shape,
+        words="pads computed from Shape",
+        only_if_used=True,
     ),
     condition("pad_reaches_length", "a pad at least as long as its axis", _reaches_length),
     UNEVEN_PADS,

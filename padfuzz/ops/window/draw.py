@@ -24,6 +24,8 @@ _ODD_PADS_PERCENT = {Sizes.BLOCK: 45, Sizes.WIDE: 15}
 """How often an ordinary convolution layer gets more padding than its kernel calls for."""
 _MOST_STEM_CHANNELS = 16
 """Only a layer with few input channels, like a network's first, gets a 7x7 kernel."""
+_REGROUPING_OPS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+"""The ops through which an axis cannot be followed back to a Pad."""
 
 
 class AxisSettings(NamedTuple):
@@ -44,12 +46,20 @@ def draw_flag(choices: Choices, name: str) -> Attrs:
 
 def margins_before(request: StepRequest) -> list[tuple[int, int]]:
     """What the nearest Pad before the requested step adds to each of its spatial axes. Empty without one."""
-    order = list(range(len(request.x.shape)))
+    rank = len(request.x.shape)
+    order = list(range(rank))
     for step in request.upstream:
+        if step.op in _REGROUPING_OPS:
+            return []
+        # Broadcasting may have added axes since a step, which then has a shorter list.
         if step.op == "Transpose":
-            order = [step.attrs["perm"][axis] for axis in order]
+            perm = step.attrs.get("perm", range(rank)[::-1])
+            if len(perm) != rank:
+                return []
+            order = [perm[axis] for axis in order]
         elif step.op == "Pad":
-            return [paired(step.attrs["pads"])[axis] for axis in order[2:]]
+            pads = paired(step.attrs["pads"])
+            return [pads[axis] for axis in order[2:]] if len(pads) == rank else []
     return []
 
 

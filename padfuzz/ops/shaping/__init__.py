@@ -1,0 +1,1 @@
+"""What the ops that only rearrange elements share."""
