@@ -54,12 +54,13 @@ def compute(model: onnx.ModelProto, inputs: dict, ops: dict, reading: str) -> li
 
     opset = max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
     values: dict = {"": None, **{t.name: onnx.numpy_helper.to_array(t) for t in model.graph.initializer}}
-    input_names = [info.name for info in model.graph.input if info.name not in values]
-    if inputs.keys() & input_names:
-        values.update(inputs)
+    input_names = [info.name for info in model.graph.input]
+    if inputs.keys() & input_names:  # What is fed overrides an initializer only if that is a graph input.
+        values.update({name: inputs[name] for name in input_names if name in inputs})
     else:  # The rewrite has renamed the graph inputs, so they are matched by position.
         values.update(zip(input_names, inputs.values()))
     for node in model.graph.node:
+        node = without_trailing_blanks(node)
         if node.op_type in ops:
             attrs = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
             results = ops[node.op_type](
@@ -73,6 +74,15 @@ def compute(model: onnx.ModelProto, inputs: dict, ops: dict, reading: str) -> li
             results = ReferenceEvaluator(alone).run(None, {x: values[x] for x in node.input})
         values.update((name, np.asarray(y)) for name, y in zip(node.output, results) if name)
     return [values[info.name] for info in model.graph.output]
+
+
+def without_trailing_blanks(node: onnx.NodeProto) -> onnx.NodeProto:
+    """A copy of a node without the empty names after its last operand."""
+    copy = onnx.NodeProto()
+    copy.CopyFrom(node)
+    while copy.input and not copy.input[-1]:
+        copy.input.pop()
+    return copy
 
 
 def along(v: typing.Any, axis: int, x: np.ndarray) -> np.ndarray:
@@ -93,9 +103,41 @@ def relu(call: Call, x: np.ndarray) -> list:
 
 
 def batch_normalization(call: Call, x: np.ndarray, *statistics: np.ndarray) -> list:
-    """BatchNormalization, in inference mode."""
+    """BatchNormalization."""
     scale, bias, mean, variance = (along(v, 1, x) for v in statistics)
-    return [((x - mean) / np.sqrt(variance + call.attrs.get("epsilon", 1e-5)) * scale + bias).astype(x.dtype)]
+    running = []
+    if call.attrs.get("training_mode"):
+        axes = tuple(axis for axis in range(x.ndim) if axis != 1)
+        mean = x.mean(axes, "float64", keepdims=True)
+        variance = ((x - mean) ** 2).mean(axes, keepdims=True)
+        momentum = call.attrs.get("momentum", 0.9)
+        for old, current in zip(statistics[2:], (mean, variance)):
+            blended = old.astype("float64") * momentum + current.ravel() * (1 - momentum)
+            running.append(blended.astype(old.dtype))
+    y = (x - mean) / np.sqrt(variance + call.attrs.get("epsilon", 1e-5)) * scale + bias
+    return [y.astype(x.dtype), *running]
+
+
+def gemm(call: Call, a: np.ndarray, b: np.ndarray, c: typing.Any = None) -> list:
+    """Gemm."""
+    assert b.ndim == 2 and (a.ndim == 2 or call.opset >= 29), "Gemm's operands are matrices"
+    left = a.swapaxes(-1, -2) if call.attrs.get("transA") and a.ndim > 1 else a
+    y = call.attrs.get("alpha", 1) * (left.astype("float64") @ (b.T if call.attrs.get("transB") else b))
+    if c is not None and call.attrs.get("beta", 1):
+        y = y + call.attrs.get("beta", 1) * np.broadcast_to(c, y.shape).astype("float64")
+    return [y.astype(a.dtype)]
+
+
+def extremum(call: Call, *operands: np.ndarray) -> list:
+    """Min and Max."""
+    stacked = np.stack(np.broadcast_arrays(*operands))
+    return [stacked.min(0) if call.op == "Min" else stacked.max(0)]
+
+
+def dropout(call: Call, x: np.ndarray, ratio: typing.Any = None, training: typing.Any = None) -> list:
+    """Dropout, in inference mode."""
+    assert training is None or not training.any(), "Dropout is random in training"
+    return [x, np.ones(x.shape, bool if call.opset >= 10 else x.dtype)]
 
 
 def quantize(call: Call, x: np.ndarray, scale: np.ndarray, zero: typing.Any = None) -> list:
@@ -348,6 +390,9 @@ FUNCTIONS: dict[str, typing.Callable[..., list]] = {
     "Slice": sliced,
     "Relu": relu,
     "BatchNormalization": batch_normalization,
+    "Gemm": gemm,
+    **dict.fromkeys(("Min", "Max"), extremum),
+    "Dropout": dropout,
     "Identity": identity,
     "DequantizeLinear": dequantize,
     "QuantizeLinear": quantize,

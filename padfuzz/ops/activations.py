@@ -15,6 +15,7 @@ from padfuzz.ops.core.base import Attrs, Choices, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, StepContext, condition, real
 from padfuzz.ops.core.grid import either, grid_of, product, sharpened, total
 from padfuzz.ops.core.misreading import Misreading
+from padfuzz.ops.core.quantized_operands import OPERAND_FEATURES, maybe_quantized
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.ties import any_of
 from padfuzz.ops.core.traits import Trait
@@ -51,6 +52,9 @@ _DRAWN_BOUNDS = (
     (0, None),
     (-2, None),
     (2, None),
+    (None, 2),
+    (1, 3),
+    (-4, 2),
     (None, None),
 )
 """The (min, max) to draw for Clip, with Relu6 first. None leaves a bound out."""
@@ -104,7 +108,12 @@ def prelu(sem: Semantics, node: Node, x: Value, slope: Value) -> list[Value]:
     """Evaluates PRelu."""
     if sem.opset < 7 and slope.array.size > 1:
         raise Unknown("broadcasting before opset 7")
-    return _leaky(sem, x, np.broadcast_to(slope.array, x.array.shape))
+    (y,) = _leaky(sem, x, np.broadcast_to(slope.array, x.array.shape))
+    if slope.tolerance is None:
+        return [y]
+    lowest = x.array if x.tolerance is None else x.array - x.tolerance
+    inherited = np.where(lowest < 0, np.abs(lowest, dtype=np.float64) * slope.tolerance, 0)
+    return [sharpened(widened(y, inherited), either([grid_of(x), product(grid_of(x), grid_of(slope))]))]
 
 
 def clip(sem: Semantics, node: Node, x: Value, *bounds: Value | None) -> list[Value]:
@@ -305,17 +314,21 @@ class SlopeByChannel(Misreading):
 
 
 class PRelu(Elementwise):
-    """The PRelu op, whose slope is a constant that broadcasts with the input."""
+    """The PRelu op, whose slope is a constant that broadcasts with the input, or a value of its shape."""
 
     evaluate = staticmethod(prelu)
     misreadings = (SlopeByChannel,)
     since = 7
     operand_names = ("slope",)
-    features = (CONSTANT_SHAPE,)
+    inexact_operands = (1,)
+    features = (CONSTANT_SHAPE, *OPERAND_FEATURES)
     rule = _SLOPE_RULE
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
-        return request.step(self, {}, draw_constant(choices, request.x, may_grow=False))
+        if len(request.inputs) > 1:
+            return request.step(self, {})
+        slope = draw_constant(choices, request.x, may_grow=False)
+        return request.step(self, {}, maybe_quantized(choices, request, slope))
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
         return fitted_constant(step, inputs[0])

@@ -6,7 +6,7 @@ https://onnx.ai/onnx/repo-docs/Broadcasting.html
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import dropwhile
 from typing import Any
 
@@ -17,6 +17,7 @@ from padfuzz.model.plan import SWAPPED, Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Choices, Op, StepRequest
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, switch
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
+from padfuzz.ops.core.quantized_operands import OPERAND_FEATURES, maybe_quantized, reads_dequantized
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Unknown, Value, require, summed, widened
@@ -25,6 +26,8 @@ from padfuzz.ops.elementwise import Elementwise
 _DIVISORS = (2, -4, 0.5, 4, -2, 1)  # Powers of two keep a quotient exact.
 _BROADCASTS_SINCE = 7  # Older opsets broadcast by attributes, which the interpreter does not cover.
 _MOST_RELATIVE_ERROR = 0.25
+_HUGE = 2**14  # From 4 on, a whole number times this is beyond float16, and far from its limit.
+_MOST_RANK = 5  # A constant gives a result no more axes than the window ops take.
 
 
 def arithmetic(sem: Semantics, node: Node, a: Value, b: Value) -> list[Value]:
@@ -206,6 +209,49 @@ SWAPPED_OPERANDS = switch(
     words="operands swapped",
     phrases={"yes": "the constant as first operand"},
 )
+BROADCAST_FEATURES = (CONSTANT_SHAPE, _CONSTANT_RANK, SWAPPED_OPERANDS, *OPERAND_FEATURES)
+"""The features of an op whose operands broadcast with each other."""
+
+
+def _neutral_of(context: StepContext) -> float:
+    assert isinstance(context.op, Op)
+    return context.op.neutral_operand
+
+
+def _is_neutral(context: StepContext) -> bool:
+    constant = _constant(context)
+    if constant is None or constant.quantized:
+        return False
+    return bool((constant.array() == _neutral_of(context)).all())
+
+
+def _write_neutral(context: StepContext, value: str) -> list[Plan]:
+    numbers = [_neutral_of(context)] if value == "yes" else [2, 4]
+    return [context.replaced(context.step.with_tensor(1, data=np.array(numbers), quantized=None))]
+
+
+_NEUTRAL = switch(
+    "neutral_constant", _is_neutral, _write_neutral, words="a neutral constant", only_if_used=True
+)
+"""Whether the constant is all 0 in a sum, or all 1 in a product, so that an optimizer may drop the node."""
+
+
+def draw_nearly(choices: Choices, neutral: float) -> np.ndarray:
+    """Draws the values of a constant that an optimizer could take for all `neutral`, although it is not."""
+    other = neutral + 1
+    return np.array(
+        choices.pick(
+            (
+                [neutral, other],
+                [other, neutral],
+                [neutral, neutral, other],
+                [neutral, neutral - 2],
+                [other],
+                [neutral - 2],
+                [neutral + 3, neutral - 3],  # Their mean is neutral.
+            )
+        )
+    )
 
 
 def draw_constant(choices: Choices, x: Tensor, *, may_grow: bool) -> Tensor:
@@ -226,17 +272,29 @@ def draw_constant(choices: Choices, x: Tensor, *, may_grow: bool) -> Tensor:
     return Tensor(_at_rank(tuple(shape), rank), x.dtype, data, most=choices.pick((3, 5)))
 
 
-def fitted_constant(step: Step, x: Tensor) -> Step:
-    """Makes a step's constant second operand broadcast with `x` again, and gives it the type of `x`."""
-    constant = step.operand(1)
+def _draw_neutral_shape(choices: Choices, request: StepRequest) -> Shape:
+    """Draws the shape of a constant that is neutral, or nearly. Many make the result larger."""
+    x = request.x.shape
+    form = choices.pick(("scalar", "scalar", "scalar", "fitting", "fitting", "larger", "larger"))
+    if form == "scalar":
+        return ()
+    if form == "fitting" or request.keeps_shape or len(x) >= _MOST_RANK:
+        return choices.pick((x[-1:], x, draw_constant(choices, request.x, may_grow=False).shape))
+    filled = tuple(max(size, 2) for size in x)
+    return choices.pick(((1,) * (len(x) + 1), (2, *[1] * len(x)), filled if filled != x else (1, *x)))
+
+
+def fitted_constant(step: Step, x: Tensor, slot: int = 1) -> Step:
+    """Makes a step's constant operand broadcast with `x` again, and gives it the type of `x`."""
+    constant = step.operand(slot)
     if not isinstance(constant, Tensor):
         return step
     shape = list(constant.shape)
     # Shapes are aligned at their last axis. Where `x` has no axis, the constant's own sizes stand in.
-    for from_end, size in enumerate((*x.shape[::-1], *constant.shape)[: len(shape)], 1):
+    for from_end, size in enumerate(x.shape[::-1][: len(shape)], 1):
         own = shape[-from_end]
         shape[-from_end] = size if min(own, size) > 1 else min(own, 2)
-    return step.with_tensor(1, shape=tuple(shape), dtype=x.dtype)
+    return step.with_tensor(slot, shape=tuple(shape), dtype=x.dtype)
 
 
 def with_two(step: Step, x: Tensor) -> Step:
@@ -244,35 +302,19 @@ def with_two(step: Step, x: Tensor) -> Step:
     return step._replace(inputs=(step.inputs[0], Tensor((), x.dtype, np.array([2]))))
 
 
-class Arithmetic(Elementwise):
-    """Add, Sub, Mul or Div, of two values or of a value and a constant."""
+class Broadcasting(Elementwise):
+    """An op whose operands broadcast with each other, and of which any may be a constant."""
 
-    evaluate: Any = staticmethod(arithmetic)
-    since = _BROADCASTS_SINCE
-    inexact_operands = (1,)
+    inexact_operands: Container[int] = (1,)
     swappable = True
-    features = (CONSTANT_SHAPE, _CONSTANT_RANK, SWAPPED_OPERANDS)
-    rule = "Operands are aligned at their last axis, and a size of 1 is repeated."
-
-    def draw(self, choices: Choices, request: StepRequest) -> Step:
-        constants = []
-        if len(request.inputs) == 1:
-            constant = draw_constant(choices, request.x, may_grow=request.last)
-            if self.name == "Div":  # The data is never the divisor, since it may hold a 0.
-                return request.step(
-                    self, {}, constant._replace(data=np.roll(_DIVISORS, choices.pick(range(4))))
-                )
-            if math.prod(constant.shape) == 1 and choices.chance(80):
-                constant = constant._replace(data=np.array([2]))  # The pattern would give it a 1.
-            constants.append(constant)
-        swapped = choices.chance(45 if self.name == "Sub" else 25)
-        return request.step(self, {SWAPPED: True} if swapped else {}, *constants)
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
-        return [Tensor(np.broadcast_shapes(inputs[0].shape, inputs[1].shape), inputs[0].dtype)]
+        return [Tensor(np.broadcast_shapes(*[x.shape for x in inputs]), inputs[0].dtype)]
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
-        return fitted_constant(step, inputs[0])
+        for slot in range(1, len(inputs)):
+            step = fitted_constant(step, inputs[0], slot)
+        return step
 
     def plainest(self, like: Step, x: Tensor) -> Step:
         return with_two(super().plainest(like, x), x)
@@ -282,7 +324,7 @@ class Arithmetic(Elementwise):
 
         It is 2 for "varies", and can be lowered to 1.
         """
-        constant = step.inputs[1]
+        constant = step.operand(1)
         if not isinstance(constant, Tensor):
             return []
         varying = [i for i, size in enumerate(constant.shape) if size > 1]
@@ -292,6 +334,53 @@ class Arithmetic(Elementwise):
         constant = step.inputs[1]
         assert isinstance(constant, Tensor)
         return step.with_tensor(1, shape=parameter.put(constant.shape, value))
+
+
+class Arithmetic(Broadcasting):
+    """Add, Sub, Mul or Div, of two values or of a value and a constant.
+
+    Its styles say what the constant is: "neutral" or nearly so, a "bias" along the last axis, or "huge".
+    """
+
+    evaluate: Any = staticmethod(arithmetic)
+    since = _BROADCASTS_SINCE
+    features = (*BROADCAST_FEATURES, _NEUTRAL)
+    rule = "Operands are aligned at their last axis, and a size of 1 is repeated."
+
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        constants = [self._draw_constant(choices, request)] if len(request.inputs) == 1 else []
+        swapped = choices.chance(45 if self.name in ("Sub", "Div") else 25)
+        if self.name == "Div" and constants and request.upstream:
+            swapped = False  # Only a graph input is sure to hold no 0.
+        return request.step(self, {SWAPPED: True} if swapped else {}, *constants)
+
+    def _draw_constant(self, choices: Choices, request: StepRequest) -> Tensor:
+        x = request.x
+        if request.style == "huge" and x.dtype != "float16":
+            return Tensor((), x.dtype, np.array([_HUGE]))
+        if request.style == "neutral":
+            return self._draw_neutral(choices, _draw_neutral_shape(choices, request), x.dtype)
+        constant = draw_constant(choices, x, may_grow=request.last)
+        if request.style == "bias":
+            constant = constant._replace(shape=choices.pick((*[x.shape[-1:]] * 5, (), *[constant.shape] * 4)))
+        if choices.chance(5):
+            return self._draw_neutral(choices, constant.shape, x.dtype)
+        if self.name == "Div" and reads_dequantized(request):  # These fit any integer type and zero point.
+            return maybe_quantized(choices, request, constant._replace(data=np.array([2, 4, 1])))
+        if self.name == "Div":
+            return constant._replace(data=np.roll(_DIVISORS, choices.pick(range(4))))
+        if math.prod(constant.shape) == 1 and choices.chance(80):
+            constant = constant._replace(data=np.array([2]))  # The pattern would give it a 1.
+        return maybe_quantized(choices, request, constant)
+
+    def _draw_neutral(self, choices: Choices, shape: Shape, dtype: str) -> Tensor:
+        """Draws a constant with which the op does nothing, or one that comes close."""
+        neutral = self.neutral_operand
+        if choices.chance(55):
+            return Tensor(shape, dtype, np.array([neutral]))
+        if self.name != "Div" and choices.chance(15):  # It is neutral for the other ops.
+            return Tensor(shape, dtype, np.array([1 - neutral]))
+        return Tensor(shape, dtype, draw_nearly(choices, neutral))
 
     def gain(self, step: Step) -> float:
         return {"Mul": 3, "Div": 8}.get(self.name, 1.5)

@@ -14,10 +14,12 @@ import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.edits import resized, with_step
-from padfuzz.model.plan import FLOATS, Plan, Shape, Step, Tensor
+from padfuzz.model.plan import Plan, Shape, Step, Tensor
+from padfuzz.ops.arithmetic import draw_nearly
 from padfuzz.ops.core.base import WIDE_CHANNELS, Attrs, Choices, Reader, Sizes, StepRequest
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, switch
 from padfuzz.ops.core.misreading import Misreading
+from padfuzz.ops.core.quantized_operands import reads_dequantized
 from padfuzz.ops.core.semantics import Semantics, ceil_div, is_same
 from padfuzz.ops.core.values import Undefined
 from padfuzz.ops.window.convolving import conv
@@ -29,10 +31,16 @@ from padfuzz.ops.window.weights import WEIGHT_FEATURES, BiasAtScaleOfSums, draw_
 
 _WIDE_GROUPS = (8, 9, 10, 12, 16, 16, 17, 32, 32, 48)
 """The output channels for each group of a wide layer: multiples of the SIMD width, and others."""
+_VISIBLE_INTEGER_BIAS = 64
+"""A smaller bias on integer sums may be lost when they are rescaled."""
 
 
 def _bias_slot(step: Step | Node) -> int:
     return 8 if step.op == "QLinearConv" else 2
+
+
+def _bias_type(step: Step, x_type: str) -> str:
+    return "int32" if step.op == "QLinearConv" else x_type
 
 
 # A misreading's docstring ends the sentence "It behaves as if …". Its `ops` are set once an op lists it.
@@ -113,8 +121,7 @@ def _write_bias(context: StepContext, value: str) -> list[Plan]:
     step = context.step
     inputs = step.inputs[: _bias_slot(step)]
     if value == "yes":
-        dtype = "int32" if step.op == "QLinearConv" else context.x.dtype.name
-        inputs += (Tensor(context.y.shape[1:2], dtype, "weights"),)
+        inputs += (Tensor(context.y.shape[1:2], _bias_type(step, context.x.dtype.name), "weights"),)
     return [context.replaced(step._replace(inputs=inputs))]
 
 
@@ -164,8 +171,26 @@ def draw_bias(choices: Choices, maps: int, dtype: str) -> list[Tensor]:
     """Draws a list that is empty or holds a bias. Some biases are all 0, which optimizers remove."""
     if not choices.chance(percent=42):
         return []
-    data = np.zeros(1) if choices.chance(8) else "signed-weights"
-    return [Tensor((maps,), dtype, data)]
+    if choices.chance(14):
+        return [draw_zero_bias(choices, (maps,), dtype)]
+    return [Tensor((maps,), dtype, "signed-weights")]
+
+
+def draw_zero_bias(choices: Choices, shape: Shape, dtype: str) -> Tensor:
+    """Draws a bias that is all 0, or that an optimizer could take for all 0."""
+    if choices.chance(45):
+        return Tensor(shape, dtype, np.zeros(1))
+    return Tensor(shape, dtype, draw_nearly(choices, 0) * (_VISIBLE_INTEGER_BIAS if dtype == "int32" else 1))
+
+
+def _draw_pointwise(choices: Choices, rank: int) -> tuple[Attrs, Shape]:
+    """Draws the attributes and the kernel of a 1x1 layer, which now and then has strides or pads."""
+    attrs: Attrs = {}
+    if choices.chance(20):
+        attrs["strides"] = (2,) * rank
+    if choices.chance(20):
+        attrs["pads"] = (1,) * (2 * rank)
+    return attrs, (1,) * rank
 
 
 def _draw_wide_groups(choices: Choices, channels: int, divisors: list[int]) -> tuple[int, int]:
@@ -178,7 +203,10 @@ def _draw_wide_groups(choices: Choices, channels: int, divisors: list[int]) -> t
 
 
 class Conv(Window):
-    """The Conv op, and the base class of the other convolutions."""
+    """The Conv op, and the base class of the other convolutions.
+
+    In the style "pointwise" it mostly has a 1x1 kernel, and in "zero bias" a bias that is 0 or nearly so.
+    """
 
     evaluate: Any = staticmethod(conv)
     order = 10  # After the pools, so a fault that they have too is named after one of them.
@@ -203,6 +231,8 @@ class Conv(Window):
             return request.step(self, request.twin.attrs, shared)
         x = request.x
         layer = draw_layer(choices, self.name, request)
+        if request.style == "pointwise" and choices.chance(70):
+            layer = _draw_pointwise(choices, len(x.shape) - 2)
         if layer is None:
             attrs, settings = draw_geometry(choices, self.name, request, margins=[])
             layer = self._fit(choices, attrs, settings, x.shape[2:])
@@ -216,9 +246,13 @@ class Conv(Window):
         shape = self._channel_sizes(x.shape[1], maps, group) + kernel
         weights = Tensor(shape, x.dtype, "signed-weights" if signed else "weights")
         operands = self._draw_operands(choices, request, weights, maps)
-        if x.dtype in FLOATS and any(step.op == "DequantizeLinear" for step in request.upstream):
+        if reads_dequantized(request):
             operands = draw_quantized(choices, request, operands, self.output_channel_axis)
-        return request.step(self, attrs, *operands)
+        step = request.step(self, attrs, *operands)
+        if request.style == "zero bias":
+            bias = draw_zero_bias(choices, (maps,), _bias_type(step, x.dtype))
+            return step.with_input(_bias_slot(step), bias)
+        return step
 
     def _fit(
         self, choices: Choices, attrs: Attrs, settings: list[AxisSettings], sizes: Shape

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 from onnx import helper
 
 from padfuzz.model.case import Node
-from padfuzz.model.plan import FLOATS, Step, Tensor
+from padfuzz.model.plan import FLOATS, Plan, Step, Tensor
 from padfuzz.ops.core.base import Choices, Family, Op, StepRequest
+from padfuzz.ops.core.features import StepContext, switch
 from padfuzz.ops.core.grid import sharpened
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
@@ -18,6 +20,8 @@ from padfuzz.ops.core.values import EPSILON, TINIEST, Unknown, Value, unjudged
 
 _NUMBERED_TYPES_SINCE = 6
 """Before this opset, Cast's `to` is a string."""
+_MOST_IN_INT8 = 127
+"""An input of no more elements holds only whole numbers that fit an int8."""
 
 
 def plain_type(code: int) -> np.dtype:
@@ -86,19 +90,58 @@ class Elementwise(Family):
         return like._replace(op=self.name, inputs=like.inputs[:1], attrs={})
 
 
+def _code_of(dtype: str) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def _write_to_integer(context: StepContext, value: str) -> list[Plan]:
+    return [context.edited(to=_code_of("int8" if value == "yes" else "float32"))]
+
+
+def _types_on_the_way(request: StepRequest) -> list[str]:
+    """The types to draw for a Cast that another Cast reads. For each, the spec settles the result.
+
+    One integer type wraps into another, while a float must fit.
+    """
+    types = ["float32", "float16", "float16", "float64"]
+    if request.x.dtype not in FLOATS:
+        types += ["uint8" if request.x.dtype == "int8" else "int8"] * 8
+    elif not request.upstream and math.prod(request.x.shape) <= _MOST_IN_INT8:
+        types.append("int8")
+    return types
+
+
 class Cast(Elementwise):
-    """The Cast op. It is drawn only to float types."""
+    """The Cast op. It is drawn to a float type, unless only other Casts read it.
+
+    With the style "narrow", it gives float16 if it may.
+    """
 
     evaluate = staticmethod(cast)
     traits = Trait.EXACT | Trait.CASTS | Trait.SELECTS
     since = _NUMBERED_TYPES_SINCE
     integers_since = _NUMBERED_TYPES_SINCE
     converts_to = FLOATS
+    features = (
+        switch(
+            "cast_to_integer",
+            lambda context: context.y.dtype.kind != "f",
+            _write_to_integer,
+            words="a Cast to an integer type",
+            only_if_used=True,
+        ),
+    )
     rule = "Cast gives the nearest value of the new type."
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
-        to = choices.pick([dtype for dtype in request.wanted if dtype in FLOATS])
-        return request.step(self, {"to": helper.np_dtype_to_tensor_dtype(np.dtype(to))})
+        options = [dtype for dtype in request.wanted if dtype in FLOATS]
+        if request.style == "narrow" and "float16" in options:
+            options = ["float16"]
+        elif request.readers == (self.name,):
+            options = [dtype for dtype in _types_on_the_way(request) if dtype in request.wanted]
+        elif request.upstream and request.upstream[0].op == self.name:
+            options = list(dict.fromkeys(options))  # A rule for two Casts may hold for any one pair of types.
+        return request.step(self, {"to": _code_of(choices.pick(options))})
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         return [inputs[0]._replace(dtype=plain_type(step.attrs["to"]).name)]

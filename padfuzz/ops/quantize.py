@@ -10,10 +10,10 @@ import numpy as np
 from onnx import TensorProto
 
 from padfuzz.model.case import Node
-from padfuzz.model.edits import with_feeds, with_steps
+from padfuzz.model.edits import retyped, with_feeds, with_step, with_steps
 from padfuzz.model.plan import Plan, Step, Tensor, literal
 from padfuzz.ops.core.base import Choices, StepRequest
-from padfuzz.ops.core.features import Feature, StepContext
+from padfuzz.ops.core.features import Feature, StepContext, switch
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.ties import any_of
@@ -21,6 +21,9 @@ from padfuzz.ops.core.values import EPSILON, Unknown, Value, unjudged, widened
 from padfuzz.ops.elementwise import Elementwise, plain_type
 
 EIGHT_BIT = ("uint8", "int8")
+_HALF_SCALES_SINCE = 19  # From this opset on, the scales and the floats may be float16.
+_COARSER = {"Conv": (8, 16, 64), "ConvTranspose": (8, 16, 64), "Gemm": (1, 4, 16), "MatMul": (1, 4, 16)}
+"""For the ops whose sums are large, by how much the output's scale is to exceed the input's."""
 
 
 def _along(node: Node, x: Value, parameter: Value | None) -> np.ndarray:
@@ -119,6 +122,30 @@ def draw_zero_point(choices: Choices, dtype: str, *, weights: bool = False) -> T
     return literal(choices.pick(options), dtype)
 
 
+def _draw_zero_points(choices: Choices, dtype: str, *, may_be_absent: bool) -> list[Tensor]:
+    """Draws a list that holds a zero point, or now and then is empty."""
+    if may_be_absent and choices.chance(10):
+        return []
+    return [draw_zero_point(choices, dtype)]
+
+
+def _other_type(dtype: str) -> str:
+    return "int8" if dtype == "uint8" else "uint8"
+
+
+def _integer_type(context: StepContext, step: Step) -> str:
+    """The type of a quantizing step's integers."""
+    return context.value(step.outputs[0] if step.op == "QuantizeLinear" else step.inputs[0]).dtype.name
+
+
+def _with_zero_point(context: StepContext, step: Step) -> Step:
+    """A quantizing step with its zero point written out, if it has none."""
+    if step.operand(2):
+        return step
+    shape = context.value(step.inputs[1]).shape
+    return step.with_input(2, Tensor(shape, _integer_type(context, step), np.zeros(1)))
+
+
 def _quantizing(context: StepContext) -> list[Step]:
     """All the QuantizeLinear and DequantizeLinear steps of a plan."""
     return [step for step in context.plan.steps if step.op in ("QuantizeLinear", "DequantizeLinear")]
@@ -151,6 +178,8 @@ def _operand_feature(id: str, slot: int, numbers: dict[str, float], **more: Any)
                 number = numbers[other] if i < last else 2 * numbers[other]
             else:
                 number = numbers[value]
+            if slot == 2 and number:
+                step = _with_zero_point(context, step)
             edited[step.outputs] = step.with_tensor(slot, shape=(), data=np.array(number))
         yield with_steps(context.plan, lambda step: edited.get(step.outputs, step))
 
@@ -158,16 +187,59 @@ def _operand_feature(id: str, slot: int, numbers: dict[str, float], **more: Any)
 
 
 def _read_type(context: StepContext) -> str:
-    """The type of a quantizing step's integers."""
-    integers = context.y if context.step.op == "QuantizeLinear" else context.x
-    return integers.dtype.name
+    return _integer_type(context, context.step)
+
+
+def _with_integer_type(context: StepContext, step: Step, dtype: str) -> Step:
+    """A quantizing step for integers of this type. A QuantizeLinear needs a zero point to give int8."""
+    if step.op == "QuantizeLinear" and dtype != _integer_type(context, step):
+        step = _with_zero_point(context, step)
+    return step.with_tensor(2, dtype=dtype)
+
+
+def _with_types(context: StepContext, new: dict[str, str]) -> Plan:
+    """The plan in which the quantized values of each type in `new` have the type that it maps to."""
+    edited = {}
+    for step in _quantizing(context):
+        old = _integer_type(context, step)
+        edited[step.outputs] = _with_integer_type(context, step, new.get(old, old))
+    plan = with_steps(context.plan, lambda step: edited.get(step.outputs, step))
+    return with_feeds(plan, lambda x: x._replace(dtype=new.get(x.dtype, x.dtype)))
 
 
 def _write_type(context: StepContext, new: str) -> list[Plan]:
+    """The plan with another type at this step. Types that differ from it go on differing."""
     old = _read_type(context)
-    edited = {step.outputs: step.with_tensor(2, dtype=new) for step in _quantizing(context)}
-    plan = with_steps(context.plan, lambda step: edited.get(step.outputs, step))
-    return [with_feeds(plan, lambda x: x._replace(dtype=new) if x.dtype == old else x)]
+    return [_with_types(context, {new: old, old: new})]
+
+
+def _integer_types(context: StepContext) -> set[str]:
+    return {_integer_type(context, step) for step in _quantizing(context)}
+
+
+def _write_types_differ(context: StepContext, value: str) -> Iterator[Plan]:
+    own = _read_type(context)
+    if value == "no":
+        yield _with_types(context, dict.fromkeys(_integer_types(context), own))
+        return
+    for index, step in reversed(list(enumerate(context.plan.steps))):
+        if step.op == "QuantizeLinear":
+            yield with_step(context.plan, index, _with_integer_type(context, step, _other_type(own)))
+
+
+def _write_no_zero_point(context: StepContext, value: str) -> list[Plan]:
+    if value == "yes":
+        return [context.replaced(context.step._replace(inputs=context.step.inputs[:2]))]
+    return [context.replaced(_with_zero_point(context, context.step))]
+
+
+def _has_half_scales(context: StepContext) -> bool:
+    return any(context.value(step.inputs[1]).dtype == np.float16 for step in _quantizing(context))
+
+
+def _write_half_scales(context: StepContext, value: str) -> list[Plan]:
+    old, new = ("float32", "float16") if value == "yes" else ("float16", "float32")
+    return [retyped(context.plan, old, new)]
 
 
 _FEATURES = (
@@ -185,6 +257,29 @@ _FEATURES = (
         {"1": 1, "other": 0.5},
         words="scales",
         phrases={"1 other": "equal scales", "other differing": "a scale other than 1"},
+    ),
+    switch(
+        "qdq_types_differ",
+        lambda context: len(_integer_types(context)) > 1,
+        _write_types_differ,
+        words="values quantized to different types",
+        once=True,
+        only_if_used=True,
+    ),
+    switch(
+        "qdq_no_zero_point",
+        lambda context: not context.step.operand(2),
+        _write_no_zero_point,
+        words="no zero point",
+        only_if_used=True,
+    ),
+    switch(
+        "qdq_half_scales",
+        _has_half_scales,
+        _write_half_scales,
+        words="float16 scales",
+        once=True,
+        only_if_used=True,
     ),
 )
 
@@ -205,11 +300,13 @@ class Dequantize(Elementwise):
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
         """Takes the scale and the zero point of the QuantizeLinear that it reads, if it reads one."""
-        scale = literal(choices.pick((1, 0.5, 2)), "float32")
-        step = request.step(self, {}, scale, draw_zero_point(choices, request.x.dtype))
         if request.upstream and request.upstream[0].op == "QuantizeLinear":
-            return step._replace(inputs=(*request.inputs, *request.upstream[0].inputs[1:]))
-        return step
+            operands: Any = request.upstream[0].inputs[1:]
+            return request.step(self, {}, *operands)
+        may_be_half = request.opset >= _HALF_SCALES_SINCE and "float16" in request.wanted
+        dtype = "float16" if may_be_half and choices.chance(10) else "float32"
+        scale = literal(choices.pick((1, 0.5, 2)), dtype)
+        return request.step(self, {}, scale, *_draw_zero_points(choices, request.x.dtype, may_be_absent=True))
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
         return step.with_tensor(2, dtype=inputs[0].dtype)
@@ -227,31 +324,34 @@ class Quantize(Dequantize):
     rule = "QuantizeLinear rounds x / scale to the nearest even, adds the zero point, and saturates."
 
     def dtypes(self, opset: int) -> tuple[str, ...]:
-        return ("float32",)
+        return ("float32", "float16") if opset >= _HALF_SCALES_SINCE else ("float32",)
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
         """Mostly takes the scale and the zero point of the DequantizeLinear before it, as a
         quantizer would.
         """
+        types = [dtype for dtype in request.wanted if dtype in EIGHT_BIT] or list(EIGHT_BIT)
+
+        def step(scale: Any, dtype: str) -> Step:
+            zero = _draw_zero_points(choices, dtype, may_be_absent=dtype == "uint8")
+            return request.step(self, {}, literal(scale, request.x.dtype), *zero)
+
         between = list(takewhile(lambda step: step.op != "DequantizeLinear", request.upstream))
         if len(between) == len(request.upstream):
-            dtype = choices.pick([dtype for dtype in request.wanted if dtype in EIGHT_BIT] or EIGHT_BIT)
-            scale = literal(choices.pick((1, 1, 0.5, 2)), "float32")  # At 2, each odd number is a tie.
-            return request.step(self, {}, scale, draw_zero_point(choices, dtype))
+            return step(choices.pick((1, 1, 0.5, 2)), choices.pick(types))  # At 2, each odd number is a tie.
         source: Any = request.upstream[len(between)]
-        scale, zero = source.inputs[1:]
-        if any("Conv" in step.op for step in between):  # Its sums are large, so they need a coarser scale.
-            scale = literal(scale.array() * choices.pick((8, 16, 64)), "float32")
-            return request.step(self, {}, scale, draw_zero_point(choices, zero.dtype))
+        scale, zero = source.inputs[1].array(), source.inputs[2:]
+        dtype = zero[0].dtype if zero else "uint8"
+        if dtype not in types or choices.chance(12):
+            dtype = _other_type(dtype) if _other_type(dtype) in types else dtype
+        for layer in between:
+            if layer.op in _COARSER:
+                return step(scale * choices.pick(_COARSER[layer.op]), dtype)
         # An optimizer may drop the pair only if they agree, so some differ in just one respect.
-        difference = choices.pick((*[None] * 5, "scale", "zero", "zero", "type"))
-        if difference == "scale":
-            scale = literal(scale.array() / 2, "float32")
-        elif difference == "type" and set(EIGHT_BIT) <= set(request.wanted):
-            zero = draw_zero_point(choices, "int8" if zero.dtype == "uint8" else "uint8")
-        elif difference is not None:
-            zero = draw_zero_point(choices, zero.dtype)
-        return request.step(self, {}, scale, zero)
+        difference = choices.pick((*[None] * 5, "scale", "zero", "zero"))
+        if difference == "zero" or dtype != (zero[0].dtype if zero else "uint8"):
+            return step(scale, dtype)
+        return request.step(self, {}, literal(scale / 2 if difference else scale, request.x.dtype), *zero)
 
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
         return step  # Its zero point gives the output's type, and so does not follow the input's.

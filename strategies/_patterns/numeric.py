@@ -1,5 +1,70 @@
 """The patterns of bounds, casts and dense layers, in the combinations that optimizers rewrite."""
 
-from padfuzz.strategies._patterns.pattern import Pattern
+from functools import partial
 
-NUMERIC: tuple[Pattern, ...] = ()
+from padfuzz.ops.core.base import Sizes
+from padfuzz.strategies._patterns.pattern import INPUT, SECOND_INPUT, Pattern, Use
+
+_block = partial(Pattern, sizes=Sizes.BLOCK)
+_small = partial(_block, ranks=(2, 2, 1, 3, 3, 4))
+_matrix = partial(_block, ranks=(2,))
+_stack = partial(_block, ranks=(3, 3, 3, 2, 4, 4, 1))
+
+_EXTREMA = ("Min", "Max")
+_CLIPS = ("Clip", "Clip", "Relu")
+_NEUTRAL = Use(("Add", "Sub", "Mul", "Div"), style="neutral")
+_POOLS = ("AveragePool", "MaxPool")
+_REGROUPED = Use("Reshape", style="regrouped rows")
+_RESTORED = Use("Reshape", style="restored rows")
+_UNUSUAL_NORMALIZATION = Use("BatchNormalization", style="unusual")
+
+_BOUNDS = (
+    _small("min-max", {"Min": 7, "Max": 7}, _EXTREMA),
+    _small("clip-clip", {"Clip": 5, "Relu": 1}, _CLIPS),
+    _small("clip-extremum", {"Clip": 1}, _EXTREMA, _CLIPS),
+    _small("clips-twice", {"Clip": 2}, _CLIPS, Use("Clip", reads=(INPUT,)), _CLIPS),
+    _small("min-max-twice", {"Max": 1}, _EXTREMA, Use(_EXTREMA, reads=(INPUT,)), _EXTREMA),
+)
+"""Bounds in a row, which optimizers merge. Two chains on one input compete for made-up names."""
+_NO_OPS = (
+    _small("neutral", Use({"Add": 1, "Sub": 1, "Mul": 1, "Div": 1}, style="neutral"), _NEUTRAL, _NEUTRAL),
+    _small("neutral-inside", Use({"Sub": 2, "Div": 3}, style="neutral"), _NEUTRAL, "LeakyRelu"),
+    _small("dropout", ("Relu", "Mul"), {"Dropout": 2}, ("Relu", "Add")),
+    _block("zero-bias", Use({"Conv": 1, "ConvTranspose": 1, "QLinearConv": 1}, style="zero bias")),
+    _matrix("gemm-zero-bias", Use({"Gemm": 1}, style="zero bias")),
+)
+"""Nodes and operands that do nothing, which optimizers drop, and those that nearly do nothing."""
+_CASTS = (
+    _small("cast-cast", {"Cast": 2}, "Cast"),
+    _small("integer-casts", "QuantizeLinear", {"Cast": 2}, "Cast"),
+    _small("overflowing-cast", Use("Mul", style="huge"), Use({"Cast": 1}, style="narrow"), "Cast"),
+)
+"""Two Casts, of which the first may wrap or overflow, and can then not be dropped."""
+_DENSE = (
+    _stack("matmul-add", {"MatMul": 5}, Use("Add", style="bias")),
+    _matrix("matrix-add", {"MatMul": 2}, Use("Add", style="bias"), ("Relu", "Mul", "BatchNormalization")),
+    _matrix("gemm-affine", {"Gemm": 2}, Use(("Add", "Mul", "Relu"), style="bias")),
+    _matrix("gemm-normalization", {"Gemm": 4}, "BatchNormalization"),
+    _matrix("gemm-reshape-affine", {"Gemm": 9}, _REGROUPED, Use(("Add", "Mul"), style="bias")),
+    _block("flatten-gemm", "Flatten", {"Gemm": 1}),
+    _matrix("two-matrices", ("Transpose", "Relu"), Use({"Gemm": 1}, reads=(0, SECOND_INPUT))),
+    _stack("reshape-matmul", _REGROUPED, {"MatMul": 6, "Gemm": 1}, _RESTORED),
+    _stack(
+        "reshapes-matmul",
+        _REGROUPED,
+        Use("Reshape", reads=(INPUT,), copy_of=0),
+        Use({"MatMul": 1}, reads=(0, 1)),
+        _RESTORED,
+    ),
+)
+"""Dense layers with the neighbours that optimizers fold into them."""
+_LAYERS = (
+    _block("transposed-normalization", {"ConvTranspose": 3}, "BatchNormalization"),
+    _block("unusual-normalization", {"Conv": 4, "ConvTranspose": 1}, _UNUSUAL_NORMALIZATION),
+    _block("conv-conv", Use({"Conv": 4}, style="pointwise"), "Conv"),
+    _block("conv-pointwise", {"Conv": 1}, Use("Conv", style="pointwise")),
+    Pattern("pool-pool", {"AveragePool": 1, "MaxPool": 1}, _POOLS),
+    _block("pool-layers", {"AveragePool": 2, "MaxPool": 1}, ("AveragePool", *_POOLS)),
+)
+"""Window ops that optimizers merge with the next layer."""
+NUMERIC: tuple[Pattern, ...] = (*_BOUNDS, *_NO_OPS, *_CASTS, *_DENSE, *_LAYERS)

@@ -13,7 +13,7 @@ from padfuzz.ops.core.traits import Trait
 _NAMES = {
     Trait.EXACT: """
         Size Tile CenterCropPad DepthToSpace SpaceToDepth Trilu Compress Where GatherElements GatherND
-        ReverseSequence OneHot NonZero Unique TopK ArgMax ArgMin Hardmax ReduceMax ReduceMin Max Min
+        ReverseSequence OneHot NonZero Unique TopK ArgMax ArgMin Hardmax ReduceMax ReduceMin
         ThresholdedRelu Abs Neg Sign Floor Ceil Round Mod IsNaN IsInf Equal Less LessOrEqual Greater
         GreaterOrEqual Not And Or Xor BitShift BitwiseAnd BitwiseOr BitwiseXor BitwiseNot
     """,
@@ -25,7 +25,7 @@ _NAMES = {
     Trait.RANDOM: "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Multinomial Bernoulli",
     Trait.SHAPE_ONLY: "Size",
     Trait.SHAPE_ARITHMETIC: """
-        Abs Ceil Floor Max Min Mod Neg Pow Range Reciprocal Round And Equal Greater GreaterOrEqual Less
+        Abs Ceil Floor Mod Neg Pow Range Reciprocal Round And Equal Greater GreaterOrEqual Less
         LessOrEqual Not Or Where ReduceMax ReduceMin ReduceProd ReduceSum ScatterND Size
     """,
 }

@@ -1,4 +1,4 @@
-"""How the weights and the bias of a float convolution are stored: quantized, or shared with another step.
+"""How the weights and the bias of a float layer are stored: quantized, or shared with another step.
 
 This module draws such operands, and has their features and one misreading.
 """
@@ -45,7 +45,7 @@ def _bias_for(weights: Quantization, x_scale: float, factor: float = 1) -> Quant
 
 
 def draw_quantized(choices: Choices, request: StepRequest, operands: list[Tensor], axis: int) -> list[Tensor]:
-    """Draws how to quantize the weights and the bias of a convolution that reads a dequantized input.
+    """Draws how to quantize the weights and the bias of a layer that reads a dequantized input.
 
     `axis` is that of the output channels in the weights. Now and then an operand stays a float.
     """
@@ -178,7 +178,7 @@ def _write_shared(context: StepContext, value: str) -> list[Plan]:
     return [with_steps(context.plan, lambda step: step.with_tensor(1, shared=value == "yes"))]
 
 
-WEIGHT_FEATURES = (
+QUANTIZATION_FEATURES = (
     _quantization_feature(
         "weight_type", "weights stored as", ("float", "int8", "uint8"), attrgetter("dtype"), _with_type
     ),
@@ -194,5 +194,9 @@ WEIGHT_FEATURES = (
         words="bias scale",
         unusual=frozenset({"own"}),
     ),
+)
+"""The features of how a layer's weights and bias are quantized."""
+WEIGHT_FEATURES = (
+    *QUANTIZATION_FEATURES,
     switch("shared_weights", _is_shared, _write_shared, words="shared weights", once=True),
 )

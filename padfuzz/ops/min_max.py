@@ -1,0 +1,131 @@
+"""Min and Max: https://onnx.ai/onnx/operators/onnx__Max.html"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+
+import numpy as np
+
+from padfuzz.model.case import Node
+from padfuzz.model.plan import SWAPPED, Plan, Step, Tensor
+from padfuzz.ops.arithmetic import BROADCAST_FEATURES, Broadcasting, draw_constant
+from padfuzz.ops.core.base import ALL_OPERANDS, Choices, StepRequest
+from padfuzz.ops.core.features import Feature, StepContext, condition
+from padfuzz.ops.core.grid import either, grid_of
+from padfuzz.ops.core.quantized_operands import maybe_quantized
+from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.traits import Trait
+from padfuzz.ops.core.values import Value, affordable, require, unjudged
+
+_BROADCASTS_SINCE = 8
+_INTEGERS_SINCE = 12
+_BOUNDS = {"Max": (0, -1, -2, -3, -4, 1, 2), "Min": (6, 4, 3, 2, 1, 0, -2)}
+"""The bounds to draw. They lie among an input's values, and those of a Max and a Min sometimes cross."""
+_CONSTANT_COUNTS = (*[1] * 10, 2, 2, 2, 2, 2, 0)
+
+
+def extremum(sem: Semantics, node: Node, first: Value, *others: Value) -> list[Value]:
+    """Evaluates Min or Max. The spec does not say what they make of a NaN."""
+    operands = (first, *others)
+    require(len({x.array.dtype for x in operands}) == 1, "all operands must have one type")
+    shapes = {x.array.shape for x in operands}
+    require(len(shapes) == 1 or sem.opset >= _BROADCASTS_SINCE, f"{node.op} broadcasts from opset 8")
+    affordable(np.broadcast_shapes(*shapes))
+    y = np.asarray(reduce(np.minimum if node.op == "Min" else np.maximum, [x.array for x in operands]))
+    tolerances = [x.tolerance for x in operands if x.tolerance is not None]
+    result = Value(y)
+    if tolerances:
+        widest = np.asarray(reduce(np.maximum, tolerances, np.zeros(y.shape)))
+        result = Value(y, widest, grid=either(map(grid_of, operands)))
+    if (y != y).any():
+        result = Value(y, unjudged(result.tolerance, y != y, y.shape))
+    return [result]
+
+
+def _read_operands(context: StepContext) -> str:
+    count = len(context.step.inputs)
+    return "gt2" if count > 2 else str(count)
+
+
+def _write_operands(context: StepContext, value: str) -> Iterator[Plan]:
+    data, *others = context.step.inputs
+    others += [Tensor((), context.x.dtype.name, np.array([bound])) for bound in (2, 1)]
+    choices = {"1": [[]], "2": [others[:1], others[1:2]], "gt2": [others[:2]]}[value]
+    for kept in choices:
+        yield context.replaced(context.step._replace(inputs=(data, *kept)))
+
+
+def _constants(step: Step) -> list[float]:
+    """Every element of a step's constant operands."""
+    return [number for x in step.inputs if isinstance(x, Tensor) for number in x.array().ravel().tolist()]
+
+
+def _bounds_cross(context: StepContext) -> bool:
+    """Whether a Min reads a Max, or a Max a Min, and some bound of the Max is above one of the Min."""
+    step = context.step
+    for earlier in context.plan.steps[: context.index]:
+        if earlier.outputs[0] in step.names_read and {earlier.op, step.op} == {"Min", "Max"}:
+            bounds = {one.op: _constants(one) for one in (earlier, step)}
+            if max(bounds["Max"], default=-math.inf) > min(bounds["Min"], default=math.inf):
+                return True
+    return False
+
+
+_OPERANDS = Feature(
+    "operand_count",
+    ("2", "1", "gt2"),
+    _read_operands,
+    _write_operands,
+    words="operands",
+    only_if_used=True,
+    unusual=frozenset({"1"}),
+    phrases={"1": "a single operand", "gt2": "more than two operands"},
+)
+
+
+class Extremum(Broadcasting):
+    """Min or Max, of a value and up to two constants, or of two values."""
+
+    evaluate = staticmethod(extremum)
+    traits = Trait.EXACT | Trait.SHAPE_ARITHMETIC
+    order = 110  # After the other element-wise ops, so a fault that they have too is named after one of them.
+    since = _BROADCASTS_SINCE
+    integers_since = _INTEGERS_SINCE
+    inexact_operands = ALL_OPERANDS
+    operand_names = ("bound", "bound")
+    features = (
+        *BROADCAST_FEATURES,
+        _OPERANDS,
+        condition("bounds_cross", "a lower bound above the upper bound", _bounds_cross),
+    )
+
+    def draw(self, choices: Choices, request: StepRequest) -> Step:
+        count = choices.pick(_CONSTANT_COUNTS) if len(request.inputs) == 1 else 0
+        bounds = [self._draw_bound(choices, request) for _ in range(count)]
+        if len(bounds) == 1:
+            bounds = [maybe_quantized(choices, request, bounds[0])]
+        step = request.step(self, {}, *bounds)
+        if len(step.inputs) == 2 and choices.chance(10):
+            return step.edit(**{SWAPPED: True})
+        return step
+
+    def _draw_bound(self, choices: Choices, request: StepRequest) -> Tensor:
+        """Draws a constant operand. Most have one element, as those that an optimizer makes a Clip of."""
+        x = request.x
+        options = _BOUNDS[self.name]
+        values = np.roll(options, -choices.pick(range(len(options))))
+        if x.dtype == "uint8":
+            values = np.abs(values)
+        if choices.chance(22):
+            return Tensor(draw_constant(choices, x, may_grow=request.last).shape, x.dtype, values)
+        rank = len(x.shape)
+        highest_rank = rank + 1 if request.last else rank
+        return Tensor((1,) * choices.pick((*[0] * 9, min(1, rank), rank, highest_rank)), x.dtype, values[:1])
+
+
+OPS = (
+    Extremum("Max", rule="Max gives the largest of its operands, which are aligned at their last axis."),
+    Extremum("Min", rule="Min gives the least of its operands, which are aligned at their last axis."),
+)
