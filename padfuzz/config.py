@@ -24,6 +24,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "ops": (list, str),
     "opsets": (list, str, int),
     "patterns": (list, str),
+    "like": (list, str),
     "scope": (str,),
     "timeout": (str, int, float),
     "scheduler": (str,),

@@ -18,7 +18,7 @@ def close(report: Report) -> Report:
         target.explaining_seconds = round(target.explaining_seconds, 2)
         if not target.problem:
             target.problem = _problem(report, target)
-        report.notices += _notices(target)
+        report.notices += _notices(report, target)
     report.divergences = _divergences(report)
     report.gaps = _gaps(report)
     show_once(report)
@@ -53,16 +53,24 @@ def _problem(report: Report, target: TargetReport) -> str:
         return f"No oracle decides the difference in {target.undecided} of {spec}'s cases."
     # One shard may be too small to reach a rewrite. Its run is judged when the shards are merged.
     is_whole_run = report.command == "run" and len(report.shards) != 1
+    if report.like and target.role == Role.OPTIMIZER:
+        # A new build may have a rewrite that the old one lacks, or the other way round.
+        together = report.targets if report.command == "compare" else [target]
+        if (is_whole_run or report.command == "compare") and not any(t.variants_rewritten for t in together):
+            return (
+                f"The optimizer {spec} rewrote none of {target.variants} variants, so nothing was tested. "
+                "Give --like a model that it rewrites."
+            )
     did_nothing = target.watched > 0 and target.changed == 0 and target.mismatched == 0
     if target.role == Role.OPTIMIZER and did_nothing and is_whole_run:
         return (
             f"The optimizer {spec} changed none of {target.watched} graphs, so nothing was tested. "
-            "Draw more cases, or graphs that it rewrites."
+            "Give --like a model that it rewrites, or draw more cases."
         )
     return ""
 
 
-def _notices(target: TargetReport) -> list[str]:
+def _notices(report: Report, target: TargetReport) -> list[str]:
     """Returns what is worth saying of a target that is not a finding."""
     notices = []
     for what, count in target.flaky.items():
@@ -74,7 +82,12 @@ def _notices(target: TargetReport) -> list[str]:
     if target.unexplained:
         notices.append(f"the run ended before {target.unexplained} of its mismatches were explained")
     if target.watched and not target.changed:
-        notices.append(f"it changed none of {target.watched} graphs, so no rewrite was tested")
+        advice = (
+            "" if report.like or report.scope else "; --like MODEL draws graphs like one that it rewrites"
+        )
+        notices.append(f"it changed none of {target.watched} graphs, so no rewrite was tested{advice}")
+    if target.undecided:
+        notices.append(f"no oracle decides the difference in {target.undecided} of its cases")
     for fold, counts in sorted(target.folds.items()):
         if undone := counts.get("undone"):
             total = sum(counts.values())

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from padfuzz.campaign.changes import way_of
 from padfuzz.campaign.replays import Result, Verification
 from padfuzz.campaign.report import FindingReport
 from padfuzz.environments.spec import Spec
 from padfuzz.judge.severity import worst
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
-from padfuzz.triage.cause import Known
+from padfuzz.triage.cause import Known, Way
 
 
 @dataclass(eq=False)
@@ -42,6 +44,11 @@ class TrackedFinding:
     def id(self) -> str:
         """The finding's id."""
         return self.entry.finding.id
+
+    @cached_property
+    def own_way(self) -> Way:
+        """Its symptom, its trigger and its example."""
+        return way_of(self.entry)
 
     @property
     def is_failing(self) -> bool:

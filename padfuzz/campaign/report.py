@@ -52,6 +52,14 @@ class Tally(msgspec.Struct, kw_only=True):
     """The cases for which it was checked whether the target rewrote the graph."""
     changed: int = 0
     """Those of them that it did rewrite."""
+    variants: int = 0
+    """The cases that were variants, of the models of `--like` or of the corpus's entries."""
+    variants_rewritten: int = 0
+    """Those of them that the target rewrote."""
+    variants_unjudged: int = 0
+    """Those of them that were invalid, or for which no oracle had an answer."""
+    variants_by_model: dict[str, dict[str, int]] = {}
+    """For each model, how many of its variants were "drawn", "rewritten" and "unjudged"."""
     passes_fired: dict[str, bool] = {}
     """For each optimization pass, whether it was seen to change a graph."""
     paths: dict[str, int] = {}
@@ -87,6 +95,18 @@ class Tally(msgspec.Struct, kw_only=True):
         self.watched += 1
         if changed:
             self.changed += 1
+
+    def count_variant(self, model: str, *, rewritten: bool = False, unjudged: bool = False) -> None:
+        """Counts a case as a variant of a model."""
+        counts = self.variants_by_model.setdefault(model, {"drawn": 0, "rewritten": 0, "unjudged": 0})
+        self.variants += 1
+        counts["drawn"] += 1
+        if rewritten:
+            self.variants_rewritten += 1
+            counts["rewritten"] += 1
+        if unjudged:
+            self.variants_unjudged += 1
+            counts["unjudged"] += 1
 
     @contextmanager
     def timing_triage(self) -> Iterator[None]:
@@ -207,6 +227,8 @@ class Report(msgspec.Struct, kw_only=True):
     ops: list[str] = []
     opsets: list[int] = []
     patterns: list[str] = []
+    like: list[str] = []
+    """The paths that were given to `--like`."""
     cases: int = 0
     scope: str | None = None
     """For a sweep, the name of its scope."""

@@ -8,23 +8,27 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from padfuzz.campaign.recipes import try_trial_of
 from padfuzz.campaign.report import Tally
-from padfuzz.campaign.sources import Cases
+from padfuzz.campaign.sources import Cases, NumberedCase
 from padfuzz.campaign.watchers.coverage import count_coverage, covered
 from padfuzz.campaign.watchers.passes import PassWatcher
 from padfuzz.campaign.watchers.paths import PathWatcher
+from padfuzz.campaign.watchers.variants import count_variant
 from padfuzz.environments.spec import Spec
-from padfuzz.interpreter import Undefined
-from padfuzz.interpreter.trial import Trial, from_plan
+from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.batches import Batches, BatchOnlyFault
 from padfuzz.judge.experience import Experience, FeatureValues, feature_values
 from padfuzz.judge.severity import is_usual
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
+from padfuzz.model.plan import Plan
 from padfuzz.plans.edits import main_step
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
+from padfuzz.triage.known_models import KnownModels
 from padfuzz.triage.location import locations
+from padfuzz.triage.planless import has_plan, vetted
 from padfuzz.triage.probe import Mismatch
 
 # Every shortcut is waived for one case in so many, in case it hides a fault.
@@ -75,9 +79,18 @@ class _Candidate(NamedTuple):
 
     number: int
     trial: Trial
+    variant_of: str
     traits: FeatureValues
     causes_met: list[Cause]
     """The causes to skip whose trigger it meets."""
+
+    @classmethod
+    def of(cls, case: NumberedCase, trial: Trial, causes: Sequence[Cause]) -> _Candidate:
+        """Reads a case's features. One without a plan has none, so it meets no trigger and is always sent."""
+        if not has_plan(trial):
+            return cls(case.number, trial, case.variant_of, FeatureValues(), [])
+        causes_met = [cause for cause in causes if any(locations(trial, cause.trigger))]
+        return cls(case.number, trial, case.variant_of, feature_values(trial), causes_met)
 
 
 class TargetSession:
@@ -86,6 +99,7 @@ class TargetSession:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.experience = Experience()
+        self.known_models = KnownModels(target)
         self.failed_with_trigger = Counter[str]()
         """For each cause's id, how many of the cases that met its trigger failed."""
         self.right_with_trigger = Counter[str]()
@@ -112,7 +126,8 @@ class TargetSession:
         coverage = []
         for candidate, verdict in zip(candidates, verdicts, strict=True):
             self._learn_from(candidate, verdict, tally)
-            coverage.append((covered(candidate.trial, candidate.traits), verdict.status))
+            if has_plan(candidate.trial):
+                coverage.append((covered(candidate.trial, candidate.traits), verdict.status))
             if verdict.failed:
                 mismatches[candidate.number] = Mismatch(candidate.trial, verdict)
         count_coverage(tally, coverage)
@@ -129,7 +144,7 @@ class TargetSession:
         for i, verdict in zip(rest, self.target.judge_each([trials[i] for i in rest]), strict=True):
             if verdict.kind is Kind.HANG:
                 verdict = self._reconsider_hang(trials[i], verdict)
-            verdicts[i] = verdict
+            verdicts[i] = vetted(self.target, trials[i], verdict)
         return [verdicts[i] for i in range(len(trials))]
 
     def is_futile(self, cause: Cause, number: int) -> bool:
@@ -149,22 +164,27 @@ class TargetSession:
     ) -> list[_Candidate]:
         """Builds the cases that are to be sent. The others are counted as skipped or ambiguous."""
         candidates = []
-        for number, plan in cases.plans(self.target.max_opset):
-            if skipping.unpromising and not is_sampled(number, self._paths.one_in(plan.pattern)):
+        for case in cases.each(self.target.max_opset):
+            if skipping.unpromising and self._is_of_an_exhausted_pattern(case):
                 tally.skipped += 1
                 continue
-            try:
-                trial = from_plan(plan, strict=strict)
-            except Undefined:
+            trial = try_trial_of(case.recipe, strict=strict) if case.recipe else None
+            if trial is None:
                 tally.ambiguous += 1
-                continue
-            causes_met = [cause for cause in skipping.known_causes if any(locations(trial, cause.trigger))]
-            candidate = _Candidate(number, trial, feature_values(trial), causes_met)
-            if self._should_skip(candidate, skipping):
+            elif self._should_skip(candidate := _Candidate.of(case, trial, skipping.known_causes), skipping):
                 tally.skipped += 1
             else:
                 candidates.append(candidate)
+                continue
+            if case.variant_of:
+                tally.count_variant(case.variant_of, unjudged=trial is None)
         return candidates
+
+    def _is_of_an_exhausted_pattern(self, case: NumberedCase) -> bool:
+        """Whether a case is skipped because its pattern no longer reaches rare paths. A variant never is."""
+        if case.variant_of or not isinstance(case.recipe, Plan):
+            return False
+        return not is_sampled(case.number, self._paths.one_in(case.recipe.pattern))
 
     def _should_skip(self, candidate: _Candidate, skipping: Skipping) -> bool:
         is_refused = skipping.unpromising and self.experience.refusals.always_refuses(candidate.traits)
@@ -177,6 +197,8 @@ class TargetSession:
         trial = candidate.trial
         if self.target.info.batch == 1 or trial.case.opset > self.target.max_opset:
             return False
+        if not has_plan(trial):
+            return False  # Only a plan can be written with other names.
         if trial.hints:
             return False  # Hints would apply to the whole model.
         if trial.must_refuse or "negative-same" in trial.truth.ambiguities:
@@ -208,7 +230,9 @@ class TargetSession:
         """Counts a verdict, and passes it to all that learns from the target's answers."""
         trial = candidate.trial
         tally.count(verdict)
-        if verdict.status is Status.UNSUPPORTED and is_usual(trial):
+        if candidate.variant_of:
+            count_variant(tally, candidate.variant_of, self.target, trial, verdict)
+        if verdict.status is Status.UNSUPPORTED and has_plan(trial) and is_usual(trial):
             tally.count_usual_refusal(verdict.message, trial.plan.steps[main_step(trial.plan)].op)
         self.experience.refusals.learn(candidate.traits, verdict)
         if self.target.info.slow:

@@ -1,13 +1,24 @@
-"""Where a campaign's cases come from: drawn from a seed, or given as plans."""
+"""Where a campaign's cases come from: drawn from a seed, or given. `variants` has two more sources."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from padfuzz.campaign.recipes import Recipe
 from padfuzz.model.plan import Plan
 from padfuzz.strategies._scope import campaign_scope
 from padfuzz.triage.reduce import Keep
+
+
+class NumberedCase(NamedTuple):
+    """One case of a source."""
+
+    number: int
+    recipe: Recipe | None
+    """None if no case with this number could be drawn."""
+    variant_of: str = ""
+    """For a variant, the name of the model that it was drawn from."""
 
 
 class Source(Protocol):
@@ -17,7 +28,7 @@ class Source(Protocol):
     def keep(self) -> Keep:
         """What the reducer must preserve when it minimizes one of these cases."""
 
-    def plan(self, number: int, max_opset: int) -> Plan:
+    def case(self, number: int, max_opset: int) -> NumberedCase:
         """Returns the case with this number, for a target that reads opsets up to `max_opset`."""
 
 
@@ -37,8 +48,12 @@ class Drawn(NamedTuple):
         """A minimized example stays within the ops and opsets that the user asked for."""
         return Keep(self.opsets, op_and_kind=bool(self.ops))
 
-    def plan(self, number: int, max_opset: int) -> Plan:
+    def case(self, number: int, max_opset: int) -> NumberedCase:
         """Draws the case with this number."""
+        return NumberedCase(number, self.plan(number, max_opset))
+
+    def plan(self, number: int, max_opset: int) -> Plan:
+        """Draws the plan of the case with this number."""
         if self.opsets:
             # An opset that the user asked for is never exchanged for one that the target reads.
             max_opset = max(self.opsets)
@@ -46,15 +61,15 @@ class Drawn(NamedTuple):
 
 
 class Listed(NamedTuple):
-    """Cases whose plans already exist, such as those of a corpus."""
+    """Cases that already exist, such as those of a corpus."""
 
-    plans: Sequence[Plan] | Mapping[int, Plan]
-    """A sequence numbers its plans from 0. A mapping gives each its number."""
+    recipes: Sequence[Recipe] | Mapping[int, Recipe]
+    """A sequence numbers its cases from 0. A mapping gives each its number."""
     keep: Keep = Keep(symptom=True)
 
-    def plan(self, number: int, max_opset: int) -> Plan:
-        """Returns the plan as it was given, whatever its opset."""
-        return self.plans[number]
+    def case(self, number: int, max_opset: int) -> NumberedCase:
+        """Returns the case as it was given, whatever its opset."""
+        return NumberedCase(number, self.recipes[number])
 
 
 class Cases(NamedTuple):
@@ -67,15 +82,15 @@ class Cases(NamedTuple):
     numbers: Sequence[int]
 
     @classmethod
-    def given(cls, plans: Mapping[int, Plan]) -> Cases:
-        """Returns exactly these plans as cases. Each key is the number by which a report names the case."""
-        return cls(Listed(plans), list(plans))
+    def given(cls, recipes: Mapping[int, Recipe]) -> Cases:
+        """Returns exactly these cases. Each key is the number by which a report names the case."""
+        return cls(Listed(recipes), list(recipes))
 
     def split(self, size: int) -> tuple[Cases, Cases]:
         """Returns the first `size` cases, and the rest."""
         return Cases(self.source, self.numbers[:size]), Cases(self.source, self.numbers[size:])
 
-    def plans(self, max_opset: int) -> Iterator[tuple[int, Plan]]:
-        """Yields the number and the plan of each case."""
+    def each(self, max_opset: int) -> Iterator[NumberedCase]:
+        """Yields each case, for a target that reads opsets up to `max_opset`."""
         for number in self.numbers:
-            yield number, self.source.plan(number, max_opset)
+            yield self.source.case(number, max_opset)

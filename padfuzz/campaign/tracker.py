@@ -29,9 +29,9 @@ from padfuzz.store.finding import Finding, finding_of
 from padfuzz.store.layout import case_files
 from padfuzz.targets.base import Role
 from padfuzz.triage.batched import batched_id
-from padfuzz.triage.cause import Cause, Known
+from padfuzz.triage.cause import Cause, Known, Way
 from padfuzz.triage.describe import TargetFacts
-from padfuzz.triage.evidence import Succession
+from padfuzz.triage.evidence import AsModel, Succession
 from padfuzz.triage.identify import precedence
 from padfuzz.triage.ids import digest, id_of
 from padfuzz.triage.probe import Mismatch, is_distinctive
@@ -104,6 +104,15 @@ class FindingTracker:
             record.finding
             for record in self._records.values()
             if record.finding.unsteady and not record.finding.batched and record.result is not Result.CHANGED
+        ]
+
+    @property
+    def planless(self) -> list[Way]:
+        """The faults that were reduced as models, and whose examples fail as they did."""
+        return [
+            record.own_way
+            for record in self._records.values()
+            if isinstance(record.finding.sighting, AsModel) and record.result in (None, Result.FAILS)
         ]
 
     def stored(self) -> list[Stored]:

@@ -66,6 +66,8 @@ def run(
     ops: tuple[str, ...],
     opsets: tuple[list[int], ...],
     patterns: tuple[str, ...],
+    like: tuple[Path, ...],
+    run_script: bool,
     shard: tuple[int, int],
     corpus: Path | None,
     reports: Path,
@@ -75,6 +77,7 @@ def run(
     """Test the targets on random cases, and save one finding per bug."""
     from padfuzz.campaign.engine import Options
     from padfuzz.cli import session
+    from padfuzz.commands.like import LikePaths
     from padfuzz.commands.run import Shard, fuzz
     from padfuzz.targets.registry import DEFAULT
 
@@ -84,8 +87,8 @@ def run(
     store = _prepare_folders(corpus, reports)
     with session.stop_on_signals() as stop:
         chosen = Options(seconds=seconds, stop=stop, **settings)
-        report = session.follow(fuzz(specs, store, source, cases, Shard(*shard), chosen))
-        session.finish(report, as_json, reports)
+        progress = fuzz(specs, store, source, cases, Shard(*shard), chosen, LikePaths(like, run_script))
+        session.finish(session.follow(progress), as_json, reports)
 
 
 @click.command()
@@ -106,6 +109,8 @@ def compare(
     ops: tuple[str, ...],
     opsets: tuple[list[int], ...],
     patterns: tuple[str, ...],
+    like: tuple[Path, ...],
+    run_script: bool,
     shard: tuple[int, int],
     corpus: Path | None,
     reports: Path,
@@ -120,6 +125,7 @@ def compare(
     from padfuzz.campaign.report import Comparison
     from padfuzz.cli import session
     from padfuzz.commands.compare import compare
+    from padfuzz.commands.like import LikePaths
     from padfuzz.commands.run import Shard
     from padfuzz.environments.spec import parse
 
@@ -130,10 +136,11 @@ def compare(
     if not options.is_on_command_line("corpus"):
         store = None  # The corpus of the settings file is for `run`.
     share = Shard(*shard)
+    likes = LikePaths(like, run_script)
     report = Comparison(command="compare", shards=share.labels(), keep_rewrites=keep_rewrites)
     with session.stop_on_signals() as stop:
         chosen = Options(seconds=seconds, stop=stop, **settings)
-        progress = compare(specs, store, source, share.indices(cases), report, chosen)
+        progress = compare(specs, store, source, share.indices(cases), report, chosen, likes)
         session.finish(session.follow(progress), as_json, reports)
 
 

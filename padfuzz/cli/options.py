@@ -78,8 +78,8 @@ class Opsets(click.ParamType):
         return opsets
 
 
-class _Folder(click.Path):
-    """A folder's path. It expands `~` itself, since no shell has seen a value from the settings file."""
+class _Path(click.Path):
+    """A path. It expands `~` itself, since no shell has seen a value from the settings file."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         """Returns the path."""
@@ -88,16 +88,44 @@ class _Folder(click.Path):
         return super().convert(os.path.expanduser(value), param, ctx)
 
 
+_GROUPS = {
+    "core": "lone nodes, and Pad before a pool or a convolution",
+    "blocks": "window ops with the arithmetic, normalization, activations and joins around them",
+    "quantized": "ops between QuantizeLinear and DequantizeLinear, QLinearConv and ConvInteger",
+    "wide": "many channels and long rows, which select other kernels",
+    "layout": "ops that move elements, such as Reshape, Transpose, Slice and Concat, beside each other",
+    "numeric": "arithmetic, Min, Max, Cast and normalization, beside each other",
+    "free": "graphs that grow freely: any op after any other, in a row or side by side",
+}
+"""What each group of patterns draws."""
+_MOST_OPS_NAMED = 2  # A step that may have more is shown by its first, so that a pattern fits on a line.
+
+
+def _pattern_help() -> str:
+    """What each group and each pattern draws, as lines that click need not wrap."""
+    from padfuzz.strategies._patterns import PATTERNS
+
+    def step_in_words(names: Sequence[str]) -> str:
+        return "/".join(names) if len(names) <= _MOST_OPS_NAMED else f"{names[0]}/..."
+
+    drawn = dict(_GROUPS)
+    for name, (pattern, *_) in PATTERNS.items():
+        drawn.setdefault(name, " ".join(step_in_words(use.names) for use in pattern.steps))
+    lines = [
+        textwrap.fill(f"{name}: {words}", _HELP_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+        for name, words in drawn.items()
+    ]
+    groups, patterns = "\n".join(lines[: len(_GROUPS)]), "\n".join(lines[len(_GROUPS) :])
+    # \b keeps click from wrapping a paragraph again, at the hyphens.
+    return f"The groups draw:\n\n\b\n{groups}\n\nThe patterns draw these ops:\n\n\b\n{patterns}"
+
+
 class _PatternOption(click.Option):
     """The `--pattern` option. Its help is made only when it is shown, since listing patterns imports onnx."""
 
     def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
         """Returns the option's line of `--help`."""
-        from padfuzz.strategies._patterns import PATTERNS
-
-        names = textwrap.fill(", ".join(PATTERNS), _HELP_WIDTH, break_on_hyphens=False)
-        # \b keeps click from wrapping the paragraph again, at the hyphens.
-        self.help = f"Draw only graphs of these patterns, or groups of patterns:\n\n\b\n{names}"
+        self.help = f"Draw only graphs of these patterns, or groups of patterns. {_pattern_help()}"
         return super().get_help_record(ctx)
 
 
@@ -127,7 +155,7 @@ def _cores() -> int:
     return os.cpu_count() or 1
 
 
-FOLDER = _Folder(file_okay=False, path_type=Path)
+FOLDER = _Path(file_okay=False, path_type=Path)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document, and nothing else.")
 targets = click.option(
     "--target",
@@ -192,4 +220,18 @@ def drawing(command: Command) -> Command:
         click.option("--op", "ops", multiple=True, metavar="OP", help="Draw only graphs that have this op."),
         click.option("--opset", "opsets", multiple=True, type=Opsets(), help="Draw only these opsets."),
         click.option("--pattern", "patterns", cls=_PatternOption, multiple=True, metavar="NAME"),
+        click.option(
+            "--like",
+            multiple=True,
+            type=_Path(path_type=Path),
+            metavar="MODEL",
+            help=(
+                "Draw variants of this model, such as one that your rewrite handles. It takes what `repro` "
+                "reads, or a folder of models, and may be repeated. With --pattern, half of the cases are "
+                "variants."
+            ),
+        ),
+        click.option(
+            "--run-script", is_flag=True, help="Run a MODEL that is a Python script, and take its model."
+        ),
     )

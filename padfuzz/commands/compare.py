@@ -27,16 +27,16 @@ from padfuzz.campaign.comparison.regressions import Suspect
 from padfuzz.campaign.comparison.sorting import FindingSorter, failing_ids
 from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.engine import POLL_SECONDS, Campaign, Options, install_targets, setup_for, versions
+from padfuzz.campaign.recipes import opset_in, trial_of
 from padfuzz.campaign.replays import Stored
 from padfuzz.campaign.report import Comparison, FindingReport, ReadingChange, Report, TargetReport
 from padfuzz.campaign.schedule.queue import TargetQueue
-from padfuzz.campaign.sources import Cases, Drawn
+from padfuzz.campaign.sources import Cases, Drawn, Source
 from padfuzz.campaign.tasks import Startup, start_target
 from padfuzz.campaign.tasks.cases import FailedCase
 from padfuzz.campaign.tracker import FindingTracker
-from padfuzz.commands.run import describe_source
+from padfuzz.commands.like import NO_LIKES, LikePaths, source_for
 from padfuzz.environments.spec import Spec
-from padfuzz.interpreter.trial import from_plan
 from padfuzz.store.corpus import Corpus
 from padfuzz.store.entry import Entry
 from padfuzz.targets.base import Role
@@ -52,28 +52,28 @@ _T = TypeVar("_T")
 def compare(
     specs: tuple[Spec, Spec],
     corpus: Corpus | None,
-    source: Drawn,
+    drawn: Drawn,
     numbers: range,
     report: Comparison,
     options: Options,
+    likes: LikePaths = NO_LIKES,
 ) -> Iterator[Report]:
-    """Compares an old and a new target on these cases of `source`, and yields `report` as it is filled in.
+    """Compares an old and a new target on these numbered cases, and yields `report` as it is filled in.
 
     Raises PadfuzzError if a target cannot be started.
     """
-    describe_source(report, source)
+    old_spec, new_spec = specs
+    names = [old_spec.name, new_spec.name]
+    known = corpus.entries() if corpus else []
+    source = source_for(report, drawn, likes, known, names)
     install_targets(specs, options)
     # The trackers write nothing: the findings are saved at the end, and only if there is a corpus.
     scratch = Corpus(corpus.folder if corpus else Path(), read_only=True)
-    known = []
     if corpus:
         corpus.prepare()
-        known = corpus.entries()
     report.strict = options.strict
     report.versions = versions()
     report.targets = [TargetReport(name=spec.name, spec=spec.text) for spec in specs]
-    old_spec, new_spec = specs
-    names = [old_spec.name, new_spec.name]
     comparer = _Comparer(report, specs, source, options)
     yield from comparer.draw(numbers)
     old = FindingTracker(scratch, known, old_spec, names)
@@ -109,7 +109,9 @@ class _Interrupted(Exception):
 class _Comparer:
     """The stages of one comparison, in the order in which `compare` calls them."""
 
-    def __init__(self, report: Comparison, specs: tuple[Spec, Spec], source: Drawn, options: Options) -> None:
+    def __init__(
+        self, report: Comparison, specs: tuple[Spec, Spec], source: Source, options: Options
+    ) -> None:
         self._report = report
         self._specs = specs
         self._source = source
@@ -179,13 +181,13 @@ class _Comparer:
         left_alone = []
         kept = Counter[str]()
         for pairing in self._pairings:
-            left_alone += [from_plan(plan, strict=self._options.strict) for plan in pairing.left_alone]
+            left_alone += [trial_of(recipe, strict=self._options.strict) for recipe in pairing.left_alone]
             kept += pairing.kept
         triggers = [old.entries[finding_id].finding.trigger for finding_id in failing_ids(old)]
         lost = lost_rewrites.not_excused_by_a_fix(left_alone, kept, triggers)
         fixes = [Stored.of(new.entries[line.id]) for line in new.lines.values() if line.rewrite_lost]
         if fixes:
-            lost += [from_plan(plan) for plan in self._in_job(left_alone_near_entries, new.spec, fixes)]
+            lost += [trial_of(plan) for plan in self._in_job(left_alone_near_entries, new.spec, fixes)]
         self._report.rewrites_lost = lost_rewrites.by_ops(lost)
 
     def list_changed_readings(self) -> None:
@@ -219,10 +221,10 @@ class _Comparer:
         old_max, new_max = (startup.max_opset for startup in self._startups)
         if old_max <= new_max or self._report.opsets:  # Opsets that were asked for have been drawn.
             return []
-        drawn = Cases(self._source, range(_LOST_OPSET_CASES)).plans(old_max)
-        too_new = {number: plan for number, plan in drawn if plan.opset > new_max}
+        drawn = Cases(self._source, range(_LOST_OPSET_CASES)).each(old_max)
+        too_new = {number: recipe for number, recipe, _ in drawn if recipe and opset_in(recipe) > new_max}
         pairing = self._in_job(judge_pairs, Cases.given(too_new))
-        return [Suspect(case.plan, case.verdict) for case in pairing.only_old_right]
+        return [Suspect(case.recipe, case.verdict) for case in pairing.only_old_right]
 
     def _in_job(self, work: Callable[..., _T], *arguments: object) -> _T:
         """Calls `work(setup, *arguments)` where the targets are, maybe on a cluster. Raises _Interrupted."""

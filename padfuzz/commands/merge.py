@@ -13,6 +13,7 @@ from padfuzz.campaign.joining import ShardEntry, join
 from padfuzz.campaign.records import refresh
 from padfuzz.campaign.report import FORMAT, STATUSES, FindingReport, Report, TargetReport
 from padfuzz.campaign.sharing import file_shared
+from padfuzz.commands.like import NOT_USED
 from padfuzz.commands.shards import missing_shards
 from padfuzz.errors import InputError
 from padfuzz.judge.severity import worst
@@ -51,6 +52,7 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
 
     parts = list(reports.values())
     notices = list(missing.values())
+    notices += [notice for report in parts for notice in report.notices if notice.startswith(NOT_USED)]
     seeds = {report.seed for report in parts}
     if len(seeds) > 1:
         notices.append(f"The seeds differ ({', '.join(sorted(map(str, seeds)))}), so these are several runs.")
@@ -61,6 +63,7 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
     merged = replace(
         parts[0],
         seed=parts[0].seed if len(seeds) == 1 else None,
+        like=list(dict.fromkeys(path for report in parts for path in report.like)),
         cases=max((target.cases for target in targets), default=0),
         shards=sorted({shard for report in parts for shard in report.shards}),
         interrupted=any(report.interrupted for report in parts),

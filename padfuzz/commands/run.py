@@ -13,8 +13,8 @@ from padfuzz.campaign.schedule.queue import TargetQueue
 from padfuzz.campaign.sharing import file_shared
 from padfuzz.campaign.sources import Drawn
 from padfuzz.campaign.tracker import FindingTracker
+from padfuzz.commands.like import NO_LIKES, LikePaths, source_for
 from padfuzz.environments.spec import Spec
-from padfuzz.model.opsets import NEWEST
 from padfuzz.store.corpus import Corpus
 
 
@@ -37,17 +37,14 @@ class Shard(NamedTuple):
         return [f"{self.number}/{self.of}"]
 
 
-def describe_source(report: Report, source: Drawn) -> None:
-    """Records in a report which cases are drawn. Raises InputError for a bad op, opset or pattern."""
-    source.plan(0, NEWEST)  # So that the error is raised now, and not in a job.
-    report.seed = source.seed
-    report.ops = sorted(source.ops)
-    report.opsets = list(source.opsets)
-    report.patterns = list(source.patterns)
-
-
 def fuzz(
-    specs: Sequence[Spec], corpus: Corpus, source: Drawn, cases: int | None, shard: Shard, options: Options
+    specs: Sequence[Spec],
+    corpus: Corpus,
+    drawn: Drawn,
+    cases: int | None,
+    shard: Shard,
+    options: Options,
+    likes: LikePaths = NO_LIKES,
 ) -> Iterator[Report]:
     """Runs a campaign, saves its findings in the corpus, and yields the report as it grows.
 
@@ -55,9 +52,9 @@ def fuzz(
     those that are unlikely to show anything new are mostly skipped.
     """
     report = Report(command="run", shards=shard.labels())
-    describe_source(report, source)
-    corpus.prepare()
     entries = corpus.entries()
+    source = source_for(report, drawn, likes, entries, [spec.name for spec in specs])
+    corpus.prepare()
     queues = [
         TargetQueue(
             FindingTracker(corpus, entries, spec),

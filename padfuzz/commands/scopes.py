@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from padfuzz.campaign.sources import NumberedCase
 from padfuzz.model.opsets import has_attribute, versions_of
 from padfuzz.model.plan import SWAPPED, Plan, Shape, Step, Tensor
 from padfuzz.triage.reduce import Keep
@@ -286,8 +287,12 @@ class Swept(NamedTuple):
         _, starts = _grids(self.scope)
         return starts[-1]
 
+    def case(self, number: int, max_opset: int) -> NumberedCase:
+        """Builds the case with this number."""
+        return NumberedCase(number, self.plan(number, max_opset))
+
     def plan(self, number: int, max_opset: int) -> Plan:
-        """Builds the case with this number. Its opset is part of the case, so `max_opset` is ignored."""
+        """Builds the plan with this number. Its opset is part of the case, so `max_opset` is ignored."""
         grids, starts = _grids(self.scope)
         index = bisect_right(starts, number) - 1
         return grids[index].plan(number - starts[index])

@@ -18,7 +18,7 @@ class _CaseOptions(NamedTuple):
 
     seed: int | None
     scope: tuple[str | int, ...]
-    """The ops, opsets and patterns that the run was limited to."""
+    """The ops, opsets and patterns that the run was limited to, and the paths of `--like`."""
 
 
 def missing_shards(reports: dict[Path, Report]) -> dict[str, list[str]]:
@@ -36,7 +36,7 @@ def missing_shards(reports: dict[Path, Report]) -> dict[str, list[str]]:
     # Several whole runs can be merged. Parts of several were most likely meant to be one.
     if len(incomplete_runs) > 1:
         (a, first), (b, second), *_ = incomplete_runs.items()
-        why = "their --op or --opset differ"
+        why = "their --op, --opset, --pattern or --like differ"
         if a.seed != b.seed:
             why = f"their seeds differ ({a.seed} and {b.seed})"
         raise InputError(f"{first} and {second} are shards of different runs: {why}.")
@@ -60,7 +60,7 @@ def _shards_by_run(reports: dict[Path, Report]) -> dict[tuple[_CaseOptions, str]
     """By run and target, the folder of each shard. Raises InputError if two shards have cases in common."""
     runs = defaultdict[tuple[_CaseOptions, str], dict[str, Path]](dict)
     for folder, report in reports.items():
-        options = _CaseOptions(report.seed, (*report.ops, *report.opsets, *report.patterns))
+        options = _CaseOptions(report.seed, (*report.ops, *report.opsets, *report.patterns, *report.like))
         for target in report.targets:
             folders = runs[options, target.spec]
             for shard in report.shards or [_WHOLE]:

@@ -62,7 +62,8 @@ class _SweepQueue(TargetQueue):
         scope = self._scope
         self.report.add(earlier.report)
         self.todo = [Cases(scope, range(start, stop, step)) for start, stop, step in earlier.todo]
-        for number, plan in Cases(scope, earlier.unexplained).plans(startup.max_opset):
+        for number in earlier.unexplained:
+            plan = scope.plan(number, startup.max_opset)
             self.waiting.add_last([FailedCase(number, plan, scope.keep, verdict=None)])
         for earlier_line in earlier.findings:
             self._resume_finding(earlier_line)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 
 from padfuzz.audit.report import ModelReport
 from padfuzz.campaign.report import FAILING, Comparison, Report
-from padfuzz.reports import coverage, tables
+from padfuzz.reports import coverage, tables, variants
 from padfuzz.reports.audit_contents import audit_document
 from padfuzz.reports.document import (
     Bullets,
@@ -32,7 +33,8 @@ def document_of(report: Report) -> Document:
     if isinstance(report, ModelReport):
         return audit_document(report)
 
-    sections = [tables.targets_section(report), _findings_section(report), _sweep_section(report)]
+    sections = [tables.targets_section(report), *variants.sections(report)]
+    sections += [_findings_section(report), _sweep_section(report)]
     title = f"padfuzz {report.command}: conformance summary"
     notice_prominence = Prominence.SECONDARY
     if isinstance(report, Comparison):
@@ -108,6 +110,8 @@ def _facts(report: Report) -> list[str]:
         facts.append(f"sweep of {report.scope}")
     if report.seed is not None:
         facts.append(f"seed {report.seed}")
+    if report.like:
+        facts.append(shlex.join(word for path in report.like for word in ("--like", path)))
     if report.shards:
         noun = "shard" if len(report.shards) == 1 else "shards"
         facts.append(f"{noun} {', '.join(report.shards)}")

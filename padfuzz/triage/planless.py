@@ -1,33 +1,31 @@
-"""Explaining a mismatch whose case has no plan, since the interpreter lacks one of its ops or it is deep.
+"""Cases that have no plan, since the interpreter lacks one of their ops or they are deep.
 
-Such a case is reduced as a model. No trigger is learnt, so its cause is described by its example, and
-explains no other case.
+Such a case is edited and reduced as a model. No trigger is learnt, so its cause is described by its example.
+`known_models` tells such causes apart.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import onnx
 
 from padfuzz.interpreter import Invalid
 from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.by_witnesses import failure_excuse
 from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.target import Target
 from padfuzz.judge.validity import new_checker_error
-from padfuzz.judge.verdict import Kind, Oracle, Verdict, family
+from padfuzz.judge.verdict import Kind, Oracle, Verdict, unjudged
 from padfuzz.ops import CONSTANT
 from padfuzz.reduce.models import ModelWithInputs, minimize_model, with_arrays
 from padfuzz.triage import data_values
-from padfuzz.triage.blame import find_passes
-from padfuzz.triage.budget import budget_for
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.evidence import AsModel
-from padfuzz.triage.ids import digest
 from padfuzz.triage.pipeline import Explained
-from padfuzz.triage.probe import Mismatch, same_symptom
+from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.trigger import StepTrigger, Trigger
 from padfuzz.triage.unlearnt import provisional
 from padfuzz.triage.wording import reword
@@ -44,11 +42,17 @@ _RULES = {
 }
 
 
-def _model_of(trial: Trial) -> ModelWithInputs:
+def has_plan(trial: Trial) -> bool:
+    """Whether padfuzz built the case from a plan. Any other keeps the bytes that it was read from."""
+    return trial.case.source is None
+
+
+def model_of(trial: Trial) -> ModelWithInputs:
+    """A trial's model, parsed, and its inputs."""
     return ModelWithInputs(onnx.load_model_from_string(trial.model), trial.case.inputs)
 
 
-def _edited(start: Trial, example: ModelWithInputs, target: Target) -> Trial | None:
+def edited(start: Trial, example: ModelWithInputs, target: Target) -> Trial | None:
     """The trial of an edited case, unless the edit has left it invalid."""
     if new_checker_error(start.model, example.model.SerializeToString()):
         return None
@@ -65,7 +69,7 @@ def _edited(start: Trial, example: ModelWithInputs, target: Target) -> Trial | N
 
 def variants(saved: Trial, target: Target, tries: int) -> Iterator[Trial]:
     """The saved model on other values, and often at other sizes, with which a fix is verified."""
-    start = _model_of(saved)
+    start = model_of(saved)
     # Wider integers are shapes or indices, which must stay valid.
     data = {name: x for name, x in start.inputs.items() if x.dtype.kind == "f" or x.itemsize == 1}
     if not data:
@@ -79,33 +83,29 @@ def variants(saved: Trial, target: Target, tries: int) -> Iterator[Trial]:
         for name, x in data.items():
             shape = np.add(x.shape, growth) if x.ndim == rank else x.shape
             arrays[name] = data_values.near(np.resize(x, shape), rng)
-        trial = _edited(saved, with_arrays(start, arrays), target)
+        trial = edited(saved, with_arrays(start, arrays), target)
         if trial and trial.fingerprint not in seen:
             seen.add(trial.fingerprint)
             yield trial
 
 
-def _reduced(target: Target, mismatch: Mismatch) -> Mismatch:
-    """The smallest form of the model that still fails in the same way."""
-    start, symptom = mismatch
-    best = mismatch
+def minimized(target: Target, start: Trial, still_fails: Callable[[Trial], bool]) -> Trial:
+    """The smallest valid form of a model that still fails."""
+    best = start
 
-    def still_fails(example: ModelWithInputs) -> bool:
+    def accepts(example: ModelWithInputs) -> bool:
         nonlocal best
-        if (trial := _edited(start, example, target)) is None:
+        trial = edited(start, example, target)
+        if trial is None or not still_fails(trial):
             return False
-        verdict = target.judge(trial)
-        if verdict.failed and verdict.kind is symptom.kind and same_symptom(verdict, symptom):
-            best = Mismatch(trial, verdict)
-            return True
-        return False
+        best = trial
+        return True
 
-    if mismatch.kind is not Kind.HANG:  # Each try would take the whole time limit.
-        minimize_model(_model_of(start), still_fails)
+    minimize_model(model_of(start), accepts)
     return best
 
 
-def _with_right_outputs(target: Target, example: Mismatch) -> Verdict:
+def with_right_outputs(target: Target, example: Mismatch) -> Verdict:
     """The verdict with the outputs that the saved case should have, which an error's verdict lacks."""
     if example.verdict.expected:
         return example.verdict
@@ -116,39 +116,57 @@ def _with_right_outputs(target: Target, example: Mismatch) -> Verdict:
     return example.verdict._replace(expected=trial.rounding(target.witnesses).around(evaluation.outputs, []))
 
 
-def _settings(trial: Trial) -> list[str]:
-    """The attributes that reduction left, with their values where those choose a mode."""
-    found = []
-    for node in trial.case.nodes:
-        if node.op == CONSTANT:
-            continue
-        for name, value in sorted(node.attrs.items()):
-            if isinstance(value, str | int):
-                found.append(f"{name} {value}")
-            elif not isinstance(value, onnx.GraphProto):
-                found.append(name)
-    return list(dict.fromkeys(found))
+def vetted(target: Target, trial: Trial, verdict: Verdict) -> Verdict:
+    """The verdict on a drawn case, which accuses nobody unless the case is valid and has an answer.
+
+    A plan is valid by construction, and a variant of a model only as far as onnx's checker can tell. A
+    failure that stands gets the right outputs, so that the case can be saved without the target.
+    """
+    if not isinstance(trial, MeasuredTrial) or not (verdict.failed or verdict.undecided):
+        return verdict
+    evaluation = trial.evaluation(target.witnesses)
+    if evaluation.broken_rule:
+        return unjudged(f"the case is invalid: {evaluation.broken_rule}")
+    if evaluation.outputs is None:
+        return unjudged(evaluation.trouble)
+    if verdict.undecided:
+        return verdict
+    is_fatal = verdict.kind in (Kind.CRASH, Kind.HANG)
+    if is_fatal and (excuse := failure_excuse(trial, verdict.message, target.witnesses)):
+        return excuse
+    return with_right_outputs(target, Mismatch(trial, verdict))
 
 
-def _cause(target: Target, example: Mismatch) -> Cause:
-    """The cause that a reduced model stands for. Its id comes from its ops, attributes and types."""
-    trial, verdict = example
-    model = onnx.load_model_from_string(trial.model)
+def ops_of(trial: Trial) -> list[str]:
+    """The ops of a model's nodes and of their subgraphs, without those that only compute constants."""
     network = MeasuredTrial.like(trial).network
-    ops = [
-        op for i in network.non_constant or network.needed for op in network.ops_within(i) if op != CONSTANT
-    ]
-    ops = ops or [CONSTANT]
-    settings = _settings(trial)
+    nodes = network.non_constant or sorted(network.needed)
+    return [op for i in nodes for op in network.ops_within(i) if op != CONSTANT] or [CONSTANT]
+
+
+def _with_values(trial: Trial, settings: Sequence[str]) -> list[str]:
+    """The settings, each with its value if it is an attribute that holds one whole number."""
+    numbers = {
+        name: value
+        for node in trial.case.nodes
+        for name, value in node.attrs.items()
+        if isinstance(value, int)
+    }
+    return [f"{name} {numbers[name]}" if name in numbers else name for name in settings]
+
+
+def described_as_model(
+    target: Target, example: Mismatch, passes: list[str], settings: Sequence[str]
+) -> Cause:
+    """The cause that a reduced model stands for, which needs these passes and settings. It has no id yet."""
+    trial, verdict = example
+    ops = ops_of(trial)
     types = sorted({x.dtype.name for x in trial.case.inputs.values()})
-    if model.functions:
-        settings.append("a local function")
-    passes = find_passes(target, example)
     cause = Cause(
-        id=digest(target.spec.name, passes, ops, family(verdict.kind), verdict.signature, settings, types),
+        id="",
         target=target.spec.name,
         kind=example.kind,
-        sighting=AsModel(ops, settings, types, trial.case.opset),
+        sighting=AsModel(ops, _with_values(trial, settings), types, trial.case.opset),
         rule=RULES_BY_KIND.get(example.kind, _RULES[verdict.oracle]),
         message=verdict.message,
         signature=verdict.signature,
@@ -164,21 +182,7 @@ def _cause(target: Target, example: Mismatch) -> Cause:
     return cause
 
 
-def explain_as_model(target: Target, mismatch: Mismatch) -> Explained:
-    """Reduces a failing model, and describes what is left as a cause.
-
-    Raises Flaky unless the reduced case fails each time in a fresh worker.
-    """
-    example = _reduced(target, mismatch)
-    repeats = budget_for(target, example.kind).repeats
-    verdicts = target.judge_in_turn([example.trial] * repeats, fresh=True)
-    if not all(verdict.failed and same_symptom(verdict, example.verdict) for verdict in verdicts):
-        raise Flaky
-    example = example._replace(verdict=_with_right_outputs(target, example))
-    return Explained(_cause(target, example), example)
-
-
 def as_seen(target: Target, mismatch: Mismatch, why: str) -> Explained:
     """The provisional cause of a case that could not be reduced, for this reason."""
-    example = mismatch._replace(verdict=_with_right_outputs(target, mismatch))
+    example = mismatch._replace(verdict=with_right_outputs(target, mismatch))
     return provisional(target, example, why)

@@ -3,8 +3,10 @@
 `cause_of` decides which of triage's stages a mismatch can go through:
 
 - A case with a plan that fails each time is recognized as a known cause, or explained by `pipeline`.
-- A case that was read from a model is first restated as a plan. If no plan fails as the model does, it is
-  described as it was written (`unlearnt`), or reduced as a model (`planless`).
+- A case that was read from a model is first restated as a plan. If no plan fails as the model does, it is cut
+  into the groups of nodes that fail by themselves (`model_parts`), and each goes this route. One that still
+  has no plan is described as it was written (`unlearnt`), or recognized or reduced as a model
+  (`known_models`).
 - A failure that comes and goes is counted over many calls (`unsteady`).
 """
 
@@ -22,33 +24,80 @@ from padfuzz.judge.verdict import Kind, family
 from padfuzz.reduce.crops import cropped
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
+from padfuzz.triage.known_models import KnownModels
 from padfuzz.triage.location import as_plan
+from padfuzz.triage.model_parts import failing_parts
 from padfuzz.triage.pipeline import Explained, Unfinished, explain
-from padfuzz.triage.planless import as_seen, explain_as_model
+from padfuzz.triage.planless import as_seen, has_plan
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
-from padfuzz.triage.recognize import recognize
+from padfuzz.triage.recognize import at_sight, recognize
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.unlearnt import provisional, slow_when_smaller, sometimes, unreduced
 from padfuzz.triage.unsteady import calls_to_trust, covers, may_be_the_machine
 
 
-def cause_of(prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause], keep: Keep) -> Cause | Explained:
+def cause_of(
+    prober: Prober,
+    mismatch: Mismatch,
+    unsteady: Sequence[Cause],
+    keep: Keep,
+    models: KnownModels | None = None,
+) -> Cause | Explained:
     """The known cause of any mismatch, or else a new cause with its example.
 
-    `unsteady` has the target's known faults that come and go. A new cause is provisional if time ran out
-    first, or if a case without a plan did not fail each time. Raises Flaky if nothing can be held against
-    the target.
+    `unsteady` has the target's known faults that come and go, and `models` those that have no plan. A new
+    cause is provisional if time ran out first, or if a case without a plan did not fail each time. Raises
+    Flaky if nothing can be held against the target.
     """
     if not mismatch.verdict.failed:
         raise Flaky
+    models = models or KnownModels(prober.target)
+    known = []
+    for part in _parts(prober, mismatch):
+        if has_plan(part.trial):
+            found = _cause_of_plan(prober, part, unsteady, keep)
+        else:
+            found = models.known_cause_of(part) or _cause_of_model(models, part, unsteady, keep)
+        if isinstance(found, Explained):
+            return found
+        known.append(found)
+    return known[0]
+
+
+def known_cause_of(
+    prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause], models: KnownModels | None = None
+) -> Cause | None:
+    """The known cause of a mismatch, if all of its faults are known. This takes only a few calls."""
+    models = models or KnownModels(prober.target)
+    known = []
+    for part in _parts(prober, mismatch):
+        found = (
+            _known_cause_of_plan(prober, part, unsteady)
+            if has_plan(part.trial)
+            else models.known_cause_of(part)
+        )
+        if found is None:
+            return None
+        known.append(found)
+    return known[0]
+
+
+def cause_at_sight(prober: Prober, mismatch: Mismatch, models: KnownModels) -> Cause | None:
+    """The known cause of a mismatch, if that can be told with hardly a call to the target."""
+    return at_sight(prober, mismatch) if has_plan(mismatch.trial) else models.at_sight(mismatch)
+
+
+def _parts(prober: Prober, mismatch: Mismatch) -> Iterator[Mismatch]:
+    """The mismatches that are to be explained in place of this one, each with a plan if it can have one."""
     mismatch = with_plan(prober, mismatch)
-    if _has_plan(mismatch.trial):
-        return _cause_of_plan(prober, mismatch, unsteady, keep)
-    return _cause_of_model(prober.target, mismatch, unsteady, keep)
+    if has_plan(mismatch.trial):
+        yield mismatch
+        return
+    for part in failing_parts(prober.target, mismatch):
+        yield part if part is mismatch else with_plan(prober, part)
 
 
-def known_cause_of(prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause]) -> Cause | None:
-    """The known cause of a mismatch with a plan, if any. This takes a few calls, and explains nothing."""
+def _known_cause_of_plan(prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause]) -> Cause | None:
     covering = [cause for cause in unsteady if covers(cause, mismatch)]
     if unsteady:
         prober.target.trusted_calls = calls_to_trust(prober.target, unsteady)
@@ -63,7 +112,7 @@ def with_plan(prober: Prober, mismatch: Mismatch) -> Mismatch:
 
     The mismatch itself is returned if it has a plan already, or if no plan of it fails in the same way.
     """
-    if _has_plan(mismatch.trial):
+    if has_plan(mismatch.trial):
         return mismatch
 
     def fails_alike(trial: Trial) -> bool:
@@ -75,11 +124,6 @@ def with_plan(prober: Prober, mismatch: Mismatch) -> Mismatch:
             smaller = cropped(restated, fails_alike)
             return Mismatch(smaller, prober.judge(smaller))
     return mismatch
-
-
-def _has_plan(trial: Trial) -> bool:
-    """Whether padfuzz built the case from a plan. Any other keeps the bytes that it was read from."""
-    return trial.case.source is None
 
 
 def _restatements(trial: Trial) -> Iterator[Trial]:
@@ -146,16 +190,17 @@ def _unsteady_cause(
 
 
 def _cause_of_model(
-    target: Target, mismatch: Mismatch, unsteady: Sequence[Cause], keep: Keep
+    models: KnownModels, mismatch: Mismatch, unsteady: Sequence[Cause], keep: Keep
 ) -> Cause | Explained:
     """The cause of a mismatch whose case has no plan, or none that was seen to fail."""
+    target = models.target
     trial, verdict = mismatch
     restated = next(_restatements(trial), None)
     # A plan can hold neither local functions nor the measured tolerance that `expected` comes with.
     needs_the_model = bool(verdict.expected or onnx.load_model_from_string(trial.model).functions)
     try:
         if restated is None or needs_the_model:
-            return explain_as_model(target, mismatch)
+            return models.explain(mismatch)
         return unreduced(target, mismatch, restated)
     except Flaky:
         if planned := as_plan(trial):

@@ -80,13 +80,13 @@ def driver(with_body, tmp_path):
 
 
 def test_given_plans_are_screened_and_a_mismatch_is_never_drawn_again(driver, monkeypatch):
-    asked, plan = Counter(), Listed.plan
+    asked, case = Counter(), Listed.case
 
     def counting(source, number, max_opset):
         asked[number] += 1
-        return plan(source, number, max_opset)
+        return case(source, number, max_opset)
 
-    monkeypatch.setattr(Listed, "plan", counting)
+    monkeypatch.setattr(Listed, "case", counting)
     plans = {700: pool(ceil_mode=0), 41: pool(), 9000: pool(size=7)}
     run = driver(WRONG_WITH_CEIL_MODE.format(raises=False), plans)
     (line,) = run.finish()

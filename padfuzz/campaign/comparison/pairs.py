@@ -10,21 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from padfuzz.campaign.comparison.lost_rewrites import ops_of
+from padfuzz.campaign.recipes import Recipe, recipe_of, try_trial_of
 from padfuzz.campaign.replays import Stored
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.session import TargetSession
-from padfuzz.campaign.sources import Cases
+from padfuzz.campaign.sources import Cases, NumberedCase
 from padfuzz.campaign.tasks import Setup
 from padfuzz.campaign.tasks.cases import FailedCase
 from padfuzz.campaign.verification import left_alone, rewrites_graphs
+from padfuzz.campaign.watchers.variants import count_variant, rewrote
 from padfuzz.environments.spec import Spec
-from padfuzz.interpreter import Undefined
-from padfuzz.interpreter.trial import Trial, from_plan
+from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Status, Verdict
 from padfuzz.model.plan import Plan
 from padfuzz.targets.base import Role
+from padfuzz.triage.reduce import Keep
 from padfuzz.triage.variants import beside, is_right_for_any_data, rightly_rewritten
 
 _ROUNDING = 1e-2  # Relative and absolute. Half precision, summed in another order, stays within it.
@@ -54,7 +56,7 @@ class Pairing:
     new: OneSide
     only_old_right: list[FailedCase] = field(default_factory=list)
     """The cases that only the old target got right, with the new one's verdict, which may be a refusal."""
-    left_alone: list[Plan] = field(default_factory=list)
+    left_alone: list[Recipe] = field(default_factory=list)
     """The cases that the old target rewrote rightly, and the new one does not rewrite."""
     kept: Counter[str] = field(default_factory=Counter)
     """The graphs that both rewrite rightly, counted by their ops."""
@@ -66,52 +68,52 @@ def judge_pairs(setup: Setup, cases: Cases) -> Pairing:
     old_session, new_session = map(setup.session, setup.specs)
     old = old_session.target
     new = new_session.target
+    keep = cases.source.keep
+    drawn = list(cases.each(min(old.max_opset, new.max_opset)))
     trials = {}
-    for number, plan in cases.plans(min(old.max_opset, new.max_opset)):
-        try:
-            trials[number] = from_plan(plan, strict=setup.strict)
-        except Undefined:
-            continue
-    old_side, old_verdicts = _judge_side(old_session, cases, trials)
-    new_side, new_verdicts = _judge_side(new_session, cases, trials)
+    for number, recipe, _ in drawn:
+        if recipe and (trial := try_trial_of(recipe, strict=setup.strict)):
+            trials[number] = trial
+    old_side, old_verdicts = _judge_side(old_session, drawn, trials, keep)
+    new_side, new_verdicts = _judge_side(new_session, drawn, trials, keep)
     pairing = Pairing(old_side, new_side)
     for (number, trial), before, after in zip(trials.items(), old_verdicts, new_verdicts, strict=True):
         if before.right and not after.right:
-            pairing.only_old_right.append(FailedCase(number, trial.plan, cases.source.keep, after))
+            pairing.only_old_right.append(FailedCase(number, recipe_of(trial), keep, after))
         newly_declined = before.right and after.status is Status.UNSUPPORTED
         if trial.truth.ambiguities and not (before.failed or after.failed or newly_declined):
             pairing.different_answers += _different_answers(old, new, trial, before, after)
-        if _can_compare_rewrites(old, new, trial, before, after) and _rewrote(old, trial, before):
-            if _rewrote(new, trial, after):
+        if _can_compare_rewrites(old, new, trial, before, after) and rewrote(old, trial, before):
+            if rewrote(new, trial, after):
                 pairing.kept[ops_of(trial)] += 1
             elif is_right_for_any_data(old, trial):
-                pairing.left_alone.append(trial.plan)
+                pairing.left_alone.append(recipe_of(trial))
     return pairing
 
 
 def _judge_side(
-    session: TargetSession, cases: Cases, trials: dict[int, Trial]
+    session: TargetSession, cases: list[NumberedCase], trials: dict[int, Trial], keep: Keep
 ) -> tuple[OneSide, list[Verdict]]:
     """Judges the trials on one target. A case that has no trial has no answer, and counts as ambiguous."""
-    tally = Tally(cases=len(cases.numbers), ambiguous=len(cases.numbers) - len(trials))
+    tally = Tally(cases=len(cases), ambiguous=len(cases) - len(trials))
     started = time.monotonic()
-    verdicts = session.judge(list(trials.values()))
+    verdicts = dict(zip(trials, session.judge(list(trials.values())), strict=True))
     tally.seconds = time.monotonic() - started
     mismatches = []
-    for (number, trial), verdict in zip(trials.items(), verdicts, strict=True):
+    for number, _, variant_of in cases:
+        if number not in trials:
+            if variant_of:
+                tally.count_variant(variant_of, unjudged=True)
+            continue
+        trial, verdict = trials[number], verdicts[number]
         tally.count(verdict)
+        if variant_of:
+            count_variant(tally, variant_of, session.target, trial, verdict)
         if session.target.role is Role.OPTIMIZER:
             tally.count_watched(changed=verdict.after is not None)
         if verdict.failed:
-            mismatches.append(FailedCase(number, trial.plan, cases.source.keep, verdict))
-    return OneSide(tally, mismatches), verdicts
-
-
-def _rewrote(target: Target, trial: Trial, verdict: Verdict) -> bool:
-    """Whether a target changed the graph of a case."""
-    if target.role is Role.RUNTIME:
-        return target.rewrites(trial)
-    return verdict.after is not None
+            mismatches.append(FailedCase(number, recipe_of(trial), keep, verdict))
+    return OneSide(tally, mismatches), list(verdicts.values())
 
 
 def _can_compare_rewrites(old: Target, new: Target, trial: Trial, before: Verdict, after: Verdict) -> bool:

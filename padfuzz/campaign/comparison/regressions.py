@@ -9,15 +9,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from padfuzz.campaign.recipes import Recipe, trial_of
 from padfuzz.campaign.replays import Stored
 from padfuzz.campaign.tasks import Setup
-from padfuzz.interpreter.trial import Trial, from_plan
+from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.error_signature import signature_of
 from padfuzz.judge.outputs import open_questions, permits_anything
 from padfuzz.judge.severity import Severity, is_usual, severity_of, worst
 from padfuzz.judge.target import TOO_NEW, Target
 from padfuzz.judge.verdict import Kind, Verdict, family, mismatch
-from padfuzz.model.plan import Plan
 from padfuzz.reduce.driver import minimize
 from padfuzz.store.finding import Finding, as_text, finding_of
 from padfuzz.store.layout import case_files
@@ -28,6 +28,7 @@ from padfuzz.triage.describe import described
 from padfuzz.triage.evidence import RightBefore
 from padfuzz.triage.ids import digest, id_of
 from padfuzz.triage.location import Location, as_plan
+from padfuzz.triage.planless import described_as_model, has_plan, minimized, with_right_outputs
 from padfuzz.triage.probe import Mismatch, same_symptom
 from padfuzz.triage.unlearnt import HANG_REDUCE_CALLS
 from padfuzz.triage.wording import reword
@@ -39,7 +40,7 @@ _ENOUGH_FAILURES = 10
 class Suspect(NamedTuple):
     """A case that the old target got right and the new one did not, when each was first asked."""
 
-    case: Plan | Stored
+    case: Recipe | Stored
     """A drawn case, or a corpus entry."""
     verdict: Verdict | None = None
     """The new target's verdict. An entry has none."""
@@ -125,7 +126,10 @@ def _reduced(old: Target, new: Target, start: Mismatch, opsets: Sequence[int]) -
         return True
 
     calls = HANG_REDUCE_CALLS if start.kind is Kind.HANG else budget_for(new, start.kind).reduce_calls
-    smallest = minimize(start.trial, still_regresses, calls, opsets=opsets, keep_op=True)
+    if has_plan(start.trial):
+        smallest = minimize(start.trial, still_regresses, calls, opsets=opsets, keep_op=True)
+    else:
+        smallest = start.trial if start.kind is Kind.HANG else minimized(new, start.trial, still_regresses)
     # The reducer renames the values of its result, which is one more change.
     if not still_regresses(smallest):
         return start
@@ -143,8 +147,12 @@ def _severity(kind: Kind, trial: Trial | None) -> Severity:
 def _finding(old: Target, new: Target, example: Mismatch) -> Finding:
     """Makes the finding for a regression that has none: a refusal, or a mismatch that was not explained."""
     trial, verdict = example
-    cause = described(new, example, Location.of(trial).as_trigger(), Blame([], None))
-    cause.id = digest(id_of(cause), "regression")
+    if has_plan(trial):
+        cause = described(new, example, Location.of(trial).as_trigger(), Blame([], None))
+        cause.id = digest(id_of(cause), "regression")
+    else:
+        cause = described_as_model(new, example, [], [])
+        cause.id = digest(cause.target, cause.trigger, family(cause.kind), cause.signature, "regression")
     if new.judge(trial).failed:
         cause.provisional = True
     else:
@@ -184,7 +192,7 @@ class _SuspectGroup:
     def add(self, suspect: Suspect, trial: Trial) -> None:
         """Adds a suspect. The group is as severe as the worst of its suspects."""
         self.suspects.append(suspect)
-        with_plan = as_plan(trial) if isinstance(suspect.case, Stored) else trial
+        with_plan = trial if has_plan(trial) else as_plan(trial)
         self.severity = worst(self.severity, _severity(self.example.kind, with_plan))
 
 
@@ -193,10 +201,10 @@ def _groups(
 ) -> list[_SuspectGroup]:
     """Sorts the suspects into groups. One that fits in no group starts another, if it is confirmed."""
 
-    def trial_of(case: Plan | Stored) -> Trial:
-        return case.trial() if isinstance(case, Stored) else from_plan(case, strict=strict)
+    def trial_for(case: Recipe | Stored) -> Trial:
+        return case.trial() if isinstance(case, Stored) else trial_of(case, strict=strict)
 
-    trials = [(suspect, trial_of(suspect.case)) for suspect in suspects]
+    trials = [(suspect, trial_for(suspect.case)) for suspect in suspects]
     # The first of a group gives its example. Cases that are not ambiguous are best, and then small ones.
     trials.sort(key=lambda pair: (bool(open_questions(pair[1].truth)), len(pair[1].model)))
     groups: list[_SuspectGroup] = []
@@ -224,7 +232,9 @@ def find_regressions(setup: Setup, suspects: list[Suspect], opsets: Sequence[int
             trial, verdict = group.example
             finding = None
             if not group.suspects[0].cause:
-                finding = _finding(old, new, group.example)
+                if not has_plan(trial):
+                    verdict = with_right_outputs(new, group.example)
+                finding = _finding(old, new, Mismatch(trial, verdict))
                 finding.severity = group.severity
             regression = Regression(
                 suspects=group.suspects,
@@ -232,7 +242,7 @@ def find_regressions(setup: Setup, suspects: list[Suspect], opsets: Sequence[int
                 message=verdict.message,
                 graph=as_text(trial.model),
                 finding=finding,
-                files=case_files(trial),
+                files=case_files(trial, verdict.expected),
             )
             regressions.append(regression)
     return regressions

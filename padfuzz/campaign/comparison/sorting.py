@@ -83,7 +83,7 @@ class FindingSorter:
                 cause_of_case[number] = finding_id
         return [
             Suspect(
-                case.plan,
+                case.recipe,
                 case.verdict,
                 cause=cause_of_case.get(case.number, ""),
                 number=case.number,

@@ -282,7 +282,7 @@ class TargetQueue:
 
     def _known(self) -> KnownCauses:
         """Copies the lists, since a task is pickled later, in another thread."""
-        return KnownCauses(list(self.tracker.causes), list(self.tracker.unsteady))
+        return KnownCauses(list(self.tracker.causes), list(self.tracker.unsteady), self.tracker.planless)
 
     def _turn(self) -> Turn:
         """A turn of explaining has a limit of its own only if there are cases to draw in its place."""
@@ -290,7 +290,7 @@ class TargetQueue:
         return Turn(self._pacing.turn(seconds_left), self.clock.closing)
 
     def _unchecked(self) -> list[FailedCase]:
-        if not self.tracker.causes and not self.tracker.unsteady:
+        if not (self.tracker.causes or self.tracker.unsteady or self.tracker.planless):
             return []
         return self.waiting.unchecked()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
+from padfuzz.campaign.recipes import trial_of
 from padfuzz.campaign.replays import Result
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.schedule.waiting import EarlyEntry, WaitingMismatches
@@ -27,7 +28,6 @@ from padfuzz.campaign.tasks.cases import FailedCase, NewCause
 from padfuzz.campaign.tasks.triaging import Hit, KnownCauses, KnownKinds
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.errors import PadfuzzError
-from padfuzz.interpreter.trial import from_plan
 from padfuzz.judge.verdict import Status, Verdict, family
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
@@ -123,7 +123,7 @@ class ResultRecorder:
             if case.verdict is None or may_be_the_machine(case.verdict):
                 continue
             if case.group not in entry_of_group:
-                mismatch = Mismatch(from_plan(case.plan, strict=strict), case.verdict)
+                mismatch = Mismatch(trial_of(case.recipe, strict=strict), case.verdict)
                 entry_of_group[case.group] = self._tracker.save_unexplained(mismatch, OUT_OF_TIME)
             self._tracker.hit(entry_of_group[case.group], case.number)
             saved.append(case)

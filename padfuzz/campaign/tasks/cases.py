@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from padfuzz.campaign.recipes import Recipe, ops_in, recipe_of, trial_of
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.session import Skipping, TargetSession
 from padfuzz.campaign.sources import Cases
@@ -16,10 +17,8 @@ from padfuzz.campaign.tasks.discovery import Discovery
 from padfuzz.campaign.tasks.start import Setup
 from padfuzz.campaign.tasks.triaging import Hit, KnownCauses, KnownKinds, TaskTriage, Turn, UnexplainedCase
 from padfuzz.environments.spec import Spec
-from padfuzz.interpreter.trial import from_plan
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.verdict import Kind, Verdict
-from padfuzz.model.plan import Plan
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.reduce import Keep
 
@@ -29,7 +28,7 @@ class FailedCase:
     """A mismatch in the form in which it travels between the jobs and the main process."""
 
     number: int
-    plan: Plan
+    recipe: Recipe
     keep: Keep
     """What the reducer must preserve."""
     verdict: Verdict | None
@@ -40,7 +39,7 @@ class FailedCase:
         """Its symptom and its ops. Mismatches of one group are likely to have one cause."""
         if self.verdict is None:
             return ""
-        ops = sorted({step.op for step in self.plan.steps})
+        ops = sorted(set(ops_in(self.recipe)))
         return f"{self.verdict.kind} {self.verdict.signature} {ops}"
 
 
@@ -124,7 +123,7 @@ class Screen:
         keep = self.cases.source.keep
         failures = _worst_first(
             [
-                _Failure(FailedCase(number, mismatch.trial.plan, keep, mismatch.verdict), mismatch)
+                _Failure(FailedCase(number, recipe_of(mismatch.trial), keep, mismatch.verdict), mismatch)
                 for number, mismatch in mismatches.items()
             ]
         )
@@ -195,7 +194,7 @@ def _rebuilt(session: TargetSession, cases: list[FailedCase], *, strict: bool) -
     """Builds the trial of each case, and judges those that came without a verdict."""
     failures = []
     for case in cases:
-        trial = from_plan(case.plan, strict=strict)
+        trial = trial_of(case.recipe, strict=strict)
         verdict = case.verdict or session.judge([trial])[0]
         failures.append(_Failure(replace(case, verdict=verdict), Mismatch(trial, verdict)))
     return _worst_first(failures)

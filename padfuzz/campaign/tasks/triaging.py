@@ -9,7 +9,7 @@ import contextlib
 import math
 import time
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,18 +23,20 @@ from padfuzz.errors import TargetUnavailable
 from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.batches import BatchOnlyFault
+from padfuzz.judge.measured import trial_for
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.triage.batched import only_in_a_batch
 from padfuzz.triage.budget import budget_for
-from padfuzz.triage.cause import Cause
+from padfuzz.triage.cause import Cause, Way
 from padfuzz.triage.confirm import Flaky, confirm
 from padfuzz.triage.evidence import StoredCase
 from padfuzz.triage.pipeline import Explained
+from padfuzz.triage.planless import has_plan
 from padfuzz.triage.probe import Mismatch, Prober
-from padfuzz.triage.recognize import at_sight, recognize
+from padfuzz.triage.recognize import recognize
 from padfuzz.triage.reduce import Keep
-from padfuzz.triage.route import cause_of, known_cause_of
+from padfuzz.triage.route import cause_at_sight, cause_of, known_cause_of
 from padfuzz.triage.unlearnt import provisional
 
 
@@ -45,6 +47,8 @@ class KnownCauses(NamedTuple):
     """Those that fail each time. A cause is here once for each way to it."""
     unsteady: list[Cause]
     """Those that come and go."""
+    planless: Sequence[Way] = ()
+    """Those that fail each time, and were reduced as models."""
 
 
 class KnownKinds(NamedTuple):
@@ -93,7 +97,7 @@ class UnexplainedCase(NamedTuple):
 
     def mismatch(self) -> Mismatch:
         """Rebuilds the mismatch in the main process."""
-        return Mismatch(self.example.trial(strict=self.strict), self.verdict)
+        return Mismatch(trial_for(*self.example.parsed(), strict=self.strict), self.verdict)
 
 
 def count_fault(tally: Tally, error: Exception) -> str:
@@ -109,9 +113,7 @@ def count_fault(tally: Tally, error: Exception) -> str:
 
 def _last_op(trial: Trial) -> str:
     """Returns the op of a case's last step, or of its last node if it was read from a model."""
-    if trial.case.source is not None:
-        return trial.case.nodes[-1].op
-    return trial.plan.steps[-1].op
+    return trial.plan.steps[-1].op if has_plan(trial) else trial.case.nodes[-1].op
 
 
 @contextlib.contextmanager
@@ -140,11 +142,13 @@ class TaskTriage:
         self._unsteady = known.unsteady
         self._tally = tally
         self._prober = Prober(self.target, known.steady, session.experience)
+        self._models = session.known_models
+        self._models.causes = known.planless
 
     def is_known_at_sight(self, mismatch: Mismatch, number: int) -> bool:
-        """Records a hit if the error message or the exact output shows a known cause."""
+        """Records a hit if the error message, the exact output or an earlier case shows a known cause."""
         with _ignoring_own_faults():
-            if cause := at_sight(self._prober, mismatch):
+            if cause := cause_at_sight(self._prober, mismatch, self._models):
                 self.hits.append(Hit(number, cause.id))
                 return True
         return False
@@ -152,7 +156,7 @@ class TaskTriage:
     def is_known(self, mismatch: Mismatch, number: int) -> bool:
         """Records a hit if a known cause accounts for a mismatch. This takes a few calls to the target."""
         with _ignoring_own_faults():
-            if cause := known_cause_of(self._prober, mismatch, self._unsteady):
+            if cause := known_cause_of(self._prober, mismatch, self._unsteady, self._models):
                 self.hits.append(Hit(number, cause.id))
                 return True
         return False
@@ -161,7 +165,7 @@ class TaskTriage:
         """Finds the cause of a mismatch, and returns it if it is new. That may take hundreds of calls."""
         try:
             with self._saving_own_faults(mismatch, number):
-                cause = cause_of(self._prober, mismatch, self._unsteady, keep)
+                cause = cause_of(self._prober, mismatch, self._unsteady, keep, self._models)
                 if isinstance(cause, Explained):
                     return discovery_of(self.setup, self.target, number, cause)
                 self.hits.append(Hit(number, cause.id))
@@ -175,6 +179,8 @@ class TaskTriage:
         # Confirming a hang is slow, and next to an unsteady fault a few repeats prove nothing.
         if not mismatch.verdict.failed or mismatch.kind is Kind.HANG or self._unsteady:
             return None
+        if not has_plan(mismatch.trial):
+            return None  # It takes far fewer calls to explain, since no trigger is learnt.
         if known_kinds.includes(mismatch.kind, [step.op for step in mismatch.trial.plan.steps]):
             return None
         with _ignoring_own_faults():

@@ -14,13 +14,14 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Verdict
 from padfuzz.model.plan import FLOATS, Plan, Step, lowest
 from padfuzz.plans.storage import is_plainly_stored
+from padfuzz.triage.planless import has_plan
 
 _CONSUMERS = ("Conv", "MaxPool", "AveragePool", "LpPool")
 
 
 def count_fold(tally: Tally, trial: Trial, verdict: Verdict) -> None:
     """If a case has a legal fold, counts whether the optimizer has done it."""
-    fold = legal_fold(trial.plan)
+    fold = legal_fold(trial.plan) if has_plan(trial) else None
     if fold is None:
         return
     nodes = onnx.load_model_from_string(verdict.after or trial.model).graph.node

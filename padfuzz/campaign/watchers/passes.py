@@ -11,6 +11,7 @@ from padfuzz.judge.rewrites import nodes_of
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.targets.base import Role
+from padfuzz.triage.planless import has_plan
 
 # Finding out which passes fired costs several calls, so it is done for one case in so many, and for each
 # rewrite that has not been seen before.
@@ -23,6 +24,14 @@ def _outline(model: bytes | None) -> tuple[tuple[str, int], ...]:
     if not model:
         return ()
     return tuple((node.op_type, len(node.input)) for node in onnx.load_model_from_string(model).graph.node)
+
+
+def _outline_of_case(trial: Trial) -> tuple:
+    """Returns a case's ops, and for a plan also how its first step's operands are stored."""
+    if not has_plan(trial):
+        return _outline(trial.model)
+    steps = trial.plan.steps
+    return (*(step.op for step in steps), steps[0].constants)
 
 
 class PassWatcher:
@@ -63,8 +72,7 @@ class PassWatcher:
         """Whether a case was rewritten, and none before it had the same ops and a result of this outline."""
         if verdict.after is None:
             return False
-        steps = trial.plan.steps
-        rewrite = (*(step.op for step in steps), steps[0].constants, _outline(verdict.after))
+        rewrite = (_outline_of_case(trial), _outline(verdict.after))
         is_new = rewrite not in self._rewrites_seen
         self._rewrites_seen.add(rewrite)
         return is_new

@@ -15,6 +15,7 @@ from padfuzz.judge.verdict import Verdict
 from padfuzz.ops import CONSTANT
 from padfuzz.strategies._patterns import CORE
 from padfuzz.targets.base import Role
+from padfuzz.triage.planless import has_plan
 
 _CORE_PATTERNS = {pattern.name for pattern in CORE}
 # Asking a runtime for its kernels loads the model again, so it is asked about one case in so many of each
@@ -50,7 +51,7 @@ class PathWatcher:
         paths = self._paths(trial, verdict)
         if paths is None:
             return
-        pattern = trial.plan.pattern
+        pattern = _pattern_of(trial)
         if any(self._reached[path] < _RARE_BELOW for path in paths):
             self._cases_since_rare_path[pattern] = 0
         else:
@@ -69,13 +70,18 @@ class PathWatcher:
             return {_describe_rewrite(trial, verdict.after)} if verdict.after else set()
         if not self._target.info.shows_paths:
             return None
-        pattern = trial.plan.pattern
+        pattern = _pattern_of(trial)
         self._cases_of_pattern[pattern] += 1
         one_in = _ASK_CORE_ONE_IN if pattern in _CORE_PATTERNS else _ASK_ONE_IN
         if self._cases_of_pattern[pattern] % one_in != 0:
             return None
         reply = self._target.ask("paths", trial.model, {})
         return set(reply.value) if reply.status == "paths" else None
+
+
+def _pattern_of(trial: Trial) -> str:
+    """The name of a case's pattern. It is empty for a case without a plan."""
+    return trial.plan.pattern if has_plan(trial) else ""
 
 
 def _describe_rewrite(trial: Trial, rewritten: bytes) -> str:
