@@ -1,0 +1,216 @@
+"""Changes to one step of a block: its settings, its numbers, its constants and its op."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+import numpy as np
+from onnx.defs import OpSchema
+
+from padfuzz.like import kept_changes
+from padfuzz.like.edit import PlanEdit, constants_of, other_number, shuffled
+from padfuzz.like.kept import kept_in, op_of
+from padfuzz.like.neighbours import drawn_step, with_further_outputs
+from padfuzz.like.schemas import broadcasts, formal_input, is_axis, is_fraction, operand_name
+from padfuzz.like.values import LARGEST_CONSTANT
+from padfuzz.model.edits import pruned
+from padfuzz.model.plan import SWAPPED, WEIGHTS, Tensor, literal
+from padfuzz.ops import DRAWN, operand_roles, ops_with
+from padfuzz.ops.core.base import Choices, Family
+from padfuzz.ops.core.features import Feature, Sort, StepContext
+from padfuzz.ops.core.traits import Trait
+from padfuzz.plans.edits import with_op
+from padfuzz.strategies._patterns import OPS as DRAWN_NAMES
+
+_MOST_WAYS = 3  # The ways to one value of a feature that are tried.
+_VALUE_CHANGES = ("all 0", "all 1", "negated", "one element", "one element", "pattern")
+
+
+def _by_schema(
+    change: Callable[[Choices, StepContext, OpSchema], Iterator[PlanEdit]],
+    choices: Choices,
+    context: StepContext,
+) -> Iterator[PlanEdit]:
+    """Makes a change to a kept node, unless onnx has no schema for its op."""
+    kept = kept_in(context.step)
+    if kept and (schema := kept.schema(context.plan.opset)):
+        yield from change(choices, context, schema)
+
+
+def feature_edits(choices: Choices, context: StepContext, feature: Feature) -> Iterator[PlanEdit]:
+    """The ways to another value of a feature. A rare value is half as likely as any other."""
+    now = feature.read(context)
+    others = [value for value in feature.values if value != now]
+    value = choices.pick([*others, *(value for value in others if value not in feature.rare)])
+    for plan in islice(feature.ways_to(context, value), _MOST_WAYS):
+        yield PlanEdit(feature.id, plan)
+
+
+def _own_features(context: StepContext) -> list[Feature]:
+    """The settable features of a step's op. Sizes have a change of their own."""
+    return [f for f in DRAWN[context.step.op].features if f.write and f.sort is not Sort.SIZE]
+
+
+def another_setting(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
+    """Another value for a feature of a drawn op, or for an attribute of a kept node."""
+    yield from _by_schema(kept_changes.another_attribute, choices, context)
+    for feature in shuffled(choices, _own_features(context)):
+        if edits := list(feature_edits(choices, context, feature)):
+            yield from (PlanEdit(f"{context.step.op} {what}", plan) for what, plan in edits)
+            return
+
+
+def another_optional_operand(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
+    """With an optional operand that the step lacks, such as a bias, or without one that it has."""
+    yield from _by_schema(kept_changes.another_optional_operand, choices, context)
+    for feature in shuffled(choices, _own_features(context)):
+        for what, plan in feature_edits(choices, context, feature):
+            is_in_place = len(plan.steps) == len(context.plan.steps)
+            if is_in_place and len(plan.steps[context.index].inputs) != len(context.step.inputs):
+                yield PlanEdit(f"{context.step.op} {what}", plan)
+                return
+
+
+def another_parameter(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
+    """Another whole number in a step, such as a stride or a pad: on one axis, or on all that have it."""
+    step = context.step
+    op = DRAWN[step.op]
+    parameters = op.parameters(step)
+    if not parameters:
+        return
+    chosen = choices.pick(parameters)
+    values = [*range(chosen.least, chosen.most + 1), chosen.value + 1, chosen.value - 1]
+    value = choices.pick([n for n in values if n != chosen.value and n >= min(chosen.least, chosen.value)])
+    alike = [p for p in parameters if (p.name, p.value) == (chosen.name, chosen.value)]
+    for parameter in alike if choices.chance(50) else [chosen]:
+        step = op.with_parameter(step, parameter, value)
+    yield PlanEdit(f"{step.op} {chosen.name}", context.replaced(step))
+
+
+def _other_floats(choices: Choices, x: Tensor, *, fraction: bool) -> np.ndarray:
+    values = x.array().astype(np.float64)
+    if fraction or values.min() == values.max():
+        first = other_number(choices, float(values.flat[0]), is_fraction=fraction)
+        if fraction or values.size == 1 or choices.chance(50):
+            return np.full(x.shape, first)
+    how = choices.pick(_VALUE_CHANGES)
+    if how == "one element":
+        position = choices.pick(range(values.size))
+        values.flat[position] = other_number(choices, float(values.flat[position]))
+        return values
+    if how == "pattern":
+        return Tensor(x.shape, "float64", choices.pick(WEIGHTS), most=LARGEST_CONSTANT).array()
+    return {"all 0": np.zeros(x.shape), "all 1": np.ones(x.shape), "negated": -values}[how]
+
+
+def _other_integers(choices: Choices, x: Tensor) -> np.ndarray:
+    """Whole numbers may be counts or indices, so one of them moves by 1, and none loses its sign."""
+    values = x.array().copy()
+    position = choices.pick(range(values.size))
+    old = int(values.flat[position])
+    options = [n for n in (old + 1, old - 1) if n >= 0 or old < 0]
+    limits = np.iinfo(values.dtype)
+    values.flat[position] = choices.pick([n for n in options if limits.min <= n <= limits.max])
+    return values
+
+
+def other_constant_values(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
+    """Other values in a constant, or in a real number that the step of a drawn op holds, such as a bound."""
+    step, op = context.step, op_of(context.step)
+    kept = kept_in(step)
+    schema = kept.schema(context.plan.opset) if kept else None
+    options: list[int | str] = [name for name, x in step.attrs.items() if isinstance(x, float | np.floating)]
+    if op not in ops_with(Trait.SIZED_BY_FLOATS) and not (kept and not kept.can_run):
+        for slot, x in constants_of(context):
+            if x.array().size and x.dtype != "bool" and not is_axis(operand_name(schema, slot)):
+                options.append(slot)
+    if not options:
+        return
+    chosen = choices.pick(options)
+    if isinstance(chosen, str):
+        old = step.attrs[chosen]
+        new = type(old)(other_number(choices, float(old) if np.isfinite(old) else 0.0))
+        yield PlanEdit(f"{op} {chosen}", context.edited(**{chosen: new}))
+        return
+    x = dict(constants_of(context))[chosen]
+    if np.dtype(x.dtype).kind != "f":
+        values = _other_integers(choices, x)
+    else:
+        formal = formal_input(schema, chosen)
+        values = _other_floats(choices, x, fraction=formal is not None and is_fraction(formal.description))
+        if chosen in operand_roles(op).get("scale", ()):
+            values = np.where(values == 0, 1, values if DRAWN[step.op].swappable else np.abs(values))
+    constant = literal(values, x.dtype)._replace(quantized=x.quantized)
+    yield PlanEdit(f"the values of a constant of {op}", context.replaced(step.with_input(chosen, constant)))
+
+
+def another_constant_shape(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
+    """A constant that broadcasts along another axis or at another rank, with equal or distinct elements."""
+    step = context.step
+    kept = kept_in(step)
+    may_broadcast = broadcasts(kept.schema(context.plan.opset)) if kept else DRAWN[step.op].swappable
+    constants = [(slot, x) for slot, x in constants_of(context) if np.dtype(x.dtype).kind == "f"]
+    if not may_broadcast or not constants:
+        return
+    slot, x = choices.pick(constants)
+    full = context.y.shape
+    along = [(size, *[1] * (len(full) - axis - 1)) for axis, size in enumerate(full)]
+    shape = choices.pick([(), (1,), (1,) * len(full), (1,) * (len(full) + 1), full, *along, *along])
+    # A rewrite may test only the first element.
+    values = np.resize(x.array(), shape)
+    if values.size > 1 and choices.chance(70):
+        values.flat[1:] += np.arange(values.size - 1) % LARGEST_CONSTANT + 1
+    yield PlanEdit(
+        f"the shape of a constant of {op_of(step)}",
+        context.replaced(step.with_input(slot, literal(values, x.dtype))),
+    )
+
+
+def swapped_operands(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
+    """The first two operands in the other order."""
+    step = context.step
+    what = f"swapped operands of {op_of(step)}"
+    if DRAWN[step.op].swappable and len(step.inputs) == 2:
+        yield PlanEdit(what, context.edited(**{SWAPPED: None if SWAPPED in step.attrs else True}))
+    elif (kept := kept_in(step)) and len(step.inputs) == 2 and broadcasts(kept.schema(context.plan.opset)):
+        yield PlanEdit(what, context.replaced(step._replace(inputs=step.inputs[::-1])))
+
+
+def _similar_drawn_ops(op: Family, opset: int) -> list[Family]:
+    """The ops that may stand in an op's place. Those of its own class are listed three times."""
+    others = [DRAWN[name] for name in DRAWN_NAMES if name != op.name and DRAWN[name].since <= opset]
+    traits = (op.focus, op.in_place, op.swappable, op.converts_to)
+    similar = [
+        o for o in others if (o.focus, o.in_place, o.swappable, o.converts_to) == traits and o.plainest
+    ]
+    return similar + [other for other in similar if type(other).__base__ is type(op).__base__] * 2
+
+
+def another_op(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
+    """A like op in a step's place, as AveragePool for MaxPool, or Sub for Add."""
+    step = context.step
+    if kept_in(step):
+        yield from _by_schema(kept_changes.a_similar_op, choices, context)
+    elif similar := _similar_drawn_ops(DRAWN[step.op], context.plan.opset):
+        other = choices.pick(similar)
+        what = f"another op for {step.op}"
+        if other.swappable:
+            yield PlanEdit(what, context.replaced(step._replace(op=other.name)))
+        x = Tensor(context.x.shape, context.x.dtype.name)
+        yield PlanEdit(what, pruned(with_op(context.plan, context.index, other.name, x)))
+
+
+def drawn_anew(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
+    """A step of the same op, drawn as in any case. That may change many of its settings at once."""
+    step = context.step
+    if kept_in(step) or not isinstance(step.operand(0), str):
+        return
+    op = DRAWN[step.op]
+    data = tuple(step.names_read) if op.swappable else tuple(step.names_read[:1])
+    new = drawn_step(choices, context, op, data, step.outputs[0], wanted=(context.y.dtype.name,))
+    if new is not None:
+        gone = set(step.outputs) - set(new.outputs)
+        plan = context.replaced(new)
+        plan = plan._replace(outputs=tuple(y for y in plan.outputs if y not in gone))
+        yield PlanEdit(f"{step.op} drawn anew", pruned(with_further_outputs(plan, new)))
