@@ -21,7 +21,8 @@ import numpy as np
 
 from padfuzz import targets
 from padfuzz.errors import TargetUnavailable
-from padfuzz.targets import registry, wire
+from padfuzz.isolation.journal import JournalFile
+from padfuzz.targets import journal, registry, wire
 
 MEMORY_LIMIT = 4 << 30
 """The bytes that a worker and its children may hold. More counts as a crash, and protects the machine."""
@@ -129,11 +130,14 @@ class Worker:
         """Whether each job runs in a copy of the worker, so that none can harm the next."""
         self.traces = False
         """Whether the lines that a job runs are recorded, which slows it down."""
+        self.journal = JournalFile()
+        """Which lines of an optimizer's rules have run in any job, for a target that records that."""
 
     def start(self) -> None:
         """Starts the process, unless it is running. Raises TargetUnavailable if the target does not load."""
         if self._process is not None:
             return
+        descriptor = self.journal.open()
         with tempfile.TemporaryFile() as log:
             try:
                 self._process = subprocess.Popen(
@@ -141,11 +145,13 @@ class Worker:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,
-                    env=os.environ | _ENVIRONMENT,
+                    env=os.environ | _ENVIRONMENT | {journal.VARIABLE: str(descriptor)},
+                    pass_fds=[descriptor],
                     start_new_session=True,  # A process group of its own, which `stop` can kill whole.
                 )
                 status, detail = self._receive(_START_TIMEOUT)
             except OSError as error:
+                self.journal.close()
                 raise TargetUnavailable(f"cannot start {self._command[0]}: {error.strerror}") from error
             except _WorkerLost as lost:
                 status = "broken"
@@ -172,6 +178,7 @@ class Worker:
             os.killpg(process.pid, signal.SIGKILL)
         with contextlib.suppress(BrokenPipeError), process:
             pass  # Leaving the block closes the pipes and waits for the process.
+        self.journal.close()
 
     def renew(self) -> None:
         """Makes the next job run in a process that has run none."""

@@ -13,7 +13,7 @@ from typing import Any
 
 
 @functools.cache
-def _shown(filename: str, folders: tuple[str, ...]) -> str:
+def shown_path(filename: str, folders: tuple[str, ...]) -> str:
     """A file's path from its package, or from a user's folder. Empty if it is in none of the folders."""
     for folder in folders:
         _, found, rest = filename.partition(folder)
@@ -34,7 +34,7 @@ def _function(frame: FrameType) -> str:
 def raised_at(error: BaseException, folders: tuple[str, ...]) -> str:
     """The last of the target's own lines that an error passed through."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if path := _shown(frame.f_code.co_filename, folders):
+        if path := shown_path(frame.f_code.co_filename, folders):
             return f"{path}:{line} in {_function(frame)}"
     return ""
 
@@ -46,7 +46,7 @@ def recorded(folders: tuple[str, ...]) -> Iterator[list[str]]:
     lines: list[str] = []
 
     def on_call(frame: FrameType, event: str, argument: Any) -> Any:
-        if not (path := _shown(frame.f_code.co_filename, folders)):
+        if not (path := shown_path(frame.f_code.co_filename, folders)):
             return None
         function = _function(frame)
 

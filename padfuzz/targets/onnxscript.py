@@ -6,6 +6,8 @@ from typing import Any
 from unittest import mock
 
 from .base import Export, Info, Role
+from .journal import JOURNAL
+from .lines import shown_path
 from .onnx_package import OnnxAdapter
 
 EXPORT = Export(
@@ -50,6 +52,7 @@ class OnnxScriptAdapter(OnnxAdapter):
 
     def __init__(self) -> None:
         super().__init__()
+        JOURNAL.watch(lambda path: shown_path(path, self.own_code))
         import onnxscript
         import onnxscript.optimizer
         import onnxscript.rewriter

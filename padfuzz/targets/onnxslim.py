@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 
 from .base import BaseAdapter, Export, Info, Role
+from .journal import JOURNAL
+from .lines import shown_path
 
 EXPORT = Export(
     """
@@ -41,6 +43,7 @@ class OnnxSlimAdapter(BaseAdapter):
     )
 
     def __init__(self) -> None:
+        JOURNAL.watch(lambda path: shown_path(path, self.pass_code))
         import onnx
         import onnxslim
 

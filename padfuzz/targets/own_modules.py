@@ -18,6 +18,16 @@ def is_installed(file: str) -> bool:
     return real.startswith(python) or not {"site-packages", "dist-packages"}.isdisjoint(real.split(os.sep))
 
 
+def name_in_folder(file: str, folder: Path) -> str:
+    """A module's path from the user's folder. Empty if it is elsewhere, is installed or is padfuzz's."""
+    path = Path(os.path.abspath(file))
+    folder = Path(os.path.abspath(folder))
+    if not path.is_relative_to(folder) or is_installed(file):
+        return ""
+    name = path.relative_to(folder)
+    return "" if _is_padfuzz(name.parts[0]) else name.as_posix()
+
+
 def _is_padfuzz(module: str) -> bool:
     """Whether a module is padfuzz's. It is not the user's own, even where it runs from a checkout."""
     return module.partition(".")[0] == "padfuzz"

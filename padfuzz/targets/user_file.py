@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 
 from .base import Export, Info, Role, source_of
 from .build import fingerprint
+from .journal import JOURNAL
 from .onnx_package import OnnxAdapter
-from .own_modules import is_installed, own_modules
+from .own_modules import is_installed, name_in_folder, own_modules
 
 if TYPE_CHECKING:
     import numpy as np
@@ -108,7 +109,12 @@ class UserFileAdapter(OnnxAdapter):
         module = sys.modules["padfuzz_user_target"] = types.ModuleType("padfuzz_user_target")
         module.__file__ = path
         modules_before = set(sys.modules)
-        exec(compile(source, path, "exec"), vars(module))
+        code = compile(source, path, "exec")
+        # The role is certain only once the file has run, but its modules get their probes as it runs.
+        if "optimize" in code.co_names or {"run", "load"}.isdisjoint(code.co_names):
+            JOURNAL.watch(lambda file: name_in_folder(file, Path(path).parent))
+            code = compile(JOURNAL.parse(source, path, Path(path).name, vars(module)), path, "exec")
+        exec(code, vars(module))
         defined = entry_points(vars(module), source)
         if not defined or (len(defined) > 1 and "optimize" in defined):
             raise TypeError(

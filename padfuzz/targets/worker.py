@@ -19,12 +19,15 @@ import select
 import signal
 import traceback
 from collections.abc import Callable
+from itertools import takewhile
 from typing import IO, Any
 
 import numpy as np
 
+from . import journal
 from .base import BaseAdapter
 from .build import dependencies, identified
+from .journal import JOURNAL
 from .lines import raised_at, recorded
 from .wire import HEADER, frame, pack, unpack
 
@@ -41,15 +44,21 @@ def _first_cause(error: BaseException) -> BaseException:
     return error
 
 
+def _is_probe(caller: traceback.FrameSummary) -> bool:
+    return caller.filename == journal.__file__ and caller.name == "__missing__"
+
+
 def _failure(error: BaseException, own_code: tuple[str, ...] = ()) -> tuple[str, str, str, str]:
     """The reply for an exception: its status, its message, and the function and own line that raised it."""
     if isinstance(error, NotImplementedError):
         return "unsupported", str(error), "", ""
     # Wrappers such as "pass failed" say little: the first cause, and where it arose, identify the fault.
     root = _first_cause(error)
+    # A probe is no part of the target, though an endless recursion may end in one.
     frames = traceback.extract_tb(root.__traceback__)
+    frames_before_probe = takewhile(lambda caller: not _is_probe(caller), frames)
     # NumPy raises on behalf of its caller, which is where the fault is.
-    callers = [caller for caller in frames if f"{os.sep}numpy{os.sep}" not in caller.filename]
+    callers = [caller for caller in frames_before_probe if f"{os.sep}numpy{os.sep}" not in caller.filename]
     site = f"{os.path.basename(callers[-1].filename)}:{callers[-1].name}" if callers else ""
     message = f"{type(root).__name__}: {root}"
     if root is not error:
@@ -67,7 +76,10 @@ def _answer(adapter: BaseAdapter, job: Any) -> Any:
         if verb == "paths":
             return "paths", adapter.paths(model)
         if verb == "optimize":
-            return "model", adapter.optimize(model, passes)
+            JOURNAL.begin_job()
+            result = adapter.optimize(model, passes)
+            JOURNAL.end_job(model, result)
+            return "model", result
         arrays = {name: unpack(packed).copy() for name, packed in inputs.items()}
         return "outputs", [pack(np.asarray(y)) for y in adapter.run(model, arrays, passes)]
     except BaseException as error:  # Rust panics and sys.exit are not Exceptions.
@@ -160,6 +172,7 @@ def main(module: str, *arguments: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     _die_with_parent(requests)
+    JOURNAL.open()
 
     def send(data: bytes) -> None:
         replies.write(data)
