@@ -86,7 +86,7 @@ def _notices(report: Report, target: TargetReport) -> list[str]:
             "" if report.like or report.scope else "; --like MODEL draws graphs like one that it rewrites"
         )
         notices.append(f"it changed none of {target.watched} graphs, so no rewrite was tested{advice}")
-    if target.undecided:
+    if target.undecided and not target.problem:
         notices.append(f"no oracle decides the difference in {target.undecided} of its cases")
     for fold, counts in sorted(target.folds.items()):
         if undone := counts.get("undone"):

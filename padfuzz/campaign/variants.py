@@ -11,6 +11,7 @@ from padfuzz import like
 from padfuzz.campaign.recipes import Recipe, ops_in, opset_in
 from padfuzz.campaign.sources import Drawn, NumberedCase
 from padfuzz.errors import InputError
+from padfuzz.judge.validity import checker_error
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.opsets import NEWEST
 from padfuzz.store.entry import Entry
@@ -117,6 +118,8 @@ class Like(NamedTuple):
 @lru_cache(maxsize=_CACHED_BLOCKS)
 def _blocks_of_entry(example: StoredCase) -> list[like.Block]:
     """The blocks of an entry's example. One that was edited by hand may be invalid, and have none."""
+    if checker_error(example.model, full=False):
+        return []
     try:
         return like.blocks_of(*example.parsed())
     except InputError:

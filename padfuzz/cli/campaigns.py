@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from padfuzz.cli import options
+from padfuzz.cli.patterns import DrawingCommand
 
 if TYPE_CHECKING:
     from padfuzz.campaign.sources import Drawn
@@ -54,7 +55,7 @@ def _source(
     )
 
 
-@click.command()
+@click.command(cls=DrawingCommand)
 @options.targets
 @options.drawing
 @options.campaign
@@ -91,7 +92,7 @@ def run(
         session.finish(session.follow(progress), as_json, reports)
 
 
-@click.command()
+@click.command(cls=DrawingCommand)
 @click.argument("old")
 @click.argument("new")
 @click.option(

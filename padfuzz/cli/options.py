@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,8 +19,6 @@ Command = Callable[..., None]
 
 JSON_FORMAT = 1
 """The `format` of the JSON documents that the command line makes itself."""
-_HELP_WIDTH = 48
-"""What click leaves for an option's text in 80 columns."""
 _SECONDS_PER_UNIT = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 _NUMBER_AND_UNIT = r"\s*(\d+(?:\.\d+)?|\.\d+)\s*(sec|min|[smh]|$)"
 """One part of a duration. Only the last may lack a unit."""
@@ -86,47 +83,6 @@ class _Path(click.Path):
         if not str(value).strip():
             self.fail("it is empty. For the current folder, write a dot.", param, ctx)
         return super().convert(os.path.expanduser(value), param, ctx)
-
-
-_GROUPS = {
-    "core": "lone nodes, and Pad before a pool or a convolution",
-    "blocks": "window ops with the arithmetic, normalization, activations and joins around them",
-    "quantized": "ops between QuantizeLinear and DequantizeLinear, QLinearConv and ConvInteger",
-    "wide": "many channels and long rows, which select other kernels",
-    "layout": "ops that move elements, such as Reshape, Transpose, Slice and Concat, beside each other",
-    "numeric": "arithmetic, Min, Max, Cast and normalization, beside each other",
-    "free": "graphs that grow freely: any op after any other, in a row or side by side",
-}
-"""What each group of patterns draws."""
-_MOST_OPS_NAMED = 2  # A step that may have more is shown by its first, so that a pattern fits on a line.
-
-
-def _pattern_help() -> str:
-    """What each group and each pattern draws, as lines that click need not wrap."""
-    from padfuzz.strategies._patterns import PATTERNS
-
-    def step_in_words(names: Sequence[str]) -> str:
-        return "/".join(names) if len(names) <= _MOST_OPS_NAMED else f"{names[0]}/..."
-
-    drawn = dict(_GROUPS)
-    for name, (pattern, *_) in PATTERNS.items():
-        drawn.setdefault(name, " ".join(step_in_words(use.names) for use in pattern.steps))
-    lines = [
-        textwrap.fill(f"{name}: {words}", _HELP_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
-        for name, words in drawn.items()
-    ]
-    groups, patterns = "\n".join(lines[: len(_GROUPS)]), "\n".join(lines[len(_GROUPS) :])
-    # \b keeps click from wrapping a paragraph again, at the hyphens.
-    return f"The groups draw:\n\n\b\n{groups}\n\nThe patterns draw these ops:\n\n\b\n{patterns}"
-
-
-class _PatternOption(click.Option):
-    """The `--pattern` option. Its help is made only when it is shown, since listing patterns imports onnx."""
-
-    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
-        """Returns the option's line of `--help`."""
-        self.help = f"Draw only graphs of these patterns, or groups of patterns. {_pattern_help()}"
-        return super().get_help_record(ctx)
 
 
 def specs_of(texts: Sequence[str], default: Sequence[str] = ()) -> list[Spec]:
@@ -219,7 +175,13 @@ def drawing(command: Command) -> Command:
         click.option("--seed", type=int, help="The same seed draws the same cases.  [default: random]"),
         click.option("--op", "ops", multiple=True, metavar="OP", help="Draw only graphs that have this op."),
         click.option("--opset", "opsets", multiple=True, type=Opsets(), help="Draw only these opsets."),
-        click.option("--pattern", "patterns", cls=_PatternOption, multiple=True, metavar="NAME"),
+        click.option(
+            "--pattern",
+            "patterns",
+            multiple=True,
+            metavar="NAME",
+            help="Draw only this pattern, or this group. They are listed below.",
+        ),
         click.option(
             "--like",
             multiple=True,

@@ -56,12 +56,12 @@ def models_in(folder: Path) -> list[Path]:
     for path in sorted(forms, key=lambda path: _SUFFIXES.index(path.suffix.lower())):
         by_stem.setdefault(path.stem, path)
     own = sorted(by_stem.values())
-    below = [
-        model for path in contents if path.is_dir() and not path.is_symlink() for model in models_in(path)
-    ]
-    is_entry = (folder / FINDING_FILE).exists()  # The entries that are filed under it are no part of it.
-    if len(own) == 1 and own[0].suffix.lower() != ".zip" and (is_entry or not below):
-        return [folder, *below]
+    below = []
+    if not (folder / FINDING_FILE).exists():  # A corpus entry is one model, whatever is filed under it.
+        subfolders = [path for path in contents if path.is_dir() and not path.is_symlink()]
+        below = [model for subfolder in subfolders for model in models_in(subfolder)]
+    if len(own) == 1 and own[0].suffix.lower() != ".zip" and not below:
+        return [folder]
     return own + below
 
 
@@ -89,6 +89,8 @@ def _read_all(path: Path, drawn: Drawn, notices: list[str], *, run_script: bool)
                 f"If you trust it, give --like {scripts[0]} --run-script."
             )
         return [_read(path, drawn, run_script=False)]
+    if len(found) == 1 and found[0].is_dir():  # Its inputs may lie anywhere in the folder that was given.
+        return [_read(path, drawn, run_script=False)]
     models = []
     reasons = []
     for model_path in found:
@@ -96,12 +98,10 @@ def _read_all(path: Path, drawn: Drawn, notices: list[str], *, run_script: bool)
             files.contained(path, model_path)
             models.append(_read(model_path, drawn, run_script=False))
         except InputError as error:
-            if len(found) == 1:
-                raise
             reasons.append(str(error))
     if not models:
         shown = " ".join(reasons[:_MOST_REASONS])
-        raise InputError(f"None of the {len(found)} models in {path} can be used. {shown}")
+        raise InputError(f"No model in {path} can be used. {shown}")
     notices += [f"{NOT_USED} {reason}" for reason in reasons]
     return models
 
