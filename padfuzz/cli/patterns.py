@@ -27,7 +27,7 @@ def _step_in_words(ops: Sequence[str]) -> str:
 
 
 class DrawingCommand(click.Command):
-    """A command that takes `--pattern`. The patterns are listed only for `--help`, since that imports onnx."""
+    """A command that takes `--pattern`. Patterns are listed only for `--help`, since that imports onnx."""
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Writes the groups, and the ops of each pattern's steps."""

@@ -31,7 +31,7 @@ def cases_of(count, paths=(), entries=(), targets=(), report=None, **limits):
 
 
 def test_a_folder_of_one_model_is_told_from_a_folder_of_many(tmp_path):
-    files = "a.onnx a.onnxtxt b.zip c.py .d.onnx test/model.onnx test/test_data_set_0/input_0.pb sub/e.onnx sub/f.onnx"
+    files = "a.onnx a.onnxtxt b.zip c.py .d.onnx test/model.onnx test/data/x.npy sub/e.onnx sub/f.onnx"
     for name in files.split():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
