@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import subprocess
 import sys
@@ -29,6 +30,9 @@ from padfuzz.judge.verdict import Kind, Verdict, family, first_line
 from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.opsets import NEWEST
 from padfuzz.store.corpus import Corpus
+
+_MOST_RUNS = 3
+"""How many failing cases are run to get a finding of the mutant's own. Each run takes seconds."""
 
 
 class Fate(StrEnum):
@@ -167,15 +171,15 @@ class Hunter:
                 return
 
     def _try_cases(self, numbers: list[str], outcome: Outcome) -> None:
-        for failure in self._failures(numbers, self._experiment.cases, outcome):
-            self._run_one_case(int(failure.name), outcome)
-            if outcome.fate is Fate.CAUGHT:
+        failures = self._failures(numbers, self._experiment.cases, outcome)
+        for failure in itertools.islice(failures, _MOST_RUNS):
+            if self._run_one_case(int(failure.name), outcome):
                 failure.record_in(outcome, Fate.CAUGHT, "case ")
-            if outcome.fate in (Fate.CAUGHT, Fate.BROKEN):
+            if outcome.finding_is_its_own or outcome.fate is Fate.BROKEN:
                 return
 
-    def _run_one_case(self, number: int, outcome: Outcome) -> None:
-        """Lets `padfuzz run` decide, in a cold start of the mutant, on the shard that has only this case."""
+    def _run_one_case(self, number: int, outcome: Outcome) -> bool:
+        """Whether `padfuzz run` fails a cold start of the mutant, on the shard that has only this case."""
         experiment = self._experiment
         spec = self._copy.subject.spec_of_copy(self._copy.folder)
         source = Drawn(experiment.case_seed)
@@ -184,11 +188,11 @@ class Hunter:
             *_, report = fuzz([spec], Corpus(Path(corpus)), source, experiment.case_count, shard, Options())
             for finding in report.findings:
                 self._note_finding(finding.title, Path(corpus, finding.path), outcome)
-        if report.targets[0].mismatched:
-            outcome.fate = Fate.CAUGHT
-        elif report.targets[0].problem:
+        (target,) = report.targets
+        if target.problem and not target.cases:
             outcome.fate = Fate.BROKEN
-            outcome.symptom = first_line(report.targets[0].problem)
+            outcome.symptom = first_line(target.problem)
+        return target.mismatched > 0
 
     def _note_finding(self, title: str, entry: Path, outcome: Outcome) -> None:
         """Records a finding, unless one is recorded already whose example shows the mutant's fault."""
