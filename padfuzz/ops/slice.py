@@ -21,10 +21,9 @@ from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value, optional_array
 from padfuzz.ops.shaping.family import TO_THE_END, require_known_axes
-from padfuzz.ops.shaping.slicing import STEPS_SINCE, draw_slice
+from padfuzz.ops.shaping.slicing import OPERANDS, STEPS_SINCE, draw_slice
 
 _CLAMP_SINCE = 13  # The older texts only refer to NumPy.
-_OPERANDS = ("starts", "ends", "axes", "steps")
 _RULE = "Slice adds the size to a negative start or end, and then clamps it to the axis."
 
 
@@ -44,7 +43,7 @@ def _ranges(attrs: Attrs, shape: Shape, *, clamps: bool = True) -> list[range]:
 
 def _step_attributes(node: Node, operands: Sequence[Any]) -> Attrs:
     """A node's attributes, with its operands after the first among them."""
-    given = zip(_OPERANDS, operands, strict=False)
+    given = zip(OPERANDS, operands, strict=False)
     return node.attrs | {name: tuple(x.tolist()) for name, x in given if x is not None}
 
 
@@ -148,7 +147,7 @@ def _write_axes(context: StepContext, value: str) -> list[Plan]:
 def _only(step: Step, kept: Sequence[int]) -> Step:
     """The step with only these entries of its starts, ends, axes and steps."""
     return step.edit(
-        **{name: tuple(step.attrs[name][i] for i in kept) for name in _OPERANDS if name in step.attrs}
+        **{name: tuple(step.attrs[name][i] for i in kept) for name in OPERANDS if name in step.attrs}
     )
 
 
@@ -196,13 +195,18 @@ class Slice(Family):
     def accepts(self, x: Tensor) -> bool:
         return len(x.shape) > 0 and 0 not in x.shape
 
+    def draw_shape(self, choices: Choices, rank: int) -> Shape:
+        shape = super().draw_shape(choices, rank)
+        # Only a last axis of even length has two halves, and a short one leaves no room to miss them.
+        return (*shape[:-1], choices.pick((4, 6, 8))) if choices.chance(40) else shape
+
     def draw(self, choices: Choices, request: StepRequest) -> Step:
-        return request.step(self, draw_slice(choices, request))
+        return draw_slice(choices, self, request)
 
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
         if writer.opset < STEPS_SINCE:
             return step.attrs, []
-        names = [writer.constant(name, step.attrs[name]) if name in step.attrs else "" for name in _OPERANDS]
+        names = [writer.constant(name, step.attrs[name]) if name in step.attrs else "" for name in OPERANDS]
         while not names[-1]:  # A trailing operand that is left out needs no empty name.
             names.pop()
         return {}, names

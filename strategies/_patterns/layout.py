@@ -20,8 +20,8 @@ def _nearly_nothing(ops: Ops) -> Use:
 
 
 _IDLE = (
-    Pattern("slice-whole", Use({"Slice": 6}, style="whole"), ranks=_LOW_RANKS),
-    Pattern("slice-whole-read", Use({"Slice": 4}, style="whole"), _READERS, ranks=_LOW_RANKS),
+    Pattern("slice-whole", Use({"Slice": 8}, style="whole"), ranks=_LOW_RANKS),
+    Pattern("slice-whole-read", Use({"Slice": 3}, style="whole"), _READERS, ranks=_LOW_RANKS),
     Pattern(
         "idle",
         _nearly_nothing({"Pad": 3, "Concat": 3, "Reshape": 3, "Expand": 3, "Transpose": 2, "Split": 1}),
@@ -45,7 +45,7 @@ _IDLE = (
 )
 """Nodes that may do nothing."""
 _SLICES = (
-    Pattern("slice-halves", Use({"Slice": 16}, style="part"), _HALF, ranks=(1, 2, 2, 2)),
+    Pattern("slice-halves", Use({"Slice": 22}, style="part"), _HALF, ranks=(1, 2, 2, 2)),
     Pattern("slice-slice", "Slice", {"Slice": 7}, ranks=(2, 2, 2, 4)),
     Pattern("slice-slice-slice", "Slice", "Slice", {"Slice": 1}, ranks=(2, 4, 5)),
     Pattern(
@@ -92,7 +92,7 @@ _RESHAPES = (
     Pattern("reshape-computed", Use({"Reshape": 12}, style="computed"), ranks=(2, 2, 3, 3, 4)),
     Pattern("reshape-shared", "Reshape", {"Reshape": 2}, Use(("Reshape", "Relu"), reads=(0,))),
     Pattern("flatten", {"Flatten": 6}),
-    Pattern("unsqueeze-unsqueeze", "Unsqueeze", {"Unsqueeze": 8}),
+    Pattern("unsqueeze-unsqueeze", "Unsqueeze", {"Unsqueeze": 11}),
     Pattern("unsqueeze-shared", "Unsqueeze", {"Unsqueeze": 1}, Use(("Unsqueeze", "Relu"), reads=(0,))),
     Pattern(
         "squeeze-reshape",

@@ -35,8 +35,8 @@ def shuffled(choices: Choices, items: Iterable[T]) -> list[T]:
 
 
 def draw_axis_signs(choices: Choices, request: StepRequest, axes: Sequence[int], rank: int) -> Shape:
-    """Draws which of some axes are counted from the end. Mostly none is."""
-    if request.opset < NEGATIVE_AXES_SINCE or not choices.chance(30):
+    """Draws which of some axes are counted from the end."""
+    if request.opset < NEGATIVE_AXES_SINCE or not choices.chance(40):
         return tuple(axes)
     return tuple([axis - choices.pick((rank, rank, 0)) for axis in axes])
 

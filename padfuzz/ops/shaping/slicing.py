@@ -4,28 +4,19 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from padfuzz.model.plan import Step
-from padfuzz.ops.core.base import Attrs, Choices, StepRequest
+from padfuzz.model.plan import STORAGES, Step
+from padfuzz.ops.core.base import Attrs, Choices, Op, StepRequest
 from padfuzz.ops.shaping.family import NEGATIVE_AXES_SINCE, TO_THE_END, shuffled
 
+OPERANDS = ("starts", "ends", "axes", "steps")
 STEPS_SINCE = 10
 """The opset from which Slice has steps, and takes all its bounds as operands."""
 # In these tables, an option that is listed twice is twice as likely.
 _NOT_QUITE_WHOLE = ("", "", "start", "start", "end", "end", "end", "step", "step", "backwards", "backwards")
 """What keeps a Slice of a whole axis from doing nothing, if anything does."""
-_NOT_QUITE_THE_REST = (
-    "",
-    "",
-    "",
-    "",
-    "outer bound",
-    "outer bound",
-    "outer bound",
-    "cut",
-    "cut",
-    "axis",
-    "step",
-)
+_NOT_QUITE_A_HALF = (*[""] * 8, "axis", "axis", "cut", "cut", "end", "end", "second axis")
+"""What keeps the first of two Slices from taking just one half of the last axis, if anything does."""
+_NOT_QUITE_THE_REST = (*[""] * 9, "outer bound", "outer bound", "cut", "cut", "axis", "step")
 """What keeps the second of two Slices from taking just the rest of an axis, if anything does."""
 
 
@@ -131,7 +122,7 @@ def _draw_nearly_whole(choices: Choices, request: StepRequest) -> Attrs:
     elif flaw == "end" and size > 1:
         bounds[0] = bounds[0]._replace(end=choices.pick((size - 1, size - 1, -1)))
     elif flaw == "step" and request.opset >= STEPS_SINCE:
-        bounds[0] = bounds[0]._replace(step=2)
+        bounds[0] = bounds[0]._replace(step=choices.pick((2, 2, -1)) if request.last else 2)
     elif flaw == "backwards" and request.opset >= STEPS_SINCE:
         start = choices.pick((-1, size - 1, TO_THE_END))
         bounds[0] = _Bounds(axes[0], start, choices.pick((-TO_THE_END, -size - 1)), -1)
@@ -141,18 +132,21 @@ def _draw_nearly_whole(choices: Choices, request: StepRequest) -> Attrs:
 def _draw_first_part(choices: Choices, request: StepRequest) -> Attrs:
     """Draws the lower or the upper part of an axis, mostly of the last one and cut in the middle."""
     shape = request.x.shape
-    axis = len(shape) - 1 if choices.chance(75) else choices.pick(_long_axes(request))
+    flaw = choices.pick(_NOT_QUITE_A_HALF)
+    other_axes = [axis for axis in _long_axes(request) if axis != len(shape) - 1]
+    axis = choices.pick(other_axes) if other_axes and (flaw == "axis" or shape[-1] == 1) else len(shape) - 1
     # Bounds that would halve the last axis fool a rewrite that does not look at the axis.
     size = shape[-1] if 1 < shape[-1] < 2 * shape[axis] and choices.chance(70) else shape[axis]
     cut = max(1, size // 2)
-    if size > 2 and choices.chance(20):
+    if flaw == "cut":
         cut = choices.pick([at for at in (cut + 1, cut - 1) if 0 < at < min(size, shape[axis])] or [cut])
-    start, end = choices.pick(((0, cut), (cut, size))) if size > 1 else (0, size)
+    start, end = 0, cut
+    if size > 1 and (flaw == "end" or choices.chance(60)):
+        start, end = cut, size - 1 if flaw == "end" and cut < size - 1 else size
     attrs = {"starts": (start,), "ends": (end,), "axes": (axis,)}
     if request.opset >= NEGATIVE_AXES_SINCE and choices.chance(50):
         attrs["axes"] = (axis - len(shape),)
-    other_axes = [other for other in _long_axes(request) if other != axis]
-    if other_axes and choices.chance(10):
+    if flaw == "second axis" and other_axes and axis not in other_axes:
         other = choices.pick(other_axes)
         attrs = {"starts": (start, 0), "ends": (end, shape[other] - 1), "axes": (*attrs["axes"], other)}
     return attrs
@@ -183,12 +177,16 @@ def _draw_second_part(choices: Choices, request: StepRequest, first: Step) -> At
     return attrs | {"starts": (start, *attrs["starts"][1:]), "ends": (end, *attrs["ends"][1:])}
 
 
-def draw_slice(choices: Choices, request: StepRequest) -> Attrs:
-    """Draws the attributes of a Slice. A pattern may ask for the style "whole" or "part"."""
+def _is_in_a_row(request: StepRequest) -> bool:
+    """Whether a Slice follows another, or may be followed by one."""
+    return "Slice" in request.readers or any(step.op == "Slice" for step in request.upstream[:1])
+
+
+def _draw_attributes(choices: Choices, request: StepRequest) -> Attrs:
     if request.keeps_shape or request.style == "whole":
         return _draw_nearly_whole(choices, request)
     beside = [step for step in request.siblings if step.op == "Slice"]
-    is_in_a_row = "Slice" in request.readers or any(step.op == "Slice" for step in request.upstream[:1])
+    is_in_a_row = _is_in_a_row(request)
     if beside and request.last and (request.style == "part" or (not is_in_a_row and choices.chance(50))):
         return _draw_second_part(choices, request, beside[-1])
     if request.style == "part":
@@ -196,3 +194,15 @@ def draw_slice(choices: Choices, request: StepRequest) -> Attrs:
     if is_in_a_row and choices.chance(90):
         return _draw_in_a_row(choices, request)
     return _draw_nearly_whole(choices, request) if choices.chance(10) else _draw_any(choices, request)
+
+
+def draw_slice(choices: Choices, op: Op, request: StepRequest) -> Step:
+    """Draws a Slice. A pattern may ask for the style "whole" or "part"."""
+    step = request.step(op, _draw_attributes(choices, request))
+    is_rewritten = request.style in ("whole", "part") or _is_in_a_row(request)
+    if is_rewritten and request.opset >= STEPS_SINCE and request.constants == STORAGES[0]:
+        # A rewrite must know all four operands, and the spelling of a graph seldom singles out each of them.
+        slots = [slot for slot, name in enumerate(OPERANDS, 1) if name in step.attrs]
+        if choices.chance(15):
+            return step.with_storages(dict.fromkeys(slots, STORAGES[0]) | {choices.pick(slots): "input"})
+    return step
