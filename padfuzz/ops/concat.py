@@ -15,6 +15,7 @@ from padfuzz.ops.arithmetic import SWAPPED_OPERANDS
 from padfuzz.ops.core.base import ALL_OPERANDS, Choices, Family, StepRequest
 from padfuzz.ops.core.features import Feature, StepContext, condition
 from padfuzz.ops.core.grid import either, grid_of
+from padfuzz.ops.core.quantized_operands import OPERAND_FEATURES, maybe_quantized
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value, require
@@ -112,6 +113,7 @@ class Concat(Family):
             phrases={"1": "one operand", "gt2": "more than two operands"},
         ),
         condition("concat_empty", "an empty operand", _has_empty_operand, only_if_used=True),
+        *OPERAND_FEATURES,
     )
     misreadings = ()
     rule = "Concat joins its operands along the axis, in their order."
@@ -130,7 +132,10 @@ class Concat(Family):
         count = choices.pick(_COUNTS) if len(request.inputs) == 1 else choices.pick((2, 2, 2, 3))
         step = request.step(self, {"axis": axis})
         for slot in range(len(request.inputs), count):
-            step = step.with_input(slot, _draw_operand(choices, request, axis))
+            operand = _draw_operand(choices, request, axis)
+            if slot == 1 and isinstance(operand, Tensor) and 0 not in operand.shape:
+                operand = maybe_quantized(choices, request, operand)
+            step = step.with_input(slot, operand)
         return step.edit(swapped=True) if count > 1 and choices.chance(35) else step
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:

@@ -16,6 +16,7 @@ from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, flag, switch
 from padfuzz.ops.core.misreading import misread
+from padfuzz.ops.core.rows import ROW_STYLES, draw_rows
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value, require
@@ -195,6 +196,8 @@ class Reshape(Family):
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
         shape = request.x.shape
+        if request.style in ROW_STYLES and 0 not in shape:
+            return request.step(self, {"shape": draw_rows(choices, request)})
         allowzero = None
         if has_attribute(self.name, "allowzero", request.opset):
             allowzero = choices.pick((None, 1, 1, 1) if 0 in shape else (None, None, 0, 1))

@@ -18,6 +18,7 @@ from padfuzz.model.edits import pruned
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Attrs, Choices, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition, switch
+from padfuzz.ops.core.further_outputs import with_further_outputs
 from padfuzz.ops.core.semantics import Semantics, ceil_div
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Unknown, Value, require
@@ -175,8 +176,9 @@ class Split(Rearranging):
             step = request.step(self, {"split": _draw_lengths(choices, size, count)})
         if axis > 0 or choices.chance(50):
             step = step.edit(axis=draw_axis_signs(choices, request, [axis], len(shape))[0])
-        further = [] if choices.chance(20) else [f"{request.output}_part{i}" for i in range(1, count)]
-        return step._replace(outputs=(request.output, *further))
+        if choices.chance(20):
+            return step  # Its further parts are left unread.
+        return with_further_outputs(step, [f"part{i}" for i in range(1, count)])
 
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
         if "split" not in step.attrs:

@@ -23,11 +23,8 @@ BYTES, SCALE, ZERO = X._replace(dtype="uint8"), literal(0.5, "float32"), literal
 NEVER_DRAWN = {
     "CastLike": (X, Tensor((), "float16")),
     "ConstantOfShape": (literal([2, 3], "int64"),),
-    "Dropout": (X,),
     "DynamicQuantizeLinear": (X,),
     "Gather": (X, literal([1, 0], "int64")),
-    "Gemm": (X, W, Tensor((3,), "float32")),
-    "MatMul": (X, W),
     "MatMulInteger": (BYTES, W._replace(dtype="uint8"), ZERO, ZERO),
     "MaxUnpool": (X._replace(shape=(1, 1, 2)), literal([[[0, 2]]], "int64")),
     "Shape": (X,),
