@@ -254,6 +254,11 @@ class Clip(Elementwise):
     rule = "Clip gives min(max, max(x, min))."
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
+        for sibling in request.siblings:
+            # Two Clips that differ only in which bound they leave out must not be taken for one.
+            if sibling.op == self.name and len(sibling.attrs) == 1 and choices.chance(30):
+                low, high = (sibling.attrs.get(name) for name in _BOUNDS)
+                return request.step(self, {}).edit(min=high, max=low)
         bounds = zip(_BOUNDS, choices.pick(_DRAWN_BOUNDS), strict=True)
         return request.step(
             self, {name: nearest_of_type(n, request.x.dtype) for name, n in bounds if n is not None}

@@ -378,8 +378,9 @@ class Arithmetic(Broadcasting):
         neutral = self.neutral_operand
         if choices.chance(55):
             return Tensor(shape, dtype, np.array([neutral]))
-        if self.name != "Div" and choices.chance(15):  # It is neutral for the other ops.
-            return Tensor(shape, dtype, np.array([1 - neutral]))
+        if math.prod(shape) == 1 or choices.chance(15):
+            numbers = [n for n in (neutral + 1, neutral - 1, neutral - 2) if n or self.name != "Div"]
+            return Tensor(shape, dtype, np.array([choices.pick(numbers)]))
         return Tensor(shape, dtype, draw_nearly(choices, neutral))
 
     def gain(self, step: Step) -> float:

@@ -206,6 +206,7 @@ class Conv(Window):
     """The Conv op, and the base class of the other convolutions.
 
     In the style "pointwise" it mostly has a 1x1 kernel, and in "zero bias" a bias that is 0 or nearly so.
+    Steps in the style "shared bias" have one tensor as their bias, if they have as many output channels.
     """
 
     evaluate: Any = staticmethod(conv)
@@ -251,6 +252,9 @@ class Conv(Window):
         step = request.step(self, attrs, *operands)
         if request.style == "zero bias":
             bias = draw_zero_bias(choices, (maps,), _bias_type(step, x.dtype))
+            return step.with_input(_bias_slot(step), bias)
+        if request.style == "shared bias":
+            bias = Tensor((maps,), _bias_type(step, x.dtype), "signed-weights", most=5, shared=True)
             return step.with_input(_bias_slot(step), bias)
         return step
 

@@ -101,13 +101,15 @@ def _write_to_integer(context: StepContext, value: str) -> list[Plan]:
 def _types_on_the_way(request: StepRequest) -> list[str]:
     """The types to draw for a Cast that another Cast reads. For each, the spec settles the result.
 
-    One integer type wraps into another, while a float must fit.
+    One integer type wraps into another, while a float must be a whole number that fits, as an input's are.
     """
     types = ["float32", "float16", "float16", "float64"]
     if request.x.dtype not in FLOATS:
-        types += ["uint8" if request.x.dtype == "int8" else "int8"] * 8
-    elif not request.upstream and math.prod(request.x.shape) <= _MOST_IN_INT8:
-        types.append("int8")
+        types += ["uint8" if request.x.dtype == "int8" else "int8"] * 6 + ["int32", "bool"]
+    elif not request.upstream:
+        types += ["int32", "bool", "bool", "bool"]
+        if math.prod(request.x.shape) <= _MOST_IN_INT8:
+            types.append("int8")
     return types
 
 
@@ -132,6 +134,9 @@ class Cast(Elementwise):
         ),
     )
     rule = "Cast gives the nearest value of the new type."
+
+    def dtypes(self, opset: int) -> tuple[str, ...]:
+        return (*super().dtypes(opset), "int32", "bool")
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
         options = [dtype for dtype in request.wanted if dtype in FLOATS]

@@ -13,6 +13,8 @@ _stack = partial(_block, ranks=(3, 3, 3, 2, 4, 4, 1))
 _EXTREMA = ("Min", "Max")
 _CLIPS = ("Clip", "Clip", "Relu")
 _NEUTRAL = Use(("Add", "Sub", "Mul", "Div"), style="neutral")
+_AFFINE = Use(("Add", "Mul"), style="bias")
+_OTHER_USERS = ("LeakyRelu", "Sub")
 _POOLS = ("AveragePool", "MaxPool")
 _REGROUPED = Use("Reshape", style="regrouped rows")
 _RESTORED = Use("Reshape", style="restored rows")
@@ -28,7 +30,14 @@ _BOUNDS = (
 """Bounds in a row, which optimizers merge. Two chains on one input compete for made-up names."""
 _NO_OPS = (
     _small("neutral", Use({"Add": 1, "Sub": 1, "Mul": 1, "Div": 1}, style="neutral"), _NEUTRAL, _NEUTRAL),
-    _small("neutral-inside", Use({"Sub": 2, "Div": 3}, style="neutral"), _NEUTRAL, "LeakyRelu"),
+    _small(
+        "neutral-branches",
+        Use({"Div": 4}, style="neutral"),
+        _NEUTRAL,
+        Use(("Sub", "Div"), reads=(INPUT,), style="neutral"),
+        _NEUTRAL,
+        "LeakyRelu",
+    ),
     _small("dropout", ("Relu", "Mul"), {"Dropout": 2}, ("Relu", "Add")),
     _block("zero-bias", Use({"Conv": 1, "ConvTranspose": 1, "QLinearConv": 1}, style="zero bias")),
     _matrix("gemm-zero-bias", Use({"Gemm": 1}, style="zero bias")),
@@ -43,9 +52,12 @@ _CASTS = (
 _DENSE = (
     _stack("matmul-add", {"MatMul": 5}, Use("Add", style="bias")),
     _matrix("matrix-add", {"MatMul": 2}, Use("Add", style="bias"), ("Relu", "Mul", "BatchNormalization")),
-    _matrix("gemm-affine", {"Gemm": 2}, Use(("Add", "Mul", "Relu"), style="bias")),
+    _matrix("gemm-affine", {"Gemm": 1}, Use(("Add", "Mul", "Relu"), style="bias")),
     _matrix("gemm-normalization", {"Gemm": 4}, "BatchNormalization"),
-    _matrix("gemm-reshape-affine", {"Gemm": 9}, _REGROUPED, Use(("Add", "Mul"), style="bias")),
+    _matrix("gemm-reshape-affine", {"Gemm": 8}, _REGROUPED, _AFFINE),
+    _stack("matmul-shared", {"MatMul": 1}, Use("Add", style="bias"), Use(_OTHER_USERS, reads=(0,))),
+    _matrix("gemm-shared", {"Gemm": 1}, _REGROUPED, _AFFINE, Use(_OTHER_USERS, reads=(0,))),
+    _matrix("gemm-reshape-shared", {"Gemm": 2}, _REGROUPED, _AFFINE, Use(_OTHER_USERS, reads=(1,))),
     _block("flatten-gemm", "Flatten", {"Gemm": 1}),
     _matrix("two-matrices", ("Transpose", "Relu"), Use({"Gemm": 1}, reads=(0, SECOND_INPUT))),
     _stack("reshape-matmul", _REGROUPED, {"MatMul": 6, "Gemm": 1}, _RESTORED),
@@ -61,6 +73,12 @@ _DENSE = (
 _LAYERS = (
     _block("transposed-normalization", {"ConvTranspose": 3}, "BatchNormalization"),
     _block("unusual-normalization", {"Conv": 4, "ConvTranspose": 1}, _UNUSUAL_NORMALIZATION),
+    _block(
+        "shared-bias",
+        Use({"Conv": 1}, keeps_shape=True, style="shared bias"),
+        ("BatchNormalization", "BatchNormalization", "Add", "Mul"),
+        Use("Conv", reads=(INPUT,), keeps_shape=True, style="shared bias"),
+    ),
     _block("conv-conv", Use({"Conv": 4}, style="pointwise"), "Conv"),
     _block("conv-pointwise", {"Conv": 1}, Use("Conv", style="pointwise")),
     Pattern("pool-pool", {"AveragePool": 1, "MaxPool": 1}, _POOLS),

@@ -38,13 +38,15 @@ CORE = {
     "LRN": 2,
     "Slice": 8,
     "Concat": 12,
-    "BatchNormalization": 2,
+    "BatchNormalization": 4,
     "Clip": 11,
     "PRelu": 2,
     "LeakyRelu": 3,
     "HardSigmoid": 3,
     "Sub": 3,
     "Div": 3,
+    "Min": 13,
+    "Max": 13,
     "Gemm": 11,
     "MatMul": 3,
     "Sum": 3,
@@ -59,7 +61,7 @@ def is_covered(test):
     return (
         all(node.op_type in OPS and node.domain == "" for node in graph.node)
         and all(t.HasField("tensor_type") and t.tensor_type.elem_type not in UNCOVERED_TYPES for t in types)
-        and not any(word in test.name for word in ("training", "blocked"))
+        and not any(word in test.name for word in ("training_dropout", "blocked"))
     )
 
 

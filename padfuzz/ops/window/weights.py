@@ -165,6 +165,19 @@ def _with_zeros(quantization: Quantization, value: str) -> Quantization:
     return quantization._replace(zeros=_ZEROS.get(quantization.dtype, {}).get(value, (0,)))
 
 
+def _is_bias_shared(context: StepContext) -> bool:
+    """Whether another step has the same tensor as its bias."""
+    own = context.step.operand(2)
+    if not isinstance(own, Tensor) or not own.shared:
+        return False
+    others = [step.operand(2) for step in context.plan.steps if step is not context.step]
+    return any(isinstance(x, Tensor) and x.shared and x.identity == own.identity for x in others)
+
+
+def _write_bias_shared(context: StepContext, value: str) -> list[Plan]:
+    return [with_steps(context.plan, lambda step: step.with_tensor(2, shared=value == "yes"))]
+
+
 def _is_shared(context: StepContext) -> bool:
     """Whether another step has the same tensor as its weights."""
     own = weights_of(context.step)
@@ -199,4 +212,12 @@ QUANTIZATION_FEATURES = (
 WEIGHT_FEATURES = (
     *QUANTIZATION_FEATURES,
     switch("shared_weights", _is_shared, _write_shared, words="shared weights", once=True),
+    switch(
+        "shared_bias",
+        _is_bias_shared,
+        _write_bias_shared,
+        words="a shared bias",
+        once=True,
+        only_if_used=True,
+    ),
 )
