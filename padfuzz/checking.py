@@ -4,30 +4,53 @@ from __future__ import annotations
 
 import atexit
 import os
+import shlex
+import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import onnx
 
 from padfuzz.environments.spec import Spec, parse
-from padfuzz.errors import InputError, PadfuzzError
+from padfuzz.errors import InputError, PadfuzzError, TargetUnavailable
 from padfuzz.intake import from_memory
 from padfuzz.interpreter import Invalid
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.function import FunctionTarget
 from padfuzz.judge.measured import MeasuredTrial, trial_for
+from padfuzz.judge.rewritten import is_rewritten
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Verdict
+from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.judge.witnesses import Witnesses
+from padfuzz.saving.filer import FailureFiler
+from padfuzz.saving.ledger import LEDGERS
+from padfuzz.saving.target_file import target_file_of
 from padfuzz.store.finding import as_text
+from padfuzz.targets.base import Role
+from padfuzz.triage.probe import Mismatch, same_failure
 
-Outcome = Literal["passed", "unsupported", "ambiguous"]
+_WEAKEST_LAST = ("passed", "ambiguous", "unsupported")
 _LOCK = threading.RLock()  # A worker answers one caller at a time.
+_SAVING = threading.Lock()  # It is held while a failure is saved.
+_UNLOADABLE: set[Path] = set()  # The files of functions that did not start as targets.
 _LONGEST_GRAPH = 4000  # characters. A large model's text would bury the rest of the message.
+
+
+class CheckResult(str):
+    """What `check` returns: the string "passed", "unsupported" or "ambiguous", with one more fact."""
+
+    rewritten: bool | None
+    """Whether the target changed the model's nodes or constants. None for a target that only runs models."""
+
+    def __new__(cls, status: str, rewritten: bool | None = None) -> CheckResult:
+        """Makes the result for a verdict's status."""
+        result = super().__new__(cls, status)
+        result.rewritten = rewritten
+        return result
 
 
 @cache
@@ -72,8 +95,11 @@ def _arrays_text(names: Iterable[str], arrays: Iterable[np.ndarray]) -> str:
     return "\n".join(f"{name} = {np.array_repr(array)}" for name, array in zip(names, arrays, strict=False))
 
 
-def describe(target: Target, trial: Trial, verdict: Verdict) -> str:
-    """Returns the text of a test failure: the graph, its input, and the right and the wrong output."""
+def describe(target: Target, trial: Trial, verdict: Verdict, saved: str = "") -> str:
+    """Returns the text of a test failure: the graph, its input, and the right and the wrong output.
+
+    `saved` says where the failure was saved, or why it was not.
+    """
     case = trial.case
     sections = {"Graph": _graph_text(trial.model)}
     if verdict.after:
@@ -86,6 +112,8 @@ def describe(target: Target, trial: Trial, verdict: Verdict) -> str:
         sections["Wrong output"] = _arrays_text(case.outputs, verdict.actual)
     name = f"{target.spec.name} {target.version}".strip()
     paragraphs = [f"{name}: {verdict.kind}: {verdict.message}"]
+    if saved:
+        paragraphs.append(saved)
     paragraphs += [f"{label}:\n{text}" for label, text in sections.items() if text]
     return "\n\n".join(paragraphs)
 
@@ -105,23 +133,115 @@ def _trial(target: Target, model: onnx.ModelProto, inputs: dict[str, np.ndarray]
     return trial
 
 
-def _assert_not_wrong(target: Target, trial: Trial) -> str:
-    """Judges one trial, and returns the verdict's status. Raises as `check` does."""
+def _has_rewritten(target: Target, trial: Trial, verdict: Verdict) -> bool | None:
+    """Whether the target rewrote the trial that it has just been judged on. None if it never rewrites."""
+    optimizes_before_running = target.role is Role.RUNTIME and target.passes
+    if not (optimizes_before_running or target.role in (Role.OPTIMIZER, Role.CONVERTER)):
+        return None
+    if verdict.declined or verdict.kind in (Kind.ERROR, Kind.CRASH, Kind.HANG):
+        return False
+    if target.role is Role.CONVERTER or verdict.kind is Kind.INVALID_OUTPUT:
+        return verdict.after is not None
+    before = target.readable(trial)
+    if isinstance(target, FunctionTarget):  # A function is not called more often than its test calls `check`.
+        return target.caller.result is not None and is_rewritten(before, target.caller.result)
+    after = target.ask("optimize", before, {})
+    if optimizes_before_running:  # A runtime restates a graph even with no pass.
+        plain = target.ask("optimize", before, {}, [])
+        return plain.status == after.status == "model" and is_rewritten(plain.value, after.value)
+    return after.status == "model" and is_rewritten(before, after.value)
+
+
+def _tell_hypothesis(rewritten: bool | None) -> None:
+    """Counts an example as rewritten or not in the statistics of the running Hypothesis test, if any."""
+    hypothesis = sys.modules.get("hypothesis")
+    if rewritten is not None and hypothesis and hypothesis.currently_in_test_context():
+        hypothesis.event("rewritten", "yes" if rewritten else "no")
+
+
+@cache
+def _filer(corpus: Path, spec: Spec, version: str) -> FailureFiler:
+    """The filer for a corpus and a version of a target. The other arguments are only its key."""
+    return FailureFiler(corpus)
+
+
+def _as_filed(target: Target, mismatch: Mismatch) -> tuple[Target, Mismatch]:
+    """The target under which a failure is filed, with its own verdict.
+
+    A function is filed as its file if that, loaded as `--target` loads it, fails in the same way.
+    """
+    if not isinstance(target, FunctionTarget):
+        return target, mismatch
+    function = target.caller.function
+    trial, verdict = mismatch
+    if (path := target_file_of(function)) and path not in _UNLOADABLE:
+        try:
+            loaded = _target(path)
+        except TargetUnavailable:
+            _UNLOADABLE.add(path)
+        else:
+            its_verdict = loaded.judge(trial)
+            if same_failure(its_verdict, verdict):
+                return loaded, Mismatch(trial, its_verdict)
+    named = FunctionTarget.for_corpus(function, _witnesses())
+    again = named.judge(trial)  # This verdict has the line of an error.
+    return named, Mismatch(trial, again if again.failed else verdict)
+
+
+def _save(target: Target, mismatch: Mismatch, corpus: Path) -> str:
+    """Saves a failure, and returns what its message is to say of that. Only an interrupt is raised."""
+    ledger = LEDGERS[-1]
+    try:
+        with _SAVING:
+            filed, mismatch = _as_filed(target, mismatch)
+            entry = ledger.note(_filer(corpus, filed.spec, filed.version).file(filed, mismatch))
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # On triage's cases, a function may call `sys.exit` or `pytest.skip`.
+        why = str(error) if isinstance(error, PadfuzzError) else f"Saving it raised {error!r}."
+        ledger.problems.add(why)
+        return f"The failure was not saved. {why}"
+    command = shlex.join(["padfuzz", "show", entry.id, "--corpus", str(corpus)])
+    return f"Finding {entry.id} ({entry.status}) of {entry.target}: {entry.title}\nTo see it: {command}"
+
+
+def _judged(target: Target, trial: Trial, corpus: Path | None) -> CheckResult:
+    """Judges one trial. Returns and raises as `check` does."""
     __tracebackhide__ = True
     verdict = target.judge(trial)
+    rewritten = _has_rewritten(target, trial, verdict)
     if verdict.failed:
+        _tell_hypothesis(rewritten)
         cause = target.caller.error if isinstance(target, FunctionTarget) else None
-        raise AssertionError(describe(target, trial, verdict)) from cause
+        saved = ""
+        if corpus and not _SAVING.locked():  # The function that is being explained may itself call `check`.
+            saved = _save(target, Mismatch(trial, verdict), corpus)
+        # Hypothesis tells failures apart by where they are raised, so this is the only such line.
+        raise AssertionError(describe(target, trial, verdict, saved)) from cause
     if verdict.undecided:
         raise PadfuzzError(
             f"padfuzz cannot tell whether the target is right. {describe(target, trial, verdict)}"
         )
-    if verdict.right or verdict.declined:
-        return verdict.status.value
-    # Nothing was compared. That may be called ambiguous only if the spec leaves the answer open.
-    if isinstance(trial, MeasuredTrial) and not trial.evaluation(target.witnesses).open_ambiguities:
+    # If nothing was compared, that may be called ambiguous only if the spec leaves the answer open.
+    is_unjudged = not (verdict.right or verdict.declined)
+    if (
+        is_unjudged
+        and isinstance(trial, MeasuredTrial)
+        and not trial.evaluation(target.witnesses).open_ambiguities
+    ):
         raise InputError(f"padfuzz cannot judge this model: {verdict.message}.")
-    return verdict.status.value
+    return CheckResult(verdict.status.value, rewritten)
+
+
+def _corpus_folder(corpus: str | os.PathLike[str] | None) -> Path | None:
+    """The absolute path of the corpus for a call of `check`: its own, or else that of `--padfuzz-save`."""
+    if corpus is None:
+        corpus = LEDGERS[-1].corpus
+    if corpus is None:
+        return None
+    if not isinstance(corpus, str | os.PathLike) or not os.fspath(corpus):
+        raise InputError(f"corpus must be the path of a folder, not {corpus!r}.")
+    return Path(os.path.realpath(os.path.expanduser(corpus)))
 
 
 def check(
@@ -130,26 +250,27 @@ def check(
     target: str | os.PathLike[str] | Callable[..., Any],
     *,
     strict: bool = False,
-) -> Outcome:
+    corpus: str | os.PathLike[str] | None = None,
+) -> CheckResult:
     """Raises AssertionError if the target gets this case wrong.
 
     `target` is what `--target` takes, or a function `run(model, inputs)` or `optimize(model)`. Inputs that
-    are left out are made up. `strict` holds every opset to the newest text of the spec.
+    are left out are made up. `strict` holds every opset to the newest text of the spec. With `corpus`, a
+    failure is minimized, explained and saved in that folder, and the message gives its id.
 
     Returns "passed", "unsupported" if the target declined, or "ambiguous" if the spec does not settle the
-    case. Raises PadfuzzError if there is a difference that no oracle decides, if the model cannot be judged,
-    or if the target cannot be started.
+    case. The result's `rewritten` says whether an optimizer changed the model. Raises PadfuzzError if there
+    is a difference that no oracle decides, if the model cannot be judged, or if the target cannot be started.
     """
     __tracebackhide__ = True
+    folder = _corpus_folder(corpus)
     submission = from_memory(model, inputs)
-    statuses = set()
+    results = []
     with _LOCK:
         started = _target(target)
         for input_set in submission.input_sets:
             trial = _trial(started, submission.as_written, input_set, strict)
-            statuses.add(_assert_not_wrong(started, trial))
-    if "unsupported" in statuses:
-        return "unsupported"
-    if "ambiguous" in statuses:
-        return "ambiguous"
-    return "passed"
+            results.append(_judged(started, trial, folder))
+    result = max(results, key=_WEAKEST_LAST.index)
+    _tell_hypothesis(result.rewritten)
+    return result

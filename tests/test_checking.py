@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -25,7 +26,9 @@ def reference(model, inputs):
 
 
 def test_importing_padfuzz_is_light():
-    code = "import sys, padfuzz; padfuzz.__version__; print({'onnx', 'numpy'} & set(sys.modules))"
+    code = (
+        "import sys, padfuzz.pytest_plugin; padfuzz.__version__; print({'onnx', 'numpy'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
     assert all(hasattr(padfuzz, name) for name in padfuzz.__all__)
 
@@ -38,6 +41,42 @@ def test_outcomes():
     assert padfuzz.check(model(), X, declines) == "unsupported"
     two_shapes = model("MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1>")
     assert padfuzz.check(two_shapes, X, "onnxruntime") == "ambiguous"
+
+
+WEIGHTED = """<ir_version: 7, opset_import: ["" : 13]> g (float[1,1,2] x) => (float[?,?,?] y) """
+CONV = WEIGHTED + "<float[1,1,1] w = {2}, float c = {3}> { t = Conv(x, w) y = Mul(t, c) }"
+
+
+@pytest.mark.parametrize(
+    ("result", "rewritten"),
+    [
+        (CONV, False),
+        (CONV.replace("t = ", "u = ").replace("(t,", "(u,"), False),
+        (CONV.replace(", float c = {3}> {", "> { c = Constant <value = float {3}> ()"), False),
+        (CONV.replace("{2}", "{6}").replace("{3}", "{1}"), True),
+        (CONV.replace("(t, c)", "(c, t)"), True),
+        (WEIGHTED + "<float[1,1,1] w = {6}> { y = Conv(x, w) }", True),
+    ],
+)
+def test_a_result_says_whether_nodes_or_constants_were_rewritten(result, rewritten):
+    calls = []
+
+    def optimize(proto):
+        calls.append(proto)
+        return onnx.parser.parse_model(result)
+
+    outcome = padfuzz.check(onnx.parser.parse_model(CONV), X, optimize)
+    assert (outcome, outcome.rewritten, len(calls)) == ("passed", rewritten, 1)
+    assert {outcome: 1}["passed"] and pickle.loads(pickle.dumps(outcome)).rewritten is rewritten
+
+
+@pytest.mark.campaign
+@pytest.mark.parametrize("target", ["onnxoptimizer", "onnxruntime-opt"])
+def test_a_worker_says_whether_it_rewrote(target):
+    removable = onnx.parser.parse_model(WEIGHTED + "{ t = Identity(x) y = Relu(t) }")
+    assert padfuzz.check(removable, X, target).rewritten is True
+    assert padfuzz.check(model("Relu"), X, target).rewritten is False
+    assert padfuzz.check(removable, X, reference).rewritten is None
 
 
 def test_mismatch_shows_the_case():
