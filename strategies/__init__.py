@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 import onnx
@@ -15,27 +16,34 @@ from padfuzz.ops.core.base import Choices, Focus
 from padfuzz.ops.core.features import StepContext
 from padfuzz.plans.edits import main_step, try_repaired
 from padfuzz.plans.features import DTYPE, RANK
+from padfuzz.strategies._chain import Chain, ChainNode, node
 from padfuzz.strategies._choices import HypothesisChoices
-from padfuzz.strategies._example import Example
+from padfuzz.strategies._example import Example, without_helper_nodes
+from padfuzz.strategies._like import like
 from padfuzz.strategies._patterns import CHAINS, OPS, SINGLE_NODES, VALID, Pattern
 from padfuzz.strategies._scope import NoAcceptedInput, Scope
 
 if TYPE_CHECKING:
     from hypothesis import strategies as st
 
-__all__ = ["OPS", "Example", "cases", "chains", "single_nodes"]
+__all__ = ["OPS", "Example", "cases", "chain", "chains", "like", "node", "single_nodes"]
 _KEEP_PERCENT = 95  # How often each step of a pattern stays in an example.
 _ATTEMPTS = 5  # The inputs to try before an example is rejected. Hypothesis limits the draws in one example.
 
 
-class _Limits(TypedDict, total=False):
+class _ChainLimits(TypedDict, total=False):
     """The optional keywords that each strategy takes: see `cases`."""
 
-    ops: Iterable[str]
     opsets: Iterable[int]
     dtypes: Iterable[str]
     ranks: Iterable[int]
     max_size: int | None
+
+
+class _Limits(_ChainLimits, total=False):
+    """The keywords of the strategies that choose the ops themselves."""
+
+    ops: Iterable[str]
 
 
 def _is_within(plan: Plan, scope: Scope) -> bool:
@@ -86,23 +94,16 @@ def _thinned(choices: Choices, trial: Trial, scope: Scope, *, chain: bool) -> Tr
     return try_from_plan(tidied(trial.plan)) or trial
 
 
-def _examples(patterns: Sequence[Pattern], limits: _Limits) -> st.SearchStrategy[Example]:
-    """The strategy for some patterns. It reports what it draws as events, for Hypothesis's statistics."""
+def _strategy(draw_trial: Callable[[Choices], Trial | None]) -> st.SearchStrategy[Example]:
+    """The strategy for a way to draw trials. It reports what it draws, for Hypothesis's statistics."""
     import hypothesis
     from hypothesis import strategies as st
 
-    scope = Scope(patterns=patterns, **limits)
-
     @st.composite
     def examples(draw: st.DrawFn) -> Example:
-        choices = HypothesisChoices(draw)
-        try:
-            trial = try_from_plan(scope.draw(choices, attempts=_ATTEMPTS))
-        except NoAcceptedInput:
-            trial = None
+        trial = draw_trial(HypothesisChoices(draw))
         if trial is None:
             hypothesis.reject()
-        trial = _thinned(choices, trial, scope, chain=patterns is CHAINS)
         main = trial.steps[main_step(trial.plan)]
         hypothesis.event("ops", "→".join(step.op for step in trial.plan.steps))
         hypothesis.event("opset", trial.plan.opset)
@@ -113,6 +114,23 @@ def _examples(patterns: Sequence[Pattern], limits: _Limits) -> st.SearchStrategy
         return Example(onnx.load_model_from_string(trial.model), inputs)
 
     return examples()
+
+
+def _examples(patterns: Sequence[Pattern], limits: _Limits) -> st.SearchStrategy[Example]:
+    """The strategy for some patterns."""
+    scope = Scope(patterns=patterns, **limits)
+    # Helper nodes are further nodes, and read graph inputs of their own types and sizes.
+    is_strict = patterns is SINGLE_NODES or any(map(limits.get, ("dtypes", "ranks", "max_size")))
+
+    def draw_trial(choices: Choices) -> Trial | None:
+        try:
+            plan = scope.draw(choices, attempts=_ATTEMPTS)
+        except NoAcceptedInput:
+            return None
+        trial = try_from_plan(without_helper_nodes(plan) if is_strict else plan)
+        return trial and _thinned(choices, trial, scope, chain=patterns is CHAINS)
+
+    return _strategy(draw_trial)
 
 
 def cases(**limits: Unpack[_Limits]) -> st.SearchStrategy[Example]:
@@ -137,3 +155,15 @@ def chains(**limits: Unpack[_Limits]) -> st.SearchStrategy[Example]:
     It takes the limits of `cases`.
     """
     return _examples(CHAINS, limits)
+
+
+def chain(
+    *nodes: str | Iterable[str] | ChainNode, **limits: Unpack[_ChainLimits]
+) -> st.SearchStrategy[Example]:
+    """A strategy for just these ops in a row, each reading the one before.
+
+    Each is the name of an op, a list of names to choose from, or a `node` with attributes. It takes the
+    limits of `cases` but `ops`. Raises InputError for an unknown op, and if no such chain is valid.
+    """
+    links = [link if isinstance(link, ChainNode) else node(link) for link in nodes]
+    return _strategy(partial(Chain(links, **limits).draw, attempts=_ATTEMPTS))

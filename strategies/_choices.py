@@ -40,6 +40,17 @@ def _below(count: int) -> SearchStrategy[int]:
     return sampled_from(range(count))
 
 
+def _repeats_together(options: Sequence[T]) -> list[T]:
+    """The options with each repeat beside its first, so that a smaller draw is never less simple."""
+    try:
+        return [*Counter(options).elements()]
+    except TypeError:  # What cannot be hashed, such as a plan, is a repeat only if it is the same object.
+        positions: dict[int, int] = {}
+        for position, option in enumerate(options):
+            positions.setdefault(id(option), position)
+        return sorted(options, key=lambda option: positions[id(option)])
+
+
 class HypothesisChoices:
     """Choices that Hypothesis makes. Each is one draw, so that it can be shrunk alone."""
 
@@ -48,8 +59,7 @@ class HypothesisChoices:
 
     def pick(self, options: Sequence[T]) -> T:
         """Returns one of the options. It shrinks towards the first."""
-        # Repeats stand together, so that a smaller draw is never a less simple option.
-        return [*Counter(options).elements()][self._draw(_below(len(options)))]
+        return _repeats_together(options)[self._draw(_below(len(options)))]
 
     def chance(self, percent: int) -> bool:
         """Returns True this often in a hundred. It shrinks towards False."""
