@@ -112,6 +112,7 @@ class _Graph:
             twin=twin,
             siblings=tuple([step for step in self.steps if step.names_read[:1] == [self._names[source]]]),
             style=use.style,
+            origin=self._types[INPUT].shape,
         )
 
     def _drawn_for_readers(

@@ -144,6 +144,7 @@ class Scope:
             opsets = [opset for opset in self.weighted_opsets if opset in typed.typings]
             if pattern.sizes is not Sizes.CORNERS:
                 opsets = _deployed(opsets)
+            opsets = [opset for opset in opsets if opset >= pattern.since] or opsets
             if opsets and self._ranks_of(typed):
                 options += [_Option(typed, tuple(opsets))] * share
         return options

@@ -9,8 +9,10 @@ from __future__ import annotations
 from padfuzz.model.edits import with_spelling, with_step, with_steps
 from padfuzz.model.plan import STORAGES, Plan
 from padfuzz.model.spelling import Spelling
+from padfuzz.ops import DRAWN
 from padfuzz.ops.core.base import Choices
 from padfuzz.plans.build import constant_slots
+from padfuzz.plans.edits import lead_axes
 from padfuzz.plans.spellings import every_decoy, other_orders
 from padfuzz.plans.storage import is_plainly_stored
 
@@ -19,6 +21,8 @@ _STORAGES_OF_ALL = (*["initializer"] * 40, *["node"] * 5, *["input"] * 4, "compu
 _STORAGES_OF_ONE = ("input", "input", "input", "input", "default", "default", "computed", "node")
 _WHAT_IS_STORED_APART = (*["one operand"] * 5, "one step", "each operand")
 _OPEN_AXES = (*["all_but_channels"] * 4, *["batch"] * 4, "last", "last", "channels", "rank")
+_OPEN_AXES_WITHOUT_A_WINDOW = (*_OPEN_AXES, "last", *["rank"] * 4)
+"""The rewrites of other ops go by shapes more, and a window's kernel tells the rank anyway."""
 _VALUE_INFOS = (*["as_outputs"] * 16, "absent", "absent", "absent", "symbolic")
 
 
@@ -52,14 +56,18 @@ def spelt(choices: Choices, plan: Plan) -> Plan:
     """Draws the spelling of a plan, and whether it is symbolic and declares its shapes."""
     if choices.chance(16) and all(map(is_plainly_stored, plan.steps)):
         plan = with_some_stored_apart(choices, plan)
-    symbolic = choices.chance(18)
+    reads_sizes = any(DRAWN[step.op].depends_on_sizes(step) for step in plan.steps)
+    has_window = lead_axes(plan) > 0
+    symbolic_percent = 18 if has_window else 26
+    symbolic = choices.chance(65 if reads_sizes else symbolic_percent)
     spelling = Spelling(
         value_info=choices.pick(_VALUE_INFOS),
         empty_names=choices.chance(5),
         explicit_defaults=choices.chance(8),
     )
     if symbolic:
-        spelling = spelling._replace(open_axes=choices.pick(_OPEN_AXES), unnamed_sizes=choices.chance(20))
+        open_axes = choices.pick(_OPEN_AXES if has_window else _OPEN_AXES_WITHOUT_A_WINDOW)
+        spelling = spelling._replace(open_axes=open_axes, unnamed_sizes=choices.chance(20))
     plan = plan._replace(
         symbolic=symbolic,
         declared=choices.chance(40),

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from padfuzz.model.plan import DTYPES
 from padfuzz.ops import DRAWN
 from padfuzz.ops.core.base import Family
 from padfuzz.strategies._patterns import INPUT, Pattern
 from padfuzz.strategies._sizes import RANKS
 
+_INNER_DTYPES = ("int32", "bool")
+"""Types that no graph input has, but that one step may hand to the next if the types are not limited."""
 _UsableOps = tuple[tuple[Family, tuple[str, ...]], ...]
 
 
@@ -71,13 +74,14 @@ class TypedPattern:
         """Works back from the outputs, so that no step is given a type that a later one cannot take."""
         options: list[dict[str, list[Family]]] = [{} for _ in usable]
         wanted: list[tuple[str, ...]] = [() for _ in usable]
+        inner = (*dtypes, *_INNER_DTYPES) if set(dtypes) == set(DTYPES) else dtypes
         for i in reversed(range(len(usable))):
-            wanted[i] = tuple(dtype for dtype in dtypes if all(dtype in options[j] for j in self.readers[i]))
+            wanted[i] = tuple(dtype for dtype in inner if all(dtype in options[j] for j in self.readers[i]))
             for op, taken in usable[i]:
                 for dtype in taken:
                     gives = op.converts_to or (dtype,)
                     suits_readers = not self.readers[i] or not set(gives).isdisjoint(wanted[i])
-                    if dtype in dtypes and suits_readers:
+                    if dtype in inner and suits_readers:
                         options[i].setdefault(dtype, []).append(op)
         at_the_input = [options[i] for i, use in enumerate(self.steps) if INPUT in use.reads]
         input_dtypes = [dtype for dtype in dtypes if all(dtype in taken for taken in at_the_input)]

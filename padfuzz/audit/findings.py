@@ -23,6 +23,7 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.evidence import AsModel, Unexplained
 from padfuzz.triage.ids import digest
+from padfuzz.triage.known_models import KnownModels
 from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.planless import as_seen
 from padfuzz.triage.probe import Mismatch, Prober
@@ -101,7 +102,9 @@ class FindingFiler:
         id = None
         for _ in range(_MOST_ROUNDS):
             prober.known = tracker.causes
-            result = cause_of(prober, mismatch, tracker.unsteady, keep)
+            result = cause_of(
+                prober, mismatch, tracker.unsteady, keep, KnownModels(self.target, tracker.planless)
+            )
             if isinstance(result, Cause):
                 tracker.hit(result.id, None)
                 return result.id

@@ -280,11 +280,12 @@ class ShapeTracer:
             self._evaluate_by_reference(proto, operands, trace)
 
     def _evaluate(self, node: Node, operands: Feeds, trace: ShapeTrace, *, keep: bool) -> None:
-        """Runs a node on the interpreter for its output's type. With `keep`, the value is recorded too."""
-        y = interpret(Case(self.case.opset, [node], operands, {}, node.outputs[:1])).values[node.outputs[0]]
-        trace.tensor_types[node.outputs[0]] = _type_of_array(np.asarray(y))
-        if keep:
-            trace.values[node.outputs[0]] = np.asarray(y)
+        """Runs a node on the interpreter for its outputs' types. With `keep`, the values are recorded too."""
+        values = interpret(Case(self.case.opset, [node], operands, {}, node.outputs[:1])).values
+        for name in values.keys() & node.outputs:
+            trace.tensor_types[name] = _type_of_array(np.asarray(values[name]))
+            if keep:
+                trace.values[name] = np.asarray(values[name])
 
     def _evaluate_by_reference(self, proto: onnx.NodeProto, operands: Feeds, trace: ShapeTrace) -> None:
         """Computes shape arithmetic that the interpreter lacks with onnx.reference."""

@@ -10,5 +10,6 @@ A mismatch goes through six stages, which `pipeline` runs in order:
 6. `confirm`: does the example fail again in a fresh worker?
 
 `cause`, `trigger` and `evidence` are the records that result, and `wording` puts them into words. Faults for
-which no trigger can be learnt are in `names`, `unsteady`, `batched`, `planless` and `unlearnt`.
+which no trigger can be learnt are in `names`, `unsteady`, `batched`, `unlearnt` and `planless`, whose
+parts are `model_parts`, `model_settings` and `known_models`.
 """

@@ -20,8 +20,8 @@ def _nearly_nothing(ops: Ops) -> Use:
 
 
 _IDLE = (
-    Pattern("slice-whole", Use({"Slice": 8}, style="whole"), ranks=_LOW_RANKS),
-    Pattern("slice-whole-read", Use({"Slice": 3}, style="whole"), _READERS, ranks=_LOW_RANKS),
+    Pattern("slice-whole", Use({"Slice": 8}, style="whole"), ranks=_LOW_RANKS, since=10),
+    Pattern("slice-whole-read", Use({"Slice": 3}, style="whole"), _READERS, ranks=_LOW_RANKS, since=10),
     Pattern(
         "idle",
         _nearly_nothing({"Pad": 3, "Concat": 3, "Reshape": 3, "Expand": 3, "Transpose": 2, "Split": 1}),
@@ -45,8 +45,8 @@ _IDLE = (
 )
 """Nodes that may do nothing."""
 _SLICES = (
-    Pattern("slice-halves", Use({"Slice": 22}, style="part"), _HALF, ranks=(1, 2, 2, 2)),
-    Pattern("slice-slice", "Slice", {"Slice": 7}, ranks=(2, 2, 2, 4)),
+    Pattern("slice-halves", Use({"Slice": 22}, style="part"), _HALF, ranks=(1, 2, 2, 2), since=18),
+    Pattern("slice-slice", "Slice", {"Slice": 7}, ranks=(2, 2, 2, 4), since=10),
     Pattern("slice-slice-slice", "Slice", "Slice", {"Slice": 1}, ranks=(2, 4, 5)),
     Pattern(
         "slice-slice-shared", "Slice", {"Slice": 3}, Use(("Slice", "Slice", "Relu"), reads=(0,)), ranks=(2, 4)
@@ -67,8 +67,10 @@ _TRANSPOSES = (
         _MIXING,
         ranks=(2, 3, 3, 3, 4),
     ),
-    Pattern("transpose-squeeze-transpose", _MIXING, {"Squeeze": 5}, _MIXING, ranks=(3, 4, 4, 5)),
-    Pattern("transpose-unsqueeze-transpose", _MIXING, {"Unsqueeze": 4}, _MIXING, ranks=(2, 3, 3, 3)),
+    Pattern("transpose-squeeze-transpose", _MIXING, {"Squeeze": 5}, _MIXING, ranks=(3, 4, 4, 5), since=13),
+    Pattern(
+        "transpose-unsqueeze-transpose", _MIXING, {"Unsqueeze": 4}, _MIXING, ranks=(2, 3, 3, 3), since=13
+    ),
     Pattern(
         "transpose-view-shared",
         Use({"Transpose": 1}, style="mixing"),
@@ -89,7 +91,7 @@ _TRANSPOSES = (
     Pattern("reshape-transpose", Use("Reshape", style="view"), Use({"Transpose": 2}, style="nearly a view")),
 )
 _RESHAPES = (
-    Pattern("reshape-computed", Use({"Reshape": 12}, style="computed"), ranks=(2, 2, 3, 3, 4)),
+    Pattern("reshape-computed", Use({"Reshape": 12}, style="computed"), ranks=(2, 2, 3, 3, 4), since=10),
     Pattern("reshape-shared", "Reshape", {"Reshape": 2}, Use(("Reshape", "Relu"), reads=(0,))),
     Pattern("flatten", {"Flatten": 6}),
     Pattern("unsqueeze-unsqueeze", "Unsqueeze", {"Unsqueeze": 11}),

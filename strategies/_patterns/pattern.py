@@ -49,14 +49,21 @@ class Pattern:
     """A family of graphs: its name, its steps in order, and the kind of sizes that it is drawn with.
 
     Exactly one step must be a dict. That is the main step, which draws the input's shape. `ranks` are
-    the input's, where those of the main op or of the sizes will not do.
+    the input's, where those of the main op or of the sizes will not do. `since` is the opset from which
+    optimizers rewrite the pattern. It is drawn at older ones only on request.
     """
 
     def __init__(
-        self, name: str, *steps: Ops | Use, sizes: Sizes = Sizes.CORNERS, ranks: Sequence[int] = ()
+        self,
+        name: str,
+        *steps: Ops | Use,
+        sizes: Sizes = Sizes.CORNERS,
+        ranks: Sequence[int] = (),
+        since: int = 1,
     ) -> None:
         self.name = name
         self.ranks = ranks
+        self.since = since
         self.sizes = sizes
         self.steps: list[Use] = []
         for index, step in enumerate(steps):

@@ -102,6 +102,8 @@ class StepRequest(NamedTuple):
     """The earlier steps that have the same first input."""
     style: str = ""
     """The name of a form of the op that the pattern asks for. An op ignores one that it does not know."""
+    origin: Shape = ()
+    """The shape of the graph's first input, whose axes a step may restore."""
 
     @property
     def last(self) -> bool:
@@ -287,6 +289,10 @@ class Op:
     def at_opset(self, step: Step, opset: int) -> Step:
         """Returns the step without what this opset cannot express."""
         return step
+
+    def depends_on_sizes(self, step: Step) -> bool:
+        """Whether a step, or a rewrite of it, reads its input's sizes. They are then often open."""
+        return False
 
     def for_nonempty_input(self, step: Step) -> Step:
         """Returns the step for an input whose empty axes have been given a size."""
