@@ -6,6 +6,7 @@ from collections import Counter
 
 from padfuzz.campaign.report import FAILING, Gap, Report, TargetReport
 from padfuzz.campaign.sharing import show_once
+from padfuzz.campaign.watchers.lines import list_unreached
 from padfuzz.judge.severity import Severity
 from padfuzz.judge.target import TOO_NEW
 from padfuzz.targets.base import Role
@@ -18,6 +19,7 @@ def close(report: Report) -> Report:
         target.explaining_seconds = round(target.explaining_seconds, 2)
         if not target.problem:
             target.problem = _problem(report, target)
+        list_unreached(target, is_shard=bool(report.shards))
         report.notices += _notices(report, target)
     report.divergences = _divergences(report)
     report.gaps = _gaps(report)

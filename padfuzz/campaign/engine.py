@@ -13,10 +13,13 @@ from concurrent import futures
 from typing import NamedTuple
 
 from padfuzz.campaign import pool
+from padfuzz.campaign.reach import Reach
 from padfuzz.campaign.report import Report
 from padfuzz.campaign.schedule.pacing import LARGEST_RESERVE, Clock
 from padfuzz.campaign.schedule.queue import TargetQueue
-from padfuzz.campaign.tasks import Setup, Task
+from padfuzz.campaign.session import lines_run
+from padfuzz.campaign.tasks import Setup, Task, TaskResult
+from padfuzz.campaign.watchers.lines import count_lines
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import TargetUnavailable
 from padfuzz.isolation.worker import OutOfTime
@@ -74,6 +77,14 @@ def install_targets(specs: Sequence[Spec], options: Options) -> None:
         spec.interpreter()
 
 
+def _attempt(task: Task, setup: Setup) -> tuple[TaskResult | Exception, dict[Spec, Reach]]:
+    """Runs a task in a job. Returns its result or what cut it off, and the lines that any target ran."""
+    try:
+        return task.run(setup), lines_run(setup.run)
+    except (OutOfTime, TargetUnavailable) as error:
+        return error, lines_run(setup.run)
+
+
 class Campaign:
     """Runs the tasks of several targets' queues until they are empty, or time is up. It prints nothing.
 
@@ -124,7 +135,7 @@ class Campaign:
             if chosen is None:
                 return
             _, task = chosen
-            self._running[executor.submit(task.run, setup)] = chosen
+            self._running[executor.submit(_attempt, task, setup)] = chosen
 
     def _choose(self, seconds_left: float, slots: int) -> tuple[TargetQueue, Task] | None:
         """Picks the next task: from a target that has none running, and then from the one with least time."""
@@ -154,10 +165,12 @@ class Campaign:
     def _collect(self, future: futures.Future) -> None:
         """Gives the result of a finished task to its queue."""
         queue, task = self._running.pop(future)
-        try:
-            result = future.result()
-        except (OutOfTime, TargetUnavailable) as error:
-            queue.report.problem = str(error)
+        result, lines = future.result()
+        if self.report.command == "run":
+            for each in self.queues:
+                count_lines(each.report, lines.get(each.tracker.spec))
+        if isinstance(result, Exception):
+            queue.report.problem = str(result)
             queue.give_back(task)
         else:
             queue.take(task, result)

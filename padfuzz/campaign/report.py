@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from padfuzz.campaign.reach import Reach, UnreachedLines
 from padfuzz.judge.severity import Severity
 from padfuzz.judge.verdict import Oracle, Status, Verdict
 
@@ -154,6 +155,12 @@ class TargetReport(Tally, kw_only=True):
     role: str = ""
     problem: str = ""
     """Why it could not be tested, or not to the end."""
+    unreached: list[UnreachedLines] = []
+    """For an optimizer written in Python, the lines that no case ran in the rules that fired."""
+    unfired: list[str] = []
+    """Its other rules that ran only in part."""
+    reach: Reach | None = None
+    """The record from which those two are made, and which `merge` adds up."""
 
 
 class FindingReport(msgspec.Struct, kw_only=True):

@@ -8,10 +8,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from padfuzz.campaign.reach import Reach
 from padfuzz.campaign.recipes import try_trial_of
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.sources import Cases, NumberedCase
 from padfuzz.campaign.watchers.coverage import count_coverage, covered
+from padfuzz.campaign.watchers.lines import LineWatcher
 from padfuzz.campaign.watchers.passes import PassWatcher
 from padfuzz.campaign.watchers.paths import PathWatcher
 from padfuzz.campaign.watchers.variants import count_variant
@@ -104,6 +106,7 @@ class TargetSession:
         """For each cause's id, how many of the cases that met its trigger failed."""
         self.right_with_trigger = Counter[str]()
         """And how many of them were right."""
+        self.lines = LineWatcher(target.worker)
         self._batches = Batches(target)
         self._paths = PathWatcher(target)
         self._passes = None
@@ -256,6 +259,11 @@ def open_sessions(run: str) -> dict[Spec, TargetSession]:
         close_sessions()
         _THIS_THREAD.run = run
     return _THIS_THREAD.sessions
+
+
+def lines_run(run: str) -> dict[Spec, Reach]:
+    """Returns the lines that each of this thread's targets has run since this was last called."""
+    return {spec: session.lines.unreported() for spec, session in open_sessions(run).items()}
 
 
 def close_sessions() -> None:

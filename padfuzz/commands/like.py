@@ -69,7 +69,7 @@ def _read(path: Path, drawn: Drawn, *, run_script: bool) -> LikeModel:
     """Reads one model and cuts it into blocks. Raises an InputError that names it."""
     try:
         submission = intake.load(path, run_script=run_script)
-        return LikeModel.of(str(path), like.blocks_of(submission.model, submission.input_sets[0]), drawn)
+        return LikeModel.of(str(path), like.blocks_of(submission.as_written, submission.input_sets[0]), drawn)
     except InputError as error:
         if str(path) in str(error):
             raise

@@ -13,6 +13,7 @@ from padfuzz.campaign.joining import ShardEntry, join
 from padfuzz.campaign.records import refresh
 from padfuzz.campaign.report import FORMAT, STATUSES, FindingReport, Report, TargetReport
 from padfuzz.campaign.sharing import file_shared
+from padfuzz.campaign.watchers.lines import merged_reach
 from padfuzz.commands.like import NOT_USED
 from padfuzz.commands.shards import missing_shards
 from padfuzz.errors import InputError
@@ -135,6 +136,8 @@ def _summed_targets(reports: Sequence[Report], notices: list[str]) -> list[Targe
             total.role = total.role or target.role
             total.device = total.device or target.device
             total.problem = total.problem or target.problem
+    for spec, total in totals.items():
+        total.reach = merged_reach(part for report in reports for part in report.targets if part.spec == spec)
     return list(totals.values())
 
 

@@ -26,6 +26,7 @@ from padfuzz.reports.document import (
     unless_empty,
 )
 from padfuzz.reports.text import by_severity, command_for, counted, show_first
+from padfuzz.reports.unreached import unreached_sections
 
 
 def document_of(report: Report) -> Document:
@@ -41,6 +42,7 @@ def document_of(report: Report) -> Document:
         sections += _comparison_sections(report)
         title = f"padfuzz compare: {' against '.join(target.spec for target in reversed(report.targets))}"
         notice_prominence = Prominence.ALWAYS
+    sections += unreached_sections(report)
     sections.append(tables.gaps_section(report))
     sections.append(tables.notices_section(map(Text, _notices(report)), notice_prominence))
     sections += coverage.sections(report)
