@@ -13,7 +13,6 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import onnx
-from google.protobuf.message import DecodeError
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.measured import MeasuredTrial, trial_for
@@ -35,6 +34,7 @@ from padfuzz.triage.planless import (
     edited,
     minimized,
     model_of,
+    nodes_after,
     ops_of,
     with_right_outputs,
 )
@@ -69,14 +69,9 @@ def _symptom(verdict: Verdict) -> tuple[str, str]:
 
 def _ops_added(mismatch: Mismatch) -> list[str]:
     """The ops of which an optimizer's result has more nodes than the original."""
-
-    def ops(model: bytes) -> Counter[str]:
-        return Counter(node.op_type for node in all_nodes(onnx.load_model_from_string(model).graph.node))
-
-    try:
-        added = ops(mismatch.verdict.after or b"") - ops(mismatch.trial.model)
-    except DecodeError:
-        return []
+    before = all_nodes(onnx.load_model_from_string(mismatch.trial.model).graph.node)
+    added = Counter(node.op_type for node in nodes_after(mismatch.verdict))
+    added -= Counter(node.op_type for node in before)
     return sorted(added.keys() - {CONSTANT})
 
 

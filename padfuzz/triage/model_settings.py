@@ -1,8 +1,8 @@
 """The settings of a model that has no plan, each with the edit that takes it out. No op is known by name.
 
-A setting is an attribute, an optional operand, a negative axis, an element type other than float32, or a
-value that is fed to an input which has a default. An attribute that a later opset makes an operand keeps its
-name, so both forms are one setting.
+A setting is an attribute, an optional operand, a negative axis, a constant in place of data, an element type
+other than float32, or a value that is fed to an input which has a default. An attribute that a later opset
+makes an operand keeps its name, so both forms are one setting.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from padfuzz.graphs.declarations import forget_shape
+from padfuzz.graphs.declarations import declaration, forget_shape
 from padfuzz.graphs.network import Network
 from padfuzz.model.decode import opset_of
 from padfuzz.model.walk import domain_of
@@ -139,15 +139,31 @@ def _without_defaults(example: ModelWithInputs) -> ModelWithInputs | None:
     return ModelWithInputs(model, example.inputs) if model != example.model else None
 
 
+def _with_a_fed_operand(example: ModelWithInputs) -> ModelWithInputs | None:
+    """A model that has no input, with one in place of the first operand of its first node that has any."""
+    model = copy.deepcopy(example.model)
+    node = next((node for node in model.graph.node if node.input), None)
+    x = Network(model, {}).small_constants.get(node.input[0]) if node else None
+    if node is None or x is None:
+        return None
+    name = f"{node.input[0]}_fed"
+    node.input[0] = name
+    model.graph.input.append(declaration(name, x, x.shape))
+    return ModelWithInputs(model, {name: x})
+
+
 def settings_of(example: ModelWithInputs) -> Iterator[Setting]:
     """A model's settings. No edit moves a node, so each can be applied to the result of the earlier ones."""
     model = example.model
-    first_input = next(iter(example.inputs.values()), None)
-    if first_input is not None and first_input.dtype != np.float32:
-        name = "integers" if first_input.dtype.kind in "iu" else first_input.dtype.name
-        yield Setting(name, partial(_in_float32, first_input.dtype))
-    yield Setting("a fed input that has a default", _without_defaults)
     network = Network(model, example.inputs)
+    if not example.inputs:
+        yield Setting("constant operands", _with_a_fed_operand)
+    data = [*example.inputs.values()][:1]
+    floats = [x for x in (*example.inputs.values(), *network.small_constants.values()) if x.dtype.kind == "f"]
+    for dtype in dict.fromkeys(x.dtype for x in (*data, *floats)):
+        if dtype != np.float32:
+            yield Setting("integers" if dtype.kind in "iu" else dtype.name, partial(_in_float32, dtype))
+    yield Setting("a fed input that has a default", _without_defaults)
     for index in network.non_constant or sorted(network.needed):
         node = model.graph.node[index]
         if node.op_type == CONSTANT:

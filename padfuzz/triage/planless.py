@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 
 from padfuzz.interpreter import Invalid
 from padfuzz.interpreter.trial import Trial
@@ -18,6 +19,7 @@ from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.target import Target
 from padfuzz.judge.validity import new_checker_error
 from padfuzz.judge.verdict import Kind, Oracle, Verdict, unjudged
+from padfuzz.model.walk import all_nodes
 from padfuzz.ops import CONSTANT
 from padfuzz.reduce.models import ModelWithInputs, minimize_model, with_arrays
 from padfuzz.triage import data_values
@@ -135,6 +137,14 @@ def vetted(target: Target, trial: Trial, verdict: Verdict) -> Verdict:
     if is_fatal and (excuse := failure_excuse(trial, verdict.message, target.witnesses)):
         return excuse
     return with_right_outputs(target, Mismatch(trial, verdict))
+
+
+def nodes_after(verdict: Verdict) -> list[onnx.NodeProto]:
+    """The nodes of an optimizer's result and of its subgraphs. There are none if it returned no new model."""
+    try:
+        return list(all_nodes(onnx.load_model_from_string(verdict.after or b"").graph.node))
+    except DecodeError:
+        return []
 
 
 def ops_of(trial: Trial) -> list[str]:

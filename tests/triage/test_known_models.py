@@ -60,6 +60,10 @@ def test_each_fault_has_one_cause_and_a_known_one_hides_no_other(target):
     assert cause(trial("t = Tanh(x) s = Sigmoid(t) y = Mul(t, s)")) == 0
     assert cause(trial("y = Sigmoid(x)", rank=1, shape=(5,))) == 0
     assert cause(trial("y = Sigmoid(x)", dtype="double")) == 0
+    assert (
+        cause(trial("c = Constant<value = double[1] {2}>() s = Sigmoid(c) y = Mul(x, s)", dtype="double"))
+        == 0
+    )
     assert cause(trial("s = Sigmoid(x) y = ReduceMean<axes = [1], keepdims = 0>(s)", rank=2)) == 1
     assert cause(trial(f"{AXES} y = ReduceMean<keepdims = 0>(x, a)", rank=2, opset=18)) == 1
     assert cause(trial("y = ReduceMean<axes = [-1]>(x)")) == 2
