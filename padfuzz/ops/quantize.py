@@ -197,20 +197,12 @@ def _with_integer_type(context: StepContext, step: Step, dtype: str) -> Step:
     return step.with_tensor(2, dtype=dtype)
 
 
-def _with_types(context: StepContext, new: dict[str, str]) -> Plan:
-    """The plan in which the quantized values of each type in `new` have the type that it maps to."""
-    edited = {}
-    for step in _quantizing(context):
-        old = _integer_type(context, step)
-        edited[step.outputs] = _with_integer_type(context, step, new.get(old, old))
-    plan = with_steps(context.plan, lambda step: edited.get(step.outputs, step))
-    return with_feeds(plan, lambda x: x._replace(dtype=new.get(x.dtype, x.dtype)))
-
-
-def _write_type(context: StepContext, new: str) -> list[Plan]:
-    """The plan with another type at this step. Types that differ from it go on differing."""
+def _with_type_for_all(context: StepContext, new: str) -> Plan:
+    """The plan in which every quantizing step has integers of this type."""
     old = _read_type(context)
-    return [_with_types(context, {new: old, old: new})]
+    edited = {step.outputs: _with_integer_type(context, step, new) for step in _quantizing(context)}
+    plan = with_steps(context.plan, lambda step: edited.get(step.outputs, step))
+    return with_feeds(plan, lambda x: x._replace(dtype=new) if x.dtype == old else x)
 
 
 def _integer_types(context: StepContext) -> set[str]:
@@ -220,7 +212,7 @@ def _integer_types(context: StepContext) -> set[str]:
 def _write_types_differ(context: StepContext, value: str) -> Iterator[Plan]:
     own = _read_type(context)
     if value == "no":
-        yield _with_types(context, dict.fromkeys(_integer_types(context), own))
+        yield _with_type_for_all(context, own)
         return
     for index, step in reversed(list(enumerate(context.plan.steps))):
         if step.op == "QuantizeLinear":
@@ -243,7 +235,14 @@ def _write_half_scales(context: StepContext, value: str) -> list[Plan]:
 
 
 _FEATURES = (
-    Feature("qdq_type", EIGHT_BIT, _read_type, _write_type, words="quantized to", once=True),
+    Feature(
+        "qdq_type",
+        EIGHT_BIT,
+        _read_type,
+        lambda context, new: [_with_type_for_all(context, new)],
+        words="quantized to",
+        once=True,
+    ),
     _operand_feature(
         "qdq_zeros",
         2,
