@@ -275,13 +275,24 @@ def draw_constant(choices: Choices, x: Tensor, *, may_grow: bool) -> Tensor:
 def _draw_neutral_shape(choices: Choices, request: StepRequest) -> Shape:
     """Draws the shape of a constant that is neutral, or nearly. Many make the result larger."""
     x = request.x.shape
-    form = choices.pick(("scalar", "scalar", "scalar", "fitting", "fitting", "larger", "larger"))
+    form = choices.pick((*["scalar"] * 3, *["fitting"] * 3, "larger", "larger"))
     if form == "scalar":
         return ()
-    if form == "fitting" or request.keeps_shape or len(x) >= _MOST_RANK:
+    if form == "fitting":
         return choices.pick((x[-1:], x, draw_constant(choices, request.x, may_grow=False).shape))
-    filled = tuple(max(size, 2) for size in x)
-    return choices.pick(((1,) * (len(x) + 1), (2, *[1] * len(x)), filled if filled != x else (1, *x)))
+    return _draw_larger_shape(choices, request)
+
+
+def _draw_larger_shape(choices: Choices, request: StepRequest) -> Shape:
+    """Draws the shape of a constant that gives the result more axes or elements, if it may have them."""
+    x = request.x.shape
+    options = []
+    if 1 in x:
+        filled = tuple(size if size != 1 else 2 for size in x)
+        options += [filled, filled[x.index(1) :]]
+    if len(x) < _MOST_RANK:
+        options += [(1,) * (len(x) + 1), (2, *[1] * len(x))]
+    return x if request.keeps_shape or not options else choices.pick(options)
 
 
 def fitted_constant(step: Step, x: Tensor, slot: int = 1) -> Step:
@@ -349,7 +360,9 @@ class Arithmetic(Broadcasting):
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
         constants = [self._draw_constant(choices, request)] if len(request.inputs) == 1 else []
-        swapped = choices.chance(45 if self.name in ("Sub", "Div") else 25)
+        swapped = choices.chance(40 if self.name in ("Sub", "Div") else 25)
+        if request.style == "bias" and choices.chance(50):
+            swapped = False  # Most fusions look for a bias only in the second place.
         if self.name == "Div" and constants and request.upstream:
             swapped = False  # Only a graph input is sure to hold no 0.
         return request.step(self, {SWAPPED: True} if swapped else {}, *constants)
@@ -362,7 +375,10 @@ class Arithmetic(Broadcasting):
             return self._draw_neutral(choices, _draw_neutral_shape(choices, request), x.dtype)
         constant = draw_constant(choices, x, may_grow=request.last)
         if request.style == "bias":
-            constant = constant._replace(shape=choices.pick((*[x.shape[-1:]] * 5, (), *[constant.shape] * 4)))
+            others = (constant.shape, (*x.shape[:-1], 1)[-2:], x.shape, _draw_larger_shape(choices, request))
+            constant = constant._replace(
+                shape=choices.pick((*[x.shape[-1:]] * 5, (), (), *others, others[-1]))
+            )
         if choices.chance(5):
             return self._draw_neutral(choices, constant.shape, x.dtype)
         if self.name == "Div" and reads_dequantized(request):  # These fit any integer type and zero point.
@@ -376,10 +392,12 @@ class Arithmetic(Broadcasting):
     def _draw_neutral(self, choices: Choices, shape: Shape, dtype: str) -> Tensor:
         """Draws a constant with which the op does nothing, or one that comes close."""
         neutral = self.neutral_operand
-        if choices.chance(55):
+        if choices.chance(50):
             return Tensor(shape, dtype, np.array([neutral]))
         if math.prod(shape) == 1 or choices.chance(15):
-            numbers = [n for n in (neutral + 1, neutral - 1, neutral - 2) if n or self.name != "Div"]
+            numbers = [neutral + 1, neutral + 1, -1]
+            if self.name == "Mul" and choices.chance(25):  # It hides what earlier steps did, so it is rare.
+                numbers = [0]
             return Tensor(shape, dtype, np.array([choices.pick(numbers)]))
         return Tensor(shape, dtype, draw_nearly(choices, neutral))
 

@@ -29,7 +29,7 @@ _LARGEST_WEIGHT = 3
 _FACTORS = (*[None] * 5, 1.0, 1.0, 2.0, 0.5, -1.0)
 """The values to draw for alpha and beta. They keep a result on the grid."""
 _C_FORMS = (*["columns"] * 7, "scalar", "one", "row", "column", "full", *["absent"] * 5)
-_WEIGHT_RANKS = (*[2] * 7, 1, 3, 3, 4)
+_WEIGHT_RANKS = (*[2] * 13, 1, 3, 3, 4)
 
 
 def _weights(step: Step) -> Tensor | None:
@@ -290,7 +290,7 @@ class MatMul(_Dense):
         if len(request.inputs) > 1 and len(x.shape) > 1 and x.shape[-1] == x.shape[-2]:
             return request.step(self, {})
         request = request._replace(inputs=request.inputs[:1])  # No other two values of one shape fit.
-        swapped = choices.chance(15)
+        swapped = choices.chance(12)
         inner = x.shape[-2:][0] if swapped else x.shape[-1]
         rank = 2 if request.keeps_shape else choices.pick(_WEIGHT_RANKS)
         if rank == len(x.shape) == 1:  # Two vectors would give a scalar, which few ops take.

@@ -23,7 +23,7 @@ _BROADCASTS_SINCE = 8
 _INTEGERS_SINCE = 12
 _BOUNDS = {"Max": (0, -1, -2, -3, -4, 1, 2), "Min": (6, 4, 3, 2, 1, 0, -2)}
 """The bounds to draw. They lie among an input's values, and those of a Max and a Min sometimes cross."""
-_CONSTANT_COUNTS = (*[1] * 10, 2, 2, 2, 2, 2, 0)
+_CONSTANT_COUNTS = (*[1] * 13, *[2] * 10, 0)
 
 
 def extremum(sem: Semantics, node: Node, first: Value, *others: Value) -> list[Value]:
@@ -104,10 +104,12 @@ class Extremum(Broadcasting):
     def draw(self, choices: Choices, request: StepRequest) -> Step:
         count = choices.pick(_CONSTANT_COUNTS) if len(request.inputs) == 1 else 0
         bounds = [self._draw_bound(choices, request) for _ in range(count)]
+        if count > 1 and choices.chance(75):
+            bounds = [bound._replace(shape=bounds[0].shape) for bound in bounds]
         if len(bounds) == 1:
             bounds = [maybe_quantized(choices, request, bounds[0])]
         step = request.step(self, {}, *bounds)
-        if len(step.inputs) == 2 and choices.chance(10):
+        if len(step.inputs) == 2 and choices.chance(8):
             return step.edit(**{SWAPPED: True})
         return step
 
@@ -118,11 +120,11 @@ class Extremum(Broadcasting):
         values = np.roll(options, -choices.pick(range(len(options))))
         if x.dtype == "uint8":
             values = np.abs(values)
-        if choices.chance(22):
+        if choices.chance(18):
             return Tensor(draw_constant(choices, x, may_grow=request.last).shape, x.dtype, values)
         rank = len(x.shape)
         highest_rank = rank + 1 if request.last else rank
-        return Tensor((1,) * choices.pick((*[0] * 9, min(1, rank), rank, highest_rank)), x.dtype, values[:1])
+        return Tensor((1,) * choices.pick((*[0] * 9, min(1, rank), rank, highest_rank)), x.dtype, values)
 
 
 OPS = (

@@ -3,16 +3,19 @@
 from functools import partial
 
 from padfuzz.ops.core.base import Sizes
-from padfuzz.strategies._patterns.pattern import INPUT, SECOND_INPUT, Pattern, Use
+from padfuzz.strategies._patterns.pattern import INPUT, SECOND_INPUT, Ops, Pattern, Use
 
 _block = partial(Pattern, sizes=Sizes.BLOCK)
 _small = partial(_block, ranks=(2, 2, 1, 3, 3, 4))
 _matrix = partial(_block, ranks=(2,))
 _stack = partial(_block, ranks=(3, 3, 3, 2, 4, 4, 1))
 
+_CLIP_OPERANDS = 11
+"""The opset from which Clip has its bounds as operands, which is how optimizers write a merged one."""
 _EXTREMA = ("Min", "Max")
 _CLIPS = ("Clip", "Clip", "Relu")
 _NEUTRAL = Use(("Add", "Sub", "Mul", "Div"), style="neutral")
+_BIAS = Use("Add", style="bias")
 _AFFINE = Use(("Add", "Mul"), style="bias")
 _OTHER_USERS = ("LeakyRelu", "Sub")
 _POOLS = ("AveragePool", "MaxPool")
@@ -20,23 +23,40 @@ _REGROUPED = Use("Reshape", style="regrouped rows")
 _RESTORED = Use("Reshape", style="restored rows")
 _UNUSUAL_NORMALIZATION = Use("BatchNormalization", style="unusual")
 
+
+def _branch(first: Ops | Use, *rest: Ops | Use) -> tuple[Ops | Use, ...]:
+    """A further chain of steps on the graph's input.
+
+    A rewrite with many conditions needs many tries, and further chains add little to the cost of a case.
+    """
+    use = first if isinstance(first, Use) else Use(first)
+    return (use._replace(reads=(INPUT,)), *rest)
+
+
 _BOUNDS = (
-    _small("min-max", {"Min": 7, "Max": 7}, _EXTREMA),
-    _small("clip-clip", {"Clip": 5, "Relu": 1}, _CLIPS),
+    _small("min-max", {"Min": 1, "Max": 1}, _EXTREMA),
+    _small(
+        "min-max-branches",
+        {"Min": 5, "Max": 5},
+        _EXTREMA,
+        *_branch("Sub", _EXTREMA, _EXTREMA) * 2,
+        since=_CLIP_OPERANDS,
+    ),
+    _small(
+        "clip-clip", {"Clip": 4, "Relu": 1}, _CLIPS, *_branch("Sub", _CLIPS, _CLIPS), since=_CLIP_OPERANDS
+    ),
     _small("clip-extremum", {"Clip": 1}, _EXTREMA, _CLIPS),
-    _small("clips-twice", {"Clip": 2}, _CLIPS, Use("Clip", reads=(INPUT,)), _CLIPS),
-    _small("min-max-twice", {"Max": 1}, _EXTREMA, Use(_EXTREMA, reads=(INPUT,)), _EXTREMA),
+    _small("clips-twice", {"Clip": 2}, _CLIPS, *_branch("Clip", _CLIPS)),
+    _small("min-max-twice", {"Max": 1}, _EXTREMA, *_branch(_EXTREMA, _EXTREMA)),
 )
 """Bounds in a row, which optimizers merge. Two chains on one input compete for made-up names."""
 _NO_OPS = (
-    _small("neutral", Use({"Add": 1, "Sub": 1, "Mul": 1, "Div": 1}, style="neutral"), _NEUTRAL, _NEUTRAL),
+    _small("neutral", Use({"Sub": 1, "Div": 1}, style="neutral"), _NEUTRAL),
     _small(
         "neutral-branches",
-        Use({"Div": 4}, style="neutral"),
-        _NEUTRAL,
-        Use(("Sub", "Div"), reads=(INPUT,), style="neutral"),
-        _NEUTRAL,
-        "LeakyRelu",
+        Use({"Div": 8}, style="neutral"),
+        *[_NEUTRAL] * 4,
+        *_branch(Use(("Sub", "Div"), style="neutral"), *[_NEUTRAL] * 3, "LeakyRelu"),
     ),
     _small("dropout", ("Relu", "Mul"), {"Dropout": 2}, ("Relu", "Add")),
     _block("zero-bias", Use({"Conv": 1, "ConvTranspose": 1, "QLinearConv": 1}, style="zero bias")),
@@ -50,17 +70,21 @@ _CASTS = (
 )
 """Two Casts, of which the first may wrap or overflow, and can then not be dropped."""
 _DENSE = (
-    _stack("matmul-add", {"MatMul": 5}, Use("Add", style="bias")),
-    _matrix("matrix-add", {"MatMul": 2}, Use("Add", style="bias"), ("Relu", "Mul", "BatchNormalization")),
+    _stack("matmul-add", {"MatMul": 6}, _BIAS, *_branch("MatMul", _BIAS) * 2),
+    _matrix(
+        "matrix-add", {"MatMul": 3}, _BIAS, ("Relu", "BatchNormalization"), *_branch("MatMul", _BIAS) * 2
+    ),
     _matrix("gemm-affine", {"Gemm": 1}, Use(("Add", "Mul", "Relu"), style="bias")),
     _matrix("gemm-normalization", {"Gemm": 4}, "BatchNormalization"),
-    _matrix("gemm-reshape-affine", {"Gemm": 8}, _REGROUPED, _AFFINE),
-    _stack("matmul-shared", {"MatMul": 1}, Use("Add", style="bias"), Use(_OTHER_USERS, reads=(0,))),
-    _matrix("gemm-shared", {"Gemm": 1}, _REGROUPED, _AFFINE, Use(_OTHER_USERS, reads=(0,))),
+    _matrix(
+        "gemm-reshape-affine", {"Gemm": 8}, _REGROUPED, _AFFINE, *_branch("Gemm", _REGROUPED, _AFFINE) * 2
+    ),
+    _stack("matmul-shared", {"MatMul": 2}, _BIAS, Use(_OTHER_USERS, reads=(0,))),
+    _matrix("gemm-shared", {"Gemm": 2}, _REGROUPED, _AFFINE, Use(_OTHER_USERS, reads=(0,))),
     _matrix("gemm-reshape-shared", {"Gemm": 2}, _REGROUPED, _AFFINE, Use(_OTHER_USERS, reads=(1,))),
     _block("flatten-gemm", "Flatten", {"Gemm": 1}),
     _matrix("two-matrices", ("Transpose", "Relu"), Use({"Gemm": 1}, reads=(0, SECOND_INPUT))),
-    _stack("reshape-matmul", _REGROUPED, {"MatMul": 6, "Gemm": 1}, _RESTORED),
+    _stack("reshape-matmul", _REGROUPED, {"MatMul": 4, "Gemm": 1}, _RESTORED),
     _stack(
         "reshapes-matmul",
         _REGROUPED,

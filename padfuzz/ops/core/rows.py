@@ -26,15 +26,16 @@ def product_shape(a: Shape, b: Shape) -> Shape:
 
 
 def _draw_regrouped(choices: Choices, shape: Shape) -> Shape:
-    """Draws another shape of as many elements, which nearly always has the same last axis."""
+    """Draws another shape of as many elements, which mostly has the same last axis."""
     *leading, last = shape
     rows = math.prod(leading)
     factor = choices.pick([n for n in range(1, rows + 1) if rows % n == 0])
     split = (factor, rows // factor, last)
     merged = (rows, last) if len(leading) != 1 else split
+    halved = (2, rows, last // 2) if last % 2 == 0 else (rows * last,)
     matrices = (math.prod(shape[:-2]), *shape[-2:])
     return choices.pick(
-        (merged, merged, merged, (-1, last), split, split, matrices, (1, *shape), shape[::-1])
+        (merged, merged, merged, (-1, last), split, split, matrices, (1, *shape), shape[::-1], halved)
     )
 
 
@@ -42,7 +43,7 @@ def _restored(request: StepRequest) -> Shape | None:
     """What the product before the requested step would give for the graph's input, if it is of this size."""
     if not request.upstream or SWAPPED in request.upstream[0].attrs:
         return None
-    origin: Shape = getattr(request, "origin", ())
+    origin = request.origin
     other = request.upstream[0].operand(1)
     with suppress(ValueError):
         shape = product_shape(origin, other.shape if isinstance(other, Tensor) else origin)
