@@ -53,7 +53,7 @@ def _draw_maps(choices: Choices, request: StepRequest, inner: int) -> int:
     """Draws the number of outputs for each row. Equal sizes hide a missing transposition from the checker."""
     if request.keeps_shape:
         return inner
-    return choices.pick((2, 3, 1, 4, inner, request.x.shape[0]))
+    return choices.pick((2, 3, 1, 4, inner, inner, inner, request.x.shape[0]))
 
 
 class _Dense(Family):
