@@ -2,41 +2,34 @@
 
 from __future__ import annotations
 
-import atexit
 import os
-import shlex
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
-from padfuzz.environments.spec import Spec, parse
-from padfuzz.errors import InputError, PadfuzzError, TargetUnavailable
+from padfuzz.errors import InputError, PadfuzzError
 from padfuzz.intake import from_memory
 from padfuzz.interpreter import Invalid
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.function import FunctionTarget
+from padfuzz.judge.kept import started_target
 from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.rewritten import is_rewritten
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict
-from padfuzz.judge.witnesses import Witnesses
-from padfuzz.saving.filer import FailureFiler
+from padfuzz.saving.failures import save_failure
 from padfuzz.saving.ledger import LEDGERS
-from padfuzz.saving.target_file import target_file_of
 from padfuzz.store.finding import as_text
 from padfuzz.targets.base import Role
-from padfuzz.triage.probe import Mismatch, same_failure
+from padfuzz.triage.probe import Mismatch
 
 _WEAKEST_LAST = ("passed", "ambiguous", "unsupported")
 _LOCK = threading.RLock()  # A worker answers one caller at a time.
-_SAVING = threading.Lock()  # It is held while a failure is saved.
-_UNLOADABLE: set[Path] = set()  # The files of functions that did not start as targets.
 _LONGEST_GRAPH = 4000  # characters. A large model's text would bury the rest of the message.
 
 
@@ -51,36 +44,6 @@ class CheckResult(str):
         result = super().__new__(cls, status)
         result.rewritten = rewritten
         return result
-
-
-@cache
-def _started(spec: Spec, contents: bytes) -> Target:
-    """Starts a target, and keeps it until the process exits.
-
-    `contents` are those of a user's target file. They are only a key, so that an edited file is started anew.
-    """
-    target = Target(spec, witnesses=_witnesses())
-    atexit.register(target.close)
-    return target.start()
-
-
-@cache
-def _witnesses() -> Witnesses:
-    """Returns the two reference runtimes, which all calls of `check` share."""
-    witnesses = Witnesses()
-    atexit.register(witnesses.close)
-    return witnesses
-
-
-def _target(target: str | os.PathLike[str] | Callable[..., Any]) -> Target:
-    """Returns the started target that an argument of `check` stands for."""
-    if not isinstance(target, str | os.PathLike):
-        return FunctionTarget(target, _witnesses()).start()
-    spec = parse(os.fspath(target))
-    contents = b""
-    if spec.module == "user_file":
-        contents = Path(spec.arguments[0]).read_bytes()
-    return _started(spec, contents)
 
 
 def _graph_text(model: bytes) -> str:
@@ -159,52 +122,6 @@ def _tell_hypothesis(rewritten: bool | None) -> None:
         hypothesis.event("rewritten", "yes" if rewritten else "no")
 
 
-@cache
-def _filer(corpus: Path, spec: Spec, version: str) -> FailureFiler:
-    """The filer for a corpus and a version of a target. The other arguments are only its key."""
-    return FailureFiler(corpus)
-
-
-def _as_filed(target: Target, mismatch: Mismatch) -> tuple[Target, Mismatch]:
-    """The target under which a failure is filed, with its own verdict.
-
-    A function is filed as its file if that, loaded as `--target` loads it, fails in the same way.
-    """
-    if not isinstance(target, FunctionTarget):
-        return target, mismatch
-    function = target.caller.function
-    trial, verdict = mismatch
-    if (path := target_file_of(function)) and path not in _UNLOADABLE:
-        try:
-            loaded = _target(path)
-        except TargetUnavailable:
-            _UNLOADABLE.add(path)
-        else:
-            its_verdict = loaded.judge(trial)
-            if same_failure(its_verdict, verdict):
-                return loaded, Mismatch(trial, its_verdict)
-    named = FunctionTarget.for_corpus(function, _witnesses())
-    again = named.judge(trial)  # This verdict has the line of an error.
-    return named, Mismatch(trial, again if again.failed else verdict)
-
-
-def _save(target: Target, mismatch: Mismatch, corpus: Path) -> str:
-    """Saves a failure, and returns what its message is to say of that. Only an interrupt is raised."""
-    ledger = LEDGERS[-1]
-    try:
-        with _SAVING:
-            filed, mismatch = _as_filed(target, mismatch)
-            entry = ledger.note(_filer(corpus, filed.spec, filed.version).file(filed, mismatch))
-    except KeyboardInterrupt:
-        raise
-    except BaseException as error:  # On triage's cases, a function may call `sys.exit` or `pytest.skip`.
-        why = str(error) if isinstance(error, PadfuzzError) else f"Saving it raised {error!r}."
-        ledger.problems.add(why)
-        return f"The failure was not saved. {why}"
-    command = shlex.join(["padfuzz", "show", entry.id, "--corpus", str(corpus)])
-    return f"Finding {entry.id} ({entry.status}) of {entry.target}: {entry.title}\nTo see it: {command}"
-
-
 def _judged(target: Target, trial: Trial, corpus: Path | None) -> CheckResult:
     """Judges one trial. Returns and raises as `check` does."""
     __tracebackhide__ = True
@@ -213,9 +130,7 @@ def _judged(target: Target, trial: Trial, corpus: Path | None) -> CheckResult:
     if verdict.failed:
         _tell_hypothesis(rewritten)
         cause = target.caller.error if isinstance(target, FunctionTarget) else None
-        saved = ""
-        if corpus and not _SAVING.locked():  # The function that is being explained may itself call `check`.
-            saved = _save(target, Mismatch(trial, verdict), corpus)
+        saved = save_failure(target, Mismatch(trial, verdict), corpus) if corpus else ""
         # Hypothesis tells failures apart by where they are raised, so this is the only such line.
         raise AssertionError(describe(target, trial, verdict, saved)) from cause
     if verdict.undecided:
@@ -267,7 +182,7 @@ def check(
     submission = from_memory(model, inputs)
     results = []
     with _LOCK:
-        started = _target(target)
+        started = started_target(target)
         for input_set in submission.input_sets:
             trial = _trial(started, submission.as_written, input_set, strict)
             results.append(_judged(started, trial, folder))

@@ -52,6 +52,12 @@ class SavedFailures:
         """Ends the session's ledger."""
         LEDGERS.pop()
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self) -> None:
+        """Saves the failures that a test has met and not reported, while its fixtures are still in place."""
+        if self._ledger.save_waiting:
+            self._ledger.save_waiting()
+
     def pytest_sessionfinish(self) -> None:
         """In a worker of pytest-xdist, hands the ledger to the main process."""
         if (output := getattr(self._config, "workeroutput", None)) is not None:

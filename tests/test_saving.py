@@ -11,6 +11,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
+from hypothesis import given, settings, strategies
 
 import padfuzz
 from padfuzz.errors import InputError
@@ -234,6 +235,42 @@ def test_a_pass_makes_no_corpus_and_a_bad_folder_is_named(tmp_path):
         padfuzz.check(padded_pool(), inputs, raises_on_reflect, corpus=True)
 
 
+@pytest.mark.campaign
+def test_hypothesis_saves_what_it_reports_and_the_other_bugs_that_it_met(tmp_path):
+    drop = load(tmp_path / "passes.py").optimize
+    models = [padded_pool(size, kernel) for size in (4, 5, 6) for kernel in (2, 3)]
+    met = set()
+
+    @settings(derandomize=True, database=None, report_multiple_bugs=False, deadline=None)
+    @given(strategies.sampled_from(range(len(models))))
+    def fails(index):
+        if not met:  # So the Pad's bug is met, and is not the one to be reported.
+            met.add(failure(reflecting(), both, tmp_path / "corpus"))
+        assert not (tmp_path / "corpus").exists()
+        padfuzz.check(models[index], None, both, corpus=tmp_path / "corpus")
+
+    def both(proto):
+        return drop(raises_on_reflect(proto))
+
+    with pytest.raises(AssertionError, match=r"Finding \w{8} \(new\).*count_include_pad"):
+        fails()
+    kinds = sorted(finding.kind for finding in findings(tmp_path / "corpus").values())
+    assert kinds == ["error", "wrong-value"]
+
+
+@pytest.mark.campaign
+def test_a_failure_that_its_test_has_caught_is_saved_afterwards(tmp_path):
+    @settings(database=None, deadline=None)
+    @given(strategies.sampled_from([4, 5]))
+    def catches(size):
+        failure(reflecting(size), raises_on_reflect, tmp_path)
+
+    catches()
+    assert not findings(tmp_path)
+    LEDGERS[-1].save_waiting()
+    assert len(findings(tmp_path)) == 1
+
+
 GIVEN = """
 import os
 import pytest
@@ -243,7 +280,7 @@ from padfuzz.strategies import chain, node
 import passes
 
 @pytest.mark.parametrize("rank", [3, 4])
-@settings(derandomize=True, database=None, deadline=None, phases=[Phase.generate, Phase.shrink])
+@settings(derandomize=True, database=None, deadline=None, phases=[Phase.generate])
 @given(data=strategies.data())
 def test_it(rank, data, tmp_path_factory):
     os.chdir(tmp_path_factory.getbasetemp())

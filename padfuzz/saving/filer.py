@@ -1,8 +1,4 @@
-"""Filing the failures of a user's tests as findings. `triage/route.py` finds their causes.
-
-While Hypothesis shrinks, one bug fails hundreds of times. The first failure is explained, and each further
-one takes the few calls that recognize a known cause.
-"""
+"""Filing the failures of a user's tests as findings. `triage/route.py` finds their causes."""
 
 from __future__ import annotations
 
@@ -10,21 +6,22 @@ import atexit
 import contextlib
 import math
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from pathlib import Path
 
 from padfuzz.campaign import tasks
-from padfuzz.campaign.report import Tally
+from padfuzz.campaign.report import FindingReport, Tally
 from padfuzz.campaign.session import TargetSession, close_sessions, open_sessions
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.errors import PadfuzzError, TargetUnavailable
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import family
+from padfuzz.judge.verdict import Kind, family
 from padfuzz.saving.ledger import SavedEntry
 from padfuzz.store import files
 from padfuzz.store.corpus import Corpus
+from padfuzz.store.entry import Entry
 from padfuzz.store.layout import FINDING_FILE
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
@@ -54,23 +51,31 @@ class FailureFiler:
         self._known: tuple[FindingTracker, KnownModels] | None = None
         self._seen_on_disk: dict[Path, int] = {}
         self._unexplained: dict[Hashable, str] = {}
-        """By `_outline`, the ids of the failures that were not explained. A shrink step would fare alike."""
+        """By `outline_of`, the ids of unexplained failures. Others would fare no better."""
 
-    def file(self, target: Target, mismatch: Mismatch) -> SavedEntry:
-        """Returns the known or new entry of a failure. Raises PadfuzzError if it cannot have one."""
+    def file(self, target: Target, mismatch: Mismatch, ids: Collection[str] = ()) -> SavedEntry:
+        """Returns the known or new entry of a failure. Raises PadfuzzError if it cannot have one.
+
+        If the failure resembles the entry of one of these `ids`, that is returned, and nothing is explained.
+        """
         self._corpus.prepare()
         # Two processes that explained one bug at once could give it two ids, so they take turns. The lock is
         # on the parent, since the corpus takes its own for each change.
         with files.locked(self._corpus.folder.parent), _lent_to_triage(target) as setup:
             tracker, models = self._findings(setup, target)
-            id = self._unexplained.get(_outline(mismatch))
+            alike = (id for id in ids if id in tracker.lines and _resembles(mismatch, tracker.entries[id]))
+            id = next(alike, None) or self._unexplained.get(outline_of(mismatch))
             if id is None or id not in tracker.lines:
                 id = _Triage(setup, tracker, models).id_of(mismatch)
                 self._seen_on_disk = self._on_disk()
                 if tracker.entries[id].finding.provisional:
-                    self._unexplained[_outline(mismatch)] = id
-        line = tracker.lines[id]
-        return SavedEntry(line.id, line.status, line.target, line.title, line.path)
+                    self._unexplained[outline_of(mismatch)] = id
+        return _as_saved(tracker.lines[id])
+
+    def new_and_regressed(self) -> list[SavedEntry]:
+        """The entries that were added or reopened. Explaining one failure may come across further bugs."""
+        lines = self._known[0].lines.values() if self._known else ()
+        return [_as_saved(line) for line in lines if line.status in ("new", "regressed")]
 
     def _on_disk(self) -> dict[Path, int]:
         """When each entry was last written."""
@@ -89,7 +94,20 @@ class FailureFiler:
         return tracker, models
 
 
-def _outline(mismatch: Mismatch) -> Hashable:
+def _as_saved(line: FindingReport) -> SavedEntry:
+    return SavedEntry(line.id, line.status, line.target, line.title, line.path)
+
+
+def _resembles(mismatch: Mismatch, entry: Entry) -> bool:
+    """Whether a case has the ops of an entry's trigger, and both raise one error or neither raises."""
+    finding = entry.finding
+    if Kind.ERROR in (finding.kind, mismatch.kind) and not same_symptom(finding, mismatch.verdict):
+        return False
+    ops = {node.op for node in mismatch.trial.case.nodes}
+    return all(ops.intersection(step.ops) for step in finding.overall_trigger().steps)
+
+
+def outline_of(mismatch: Mismatch) -> Hashable:
     """A failure's symptom and its ops."""
     trial, verdict = mismatch
     return family(verdict.kind), verdict.signature, frozenset(node.op for node in trial.case.nodes)

@@ -5,6 +5,7 @@ This module must load neither onnx nor NumPy.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ class Ledger:
     """By their folders."""
     problems: set[str] = field(default_factory=set)
     """Why failures were not saved."""
+    save_waiting: Callable[[], None] | None = None
+    """Saves the failures that wait for Hypothesis to report one. It is set once any does."""
 
     def note(self, entry: SavedEntry) -> SavedEntry:
         """Records an entry, and returns it as recorded: what this session found or reopened stays so."""
