@@ -23,6 +23,8 @@ from padfuzz.ops.shaping.family import MOST_AXES, Rearranging
 _SINCE = 8
 _STYLES = ("same", "ones", "grown", "grown", "grown", "more axes", "more axes")
 """How a shape is drawn. One that is listed twice is twice as likely. The first two change nothing."""
+_COMPUTED_STYLES = ("same", "same", "same", "grown", "more axes")
+"""How it is drawn if nodes are to compute it, from sizes that it has in common with the input."""
 
 
 def expand(sem: Semantics, node: Node, x: Value, shape: Value) -> list[Value]:
@@ -33,7 +35,8 @@ def expand(sem: Semantics, node: Node, x: Value, shape: Value) -> list[Value]:
 
 
 def _draw_sizes(choices: Choices, request: StepRequest) -> Shape:
-    style = choices.pick(_STYLES[:2] if request.keeps_shape else _STYLES)
+    styles = _COMPUTED_STYLES if request.style == "computed" else _STYLES
+    style = choices.pick(_STYLES[:2] if request.keeps_shape else styles)
     sizes = list(request.x.shape)
     if style == "same":
         return tuple(sizes)
@@ -69,7 +72,9 @@ class Expand(Rearranging):
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
         step = request.step(self, {"shape": _draw_sizes(choices, request)})
-        return shapes.draw_computed(choices, request, step) if choices.chance(30) else step
+        if request.style == "computed" or choices.chance(15):
+            return shapes.draw_computed(choices, request, step)
+        return step
 
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
         return shapes.write_shape(writer, step)

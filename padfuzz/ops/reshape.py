@@ -31,7 +31,16 @@ _MIXED_STYLES = {
     "view": (*["split"] * 5, "ones moved", "ones moved", "ones moved", "ones added", "permuted", "regrouped"),
     "nearly nothing": ("same", "same", "ones moved", "ones added", "ones added", "permuted", "flat"),
     "mostly flat": ("flat", "flat", "flat", "flat", "regrouped"),
-    "computed": ("same", *["permuted"] * 3, "regrouped", "regrouped", "ones added", "ones added", "split"),
+    "computed": (
+        "same",
+        *["permuted"] * 3,
+        "regrouped",
+        "regrouped",
+        "last axis",
+        "last axis",
+        "ones added",
+        "split",
+    ),
 }
 """The styles that a pattern may ask for, each with those that it stands for."""
 
@@ -131,6 +140,8 @@ def _draw_sizes(choices: Choices, style: str, shape: Shape, *, allowzero: bool) 
         return [choices.pick((-1, -1, -1, math.prod(shape)))]
     if style == "split":
         wanted = _draw_split(choices, shape)
+    elif style == "last axis":  # It goes if its size is 1, and otherwise one of that size is appended.
+        wanted = list(shape[:-1] if len(shape) > 1 and shape[-1] == 1 else (*shape, 1)[:MOST_AXES])
     elif style == "ones moved":
         wanted = _draw_with_ones(choices, shape, len(shape))
     elif style == "ones added":

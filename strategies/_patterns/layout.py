@@ -5,6 +5,7 @@ styles draw both what meets its conditions and what just misses one. Many patter
 because optimizers keep a node that makes a graph output.
 """
 
+from padfuzz.ops.core.base import Sizes
 from padfuzz.strategies._patterns.pattern import INPUT, Ops, Pattern, Use
 
 _READERS = ("Relu", "Relu", "Identity")
@@ -67,9 +68,9 @@ _TRANSPOSES = (
         _MIXING,
         ranks=(2, 3, 3, 3, 4),
     ),
-    Pattern("transpose-squeeze-transpose", _MIXING, {"Squeeze": 5}, _MIXING, ranks=(3, 4, 4, 5), since=13),
+    Pattern("transpose-squeeze-transpose", _MIXING, {"Squeeze": 5}, _MIXING, ranks=(3, 4, 4, 5), since=11),
     Pattern(
-        "transpose-unsqueeze-transpose", _MIXING, {"Unsqueeze": 4}, _MIXING, ranks=(2, 3, 3, 3), since=13
+        "transpose-unsqueeze-transpose", _MIXING, {"Unsqueeze": 4}, _MIXING, ranks=(2, 3, 3, 3), since=11
     ),
     Pattern(
         "transpose-view-shared",
@@ -91,7 +92,14 @@ _TRANSPOSES = (
     Pattern("reshape-transpose", Use("Reshape", style="view"), Use({"Transpose": 2}, style="nearly a view")),
 )
 _RESHAPES = (
-    Pattern("reshape-computed", Use({"Reshape": 12}, style="computed"), ranks=(2, 2, 3, 3, 4), since=10),
+    Pattern("reshape-computed", Use({"Reshape": 4}, style="computed"), ranks=(2, 2, 3), since=10),
+    Pattern(
+        "view-computed",
+        Use({"Reshape": 10, "Expand": 4}, style="computed"),
+        sizes=Sizes.BLOCK,
+        ranks=(1, 2, 2, 2, 3, 3),
+        since=10,
+    ),
     Pattern("reshape-shared", "Reshape", {"Reshape": 2}, Use(("Reshape", "Relu"), reads=(0,))),
     Pattern("flatten", {"Flatten": 6}),
     Pattern("unsqueeze-unsqueeze", "Unsqueeze", {"Unsqueeze": 11}),

@@ -63,7 +63,7 @@ def draw_computed(choices: Choices, request: StepRequest, step: Step) -> Step:
     if request.opset < COMPUTED_SINCE:
         return step
     taken = _matched(step.attrs["shape"], request.x.shape)
-    if choices.chance(40):  # As where only the batch is open.
+    if choices.chance(30):  # As where only the batch is open.
         kept = choices.pick([axis for axis in taken if axis is not None] or [0])
         taken = [axis if axis == kept or choices.chance(25) else None for axis in taken]
     if choices.chance(15):
