@@ -16,8 +16,8 @@ from padfuzz.reduce.driver import minimize
 from padfuzz.strategies._scope import campaign_scope
 
 
-def lone(op, shape, opset=18, **attrs):
-    return Plan(opset, {"x": Tensor(shape, "float32")}, (Step(op, ("x",), ("y",), attrs),), ("y",))
+def lone(op, sizes, opset=18, **attrs):
+    return Plan(opset, {"x": Tensor(sizes, "float32")}, (Step(op, ("x",), ("y",), attrs),), ("y",))
 
 
 def output_shape_at(plan, shape):
