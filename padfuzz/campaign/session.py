@@ -30,7 +30,7 @@ from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.known_models import KnownModels
 from padfuzz.triage.location import locations
-from padfuzz.triage.planless import has_plan, vetted
+from padfuzz.triage.planless import decided, has_plan, vetted
 from padfuzz.triage.probe import Mismatch
 
 # Every shortcut is waived for one case in so many, in case it hides a fault.
@@ -128,11 +128,12 @@ class TargetSession:
         mismatches = {}
         coverage = []
         for candidate, verdict in zip(candidates, verdicts, strict=True):
+            trial, verdict = decided(self.target, candidate.trial, verdict)
             self._learn_from(candidate, verdict, tally)
             if has_plan(candidate.trial):
                 coverage.append((covered(candidate.trial, candidate.traits), verdict.status))
             if verdict.failed:
-                mismatches[candidate.number] = Mismatch(candidate.trial, verdict)
+                mismatches[candidate.number] = Mismatch(trial, verdict)
         count_coverage(tally, coverage)
         tally.paths = self._paths.unreported()
         if self._passes:

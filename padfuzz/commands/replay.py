@@ -54,7 +54,9 @@ def _installed_targets(entries: list[Entry], notices: list[str]) -> list[Spec]:
     specs = []
     for name, count in Counter(entry.finding.target for entry in entries).items():
         advice = "must be named with --target"
-        if registry.is_built_in(name):
+        if " in " in name and name.endswith(".py"):  # That is how `check` names a function.
+            advice = "is a function of a test; give --target a file whose optimize or run calls it"
+        elif registry.is_built_in(name):
             spec = parse(name)
             if spec.is_installed():
                 specs.append(spec)

@@ -36,6 +36,8 @@ from padfuzz.triage.wording.rules import RULES_BY_KIND
 
 _GROWTH = (0, 0, 0, 0, 1, 2, 8)
 """How much an axis of a variant may grow. Weights often fix some axes, so most stay as they are."""
+_DECIDING_SIZES = (2, 0.5, 8, 1, 4, 0.1)
+"""The largest values of the inputs on which an undecided case is tried. Activations bend within these."""
 _RULES = {
     Oracle.INTERPRETER: "A graph's outputs are what its ops' definitions give, but for rounding.",
     Oracle.ORIGINAL: "Optimizing or converting a model must not change what it computes.",
@@ -137,6 +139,24 @@ def vetted(target: Target, trial: Trial, verdict: Verdict) -> Verdict:
     if is_fatal and (excuse := failure_excuse(trial, verdict.message, target.witnesses)):
         return excuse
     return with_right_outputs(target, Mismatch(trial, verdict))
+
+
+def decided(target: Target, trial: Trial, verdict: Verdict) -> tuple[Trial, Verdict]:
+    """A drawn case with its verdict or, if that is undecided, the same model on inputs that clearly fail.
+
+    A wrong activation, for one, may differ by hardly more than rounding where its input is large.
+    """
+    if not verdict.undecided or has_plan(trial):
+        return trial, verdict
+    start = model_of(trial)
+    rng = np.random.default_rng(0)
+    for size in _DECIDING_SIZES:
+        floats = {name: x for name, x in start.inputs.items() if x.dtype.kind == "f"}
+        arrays = {name: np.asarray(rng.uniform(-size, size, x.shape), x.dtype) for name, x in floats.items()}
+        other = edited(trial, start._replace(inputs=start.inputs | arrays), target) if arrays else None
+        if other and (clearer := target.judge(other)).kind is Kind.WRONG_VALUE and clearer.failed:
+            return other, vetted(target, other, clearer)
+    return trial, verdict
 
 
 def nodes_after(verdict: Verdict) -> list[onnx.NodeProto]:

@@ -11,7 +11,7 @@ from padfuzz.triage.cause import Way
 from padfuzz.triage.evidence import StoredCase
 from padfuzz.triage.known_models import KnownModels
 from padfuzz.triage.pipeline import Explained
-from padfuzz.triage.planless import model_of, vetted
+from padfuzz.triage.planless import decided, model_of, vetted
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of
@@ -74,6 +74,15 @@ def test_each_fault_has_one_cause_and_a_known_one_hides_no_other(target):
         ["keepdims 0"],
         ["a negative axis", "axes"],
     ]
+
+
+def test_a_difference_that_is_near_rounding_is_decided_on_other_inputs(target):
+    model, _ = model_of(trial("s = Sigmoid(x) y = Mul(x, s)", rank=1, shape=(4,)))
+    # Sigmoid nears 1, which is HardSigmoid's value, so the difference shrinks with each step.
+    cases = (trial_for(model, {"x": np.full(4, x / 4, "f")}) for x in range(28, 60))
+    case = next(case for case in cases if target.judge(case).undecided)
+    other, verdict = decided(target, case, target.judge(case))
+    assert verdict.kind is Kind.WRONG_VALUE and verdict.failed and other.model == case.model
 
 
 def test_a_crash_on_an_invalid_variant_accuses_nobody(target):

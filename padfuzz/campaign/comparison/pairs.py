@@ -26,6 +26,7 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Status, Verdict
 from padfuzz.model.plan import Plan
 from padfuzz.targets.base import Role
+from padfuzz.triage.planless import decided
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.variants import beside, is_right_for_any_data, rightly_rewritten
 
@@ -105,7 +106,7 @@ def _judge_side(
             if variant_of:
                 tally.count_variant(variant_of, unjudged=True)
             continue
-        trial, verdict = trials[number], verdicts[number]
+        trial, verdict = decided(session.target, trials[number], verdicts[number])
         tally.count(verdict)
         if variant_of:
             count_variant(tally, variant_of, session.target, trial, verdict)
