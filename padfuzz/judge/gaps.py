@@ -17,6 +17,8 @@ from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.verdict import Status, Verdict
 from padfuzz.model.case import Case, Node
 from padfuzz.model.opsets import versions_of
+from padfuzz.model.spelling import Spelling
+from padfuzz.plans.storage import with_all_stored_as
 from padfuzz.strategies._patterns import SINGLE_NODES
 from padfuzz.strategies._scope import Scope
 
@@ -37,6 +39,12 @@ _CURRENT_OPSET = 13  # Nearly every release of every target reads it.
 _OLD_BEFORE = 11  # Here many attributes became operands, so the earlier versions need code of their own.
 _PROBES = 8  # A target that answers half of a form's cases refuses this many by a chance of 1 in 256.
 _MOST_DRAWS = 400  # Ends the search for probes of a form that is seldom or never drawn.
+_STORAGE_WORDS = {
+    "default": "is an input with a default",
+    "input": "is a graph input",
+    "computed": "a node computes",
+}
+"""The ways of holding an operand that a runtime may lack."""
 
 
 def as_reason(text: str) -> str:
@@ -68,13 +76,13 @@ class OpForm(NamedTuple):
     op: str
     opset: int = _CURRENT_OPSET
     dtype: str = "float32"
-    operand_is_input: bool = False
-    """An operand other than the first is a graph input, and not an initializer."""
+    storage: str = "initializer"
+    """How the operands after the first are held: "initializer", or a key of `_STORAGE_WORDS`."""
     second_output: bool = False
 
     def __str__(self) -> str:
-        if self.operand_is_input:
-            return f"{self.op} with an operand that is a graph input"
+        if self.storage in _STORAGE_WORDS:
+            return f"{self.op} with an operand that {_STORAGE_WORDS[self.storage]}"
         if self.second_output:
             return f"the second output of {self.op}"
         if self.dtype != "float32":
@@ -82,8 +90,18 @@ class OpForm(NamedTuple):
         return f"{self.op}-{self.opset}"
 
 
-def _has_input_operand(node: Node, case: Case) -> bool:
-    return any(name in case.inputs for name in node.inputs[1:])
+def _storages(node: Node, case: Case) -> set[str]:
+    """The keys of `_STORAGE_WORDS` that apply to a node's operands.
+
+    What is computed from a graph input is no more constant than that input, and counts as one.
+    """
+    storage = {name: "default" if name in case.initializers else "input" for name in case.inputs}
+    for earlier in case.nodes:
+        sources = {storage.get(name) for name in earlier.inputs if name}
+        if sources:  # A Constant has none, and is as good as an initializer.
+            way = "computed" if sources <= {None, "computed"} else "input"
+            storage.update(dict.fromkeys(filter(None, earlier.outputs), way))
+    return {storage[name] for name in node.inputs[1:] if name in storage}
 
 
 def _has_second_output(node: Node) -> bool:
@@ -94,8 +112,8 @@ def _forms_in(trial: Trial) -> Iterator[OpForm]:
     """The forms that a trial's nodes use, other than the plain ones."""
     case = trial.case
     for node in case.nodes:
-        if _has_input_operand(node, case):
-            yield OpForm(node.op, operand_is_input=True)
+        storages = _storages(node, case)
+        yield from (OpForm(node.op, storage=way) for way in _STORAGE_WORDS if way in storages)
         if _has_second_output(node):
             yield OpForm(node.op, second_output=True)
         versions = [version for version in versions_of(node.op) if version <= case.opset]
@@ -107,7 +125,7 @@ def _is_probe_for(form: OpForm, trial: Trial) -> bool:
     """Whether a trial's node has this form and no other, and the spec gives no reason to refuse it."""
     node = trial.case.nodes[-1]
     return (
-        _has_input_operand(node, trial.case) == form.operand_is_input
+        _storages(node, trial.case) == {form.storage} & _STORAGE_WORDS.keys()
         and _has_second_output(node) == form.second_output
         and not open_questions(trial.truth)
     )
@@ -117,7 +135,7 @@ def _is_probe_for(form: OpForm, trial: Trial) -> bool:
 def _probes_for(form: OpForm) -> list[Trial]:
     """A few small single-node trials of this form, or none if the generator cannot draw it.
 
-    They have two spatial axes, which every target supports.
+    They have two spatial axes, which every target supports, and are written in the plainest way.
     """
     try:
         scope = Scope([form.op], [form.opset], SINGLE_NODES, dtypes=[form.dtype], ranks=[4], max_size=4)
@@ -126,7 +144,7 @@ def _probes_for(form: OpForm) -> list[Trial]:
     probes = []
     for number in range(_MOST_DRAWS):
         plan = scope.seeded(0, number)._replace(symbolic=False, rerun=False, threaded=False)
-        trial = try_from_plan(plan)
+        trial = try_from_plan(with_all_stored_as(plan._replace(spelling=Spelling()), form.storage))
         if trial is not None and _is_probe_for(form, trial):
             probes.append(trial)
             if len(probes) == _PROBES:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .base import BaseAdapter, Export, Info, Role
-from .model_file import ParsedGraph, on_disk
+from .model_file import ParsedGraph, on_disk, refuse_overrides
 from .native_log import native_log
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ class BurnAdapter(BaseAdapter):
         dtypes = [x.dtype for x in inputs.values()] + [value.dtype for value in ParsedGraph(model).outputs()]
         if any(dtype != "float32" for dtype in dtypes):
             raise NotImplementedError("burn-python takes and returns only float32")
+        refuse_overrides(model, inputs, "Burn")  # Inputs go by position, and its parser leaves these out.
         with on_disk(model) as path, native_log() as printed:
             try:
                 return self.load(path)(list(inputs.values()))

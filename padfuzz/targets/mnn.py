@@ -16,7 +16,7 @@ import numpy as np
 
 from .base import BaseAdapter, Export, Info, Role, source_of
 from .hints import is_threaded
-from .model_file import ParsedGraph
+from .model_file import ParsedGraph, refuse_overrides
 from .native_log import native_log
 
 if TYPE_CHECKING:
@@ -134,8 +134,7 @@ class MnnAdapter(BaseAdapter):
         module = _call_checking_log(load_with_mnn, model, names, outputs, threads)
 
         def run(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
-            if len(inputs) != len(names):
-                raise NotImplementedError("MNN cannot override the initializer of a graph input")
+            refuse_overrides(model, inputs, "MNN")
             if any(x.dtype == "int64" and (x != x.astype("int32")).any() for x in inputs.values()):
                 raise NotImplementedError("MNN holds integers in 32 bits")
             return _call_checking_log(run_with_mnn, module, list(inputs.values()))

@@ -28,6 +28,15 @@ def on_disk(model: bytes) -> Iterator[str]:
         yield f"/dev/fd/{file.fileno()}"
 
 
+def refuse_overrides(model: bytes, inputs: dict[str, np.ndarray], target: str) -> None:
+    """Raises NotImplementedError if an input that has a default is fed.
+
+    It is for a target that takes the default for a constant, and so openly has no such input.
+    """
+    if not ParsedGraph(model).initializer_names().isdisjoint(inputs):
+        raise NotImplementedError(f"{target} cannot override the initializer of a graph input")
+
+
 def without_symbols(data: bytes, message: str = "model") -> bytes:
     """A serialized model in which every symbolic size is an unknown one, in subgraphs too.
 
@@ -253,6 +262,10 @@ class ParsedGraph:
     def initializers(self) -> dict[str, np.ndarray]:
         """The initializers, by name."""
         return {message.one(8).decode(): _tensor(message) for message in self._graph.children(5)}
+
+    def initializer_names(self) -> set[str]:
+        """The names of the initializers, which can be read whatever their types."""
+        return {message.one(8).decode() for message in self._graph.children(5)}
 
     def nodes(self) -> list[ParsedNode]:
         """The nodes, in graph order."""

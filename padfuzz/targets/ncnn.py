@@ -14,7 +14,7 @@ import numpy as np
 from . import onnxruntime
 from .base import BaseAdapter, Export, Info, Role, source_of
 from .hints import is_threaded
-from .model_file import ParsedGraph
+from .model_file import ParsedGraph, refuse_overrides
 from .native_log import native_log
 
 # pnnx infers shapes by a copy of onnxruntime, and so declines what that declines.
@@ -145,8 +145,7 @@ class NcnnAdapter(BaseAdapter):
             raise NotImplementedError("ncnn takes and returns only float32")
         if any(not x.size or not x.ndim for x in inputs.values()):
             raise NotImplementedError("ncnn has no scalars and no empty tensors")
-        if graph.initializers().keys() & inputs.keys():
-            raise NotImplementedError("ncnn cannot override the initializer of a graph input")
+        refuse_overrides(model, inputs, "ncnn")
         with tempfile.TemporaryDirectory() as folder, native_log() as printed:
             log = convert_with_pnnx(model, [x.shape for x in inputs.values()], folder)
             if gap := _GAP.search(log):

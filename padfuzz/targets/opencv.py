@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .base import BaseAdapter, Export, Info, Role
-from .model_file import ParsedGraph
+from .model_file import ParsedGraph, refuse_overrides
 from .native_log import native_log
 
 if TYPE_CHECKING:
@@ -96,6 +96,8 @@ class OpenCvAdapter(BaseAdapter):
                 except self.cv2.error as error:
                     if "cannot be loaded" in str(error):
                         raise RuntimeError(f"{str(error).strip()}\n{self._why_not_loaded(model)}") from None
+                    if "not found" in str(error):
+                        refuse_overrides(model, {name: x}, "OpenCV")
                     raise
             outputs = net.forward([value.name for value in graph.outputs()])
             return [np.empty(0, "float32") if y is None else y for y in outputs]  # None is an empty Mat.

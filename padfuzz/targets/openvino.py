@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from .base import BaseAdapter, Export, Info, Role
 from .hints import is_threaded
-from .model_file import ParsedGraph
+from .model_file import ParsedGraph, refuse_overrides
 
 if TYPE_CHECKING:
     import numpy as np
@@ -26,6 +26,7 @@ REFUSALS = (
     (r"entirely in the padding area", "an AveragePool with a window of padding alone"),
     (r"Kernel after dilation has size .* larger than the data shape", "a kernel wider than the padded input"),
     (r"(?s)GlobalLpPool.*must be static", "GlobalLpPool with symbolic channels"),
+    (r"rank (has to|must) be (known|static)|operation with dynamic rank", "a tensor of unknown rank"),
 )
 EXPORT = Export(
     """
@@ -113,6 +114,7 @@ class OpenVinoAdapter(BaseAdapter):
         def run(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
             # It may rename an input, so they go by position. It also drops those that nothing reads.
             if len(compiled.inputs) != len(inputs):
+                refuse_overrides(model, inputs, "OpenVINO")
                 raise NotImplementedError("a model with an unused input is not passed to OpenVINO")
             results = request.infer(list(inputs.values()))
             outputs = [results[port].copy() for port in compiled.outputs]

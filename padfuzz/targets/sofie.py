@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .base import BaseAdapter, Export, Info, Role
-from .model_file import ParsedGraph, ParsedNode
+from .model_file import ParsedGraph, ParsedNode, refuse_overrides
 from .native_log import native_log
 from .sofie_builder import LAUNCHER, OPS, SOURCE
 
@@ -131,6 +131,8 @@ def _check(
             raise NotImplementedError(f"the op {node.op} is not passed to SOFIE")
         if any(node.outputs[1:]):
             raise NotImplementedError(f"SOFIE's {node.op} has only one output")
+        if node.attributes.get("training_mode"):
+            raise NotImplementedError("only BatchNormalization for inference is passed to SOFIE")
         if node.op == "Pad" and len(node.inputs) < 2:
             raise NotImplementedError("SOFIE's parser does not read Pad before opset 11")
         if not math.isclose(node.attributes.get("epsilon", 1e-5), 1e-5, rel_tol=1e-6):
@@ -183,8 +185,7 @@ class SofieAdapter(BaseAdapter):
         graph = ParsedGraph(model)
         nodes = graph.nodes()
         initializers = graph.initializers()
-        if initializers.keys() & inputs.keys():
-            raise NotImplementedError("SOFIE cannot override the initializer of a graph input")
+        refuse_overrides(model, inputs, "SOFIE")
         # Symbolic sizes reach the builder as numbers, and the code for a literal size of 0 does not compile.
         if any(not v.is_static and v.name in inputs and inputs[v.name].size == 0 for v in graph.inputs()):
             raise NotImplementedError("an empty input with symbolic sizes is not passed to SOFIE")

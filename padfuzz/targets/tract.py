@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .base import BaseAdapter, Export, Info, Role, source_of
-from .model_file import ParsedGraph, on_disk, without_symbols
+from .model_file import ParsedGraph, on_disk, refuse_overrides, without_symbols
 
 REFUSALS = (
     (r"Unimplemented\(\w+\)", "no such op"),
@@ -25,9 +25,18 @@ REFUSALS = (
     (r"shape input is variable", "a shape that is a graph input"),
     (r"Params are not const|(scale|zero_point) must be a const", "parameters that are graph inputs"),
 )
+
+
+def _is_symbolic(model: bytes) -> bool:
+    """Whether an input has an open size, or any value a symbol, which tract never equates with a number."""
+    return (
+        not all(value.is_static for value in ParsedGraph(model).inputs()) or without_symbols(model) != model
+    )
+
+
 EXPORT = Export(
     """
-{% if symbolic %}
+{% if is_symbolic %}
 {{ helpers }}
 
 {% endif %}
@@ -35,10 +44,10 @@ def attempt():
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "model.onnx")
         with open(path, "wb") as file:
-            file.write({{ "without_symbols(MODEL)" if symbolic else "MODEL" }})
+            file.write({{ "without_symbols(MODEL)" if is_symbolic else "MODEL" }})
         reader = tract.onnx()
         model = reader.load(path) if hasattr(reader, "load") else reader.model_for_path(path)
-{% if symbolic %}
+{% if is_symbolic %}
 {% for x in inputs.values() %}
 {% set fact = x.shape | list + [x.dtype.kind ~ 8 * x.itemsize] %}
     model.set_input_fact({{ loop.index0 }}, "{{ fact | join(",") }}")
@@ -51,7 +60,7 @@ def attempt():
 """,
     ("tempfile", "tract"),
     has_onnx=False,
-    facts=lambda model, passes: {"helpers": source_of(without_symbols)},
+    facts=lambda model, passes: {"helpers": source_of(without_symbols), "is_symbolic": _is_symbolic(model)},
 )
 INFO = Info("tract", Role.RUNTIME, EXPORT, "tract", refusals=REFUSALS, fixes_sizes=True)
 
@@ -82,9 +91,11 @@ class TractAdapter(BaseAdapter):
         graph = ParsedGraph(model)
         self._check(graph, inputs)
         load = getattr(self.onnx, "load", None) or self.onnx.model_for_path
-        is_symbolic = not all(value.is_static for value in graph.inputs())
+        is_symbolic = _is_symbolic(model)
         with on_disk(without_symbols(model) if is_symbolic else model) as path:
             loaded = load(path)
+        if loaded.input_count() < len(inputs):
+            refuse_overrides(model, inputs, "tract")
         if is_symbolic:  # tract is told the inputs' actual sizes.
             for i, x in enumerate(inputs.values()):
                 element_type = f"{x.dtype.kind}{8 * x.itemsize}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .base import BaseAdapter, Export, Info, Role
+from .model_file import refuse_overrides
 
 if TYPE_CHECKING:
     import numpy as np
@@ -70,6 +71,8 @@ class TvmAdapter(BaseAdapter):
         machine = self.relax.VirtualMachine(self.tvm.compile(module, target="llvm"), self.tvm.cpu())
 
         def run(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+            if len(module["main"].params) < len(inputs):
+                refuse_overrides(model, inputs, "TVM")
             result = machine["main"](*map(self.tvm.runtime.tensor, inputs.values()))
             return [y.numpy() for y in ([result] if hasattr(result, "numpy") else result)]
 

@@ -95,6 +95,21 @@ def test_reads_initializers(target, name):
 
 
 @pytest.mark.parametrize("name", RUNTIMES)
+def test_an_input_with_a_default_is_fed_or_declined(target, name):
+    graph = """(float[1,1,2,3] x, float[1,1,1,1] w, float[1] b) => (float[?,?,?,?] y)
+        <float[1,1,1,1] w = {5}> { y = Conv<kernel_shape=[1,1], strides=[1,1]>(x, w, b) }"""
+    inputs = {"x": X, "w": np.full((1, 1, 1, 1), 2, "float32"), "b": np.ones(1, "float32")}
+    reply = target(name).ask("run", graph, inputs)
+    assert reply.status == "unsupported" or np.array_equal(reply.value, [2 * X + 1]), reply.value
+
+
+@installs
+def test_tract_gets_no_symbol_that_would_contradict_a_size(target):
+    graph = "(float[1,1,2,3] x) => (float[a,b,c,d] y) <float[e,f,g,h] t> { t = Relu(x) y = Neg(t) }"
+    assert np.array_equal(target("tract").run(graph), [-X])
+
+
+@pytest.mark.parametrize("name", RUNTIMES)
 def test_takes_symbolic_sizes(target, name):
     assert target(name).run(MAX_POOL.replace("[1,1,2,3]", "[n,1,h,w]"))[0].tolist() == [[[[5, 6]]]]
 
