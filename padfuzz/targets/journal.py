@@ -34,7 +34,11 @@ VARIABLE = "PADFUZZ_JOURNAL"
 
 
 class _Probes(dict):
-    """The lines of one module that the current job has run. Looking a line up adds it."""
+    """The probes of one module. Looking a line up records it, unless it is among the keys.
+
+    A line stays a key until the next job. Once it has run on both a rewritten and an unchanged model, there
+    is no more to learn of it, and it stays for good.
+    """
 
     def __init__(self, journal: Journal, file: str, outlines: list[dict[str, Any]]) -> None:
         self._journal = journal
@@ -48,6 +52,8 @@ class _Probes(dict):
             self._function_of.update((line, function) for line, _, _ in outline["unreached"])
         self._written: defaultdict[str, set[int]] = defaultdict(set)
         """By event, the lines that this process has written."""
+        self.noted: set[int] = set()
+        """The lines that the current job has added."""
 
     def __missing__(self, line: int) -> None:
         if line not in self._written["reached"]:
@@ -57,11 +63,19 @@ class _Probes(dict):
                 self._unwritten_outlines.pop(function, None)
             self._journal.write("reached", self._file, function, [line])
             self._written["reached"].add(line)
+        self.noted.add(line)
         self[line] = None
+
+    def rearm(self) -> None:
+        """Makes the next job note again each line of which there is more to learn."""
+        noted, self.noted = self.noted, set()
+        for line in noted:
+            if line not in self._written["rewritten"] or line not in self._written["left_alone"]:
+                self.pop(line, None)
 
     def write_as(self, event: str) -> None:
         """Writes the current job's lines under this event, apart from those that it has already."""
-        new = self.keys() - self._written[event]
+        new = self.noted - self._written[event]
         by_function = defaultdict(list)
         for line in new:
             by_function[self._function_of[line]].append(line)
@@ -105,11 +119,12 @@ class Journal:
     def begin_job(self) -> None:
         """Forgets which lines ran before this job."""
         for probes in self._modules:
-            probes.clear()
+            if probes.noted:
+                probes.rearm()
 
     def end_job(self, model: bytes, result: bytes) -> None:
         """Writes whether the lines of this job led to a rewrite."""
-        ran = [probes for probes in self._modules if probes]
+        ran = [probes for probes in self._modules if probes.noted]
         if ran:
             event = "left_alone" if model == result or _graph(model) == _graph(result) else "rewritten"
             for probes in ran:
