@@ -56,7 +56,9 @@ class ChainNode(NamedTuple):
 def _attribute_types(op: str) -> dict[str, str]:
     """The attributes that an op has at any opset and that can be set, each with the name of its type."""
     schemas = [onnx.defs.get_schema(op, opset) for opset in versions_of(op)]
-    types = {name: a.type.name for schema in schemas for name, a in schema.attributes.items()}
+    types = {
+        name: str(a.type).rpartition(".")[2] for schema in schemas for name, a in schema.attributes.items()
+    }
     return {name: kind for name, kind in types.items() if kind in _TYPES}
 
 
@@ -166,7 +168,7 @@ def _with_attributes(step: Step, attributes: Attrs) -> Step:
 
 def _has_attributes(step: Step, attributes: Attrs) -> bool:
     """Whether a step still has these attributes, which a repair may have changed."""
-    return all(np.array_equal(step.attrs.get(name), value) for name, value in attributes.items())
+    return all(np.array_equal(np.asarray(step.attrs.get(name)), value) for name, value in attributes.items())
 
 
 def _suits_rank(context: StepContext, attributes: Attrs) -> bool:

@@ -157,8 +157,8 @@ class _Triage:
             why = tasks.count_fault(Tally(), error)
         finally:
             self._target.set_deadline(math.inf)
-        if id := self._provisional_like(mismatch):
-            return id
+        if earlier := self._provisional_like(mismatch):
+            return earlier
         if isinstance(mismatch.trial, MeasuredTrial):
             return self._save(as_seen(self._target, mismatch, why))
         _require_small(mismatch)
