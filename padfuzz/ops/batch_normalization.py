@@ -29,9 +29,10 @@ _SQUARES = (1, 4, 1)  # What a drawn variance and epsilon add up to. Their roots
 _ROUNDINGS = 6  # The operations in the formula, each of which may round.
 _TRAINING_MODE_SINCE = 14  # The older texts do not say what the further outputs of training hold.
 _RUNNING = ("mean", "variance")
-_OWN_TYPES = {"own_scale_type": (1, 2), "own_statistics_type": (3, 4)}
-"""The attributes of a step which say that the operands in these slots have another type than the data."""
-_OWN_TYPES_SINCE = {"own_scale_type": 15, "own_statistics_type": 14}
+_OWN_TYPES = "own_types"
+"""The attribute of a step that says which operands have another type than the data: a key of `_OWN_SLOTS`."""
+_OWN_SLOTS = {"statistics": (3, 4), "scale": (1, 2), "both": (1, 2, 3, 4)}
+_OWN_TYPES_SINCE = {"statistics": 14, "scale": 15, "both": 15}
 _SINGLE = EPSILON[np.dtype(np.float32)]
 
 
@@ -172,13 +173,23 @@ def _write_running(context: StepContext, value: str) -> Iterator[Plan]:
         yield replaced_with_outputs(context, with_further_outputs(context.step, stems))
 
 
-def _own_type(name: str, words: str) -> Feature:
-    """Makes the feature of one of `_OWN_TYPES`. `repair` then gives the operands their type."""
-
-    def write(context: StepContext, value: str) -> list[Plan]:
-        return [context.edited(**{name: True if value == "yes" else None})]
-
-    return switch(name, lambda context: name in context.attrs, write, words=words, only_if_used=True)
+_MIXED_TYPES = Feature(
+    _OWN_TYPES,
+    ("none", *_OWN_SLOTS),
+    lambda context: context.attrs.get(_OWN_TYPES, "none"),
+    # `repair` then gives the operands their type.
+    lambda context, value: [context.edited(**{_OWN_TYPES: None if value == "none" else value})],
+    words="operands of another type than the data",
+    only_if_used=True,
+    phrases={
+        "statistics": "a mean and a variance of another type than the data",
+        "scale": "a scale and a bias of another type than the data",
+        "statistics both": "a mean and a variance of another type than the data",
+        "scale both": "a scale and a bias of another type than the data",
+        "both": "all operands of another type than the data",
+        "statistics scale both": "operands of another type than the data",
+    },
+)
 
 
 class BatchNormalization(Elementwise):
@@ -205,8 +216,7 @@ class BatchNormalization(Elementwise):
             words="running statistics that are read",
             only_if_used=True,
         ),
-        _own_type("own_scale_type", "a scale and a bias of another type than the data"),
-        _own_type("own_statistics_type", "a mean and a variance of another type than the data"),
+        _MIXED_TYPES,
     )
     rule = "BatchNormalization gives (x - mean) / sqrt(variance + epsilon) * gamma + beta, for each channel."
     misreadings = (misread("ignored-epsilon", "epsilon were always 1e-5", rule, {"epsilon": None}),)
@@ -237,20 +247,23 @@ class BatchNormalization(Elementwise):
     def _draw_own_types(self, choices: Choices, request: StepRequest, step: Step) -> Step:
         """Gives the scale and the bias, the statistics, or both another type, as far as the opset allows."""
         dtype = choices.pick([dtype for dtype in FLOATS if dtype != request.x.dtype])
-        scale, statistics = _OWN_TYPES
-        for name in choices.pick(((scale, statistics), (scale, statistics), (statistics,), (scale,))):
-            if request.opset >= _OWN_TYPES_SINCE[name]:
-                step = step.edit(**{name: True})
-                for slot in _OWN_TYPES[name]:
-                    step = step.with_tensor(slot, dtype=dtype)
-        return step
+        options = [which for which in (*_OWN_SLOTS, "both") if request.opset >= _OWN_TYPES_SINCE[which]]
+        if not options:
+            return step
+        which = choices.pick(options)
+        for slot in _OWN_SLOTS[which]:
+            step = step.with_tensor(slot, dtype=dtype)
+        return step.edit(**{_OWN_TYPES: which})
 
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
-        return step.edit(**dict.fromkeys(_OWN_TYPES)).attrs, []
+        return step.edit(**{_OWN_TYPES: None}).attrs, []
 
     def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
-        own = [name for name, slots in _OWN_TYPES.items() if operands[slots[0]].dtype != operands[0].dtype]
-        return node.attrs | dict.fromkeys(own, True)
+        own = tuple(slot for slot, x in enumerate(operands) if x.dtype != operands[0].dtype)
+        for which, slots in _OWN_SLOTS.items():
+            if slots == own:
+                return node.attrs | {_OWN_TYPES: which}
+        return node.attrs
 
     def least_outputs(self, step: Step, opset: int) -> int:
         return 1 + len(_RUNNING) if step.attrs.get("training_mode") else 1
@@ -261,12 +274,12 @@ class BatchNormalization(Elementwise):
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
         """Gives the operands the data's type, or keeps them apart from it if they are to have their own."""
         x = inputs[0]
-        for name, slots in _OWN_TYPES.items():
+        own_slots = _OWN_SLOTS.get(step.attrs.get(_OWN_TYPES, ""), ())
+        for slot in range(1, len(inputs)):
             dtype = x.dtype
-            if name in step.attrs:
-                dtype = next(own for own in (inputs[slots[0]].dtype, "float32", "float16") if own != x.dtype)
-            for slot in slots:
-                step = step.with_tensor(slot, shape=x.shape[1:2] or (1,), dtype=dtype)
+            if slot in own_slots:
+                dtype = next(own for own in (inputs[slot].dtype, "float32", "float16") if own != x.dtype)
+            step = step.with_tensor(slot, shape=x.shape[1:2] or (1,), dtype=dtype)
         return step
 
     def rule_for(self, needs: Collection[str], *, wrong_shape: bool, absorbed: Collection[str]) -> str:

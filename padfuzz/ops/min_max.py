@@ -52,8 +52,8 @@ def _read_operands(context: StepContext) -> str:
 def _write_operands(context: StepContext, value: str) -> Iterator[Plan]:
     data, *others = context.step.inputs
     others += [Tensor((), context.x.dtype.name, np.array([bound])) for bound in (2, 1)]
-    choices = {"1": [[]], "2": [others[:1], others[1:2]], "gt2": [others[:2]]}[value]
-    for kept in choices:
+    options = {"1": [others[:0]], "2": [others[:1], others[1:2]], "gt2": [others[:2]]}
+    for kept in options[value]:
         yield context.replaced(context.step._replace(inputs=(data, *kept)))
 
 

@@ -98,8 +98,6 @@ def test_max_carries_the_tolerance_of_any_operand_and_leaves_a_nan_open():
     [
         ("unusual-normalization", "training"),
         ("unusual-normalization", "running_statistics"),
-        ("unusual-normalization", "own_scale_type"),
-        ("unusual-normalization", "own_statistics_type"),
         ("qdq-constant", "qdq_half_scales"),
         ("qdq-constant", "qdq_no_zero_point"),
         ("qdq-constant", "qdq_types_differ"),
@@ -115,18 +113,32 @@ def test_a_rare_form_is_drawn_and_can_be_taken_away(pattern, id):
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_statistics_keep_a_type_of_their_own_when_the_data_gets_another(dtype):
-    for trial in having("unusual-normalization", "own_statistics_type")[:5]:
+    for trial in having("unusual-normalization", "own_types", "statistics")[:5]:
         context = refit(retyped(trial.plan, trial.steps[0].x.dtype.name, dtype)).steps[1]
         assert context.x.dtype == dtype != context.step.inputs[3].dtype
 
 
-@pytest.mark.parametrize("id", ["training", "own_statistics_type"])
-def test_reduction_keeps_a_rare_form_only_if_it_is_needed(id):
-    trial = having("unusual-normalization", id)[0]
-    needed = minimize(trial, lambda other: (id, "yes") in described(other), 300)
+@pytest.mark.parametrize(
+    ("id", "value"), [("training", "yes"), ("own_types", "scale"), ("own_types", "both")]
+)
+def test_reduction_keeps_a_rare_form_only_if_it_is_needed(id, value):
+    trial = having("unusual-normalization", id, value)[0]
+    needed = minimize(trial, lambda other: (id, value) in described(other), 300)
     assert [step.op for step in needed.plan.steps] == ["BatchNormalization"]
     unneeded = minimize(trial, lambda other: other.plan.steps[-1].op == "BatchNormalization", 300)
-    assert (id, "yes") not in described(unneeded)
+    assert id not in dict(described(unneeded))
+
+
+def test_a_users_model_keeps_its_mixed_types_through_repair():
+    for trial in having("unusual-normalization", "own_types", "scale")[:3]:
+        read = Trial.of(onnx.load_model_from_string(trial.model), trial.case.inputs)
+        context = refit(read.lifted()).steps[1]
+        assert [context.value(x).dtype == context.x.dtype for x in context.step.inputs[1:]] == [
+            False,
+            False,
+            True,
+            True,
+        ]
 
 
 def test_bounds_are_drawn_that_cross_and_that_do_not():
@@ -141,12 +153,12 @@ def test_a_neutral_constant_is_drawn_where_the_node_may_not_be_dropped():
     assert {c.step.op for c in neutral if SWAPPED in c.attrs} == {"Add", "Sub", "Mul", "Div"}
 
 
-@pytest.mark.parametrize("pattern", ["integer-casts", "overflowing-cast"])
+@pytest.mark.parametrize("pattern", ["cast-cast", "integer-casts", "overflowing-cast"])
 def test_dropping_the_middle_cast_often_shows(pattern):
     trials = drawn(pattern, 40)
     with np.errstate(over="ignore"):
         shown = [
-            not permits(t, t.steps[1].x.astype(t.steps[2].y.dtype)) for t in trials if t.expected[1:] == []
+            not permits(t, t.steps[-2].x.astype(t.steps[-1].y.dtype)) for t in trials if t.expected[1:] == []
         ]
     assert sum(shown) >= 5
 
