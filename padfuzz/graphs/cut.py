@@ -23,7 +23,9 @@ def is_finite(x: np.ndarray) -> bool:
 
 def is_plain(array: np.ndarray) -> bool:
     """Whether the array has one of NumPy's own numeric or boolean types. A worker can be sent no other."""
-    return array.dtype.kind in "biuf" and array.dtype.isbuiltin == 1
+    dtype = array.dtype
+    # An array that came from another process has a copy of its type, which NumPy does not call built in.
+    return dtype.kind in "biuf" and dtype.isnative and np.dtype(dtype.type).isbuiltin == 1
 
 
 def _with_producers(network: Network, nodes: Nodes, values: Container[str], folded: Container[str]) -> Nodes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
@@ -95,19 +95,23 @@ def _without_stand_in(x: Tensor) -> Tensor:
     return x._replace(data=np.zeros(1)) if x.dtype != "bool" and len(x.shape) > 0 else x
 
 
-def _small_draft(plan: Plan) -> Draft:
+def _small_draft(plan: Plan, *, may_stay_large: bool) -> Draft:
     """The draft of a plan at a cheap size, with plain values. Raises one of `NO_DRAFT`."""
     plain = with_steps(plan, with_plain_constants)
     # Where onnx.reference cannot run a node even as it was given, only its shapes are followed.
     as_given = [plain, plain._replace(declared=False), plan, with_steps(plain, _not_run)]
-    smaller = () if is_small(plan) else islice(shrunk(with_feeds(plain, _without_stand_in)), 2)
-    errors = []
+    smaller: Iterable[Plan] = ()
+    if not is_small(plan):
+        smaller = islice(shrunk(with_feeds(plain, _without_stand_in)), 2)
+        if not may_stay_large:
+            as_given = []
+    errors: list[Exception] = []
     for candidate in chain(smaller, as_given):
         try:
             return _with_good_inputs(candidate)
         except NO_DRAFT as error:
             errors.append(error)
-    raise errors[0]
+    raise errors[0] if errors else Invalid("its nodes do not fit together at any small size")
 
 
 def _ops_written(plan: Plan) -> Counter[str]:
@@ -119,10 +123,11 @@ def _whole_blocks(reader: ModelReader, problems: list[str]) -> Iterator[Block]:
     """The whole model with its computed constants folded, and unless that keeps its nodes, also without."""
     ops = Counter(node.op for node in reader.network.nodes)
     del ops[CONSTANT]  # Two steps that share a constant have one each.
+    is_never_cut = len(reader.network.non_constant) <= _NEVER_CUT
     blocks = []
     for fold in (True, False):
         try:
-            draft = _small_draft(reader.whole(fold=fold))
+            draft = _small_draft(reader.whole(fold=fold), may_stay_large=is_never_cut)
         except NO_DRAFT as error:
             problems.append(str(error))
             continue
@@ -138,7 +143,7 @@ def _whole_blocks(reader: ModelReader, problems: list[str]) -> Iterator[Block]:
 def _cut_blocks(reader: ModelReader, problems: list[str]) -> Iterator[Block]:
     for nodes in distinct_groups(reader)[:_MOST_GROUPS]:
         try:
-            draft = _small_draft(reader.part(nodes))
+            draft = _small_draft(reader.part(nodes), may_stay_large=False)
         except NO_DRAFT as error:
             problems.append(str(error))
             continue

@@ -17,7 +17,7 @@ from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial, from_plan, try_from_plan
 from padfuzz.judge.validity import checker_error
 from padfuzz.like.fitting import Fitter
-from padfuzz.like.kept import MOST_ELEMENTS, kept_in
+from padfuzz.like.kept import MOST_ELEMENTS, kept_in, op_of
 from padfuzz.like.values import within_exact_range
 from padfuzz.like.writing import written
 from padfuzz.model.edits import tidied
@@ -36,6 +36,10 @@ NO_DRAFT = (Invalid, Undefined, Unknown)
 """What is raised for a plan that cannot be made valid."""
 
 
+class NotANumber(Invalid):
+    """A plan computes a NaN or overflows, which would hide a wrong result. Other inputs may not."""
+
+
 class Draft(NamedTuple):
     """A valid plan, which may have kept nodes, with all that flows through it."""
 
@@ -49,7 +53,10 @@ class Draft(NamedTuple):
     def step(self, index: int) -> StepContext:
         """One step with its values. The index goes round, so any is valid."""
         index %= len(self.plan.steps)
-        return StepContext(self.plan, index, OPS[self.plan.steps[index].op], self.values)
+        step = self.plan.steps[index]
+        # A kept node may leave out its first operand or output, and is then described by another output.
+        values = {**self.values, "": self.values[next(filter(None, step.outputs))]}
+        return StepContext(self.plan, index, OPS[step.op], values)
 
 
 def digest_of(model: bytes, inputs: Feeds) -> str:
@@ -59,7 +66,7 @@ def digest_of(model: bytes, inputs: Feeds) -> str:
 
 
 def _require_numbers(plan: Plan, values: Mapping[str, np.ndarray]) -> None:
-    """Refuses a NaN or an overflow, which would hide a wrong result. Padding may be infinite."""
+    """Raises NotANumber for a NaN, and for an infinity that is not padding or does not come from one."""
     for step in plan.steps:
         for y in (values[name] for name in step.outputs if name in values):
             require(y.size <= MOST_ELEMENTS, "an output is too large")
@@ -67,7 +74,8 @@ def _require_numbers(plan: Plan, values: Mapping[str, np.ndarray]) -> None:
                 continue
             operands = [x.array() if isinstance(x, Tensor) else values[x] for x in step.inputs if x]
             is_handed_on = OPS[step.op].focus is Focus.BORDER or not all(map(is_finite, operands))
-            require(is_handed_on and not np.isnan(y).any(), "a value is not a number")
+            if np.isnan(y).any() or not is_handed_on:
+                raise NotANumber(f"{op_of(step)} gives a NaN or an infinity")
 
 
 def _as_interpreted(step: Step) -> Step | None:

@@ -70,7 +70,7 @@ def another_rank(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
     changed = with_axes(plan, axes)
     feeds = {}
     for name, x in plan.feeds.items():
-        if len(x.shape) == rank:
+        if len(x.shape) == rank > 0:
             x = x._replace(shape=tuple(size if axis is None else x.shape[axis] for axis in axes))
         feeds[name] = x
     yield PlanEdit("rank", changed._replace(feeds=feeds))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +24,16 @@ from padfuzz.interpreter import Invalid, Unknown, interpret
 from padfuzz.model.case import UNDEFINED_OP, Case, Node
 from padfuzz.model.decode import attribute_value
 from padfuzz.model.plan import Step, Tensor
-from padfuzz.model.walk import all_nodes, all_subgraphs, domain_of, schema_of, subgraph_declarations
-from padfuzz.ops import OPS
+from padfuzz.model.walk import (
+    all_nodes,
+    all_subgraphs,
+    domain_of,
+    schema_of,
+    subgraph_declarations,
+    subgraphs,
+)
+from padfuzz.ops import OPS, ops_with
+from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import require
 
 KEPT = "kept"
@@ -152,21 +161,42 @@ def _imports(kept: KeptNode, opset: int) -> list[onnx.OperatorSetIdProto]:
     return [helper.make_opsetid(*entry) for entry in (("", opset), *kept.domains)]
 
 
-def _by_reference(kept: KeptNode, node: onnx.NodeProto, operands: Feeds, opset: int) -> list[np.ndarray]:
-    """Runs a node on onnx.reference. Its values only steer the variants, and no target is judged by them."""
+def _run_reference(model: onnx.ModelProto, operands: Feeds) -> list[np.ndarray]:
     from onnx.reference import ReferenceEvaluator  # It is slow to import, and many blocks do not need it.
 
-    inputs = [declaration(name, x, x.shape) for name, x in operands.items()]
-    outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
-    model = helper.make_model(
-        helper.make_graph([node], "kept", inputs, outputs), opset_imports=_imports(kept, opset)
-    )
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             results = ReferenceEvaluator(model).run(None, {name: x.copy() for name, x in operands.items()})
     except Exception as error:  # It raises whatever NumPy does.
-        raise Invalid(f"{kept.op} cannot take these operands: {error!r}") from error
+        raise Invalid(f"{model.graph.node[0].op_type} cannot take these operands: {error!r}") from error
     return list(map(np.asarray, results))
+
+
+@lru_cache(maxsize=1024)
+def _run_on_ones(serialized: bytes) -> list[np.ndarray]:
+    """The outputs of a model whose inputs are all 1."""
+    model = onnx.load_model_from_string(serialized)
+    types = {info.name: tensor_type_of(info.type) for info in model.graph.input}
+    ones = {
+        name: np.ones([size or 0 for size in dims or ()], helper.tensor_dtype_to_np_dtype(code))
+        for name, (code, dims) in types.items()
+    }
+    return _run_reference(model, ones)
+
+
+def _by_reference(kept: KeptNode, node: onnx.NodeProto, operands: Feeds, opset: int) -> list[np.ndarray]:
+    """Runs a node on onnx.reference. Its values only steer the variants, and no target is judged by them.
+
+    It is very slow to interpolate, so such a node is run once for each size of its data.
+    """
+    is_slow = kept.op in ops_with(Trait.INTERPOLATES)
+    settings = {name: x for name, x in operands.items() if is_slow and x.ndim < 2}
+    inputs = [declaration(name, x, x.shape) for name, x in operands.items() if name not in settings]
+    outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
+    initializers = [numpy_helper.from_array(x, name) for name, x in settings.items()]
+    graph = helper.make_graph([node], "kept", inputs, outputs, initializers)
+    model = helper.make_model(graph, opset_imports=_imports(kept, opset))
+    return _run_on_ones(model.SerializeToString()) if is_slow else _run_reference(model, operands)
 
 
 def _computed(kept: KeptNode, node: onnx.NodeProto, operands: Feeds, opset: int) -> list[np.ndarray]:
@@ -188,16 +218,21 @@ def _computed(kept: KeptNode, node: onnx.NodeProto, operands: Feeds, opset: int)
 def _made_up(kept: KeptNode, slot: int, inferred: onnx.TypeProto, operands: Sequence[Any]) -> np.ndarray:
     """Values for an output of a node that cannot be run.
 
-    Where onnx does not infer its shape, the node is known to be valid only on operands like its own.
+    Inference follows a subgraph, but checks little else. So any other node is known to be valid only on
+    operands like its own, unless it has just one and gives a result like that.
     """
+    given = tuple(map(type_of, operands))
+    result = kept.results[slot]
+    if len(given) == 1 and kept.operands == (result,):
+        result = given[0]
+    elif given != kept.operands:
+        require(subgraphs(kept.proto), f"it is not known whether {kept.op} takes these operands")
+        result = None
     code, dims = tensor_type_of(inferred)
     if code and dims is not None and None not in dims:
         result = Tensor(tuple(n or 0 for n in dims), helper.tensor_dtype_to_np_dtype(code).name)
-    else:
-        known = kept.results[slot]
-        if known is None or tuple(map(type_of, operands)) != kept.operands:
-            raise Invalid(f"the shapes of {kept.op} are not known for these operands")
-        result = known
+    if result is None:
+        raise Invalid(f"the shape of what {kept.op} gives is not known")
     if np.dtype(result.dtype).kind != "f":
         return np.zeros(result.shape, result.dtype)  # It is valid as an index.
     return result._replace(most=3).array()

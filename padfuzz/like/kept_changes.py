@@ -83,6 +83,12 @@ def _other_values(choices: Choices, attribute: OpSchema.Attribute, value: Any) -
     return []
 
 
+def _suits_any_operands(attribute: OpSchema.Attribute) -> bool:
+    return attribute.type in (_TYPES.FLOAT, _TYPES.STRING) or (
+        attribute.type == _TYPES.INT and is_flag(attribute)
+    )
+
+
 def another_attribute(choices: Choices, context: StepContext, schema: OpSchema) -> Iterator[PlanEdit]:
     """Another value for an attribute or an operand of axes, or a default that is written out or left out."""
     kept: KeptNode = context.attrs[KEPT]
@@ -90,6 +96,9 @@ def another_attribute(choices: Choices, context: StepContext, schema: OpSchema) 
     others = [
         name for name, a in sorted(schema.attributes.items()) if not (is_axis(name) or must_stay(schema, a))
     ]
+    if not kept.can_run:  # Only running it would tell which axes and counts suit its operands.
+        axes = {}
+        others = [name for name in others if _suits_any_operands(schema.attributes[name])]
     if not axes and not others:
         return
     name = choices.pick([*others, *list(axes) * _AXIS_SHARE])

@@ -126,7 +126,7 @@ def a_second_reader(choices: Choices, context: StepContext) -> Iterator[PlanEdit
 
 def an_inner_output(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
     """A step's output as a graph output too."""
-    plan, name = context.plan, context.step.outputs[0]
+    plan, name = context.plan, next(filter(None, context.step.outputs))
     if name not in plan.outputs:
         yield PlanEdit("an inner value as an output", plan._replace(outputs=(*plan.outputs, name)))
 
@@ -185,4 +185,5 @@ def another_operand(choices: Choices, context: StepContext) -> Iterator[PlanEdit
 
 def a_step_less(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
     """The block without one step."""
-    yield PlanEdit(f"no {op_of(context.step)}", bypassed(context.plan, context.index))
+    if context.step.outputs[0]:
+        yield PlanEdit(f"no {op_of(context.step)}", bypassed(context.plan, context.index))

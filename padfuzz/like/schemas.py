@@ -24,7 +24,9 @@ from padfuzz.ops.core.values import Invalid, require
 
 NEGATIVE_AXES_SINCE = 11
 """The opset from which an axis may count from the back. The checker does not enforce this."""
-_FLAG = re.compile(r"\b(whether|if (set|true|false|1|0|nonzero)|true|false|or not|set to [01]|flag)\b", re.I)
+_FLAG = re.compile(
+    r"\b(whether|if (set|true|false|1|0|nonzero)|true|false|or not|(set to|is|=) ?[01]|flag|apply)\b", re.I
+)
 _TYPE_CODE = re.compile(r"data ?type|precision|element type|TensorProto", re.I)
 _QUOTED_WORD = re.compile(r"""["'`](\w+)["'`]""")
 _FRACTION = re.compile(r"\[0, ?1[)\]]")
@@ -32,7 +34,7 @@ _FRACTION = re.compile(r"\[0, ?1[)\]]")
 
 def is_axis(name: str) -> bool:
     """Whether an attribute or an operand of this name holds one axis, or a list of axes."""
-    return name.rpartition("_")[2] in ("axis", "axes")
+    return name in ("axis", "axes") or name.endswith("_axis")
 
 
 def default_of(attribute: OpSchema.Attribute) -> Any:

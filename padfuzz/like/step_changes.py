@@ -15,7 +15,7 @@ from padfuzz.like.neighbours import drawn_step, with_further_outputs
 from padfuzz.like.schemas import broadcasts, formal_input, is_axis, is_fraction, operand_name
 from padfuzz.like.values import LARGEST_CONSTANT
 from padfuzz.model.edits import pruned
-from padfuzz.model.plan import SWAPPED, WEIGHTS, Tensor, literal
+from padfuzz.model.plan import SWAPPED, WEIGHTS, Step, Tensor, literal
 from padfuzz.ops import DRAWN, operand_roles, ops_with
 from padfuzz.ops.core.base import Choices, Family
 from padfuzz.ops.core.features import Feature, Sort, StepContext
@@ -72,17 +72,33 @@ def another_optional_operand(choices: Choices, context: StepContext) -> Iterator
                 return
 
 
+def _with_defaults_written(context: StepContext) -> Iterator[Step]:
+    """The step with each feature in turn that is absent at its next value, which mostly is the default."""
+    for feature in _own_features(context):
+        if feature.read(context) == feature.values[0]:
+            for plan in islice(feature.ways_to(context, feature.values[1]), 1):
+                if len(plan.steps) == len(context.plan.steps):
+                    yield plan.steps[context.index]
+
+
 def another_parameter(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
-    """Another whole number in a step, such as a stride or a pad: on one axis, or on all that have it."""
-    step = context.step
-    op = DRAWN[step.op]
-    parameters = op.parameters(step)
-    if not parameters:
+    """Another whole number in a step, such as a stride or a pad: on one axis, or on all that have it.
+
+    It may be in an attribute that the step has so far left out.
+    """
+    op = DRAWN[context.step.op]
+    step_with: dict[str, Step] = {}
+    for step in (context.step, *_with_defaults_written(context)):
+        for parameter in op.parameters(step):
+            step_with.setdefault(parameter.name, step)
+    if not step_with:
         return
+    name, step = choices.pick(list(step_with.items()))
+    parameters = [parameter for parameter in op.parameters(step) if parameter.name == name]
     chosen = choices.pick(parameters)
     values = [*range(chosen.least, chosen.most + 1), chosen.value + 1, chosen.value - 1]
     value = choices.pick([n for n in values if n != chosen.value and n >= min(chosen.least, chosen.value)])
-    alike = [p for p in parameters if (p.name, p.value) == (chosen.name, chosen.value)]
+    alike = [p for p in parameters if p.value == chosen.value]
     for parameter in alike if choices.chance(50) else [chosen]:
         step = op.with_parameter(step, parameter, value)
     yield PlanEdit(f"{step.op} {chosen.name}", context.replaced(step))

@@ -18,6 +18,7 @@ LARGEST_CONSTANT = 5
 """The largest value in a constant that is given a pattern, unless the constant is a layer's weights."""
 _FEW_ELEMENTS = 4  # A constant of so few may be a setting, such as a mean for each colour.
 _MOST_GRID_STEPS = 256  # A constant that spans no more was written by hand, and its sums are exact.
+_MOST_HANDWRITTEN = 256  # The elements in such a constant.
 _POOL = 113  # The distinct values of an input with fractions. Each is exact in float16.
 FINEST_STEPS = (2.0**-4, 2.0**-6, 2.0**-8)
 """The spacings of inputs with fractions. They reach about 7, which is past the bend of ReLU6, 2 and 0.5."""
@@ -37,13 +38,13 @@ def _plain_constant(step: Step, slot: int, x: Tensor) -> Tensor:
     if not values.size or slot in roles.get("structure", ()) or slot in roles.get("index", ()):
         return x
     is_weights = _is_layer_weights(step, slot)
-    grid = grid_of(values)
+    grid = grid_of(values.ravel()[:_MOST_HANDWRITTEN])
     is_handwritten = grid is not None and grid.reach <= grid.step * _MOST_GRID_STEPS
     if values.min() == values.max() and (is_handwritten or not is_weights):
         return x._replace(data=values.ravel()[:1].copy())
     if x.dtype not in DTYPES or (values.size <= _FEW_ELEMENTS and not is_weights):
         return x
-    if is_handwritten and values.size <= _MOST_GRID_STEPS and not x.quantized:
+    if is_handwritten and values.size <= _MOST_HANDWRITTEN and not x.quantized:
         return x
     if x.quantized and x.quantized.per_channel:
         x = x._replace(quantized=x.quantized._replace(scales=tuple(map(_power_of_two, x.quantized.scales))))

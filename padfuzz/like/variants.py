@@ -16,10 +16,10 @@ import onnx
 
 from padfuzz.like import graph_changes, neighbours, step_changes
 from padfuzz.like.blocks import Block
-from padfuzz.like.draft import NO_DRAFT, Draft, draft_of
+from padfuzz.like.draft import NO_DRAFT, Draft, NotANumber, draft_of
 from padfuzz.like.edit import Change, PlanEdit
 from padfuzz.like.kept import kept_in, op_of
-from padfuzz.like.values import is_data
+from padfuzz.like.values import FINEST_STEPS, is_data, with_inputs
 from padfuzz.model.edits import with_feeds
 from padfuzz.model.lower import lowered
 from padfuzz.model.opsets import NEWEST, versions_of
@@ -34,13 +34,16 @@ from padfuzz.strategies._choices import SeededChoices
 
 _OF_ONE_STEP: dict[Change, int] = {
     step_changes.another_setting: 24,
-    step_changes.another_optional_operand: 7,
-    step_changes.another_parameter: 8,
+    step_changes.another_optional_operand: 5,
+    step_changes.another_parameter: 10,
     step_changes.other_constant_values: 8,
     step_changes.another_constant_shape: 3,
-    step_changes.drawn_anew: 9,
+    step_changes.drawn_anew: 6,
 }
 """The changes to what one step computes, with their shares. Those that are quickest to grasp come first."""
+_TOGETHER = _OF_ONE_STEP | {step_changes.another_optional_operand: 22, step_changes.drawn_anew: 14}
+"""Their shares where neighbouring steps change together. A fusion mostly gets wrong how an optional operand
+of the one meets the settings of the other."""
 _OTHERS: dict[Change, int] = {
     graph_changes.other_sizes: 8,
     graph_changes.other_input_range: 2,
@@ -69,6 +72,7 @@ _MOST_DRAFTS = 8  # The edited plans that are evaluated for one change.
 _ATTEMPTS_PER_KIND = 3
 _GROWTH = (2, 6)  # What is added to the spatial sizes if a window no longer fits.
 _SEED_DIGITS = range(64)  # A seed is made of three, since Hypothesis's cost grows with the number of options.
+_STRIDES = (1, 1, 1, 1, 0)  # From one step that changes to the next. A fault may also need two things of one.
 _PLACES = range(60)  # It divides evenly among up to six steps.
 
 
@@ -100,6 +104,14 @@ def _with_room(edits: Iterable[PlanEdit]) -> Iterator[PlanEdit]:
         yield from (edits[0]._replace(plan=_grown(edits[0].plan, more)) for more in _GROWTH)
 
 
+def _on_inputs_that_suit(plan: Plan) -> Draft:
+    """The draft of an edited plan, on small positive inputs if its own now give a NaN, as a root would."""
+    try:
+        return draft_of(plan)
+    except NotANumber:
+        return draft_of(with_inputs(plan, "positive", FINEST_STEPS[0]))
+
+
 class _Variation:
     """A block that is being changed."""
 
@@ -116,7 +128,7 @@ class _Variation:
             for what, plan in edits:
                 self._drafts_left -= 1
                 with suppress(*NO_DRAFT):
-                    draft = draft_of(plan)
+                    draft = _on_inputs_that_suit(plan)
                     if draft.digest in self._seen or not self._allows(plan.opset):
                         return False
                     self._seen.add(draft.digest)
@@ -211,10 +223,10 @@ def described_variant(
     variation.move_to_an_allowed_opset()
 
     together = choices.chance(_TOGETHER_PERCENT)
-    first = choices.pick(_PLACES)
+    first, stride = choices.pick(_PLACES), choices.pick(_STRIDES)
     steps = len(variation.draft.plan.steps)
     kinds = _listed(
-        _OF_ONE_STEP if together else _OF_ONE_STEP | {variation.another_opset: _OPSET_SHARE} | _OTHERS
+        _TOGETHER if together else _OF_ONE_STEP | {variation.another_opset: _OPSET_SHARE} | _OTHERS
     )
     for number, percent in enumerate(_PERCENT_MADE[together]):
         is_made, kind, own = choices.chance(percent), choices.pick(kinds), _own_choices(choices)
@@ -222,7 +234,7 @@ def described_variant(
             continue
         made = len(variation.changes)
         if together:
-            variation.change(own, kind, kinds, first % steps + number)
+            variation.change(own, kind, kinds, first % steps + number * stride)
         if len(variation.changes) == made and (not together or number == 0):
             variation.change(own, kind, _listed(_OF_ONE_STEP | _OTHERS) if together else kinds, None)
     is_shuffled, own = choices.chance(_SHUFFLED_PERCENT), _own_choices(choices)
