@@ -124,7 +124,7 @@ def _whole_blocks(reader: ModelReader, problems: list[str]) -> Iterator[Block]:
     ops = Counter(node.op for node in reader.network.nodes)
     del ops[CONSTANT]  # Two steps that share a constant have one each.
     is_never_cut = len(reader.network.non_constant) <= _NEVER_CUT
-    blocks = []
+    blocks: list[Block] = []
     for fold in (True, False):
         try:
             draft = _small_draft(reader.whole(fold=fold), may_stay_large=is_never_cut)

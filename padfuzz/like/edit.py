@@ -41,5 +41,7 @@ def other_number(choices: Choices, value: float, *, is_fraction: bool = False) -
     """Draws a number in place of one that a rewrite may test for: a neutral one, or one that is near it."""
     if is_fraction:
         return choices.pick([other for other in (0.0, 0.25, 0.5) if other != value])
-    options = (0.0, 1.0, -value, 2 * value, value / 2, value + 1, value - 1, value * 17 / 16, 0.5, 3.0, -2.0)
+    # A rewrite may round a constant, or compare it too loosely.
+    near = (value * 17 / 16, value * 15 / 16, value * 129 / 128, value + 1 / 16)
+    options = (0.0, 1.0, -value, 2 * value, value / 2, value + 1, value - 1, 0.5, 3.0, -2.0, *near)
     return choices.pick([other for other in options if other != value])

@@ -22,7 +22,7 @@ from padfuzz.ops.core.values import require
 from padfuzz.plans.build import build
 from padfuzz.plans.edits import repaired
 
-_MOST_FITTINGS = 8  # The forms of one kept node that are run before it is given up.
+_MOST_FITTINGS = 12  # The forms of one kept node that are run before it is given up.
 
 
 def _with_axes_below(step: Step, schema: OpSchema, rank: int) -> Step:
@@ -73,6 +73,10 @@ def _constants_of(step: Step) -> object:
     return tuple(x.identity for x in step.inputs if isinstance(x, Tensor))
 
 
+def _axes_of_one(step: Step) -> int:
+    return sum(x.shape.count(1) for x in step.inputs if isinstance(x, Tensor))
+
+
 def _fittings(step: Step, kept: KeptNode, values: Feeds, opset: int) -> Iterator[Step]:
     """The forms in which a kept node may fit the values that it now reads, the likeliest first."""
     slot = next((slot for slot, x in enumerate(step.inputs) if isinstance(x, str) and x), None)
@@ -91,16 +95,13 @@ def _fittings(step: Step, kept: KeptNode, values: Feeds, opset: int) -> Iterator
     if schema is not None and len(new.shape) < len(old.shape):
         step = _with_axes_below(step, schema, len(new.shape))
     step = without_inner_sizes(step)
-    # NumPy would also take a constant of one element where the spec wants one for each channel.
-    seen = set()
-    for form in (
-        *([step] if broadcasts(schema) else []),
-        *_resized(step, schema, old.shape, new.shape),
-        step,
-    ):
-        if _constants_of(form) not in seen:
-            seen.add(_constants_of(form))
-            yield form
+    forms = list(_resized(step, schema, old.shape, new.shape))
+    if broadcasts(schema):
+        forms.insert(0, step)
+    else:
+        # NumPy would also take a constant of one element where the spec wants one for each channel.
+        forms = sorted([*forms, step], key=_axes_of_one)
+    yield from {_constants_of(form): form for form in forms}.values()
 
 
 class Fitter:

@@ -7,6 +7,7 @@ on the steps around it, and on its constants. `writing.py` puts the node itself 
 from __future__ import annotations
 
 import math
+import re
 import warnings
 from collections.abc import Sequence
 from functools import lru_cache
@@ -40,6 +41,7 @@ KEPT = "kept"
 """The one attribute of a step that holds a kept node."""
 MOST_ELEMENTS = 100_000
 """The most elements in any value of a variant. Only a block that cannot be shrunk comes near it."""
+_CHANNELS_FIRST = re.compile(r"N x C x")  # How a schema states a least rank, which inference does not check.
 
 
 class KeptNode(NamedTuple):
@@ -147,12 +149,16 @@ def _inferred(kept: KeptNode, node: onnx.NodeProto, operands: Feeds, opset: int)
         require(domain_of(node), f"opset {opset} has no {kept.op}")
         return {}
     require(not schema.deprecated, f"{kept.op} is deprecated at opset {opset}")
+    if node.input and node.input[0] and _CHANNELS_FIRST.search(schema.inputs[0].description):
+        require(operands[node.input[0]].ndim > 2, f"{kept.op} needs a batch, channels and a further axis")
     types = {name: declaration(name, x, x.shape).type for name, x in operands.items()}
     small = {
         name: numpy_helper.from_array(x) for name, x in operands.items() if x.ndim < 2 and x.size <= SMALL
     }
     try:
-        return shape_inference.infer_node_outputs(schema, node, types, small, _imports(kept, opset))
+        return shape_inference.infer_node_outputs(
+            schema, node, types, small, opset_imports=_imports(kept, opset)
+        )
     except (shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError) as error:
         raise Invalid(str(error)) from error
 
@@ -223,7 +229,7 @@ def _made_up(kept: KeptNode, slot: int, inferred: onnx.TypeProto, operands: Sequ
     """
     given = tuple(map(type_of, operands))
     result = kept.results[slot]
-    if len(given) == 1 and kept.operands == (result,):
+    if result is not None and kept.operands == (result,) and operands[0].dtype == result.dtype:
         result = given[0]
     elif given != kept.operands:
         require(subgraphs(kept.proto), f"it is not known whether {kept.op} takes these operands")

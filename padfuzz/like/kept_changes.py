@@ -108,12 +108,13 @@ def another_attribute(choices: Choices, context: StepContext, schema: OpSchema) 
         attribute = schema.attributes[name]
         given, default = kept.attrs.get(name), default_of(attribute)
         present = default if given is None else given
+        options: list[Any]
         if attribute.type == _TYPES.STRING:
             options = [word for word in words_of(schema, attribute, context.plan.opset) if word != present]
         else:
             options = _other_values(choices, attribute, present)
         respelt = default if given is None else None
-        if (respelt != given and not attribute.required) and (not options or choices.chance(30)):
+        if default is not None and (not options or choices.chance(30)):
             options = [respelt]
         if not options:
             return
@@ -122,7 +123,7 @@ def another_attribute(choices: Choices, context: StepContext, schema: OpSchema) 
 
 
 def another_optional_operand(choices: Choices, context: StepContext, schema: OpSchema) -> Iterator[PlanEdit]:
-    """Without an optional operand, or with one more of the data's type, such as a bias."""
+    """Without an optional operand, or with a bias. Other operands have shapes that only the prose gives."""
     step = context.step
     optional = [
         (slot, formal)
@@ -135,7 +136,7 @@ def another_optional_operand(choices: Choices, context: StepContext, schema: OpS
     what = f"{schema.name} {formal.name}"
     if step.operand(slot):
         yield PlanEdit(what, context.replaced(with_operand(step, slot, "")))
-    elif formal.type_str == schema.inputs[0].type_str:
+    elif formal.type_str == schema.inputs[0].type_str and "bias" in formal.description.lower():
         before = step.operand(slot - 1)
         like_the_one_before = [before.shape] if isinstance(before, Tensor) and len(before.shape) < 2 else []
         for shape in (*like_the_one_before, context.y.shape[-1:], context.y.shape[1:2]):

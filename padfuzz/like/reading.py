@@ -129,8 +129,8 @@ class ModelReader:
         if fold:
             computed = self.network.constants & self.network.producers.keys()
             read = {name for i in self.network.non_constant for name in self.network.reads[i]}
-            unknown = [name for name in computed & read if name not in self.known]
-            require(all(np.ndim(self.value(name)) > 1 for name in unknown), "a setting is not known")
+            unknown = [self.value(name) for name in computed & read if name not in self.known]
+            require(all(x is not None and x.ndim > 1 for x in unknown), "a setting is not known")
         return self._plan(nodes, list(self._inputs), self.network.outputs, fold=fold)
 
     def _makers(self, name: str) -> Iterator[int]:

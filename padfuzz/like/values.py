@@ -99,7 +99,7 @@ def with_inputs(plan: Plan, signs: str, step: float = 1, offset: float = 0) -> P
 def _told_apart(plan: Plan) -> Plan:
     """The plan in which no two inputs have the same pattern, which would make them equal."""
     feeds = dict(plan.feeds)
-    seen = set()
+    seen = set[str]()
     for name, x in plan.feeds.items():
         if isinstance(x.data, str) and x.data in SIGNS:
             if x.data in seen:

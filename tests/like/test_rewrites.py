@@ -128,8 +128,10 @@ def swish(g, guarded):
     if not g.is_chain("Sigmoid", "Mul") or (guarded and g.nodes[0].input[0] not in g.nodes[1].input):
         return
     (x,) = g.nodes[0].input
-    g.become("Mul", x, "gate")
-    g.graph.node.insert(0, helper.make_node("Sigmoid", [x], ["gate"]))
+    g.graph.initializer.append(numpy_helper.from_array(np.float32(1), "one"))
+    g.become("Div", x, "sum")
+    for op, inputs, output in (("Add", ["exp", "one"], "sum"), ("Exp", ["neg"], "exp"), ("Neg", [x], "neg")):
+        g.graph.node.insert(0, helper.make_node(op, inputs, [output]))
 
 
 def log_softmax(g, guarded):
@@ -208,16 +210,17 @@ def rewritten(model, rewrite, guarded):
 
 
 def verdicts(rewrite, guarded, trials, witnesses):
-    """The verdicts on those trials that the rewrite changes."""
+    """The verdicts on those trials that the corrected rewrite changes, or on which the faulty one differs."""
 
     def optimize(model):
         return rewritten(model, rewrite, guarded)
 
+    def matters(trial):
+        model = onnx.load_model_from_string(trial.model)
+        return optimize(model) != (model if guarded else rewritten(model, rewrite, True))
+
     target = FunctionTarget(optimize, witnesses).start()
-    models = [onnx.load_model_from_string(trial.model) for trial in trials]
-    return [
-        target.judge(trial) for trial, model in zip(trials, models, strict=True) if optimize(model) != model
-    ]
+    return [target.judge(trial) for trial in trials if matters(trial)]
 
 
 @pytest.mark.campaign
@@ -225,14 +228,14 @@ def verdicts(rewrite, guarded, trials, witnesses):
 def test_variants_of_one_passing_example_show_a_missing_guard_and_nothing_else(rewrite, witnesses):
     model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 18]> g {EXAMPLES[rewrite]}')
     inputs = from_memory(model).input_sets[0]
-    (on_the_example,) = verdicts(rewrite, False, [trial_for(model, inputs)], witnesses)
-    assert on_the_example.right
+    target = FunctionTarget(lambda model: rewritten(model, rewrite, False), witnesses).start()
+    on_the_example = target.judge(trial_for(model, inputs))
+    assert on_the_example.right and on_the_example.after
 
     (block,) = blocks_of(model, inputs)
     variants = [variant(block, SeededChoices(1, index)) for index in range(VARIANTS)]
     trials = [from_plan(each) if isinstance(each, Plan) else trial_for(*each) for each in variants]
     faulty, corrected = (verdicts(rewrite, guarded, trials, witnesses) for guarded in (False, True))
-    print(rewrite.__name__, len(faulty), sum(v.failed for v in faulty))  # TMP
     assert sum(verdict.failed for verdict in faulty) >= VARIANTS / 100
     assert len(corrected) >= VARIANTS / 10
     assert [verdict.message for verdict in corrected if verdict.failed] == []

@@ -73,6 +73,7 @@ def test_onnxruntime_runs_the_variants_to_their_declared_shapes(blocks, written,
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
+    options.log_severity_level = 3
     run = 0
     for each in drawn(block, 60, opsets=range(13, 22)):
         model, inputs = written(each.result)
