@@ -12,6 +12,8 @@ _stack = partial(_block, ranks=(3, 3, 3, 2, 4, 4, 1))
 
 _CLIP_OPERANDS = 11
 """The opset from which Clip has its bounds as operands, which is how optimizers write a merged one."""
+_TRAINING_MODE = 14
+"""The opset from which BatchNormalization has a training_mode, and statistics of their own type."""
 _EXTREMA = ("Min", "Max")
 _CLIPS = ("Clip", "Clip", "Relu")
 _NEUTRAL = Use(("Add", "Sub", "Mul", "Div"), style="neutral")
@@ -46,7 +48,7 @@ _BOUNDS = (
         "clip-clip", {"Clip": 4, "Relu": 1}, _CLIPS, *_branch("Sub", _CLIPS, _CLIPS), since=_CLIP_OPERANDS
     ),
     _small("clip-extremum", {"Clip": 1}, _EXTREMA, _CLIPS),
-    _small("clips-twice", {"Clip": 2}, _CLIPS, *_branch("Clip", _CLIPS)),
+    _small("clips-twice", {"Clip": 3}, _CLIPS, *_branch("Clip", _CLIPS), since=_CLIP_OPERANDS),
     _small("min-max-twice", {"Max": 1}, _EXTREMA, *_branch(_EXTREMA, _EXTREMA)),
 )
 """Bounds in a row, which optimizers merge. Two chains on one input compete for made-up names."""
@@ -96,7 +98,9 @@ _DENSE = (
 """Dense layers with the neighbours that optimizers fold into them."""
 _LAYERS = (
     _block("transposed-normalization", {"ConvTranspose": 3}, "BatchNormalization"),
-    _block("unusual-normalization", {"Conv": 4, "ConvTranspose": 1}, _UNUSUAL_NORMALIZATION),
+    _block(
+        "unusual-normalization", {"Conv": 4, "ConvTranspose": 1}, _UNUSUAL_NORMALIZATION, since=_TRAINING_MODE
+    ),
     _block(
         "shared-bias",
         Use({"Conv": 1}, keeps_shape=True, style="shared bias"),
