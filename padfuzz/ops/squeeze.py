@@ -166,7 +166,8 @@ class Unsqueeze(_ChangesRank):
         return 0 < len(x.shape) < MOST_AXES
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
-        rank = len(request.x.shape) + choices.pick((1, 1, 1, 1, 1, 1, 2, 2, 3))
+        """A pattern may ask for the style "one axis", as PyTorch's exporter writes it."""
+        rank = len(request.x.shape) + (1 if request.style == "one axis" else choices.pick((1, 1, 1, 2, 2, 3)))
         if not request.last:
             rank = min(rank, MOST_AXES)
         axes = shuffled(choices, range(rank))[: rank - len(request.x.shape)]

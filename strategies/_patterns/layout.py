@@ -46,7 +46,7 @@ _IDLE = (
 )
 """Nodes that may do nothing."""
 _SLICES = (
-    Pattern("slice-halves", Use({"Slice": 22}, style="part"), _HALF, ranks=(1, 2, 2, 2), since=18),
+    Pattern("slice-halves", Use({"Slice": 20}, style="part"), _HALF, ranks=(1, 2, 2, 2), since=18),
     Pattern("slice-slice", "Slice", {"Slice": 7}, ranks=(2, 2, 2, 4), since=10),
     Pattern("slice-slice-slice", "Slice", "Slice", {"Slice": 1}, ranks=(2, 4, 5)),
     Pattern(
@@ -88,21 +88,34 @@ _TRANSPOSES = (
         Use("Relu", reads=(1,)),
         ranks=(3,),
     ),
-    Pattern("transpose-reshape", Use({"Transpose": 5}, style="nearly a view"), "Reshape", ranks=(2, 3, 3, 4)),
+    Pattern("transpose-reshape", Use({"Transpose": 4}, style="nearly a view"), "Reshape", ranks=(2, 3, 3, 4)),
+    Pattern(
+        "transpose-reshape-computed",
+        Use({"Transpose": 3}, style="nearly a view"),
+        Use("Reshape", style="computed"),
+        ranks=(2, 2, 3),
+        since=10,
+    ),
     Pattern("reshape-transpose", Use("Reshape", style="view"), Use({"Transpose": 2}, style="nearly a view")),
 )
 _RESHAPES = (
-    Pattern("reshape-computed", Use({"Reshape": 4}, style="computed"), ranks=(2, 2, 3), since=10),
+    Pattern("reshape-computed", Use({"Reshape": 3}, style="computed"), ranks=(2, 2, 3), since=10),
     Pattern(
         "view-computed",
-        Use({"Reshape": 10, "Expand": 4}, style="computed"),
+        Use({"Reshape": 9, "Expand": 4}, style="computed"),
         sizes=Sizes.BLOCK,
         ranks=(1, 2, 2, 2, 3, 3),
         since=10,
     ),
     Pattern("reshape-shared", "Reshape", {"Reshape": 2}, Use(("Reshape", "Relu"), reads=(0,))),
-    Pattern("flatten", {"Flatten": 6}),
-    Pattern("unsqueeze-unsqueeze", "Unsqueeze", {"Unsqueeze": 11}),
+    Pattern("flatten", {"Flatten": 5}),
+    Pattern("unsqueeze-unsqueeze", "Unsqueeze", {"Unsqueeze": 5}),
+    Pattern(
+        "unsqueeze-twice",
+        Use("Unsqueeze", style="one axis"),
+        Use({"Unsqueeze": 7}, style="one axis"),
+        since=13,
+    ),
     Pattern("unsqueeze-shared", "Unsqueeze", {"Unsqueeze": 1}, Use(("Unsqueeze", "Relu"), reads=(0,))),
     Pattern(
         "squeeze-reshape",
@@ -111,6 +124,6 @@ _RESHAPES = (
         ranks=(2, 2, 3),
     ),
     Pattern("view-view", {"Flatten": 1, "Squeeze": 1, "Unsqueeze": 1, "Expand": 1}, (*_VIEWS, "Expand")),
-    Pattern("conv-view", {"Conv": 2}, ("Reshape", "Flatten")),
+    Pattern("conv-view", {"Conv": 1}, ("Reshape", "Flatten")),
 )
 LAYOUT = (*_IDLE, *_SLICES, *_CONCATS, *_TRANSPOSES, *_RESHAPES)

@@ -36,9 +36,9 @@ def shuffled(choices: Choices, items: Iterable[T]) -> list[T]:
 
 def draw_axis_signs(choices: Choices, request: StepRequest, axes: Sequence[int], rank: int) -> Shape:
     """Draws which of some axes are counted from the end."""
-    if request.opset < NEGATIVE_AXES_SINCE or not choices.chance(40):
+    if request.opset < NEGATIVE_AXES_SINCE or not choices.chance(45):
         return tuple(axes)
-    return tuple([axis - choices.pick((rank, rank, 0)) for axis in axes])
+    return tuple([axis - choices.pick((rank, rank, rank, 0)) for axis in axes])
 
 
 def draw_small_shape(choices: Choices, rank: int, empty_percent: int) -> Shape:

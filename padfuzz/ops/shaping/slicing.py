@@ -12,7 +12,7 @@ OPERANDS = ("starts", "ends", "axes", "steps")
 STEPS_SINCE = 10
 """The opset from which Slice has steps, and takes all its bounds as operands."""
 # In these tables, an option that is listed twice is twice as likely.
-_NOT_QUITE_WHOLE = ("", "", "start", "start", "end", "end", "end", "step", "step", "backwards", "backwards")
+_NOT_QUITE_WHOLE = ("", "", "start", "start", "end", "end", "end", *["step"] * 3, "backwards", "backwards")
 """What keeps a Slice of a whole axis from doing nothing, if anything does."""
 _NOT_QUITE_A_HALF = (*[""] * 8, "axis", "axis", "cut", "cut", "end", "end", "second axis")
 """What keeps the first of two Slices from taking just one half of the last axis, if anything does."""
@@ -122,7 +122,7 @@ def _draw_nearly_whole(choices: Choices, request: StepRequest) -> Attrs:
     elif flaw == "end" and size > 1:
         bounds[0] = bounds[0]._replace(end=choices.pick((size - 1, size - 1, -1)))
     elif flaw == "step" and request.opset >= STEPS_SINCE:
-        bounds[0] = bounds[0]._replace(step=choices.pick((2, 2, -1)) if request.last else 2)
+        bounds[0] = bounds[0]._replace(step=choices.pick((2, -1)))  # The second keeps nothing.
     elif flaw == "backwards" and request.opset >= STEPS_SINCE:
         start = choices.pick((-1, size - 1, TO_THE_END))
         bounds[0] = _Bounds(axes[0], start, choices.pick((-TO_THE_END, -size - 1)), -1)
@@ -143,7 +143,7 @@ def _draw_first_part(choices: Choices, request: StepRequest) -> Attrs:
     start, end = 0, cut
     if size > 1 and (flaw == "end" or choices.chance(60)):
         start, end = cut, size - 1 if flaw == "end" and cut < size - 1 else size
-    attrs = {"starts": (start,), "ends": (end,), "axes": (axis,)}
+    attrs: Attrs = {"starts": (start,), "ends": (end,), "axes": (axis,)}
     if request.opset >= NEGATIVE_AXES_SINCE and choices.chance(50):
         attrs["axes"] = (axis - len(shape),)
     if flaw == "second axis" and other_axes and axis not in other_axes:
