@@ -136,7 +136,7 @@ def test_the_statistics_say_what_was_drawn(tmp_path):
     [
         ({"ops": ["Maxpool"]}, "Did you mean 'MaxPool'"),
         ({"dtypes": ["float"]}, "Unknown dtype"),
-        ({"ops": ["Conv"], "ranks": [2]}, "with these types and ranks"),
+        ({"ops": ["Conv"], "ranks": [9]}, "with these types and ranks"),
         ({"opsets": [99]}, "Opset 99"),
         ({"ops": ["ConvInteger"], "opsets": [9]}, "ConvInteger at opset 9"),
     ],
