@@ -21,8 +21,10 @@ _STORAGES_OF_ALL = (*["initializer"] * 40, *["node"] * 5, *["input"] * 4, "compu
 _STORAGES_OF_ONE = ("input", "input", "input", "input", "default", "default", "computed", "node")
 _WHAT_IS_STORED_APART = (*["one operand"] * 5, "one step", "each operand")
 _OPEN_AXES = (*["all_but_channels"] * 4, *["batch"] * 4, "last", "last", "channels", "rank")
-_OPEN_AXES_WITHOUT_A_WINDOW = (*_OPEN_AXES, "last", *["rank"] * 4)
+_OPEN_AXES_WITHOUT_A_WINDOW = (*_OPEN_AXES, "last", "all", "all", *["rank"] * 5)
 """The rewrites of other ops go by shapes more, and a window's kernel tells the rank anyway."""
+_OPEN_AXES_THAT_ARE_READ = (*_OPEN_AXES_WITHOUT_A_WINDOW, *["all"] * 12)
+"""Optimizers fold each known size away, so what they do with a whole Shape shows only if none is known."""
 _VALUE_INFOS = (*["as_outputs"] * 16, "absent", "absent", "absent", "symbolic")
 
 
@@ -66,7 +68,8 @@ def spelt(choices: Choices, plan: Plan) -> Plan:
         explicit_defaults=choices.chance(8),
     )
     if symbolic:
-        open_axes = choices.pick(_OPEN_AXES if has_window else _OPEN_AXES_WITHOUT_A_WINDOW)
+        kinds = _OPEN_AXES_THAT_ARE_READ if reads_sizes else _OPEN_AXES_WITHOUT_A_WINDOW
+        open_axes = choices.pick(_OPEN_AXES if has_window else kinds)
         spelling = spelling._replace(open_axes=open_axes, unnamed_sizes=choices.chance(20))
     plan = plan._replace(
         symbolic=symbolic,

@@ -66,7 +66,6 @@ def _driver(entry: Entry) -> dict[str, Any]:
         "outputs": list(entry.trial.case.outputs),
         "threaded": is_threaded(model),
         "earlier": next(iter(earlier_inputs(model, entry.inputs)), None),
-        "symbolic": entry.trial.case.symbolic,
     } | export.facts(model, finding.passes)
     return facts | {"attempt": render_text(export.code, entry, **facts).strip()}
 

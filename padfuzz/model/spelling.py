@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-OPEN_AXES = ("all_but_channels", "batch", "last", "channels", "rank")
+OPEN_AXES = ("all_but_channels", "batch", "last", "channels", "all", "rank")
 """Which sizes of a symbolic input are left open. With "rank", not even the number of its axes is known."""
 VALUE_INFOS = ("as_outputs", "absent", "symbolic")
 """What is declared of the inner values: their sizes if those of the outputs are, nothing, or only symbols."""

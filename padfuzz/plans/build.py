@@ -55,7 +55,7 @@ def open_axes(kind: str, rank: int) -> list[int]:
     one_axis = {"batch": 0, "last": rank - 1, "channels": min(1, rank - 1)}
     if kind in one_axis:
         return [one_axis[kind]]
-    return [axis for axis in range(rank) if axis != 1]
+    return [axis for axis in range(rank) if axis != 1 or kind == "all"]
 
 
 def _open_shape(plan: Plan, name: str, shape: Shape) -> Dimensions:

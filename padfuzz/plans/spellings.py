@@ -110,7 +110,10 @@ SPELLINGS = (
             "channels": "only the channels symbolic",
             "batch last channels": "only one axis symbolic",
             "rank": "an unknown rank",
+            "all": "every axis symbolic",
+            "all rank": "no size known",
             "channels rank": "an unknown channel count",
+            "channels all rank": "an unknown channel count",
         },
     ),
     _flag(

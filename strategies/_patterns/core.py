@@ -7,21 +7,21 @@ _RARE = {"MaxPool": 1, "AveragePool": 1, "Conv": 1}
 _TO_CHANNELS_FIRST = Use("Transpose", channels_last=True, style="channels")
 
 SINGLE_NODES = (
-    Pattern("pool", {"MaxPool": 34, "AveragePool": 30, "LpPool": 14}),
-    Pattern("conv", {"Conv": 24, "ConvTranspose": 15, "ConvInteger": 2, "QLinearConv": 2}),
+    Pattern("pool", {"MaxPool": 42, "AveragePool": 37, "LpPool": 17}),
+    Pattern("conv", {"Conv": 30, "ConvTranspose": 18, "ConvInteger": 2, "QLinearConv": 2}),
     Pattern("global-pool", {"GlobalMaxPool": 1, "GlobalAveragePool": 1, "GlobalLpPool": 2}),
-    Pattern("pad", {"Pad": 22}),
-    Pattern("reshape", {"Reshape": 14}),
-    Pattern("slice", {"Slice": 10}),
-    Pattern("resize", {"Resize": 34}),
-    Pattern("lrn", {"LRN": 5}),
+    Pattern("pad", {"Pad": 27}),
+    Pattern("reshape", {"Reshape": 16}),
+    Pattern("slice", {"Slice": 12}),
+    Pattern("resize", {"Resize": 40}),
+    Pattern("lrn", {"LRN": 6}),
     Pattern("rearrange", {"Flatten": 2, "Split": 2, "Expand": 2, "Squeeze": 1, "Unsqueeze": 1}),
 )
 """One op alone."""
 CHAINS = (
     Pattern("reshape-reshape", "Reshape", {"Reshape": 13}),
-    Pattern("pad-pool", "Pad", {"MaxPool": 28, "AveragePool": 34, "LpPool": 6}),
-    Pattern("pad-conv", "Pad", {"Conv": 26, "ConvTranspose": 2, "ConvInteger": 8, "QLinearConv": 2}),
+    Pattern("pad-pool", "Pad", {"MaxPool": 38, "AveragePool": 42, "LpPool": 7}),
+    Pattern("pad-conv", "Pad", {"Conv": 46, "ConvTranspose": 2, "ConvInteger": 16, "QLinearConv": 2}),
     Pattern("pad-global-pool", "Pad", {"GlobalMaxPool": 2, "GlobalAveragePool": 2, "GlobalLpPool": 1}),
     Pattern("pad-exposed", Use("Pad", exposed=True), _RARE | {"Conv": 2}),
     Pattern("pad-shared", "Pad", _COMMON | {"Conv": 3}, Use(tuple(_COMMON), reads=(0,))),
