@@ -41,7 +41,7 @@ _OF_ONE_STEP: dict[Change, int] = {
     step_changes.drawn_anew: 6,
 }
 """The changes to what one step computes, with their shares. Those that are quickest to grasp come first."""
-_TOGETHER = _OF_ONE_STEP | {step_changes.another_optional_operand: 22, step_changes.drawn_anew: 14}
+_TOGETHER = _OF_ONE_STEP | {step_changes.another_optional_operand: 28, step_changes.drawn_anew: 22}
 """Their shares where neighbouring steps change together. A fusion mostly gets wrong how an optional operand
 of the one meets the settings of the other."""
 _OTHERS: dict[Change, int] = {
@@ -63,7 +63,7 @@ _OTHERS: dict[Change, int] = {
     neighbours.twice: 2,
 }
 _OPSET_SHARE = 5
-_TOGETHER_PERCENT = 30  # How often the changes go to neighbouring steps.
+_TOGETHER_PERCENT = 35  # How often the changes go to neighbouring steps.
 _PERCENT_MADE = {False: (99, 20, 6), True: (99, 85, 20)}
 """How often the first, second and third change is made, by whether they go to neighbouring steps."""
 _SHUFFLED_PERCENT = 80  # How often the inputs are shuffled too. One change can be made in only so many ways.
