@@ -63,9 +63,6 @@ class _Dense(Family):
     order = 120  # After the element-wise ops, which a fault that any op has is named after.
     elements_read = Family.elements_read
 
-    def accepts(self, x: Tensor) -> bool:
-        return len(x.shape) in self.ranks and 0 not in x.shape
-
     def repair(self, step: Step, inputs: Sequence[Any]) -> Step:
         x = inputs[0]
         weights = _weights(step)

@@ -408,11 +408,11 @@ class Family(Op, ABC):
     def accepts(self, x: Tensor) -> bool:
         """Whether `draw` can make a valid step for this input.
 
-        By default, the input must have one of `ranks`.
+        By default, the input must have one of `ranks`, and no empty axis.
 
         The generator never gives an op any other input: it picks another op, or draws the graph again.
         """
-        return len(x.shape) in self.ranks
+        return len(x.shape) in self.ranks and 0 not in x.shape
 
     @abstractmethod
     def draw(self, choices: Choices, request: StepRequest) -> Step:
