@@ -23,6 +23,7 @@ from padfuzz.store.finding import Finding
 from padfuzz.store.layout import as_json
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.identify import precedence
+from padfuzz.triage.known_models import KnownModels
 from padfuzz.triage.location import Location
 from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.probe import Mismatch, Prober
@@ -70,7 +71,8 @@ def _file(
     setup: tasks.Setup, tracker: FindingTracker, prober: Prober, mismatch: Mismatch, old: Finding
 ) -> None:
     """Files the cause of an old entry's mismatch, so that the old id leads to it. Raises Flaky."""
-    cause = cause_of(prober, mismatch, tracker.unsteady, Keep(symptom=True))
+    models = KnownModels(prober.target, tracker.planless)
+    cause = cause_of(prober, mismatch, tracker.unsteady, Keep(symptom=True), models)
     if isinstance(cause, Explained):
         discovery = tasks.discovery_of(setup, prober.target, 0, cause)
         if discovery.finding.id not in tracker.lines and old.kind in discovery.finding.kinds:

@@ -194,6 +194,8 @@ class Fuser:
             return False
         x, w, *bias = (part for part in parts if part)
         x_scale, w_scale, w_zero = (self.constants[name] for name in (x[1], w[1], w[2]))
+        if x_scale.dtype != np.float32:
+            return False  # QLinearConv takes no other scales.
         output_zero = self.constants.get(node.inputs[2])
         if (
             output_zero is None

@@ -85,7 +85,10 @@ class Call(Semantics):
             results = OPS[self.op].evaluate(self, node, *[x if x is None else Value(x) for x in self.args])
         except (Invalid, Undefined, Unknown) as error:
             raise NotImplementedError(f"no answer: {error}") from error
-        return [self.hooked(stage, y.array) for stage, y in zip(("after", "indices"), results, strict=False)]
+        outputs = [y.array for y in results]
+        for slot, stage in enumerate(("after", "indices")[: len(outputs)]):
+            outputs[slot] = self.hooked(stage, outputs[slot])
+        return outputs
 
 
 class Runtime:

@@ -6,19 +6,8 @@ from collections.abc import Sequence
 
 import click
 
-GROUPS = {
-    "core": "Lone nodes, and Pad before a pool or a convolution.",
-    "blocks": "Window ops with the arithmetic, normalization, activations and joins around them.",
-    "quantized": "Ops between QuantizeLinear and DequantizeLinear, QLinearConv and ConvInteger.",
-    "wide": "Many channels and long rows, which select other kernels.",
-    "layout": "Slice, Concat, Split, Transpose, Reshape and the like, beside each other.",
-    "numeric": "Bounds, neutral constants, casts, dense layers, and two Convs or two pools in a row.",
-    "free": "Graphs that grow freely: any op after any other, in a row or side by side.",
-}
-"""What each group of patterns draws."""
-_MOST_OPS_NAMED = (
-    3  # Of a step that may have more, the rest are left out, so that most patterns fit on a line.
-)
+_MOST_OPS_NAMED = 3
+"""Of a step that may have more ops, the rest are left out, so that most patterns fit on a line."""
 
 
 def _step_in_words(ops: Sequence[str]) -> str:
@@ -31,13 +20,13 @@ class DrawingCommand(click.Command):
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Writes the groups, and the ops of each pattern's steps."""
-        from padfuzz.strategies._patterns import PATTERNS
+        from padfuzz.strategies._patterns import GROUP_SUMMARIES, PATTERNS
 
         with formatter.section("Groups of patterns"):
-            formatter.write_dl(GROUPS.items())
+            formatter.write_dl(GROUP_SUMMARIES.items())
         with formatter.section("Patterns, with the ops that each step may have"):
             formatter.write_dl(
                 (name, ", ".join(_step_in_words(use.names) for use in PATTERNS[name][0].steps))
                 for name in PATTERNS
-                if name not in GROUPS
+                if name not in GROUP_SUMMARIES
             )

@@ -12,6 +12,7 @@ __all__ = [
     "CHAINS",
     "CORE",
     "FREE",
+    "GROUP_SUMMARIES",
     "INPUT",
     "INVALID",
     "LISTED",
@@ -38,6 +39,16 @@ INVALID = (
 """Models that every runtime must refuse."""
 OPS = tuple(dict.fromkeys(op for pattern in LISTED for use in pattern.steps for op in use.names))
 """The ops that some pattern of valid models has."""
+GROUP_SUMMARIES = {
+    "core": "Lone nodes, and Pad before a pool or a convolution.",
+    "blocks": "Window ops with the arithmetic, normalization, activations and joins around them.",
+    "quantized": "Ops between QuantizeLinear and DequantizeLinear, QLinearConv and ConvInteger.",
+    "wide": "Many channels and long rows, which select other kernels.",
+    "layout": "Slice, Concat, Split, Transpose, Reshape and the like, beside each other.",
+    "numeric": "Bounds, neutral constants, casts, dense layers, and two Convs or two pools in a row.",
+    "free": "Graphs that grow freely: any op after any other, in a row or side by side.",
+}
+"""What each group of patterns draws, for `--help`."""
 PATTERNS: dict[str, tuple[Pattern, ...]] = {
     "core": CORE,
     "blocks": BLOCKS,

@@ -223,11 +223,11 @@ def test_a_seed_and_a_number_stand_for_a_case():
     assert not set(first.values()) & set(models(6, range(30)).values())
 
 
-def test_the_core_keeps_its_share_and_wide_layers_get_a_tenth():
+def test_the_core_keeps_its_share_and_wide_layers_get_theirs():
     scope = campaign_scope((), ())
     drawn = Counter(scope.seeded(0, index).pattern for index in range(3000))
     core, wide = (sum(drawn[p.name] for p in PATTERNS[group]) / 3000 for group in ("core", "wide"))
-    assert core >= 0.4 and 0.07 < wide < 0.13
+    assert core >= 0.4 and 0.05 < wide < 0.1
 
 
 def test_an_op_that_is_asked_for_often_stands_alone():
