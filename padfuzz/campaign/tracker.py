@@ -112,7 +112,9 @@ class FindingTracker:
         return [
             record.own_way
             for record in self._records.values()
-            if isinstance(record.finding.sighting, AsModel) and record.result in (None, Result.FAILS)
+            if isinstance(record.finding.sighting, AsModel)
+            and not record.finding.provisional
+            and record.result in (None, Result.FAILS)
         ]
 
     def stored(self) -> list[Stored]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.ops.arithmetic import CONSTANT_SHAPE, draw_constant, fitted_constant, with_two
-from padfuzz.ops.core.base import Attrs, Choices, StepRequest, Writer
+from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, StepContext, condition, real
 from padfuzz.ops.core.grid import either, grid_of, product, sharpened, total
 from padfuzz.ops.core.misreading import Misreading
@@ -284,7 +284,7 @@ class Clip(Elementwise):
         high = given.get("max", math.inf)
         return min(given.get("min", -math.inf), high), high
 
-    def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
+    def read(self, node: Node, operands: Sequence[Any], computed: ComputedValues) -> Attrs:
         given = node.attrs | {
             name: x.item() for name, x in zip(_BOUNDS, operands[1:], strict=False) if x is not None
         }

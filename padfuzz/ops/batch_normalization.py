@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import FLOATS, Plan, Step, Tensor
-from padfuzz.ops.core.base import Attrs, Choices, StepRequest, Writer
+from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, StepContext, real, switch
 from padfuzz.ops.core.further_outputs import (
     further_outputs_are_read,
@@ -258,7 +258,7 @@ class BatchNormalization(Elementwise):
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
         return step.edit(**{_OWN_TYPES: None}).attrs, []
 
-    def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
+    def read(self, node: Node, operands: Sequence[Any], computed: ComputedValues) -> Attrs:
         own = tuple(slot for slot, x in enumerate(operands) if x.dtype != operands[0].dtype)
         for which, slots in _OWN_SLOTS.items():
             if slots == own:

@@ -5,14 +5,14 @@ It builds on `conv.py`. What it computes is in `window/convolving.py`.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Shape, Step
 from padfuzz.ops.conv import BIAS, Conv, FlippedKernel, IgnoredBias, conv_features, redundant_attribute
-from padfuzz.ops.core.base import Attrs, Choices, Reader, Writer
+from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Reader, Writer
 from padfuzz.ops.core.features import StepContext
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Axis, Semantics, ceil_div, is_same
@@ -161,7 +161,7 @@ class ConvTranspose(Conv):
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
         return step.edit(crop=None).attrs, []
 
-    def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
+    def read(self, node: Node, operands: Sequence[Any], computed: ComputedValues) -> Attrs:
         if "output_shape" not in node.attrs:
             return node.attrs
         full = uncropped_sizes(node.attrs, operands[0].shape[2:], operands[1].shape[2:])

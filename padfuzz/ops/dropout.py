@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Step
-from padfuzz.ops.core.base import Attrs, Choices, StepRequest, Writer
+from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
 from padfuzz.ops.core.features import StepContext, real, switch
 from padfuzz.ops.core.further_outputs import replaced_with_outputs, with_further_outputs
 from padfuzz.ops.core.semantics import Semantics
@@ -87,7 +87,7 @@ class Dropout(Elementwise):
             names.pop()
         return step.edit(**dict.fromkeys(_OPERANDS)).attrs, names
 
-    def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
+    def read(self, node: Node, operands: Sequence[Any], computed: ComputedValues) -> Attrs:
         given = zip(_OPERANDS, operands[1:], strict=False)
         return node.attrs | {name: x.item() for name, x in given if x is not None and x.size == 1}
 

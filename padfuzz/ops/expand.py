@@ -5,14 +5,14 @@ Its step holds `shape` as an attribute, as Reshape's does: see `shaping/computed
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Shape, Step, Tensor
-from padfuzz.ops.core.base import Attrs, Choices, StepRequest, Writer
+from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
 from padfuzz.ops.core.features import Parameter, StepContext, condition
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
@@ -79,7 +79,7 @@ class Expand(Rearranging):
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
         return shapes.write_shape(writer, step)
 
-    def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
+    def read(self, node: Node, operands: Sequence[Any], computed: ComputedValues) -> Attrs:
         return shapes.read_shape(node, operands, computed)
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:

@@ -7,13 +7,13 @@ it: see `shaping/computed.py`.
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
-from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, StepRequest, Writer
+from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, flag, switch
 from padfuzz.ops.core.misreading import misread
 from padfuzz.ops.core.rows import ROW_STYLES, draw_rows
@@ -227,7 +227,7 @@ class Reshape(Family):
             return shapes.as_written(step, writer.opset).attrs, []
         return shapes.write_shape(writer, step)
 
-    def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
+    def read(self, node: Node, operands: Sequence[Any], computed: ComputedValues) -> Attrs:
         if len(operands) < 2:
             return node.attrs
         return shapes.read_shape(node, operands, computed)

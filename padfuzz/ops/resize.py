@@ -9,7 +9,7 @@ only those are written to the model, and `repair` keeps them in line with the sc
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Shape, Step, Tensor
-from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Reader, StepRequest, Writer
+from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, Reader, StepRequest, Writer
 from padfuzz.ops.core.features import StepContext, taken
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Semantics
@@ -272,7 +272,7 @@ class Resize(Family):
             names.append(writer.constant("sizes", operands["sizes"]))
         return attrs, names
 
-    def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
+    def read(self, node: Node, operands: Sequence[Any], computed: ComputedValues) -> Attrs:
         shape = operands[0].shape
         attrs = step_attributes(node, operands[1:], shape)
         if "sizes" in attrs:

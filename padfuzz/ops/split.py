@@ -6,7 +6,7 @@ Whatever form the opset gives them, its step has one of two attributes: `split`,
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -16,7 +16,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.edits import pruned
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
-from padfuzz.ops.core.base import Attrs, Choices, StepRequest, Writer
+from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition, switch
 from padfuzz.ops.core.further_outputs import with_further_outputs
 from padfuzz.ops.core.semantics import Semantics, ceil_div
@@ -190,7 +190,7 @@ class Split(Rearranging):
     def least_outputs(self, step: Step, opset: int) -> int:
         return _count(step.attrs)
 
-    def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
+    def read(self, node: Node, operands: Sequence[Any], computed: ComputedValues) -> Attrs:
         return _step_attributes(node, operands[1] if len(operands) > 1 else None)
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:

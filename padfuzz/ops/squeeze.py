@@ -5,12 +5,12 @@ Their steps always hold `axes` as an attribute, whatever form the opset gives it
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
-from padfuzz.ops.core.base import Attrs, Choices, StepRequest, Writer
+from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Unknown, Value, require
@@ -91,7 +91,7 @@ class _ChangesRank(Rearranging):
             return step.attrs, []
         return {}, [writer.constant("axes", step.attrs["axes"])]
 
-    def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
+    def read(self, node: Node, operands: Sequence[Any], computed: ComputedValues) -> Attrs:
         return node.attrs if len(operands) < 2 else {"axes": tuple(operands[1].ravel().tolist())}
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:

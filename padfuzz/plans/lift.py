@@ -12,6 +12,7 @@ from padfuzz.model.edits import pruned
 from padfuzz.model.plan import STORAGES, SWAPPED, Plan, Step, Tensor
 from padfuzz.model.spelling import OPEN_AXES, Spelling
 from padfuzz.ops import CONSTANT, OPS, ops_with
+from padfuzz.ops.core.base import ComputedValues
 from padfuzz.ops.core.traits import Trait
 from padfuzz.plans.build import featureless_defaults, open_axes
 from padfuzz.plans.helper_nodes import is_computing, without_decoys, without_hidden_rank
@@ -90,7 +91,7 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
     stored = dict.fromkeys(case.initializers, "initializer") | dict.fromkeys(case.inputs, "input")
     stored |= dict.fromkeys(case.initializers.keys() & case.inputs.keys(), "default")
     constants = set(case.initializers)
-    computed: set[str] = set()
+    computed: dict[str, Node] = {}
     nodes = []
 
     def storage(names: Iterable[str]) -> str:
@@ -113,7 +114,7 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
             and node.inputs[0] not in computed
         )
         if not only_holds_a_constant:
-            computed.update(node.outputs)
+            computed |= dict.fromkeys(node.outputs, node)
         if not is_folded:
             nodes.append(node)
             continue
@@ -137,12 +138,13 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
         whole = stored or Tensor(values[name].shape, values[name].dtype.name, values[name])
         return whole._replace(shared=uses[name] > 1 and whole.array().ndim > 1 and name in constants)
 
+    computed_values = ComputedValues(computed, values)
     steps = []
     for node in nodes:
         op = OPS[node.op]
         kept = node.inputs[:1] if op.operands_since else node.inputs
         inputs = tuple(tensor(x) if x in constants else names[x] for x in kept)
-        attrs = op.read(node, [values[x] if x else None for x in node.inputs], computed)
+        attrs = op.read(node, [values[x] if x else None for x in node.inputs], computed_values)
         operands = node.inputs
         if op.swappable and len(kept) == 2 and kept[0] in constants and kept[1] not in constants:
             inputs, operands, attrs = inputs[::-1], operands[::-1], attrs | {SWAPPED: True}

@@ -34,6 +34,7 @@ from padfuzz.triage.source import may_come_from
 
 _REMOVALS = 3  # edits that take a trigger out of a case, since each may run into another bug
 _TRIES_PER_FEATURE = 4  # edits of one feature that are made in search of one that the target does not decline
+_ERROR_OPENING = 30  # characters of a signature, which are enough to get past the exception's name
 _OVERLAPS = 3  # known causes that are taken out of one case in turn
 
 
@@ -253,9 +254,15 @@ def _listed(arrays: list[np.ndarray] | None) -> set[tuple[tuple[int, ...], bytes
 
 def _same_failure(part: Mismatch, whole: Mismatch) -> bool:
     """Whether a part of an example fails as the whole does."""
-    # An error's text may go on about the nodes that follow the one at fault.
-    alike = same_symptom(part.verdict, whole.verdict) or part.kind is whole.kind is Kind.ERROR
+    alike = same_symptom(part.verdict, whole.verdict) or _errors_begin_alike(part, whole)
     return alike and _agree(whole, part.verdict.actual, whole.verdict.actual)
+
+
+def _errors_begin_alike(first: Mismatch, second: Mismatch) -> bool:
+    """Whether both raise with the same opening words. The rest may be about the nodes that follow."""
+    if not first.kind is second.kind is Kind.ERROR:
+        return False
+    return first.verdict.signature[:_ERROR_OPENING] == second.verdict.signature[:_ERROR_OPENING]
 
 
 def _agree(example: Mismatch, part: list[np.ndarray] | None, whole: list[np.ndarray] | None) -> bool:

@@ -203,7 +203,7 @@ class TestMerge:
         [
             ("--shard 1/1", 2, "the same cases"),
             ("--shard 2/2 --seed 99", 2, "seeds differ"),
-            ("--shard 2/2 --opset 13", 2, "--opset differ"),
+            ("--shard 2/2 --opset 13", 2, "--opset, --pattern or --like differ"),
             ("--shard 2/2 --strict", 2, "--strict"),
             ("--shard 2/2 --target onnxruntime", 3, "onnxruntime was not tested in full"),
         ],

@@ -130,3 +130,18 @@ def test_two_transposes_often_cancel_and_often_do_not_commute():
         elif both != [second[axis] for axis in first]:
             kinds.append("order matters")
     assert min(kinds.count("cancel"), kinds.count("order matters")) >= 10
+
+
+@pytest.mark.parametrize("pattern", ["view-computed", "pad-same"])
+def test_what_is_computed_from_shape_is_read_back_as_it_was_written(pattern):
+    def outline(trial):
+        return [(node.op, node.attrs) for node in trial.case.nodes]
+
+    scope, computed = campaign_scope((), (), (pattern,)), 0
+    for index in range(150):
+        trial = from_plan(scope.seeded(0, index))
+        if "Shape" in [node.op for node in trial.case.nodes]:
+            computed += 1
+            again = from_plan(Trial(trial.case, strict=False).lifted())
+            np.testing.assert_equal(outline(again), outline(trial))
+    assert computed > 30

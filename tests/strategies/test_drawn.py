@@ -56,7 +56,7 @@ WANTED = {
         ("Conv", "ConvTranspose"), "bias", "no bias", "kernel_shape absent", "kernel_shape set"
     )
     | each(["ConvTranspose"], "output_padding set", "output_shape set"),
-    "reshapes": each(["Reshape"], "0", "-1", "0 and -1", "attributes", "empty", "literal 0"),
+    "reshapes": each(["Reshape"], "0", "-1", "0 and -1", "attributes", "empty", "literal 0", "computed"),
     "chains": {f"Pad>{op}" for op in (*POOLS, "Conv")}
     | {f"Pad>{middle}>{op}" for middle in ("Pad", "Cast") for op in ("MaxPool", "AveragePool", "Conv")}
     | {"Reshape>Reshape", "empty Reshape>Reshape", "Pad with two consumers", "Pad consumed and output"},
@@ -97,12 +97,14 @@ class Model:
                 yield from (f"{node.op_type} {feature}" for feature in self.of_node(node, len(nodes) == 1))
 
     def chains(self, node):
-        if parent := self.makers.get(node.input[0] if node.op_type != "Concat" else node.input[1]):
+        if parent := self.makers.get(node.input[0] if node.op_type != "Concat" else node.input[-1]):
             pair = f"{parent.op_type}>{node.op_type}"
             yield pair
-            if parent.input and (older := self.makers.get(parent.input[parent.op_type == "Concat"])):
+            if parent.input and (
+                older := self.makers.get(parent.input[-1 if parent.op_type == "Concat" else 0])
+            ):
                 yield f"{older.op_type}>{pair}"
-            if pair == "Reshape>Reshape" and self.operand(parent, 0).size == 0:
+            if pair == "Reshape>Reshape" and np.size(self.operand(parent, 0)) == 0:
                 yield f"empty {pair}"
             if pair in ("Pad>ConvInteger", "Pad>QLinearConv") and (zero := self.operand(node, 2)):
                 value = "the zero point" if zero == self.operand(parent, 2) else "another value"
@@ -134,7 +136,7 @@ class Model:
         pads, value = attrs.get("pads", pads), attrs.get("value", value)
         if axes is not None:
             return {"axes": True, "negative axes": axes.min() < 0}
-        if pads is None or x.ndim < 3:
+        if pads is None or x.ndim < 3 or len(pads) != 2 * x.ndim:  # Computed axes may list fewer.
             return {}
         sides = np.reshape(pads, (2, -1))
         kind = "absent" if value is None else "finite"
@@ -145,12 +147,17 @@ class Model:
         return flags | evenness(sides[:, 2:]) | {f"value {kind}": True}
 
     def of_reshape(self, node, attrs, x):
-        shape = list(attrs.get("shape", self.operand(node, 1)))
+        shape = attrs.get("shape", self.operand(node, 1))
+        if shape is None:
+            return {"computed": True}
+        shape = list(shape)
         flags = {"0": 0 in shape, "-1": -1 in shape, "0 and -1": 0 in shape and -1 in shape}
         return flags | {"empty": x.size == 0, "literal 0": 0 in shape and attrs.get("allowzero")}
 
     def of_window(self, node, attrs, x):
         n = np.array(x.shape[2:])
+        if "kernel_shape" not in attrs and self.operand(node, 1) is None:
+            return {}  # Its weights are computed.
         k = np.array(attrs["kernel_shape"] if "kernel_shape" in attrs else self.operand(node, 1).shape[2:])
         s, d = (np.array(attrs.get(name, 1)) for name in ("strides", "dilations"))
         sides = np.reshape(attrs.get("pads", [0, 0] * len(n)), (2, -1))

@@ -122,9 +122,11 @@ def test_a_fault_at_the_lowest_value_is_not_blamed_on_the_sign(command, with_bod
         "if 'MaxPool' in ops and has_lowest(right(model, inputs)[0]): raise IndexError('1')",
         "import numpy\nhas_lowest = lambda y: y.dtype.kind == 'f' and (y == numpy.finfo(y.dtype).min).any()",
     )
-    (finding,) = command(
+    findings = command(
         "run --target target.py --jobs 1 --json --seed 1 --op MaxPool --pattern pad-pool --cases 3000"
     ).findings
+    assert len(findings) == 1, [finding["title"] for finding in findings]
+    (finding,) = findings
     assert "the lowest" in finding["title"] and "negative" not in finding["title"]
     assert finding["severity"] == "low"
 

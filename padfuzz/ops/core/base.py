@@ -9,6 +9,7 @@ from __future__ import annotations
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
@@ -128,6 +129,19 @@ class Writer(Protocol):
 
     def node(self, op: str, *inputs: str, **attrs: Any) -> str:
         """Adds a node, and returns the name of its output."""
+
+
+@dataclass(frozen=True)
+class ComputedValues:
+    """The values of a case that nodes compute, as `Op.read` sees them. A Constant computes nothing."""
+
+    makers: Mapping[str, Node] = field(default_factory=dict)
+    """By name, the node that computes each."""
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Every value of the case, computed or not."""
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.makers
 
 
 class Focus(IntEnum):
@@ -250,11 +264,10 @@ class Op:
         """The number of outputs that a step's node must have. Those that the step lacks are left unread."""
         return 1
 
-    def read(self, node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
+    def read(self, node: Node, operands: Sequence[Any], computed: ComputedValues) -> Attrs:
         """Converts a node's attributes and constant operands to a step's attributes: the inverse of `write`.
 
-        `operands` has an array or None for each of the node's inputs. `computed` names the values that other
-        nodes compute.
+        `operands` has an array or None for each of the node's inputs.
         """
         return node.attrs
 

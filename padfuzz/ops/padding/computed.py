@@ -12,7 +12,7 @@ import numpy as np
 from onnx import TensorProto
 
 from padfuzz.model.plan import Shape, Step
-from padfuzz.ops.core.base import Writer
+from padfuzz.ops.core.base import ComputedValues, Writer
 from padfuzz.ops.core.features import paired
 
 _STRIDE = 2  # Only a stride above 1 makes SAME padding depend on the sizes.
@@ -71,3 +71,17 @@ def write_computed_pads(writer: Writer, step: Step, pads: Sequence[int], axes: S
         sizes = writer.node("Gather", sizes, writer.constant("padded_axes", axes), axis=0)
         known = tuple([known[axis] for axis in axes])
     return _write_from_sizes(writer, sizes, known, pads)
+
+
+def is_from_the_shape(name: str, computed: ComputedValues) -> bool:
+    """Whether a Shape is among the nodes that compute a value."""
+    waiting, seen = [name], {name}
+    while waiting:
+        maker = computed.makers.get(waiting.pop())
+        if maker is None:
+            continue
+        if maker.op == "Shape":
+            return True
+        waiting += set(maker.inputs) - seen
+        seen.update(maker.inputs)
+    return False

@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 from onnx import TensorProto, helper
 
+from padfuzz.model.case import Node
 from padfuzz.ops import CONSTANT
 from padfuzz.ops.repairs.site import BROADCASTS_SINCE, Site, need
 
@@ -66,7 +67,13 @@ def computed_in_float(site: Site) -> None:
         site.add("Cast", x, to=TensorProto.FLOAT) if x and values[x].dtype == dtype else x
         for x in site.node.inputs
     ]
-    site.add("Cast", site.again(*wide), to=helper.np_dtype_to_tensor_dtype(dtype))
+    site.again(*wide)
+    wide_outputs = [site.graph.fresh(y) if y and values[y].dtype == dtype else y for y in site.node.outputs]
+    site.nodes[-1] = site.nodes[-1]._replace(outputs=tuple(wide_outputs))
+    for wide_output, output in zip(wide_outputs, site.node.outputs, strict=True):
+        if wide_output != output:
+            to = helper.np_dtype_to_tensor_dtype(dtype)
+            site.nodes.append(Node("Cast", (wide_output,), (output,), {"to": to}))
 
 
 def kept_apart(site: Site) -> None:

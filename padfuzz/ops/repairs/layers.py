@@ -21,6 +21,7 @@ For example, x ** 0.75 is sqrt(x) * sqrt(sqrt(x)).
 def normalization_as_arithmetic(site: Site) -> None:
     """the BatchNormalization as a Mul and an Add"""
     need(site.op == "BatchNormalization" and site.opset >= BROADCASTS_SINCE)
+    need(not site.attrs.get("training_mode"))
     gamma, beta, mean, variance = (
         site.known(name).astype(np.float64).reshape(1, -1, *[1] * (site.x.ndim - 2))
         for name in site.node.inputs[1:]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from padfuzz.ops import OPS
+from padfuzz.ops.core.base import ComputedValues
 from padfuzz.ops.repairs.site import END, Site, need
 
 _NUMPY_MODES = ("edge", "reflect", "wrap")  # NumPy's modes of these names are ONNX's.
@@ -15,7 +16,7 @@ _NUMPY_MODES = ("edge", "reflect", "wrap")  # NumPy's modes of these names are O
 def pad_of(site: Site) -> tuple[list[int], list[int], Any, str]:
     """A Pad's begins and ends for every axis, its value and its mode. Any other op is unsuitable."""
     need(site.op == "Pad")
-    attrs = OPS["Pad"].read(site.node, [site.x, *site.known_operands()], ())
+    attrs = OPS["Pad"].read(site.node, [site.x, *site.known_operands()], ComputedValues())
     pads = list(attrs["pads"])
     rank = site.x.ndim
     return pads[:rank], pads[rank:], attrs.get("value", 0), attrs.get("mode", "constant")

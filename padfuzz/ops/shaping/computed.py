@@ -7,12 +7,12 @@ is one of `FORMS`.
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Shape, Step
-from padfuzz.ops.core.base import Attrs, Choices, StepRequest, Writer
+from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, Parameter, StepContext
 from padfuzz.ops.shaping.family import TO_THE_END
 
@@ -146,16 +146,67 @@ def write_shape(writer: Writer, step: Step) -> tuple[Attrs, list[str]]:
     return attrs, [writer.node("Concat", *pieces, axis=0)]
 
 
-def read_shape(node: Node, operands: Sequence[Any], computed: Container[str]) -> Attrs:
+def _axes_in_piece(name: str, x: str, computed: ComputedValues) -> tuple[str, list[int]] | None:
+    """The form in which a piece of a shape takes sizes from `x`, and their axes. None if it has no form."""
+
+    def is_shape_of_x(name: str) -> bool:
+        maker = computed.makers.get(name)
+        return maker is not None and maker.op == "Shape" and maker.inputs[0] == x
+
+    def from_start(start: int) -> list[int]:
+        return list(range(start, start + computed.arrays[name].size))
+
+    node = computed.makers[name]
+    if is_shape_of_x(name):
+        return "ranged", from_start(node.attrs.get("start", 0))
+    if node.op == "Unsqueeze" and node.inputs[0] in computed:
+        scalar = _axes_in_piece(node.inputs[0], x, computed)
+        return ("gathered", scalar[1]) if scalar else None
+    if len(node.inputs) > 1 and is_shape_of_x(node.inputs[0]):
+        numbers = computed.arrays[node.inputs[1]].ravel().tolist()
+        if node.op == "Gather":
+            return "indexed", numbers
+        if node.op == "Slice":
+            return "sliced", from_start(numbers[0])
+    return None
+
+
+def _as_computed(node: Node, computed: ComputedValues) -> tuple[list[int | None], str | None]:
+    """The `taken` and `taken_by` of a node's computed shape. The form is None if it is none of `FORMS`."""
+    maker = computed.makers[node.inputs[1]]
+    taken: list[int | None] = []
+    form = None
+    for name in maker.inputs if maker.op == "Concat" else node.inputs[1:2]:
+        if name not in computed:
+            taken += [None] * computed.arrays[name].size
+        elif piece := _axes_in_piece(name, node.inputs[0], computed):
+            form = piece[0]
+            taken += piece[1]
+        else:
+            return taken, None
+    if form == "gathered":
+        pieces = [computed.makers[name] for name in maker.inputs if name in computed]
+        as_used = list(dict.fromkeys(piece.inputs[0] for piece in pieces))
+        if as_used != [name for name in computed.makers if name in as_used]:
+            form = "unpacked"
+    return taken, form
+
+
+def read_shape(node: Node, operands: Sequence[Any], computed: ComputedValues) -> Attrs:
     """`Op.read` for a node whose `shape` is an operand.
 
-    The nodes that compute it are not at hand, so it gets the first form, with each size that the input has.
+    One that is computed in a way of its own gets the first form, with each size that the input has.
     """
-    attrs = node.attrs | {"shape": tuple(operands[1].tolist())}
+    sizes, x = tuple(operands[1].tolist()), operands[0].shape
+    step = Step(node.op, (), (), node.attrs | {"shape": sizes})
     if node.inputs[1] not in computed:
-        return attrs
-    taken = _matched(attrs["shape"], operands[0].shape)
-    return with_taken(Step(node.op, (), (), attrs), taken, FORMS[0]).attrs
+        return step.attrs
+    taken, form = _as_computed(node, computed)
+    if form is not None and len(taken) == len(sizes):
+        as_read = with_taken(step, taken, form)
+        if following(as_read, x) == as_read:
+            return as_read.attrs
+    return with_taken(step, _matched(sizes, x), FORMS[0]).attrs
 
 
 def following(step: Step, x: Shape) -> Step:
