@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from padfuzz.model.plan import Plan, Step, Tensor
+import numpy as np
+
+from padfuzz.model.plan import FLOATS, Plan, Step, Tensor
 
 
 def with_step(plan: Plan, index: int, step: Step) -> Plan:
@@ -114,11 +116,23 @@ def cut(plan: Plan, name: str, value: Tensor) -> Plan:
     )
 
 
+def _with_type(x: Tensor, dtype: str) -> Tensor:
+    """The tensor in another type. The lowest and the highest value of one float type become the other's."""
+    if not isinstance(x.data, np.ndarray) or x.dtype not in FLOATS or dtype not in FLOATS:
+        return x._replace(dtype=dtype)
+    data = x.data.astype(np.float64)
+    is_extreme = np.abs(data) == np.finfo(x.dtype).max
+    if not is_extreme.any():
+        return x._replace(dtype=dtype)
+    data[is_extreme] = np.sign(data[is_extreme]) * np.finfo(dtype).max
+    return x._replace(dtype=dtype, data=data)
+
+
 def retyped(plan: Plan, old: str, new: str) -> Plan:
     """The plan in which each graph input and constant of the type `old` has the type `new`."""
 
     def change(x: Any) -> Any:
-        return x._replace(dtype=new) if isinstance(x, Tensor) and x.dtype == old else x
+        return _with_type(x, new) if isinstance(x, Tensor) and x.dtype == old else x
 
     return with_feeds(
         with_steps(plan, lambda step: step._replace(inputs=tuple(map(change, step.inputs)))), change

@@ -21,7 +21,7 @@ SINGLE_NODES = (
 CHAINS = (
     Pattern("reshape-reshape", "Reshape", {"Reshape": 13}),
     Pattern("pad-pool", "Pad", {"MaxPool": 38, "AveragePool": 42, "LpPool": 7}),
-    Pattern("pad-conv", "Pad", {"Conv": 46, "ConvTranspose": 2, "ConvInteger": 16, "QLinearConv": 2}),
+    Pattern("pad-conv", "Pad", {"Conv": 46, "ConvTranspose": 2, "ConvInteger": 15, "QLinearConv": 4}),
     Pattern("pad-global-pool", "Pad", {"GlobalMaxPool": 2, "GlobalAveragePool": 2, "GlobalLpPool": 1}),
     Pattern("pad-exposed", Use("Pad", exposed=True), _RARE | {"Conv": 2}),
     Pattern("pad-shared", "Pad", _COMMON | {"Conv": 3}, Use(tuple(_COMMON), reads=(0,))),

@@ -17,6 +17,8 @@ from padfuzz.triage.location import Location
 from padfuzz.triage.recognize import Outcome
 from padfuzz.triage.trigger import Key, ValueBound
 
+_ROOMY_RANK = 3  # With fewer axes, a setting cannot tell the first, the channels and a later one apart.
+
 
 def try_each_value(study: TriggerStudy) -> None:
     """Sorts each feature's values into those that fail, and those that are harmless to the example."""
@@ -47,7 +49,9 @@ def try_values_that_need_room(study: TriggerStudy) -> None:
 
 
 def _with_room(example: Location) -> Location | None:
-    """The example with at least two elements along each axis, and as many channels."""
+    """The example with at least three axes if it can have them, and two elements along each."""
+    if example.main.x.ndim < _ROOMY_RANK:
+        example = next(example.with_value(example.at_main(RANK), str(_ROOMY_RANK)), example)
     plan = example.trial.plan
     for owned in parameters(plan):
         if owned.parameter.name == SIZE or owned.parameter.axis == 1:
