@@ -7,15 +7,18 @@ from collections.abc import Callable
 
 from padfuzz.model.edits import numbered
 from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.ops import DRAWN
 from padfuzz.ops.core.ambiguities import OF_THE_SHAPE
 from padfuzz.ops.core.base import Choices, Family, Sizes, StepRequest
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Undefined
-from padfuzz.strategies._patterns import INPUT, SECOND_INPUT, Use
+from padfuzz.strategies._patterns import INPUT, SECOND_INPUT, SECOND_READER, Use
 from padfuzz.strategies._typing import TypedPattern
 
 _REDRAWS = 12
 """How often a step is drawn to give its readers an input that they accept, before the graph is given up."""
+_SECOND_READER_PERCENT = 7
+"""How often an inner value gets a further reader. Nearly every fusion has the condition that it has none."""
 _MOST_ELEMENTS = {Sizes.CORNERS: 20_000, Sizes.BLOCK: 2000, Sizes.WIDE: 200_000}
 """The most elements in a value that another step reads. Steps that enlarge it could multiply without end."""
 
@@ -26,6 +29,8 @@ def draw_graph(choices: Choices, pattern: TypedPattern, opset: int, storage: str
     for index, use in enumerate(pattern.steps):
         if not graph.add(index, use):
             return None
+    if len(pattern.steps) > 1 and pattern.sizes is not Sizes.WIDE and choices.chance(_SECOND_READER_PERCENT):
+        graph.add_a_second_reader()
     # Inner values that are outputs too come last.
     outputs = sorted(graph.outputs, key=lambda name: not name.startswith("y"))
     return Plan(opset, graph.feeds, tuple(graph.steps), tuple(outputs), pattern=pattern.name)
@@ -84,6 +89,18 @@ class _Graph:
         is_exposed = use.exposed or (request.sizes is Sizes.BLOCK and self._choices.chance(5))
         self.outputs += step.outputs if is_exposed else step.outputs[1:]
         return True
+
+    def add_a_second_reader(self) -> None:
+        """Gives one of the inner values a further reader, whose result is a graph output."""
+        inner = [index for index in range(len(self.steps)) if self._pattern.readers[index]]
+        if not inner:
+            return
+        index = self._choices.pick(inner)
+        op = DRAWN[SECOND_READER]
+        if op.since <= self._opset and self._types[index].dtype in op.dtypes(self._opset):
+            output = numbered("y", len(self.outputs))
+            self.steps.append(Step(op.name, (self._names[index],), (output,), {}))
+            self.outputs.append(output)
 
     def _ops_for(self, index: int, x: Tensor) -> list[Family]:
         """The ops that a step may have and that accept this input."""

@@ -56,7 +56,8 @@ def with_some_stored_apart(choices: Choices, plan: Plan) -> Plan:
 
 def spelt(choices: Choices, plan: Plan) -> Plan:
     """Draws the spelling of a plan, and whether it is symbolic and declares its shapes."""
-    if choices.chance(16) and all(map(is_plainly_stored, plan.steps)):
+    stored_apart_percent = 16 if len(plan.steps) == 1 else 24  # Most rewrites are of several steps.
+    if choices.chance(stored_apart_percent) and all(map(is_plainly_stored, plan.steps)):
         plan = with_some_stored_apart(choices, plan)
     reads_sizes = any(DRAWN[step.op].depends_on_sizes(step) for step in plan.steps)
     has_window = lead_axes(plan) > 0

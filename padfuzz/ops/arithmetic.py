@@ -396,7 +396,7 @@ class Arithmetic(Broadcasting):
             return Tensor(shape, dtype, np.array([neutral]))
         if math.prod(shape) == 1 or choices.chance(15):
             numbers = [neutral + 1, neutral + 1, -1]
-            if self.name == "Mul" and choices.chance(25):  # It hides what earlier steps did, so it is rare.
+            if self.name == "Mul" and choices.chance(45):  # Not more, as it hides what earlier steps did.
                 numbers = [0]
             return Tensor(shape, dtype, np.array([choices.pick(numbers)]))
         return Tensor(shape, dtype, draw_nearly(choices, neutral))

@@ -19,6 +19,7 @@ __all__ = [
     "OPS",
     "PATTERNS",
     "SECOND_INPUT",
+    "SECOND_READER",
     "SINGLE_NODES",
     "VALID",
     "Pattern",
@@ -37,6 +38,8 @@ INVALID = (
     Pattern("undefined-op-aside", {UNDEFINED_OP: 1}, Use("MaxPool", reads=(INPUT,))),
 )
 """Models that every runtime must refuse."""
+SECOND_READER = "Relu"
+"""The op that is at times added to any pattern, as a further reader. No optimizer drops it as idle."""
 OPS = tuple(dict.fromkeys(op for pattern in LISTED for use in pattern.steps for op in use.names))
 """The ops that some pattern of valid models has."""
 GROUP_SUMMARIES = {
