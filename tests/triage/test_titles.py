@@ -8,6 +8,7 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
 from padfuzz.triage.wording import set_apart
 from padfuzz.triage.wording.quotation import quotation
+from padfuzz.triage.wording.rules import RULE_OF_A_REWRITE, broken_rule
 from padfuzz.triage.wording.titles import symptom, title
 
 
@@ -149,3 +150,24 @@ def test_after_a_pad_a_title_says_whose_pads_matter():
     pool.trigger.steps[0].after = [0]
     pool.trigger = Trigger(steps=[StepTrigger(ops=["Pad"]), *pool.trigger.steps], main=1)
     assert title(pool) == "Pad→AveragePool: wrong values with pads of the AveragePool's own"
+
+
+def pair(first, second):
+    """The cause of a rewrite of two ops in a row, of which the second is the main one."""
+    second.trigger.steps[0].after = [0]
+    second.trigger = Trigger(steps=[*first.trigger.steps, *second.trigger.steps], main=1)
+    return second
+
+
+def test_a_need_of_two_steps_is_told_with_each_step():
+    both = pair(*(cause("MaxPool", ceil_mode="1/absent") for _ in range(2)))
+    assert "in the first MaxPool" in title(both) and "in the second MaxPool" in title(both)
+
+
+def test_a_rewrite_is_not_blamed_on_the_rule_of_an_op_that_nothing_points_at():
+    def rule(first, second):
+        return broken_rule(pair(first, second).trigger, Kind.WRONG_VALUE, by_rewrite=True)
+
+    assert rule(cause("HardSigmoid"), cause("Mul")) == RULE_OF_A_REWRITE
+    assert rule(cause("Pad"), cause("MaxPool")) != RULE_OF_A_REWRITE
+    assert rule(cause("Relu"), cause("MaxPool", ceil_mode="1/absent")) != RULE_OF_A_REWRITE

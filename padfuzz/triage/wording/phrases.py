@@ -13,6 +13,7 @@ from padfuzz.triage.trigger import Key, Trigger
 
 MOST_OPS = 4
 """A title lists at most so many ops in a row, or for one step."""
+_ORDINALS = ("first", "second", "third", "later")
 
 
 def either(values: Sequence[str]) -> str:
@@ -30,12 +31,22 @@ def _ranges(values: list[str]) -> list[str]:
 
 
 def whose(trigger: Trigger, key: Key) -> str:
-    """The step that a feature is of, such as "first Conv". It is empty where only one step can be meant."""
+    """The step that a feature is of, such as "first Conv". It is empty where only one step can be meant.
+
+    A feature is understood to be of the main step, unless the fault needs it of another step as well.
+    """
     op = trigger.steps[key.step].ops[0]
     rivals = [i for i, step in enumerate(trigger.steps) if key.feature in OPS[step.ops[0]].features]
-    if key.step == trigger.main or len(rivals) < 2 or key.feature.once:
+    if len(rivals) < 2 or key.feature.once:
         return ""
-    return f"{'first' if key.step < trigger.main else 'later'} {op}"
+    if key.step != trigger.main:
+        return f"{'first' if key.step < trigger.main else 'later'} {op}"
+    told = [*trigger.needs(), *trigger.conditions()]
+    if not any(other.feature is key.feature and other.step != key.step for other in told):
+        return ""
+    alike = [i for i in rivals if trigger.steps[i].ops[0] == op]
+    position = sum(i < key.step for i in alike)
+    return f"{_ORDINALS[min(position, len(_ORDINALS) - 1)]} {op}" if len(alike) > 1 else op
 
 
 def in_step(text: str, trigger: Trigger, key: Key) -> str:
@@ -75,9 +86,9 @@ def phrase(trigger: Trigger, key: Key, chosen: list[str] | None = None) -> str:
 
 
 def condition(trigger: Trigger, key: Key) -> str:
-    """A condition, with its step unless that is the main one."""
+    """A condition, with its step unless that goes without saying."""
     if key.step == trigger.main:
-        return key.feature.words
+        return in_step(key.feature.words, trigger, key)
     return f"{key.feature.words} in the {whose(trigger, key) or trigger.steps[key.step].ops[0]}"
 
 
