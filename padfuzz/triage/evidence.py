@@ -134,6 +134,10 @@ class AsModel(msgspec.Struct, tag="as-model"):
     settings: list[str]
     dtypes: list[str]
     opset: int
+    needs: list[str] | None = None
+    """What the fault needed when it was found. None in an entry of an earlier release."""
+    long_axes: list[int] = []
+    """The axes of the first input that had to be longer than 1."""
 
 
 class RightBefore(msgspec.Struct, tag="right-before"):
