@@ -39,7 +39,7 @@ class Setting(NamedTuple):
     """Its value is text. So it counts as needed even if the op cannot do without it."""
 
 
-def _redeclared(model: onnx.ModelProto, inputs: dict[str, np.ndarray]) -> ModelWithInputs:
+def redeclared(model: onnx.ModelProto, inputs: dict[str, np.ndarray]) -> ModelWithInputs:
     """Declares an edited model's values anew, as far as onnx can infer their shapes."""
     declared = [*model.graph.output, *model.graph.value_info]
     ranks = [len(info.type.tensor_type.shape.dim) for info in model.graph.output]
@@ -62,7 +62,7 @@ def _without_attribute(index: int, name: str, example: ModelWithInputs) -> Model
     model = copy.deepcopy(example.model)
     attributes = model.graph.node[index].attribute
     attributes.remove(next(attribute for attribute in attributes if attribute.name == name))
-    return _redeclared(model, example.inputs)
+    return redeclared(model, example.inputs)
 
 
 def _without_operand(index: int, slot: int, example: ModelWithInputs) -> ModelWithInputs:
@@ -71,7 +71,7 @@ def _without_operand(index: int, slot: int, example: ModelWithInputs) -> ModelWi
     operands[slot] = ""
     while operands and not operands[-1]:
         operands.pop()
-    return _redeclared(model, example.inputs)
+    return redeclared(model, example.inputs)
 
 
 def _formal_inputs(node: onnx.NodeProto, opset: int) -> list[onnx.defs.OpSchema.FormalParameter]:

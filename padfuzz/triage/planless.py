@@ -19,8 +19,9 @@ from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.target import Target
 from padfuzz.judge.validity import new_checker_error
 from padfuzz.judge.verdict import Kind, Oracle, Verdict, unjudged
-from padfuzz.model.walk import all_nodes
-from padfuzz.ops import CONSTANT
+from padfuzz.like.schemas import is_axis, is_flag
+from padfuzz.model.walk import all_nodes, schema_of, versions_of
+from padfuzz.ops import CONSTANT, DRAWN
 from padfuzz.reduce.models import ModelWithInputs, minimize_model, with_arrays
 from padfuzz.triage import data_values
 from padfuzz.triage.cause import Cause
@@ -32,7 +33,7 @@ from padfuzz.triage.trigger import StepTrigger, Trigger
 from padfuzz.triage.unlearnt import provisional
 from padfuzz.triage.wording import reword
 from padfuzz.triage.wording.phrases import MOST_OPS
-from padfuzz.triage.wording.rules import RULES_BY_KIND
+from padfuzz.triage.wording.rules import RULE_OF_A_REWRITE, RULES_BY_KIND
 
 _GROWTH = (0, 0, 0, 0, 1, 2, 8)
 """How much an axis of a variant may grow. Weights often fix some axes, so most stay as they are."""
@@ -40,7 +41,7 @@ _DECIDING_SIZES = (2, 0.5, 8, 1, 4, 0.1)
 """The largest values of the inputs on which an undecided case is tried. Activations bend within these."""
 _RULES = {
     Oracle.INTERPRETER: "A graph's outputs are what its ops' definitions give, but for rounding.",
-    Oracle.ORIGINAL: "Optimizing or converting a model must not change what it computes.",
+    Oracle.ORIGINAL: RULE_OF_A_REWRITE,
     Oracle.WITNESSES: "A graph's outputs are what its ops' definitions give. Plain onnxruntime and "
     "onnx.reference agree on these; padfuzz's own interpreter does not cover the case.",
 }
@@ -49,6 +50,14 @@ _RULES = {
 def has_plan(trial: Trial) -> bool:
     """Whether padfuzz built the case from a plan. Any other keeps the bytes that it was read from."""
     return trial.case.source is None
+
+
+def can_be_learnt(trial: Trial) -> bool:
+    """Whether a trigger can describe a case: it has a plan, all of whose ops are drawn.
+
+    An op that is only interpreted has no features, so a trigger would take in every other fault of that op.
+    """
+    return has_plan(trial) and all(step.op in DRAWN for step in trial.plan.steps)
 
 
 def model_of(trial: Trial) -> ModelWithInputs:
@@ -174,21 +183,32 @@ def ops_of(trial: Trial) -> list[str]:
     return [op for i in nodes for op in network.ops_within(i) if op != CONSTANT] or [CONSTANT]
 
 
-def _with_values(trial: Trial, settings: Sequence[str]) -> list[str]:
-    """The settings, each with its value if it is an attribute that holds one whole number."""
-    numbers = {
-        name: value
-        for node in trial.case.nodes
-        for name, value in node.attrs.items()
-        if isinstance(value, int)
-    }
-    return [f"{name} {numbers[name]}" if name in numbers else name for name in settings]
+def _in_words(trial: Trial, needs: Sequence[str], long_axes: Sequence[int]) -> list[str]:
+    """What a fault needs, as its title says it.
+
+    A flag has its value, which can only be the one that is not the default. Of any other whole number it is
+    only known that the target is right without it.
+    """
+    model = onnx.load_model_from_string(trial.model)
+    words = {}
+    for node in model.graph.node:
+        schema = schema_of(node, versions_of(model.opset_import))
+        for attribute in node.attribute:
+            if attribute.type == onnx.AttributeProto.INT:
+                name = attribute.name
+                formal = schema.attributes.get(name) if schema else None
+                has_two_values = formal is not None and is_flag(formal) and not is_axis(name)
+                words[name] = f"{name} {attribute.i if has_two_values else 'given'}"
+    sizes = [f"input axis {axis} longer than 1" for axis in long_axes]
+    # The rank goes last but for the sizes, since a title has room for only a few of these.
+    needs = sorted(needs, key=lambda need: need.startswith("rank "))
+    return [*(words.get(need, need) for need in needs), *sizes]
 
 
 def described_as_model(
-    target: Target, example: Mismatch, passes: list[str], settings: Sequence[str]
+    target: Target, example: Mismatch, passes: list[str], needs: Sequence[str], long_axes: Sequence[int] = ()
 ) -> Cause:
-    """The cause that a reduced model stands for, which needs these passes and settings. It has no id yet."""
+    """The cause that a reduced model stands for, with what it needs. It has no id yet."""
     trial, verdict = example
     ops = ops_of(trial)
     types = sorted({x.dtype.name for x in trial.case.inputs.values()})
@@ -196,7 +216,9 @@ def described_as_model(
         id="",
         target=target.spec.name,
         kind=example.kind,
-        sighting=AsModel(ops, _with_values(trial, settings), types, trial.case.opset),
+        sighting=AsModel(
+            ops, _in_words(trial, needs, long_axes), types, trial.case.opset, list(needs), list(long_axes)
+        ),
         rule=RULES_BY_KIND.get(example.kind, _RULES[verdict.oracle]),
         message=verdict.message,
         signature=verdict.signature,
