@@ -7,6 +7,7 @@
   into the groups of nodes that fail by themselves (`model_parts`), and each goes this route. One that still
   has no plan is described as it was written (`unlearnt`), or recognized or reduced as a model
   (`known_models`).
+- A plan with an op that is not drawn goes the way of a model, since no trigger can name that op's settings.
 - A failure that comes and goes is counted over many calls (`unsteady`).
 """
 
@@ -18,7 +19,7 @@ from collections.abc import Iterator, Sequence
 import onnx
 
 from padfuzz.interpreter.trial import Trial, try_from_plan
-from padfuzz.judge.measured import MeasuredTrial
+from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, family
 from padfuzz.reduce.crops import cropped
@@ -28,7 +29,7 @@ from padfuzz.triage.known_models import KnownModels
 from padfuzz.triage.location import as_plan
 from padfuzz.triage.model_parts import failing_parts
 from padfuzz.triage.pipeline import Explained, Unfinished, explain
-from padfuzz.triage.planless import as_seen, has_plan
+from padfuzz.triage.planless import as_seen, can_be_learnt, has_plan, model_of
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import at_sight, recognize
 from padfuzz.triage.reduce import Keep
@@ -84,17 +85,27 @@ def known_cause_of(
 
 def cause_at_sight(prober: Prober, mismatch: Mismatch, models: KnownModels) -> Cause | None:
     """The known cause of a mismatch, if that can be told with hardly a call to the target."""
-    return at_sight(prober, mismatch) if has_plan(mismatch.trial) else models.at_sight(mismatch)
+    return at_sight(prober, mismatch) if can_be_learnt(mismatch.trial) else models.at_sight(mismatch)
 
 
 def _parts(prober: Prober, mismatch: Mismatch) -> Iterator[Mismatch]:
     """The mismatches that are to be explained in place of this one, each with a plan if it can have one."""
     mismatch = with_plan(prober, mismatch)
-    if has_plan(mismatch.trial):
+    if can_be_learnt(mismatch.trial):
         yield mismatch
         return
+    mismatch = _as_model(mismatch)
     for part in failing_parts(prober.target, mismatch):
-        yield part if part is mismatch else with_plan(prober, part)
+        planned = part if part is mismatch else with_plan(prober, part)
+        yield planned if can_be_learnt(planned.trial) else _as_model(planned)
+
+
+def _as_model(mismatch: Mismatch) -> Mismatch:
+    """The same mismatch, in a case that is read from its model and so has no plan."""
+    trial = mismatch.trial
+    if not has_plan(trial):
+        return mismatch
+    return mismatch._replace(trial=trial_for(*model_of(trial), strict=trial.strict))
 
 
 def _known_cause_of_plan(prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause]) -> Cause | None:
@@ -199,7 +210,7 @@ def _cause_of_model(
     # A plan can hold neither local functions nor the measured tolerance that `expected` comes with.
     needs_the_model = bool(verdict.expected or onnx.load_model_from_string(trial.model).functions)
     try:
-        if restated is None or needs_the_model:
+        if restated is None or needs_the_model or not can_be_learnt(restated):
             return models.explain(mismatch)
         return unreduced(target, mismatch, restated)
     except Flaky:

@@ -67,12 +67,15 @@ def test_each_fault_has_one_cause_and_a_known_one_hides_no_other(target):
     assert cause(trial("s = Sigmoid(x) y = ReduceMean<axes = [1], keepdims = 0>(s)", rank=2)) == 1
     assert cause(trial(f"{AXES} y = ReduceMean<keepdims = 0>(x, a)", rank=2, opset=18)) == 1
     assert cause(trial("y = ReduceMean<axes = [-1]>(x)")) == 2
-    assert cause(trial("t = ReduceMean<axes = [-2], keepdims = 1>(x) y = Tanh(t)")) == 2
+    assert (
+        cause(trial("t = ReduceMean<axes = [-1], keepdims = 1>(x) y = Tanh(t)", rank=4, shape=(2, 3, 4, 5)))
+        == 2
+    )
     assert [way.sighting.ops for way in models.causes] == [["Sigmoid"], ["ReduceMean"], ["ReduceMean"]]
     assert [way.sighting.settings for way in models.causes] == [
         [],
         ["keepdims 0"],
-        ["a negative axis", "axes"],
+        ["a negative axis", "axes", "rank 3", "input axis 2 longer than 1"],
     ]
 
 
@@ -90,3 +93,54 @@ def test_a_crash_on_an_invalid_variant_accuses_nobody(target):
     assert vetted(target, trial("y = Sigmoid(x)"), crash).failed
     beyond_the_axis = "i = Constant<value = int64[1,1,1] {9}>() y = GatherElements(x, i)"
     assert not vetted(target, trial(beyond_the_axis), crash).failed
+
+
+GATHERS = """
+from onnx import numpy_helper
+
+def optimize(model):
+    constants = [a.t for n in model.graph.node for a in n.attribute if a.t.data_type]
+    constants += model.graph.initializer
+    if constants and any(node.op_type == "Gather" for node in model.graph.node):
+        index = numpy_helper.to_array(constants[0])
+        axis = next((a.i for n in model.graph.node for a in n.attribute if a.name == "axis"), 0)
+        shape = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
+        if index.ndim == 0 and (%s):
+            constants[0].CopyFrom(numpy_helper.from_array(index * 0, constants[0].name))
+    return model
+"""
+BUGS = {
+    "index 2": ("index == 2", 2, 1, (2, 3, 4)),
+    "index 1 on axis 0": ("index == 1 and axis == 0", 1, 0, (2, 3, 4)),
+    "rank 2": ("len(shape) == 2", 1, 1, (2, 3)),
+    "rank 4": ("len(shape) == 4", 1, 1, (2, 3, 2, 2)),
+    "a batch": ("axis == 1 and shape[0] > 1", 1, 1, (2, 3, 4)),
+    "no batch": ("axis == 1 and shape[0] == 1", 1, 1, (1, 3, 4)),
+}
+
+
+@pytest.mark.campaign
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("index 2", "index 1 on axis 0"),
+        ("index 1 on axis 0", "index 2"),
+        ("rank 2", "rank 4"),
+        ("a batch", "no batch"),
+    ],
+)
+def test_a_stored_fault_does_not_take_in_one_that_needs_other_numbers_or_sizes(started, tmp_path, old, new):
+    def cause(bug, present, known):
+        path = tmp_path / f"gathers{len(present)}.py"
+        path.write_text(GATHERS % " or ".join(BUGS[name][0] for name in present))
+        target = started(path)
+        _, index, axis, shape = BUGS[bug]
+        nodes = f"i = Constant<value = int64 {{{index}}}>() y = Gather<axis = {axis}>(x, i)"
+        case = trial(nodes, rank=len(shape) - 1, shape=shape)
+        failure = Mismatch(case, target.judge(case))
+        return cause_of(Prober(target, []), failure, [], Keep(), KnownModels(target, known))
+
+    first = cause(old, [old], [])
+    stored = Way(**asdict(first.cause), example=StoredCase.of(*model_of(first.example.trial)))
+    assert cause(old, [old], [stored]) is stored
+    assert isinstance(cause(new, [old, new], [stored]), Explained)
