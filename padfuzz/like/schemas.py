@@ -29,6 +29,7 @@ _FLAG = re.compile(
 )
 _TYPE_CODE = re.compile(r"data ?type|precision|element type|TensorProto", re.I)
 _QUOTED_WORD = re.compile(r"""["'`](\w+)["'`]""")
+_FROM_THE_BACK = re.compile(r"within bounds \[-s|negative ind", re.I)
 _FRACTION = re.compile(r"\[0, ?1[)\]]")
 
 
@@ -90,6 +91,19 @@ def operand_name(schema: OpSchema | None, slot: int) -> str:
     """The name that a schema gives the operand in a slot, or "" without a schema."""
     formal = formal_input(schema, slot)
     return formal.name if formal else ""
+
+
+def takes_negative_indices(schema: OpSchema | None, slot: int) -> bool:
+    """Whether the spec lets the indices in a slot count from the back. The checker does not enforce this."""
+    formal = formal_input(schema, slot)
+    if schema is None or formal is None:
+        return False
+    return bool(_FROM_THE_BACK.search(f"{formal.description} {schema.doc}"))
+
+
+def forbids_duplicate_indices(schema: OpSchema | None) -> bool:
+    """Whether an op writes at its indices, so that the spec gives no result if one comes twice."""
+    return schema is not None and any(formal.name == "updates" for formal in schema.inputs)
 
 
 def with_operand(step: Step, slot: int, operand: str | Tensor) -> Step:

@@ -12,7 +12,16 @@ from padfuzz.like import kept_changes
 from padfuzz.like.edit import PlanEdit, constants_of, other_number, shuffled
 from padfuzz.like.kept import kept_in, op_of
 from padfuzz.like.neighbours import drawn_step, with_further_outputs
-from padfuzz.like.schemas import broadcasts, formal_input, is_axis, is_fraction, operand_name
+from padfuzz.like.schemas import (
+    NEGATIVE_AXES_SINCE,
+    broadcasts,
+    forbids_duplicate_indices,
+    formal_input,
+    is_axis,
+    is_fraction,
+    operand_name,
+    takes_negative_indices,
+)
 from padfuzz.like.values import LARGEST_CONSTANT
 from padfuzz.model.edits import pruned
 from padfuzz.model.plan import SWAPPED, WEIGHTS, Step, Tensor, literal
@@ -24,6 +33,7 @@ from padfuzz.plans.edits import with_op
 from padfuzz.strategies._patterns import OPS as DRAWN_NAMES
 
 _MOST_WAYS = 3  # The ways to one value of a feature that are tried.
+_INDEX_RANK_PERCENT = 35  # Indices have fewer other ranks than other values.
 _VALUE_CHANGES = ("all 0", "all 1", "negated", "one element", "one element", "pattern")
 
 
@@ -53,7 +63,10 @@ def _own_features(context: StepContext) -> list[Feature]:
 
 
 def another_setting(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
-    """Another value for a feature of a drawn op, or for an attribute of a kept node."""
+    """Another value for a feature of a drawn op, or for an attribute or the indices of a kept node."""
+    has_indices = "index" in operand_roles(op_of(context.step))
+    if has_indices and choices.chance(50):
+        yield from other_indices(choices, context)
     yield from _by_schema(kept_changes.another_attribute, choices, context)
     for feature in shuffled(choices, _own_features(context)):
         if edits := list(feature_edits(choices, context, feature)):
@@ -131,6 +144,53 @@ def _other_integers(choices: Choices, x: Tensor) -> np.ndarray:
     return values
 
 
+def _may_write_twice(context: StepContext, old: np.ndarray, new: np.ndarray) -> bool:
+    """Whether changed indices may name one element twice, in an op whose result is then left open."""
+    kept = kept_in(context.step)
+    if kept is None or not forbids_duplicate_indices(kept.schema(context.plan.opset)):
+        return False
+    changed = old != new
+    # It is not known which axis they count along, so they must be safe on each that they could.
+    for size in context.x.shape:
+        if size and np.all((-size <= new[changed]) & (new[changed] < size)):
+            moved = changed & (old % size != new % size)
+            if np.isin(new[moved] % size, new[~changed] % size).any():
+                return True
+    return False
+
+
+def other_indices(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
+    """Constant indices of which one counts from the other end, or that have an axis more or less."""
+    step = context.step
+    kept = kept_in(step)
+    slots = operand_roles(op_of(step)).get("index", ())
+    operands = [(slot, x) for slot, x in constants_of(context) if slot in slots and x.array().size]
+    # Only running a node would tell which indices suit it.
+    if not operands or kept is None or not kept.can_run:
+        return
+    slot, x = choices.pick(operands)
+    schema = kept.schema(context.plan.opset)
+    values = x.array().copy()
+    if choices.chance(_INDEX_RANK_PERCENT):
+        shapes = [(1, *x.shape), (*x.shape, 1), x.shape[1:], x.shape[:-1]]
+        others = [np.resize(values, shape) for shape in shuffled(choices, shapes) if shape != x.shape]
+    else:
+        position = choices.pick(range(values.size))
+        options = [0]
+        if context.plan.opset >= NEGATIVE_AXES_SINCE and takes_negative_indices(schema, slot):
+            # The first element of an axis is at minus its size, which only running the node tells.
+            options += [-1, -1, -2, *(-size for size in context.x.shape)]
+        others = []
+        for index in shuffled(choices, options):
+            if index != values.flat[position]:
+                others.append(values.copy())
+                others[-1].flat[position] = index
+        others = [other for other in others if not _may_write_twice(context, values, other)]
+    for other in others[:_MOST_WAYS]:
+        plan = context.replaced(step.with_input(slot, literal(other, x.dtype)))
+        yield PlanEdit(f"the indices of {kept.op}", plan)
+
+
 def other_constant_values(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
     """Other values in a constant, or in a real number that the step of a drawn op holds, such as a bound."""
     step, op = context.step, op_of(context.step)
@@ -152,6 +212,8 @@ def other_constant_values(choices: Choices, context: StepContext) -> Iterator[Pl
     x = dict(constants_of(context))[chosen]
     if np.dtype(x.dtype).kind != "f":
         values = _other_integers(choices, x)
+        if _may_write_twice(context, x.array(), values):
+            return
     else:
         formal = formal_input(schema, chosen)
         values = _other_floats(choices, x, fraction=formal is not None and is_fraction(formal.description))

@@ -129,3 +129,40 @@ def test_variants_keep_to_the_opsets_that_are_asked_for(blocks, written, text):
 def test_a_block_that_no_allowed_opset_has_keeps_its_own(blocks, written):
     (block,) = blocks("(float[3] x) => (float[3] y) { y = Mish(x) }")
     assert opset_of(written(variant(block, Simplest(), max_opset=13)).model) == 18
+
+
+def indices_drawn(blocks, written, text, count):
+    """The constant indices of each variant whose last node still has the block's op."""
+    block, *_ = blocks(text)
+    op = written(block.example).model.graph.node[-1].op_type
+    for each in drawn(block, count):
+        model = written(each.result).model
+        constants = {x.name: onnx.numpy_helper.to_array(x) for x in model.graph.initializer}
+        node = model.graph.node[-1]
+        if node.op_type == op and node.input[1] in constants:
+            yield constants[node.input[1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "ranks"),
+    [
+        ("(float[2,3] x) => (float[2] y) <int64 i={1}> { y = Gather<axis=1>(x, i) }", {0, 1}),
+        ("(float[2,3] x) => (float[1,2] y) <int64[1,2] i={1,0}> { y = GatherElements(x, i) }", {2}),
+        ("(float[2,3] x) => (float[1] y) <int64[1,2] i={1,0}> { y = GatherND(x, i) }", {1, 2, 3}),
+    ],
+)
+def test_indices_become_negative_and_change_their_rank(blocks, written, text, ranks):
+    found = list(indices_drawn(blocks, written, text, 80))
+    assert any(indices.min() < 0 for indices in found)
+    assert {indices.ndim for indices in found} >= ranks
+
+
+def test_no_changed_index_makes_a_scatter_write_an_element_twice(blocks, written):
+    text = """(float[3] x) => (float[3] y) <int64[2] i={0,2}, float[2] u={5,7}> {
+        y = ScatterElements(x, i, u) }"""
+    block, *_ = blocks(text)
+    for result, changes in drawn(block, 120):
+        model, inputs = written(result)
+        stored = [onnx.numpy_helper.to_array(x) for x in model.graph.initializer if x.data_type == 7]
+        if stored and [x.shape for x in inputs.values()] == [(3,)] and "sizes" not in " ".join(changes):
+            assert len(set(stored[0].ravel() % 3)) == stored[0].size, changes
