@@ -19,13 +19,13 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.function import FunctionTarget
 from padfuzz.judge.kept import started_target
 from padfuzz.judge.measured import MeasuredTrial, trial_for
-from padfuzz.judge.rewritten import is_rewritten
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.saving.failures import save_failure
 from padfuzz.saving.ledger import LEDGERS
 from padfuzz.store.finding import as_text
 from padfuzz.targets.base import Role
+from padfuzz.targets.computation import is_rewritten
 from padfuzz.triage.probe import Mismatch
 
 _WEAKEST_LAST = ("passed", "ambiguous", "unsupported")

@@ -14,7 +14,7 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.by_original import judge_by_original
 from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.outputs import changed_reading, has_open_elements, judge_on, judge_outputs
-from padfuzz.judge.rewrites import judge_rewrite, nodes_of
+from padfuzz.judge.rewrites import is_changed, judge_rewrite
 from padfuzz.judge.validity import NOT_A_MODEL, inputs_for, invalidity, is_unchanged
 from padfuzz.judge.verdict import PASSED, Kind, Oracle, Status, Verdict, mismatch, unjudged
 from padfuzz.judge.witnesses import Witnesses
@@ -38,7 +38,7 @@ def _by_original(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run:
         inputs = inputs_for(model, trial.case.inputs)
         measured = MeasuredTrial.like(trial, original)
         verdict = judge_by_original(measured, model, inputs, witnesses, must_run=must_run)
-    if verdict.failed or nodes_of(original) != nodes_of(model) or original.opset_import != model.opset_import:
+    if verdict.failed or is_changed(original, model):
         return verdict._replace(after=result)
     return verdict
 

@@ -19,6 +19,7 @@ from padfuzz.model.case import UNDEFINED_OP, Case
 from padfuzz.model.decode import decode
 from padfuzz.ops import CONSTANT
 from padfuzz.ops.core.ties import without_ties
+from padfuzz.targets.computation import computation_of
 
 LoadCheck = Callable[[bytes], str]
 """Says why onnxruntime does not load a model, or returns the empty string if it does."""
@@ -35,6 +36,14 @@ def nodes_of(model: onnx.ModelProto) -> list[Any]:
             attributes = sorted((a.name, a.i, a.f, a.s, list(a.ints)) for a in node.attribute)
             nodes.append((node.op_type, len(node.input), attributes))
     return sorted(nodes)
+
+
+def is_changed(old: onnx.ModelProto, new: onnx.ModelProto) -> bool:
+    """Whether a result has other opsets, nodes, edges or constants than the original."""
+    # Most rewrites change the nodes, and seeing that does not take a hash of each weight.
+    if old.opset_import != new.opset_import or nodes_of(old) != nodes_of(new):
+        return True
+    return computation_of(old) != computation_of(new)
 
 
 def judge_rewrite(trial: Trial, result: bytes, refusal: LoadCheck | None) -> Verdict:
@@ -59,7 +68,7 @@ def judge_rewrite(trial: Trial, result: bytes, refusal: LoadCheck | None) -> Ver
     if is_unchanged(old, new):
         return right
     verdict = _objection(trial, new, result, refusal) or right
-    if verdict.failed or nodes_of(old) != nodes_of(new) or old.opset_import != new.opset_import:
+    if verdict.failed or is_changed(old, new):
         return verdict._replace(after=result)
     return verdict
 

@@ -126,21 +126,11 @@ class Journal:
         """Writes whether the lines of this job led to a rewrite."""
         ran = [probes for probes in self._modules if probes.noted]
         if ran:
-            event = "left_alone" if model == result or _graph(model) == _graph(result) else "rewritten"
+            from .computation import is_rewritten  # It imports onnx, which a runtime's environment may lack.
+
+            event = "rewritten" if is_rewritten(model, result) else "left_alone"
             for probes in ran:
                 probes.write_as(event)
-
-
-def _graph(model: bytes) -> list:
-    """A model's nodes and their operands, without what tools restate freely: order, names and Constants."""
-    import onnx  # Every optimizer's environment has it.
-
-    nodes = []
-    for node in onnx.load_model_from_string(model).graph.node:
-        if node.op_type != "Constant":
-            attributes = sorted((a.name, a.i, a.f, a.s, list(a.ints)) for a in node.attribute)
-            nodes.append((node.op_type, [name for name in node.input if name], attributes))
-    return sorted(nodes, key=repr)
 
 
 class _Finder:
