@@ -18,6 +18,18 @@ class InputError(PadfuzzError):
     exit_status = 2
 
 
+class InputsNeeded(InputError):
+    """A model's inputs cannot be made up. The advice is for `repro`, and other callers give their own."""
+
+    def __init__(self, problem: str, advice: str) -> None:
+        super().__init__(problem, advice)
+        self.problem = problem
+        self.advice = advice
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.advice}"
+
+
 class TargetUnavailable(PadfuzzError):
     """A target is missing, cannot be installed, or fails its known-good case."""
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from padfuzz.errors import InputError
+from padfuzz.errors import InputError, InputsNeeded
 from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import arrays, files, limits
 from padfuzz.intake.signature import GraphInput, required
@@ -121,7 +121,9 @@ def loose_inputs(
             continue
         values = {name: value for name, value in values.items() if name in graph_inputs and name not in given}
         if twice := values.keys() & feeds.keys():
-            raise InputError(f"{root} has two files for the input {min(twice)!r}. Choose one with --input.")
+            raise InputsNeeded(
+                f"{root} has two files for the input {min(twice)!r}.", "Choose one with --input."
+            )
         feeds |= arrays.as_feeds(values, graph_inputs, path)
         notices.append(f"Read {', '.join(map(repr, values))} from {shown}.")
     return feeds

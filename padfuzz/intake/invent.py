@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from padfuzz.errors import InputError
+from padfuzz.errors import InputsNeeded
 from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import limits
 from padfuzz.intake.op_rules import LOOKUP
@@ -69,8 +69,8 @@ class InputMaker:
         for graph_input in self.graph_inputs:
             ask = f"Give it with --input {graph_input.name}=FILE."
             if graph_input.dtype.kind == "O":
-                raise InputError(
-                    f"padfuzz cannot make up the strings of the input {graph_input.name!r}. {ask}"
+                raise InputsNeeded(
+                    f"padfuzz cannot make up the strings of the input {graph_input.name!r}.", ask
                 )
             if self.role(graph_input) != "structure":
                 continue
@@ -81,9 +81,9 @@ class InputMaker:
                 values = OPS[node.op].default_operand(node, position, length)
             if values is None:
                 op = self.roles[graph_input.name][1]
-                raise InputError(
-                    f"The input {graph_input.name!r} decides the shape of a {op}, "
-                    f"so it cannot be made up. {ask}"
+                raise InputsNeeded(
+                    f"The input {graph_input.name!r} decides the shape of a {op}, so it cannot be made up.",
+                    ask,
                 )
             feeds[graph_input.name] = np.array(values, graph_input.dtype)
         return feeds
@@ -96,9 +96,9 @@ class InputMaker:
         """A set of inputs of these shapes. By default its pattern is the one that is most like real data."""
         total = element_count(shapes)
         if total > limits.MADE_UP_ELEMENTS:
-            raise InputError(
-                f"The inputs to make up have {total:,} elements; the limit is {limits.MADE_UP_ELEMENTS:,}. "
-                "Give them with --input, or choose smaller sizes with --shape."
+            raise InputsNeeded(
+                f"The inputs to make up have {total:,} elements; the limit is {limits.MADE_UP_ELEMENTS:,}.",
+                "Give them with --input, or choose smaller sizes with --shape.",
             )
         feeds = self.operands()
         for position, graph_input in enumerate(

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 
-from padfuzz.errors import InputError
+from padfuzz.errors import InputsNeeded
 from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import limits
 from padfuzz.intake.axes import AxisKind, axes_of
@@ -125,8 +125,8 @@ class SizeChooser:
         for graph_input in input_maker.graph_inputs:
             if graph_input.dims is None:
                 name = graph_input.name
-                raise InputError(
-                    f"The input {name!r} declares no shape. Give one, as in --shape {name}=1x3x8x8."
+                raise InputsNeeded(
+                    f"The input {name!r} declares no shape.", f"Give one, as in --shape {name}=1x3x8x8."
                 )
         self.axes = {
             k: axis for k, axis in axes_of(tracer.case, input_maker.graph_inputs).items() if k not in fixed
@@ -177,9 +177,9 @@ class SizeChooser:
             if trace.problems[0].breaks_rule and self._runs(sizes):
                 return sizes
             problem = f"with {spell_sizes(sizes)}, {trace.problems[0].message}"
-        raise InputError(
-            f"Found no sizes for {', '.join(self.axes)} at which the model is valid ({problem}). "
-            "Set them with --shape."
+        raise InputsNeeded(
+            f"Found no sizes for {', '.join(self.axes)} at which the model is valid ({problem}).",
+            "Set them with --shape.",
         )
 
     def _traces(self, *, realistic: bool) -> Iterator[tuple[dict[str, int], ShapeTrace]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import onnx
 
-from padfuzz.errors import InputError
+from padfuzz.errors import InputError, InputsNeeded
 from padfuzz.graphs.declarations import Feeds
 from padfuzz.intake import archive, arrays, files, folder, model_check, script
 from padfuzz.intake.models import read_model
@@ -70,7 +70,9 @@ def _load(
             )
         model, captured = script.capture(source, notices)
     elif suffix in (".npy", ".npz", ".json"):
-        raise InputError(f"{source} holds values, not a model. Give the model, and this file with --input.")
+        raise InputsNeeded(
+            f"{source} holds values, not a model.", "Give the model, and this file with --input."
+        )
     else:
         model = read_model(source)
     model_check.check(model, notices)
