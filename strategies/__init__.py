@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
 import onnx
+from numpy.typing import DTypeLike
 
 from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.model.edits import bypassed, cut, tidied
@@ -20,6 +21,7 @@ from padfuzz.strategies._chain import Chain, ChainNode, node
 from padfuzz.strategies._choices import HypothesisChoices
 from padfuzz.strategies._example import Example, without_helper_nodes
 from padfuzz.strategies._like import like
+from padfuzz.strategies._limits import read_limits
 from padfuzz.strategies._patterns import CHAINS, OPS, SINGLE_NODES, VALID, Pattern
 from padfuzz.strategies._scope import NoAcceptedInput, Scope
 
@@ -34,9 +36,9 @@ _ATTEMPTS = 5  # The inputs to try before an example is rejected. Hypothesis lim
 class _ChainLimits(TypedDict, total=False):
     """The optional keywords that each strategy takes: see `cases`."""
 
-    opsets: Iterable[int]
-    dtypes: Iterable[str]
-    ranks: Iterable[int]
+    opsets: int | Iterable[int]
+    dtypes: DTypeLike | Iterable[DTypeLike]
+    ranks: int | Iterable[int]
     max_size: int | None
 
 
@@ -116,8 +118,9 @@ def _strategy(draw_trial: Callable[[Choices], Trial | None]) -> st.SearchStrateg
     return examples()
 
 
-def _examples(patterns: Sequence[Pattern], limits: _Limits) -> st.SearchStrategy[Example]:
+def _examples(patterns: Sequence[Pattern], given: _Limits) -> st.SearchStrategy[Example]:
     """The strategy for some patterns."""
+    limits = read_limits(given, _Limits.__annotations__)
     scope = Scope(patterns=patterns, **limits)
     # Helper nodes are further nodes, and read graph inputs of their own types and sizes.
     is_strict = patterns is SINGLE_NODES or any(map(limits.get, ("dtypes", "ranks", "max_size")))
@@ -166,4 +169,5 @@ def chain(
     limits of `cases` but `ops`. Raises InputError for an unknown op, and if no such chain is valid.
     """
     links = [link if isinstance(link, ChainNode) else node(link) for link in nodes]
-    return _strategy(partial(Chain(links, **limits).draw, attempts=_ATTEMPTS))
+    chosen = Chain(links, **read_limits(limits, _ChainLimits.__annotations__))
+    return _strategy(partial(chosen.draw, attempts=_ATTEMPTS))
