@@ -11,6 +11,8 @@ from padfuzz.judge.severity import Severity
 from padfuzz.judge.target import TOO_NEW
 from padfuzz.targets.base import Role
 
+_MOST_MODELS_NAMED = 10  # A notice is one line. The JSON report has the counts of every model.
+
 
 def close(report: Report) -> Report:
     """Fills in all that a report derives from its counts and findings, and returns it."""
@@ -55,14 +57,11 @@ def _problem(report: Report, target: TargetReport) -> str:
         return f"No oracle decides the difference in {target.undecided} of {spec}'s cases."
     # One shard may be too small to reach a rewrite. Its run is judged when the shards are merged.
     is_whole_run = report.command == "run" and len(report.shards) != 1
-    if report.like and target.role == Role.OPTIMIZER:
+    if report.like and target.role == Role.OPTIMIZER and (is_whole_run or report.command == "compare"):
         # A new build may have a rewrite that the old one lacks, or the other way round.
         together = report.targets if report.command == "compare" else [target]
-        if (is_whole_run or report.command == "compare") and not any(t.variants_rewritten for t in together):
-            return (
-                f"The optimizer {spec} rewrote none of {target.variants} variants, so nothing was tested. "
-                "Give --like a model that it rewrites."
-            )
+        if not any(each.variants_tested for each in together):
+            return _untested(target)
     did_nothing = target.watched > 0 and target.changed == 0 and target.mismatched == 0
     if target.role == Role.OPTIMIZER and did_nothing and is_whole_run:
         return (
@@ -72,9 +71,54 @@ def _problem(report: Report, target: TargetReport) -> str:
     return ""
 
 
+def _untested(target: TargetReport) -> str:
+    """Says why no variant has tested a rewrite of an optimizer."""
+    if target.variants_rewritten:
+        return (
+            f"None of the {target.variants_rewritten} variants that the optimizer {target.spec} rewrote "
+            "could be judged, so nothing was tested. Give --like a model that it rewrites and "
+            "onnxruntime runs."
+        )
+    return (
+        f"The optimizer {target.spec} rewrote none of {target.variants} variants, so nothing was tested. "
+        "Give --like a model that it rewrites."
+    )
+
+
+def _some_of(models: list[str]) -> str:
+    """The first few of some models' names, and how many more there are."""
+    names = ", ".join(models[:_MOST_MODELS_NAMED])
+    more = len(models) - _MOST_MODELS_NAMED
+    return f"{names} and {more} more" if more > 0 else names
+
+
+def _notices_of_models(report: Report, target: TargetReport) -> list[str]:
+    """Names the models of `--like` that were not drawn in full, or whose variants were not judged."""
+    if len(report.shards) == 1:  # The other shards have the rest of the turns.
+        return []
+    counts = {model: Counter(target.variants_by_model.get(model, {})) for model in sorted(report.like_blocks)}
+    notices = []
+    # The blocks of a model take turns, so each of its first variants is of another block.
+    missed = {model: max(0, report.like_blocks[model] - row["drawn"]) for model, row in counts.items()}
+    if any(missed.values()):
+        what = f"{sum(missed.values())} of {sum(report.like_blocks.values())} blocks"
+        if undrawn := [model for model, row in counts.items() if not row["drawn"]]:
+            what = f"{len(undrawn)} of {len(counts)} models ({_some_of(undrawn)}) and {what}"
+        notices.append(f"{what} were not drawn; give it more cases or time, or another seed")
+    unjudged = [model for model, row in counts.items() if 0 < row["drawn"] == row["unjudged"]]
+    if unjudged:
+        notices.append(f"no variant of {_some_of(unjudged)} could be judged")
+    untested = [
+        m for m, row in counts.items() if row["rewritten"] and not row["tested"] and m not in unjudged
+    ]
+    if untested:
+        notices.append(f"no variant of {_some_of(untested)} that it rewrote could be judged")
+    return notices
+
+
 def _notices(report: Report, target: TargetReport) -> list[str]:
     """Returns what is worth saying of a target that is not a finding."""
-    notices = []
+    notices = _notices_of_models(report, target)
     for what, count in target.flaky.items():
         times = "1 time" if count == 1 else f"{count} times"
         notices.append(

@@ -59,8 +59,10 @@ class Tally(msgspec.Struct, kw_only=True):
     """Those of them that the target rewrote."""
     variants_unjudged: int = 0
     """Those of them that were invalid, or for which no oracle had an answer."""
+    variants_tested: int = 0
+    """Those of them that were both rewritten and judged."""
     variants_by_model: dict[str, dict[str, int]] = {}
-    """For each model, how many of its variants were "drawn", "rewritten" and "unjudged"."""
+    """For each model, how many of its variants were "drawn", "rewritten", "unjudged" and "tested"."""
     passes_fired: dict[str, bool] = {}
     """For each optimization pass, whether it was seen to change a graph."""
     paths: dict[str, int] = {}
@@ -99,7 +101,9 @@ class Tally(msgspec.Struct, kw_only=True):
 
     def count_variant(self, model: str, *, rewritten: bool = False, unjudged: bool = False) -> None:
         """Counts a case as a variant of a model."""
-        counts = self.variants_by_model.setdefault(model, {"drawn": 0, "rewritten": 0, "unjudged": 0})
+        counts = self.variants_by_model.setdefault(
+            model, {"drawn": 0, "rewritten": 0, "unjudged": 0, "tested": 0}
+        )
         self.variants += 1
         counts["drawn"] += 1
         if rewritten:
@@ -108,6 +112,9 @@ class Tally(msgspec.Struct, kw_only=True):
         if unjudged:
             self.variants_unjudged += 1
             counts["unjudged"] += 1
+        if rewritten and not unjudged:
+            self.variants_tested += 1
+            counts["tested"] += 1
 
     @contextmanager
     def timing_triage(self) -> Iterator[None]:
@@ -236,6 +243,8 @@ class Report(msgspec.Struct, kw_only=True):
     patterns: list[str] = []
     like: list[str] = []
     """The paths that were given to `--like`."""
+    like_blocks: dict[str, int] = {}
+    """For each model that those paths gave, the number of its blocks."""
     cases: int = 0
     scope: str | None = None
     """For a sweep, the name of its scope."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import zlib
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -86,6 +87,7 @@ class LikeModel(NamedTuple):
 class Like(NamedTuple):
     """The variants of the user's models. The models take turns, and so do the blocks of each.
 
+    The seed decides which go first, so that runs too short for all of them do not all miss the same ones.
     If patterns were asked for as well, every second case is drawn from those.
     """
 
@@ -105,10 +107,12 @@ class Like(NamedTuple):
             turn, is_odd = divmod(number, 2)
             if is_odd:
                 return self.drawn.case(number, max_opset)
-        turn_of_model, model_index = divmod(turn, len(self.models))
-        model = self.models[model_index]
-        turn_of_block, block_index = divmod(turn_of_model, len(model.blocks))
-        block = _unpacked(model.blocks[block_index])
+        # The seed is hashed, since seeds in a row would otherwise draw nearly the same models.
+        first_block, first_model = divmod(zlib.crc32(str(self.drawn.seed).encode()), len(self.models))
+        turn_of_model, place = divmod(turn, len(self.models))
+        model = self.models[(first_model + place) % len(self.models)]
+        turn_of_block, place = divmod(turn_of_model, len(model.blocks))
+        block = _unpacked(model.blocks[(first_block + place) % len(model.blocks)])
         recipe: Recipe | None = block.example
         if turn_of_block > 0 or not _is_within_limits(block.example, self.drawn):
             recipe = _variant(block, _choices_for(self.drawn, number), self.drawn, max_opset)

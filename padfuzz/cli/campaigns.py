@@ -13,6 +13,7 @@ from padfuzz.cli.patterns import DrawingCommand
 
 if TYPE_CHECKING:
     from padfuzz.campaign.sources import Drawn
+    from padfuzz.commands.like import LikePaths
     from padfuzz.store.corpus import Corpus
 
 _DEFAULT_SECONDS = 60.0
@@ -55,6 +56,16 @@ def _source(
     )
 
 
+def _likes(paths: tuple[Path, ...], *, no_like: bool, run_script: bool) -> LikePaths:
+    """The models of which variants are drawn."""
+    from padfuzz.commands.like import NO_LIKES, LikePaths
+
+    is_typed = options.is_on_command_line("like")
+    if no_like and is_typed:
+        raise click.UsageError("Give --like or --no-like, not both.")
+    return NO_LIKES if no_like else LikePaths(paths, run_script, is_a_setting=not is_typed)
+
+
 @click.command(cls=DrawingCommand)
 @options.targets
 @options.drawing
@@ -68,6 +79,7 @@ def run(
     opsets: tuple[list[int], ...],
     patterns: tuple[str, ...],
     like: tuple[Path, ...],
+    no_like: bool,
     run_script: bool,
     shard: tuple[int, int],
     corpus: Path | None,
@@ -78,17 +90,17 @@ def run(
     """Test the targets on random cases, and save one finding per bug."""
     from padfuzz.campaign.engine import Options
     from padfuzz.cli import session
-    from padfuzz.commands.like import LikePaths
     from padfuzz.commands.run import Shard, fuzz
     from padfuzz.targets.registry import DEFAULT
 
     cases, seconds = _limits(time, cases)
     source = _source(seed, ops, opsets, patterns)
+    likes = _likes(like, no_like=no_like, run_script=run_script)
     specs = options.specs_of(targets, DEFAULT)
     store = _prepare_folders(corpus, reports)
     with session.stop_on_signals() as stop:
         chosen = Options(seconds=seconds, stop=stop, **settings)
-        progress = fuzz(specs, store, source, cases, Shard(*shard), chosen, LikePaths(like, run_script))
+        progress = fuzz(specs, store, source, cases, Shard(*shard), chosen, likes)
         session.finish(session.follow(progress), as_json, reports)
 
 
@@ -111,6 +123,7 @@ def compare(
     opsets: tuple[list[int], ...],
     patterns: tuple[str, ...],
     like: tuple[Path, ...],
+    no_like: bool,
     run_script: bool,
     shard: tuple[int, int],
     corpus: Path | None,
@@ -126,18 +139,17 @@ def compare(
     from padfuzz.campaign.report import Comparison
     from padfuzz.cli import session
     from padfuzz.commands.compare import compare
-    from padfuzz.commands.like import LikePaths
     from padfuzz.commands.run import Shard
     from padfuzz.environments.spec import parse
 
     cases, seconds = _limits(time, cases)
     source = _source(seed, ops, opsets, patterns)
+    likes = _likes(like, no_like=no_like, run_script=run_script)
     specs = (parse(old), parse(new))
     store: Corpus | None = _prepare_folders(corpus, reports)
     if not options.is_on_command_line("corpus"):
         store = None  # The corpus of the settings file is for `run`.
     share = Shard(*shard)
-    likes = LikePaths(like, run_script)
     report = Comparison(command="compare", shards=share.labels(), keep_rewrites=keep_rewrites)
     with session.stop_on_signals() as stop:
         chosen = Options(seconds=seconds, stop=stop, **settings)

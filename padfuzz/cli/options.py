@@ -193,6 +193,7 @@ def drawing(command: Command) -> Command:
                 "variants."
             ),
         ),
+        click.option("--no-like", is_flag=True, help="Ignore the setting `like`, and draw the patterns."),
         click.option(
             "--run-script", is_flag=True, help="Run a MODEL that is a Python script, and take its model."
         ),

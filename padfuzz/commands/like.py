@@ -10,7 +10,7 @@ from padfuzz import intake, like
 from padfuzz.campaign.report import Report
 from padfuzz.campaign.sources import Drawn, Source
 from padfuzz.campaign.variants import DrawnNearCorpus, Like, LikeModel
-from padfuzz.errors import InputError
+from padfuzz.errors import InputError, InputsNeeded
 from padfuzz.intake import files
 from padfuzz.model.opsets import NEWEST
 from padfuzz.store.entry import Entry
@@ -30,6 +30,8 @@ class LikePaths(NamedTuple):
     paths: Sequence[Path] = ()
     run_script: bool = False
     """Whether a path that names a Python script may be run."""
+    is_a_setting: bool = False
+    """Whether the paths come from the settings file, where the user may not think to look."""
 
 
 NO_LIKES = LikePaths()
@@ -70,6 +72,11 @@ def _read(path: Path, drawn: Drawn, *, run_script: bool) -> LikeModel:
     try:
         submission = intake.load(path, run_script=run_script)
         return LikeModel.of(str(path), like.blocks_of(submission.as_written, submission.input_sets[0]), drawn)
+    except InputsNeeded as error:
+        raise InputError(
+            f"{path}: {error.problem} Give --like a folder that holds the model and its inputs, "
+            "as NAME.npy files."
+        ) from error
     except InputError as error:
         if str(path) in str(error):
             raise
@@ -124,8 +131,16 @@ def source_for(
     limits.plan(0, NEWEST)
     if not likes.paths:
         return DrawnNearCorpus.of(drawn, entries, targets)
-    models = {}
+    models: dict[str, LikeModel] = {}
     for path in dict.fromkeys(likes.paths):
-        for model in _read_all(path, drawn, report.notices, run_script=likes.run_script):
-            models[model.name] = model
+        try:
+            found = _read_all(path, drawn, report.notices, run_script=likes.run_script)
+        except InputError as error:
+            if not likes.is_a_setting:
+                raise
+            raise InputError(
+                f"{error} This path is from the setting `like`, which --no-like turns off."
+            ) from error
+        models |= {model.name: model for model in found}
+    report.like_blocks = {name: len(model.blocks) for name, model in models.items()}
     return Like(drawn, tuple(models.values()))

@@ -65,6 +65,7 @@ def merge(folders: Sequence[Path], corpus: Corpus) -> Report:
         parts[0],
         seed=parts[0].seed if len(seeds) == 1 else None,
         like=list(dict.fromkeys(path for report in parts for path in report.like)),
+        like_blocks={model: count for report in parts for model, count in report.like_blocks.items()},
         cases=max((target.cases for target in targets), default=0),
         shards=sorted({shard for report in parts for shard in report.shards}),
         interrupted=any(report.interrupted for report in parts),

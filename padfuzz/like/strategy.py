@@ -11,7 +11,7 @@ import onnx
 from hypothesis import strategies as st
 
 from padfuzz import intake
-from padfuzz.errors import InputError
+from padfuzz.errors import InputError, InputsNeeded
 from padfuzz.interpreter.trial import from_plan
 from padfuzz.like.blocks import blocks_of
 from padfuzz.like.variants import described_variant
@@ -35,7 +35,11 @@ def _submission(model: object, inputs: Mapping[str, Any] | None) -> intake.Submi
 
 def examples_like(model: object, inputs: Mapping[str, Any] | None) -> st.SearchStrategy[Example]:
     """The strategy of `padfuzz.strategies.like`. The model is read at once, so that bad input fails early."""
-    submission = _submission(model, inputs)
+    try:
+        submission = _submission(model, inputs)
+    except InputsNeeded as error:
+        advice = "Give like() an onnx.ModelProto with `inputs`, or a folder with the model and its inputs."
+        raise InputError(f"{error.problem} {advice}") from error
     blocks = blocks_of(submission.as_written, submission.input_sets[0])
 
     @st.composite

@@ -5,12 +5,14 @@ import shutil
 import zipfile
 from collections import Counter
 
+import numpy as np
 import onnx
 import pytest
 from own_rewrites import example_of, write_target
 
+from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.recipes import ops_in, opset_in, trial_of
-from padfuzz.campaign.report import Report
+from padfuzz.campaign.report import Report, TargetReport
 from padfuzz.campaign.sources import Cases, Drawn
 from padfuzz.campaign.variants import OF_THE_CORPUS
 from padfuzz.commands.like import NO_LIKES, LikePaths, models_in, source_for
@@ -22,6 +24,21 @@ from padfuzz.store.entry import Entry
 from padfuzz.strategies._patterns import CORE
 
 POOLS, MEAN = example_of("pool_merge"), example_of("mean_to_pool")
+COUNTS_FROM_THE_BACK = """
+from onnx import numpy_helper
+
+def optimize(model):
+    graph = model.graph
+    if [n.op_type for n in graph.node] == ["Gather"] and len(graph.input) == len(graph.initializer) == 1:
+        dims = graph.input[0].type.tensor_type.shape.dim
+        index = numpy_helper.to_array(graph.initializer[0]).copy()
+        if len(dims) == 1 and dims[0].dim_value and index.min() >= 0 and model.opset_import[0].version > 10:
+            index -= dims[0].dim_value
+            graph.initializer[0].CopyFrom(numpy_helper.from_array(index, graph.initializer[0].name))
+            if index.size == 12345:
+                model.graph.Clear()
+    return model
+"""
 
 
 def cases_of(count, paths=(), entries=(), targets=(), report=None, **limits):
@@ -58,8 +75,8 @@ def test_an_unusable_model_among_many_is_a_notice_and_no_script_is_run(tmp_path)
 
 def test_the_models_take_turns_and_each_starts_with_itself():
     cases = cases_of(20, [POOLS, MEAN])
-    assert [case.variant_of for case in cases] == [str(POOLS), str(MEAN)] * 10
-    assert [ops_in(case.recipe) for case in cases[:2]] == [["AveragePool"] * 2, ["ReduceMean"]]
+    assert [case.variant_of for case in cases] == [str(MEAN), str(POOLS)] * 10
+    assert [ops_in(case.recipe) for case in cases[:2]] == [["ReduceMean"], ["AveragePool"] * 2]
     assert len({trial_of(case.recipe).fingerprint for case in cases}) > 8
 
 
@@ -133,6 +150,57 @@ def test_shards_that_rewrote_no_variant_do_not_merge_to_a_pass(command, tmp_path
         and "--like ../m.onnx" in merged.out
     )
     (target,) = json.loads((tmp_path / "reports" / "report.json").read_text())["targets"]
-    assert target["variants_by_model"] == {"../m.onnx": {"drawn": 20, "rewritten": 0, "unjudged": 0}}
+    assert target["variants_by_model"] == {
+        "../m.onnx": {"drawn": 20, "rewritten": 0, "unjudged": 0, "tested": 0}
+    }
     for name in ("summary.md", "report.html"):
         assert "Variants of the given models" in (tmp_path / "reports" / name).read_text()
+
+
+def test_the_seed_decides_which_model_goes_first():
+    def first(seed):
+        source = source_for(Report(command="run"), Drawn(seed), LikePaths([POOLS, MEAN]), [], [])
+        return source.case(0, NEWEST).variant_of
+
+    assert set(map(first, range(6))) == {str(POOLS), str(MEAN)}
+
+
+def test_a_rewrite_that_was_never_judged_is_no_pass_and_untested_models_are_named():
+    target = TargetReport(name="t", spec="t.py", version="1", role="optimizer", passed=1)
+    target.count_variant("custom", rewritten=True, unjudged=True)
+    target.count_variant("plain")
+    blocks = {"custom": 1, "plain": 3, "late": 2}
+    report = close(Report(command="run", like=["models"], like_blocks=blocks, targets=[target]))
+    assert report.exit_status == 3 and "could be judged" in target.problem
+    assert "1 of 3 models (late) and 4 of 6 blocks were not drawn" in report.notices[0]
+    assert report.notices[1] == "t.py: no variant of custom could be judged."
+
+
+def test_inputs_that_cannot_be_made_up_are_asked_for_in_a_folder(tmp_path):
+    text = "g (float[2,3] x, int64[2] s) => (float[?,?] y) { y = Tile(x, s) }"
+    (tmp_path / "m.onnxtxt").write_text(f'<ir_version: 8, opset_import: ["" : 17]> {text}')
+    with pytest.raises(InputError, match="a folder that holds the model and its inputs") as error:
+        cases_of(1, [tmp_path / "m.onnxtxt"])
+    assert "--input" not in str(error.value)
+    np.save(tmp_path / "s.npy", np.array([1, 2]))
+    assert cases_of(1, [tmp_path])
+
+
+@pytest.mark.campaign
+def test_the_setting_is_named_in_errors_and_can_be_turned_off(command, tmp_path):
+    (tmp_path / "padfuzz.toml").write_text('like = "gone.onnx"\ncases = 5\njobs = 1\n')
+    refused = command("run --target onnxruntime")
+    assert refused.status == 2 and "the setting `like`" in refused.err
+    assert command("run --json --seed 1 --op Relu --target onnxruntime --no-like").json["like"] == []
+    assert command("run --no-like --like other.onnx").status == 2
+
+
+@pytest.mark.campaign
+def test_a_rewrite_of_only_a_constant_is_tested_and_has_its_unreached_lines(command, tmp_path):
+    (tmp_path / "t.py").write_text(COUNTS_FROM_THE_BACK)
+    text = "g (float[3] x) => (float y) <int64 i = {1}> { y = Gather(x, i) }"
+    (tmp_path / "m.onnxtxt").write_text(f'<ir_version: 8, opset_import: ["" : 17]> {text}')
+    result = command("run --json --seed 1 --jobs 1 --cases 30 --target t.py --like m.onnxtxt")
+    (target,) = result.json["targets"]
+    assert result.status == 0 and target["variants_tested"]
+    assert [lines["source"] for lines in target["unreached"]] == ["model.graph.Clear()"]
