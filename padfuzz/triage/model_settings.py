@@ -45,7 +45,12 @@ def redeclared(model: onnx.ModelProto, inputs: dict[str, np.ndarray]) -> ModelWi
     ranks = [len(info.type.tensor_type.shape.dim) for info in model.graph.output]
     for info in declared:
         forget_shape(info)
-    types = Network(model, inputs).types
+    # A constant that is declared without a shape would hide its own from the inference.
+    bare = copy.deepcopy(model)
+    del bare.graph.value_info[:]
+    network = Network(bare, inputs)
+    types = {name: declaration(name, x, x.shape).type for name, x in network.small_constants.items()}
+    types.update(network.types)
     for info in declared:
         if info.name in types:
             info.type.CopyFrom(types[info.name])

@@ -161,10 +161,10 @@ def whole_numbers(example: ModelWithInputs) -> Iterator[WholeNumber]:
     model = example.model
     network = Network(model, example.inputs)
     stored = _stored(model)
-    for index in network.non_constant:
+    for index in network.non_constant or sorted(network.needed):
         node = model.graph.node[index]
         schema = schema_of(node, versions_of(model.opset_import))
-        if schema is None:
+        if schema is None or node.op_type == CONSTANT:
             continue
         for attribute in node.attribute:
             formal = schema.attributes.get(attribute.name)

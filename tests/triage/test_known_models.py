@@ -7,9 +7,11 @@ from msgspec.structs import asdict, replace
 
 from padfuzz.judge.measured import trial_for
 from padfuzz.judge.verdict import Kind, mismatch
+from padfuzz.reduce.models import ModelWithInputs
 from padfuzz.triage.cause import Way
 from padfuzz.triage.evidence import StoredCase
 from padfuzz.triage.known_models import KnownModels
+from padfuzz.triage.model_sizes import whole_numbers
 from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.planless import decided, model_of, vetted
 from padfuzz.triage.probe import Mismatch, Prober
@@ -144,3 +146,11 @@ def test_a_stored_fault_does_not_take_in_one_that_needs_other_numbers_or_sizes(s
     stored = Way(**asdict(first.cause), example=StoredCase.of(*model_of(first.example.trial)))
     assert cause(old, [old], [stored]) is stored
     assert isinstance(cause(new, [old, new], [stored]), Explained)
+
+
+def test_a_declared_constant_can_be_given_another_rank():
+    model, inputs = model_of(trial("i = Constant<value = int64[1] {0}>() y = Gather(x, i)"))
+    model.graph.value_info.append(onnx.helper.make_tensor_value_info("i", onnx.TensorProto.INT64, [1]))
+    example = ModelWithInputs(model, inputs)
+    (indices,) = whole_numbers(example)
+    onnx.checker.check_model(indices.with_values(example, np.array(0)).model, full_check=True)
