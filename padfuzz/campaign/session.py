@@ -65,6 +65,8 @@ class Skipping(NamedTuple):
     """Cases of a sort that the target always refuses, and patterns that no longer reach rare paths."""
     known_causes: Sequence[Cause] = ()
     """Cases that meet the trigger of one of these."""
+    all_but_the_core: bool = False
+    """Every case outside the core patterns. This is only for a few seconds, so it has no sample."""
 
 
 class Screening(NamedTuple):
@@ -169,7 +171,8 @@ class TargetSession:
         """Builds the cases that are to be sent. The others are counted as skipped or ambiguous."""
         candidates = []
         for case in cases.each(self.target.max_opset):
-            if skipping.unpromising and self._is_of_an_exhausted_pattern(case):
+            is_put_off = skipping.all_but_the_core and not case.is_core
+            if is_put_off or (skipping.unpromising and self._is_of_an_exhausted_pattern(case)):
                 tally.skipped += 1
                 continue
             trial = try_trial_of(case.recipe, strict=strict) if case.recipe else None

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from padfuzz.campaign.recipes import Recipe
 from padfuzz.model.plan import Plan
+from padfuzz.strategies._patterns import CORE_NAMES
 from padfuzz.strategies._scope import campaign_scope
 from padfuzz.triage.reduce import Keep
 
@@ -19,6 +20,11 @@ class NumberedCase(NamedTuple):
     """None if no case with this number could be drawn."""
     variant_of: str = ""
     """For a variant, the name of the model that it was drawn from."""
+
+    @property
+    def is_core(self) -> bool:
+        """Whether it was drawn from a core pattern."""
+        return not self.variant_of and isinstance(self.recipe, Plan) and self.recipe.pattern in CORE_NAMES
 
 
 class Source(Protocol):

@@ -18,14 +18,13 @@ from padfuzz.model.opsets import NEWEST
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
 from padfuzz.strategies._choices import SeededChoices
-from padfuzz.strategies._patterns import CORE
+from padfuzz.strategies._patterns import CORE_NAMES
 from padfuzz.triage.evidence import StoredCase
 from padfuzz.triage.reduce import Keep
 
 OF_THE_CORPUS = "(corpus)"
 """What a report has in place of a model's path, for the variants of a corpus's entries."""
 
-_CORE_PATTERNS = frozenset(pattern.name for pattern in CORE)
 # Nearly three cases in five lie outside the core patterns, so this share of them is a twentieth of a run.
 _CORPUS_PERCENT = 9
 _LARGEST_ENTRY = 64_000  # bytes. Each task carries the entries, and a minimized one has about a thousand.
@@ -173,7 +172,7 @@ class DrawnNearCorpus(NamedTuple):
     def case(self, number: int, max_opset: int) -> NumberedCase:
         """Draws the case with this number. Where an entry gives no variant, the seed's own case stays."""
         plan = self.drawn.plan(number, max_opset)
-        if self.examples and plan.pattern not in _CORE_PATTERNS:
+        if self.examples and plan.pattern not in CORE_NAMES:
             choices = _choices_for(self.drawn, number)
             blocks = _blocks_of_entry(choices.pick(self.examples)) if choices.chance(_CORPUS_PERCENT) else []
             if blocks and (recipe := _variant(choices.pick(blocks), choices, self.drawn, max_opset)):

@@ -63,6 +63,7 @@ def fuzz(
             skips_known=True,
             skips_refused=cases is None,
             saves_early=True,
+            core_first=cases is None and not (drawn.ops or drawn.patterns or likes.paths),
         )
         for spec in specs
     ]

@@ -11,6 +11,7 @@ from padfuzz.strategies._patterns.quantized import QUANTIZED
 __all__ = [
     "CHAINS",
     "CORE",
+    "CORE_NAMES",
     "FREE",
     "GROUP_SUMMARIES",
     "INPUT",
@@ -27,6 +28,7 @@ __all__ = [
 ]
 
 CORE = (*SINGLE_NODES, *CHAINS)
+CORE_NAMES = frozenset(pattern.name for pattern in CORE)
 LISTED = (*CORE, *BLOCKS, *QUANTIZED, *WIDE, *LAYOUT, *NUMERIC)
 """Every pattern of valid models that lists its steps."""
 FREE = Pattern("free")

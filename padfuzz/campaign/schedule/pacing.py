@@ -22,6 +22,11 @@ _SHORTEST_TURN = 10.0  # seconds
 _LONGEST_TURN = 60.0  # seconds
 _LONGEST_TURN_CASES = 500
 
+# A short run can explain only a few faults. It opens with the core, so that those are about padding and
+# windows, and have the smallest cases.
+_OPENING = 4.0  # seconds of drawing
+_LARGEST_OPENING = 0.2  # of the whole run
+
 _CALLS_PER_CHECK = 8  # Most checks take one or two, and one that tries a trigger's bounds takes a dozen.
 # Drawing stops a margin before the end, so that the mismatches of the last cases can still be explained.
 _SHORTEST_MARGIN = 3.0  # seconds. A fast target's mismatch is explained within it.
@@ -107,6 +112,10 @@ class Pacing:
         seconds_per_mismatch = self._explaining_seconds / max(self._mismatches_settled, 1)
         backlog = waiting * seconds_per_mismatch * clock.targets_per_job
         return clock.left > min(margin + backlog, LARGEST_RESERVE * clock.whole)
+
+    def is_opening(self, clock: Clock) -> bool:
+        """Whether a timed run is in its opening for this target, in which only the core is drawn."""
+        return clock.is_limited and self._drawing_seconds < min(_OPENING, _LARGEST_OPENING * clock.whole)
 
     def may_explain(self, left: float) -> bool:
         """Whether triage may have another turn. It gets at most half of the target's time in the end."""

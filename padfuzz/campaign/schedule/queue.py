@@ -68,6 +68,7 @@ class TargetQueue:
         skips_known: bool,
         skips_refused: bool,
         saves_early: bool = False,
+        core_first: bool = False,
         report: TargetReport | None = None,
     ) -> None:
         """Starts with these cases of a source to judge.
@@ -75,8 +76,8 @@ class TargetQueue:
         `skips_known` skips most cases that meet the trigger of a known hang. `skips_refused` skips most cases
         of a form that the target always declines, or that reach only well-tried paths: see `Skipping`. With
         both, well-known triggers of any kind are skipped. `saves_early` saves mismatches unexplained if the
-        target is slow, or time runs out. `report` is for a target that has counts already, which are then
-        added to.
+        target is slow, or time runs out. `core_first` skips all other cases at the start of a timed run.
+        `report` is for a target that has counts already, which are then added to.
         """
         self.tracker = tracker
         self.report = report or TargetReport(name=tracker.spec.name, spec=tracker.spec.text)
@@ -91,6 +92,7 @@ class TargetQueue:
         self._skips_known = skips_known
         self._skips_refused = skips_refused
         self._saves_early = saves_early
+        self._core_first = core_first
         self._has_started = False
         self._pacing = Pacing(tracker.spec.info)
         self._early = EarlyEntry(tracker)
@@ -277,7 +279,8 @@ class TargetQueue:
         cases, rest = self.todo.pop(0).split(self._pacing.size)
         if rest.numbers:
             self.todo.insert(0, rest)
-        skipping = Skipping(self._skips_refused, self._causes_to_avoid())
+        is_opening = self._core_first and self._pacing.is_opening(self.clock)
+        skipping = Skipping(self._skips_refused, self._causes_to_avoid(), all_but_the_core=is_opening)
         return Screen(self.tracker.spec, cases, self._known(), skipping, turn, self._kinds_not_saved_early())
 
     def _known(self) -> KnownCauses:

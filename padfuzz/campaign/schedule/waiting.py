@@ -50,14 +50,16 @@ class WaitingMismatches:
         """Puts first the mismatches that are least like those explained so far.
 
         The groups take turns, one mismatch each, starting with those that have had the fewest turns. So
-        when time is short, a rare cause is not stuck behind a thousand hits of a common one.
+        when time is short, a rare cause is not stuck behind a thousand hits of a common one. Within a turn
+        the largest group goes first, since its cause accounts for most of what waits.
         """
         turns = self._turns_taken.copy()
         turn_of = {}
         for case in self._cases:
             turn_of[case.number] = turns[case.group]
             turns[case.group] += 1
-        self._cases.sort(key=lambda case: turn_of[case.number])
+        sizes = Counter(case.group for case in self._cases)
+        self._cases.sort(key=lambda case: (turn_of[case.number], -sizes[case.group]))
 
     def note_explained(self, cases: Iterable[FailedCase]) -> None:
         """Counts a turn for the group of each of these mismatches."""

@@ -18,7 +18,9 @@ from padfuzz.campaign.tasks.start import Setup
 from padfuzz.campaign.tasks.triaging import Hit, KnownCauses, KnownKinds, TaskTriage, Turn, UnexplainedCase
 from padfuzz.environments.spec import Spec
 from padfuzz.isolation.worker import OutOfTime
+from padfuzz.judge.severity import is_usual
 from padfuzz.judge.verdict import Kind, Verdict
+from padfuzz.triage.planless import has_plan
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.reduce import Keep
 
@@ -186,8 +188,16 @@ class _Failure(NamedTuple):
 
 
 def _worst_first(failures: list[_Failure]) -> list[_Failure]:
-    """A silently wrong value is the worst fault, so a short run explains those first."""
-    return sorted(failures, key=lambda failure: failure.mismatch.verdict.kind is not Kind.WRONG_VALUE)
+    """Orders mismatches for a run that may not explain them all.
+
+    Those in a form that exporters write come first, and of those the silently wrong values.
+    """
+
+    def mildness(failure: _Failure) -> tuple[bool, bool]:
+        trial, verdict = failure.mismatch
+        return has_plan(trial) and not is_usual(trial), verdict.kind is not Kind.WRONG_VALUE
+
+    return sorted(failures, key=mildness)
 
 
 def _rebuilt(session: TargetSession, cases: list[FailedCase], *, strict: bool) -> list[_Failure]:

@@ -13,11 +13,10 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Verdict
 from padfuzz.ops import CONSTANT
-from padfuzz.strategies._patterns import CORE
+from padfuzz.strategies._patterns import CORE_NAMES
 from padfuzz.targets.base import Role
 from padfuzz.triage.planless import has_plan
 
-_CORE_PATTERNS = {pattern.name for pattern in CORE}
 # Asking a runtime for its kernels loads the model again, so it is asked about one case in so many of each
 # pattern. The core patterns are never skipped, so their paths serve only the report.
 _ASK_ONE_IN = 4
@@ -39,7 +38,7 @@ class PathWatcher:
 
     def one_in(self, pattern: str) -> int:
         """Returns N, where one in N of a pattern's cases is worth sending."""
-        if pattern not in _CORE_PATTERNS and self._cases_since_rare_path[pattern] >= _EXHAUSTED_AFTER:
+        if pattern not in CORE_NAMES and self._cases_since_rare_path[pattern] >= _EXHAUSTED_AFTER:
             return _SEND_EXHAUSTED_ONE_IN
         return 1
 
@@ -72,7 +71,7 @@ class PathWatcher:
             return None
         pattern = _pattern_of(trial)
         self._cases_of_pattern[pattern] += 1
-        one_in = _ASK_CORE_ONE_IN if pattern in _CORE_PATTERNS else _ASK_ONE_IN
+        one_in = _ASK_CORE_ONE_IN if pattern in CORE_NAMES else _ASK_ONE_IN
         if self._cases_of_pattern[pattern] % one_in != 0:
             return None
         reply = self._target.ask("paths", trial.model, {})
