@@ -29,7 +29,7 @@ from padfuzz.strategies._choices import SeededChoices
 from padfuzz.strategies._example import without_helper_nodes
 from padfuzz.strategies._patterns import OPS, Pattern
 from padfuzz.strategies._patterns.pattern import Ops
-from padfuzz.strategies._scope import NoAcceptedInput, Scope, _check_limits
+from padfuzz.strategies._scope import NoAcceptedInput, Scope, check_limits
 
 _PER_AXIS = ("kernel_shape", "strides", "dilations", "output_padding", "pads")
 """The attributes for which one number stands for that number on each spatial axis."""
@@ -207,7 +207,7 @@ class Chain:
         self._links = links
         self._max_size = max_size
         opsets, dtypes = sorted(opsets) or range(1, NEWEST + 1), list(dtypes)
-        _check_limits(set(), set(dtypes), list(opsets), max_size)
+        check_limits(set(), set(dtypes), list(opsets), max_size)
         opsets = [opset for opset in opsets if all(_can_express(link, opset) for link in links)]
         described = " → ".join(" or ".join(link.ops) for link in links)
         if not opsets:

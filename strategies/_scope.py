@@ -64,7 +64,7 @@ class _Option(NamedTuple):
     opsets: tuple[int, ...]
 
 
-def _check_limits(ops: set[str], dtypes: set[str], opsets: list[int], max_size: int | None) -> None:
+def check_limits(ops: set[str], dtypes: set[str], opsets: list[int], max_size: int | None) -> None:
     """Raises an InputError for a limit that names something unknown or is out of range."""
     for what, given, known in (("op", ops, OPS), ("dtype", dtypes, DTYPES)):
         if strange := sorted(given - set(known)):
@@ -97,7 +97,7 @@ class Scope:
         self.max_size = max_size
         types = set(dtypes)
         allowed = sorted(set(opsets)) or list(range(1, NEWEST + 1))
-        _check_limits(self.ops, types, allowed, max_size)
+        check_limits(self.ops, types, allowed, max_size)
 
         # These three lists hold each option as often as its share, with the simplest first.
         self.dtypes: list[str] = []

@@ -22,7 +22,7 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.witnesses import Witnesses
 from padfuzz.targets.build import fingerprint
 from padfuzz.targets.own_modules import own_modules
-from padfuzz.targets.worker import _failure
+from padfuzz.targets.worker import failure_reply
 
 
 def _takes(signature: inspect.Signature, count: int) -> bool:
@@ -160,7 +160,7 @@ class _InProcessWorker(Worker):
             message = f"{type(error).__name__}: {error}"
             if stated_reason(message, ()):  # The function has declined, whatever made it do so.
                 return Reply("error", message)
-            return Reply(*_failure(error, self.own_code))
+            return Reply(*failure_reply(error, self.own_code))
         if job.verb == "run":
             if not isinstance(result, list | tuple):
                 raise InputError(f"The target must return a list of arrays, not {type(result).__name__}.")

@@ -18,6 +18,7 @@ from padfuzz.model.plan import Plan, Step, Tensor, lowest
 from padfuzz.ops.core.ambiguities import SETTLED_SINCE
 from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Op, Reader, StepRequest, same_position
 from padfuzz.ops.core.features import StepContext, attribute, condition, flag, switch
+from padfuzz.ops.core.further_outputs import replaced_with_outputs, with_further_outputs
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Semantics, is_same
 from padfuzz.ops.core.traits import Trait
@@ -124,14 +125,10 @@ class SignedPowers(Misreading):
 
 
 def _write_indices(context: StepContext, value: str) -> list[Plan]:
-    step = context.step
-    y = step.outputs[0]
-    outputs = tuple(name for name in context.plan.outputs if name not in step.outputs[1:])
-    if value == "no":
-        plan = context.replaced(step._replace(outputs=(y,)).edit(storage_order=None))
-        return [plan._replace(outputs=outputs or (y,))]
-    plan = context.replaced(step._replace(outputs=(y, f"{y}_indices")))
-    return [plan._replace(outputs=(*outputs, f"{y}_indices"))]
+    if value == "yes":
+        return [replaced_with_outputs(context, with_further_outputs(context.step, ["indices"]))]
+    plan = replaced_with_outputs(context, with_further_outputs(context.step, []).edit(storage_order=None))
+    return [plan._replace(outputs=plan.outputs or context.step.outputs[:1])]
 
 
 def _has_lowest_maximum(context: StepContext) -> bool:

@@ -48,7 +48,7 @@ def _is_probe(caller: traceback.FrameSummary) -> bool:
     return caller.filename == journal.__file__ and caller.name == "__missing__"
 
 
-def _failure(error: BaseException, own_code: tuple[str, ...] = ()) -> tuple[str, str, str, str]:
+def failure_reply(error: BaseException, own_code: tuple[str, ...] = ()) -> tuple[str, str, str, str]:
     """The reply for an exception: its status, its message, and the function and own line that raised it."""
     if isinstance(error, NotImplementedError):
         return "unsupported", str(error), "", ""
@@ -83,7 +83,7 @@ def _answer(adapter: BaseAdapter, job: Any) -> Any:
         arrays = {name: unpack(packed).copy() for name, packed in inputs.items()}
         return "outputs", [pack(np.asarray(y)) for y in adapter.run(model, arrays, passes)]
     except BaseException as error:  # Rust panics and sys.exit are not Exceptions.
-        return _failure(error, adapter.own_code)
+        return failure_reply(error, adapter.own_code)
 
 
 def _timed_answer(adapter: BaseAdapter, job: Any, seconds: float, traces: bool) -> bytes:
@@ -184,7 +184,7 @@ def main(module: str, *arguments: str) -> None:
         adapter.version = identified(str(adapter.version), target.INFO.package)
     except BaseException as error:
         status = "missing" if isinstance(error, ModuleNotFoundError) else "broken"
-        _, message, _, _ = _failure(error)
+        _, message, _, _ = failure_reply(error)
         send(frame((status, message)))
         return
     facts = _facts(adapter, target.INFO.package)
