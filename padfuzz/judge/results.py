@@ -14,7 +14,7 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.by_original import judge_by_original
 from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.outputs import changed_reading, has_open_elements, judge_on, judge_outputs
-from padfuzz.judge.rewrites import is_changed, judge_rewrite
+from padfuzz.judge.rewrites import LoadCheck, is_changed, judge_rewrite
 from padfuzz.judge.validity import NOT_A_MODEL, inputs_for, invalidity, is_unchanged
 from padfuzz.judge.verdict import PASSED, Kind, Oracle, Status, Verdict, mismatch, unjudged
 from padfuzz.judge.witnesses import Witnesses
@@ -87,6 +87,24 @@ def _on_frozen_defaults(trial: Trial, result: bytes) -> Trial:
     return trial_for(onnx.load_model_from_string(trial.model), rest, strict=trial.strict)
 
 
+def _load_check(trial: Trial, witnesses: Witnesses) -> LoadCheck:
+    """Makes the check of what onnxruntime refuses, for which the original has to run as well as load.
+
+    An operand that onnxruntime rejects when it runs, it rejects when it loads once that is a constant.
+    """
+    plain = witnesses.onnxruntime
+
+    def refusal(model: bytes) -> str:
+        message = plain.refusal(model)
+        if message or model != trial.model:
+            return message
+        verdict = judge_on(plain.worker, trial, model)
+        has_run = verdict.right or verdict.actual is not None
+        return "" if has_run else "it does not run"
+
+    return refusal
+
+
 def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run: bool) -> Verdict:
     """The verdict on the model that an optimizer or a converter made of a trial's.
 
@@ -100,7 +118,7 @@ def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run:
     if isinstance(trial, MeasuredTrial):
         return _by_original(trial, result, witnesses, must_run=must_run)
     plain = witnesses.onnxruntime
-    verdict = judge_rewrite(trial, result, plain.refusal if must_run else None)
+    verdict = judge_rewrite(trial, result, _load_check(trial, witnesses) if must_run else None)
     if verdict.failed:
         return verdict
     if result == trial.model:

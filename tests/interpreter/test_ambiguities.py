@@ -1,8 +1,10 @@
 """Each named ambiguity: what is permitted, and that the rest is still judged."""
 
 import numpy as np
+import onnx
 import pytest
 
+import padfuzz
 from padfuzz.interpreter import Undefined, interpret
 from padfuzz.judge.compare import matches
 from padfuzz.model.case import Case, Node
@@ -171,3 +173,13 @@ def test_a_later_node_may_rule_a_reading_out(size):
     pool = ("MaxPool", ("x",), ("t",), {"kernel_shape": (1,), "strides": (2,), "ceil_mode": 1})
     truth = chain([1, 2], pool, ("Reshape", ("t", "shape"), ("y",), {}), shape=np.int64([size]))
     assert [answer.outputs[0].array.shape for answer in truth.answers] == [(size,)]
+
+
+def test_the_scale_of_align_corners_is_read_apart_from_that_of_other_transforms():
+    """onnxruntime takes the given scale for half_pixel, and the rounded length for align_corners."""
+    model = onnx.parser.parse_model("""<ir_version: 7, opset_import: ["" : 13]>
+        g (float[1,1,2,2] x) => (float[?,?,?,?] y) <float[4] a = {1,1,3,1.25}, float[4] b = {1,1,0.75,1}> {
+            t = Resize<mode = "linear">(x, "", a)
+            y = Resize<coordinate_transformation_mode = "align_corners">(t, "", b)
+        }""")
+    assert padfuzz.check(model, {"x": np.float32([[[[1, 2], [1, 3]]]])}, "onnxruntime") == "passed"

@@ -2,6 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
+import padfuzz
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.rewrites import judge_rewrite
 from padfuzz.ops import OPS
@@ -92,3 +93,14 @@ def test_an_exception_of_the_interpreter_accuses_nobody(trial_of, monkeypatch):
     trial = trial_of(padded("MaxPool<kernel_shape=[2]>"), [[[1, 2]]])
     monkeypatch.setattr(type(OPS["MaxPool"]), "evaluate", lambda *_: {}["oops"])
     assert rewritten(trial, "MaxPool<kernel_shape=[2], pads=[0,1]>").status == "ambiguous"
+
+
+def test_a_result_need_not_load_if_the_original_loads_and_does_not_run():
+    """onnxruntime has no cubic Resize of three axes, and says so on loading if the scales are constant."""
+
+    def model(scales):
+        text = f"""<ir_version: 7, opset_import: ["" : 13]> {HEAD} <float[3] stored = {{1, 1, 2}}>
+            {{ scales = Identity(stored)  y = Resize<mode = "cubic">(x, "", {scales}) }}"""
+        return onnx.parser.parse_model(text)
+
+    assert padfuzz.check(model("scales"), None, lambda _: model("stored")) == "passed"

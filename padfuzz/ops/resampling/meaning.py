@@ -183,7 +183,9 @@ def _coordinates(sem: Semantics, attrs: Attrs, along: ResizedAxis) -> Coordinate
     length = size * scale
     # The text defines the scale as the ratio of the lengths, and the node tests use the one that is given.
     fractional = abs(length - out) > _FLOAT32_ERROR and transform != "half_pixel_symmetric"
-    if fractional and sem.choose("resize-scale", "as given", "of the lengths") != "as given":
+    # The transforms between corners use a length where the others use a scale, so each may have its reading.
+    question = "resize-scale between corners" if transform in ("align_corners", CROP) else "resize-scale"
+    if fractional and sem.choose(question, "as given", "of the lengths") != "as given":
         scale, length = out / size, out
     if transform in ("align_corners", CROP):
         if out > 1:

@@ -13,7 +13,7 @@ from padfuzz.triage.trigger import Key, Trigger
 
 MOST_OPS = 4
 """A title lists at most so many ops in a row, or for one step."""
-_ORDINALS = ("first", "second", "third", "later")
+_ORDINALS = ("first", "second", "third", "fourth", "later")
 
 
 def either(values: Sequence[str]) -> str:
@@ -39,10 +39,9 @@ def whose(trigger: Trigger, key: Key) -> str:
     rivals = [i for i, step in enumerate(trigger.steps) if key.feature in OPS[step.ops[0]].features]
     if len(rivals) < 2 or key.feature.once:
         return ""
-    if key.step != trigger.main:
-        return f"{'first' if key.step < trigger.main else 'later'} {op}"
     told = [*trigger.needs(), *trigger.conditions()]
-    if not any(other.feature is key.feature and other.step != key.step for other in told):
+    is_told_of_another = any(other.feature is key.feature and other.step != key.step for other in told)
+    if key.step == trigger.main and not is_told_of_another:
         return ""
     alike = [i for i in rivals if trigger.steps[i].ops[0] == op]
     position = sum(i < key.step for i in alike)
