@@ -295,6 +295,13 @@ def _draw_larger_shape(choices: Choices, request: StepRequest) -> Shape:
     return x if request.keeps_shape or not options else choices.pick(options)
 
 
+def _draw_shape_like_the_channels(choices: Choices, x: Shape) -> Shape:
+    """Draws the shape of a constant along the channels, or along another axis that is as long."""
+    as_long = [axis for axis, size in enumerate(x) if size == x[1] > 1 and axis != 1]
+    axis = choices.pick(as_long) if as_long and choices.chance(75) else 1
+    return _at_rank((x[axis], *[1] * (len(x) - axis - 1)), choices.pick((0, 0, len(x))))
+
+
 def fitted_constant(step: Step, x: Tensor, slot: int = 1) -> Step:
     """Makes a step's constant operand broadcast with `x` again, and gives it the type of `x`."""
     constant = step.operand(slot)
@@ -350,7 +357,8 @@ class Broadcasting(Elementwise):
 class Arithmetic(Broadcasting):
     """Add, Sub, Mul or Div, of two values or of a value and a constant.
 
-    Its styles say what the constant is: "neutral" or nearly so, a "bias" along the last axis, or "huge".
+    Its styles say what the constant is: "neutral" or nearly so, a "bias" along the last axis, "along an axis"
+    that a fusion could take for the channels, or "huge".
     """
 
     evaluate: Any = staticmethod(arithmetic)
@@ -379,6 +387,8 @@ class Arithmetic(Broadcasting):
             constant = constant._replace(
                 shape=choices.pick((*[x.shape[-1:]] * 5, (), (), *others, others[-1]))
             )
+        if request.style == "along an axis":
+            constant = constant._replace(shape=_draw_shape_like_the_channels(choices, x.shape))
         if choices.chance(5):
             return self._draw_neutral(choices, constant.shape, x.dtype)
         if self.name == "Div" and reads_dequantized(request):  # These fit any integer type and zero point.

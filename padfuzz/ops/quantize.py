@@ -347,7 +347,7 @@ class Quantize(Dequantize):
             if layer.op in _COARSER:
                 return step(scale * choices.pick(_COARSER[layer.op]), dtype)
         # An optimizer may drop the pair only if they agree, so some differ in just one respect.
-        difference = choices.pick((*[None] * 5, "scale", "zero", "zero"))
+        difference = choices.pick((*[None] * 4, "scale", "zero", "zero", "zero"))
         if difference == "zero" or dtype != (zero[0].dtype if zero else "uint8"):
             return step(scale, dtype)
         return request.step(self, {}, literal(scale / 2 if difference else scale, request.x.dtype), *zero)

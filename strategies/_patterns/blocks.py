@@ -23,7 +23,8 @@ def _same(ops: Ops, *reads: int) -> Use:
 
 
 BLOCKS = (
-    _block("window-affine", {"Conv": 34, "ConvTranspose": 4, "AveragePool": 1, "MaxPool": 1}, _AFFINE),
+    _block("window-affine", {"Conv": 30, "ConvTranspose": 4, "AveragePool": 1, "MaxPool": 1}, _AFFINE),
+    _block("conv-arithmetic", {"Conv": 14}, Use(("Mul", "Mul", "Add", "Sub", "Sub"), style="along an axis")),
     _block(
         "window-neighbour",
         {"Conv": 7, "ConvTranspose": 2, "MaxPool": 2, "AveragePool": 2, "Resize": 1},
@@ -55,7 +56,7 @@ BLOCKS = (
         Use(("Conv", "ConvTranspose", "ConvTranspose"), reads=(INPUT,), twin=0),
     ),
     _block(
-        "shared-weights-folded", _same({"Conv": 3}), _AFFINE, Use("Conv", reads=(INPUT,), twin=0), _AFFINE
+        "shared-weights-folded", _same({"Conv": 6}), _AFFINE, Use("Conv", reads=(INPUT,), twin=0), _AFFINE
     ),
     _block("deep", {"Conv": 3}, "BatchNormalization", _ACTIVATIONS, "Pad", _WINDOWS, _NEIGHBOURS),
     _block(

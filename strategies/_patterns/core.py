@@ -7,7 +7,7 @@ _RARE = {"MaxPool": 1, "AveragePool": 1, "Conv": 1}
 _TO_CHANNELS_FIRST = Use("Transpose", channels_last=True, style="channels")
 
 SINGLE_NODES = (
-    Pattern("pool", {"MaxPool": 42, "AveragePool": 37, "LpPool": 17}),
+    Pattern("pool", {"MaxPool": 58, "AveragePool": 37, "LpPool": 18}),
     Pattern("conv", {"Conv": 30, "ConvTranspose": 18, "ConvInteger": 2, "QLinearConv": 2}),
     Pattern("global-pool", {"GlobalMaxPool": 1, "GlobalAveragePool": 1, "GlobalLpPool": 2}),
     Pattern("pad", {"Pad": 27}),
@@ -20,7 +20,7 @@ SINGLE_NODES = (
 """One op alone."""
 CHAINS = (
     Pattern("reshape-reshape", "Reshape", {"Reshape": 13}),
-    Pattern("pad-pool", "Pad", {"MaxPool": 38, "AveragePool": 42, "LpPool": 7}),
+    Pattern("pad-pool", "Pad", {"MaxPool": 46, "AveragePool": 54, "LpPool": 7}),
     Pattern("pad-conv", "Pad", {"Conv": 46, "ConvTranspose": 2, "ConvInteger": 15, "QLinearConv": 4}),
     Pattern("pad-global-pool", "Pad", {"GlobalMaxPool": 2, "GlobalAveragePool": 2, "GlobalLpPool": 1}),
     Pattern("pad-exposed", Use("Pad", exposed=True), _RARE | {"Conv": 2}),

@@ -29,7 +29,7 @@ _BINARY = ("Add", "Add", "Mul", "Mul", "Concat", "Min", "Max", "PRelu", "MatMul"
 _JOINS = ("Add", "Add", "Mul", "Mul", "Concat", "Concat", "Min", "Max", "MatMul", "Gemm", "PRelu")
 _any_rank = partial(_block, ranks=(4, 4, 3, 2, 2))
 QUANTIZED = (
-    _block("dq-window-q", _DQ, _QUANTIZED | {"Conv": 9, "LpPool": 1, "GlobalMaxPool": 1}, _Q),
+    _block("dq-window-q", _DQ, _QUANTIZED | {"Conv": 21, "MaxPool": 12, "LpPool": 1, "GlobalMaxPool": 1}, _Q),
     _block("dq-window", _DQ, {"MaxPool": 1, "Conv": 1}),
     _block("window-q", {"MaxPool": 1}, _Q),
     _block("qdq-window-qdq", _Q, _DQ, _QUANTIZED, _Q, _DQ),

@@ -82,7 +82,7 @@ def draw_geometry(
     can_dilate = has_attribute(op, "dilations", request.opset)
     strided = choices.chance(65)
     dilated = can_dilate and choices.chance(20 if is_same(attrs) or margins else 40)
-    padded = can_pad and choices.chance(40 if margins else 70)
+    padded = can_pad and choices.chance(50 if margins else 70)
     even_pads = padded and choices.chance(25)
     axes_alike = choices.chance(20)
     written_defaults = choices.pick(_WRITTEN_DEFAULTS)

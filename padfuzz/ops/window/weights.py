@@ -62,7 +62,7 @@ def draw_quantized(choices: Choices, request: StepRequest, operands: list[Tensor
     data = "weights" if dtype == "uint8" and zeros == (0,) else "signed-weights"
     result = [operands[0]._replace(data=data, most=7, quantized=quantization)]
 
-    factor = choices.pick((1, 1, 1, _OWN_BIAS_FACTOR))
+    factor = choices.pick((1, 1, 1, _OWN_BIAS_FACTOR, _OWN_BIAS_FACTOR))
     of_the_bias = _bias_for(quantization, _input_scale(request.upstream[::-1]), factor)
     for bias in operands[1:]:
         result.append(bias._replace(most=31, quantized=None if choices.chance(10) else of_the_bias))
