@@ -17,9 +17,10 @@ from padfuzz.model.plan import DTYPES, Plan, Tensor
 from padfuzz.ops import DRAWN
 from padfuzz.ops.core.base import Choices, Sizes
 from padfuzz.strategies._choices import SeededChoices
+from padfuzz.strategies._copies import beside, draw_copy_count
 from padfuzz.strategies._graph import draw_graph
 from padfuzz.strategies._growth import grown_pattern
-from padfuzz.strategies._patterns import FREE, INVALID, OPS, PATTERNS, VALID, Pattern
+from padfuzz.strategies._patterns import FREE, INVALID, OPS, PATTERNS, REPEATED_NAMES, VALID, Pattern
 from padfuzz.strategies._sizes import draw_shape, with_small_values
 from padfuzz.strategies._spelling import draw_storage, spelt
 from padfuzz.strategies._typing import TypedPattern
@@ -32,8 +33,10 @@ _OPSET_SHARES = {13: 9, 19: 12, 22: 14, 18: 9, 11: 9, 10: 9, 21: 8, 6: 1, 5: 1, 
 """The opsets that models use get most cases, and the oldest few. `_opset_share` weighs the others."""
 _LONE_PER_OTHER = 0.5  # An op that is asked for stands alone in a third of the cases or more.
 _DEPLOYED_SINCE = 9  # Blocks are drawn at older opsets only on request.
+_NEWER_PER_OLDER = 5  # How many further cases an opset gets at which a pattern is rewritten.
 _ATTEMPTS = 500  # The inputs to try for one case. That is ample for an op that accepts one in twenty.
 _INPUTS_PER_GROWN_PATTERN = 4  # Many a grown pattern suits no input at all, so another one is the better try.
+_SHARED_INPUT_PERCENT = 40  # Only the first input is ever symbolic, and others give further shapes.
 _FREE_PER_LISTED = 0.12
 """How many graphs are grown freely for each that is drawn from a listed pattern."""
 
@@ -144,7 +147,7 @@ class Scope:
             opsets = [opset for opset in self.weighted_opsets if opset in typed.typings]
             if pattern.sizes is not Sizes.CORNERS:
                 opsets = _deployed(opsets)
-            opsets = [opset for opset in opsets if opset >= pattern.since] or opsets
+            opsets += [opset for opset in opsets if opset >= pattern.since] * _NEWER_PER_OLDER
             if opsets and self._ranks_of(typed):
                 options += [_Option(typed, tuple(opsets))] * share
         return options
@@ -211,12 +214,21 @@ class Scope:
             # Runtimes have their fastest kernels only for these.
             dtype = "float32"
             storage = "initializer"
+        plan = None
         for _ in range(attempts):
-            plan = draw_graph(choices, pattern, opset, storage, self._draw_input(choices, pattern, dtype))
-            if plan is not None:
-                plan = plan._replace(threaded=choices.chance(30 if is_wide else 2))
-                return spelt(choices, with_small_values(plan))
-        return None
+            x = self._draw_input(choices, pattern, dtype)
+            if plan := draw_graph(choices, pattern, opset, storage, x):
+                break
+        if plan is None:
+            return None
+        plan = with_small_values(plan)
+        if pattern.name in REPEATED_NAMES:
+            for _ in range(draw_copy_count(choices, len(pattern.steps)) - 1):
+                shares_input = choices.chance(_SHARED_INPUT_PERCENT)
+                own_x = x if shares_input else self._draw_input(choices, pattern, dtype)
+                if copy := draw_graph(choices, pattern, opset, storage, own_x):
+                    plan = beside(plan, with_small_values(copy), shares_input=shares_input)
+        return spelt(choices, plan._replace(threaded=choices.chance(30 if is_wide else 2)))
 
     def _draw_input(self, choices: Choices, pattern: TypedPattern, dtype: str) -> Tensor:
         """Draws a case's first graph input."""

@@ -6,7 +6,7 @@ conditions.
 
 from __future__ import annotations
 
-from padfuzz.model.edits import with_spelling, with_step, with_steps
+from padfuzz.model.edits import with_spelling, with_step
 from padfuzz.model.plan import STORAGES, Plan
 from padfuzz.model.spelling import Spelling
 from padfuzz.ops import DRAWN
@@ -18,8 +18,11 @@ from padfuzz.plans.storage import is_plainly_stored
 
 # In these tables, an option that is listed twice is twice as likely.
 _STORAGES_OF_ALL = (*["initializer"] * 40, *["node"] * 5, *["input"] * 4, "computed")
-_STORAGES_OF_ONE = ("input", "input", "input", "input", "default", "default", "computed", "node")
-_WHAT_IS_STORED_APART = (*["one operand"] * 5, "one step", "each operand")
+_STORAGES_OF_ONE = (*["input"] * 6, "default", "default", "computed", "node")
+_WHAT_IS_STORED_APART = (*["one operand"] * 8, "all operands", "each operand")
+# A rewrite must check that each operand is a constant, so each gets its own chance of not being one.
+_STORED_APART_PERCENT = 7
+_MOST_STORED_APART_PERCENT = 21  # of a step
 _OPEN_AXES = (*["all_but_channels"] * 4, *["batch"] * 4, "last", "last", "channels", "rank")
 _OPEN_AXES_WITHOUT_A_WINDOW = (*_OPEN_AXES, "last", "all", "all", *["rank"] * 5)
 """The rewrites of other ops go by shapes more, and a window's kernel tells the rank anyway."""
@@ -34,31 +37,26 @@ def draw_storage(choices: Choices) -> str:
 
 
 def with_some_stored_apart(choices: Choices, plan: Plan) -> Plan:
-    """The plan with a way of storing of its own for one operand, for one step, or for each operand."""
-    slots = [constant_slots(step, plan.opset) for step in plan.steps]
-    operands = [(index, slot) for index, own in enumerate(slots) for slot in own]
-    if not operands:
-        return plan
-    what = choices.pick(_WHAT_IS_STORED_APART)
-    if what == "each operand":
-        return with_steps(
-            plan,
-            lambda step: step.with_storages(
-                {slot: choices.pick(STORAGES) for slot in constant_slots(step, plan.opset)}
-            ),
-        )
-    index, slot = choices.pick(operands)
-    ways = dict.fromkeys(slots[index], STORAGES[0])
-    chosen = list(ways) if what == "one step" else [slot]
-    ways |= dict.fromkeys(chosen, choices.pick(_STORAGES_OF_ONE))
-    return with_step(plan, index, plan.steps[index].with_storages(ways))
+    """The plan in which a few operands, or all those of a step, have a way of storing of their own."""
+    for index, step in enumerate(plan.steps):
+        slots = list(constant_slots(step, plan.opset))
+        percent = min(_STORED_APART_PERCENT * len(slots), _MOST_STORED_APART_PERCENT)
+        if not slots or not is_plainly_stored(step) or not choices.chance(percent):
+            continue
+        what = choices.pick(_WHAT_IS_STORED_APART)
+        ways = dict.fromkeys(slots, STORAGES[0])
+        if what == "each operand":
+            ways = {slot: choices.pick(STORAGES) for slot in slots}
+        else:
+            chosen = slots if what == "all operands" else [choices.pick(slots)]
+            ways |= dict.fromkeys(chosen, choices.pick(_STORAGES_OF_ONE))
+        plan = with_step(plan, index, step.with_storages(ways))
+    return plan
 
 
 def spelt(choices: Choices, plan: Plan) -> Plan:
     """Draws the spelling of a plan, and whether it is symbolic and declares its shapes."""
-    stored_apart_percent = 16 if len(plan.steps) == 1 else 24  # Most rewrites are of several steps.
-    if choices.chance(stored_apart_percent) and all(map(is_plainly_stored, plan.steps)):
-        plan = with_some_stored_apart(choices, plan)
+    plan = with_some_stored_apart(choices, plan)
     reads_sizes = any(DRAWN[step.op].depends_on_sizes(step) for step in plan.steps)
     has_window = lead_axes(plan) > 0
     symbolic_percent = 18 if has_window else 26

@@ -196,6 +196,8 @@ class Slice(Family):
         return len(x.shape) > 0 and 0 not in x.shape
 
     def draw_shape(self, choices: Choices, rank: int) -> Shape:
+        if rank == 2 and choices.chance(25):
+            return (4, 4)  # Bounds that suit one axis suit the other, so a rewrite can mix them up.
         shape = super().draw_shape(choices, rank)
         # Only a last axis of even length has two halves, and a short one leaves no room to miss them.
         return (*shape[:-1], choices.pick((4, 6, 8))) if choices.chance(40) else shape

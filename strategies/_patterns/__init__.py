@@ -19,6 +19,7 @@ __all__ = [
     "LISTED",
     "OPS",
     "PATTERNS",
+    "REPEATED_NAMES",
     "SECOND_INPUT",
     "SECOND_READER",
     "SINGLE_NODES",
@@ -31,6 +32,8 @@ CORE = (*SINGLE_NODES, *CHAINS)
 CORE_NAMES = frozenset(pattern.name for pattern in CORE)
 LISTED = (*CORE, *BLOCKS, *QUANTIZED, *WIDE, *LAYOUT, *NUMERIC)
 """Every pattern of valid models that lists its steps."""
+REPEATED_NAMES = frozenset(pattern.name for pattern in (*BLOCKS, *QUANTIZED, *LAYOUT, *NUMERIC))
+"""The patterns of which a case may have several graphs: see `_copies.py`."""
 FREE = Pattern("free")
 """The pattern without steps of its own: they are drawn anew for each case, in `_growth.py`."""
 VALID = (*LISTED, FREE)

@@ -27,26 +27,15 @@ _UNUSUAL_NORMALIZATION = Use("BatchNormalization", style="unusual")
 
 
 def _branch(first: Ops | Use, *rest: Ops | Use) -> tuple[Ops | Use, ...]:
-    """A further chain of steps on the graph's input.
-
-    A rewrite with many conditions needs many tries, and further chains add little to the cost of a case.
-    """
+    """A further chain of steps on the graph's input."""
     use = first if isinstance(first, Use) else Use(first)
     return (use._replace(reads=(INPUT,)), *rest)
 
 
 _BOUNDS = (
     _small("min-max", {"Min": 1, "Max": 1}, _EXTREMA),
-    _small(
-        "min-max-branches",
-        {"Min": 5, "Max": 5},
-        _EXTREMA,
-        *_branch("Sub", _EXTREMA, _EXTREMA) * 2,
-        since=_CLIP_OPERANDS,
-    ),
-    _small(
-        "clip-clip", {"Clip": 4, "Relu": 1}, _CLIPS, *_branch("Sub", _CLIPS, _CLIPS), since=_CLIP_OPERANDS
-    ),
+    _small("min-max-operands", {"Min": 6, "Max": 6}, _EXTREMA, since=_CLIP_OPERANDS),
+    _small("clip-clip", {"Clip": 4, "Relu": 1}, _CLIPS, since=_CLIP_OPERANDS),
     _small("clip-extremum", {"Clip": 1}, _EXTREMA, _CLIPS),
     _small("clips-twice", {"Clip": 3}, _CLIPS, *_branch("Clip", _CLIPS), since=_CLIP_OPERANDS),
     _small("min-max-twice", {"Max": 1}, _EXTREMA, *_branch(_EXTREMA, _EXTREMA)),
@@ -54,12 +43,8 @@ _BOUNDS = (
 """Bounds in a row, which optimizers merge. Two chains on one input compete for made-up names."""
 _NO_OPS = (
     _small("neutral", Use({"Sub": 1, "Div": 1}, style="neutral"), _NEUTRAL),
-    _small(
-        "neutral-branches",
-        Use({"Div": 8}, style="neutral"),
-        *[_NEUTRAL] * 4,
-        *_branch(Use(("Sub", "Div"), style="neutral"), *[_NEUTRAL] * 3, "LeakyRelu"),
-    ),
+    _small("neutral-inside", Use({"Div": 8}, style="neutral"), _NEUTRAL, _NEUTRAL, "LeakyRelu"),
+    _small("neutral-chain", Use({"Sub": 4}, style="neutral"), _NEUTRAL, _NEUTRAL),
     _small("dropout", ("Relu", "Mul"), {"Dropout": 2}, ("Relu", "Add")),
     _block("zero-bias", Use({"Conv": 1, "ConvTranspose": 1, "QLinearConv": 1}, style="zero bias")),
     _matrix("gemm-zero-bias", Use({"Gemm": 1}, style="zero bias")),
@@ -72,15 +57,11 @@ _CASTS = (
 )
 """Two Casts, of which the first may wrap or overflow, and can then not be dropped."""
 _DENSE = (
-    _stack("matmul-add", {"MatMul": 6}, _BIAS, *_branch("MatMul", _BIAS) * 2),
-    _matrix(
-        "matrix-add", {"MatMul": 3}, _BIAS, ("Relu", "BatchNormalization"), *_branch("MatMul", _BIAS) * 2
-    ),
+    _stack("matmul-add", {"MatMul": 8}, _BIAS),
+    _matrix("matrix-add", {"MatMul": 3}, _BIAS, ("Relu", "BatchNormalization")),
     _matrix("gemm-affine", {"Gemm": 1}, Use(("Add", "Mul", "Relu"), style="bias")),
     _matrix("gemm-normalization", {"Gemm": 4}, "BatchNormalization"),
-    _matrix(
-        "gemm-reshape-affine", {"Gemm": 8}, _REGROUPED, _AFFINE, *_branch("Gemm", _REGROUPED, _AFFINE) * 2
-    ),
+    _matrix("gemm-reshape-affine", {"Gemm": 12}, _REGROUPED, _AFFINE),
     _stack("matmul-shared", {"MatMul": 2}, _BIAS, Use(_OTHER_USERS, reads=(0,))),
     _matrix("gemm-shared", {"Gemm": 2}, _REGROUPED, _AFFINE, Use(_OTHER_USERS, reads=(0,))),
     _matrix("gemm-reshape-shared", {"Gemm": 2}, _REGROUPED, _AFFINE, Use(_OTHER_USERS, reads=(1,))),

@@ -50,7 +50,7 @@ class Pattern:
 
     Exactly one step must be a dict. That is the main step, which draws the input's shape. `ranks` are
     the input's, where those of the main op or of the sizes will not do. `since` is the opset from which
-    optimizers rewrite the pattern. It is drawn at older ones only on request.
+    optimizers rewrite the pattern. It is drawn at older ones less often.
     """
 
     def __init__(

@@ -16,7 +16,7 @@ _NOT_QUITE_WHOLE = ("", "", "start", "start", "end", "end", "end", *["step"] * 3
 """What keeps a Slice of a whole axis from doing nothing, if anything does."""
 _NOT_QUITE_A_HALF = (*[""] * 8, "axis", "axis", "cut", "cut", "end", "end", "second axis")
 """What keeps the first of two Slices from taking just one half of the last axis, if anything does."""
-_NOT_QUITE_THE_REST = (*[""] * 9, "outer bound", "outer bound", "cut", "cut", "axis", "step")
+_NOT_QUITE_THE_REST = (*[""] * 9, "outer bound", "outer bound", "cut", "cut", "axis", "axis", "step")
 """What keeps the second of two Slices from taking just the rest of an axis, if anything does."""
 
 
