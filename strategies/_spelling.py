@@ -63,7 +63,7 @@ def spelt(choices: Choices, plan: Plan) -> Plan:
     symbolic = choices.chance(65 if reads_sizes else symbolic_percent)
     spelling = Spelling(
         value_info=choices.pick(_VALUE_INFOS),
-        empty_names=choices.chance(5),
+        empty_names=choices.chance(7),
         explicit_defaults=choices.chance(8),
     )
     if symbolic:

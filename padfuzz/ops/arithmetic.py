@@ -299,7 +299,7 @@ def _draw_shape_like_the_channels(choices: Choices, x: Shape) -> Shape:
     """Draws the shape of a constant along the channels, or along another axis that is as long."""
     as_long = [axis for axis, size in enumerate(x) if size == x[1] > 1 and axis != 1]
     axis = choices.pick(as_long) if as_long and choices.chance(75) else 1
-    return _at_rank((x[axis], *[1] * (len(x) - axis - 1)), choices.pick((0, 0, len(x))))
+    return _at_rank((x[axis], *[1] * (len(x) - axis - 1)), choices.pick((0, 0, len(x) - 1, len(x))))
 
 
 def fitted_constant(step: Step, x: Tensor, slot: int = 1) -> Step:

@@ -24,7 +24,11 @@ def _same(ops: Ops, *reads: int) -> Use:
 
 BLOCKS = (
     _block("window-affine", {"Conv": 30, "ConvTranspose": 4, "AveragePool": 1, "MaxPool": 1}, _AFFINE),
-    _block("conv-arithmetic", {"Conv": 14}, Use(("Mul", "Mul", "Add", "Sub", "Sub"), style="along an axis")),
+    _block(
+        "conv-arithmetic",
+        {"Conv": 11, "ConvTranspose": 4},
+        Use(("Mul", "Mul", "Add", "Sub", "Sub"), style="along an axis"),
+    ),
     _block(
         "window-neighbour",
         {"Conv": 7, "ConvTranspose": 2, "MaxPool": 2, "AveragePool": 2, "Resize": 1},

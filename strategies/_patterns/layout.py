@@ -21,8 +21,8 @@ def _nearly_nothing(ops: Ops) -> Use:
 
 
 _IDLE = (
-    Pattern("slice-whole", Use({"Slice": 8}, style="whole"), ranks=_LOW_RANKS, since=10),
-    Pattern("slice-whole-read", Use({"Slice": 3}, style="whole"), _READERS, ranks=_LOW_RANKS, since=10),
+    Pattern("slice-whole", Use({"Slice": 7}, style="whole"), ranks=_LOW_RANKS, since=10),
+    Pattern("slice-whole-read", Use({"Slice": 5}, style="whole"), _READERS, ranks=_LOW_RANKS, since=10),
     Pattern(
         "idle",
         _nearly_nothing({"Pad": 3, "Concat": 3, "Reshape": 3, "Expand": 3, "Transpose": 2, "Split": 1}),
@@ -46,7 +46,7 @@ _IDLE = (
 )
 """Nodes that may do nothing."""
 _SLICES = (
-    Pattern("slice-halves", Use({"Slice": 20}, style="part"), _HALF, ranks=(1, 2, 2, 2), since=18),
+    Pattern("slice-halves", Use({"Slice": 24}, style="part"), _HALF, ranks=(1, 2, 2, 2), since=18),
     Pattern("slice-slice", "Slice", {"Slice": 7}, ranks=(2, 2, 2, 4), since=10),
     Pattern("slice-slice-slice", "Slice", "Slice", {"Slice": 1}, ranks=(2, 4, 5)),
     Pattern(

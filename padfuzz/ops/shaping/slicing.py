@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from padfuzz.model.plan import STORAGES, Step
+from padfuzz.model.plan import Step
 from padfuzz.ops.core.base import Attrs, Choices, Op, StepRequest
 from padfuzz.ops.shaping.family import NEGATIVE_AXES_SINCE, TO_THE_END, shuffled
 
@@ -14,9 +14,9 @@ STEPS_SINCE = 10
 # In these tables, an option that is listed twice is twice as likely.
 _NOT_QUITE_WHOLE = ("", "", "start", "start", "end", "end", "end", *["step"] * 3, "backwards", "backwards")
 """What keeps a Slice of a whole axis from doing nothing, if anything does."""
-_NOT_QUITE_A_HALF = (*[""] * 8, "axis", "axis", "cut", "cut", "end", "end", "second axis")
+_NOT_QUITE_A_HALF = (*[""] * 8, *["axis"] * 4, *["cut"] * 3, "end", "end", "second axis")
 """What keeps the first of two Slices from taking just one half of the last axis, if anything does."""
-_NOT_QUITE_THE_REST = (*[""] * 9, "outer bound", "outer bound", "cut", "cut", "axis", "axis", "step")
+_NOT_QUITE_THE_REST = (*[""] * 12, "outer bound", "outer bound", "cut", "cut", *["axis"] * 3, "step")
 """What keeps the second of two Slices from taking just the rest of an axis, if anything does."""
 
 
@@ -136,7 +136,7 @@ def _draw_first_part(choices: Choices, request: StepRequest) -> Attrs:
     other_axes = [axis for axis in _long_axes(request) if axis != len(shape) - 1]
     axis = choices.pick(other_axes) if other_axes and (flaw == "axis" or shape[-1] == 1) else len(shape) - 1
     # Bounds that would halve the last axis fool a rewrite that does not look at the axis.
-    size = shape[-1] if 1 < shape[-1] < 2 * shape[axis] and choices.chance(70) else shape[axis]
+    size = shape[-1] if 1 < shape[-1] < 2 * shape[axis] and choices.chance(85) else shape[axis]
     cut = max(1, size // 2)
     if flaw == "cut":
         cut = choices.pick([at for at in (cut + 1, cut - 1) if 0 < at < min(size, shape[axis])] or [cut])
@@ -198,11 +198,4 @@ def _draw_attributes(choices: Choices, request: StepRequest) -> Attrs:
 
 def draw_slice(choices: Choices, op: Op, request: StepRequest) -> Step:
     """Draws a Slice. A pattern may ask for the style "whole" or "part"."""
-    step = request.step(op, _draw_attributes(choices, request))
-    is_rewritten = request.style in ("whole", "part") or _is_in_a_row(request)
-    if is_rewritten and request.opset >= STEPS_SINCE and request.constants == STORAGES[0]:
-        # A rewrite must know all four operands, and the spelling of a graph seldom singles out each of them.
-        slots = [slot for slot, name in enumerate(OPERANDS, 1) if name in step.attrs]
-        if choices.chance(15):
-            return step.with_storages(dict.fromkeys(slots, STORAGES[0]) | {choices.pick(slots): "input"})
-    return step
+    return request.step(op, _draw_attributes(choices, request))
