@@ -9,7 +9,8 @@ from uv import find_uv_bin
 ROOT = Path(__file__).parent.parent
 ORDER = """
     errors model ops plans interpreter strategies targets isolation environments graphs intake judge reduce
-    like triage store campaign audit commands export reports config saving checking cli pytest_plugin
+    like triage store campaign audit against commands export reports config saving checking cli
+    pytest_plugin
 """
 
 

@@ -135,11 +135,11 @@ class NodeGroup:
         """The same nodes on made-up data of the real data's shape and scale, once for each pattern."""
         case = self.network.case._replace(nodes=[self.network.nodes[i] for i in self.nodes])
         roles = roles_in(case)
-        names = [name for name in self.inputs if _is_data(self.values[name], name in roles)]
+        names = [name for name in self.inputs if is_probe_data(self.values[name], name in roles)]
         if not names:
             return
         for pattern in patterns:
-            data = {name: _probe_data(self.values[name], pattern, shift) for shift, name in enumerate(names)}
+            data = {name: probe_data(self.values[name], pattern, shift) for shift, name in enumerate(names)}
             yield NodeGroup(self.evaluation, self.nodes, data)
 
 
@@ -164,7 +164,7 @@ def _runnable(group: NodeGroup) -> RunnableModel:
     return RunnableModel(model, feeds, elements, strict=evaluation.strict, parent=parent)
 
 
-def _is_data(x: np.ndarray, has_role: bool) -> bool:
+def is_probe_data(x: np.ndarray, has_role: bool) -> bool:
     """Whether a probe may replace a value, which must not be a shape, an index, a scale or a zero point.
 
     `has_role` says that it leads to such an operand. Then it is data only if it is more than a vector.
@@ -175,7 +175,7 @@ def _is_data(x: np.ndarray, has_role: bool) -> bool:
     return is_numeric and x.size > 0 and x.ndim >= least_rank
 
 
-def _probe_data(x: np.ndarray, pattern: str, shift: int) -> np.ndarray:
+def probe_data(x: np.ndarray, pattern: str, shift: int) -> np.ndarray:
     """An array like `x` with a data pattern, rotated by `shift` so that two inputs are not equal."""
     data = np.roll(Tensor(x.shape, x.dtype.name, pattern).array(), shift)
     if x.dtype.kind != "f":

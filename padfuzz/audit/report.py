@@ -12,6 +12,8 @@ from padfuzz.judge.verdict import Oracle
 
 UNSUPPORTED = "unsupported"
 """The `kind` of a row for nodes that a target declines."""
+INTERFACE = "interface"
+"""The `kind` of a row for an input or output that the file given to `--against` declares otherwise."""
 
 
 class Evidence(StrEnum):
@@ -65,6 +67,9 @@ class Affected(msgspec.Struct, kw_only=True):
     nodes: list[str]
     places: list[list[str]]
     """The same nodes, in groups: each has the fewest that go wrong together."""
+    nodes_in_model: list[str] = []
+    nodes_in_against: list[str] = []
+    """With `--against`, the same nodes by the file that has them."""
     target: str
     finding: str | None
     """Null if it is no bug of the target's, or time ran out before the cause was known."""
@@ -188,6 +193,8 @@ class ModelReport(Report, kw_only=True):
     """The report of `audit` or `repro`."""
 
     model: str = ""
+    against: str | None = None
+    """The name of the file that it was compared with. That file then stands in for the one target."""
     nodes: int = 0
     judged_nodes: int = 0
     """Those with a verdict on at least one target. Neither count has the constants."""

@@ -66,7 +66,7 @@ def _shapes(inputs: Feeds) -> list[tuple[int, ...]]:
     return [x.shape for x in inputs.values()]
 
 
-def _finite(inputs: Feeds) -> Feeds:
+def finite_copy(inputs: Feeds) -> Feeds:
     """The inputs with 0 in place of each infinity and NaN."""
     return {name: x if is_finite(x) else np.where(np.isfinite(x), x, 0) for name, x in inputs.items()}
 
@@ -210,7 +210,7 @@ class AuditRun:
 
         The spec leaves so much open about those that they would excuse any fault.
         """
-        copies = [_finite(inputs) for inputs in sets if not all(map(is_finite, inputs.values()))]
+        copies = [finite_copy(inputs) for inputs in sets if not all(map(is_finite, inputs.values()))]
         if copies:
             self.report.notices.append(
                 "The inputs are not finite, so they were also tried with 0 in those elements."

@@ -24,6 +24,15 @@ _SECONDS_PER_TARGET = 300.0
 # The end of `--time` is kept for writing the result: this many seconds, or this share if that is less.
 _CLOSING_SECONDS = 2.0
 _CLOSING_SHARE = 0.2
+_TARGET_OPTIONS = {
+    "targets": "--target",
+    "out": "--repair",
+    "corpus": "--corpus",
+    "latent": "--latent",
+    "strict": "--strict",
+    "timeout": "--timeout",
+}
+"""By their parameters, the options of `audit` that are about targets."""
 
 
 def _model_options(command: options.Command) -> options.Command:
@@ -61,6 +70,11 @@ def _model_options(command: options.Command) -> options.Command:
     )
 
 
+def _deadline(started: float, seconds: float) -> float:
+    """When the work must end, so that the result is written within `--time`."""
+    return started + seconds - min(_CLOSING_SECONDS, _CLOSING_SHARE * seconds)
+
+
 def _judge(
     report: ModelReport,
     command: Callable[[AuditRun], None],
@@ -96,7 +110,7 @@ def _judge(
         spec.interpreter()  # This installs a release that is missing, which does not count against --time.
     started += time.time() - before_installing
     seconds = seconds or _SECONDS_PER_TARGET * len(specs)
-    deadline = started + seconds - min(_CLOSING_SECONDS, _CLOSING_SHARE * seconds)
+    deadline = _deadline(started, seconds)
     with session.interrupt_on_sigterm(), AuditProgress() as bar:
         try:
             with alarm_at(deadline):
@@ -113,6 +127,58 @@ def _judge(
     report.model = path.name or str(path)
     report.seconds = round(time.time() - started, 2)
     report.notices = list(dict.fromkeys(report.notices))  # Each once.
+
+
+def _compare_files(
+    report: ModelReport,
+    other: Path,
+    started: float,
+    *,
+    path: Path,
+    inputs: tuple[str, ...],
+    shapes: tuple[str, ...],
+    run_script: bool,
+    seconds: float | None,
+    **_: Any,
+) -> None:
+    """Reads two models and compares them, within `--time`. The arguments are as for `_judge`."""
+    from padfuzz import intake
+    from padfuzz.against.reading import read_as_written
+    from padfuzz.audit.run import alarm_at
+    from padfuzz.cli import session
+    from padfuzz.commands.against import ModelFiles, against
+    from padfuzz.isolation.worker import OutOfTime
+    from padfuzz.judge.process import printable
+    from padfuzz.reports.progress import AuditProgress
+
+    names = (path.name, other.name)
+    if not all(names) or path.name == other.name:
+        names = (str(path), str(other))
+    report.model, report.against = map(printable, names)
+    deadline = _deadline(started, seconds or _SECONDS_PER_TARGET)
+    notices: list[str] = []
+    with session.interrupt_on_sigterm(), AuditProgress() as bar:
+        try:
+            with alarm_at(deadline):
+                submission = intake.load(path, inputs, shapes, run_script, realistic=True)
+                # A script is not run twice, since it may make other weights each time.
+                original = submission.as_written if run_script else read_as_written(path, False, [])
+                files = ModelFiles(submission, original, read_as_written(other, run_script, notices))
+        except OutOfTime:
+            raise PadfuzzError("Time ran out before the models were read. Give a longer --time.") from None
+        report.notices += [*submission.notices, *(f"{report.against}: {notice}" for notice in notices)]
+        against(report, files, deadline, bar.show)
+    report.seconds = round(time.time() - started, 2)
+
+
+def _refuse_target_options() -> None:
+    """Raises a usage error if an option was typed that has no meaning beside `--against`."""
+    for name, flag in _TARGET_OPTIONS.items():
+        if options.is_on_command_line(name):
+            raise click.UsageError(
+                f"{flag} cannot be used with --against, which compares two files on plain onnxruntime and "
+                f"tests no target. Audit either file by itself to use {flag}."
+            )
 
 
 def _audit_corpus(folder: Path | None) -> Corpus:
@@ -132,6 +198,13 @@ def _audit_corpus(folder: Path | None) -> Corpus:
 
 @click.command()
 @_model_options
+@click.option(
+    "--against",
+    "other",
+    type=click.Path(path_type=Path),
+    metavar="OTHER.onnx",
+    help="Test no target, but say whether this file is the same model, and where they part.",
+)
 @click.option("--latent", is_flag=True, help="Fail also on a fault that needs data which cannot occur.")
 @click.option(
     "--repair",
@@ -143,17 +216,31 @@ def _audit_corpus(folder: Path | None) -> Corpus:
 @click.option("--corpus", type=options.FOLDER, help="Save the findings here.  [default: none is saved]")
 @options.reports
 def audit(
-    latent: bool, out: Path | None, corpus: Path | None, reports: Path, as_json: bool, **settings: Any
+    other: Path | None,
+    latent: bool,
+    out: Path | None,
+    corpus: Path | None,
+    reports: Path,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Say which nodes of a model go wrong on which target, and how to avoid it.
 
     Exit status: 1 if a fault is reproduced, known or not; 3 if the model could not be judged.
+    With --against, 1 if the files differ.
     """
     started = time.time()  # The imports take a while, and count against --time.
     from padfuzz.audit.report import ModelReport
     from padfuzz.cli import session
     from padfuzz.commands.audit import audit
     from padfuzz.store.files import writable_folder
+
+    if other is not None:
+        _refuse_target_options()
+        writable_folder(reports, "reports")
+        report = ModelReport(command="audit")
+        _compare_files(report, other, started, **settings)
+        session.finish(report, as_json, reports)
 
     repair_file = RepairFile(out, settings["path"]) if out else None
     writable_folder(reports, "reports")

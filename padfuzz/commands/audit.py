@@ -14,7 +14,7 @@ from padfuzz.intake import Submission
 _LARGE_INPUT = 10_000  # elements; from here on, each further set costs as much as all the probes
 
 
-def _input_sets(submission: Submission) -> list[Feeds]:
+def input_sets(submission: Submission) -> list[Feeds]:
     """The sets of inputs to judge, in order. Large made-up inputs get only two."""
     sets = submission.input_sets
     if not submission.has_made_up_inputs:
@@ -30,7 +30,7 @@ def _stages(audit_run: AuditRun, out: Path | None) -> Iterator[Stage]:
     """The stages of an audit. Those likeliest to find a fault come first, in case time runs out."""
     submission = audit_run.submission
     checkers = audit_run.checkers
-    sets = audit_run.with_finite_copies(_input_sets(submission))
+    sets = audit_run.with_finite_copies(input_sets(submission))
     # Every set that the user gave comes before the probes, but only one that was made up.
     first = 1 if submission.has_made_up_inputs else len(sets)
     for inputs in (*sets[:first], *submission.other_size):

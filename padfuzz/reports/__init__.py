@@ -6,7 +6,7 @@ A report is turned into a `Document` of sections and tables once, and each write
 |---|---|
 | the kinds of section, table and text that there are | `document` |
 | what a run, a sweep or a comparison says | `contents`, and `coverage` for the page's further sections |
-| what an audit says | `audit_contents` |
+| what an audit says | `audit_contents`, and `against_contents` for two files |
 | the tables of targets, findings and gaps | `tables` |
 | how a document looks | `terminal`, `summary` (Markdown), `page` (HTML) |
 | the JUnit file | `junit` |

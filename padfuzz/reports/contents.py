@@ -8,6 +8,7 @@ from collections import Counter
 from padfuzz.audit.report import ModelReport
 from padfuzz.campaign.report import FAILING, Comparison, Report
 from padfuzz.reports import coverage, tables, variants
+from padfuzz.reports.against_contents import against_document
 from padfuzz.reports.audit_contents import audit_document
 from padfuzz.reports.document import (
     Bullets,
@@ -32,7 +33,7 @@ from padfuzz.reports.unreached import unreached_sections
 def document_of(report: Report) -> Document:
     """Makes the document for the report of any command."""
     if isinstance(report, ModelReport):
-        return audit_document(report)
+        return against_document(report) if report.against else audit_document(report)
 
     sections = [tables.targets_section(report), *variants.sections(report)]
     sections += [_findings_section(report), _sweep_section(report)]

@@ -1,0 +1,278 @@
+"""Following the rewritten model node by node, and pairing its tensors with the original's.
+
+Where a tensor agrees with its counterpart within rounding, it is replaced by the original's value. So
+rounding does not add up from layer to layer, and a small change stands out even in a deep quantized model,
+in whose outputs rounding alone would hide it.
+
+Two nodes are *twins* if they have the same op, attributes and constants, and their other operands are
+counterparts. Twins add no difference of their own, and only hand on the one that they are given.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from padfuzz.against.closeness import (
+    Closeness,
+    Computation,
+    are_comparable,
+    converted,
+    is_nearly_equal,
+    measured_closeness,
+    relative_error,
+)
+from padfuzz.against.counterparts import CounterpartFinder
+from padfuzz.against.execution import ModelRunner, RunFailed
+from padfuzz.graphs.declarations import Feeds
+from padfuzz.judge.rounding import is_plainly_close
+
+_MEASURED_NODES = 24  # No fusion takes more. Over more, the rounding of 8 bits would admit any value.
+_CANCELLED = 1e-3
+"""A difference that twins shrink by this factor in one step is cancelled, as a bias is by a normalization.
+One that they shrink less is only diluted, as by an average, and is followed further."""
+_HANDED_ON = 0.1  # Nodes that are no twins may make up for a difference, so they must keep this much of it.
+_LAST_BITS = 4  # units in the last place. A difference that has faded to this is followed no further.
+_MOST_TIES = 0.25  # of quantized elements. An average of four has ties in that many, and no op has more.
+
+
+class Pairing(NamedTuple):
+    """A tensor of the rewritten model, as it compares with its counterpart in the original."""
+
+    counterpart: str
+    closeness: Closeness
+    error: float
+    """Their `relative_error`, before the one was replaced by the other."""
+    is_twin: bool
+
+    @property
+    def agrees(self) -> bool:
+        """Whether the two are equal within rounding."""
+        return self.closeness is Closeness.ROUNDING
+
+
+def _node_key(runner: ModelRunner, i: int, values: Feeds, names: Mapping[str, str]) -> Hashable:
+    """A key that twins share. `names` gives the original's name for each operand that is no constant."""
+    network = runner.network
+    operands: list[Hashable] = []
+    for x in network.reads[i]:
+        if x in network.constants:
+            operands.append(runner.digest(x, values))
+        else:
+            operands.append((names.get(x), values[x].dtype.name if x in values else None))
+    return runner.operation(i), tuple(operands)
+
+
+class Lockstep:
+    """Both models on the same data, with their tensors paired.
+
+    `original_values` and `own_values` are what each model computes by itself. The second may lack the values
+    of nodes, which are then run one by one. The tensors in `given` are paired from the start.
+    """
+
+    def __init__(
+        self,
+        original: ModelRunner,
+        rewritten: ModelRunner,
+        original_values: Feeds,
+        own_values: Feeds,
+        given: Mapping[str, str],
+    ) -> None:
+        self.original = original
+        self.rewritten = rewritten
+        self.original_values = original_values
+        self.own_values = own_values
+        self.values = dict(own_values)
+        """The rewritten model's values, with the original's in place of those that agree."""
+        self.pairings: dict[str, Pairing] = {}
+        """By the name of each rewritten tensor that has a counterpart."""
+        self.agreeing = set[str]()
+        """The rewritten tensors that agree with their counterparts."""
+        self.original_agreeing = set[str]()
+        """Those counterparts."""
+        self.failed_node: int | None = None
+        """The rewritten node that could not be run. Those after it were not followed."""
+        self._counterparts: dict[str, str] = {}
+        self._replaced = set[str]()
+        """The tensors that are no longer as in `own_values`."""
+        self._finder = CounterpartFinder(original.network, original_values)
+        self._twins: dict[Hashable, list[int]] = {}
+        own_names = {name: name for name in original.network.needed_values}
+        for i in original.network.live:
+            self._twins.setdefault(_node_key(original, i, original_values, own_names), []).append(i)
+        for name, counterpart in given.items():
+            self._record(name, Pairing(counterpart, Closeness.ROUNDING, 0.0, is_twin=True))
+        for i in sorted(rewritten.network.needed):
+            try:
+                self._follow(i)
+            except RunFailed:
+                self.failed_node = i
+                break
+
+    def _follow(self, i: int) -> None:
+        """Computes the outputs of one rewritten node, and pairs them."""
+        network = self.rewritten.network
+        outputs = network.writes[i]
+        if network.constants.issuperset(outputs):
+            self._compute(i)
+            return
+        twin = self._twin_of(i)
+        if twin is not None and self.agreeing.issuperset(network.data_read(i)):
+            for name, counterpart in zip(outputs, twin, strict=True):
+                if name not in self.pairings:
+                    self._record(name, Pairing(counterpart, Closeness.ROUNDING, 0.0, is_twin=True))
+            return
+        self._compute(i)
+        for position, name in enumerate(outputs):
+            if name in self.pairings or name not in self.values:
+                continue
+            if twin is not None and twin[position] in self.original_values:
+                self._record(name, self._pair_twins(i, name, twin[position]))
+            elif (found := self._counterpart_of(i, name)) is not None:
+                self._record(name, self._pair_others(i, name, found))
+
+    def _compute(self, i: int) -> None:
+        runner = self.rewritten
+        is_known = all(name in self.values for name in runner.tensors_of([i]))
+        if not is_known or not self._replaced.isdisjoint(runner.network.reads[i]):
+            self._replaced.update(runner.network.writes[i])
+            if self.pairings.keys().isdisjoint(runner.network.writes[i]):
+                self.values |= runner.run_nodes([i], self.values)
+
+    def _record(self, name: str, pairing: Pairing) -> None:
+        self.pairings[name] = pairing
+        self._counterparts[name] = pairing.counterpart
+        if not pairing.agrees:
+            return
+        self.agreeing.add(name)
+        self.original_agreeing.add(pairing.counterpart)
+        value = self.original_values.get(pairing.counterpart)
+        own = self.own_values.get(name)
+        if value is not None:
+            self.values[name] = converted(value, self.values.get(name, value))
+        if value is not None and own is not None and relative_error(own, self.values[name]) == 0:
+            self._replaced.discard(name)
+        else:
+            self._replaced.add(name)
+
+    def _is_shared_output(self, name: str) -> bool:
+        """Whether both models have this output. Then it can have no other counterpart than its namesake."""
+        return name in self.rewritten.network.outputs and name in self.original.network.outputs
+
+    def _twin_of(self, i: int) -> list[str] | None:
+        """The outputs of a rewritten node's twin, if it has one."""
+        outputs = self.rewritten.network.writes[i]
+        key = _node_key(self.rewritten, i, self.values, self._counterparts)
+        twins = [self.original.network.writes[j] for j in self._twins.get(key, ())]
+        if i in self.rewritten.network.random:  # Two random nodes are not the same for being alike.
+            twins = [twin for twin in twins if self.original_agreeing.isdisjoint(twin)]
+        for twin in sorted(twins, key=lambda twin: twin != outputs):
+            if not any(self._is_shared_output(y) and y != x for y, x in zip(outputs, twin, strict=True)):
+                return twin
+        return None
+
+    def _counterpart_of(self, i: int, name: str) -> str | None:
+        """The counterpart of an output of a node that has no twin. A name may have a new meaning."""
+        if self._is_shared_output(name):
+            return name
+        network = self.rewritten.network
+        op, y = network.nodes[i].op, self.values[name]
+        taken = set(self._counterparts.values())
+        alike = self._finder.by_value(name, op, y, taken)
+        if alike is not None and is_nearly_equal(self.original_values[alike], y):
+            return alike
+        namesake = self._finder.by_name(name, op, y)
+        if name not in network.data_values:
+            return namesake  # Any two shapes resemble each other.
+        if alike is not None and alike not in taken:
+            return alike
+        operands = [self._counterparts[x] for x in network.data_read(i) if x in self._counterparts]
+        return self._finder.by_place(name, op, operands, network.writes[i].index(name), taken) or namesake
+
+    def _incoming(self, i: int) -> tuple[Closeness, float]:
+        """The closeness and the error of a node's operand that is furthest from its counterpart."""
+        operands = [self.pairings[x] for x in self.rewritten.network.data_read(i) if x in self.pairings]
+        differing = [(pairing.closeness, pairing.error) for pairing in operands if not pairing.agrees]
+        return max(differing, default=(Closeness.ROUNDING, 0.0))
+
+    def _pair_twins(self, i: int, name: str, counterpart: str) -> Pairing:
+        """Compares the outputs of twins whose operands differ."""
+        a, b = self.original_values[counterpart], self.values[name]
+        error = relative_error(a, b)
+        closeness, incoming = self._incoming(i)
+        if a.dtype == b.dtype and is_nearly_equal(a, b):
+            faded = error == 0 or error <= _LAST_BITS * np.finfo(a.dtype).eps
+            if faded or error <= _CANCELLED * incoming or closeness is Closeness.UNCLEAR:
+                closeness = Closeness.ROUNDING
+        elif closeness is Closeness.APART and error <= _CANCELLED * incoming:
+            measured = self._measure(name, counterpart)
+            if measured is Closeness.ROUNDING and a.dtype == b.dtype and a.dtype.kind == "f":
+                closeness = measured
+        return Pairing(counterpart, closeness, error, is_twin=True)
+
+    def _pair_others(self, i: int, name: str, counterpart: str) -> Pairing:
+        """Compares the outputs of nodes that are no twins."""
+        a, b = self.original_values[counterpart], self.values[name]
+        error = relative_error(a, b)
+        closeness = Closeness.ROUNDING if is_nearly_equal(a, b) else self._measure(name, counterpart)
+        if closeness is None:
+            inherited, incoming = self._incoming(i)
+            if a.dtype == b.dtype and a.dtype.kind == "f" and a.shape == b.shape and is_plainly_close(a, b):
+                closeness = Closeness.ROUNDING
+            elif inherited is Closeness.APART and error >= _HANDED_ON * incoming:
+                closeness = Closeness.APART
+            else:
+                closeness = Closeness.UNCLEAR
+        return Pairing(counterpart, closeness, error, is_twin=False)
+
+    def computations(self, name: str, counterpart: str) -> tuple[Computation, Computation]:
+        """How the original and the rewritten model compute two tensors from the last ones that agree."""
+        before = self.original.nodes_behind(counterpart, self.original_agreeing)
+        after = self.rewritten.nodes_behind(name, self.agreeing)
+        return (
+            Computation(self.original, before, self.original_values, counterpart),
+            Computation(self.rewritten, after, self.values, name),
+        )
+
+    def next_in_original(self, i: int) -> set[int]:
+        """The original nodes that stand in the place of a rewritten node which could not be run."""
+        original, network = self.original.network, self.rewritten.network
+        namesakes = [name for name in network.writes[i] if name in original.producers]
+        if namesakes:
+            return set(self.original.nodes_behind(namesakes[0], self.original_agreeing))
+        nodes = self.rewritten.nodes_behind(network.writes[i][0], self.agreeing)
+        operands = [self._counterparts[x] for x in network.inputs_of(nodes) if x in self.agreeing]
+        readers = {j for name in operands for j in original.consumers(name)}
+        return {j for j in readers if self.original_agreeing.isdisjoint(original.writes[j])}
+
+    def _measure(self, name: str, counterpart: str) -> Closeness | None:
+        """The closeness of two tensors by measured rounding, or None if too many nodes lead to them."""
+        sides = before, after = self.computations(name, counterpart)
+        if any(not side.runner.network.random.isdisjoint(side.nodes) for side in sides):
+            return Closeness.UNCLEAR
+        if max(len(before.nodes), len(after.nodes)) > _MEASURED_NODES:
+            return None
+        if not are_comparable(before.array, after.array):
+            return Closeness.APART
+        closeness = measured_closeness(before, after)
+        if closeness is not Closeness.APART and _is_requantized(before, after):
+            return Closeness.APART
+        return closeness
+
+
+def _is_requantized(before: Computation, after: Computation) -> bool:
+    """Whether quantized tensors differ by more than their ties, though by no more than a step or two.
+
+    A fusion rounds a few elements the other way. A new scale or zero point moves many. And one op that is
+    given the same data has no reason to round otherwise.
+    """
+    a, b = before.array, after.array
+    if a.dtype.kind not in "iu" or a.itemsize > 1 or math.isinf(relative_error(a, b)):
+        return False
+    if len(before.nodes) != 1 or len(after.nodes) != 1:
+        # In a small tensor, a large share may be chance.
+        return int((a != b).sum()) > _MOST_TIES * a.size + math.sqrt(a.size)
+    return before.runner.network.nodes[before.nodes[0]].op == after.runner.network.nodes[after.nodes[0]].op
