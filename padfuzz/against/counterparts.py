@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Set
 
 import numpy as np
 
@@ -38,6 +38,13 @@ def _sample(x: np.ndarray) -> np.ndarray:
     return x.flat[np.arange(_SAMPLE) * x.size // _SAMPLE]
 
 
+def neighbouring_ops(network: Network, name: str) -> tuple[str, ...]:
+    """The op that computes a tensor, or "" for an input, and then those that read it."""
+    i = network.producers.get(name)
+    readers = sorted(network.nodes[j].op for j in network.consumers(name))
+    return ("" if i is None else network.nodes[i].op, *readers)
+
+
 class CounterpartFinder:
     """The tensors of the original model, to be looked up by value, by name or by their place in the graph."""
 
@@ -50,19 +57,31 @@ class CounterpartFinder:
                 self._by_shape[values[name].shape].append(name)
 
     def _op_of(self, name: str) -> str:
-        i = self._network.producers.get(name)
-        return "" if i is None else self._network.nodes[i].op
+        return neighbouring_ops(self._network, name)[0]
 
-    def by_value(self, name: str, op: str, y: np.ndarray, taken: Collection[str]) -> str | None:
-        """The tensor that is most like `y`, which the op `op` computes under this name, if any resembles it.
+    def _copies(self, name: str) -> set[str]:
+        """A tensor, and those after it that are equal to it, such as its sum with a bias of zeros."""
+        network, values = self._network, self._values
+        found = {name}
+        pending = [name] if name in values else []
+        while pending:
+            for y in network.written_by(network.consumers(pending.pop())) - found:
+                if y in values and np.array_equal(values[name], values[y]):
+                    found.add(y)
+                    pending.append(y)
+        return found
 
-        Of equal ones, that of the same name is preferred, then one that is not `taken`, then one of that op.
+    def by_value(self, name: str, ops: tuple[str, ...], y: np.ndarray, taken: Collection[str]) -> str | None:
+        """The tensor that is most like `y`, which has this name and these `neighbouring_ops`, if any is.
+
+        Of equal ones, the best is one that is not `taken`, then one with those readers, that name or that op.
         """
         values = self._values
         sample = _sample(y)
 
-        def rank(candidate: str, a: np.ndarray, b: np.ndarray) -> tuple[float, bool, bool, bool]:
-            return dissimilarity(a, b), candidate != name, candidate in taken, self._op_of(candidate) != op
+        def rank(x: str, a: np.ndarray, b: np.ndarray) -> tuple[float, bool, bool, bool, bool]:
+            around = neighbouring_ops(self._network, x)
+            return dissimilarity(a, b), x in taken, around[1:] != ops[1:], x != name, around[0] != ops[0]
 
         candidates = [x for x in self._by_shape[y.shape] if are_comparable(values[x], y)]
         candidates.sort(key=lambda x: rank(x, _sample(values[x]), sample))
@@ -76,18 +95,31 @@ class CounterpartFinder:
             return None
         return name if self._op_of(name) == op or are_comparable(self._values[name], y) else None
 
-    def by_place(
-        self, name: str, op: str, operands: Collection[str], position: int, taken: Collection[str]
-    ) -> str | None:
-        """An output of a node that reads these operands: that of this name, or else the only one of this op.
+    def follows(self, name: str, earlier: Collection[str]) -> bool:
+        """Whether a tensor is computed from one of these, and none of these from it."""
+        reached_from = self._network.reached_from
+        return name in reached_from(earlier) and reached_from([name]).isdisjoint(earlier)
 
-        `position` is that of the output among its node's.
-        """
-        network = self._network
-        readers = {i for x in operands for i in network.consumers(x)}
-        outputs = [y for i in readers for y in network.writes[i][position : position + 1]]
-        free = [y for y in outputs if y in self._values and y not in taken]
-        alike = [y for y in free if self._op_of(y) == op]
-        if name in alike or (name in free and not alike):
+    def by_place(
+        self, name: str, op: str, y: np.ndarray, operands: Set[str], taken: Collection[str]
+    ) -> str | None:
+        """An output of a node that reads these operands, if its name, its op or its shape singles one out."""
+        network, values = self._network, self._values
+        copies = {copy: x for x in sorted(operands) for copy in self._copies(x)}
+        readers = sorted({i for x in copies for i in network.consumers(x)})
+        outputs = [x for i in readers for x in network.writes[i] if x in values and x not in taken]
+        # As many elements in another shape are a new layout, which fusions often bring in.
+        free = [x for x in outputs if values[x].shape == y.shape or values[x].size != y.size]
+        of_op = [x for x in free if self._op_of(x) == op]
+        if name in of_op or (name in free and not of_op):
             return name
-        return alike[0] if len(alike) == 1 else None
+        of_shape = [x for x in free if are_comparable(values[x], y)]
+        in_place = [
+            x
+            for x in of_shape
+            if x not in copies and set(map(copies.get, network.data_read(network.producers[x]))) == operands
+        ]
+        for candidates in (of_op, [x for x in of_op if x in in_place], in_place):
+            if len(candidates) == 1:
+                return candidates[0]
+        return None

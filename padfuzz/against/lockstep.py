@@ -25,7 +25,7 @@ from padfuzz.against.closeness import (
     measured_closeness,
     relative_error,
 )
-from padfuzz.against.counterparts import CounterpartFinder
+from padfuzz.against.counterparts import CounterpartFinder, neighbouring_ops
 from padfuzz.against.execution import ModelRunner, RunFailed
 from padfuzz.graphs.declarations import Feeds
 from padfuzz.judge.rounding import is_plainly_close
@@ -64,6 +64,11 @@ def _node_key(runner: ModelRunner, i: int, values: Feeds, names: Mapping[str, st
         else:
             operands.append((names.get(x), values[x].dtype.name if x in values else None))
     return runner.operation(i), tuple(operands)
+
+
+def _has_faded(error: float, x: np.ndarray) -> bool:
+    """Whether a relative error in a tensor is nothing, or only in its last bits."""
+    return error == 0 or (x.dtype.kind == "f" and error <= _LAST_BITS * float(np.finfo(x.dtype).eps))
 
 
 class Lockstep:
@@ -181,21 +186,29 @@ class Lockstep:
         network = self.rewritten.network
         op, y = network.nodes[i].op, self.values[name]
         taken = set(self._counterparts.values())
-        alike = self._finder.by_value(name, op, y, taken)
+        alike = self._finder.by_value(name, neighbouring_ops(network, name), y, taken)
         if alike is not None and is_nearly_equal(self.original_values[alike], y):
             return alike
         namesake = self._finder.by_name(name, op, y)
         if name not in network.data_values:
             return namesake  # Any two shapes resemble each other.
-        if alike is not None and alike not in taken:
+        # A tensor may also resemble one that it is computed from, as in a residual block.
+        earlier = [self._counterparts[x] for x in self._paired_before(i)]
+        if alike is not None and alike not in taken and self._finder.follows(alike, earlier):
             return alike
-        operands = [self._counterparts[x] for x in network.data_read(i) if x in self._counterparts]
-        return self._finder.by_place(name, op, operands, network.writes[i].index(name), taken) or namesake
+        operands = {self._counterparts.get(x, "") for x in network.data_read(i)}
+        return self._finder.by_place(name, op, y, operands, taken) or namesake
+
+    def _paired_before(self, i: int) -> list[str]:
+        """The nearest tensors before a rewritten node that have counterparts."""
+        network = self.rewritten.network
+        nodes = self.rewritten.nodes_behind(network.writes[i][0], self.pairings)
+        return [name for name in network.inputs_of(nodes) if name in self.pairings]
 
     def _incoming(self, i: int) -> tuple[Closeness, float]:
-        """The closeness and the error of a node's operand that is furthest from its counterpart."""
-        operands = [self.pairings[x] for x in self.rewritten.network.data_read(i) if x in self.pairings]
-        differing = [(pairing.closeness, pairing.error) for pairing in operands if not pairing.agrees]
+        """The closeness and the error of the tensor before a node that is furthest from its counterpart."""
+        pairings = (self.pairings[name] for name in self._paired_before(i))
+        differing = [(pairing.closeness, pairing.error) for pairing in pairings if not pairing.agrees]
         return max(differing, default=(Closeness.ROUNDING, 0.0))
 
     def _pair_twins(self, i: int, name: str, counterpart: str) -> Pairing:
@@ -204,8 +217,7 @@ class Lockstep:
         error = relative_error(a, b)
         closeness, incoming = self._incoming(i)
         if a.dtype == b.dtype and is_nearly_equal(a, b):
-            faded = error == 0 or error <= _LAST_BITS * np.finfo(a.dtype).eps
-            if faded or error <= _CANCELLED * incoming or closeness is Closeness.UNCLEAR:
+            if _has_faded(error, a) or error <= _CANCELLED * incoming or closeness is Closeness.UNCLEAR:
                 closeness = Closeness.ROUNDING
         elif closeness is Closeness.APART and error <= _CANCELLED * incoming:
             measured = self._measure(name, counterpart)
@@ -217,15 +229,20 @@ class Lockstep:
         """Compares the outputs of nodes that are no twins."""
         a, b = self.original_values[counterpart], self.values[name]
         error = relative_error(a, b)
-        closeness = Closeness.ROUNDING if is_nearly_equal(a, b) else self._measure(name, counterpart)
-        if closeness is None:
-            inherited, incoming = self._incoming(i)
-            if a.dtype == b.dtype and a.dtype.kind == "f" and a.shape == b.shape and is_plainly_close(a, b):
-                closeness = Closeness.ROUNDING
-            elif inherited is Closeness.APART and error >= _HANDED_ON * incoming:
-                closeness = Closeness.APART
-            else:
-                closeness = Closeness.UNCLEAR
+        inherited, incoming = self._incoming(i)
+        is_handed_on = inherited is Closeness.APART and error >= _HANDED_ON * incoming
+        if is_nearly_equal(a, b):
+            # A difference that has faded to the size of rounding is not undone for passing through a fusion.
+            persists = is_handed_on and not _has_faded(error, a) and min(a.itemsize, b.itemsize) > 2
+            closeness = Closeness.APART if persists else Closeness.ROUNDING
+        elif (measured := self._measure(name, counterpart)) is not None:
+            closeness = measured
+        elif is_handed_on:
+            closeness = Closeness.APART
+        elif a.dtype == b.dtype and a.dtype.kind == "f" and is_plainly_close(a, b):
+            closeness = Closeness.ROUNDING
+        else:
+            closeness = Closeness.UNCLEAR
         return Pairing(counterpart, closeness, error, is_twin=False)
 
     def computations(self, name: str, counterpart: str) -> tuple[Computation, Computation]:
