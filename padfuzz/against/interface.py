@@ -48,6 +48,8 @@ def _inputs_differ(old: onnx.ValueInfoProto, new: onnx.ValueInfoProto) -> bool:
 
 def _outputs_differ(old: onnx.ValueInfoProto, new: onnx.ValueInfoProto) -> bool:
     """Whether two outputs contradict each other. One may say more, since optimizers infer shapes."""
+    if len({old.type.WhichOneof("value"), new.type.WhichOneof("value")} - {None}) > 1:
+        return True
     old_type, new_type = old.type.tensor_type.elem_type, new.type.tensor_type.elem_type
     if old_type and new_type and old_type != new_type:
         return True

@@ -35,11 +35,14 @@ _CANCELLED = 1e-3
 """A difference that twins shrink by this factor in one step is cancelled, as a bias is by a normalization.
 One that they shrink less is only diluted, as by an average, and is followed further."""
 _HANDED_ON = 0.1  # Nodes that are no twins may make up for a difference, so they must keep this much of it.
+_FAINT = 1e-3
+"""A difference that is handed on and is no larger might pass for rounding in a fusion, which has not undone
+it. A larger one may be the rounding of 8 bits, so that is measured."""
 _LAST_BITS = 4  # units in the last place. A difference that has faded to this is followed no further.
 _MOST_TIES = 0.25  # of quantized elements. An average of four has ties in that many, and no op has more.
 
 
-class Pairing(NamedTuple):
+class TensorPair(NamedTuple):
     """A tensor of the rewritten model, as it compares with its counterpart in the original."""
 
     counterpart: str
@@ -92,7 +95,7 @@ class Lockstep:
         self.own_values = own_values
         self.values = dict(own_values)
         """The rewritten model's values, with the original's in place of those that agree."""
-        self.pairings: dict[str, Pairing] = {}
+        self.pairings: dict[str, TensorPair] = {}
         """By the name of each rewritten tensor that has a counterpart."""
         self.agreeing = set[str]()
         """The rewritten tensors that agree with their counterparts."""
@@ -109,7 +112,7 @@ class Lockstep:
         for i in original.network.live:
             self._twins.setdefault(_node_key(original, i, original_values, own_names), []).append(i)
         for name, counterpart in given.items():
-            self._record(name, Pairing(counterpart, Closeness.ROUNDING, 0.0, is_twin=True))
+            self._record(name, TensorPair(counterpart, Closeness.ROUNDING, 0.0, is_twin=True))
         for i in sorted(rewritten.network.needed):
             try:
                 self._follow(i)
@@ -128,7 +131,7 @@ class Lockstep:
         if twin is not None and self.agreeing.issuperset(network.data_read(i)):
             for name, counterpart in zip(outputs, twin, strict=True):
                 if name not in self.pairings:
-                    self._record(name, Pairing(counterpart, Closeness.ROUNDING, 0.0, is_twin=True))
+                    self._record(name, TensorPair(counterpart, Closeness.ROUNDING, 0.0, is_twin=True))
             return
         self._compute(i)
         for position, name in enumerate(outputs):
@@ -147,7 +150,7 @@ class Lockstep:
             if self.pairings.keys().isdisjoint(runner.network.writes[i]):
                 self.values |= runner.run_nodes([i], self.values)
 
-    def _record(self, name: str, pairing: Pairing) -> None:
+    def _record(self, name: str, pairing: TensorPair) -> None:
         self.pairings[name] = pairing
         self._counterparts[name] = pairing.counterpart
         if not pairing.agrees:
@@ -211,7 +214,7 @@ class Lockstep:
         differing = [(pairing.closeness, pairing.error) for pairing in pairings if not pairing.agrees]
         return max(differing, default=(Closeness.ROUNDING, 0.0))
 
-    def _pair_twins(self, i: int, name: str, counterpart: str) -> Pairing:
+    def _pair_twins(self, i: int, name: str, counterpart: str) -> TensorPair:
         """Compares the outputs of twins whose operands differ."""
         a, b = self.original_values[counterpart], self.values[name]
         error = relative_error(a, b)
@@ -223,18 +226,18 @@ class Lockstep:
             measured = self._measure(name, counterpart)
             if measured is Closeness.ROUNDING and a.dtype == b.dtype and a.dtype.kind == "f":
                 closeness = measured
-        return Pairing(counterpart, closeness, error, is_twin=True)
+        return TensorPair(counterpart, closeness, error, is_twin=True)
 
-    def _pair_others(self, i: int, name: str, counterpart: str) -> Pairing:
+    def _pair_others(self, i: int, name: str, counterpart: str) -> TensorPair:
         """Compares the outputs of nodes that are no twins."""
         a, b = self.original_values[counterpart], self.values[name]
         error = relative_error(a, b)
         inherited, incoming = self._incoming(i)
         is_handed_on = inherited is Closeness.APART and error >= _HANDED_ON * incoming
-        if is_nearly_equal(a, b):
-            # A difference that has faded to the size of rounding is not undone for passing through a fusion.
-            persists = is_handed_on and not _has_faded(error, a) and min(a.itemsize, b.itemsize) > 2
-            closeness = Closeness.APART if persists else Closeness.ROUNDING
+        if is_handed_on and error <= _FAINT and a.dtype == b.dtype != np.float16 and not _has_faded(error, a):
+            closeness = Closeness.APART
+        elif is_nearly_equal(a, b):
+            closeness = Closeness.ROUNDING
         elif (measured := self._measure(name, counterpart)) is not None:
             closeness = measured
         elif is_handed_on:
@@ -243,7 +246,7 @@ class Lockstep:
             closeness = Closeness.ROUNDING
         else:
             closeness = Closeness.UNCLEAR
-        return Pairing(counterpart, closeness, error, is_twin=False)
+        return TensorPair(counterpart, closeness, error, is_twin=False)
 
     def computations(self, name: str, counterpart: str) -> tuple[Computation, Computation]:
         """How the original and the rewritten model compute two tensors from the last ones that agree."""

@@ -17,6 +17,7 @@ from padfuzz.against.closeness import (
     is_nearly_equal,
     measured_closeness,
 )
+from padfuzz.against.counterparts import neighbouring_ops
 from padfuzz.against.execution import ModelRunner
 from padfuzz.against.lockstep import Lockstep
 from padfuzz.graphs.declarations import Feeds
@@ -144,7 +145,7 @@ def _parting(lockstep: Lockstep, name: str, output: str) -> Parting:
     pairing = lockstep.pairings.get(name)
     counterpart = pairing.counterpart if pairing else name
     before, after = lockstep.computations(name, counterpart)
-    original_nodes = (*before.nodes, *_fused_after(lockstep, counterpart))[:_MOST_NAMED]
+    original_nodes = (*before.nodes, *_fused_after(lockstep, name, counterpart))[:_MOST_NAMED]
     rewritten_nodes = after.nodes[:_MOST_NAMED]
     before = before._replace(nodes=original_nodes)
     after = after._replace(nodes=rewritten_nodes)
@@ -159,23 +160,20 @@ def _parting(lockstep: Lockstep, name: str, output: str) -> Parting:
     )
 
 
-def _fused_after(lockstep: Lockstep, name: str) -> Iterator[int]:
-    """The chain of original nodes after a tensor that have no counterparts, and so may be fused into it."""
+def _fused_after(lockstep: Lockstep, name: str, counterpart: str) -> Iterator[int]:
+    """The chain of original nodes after a counterpart that may have been fused into the rewritten tensor.
+
+    It ends before a node that has a counterpart of its own, or whose op comes next in the rewritten model.
+    """
     network = lockstep.original.network
     taken = {pairing.counterpart for pairing in lockstep.pairings.values()}
-    handed_on = {x for i in _twins_in_original(lockstep) for x in network.reads[i]}
-    while lockstep.failed_node is None and name not in handed_on and len(network.consumers(name)) == 1:
-        (i,) = network.consumers(name)
-        name = network.writes[i][0]
-        if name in taken:
+    _, *next_ops = neighbouring_ops(lockstep.rewritten.network, name)
+    while lockstep.failed_node is None and len(network.consumers(counterpart)) == 1:
+        (i,) = network.consumers(counterpart)
+        counterpart = network.writes[i][0]
+        if counterpart in taken or network.nodes[i].op in next_ops:
             return
         yield i
-
-
-def _twins_in_original(lockstep: Lockstep) -> set[int]:
-    producers = lockstep.original.network.producers
-    names = (pairing.counterpart for pairing in lockstep.pairings.values() if pairing.is_twin)
-    return {producers[name] for name in names if name in producers}
 
 
 def _constants_behind(

@@ -92,7 +92,7 @@ class _Region(NamedTuple):
     """By the rewritten model's name for each source, the original's."""
 
 
-class Prober:
+class RewriteProber:
     """Probes the nodes that have no twins, in two models that agree on real data."""
 
     def __init__(self, real: Lockstep) -> None:

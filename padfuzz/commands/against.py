@@ -18,7 +18,7 @@ from padfuzz.against.partings import (
     partings_of,
     shared_outputs,
 )
-from padfuzz.against.probing import Prober
+from padfuzz.against.probing import RewriteProber
 from padfuzz.against.reading import undeclared
 from padfuzz.audit.report import (
     INTERFACE,
@@ -133,6 +133,11 @@ class FileComparison:
 
     def _compare_interfaces(self) -> None:
         changes = interface_changes(self._files.original, self._files.rewritten, self._fed)
+        # An optimizer may correct a stale declaration of an output, as reading the first file does.
+        repaired = self._files.submission.as_written
+        corrected = {info.name for info in repaired.graph.output}
+        corrected -= {change.name for change in interface_changes(repaired, self._files.rewritten, self._fed)}
+        changes = [change for change in changes if change.name not in corrected]
         harmless = [change.text for change in changes if change.is_harmless]
         if len(harmless) > _MOST_NOTICES:
             harmless = [f"{harmless[0]}; {len(harmless) - 1:,} more inputs with defaults are gone or new"]
@@ -181,7 +186,7 @@ class FileComparison:
         return lockstep
 
     def _probe(self, real: Lockstep) -> Iterator[Stage]:
-        prober = Prober(real)
+        prober = RewriteProber(real)
         yield Stage("Probing borders", 0, len(prober.tensors))
         self._add_partings(prober.probe_inputs(), Evidence.LATENT)
         for done, name in enumerate(prober.tensors):

@@ -146,6 +146,11 @@ def test_a_change_in_a_fused_node_names_all_that_were_fused(compare):
     assert places(compare(a, b)) == [("reproduced", ["C", "M"], ["C"])]
 
 
+def test_correcting_a_stale_declaration_is_no_difference(compare):
+    a, b = (model("y = Relu(x)", f"g (float[4] x) => (float[{size}] y)") for size in (5, 4))
+    assert compare(a, b, x=K.ravel()).exit_status == 0
+
+
 def test_a_change_at_the_border_is_latent_on_data_that_hides_it(compare):
     a = model(f"c = Conv(x, w) s = Add(c, b) t = Pad(s, p) y = {POOL}(t)", b=np.float32(100))
     b = model(f"c = Conv(x, w) s = Add(c, b) y = {PADDED_POOL}(s)", b=np.float32(100))
@@ -280,3 +285,50 @@ def test_every_key_of_an_audit_is_documented():
     manual = (Path(__file__).parents[2] / "docs/reports.md").read_text()
     keys = {*ModelReport.__struct_fields__, *Affected.__struct_fields__}
     assert not {key for key in keys if f"`{key}`" not in manual}
+
+
+BRANCH = (
+    "s = ReduceSum<keepdims = 0>(x) z = Constant<value = float {{0}}>() c = Greater(s, z) "
+    "y = If(c) <then_branch = t () => (float[1,4,8,8] a) {{ a = Relu(x) }}, "
+    "else_branch = e () => (float[1,4,8,8] b) {{ b = {}(x) }}>"
+)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "x", "status"),
+    [
+        (BRANCH.format("Neg"), BRANCH.format("Relu"), np.abs(X), 1),
+        (BRANCH.format("Neg"), BRANCH.format("Neg"), X, 0),
+        ("y = Identity(w)", "y = Identity(v)", X, 1),
+        ("y = Relu(x)", "y = Identity(w)", X, 1),
+        ("y = RandomUniformLike(x)", "y = Identity(x)", X, 3),
+        ("r = Relu(x) y = Relu(r)", "y = Relu(x)", nudged(X, np.nan), 0),
+        ("r = Relu(x) y = Neg(r)", "y = Neg(x)", np.full_like(X, np.nan), 1),
+        ("r = Relu(x) y = Neg(r)", "y = Neg(x)", np.zeros_like(X), 1),
+    ],
+    ids=[
+        "other branch",
+        "same branch",
+        "constants",
+        "constant",
+        "no longer random",
+        "NaN",
+        "all NaN",
+        "zeros",
+    ],
+)
+def test_unusual_models_and_data(compare, a, b, x, status):
+    head = "g (float[1,4,8,8] x) => (float[?,?,?,?] y)"
+    assert compare(model(a, head), model(b, head), x=x).exit_status == status
+
+
+def test_outputs_that_no_node_computes(compare):
+    head = "g (float[1,4,8,8] x) => (float[1,4,8,8] x, float[4,1,1] k)"
+    a, b = (model("r = Mul(x, k)", head, k=k) for k in (K, K * 2))
+    assert compare(a, a).exit_status == 0
+    assert [row.nodes for row in compare(a, b).affected] == [["k"]]
+
+
+def test_an_output_that_has_become_a_sequence_is_a_difference(compare):
+    b = model("y = SequenceConstruct(x)", "g (float[1,4,8,8] x) => (seq(float[1,4,8,8]) y)")
+    assert [row.kind for row in compare(model("y = Relu(x)"), b).affected] == ["interface"]
