@@ -13,15 +13,16 @@ import json
 import multiprocessing
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from mutation.edits import Mutant, draw_mutants, sites_of
 from mutation.hunt import Experiment, Fate, Hunter, Outcome, drawn_trials
-from mutation.recording import Recording
+from mutation.live_bugs import make_corpus
+from mutation.recording import Recording, digest
 from mutation.subjects import LEFT_OUT, RULE_FILES, find_subject
 from mutation.witness_models import OWN_FOLDER, read_witnesses
 
@@ -118,8 +119,7 @@ def describe(mutant: Mutant, outcome: Outcome) -> str:
     elif outcome.symptom:
         lines.append(outcome.symptom)
     if outcome.finding:
-        label = "finding" if outcome.finding_is_its_own else "finding, BUT OF A LIVE BUG"
-        lines.append(f"{label}: {outcome.finding}")
+        lines.append(f"finding: {outcome.finding}")
     return "\n         ".join(lines)
 
 
@@ -165,12 +165,34 @@ def hunt_all(
     return sorted(results, key=lambda result: (list(Fate).index(result[1].fate), result[0]))
 
 
+def real_faults(results: Results) -> int:
+    """Returns how many of some mutants are shown to be faults."""
+    return sum(outcome.fate in (Fate.CAUGHT, Fate.HIDDEN, Fate.MISSED) for _, outcome in results)
+
+
+def find_live_bugs(
+    recordings: Sequence[Recording], cases: Mapping[str, Trial], options: argparse.Namespace
+) -> dict[str, Path]:
+    """Returns each optimizer's corpus of live bugs. It is kept for as long as the cases stay the same."""
+    key = digest(b"".join(trial.model for trial in cases.values()))[:16]
+    corpora = {each.subject.name: options.cache / f"{each.name}-corpus-{key}" for each in recordings}
+
+    def make(recording: Recording) -> None:
+        subject = recording.subject
+        make_corpus(subject, corpora[subject.name], options.case_seed, options.cases)
+
+    print("Finding the live bugs", file=sys.stderr, flush=True)
+    with ThreadPoolExecutor(options.jobs) as pool:
+        list(pool.map(make, recordings))
+    return corpora
+
+
 def summary(results: Results) -> str:
     """Returns the figure for some mutants, with those that do not count towards it apart."""
     fates = Counter(outcome.fate for _, outcome in results)
-    real = fates[Fate.CAUGHT] + fates[Fate.MISSED]
+    real = real_faults(results)
     share = f" ({fates[Fate.CAUGHT] / real:.0%})" if real else ""
-    others = f"{fates[Fate.UNPROVEN]} unproven, {fates[Fate.BROKEN]} broken"
+    others = ", ".join(f"{fates[fate]} {fate}" for fate in (Fate.HIDDEN, Fate.UNPROVEN, Fate.BROKEN))
     return f"caught {fates[Fate.CAUGHT]} of {real} real faults{share}; {others}"
 
 
@@ -206,7 +228,10 @@ def measure(options: argparse.Namespace) -> int:
         print(f"Recording the cases that are new to {name}", file=sys.stderr, flush=True)
         recordings[name].add([*cases.values(), *evidence.values()], options.jobs)
     patience = options.patience or None
-    experiment = Experiment(options.case_seed, options.cases, cases, evidence, patience, options.whole)
+    live_bugs = find_live_bugs([recordings[name] for name in mutated], cases, options)
+    experiment = Experiment(
+        options.case_seed, options.cases, cases, evidence, live_bugs, patience, options.whole
+    )
     results = hunt_all(mutants, recordings, experiment, options.jobs)
 
     for mutant, outcome in results:
@@ -214,16 +239,10 @@ def measure(options: argparse.Namespace) -> int:
     for name in mutated:
         print(f"{name}: {summary([result for result in results if result[0].optimizer == name])}")
     print(f"In all, {options.cases} cases {summary(results)}")
-    catches = [outcome for _, outcome in results if outcome.fate is Fate.CAUGHT]
-    with_finding = [outcome for outcome in catches if outcome.finding_is_its_own]
-    print(
-        f"{len(with_finding)} of the {len(catches)} catches end in a finding whose example shows the mutant"
-    )
     if options.json:
         write_json(results, options)
-    fates = Counter(outcome.fate for _, outcome in results)
-    is_met = fates[Fate.CAUGHT] > 0 and fates[Fate.CAUGHT] >= GOAL * (fates[Fate.CAUGHT] + fates[Fate.MISSED])
-    return 0 if is_met else 1
+    caught = sum(outcome.fate is Fate.CAUGHT for _, outcome in results)
+    return 0 if caught > 0 and caught >= GOAL * real_faults(results) else 1
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -12,7 +12,7 @@ from padfuzz.ops.core.ambiguities import OF_THE_SHAPE
 from padfuzz.ops.core.base import Choices, Family, Sizes, StepRequest
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Undefined
-from padfuzz.strategies._patterns import INPUT, SECOND_INPUT, SECOND_READER, Use
+from padfuzz.strategies._patterns import INPUT, PATTERNS, SECOND_INPUT, SECOND_READER, Use
 from padfuzz.strategies._typing import TypedPattern
 
 _REDRAWS = 12
@@ -29,7 +29,9 @@ def draw_graph(choices: Choices, pattern: TypedPattern, opset: int, storage: str
     for index, use in enumerate(pattern.steps):
         if not graph.add(index, use):
             return None
-    if len(pattern.steps) > 1 and pattern.sizes is not Sizes.WIDE and choices.chance(_SECOND_READER_PERCENT):
+    # A chain that a user asks for is drawn just as it is.
+    may_have_more = pattern.name in PATTERNS and len(pattern.steps) > 1 and pattern.sizes is not Sizes.WIDE
+    if may_have_more and choices.chance(_SECOND_READER_PERCENT):
         graph.add_a_second_reader()
     # Inner values that are outputs too come last.
     outputs = sorted(graph.outputs, key=lambda name: not name.startswith("y"))

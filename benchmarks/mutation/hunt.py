@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import itertools
-import json
-import subprocess
-import sys
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
 from mutation.edits import Mutant
+from mutation.live_bugs import plain_run
 from mutation.recording import Recording, digest
 from mutation.warm import warm_copy
 from padfuzz.campaign.engine import Options
@@ -31,7 +30,7 @@ from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.opsets import NEWEST
 from padfuzz.store.corpus import Corpus
 
-_MOST_RUNS = 3
+_MOST_RUNS = 5
 """How many failing cases are run to get a finding of the mutant's own. Each run takes seconds."""
 
 
@@ -39,6 +38,9 @@ class Fate(StrEnum):
     """What became of a mutant."""
 
     CAUGHT = "caught"
+    """The run has a new finding, whose example shows the fault."""
+    HIDDEN = "hidden"
+    """A case of the run shows the fault, and is put down to a live bug."""
     MISSED = "missed"
     """A model shows the fault, and none of the run's cases does."""
     UNPROVEN = "unproven"
@@ -61,9 +63,7 @@ class Outcome:
     """The case or the witness that it fails."""
     symptom: str = ""
     finding: str = ""
-    """The title of the finding that the run made of the case."""
-    finding_is_its_own: bool = False
-    """Whether the finding's example shows the mutant's fault, and was not reduced to a live bug."""
+    """The title of the new finding that shows the mutant's fault."""
     seconds: float = 0.0
 
 
@@ -76,6 +76,8 @@ class Experiment(NamedTuple):
     """The run's cases, by number."""
     evidence: Mapping[str, Trial]
     """Other models, which can only show that a mutant is a real fault."""
+    live_bugs: Mapping[str, Path]
+    """By optimizer, the corpus that the same run makes of it unmutated."""
     patience: int | None
     """After so many cases, a mutant that nothing has shown to be a real fault is given up."""
     whole: bool
@@ -173,58 +175,58 @@ class Hunter:
     def _try_cases(self, numbers: list[str], outcome: Outcome) -> None:
         failures = self._failures(numbers, self._experiment.cases, outcome)
         for failure in itertools.islice(failures, _MOST_RUNS):
-            if self._run_one_case(int(failure.name), outcome):
-                failure.record_in(outcome, Fate.CAUGHT, "case ")
-            if outcome.finding_is_its_own or outcome.fate is Fate.BROKEN:
+            self._run_one_case(int(failure.name), outcome)
+            if outcome.fate is Fate.BROKEN:
+                return
+            failure.record_in(outcome, Fate.CAUGHT if outcome.finding else Fate.HIDDEN, "case ")
+            if outcome.finding:
                 return
 
-    def _run_one_case(self, number: int, outcome: Outcome) -> bool:
-        """Whether `padfuzz run` fails a cold start of the mutant, on the shard that has only this case."""
+    @contextmanager
+    def _folder_with_live_bugs(self) -> Iterator[Path]:
+        """A temporary folder whose corpus has the unmutated optimizer's findings."""
+        with tempfile.TemporaryDirectory() as folder:
+            shutil.copytree(self._experiment.live_bugs[self._copy.subject.name], Path(folder, "corpus"))
+            yield Path(folder)
+
+    def _run_one_case(self, number: int, outcome: Outcome) -> None:
+        """Has `padfuzz run` judge a cold start of the mutant, on the shard that has only this case."""
         experiment = self._experiment
         spec = self._copy.subject.spec_of_copy(self._copy.folder)
         source = Drawn(experiment.case_seed)
         shard = Shard(number + 1, experiment.case_count)
-        with tempfile.TemporaryDirectory() as corpus:
-            *_, report = fuzz([spec], Corpus(Path(corpus)), source, experiment.case_count, shard, Options())
+        with self._folder_with_live_bugs() as folder:
+            corpus = folder / "corpus"
+            *_, report = fuzz([spec], Corpus(corpus), source, experiment.case_count, shard, Options())
             for finding in report.findings:
-                self._note_finding(finding.title, Path(corpus, finding.path), outcome)
+                if finding.status == "new":
+                    self._note_finding(finding.title, corpus / finding.path, outcome)
         (target,) = report.targets
         if target.problem and not target.cases:
             outcome.fate = Fate.BROKEN
             outcome.symptom = first_line(target.problem)
-        return target.mismatched > 0
 
     def _note_finding(self, title: str, entry: Path, outcome: Outcome) -> None:
-        """Records a finding, unless one is recorded already whose example shows the mutant's fault."""
-        if outcome.finding_is_its_own:
+        """Records the first new finding whose example shows the mutant's fault, and not a live bug."""
+        if outcome.finding:
             return
         example = load(entry)
         trial = trial_for(example.as_written, example.input_sets[0])
-        outcome.finding = title
-        outcome.finding_is_its_own = is_new_failure(
-            self._copy.target.judge(trial), self._original.judge(trial)
-        )
+        if is_new_failure(self._copy.target.judge(trial), self._original.judge(trial)):
+            outcome.finding = title
 
     def _run_whole(self, outcome: Outcome) -> None:
-        """Runs the plain command on every case. A finding must start from a case that shows the fault."""
+        """Runs the plain command on every case."""
         experiment = self._experiment
         spec = self._copy.subject.spec_of_copy(self._copy.folder)
-        command = [sys.executable, "-m", "padfuzz", "run", "--target", spec.text, "--jobs", "1", "--json"]
-        command += ["--cases", str(experiment.case_count), "--seed", str(experiment.case_seed)]
-        with tempfile.TemporaryDirectory() as folder:
-            finished = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-            if not finished.stdout:
-                raise RuntimeError(f"padfuzz run gave status {finished.returncode}:\n{finished.stderr}")
-            report = json.loads(finished.stdout)
+        with self._folder_with_live_bugs() as folder:
+            report = plain_run(spec, folder, experiment.case_seed, experiment.case_count)
             outcome.tried = report["cases"]
-            findings = {str(finding["first_case"]): finding for finding in report["findings"]}
-            numbers = [number for number in findings if number in experiment.cases]
-            for failure in self._failures(numbers, experiment.cases, Outcome()):
-                failure.record_in(outcome, Fate.CAUGHT, "case ")
-                finding = findings[failure.name]
-                self._note_finding(finding["title"], Path(folder, finding["path"]), outcome)
-                if outcome.finding_is_its_own:
-                    break
+            for finding in report["findings"]:
+                if finding["status"] == "new":
+                    self._note_finding(finding["title"], folder / finding["path"], outcome)
+        if outcome.finding:
+            outcome.fate = Fate.CAUGHT
         if problem := report["targets"][0].get("problem"):
             outcome.fate = Fate.BROKEN
             outcome.symptom = first_line(problem)

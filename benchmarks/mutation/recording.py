@@ -67,7 +67,9 @@ class Recording:
         releases = sorted(folder.name for folder in subject.site.glob("*.dist-info"))
         key = digest(json.dumps([releases, self._instrumented]).encode())
         cache_folder.mkdir(parents=True, exist_ok=True)
-        self._cache = cache_folder / f"{subject.name}-{key[:16]}.txt"
+        self.name = f"{subject.name}-{key[:16]}"
+        """It differs for each release of the optimizer or of a dependency."""
+        self._cache = cache_folder / f"{self.name}.txt"
         self._records: dict[bytes, Record] = {}
         self._at_import = 0
 

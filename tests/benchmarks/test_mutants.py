@@ -146,7 +146,7 @@ def test_a_fault_is_caught_and_a_harmless_edit_is_not(tmp_path, monkeypatch):
 
     found = outcomes(400)
     assert found[fault.id]["fate"] == "caught"
-    assert found[fault.id]["finding_is_its_own"]
+    assert "auto_pad SAME" in found[fault.id]["finding"]
     assert found[harmless.id]["fate"] == "unproven"
     assert found[harmless.id]["tried"] > 0 == found[harmless.id]["changed"]
     assert outcomes(1)[fault.id]["fate"] == "missed"
