@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import onnx
 import pytest
@@ -79,15 +81,17 @@ def test_a_slip_that_runtimes_forgive(parse):
 def test_drawn_cases_are_taken_as_they_are(monkeypatch):
     monkeypatch.setattr(DryRunner, "runs", lambda self, feeds: False)
     scope = Scope()
-    with_other_outputs = 0
+    repaired = 0
     for trial in filter(None, (try_from_plan(scope.seeded(1, index)) for index in range(400))):
         model = onnx.load_model_from_string(trial.model)
         submission = from_memory(model, trial.case.inputs)
         np.testing.assert_equal(submission.input_sets, [trial.case.inputs])
-        if submission.model.graph.output != model.graph.output:
-            # A drawn case declares a size that is the same for all that it feeds, even if only by chance.
-            with_other_outputs += 1
-            del model.graph.output[:]
-            model.graph.output.extend(submission.model.graph.output)
-        assert submission.model == model
-    assert with_other_outputs <= 2
+        taken = copy.deepcopy(submission.model)
+        if trial.plan.symbolic and taken != model:
+            # A drawn case declares each size that is the same for all that it feeds. Intake leaves open any
+            # that might follow a symbol.
+            repaired += 1
+            for graph in (taken.graph, model.graph):
+                del graph.output[:], graph.value_info[:]
+        assert taken == model
+    assert repaired <= 12

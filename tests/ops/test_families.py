@@ -113,7 +113,9 @@ class TestEveryDrawnOp:
             )
             changed[read_elements] = context.x[read_elements]
             try:
-                values = interpret(trial.case._replace(inputs=trial.case.inputs | {"x": changed})).values
+                values = interpret(
+                    trial.case._replace(inputs=trial.case.inputs | {context.step.inputs[0]: changed})
+                ).values
             except Undefined:
                 continue
             np.testing.assert_allclose(values[context.step.outputs[0]][at], y[at], rtol=1e-3)

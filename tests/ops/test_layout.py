@@ -103,9 +103,13 @@ def test_any_pads_can_be_computed_from_shape(pads):
     np.testing.assert_array_equal(from_plan(computed).expected[0], from_plan(plain).expected[0])
 
 
+def of_two_steps(trials):
+    return [trial for trial in trials if len(trial.steps) == 2]
+
+
 def test_two_slices_halve_axes_of_odd_and_even_length_in_either_order():
     seen = set()
-    for trial in drawn("slice-halves", 120):
+    for trial in of_two_steps(drawn("slice-halves", 400)):
         x = trial.steps[0].x
         halves = np.split(x, [x.shape[-1] // 2], -1)
         for order in (1, -1):
@@ -122,7 +126,7 @@ def test_a_node_that_does_nothing_is_drawn_and_so_is_one_that_does(op):
 
 def test_two_transposes_often_cancel_and_often_do_not_commute():
     kinds = []
-    for trial in drawn("transpose-transpose", 60):
+    for trial in of_two_steps(drawn("transpose-transpose", 240)):
         first, second = (c.attrs.get("perm", range(c.x.ndim)[::-1]) for c in trial.steps)
         both = [first[axis] for axis in second]
         if both == sorted(both):

@@ -43,8 +43,12 @@ def drawn(pattern, count=100):
     return [from_plan(scope.seeded(5, index)) for index in range(count)]
 
 
+def described_step(context):
+    return {(f.id, f.read(context)) for f in features_at(context, 0)}
+
+
 def described(trial):
-    return {(f.id, f.read(context)) for context in trial.steps for f in features_at(context, 0)}
+    return set().union(*map(described_step, trial.steps))
 
 
 def having(pattern, id, value="yes"):
@@ -114,7 +118,8 @@ def test_a_rare_form_is_drawn_and_can_be_taken_away(pattern, id):
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_statistics_keep_a_type_of_their_own_when_the_data_gets_another(dtype):
     for trial in having("unusual-normalization", "own_types", "statistics")[:5]:
-        context = refit(retyped(trial.plan, trial.steps[0].x.dtype.name, dtype)).steps[1]
+        index = next(c.index for c in trial.steps if ("own_types", "statistics") in described_step(c))
+        context = refit(retyped(trial.plan, trial.steps[index].x.dtype.name, dtype)).steps[index]
         assert context.x.dtype == dtype != context.step.inputs[3].dtype
 
 
@@ -147,7 +152,7 @@ def test_bounds_are_drawn_that_cross_and_that_do_not():
 
 
 def test_a_neutral_constant_is_drawn_where_the_node_may_not_be_dropped():
-    contexts = [context for trial in drawn("neutral-branches") for context in trial.steps]
+    contexts = [context for trial in drawn("neutral-inside") for context in trial.steps]
     neutral = [c for c in contexts if c.op.swappable and FEATURES["neutral_constant"].read(c) == "yes"]
     assert {c.step.op for c in neutral if c.y.shape != c.x.shape} == {"Add", "Sub", "Mul", "Div"}
     assert {c.step.op for c in neutral if SWAPPED in c.attrs} == {"Add", "Sub", "Mul", "Div"}
@@ -155,7 +160,7 @@ def test_a_neutral_constant_is_drawn_where_the_node_may_not_be_dropped():
 
 @pytest.mark.parametrize("pattern", ["cast-cast", "integer-casts", "overflowing-cast"])
 def test_dropping_the_middle_cast_often_shows(pattern):
-    trials = drawn(pattern, 40)
+    trials = drawn(pattern, 140)  # About 40 of them have one graph.
     with np.errstate(over="ignore"):
         shown = [
             not permits(t, t.steps[-2].x.astype(t.steps[-1].y.dtype)) for t in trials if t.expected[1:] == []
