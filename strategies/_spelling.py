@@ -28,6 +28,7 @@ _OPEN_AXES_WITHOUT_A_WINDOW = (*_OPEN_AXES, "last", "all", "all", *["rank"] * 5)
 """The rewrites of other ops go by shapes more, and a window's kernel tells the rank anyway."""
 _OPEN_AXES_THAT_ARE_READ = (*_OPEN_AXES_WITHOUT_A_WINDOW, *["all"] * 12)
 """Optimizers fold each known size away, so what they do with a whole Shape shows only if none is known."""
+_MOST_STEPS_WITH_DECOYS = 4  # Each tensor gets ten, and some optimizers compare every pair of initializers.
 _VALUE_INFOS = (*["as_outputs"] * 16, "absent", "absent", "absent", "symbolic")
 
 
@@ -79,6 +80,6 @@ def spelt(choices: Choices, plan: Plan) -> Plan:
     if len(plan.steps) > 1:
         if choices.chance(30):
             plan = choices.pick(list(other_orders(plan)))
-        if choices.chance(2):
+        if len(plan.steps) <= _MOST_STEPS_WITH_DECOYS and choices.chance(3):
             plan = with_spelling(plan, decoys=every_decoy(plan))
     return plan

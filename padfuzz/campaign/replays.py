@@ -75,6 +75,9 @@ def replayed(target: Target, finding: Finding, trial: Trial, *, once: bool = Fal
     One right answer may be luck, so unless `once` is set, the case passes only if it is right many times.
     """
     verdict = target.judge(trial)
+    if verdict.kind is Kind.HANG and finding.kind is not Kind.HANG:  # It may only be slow.
+        with target.limited(target.patience):
+            verdict = target.judge(trial)
     if verdict.kind is Kind.CRASH:  # An earlier case may have damaged the worker.
         target.worker.renew()
         verdict = target.judge(trial)

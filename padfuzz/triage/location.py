@@ -20,7 +20,8 @@ def as_plan(trial: Trial) -> Trial | None:
     """The same case as one that can be edited, if it has a plan."""
     if isinstance(trial, MeasuredTrial):
         return None
-    return try_from_plan(trial.lifted(), strict=trial.strict)
+    plan = trial.lifted()
+    return try_from_plan(plan, strict=trial.strict) if plan.steps else None
 
 
 class Location:

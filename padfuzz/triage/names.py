@@ -52,7 +52,10 @@ def names_that_matter(prober: Prober, example: Mismatch) -> list[str]:
     trial = example.trial
     if not _is_cured(prober, trial, lambda _: True):
         return []
-    return [name for name in _names(trial) if _is_cured(prober, trial, name.__eq__)] or _names(trial)
+    needed = [name for name in _names(trial) if _is_cured(prober, trial, name.__eq__)]
+    # Where either of two decoys is enough, only the name that they are made from is needed by itself.
+    decoys = [decoy.base + decoy.ending for decoy in trial.plan.spelling.decoys if [decoy.base] == needed]
+    return needed + decoys or _names(trial)
 
 
 def clash(names: Sequence[str]) -> tuple[str, ...]:
@@ -78,5 +81,8 @@ def is_due_to_clashing_names(prober: Prober, trial: Trial) -> bool:
 
 def is_due_to(prober: Prober, names: Sequence[str], mismatch: Mismatch) -> bool:
     """Whether a mismatch goes away once it has none of these names, nor any that clash as they do."""
-    endings = clash(names)
+    endings, own = clash(names), _names(mismatch.trial)
+    # Nearly every case has one of the names, and asking the target about each would slow all of triage.
+    if not (set(names) <= set(own) or any(name.endswith(endings) for name in own)):
+        return False
     return _is_cured(prober, mismatch.trial, lambda name: name in names or name.endswith(endings))

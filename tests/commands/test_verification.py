@@ -83,3 +83,12 @@ def test_an_example_without_a_plan_is_tried_with_other_data(
     body = f"if {spoils} and ops == ['Relu'] and inputs['x'].min() < 0: return [inputs['x']]"
     stored = Stored(entry.finding, trial.model, trial.case.inputs)  # Its trigger is not in this graph.
     assert verify(started(with_body(body)), stored, [], lambda mismatch: True).right == right
+
+
+def test_an_entry_whose_case_has_become_slow_is_no_hang(command, with_body):
+    fault = "if 'Pad' in ops: raise IndexError('the table of offsets is corrupt')"
+    with_body(fault)
+    assert command("run --target target.py --pattern pad --cases 5 --seed 1 --jobs 1").status == 1
+    with_body(f"if 'Pad' in ops: __import__('time').sleep(1.2)\n    {fault}")
+    result = command("replay --target target.py --own --jobs 1 --json")
+    assert (result.status, [line["status"] for line in result.findings]) == (0, ["known"])

@@ -7,6 +7,7 @@ from padfuzz.interpreter.trial import from_plan
 from padfuzz.model.edits import with_spelling
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.plans.spellings import every_decoy
+from padfuzz.triage.recognize import helper_nodes
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of
 
@@ -54,3 +55,10 @@ def test_the_spelling_is_named_and_the_cause_is_known_again(prober_of, run, plan
     assert example.trial.plan.spelling.value_info == "as_outputs"
     prober.known.append(cause)
     assert cause_of(prober, prober.mismatch(from_plan(plan._replace(opset=11))), [], Keep()) is cause
+
+
+def test_the_node_that_holds_the_decoys_is_no_case_of_its_own():
+    plan = Plan(13, {"x": Tensor((2,), "float32")}, (Step("Relu", ("x",), ("y",), {}),), ("y",))
+    trial = from_plan(with_spelling(plan, decoys=every_decoy(plan)))
+    assert [node.op for node in trial.case.nodes] == ["Relu", "Concat"]
+    assert list(helper_nodes(trial)) == []
