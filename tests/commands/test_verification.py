@@ -89,6 +89,6 @@ def test_an_entry_whose_case_has_become_slow_is_no_hang(command, with_body):
     fault = "if 'Pad' in ops: raise IndexError('the table of offsets is corrupt')"
     with_body(fault)
     assert command("run --target target.py --pattern pad --cases 5 --seed 1 --jobs 1").status == 1
-    with_body(f"if 'Pad' in ops: __import__('time').sleep(1.2)\n    {fault}")
+    with_body(f"if 'Pad' in ops: time.sleep(1.2)\n{fault}")
     result = command("replay --target target.py --own --jobs 1 --json")
     assert (result.status, [line["status"] for line in result.findings]) == (0, ["known"])
