@@ -121,7 +121,8 @@ def _strategy(draw_trial: Callable[[Choices], Trial | None]) -> st.SearchStrateg
 def _examples(patterns: Sequence[Pattern], given: _Limits) -> st.SearchStrategy[Example]:
     """The strategy for some patterns."""
     limits = read_limits(given, _Limits.__annotations__)
-    scope = Scope(patterns=patterns, **limits)
+    # Hypothesis could not shrink a case of several graphs to the one that fails.
+    scope = Scope(patterns=patterns, one_graph=True, **limits)
     # Helper nodes are further nodes, and read graph inputs of their own types and sizes.
     is_strict = patterns is SINGLE_NODES or any(map(limits.get, ("dtypes", "ranks", "max_size")))
 

@@ -82,7 +82,8 @@ def check_limits(ops: set[str], dtypes: set[str], opsets: list[int], max_size: i
 class Scope:
     """The graphs that may be drawn: those of `patterns` that hold one of `ops`, within the other limits.
 
-    A limit that is empty allows anything. Raises an InputError if the limits leave no graph.
+    A limit that is empty allows anything. Raises an InputError if the limits leave no graph. With `one_graph`,
+    no case has several graphs side by side.
     """
 
     def __init__(
@@ -94,7 +95,9 @@ class Scope:
         dtypes: Iterable[str] = (),
         ranks: Iterable[int] = (),
         max_size: int | None = None,
+        one_graph: bool = False,
     ) -> None:
+        self._one_graph = one_graph
         self.ops = set(ops)
         self.ranks = set(ranks)
         self.max_size = max_size
@@ -222,7 +225,7 @@ class Scope:
         if plan is None:
             return None
         plan = with_small_values(plan)
-        if pattern.name in REPEATED_NAMES:
+        if pattern.name in REPEATED_NAMES and not self._one_graph:
             for _ in range(draw_copy_count(choices, len(pattern.steps)) - 1):
                 shares_input = choices.chance(_SHARED_INPUT_PERCENT)
                 own_x = x if shares_input else self._draw_input(choices, pattern, dtype)

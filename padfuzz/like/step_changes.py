@@ -27,7 +27,7 @@ from padfuzz.model.edits import pruned
 from padfuzz.model.plan import SWAPPED, WEIGHTS, Step, Tensor, literal
 from padfuzz.ops import DRAWN, operand_roles, ops_with
 from padfuzz.ops.core.base import Choices, Family
-from padfuzz.ops.core.features import Feature, Sort, StepContext
+from padfuzz.ops.core.features import Feature, StepContext
 from padfuzz.ops.core.traits import Trait
 from padfuzz.plans.edits import with_op
 from padfuzz.strategies._patterns import OPS as DRAWN_NAMES
@@ -58,8 +58,8 @@ def feature_edits(choices: Choices, context: StepContext, feature: Feature) -> I
 
 
 def _own_features(context: StepContext) -> list[Feature]:
-    """The settable features of a step's op. Sizes have a change of their own."""
-    return [f for f in DRAWN[context.step.op].features if f.write and f.sort is not Sort.SIZE]
+    """The settable features of a step's op."""
+    return [feature for feature in DRAWN[context.step.op].features if feature.write]
 
 
 def another_setting(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:

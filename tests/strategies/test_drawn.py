@@ -13,7 +13,7 @@ from padfuzz.model.opsets import NEWEST
 from padfuzz.strategies._patterns import PATTERNS
 from padfuzz.strategies._scope import Scope, campaign_scope
 
-DRAWS = 8000
+DRAWS = 12000
 POOLS = ("MaxPool", "AveragePool", "LpPool")
 WINDOWED = (*POOLS, "Conv", "ConvTranspose")
 CORE = ("Pad", *WINDOWED, "Reshape")

@@ -23,7 +23,7 @@ def test_the_example_file_is_short_and_is_judged(command, tmp_path):
 def test_the_example_program_is_judged(command, tmp_path):
     (tmp_path / "my program.py").write_text(PROGRAM)
     spec = "cmd:" + shlex.join([sys.executable, "my program.py"])
-    result = command("run --pattern reshape --opset 13 --cases 6 --seed 1 --json --target", spec)
+    result = command("run --pattern flatten --opset 13 --cases 6 --seed 1 --json --target", spec)
     assert result.status == 0 and result.json["targets"][0]["passed"] == 6
 
 

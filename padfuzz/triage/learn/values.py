@@ -90,6 +90,8 @@ def _failing_pairs(study: TriggerStudy, key: Key, value: str) -> Iterator[tuple[
     """
     own = study.example[key]
     for base in filter(None, (_with_room(study.example), *study.failing)):
+        if base[key] not in (own, value):  # Making room has changed it.
+            base = next(base.with_value(key, own), base)
         if base[key] not in (own, value):
             continue
         others = base.with_value(key, value if base[key] == own else own)
