@@ -82,8 +82,8 @@ def check_limits(ops: set[str], dtypes: set[str], opsets: list[int], max_size: i
 class Scope:
     """The graphs that may be drawn: those of `patterns` that hold one of `ops`, within the other limits.
 
-    A limit that is empty allows anything. Raises an InputError if the limits leave no graph. With `one_graph`,
-    no case has several graphs side by side.
+    A limit that is empty allows anything. Raises an InputError if the limits leave no graph. With
+    `one_graph`, no case has several graphs side by side.
     """
 
     def __init__(
