@@ -17,6 +17,7 @@ from padfuzz.ops.core.base import Choices, Focus
 from padfuzz.ops.core.features import StepContext
 from padfuzz.plans.edits import main_step, try_repaired
 from padfuzz.plans.features import DTYPE, RANK
+from padfuzz.plans.storage import with_all_stored_as
 from padfuzz.strategies._chain import Chain, ChainNode, node
 from padfuzz.strategies._choices import HypothesisChoices
 from padfuzz.strategies._example import Example, without_helper_nodes
@@ -96,6 +97,16 @@ def _thinned(choices: Choices, trial: Trial, scope: Scope, *, chain: bool) -> Tr
     return try_from_plan(tidied(trial.plan)) or trial
 
 
+def _perhaps_with_initializers(choices: Choices, trial: Trial) -> Trial:
+    """The trial, or rarely the same with every constant as an initializer.
+
+    This is one last draw, which Hypothesis can shrink without changing what the earlier ones mean.
+    """
+    if choices.chance(97):
+        return trial
+    return try_from_plan(with_all_stored_as(trial.plan, "initializer")) or trial
+
+
 def _strategy(draw_trial: Callable[[Choices], Trial | None]) -> st.SearchStrategy[Example]:
     """The strategy for a way to draw trials. It reports what it draws, for Hypothesis's statistics."""
     import hypothesis
@@ -106,6 +117,7 @@ def _strategy(draw_trial: Callable[[Choices], Trial | None]) -> st.SearchStrateg
         trial = draw_trial(HypothesisChoices(draw))
         if trial is None:
             hypothesis.reject()
+        trial = _perhaps_with_initializers(HypothesisChoices(draw), trial)
         main = trial.steps[main_step(trial.plan)]
         hypothesis.event("ops", "→".join(step.op for step in trial.plan.steps))
         hypothesis.event("opset", trial.plan.opset)

@@ -177,14 +177,10 @@ def test_a_chain_keeps_to_its_attributes_and_varies_within_them():
 
 @pytest.mark.campaign
 def test_a_chain_shrinks_to_a_small_plain_model():
-    shrinking = settings(QUICK, phases=[Phase.generate, Phase.shrink], derandomize=False)
+    shrinking = settings(QUICK, phases=[Phase.generate, Phase.shrink])
     pools = chain("Pad", "MaxPool", "AveragePool")
-    _, has_ceil_mode = FAILURES["AveragePool with ceil_mode"]
-    examples = [find(pools, has_ceil_mode, settings=shrinking, random=random.Random(i)) for i in range(3)]
-    assert all(len(nodes_of(example)) == 3 for example in examples)
-    # One that starts with Constant nodes may keep them, since initializers take more draws.
-    plain = [example for example in examples if len(example.model.graph.node) == 3]
-    assert len(plain) >= 2 and all([x.size for x in example.inputs.values()] == [1] for example in plain)
+    example = find(pools, lambda e: 1 in attribute(e, "AveragePool", "ceil_mode"), settings=shrinking)
+    assert len(example.model.graph.node) == 3 and [x.size for x in example.inputs.values()] == [1]
 
 
 @pytest.mark.parametrize(
