@@ -12,8 +12,9 @@ from google.protobuf.message import DecodeError
 from padfuzz.interpreter import Invalid
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.by_original import judge_by_original
+from padfuzz.judge.compare import matches
 from padfuzz.judge.measured import MeasuredTrial, trial_for
-from padfuzz.judge.outputs import changed_reading, has_open_elements, judge_on, judge_outputs
+from padfuzz.judge.outputs import changed_reading, has_open_elements, is_partly_open, judge_on, judge_outputs
 from padfuzz.judge.rewrites import LoadCheck, is_changed, judge_rewrite
 from padfuzz.judge.validity import NOT_A_MODEL, inputs_for, invalidity, is_unchanged
 from padfuzz.judge.verdict import PASSED, Kind, Oracle, Status, Verdict, mismatch, unjudged
@@ -66,6 +67,21 @@ def _may_hide_a_change(trial: Trial) -> bool:
     small whole numbers that make a drawn case exact. A model that must be refused has no answer to change.
     """
     return not trial.must_refuse and (has_open_elements(trial.truth) or trial.case.source is not None)
+
+
+def _is_only_about_settled_outputs(trial: Trial, verdict: Verdict) -> bool:
+    """Whether a drawn case differs from the original only in outputs that have no open element.
+
+    The interpreter has judged those by a bound on their rounding, which a measured one may fall short of.
+    """
+    if trial.case.source is not None or verdict.expected is None or verdict.actual is None:
+        return False
+    if len(verdict.expected) != len(verdict.actual):
+        return False
+    return all(
+        matches(right, y) or not any(is_partly_open(answer.outputs[i]) for answer in trial.truth.answers)
+        for i, (right, y) in enumerate(zip(verdict.expected, verdict.actual, strict=True))
+    )
 
 
 def _on_frozen_defaults(trial: Trial, result: bytes) -> Trial:
@@ -133,6 +149,6 @@ def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run:
     if not _may_hide_a_change(trial):
         return verdict
     second = _by_original(trial, result, witnesses, must_run=must_run)
-    if second.failed:
+    if second.failed and not _is_only_about_settled_outputs(trial, second):
         return second
     return verdict._replace(oracle=Oracle.ORIGINAL) if second.right else verdict

@@ -10,7 +10,8 @@ from __future__ import annotations
 from padfuzz.judge.verdict import Kind
 from padfuzz.triage.bounds import locations_inside
 from padfuzz.triage.cause import Cause, Known
-from padfuzz.triage.location import Location
+from padfuzz.triage.identify import Identity
+from padfuzz.triage.location import Location, locations
 from padfuzz.triage.predict import refutes
 from padfuzz.triage.probe import Mismatch, Prober
 
@@ -26,11 +27,23 @@ def may_join(prober: Prober, known: Cause, new: Cause, example: Mismatch, *, dis
     ways = [way for way in prober.known if way.id == known.id]
     if all(new.severity.rank < way.severity.rank for way in ways):
         return False
+    if not disguised and all(_is_wider(new, example, way) for way in ways):
+        return False
     return any(
         disguised or _has_symptom(way, location, example)
         for way in ways
         for location in locations_inside(prober, way, example.trial)
     )
+
+
+def _is_wider(new: Cause, example: Mismatch, known: Cause) -> bool:
+    """Whether a new cause does without something that a known one needs, and needs nothing in its place.
+
+    Another route to one mistake has sizes or conditions of its own. A misreading decides by itself.
+    """
+    if known.misreading or not (new.learnt and known.learnt) or any(locations(example.trial, known.trigger)):
+        return False
+    return Identity.of(new).routes < Identity.of(known).routes
 
 
 def _has_symptom(known: Cause, location: Location, example: Mismatch) -> bool:

@@ -133,6 +133,8 @@ def test_a_fault_is_caught_and_a_harmless_edit_is_not(tmp_path, monkeypatch):
     fault = by_edit["bottom_pads + top_pads", "(top_pads + bottom_pads)"]
     # This one computes what the unmutated optimizer does, and the same cases reach it.
     harmless = by_edit["(y - 1) * s + k", "(k + (y - 1) * s)"]
+    # This one fails wherever a live bug does, and also without the dilations which that one needs.
+    (wider,) = (m for (before, _), m in by_edit.items() if before.startswith('attributes["kernel_shape"], '))
     witnesses = tmp_path / "witnesses"
     witnesses.mkdir()
     (witnesses / "a.onnxtxt").write_bytes((OWN_FOLDER / "pad_conv.onnxtxt").read_bytes())
@@ -140,13 +142,14 @@ def test_a_fault_is_caught_and_a_harmless_edit_is_not(tmp_path, monkeypatch):
 
     def outcomes(cases):
         results = tmp_path / "results.json"
-        options = f"--optimizer onnxscript --cases {cases} --only {fault.id} {harmless.id}".split()
+        options = f"--optimizer onnxscript --cases {cases} --only {fault.id} {harmless.id} {wider.id}".split()
         mutants.main([*options, "--cache", str(tmp_path), "--json", str(results)])
         return {mutant["id"]: mutant for mutant in json.loads(results.read_text())["mutants"]}
 
     found = outcomes(400)
     assert found[fault.id]["fate"] == "caught"
     assert "auto_pad SAME" in found[fault.id]["finding"]
+    assert found[wider.id]["fate"] == "caught" and "dilations" not in found[wider.id]["finding"]
     assert found[harmless.id]["fate"] == "unproven"
     assert found[harmless.id]["tried"] > 0 == found[harmless.id]["changed"]
     assert outcomes(1)[fault.id]["fate"] == "missed"

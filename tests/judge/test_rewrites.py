@@ -1,10 +1,16 @@
+from contextlib import closing
+
 import numpy as np
 import onnx
 import pytest
+from planted import plant
 
 import padfuzz
-from padfuzz.interpreter.trial import Trial
+from padfuzz.interpreter.trial import Trial, from_plan
+from padfuzz.judge.outputs import has_open_elements
+from padfuzz.judge.results import judge_result
 from padfuzz.judge.rewrites import judge_rewrite
+from padfuzz.judge.witnesses import Witnesses
 from padfuzz.ops import OPS
 
 HEAD = "g (float[1,1,2] x) => (float[?,?,?] y)"
@@ -104,3 +110,20 @@ def test_a_result_need_not_load_if_the_original_loads_and_does_not_run():
         return onnx.parser.parse_model(text)
 
     assert padfuzz.check(model("scales"), None, lambda _: model("stored")) == "passed"
+
+
+def test_an_open_output_does_not_narrow_the_tolerance_of_another():
+    """Folding the normalization leaves 2.5e-6 where the original's Relu gives 0, on whatever input."""
+    model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 19]>
+        g (float[1,1,1] x, float[1,1,1] x1) => (float[?,?,?] y, float[?,?,?] y1)
+        <float[1,1,1] w = {1}, float[2,1,1] v = {1,2}, float[2] gamma = {1,2}, float[2] beta = {-1,2},
+         float16[2] mean = {15360,16384}, float16[2] variance = {15360,17408}> {
+            y = Conv(x, w)  t = Conv<pads = [1, 0]>(x1, v)
+            u = BatchNormalization(t, gamma, beta, mean, variance)  y1 = Relu(u)
+        }""")
+    inputs = {"x": np.full((1, 1, 1), np.finfo(np.float32).min), "x1": np.float32([[[-1]]])}
+    trial = from_plan(Trial.of(model, inputs).lifted())
+    result = plant("optimizer", [])(onnx.load_model_from_string(trial.model)).SerializeToString()
+    with closing(Witnesses()) as witnesses:
+        verdict = judge_result(trial, result, witnesses, must_run=True)
+    assert has_open_elements(trial.truth) and verdict.after and verdict.right
