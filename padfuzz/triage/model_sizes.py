@@ -123,18 +123,18 @@ def _renumber_axes(model: onnx.ModelProto, gone: int, rank: int) -> bool:
 
 
 def lower_ranks(example: ModelWithInputs) -> Iterator[ModelWithInputs]:
-    """The model without each axis of size 1 in turn. The last is kept, since few ops take a scalar."""
-    shape = shape_of(example)
-    rank = len(shape)
+    """The model without each axis in turn that has a size of 1 in all the data of its rank.
+
+    The last is kept, since few ops take a scalar. Ranks that are equal stay so, because onnx's shape
+    inference may crash on weights of another rank than the input's.
+    """
+    rank = len(shape_of(example))
+    of_that_rank = {name: x for name, x in _data(example).items() if x.ndim == rank}
     for axis in range(rank) if rank > 1 else ():
         model = copy.deepcopy(example.model)
-        if shape[axis] != 1 or not _renumber_axes(model, axis, rank):
+        if any(x.shape[axis] != 1 for x in of_that_rank.values()) or not _renumber_axes(model, axis, rank):
             continue
-        arrays = {
-            name: x.squeeze(axis)
-            for name, x in _data(example).items()
-            if x.ndim == rank and x.shape[axis] == 1
-        }
+        arrays = {name: x.squeeze(axis) for name, x in of_that_rank.items()}
         for name, tensor in _stored(model).items():
             if name in arrays:
                 _store(tensor, arrays[name])
