@@ -32,9 +32,9 @@ def optimize(model):
 '''
 FAULTY_PASS = PASS.replace("pads.any()", "(pads > 0).any()")  # It takes a crop for no Pad at all.
 CONFTEST = """
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 quick = settings(derandomize=True, database=None, suppress_health_check=[HealthCheck.too_slow])
-settings.register_profile("docs", quick, max_examples={count}, phases=["generate"])
+settings.register_profile("docs", quick, max_examples={count}, phases=[Phase.generate])
 settings.load_profile("docs")
 """
 

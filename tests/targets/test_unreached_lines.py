@@ -121,6 +121,7 @@ def test_a_line_is_unreached_only_if_it_is_so_in_every_shard(started, optimizer,
     assert merged_reach([*shards, TargetReport(name="t", spec="t", cases=1)]) is None
 
 
+@pytest.mark.pinned
 def test_a_rule_of_onnxscript_is_listed_only_once_it_has_fired(started, trial_of):
     target = started("onnxscript")
     watcher = LineWatcher(target.worker)
