@@ -151,6 +151,7 @@ def indices_drawn(blocks, written, text, count):
         ("(float[2,3] x) => (float[1] y) <int64[1,2] i={1,0}> { y = GatherND(x, i) }", {1, 2, 3}),
     ],
 )
+@pytest.mark.pinned  # An older onnx.reference cannot run this GatherElements.
 def test_indices_become_negative_and_change_their_rank(blocks, written, text, ranks):
     found = list(indices_drawn(blocks, written, text, 80))
     assert any(indices.min() < 0 for indices in found)
