@@ -72,7 +72,7 @@ def with_small_values(plan: Plan) -> Plan:
     dtype = next(iter(plan.feeds.values())).dtype
     if any(DRAWN[step.op].converts_to == FLOATS for step in plan.steps):
         dtype = "float16"  # A Cast may convert to the narrowest float.
-    if gain == 1 or dtype not in FLOATS:
+    if gain in (0, 1) or dtype not in FLOATS:  # An edit may leave a layer without weights, whose gain is 0.
         return plan
     room = _ROOM[dtype] / gain / _MARGIN
     layers = len([step for step in plan.steps if _free_weights(step)])

@@ -206,7 +206,8 @@ def other_constant_values(choices: Choices, context: StepContext) -> Iterator[Pl
     chosen = choices.pick(options)
     if isinstance(chosen, str):
         old = step.attrs[chosen]
-        new = type(old)(other_number(choices, float(old) if np.isfinite(old) else 0.0))
+        with np.errstate(over="ignore"):  # A multiple of the lowest value is an infinity, which is as good.
+            new = type(old)(other_number(choices, float(old) if np.isfinite(old) else 0.0))
         yield PlanEdit(f"{op} {chosen}", context.edited(**{chosen: new}))
         return
     x = dict(constants_of(context))[chosen]

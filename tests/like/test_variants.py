@@ -7,8 +7,9 @@ import onnx
 import pytest
 
 from padfuzz.like import described_variant, variant
+from padfuzz.like.draft import NO_DRAFT, draft_of
 from padfuzz.model.decode import decode, opset_of
-from padfuzz.model.plan import Plan
+from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.strategies._choices import SeededChoices
 
 MEAN = "(float[1,2,3,4] x) => (float[1,2,1,1] y) <int64[2] a={2,3}> { y = ReduceMean(x, a) }"
@@ -167,3 +168,9 @@ def test_no_changed_index_makes_a_scatter_write_an_element_twice(blocks, written
         stored = [onnx.numpy_helper.to_array(x) for x in model.graph.initializer if x.data_type == 7]
         if stored and [x.shape for x in inputs.values()] == [(3,)] and "sizes" not in " ".join(changes):
             assert len(set(stored[0].ravel() % 3)) == stored[0].size, changes
+
+
+def test_a_layer_that_an_edit_has_left_without_weights_is_no_draft():
+    conv = Step("Conv", ("x", Tensor((1, 0, 1), "float32", "weights")), ("y",), {})
+    with pytest.raises(NO_DRAFT):
+        draft_of(Plan(13, {"x": Tensor((1, 0, 2), "float32")}, (conv,), ("y",)), repairs=False)
