@@ -270,7 +270,8 @@ class TargetQueue:
         if not cases:
             cases = list(self.waiting)[:_MISMATCHES_PER_TASK]
         self.waiting.remove(cases)
-        return Explain(self.tracker.spec, cases, self._known(), turn, self._kinds_not_saved_early())
+        not_early = self._kinds_not_saved_early()
+        return Explain(self.tracker.spec, cases, self._known(), turn, not_early, self.clock.is_limited)
 
     def _screen_task(self) -> Screen:
         turn = None

@@ -150,6 +150,8 @@ class Explain:
     turn: Turn
     save_early_unless: KnownKinds | None = None
     """If given, a mismatch that is not of these kinds is returned at once as a provisional finding."""
+    keeps_order: bool = False
+    """The cases are in the order in which to explain them. Otherwise the worst go first."""
 
     def run(self, setup: Setup) -> Triaged:
         """Explains the mismatches until one has a new cause, or the turn ends."""
@@ -157,6 +159,8 @@ class Explain:
         tally = Tally()
         with tally.timing_triage():
             failures = _rebuilt(session, self.cases, strict=setup.strict)
+            if not self.keeps_order:
+                failures = _worst_first(failures)
             triage = TaskTriage(setup, session, self.known, tally)
             return _explain_in_order(triage, tally, failures, self.turn, self.save_early_unless)
 
@@ -207,7 +211,7 @@ def _rebuilt(session: TargetSession, cases: list[FailedCase], *, strict: bool) -
         trial = trial_of(case.recipe, strict=strict)
         verdict = case.verdict or session.judge([trial])[0]
         failures.append(_Failure(replace(case, verdict=verdict), Mismatch(trial, verdict)))
-    return _worst_first(failures)
+    return failures
 
 
 def _partition(
