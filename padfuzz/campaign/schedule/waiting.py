@@ -9,12 +9,14 @@ from padfuzz.campaign.tasks.cases import FailedCase
 from padfuzz.campaign.tasks.discovery import Discovery
 from padfuzz.campaign.tasks.triaging import Hit
 from padfuzz.campaign.tracker import FindingTracker
+from padfuzz.judge.verdict import Kind
 
 MOST_WAITING = 4096
 """With more mismatches waiting than this, no further case is drawn.
 
 It is twice the number of cases in the largest task.
 """
+_WRONG_VALUES_PER_TURN = 4  # They are the worst faults, and several causes in the same ops look alike.
 
 
 class WaitingMismatches:
@@ -49,14 +51,15 @@ class WaitingMismatches:
     def sort_for_variety(self) -> None:
         """Puts first the mismatches that are least like those explained so far.
 
-        The groups take turns, one mismatch each, starting with those that have had the fewest turns. So
-        when time is short, a rare cause is not stuck behind a thousand hits of a common one. Within a turn
-        the largest group goes first, since its cause accounts for most of what waits.
+        The groups take turns, mostly one mismatch each, starting with those that have had the fewest turns.
+        So when time is short, a rare cause is not stuck behind a thousand hits of a common one. Within a
+        turn the largest group goes first, since its cause accounts for most of what waits.
         """
         turns = self._turns_taken.copy()
         turn_of = {}
         for case in self._cases:
-            turn_of[case.number] = turns[case.group]
+            is_wrong_value = case.verdict is not None and case.verdict.kind is Kind.WRONG_VALUE
+            turn_of[case.number] = turns[case.group] // (_WRONG_VALUES_PER_TURN if is_wrong_value else 1)
             turns[case.group] += 1
         sizes = Counter(case.group for case in self._cases)
         self._cases.sort(key=lambda case: (turn_of[case.number], -sizes[case.group]))
