@@ -133,9 +133,9 @@ def test_shards_that_each_see_one_symptom_of_a_fault_lose_neither(driver, tmp_pa
     assert min(line.severity.rank for line in merged) == min(line.severity.rank for line in whole)
 
 
-def waiting(*ops):
+def waiting(*ops, kind=Kind.WRONG_SHAPE):
     """Waiting mismatches with these ops, numbered from 0."""
-    verdict = mismatch(Kind.WRONG_VALUE, "wrong")
+    verdict = mismatch(kind, "wrong")
     cases = [FailedCase(number, pool(op), Keep(), verdict) for number, op in enumerate(ops)]
     mismatches = WaitingMismatches()
     mismatches.add_last(cases)
@@ -154,6 +154,12 @@ def test_groups_of_similar_mismatches_take_turns_and_one_that_was_cut_off_goes_l
     mismatches.postpone_group(cases[0])
     mismatches.sort_for_variety()
     assert numbers(mismatches) == [5, 3, 4, 0, 1, 2]
+
+
+def test_the_largest_group_goes_first_and_wrong_values_get_four_mismatches_a_turn():
+    mismatches, _ = waiting("LpPool", *["MaxPool"] * 5, kind=Kind.WRONG_VALUE)
+    mismatches.sort_for_variety()
+    assert numbers(mismatches) == [1, 2, 3, 4, 0, 5]
 
 
 def test_a_checked_mismatch_is_checked_again_once_there_is_a_further_cause():
