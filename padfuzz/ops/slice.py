@@ -20,7 +20,7 @@ from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value, optional_array
-from padfuzz.ops.shaping.family import TO_THE_END, require_known_axes
+from padfuzz.ops.shaping.family import TO_THE_END, read_axes, require_known_axes
 from padfuzz.ops.shaping.slicing import OPERANDS, STEPS_SINCE, draw_slice
 
 _CLAMP_SINCE = 13  # The older texts only refer to NumPy.
@@ -131,13 +131,6 @@ def _write_steps(context: StepContext, value: str) -> Iterator[Plan]:
         yield context.edited(steps=steps, starts=zeros, ends=sizes)
 
 
-def _read_axes(context: StepContext) -> str:
-    axes = context.attrs.get("axes")
-    if axes is None:
-        return "absent"
-    return "negative" if min(axes, default=0) < 0 else "given"
-
-
 def _write_axes(context: StepContext, value: str) -> list[Plan]:
     rank = context.x.ndim
     axes = tuple(axis % rank - (rank if value == "negative" else 0) for axis in _axes(context.attrs))
@@ -178,7 +171,7 @@ class Slice(Family):
             (TO_THE_END, -TO_THE_END),
             phrases={"beyond": "an end outside the axis", "negative": "a negative end"},
         ),
-        Feature("slice_axes", ("absent", "given", "negative"), _read_axes, _write_axes, words="Slice axes"),
+        Feature("slice_axes", ("absent", "given", "negative"), read_axes, _write_axes, words="Slice axes"),
         Feature(
             "slice_steps",
             ("absent", "all1", "gt1", "negative"),

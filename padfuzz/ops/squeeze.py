@@ -14,7 +14,14 @@ from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, W
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Unknown, Value, require
-from padfuzz.ops.shaping.family import MOST_AXES, Rearranging, draw_axis_signs, require_known_axes, shuffled
+from padfuzz.ops.shaping.family import (
+    MOST_AXES,
+    Rearranging,
+    draw_axis_signs,
+    read_axes,
+    require_known_axes,
+    shuffled,
+)
 
 _ANY_ORDER_SINCE = 11  # Before it, onnx's shape inference reads Squeeze's axes only in rising order.
 _OPERAND_SINCE = 13
@@ -47,13 +54,6 @@ def _unsqueezed(shape: Shape, axes: Sequence[int] | None) -> Shape:
     require(len(set(added)) == len(added), "no axis may be listed twice")
     sizes = iter(shape)
     return tuple([1 if axis in added else next(sizes) for axis in range(rank)])
-
-
-def _read_axes(context: StepContext) -> str:
-    axes = context.attrs.get("axes")
-    if axes is None:
-        return "absent"
-    return "negative" if min(axes, default=0) < 0 else "given"
 
 
 def _write_axes(context: StepContext, value: str) -> Iterator[Plan]:
@@ -112,7 +112,7 @@ class Squeeze(_ChangesRank):
     reshaped = staticmethod(_squeezed)
     features = (
         Feature(
-            "squeeze_axes", ("given", "negative", "absent"), _read_axes, _write_axes, words="Squeeze axes"
+            "squeeze_axes", ("given", "negative", "absent"), read_axes, _write_axes, words="Squeeze axes"
         ),
         _SEVERAL_AXES,
     )
@@ -157,7 +157,7 @@ class Unsqueeze(_ChangesRank):
     reshaped = staticmethod(_unsqueezed)
     ranks = (1, 1, 2, 2, 3)
     features = (
-        Feature("unsqueeze_axes", ("given", "negative"), _read_axes, _write_axes, words="Unsqueeze axes"),
+        Feature("unsqueeze_axes", ("given", "negative"), read_axes, _write_axes, words="Unsqueeze axes"),
         _SEVERAL_AXES,
     )
     rule = "Unsqueeze inserts axes of size 1, whose positions are those in its output."

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from padfuzz.model.plan import Shape, Tensor
 from padfuzz.ops.core.base import Choices, Family, Op, StepRequest
+from padfuzz.ops.core.features import StepContext
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Unknown
@@ -66,3 +67,11 @@ class Rearranging(Family):
 
     def draw_shape(self, choices: Choices, rank: int) -> Shape:
         return draw_small_shape(choices, rank, self.empty_percent)
+
+
+def read_axes(context: StepContext) -> str:
+    """How a step lists its `axes`: "absent", "given", or "negative" if any counts from the end."""
+    axes = context.attrs.get("axes")
+    if axes is None:
+        return "absent"
+    return "negative" if min(axes, default=0) < 0 else "given"
