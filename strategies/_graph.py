@@ -7,8 +7,7 @@ from collections.abc import Callable
 
 from padfuzz.model.edits import numbered
 from padfuzz.model.plan import Plan, Step, Tensor
-from padfuzz.ops import DRAWN
-from padfuzz.ops.core.ambiguities import OF_THE_SHAPE
+from padfuzz.ops import DRAWN, OF_THE_SHAPE
 from padfuzz.ops.core.base import Choices, Family, Sizes, StepRequest
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Undefined

@@ -14,8 +14,7 @@ from padfuzz.model.decode import decode
 from padfuzz.model.encode import encode_graph, encode_model
 from padfuzz.model.plan import Plan
 from padfuzz.model.schema import fits_schemas
-from padfuzz.ops import OPS
-from padfuzz.ops.core.ambiguities import OF_THE_SHAPE
+from padfuzz.ops import OF_THE_SHAPE, OPS
 from padfuzz.ops.core.features import StepContext
 from padfuzz.ops.core.values import Invalid, Undefined, Unknown
 from padfuzz.plans.build import build

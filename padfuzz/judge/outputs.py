@@ -10,7 +10,7 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import Job, Worker
 from padfuzz.judge.compare import all_match, difference
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Oracle, Status, Verdict
-from padfuzz.ops.core.ambiguities import ARITHMETIC
+from padfuzz.ops import ARITHMETIC
 
 _SECONDS = 60.0  # Ample for onnxruntime on any case that is small enough to interpret.
 # As a share of the largest computed value. One wrong tap of a kernel is typically a tenth of that value.

@@ -32,7 +32,7 @@ from padfuzz.judge.process import TargetProcess, printable
 from padfuzz.judge.results import judge_result
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch, unjudged
 from padfuzz.model.lower import lowered
-from padfuzz.ops.core.ambiguities import UNJUDGED
+from padfuzz.ops import UNJUDGED
 from padfuzz.targets.base import Role
 
 _NO_ANSWER = ("error", "unsupported")  # The statuses of a reply in which the target raised.

@@ -16,8 +16,7 @@ from padfuzz.like.kept import MOST_ELEMENTS, KeptNode, kept_in, run_kept, type_o
 from padfuzz.like.schemas import axes_of, broadcasts, is_axis, operand_name, with_setting
 from padfuzz.model.plan import FLOATS, Plan, Shape, Step, Tensor, literal
 from padfuzz.model.schema import fits_schemas
-from padfuzz.ops import operand_roles
-from padfuzz.ops.core.ambiguities import OF_THE_SHAPE
+from padfuzz.ops import OF_THE_SHAPE, operand_roles
 from padfuzz.ops.core.values import require
 from padfuzz.plans.build import build
 from padfuzz.plans.edits import repaired

@@ -1,7 +1,8 @@
 """Everything that padfuzz knows about particular ops, and the tables in which the stages look it up.
 
-Each module directly in this package defines a few related ops and lists them in its `OPS`. They are found on
-import, so a new op needs no registration. See docs/adding-an-op.md. The subpackages hold what they share.
+Each module directly in this package defines a few related ops and lists them in its `OPS`, and any points
+that the spec leaves open about them in its `AMBIGUITIES`. They are found on import, so a new op needs no
+registration. See docs/adding-an-op.md. The subpackages hold what they share.
 """
 
 from __future__ import annotations
@@ -14,13 +15,19 @@ from functools import cache
 import numpy as np
 
 from padfuzz.model.case import Node
+from padfuzz.ops.core.ambiguities import SHARED, Permits
 from padfuzz.ops.core.base import Family, Op
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.foreign import traits as foreign
 
-_MODULES = [f"{__name__}.{module.name}" for module in pkgutil.iter_modules(__path__) if not module.ispkg]
-_LISTED: list[Op] = [op for module in _MODULES for op in importlib.import_module(module).OPS]
+_MODULES = [
+    importlib.import_module(f"{__name__}.{module.name}")
+    for module in pkgutil.iter_modules(__path__)
+    if not module.ispkg
+]
+_LISTED: list[Op] = [op for module in _MODULES for op in module.OPS]
+_AMBIGUITIES = [*SHARED, *(own for module in _MODULES for own in getattr(module, "AMBIGUITIES", ()))]
 
 OPS = {op.name: op for op in sorted(_LISTED, key=lambda op: (-op.focus, op.order))}
 """Every op that the interpreter covers."""
@@ -31,6 +38,16 @@ MISREADINGS: dict[str, type[Misreading]] = {m.name: m for op in DRAWN.values() f
 """Every misreading that an op lists, by its stored name."""
 for _misreading in MISREADINGS.values():
     _misreading.ops = frozenset(name for name, op in DRAWN.items() if _misreading in op.misreadings)
+
+AMBIGUITIES = {ambiguity.name: ambiguity.question for ambiguity in _AMBIGUITIES}
+"""The question that each ambiguity raises, by its name."""
+assert len(AMBIGUITIES) == len(_AMBIGUITIES), "two ambiguities have one name"
+UNJUDGED = frozenset(a.name for a in _AMBIGUITIES if a.permits is Permits.ANY_VALUE)
+"""The ambiguities that leave elements in which any value is permitted."""
+ARITHMETIC = UNJUDGED | {a.name for a in _AMBIGUITIES if a.permits is Permits.SEVERAL_VALUES}
+"""The ambiguities that leave some values open, but give no target a reason to refuse the model."""
+OF_THE_SHAPE = frozenset(a.name for a in _AMBIGUITIES if a.permits is Permits.SEVERAL_SHAPES)
+"""The ambiguities that permit outputs of several shapes."""
 
 CONSTANT = "Constant"
 """The op of a node that only holds a tensor."""

@@ -11,6 +11,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.ops.arithmetic import CONSTANT_SHAPE, draw_constant, fitted_constant, with_two
+from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, StepContext, condition, real
 from padfuzz.ops.core.grid import either, grid_of, product, sharpened, total
@@ -360,6 +361,16 @@ class Sloped(Elementwise):
         return 4
 
 
+AMBIGUITIES = (
+    Ambiguity(
+        "crossed-bounds", Permits.REFUSAL, "Before opset 13, Clip's text does not cover a min above the max."
+    ),
+    Ambiguity(
+        "clip-default",
+        Permits.SEVERAL_VALUES,
+        "Is a missing bound of Clip the largest finite number, or no bound?",
+    ),
+)
 OPS = (
     Elementwise(
         "Relu",

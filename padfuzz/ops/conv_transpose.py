@@ -12,6 +12,7 @@ from typing import Any
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Shape, Step
 from padfuzz.ops.conv import BIAS, Conv, FlippedKernel, IgnoredBias, conv_features, redundant_attribute
+from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Reader, Writer
 from padfuzz.ops.core.features import StepContext
 from padfuzz.ops.core.misreading import Misreading, misread
@@ -193,4 +194,17 @@ class ConvTranspose(Conv):
         return self.rule
 
 
+AMBIGUITIES = (
+    Ambiguity(
+        "transpose-split",
+        Permits.SEVERAL_SHAPES,
+        "How ConvTranspose splits a negative total padding, or an odd one before opset 11, is not settled.",
+    ),
+    Ambiguity(
+        "same-output-padding",
+        Permits.SEVERAL_SHAPES,
+        "Under SAME, ConvTranspose's output_padding leaves the size alone by the text, and adds to it by "
+        "shape inference.",
+    ),
+)
 OPS = (ConvTranspose("ConvTranspose"),)

@@ -15,7 +15,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Plan, Step, Tensor, lowest
-from padfuzz.ops.core.ambiguities import SETTLED_SINCE
+from padfuzz.ops.core.ambiguities import SETTLED_SINCE, Ambiguity, Permits
 from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Op, Reader, StepRequest, same_position
 from padfuzz.ops.core.features import StepContext, attribute, condition, flag, switch
 from padfuzz.ops.core.further_outputs import replaced_with_outputs, with_further_outputs
@@ -363,6 +363,17 @@ _LP = Pool(
     features=window_features(_CEIL_MODE, _P),
     misreadings=(*OF_A_POOL, *_OF_A_NORM),
     rule=f"{WINDOW_RULE}; LpPool gives the p-th root of the sum of |x|^p over those in the input.",
+)
+AMBIGUITIES = (
+    Ambiguity("nan-max", Permits.SEVERAL_VALUES, "The maximum of a window that holds a NaN is not given."),
+    Ambiguity(
+        "index-tie",
+        Permits.SEVERAL_VALUES,
+        "Any element that holds the window's maximum gives a right index.",
+    ),
+    Ambiguity(
+        "column-major", Permits.SEVERAL_VALUES, "Does storage_order=1 transpose batch and channel too?"
+    ),
 )
 OPS = (
     _MAX,

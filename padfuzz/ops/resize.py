@@ -18,6 +18,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Shape, Step, Tensor
+from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, Reader, StepRequest, Writer
 from padfuzz.ops.core.features import StepContext, taken
 from padfuzz.ops.core.misreading import Misreading, misread
@@ -355,4 +356,46 @@ class Resize(Family):
         return [partial(_weighted_inputs, axis_weights(sem, context.attrs, along).matrix) for along in axes]
 
 
+AMBIGUITIES = (
+    Ambiguity(
+        "resize-scale",
+        Permits.SEVERAL_VALUES,
+        "Where a scaled size is rounded, is Resize's scale the given one or that of the lengths?",
+    ),
+    Ambiguity(
+        "resize-size",
+        Permits.REFUSAL,
+        "Resize's output size, if float32 rounding or a crop beside scales decides it.",
+    ),
+    Ambiguity(
+        "resize-cell",
+        Permits.ANY_VALUE,
+        "The spec does not say where in the input some output element of Resize lies.",
+    ),
+    Ambiguity(
+        "resize-tie",
+        Permits.SEVERAL_VALUES,
+        "Where float rounding can move a coordinate of Resize across a tie, either side is right.",
+    ),
+    Ambiguity(
+        "resize-transform",
+        Permits.SEVERAL_VALUES,
+        "Resize-10 does not say where an output element lies in the input.",
+    ),
+    Ambiguity(
+        "antialias-border",
+        Permits.SEVERAL_VALUES,
+        "Does Resize's stretched filter repeat the border, or leave out what lies beyond?",
+    ),
+    Ambiguity(
+        "antialias-scale",
+        Permits.SEVERAL_VALUES,
+        "Under align_corners or a crop, which of the two scales stretches Resize's filter?",
+    ),
+    Ambiguity(
+        "unscaled-axis",
+        Permits.SEVERAL_VALUES,
+        "Does tf_half_pixel_for_nn shift an axis that is not resized, such as the batch?",
+    ),
+)
 OPS = (Resize("Resize"),)

@@ -14,6 +14,7 @@ import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
+from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, Reader, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, Parameter, Sort, StepContext
 from padfuzz.ops.core.misreading import Misreading
@@ -255,4 +256,11 @@ class Slice(Family):
         return [partial(_copied_position, kept) for kept in _ranges(context.attrs, context.x.shape)]
 
 
+AMBIGUITIES = (
+    Ambiguity(
+        "slice-start",
+        Permits.SEVERAL_SHAPES,
+        "Before opset 13, does a backward Slice from before the first element keep that element?",
+    ),
+)
 OPS = (Slice("Slice"),)

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from padfuzz.model.case import Node
+from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.base import Op
 from padfuzz.ops.core.semantics import Semantics, geometry
 from padfuzz.ops.core.traits import Trait
@@ -49,4 +50,12 @@ def unpool(
     return [flat.moved(lambda array: np.pad(array.reshape(frame), margins))]
 
 
+AMBIGUITIES = (
+    Ambiguity(
+        "unpool-frame",
+        Permits.REFUSAL,
+        "Do MaxUnpool's indices address output_shape, or the shape it would have without it?",
+    ),
+    Ambiguity("unpool-clash", Permits.REFUSAL, "When two values share an index, MaxUnpool may keep either."),
+)
 OPS = (Op("MaxUnpool", unpool, traits=Trait.EXACT, operand_roles={"structure": (1, 2)}),)

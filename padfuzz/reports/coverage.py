@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from padfuzz.campaign.report import Report, TargetReport
 from padfuzz.campaign.watchers.coverage import ALTERNATIVES, COLUMNS
-from padfuzz.ops.core.ambiguities import AMBIGUITIES
+from padfuzz.ops import AMBIGUITIES
 from padfuzz.reports.document import (
     Collapsible,
     Column,

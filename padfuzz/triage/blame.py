@@ -15,8 +15,7 @@ import numpy as np
 
 from padfuzz.judge.target import Target
 from padfuzz.model.edits import with_feeds
-from padfuzz.ops import OPS
-from padfuzz.ops.core.ambiguities import ARITHMETIC, UNJUDGED
+from padfuzz.ops import ARITHMETIC, OPS, UNJUDGED
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import RANK
 from padfuzz.targets.base import Role

@@ -17,8 +17,8 @@ from padfuzz.judge.severity import severity_of
 from padfuzz.judge.validity import checker_error
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.model.edits import bypassed, pruned
-from padfuzz.ops import DRAWN
-from padfuzz.ops.core.ambiguities import EMPTY_WINDOWS, UNJUDGED
+from padfuzz.ops import DRAWN, UNJUDGED
+from padfuzz.ops.core.ambiguities import EMPTY_WINDOWS
 from padfuzz.ops.core.features import Sort
 from padfuzz.reduce import passes
 from padfuzz.reduce.refit import refit

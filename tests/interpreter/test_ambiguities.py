@@ -8,7 +8,7 @@ import padfuzz
 from padfuzz.interpreter import Undefined, interpret
 from padfuzz.judge.compare import matches
 from padfuzz.model.case import Case, Node
-from padfuzz.ops.core.ambiguities import AMBIGUITIES
+from padfuzz.ops import AMBIGUITIES
 
 INF, NAN = np.inf, np.nan
 LAST = {"k": (1,), "strides": (2,), "ceil_mode": 1}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from padfuzz.ops.core.ambiguities import ARITHMETIC
+from padfuzz.ops import ARITHMETIC
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.triage.budget import Budget
