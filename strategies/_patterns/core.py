@@ -1,6 +1,8 @@
 """The core patterns: lone nodes, and a Pad with its consumers."""
 
 from padfuzz.strategies._patterns.pattern import Pattern, Use
+from padfuzz.strategies._patterns.pixels import PIXEL_NODES
+from padfuzz.strategies._patterns.sampling import SAMPLING_NODES
 
 _COMMON = {"MaxPool": 2, "AveragePool": 2, "Conv": 2}
 _RARE = {"MaxPool": 1, "AveragePool": 1, "Conv": 1}
@@ -16,6 +18,8 @@ SINGLE_NODES = (
     Pattern("resize", {"Resize": 40}),
     Pattern("lrn", {"LRN": 6}),
     Pattern("rearrange", {"Flatten": 2, "Split": 2, "Expand": 2, "Squeeze": 1, "Unsqueeze": 1}),
+    *SAMPLING_NODES,
+    *PIXEL_NODES,
 )
 """One op alone."""
 CHAINS = (
