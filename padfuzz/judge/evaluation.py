@@ -155,10 +155,14 @@ class Evaluation:
         return None
 
     @property
+    def open_nodes(self) -> list[int]:
+        """The nodes in whose outputs some element may hold any value."""
+        return [i for i in self.network.live if self._computations[i].is_open]
+
+    @property
     def open_ambiguities(self) -> set[str]:
-        """The ambiguities under which some element of a node's output may hold any value."""
-        computations = (self._computations[i] for i in self.network.live)
-        return {name for each in computations if each.is_open for name in each.ambiguities}
+        """The ambiguities that leave those elements open."""
+        return {name for i in self.open_nodes for name in self._computations[i].ambiguities}
 
     def ambiguities_behind(self, right: Sequence[Value], outputs: Sequence[np.ndarray]) -> set[str]:
         """The ambiguities that may excuse a difference between these outputs and the right ones.
@@ -166,7 +170,7 @@ class Evaluation:
         There are none if an output is clearly off which depends on no element that the spec leaves open.
         """
         network = self.network
-        opened = (name for i in network.live if self._computations[i].is_open for name in network.writes[i])
+        opened = (name for i in self.open_nodes for name in network.writes[i])
         affected = network.reached_from(opened)
         if len(outputs) != len(right):
             return set()

@@ -96,6 +96,14 @@ _TRANSPOSES = (
         ranks=(2, 2, 3),
         since=10,
     ),
+    Pattern(
+        "transpose-unbind",
+        Use({"Transpose": 2}, style="mixing"),
+        "Slice",
+        "Squeeze",
+        ("Mul", "Transpose"),
+        ranks=(3, 4, 5),
+    ),
     Pattern("reshape-transpose", Use("Reshape", style="view"), Use({"Transpose": 2}, style="nearly a view")),
 )
 _RESHAPES = (

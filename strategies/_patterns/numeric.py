@@ -65,6 +65,7 @@ _DENSE = (
     _stack("matmul-shared", {"MatMul": 2}, _BIAS, Use(_OTHER_USERS, reads=(0,))),
     _matrix("gemm-shared", {"Gemm": 2}, _REGROUPED, _AFFINE, Use(_OTHER_USERS, reads=(0,))),
     _matrix("gemm-reshape-shared", {"Gemm": 2}, _REGROUPED, _AFFINE, Use(_OTHER_USERS, reads=(1,))),
+    _stack("matmul-transpose", {"MatMul": 1}, "Transpose"),
     _block("flatten-gemm", "Flatten", {"Gemm": 1}),
     _matrix("two-matrices", ("Transpose", "Relu"), Use({"Gemm": 1}, reads=(0, SECOND_INPUT))),
     _stack("reshape-matmul", _REGROUPED, {"MatMul": 4, "Gemm": 1}, _RESTORED),
