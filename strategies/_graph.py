@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 from padfuzz.model.edits import numbered
-from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.model.plan import Plan, Step, Tensor, literal
 from padfuzz.ops import DRAWN, OF_THE_SHAPE
 from padfuzz.ops.core.base import Choices, Family, Sizes, StepRequest
+from padfuzz.ops.core.joining import Joining
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Undefined
 from padfuzz.strategies._patterns import INPUT, PATTERNS, SECOND_INPUT, SECOND_READER, Use
 from padfuzz.strategies._typing import TypedPattern
 
 _REDRAWS = 12
-"""How often a step is drawn to give its readers an input that they accept, before the graph is given up."""
+"""How often a step is drawn until it suits what it reads and what reads it, before the graph is given up."""
 _SECOND_READER_PERCENT = 7
 """How often an inner value gets a further reader. Nearly every fusion has the condition that it has none."""
 _MOST_ELEMENTS = {Sizes.CORNERS: 20_000, Sizes.BLOCK: 2000, Sizes.WIDE: 200_000}
@@ -60,32 +60,26 @@ class _Graph:
         if SECOND_INPUT in use.reads:
             self._types[SECOND_INPUT] = Tensor(x.shape, x.dtype, "signed-weights", most=5)
             self.feeds[self._names[SECOND_INPUT]] = self._types[SECOND_INPUT]
-        is_alike = all((self._types[j].shape, self._types[j].dtype) == (x.shape, x.dtype) for j in use.reads)
         options = self._ops_for(index, x)
         if use.copy_of is not None:
             options = [op for op in options if op.name == self.steps[use.copy_of].op]
-        if not options or not is_alike:
+        if any(self._types[j].shape != x.shape for j in use.reads):
+            options = [op for op in options if isinstance(op, Joining)]
+        if not options or any(self._types[j].dtype != x.dtype for j in use.reads):
             return False
         op = self._choices.pick(options) if len(options) > 1 else options[0]
         request = self._request(index, use)
-
-        def draw() -> Step:
-            if use.copy_of is None:
-                return op.draw(self._choices, request)
-            original = self.steps[use.copy_of]
-            old_names = dict(zip(original.names_read, request.inputs * len(original.inputs), strict=False))
-            inputs = [old_names.get(a, a) if isinstance(a, str) else a for a in original.inputs]
-            return original._replace(inputs=tuple(inputs), outputs=(request.output,))
-
-        if request.last:
-            self.steps.append(draw())
-            self.outputs += self.steps[index].outputs
-            return True
-        drawn = self._drawn_for_readers(index, op, draw)
-        if drawn is None:
+        for _ in range(_REDRAWS):
+            step = self._draw(op, use, request)
+            if self._suits(index, op, step):
+                break
+        else:
             return False
-        step, self._types[index] = drawn
+
         self.steps.append(step)
+        if request.last:
+            self.outputs += step.outputs
+            return True
         self._upstream[index] = (step, *request.upstream)
         is_exposed = use.exposed or (request.sizes is Sizes.BLOCK and self._choices.chance(5))
         self.outputs += step.outputs if is_exposed else step.outputs[1:]
@@ -133,24 +127,42 @@ class _Graph:
             origin=self._types[INPUT].shape,
         )
 
-    def _drawn_for_readers(
-        self, index: int, op: Family, draw: Callable[[], Step]
-    ) -> tuple[Step, Tensor] | None:
-        """Draws a step until each of its readers accepts its output. Returns it with that output's type.
+    def _draw(self, op: Family, use: Use, request: StepRequest) -> Step:
+        """Draws a step once, or copies the one that it repeats."""
+        if use.copy_of is not None:
+            original = self.steps[use.copy_of]
+            old_names = dict(zip(original.names_read, request.inputs * len(original.inputs), strict=False))
+            inputs = [old_names.get(a, a) if isinstance(a, str) else a for a in original.inputs]
+            return original._replace(inputs=tuple(inputs), outputs=(request.output,))
+        step = op.draw(self._choices, request)
+        if use.scalars:
+            return step.with_input(1, literal(self._choices.pick(use.scalars), request.x.dtype))
+        return step
 
-        This is how an op asks the one before it for a rank or a channel count. A step for which the spec
-        permits several shapes, or none, is drawn again too.
+    def _suits(self, index: int, op: Family, step: Step) -> bool:
+        """Whether a step fits all that it reads, and its readers accept its output, whose type is then noted.
+
+        This is how an op asks the one before it for a rank or a channel count. No step may read one for which
+        the spec permits several shapes, or none.
         """
+        use = self._pattern.steps[index]
+        readers = self._pattern.readers[index]
         known = {self._names[j]: x for j, x in self._types.items()}
-        for _ in range(_REDRAWS):
-            step = draw()
-            sem = Semantics(self._opset, {})
-            try:
-                y = op.infer(step, [known.get(x) if isinstance(x, str) else x for x in step.inputs], sem)[0]
-            except Undefined:
-                continue
-            if sem.notes & OF_THE_SHAPE or math.prod(y.shape) > _MOST_ELEMENTS[self._pattern.sizes]:
-                continue
-            if all(self._ops_for(reader, y) for reader in self._pattern.readers[index]):
-                return step, y
-        return None
+        inputs = [known.get(x) if isinstance(x, str) else x for x in step.inputs]
+        if isinstance(op, Joining) and not op.fits(step, [x.shape for x in inputs if x is not None]):
+            return False
+        if not readers and use.shape_of is None:
+            return True
+        sem = Semantics(self._opset, {})
+        try:
+            y = op.infer(step, inputs, sem)[0]
+        except Undefined:
+            return False
+        if sem.notes & OF_THE_SHAPE or math.prod(y.shape) > _MOST_ELEMENTS[self._pattern.sizes]:
+            return False
+        if use.shape_of is not None and y.shape != self._types[use.shape_of].shape:
+            return False
+        if not all(self._ops_for(reader, y) for reader in readers):
+            return False
+        self._types[index] = y
+        return True

@@ -1,4 +1,4 @@
-"""Relu, LeakyRelu, PRelu, Clip and HardSigmoid: https://onnx.ai/onnx/operators/onnx__Clip.html"""
+"""Relu, LeakyRelu, PRelu and Clip: https://onnx.ai/onnx/operators/onnx__Clip.html"""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from padfuzz.ops.arithmetic import CONSTANT_SHAPE, draw_constant, fitted_constan
 from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, StepContext, condition, real
-from padfuzz.ops.core.grid import either, grid_of, product, sharpened, total
+from padfuzz.ops.core.grid import either, grid_of, product, sharpened
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.quantized_operands import OPERAND_FEATURES, maybe_quantized
 from padfuzz.ops.core.semantics import Semantics
@@ -59,9 +59,10 @@ _DRAWN_BOUNDS = (
     (None, None),
 )
 """The (min, max) to draw for Clip, with Relu6 first. None leaves a bound out."""
+_NEARLY_RELU6 = (*[(0, 6)] * 12, (0, 5), (1, 6), (0, None))
 
 
-def _unjudged_where(y: Value, mask: np.ndarray) -> list[Value]:
+def unjudged_where(y: Value, mask: np.ndarray) -> list[Value]:
     """An op's outputs, with the masked elements unjudged.
 
     The spec does not say what these ops make of a NaN.
@@ -74,10 +75,10 @@ def _unjudged_where(y: Value, mask: np.ndarray) -> list[Value]:
 def relu(sem: Semantics, node: Node, x: Value) -> list[Value]:
     """Evaluates Relu."""
     y = np.maximum(x.array, x.array.dtype.type(0))
-    return _unjudged_where(Value(y, x.tolerance, grid=x.grid), y != y)
+    return unjudged_where(Value(y, x.tolerance, grid=x.grid), y != y)
 
 
-def _in_single_precision(y: Value, magnitude: np.ndarray) -> Value:
+def in_single_precision(y: Value, magnitude: np.ndarray) -> Value:
     """Widens a float64 result's tolerance to float32's, because it depends on an attribute, which is a
     float32.
     """
@@ -95,9 +96,9 @@ def _leaky(sem: Semantics, x: Value, slope: np.ndarray | float) -> list[Value]:
     if x.tolerance is not None:
         y = widened(y, x.tolerance * np.maximum(np.abs(slope), 1))
     if isinstance(slope, float):
-        y = _in_single_precision(y, np.abs(exact))
+        y = in_single_precision(y, np.abs(exact))
     grid = grid_of(x)
-    return _unjudged_where(sharpened(y, either([grid, product(grid, grid_of(slope))])), ~np.isfinite(x.array))
+    return unjudged_where(sharpened(y, either([grid, product(grid, grid_of(slope))])), ~np.isfinite(x.array))
 
 
 def leaky_relu(sem: Semantics, node: Node, x: Value) -> list[Value]:
@@ -140,7 +141,7 @@ def clip(sem: Semantics, node: Node, x: Value, *bounds: Value | None) -> list[Va
     result = Value(y, x.tolerance, grid=grid)
     if dtype.kind == "f" and (low is None or high is None):
         result = _with_default_bounds(sem, result, has_min=low is not None, has_max=high is not None)
-    return _unjudged_where(result, y != y)
+    return unjudged_where(result, y != y)
 
 
 def _with_default_bounds(sem: Semantics, y: Value, *, has_min: bool, has_max: bool) -> Value:
@@ -161,21 +162,6 @@ def _with_default_bounds(sem: Semantics, y: Value, *, has_min: bool, has_max: bo
     if result.ties is not None:
         sem.notes.add("clip-default")
     return result
-
-
-def hard_sigmoid(sem: Semantics, node: Node, x: Value) -> list[Value]:
-    """Evaluates HardSigmoid."""
-    alpha = float(np.float32(node.attrs.get("alpha", 0.2)))
-    beta = float(np.float32(node.attrs.get("beta", 0.5)))
-    scaled = alpha * x.array.astype(np.float64)
-    # A larger product is clipped, so its rounding does not reach the result.
-    magnitude = np.minimum(np.abs(scaled), 1 + abs(beta)) + abs(beta)
-    y = sem.rounded(np.clip(scaled + beta, 0, 1), magnitude, 1, x.array.dtype)
-    y = _in_single_precision(y, magnitude)
-    if x.tolerance is not None:
-        y = widened(y, x.tolerance * abs(alpha))
-    grid = total(product(grid_of(x), grid_of(alpha)), either([grid_of(beta), grid_of(1.0)]))
-    return _unjudged_where(sharpened(y, grid), ~np.isfinite(x.array))
 
 
 def _bound(name: str, examples: dict[str, int], **more: Any) -> Feature:
@@ -240,6 +226,7 @@ class Clip(Elementwise):
     """The Clip op.
 
     Its step has the attributes `min` and `max`, of the data's type, whatever form the opset gives them.
+    In the style "relu6" they are mostly 0 and 6.
     """
 
     evaluate = staticmethod(clip)
@@ -260,7 +247,8 @@ class Clip(Elementwise):
             if sibling.op == self.name and len(sibling.attrs) == 1 and choices.chance(30):
                 low, high = (sibling.attrs.get(name) for name in _BOUNDS)
                 return request.step(self, {}).edit(min=high, max=low)
-        bounds = zip(_BOUNDS, choices.pick(_DRAWN_BOUNDS), strict=True)
+        options = _NEARLY_RELU6 if request.style == "relu6" else _DRAWN_BOUNDS
+        bounds = zip(_BOUNDS, choices.pick(options), strict=True)
         return request.step(
             self, {name: nearest_of_type(n, request.x.dtype) for name, n in bounds if n is not None}
         )
@@ -347,9 +335,9 @@ class PRelu(Elementwise):
 
 
 class Sloped(Elementwise):
-    """LeakyRelu or HardSigmoid: an activation whose attributes are optional real numbers."""
+    """An activation whose attributes are all optional, such as LeakyRelu."""
 
-    drawn: dict[str, tuple[float | None, ...]]
+    drawn: Mapping[str, Sequence[float | str | None]] = {}
     """The values to draw for each attribute. None leaves it out."""
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
@@ -397,18 +385,5 @@ OPS = (
             ),
         ),
         rule="LeakyRelu multiplies negative elements by alpha, which is 0.01 by default.",
-    ),
-    Sloped(
-        "HardSigmoid",
-        evaluate=hard_sigmoid,
-        traits=Trait.CONFINES,
-        value_range=(0, 1),
-        since=6,
-        drawn={"alpha": (None, 0.125, 0.125, 0.25), "beta": (None, 0.5, 0.25)},
-        features=(
-            real("alpha", "sigmoid_alpha", {"given": 0.125}),
-            real("beta", "sigmoid_beta", {"given": 0.25}),
-        ),
-        rule="HardSigmoid gives alpha * x + beta, kept between 0 and 1.",
     ),
 )

@@ -6,8 +6,8 @@ https://onnx.ai/onnx/repo-docs/Broadcasting.html
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterator, Sequence
-from itertools import dropwhile
+from collections.abc import Collection, Container, Iterator, Sequence
+from itertools import dropwhile, zip_longest
 from typing import Any
 
 import numpy as np
@@ -17,17 +17,19 @@ from padfuzz.model.plan import SWAPPED, Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Choices, Op, StepRequest
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, switch
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
+from padfuzz.ops.core.joining import Joining
 from padfuzz.ops.core.quantized_operands import OPERAND_FEATURES, maybe_quantized, reads_dequantized
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Unknown, Value, require, summed, widened
-from padfuzz.ops.elementwise import Elementwise
+from padfuzz.ops.elementwise import OFF_GRID_GAIN, Elementwise
 
 _DIVISORS = (2, -4, 0.5, 4, -2, 1)  # Powers of two keep a quotient exact.
 _BROADCASTS_SINCE = 7  # Older opsets broadcast by attributes, which the interpreter does not cover.
 _MOST_RELATIVE_ERROR = 0.25
 _HUGE = 2**14  # From 4 on, a whole number times this is beyond float16, and far from its limit.
 _MOST_RANK = 5  # A constant gives a result no more axes than the window ops take.
+_RESULTS = {"Add": "sum", "Sub": "difference", "Mul": "product", "Div": "quotient"}
 
 
 def arithmetic(sem: Semantics, node: Node, a: Value, b: Value) -> list[Value]:
@@ -320,11 +322,15 @@ def with_two(step: Step, x: Tensor) -> Step:
     return step._replace(inputs=(step.inputs[0], Tensor((), x.dtype, np.array([2]))))
 
 
-class Broadcasting(Elementwise):
+class Broadcasting(Elementwise, Joining):
     """An op whose operands broadcast with each other, and of which any may be a constant."""
 
     inexact_operands: Container[int] = (1,)
     swappable = True
+
+    def fits(self, step: Step, shapes: Sequence[Shape]) -> bool:
+        aligned = zip_longest(*[shape[::-1] for shape in shapes], fillvalue=1)
+        return all(len({*sizes} - {1}) <= 1 for sizes in aligned)
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         return [Tensor(np.broadcast_shapes(*[x.shape for x in inputs]), inputs[0].dtype)]
@@ -412,7 +418,18 @@ class Arithmetic(Broadcasting):
         return Tensor(shape, dtype, draw_nearly(choices, neutral))
 
     def gain(self, step: Step) -> float:
+        constant = step.operand(1)
+        if self.name == "Div" and isinstance(constant, Tensor) and not constant.shape:
+            mantissa, _ = math.frexp(constant.array().item())
+            if abs(mantissa) != 0.5:  # It is no power of two.
+                return OFF_GRID_GAIN
         return {"Mul": 3, "Div": 8}.get(self.name, 1.5)
+
+    def rule_for(self, needs: Collection[str], *, wrong_shape: bool, absorbed: Collection[str]) -> str:
+        """The rule of broadcasting only for a fault that has to do with shapes."""
+        if wrong_shape or CONSTANT_SHAPE.id in needs or _CONSTANT_RANK.id in needs:
+            return self.rule
+        return f"{self.name} gives the {_RESULTS[self.name]} of its own two operands, element by element."
 
 
 OPS = (

@@ -15,6 +15,7 @@ from padfuzz.ops.arithmetic import SWAPPED_OPERANDS
 from padfuzz.ops.core.base import ALL_OPERANDS, Choices, Family, StepRequest
 from padfuzz.ops.core.features import Feature, StepContext, condition
 from padfuzz.ops.core.grid import either, grid_of
+from padfuzz.ops.core.joining import Joining
 from padfuzz.ops.core.quantized_operands import OPERAND_FEATURES, maybe_quantized
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
@@ -91,8 +92,11 @@ def _draw_operand(choices: Choices, request: StepRequest, axis: int) -> str | Te
     return Tensor(tuple(shape), request.x.dtype, choices.pick(("weights", "signed-weights")), most=3)
 
 
-class Concat(Family):
-    """The Concat op, which is drawn with up to three operands."""
+class Concat(Family, Joining):
+    """The Concat op. It joins all the values that it is to read, and fills up to three operands at random.
+
+    In the style "channels" it mostly joins just those values, in their order and along the channels.
+    """
 
     evaluate = staticmethod(concat)
     traits = Trait.EXACT | Trait.KEEPS_RANGE | Trait.SELECTS
@@ -128,6 +132,8 @@ class Concat(Family):
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
         """Joins the values that it is to read. To a single one it adds that value again, or constants."""
+        if request.style == "channels" and len(request.x.shape) > 1 and choices.chance(85):
+            return request.step(self, {"axis": 1})
         axis = _draw_axis(choices, request)
         count = choices.pick(_COUNTS) if len(request.inputs) == 1 else choices.pick((2, 2, 2, 3))
         step = request.step(self, {"axis": axis})
@@ -137,6 +143,24 @@ class Concat(Family):
                 operand = maybe_quantized(choices, request, operand)
             step = step.with_input(slot, operand)
         return step.edit(swapped=True) if count > 1 and choices.chance(35) else step
+
+    def fits(self, step: Step, shapes: Sequence[Shape]) -> bool:
+        if len({len(shape) for shape in shapes}) > 1:
+            return False
+        axis = step.attrs.get("axis", 1) % len(shapes[0])
+        return len({shape[:axis] + shape[axis + 1 :] for shape in shapes}) == 1
+
+    def plainer(self, step: Step) -> Iterator[Step]:
+        """The steps that lack one of more than two operands. What computed it can then go too."""
+        if len(step.inputs) <= 2:
+            return
+        for slot in range(len(step.inputs)):
+            inputs = step.inputs[:slot] + step.inputs[slot + 1 :]
+            if isinstance(inputs[0], str):
+                yield step._replace(inputs=inputs)
+
+    def oddness(self, step: Step) -> int:
+        return max(0, len(step.inputs) - 2)
 
     def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
         shape = list(inputs[0].shape)

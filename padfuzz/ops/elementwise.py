@@ -22,6 +22,12 @@ _NUMBERED_TYPES_SINCE = 6
 """Before this opset, Cast's `to` is a string."""
 _MOST_IN_INT8 = 127
 """An input of no more elements holds only whole numbers that fit an int8."""
+OFF_GRID_GAIN = 2**9
+"""The `gain` of a step that no input keeps on a grid: a smooth activation, or part of one.
+
+A large input would hide it, since they bend only between about -4 and 4. With this gain, a small Conv before
+it gets weights of size 1 and inputs up to 3.
+"""
 
 
 def plain_type(code: int) -> np.dtype:

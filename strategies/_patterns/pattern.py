@@ -24,7 +24,7 @@ class Use(NamedTuple):
     reads: tuple[int, ...] = ()
     """The indices of the steps that it reads, or `INPUT` or `SECOND_INPUT`.
 
-    By default, the step before it.
+    By default, the step before it. Only a `Joining` op can read values of several shapes.
     """
     exposed: bool = False
     """Its output is a graph output although a step reads it."""
@@ -38,6 +38,10 @@ class Use(NamedTuple):
     """An earlier step whose op, attributes and constants it repeats."""
     style: str = ""
     """The name of a form of its op: see `StepRequest.style`."""
+    shape_of: int | None = None
+    """An earlier step, or `INPUT`, whose shape its output must have. It is drawn again until it does."""
+    scalars: tuple[float, ...] = ()
+    """The numbers of which one is its second operand. One that is listed twice is twice as likely."""
 
     @property
     def names(self) -> tuple[str, ...]:

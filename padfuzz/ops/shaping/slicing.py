@@ -1,7 +1,8 @@
-"""Drawing a Slice: any at all, or one of those that optimizers drop, merge or turn into a Split."""
+"""Drawing a Slice: any at all, or one of those that optimizers drop, merge or turn into another op."""
 
 from __future__ import annotations
 
+from itertools import product
 from typing import NamedTuple
 
 from padfuzz.model.plan import Step
@@ -18,6 +19,10 @@ _NOT_QUITE_A_HALF = (*[""] * 8, *["axis"] * 4, *["cut"] * 3, "end", "end", "seco
 """What keeps the first of two Slices from taking just one half of the last axis, if anything does."""
 _NOT_QUITE_THE_REST = (*[""] * 12, "outer bound", "outer bound", "cut", "cut", *["axis"] * 3, "step")
 """What keeps the second of two Slices from taking just the rest of an axis, if anything does."""
+_PHASE_AXES = {"phase": (-2, -1), "row phase": (-2,), "column phase": (-1,)}
+"""By style, the axes of which a Slice takes every second element."""
+_NOT_QUITE_THE_NEXT_PHASE = (*[""] * 17, "order", "order", "offset")
+"""What keeps a Slice from being the next one of a space-to-depth stem, if anything does."""
 
 
 class _Bounds(NamedTuple):
@@ -177,12 +182,41 @@ def _draw_second_part(choices: Choices, request: StepRequest, first: Step) -> At
     return attrs | {"starts": (start, *attrs["starts"][1:]), "ends": (end, *attrs["ends"][1:])}
 
 
+def _draw_phase(choices: Choices, request: StepRequest) -> Attrs:
+    """Draws every second row, column or both, mostly from the first offsets that no Slice beside it has.
+
+    The row's offset changes first, as in YOLO's Focus. All phases of one input have one shape. Before Slice
+    has steps, they are its halves.
+    """
+    shape = request.x.shape
+    axes = [axis % len(shape) for axis in _PHASE_AXES[request.style]]
+    phases = [offsets[::-1] for offsets in product((0, 1), repeat=len(axes))]
+    beside = [step for step in request.siblings if step.op == "Slice"]
+    taken = [tuple(min(start, 1) for start in step.attrs["starts"]) for step in beside]
+    free = [offsets for offsets in phases if offsets not in taken] or phases
+    flaw = choices.pick(_NOT_QUITE_THE_NEXT_PHASE)
+    offsets = choices.pick({"": free[:1], "order": free[::-1], "offset": phases}[flaw])
+    bounds = []
+    for axis, offset in zip(axes, offsets, strict=True):
+        half = shape[axis] // 2
+        if half == 0:
+            bounds.append(_Bounds(axis, 0, 1))
+        elif request.opset < STEPS_SINCE:
+            bounds.append(_Bounds(axis, offset * half, (offset + 1) * half))
+        else:
+            bounds.append(_Bounds(axis, offset, -1 if shape[axis] % 2 else TO_THE_END, 2))
+    attrs = _attributes(choices, request, bounds, 100)
+    return attrs | {"axes": tuple(axes)} if choices.chance(90) else attrs  # Exporters count from the start.
+
+
 def _is_in_a_row(request: StepRequest) -> bool:
     """Whether a Slice follows another, or may be followed by one."""
     return "Slice" in request.readers or any(step.op == "Slice" for step in request.upstream[:1])
 
 
 def _draw_attributes(choices: Choices, request: StepRequest) -> Attrs:
+    if request.style in _PHASE_AXES:
+        return _draw_phase(choices, request)
     if request.keeps_shape or request.style == "whole":
         return _draw_nearly_whole(choices, request)
     beside = [step for step in request.siblings if step.op == "Slice"]
@@ -197,5 +231,5 @@ def _draw_attributes(choices: Choices, request: StepRequest) -> Attrs:
 
 
 def draw_slice(choices: Choices, op: Op, request: StepRequest) -> Step:
-    """Draws a Slice. A pattern may ask for the style "whole" or "part"."""
+    """Draws a Slice. A pattern may ask for the style "whole" or "part", or one of `_PHASE_AXES`."""
     return request.step(op, _draw_attributes(choices, request))
