@@ -83,6 +83,21 @@ class OverflowingSoftplus(Misreading):
         return [y._replace(array=np.where(overflows, y.array.dtype.type(np.inf), y.array))]
 
 
+class UnscaledCelu(Misreading):
+    """exp(x / alpha) - 1 were not multiplied by alpha"""
+
+    name = "unscaled-celu"
+    rule = _CELU_RULE
+
+    def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
+        results = super().write(node, args, results)
+        if node.op != "Celu":
+            return results
+        (y,) = results
+        unscaled = y.array / y.array.dtype.type(node.attrs.get("alpha", 1))
+        return [y._replace(array=np.where(args[0].array < 0, unscaled, y.array))]
+
+
 _ALPHA = real("alpha", "elu_alpha", {"1": 1.0, "lt1": 0.5, "gt1": 2.0}, phrases={"lt1 gt1": "alpha not 1"})
 _IGNORED_ALPHA = misread(
     "ignored-elu-alpha",
@@ -170,6 +185,7 @@ OPS = (
         features=(_ALPHA,),
         misreadings=(
             _IGNORED_ALPHA,
+            UnscaledCelu,
             _computed_as("Celu", "Elu", "celu-as-elu", "x were not divided by alpha, as in Elu", _CELU_RULE),
         ),
         rule=_CELU_RULE,
