@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from padfuzz.ops.core.values import Value, widened
 from padfuzz.ops.elementwise import OFF_GRID_GAIN
 
 _SIXTH = float(np.float32(1 / 6))
-_NEARLY_EQUAL = 1e-5  # A model may hold 1/6 with six digits or with all, and a fusion takes either.
 _GATES = (
     *[(_SIXTH, 0.5)] * 9,  # As PyTorch's exporters write it.
     (_SIXTH, None),
@@ -48,9 +46,8 @@ def hard_sigmoid(sem: Semantics, node: Node, x: Value) -> list[Value]:
 
 
 def _is_gate_of_hard_swish(attrs: Attrs) -> bool:
-    """Whether a HardSigmoid has the constants with which it is HardSwish when multiplied by its input."""
-    is_a_sixth = math.isclose(attrs.get("alpha", 0.2), _SIXTH, rel_tol=_NEARLY_EQUAL)
-    return is_a_sixth and attrs.get("beta", 0.5) == 0.5
+    """Whether a HardSigmoid has HardSwish's constants, both written out as fusions look for them."""
+    return float(np.float32(attrs.get("alpha", 0))) == _SIXTH and attrs.get("beta") == 0.5
 
 
 class GateAsHardSwish(Misreading):

@@ -61,6 +61,8 @@ def _computed_as(op: str, other: str, name: str, as_if: str, rule: str) -> type[
     """Makes the misreading that computes `other` in the place of `op`, with the same attributes."""
 
     class ComputedAs(Misreading):
+        """The part of such a misreading that replaces the op."""
+
         def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
             node, args = super().read(node, args)
             return (node._replace(op=other) if node.op == op else node), args

@@ -109,8 +109,9 @@ def approximated(
     """
     tolerance = size * (error + _ROUNDINGS * precision(dtype)) + TINIEST[dtype]
     y = widened(Value(exact.astype(dtype), tolerance), inherited)
-    is_open = ~(np.abs(exact) + y.tolerance < LARGEST[dtype])
-    if not (np.abs(exact) < LARGEST[dtype]).all():
+    limit = LARGEST[dtype] / 2  # Gelu, Sinh and Cosh are halved last.
+    is_open = ~(np.abs(exact) + y.tolerance < limit)
+    if not (np.abs(exact) < limit).all():
         sem.notes.add(NO_FINITE_RESULT.name)
     return y._replace(tolerance=unjudged(y.tolerance, is_open, exact.shape))
 

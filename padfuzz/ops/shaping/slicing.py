@@ -185,8 +185,8 @@ def _draw_second_part(choices: Choices, request: StepRequest, first: Step) -> At
 def _draw_phase(choices: Choices, request: StepRequest) -> Attrs:
     """Draws every second row, column or both, mostly from the first offsets that no Slice beside it has.
 
-    The row's offset changes first, as in YOLO's Focus. All phases of one input have one shape. Before Slice
-    has steps, they are its halves.
+    The row's offset changes first, as in YOLO's Focus. Along an axis of odd length the phases differ in size,
+    so no Concat joins them. Before Slice has steps, they are the axis's halves.
     """
     shape = request.x.shape
     axes = [axis % len(shape) for axis in _PHASE_AXES[request.style]]
@@ -204,7 +204,7 @@ def _draw_phase(choices: Choices, request: StepRequest) -> Attrs:
         elif request.opset < STEPS_SINCE:
             bounds.append(_Bounds(axis, offset * half, (offset + 1) * half))
         else:
-            bounds.append(_Bounds(axis, offset, -1 if shape[axis] % 2 else TO_THE_END, 2))
+            bounds.append(_Bounds(axis, offset, TO_THE_END, 2))
     attrs = _attributes(choices, request, bounds, 100)
     return attrs | {"axes": tuple(axes)} if choices.chance(90) else attrs  # Exporters count from the start.
 
