@@ -426,8 +426,8 @@ class Arithmetic(Broadcasting):
         return {"Mul": 3, "Div": 8}.get(self.name, 1.5)
 
     def rule_for(self, needs: Collection[str], *, wrong_shape: bool, absorbed: Collection[str]) -> str:
-        """The rule of broadcasting only for a fault that has to do with shapes."""
-        if wrong_shape or CONSTANT_SHAPE.id in needs or _CONSTANT_RANK.id in needs:
+        """The rule of broadcasting only for a fault that needs a constant's shape, or a plain wrong shape."""
+        if (wrong_shape and not needs) or CONSTANT_SHAPE.id in needs or _CONSTANT_RANK.id in needs:
             return self.rule
         return f"{self.name} gives the {_RESULTS[self.name]} of its own two operands, element by element."
 

@@ -71,7 +71,7 @@ def _computed_as(op: str, other: str, name: str, as_if: str, rule: str) -> type[
 
 
 class OverflowingSoftplus(Misreading):
-    """Softplus overflowed wherever exp(x) does"""
+    """its result overflowed wherever exp(x) does"""
 
     name = "overflowing-softplus"
     rule = _SOFTPLUS_RULE
@@ -138,7 +138,7 @@ OPS = (
         traits=Trait(0),
         since=14,
         misreadings=(
-            _computed_as("HardSwish", "Relu", "hard-swish-as-relu", "HardSwish were Relu", _HARD_SWISH_RULE),
+            _computed_as("HardSwish", "Relu", "hard-swish-as-relu", "it were Relu", _HARD_SWISH_RULE),
         ),
         rule=_HARD_SWISH_RULE,
     ),
