@@ -35,6 +35,9 @@ _LONE_PER_OTHER = 0.5  # An op that is asked for stands alone in a third of the 
 _DEPLOYED_SINCE = 9  # Blocks are drawn at older opsets only on request.
 _NEWER_PER_OLDER = 5  # How many further cases an opset gets at which a pattern is rewritten.
 _ATTEMPTS = 500  # The inputs to try for one case. That is ample for an op that accepts one in twenty.
+_ATTEMPTS_PER_TYPE = 100
+"""After so many inputs, the plainest type is tried. A float16 input comes back from quantizing as float16,
+which the typing does not foresee, and the next op may lack that type."""
 _INPUTS_PER_GROWN_PATTERN = 4  # Many a grown pattern suits no input at all, so another one is the better try.
 _SHARED_INPUT_PERCENT = 40  # Only the first input is ever symbolic, and others give further shapes.
 _FREE_PER_LISTED = 0.12
@@ -218,7 +221,9 @@ class Scope:
             dtype = "float32"
             storage = "initializer"
         plan = None
-        for _ in range(attempts):
+        for attempt in range(attempts):
+            if attempt == _ATTEMPTS_PER_TYPE:
+                dtype = input_dtypes[0]
             x = self._draw_input(choices, pattern, dtype)
             if plan := draw_graph(choices, pattern, opset, storage, x):
                 break

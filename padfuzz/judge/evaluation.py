@@ -34,7 +34,9 @@ from padfuzz.ops import OPS
 _LACKED = "the interpreter lacks this op"
 _NOT_FINITE = "an input that is not finite"
 _UNSPECIFIED = "an output that its op does not define"
-OF_EXTREME_VALUES = frozenset({_NOT_FINITE, "zero-times-inf", "nan-max", "float-sum", "cast-range"})
+OF_EXTREME_VALUES = frozenset(
+    {_NOT_FINITE, "zero-times-inf", "nan-max", "float-sum", "cast-range", "no-finite-result"}
+)
 """The ambiguities about infinities, NaN and overflow. Another order of arithmetic may move those."""
 Runtime = Callable[[onnx.ModelProto, Feeds], Reply]
 """A function that runs a model on some inputs."""

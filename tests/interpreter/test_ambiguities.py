@@ -46,6 +46,7 @@ PERMITTED = [
     (None, "MaxPool", [[1, 2, 3]], CEIL | {"auto_pad": "VALID", "strict": True}, [[2]]),
     ("same-ceil", "MaxPool", [[1, 2]], LAST | {"auto_pad": "SAME_UPPER"}, [[1], [2], [1, None], [2, None]]),
     (None, "MaxPool", [[1, 2, 3]], CEIL | {"auto_pad": "SAME_UPPER"}, [[2, 3]]),
+    ("no-finite-result", "Log", [[-1, 0, 1]], {}, [[None, None, 0]]),
     ("nan-max", "MaxPool", [[NAN, 1, 2]], {"k": (2,)}, [[None, 2]]),
     ("zero-times-inf", "Conv", [[-INF, 1, 2], [0, 1]], {}, [[None, None]]),
     ("index-tie", "MaxPool", [[7, 7]], {"k": (2,)} | BOTH, [[0]]),

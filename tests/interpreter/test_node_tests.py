@@ -52,6 +52,11 @@ CORE = {
     "Sum": 3,
     "Softmax": 7,
     "Dropout": 6,
+    **dict.fromkeys(("Sigmoid", "Tanh", "Softplus", "Exp", "Log"), 2),
+    **dict.fromkeys(("HardSwish", "Mish", "Celu", "Erf"), 1),
+    "Elu": 3,
+    "Gelu": 4,
+    "Pow": 12,
 }
 
 

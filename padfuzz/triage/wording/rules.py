@@ -30,6 +30,8 @@ def broken_rule(trigger: Trigger, kind: Kind, *, by_rewrite: bool) -> str:
     """
     if kind in RULES_BY_KIND:
         return RULES_BY_KIND[kind]
+    if any(key.step != trigger.main for key in trigger.coincidences()):
+        return RULE_OF_A_REWRITE  # Only a fusion of the two ops looks for such values in a neighbour.
     op = OPS[trigger.ops[0]]
     folded = [trigger.steps[i].ops[0] for i in trigger.steps[trigger.main].after] if by_rewrite else []
     needs = trigger.needs()
