@@ -1,0 +1,1 @@
+"""What the reductions and the normalizations share: their axes, their sums, and means and variances."""

@@ -1,0 +1,66 @@
+"""`Normalization`, the base of the drawn ops that standardize their input by its own mean and variance."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from padfuzz.model.plan import Shape, Step, Tensor
+from padfuzz.ops.core.base import Choices, Family, Op
+from padfuzz.ops.core.features import real
+from padfuzz.ops.core.misreading import Misreading, misread
+from padfuzz.ops.core.semantics import Semantics
+from padfuzz.ops.core.traits import Trait
+from padfuzz.ops.statistics.standardizing import EPSILON_AFTER_ROOT, UNBIASED
+
+_EPSILONS = (None, None, 1e-6, 0.25, 0.25, 0.5, 0.5, 4.0, 4.0, 16.0)
+"""The epsilons to draw. Most are large, since a small one vanishes beside the variance of whole numbers."""
+_EPSILON_RULE = "A normalization divides by sqrt(variance + epsilon)."
+EPSILON_FEATURE = real("epsilon", "norm_epsilon", {"small": 1e-6, "large": 0.25})
+MISREADINGS = (
+    misread("ignored-norm-epsilon", "epsilon were always 1e-5", _EPSILON_RULE, {"epsilon": None}),
+    misread(
+        "epsilon-after-root",
+        "epsilon were added after the square root",
+        _EPSILON_RULE,
+        {EPSILON_AFTER_ROOT: 1},
+    ),
+    misread(
+        "unbiased-variance",
+        "the variance were divided by n - 1",
+        "A normalization's variance is the mean of the n squared distances from the mean.",
+        {UNBIASED: 1},
+    ),
+)
+
+
+def draw_epsilon(choices: Choices) -> float | None:
+    """Draws an epsilon, or None for the default."""
+    return choices.pick(_EPSILONS)
+
+
+def draw_scale(choices: Choices, shape: Shape, dtype: str) -> Tensor:
+    """Draws a scale whose elements mostly differ, so that one in the wrong place shows."""
+    return Tensor(shape, dtype, choices.pick(("weights", "signed-weights")), most=5)
+
+
+def bias_of(shape: Shape, dtype: str) -> Tensor:
+    """A bias of small whole numbers."""
+    return Tensor(shape, dtype, "mixed", most=3)
+
+
+class Normalization(Family):
+    """A drawn op that standardizes parts of its input, and then scales and shifts them."""
+
+    traits = Trait.MIXES
+    order = 130  # After the ops that more targets have, which a fault of any op is named after.
+    inexact_operands = (1, 2)
+    operand_names = ("scale", "bias")
+    misreadings: Sequence[type[Misreading]] = MISREADINGS
+    parameters = Op.parameters
+
+    def infer(self, step: Step, inputs: Sequence[Any], sem: Semantics) -> list[Tensor]:
+        return [inputs[0]]
+
+    def gain(self, step: Step) -> float:
+        return 100  # The sum of its squares must not overflow in float16, nor dwarf epsilon.
