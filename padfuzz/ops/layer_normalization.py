@@ -21,7 +21,7 @@ from padfuzz.ops.core.matrices import float_type
 from padfuzz.ops.core.misreading import misread
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
-from padfuzz.ops.core.values import Unknown, Value, require
+from padfuzz.ops.core.values import Unknown, Value, require, widened
 from padfuzz.ops.statistics.axes import (
     Axes,
     axes_from,
@@ -58,7 +58,7 @@ _BROADCAST = "broadcast"
 """The attribute of a step that lists the slots whose operands do not have the normalized shape."""
 _STATISTICS = {"none": (), "mean": ("mean",), "both": ("mean", "inverse")}
 """The stems of the further outputs, by value of the feature `layer_statistics`."""
-_FORMS = (*["normalized"] * 12, "repeated", "repeated", "leading_ones", "per_row")
+_FORMS = (*["normalized"] * 12, "repeated", "repeated", "unsqueezed", "per-row")
 """The shapes to draw for a scale: see `_shapes`. One that is listed twice is twice as likely."""
 _MVN_EPSILON = 1e-9
 _MVN_STABLE_SINCE = 29  # From here on, MeanVarianceNormalization takes two passes, in float32 at least.
@@ -101,7 +101,12 @@ def mean_variance_normalization(sem: Semantics, node: Node, x: Value) -> list[Va
     axes = listed_or_default(node.attrs.get("axes", (0, 2, 3)), x.array.ndim, noop_with_empty_axes=False)
     epsilon = node.attrs.get("epsilon", _MVN_EPSILON)
     formula = Formula(epsilon, accumulator, one_pass=not is_stable, epsilon_after_root=True)
-    return [standardized(sem, x, row_statistics(sem, x, axes, formula))]
+    y = standardized(sem, x, row_statistics(sem, x, axes, formula))
+    if is_stable:
+        return [y]
+    # The first text has no epsilon, though its function body does, and runtimes still follow either.
+    without = standardized(sem, x, row_statistics(sem, x, axes, formula._replace(epsilon=0)))
+    return [widened(without, np.abs(without.array.astype(np.float64) - y.array))._replace(array=y.array)]
 
 
 def lp_normalization(sem: Semantics, node: Node, x: Value) -> list[Value]:
@@ -129,8 +134,8 @@ def _shapes(attrs: Attrs, shape: Shape) -> dict[str, list[Shape]]:
     return {
         "normalized": [normalized],
         "repeated": [normalized[1:] or (1,), (*normalized[:-1], 1), ()],
-        "leading_ones": [(1,) * first + normalized],
-        "per_row": [shape, shape[:first] + (1,) * len(normalized)],
+        "unsqueezed": [(1,) * first + normalized],
+        "per-row": [shape, shape[:first] + (1,) * len(normalized)],
     }
 
 
@@ -153,8 +158,8 @@ def _operand_feature(id: str, slot: int, noun: str, absent: tuple[str, ...] = ()
         if own == normalized:
             return "normalized"
         if max(own[: -len(normalized)], default=1) > 1:
-            return "per_row"
-        return "leading_ones" if own[-len(normalized) :] == normalized else "repeated"
+            return "per-row"
+        return "unsqueezed" if own[-len(normalized) :] == normalized else "repeated"
 
     def write(context: StepContext, value: str) -> Iterator[Plan]:
         step = context.step
@@ -167,14 +172,16 @@ def _operand_feature(id: str, slot: int, noun: str, absent: tuple[str, ...] = ()
                 resized = operand._replace(shape=shape)
                 yield context.replaced(_with_operand(step, slot, resized, context.x.shape))
 
-    forms = ("normalized", "repeated", "leading_ones", "per_row")
+    forms = ("normalized", "repeated", "unsqueezed", "per-row")
     phrases = {
         "normalized": f"a {noun} of the normalized shape",
         "repeated": f"a {noun} that is repeated along a normalized axis",
-        "leading_ones": f"a {noun} with leading axes of size 1",
-        "per_row": f"a {noun} that differs from row to row",
-        "leading_ones per_row": f"a {noun} with more than the normalized axes",
-        "repeated leading_ones per_row": f"a {noun} that is broadcast",
+        "unsqueezed": f"a {noun} with leading axes of size 1",
+        "per-row": f"a {noun} that differs from row to row",
+        "unsqueezed per-row": f"a {noun} with more than the normalized axes",
+        "repeated per-row": f"a {noun} with more or fewer elements than a row",
+        "repeated unsqueezed": f"a {noun} that is broadcast and the same for all rows",
+        "repeated unsqueezed per-row": f"a {noun} that is broadcast",
     }
     if absent:
         phrases |= {"absent": f"no {noun}", " ".join(forms): f"a {noun}"}

@@ -3,7 +3,7 @@
 from functools import partial
 
 from padfuzz.ops.core.base import Sizes
-from padfuzz.strategies._patterns.pattern import Pattern, Use
+from padfuzz.strategies._patterns.pattern import INPUT, SECOND_INPUT, Pattern, Use
 
 _block = partial(Pattern, sizes=Sizes.BLOCK)
 _tokens = partial(_block, ranks=(3, 3, 3, 2, 4))
@@ -46,6 +46,7 @@ _LAYER_NORMS = (
         Use({"LayerNormalization": 2}, style="last axis"),
         ("MatMul", "MatMul", "Slice", "Pad"),
     ),
+    _tokens("residual-layer-norm", Use("Add", reads=(INPUT, SECOND_INPUT)), {"LayerNormalization": 1}),
 )
 """LayerNormalization as in ConvNeXt, and as in a transformer that works on windows."""
 _MEANS = (

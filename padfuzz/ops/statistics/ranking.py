@@ -14,8 +14,8 @@ from padfuzz.ops.statistics.sums import Bounded
 class Winners(NamedTuple):
     """The winner of each row along the last axis."""
 
-    index: np.ndarray
-    """Its position, with a last axis of size 1."""
+    position: np.ndarray
+    """Its index, with a last axis of size 1."""
     rivals: np.ndarray
     """A mask of the other elements that may win instead, because some of the row is inexact or NaN."""
 

@@ -51,7 +51,7 @@ def _is_float(x: Value) -> bool:
 
 
 def _has_inexact_term(x: Value, axes: Axes) -> np.ndarray:
-    return (tolerance_of(x) > 0).any(axes, keepdims=True)
+    return np.asarray((tolerance_of(x) > 0).any(axes, keepdims=True))
 
 
 def _sizes(x: Value) -> np.ndarray:

@@ -23,7 +23,7 @@ UNBIASED = "unbiased"
 EPSILON_AFTER_ROOT = "epsilon_after_root"
 """Two attributes that no model has. A misreading sets them, to ask for that field of a `Formula`."""
 SINGLE = np.dtype(np.float32)
-_STASH_TYPES = {
+_STASH_TYPES: dict[int, np.dtype] = {
     TensorProto.FLOAT: SINGLE,
     TensorProto.FLOAT16: np.dtype(np.float16),
     TensorProto.DOUBLE: np.dtype(np.float64),
