@@ -118,6 +118,24 @@ def batch_normalization(call: Call, x: np.ndarray, *statistics: np.ndarray) -> l
     return [y.astype(x.dtype), *running]
 
 
+def softmax(call: Call, x: np.ndarray) -> list:
+    """Softmax, LogSoftmax and Hardmax, which before opset 13 span every axis from `axis` on."""
+    axis = call.attrs.get("axis", -1 if call.opset >= 13 else 1)
+    assert -x.ndim <= axis < x.ndim, "axis must be in range"
+    if not x.size:
+        return [x]
+    rows = x.astype("float64")
+    if call.opset < 13:
+        rows, axis = rows.reshape(*x.shape[:axis], -1), -1
+    shifted = rows - rows.max(axis, keepdims=True)
+    y = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    if call.op == "Softmax":
+        y = np.exp(y)
+    elif call.op == "Hardmax":
+        y = np.indices(rows.shape)[axis] == np.expand_dims(rows.argmax(axis), axis)
+    return [y.reshape(x.shape).astype(x.dtype)]
+
+
 def gemm(call: Call, a: np.ndarray, b: np.ndarray, c: typing.Any = None) -> list:
     """Gemm."""
     assert b.ndim == 2 and (a.ndim == 2 or call.opset >= 29), "Gemm's operands are matrices"
@@ -390,6 +408,7 @@ FUNCTIONS: dict[str, typing.Callable[..., list]] = {
     "Slice": sliced,
     "Relu": relu,
     "BatchNormalization": batch_normalization,
+    **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax"), softmax),
     "Gemm": gemm,
     **dict.fromkeys(("Min", "Max"), extremum),
     "Dropout": dropout,

@@ -59,6 +59,8 @@ def _fits(
     if not onnx.defs.has(op, opset, ""):
         return op == UNDEFINED_OP
     schema = onnx.defs.get_schema(op, opset)
+    if schema.deprecated:  # onnx's checker refuses such a node.
+        return False
     if not schema.min_input <= len(inputs) <= schema.max_input or len(outputs) > schema.max_output:
         return False
     return _attributes_fit(schema, dict(attributes)) and _types_fit(schema, inputs, outputs)

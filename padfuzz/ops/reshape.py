@@ -209,6 +209,11 @@ class Reshape(Family):
         shape = request.x.shape
         if request.style in ROW_STYLES and 0 not in shape:
             return request.step(self, {"shape": draw_rows(choices, request)})
+        if request.style == "channel groups" and len(shape) > 1 and 0 not in shape:
+            groups = choices.pick([n for n in range(1, shape[1] + 1) if shape[1] % n == 0])
+            return request.step(self, {"shape": (choices.pick((0, shape[0])), groups, -1)})
+        if request.style == "as the input" and math.prod(request.origin) == math.prod(shape) > 0:
+            return request.step(self, {"shape": request.origin})
         allowzero = None
         if has_attribute(self.name, "allowzero", request.opset):
             allowzero = choices.pick((None, 1, 1, 1) if 0 in shape else (None, None, 0, 1))

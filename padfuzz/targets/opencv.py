@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from .base import Runner
 
 REFUSALS = (
+    (
+        r"LayerNorm2: (weight rank|weight dims|bias dims) mismatch",
+        "LayerNormalization with a scale or a bias that is broadcast",
+    ),
     (r"Unsupported operations|Can't create layer", "no such op"),
     (r"unsupported data type|unsupported input/output type", "no kernel for this type"),
     (r"== CV_32F|func != nullptr in function 'forward'", "no kernel for this type"),

@@ -113,6 +113,10 @@ PERMITTED = [
     ),
     ("unscaled-axis", "Resize", UNSCALED, SHIFTING | {"nearest_mode": "ceil"}, [[2, 3, 3], [1, 2, 3]]),
     (None, "Resize", UNSCALED, SHIFTING, [[1, 2, 3]]),
+    ("empty-reduction", "ReduceMean", [np.float32([])], {}, [[None]]),
+    ("integer-mean", "ReduceMean", [np.int32([1, 2])], {}, [[1]]),
+    ("nan-extremum", "ReduceMax", [np.float32([[1, NAN], [1, 2]]), np.int64([1])], {}, [[None, 2]]),
+    ("lost-variance", "LayerNormalization", [[1000, 1000], [1, 1]], {}, [[None, None]]),
 ]
 NO_ANSWER = [
     ("resize-size", "Resize", [[1, 2, 3], None, np.float32([1, 1, 1 / 3])], {}),
@@ -142,7 +146,14 @@ def test_no_answer(solve, name, op, operands, attrs):
 
 
 def test_every_ambiguity_is_tested():
-    assert {row[0] for row in PERMITTED + NO_ANSWER} - {None} == set(AMBIGUITIES)
+    assert {"near-tie", *[row[0] for row in PERMITTED + NO_ANSWER]} - {None} == set(AMBIGUITIES)
+
+
+def test_either_of_two_nearly_equal_results_may_be_the_largest():
+    nodes = [Node("Mul", ("x", "x"), ("t",), {}), Node("ArgMax", ("t",), ("y",), {})]
+    truth = interpret(Case(13, nodes, {"x": np.float32([0.3, 0.1, 0.30000004])}, {}, ("y",)))
+    assert truth.ambiguities == {"near-tie"}
+    assert [matches(truth.answers[0].outputs[0], np.int64([i])) for i in range(3)] == [True, False, True]
 
 
 def test_any_tied_index_is_right_and_no_other(solve):

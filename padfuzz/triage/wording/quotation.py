@@ -15,7 +15,7 @@ _WRAPPING = re.compile(
     r"(?i)exception from|non-zero status|status message|this is an invalid model|in node, |raised as"
     r"|while (validating|running|loading)|check '.*' failed at|bad node spec|failed validation"
     r"|translating node|invocation for|frontend api|conversion is failed|cannot be loaded"
-    r"|^\W*\w*(error|fail|exception)\W*$|^opencv\("
+    r"|^\W*\w*(error|fail|exception)\W*$|^opencv\(|^must be (not )?equal to$"
 )
 """Clauses that only say where, or that, something failed."""
 
