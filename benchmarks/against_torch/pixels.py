@@ -50,7 +50,7 @@ def _space_to_depth(step: Step, opset: int, x: Any) -> list[Any]:
 
 
 def _upsample(step: Step, opset: int, x: Any) -> list[Any]:
-    """The interpreter judges only nearest mode at whole scales, so no other case gets here alone."""
+    """The interpreter judges values only in nearest mode at whole scales, and otherwise only the shape."""
     scales = step.attrs["scales"]
     if scales[:2] != (1, 1):
         raise Inexpressible("Upsample of the batch or the channels")

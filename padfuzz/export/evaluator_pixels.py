@@ -13,9 +13,7 @@ import numpy as np
 from padfuzz.export.evaluator_resize import resize
 
 
-def max_unpool(
-    call: typing.Any, x: np.ndarray, indices: np.ndarray, output_shape: typing.Any = None
-) -> list:
+def max_unpool(call: typing.Any, x: np.ndarray, indices: np.ndarray, output_shape: typing.Any = None) -> list:
     """MaxUnpool."""
     assert indices.shape == x.shape, "MaxUnpool takes one index for each value"
     if output_shape is None:

@@ -81,6 +81,8 @@ def _misread_start(id: str, as_if: str, start_of: Callable[[int, int], int]) -> 
     """Makes a misreading that has another function in place of `_start`."""
 
     class MisreadStart(Misreading):
+        """Its words are `as_if`."""
+
         name = id
         rule = _CENTRE_RULE
 

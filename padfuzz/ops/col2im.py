@@ -29,6 +29,7 @@ from padfuzz.ops.core.values import Value, require
 from padfuzz.ops.pixels.columns import LEAST_IMAGE_AXES, block_offsets, col2im, into_image
 from padfuzz.ops.pixels.geometry import conditions_named, misreadings_named
 from padfuzz.ops.window.features import BATCH, count
+from padfuzz.ops.window.taps import tap_offsets
 
 _SINCE = 18
 _NEUTRAL = {"block_shape": 1, "blocks": 1, "rest": 0, "strides": 1, "dilations": 1}
@@ -255,6 +256,7 @@ class Col2Im(Family):
     ranks = (3,)
     since = operands_since = _SINCE
     crops_output = True
+    outline = "the rows and columns that add to it"
     operand_roles = {"structure": (1, 2)}
     features = _FEATURES
     misreadings = (
@@ -347,6 +349,13 @@ class Col2Im(Family):
 
     def pads(self, context: StepContext) -> list[tuple[int, int]]:
         return paired(context.attrs.get("pads", (0, 0) * _image_rank(context)))
+
+    def elements_behind(self, context: StepContext, sem: Semantics, output: Shape) -> list[list[int]]:
+        """The rows and the columns of the input that hold a term of an output element."""
+        sample, channel, *position = output
+        offsets = tap_offsets(self.axes(context, sem))
+        rows, columns = np.nonzero(offsets == np.ravel_multi_index(position, context.y.shape[2:]))
+        return [[sample], np.unique(channel * len(offsets) + rows).tolist(), np.unique(columns).tolist()]
 
     def gain(self, step: Step) -> float:
         return math.prod(map(min, step.attrs["block_shape"], step.attrs["blocks"]))

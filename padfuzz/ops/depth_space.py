@@ -30,8 +30,8 @@ from padfuzz.ops.pixels.shuffles import BLOCKSIZES, MODES, Shuffle, to_depth, to
 from padfuzz.ops.window.features import BATCH, count
 
 _ORDER_RULE = (
-    "Pixel (i, j) of a block of channel c belongs to the channel (i * blocksize + j) * depth + c, "
-    "or with mode CRD to (c * blocksize + i) * blocksize + j."
+    "In an image of C channels, pixel (i, j) of a block in channel c belongs to the channel "
+    "(i * blocksize + j) * C + c, or with mode CRD to (c * blocksize + i) * blocksize + j."
 )
 # In these tables, an option that is listed twice is twice as likely.
 _DEPTHS = (1, 2, 2, 3, 2, 1, 4, 8)

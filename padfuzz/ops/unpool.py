@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,9 @@ from padfuzz.model.case import Node
 from padfuzz.model.edits import pruned
 from padfuzz.model.plan import STORAGES, Plan, Shape, Step, Tensor, literal
 from padfuzz.ops.core.ambiguities import Ambiguity, Permits
-from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, Reader, StepRequest, Writer
+from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, pads_taken, paired, switch, taken
-from padfuzz.ops.core.misreading import Misreading
+from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Axis, Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Unknown, Value, require
@@ -151,11 +150,6 @@ def _write_computed_indices(context: StepContext, value: str) -> Iterator[Plan]:
         yield pruned(context.replaced(step))
 
 
-def _sources(targets: np.ndarray, axis: int, at: int) -> list[int]:
-    """The `Reader` of an axis. `targets` has the position along it to which each input element goes."""
-    return np.unique(np.nonzero(targets == at)[axis]).tolist()
-
-
 def _draw_geometry(choices: Choices, rank: int) -> Attrs:
     """Draws the attributes of a pool. Its pads together stay below its kernel, so no indices need clash."""
     is_square = choices.chance(40)
@@ -182,9 +176,9 @@ class MaxUnpool(Family):
     since = 9
     ranks = (3, 4, 4, 4, 5)
     crops_output = True
-    outline = "the inputs whose indices point at its row and column"
+    outline = "the input element that has its index, if any"
     operand_names = ("indices", "output_shape")
-    operand_roles = {"structure": (_INDICES, _OUTPUT_SHAPE)}
+    operand_roles = {"structure": (_INDICES, _OUTPUT_SHAPE), "coordinates": (_INDICES,)}
     features = (
         Feature(
             "unpool_output_shape",
@@ -222,9 +216,16 @@ class MaxUnpool(Family):
         IndicesWithinPlane,
         IndicesFromPlane,
         IgnoredOutputShape,
+        misread(
+            "unpool-reversed-axes",
+            "kernel_shape and strides listed the axes backwards",
+            _SHAPE_RULE,
+            lambda attrs: {name: attrs[name][::-1] for name in ("kernel_shape", "strides") if name in attrs},
+        ),
         *misreadings_named("ignored-pads", "begin-pads-twice", "end-pads-twice", "strides-default-to-kernel"),
     )
     rule = _INDICES_RULE
+    elements_read = Family.elements_read
 
     def draw_shape(self, choices: Choices, rank: int) -> Shape:
         planes = (choices.pick((1, 1, 2)), choices.pick((1, 1, 2, 3)))
@@ -344,9 +345,11 @@ class MaxUnpool(Family):
     def pads(self, context: StepContext) -> list[tuple[int, int]]:
         return paired(context.attrs.get("pads", (0, 0) * (context.x.ndim - 2)))
 
-    def elements_read(self, context: StepContext, sem: Semantics) -> list[Reader]:
-        targets = np.unravel_index(context.value(context.step.inputs[_INDICES]), context.y.shape)
-        return [partial(_sources, along, axis) for axis, along in enumerate(targets)]
+    def elements_behind(self, context: StepContext, sem: Semantics, output: Shape) -> list[list[int]]:
+        """The first input element whose index is that of an output element, if any is."""
+        indices = context.value(context.step.inputs[_INDICES])
+        sources = np.nonzero(indices == np.ravel_multi_index(output, context.y.shape))
+        return [along[:1].tolist() for along in sources]
 
     def is_unusual(self, context: StepContext) -> bool:
         """Whether an index is one that no MaxPool with these attributes gives."""

@@ -73,6 +73,8 @@ def _misread_scales(id: str, as_if: str, change: Callable[[Scales], Scales]) -> 
     """Makes a misreading that takes other scales, in whichever form the node has them."""
 
     class MisreadScales(Misreading):
+        """Its words are `as_if`."""
+
         name = id
         rule = _RULE
 
