@@ -37,6 +37,7 @@ class TargetUnavailable(PadfuzzError):
 def unknown(what: str, value: str, choices: Iterable[str]) -> InputError:
     """Returns the error for a misspelt name, with the nearest spelling and the choices."""
     names = list(choices)
-    near = difflib.get_close_matches(value, names, n=1)
+    in_another_case = [name for name in names if name.lower() == value.lower()]
+    near = in_another_case or difflib.get_close_matches(value, names, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
     return InputError(f"Unknown {what} {value!r}.{hint} Choose from: {', '.join(names)}.")

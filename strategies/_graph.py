@@ -32,8 +32,11 @@ def draw_graph(choices: Choices, pattern: TypedPattern, opset: int, storage: str
     may_have_more = pattern.name in PATTERNS and len(pattern.steps) > 1 and pattern.sizes is not Sizes.WIDE
     if may_have_more and choices.chance(_SECOND_READER_PERCENT):
         graph.add_a_second_reader()
+    # A step's further outputs are the graph's, unless another step reads them.
+    further = {name for step in graph.steps for name in step.outputs[1:]}
+    used = further.intersection(name for step in graph.steps for name in step.names_read)
     # Inner values that are outputs too come last.
-    outputs = sorted(graph.outputs, key=lambda name: not name.startswith("y"))
+    outputs = sorted([y for y in graph.outputs if y not in used], key=lambda name: not name.startswith("y"))
     return Plan(opset, graph.feeds, tuple(graph.steps), tuple(outputs), pattern=pattern.name)
 
 

@@ -26,7 +26,7 @@ _MOST_STEPS = 6
 @cache
 def _any_op(opset: int) -> list[str]:
     """The ops of an opset. Those that padfuzz is about are listed more often than their neighbours."""
-    names = [name for name in OPS if DRAWN[name].since <= opset]
+    names = [name for name in OPS if DRAWN[name].is_drawn_at(opset)]
     return [name for name in names for _ in range(1 + DRAWN[name].focus)]
 
 
@@ -36,7 +36,7 @@ def _followers(opset: int) -> dict[str, list[str]]:
     followers = defaultdict[str, list[str]](list)
     for pattern in LISTED:
         for use in pattern.steps:
-            readers = [name for name in use.names if DRAWN[name].since <= opset]
+            readers = [name for name in use.names if DRAWN[name].is_drawn_at(opset)]
             if use.reads[0] >= 0:
                 for name in pattern.steps[use.reads[0]].names:
                     followers[name] += readers

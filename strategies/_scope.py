@@ -124,6 +124,9 @@ class Scope:
         if not listed and tuple(patterns) != (FREE,):
             limited = " with these types and ranks" if types or self.ranks else ""
             held = " or ".join(sorted(self.ops)) or "any op"
+            for name in sorted(self.ops):
+                if (until := DRAWN[name].until) and until < allowed[0]:
+                    raise InputError(f"{name} is deprecated after opset {until}.")
             raise InputError(f"No such graph holds {held} at opset {allowed[-1]} or below{limited}.")
         self._options: list[_Option | None] = [*listed]  # None stands for a graph that is grown freely.
         if FREE in patterns:
@@ -149,7 +152,10 @@ class Scope:
                 if not candidates:
                     continue
                 ops[candidates[0]] = tuple(name for name in ops[candidates[0]] if name in self.ops)
-            typed = TypedPattern(pattern, ops, DRAWN[main], self.dtypes, range(1, NEWEST + 1))
+            if self.max_size and any(all(DRAWN[op].least_size > self.max_size for op in own) for own in ops):
+                continue
+            shaping = DRAWN[pattern.shaped_by or main]
+            typed = TypedPattern(pattern, ops, shaping, self.dtypes, range(1, NEWEST + 1))
             opsets = [opset for opset in self.weighted_opsets if opset in typed.typings]
             if pattern.sizes is not Sizes.CORNERS:
                 opsets = _deployed(opsets)
@@ -196,7 +202,7 @@ class Scope:
             opset = choices.pick(_deployed(self.weighted_opsets))
             if max_opset in self.weighted_opsets:
                 opset = min(opset, max_opset)
-            asked_for = [name for name in sorted(self.ops) if DRAWN[name].since <= opset]
+            asked_for = [name for name in sorted(self.ops) if DRAWN[name].is_drawn_at(opset)]
             if self.ops and not asked_for:
                 continue
             pattern = grown_pattern(choices, opset, asked_for)

@@ -90,4 +90,4 @@ class TypedPattern:
 
 def _usable_ops(names: Iterable[str], opset: int) -> _UsableOps:
     """Those of the ops that are drawn at an opset, each with the types that it takes there."""
-    return tuple((DRAWN[name], DRAWN[name].dtypes(opset)) for name in names if opset >= DRAWN[name].since)
+    return tuple((DRAWN[name], DRAWN[name].dtypes(opset)) for name in names if DRAWN[name].is_drawn_at(opset))

@@ -14,6 +14,7 @@ import typing
 import numpy as np
 import onnx
 
+from padfuzz.export.evaluator_pixels import max_unpool, upsample
 from padfuzz.export.evaluator_resize import resize
 
 
@@ -402,6 +403,8 @@ FUNCTIONS: dict[str, typing.Callable[..., list]] = {
     "ConvInteger": conv_integer,
     "QLinearConv": qlinear_conv,
     "Resize": resize,
+    "Upsample": upsample,
+    "MaxUnpool": max_unpool,
     "LRN": lrn,
     "Pad": pad,
     "Reshape": reshape,

@@ -46,7 +46,9 @@ def drawn_step(
     value = context.values[inputs[0]]
     x = Tensor(value.shape, value.dtype.name)
     gives = op.converts_to or (x.dtype,)
-    can_read = op.since <= plan.opset and x.dtype in op.dtypes(plan.opset) and value.size and op.accepts(x)
+    can_read = (
+        op.is_drawn_at(plan.opset) and x.dtype in op.dtypes(plan.opset) and value.size and op.accepts(x)
+    )
     if not can_read or set(gives).isdisjoint(wanted):
         return None
     request = StepRequest(

@@ -23,6 +23,7 @@ from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Semantics, is_same
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value
+from padfuzz.ops.pixels.indices import UNPOOLED, draw_indexed_pool
 from padfuzz.ops.window.draw import (
     AxisSettings,
     draw_flag,
@@ -172,6 +173,8 @@ class Pool(Window):
     order = 0
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
+        if request.style == UNPOOLED:
+            return draw_indexed_pool(choices, request, self)
         if layer := draw_layer(choices, self.name, request):
             attrs, kernel = layer
             return request.step(self, attrs | {"kernel_shape": kernel} | self._draw_own(choices, request))

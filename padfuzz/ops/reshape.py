@@ -20,6 +20,7 @@ from padfuzz.ops.core.rows import ROW_STYLES, draw_rows
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value, require
+from padfuzz.ops.pixels.shuffles import SHUFFLE_AXES, SHUFFLE_STYLES, draw_shuffle_shape
 from padfuzz.ops.shaping import computed as shapes
 from padfuzz.ops.shaping.family import MOST_AXES, shuffled
 
@@ -197,7 +198,7 @@ class Reshape(Family):
     rule = "Reshape keeps the elements in order; 0 copies a dimension unless allowzero=1, and -1 is inferred."
 
     def accepts(self, x: Tensor) -> bool:
-        return 0 < len(x.shape) <= MOST_AXES
+        return 0 < len(x.shape) <= SHUFFLE_AXES
 
     def draw_shape(self, choices: Choices, rank: int) -> Shape:
         sizes = [choices.pick((1, 2, 2, 3, 3, 4, 5, 6)) for _ in range(rank)]
@@ -214,6 +215,8 @@ class Reshape(Family):
             return request.step(self, {"shape": (choices.pick((0, shape[0])), groups, -1)})
         if request.style == "as the input" and math.prod(request.origin) == math.prod(shape) > 0:
             return request.step(self, {"shape": request.origin})
+        if request.style in SHUFFLE_STYLES:
+            return request.step(self, {"shape": draw_shuffle_shape(choices, request)})
         allowzero = None
         if has_attribute(self.name, "allowzero", request.opset):
             allowzero = choices.pick((None, 1, 1, 1) if 0 in shape else (None, None, 0, 1))

@@ -27,6 +27,9 @@ REFUSALS = (
     (r"ONNX/Resize: \w+ must |1-D Resize2 expects", "Resize with axes or a crop, or outside 2-D"),
     (r"scales.size\(\) == 4|in function 'resizeCubic'", "Resize with axes or a crop, or outside 2-D"),
     (r"MaxPool with indices: only 4D", "MaxPool's Indices outside 2-D"),
+    (r"kernel_shape.size\(\) == 2 in function 'parseMaxUnpool'", "MaxUnpool outside 2-D"),
+    (r"(?s)max_unpooling_layer.*input.size\[0\] == 1", "MaxUnpool with a batch above 1"),
+    (r"scales.total\(\) == 4 in function 'parseUpsample'", "Upsample outside 2-D"),
     (r"The function/feature is not implemented", "a feature that OpenCV marks as not implemented"),
 )
 EXPORT = Export(

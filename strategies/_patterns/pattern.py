@@ -54,7 +54,8 @@ class Pattern:
 
     Exactly one step must be a dict. That is the main step, which draws the input's shape. `ranks` are
     the input's, where those of the main op or of the sizes will not do. `since` is the opset from which
-    optimizers rewrite the pattern. It is drawn at older ones less often.
+    optimizers rewrite the pattern. It is drawn at older ones less often. `shaped_by` is an op that draws the
+    input's shape in place of the main step's.
     """
 
     def __init__(
@@ -64,10 +65,12 @@ class Pattern:
         sizes: Sizes = Sizes.CORNERS,
         ranks: Sequence[int] = (),
         since: int = 1,
+        shaped_by: str = "",
     ) -> None:
         self.name = name
         self.ranks = ranks
         self.since = since
+        self.shaped_by = shaped_by
         self.sizes = sizes
         self.steps: list[Use] = []
         for index, step in enumerate(steps):

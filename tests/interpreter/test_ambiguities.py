@@ -126,6 +126,7 @@ NO_ANSWER = [
     ("zero-size", "MaxPool", [[1, 2]], {"k": (3,), "strides": (2,)}),
     ("zero-size", "Conv", [[], [1]], {"pads": (1, 1)}),
     ("pad-from-nothing", "Pad", [ROW, np.int64([-4, 1])], {"mode": "edge"}),
+    ("repeated-crop-axis", "CenterCropPad", [ROW, np.int64([2, 2])], {"axes": (0, -1)}),
     ("pad1-layout", "Pad", [ROW], {"paddings": (1, 0), "opset": 1}),
     ("transpose-split", "ConvTranspose", [[1, 2], [1]], {"strides": (2,), "auto_pad": "SAME_UPPER"}),
     ("transpose-split", "ConvTranspose", [[1, 2], [1]], {"output_padding": (1,), "opset": 10}),

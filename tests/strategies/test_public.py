@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, Phase, find, given, settings
 
 from padfuzz import strategies
 from padfuzz.errors import InputError
+from padfuzz.ops import DRAWN
 from padfuzz.strategies import chain, node
 
 QUICK = settings(derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow])
@@ -45,11 +46,13 @@ def test_an_example_is_a_valid_model_with_its_inputs(example):
 
 @pytest.mark.parametrize("op", strategies.OPS)
 def test_ops_and_opsets_narrow_the_draw(op):
+    opsets = [DRAWN[op].until] if DRAWN[op].until else [11, 22]
+
     @settings(QUICK, max_examples=20)
-    @given(strategies.cases(ops=[op], opsets=[11, 22]))
+    @given(strategies.cases(ops=[op], opsets=opsets))
     def check(example):
         assert op in [each.op_type for each in example.model.graph.node]
-        assert example.model.opset_import[0].version in (11, 22)
+        assert example.model.opset_import[0].version in opsets
 
     check()
 

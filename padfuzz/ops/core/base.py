@@ -357,6 +357,13 @@ class Op:
         """
         return ""
 
+    def broken_size_rule(self, node: Node, x: Sequence[int | None]) -> str:
+        """The rule of the spec that an input of the shape `x` breaks, or "". An unknown size is None.
+
+        It is for a rule that onnx's shape inference does not enforce, and makes a user's model invalid.
+        """
+        return ""
+
     def default_operand(self, node: Node, slot: int, length: int) -> list[int] | None:
         """Values that always suit an operand which decides a shape, for a model that comes without them.
 
@@ -383,6 +390,10 @@ class Family(Op, ABC):
     )
     since: int = 1
     """The first opset at which it is drawn."""
+    until: int | None = None
+    """The last opset at which it is drawn, if later ones deprecate it."""
+    least_size: int = 1
+    """It `accepts` no input whose axes are all shorter than this."""
     integers_since: int | None = None
     """The first opset at which it takes 8-bit integers."""
     converts_to: tuple[str, ...] = ()
@@ -417,6 +428,10 @@ class Family(Op, ABC):
         missing = [part for part in required if part not in provided or getattr(self, part) is None]
         if missing:
             raise TypeError(f"The op {name} lacks: {', '.join(missing)}. See docs/adding-an-op.md.")
+
+    def is_drawn_at(self, opset: int) -> bool:
+        """Whether an opset lies between `since` and `until`."""
+        return self.since <= opset and (self.until is None or opset <= self.until)
 
     def accepts(self, x: Tensor) -> bool:
         """Whether `draw` can make a valid step for this input.

@@ -25,6 +25,7 @@ VALUE_WORDS = {
     "all1": "all 1",
     "gt0": "above 0",
     "gt1": "above 1",
+    "gt2": "above 2",
     "lt1": "below 1",
     "per_channel": "per channel",
     "lt8": "below 8",
