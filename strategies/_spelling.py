@@ -13,16 +13,17 @@ from padfuzz.ops import DRAWN
 from padfuzz.ops.core.base import Choices
 from padfuzz.plans.build import constant_slots
 from padfuzz.plans.edits import lead_axes
-from padfuzz.plans.spellings import every_decoy, other_orders
+from padfuzz.plans.spellings import computing_first, every_decoy, first_needs
 from padfuzz.plans.storage import is_plainly_stored
 
 # In these tables, an option that is listed twice is twice as likely.
 _STORAGES_OF_ALL = (*["initializer"] * 40, *["node"] * 5, *["input"] * 4, "computed")
 _STORAGES_OF_ONE = (*["input"] * 6, "default", "default", "computed", "node")
 _WHAT_IS_STORED_APART = (*["one operand"] * 8, "all operands", "each operand")
-# A rewrite must check that each operand is a constant, so each gets its own chance of not being one.
-_STORED_APART_PERCENT = 7
-_MOST_STORED_APART_PERCENT = 21  # of a step
+_STORED_APART_PERCENT = 21
+_MOST_SLOTS_COUNTED = 3
+"""A rewrite must check that each operand is a constant. So a step with fewer constants than this has only its
+part of that chance of storing some apart."""
 _OPEN_AXES = (*["all_but_channels"] * 4, *["batch"] * 4, "last", "last", "channels", "rank")
 _OPEN_AXES_WITHOUT_A_WINDOW = (*_OPEN_AXES, "last", "all", "all", *["rank"] * 5)
 """The rewrites of other ops go by shapes more, and a window's kernel tells the rank anyway."""
@@ -40,9 +41,10 @@ def draw_storage(choices: Choices) -> str:
 def with_some_stored_apart(choices: Choices, plan: Plan) -> Plan:
     """The plan in which a few operands, or all those of a step, have a way of storing of their own."""
     for index, step in enumerate(plan.steps):
+        if not is_plainly_stored(step) or not choices.chance(_STORED_APART_PERCENT):
+            continue
         slots = list(constant_slots(step, plan.opset))
-        percent = min(_STORED_APART_PERCENT * len(slots), _MOST_STORED_APART_PERCENT)
-        if not slots or not is_plainly_stored(step) or not choices.chance(percent):
+        if choices.pick(range(_MOST_SLOTS_COUNTED)[::-1]) >= len(slots):
             continue
         what = choices.pick(_WHAT_IS_STORED_APART)
         ways = dict.fromkeys(slots, STORAGES[0])
@@ -79,7 +81,7 @@ def spelt(choices: Choices, plan: Plan) -> Plan:
     )
     if len(plan.steps) > 1:
         if choices.chance(30):
-            plan = choices.pick(list(other_orders(plan)))
+            plan = computing_first(plan, choices.pick(first_needs(plan)))
         if len(plan.steps) <= _MOST_STEPS_WITH_DECOYS and choices.chance(3):
             plan = with_spelling(plan, decoys=every_decoy(plan))
     return plan

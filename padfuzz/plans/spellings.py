@@ -76,12 +76,21 @@ def _is_reordered(context: StepContext) -> bool:
     return [step.outputs for step in usual] != [step.outputs for step in plan.steps]
 
 
+def first_needs(plan: Plan) -> list[tuple[str, ...]]:
+    """The values that other orders of a plan compute first: a step's output, or its operands backwards."""
+    steps = plan.steps[::-1]
+    return [*(step.outputs[:1] for step in steps), *(tuple(reversed(step.names_read)) for step in steps)]
+
+
+def computing_first(plan: Plan, names: tuple[str, ...]) -> Plan:
+    """The plan with the steps that compute these values as far to the front as they can be."""
+    return in_order_of(plan, (*names, *plan.outputs))
+
+
 def other_orders(plan: Plan) -> Iterator[Plan]:
     """The plan with one step after another moved as far to the front as it can be, from the last back."""
-    for step in reversed(plan.steps):
-        yield in_order_of(plan, (step.outputs[0], *plan.outputs))
-    for step in reversed(plan.steps):
-        yield in_order_of(plan, (*reversed(step.names_read), *plan.outputs))
+    for names in first_needs(plan):
+        yield computing_first(plan, names)
 
 
 def _write_order(context: StepContext, value: str) -> Iterator[Plan]:

@@ -19,7 +19,6 @@ _COMMON = ("Sigmoid", "HardSwish", "Tanh", "Gelu")
 _SMOOTH = (*_COMMON, *_COMMON, "Elu", "Mish", "Softplus", "Celu", "Erf")
 _GATES = ("HardSigmoid", "HardSigmoid", "Sigmoid")
 _WINDOWS = ("Conv", "Conv", "Conv", "MaxPool", "AveragePool")
-_SQUEEZE = "GlobalAveragePool"
 _POINTWISE = Use("Conv", style="pointwise")
 _HARD_SWISH_SINCE = 14
 _GELU_SINCE = 20
@@ -29,6 +28,11 @@ _STEPS_SINCE = 10  # The opset from which Slice has steps.
 def _with_number(ops: Ops, usual: float, near_miss: float, *reads: int) -> Use:
     """A step whose constant is the usual one five times in six."""
     return Use(ops, reads, scalars=(*[usual] * 5, near_miss))
+
+
+def _squeeze(ops: Ops) -> Use:
+    """The mean of each channel, which exporters write as a pool or as a reduction."""
+    return Use(ops, style="spatial")
 
 
 def _times(*reads: int) -> Use:
@@ -90,10 +94,16 @@ _SELF_GATED = (
 """A value times a gate of itself, which optimizers turn into Swish, HardSwish or Gelu."""
 _GATED = (
     _block("gate", {"Conv": 2}, _GATES, _times(1, SECOND_INPUT)),
-    _block("channel-gate", {_SQUEEZE: 2}, Use("Conv", shape_of=0), _GATES, _times(INPUT, 2)),
+    _block(
+        "channel-gate",
+        _squeeze({"GlobalAveragePool": 1, "ReduceMean": 1}),
+        Use("Conv", shape_of=0),
+        _GATES,
+        _times(INPUT, 2),
+    ),
     _block(
         "squeeze-excite",
-        {_SQUEEZE: 3},
+        _squeeze({"GlobalAveragePool": 2, "ReduceMean": 1}),
         _POINTWISE,
         "Relu",
         _POINTWISE._replace(shape_of=0),
@@ -103,7 +113,7 @@ _GATED = (
     _wide(
         "wide-squeeze-excite",
         {"Conv": 1},
-        _SQUEEZE,
+        _squeeze(("GlobalAveragePool", "ReduceMean")),
         _POINTWISE,
         "Relu",
         _POINTWISE._replace(shape_of=1),
