@@ -1,0 +1,13 @@
+"""Checks the interpreter against PyTorch, on drawn cases that both can express.
+
+Run it from the checkout, with a Python that has torch, torchvision, onnx and hypothesis:
+
+    python -m benchmarks.against_torch --cases 10000
+    python -m benchmarks.against_torch --op GridSample --cases 2000
+
+PyTorch gets the ONNX attributes as its own arguments wherever it has them. It computes in float64, so only
+the interpreter's tolerance is in play. Integer operands stay integers.
+
+To add ops, add a module with a dict `BY_TORCH`. It maps each op to a function (step, opset, *operands) that
+returns a list of tensors, or raises `Inexpressible`.
+"""
