@@ -30,25 +30,33 @@ from padfuzz.ops.sampling.grid_meaning import (
     new_mode_name,
     taps_at,
 )
-from padfuzz.ops.sampling.precision import UNKNOWN_POSITION
+from padfuzz.ops.sampling.precision import NO_POSITION, UNKNOWN_POSITION
 from padfuzz.ops.sampling.values import MOST_TRIED_ALONE, binary_places, coarser, fitted
 
 _INSIDE = (0.0, *(sign * k / 16 for k in (8, 16, 4, 12, 14, 15, 16, 2, 6, 10, 1, 5, 11) for sign in (1, -1)))
 """Coordinates to draw. Multiples of 1/16 give exact positions, so that a tie has one right answer."""
 _OUTSIDE = (1.25, 1.125, 1.0625, 1.5, 1.75, 2.0, 2.5, 3.0)
-_FAR = (3.5, 4.25, 5.0, 7.375, 100.5, 1000.25, 2.0**33)
-"""These are reflected several times. The last is too large for a 32-bit index."""
+_FAR = (3.5, 4.25, 5.0, 7.375, 100.5, 1000.25)
+"""These are reflected several times."""
+_HUGE = (2.0**24, 2.0**33, 2.0**70)
+"""These are too large for float32 to tell neighbours apart, for a 32-bit index, and for a 64-bit one."""
 _NOT_FINITE = (math.inf, math.nan)
-_REACHES = (*[()] * 10, *[_OUTSIDE] * 15, *[_FAR] * 4, _NOT_FINITE)
+_REACHES = (*[()] * 10, *[_OUTSIDE] * 15, *[_FAR] * 3, _HUGE, _NOT_FINITE)
 """For each grid, the coordinates that are mixed in with those inside."""
 _PERIODS = (13, 11, 7)
 """After how many points each coordinate repeats. As these are primes, whole points seldom do."""
 _WIDE_ROWS = (7, 8, 9, 16, 17, 33)
 """The lengths of a wide layer's rows, which lie around the multiples of a vector."""
 
-_CORNERS_RULE = "The coordinates -1 and 1 are the outer edges of the corner elements, or with align_corners their centres."
+_CORNERS_RULE = (
+    "The coordinates -1 and 1 name the input's outer edges, or with align_corners its outermost centres."
+)
 _PADDING_RULE = "GridSample takes what lies outside its input from its padding_mode."
 _MODE_RULE = "GridSample interpolates as its mode says."
+_CUBIC_RULE = (
+    "GridSample uses a coordinate within [-1, 1] as it is. The padding_mode supplies the elements that the "
+    "cubic filter reads beyond the border."
+)
 _TIE_RULE = "From halfway between two elements, GridSample's mode nearest goes to the even index."
 
 
@@ -75,6 +83,25 @@ class FirstGridForAll(Misreading):
 
 
 _MISREADINGS = (
+    # On a tiny input the first three can look like the wider ones after them.
+    misread(
+        "grid-cubic-clamped-on-all-axes",
+        "cubic with border padding clamped all coordinates of a point if one is outside",
+        _CUBIC_RULE,
+        {"pads_along_all_axes": True},
+    ),
+    misread(
+        "grid-cubic-clamped",
+        "mode cubic clamped each point to the outermost centres",
+        _CUBIC_RULE,
+        {"pads_points": True},
+    ),
+    misread(
+        "grid-integer-weights",
+        "its weights were cast to the input's integer type",
+        "GridSample interpolates integers in floating point, and casts only the result.",
+        {"truncates_weights": True},
+    ),
     misread("grid-ignored-align-corners", "align_corners were always 0", _CORNERS_RULE, {"align_corners": 0}),
     misread("grid-always-aligned", "align_corners were always 1", _CORNERS_RULE, {"align_corners": 1}),
     misread("grid-ignored-padding", "padding_mode were always zeros", _PADDING_RULE, {"padding_mode": None}),
@@ -83,13 +110,6 @@ _MISREADINGS = (
     ),
     misread("grid-always-linear", "mode were always linear", _MODE_RULE, {"mode": None}),
     misread("grid-always-nearest", "mode were always nearest", _MODE_RULE, {"mode": "nearest"}),
-    misread(
-        "grid-point-clamped",
-        "each point were clamped to the outermost centres before the cubic filter is applied",
-        "GridSample interpolates at the point itself if that lies within [-1, 1]. The padding_mode supplies "
-        "the elements that the filter reads beyond the border.",
-        {"pads_points": True},
-    ),
     misread(
         "grid-reflected-at-centres",
         "reflection were always about the centres of the outermost elements",
@@ -164,8 +184,8 @@ class GridSample(Family):
     features = GRID_FEATURES
     misreadings = _MISREADINGS
     rule = (
-        "GridSample interpolates its input at each point of the grid, whose coordinates run from -1 to 1, and "
-        "takes what lies outside from its padding_mode."
+        "GridSample interpolates its input at each point of the grid, whose coordinates run from -1 to 1, "
+        "and takes what lies outside from its padding_mode."
     )
 
     def accepts_at(self, x: Tensor, opset: int) -> bool:
@@ -267,6 +287,7 @@ class GridSample(Family):
 
 
 AMBIGUITIES = (
+    NO_POSITION,
     UNKNOWN_POSITION,
     Ambiguity(
         "grid-tie",

@@ -20,7 +20,7 @@ from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value
-from padfuzz.ops.sampling.roi_features import ROI_FEATURES, with_boxes
+from padfuzz.ops.sampling.roi_features import ROI_FEATURES, shifted_back, with_boxes
 from padfuzz.ops.sampling.roi_meaning import (
     TRANSFORM,
     TRANSFORM_SINCE,
@@ -38,8 +38,8 @@ _OUTPUT_SIZES = {"output_height": 2, "output_width": 3}
 """The attributes that give the output's size, each with its axis."""
 
 _SHIFT_RULE = (
-    "RoiAlign scales a box by spatial_scale, and then takes off 0.5 under half_pixel. That is the default from "
-    "opset 16. Before, there is no shift."
+    "RoiAlign scales a box by spatial_scale, and then takes off 0.5 under half_pixel. That is the default "
+    "from opset 16. Before, there is no shift."
 )
 _RATIO_RULE = (
     "RoiAlign takes sampling_ratio samples along each axis of a bin. If that is 0 or absent, it takes the "
@@ -91,6 +91,13 @@ def _adaptive_as(ratio: int) -> type[Misreading]:
 
 
 _MISREADINGS = (
+    # It comes first because, on one negative sample, a misplaced sample can give 0 too.
+    misread(
+        "roi-max-from-zero",
+        "mode max started from 0, and so were never negative",
+        _MAX_RULE,
+        {"least_maximum": 0.0},
+    ),
     *map(_default_ratio, (1, 2)),
     *map(_adaptive_as, (1, 2)),
     misread("roi-ignored-ratio", "sampling_ratio were always 0", _RATIO_RULE, {"sampling_ratio": None}),
@@ -196,7 +203,7 @@ class RoiAlign(Family):
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
         batch, _, height, width = request.x.shape
-        sizes = (7, 2, 4, 8) if request.sizes is Sizes.WIDE else (None, 1, 2, 2, 3, 4)
+        sizes = (7, 2, 4, 8) if request.sizes is Sizes.WIDE else (None, None, 2, 2, 3, 4)
         bins = (choices.pick(sizes), choices.pick(sizes))
         count = choices.pick((1, 1, 2, 3))
         if request.keeps_shape:
@@ -244,7 +251,13 @@ class RoiAlign(Family):
     def with_parameter(self, step: Step, parameter: Parameter, value: int) -> Step:
         if parameter.name == "boxes":
             return step.with_tensor(1, shape=(value, 4))
-        return step.edit(**{parameter.name: value})
+        is_default = parameter.name in _OUTPUT_SIZES and value == 1
+        return step.edit(**{parameter.name: None if is_default else value})
+
+    def moved_to_opset(self, step: Step, old: int, new: int) -> Step:
+        """Moves the boxes to make up for a transform that the new opset lacks, or has another default for."""
+        moved = step.edit(**{TRANSFORM: None}) if new < TRANSFORM_SINCE else step
+        return shifted_back(moved, Settings.of(moved.attrs, new).shift - Settings.of(step.attrs, old).shift)
 
     def plainer(self, step: Step) -> Iterator[Step]:
         """With one of its boxes alone, or with boxes that are rounder, smaller or nearer the origin."""
@@ -294,8 +307,8 @@ AMBIGUITIES = (
     Ambiguity(
         "roi-max",
         Permits.SEVERAL_VALUES,
-        "By its text, RoiAlign's max takes the largest interpolated sample. ONNX's node test takes the largest "
-        "of a sample's four weighted neighbours, as onnxruntime and onnx.reference do.",
+        "By its text, RoiAlign's max takes the largest interpolated sample. ONNX's node test takes the "
+        "largest of a sample's four weighted neighbours, as onnxruntime and onnx.reference do.",
     ),
     Ambiguity(
         "roi-small",

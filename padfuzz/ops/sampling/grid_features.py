@@ -1,4 +1,4 @@
-"""The features of GridSample. Those of its points can be set only where its grid is a constant of the step."""
+"""The features of GridSample. Those of its points can be set only where its grid is a constant."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from padfuzz.ops.core.features import Feature, Sort, StepContext, attribute, con
 from padfuzz.ops.sampling.grid_meaning import MODES, PADDINGS, Settings, in_elements
 from padfuzz.ops.window.features import PLANES, count
 
-_REGIONS = ("inside", "rim", "outside", "far", "nonfinite")
+_REGIONS = ("inside", "rim", "outside", "far", "huge", "nonfinite")
 """Where a coordinate can lie, from the middle outwards. The rim is between the outermost centres and ±1."""
 _FAR = 3  # Beyond this, a coordinate is reflected more than once.
+_HUGE = 2**14  # No real grid has a coordinate beyond this, which float16 still holds.
 
 
 def _grid(context: StepContext) -> np.ndarray:
@@ -39,7 +40,9 @@ def _with_grid(context: StepContext, grid: np.ndarray) -> Iterator[Plan]:
     """The plan with other points, unless the grid is computed."""
     old = context.step.inputs[1]
     if isinstance(old, Tensor):
-        yield context.replaced(context.step.with_input(1, literal(grid, old.dtype)))
+        with np.errstate(over="ignore"):
+            new = literal(grid, old.dtype)
+        yield context.replaced(context.step.with_input(1, new))
 
 
 def _with_more_points(grid: np.ndarray, points: list[np.ndarray]) -> np.ndarray:
@@ -56,7 +59,7 @@ def _outermost_centres(context: StepContext) -> np.ndarray:
 def _regions(context: StepContext) -> np.ndarray:
     """For each coordinate of the grid, the index of its region."""
     distance = np.abs(_grid(context))
-    regions = sum(distance > bound for bound in (_outermost_centres(context), 1, _FAR))
+    regions = sum(distance > bound for bound in (_outermost_centres(context), 1, _FAR, _HUGE))
     return np.where(np.isfinite(distance), regions, _REGIONS.index("nonfinite"))
 
 
@@ -77,6 +80,7 @@ def _write_reach(context: StepContext, value: str) -> Iterator[Plan]:
         "rim": np.ceil((1 + centres) * 32) / 64,
         "outside": 1 + np.ceil(16 / _sizes(context)) / 64,
         "far": np.full_like(centres, _FAR + 1.25),
+        "huge": np.full_like(centres, 2.0**33),
         "nonfinite": np.full_like(centres, np.inf),
     }[value]
     if regions.max(initial=0) < wanted:
@@ -169,12 +173,13 @@ GRID_FEATURES = (
         _write_reach,
         words="furthest point",
         sort=Sort.GEOMETRY,
-        unusual=frozenset({"nonfinite"}),
+        unusual=frozenset({"huge", "nonfinite"}),
         phrases={
             "nonfinite": "an inf or NaN coordinate",
-            "far nonfinite": "a point far outside the input",
-            "outside far nonfinite": "a point outside the input",
-            "rim outside far nonfinite": "a point at or beyond the border",
+            "huge nonfinite": "a huge coordinate",
+            "far huge nonfinite": "a point far outside the input",
+            "outside far huge nonfinite": "a point outside the input",
+            "rim outside far huge nonfinite": "a point at or beyond the border",
         },
     ),
     switch(

@@ -22,6 +22,7 @@ from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.ties import any_of
 from padfuzz.ops.core.values import EPSILON, LARGEST, Undefined, Unknown, Value, affordable, require, unjudged
 from padfuzz.ops.sampling.precision import (
+    NO_POSITION,
     UNKNOWN_POSITION,
     are_exact,
     coordinate_type,
@@ -40,7 +41,7 @@ _REACH = 2  # No filter reads an element that is further than this from its poin
 _CUBIC_GAIN = 1.375  # The largest sum of the cubic weights' sizes, which they have halfway between elements.
 _CUBIC_SLOPE = 2  # A cubic curve is less than twice as steep as the steepest step between its elements.
 _ROUNDINGS_PER_AXIS = {"linear": 3, "cubic": 12}
-"""The error of a filter, in roundings of its largest tap. The cubic weights are differences of terms near 6."""
+"""A filter's error, in roundings of its largest tap. A cubic weight is a difference of terms near 6."""
 
 
 class Settings(NamedTuple):
@@ -54,6 +55,10 @@ class Settings(NamedTuple):
     """Where nearest goes from halfway between two elements: to the "even" one, "up", or "away" from 0."""
     pads_points: bool = False
     """The padding moves a point to within the outermost centres, before the filter is placed around it."""
+    pads_along_all_axes: bool = False
+    """As `pads_points`, but only for the padding `border` and a point that is outside along some axis."""
+    truncates_weights: bool = False
+    """The weights for an input of integers are cast to integers."""
     reflects_at_centres: bool = False
     """Reflection is about the outermost centres even without align_corners."""
 
@@ -222,6 +227,11 @@ def _cubic_at_the_border(sem: Semantics, settings: Settings, axes: Sequence[Posi
     """
     margin = 0 if settings.align_corners else 0.5
     beyond = [np.maximum(-margin - at, at - (size - 1 + margin)) for size, at, _ in axes]
+    if settings.pads_along_all_axes:
+        is_outside = np.max(beyond, 0) > 0
+        return [
+            Positions(size, np.where(is_outside, at.clip(0, size - 1), at), slack) for size, at, slack in axes
+        ]
     matters = any(
         (size > 1) and ((distance + slack > 0) & (distance + margin < 1)).any()
         for distance, (size, _, slack) in zip(beyond, axes, strict=True)
@@ -247,8 +257,10 @@ def _error_of_positions(settings: Settings, x: Value, axes: Sequence[Positions])
     return error
 
 
-def _interpolated(sem: Semantics, settings: Settings, x: Value, axes: Sequence[Positions]) -> Value:
-    """Linear and cubic mode."""
+def _interpolated(
+    sem: Semantics, settings: Settings, x: Value, axes: Sequence[Positions], weight_type: np.dtype
+) -> Value:
+    """Linear and cubic mode. A runtime computes the weights in `weight_type`."""
     dtype = x.array.dtype
     if dtype.kind == "b":
         raise Unknown("GridSample that interpolates booleans")
@@ -258,7 +270,10 @@ def _interpolated(sem: Semantics, settings: Settings, x: Value, axes: Sequence[P
     shape = (*data.shape[:2], axes[0].at.shape[1])
     exact, largest, inherited = np.zeros(shape), np.zeros(shape), np.zeros(shape)
     for taps in itertools.product(*(taps_at(settings, at, size) for size, at, _ in axes)):
-        weight = np.asarray(math.prod(tap.weight for tap in taps))[:, None]
+        weights = [tap.weight for tap in taps]
+        if settings.truncates_weights and dtype.kind != "f":
+            weights = [np.trunc(weight) for weight in weights]
+        weight = np.asarray(math.prod(weights))[:, None]
         elements = _gathered(data, taps)
         exact += weight * elements
         largest = np.maximum(largest, np.abs(elements))
@@ -268,6 +283,8 @@ def _interpolated(sem: Semantics, settings: Settings, x: Value, axes: Sequence[P
     roundings = _ROUNDINGS_PER_AXIS[settings.mode] * len(axes)
     y = sem.rounded(exact, largest, roundings, dtype if dtype.kind == "f" else np.dtype(np.float32))
     tolerance = tolerance_of(y) + inherited + _error_of_positions(settings, x, axes)
+    if weight_type != y.array.dtype:
+        tolerance = tolerance + largest * roundings * EPSILON[weight_type]
     is_open = unbounded_planes(sem, x)[:, :, None]
     if dtype.kind != "f":
         # The result is "cast to integer at the end", which may truncate or round.
@@ -315,10 +332,15 @@ def grid_sample(sem: Semantics, node: Node, x: Value, grid: Value) -> list[Value
         coordinates = Value(points.array[..., -1 - axis], tolerance_of(points)[..., -1 - axis])
         axes.append(_positions(settings, coordinates, size, dtype))
 
-    y = (_nearest if settings.mode == "nearest" else _interpolated)(sem, settings, x, axes)
+    if settings.mode == "nearest":
+        y = _nearest(sem, settings, x, axes)
+    else:
+        y = _interpolated(sem, settings, x, axes, dtype)
     is_nowhere = np.logical_or.reduce([np.isinf(positions.slack) for positions in axes])
     if is_nowhere.any():
-        sem.notes.add(UNKNOWN_POSITION.name)
+        # A grid that earlier nodes left open is no reason to refuse the model.
+        is_left_open = np.isinf(tolerance_of(grid)).any()
+        sem.notes.add(UNKNOWN_POSITION.name if is_left_open else NO_POSITION.name)
         y = y._replace(tolerance=unjudged(y.tolerance, is_nowhere[:, None], y.array.shape), grid=None)
     ties = None if y.ties is None else y.ties.reshape(*shape, y.ties.shape[-1])
     return [y.moved(lambda array: array.reshape(shape))._replace(ties=ties)]

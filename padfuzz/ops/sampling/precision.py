@@ -8,10 +8,15 @@ from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Value
 
+NO_POSITION = Ambiguity(
+    "sample-nowhere",
+    Permits.REFUSAL,
+    "Where does GridSample or RoiAlign read at a coordinate that is not finite, or overflows when scaled?",
+)
 UNKNOWN_POSITION = Ambiguity(
     "sample-position",
     Permits.ANY_VALUE,
-    "Where does GridSample or RoiAlign read, if a coordinate is not finite or rounding decides what it names?",
+    "Rounding can move a point of GridSample past several elements, or change RoiAlign's number of samples.",
 )
 
 

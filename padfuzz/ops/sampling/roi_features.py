@@ -14,7 +14,6 @@ from padfuzz.ops.window.features import PLANES, count
 
 _RATIOS = {"absent": (None,), "0": (0,), "1": (1,), "gt1": (2, 3)}
 _SCALES = {"absent": (None,), "1": (1.0,), "other": (0.5, 2.0)}
-_BOX_COUNTS = {"1": 1, "gt1": 2, "0": 0}
 _YES = frozenset({"yes"})
 
 
@@ -50,6 +49,21 @@ def with_boxes(step: Step, scaled: np.ndarray) -> Step:
         return step.with_input(1, literal(scaled / scale, old.dtype))
 
 
+def shifted_back(step: Step, shift: float) -> Step:
+    """The step with boxes that cover the same elements as before, although `shift` more is now taken off."""
+    boxes = step.inputs[1]
+    if not isinstance(boxes, Tensor) or not shift:
+        return step
+    return with_boxes(step, boxes.array().astype(np.float64) * step.attrs.get("spatial_scale", 1) + shift)
+
+
+def _write_transform(context: StepContext, value: str) -> list[Plan]:
+    """With another transform: at the same elements, and then with the same numbers in the boxes."""
+    step = context.step.edit(**{TRANSFORM: None if value == "absent" else value})
+    old, new = (Settings.of(attrs, context.plan.opset).shift for attrs in (context.attrs, step.attrs))
+    return [context.replaced(shifted_back(step, new - old)), context.replaced(step)]
+
+
 def _read_ratio(context: StepContext) -> str:
     ratio = context.attrs.get("sampling_ratio", "absent")
     return "gt1" if ratio != "absent" and ratio > 1 else str(ratio)
@@ -67,12 +81,9 @@ def _write_scale(context: StepContext, value: str) -> list[Plan]:
     return [context.replaced(with_boxes(step, _boxes(context))) for step in steps]
 
 
-def _read_box_count(context: StepContext) -> str:
-    return "gt1" if len(context.y) > 1 else str(len(context.y))
-
-
-def _write_box_count(context: StepContext, value: str) -> list[Plan]:
-    return [context.replaced(with_boxes(context.step, fitted(_boxes(context), 0, _BOX_COUNTS[value])))]
+def _with_box_count(context: StepContext, boxes: int) -> Plan:
+    old = _boxes(context) if len(context.y) else np.array([[0, 0, 1, 1]])
+    return context.replaced(with_boxes(context.step, fitted(old, 0, boxes)))
 
 
 def _box_switch(
@@ -123,8 +134,9 @@ def _moved_inside(boxes: np.ndarray, extent: np.ndarray) -> np.ndarray:
 
 
 def _is_outside(context: StepContext) -> np.ndarray:
+    """Which coordinates lie outside. They get half an element, by which the two transforms differ."""
     boxes = _boxes(context)
-    return (boxes < 0) | (boxes > np.tile(_extent(context), 2))
+    return (boxes < -0.5) | (boxes > np.tile(_extent(context), 2) + 0.5)
 
 
 def _has_later_image(context: StepContext) -> bool:
@@ -155,10 +167,11 @@ ROI_FEATURES = (
         counted={"max": ("max",)},
         phrases={"absent avg": "mode avg"},
     ),
-    attribute(
-        TRANSFORM,
-        TRANSFORMS,
+    Feature(
         "roi_transform",
+        ("absent", *TRANSFORMS),
+        lambda context: context.attrs.get(TRANSFORM, "absent"),
+        _write_transform,
         words=TRANSFORM,
         counted={"output_half_pixel": ("output_half_pixel",)},
     ),
@@ -181,15 +194,20 @@ ROI_FEATURES = (
         phrases={"other": "a spatial_scale other than 1"},
     ),
     count("roi_bins", _bin_count, _with_bins, words="bins", phrases={"gt1": "several bins", "1": "one bin"}),
-    Feature(
+    count(
         "roi_boxes",
-        tuple(_BOX_COUNTS),
-        _read_box_count,
-        _write_box_count,
+        lambda context: len(context.y),
+        _with_box_count,
         words="boxes",
-        sort=Sort.SIZE,
-        counted={"no boxes": ("0",)},
-        phrases={"0": "no boxes", "gt1": "several boxes", "1": "one box", "1 gt1": "any box"},
+        phrases={"gt1": "several boxes", "1": "at most one box"},
+    ),
+    switch(
+        "roi_no_boxes",
+        lambda context: not len(context.y),
+        lambda context, value: [_with_box_count(context, 0 if value == "yes" else 1)],
+        "no boxes",
+        words="an empty list of boxes",
+        only_if_used=True,
     ),
     _box_switch(
         "roi_small",

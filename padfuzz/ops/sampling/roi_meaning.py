@@ -15,6 +15,7 @@ from padfuzz.ops.core.base import Attrs
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import EPSILON, LARGEST, Undefined, Value, affordable, require, unjudged
 from padfuzz.ops.sampling.precision import (
+    NO_POSITION,
     UNKNOWN_POSITION,
     are_exact,
     coordinate_type,
@@ -46,6 +47,8 @@ class Settings(NamedTuple):
     shifts_before_scaling: bool = False
     maximum_of: str = ""
     """What mode max takes the largest of: "samples", "weighted corners" or plain "corners"."""
+    least_maximum: float = -np.inf
+    """The value from which mode max starts."""
 
     @classmethod
     def of(cls, attrs: Attrs, opset: int) -> Settings:
@@ -96,7 +99,7 @@ def spans(sem: Semantics, settings: Settings, box: Value, dtype: np.dtype) -> li
 
 
 class Samples(NamedTuple):
-    """The samples of a box along one axis. Each array has a row for each bin, and a column for each sample."""
+    """The samples of a box along one axis. Each array has a row for each bin and a column for each sample."""
 
     neighbours: np.ndarray
     """Along a further last axis, the two elements between which each sample lies."""
@@ -168,7 +171,7 @@ def _is_placed(sem: Semantics, settings: Settings, box: list[Span], dtype: np.dt
     """Whether the spec says where a box's samples lie. If not, the ambiguity is noted."""
     for span, bins in zip(box, (settings.output_height, settings.output_width), strict=True):
         if not abs(span.start) + abs(span.length) + span.slack < LARGEST[dtype]:
-            sem.notes.add(UNKNOWN_POSITION.name)
+            sem.notes.add(UNKNOWN_POSITION.name if np.isinf(span.slack) else NO_POSITION.name)
             return False
         if span.length < 0 or sample_count(settings, span, bins) == 0:
             sem.notes.add("roi-empty")
@@ -239,6 +242,8 @@ def roi_align(sem: Semantics, node: Node, x: Value, boxes: Value, images: Value)
         rows, columns = placed
         corners = _corners(data[image], rows, columns)
         exact[index] = _pooled(pooling, corners, rows, columns)
+        if settings.mode == "max":
+            exact[index] = np.maximum(exact[index], settings.least_maximum)
 
         summed = rows.borderline.shape[1] * columns.borderline.shape[1] if pooling == "mean" else 1
         largest = np.abs(corners).max((2, 3, 5, 6))
