@@ -73,7 +73,7 @@ def bin_samples(call: typing.Any, start: float, end: float, bins: int, size: int
     for i in range(bins * count):
         at = start + (i + 0.5) * length / (bins * count)
         distances = np.abs(np.arange(size) - min(max(at, 0), size - 1))
-        near = np.flatnonzero(distances < 1) if -1 <= at <= size else []
+        near = np.flatnonzero(distances < 1).tolist() if -1 <= at <= size else []
         samples.append({index: 1 - distances[index] for index in near})
     return [samples[i * count : (i + 1) * count] for i in range(bins)]
 

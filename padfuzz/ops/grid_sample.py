@@ -23,7 +23,7 @@ from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.sampling.grid_features import GRID_FEATURES, usual_grid_type
 from padfuzz.ops.sampling.grid_meaning import (
     ANY_RANK_SINCE,
-    Settings,
+    GridSettings,
     grid_sample,
     in_elements,
     mode_name,
@@ -276,13 +276,13 @@ class GridSample(Family):
 
     def elements_behind(self, context: StepContext, sem: Semantics, output: Shape) -> list[list[int]]:
         image, channel, *where = output
-        settings = Settings.of(context.attrs)
+        settings = GridSettings.of(context.attrs)
         point = context.value(context.step.inputs[1])[(image, *where)].astype(np.float64)
         read = [[image], [channel]]
         for coordinate, size in zip(point[::-1], context.x.shape[2:], strict=True):
             at = in_elements(coordinate, size, settings.align_corners)
             taps = taps_at(settings, np.asarray(at), size) if np.isfinite(at) else []
-            read.append([int(tap.index) for tap in taps if tap.is_data and tap.weight != 0])
+            read.append([int(tap.element) for tap in taps if tap.is_data and tap.weight != 0])
         return read
 
 

@@ -25,7 +25,7 @@ from padfuzz.ops.sampling.roi_meaning import (
     TRANSFORM,
     TRANSFORM_SINCE,
     TRANSFORMS,
-    Settings,
+    RoiSettings,
     box_samples,
     roi_align,
 )
@@ -257,7 +257,9 @@ class RoiAlign(Family):
     def moved_to_opset(self, step: Step, old: int, new: int) -> Step:
         """Moves the boxes to make up for a transform that the new opset lacks, or has another default for."""
         moved = step.edit(**{TRANSFORM: None}) if new < TRANSFORM_SINCE else step
-        return shifted_back(moved, Settings.of(moved.attrs, new).shift - Settings.of(step.attrs, old).shift)
+        return shifted_back(
+            moved, RoiSettings.of(moved.attrs, new).shift - RoiSettings.of(step.attrs, old).shift
+        )
 
     def plainer(self, step: Step) -> Iterator[Step]:
         """With one of its boxes alone, or with boxes that are rounder, smaller or nearer the origin."""
@@ -294,7 +296,9 @@ class RoiAlign(Family):
         index, channel, *bins = output
         boxes, images = map(context.value, context.step.inputs[1:])
         with np.errstate(all="ignore"):
-            placed = box_samples(sem, Settings.of(context.attrs, sem.opset), Value(boxes[index]), context.x)
+            placed = box_samples(
+                sem, RoiSettings.of(context.attrs, sem.opset), Value(boxes[index]), context.x
+            )
         if placed is None:
             return [[], [], [], []]
         read = [[int(images[index])], [channel]]

@@ -25,11 +25,12 @@ def setup():
     close_sessions()
 
 
-def agreement(setup, name, output, *, strict, mode="max"):
+def agreement(setup, name, output, *, strict, mode="max", opset=16):
     """What the finding says for a target that gives this output for one RoiAlign."""
-    operands = ("x", literal([[0.5, 0, 1.5, 1]], "float32"), literal([0], "int64"))
+    start = 0.5 if opset >= 16 else 0  # Older opsets do not shift a box.
+    operands = ("x", literal([[start, 0, start + 1, 1]], "float32"), literal([0], "int64"))
     steps = (Step("RoiAlign", operands, ("y",), {"mode": mode}),)
-    trial = from_plan(Plan(16, {"x": literal([[[[20, 70]]]], "float32")}, steps, ("y",)), strict=strict)
+    trial = from_plan(Plan(opset, {"x": literal([[[[20, 70]]]], "float32")}, steps, ("y",)), strict=strict)
     verdict = judge_outputs(trial, [np.full((1, 1, 1, 1), output, np.float32)])
     assert verdict.failed
     cause = Cause(
@@ -44,6 +45,12 @@ def test_both_give_the_wrong_output_of_the_target(setup, name):
     said = str(agreement(setup, name, BY_THE_NODE_TEST, strict=True))
     assert said.startswith("onnxruntime 1") and " and onnx-reference 1" in said
     assert said.endswith("agree on this wrong output, against the text of the spec")
+
+
+def test_a_fault_of_one_at_an_old_opset_does_not_hide_it(setup):
+    """Before opset 16, onnx.reference misplaces the box."""
+    found = agreement(setup, "onnxruntime", BY_THE_NODE_TEST, strict=True, opset=13)
+    assert found.with_target and str(found).startswith("at opset 19, onnxruntime")
 
 
 def test_both_give_another_wrong_output(setup):

@@ -6,13 +6,14 @@ import onnxruntime
 import pytest
 
 from padfuzz.export.evaluator import FUNCTIONS, compute
-from padfuzz.interpreter import Invalid, interpret
+from padfuzz.interpreter import Invalid, Value, interpret
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.compare import all_match, matches
 from padfuzz.like.values import with_plain_constants
 from padfuzz.model.case import Case, Node
 from padfuzz.model.plan import Plan, Step, Tensor, literal
 from padfuzz.ops import DRAWN
+from padfuzz.ops.core.semantics import Semantics
 from padfuzz.plans.features import DATA, DTYPE, OPSET
 from padfuzz.reduce.driver import minimize
 from padfuzz.reduce.refit import refit
@@ -102,6 +103,10 @@ def test_a_huge_coordinate_is_judged_and_one_that_is_not_finite_is_not():
     assert truth.ambiguities == {"sample-nowhere"}
 
 
+def test_a_huge_coordinate_has_no_certain_reflection():
+    assert permits(along_the_row(2.0**70, mode="nearest", padding_mode="reflection"), 123)
+
+
 def test_an_infinity_leaves_only_its_own_channel_open():
     x = np.concatenate([ROW, ROW * np.inf], 1)
     assert permits(along_the_row(0, x=x), 45, np.nan) and not permits(along_the_row(0, x=x), 44, np.nan)
@@ -150,6 +155,23 @@ def test_a_computed_grid_is_judged_sharply(mode):
     (answer,) = trial.truth.answers
     assert all_match(answer.outputs, by_onnxruntime(trial))
     assert not all_match(answer.outputs, transformer(0.15 if mode == "nearest" else 0.101).expected)
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+def test_every_grid_within_its_tolerance_gives_a_permitted_output(mode, padding):
+    rng = np.random.default_rng(2)
+    grid = rng.uniform(-1.4, 1.4, (1, 20, 20, 2)).astype(np.float32)
+    node = Node("GridSample", (), (), {"mode": mode, "padding_mode": padding})
+
+    def sampled(points):
+        return DRAWN["GridSample"].evaluate(Semantics(20, {}), node, Value(IMAGE), points)[0]
+
+    y = sampled(Value(grid, np.full(grid.shape, 0.01)))
+    for _ in range(4):
+        moved = grid + rng.choice(np.float32([-0.01, 0.01]), grid.shape)
+        assert matches(y, sampled(Value(moved)).array)
+    assert not matches(y, sampled(Value(grid + np.float32(0.1))).array)
 
 
 def test_the_tolerance_of_a_computed_box_reaches_the_output():

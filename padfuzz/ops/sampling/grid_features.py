@@ -9,7 +9,7 @@ import numpy as np
 
 from padfuzz.model.plan import FLOATS, Plan, Tensor, literal
 from padfuzz.ops.core.features import Feature, Sort, StepContext, attribute, condition, switch
-from padfuzz.ops.sampling.grid_meaning import MODES, PADDINGS, Settings, in_elements
+from padfuzz.ops.sampling.grid_meaning import MODES, PADDINGS, GridSettings, in_elements
 from padfuzz.ops.window.features import PLANES, count
 
 _REGIONS = ("inside", "rim", "outside", "far", "huge", "nonfinite")
@@ -106,7 +106,7 @@ def _write_tie(context: StepContext, value: str) -> Iterator[Plan]:
 def _reads_padding(context: StepContext) -> bool:
     """Whether a tap with a weight lies outside the input."""
     at = _positions(context)
-    mode = Settings.of(context.attrs).mode
+    mode = GridSettings.of(context.attrs).mode
     if mode == "nearest":
         at = np.rint(at)
     further = np.where(at % 1 == 0, 0, 1) if mode == "cubic" else 0

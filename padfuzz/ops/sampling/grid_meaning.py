@@ -44,7 +44,7 @@ _ROUNDINGS_PER_AXIS = {"linear": 3, "cubic": 12}
 """A filter's error, in roundings of its largest tap. A cubic weight is a difference of terms near 6."""
 
 
-class Settings(NamedTuple):
+class GridSettings(NamedTuple):
     """How a GridSample reads. The fields after its three attributes are set only by misreadings."""
 
     mode: str = "linear"
@@ -63,7 +63,7 @@ class Settings(NamedTuple):
     """Reflection is about the outermost centres even without align_corners."""
 
     @classmethod
-    def of(cls, attrs: Attrs) -> Settings:
+    def of(cls, attrs: Attrs) -> GridSettings:
         """The settings of a node or a step, whichever opset's name its mode has."""
         settings = cls(**{name: value for name, value in attrs.items() if name in cls._fields})
         return settings._replace(mode=new_mode_name(settings.mode))
@@ -96,7 +96,7 @@ def in_elements(coordinates: np.ndarray, size: int, align_corners: int) -> np.nd
     return ((coordinates + 1) * size - 1) / 2
 
 
-def _positions(settings: Settings, given: Value, size: int, dtype: np.dtype) -> Positions:
+def _positions(settings: GridSettings, given: Value, size: int, dtype: np.dtype) -> Positions:
     """The positions for one axis's coordinates, which a runtime converts in `dtype`."""
     coordinates = given.array.astype(np.float64)
     length = size - 1 if settings.align_corners else size
@@ -113,7 +113,7 @@ def _positions(settings: Settings, given: Value, size: int, dtype: np.dtype) -> 
     return Positions(size, np.where(has_position, at, 0), np.where(has_position, slack, np.inf))
 
 
-def _reflected(settings: Settings, at: np.ndarray, size: int) -> np.ndarray:
+def _reflected(settings: GridSettings, at: np.ndarray, size: int) -> np.ndarray:
     """Reflects positions at the two borders, which the coordinates -1 and 1 name, until they are inside."""
     margin = 0 if settings.align_corners or settings.reflects_at_centres else 0.5
     length = size - 1 + 2 * margin
@@ -125,14 +125,14 @@ def _reflected(settings: Settings, at: np.ndarray, size: int) -> np.ndarray:
 class Taps(NamedTuple):
     """One tap of each point, along one axis."""
 
-    index: np.ndarray
+    element: np.ndarray
     """The element that it reads, after padding."""
     is_data: np.ndarray
     """False where it reads a padding of 0 instead."""
     weight: np.ndarray | float = 1.0
 
 
-def _padded(settings: Settings, index: np.ndarray, size: int, weight: np.ndarray | float = 1.0) -> Taps:
+def _padded(settings: GridSettings, index: np.ndarray, size: int, weight: np.ndarray | float = 1.0) -> Taps:
     """The taps at some whole positions, which may lie outside the axis."""
     if settings.padding_mode == "reflection":
         index = _reflected(settings, index, size)
@@ -155,7 +155,7 @@ def _rounded(at: np.ndarray, tie_rounding: str) -> np.ndarray:
     return np.rint(at)
 
 
-def taps_at(settings: Settings, at: np.ndarray, size: int) -> list[Taps]:
+def taps_at(settings: GridSettings, at: np.ndarray, size: int) -> list[Taps]:
     """The one, two or four taps of the filter around each position along an axis."""
     if settings.padding_mode == "reflection":
         at = _reflected(settings, at, size)
@@ -176,13 +176,13 @@ def taps_at(settings: Settings, at: np.ndarray, size: int) -> list[Taps]:
 def _gathered(x: np.ndarray, taps: Sequence[Taps]) -> np.ndarray:
     """The elements at one tap for each spatial axis, in the shape (N, C, points)."""
     batch, channels, *sizes = x.shape
-    flat = np.ravel_multi_index(tuple(tap.index for tap in taps), sizes)
+    flat = np.ravel_multi_index(tuple(tap.element for tap in taps), sizes)
     elements = np.take_along_axis(x.reshape(batch, channels, math.prod(sizes)), flat[:, None], 2)
     is_data = np.logical_and.reduce([tap.is_data for tap in taps])
     return np.where(is_data[:, None], elements, x.dtype.type(0))
 
 
-def _nearest(sem: Semantics, settings: Settings, x: Value, axes: Sequence[Positions]) -> Value:
+def _nearest(sem: Semantics, settings: GridSettings, x: Value, axes: Sequence[Positions]) -> Value:
     """Nearest mode. Where a tie is open, or within a point's slack, both of its neighbours are right."""
     choices = []
     is_open = np.zeros(axes[0].at.shape, bool)
@@ -202,7 +202,7 @@ def _nearest(sem: Semantics, settings: Settings, x: Value, axes: Sequence[Positi
         for index in (lowest, highest) if is_tied.any() else ():
             other = _padded(settings, index, size)
             option = Taps(*(np.where(is_tied, new, old) for new, old in zip(other, nearest, strict=True)))
-            if (option.index != nearest.index).any() or (option.is_data != nearest.is_data).any():
+            if (option.element != nearest.element).any() or (option.is_data != nearest.is_data).any():
                 options.append(option)
         choices.append(options)
 
@@ -219,7 +219,9 @@ def _nearest(sem: Semantics, settings: Settings, x: Value, axes: Sequence[Positi
     return y
 
 
-def _cubic_at_the_border(sem: Semantics, settings: Settings, axes: Sequence[Positions]) -> list[Positions]:
+def _cubic_at_the_border(
+    sem: Semantics, settings: GridSettings, axes: Sequence[Positions]
+) -> list[Positions]:
     """The positions at which the cubic filter is placed under the padding mode `border`.
 
     The text gives "border values" to a point outside [-1, 1]. PyTorch and onnxruntime give them to each tap,
@@ -246,19 +248,27 @@ def _cubic_at_the_border(sem: Semantics, settings: Settings, axes: Sequence[Posi
     return moved
 
 
-def _error_of_positions(settings: Settings, x: Value, axes: Sequence[Positions]) -> np.ndarray | float:
-    """How far the slack of the positions can move each interpolated value."""
+def _error_of_positions(
+    settings: GridSettings, x: Value, axes: Sequence[Positions], spread: np.ndarray
+) -> np.ndarray | float:
+    """How far the slack of the positions can move each interpolated value.
+
+    `spread` is the most by which a point's taps differ. That bounds the slope as long as the point keeps
+    those taps. Otherwise only the steepest step in its whole channel does.
+    """
     steepness = _CUBIC_SLOPE * _CUBIC_GAIN ** (len(axes) - 1) if settings.mode == "cubic" else 1
+    keeps_taps = np.logical_and.reduce([np.abs(at - np.rint(at)) >= slack for _, at, slack in axes])
+    local = np.where(keeps_taps[:, None], spread, np.inf)
     error: np.ndarray | float = 0.0
     for axis, positions in enumerate(axes, 2):
         if positions.slack.any():
             steps = steepest_steps(x, axis, zero_padded=settings.padding_mode == "zeros")
-            error = error + steepness * steps[:, :, None] * positions.slack[:, None]
+            error = error + steepness * np.minimum(local, steps[:, :, None]) * positions.slack[:, None]
     return error
 
 
 def _interpolated(
-    sem: Semantics, settings: Settings, x: Value, axes: Sequence[Positions], weight_type: np.dtype
+    sem: Semantics, settings: GridSettings, x: Value, axes: Sequence[Positions], weight_type: np.dtype
 ) -> Value:
     """Linear and cubic mode. A runtime computes the weights in `weight_type`."""
     dtype = x.array.dtype
@@ -268,7 +278,8 @@ def _interpolated(
         axes = _cubic_at_the_border(sem, settings, axes)
     data = x.array.astype(np.float64)
     shape = (*data.shape[:2], axes[0].at.shape[1])
-    exact, largest, inherited = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    exact, inherited = np.zeros(shape), np.zeros(shape)
+    lowest, highest = np.full(shape, np.inf), np.full(shape, -np.inf)
     for taps in itertools.product(*(taps_at(settings, at, size) for size, at, _ in axes)):
         weights = [tap.weight for tap in taps]
         if settings.truncates_weights and dtype.kind != "f":
@@ -276,13 +287,14 @@ def _interpolated(
         weight = np.asarray(math.prod(weights))[:, None]
         elements = _gathered(data, taps)
         exact += weight * elements
-        largest = np.maximum(largest, np.abs(elements))
-        if x.tolerance is not None:
-            inherited += np.abs(weight) * _gathered(tolerance_of(x), taps)
+        errors = 0.0 if x.tolerance is None else _gathered(tolerance_of(x), taps)
+        inherited += np.abs(weight) * errors
+        lowest, highest = np.minimum(lowest, elements - errors), np.maximum(highest, elements + errors)
 
+    largest = np.maximum(-lowest, highest)
     roundings = _ROUNDINGS_PER_AXIS[settings.mode] * len(axes)
     y = sem.rounded(exact, largest, roundings, dtype if dtype.kind == "f" else np.dtype(np.float32))
-    tolerance = tolerance_of(y) + inherited + _error_of_positions(settings, x, axes)
+    tolerance = tolerance_of(y) + inherited + _error_of_positions(settings, x, axes, highest - lowest)
     if weight_type != y.array.dtype:
         tolerance = tolerance + largest * roundings * EPSILON[weight_type]
     is_open = unbounded_planes(sem, x)[:, :, None]
@@ -320,7 +332,7 @@ def _check(sem: Semantics, node: Node, x: np.ndarray, grid: np.ndarray) -> None:
 def grid_sample(sem: Semantics, node: Node, x: Value, grid: Value) -> list[Value]:
     """Evaluates GridSample."""
     _check(sem, node, x.array, grid.array)
-    settings = Settings.of(node.attrs)
+    settings = GridSettings.of(node.attrs)
     batch, channels, *sizes = x.array.shape
     shape = (batch, channels, *grid.array.shape[1:-1])
     affordable(shape)

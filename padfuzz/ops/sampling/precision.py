@@ -8,6 +8,9 @@ from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Value
 
+_LARGEST_EXACT = 2.0**24
+"""Beyond this, float32 skips whole numbers. A result that it still holds may have been rounded in float64."""
+
 NO_POSITION = Ambiguity(
     "sample-nowhere",
     Permits.REFUSAL,
@@ -28,7 +31,8 @@ def coordinate_type(*operands: np.ndarray) -> np.dtype:
 
 def are_exact(dtype: np.dtype, *intermediates: np.ndarray) -> np.ndarray:
     """Where a type holds each of these intermediate results, so that no order of computing them rounds."""
-    return np.logical_and.reduce([values.astype(dtype) == values for values in intermediates])
+    held = [(values.astype(dtype) == values) & (np.abs(values) < _LARGEST_EXACT) for values in intermediates]
+    return np.logical_and.reduce(held)
 
 
 def tolerance_of(x: Value) -> np.ndarray:

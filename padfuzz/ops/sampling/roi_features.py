@@ -8,7 +8,7 @@ import numpy as np
 
 from padfuzz.model.plan import Plan, Step, Tensor, literal
 from padfuzz.ops.core.features import Feature, Sort, StepContext, attribute, condition, switch
-from padfuzz.ops.sampling.roi_meaning import TRANSFORM, TRANSFORMS, Settings
+from padfuzz.ops.sampling.roi_meaning import TRANSFORM, TRANSFORMS, RoiSettings
 from padfuzz.ops.sampling.values import fitted
 from padfuzz.ops.window.features import PLANES, count
 
@@ -60,7 +60,7 @@ def shifted_back(step: Step, shift: float) -> Step:
 def _write_transform(context: StepContext, value: str) -> list[Plan]:
     """With another transform: at the same elements, and then with the same numbers in the boxes."""
     step = context.step.edit(**{TRANSFORM: None if value == "absent" else value})
-    old, new = (Settings.of(attrs, context.plan.opset).shift for attrs in (context.attrs, step.attrs))
+    old, new = (RoiSettings.of(attrs, context.plan.opset).shift for attrs in (context.attrs, step.attrs))
     return [context.replaced(shifted_back(step, new - old)), context.replaced(step)]
 
 
@@ -154,7 +154,7 @@ def _with_bins(context: StepContext, bins: int) -> Plan:
 
 
 def _bin_count(context: StepContext) -> int:
-    settings = Settings.of(context.attrs, context.plan.opset)
+    settings = RoiSettings.of(context.attrs, context.plan.opset)
     return settings.output_height * settings.output_width
 
 

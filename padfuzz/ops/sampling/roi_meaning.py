@@ -33,7 +33,7 @@ _ROUNDINGS_OF_A_SAMPLE = 6  # Three for each axis: a weight, a product and a sum
 _ROUNDINGS_OF_A_POSITION = 2  # In units of EPSILON, which is at least two roundings.
 
 
-class Settings(NamedTuple):
+class RoiSettings(NamedTuple):
     """How a RoiAlign reads. The fields after its attributes are set only by misreadings."""
 
     mode: str = "avg"
@@ -51,7 +51,7 @@ class Settings(NamedTuple):
     """The value from which mode max starts."""
 
     @classmethod
-    def of(cls, attrs: Attrs, opset: int) -> Settings:
+    def of(cls, attrs: Attrs, opset: int) -> RoiSettings:
         """The settings of a node or a step at an opset."""
         given = {name: value for name, value in attrs.items() if name in cls._fields}
         if opset < TRANSFORM_SINCE:
@@ -75,7 +75,7 @@ class Span(NamedTuple):
     """How far a runtime's start and end may be from these. It is 0 if no step of computing them rounds."""
 
 
-def spans(sem: Semantics, settings: Settings, box: Value, dtype: np.dtype) -> list[Span]:
+def spans(sem: Semantics, settings: RoiSettings, box: Value, dtype: np.dtype) -> list[Span]:
     """The spans of a box [x1, y1, x2, y2] along the height and the width. `dtype` is a runtime's for them."""
     given = box.array.astype(np.float64)
     scaled = given * settings.spatial_scale
@@ -111,7 +111,7 @@ class Samples(NamedTuple):
     """The samples that may or may not lie too far outside to count."""
 
 
-def sample_count(settings: Settings, span: Span, bins: int) -> int:
+def sample_count(settings: RoiSettings, span: Span, bins: int) -> int:
     """The number of samples in each bin along one axis."""
     return settings.sampling_ratio or int(np.ceil(span.length / bins))
 
@@ -154,8 +154,8 @@ def _pooled(pooling: str, corners: np.ndarray, rows: Samples, columns: Samples) 
     return samples.max((2, 4)) if pooling == "samples" else samples.mean((2, 4))
 
 
-def _pooling(sem: Semantics, settings: Settings) -> str:
-    """What a bin's value is: the "mean" of its samples, or the largest of what `Settings.maximum_of` names.
+def _pooling(sem: Semantics, settings: RoiSettings) -> str:
+    """What a bin's value is: the "mean" of its samples, or the largest of what `maximum_of` names.
 
     By the text, mode max pools the interpolated samples. ONNX's node test, onnxruntime and onnx.reference
     instead take the largest of the four terms that an interpolation would add up.
@@ -167,7 +167,7 @@ def _pooling(sem: Semantics, settings: Settings) -> str:
     return "samples" if sem.strict else sem.choose("roi-max", "samples", "weighted corners")
 
 
-def _is_placed(sem: Semantics, settings: Settings, box: list[Span], dtype: np.dtype) -> bool:
+def _is_placed(sem: Semantics, settings: RoiSettings, box: list[Span], dtype: np.dtype) -> bool:
     """Whether the spec says where a box's samples lie. If not, the ambiguity is noted."""
     for span, bins in zip(box, (settings.output_height, settings.output_width), strict=True):
         if not abs(span.start) + abs(span.length) + span.slack < LARGEST[dtype]:
@@ -184,7 +184,7 @@ def _is_placed(sem: Semantics, settings: Settings, box: list[Span], dtype: np.dt
 
 
 def box_samples(
-    sem: Semantics, settings: Settings, box: Value, x: np.ndarray
+    sem: Semantics, settings: RoiSettings, box: Value, x: np.ndarray
 ) -> tuple[Samples, Samples] | None:
     """The samples of a box along the height and the width of `x`, or None if the spec does not place them."""
     dtype = coordinate_type(x)
@@ -200,7 +200,7 @@ def box_samples(
     return rows, columns
 
 
-def _check(settings: Settings, x: np.ndarray, boxes: np.ndarray, images: np.ndarray) -> None:
+def _check(settings: RoiSettings, x: np.ndarray, boxes: np.ndarray, images: np.ndarray) -> None:
     """Raises `Invalid` unless a node's attributes and operands are as the spec asks."""
     require(settings.mode in ("avg", "max"), "RoiAlign's mode must be avg or max")
     require(settings.coordinate_transformation_mode in TRANSFORMS, f"RoiAlign has an unknown {TRANSFORM}")
@@ -218,7 +218,7 @@ def _check(settings: Settings, x: np.ndarray, boxes: np.ndarray, images: np.ndar
 
 def roi_align(sem: Semantics, node: Node, x: Value, boxes: Value, images: Value) -> list[Value]:
     """Evaluates RoiAlign."""
-    settings = Settings.of(node.attrs, sem.opset)
+    settings = RoiSettings.of(node.attrs, sem.opset)
     _check(settings, x.array, boxes.array, images.array)
     dtype = x.array.dtype
     shape = (len(images.array), x.array.shape[1], settings.output_height, settings.output_width)
