@@ -102,7 +102,7 @@ class _Graph:
 
     def _ops_for(self, index: int, x: Tensor) -> list[Family]:
         """The ops that a step may have and that accept this input."""
-        return [op for op in self._typing.options[index].get(x.dtype, ()) if op.accepts(x)]
+        return [op for op in self._typing.options[index].get(x.dtype, ()) if op.accepts_at(x, self._opset)]
 
     def _request(self, index: int, use: Use) -> StepRequest:
         source = use.reads[0]

@@ -16,6 +16,7 @@ import onnx
 
 from padfuzz.export.evaluator_pixels import max_unpool, upsample
 from padfuzz.export.evaluator_resize import resize
+from padfuzz.export.evaluator_sampling import grid_sample, roi_align
 
 
 class Call(typing.NamedTuple):
@@ -405,6 +406,8 @@ FUNCTIONS: dict[str, typing.Callable[..., list]] = {
     "Resize": resize,
     "Upsample": upsample,
     "MaxUnpool": max_unpool,
+    "GridSample": grid_sample,
+    "RoiAlign": roi_align,
     "LRN": lrn,
     "Pad": pad,
     "Reshape": reshape,

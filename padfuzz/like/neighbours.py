@@ -46,9 +46,8 @@ def drawn_step(
     value = context.values[inputs[0]]
     x = Tensor(value.shape, value.dtype.name)
     gives = op.converts_to or (x.dtype,)
-    can_read = (
-        op.is_drawn_at(plan.opset) and x.dtype in op.dtypes(plan.opset) and value.size and op.accepts(x)
-    )
+    is_allowed = op.is_drawn_at(plan.opset) and x.dtype in op.dtypes(plan.opset)
+    can_read = is_allowed and value.size > 0 and op.accepts_at(x, plan.opset)
     if not can_read or set(gives).isdisjoint(wanted):
         return None
     request = StepRequest(

@@ -35,7 +35,7 @@ def _plain_constant(step: Step, slot: int, x: Tensor) -> Tensor:
     """
     values = x.array()
     roles = operand_roles(op_of(step))
-    if not values.size or slot in roles.get("structure", ()) or slot in roles.get("index", ()):
+    if not values.size or any(slot in roles.get(role, ()) for role in ("structure", "index", "coordinates")):
         return x
     is_weights = _is_layer_weights(step, slot)
     grid = grid_of(values.ravel()[:_MOST_HANDWRITTEN])

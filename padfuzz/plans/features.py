@@ -72,7 +72,8 @@ def _write_opset(context: StepContext, value: str) -> list[Plan]:
     old = context.plan.opset
 
     def as_it_was_written(step: Step) -> Step:
-        step = OPS[step.op].at_opset(step, old)
+        op = OPS[step.op]
+        step = op.moved_to_opset(op.at_opset(step, old), old, int(value))
         return step if is_plainly_stored(step) else step.with_storages(storages_of(step, old))
 
     return [with_steps(context.plan, as_it_was_written)._replace(opset=int(value))]
@@ -140,7 +141,7 @@ _ERAS = {"opset ≤ 10": range(1, 11), "opset 11-21": range(11, 22), "opset ≥ 
 USUAL_OPSETS = range(7, 26)
 """PyTorch's exporter and onnxruntime's guarantee both start at 7. Exporters lag some opsets behind onnx."""
 _YES = frozenset({"yes"})
-_MAIN_OPSETS = (5, 7, 10, 11, 13, 14, 18, 19, 22, 25)  # Those at which a window or its border changes.
+_MAIN_OPSETS = (5, 7, 10, 11, 13, 14, 16, 18, 19, 20, 22, 25)  # Where a window or its border changes.
 
 OP = Feature("op", tuple(name for name, op in DRAWN.items() if op.focus), lambda c: c.step.op, _write_op)
 OPSET = Feature(

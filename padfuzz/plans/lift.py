@@ -22,9 +22,9 @@ from padfuzz.plans.quantized_constants import read_quantized
 def _holds_a_parameter(name: str, slot: int) -> bool:
     """Whether an operand of an op is a weight, a scale or the like, and not a second input's data."""
     op = OPS[name]
-    return slot in op.operand_roles.get("weights", ()) or (
-        slot > 0 and "scale" in op.operand_roles and not op.swappable
-    )
+    if any(slot in op.operand_roles.get(role, ()) for role in ("weights", "coordinates")):
+        return True
+    return slot > 0 and "scale" in op.operand_roles and not op.swappable
 
 
 def _inputs_that_are_parameters(case: Case, *, has_initializers: bool) -> set[str]:

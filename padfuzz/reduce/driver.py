@@ -25,6 +25,7 @@ _PATTERNS = (*SIGNS, *WEIGHTS)
 _LARGE = 256  # Editing a larger tensor is slow, so its size comes down before its features are tried.
 _BACK_UP = 3  # A success shortens a pass's list of proposals, by about this much before its own position.
 _BOLD = (
+    passes.held_coordinates,
     passes.fewer_steps,
     passes.all_at_once,
     passes.fewer_decoys,
@@ -76,7 +77,13 @@ def complexity(trial: Trial) -> Complexity:
     plan = trial.plan
     feeds = plan.feeds.values()
     tensors = [*feeds, *(x for step in plan.steps for x in step.inputs if isinstance(x, Tensor))]
-    spelt_out = [x.array() for x in tensors if not isinstance(x.data, str)]
+    # Coordinates are left to their op's `oddness`. Else a setting would be kept only to make them 0 or 1.
+    coordinates = {
+        id(step.inputs[slot])
+        for step in plan.steps
+        for slot in OPS[step.op].operand_roles.get("coordinates", ())
+    }
+    spelt_out = [x.array() for x in tensors if not isinstance(x.data, str) and id(x) not in coordinates]
     features = circumstances = 0
     for context, feature in passes.settable_features(trial):
         distance = feature.index_of(feature.read(context))

@@ -38,6 +38,19 @@ def fewer_steps(trial: Trial) -> Iterator[Plan]:
         yield pruned(plan._replace(outputs=tuple(y for y in plan.outputs if y not in step.outputs)))
 
 
+def held_coordinates(trial: Trial) -> Iterator[Plan]:
+    """With coordinates that are fed or computed as a constant of their step, whose op can then edit them."""
+    for context in trial.steps:
+        step = context.step
+        for slot in OPS[step.op].operand_roles.get("coordinates", ()):
+            if isinstance(name := step.inputs[slot], str):
+                values = context.value(name)
+                held = step.with_input(slot, literal(values, values.dtype.name))
+                storages = storages_of(held, trial.plan.opset)
+                for storage in (STORAGES[0], "input"):
+                    yield pruned(context.replaced(held.with_storages(storages | {slot: storage})))
+
+
 def _plainer(x: Tensor, patterns: tuple[str, ...], *, positive: bool = False) -> Iterator[Tensor]:
     """A tensor with the values of a pattern, with one value, cut short, or with some values set to 1."""
     patterns = patterns[:1] if positive else patterns

@@ -103,6 +103,7 @@ def _facts(entry: Entry) -> dict[str, str | None]:
         "First bad": finding.first_bad,
         "First fixed": finding.first_fixed,
         "Right on": ", ".join(finding.right_on),
+        "Witnesses": str(finding.agreement or ""),
         "Link": finding.link,
         "Note": finding.note,
         "Folder": str(entry.folder),

@@ -14,6 +14,7 @@ from padfuzz.interpreter import Value
 from padfuzz.interpreter.run import Answer, interpret
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.compare import matches, wrong_elements
+from padfuzz.model.plan import Tensor
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import StepContext
 from padfuzz.ops.core.semantics import Semantics
@@ -110,6 +111,7 @@ def scene_of(original: Trial, actual: list[np.ndarray]) -> Scene:
     panels = _input_panels(original, trial, window_step)
     if window_step:
         panels.append(_window_panel(trial, window_step, answer, highlight.element))
+        panels += _coordinate_panels(window_step)
     caption = highlight.caption
     if highlight.outline:
         caption += f" Outlined: {highlight.outline}."
@@ -214,12 +216,32 @@ def _input_panels(original: Trial, trial: Trial, window_step: StepContext | None
     return panels
 
 
+def _coordinate_panels(context: StepContext) -> list[Panel]:
+    """A panel for each constant that says where a step reads."""
+    op = OPS[context.step.op]
+    slots = [
+        slot
+        for slot in op.operand_roles.get("coordinates", ())
+        if isinstance(context.step.inputs[slot], Tensor)
+    ]
+    return [
+        _panel(f"Its {op.operand_names[slot - 1]}", context.value(context.step.inputs[slot]))
+        for slot in slots
+    ]
+
+
 def _window_panel(trial: Trial, context: StepContext, answer: Answer, output: Index | None) -> Panel:
     """The input of an op with its padding, in which the window of one output element is outlined."""
     x = context.x
     op = OPS[context.step.op]
     semantics = Semantics(trial.case.opset, answer.reading, strict=trial.strict)
-    readers = op.elements_read(context, semantics) or []
+    readers = op.elements_read(context, semantics)
+    if readers is None:
+        panel = _panel(f"What {op.name} reads", x, _kinds(trial, context.step.inputs[0], x.shape))
+        if output is not None and all(at < size for at, size in zip(output, context.y.shape, strict=True)):
+            behind = op.elements_behind(context, semantics, output)
+            panel.outlined[np.ix_(*(np.array(positions, int) for positions in behind))] = True
+        return panel
     # The pads of an op that crops its output, as ConvTranspose does, are not around its input.
     spatial_axes = [] if op.crops_output else op.axes(context, semantics)
     padding = [(0, 0)] * (x.ndim - len(spatial_axes))

@@ -42,6 +42,29 @@ class Output(msgspec.Struct):
         return np.array(numbers, self.dtype).reshape(self.shape)
 
 
+class Agreement(msgspec.Struct):
+    """How plain onnxruntime and onnx.reference agree on an example, if not on the output that is shown."""
+
+    witnesses: list[str]
+    """The two, each with its version."""
+    with_target: bool = False
+    """Their output is also the target's."""
+    readings: dict[str, str] = {}
+    """If their output is permitted: the side that both take in each ambiguity where the shown one differs."""
+    opset: int | None = None
+    """The opset at which they agree, if that is not the example's own."""
+
+    def __str__(self) -> str:
+        both = " and ".join(self.witnesses)
+        if self.opset:
+            both = f"at opset {self.opset}, {both}"
+        if self.readings:
+            sides = ", ".join(f'{name} as "{side}"' for name, side in self.readings.items())
+            return f"{both} agree on another output, which is permitted too: they read {sides}"
+        output = "this wrong output" if self.with_target else "another wrong output"
+        return f"{both} agree on {output}, against the text of the spec"
+
+
 class Finding(Cause, kw_only=True):
     """A cause as it is saved: with the versions that it was seen on, its example's result, and user notes."""
 
@@ -64,6 +87,8 @@ class Finding(Cause, kw_only=True):
     """The release in which it was fixed, as found by `bisect`."""
     right_on: list[str] = []
     """Other targets, each with its version, that got the example right when it was found."""
+    agreement: Agreement | None = None
+    """Set if the two usual references agree against the right output, so that a reader is not surprised."""
     shared_with: str = ""
     """The target that this one is built on, with its version, if that fails the example in the same way."""
     dependencies: dict[str, str] = {}

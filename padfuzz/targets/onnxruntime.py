@@ -20,6 +20,8 @@ REFUSALS = (
         r"size_ % 2 == 1 was false|(?s:LRN.*NumDimensions\(\) == 4 was false)",
         "LRN of an even size, or not in 2-D",
     ),
+    (r"Only 4-D or 5-D tensor is supported", "GridSample that is neither 2-D nor 3-D"),
+    (r"Only support GridSample Cubic mode in 4-D cases", "a cubic GridSample that is not 2-D"),
     (r"Non per-tensor quantization is not supported now", "ConvInteger with a zero point per channel"),
 )
 EXPORT = Export(
@@ -60,6 +62,8 @@ TEST_HOMES = {
     "Col2Im": ("tensor/col2im_test.cc", "Col2ImOpTest"),
     "Upsample": ("tensor/upsample_op_test.cc", "UpsampleOpTest"),
     **dict.fromkeys(["DepthToSpace", "SpaceToDepth"], ("tensor/space_depth_ops_test.cc", "TensorOpTest")),
+    "GridSample": ("tensor/grid_sample_test_custom.cc", "GridSampleCustomTestFloatOnly"),
+    "RoiAlign": ("object_detection/roialign_test.cc", "RoiAlignTest"),
     "BatchNormalization": ("nn/batch_norm_op_test.cc", "BatchNormTest"),
     "Pad": ("tensor/pad_test.cc", "PadOpTest"),
     "Reshape": ("tensor/tensor_op_test.cc", "TensorOpTest"),

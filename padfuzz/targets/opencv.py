@@ -23,6 +23,7 @@ REFUSALS = (
     (r"unsupported data type|unsupported input/output type", "no kernel for this type"),
     (r"== CV_32F|func != nullptr in function 'forward'", "no kernel for this type"),
     (r"(?s)lrn_layer.*dims == 4", "LRN outside 2-D"),
+    (r"x\.size\(\) == 4 \|\| x\.size\(\) == 5", "GridSample that is neither 2-D nor 3-D"),
     (r"LRN layer supports only positive odd values", "LRN of an even size"),
     (r"ONNX/Resize: \w+ must |1-D Resize2 expects", "Resize with axes or a crop, or outside 2-D"),
     (r"scales.size\(\) == 4|in function 'resizeCubic'", "Resize with axes or a crop, or outside 2-D"),

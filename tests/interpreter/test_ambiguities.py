@@ -26,7 +26,39 @@ UNSCALED = [[1, 2, 3], np.float32([]), np.float32([1, 1, 1])]
 SHIFTING = {"coordinate_transformation_mode": "tf_half_pixel_for_nn", "opset": 11}
 TRIPLED, REPEATED = [[1, 2], np.float32([1, 1, 3])], [1, 1, 1, 2, 2, 2]
 BACKWARDS = [ROW, *np.int64([[-10], [-20], [0], [-1]])]
+LINE, FIRST_IMAGE = [10, 20, 70, 40], np.int64([0])
+IMAGE = np.float32([[[LINE]]])
+NEAREST = {"mode": "nearest", "opset": 20}
+CUBIC_BORDER = {"mode": "cubic", "padding_mode": "border", "opset": 20}
 PERMITTED = [
+    ("grid-tie", "GridSample", [IMAGE, np.float32([[[[0, 0]]]])], NEAREST | {"opset": 16}, [[70]]),
+    (None, "GridSample", [LINE, [0]], NEAREST, [[70]]),
+    ("cubic-border", "GridSample", [LINE, [1.125]], CUBIC_BORDER, [[38.9453125], [40]]),
+    ("sample-nowhere", "GridSample", [LINE, [NAN]], NEAREST, [[None]]),
+    ("sample-position", "GridSample", [LINE, [1e10]], NEAREST | {"padding_mode": "reflection"}, [[None]]),
+    (
+        "roi-max",
+        "RoiAlign",
+        [IMAGE, np.float32([[1.5, 0, 2.5, 1]]), FIRST_IMAGE],
+        {"mode": "max"},
+        [[45], [35]],
+    ),
+    (
+        "roi-small",
+        "RoiAlign",
+        [IMAGE, np.float32([[1, 0, 1.5, 1]]), FIRST_IMAGE],
+        {"opset": 10},
+        [[45], [32.5]],
+    ),
+    ("roi-outside", "RoiAlign", [IMAGE, np.float32([[6, 0, 7, 1]]), FIRST_IMAGE], {}, [[0], [40]]),
+    ("roi-empty", "RoiAlign", [IMAGE, np.float32([[3, 0, 1, 1]]), FIRST_IMAGE], {}, [[None]]),
+    (
+        "affine-lone-element",
+        "AffineGrid",
+        [np.eye(2, 3, dtype="f")[None], np.int64([1, 1, 1, 1])],
+        {"align_corners": 1, "opset": 20},
+        [[None, None]],
+    ),
     ("last-window", "MaxPool", [[1, 2]], LAST, [[1], [1, None]]),
     ("last-window", "LpPool", [[1, 2]], LAST | {"opset": 22}, [[1], [1, None]]),
     ("last-window", "LpPool", [[1, 2]], LAST | {"strict": True}, [[1], [1, None]]),

@@ -23,7 +23,11 @@ UNCOVERED_TYPES = {
 }
 OPEN_IN_NODE_TESTS = {"transpose-split", "float-sum", "resize-cell", "resize-scale"}
 OPEN_IN_NODE_TESTS |= {"overhang-divisor", "unpool-frame"}  # In the tests of the oldest onnx.
+OPEN_IN_NODE_TESTS |= {"roi-max"}  # Its node test contradicts its text.
 CORE = {
+    "GridSample": 18,
+    "RoiAlign": 3,
+    "AffineGrid": 4,
     "Pad": 6,
     "MaxPool": 19,
     "AveragePool": 20,

@@ -21,6 +21,7 @@ X, W = Tensor((2, 3), "float32"), Tensor((3, 3), "float32", "weights")
 BYTES, SCALE, ZERO = X._replace(dtype="uint8"), literal(0.5, "float32"), literal(3, "uint8")
 # For each op that is never drawn: its first input, and its other operands.
 NEVER_DRAWN = {
+    "AffineGrid": (X._replace(shape=(1, 2, 3)), literal([1, 1, 2, 2], "int64")),
     "CastLike": (X, Tensor((), "float16")),
     "ConstantOfShape": (literal([2, 3], "int64"),),
     "DynamicQuantizeLinear": (X,),

@@ -35,6 +35,7 @@ MAY_NAME_OPS = (
     *("campaign/watchers/folds.py", "intake/op_rules.py"),
     # The second interpreter, which exported tests carry. They leave an op that it lacks to onnx.reference.
     *("export/evaluator.py", "export/evaluator_resize.py", "export/evaluator_pixels.py"),
+    "export/evaluator_sampling.py",
     # These hold lists that stored ids and entries were made with, and that therefore never change.
     *("judge/error_signature.py", "triage/ids.py", "store/migration.py", "campaign/watchers/coverage.py"),
 )

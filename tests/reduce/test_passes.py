@@ -31,7 +31,17 @@ def weights(*shape):
 
 RELU, RAMP = ("Relu", {}), np.arange(5000.0)
 BIASED = plan_of((1, 1, 1), ("Conv", {}, weights(1, 1, 1), weights(1)))
+POINT = literal([[[[0.5, 0]]]], "float32")
+SAMPLED = plan_of((1, 1, 2, 2), ("GridSample", {}, POINT), opset=19)
 CASES = {
+    passes.held_coordinates: [
+        (
+            plan_of((1, 1, 2, 2), ("GridSample", {}, "grid"), opset=19)._replace(
+                feeds=SAMPLED.feeds | {"grid": POINT}
+            ),
+            SAMPLED,
+        )
+    ],
     passes.fewer_steps: [
         (plan_of((1, 1, 2), RELU, pool(), RELU), plan_of((1, 1, 2), RELU, pool())),
         (plan_of((1, 1, 2), pool(), RELU, pool()), plan_of((1, 1, 2), pool(), pool())),

@@ -6,16 +6,19 @@ import contextlib
 import importlib.metadata
 from typing import NamedTuple
 
+import msgspec
+
 from padfuzz.campaign.session import open_sessions
 from padfuzz.campaign.tasks.start import Setup
 from padfuzz.campaign.verification import rewrites_graphs
 from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
-from padfuzz.interpreter.trial import Trial
+from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind, Status
-from padfuzz.store.finding import Finding, finding_of
+from padfuzz.judge.verdict import Kind, Oracle, Status, Verdict
+from padfuzz.plans.features import OPSET
+from padfuzz.store.finding import Agreement, Finding, finding_of
 from padfuzz.store.layout import case_files
 from padfuzz.targets.base import Role
 from padfuzz.triage.confirm import as_saved
@@ -24,6 +27,8 @@ from padfuzz.triage.probe import Mismatch, same_failure
 from padfuzz.triage.variants import beside, rightly_rewritten
 
 _WITNESSES = ("onnxruntime", "onnx-reference")
+_WITNESS_OPSET = 19
+"""An opset that suits both: onnx.reference neglects old op versions, and onnxruntime the newest."""
 # An optimizer gets these kinds by what onnxruntime does with its output, so that version is recorded too.
 _KINDS_JUDGED_BY_ONNXRUNTIME = (Kind.BREAKS_RUNTIME, Kind.CHANGES_READING)
 
@@ -38,6 +43,13 @@ class Discovery(NamedTuple):
     """The other files of its corpus entry, by name."""
 
 
+class _Asked(NamedTuple):
+    """A target's name and version, with its verdict on an example."""
+
+    name: str
+    verdict: Verdict
+
+
 def discovery_of(setup: Setup, target: Target, number: int, explained: Explained) -> Discovery:
     """Makes the finding for a cause, and asks the other targets about its example."""
     cause, example = explained
@@ -47,8 +59,13 @@ def discovery_of(setup: Setup, target: Target, number: int, explained: Explained
         with contextlib.suppress(OutOfTime):
             reply = target.ask("optimize", example.trial.model, {})
             rewritten_model = reply.value if reply.status == "model" else None
-    right_on = _targets_that_are_right(setup, target, example.trial)
+    others = _verdicts_of_others(setup, target, example.trial)
+    right_on = sorted({other.name for other in others.values() if other.verdict.status == Status.PASSED})
     finding = finding_of(cause, example, target.version, right_on, rewritten_model)
+    if example.verdict.oracle is Oracle.INTERPRETER and example.verdict.expected is None:
+        finding.agreement = _agreement(target, example, others)
+        if finding.agreement is None and not right_on:
+            finding.agreement = _agreement_at_newer_opset(setup, target, example)
     finding.device = target.device
     finding.dependencies = dict(target.dependencies)
     if cause.kind in _KINDS_JUDGED_BY_ONNXRUNTIME and target.role is not Role.RUNTIME:
@@ -68,22 +85,60 @@ def _is_cheap_to_ask(setup: Setup, spec: Spec) -> bool:
     return spec.info.package in ("onnxruntime", "onnx") and not spec.release
 
 
-def _targets_that_are_right(setup: Setup, target: Target, trial: Trial) -> list[str]:
-    """Returns the name and version of each other target that passes a case.
+def _verdicts_of_others(setup: Setup, target: Target, trial: Trial) -> dict[Spec, _Asked]:
+    """Returns the verdicts of other targets on a case.
 
     The witnesses are always asked, and the campaign's other runtimes and targets of this role if it is cheap.
     """
     comparable_roles = (Role.RUNTIME, target.role)
-    names = set()
+    asked = {}
     for spec in dict.fromkeys([*map(parse, _WITNESSES), *setup.specs]):
         if spec == target.spec or spec.info.role not in comparable_roles or not _is_cheap_to_ask(setup, spec):
             continue
         with contextlib.suppress(PadfuzzError, OutOfTime):
             other = setup.session(spec).target
             # The role of a user's file is known only once it has started.
-            if other.role in comparable_roles and other.judge(trial).status == Status.PASSED:
-                names.add(f"{spec.name} {other.version}")
-    return sorted(names)
+            if other.role in comparable_roles:
+                asked[spec] = _Asked(f"{spec.name} {other.version}", other.judge(trial))
+    return asked
+
+
+def _agreement(target: Target, example: Mismatch, others: dict[Spec, _Asked]) -> Agreement | None:
+    """Returns how the witnesses agree against the interpreter's first answer for an example, if they do."""
+    asked = others | {target.spec: _Asked(f"{target.spec.name} {target.version}", example.verdict)}
+    witnesses = [asked[spec] for spec in map(parse, _WITNESSES) if spec in asked]
+    if len(witnesses) < len(_WITNESSES):
+        return None
+    names = [witness.name for witness in witnesses]
+    first, second = (witness.verdict for witness in witnesses)
+    if first.actual is not None and same_failure(first, second):
+        return Agreement(names, with_target=same_failure(first, example.verdict))
+    shared = {name: side for name, side in first.readings if (name, side) in second.readings}
+    readings = {
+        name: side
+        for name, side in shared.items()
+        if example.trial.truth.answers[0].reading.get(name, side) != side
+    }
+    return Agreement(names, readings=readings) if readings else None
+
+
+def _agreement_at_newer_opset(setup: Setup, target: Target, example: Mismatch) -> Agreement | None:
+    """As `_agreement`, for the example at `_WITNESS_OPSET`, if the target fails that too.
+
+    Examples are reduced to an old opset, at which a further fault of one witness can hide their agreement.
+    """
+    trial = example.trial
+    if trial.case.opset >= _WITNESS_OPSET or example.verdict.actual is None:
+        return None
+    lifted = try_from_plan(trial.lifted(), strict=trial.strict)
+    for plan in OPSET.ways_to(lifted.steps[0], str(_WITNESS_OPSET)) if lifted and lifted.steps else ():
+        with contextlib.suppress(OutOfTime):
+            moved = try_from_plan(plan, strict=trial.strict)
+            if moved and same_failure(verdict := target.judge(moved), example.verdict):
+                others = _verdicts_of_others(setup, target, moved)
+                if agreement := _agreement(target, Mismatch(moved, verdict), others):
+                    return msgspec.structs.replace(agreement, opset=_WITNESS_OPSET)
+    return None
 
 
 def _base_that_fails_alike(setup: Setup, target: Target, example: Mismatch) -> str:

@@ -213,7 +213,8 @@ class Op:
     """The slots of the operands for which arbitrary numbers will not do, by role.
 
     A "structure" operand decides a shape, an "index" addresses another operand, a "scale" must be positive,
-    and "weights" are learnt parameters.
+    and "weights" are learnt parameters. "coordinates" say where the op reads: they keep their values, and are
+    never taken for a second input's data.
     """
     neutral_operand: float = 0
     """The value of a further operand with which an optimizer may drop that operand, or the whole node."""
@@ -303,6 +304,10 @@ class Op:
         """Returns the step without what this opset cannot express."""
         return step
 
+    def moved_to_opset(self, step: Step, old: int, new: int) -> Step:
+        """Returns a step that computes at the new opset what this one does at the old, where they differ."""
+        return step
+
     def depends_on_sizes(self, step: Step) -> bool:
         """Whether a step, or a rewrite of it, reads its input's sizes. They are then often open."""
         return False
@@ -335,6 +340,10 @@ class Op:
         if self.in_place:
             return [same_position] * context.x.ndim
         return None
+
+    def elements_behind(self, context: StepContext, sem: Semantics, output: Shape) -> list[list[int]]:
+        """For pictures of an op without `elements_read`: along each axis, what one output element reads."""
+        return [[] for _ in context.x.shape]
 
     def is_unusual(self, context: StepContext) -> bool:
         """Whether a step combines values, each usual by itself, in a way that exporters do not write."""
@@ -441,6 +450,10 @@ class Family(Op, ABC):
         The generator never gives an op any other input: it picks another op, or draws the graph again.
         """
         return len(x.shape) in self.ranks and 0 not in x.shape
+
+    def accepts_at(self, x: Tensor, opset: int) -> bool:
+        """As `accepts`, for an op that takes fewer inputs at an older opset."""
+        return self.accepts(x)
 
     @abstractmethod
     def draw(self, choices: Choices, request: StepRequest) -> Step:
