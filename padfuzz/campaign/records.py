@@ -22,6 +22,10 @@ class TrackedFinding:
     entry: Entry
     stored: bool = False
     """An earlier run saved it."""
+    in_background: bool = False
+    """A replay of other entries keeps it only to explain mismatches, and neither reports nor changes it."""
+    was_fixed: bool = False
+    """Its entry said, when this run started, that its example passes on this target."""
     result: Result | None = None
     """How the target did on its example when this run started. Only a stored finding has one."""
     line: FindingReport | None = None
@@ -32,8 +36,8 @@ class TrackedFinding:
     """The numbers of the cases that showed it."""
     verification: Verification | None = None
     """If its example passes, how the cases across its trigger did."""
-    explained_anew: bool = False
-    """Its example, which was provisional or now fails differently, has been explained in this run."""
+    explained_by: str | None = None
+    """If its example was provisional or now fails differently, the id of the cause that this run found."""
 
     @property
     def finding(self) -> Finding:

@@ -74,13 +74,7 @@ def replayed(target: Target, finding: Finding, trial: Trial, *, once: bool = Fal
 
     One right answer may be luck, so unless `once` is set, the case passes only if it is right many times.
     """
-    verdict = target.judge(trial)
-    if verdict.kind is Kind.HANG and finding.kind is not Kind.HANG:  # It may only be slow.
-        with target.limited(target.patience):
-            verdict = target.judge(trial)
-    if verdict.kind is Kind.CRASH:  # An earlier case may have damaged the worker.
-        target.worker.renew()
-        verdict = target.judge(trial)
+    verdict = judge_saved(target, trial, expects_hang=finding.kind is Kind.HANG)
     if verdict.right and not once:
         for repeat in _repeats(target, finding, trial):
             if repeat.failed:
@@ -91,6 +85,18 @@ def replayed(target: Target, finding: Finding, trial: Trial, *, once: bool = Fal
     if verdict is TOO_NEW or _lacks_a_blamed_pass(target, finding):
         return Replay(Result.OUT_OF_REACH, verdict)
     return Replay(Result.PASSES if verdict.right else Result.DECLINED, verdict)
+
+
+def judge_saved(target: Target, trial: Trial, *, expects_hang: bool = False) -> Verdict:
+    """Judges a saved case, and once more if it crashes or unexpectedly hangs."""
+    verdict = target.judge(trial)
+    if verdict.kind is Kind.HANG and not expects_hang:  # It may only be slow.
+        with target.limited(target.patience):
+            verdict = target.judge(trial)
+    if verdict.kind is Kind.CRASH:  # An earlier case may have damaged the worker.
+        target.worker.renew()
+        verdict = target.judge(trial)
+    return verdict
 
 
 def _repeats(target: Target, finding: Finding, trial: Trial) -> list[Verdict]:

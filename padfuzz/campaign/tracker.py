@@ -7,6 +7,7 @@ files each newly explained cause, and `hit` counts the cases of the known ones. 
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 from collections.abc import Collection, Mapping
 from functools import partial
@@ -45,10 +46,18 @@ _ENOUGH_COSTLY_HITS = {Kind.HANG: 1, Kind.CRASH: 3}
 class FindingTracker:
     """Keeps one target's findings during a campaign, and saves each change to the corpus at once.
 
-    Of `entries` it takes the target's own, and those of targets with these other `names`.
+    Of `entries` it takes the target's own, and those of targets with these other `names`. If `only` has
+    the ids of some, the rest are the *background*, which explains mismatches but is not reported or changed.
     """
 
-    def __init__(self, corpus: Corpus, entries: list[Entry], spec: Spec, names: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        corpus: Corpus,
+        entries: list[Entry],
+        spec: Spec,
+        names: Collection[str] = (),
+        only: Collection[str] | None = None,
+    ) -> None:
         self.corpus = corpus
         self.spec = spec
         self.version = ""
@@ -61,8 +70,12 @@ class FindingTracker:
             if entry.finding.target in (spec.name, *names)
         }
         self._positions = itertools.count()
-        self.own = [record.entry for record in self._records.values()]
-        """Its stored entries, as they were before this run."""
+        for record in self._records.values():
+            record.in_background = only is not None and record.id not in only
+        self.own = [record.entry for record in self._records.values() if not record.in_background]
+        """Its stored entries outside the background, as they were before this run."""
+        self.unjudged = [record.entry for record in self._records.values() if record.in_background]
+        """The background, until `open_background`. No mismatch may be explained before that."""
         self.unfinished: list[Entry] = []
         """Work for the queue: stored entries whose example fails, and is still to be explained."""
         self.unverified: list[Entry] = []
@@ -79,7 +92,13 @@ class FindingTracker:
     @property
     def lines(self) -> dict[str, FindingReport]:
         """By id, the findings that the report lists."""
-        return {id: record.line for id, record in self._records.items() if record.line}
+        records = self._records.items()
+        return {id: record.line for id, record in records if record.line and not record.in_background}
+
+    @property
+    def lines_of_stored(self) -> dict[str, FindingReport]:
+        """By id, the lines of the stored findings, with those that the background would have."""
+        return {id: record.line for id, record in self._records.items() if record.line and record.stored}
 
     @property
     def results(self) -> dict[str, Result]:
@@ -117,6 +136,10 @@ class FindingTracker:
             and record.result in (None, Result.FAILS)
         ]
 
+    def record_of(self, id: str) -> TrackedFinding:
+        """All that is known of the finding with this id."""
+        return self._records[id]
+
     def stored(self) -> list[Stored]:
         """The stored entries, in the form in which a job replays them."""
         return [Stored.of(entry) for entry in self.own]
@@ -147,16 +170,27 @@ class FindingTracker:
         self.version, self.role, self.device = startup.version, startup.role, startup.device
         self.origin = history.origin_of(self.spec, startup.version, startup.device)
         for entry, replay in zip(self.own, startup.replays, strict=True):
-            record = self._records[entry.finding.id]
-            record.result = self._result_of(record, replay, startup.changed.get(record.id))
-            if record.result is Result.FAILS:
-                self._observe(record, fails=True)
-                for way in known_ways(entry, startup.lines.get(record.id, "")):
-                    self._add_way(record, way)
+            record = self._take_replay(entry, replay, startup)
             if record.result is Result.PASSES and not self._is_settled(record):
                 self.unverified.append(entry)
             if record.needs_explaining:
                 self.unfinished.append(entry)
+
+    def open_background(self, startup: Startup) -> None:
+        """Takes in how the target did on the `unjudged` entries."""
+        for entry, replay in zip(self.unjudged, startup.replays, strict=True):
+            self._take_replay(entry, replay, startup)
+        self.unjudged = []
+
+    def _take_replay(self, entry: Entry, replay: Replay, startup: Startup) -> TrackedFinding:
+        record = self._records[entry.finding.id]
+        record.was_fixed = history.is_fixed(entry.finding, self.version, self.origin)
+        record.result = self._result_of(record, replay, startup.changed.get(record.id))
+        if record.result is Result.FAILS:
+            self._observe(record, fails=True)
+            for way in known_ways(entry, startup.lines.get(record.id, "")):
+                self._add_way(record, way)
+        return record
 
     def _result_of(self, record: TrackedFinding, replay: Replay, change: str | None) -> Result:
         """What a replay means for a finding. `change` says how its failure differs from the stored one."""
@@ -190,14 +224,17 @@ class FindingTracker:
             status = history.observe(finding, self.version, fails, self.origin)
 
         entry = record.entry
+        if record.in_background:
+            observe(copy.deepcopy(entry.finding))
         # With some passes left out, a right answer says nothing of the whole target.
-        if fails or not self.spec.passes:
+        elif fails or not self.spec.passes:
             entry = self.corpus.update(entry, observe)
         record.line = line_for(entry, self.spec, self.version, status)
         return record.line
 
     def _note(self, record: TrackedFinding, text: str) -> None:
-        self.notices.append(f"{self.spec.text}: {record.id} {text}.")
+        if not record.in_background:
+            self.notices.append(f"{self.spec.text}: {record.id} {text}.")
 
     def _add_way(self, record: TrackedFinding, way: Known) -> None:
         record.ways[next(self._positions)] = replace(way, id=record.id)
@@ -250,7 +287,7 @@ class FindingTracker:
                 return self._free_id(finding.id)
         if finding.batched:
             of_any_op = batched_id(finding.target, finding.kind)
-            return of_any_op if of_any_op in self.lines else id
+            return of_any_op if of_any_op in self.lines | self.lines_of_stored else id
         if finding.provisional and id in self.results:  # An unexplained case is no hit of a stored entry.
             return self._free_id(id)
         return id
@@ -401,10 +438,15 @@ class FindingTracker:
     def settle(self, entry: Entry, cause_id: str) -> None:
         """Notes the cause of a stored entry's example. A provisional entry is replaced by that cause's."""
         old = self._records[entry.finding.id]
-        old.explained_anew = True
-        if self._current_id(cause_id) != old.id and old.result is Result.FAILS:
+        heir = self._records[self._current_id(cause_id)]
+        old.explained_by = heir.id
+        if heir is old or old.result is not Result.FAILS:
+            return
+        if heir.in_background:
+            self._note(old, f"has the cause of {heir.id}; replay the two together to merge them")
+        else:
             self.inherit(cause_id, entry.finding)
-            self._replace_provisional(old, self._records[self._current_id(cause_id)])
+            self._replace_provisional(old, heir)
 
     def inherit(self, id: str, old: Finding) -> None:
         """Gives a finding the ids, the link and the note of an old one whose example has led to it."""
@@ -430,10 +472,10 @@ class FindingTracker:
     def close(self) -> None:
         """Decides which stored findings are fixed. Until now, a case could have shown a remainder."""
         for record in self._with(Result.PASSES):
-            if record.line is None:
+            if record.line is None and not record.in_background:
                 self._conclude(record)
         for record in self._with(Result.CHANGED):
-            if not record.explained_anew:
+            if not record.explained_by and not record.in_background:
                 self._report(
                     record, "regressed", "its case now fails in another way, which is not yet explained"
                 )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from padfuzz.campaign.replays import CASES_TO_VERIFY_A_FIX, Stored, Verification
+from padfuzz.campaign.shared_count import UNCOUNTED, SharedCount
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.outputs import permits_anything
 from padfuzz.judge.target import Target
@@ -30,9 +31,13 @@ _MOST_SENT = 10 * CASES_TO_VERIFY_A_FIX  # Many cases may be declined, or fail f
 
 
 def verify(
-    target: Target, stored: Stored, known: list[Cause], is_new: Callable[[Mismatch], bool]
+    target: Target,
+    stored: Stored,
+    known: list[Cause],
+    is_new: Callable[[Mismatch], bool],
+    progress: SharedCount = UNCOUNTED,
 ) -> Verification | None:
-    """Judges cases that meet an entry's trigger, and counts the right answers.
+    """Judges cases that meet an entry's trigger, and counts the right answers, as they come in `progress`.
 
     Only a right answer counts: no case that is declined, times out, or fails for a known cause. Each mismatch
     is passed to `is_new`. If that returns True, the verification stops and the result is None.
@@ -41,14 +46,14 @@ def verify(
     saved = stored.trial()
     if finding.is_planless:
         with target.limited(target.patience):
-            return _verify_as_written(target, variants(saved, target, _MOST_SENT))
+            return _verify_as_written(target, variants(saved, target, _MOST_SENT), progress)
     example = example_of(finding, saved)
     verification: Verification | None
     with target.limited(target.patience):
         if example is None:
-            verification = _verify_as_written(target, with_other_data(saved, _MOST_SENT))
+            verification = _verify_as_written(target, with_other_data(saved, _MOST_SENT), progress)
         else:
-            verification = _verify_across_trigger(target, finding, example, known, is_new)
+            verification = _verify_across_trigger(target, finding, example, known, is_new, progress)
         if verification is None:
             return None
         # A fault whose trigger was not learnt may need something in the saved model that no plan has.
@@ -57,7 +62,7 @@ def verify(
     return verification._replace(rewrites_lost=_describe_lost_rewrites(target, finding, saved))
 
 
-def _verify_as_written(target: Target, trials: Iterator[Trial]) -> Verification:
+def _verify_as_written(target: Target, trials: Iterator[Trial], progress: SharedCount) -> Verification:
     """Tries the saved model with other inputs. If it fails, the fault is still there, and nothing counts."""
     right = 0
     declined = 0
@@ -69,6 +74,7 @@ def _verify_as_written(target: Target, trials: Iterator[Trial]) -> Verification:
             return Verification()
         if verdict.right:
             right += 1
+            progress.increment()
         else:
             declined += 1
     return Verification(right, declined)
@@ -80,6 +86,7 @@ def _verify_across_trigger(
     example: Location,
     known: list[Cause],
     is_new: Callable[[Mismatch], bool],
+    progress: SharedCount,
 ) -> Verification | None:
     """Tries the finding's further ways, and then varied cases that meet its trigger."""
 
@@ -109,6 +116,7 @@ def _verify_across_trigger(
             declined += 1
         elif _could_show(finding, trial):
             answered.append(location)
+            progress.increment()
     return Verification(right=len(answered) - 1, declined=declined)
 
 

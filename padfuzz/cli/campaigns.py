@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +21,20 @@ if TYPE_CHECKING:
 
 _DEFAULT_SECONDS = 60.0
 """How long a campaign lasts that is given neither `--time` nor `--cases`."""
+
+
+@contextmanager
+def _lasting_imports() -> Iterator[None]:
+    """Keeps the garbage collector off the modules that a `with` block imports, both then and at exit.
+
+    They hold no garbage, and searching them is a large part of a command that takes a second.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _prepare_folders(corpus: Path | None, reports: Path) -> Corpus:
@@ -196,6 +213,10 @@ def sweep(
 
 
 @click.command()
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@click.option(
+    "--quick", is_flag=True, help="Only run the saved cases and say what changed. Verify and save nothing."
+)
 @options.targets
 @options.jobs
 @options.timeout
@@ -205,24 +226,32 @@ def sweep(
 @options.fail_on
 @options.as_json
 def replay(
-    targets: tuple[str, ...], corpus: Path | None, own: bool, no_write: bool, as_json: bool, **settings: Any
+    ids: tuple[str, ...],
+    quick: bool,
+    targets: tuple[str, ...],
+    corpus: Path | None,
+    own: bool,
+    no_write: bool,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Run the saved findings again, to see which are fixed.
 
-    Without --target, each finding runs on the target that it was found in. A target that is named gets
-    the cases of all findings.
+    With IDs, only those findings are run. Without --target, each runs on the target that it was found in.
+    A target that is named gets the cases of other targets' findings too.
     """
-    from padfuzz.campaign.engine import Options
-    from padfuzz.cli import session
-    from padfuzz.commands.replay import replay
-    from padfuzz.store.corpus import Corpus
+    with _lasting_imports():
+        from padfuzz.campaign.engine import Options
+        from padfuzz.cli import session
+        from padfuzz.commands.replay import replay
+        from padfuzz.store.corpus import Corpus
 
     specs = options.specs_of(targets)
     store = Corpus.existing(corpus)
     if no_write:
         store.read_only = True
     with session.stop_on_signals() as stop:
-        progress = replay(specs, store, Options(stop=stop, **settings), only_own=own)
+        progress = replay(specs, store, Options(stop=stop, **settings), only_own=own, names=ids, quick=quick)
         session.finish(session.follow(progress), as_json)
 
 

@@ -2,95 +2,173 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import tempfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.engine import Campaign, Options
+from padfuzz.campaign.outcomes import row_for, rows_of
+from padfuzz.campaign.replay_queue import ReplayQueue
+from padfuzz.campaign.replay_report import CaseOutcome, ReplayReport
 from padfuzz.campaign.replays import Result
-from padfuzz.campaign.report import Report, TargetReport
-from padfuzz.campaign.schedule.queue import TargetQueue
-from padfuzz.campaign.sources import Listed
+from padfuzz.campaign.report import TargetReport
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.environments.spec import Spec, parse
-from padfuzz.errors import PadfuzzError
-from padfuzz.store.corpus import Corpus
+from padfuzz.errors import InputError, PadfuzzError
+from padfuzz.store.corpus import WITHDRAWN, Corpus
 from padfuzz.store.entry import Entry
 from padfuzz.targets import registry
 
 
+class _QuickTracker(FindingTracker):
+    """The tracker of a quick replay, which calls nothing fixed."""
+
+    def close(self) -> None:
+        """Concludes nothing, and drops the notices: the report has a row for each case instead."""
+        self.notices.clear()
+
+
 def replay(
-    specs: Sequence[Spec], corpus: Corpus, options: Options, *, only_own: bool = False
-) -> Iterator[Report]:
+    specs: Sequence[Spec],
+    corpus: Corpus,
+    options: Options,
+    *,
+    only_own: bool = False,
+    names: Sequence[str] = (),
+    quick: bool = False,
+) -> Iterator[ReplayReport]:
     """Judges the entries of a corpus again, and yields the report as it grows.
 
-    With no `specs`, each entry is judged on its own target. A target that is named gets the other targets'
-    entries too, unless `only_own` is set.
+    `names` limits it to some entries, each named as for `Corpus.get`. With no `specs`, each entry is judged
+    on its own target. A target that is named gets the other targets' entries too, unless `only_own` is set.
+    A `quick` replay only runs the saved cases, and changes nothing in the corpus.
     """
-    entries = corpus.entries()
-    report = Report(command="replay", notices=corpus.copies(entries))
-    if not entries:
-        raise PadfuzzError(f"The corpus {corpus.folder} has no entries to replay.")
+    if quick:
+        corpus = Corpus(corpus.folder, read_only=True)
+    named = _named_entries(corpus, names)
     with_others = bool(specs) and not only_own
+    if specs and only_own and named:
+        specs = _owners(specs, named)
+    entries = _read_entries(corpus, specs, named, with_others=with_others)
+    chosen = named or entries
+    report = ReplayReport(command="replay", quick=quick, ids=[entry.finding.id for entry in named])
+    report.notices = corpus.copies(entries)
+    missing: dict[str, str] = {}
     if not specs:
-        specs = _installed_targets(entries, report.notices)
-    queues = [_queue(spec, corpus, entries, with_others=with_others) for spec in specs]
-    yield from Campaign(report, queues, options)
+        specs, missing = _installed_targets(chosen)
+    if quick or named or not with_others:
+        # Nothing is screened, so a target has one task at a time. A further job would only start it again.
+        options = options._replace(jobs=min(options.jobs, max(len(specs), 1)))
+
+    with tempfile.TemporaryDirectory(prefix="padfuzz-") as folder:
+        queues = []
+        for spec in specs:
+            tracker_type = _QuickTracker if quick else FindingTracker
+            # Of two copies of an entry, the tracker keeps the later one.
+            tracker = tracker_type(corpus, [*entries, *named], spec, only=report.ids or None)
+            others = [entry for entry in chosen if with_others and entry.finding.target != spec.name]
+            counts = Path(tempfile.mkdtemp(dir=folder))
+            queues.append(ReplayQueue(tracker, others, counts, quick=quick, named=bool(named)))
+        report.entries_total = sum(queue.entries_total for queue in queues)
+        for _ in Campaign(report, [*queues], options):
+            report.entries_judged = sum(queue.entries_judged for queue in queues)
+            report.cases_verified = sum(queue.cases_verified for queue in queues)
+            yield report
+
     for queue in queues:
-        _count_own_entries(queue)
+        report.entries += rows_of(queue, quick=quick)
+        _count_own_hits(queue.tracker)
         _drop_rewrite_counts(queue.report)
+    _report_missing(report, chosen, missing)
+    report.entries.sort(key=lambda row: (list(CaseOutcome).index(row.outcome), row.severity.rank))
     if with_others:
-        report.cases = len(entries)
+        report.cases = len(chosen)
     else:
         report.cases = sum(target.cases for target in report.targets)
-    yield close(report)
+    close(report)
+    yield report
 
 
-def _installed_targets(entries: list[Entry], notices: list[str]) -> list[Spec]:
-    """Returns the entries' targets that are built in and installed, and adds a notice for each other one.
+def _named_entries(corpus: Corpus, names: Sequence[str]) -> list[Entry]:
+    """Reads the entries that have these names, each once. Raises InputError for one that is withdrawn."""
+    entries = {}
+    for name in names:
+        entry = corpus.get(name)
+        finding = entry.finding
+        if entry.folder.parent == corpus.folder / WITHDRAWN:
+            raise InputError(f"The finding {finding.id} is withdrawn, and not replayed: {finding.withdrawn}")
+        entries[finding.id] = entry
+    return list(entries.values())
+
+
+def _owners(specs: Sequence[Spec], named: list[Entry]) -> list[Spec]:
+    """Returns the targets that own a named entry. Raises InputError if an entry would go to none."""
+    for entry in named:
+        finding = entry.finding
+        if all(spec.name != finding.target for spec in specs):
+            raise InputError(
+                f"The finding {finding.id} is of {finding.target}, so with --own no target gets it. "
+                "Name that target, or leave out --own."
+            )
+    return [spec for spec in specs if any(entry.finding.target == spec.name for entry in named)]
+
+
+def _read_entries(
+    corpus: Corpus, specs: Sequence[Spec], named: list[Entry], *, with_others: bool
+) -> list[Entry]:
+    """Reads the entries that are to be judged, and those that may have to explain a mismatch."""
+    if not corpus.folders():
+        raise PadfuzzError(f"The corpus {corpus.folder} has no entries to replay.")
+    if not named and (with_others or not specs):
+        return corpus.entries()
+    targets = {spec.name for spec in specs} or {entry.finding.target for entry in named}
+    return corpus.entries_of(targets)
+
+
+def _installed_targets(entries: list[Entry]) -> tuple[list[Spec], dict[str, str]]:
+    """Returns the entries' targets that are built in and installed, and for each other one why it is not run.
 
     A file or a command is never run only because a corpus names it.
     """
     specs = []
-    for name, count in Counter(entry.finding.target for entry in entries).items():
-        advice = "must be named with --target"
+    missing = {}
+    for name in dict.fromkeys(entry.finding.target for entry in entries):
         if " in " in name and name.endswith(".py"):  # That is how `check` names a function.
-            advice = "is a function of a test; give --target a file whose optimize or run calls it"
-        elif registry.is_built_in(name):
-            spec = parse(name)
-            if spec.is_installed():
-                specs.append(spec)
-                continue
-            advice = f"is missing; to get it: {spec.how_to_get()}"
-        amount = "1 entry" if count == 1 else f"{count} entries"
-        notices.append(f"Not replayed: {amount} of {name}, which {advice}.")
-    return specs
+            missing[name] = "is a function of a test; give --target a file whose optimize or run calls it"
+        elif not registry.is_built_in(name):
+            missing[name] = "must be named with --target"
+        elif (spec := parse(name)).is_installed():
+            specs.append(spec)
+        else:
+            missing[name] = f"is missing; to get it: {spec.how_to_get()}"
+    return specs, missing
 
 
-def _queue(spec: Spec, corpus: Corpus, entries: list[Entry], *, with_others: bool) -> TargetQueue:
-    """Returns a target's queue. Its own entries are judged when it starts, and the others are its cases."""
-    others = []
-    if with_others:
-        others = [entry for entry in entries if entry.finding.target != spec.name]
-    plans = [entry.trial.lifted() for entry in others if not entry.finding.is_planless]
-    tracker = FindingTracker(corpus, entries, spec)
-    queue = TargetQueue(tracker, Listed(plans), range(len(plans)), skips_known=False, skips_refused=False)
-    queue.planless = [entry for entry in others if entry.finding.is_planless]
-    return queue
+def _report_missing(report: ReplayReport, entries: list[Entry], missing: dict[str, str]) -> None:
+    """Reports the entries whose target was not run. If they were named, the replay has not done its job."""
+    ids = defaultdict(list)
+    for entry in entries:
+        name = entry.finding.target
+        if name in missing:
+            ids[name].append(entry.finding.id)
+            report.entries.append(row_for(entry, name, CaseOutcome.MISSING))
+    for name, advice in missing.items():
+        if report.ids:
+            problem = f"Not replayed: {', '.join(ids[name])} of {name}, which {advice}."
+            report.targets.append(TargetReport(name=name, spec=name, problem=problem))
+        else:
+            amount = "1 entry" if len(ids[name]) == 1 else f"{len(ids[name])} entries"
+            report.notices.append(f"Not replayed: {amount} of {name}, which {advice}.")
 
 
-def _count_own_entries(queue: TargetQueue) -> None:
-    """Counts the cases of a target's own entries, which other campaigns leave out of their counts."""
-    results = queue.tracker.results
-    for line in queue.tracker.lines.values():
+def _count_own_hits(tracker: FindingTracker) -> None:
+    """Counts each own entry's case as a hit of it, if it still fails. Other campaigns leave those out."""
+    results = tracker.results
+    for line in tracker.lines.values():
         if results.get(line.id) is Result.FAILS:
             line.hits += 1
-    counts = Counter(results.values())
-    target = queue.report
-    target.cases += len(results)
-    target.passed += counts[Result.PASSES]
-    target.mismatched += counts[Result.FAILS] + counts[Result.CHANGED]
-    target.unsupported += counts[Result.DECLINED] + counts[Result.OUT_OF_REACH]
 
 
 def _drop_rewrite_counts(target: TargetReport) -> None:

@@ -6,8 +6,9 @@ import shlex
 from collections import Counter
 
 from padfuzz.audit.report import ModelReport
+from padfuzz.campaign.replay_report import ReplayReport
 from padfuzz.campaign.report import FAILING, Comparison, Report
-from padfuzz.reports import coverage, tables, variants
+from padfuzz.reports import coverage, replay_contents, tables, variants
 from padfuzz.reports.against_contents import against_document
 from padfuzz.reports.audit_contents import audit_document
 from padfuzz.reports.document import (
@@ -36,7 +37,10 @@ def document_of(report: Report) -> Document:
         return against_document(report) if report.against else audit_document(report)
 
     sections = [tables.targets_section(report), *variants.sections(report)]
-    sections += [_findings_section(report), _sweep_section(report)]
+    if isinstance(report, ReplayReport):
+        sections.append(replay_contents.saved_cases_section(report))
+    if not _is_quick(report):
+        sections += [_findings_section(report), _sweep_section(report)]
     title = f"padfuzz {report.command}: conformance summary"
     notice_prominence = Prominence.SECONDARY
     if isinstance(report, Comparison):
@@ -55,9 +59,14 @@ def document_of(report: Report) -> Document:
         sections=sections,
         status=report.exit_status,
         versions=report.versions,
-        next_command=show_first(report.findings),
+        next_command="" if _is_quick(report) else show_first(report.findings),
         next_steps=_next_steps(report),
     )
+
+
+def _is_quick(report: Report) -> bool:
+    """Whether it is of a quick replay, which tells of saved cases in place of findings."""
+    return isinstance(report, ReplayReport) and report.quick
 
 
 def _headline(report: Report) -> str:
@@ -72,6 +81,11 @@ def _headline(report: Report) -> str:
     parts = []
     if untested:
         parts.append(f"{counted(len(untested), 'target')} could not be tested in full")
+    if isinstance(report, ReplayReport):
+        if report.quick:
+            return ", ".join(parts + replay_contents.quick_headline(report)) or "Nothing changed"
+        if unlisted := replay_contents.unlisted_failures(report):
+            parts.append(f"a regression of another entry fails {counted(len(unlisted), 'case')}")
     if statuses["new"]:
         parts.append(counted(statuses["new"], "new finding"))
     if statuses["regressed"]:
@@ -101,7 +115,9 @@ def _facts(report: Report) -> list[str]:
         f"{counted(judged, 'answer')} checked on {counted(len(report.targets), 'target')}",
         f"{report.seconds:,.0f} s",
     ]
-    if not isinstance(report, Comparison):  # Its headline has these counts.
+    if isinstance(report, ReplayReport) and report.quick:
+        facts += replay_contents.quick_facts(report)
+    elif not isinstance(report, Comparison):  # Its headline has these counts.
         statuses = Counter(finding.status for finding in report.findings)
         for status in ("known", "fixed"):
             if statuses[status]:

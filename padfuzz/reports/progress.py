@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import time
 
-import rich.progress
+from rich.console import Group
 from rich.live import Live
 
 from padfuzz.audit.report import Stage
+from padfuzz.campaign.replay_report import ReplayReport
 from padfuzz.campaign.report import FAILING, FindingReport, Report
 from padfuzz.reports.tables import targets_table
 from padfuzz.reports.terminal import console_for, grid
@@ -17,8 +18,21 @@ _REDRAW_SECONDS = 0.25
 """Often enough to look live, and seldom enough to cost the campaign nothing."""
 _CAMPAIGN_LOG_SECONDS = 30.0
 """A campaign may run for hours, and its log should stay short."""
+_REPLAY_LOG_SECONDS = 5.0
+"""A replay takes seconds, or minutes on a slow target."""
 _AUDIT_LOG_SECONDS = 10.0
 """An audit takes minutes."""
+
+
+def _counts(report: Report) -> str:
+    """How far a campaign has got, on one line."""
+    if not isinstance(report, ReplayReport):
+        return f"{counted(report.cases, 'case')}, {counted(len(report.findings), 'finding')}"
+    noun = "entry" if report.entries_total == 1 else "entries"
+    judged = f"{report.entries_judged:,} of {report.entries_total:,} {noun} judged"
+    if report.quick:
+        return judged
+    return f"{judged}, {counted(report.cases_verified, 'case')} verified"
 
 
 class CampaignProgress:
@@ -50,14 +64,15 @@ class CampaignProgress:
         now = time.monotonic()
         if self._next_update is not None and now < self._next_update:
             return
+        is_replay = isinstance(report, ReplayReport)
         if self._console.is_terminal:
-            self._live.update(grid(targets_table(report)), refresh=True)
+            table = grid(targets_table(report))
+            self._live.update(Group(table, _counts(report)) if is_replay else table, refresh=True)
             self._next_update = now + _REDRAW_SECONDS
             return
         if not is_first:
-            counts = f"{counted(report.cases, 'case')}, {counted(len(report.findings), 'finding')}"
-            self._console.print(f"[{report.seconds:.0f}s] {counts}")
-        self._next_update = now + _CAMPAIGN_LOG_SECONDS
+            self._console.print(f"[{report.seconds:.0f}s] {_counts(report)}")
+        self._next_update = now + (_REPLAY_LOG_SECONDS if is_replay else _CAMPAIGN_LOG_SECONDS)
 
     def _announce(self, finding: FindingReport, report: Report) -> None:
         if finding.status not in FAILING or (finding.spec, finding.id) in self._announced:
@@ -75,6 +90,8 @@ class AuditProgress:
     """Shows a bar for the stage that `audit` or `repro` is in. It is a context manager."""
 
     def __init__(self) -> None:
+        import rich.progress  # A campaign has no use for it, and a quick replay no time.
+
         self._console = console_for(stderr=True)
         self._started = time.monotonic()
         self._next_log_line = self._started + _AUDIT_LOG_SECONDS

@@ -13,7 +13,6 @@ from rich.console import Console
 from padfuzz.campaign.report import Report
 from padfuzz.reports.contents import document_of
 from padfuzz.reports.document import Bullets, Content, Paragraph, Prominence, Table, TableRow, Text
-from padfuzz.reports.page import PAGE_FILE
 from padfuzz.reports.text import counted, plain
 
 _LOG_WIDTH = 140
@@ -53,6 +52,8 @@ def summarize(report: Report, folder: Path | None) -> None:
     if document.next_command:
         console.print(plain(f"Next: {document.next_command}"))
     if folder:
+        from padfuzz.reports.page import PAGE_FILE  # It loads jinja2, which a replay has no use for.
+
         console.print(plain(f"Report: {folder / PAGE_FILE}"))
 
 

@@ -7,7 +7,7 @@ may have edited, moved or replaced it.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,12 @@ DEFAULT_FOLDER = Path("corpus")
 
 WITHDRAWN = "withdrawn"
 """The subfolder for entries that are no longer held to be faults. They are found by id, and never judged."""
+
+
+class _TargetKey(msgspec.Struct):
+    """The one key of `finding.json` that says whose entry it is."""
+
+    target: str
 
 
 class Corpus:
@@ -66,6 +72,10 @@ class Corpus:
     def entries(self) -> list[Entry]:
         """Reads every entry that is not withdrawn."""
         return [Entry(folder) for folder in self.folders()]
+
+    def entries_of(self, targets: Collection[str]) -> list[Entry]:
+        """Reads these targets' entries. The others are read only as far as it takes to rule them out."""
+        return [Entry(folder) for folder in self.folders() if _target_of(folder) in targets]
 
     @staticmethod
     def copies(entries: list[Entry]) -> list[str]:
@@ -251,6 +261,14 @@ def _entry_folders(paths: Iterable[Path]) -> list[Path]:
     """The paths that hold any part of an entry. One that lacks the rest is then reported, and not ignored."""
     parts = (FINDING_FILE, MODEL_FILE, DATA)
     return sorted(path for path in paths if any((path / part).exists() for part in parts))
+
+
+def _target_of(folder: Path) -> str:
+    """The name of an entry's target. Raises InputError if the entry is too damaged to tell."""
+    try:
+        return msgspec.json.decode((folder / FINDING_FILE).read_bytes(), type=_TargetKey).target
+    except (OSError, ValueError, RecursionError, msgspec.MsgspecError):
+        return Entry(folder).finding.target  # This copes with a byte order mark, or names the damage.
 
 
 def _id_in(folder_name: str) -> str:

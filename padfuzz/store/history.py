@@ -100,6 +100,14 @@ def observe(finding: Finding, version: str, fails: bool, origin: Origin = PUBLIS
     return status
 
 
+def is_fixed(finding: Finding, version: str, origin: Origin) -> bool:
+    """Whether the finding is on record as absent from this version: it is fixed, or had not yet appeared."""
+    if version in finding.fails_on and version not in finding.passes_on:
+        return False
+    state = _state_in(finding, version, origin)
+    return state == "fixed" or (state == "open" and version in finding.passes_on)
+
+
 def accept(finding: Finding) -> None:
     """Makes the finding's regressions count as known from now on."""
     if finding.state == "regressed":

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from padfuzz.campaign.replays import Stored, Verification
 from padfuzz.campaign.report import Tally
+from padfuzz.campaign.shared_count import UNCOUNTED, SharedCount
 from padfuzz.campaign.tasks.discovery import Discovery
 from padfuzz.campaign.tasks.start import Setup
 from padfuzz.campaign.tasks.triaging import KnownCauses, TaskTriage, Turn, UnexplainedCase
@@ -72,7 +73,7 @@ class PlanlessJudged(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class JudgePlanless:
-    """The task of judging an entry that has no plan, as when it holds ops that the interpreter lacks."""
+    """The task of judging an entry's model as it is written, as one that has no plan must be."""
 
     spec: Spec
     entry: Stored
@@ -80,6 +81,8 @@ class JudgePlanless:
     """Whether it is one of this target's entries. Those were counted when the target started."""
     known: KnownCauses
     turn: Turn
+    only_checks: bool = False
+    """Whether a mismatch is only compared with the known causes, and not explained."""
 
     def run(self, setup: Setup) -> PlanlessJudged:
         """Judges the model as it is written, and explains it if it fails."""
@@ -92,7 +95,9 @@ class JudgePlanless:
         with tally.timing_triage(), contextlib.suppress(OutOfTime), target.limited(target.patience):
             trial = self.entry.trial()
             verdict = target.judge(trial)
-            if verdict.failed:
+            if verdict.failed and self.only_checks:
+                triage.is_known(Mismatch(trial, verdict), 0)
+            elif verdict.failed:
                 discovery = triage.explain(Mismatch(trial, verdict), Keep([trial.case.opset]))
             if not self.is_own:
                 tally.cases += 1
@@ -110,7 +115,7 @@ class Verified(NamedTuple):
 
     tally: Tally
     verification: Verification | None
-    """None if it stopped early: at a `discovery`, at an `unexplained` case, or for lack of time."""
+    """None if it stopped early: at a `discovery`, at a case that was not explained, or for lack of time."""
     known_causes: list[str]
     """The id of the cause of each mismatch that had a known one."""
     discovery: Discovery | None
@@ -125,6 +130,10 @@ class Verify:
     entry: Stored
     known: KnownCauses
     turn: Turn
+    explains: bool = True
+    """False if `known` may lack some of the target's causes. The first mismatch then ends the task."""
+    verified: SharedCount = UNCOUNTED
+    """Counts the right cases as they come."""
 
     def run(self, setup: Setup) -> Verified:
         """Tries cases that meet the trigger, and stops at the first mismatch that has no known cause."""
@@ -136,6 +145,8 @@ class Verify:
 
         def has_no_known_cause(mismatch: Mismatch) -> bool:
             nonlocal discovery
+            if not self.explains:
+                return True
             try:
                 discovery = triage.explain(mismatch, _KEEP)
             except OutOfTime:
@@ -147,7 +158,9 @@ class Verify:
         verification = None
         self.turn.begin(setup, session.target)
         with contextlib.suppress(OutOfTime):
-            verification = verify(session.target, self.entry, self.known.steady, has_no_known_cause)
+            verification = verify(
+                session.target, self.entry, self.known.steady, has_no_known_cause, self.verified
+            )
         tally.seconds = time.monotonic() - started
         known_causes = [hit.cause_id for hit in triage.hits]
         return Verified(tally, verification, known_causes, discovery, triage.unexplained)

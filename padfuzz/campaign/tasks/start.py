@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from padfuzz.campaign.changes import changed, current_line
-from padfuzz.campaign.replays import Replay, Result, Stored, replayed
+from padfuzz.campaign.replays import Replay, Result, Stored, judge_saved, replayed
 from padfuzz.campaign.session import TargetSession, session_for
+from padfuzz.campaign.shared_count import UNCOUNTED, SharedCount
 from padfuzz.environments.spec import Spec
+from padfuzz.judge.verdict import Verdict
 from padfuzz.targets.base import Role
 from padfuzz.triage.probe import Mismatch
 
@@ -47,17 +50,25 @@ class Startup(NamedTuple):
     """For each entry that still fails with its own kind, but not as it did: its id, and what differs."""
     lines: dict[str, str] = {}
     """For each entry that still fails: its id, and the line of the fault in the target's current source."""
+    foreign: Sequence[Verdict] = ()
+    """The verdict on each case of `Start.foreign`."""
 
 
-def start_target(setup: Setup, spec: Spec, stored: list[Stored]) -> Startup:
-    """Starts a target, checks that it works, and judges its own corpus entries."""
+def start_target(
+    setup: Setup, spec: Spec, stored: list[Stored], *, quick: bool = False, judged: SharedCount = UNCOUNTED
+) -> Startup:
+    """Starts a target, checks that it works, and judges its own corpus entries, each counted in `judged`.
+
+    With `quick`, one right answer is a pass, unless the entry's fault comes and goes.
+    """
     target = setup.session(spec).target
     replays = []
     failing = []
     for entry in stored:
         trial = entry.trial()
-        replay = replayed(target, entry.finding, trial)
+        replay = replayed(target, entry.finding, trial, once=quick and not entry.finding.unsteady)
         replays.append(replay)
+        judged.increment()
         if replay.result is Result.FAILS:
             failing.append((entry.finding, Mismatch(trial, replay.verdict)))
     lines = {finding.id: current_line(target, finding, mismatch) for finding, mismatch in failing}
@@ -79,7 +90,17 @@ class Start:
 
     spec: Spec
     entries: list[Stored]
+    foreign: Sequence[Stored] = ()
+    """Entries of other targets, whose cases are judged as they were saved."""
+    quick: bool = False
+    judged: SharedCount = UNCOUNTED
 
     def run(self, setup: Setup) -> Startup:
         """Raises TargetUnavailable if the target is missing or does not work."""
-        return start_target(setup, self.spec, self.entries)
+        startup = start_target(setup, self.spec, self.entries, quick=self.quick, judged=self.judged)
+        target = setup.session(self.spec).target
+        verdicts = []
+        for entry in self.foreign:
+            verdicts.append(judge_saved(target, entry.trial()))
+            self.judged.increment()
+        return startup._replace(foreign=verdicts)
