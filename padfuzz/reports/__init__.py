@@ -20,16 +20,18 @@ from __future__ import annotations
 from pathlib import Path
 
 from padfuzz.campaign.report import Report
-from padfuzz.commands.merge import REPORT_FILE
-from padfuzz.reports.junit import junit
-from padfuzz.reports.page import PAGE_FILE, page
-from padfuzz.reports.summary import summary
 from padfuzz.store.files import write_file
 from padfuzz.store.layout import as_json
 
 
 def write_reports(report: Report, folder: Path) -> None:
     """Writes the four report files of a campaign, a comparison or an audit into a folder."""
+    # These are imported late, so that a command that only prints need not load jinja2 and the XML writer.
+    from padfuzz.commands.merge import REPORT_FILE
+    from padfuzz.reports.junit import junit
+    from padfuzz.reports.page import PAGE_FILE, page
+    from padfuzz.reports.summary import summary
+
     # The JSON goes first: the others can be made again from it.
     write_file(folder / REPORT_FILE, as_json(report))
     write_file(folder / "junit.xml", junit(report))
