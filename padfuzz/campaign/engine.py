@@ -18,7 +18,7 @@ from padfuzz.campaign.report import Report
 from padfuzz.campaign.schedule.pacing import LARGEST_RESERVE, Clock
 from padfuzz.campaign.schedule.queue import TargetQueue
 from padfuzz.campaign.session import lines_run
-from padfuzz.campaign.tasks import Setup, Task, TaskResult
+from padfuzz.campaign.tasks import Screen, Setup, Task, TaskResult
 from padfuzz.campaign.watchers.lines import count_lines
 from padfuzz.environments.spec import Spec
 from padfuzz.errors import TargetUnavailable
@@ -85,6 +85,19 @@ def _attempt(task: Task, setup: Setup) -> tuple[TaskResult | Exception, dict[Spe
         return error, lines_run(setup.run)
 
 
+class _Assignment(NamedTuple):
+    """A task that a job is working on."""
+
+    queue: TargetQueue
+    task: Task
+    shelved: int
+    """The number of the first of the latest cases that this job has drawn.
+
+    A pool gives a task to whichever job is idle, which is nearly always the one that has just finished. So
+    the next task there can have those cases too. If another job gets it, that one draws them again.
+    """
+
+
 class Campaign:
     """Runs the tasks of several targets' queues until they are empty, or time is up. It prints nothing.
 
@@ -96,7 +109,8 @@ class Campaign:
         self.queues = queues
         self.options = options
         self._unstarted = list(queues)
-        self._running: dict[futures.Future, tuple[TargetQueue, Task]] = {}
+        self._running: dict[futures.Future, _Assignment] = {}
+        self._shelved_in_idle_jobs: list[int] = []
         report.versions = versions()
         report.strict = options.strict
         report.targets = [queue.report for queue in queues]
@@ -122,7 +136,7 @@ class Campaign:
                 for future in futures.wait(self._running, POLL_SECONDS, futures.FIRST_COMPLETED).done:
                     self._collect(future)
                 yield self._updated_report(seconds_before + time.time() - started)
-            for future, (queue, task) in self._running.items():
+            for future, (queue, task, _) in self._running.items():
                 future.cancel()
                 queue.give_back(task)
         self._close_queues()
@@ -131,13 +145,16 @@ class Campaign:
     def _fill_slots(self, executor: futures.Executor, slots: int, setup: Setup, end: float) -> None:
         """Submits tasks until every job has one, or none is to be had."""
         while len(self._running) < slots and time.time() < setup.deadline:
-            chosen = self._choose(end - time.time(), slots)
+            shelved = self._shelved_in_idle_jobs.pop() if self._shelved_in_idle_jobs else 0
+            chosen = self._choose(end - time.time(), slots, shelved)
             if chosen is None:
                 return
-            _, task = chosen
-            self._running[executor.submit(_attempt, task, setup)] = chosen
+            queue, task = chosen
+            if isinstance(task, Screen):
+                shelved = max(shelved, task.cases.numbers[0])
+            self._running[executor.submit(_attempt, task, setup)] = _Assignment(queue, task, shelved)
 
-    def _choose(self, seconds_left: float, slots: int) -> tuple[TargetQueue, Task] | None:
+    def _choose(self, seconds_left: float, slots: int, shelved: int) -> tuple[TargetQueue, Task] | None:
         """Picks the next task: from a target that has none running, and then from the one with least time."""
         if self._unstarted:
             queue = self._unstarted.pop(0)
@@ -148,7 +165,7 @@ class Campaign:
         candidates = [queue for queue in self.queues if queue.has_work]
         candidates.sort(key=lambda queue: (bool(queue.running), queue.seconds_charged))
         for queue in candidates:
-            if task := queue.next_task():
+            if task := queue.next_task(shelved):
                 return queue, task
         return None
 
@@ -164,7 +181,8 @@ class Campaign:
 
     def _collect(self, future: futures.Future) -> None:
         """Gives the result of a finished task to its queue."""
-        queue, task = self._running.pop(future)
+        queue, task, shelved = self._running.pop(future)
+        self._shelved_in_idle_jobs.append(shelved)
         result, lines = future.result()
         if self.report.command == "run":
             for each in self.queues:

@@ -53,6 +53,8 @@ class Tally(msgspec.Struct, kw_only=True):
     """The cases for which it was checked whether the target rewrote the graph."""
     changed: int = 0
     """Those of them that it did rewrite."""
+    guided: int = 0
+    """The cases that were variants of earlier ones which reached a rewrite, a rare kernel or a new line."""
     variants: int = 0
     """The cases that were variants, of the models of `--like` or of the corpus's entries."""
     variants_rewritten: int = 0

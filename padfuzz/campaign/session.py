@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import threading
-import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from padfuzz.campaign.guide import Guide
 from padfuzz.campaign.reach import Reach
-from padfuzz.campaign.recipes import try_trial_of
 from padfuzz.campaign.report import Tally
-from padfuzz.campaign.sources import Cases, NumberedCase
+from padfuzz.campaign.sampling import is_sampled
+from padfuzz.campaign.shelf import PreparedCase, Shelf
+from padfuzz.campaign.sources import Cases, Drawn, NumberedCase, Source
 from padfuzz.campaign.watchers.coverage import count_coverage, covered
 from padfuzz.campaign.watchers.lines import LineWatcher
 from padfuzz.campaign.watchers.passes import PassWatcher
 from padfuzz.campaign.watchers.paths import PathWatcher
 from padfuzz.campaign.watchers.variants import count_variant
 from padfuzz.environments.spec import Spec
+from padfuzz.interpreter.deferred import with_answers
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.batches import Batches, BatchOnlyFault
 from padfuzz.judge.experience import Experience, FeatureValues, feature_values
 from padfuzz.judge.severity import is_usual
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
-from padfuzz.model.plan import Plan
 from padfuzz.plans.edits import main_step
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
@@ -50,23 +51,17 @@ TOO_SLOW = Verdict(Status.UNSUPPORTED, message="too slow at this size")
 _THIS_THREAD = threading.local()  # A Dask worker may run several tasks at once, each in its own thread.
 
 
-def is_sampled(number: int, one_in: int) -> bool:
-    """Whether a case is in a fixed sample of one in so many.
-
-    The number is hashed because a shard takes every N-th case, and must still get its share of the sample.
-    """
-    return zlib.crc32(str(number).encode()) % one_in == 0
-
-
 class Skipping(NamedTuple):
     """Which cases screening may leave out, to save time. A sample of each sort is still sent."""
 
     unpromising: bool = False
-    """Cases of a sort that the target always refuses, and patterns that no longer reach rare paths."""
+    """Cases of a sort that the target always refuses."""
     known_causes: Sequence[Cause] = ()
     """Cases that meet the trigger of one of these."""
     all_but_the_core: bool = False
     """Every case outside the core patterns. This is only for a few seconds, so it has no sample."""
+    for_variants_of: Drawn | None = None
+    """If given, some of this seed's cases give way to variants: see `Guide`."""
 
 
 class Screening(NamedTuple):
@@ -81,9 +76,8 @@ class Screening(NamedTuple):
 class _Candidate(NamedTuple):
     """A case that is about to be judged."""
 
-    number: int
+    case: NumberedCase
     trial: Trial
-    variant_of: str
     traits: FeatureValues
     causes_met: list[Cause]
     """The causes to skip whose trigger it meets."""
@@ -92,9 +86,14 @@ class _Candidate(NamedTuple):
     def of(cls, case: NumberedCase, trial: Trial, causes: Sequence[Cause]) -> _Candidate:
         """Reads a case's features. One without a plan has none, so it meets no trigger and is always sent."""
         if not has_plan(trial):
-            return cls(case.number, trial, case.variant_of, FeatureValues(), [])
+            return cls(case, trial, FeatureValues(), [])
         causes_met = [cause for cause in causes if any(locations(trial, cause.trigger))]
-        return cls(case.number, trial, case.variant_of, feature_values(trial), causes_met)
+        return cls(case, trial, feature_values(trial), causes_met)
+
+    @property
+    def number(self) -> int:
+        """The case's number."""
+        return self.case.number
 
 
 class TargetSession:
@@ -114,14 +113,23 @@ class TargetSession:
         self._passes = None
         if target.passes or target.role is Role.OPTIMIZER:
             self._passes = PassWatcher(target)
+        self._guide: Guide | None = None
         self._has_hung = False
         short_limit = max(_SHORT_LIMIT_SECONDS, _SHORT_LIMIT_LATENCIES * target.latency)
         target.timeout = min(target.patience, short_limit)
 
-    def screen(self, cases: Cases, skipping: Skipping, *, strict: bool) -> Screening:
-        """Judges these cases, apart from those that it may skip, and counts them all."""
+    def screen(
+        self, cases: Cases, skipping: Skipping, *, strict: bool, shelf: Shelf | None = None
+    ) -> Screening:
+        """Judges these cases, apart from those that it may skip, and counts them all.
+
+        With a `shelf`, they are shared with the job's other targets.
+        """
         tally = Tally(cases=len(cases.numbers))
-        candidates = self._candidates(cases, skipping, tally, strict=strict)
+        if skipping.for_variants_of and self._guide is None:
+            self._guide = Guide(skipping.for_variants_of, self.target)
+        prepared = (self._prepared(cases.source, number, skipping, shelf, strict) for number in cases.numbers)
+        candidates = self._candidates(prepared, skipping, tally)
         trials = [candidate.trial for candidate in candidates]
         batchable = [i for i, candidate in enumerate(candidates) if self._may_batch(candidate)]
         verdicts = self.judge(trials, batchable)
@@ -134,8 +142,8 @@ class TargetSession:
             self._learn_from(candidate, verdict, tally)
             if has_plan(candidate.trial):
                 coverage.append((covered(candidate.trial, candidate.traits), verdict.status))
-            if verdict.failed:
-                mismatches[candidate.number] = Mismatch(trial, verdict)
+            if verdict.failed and (answered := with_answers(trial)):
+                mismatches[candidate.number] = Mismatch(answered, verdict)
         count_coverage(tally, coverage)
         tally.paths = self._paths.unreported()
         if self._passes:
@@ -165,17 +173,27 @@ class TargetSession:
         mostly_fails = failed >= _FAILURES_BEFORE_SKIPPING and failed >= 2 * right
         return mostly_fails and not is_sampled(number, _RECHECK_ONE_IN)
 
+    def _prepared(
+        self, source: Source, number: int, skipping: Skipping, shelf: Shelf | None, strict: bool
+    ) -> PreparedCase:
+        """The case that this target gets under a number: the guide's, or else the source's."""
+        if self._guide and (variant := self._guide.variant(number, core_only=skipping.all_but_the_core)):
+            return PreparedCase(variant, strict=strict)
+        if shelf:
+            return shelf.case(source, number, self.target.max_opset, strict=strict)
+        return PreparedCase(source.case(number, self.target.max_opset), strict=strict)
+
     def _candidates(
-        self, cases: Cases, skipping: Skipping, tally: Tally, *, strict: bool
+        self, cases: Iterable[PreparedCase], skipping: Skipping, tally: Tally
     ) -> list[_Candidate]:
         """Builds the cases that are to be sent. The others are counted as skipped or ambiguous."""
         candidates = []
-        for case in cases.each(self.target.max_opset):
-            is_put_off = skipping.all_but_the_core and not case.is_core
-            if is_put_off or (skipping.unpromising and self._is_of_an_exhausted_pattern(case)):
+        for prepared in cases:
+            case = prepared.case
+            if skipping.all_but_the_core and not case.is_core:
                 tally.skipped += 1
                 continue
-            trial = try_trial_of(case.recipe, strict=strict) if case.recipe else None
+            trial = prepared.trial_for_an_optimizer if self.target.role is Role.OPTIMIZER else prepared.trial
             if trial is None:
                 tally.ambiguous += 1
             elif self._should_skip(candidate := _Candidate.of(case, trial, skipping.known_causes), skipping):
@@ -186,12 +204,6 @@ class TargetSession:
             if case.variant_of:
                 tally.count_variant(case.variant_of, unjudged=trial is None)
         return candidates
-
-    def _is_of_an_exhausted_pattern(self, case: NumberedCase) -> bool:
-        """Whether a case is skipped because its pattern no longer reaches rare paths. A variant never is."""
-        if case.variant_of or not isinstance(case.recipe, Plan):
-            return False
-        return not is_sampled(case.number, self._paths.one_in(case.recipe.pattern))
 
     def _should_skip(self, candidate: _Candidate, skipping: Skipping) -> bool:
         is_refused = skipping.unpromising and self.experience.refusals.always_refuses(candidate.traits)
@@ -237,8 +249,10 @@ class TargetSession:
         """Counts a verdict, and passes it to all that learns from the target's answers."""
         trial = candidate.trial
         tally.count(verdict)
-        if candidate.variant_of:
-            count_variant(tally, candidate.variant_of, self.target, trial, verdict)
+        if candidate.case.tape:
+            tally.guided += 1
+        if candidate.case.variant_of:
+            count_variant(tally, candidate.case.variant_of, self.target, trial, verdict)
         if verdict.status is Status.UNSUPPORTED and has_plan(trial) and is_usual(trial):
             tally.count_usual_refusal(verdict.message, trial.plan.steps[main_step(trial.plan)].op)
         self.experience.refusals.learn(candidate.traits, verdict)
@@ -249,7 +263,10 @@ class TargetSession:
                 self.failed_with_trigger[cause.id] += 1
             elif verdict.right:
                 self.right_with_trigger[cause.id] += 1
-        self._paths.watch(trial, verdict)
+        paths = self._paths.watch(trial, verdict)
+        # The variants of a failing case would mostly fail for the same cause.
+        if self._guide and verdict.right:
+            self._guide.keep(candidate.case, paths, reached_new_line=verdict.reached_new_line)
         if self._passes:
             self._passes.watch(tally, trial, verdict)
 
@@ -265,6 +282,12 @@ def open_sessions(run: str) -> dict[Spec, TargetSession]:
     return _THIS_THREAD.sessions
 
 
+def shelf_of(run: str) -> Shelf:
+    """Returns this thread's shelf for the campaign `run`."""
+    open_sessions(run)
+    return _THIS_THREAD.shelf
+
+
 def lines_run(run: str) -> dict[Spec, Reach]:
     """Returns the lines that each of this thread's targets has run since this was last called."""
     return {spec: session.lines.unreported() for spec, session in open_sessions(run).items()}
@@ -275,6 +298,7 @@ def close_sessions() -> None:
     for session in getattr(_THIS_THREAD, "sessions", {}).values():
         session.target.close()
     _THIS_THREAD.sessions = {}
+    _THIS_THREAD.shelf = Shelf()
 
 
 def session_for(run: str, spec: Spec, timeout: float | None, deadline: float) -> TargetSession:

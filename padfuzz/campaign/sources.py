@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from padfuzz.campaign.recipes import Recipe
 from padfuzz.model.plan import Plan
+from padfuzz.ops.core.base import Choices
+from padfuzz.strategies._choices import SeededChoices, Tape
 from padfuzz.strategies._patterns import CORE_NAMES
 from padfuzz.strategies._scope import campaign_scope
 from padfuzz.triage.reduce import Keep
+
+ENDLESS = sys.maxsize
+"""Where the numbers of a run end that draws until its time is up."""
 
 
 class NumberedCase(NamedTuple):
@@ -20,6 +26,8 @@ class NumberedCase(NamedTuple):
     """None if no case with this number could be drawn."""
     variant_of: str = ""
     """For a variant, the name of the model that it was drawn from."""
+    tape: Tape | None = None
+    """For a case that the guide drew in place of the seed's own, the choices that it was made of."""
 
     @property
     def is_core(self) -> bool:
@@ -60,10 +68,14 @@ class Drawn(NamedTuple):
 
     def plan(self, number: int, max_opset: int) -> Plan:
         """Draws the plan of the case with this number."""
+        return self.plan_by(SeededChoices(self.seed, number), max_opset)
+
+    def plan_by(self, choices: Choices, max_opset: int) -> Plan:
+        """Draws a plan within the user's limits, from any choices."""
         if self.opsets:
             # An opset that the user asked for is never exchanged for one that the target reads.
             max_opset = max(self.opsets)
-        return campaign_scope(self.ops, self.opsets, self.patterns).seeded(self.seed, number, max_opset)
+        return campaign_scope(self.ops, self.opsets, self.patterns).draw(choices, max_opset)
 
 
 class Listed(NamedTuple):

@@ -222,7 +222,7 @@ class _Comparer:
         if old_max <= new_max or self._report.opsets:  # Opsets that were asked for have been drawn.
             return []
         drawn = Cases(self._source, range(_LOST_OPSET_CASES)).each(old_max)
-        too_new = {number: recipe for number, recipe, _ in drawn if recipe and opset_in(recipe) > new_max}
+        too_new = {number: recipe for number, recipe, *_ in drawn if recipe and opset_in(recipe) > new_max}
         pairing = self._in_job(judge_pairs, Cases.given(too_new))
         return [Suspect(case.recipe, case.verdict) for case in pairing.only_old_right]
 

@@ -66,6 +66,8 @@ class Reply(NamedTuple):
     """For an error, the last line of the target's own Python that it passed through."""
     lines: tuple[str, ...] = ()
     """The lines of the target's own Python that the job ran, if they were recorded."""
+    reached_new_line: bool = False
+    """Whether the job ran a line that the journal watches, and that its process had not run before."""
 
 
 class OutOfTime(Exception):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 import onnx
 
+from padfuzz.interpreter.deferred import DeferredTrial
 from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import Reply
 from padfuzz.judge.by_witnesses import (
@@ -29,7 +30,7 @@ from padfuzz.judge.outputs import (
     open_questions,
 )
 from padfuzz.judge.process import TargetProcess, printable
-from padfuzz.judge.results import judge_result
+from padfuzz.judge.results import is_left_alone, judge_result
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch, unjudged
 from padfuzz.model.lower import lowered
 from padfuzz.ops import UNJUDGED
@@ -53,6 +54,8 @@ class ReplyJudge:
         if isinstance(reply.value, str):
             reply = reply._replace(value=printable(reply.value))
         verdict = self._judge(trial, reply)
+        if reply.reached_new_line:
+            verdict = verdict._replace(reached_new_line=True)
         if reply.source or reply.lines:
             return verdict._replace(source=reply.source, lines=reply.lines)
         return verdict
@@ -64,6 +67,12 @@ class ReplyJudge:
         return stated_reason(reply.value, self._target.info.refusals)
 
     def _judge(self, trial: Trial, reply: Reply) -> Verdict:
+        if isinstance(trial, DeferredTrial):
+            if reply.status == "model" and is_left_alone(trial, reply.value, self._target.witnesses):
+                return PASSED
+            if trial.interpreted is None:
+                return unjudged("the spec gives the case no answer")
+            trial = trial.interpreted
         if reply.status in ("crash", "hang"):
             return mismatch(Kind(reply.status), reply.value)
         if reply.status == "model":

@@ -16,7 +16,7 @@ from padfuzz.judge.compare import matches
 from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.outputs import changed_reading, has_open_elements, is_partly_open, judge_on, judge_outputs
 from padfuzz.judge.rewrites import LoadCheck, is_changed, judge_rewrite
-from padfuzz.judge.validity import NOT_A_MODEL, inputs_for, invalidity, is_unchanged
+from padfuzz.judge.validity import NOT_A_MODEL, checker_error, inputs_for, invalidity, is_unchanged
 from padfuzz.judge.verdict import PASSED, Kind, Oracle, Status, Verdict, mismatch, unjudged
 from padfuzz.judge.witnesses import Witnesses
 
@@ -119,6 +119,27 @@ def _load_check(trial: Trial, witnesses: Witnesses) -> LoadCheck:
         return "" if has_run else "it does not run"
 
     return refusal
+
+
+def is_left_alone(trial: Trial, result: bytes, witnesses: Witnesses) -> bool:
+    """Whether an optimizer's result is right whatever the trial computes, so neither need be interpreted.
+
+    It may have other names and declarations, and another order. Those must pass the checker and load.
+    """
+    if result == trial.model:
+        return True
+    try:
+        new = onnx.load_model_from_string(result)
+    except DecodeError:
+        return False
+    old = onnx.load_model_from_string(trial.model)
+    if is_unchanged(old, new):
+        return True
+    # `is_changed` takes an input's default for a constant, but the trial feeds another value.
+    has_defaults = not trial.case.inputs.keys().isdisjoint(trial.case.initializers)
+    if has_defaults or old.graph.input != new.graph.input or is_changed(old, new):
+        return False
+    return not checker_error(result, full=True) and not witnesses.onnxruntime.refusal(result)
 
 
 def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run: bool) -> Verdict:

@@ -86,6 +86,8 @@ class Verdict(NamedTuple):
     """For an error in a target's own Python, the line that raised it."""
     lines: tuple[str, ...] = ()
     """The lines of a target's own Python that the case ran, if they were recorded."""
+    reached_new_line: bool = False
+    """The case ran a line of a target's own Python that its worker had not run before."""
     oracle: Oracle = Oracle.INTERPRETER
     expected: list[Value] | None = None
     """The right outputs, if their tolerance was measured. Otherwise they are the trial's own answers."""

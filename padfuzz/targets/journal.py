@@ -63,6 +63,7 @@ class _Probes(dict):
                 self._unwritten_outlines.pop(function, None)
             self._journal.write("reached", self._file, function, [line])
             self._written["reached"].add(line)
+            self._journal.lines_reached += 1
         self.noted.add(line)
         self[line] = None
 
@@ -90,6 +91,8 @@ class Journal:
     def __init__(self) -> None:
         self._descriptor: int | None = None
         self._modules: list[_Probes] = []
+        self.lines_reached = 0
+        """How many lines this process has reached so far."""
 
     def open(self) -> None:
         """Takes over the file that padfuzz has passed. Outside a worker, nothing is watched."""

@@ -93,14 +93,16 @@ def _timed_answer(adapter: BaseAdapter, job: Any, seconds: float, traces: bool) 
     """
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.setitimer(signal.ITIMER_REAL, seconds)
+    lines_before = JOURNAL.lines_reached
     if traces:
         with recorded(adapter.own_code) as lines:
             answer = _answer(adapter, job)
-        if len(answer) == 2:  # A success has no site and no source line.
-            answer = (*answer, "", "")
-        answer = (*answer, tuple(lines))
     else:
+        lines = []
         answer = _answer(adapter, job)
+    if len(answer) == 2:  # A success has no site and no source line.
+        answer = (*answer, "", "")
+    answer = (*answer, tuple(lines), JOURNAL.lines_reached > lines_before)
     signal.setitimer(signal.ITIMER_REAL, 0)
     return frame(answer)
 

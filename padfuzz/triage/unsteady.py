@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Collection
 from typing import NamedTuple
 
+from padfuzz.interpreter.deferred import with_answers
 from padfuzz.interpreter.trial import Trial
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.target import Target
@@ -84,7 +85,8 @@ class _Counter:
     def culprit(self) -> Trial | None:
         """A case that came before the mismatch, and brings it about in a fresh worker."""
         trial = self.mismatch.trial
-        suspects = self.target.before.get(trial.fingerprint, [])
+        earlier = self.target.before.get(trial.fingerprint, [])
+        suspects = list(filter(None, map(with_answers, earlier)))
         if not self.cheap:
             suspects = suspects[:_RESTARTS]
         return next((other for other in suspects if self.failures(trial, 1, other)), None)

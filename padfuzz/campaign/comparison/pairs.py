@@ -72,7 +72,7 @@ def judge_pairs(setup: Setup, cases: Cases) -> Pairing:
     keep = cases.source.keep
     drawn = list(cases.each(min(old.max_opset, new.max_opset)))
     trials = {}
-    for number, recipe, _ in drawn:
+    for number, recipe, *_ in drawn:
         if recipe and (trial := try_trial_of(recipe, strict=setup.strict)):
             trials[number] = trial
     old_side, old_verdicts = _judge_side(old_session, drawn, trials, keep)
@@ -101,7 +101,7 @@ def _judge_side(
     verdicts = dict(zip(trials, session.judge(list(trials.values())), strict=True))
     tally.seconds = time.monotonic() - started
     mismatches = []
-    for number, _, variant_of in cases:
+    for number, _, variant_of, _ in cases:
         if number not in trials:
             if variant_of:
                 tally.count_variant(variant_of, unjudged=True)

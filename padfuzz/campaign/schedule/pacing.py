@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 from padfuzz.campaign.report import Tally
+from padfuzz.campaign.shelf import LARGEST_TASK
 from padfuzz.targets.base import Info
 
 TASK_SECONDS = 0.5
@@ -13,7 +14,6 @@ TASK_SECONDS = 0.5
 _COMPILER_TASK_SECONDS = 12.0  # Only cases of one opset share a model, so batches fill only in a long task.
 _FIRST_TASK = 8  # cases. It is small, since nothing is known yet of the target's speed.
 _SMALLEST_TASK = 4  # cases
-_LARGEST_TASK = 2048  # cases. A job holds all of their trials in memory at once.
 _GROWTH = 4  # A task has at most so many times the cases of the last, which may have been quick by chance.
 
 # A turn of triage lasts long enough to explain most causes, and is cut off so that a stubborn one does not
@@ -97,7 +97,7 @@ class Pacing:
             # A long task is shortened near the end, where it would be cut off and all of its cases lost.
             seconds = min(self._task_seconds, max(left / 2, TASK_SECONDS))
             cases_in_that_time = int(tally.cases * seconds / max(drawing, 1e-3))
-            self.size = max(_SMALLEST_TASK, min(cases_in_that_time, _GROWTH * self.size, _LARGEST_TASK))
+            self.size = max(_SMALLEST_TASK, min(cases_in_that_time, _GROWTH * self.size, LARGEST_TASK))
 
     def checking_seconds(self, mismatches: int) -> float:
         """Estimates the time that it takes to check so many mismatches against the known causes."""

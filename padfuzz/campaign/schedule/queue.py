@@ -14,7 +14,7 @@ from padfuzz.campaign.schedule.pacing import TASK_SECONDS, Clock, Pacing
 from padfuzz.campaign.schedule.results import ResultRecorder
 from padfuzz.campaign.schedule.waiting import MOST_WAITING, EarlyEntry, WaitingMismatches
 from padfuzz.campaign.session import Skipping
-from padfuzz.campaign.sources import Cases, Source
+from padfuzz.campaign.sources import ENDLESS, Cases, Drawn, Source
 from padfuzz.campaign.tasks import (
     Check,
     Checked,
@@ -69,14 +69,17 @@ class TargetQueue:
         skips_refused: bool,
         saves_early: bool = False,
         core_first: bool = False,
+        shares_cases: bool = False,
+        guided_by: Drawn | None = None,
         report: TargetReport | None = None,
     ) -> None:
         """Starts with these cases of a source to judge.
 
         `skips_known` skips most cases that meet the trigger of a known hang. `skips_refused` skips most cases
-        of a form that the target always declines, or that reach only well-tried paths: see `Skipping`. With
-        both, well-known triggers of any kind are skipped. `saves_early` saves mismatches unexplained if the
-        target is slow, or time runs out. `core_first` skips all other cases at the start of a timed run.
+        of a form that the target always declines: see `Skipping`. With both, well-known triggers of any kind
+        are skipped. `saves_early` saves mismatches unexplained if the target is slow, or time runs out.
+        `core_first` skips all other cases at the start of a timed run. `shares_cases` says that the other
+        queues have the same source. With `guided_by`, some of that seed's cases give way to variants.
         `report` is for a target that has counts already, which are then added to.
         """
         self.tracker = tracker
@@ -93,6 +96,8 @@ class TargetQueue:
         self._skips_refused = skips_refused
         self._saves_early = saves_early
         self._core_first = core_first
+        self._shares_cases = shares_cases
+        self._guided_by = guided_by
         self._has_started = False
         self._pacing = Pacing(tracker.spec.info)
         self._early = EarlyEntry(tracker)
@@ -134,9 +139,12 @@ class TargetQueue:
         self.running.append(task)
         return task
 
-    def next_task(self) -> Task | None:
-        """Hands out the most urgent task, or None if nothing can be done now."""
-        task = self._choose_task()
+    def next_task(self, shelved: int = 0) -> Task | None:
+        """Hands out the most urgent task, or None if nothing can be done now.
+
+        The job that will get it has the cases from the number `shelved` on at hand.
+        """
+        task = self._choose_task(shelved)
         if task is not None:
             self.running.append(task)
         return task
@@ -225,7 +233,7 @@ class TargetQueue:
             return self._pacing.may_explain(self.clock.left_for_each)
         return True
 
-    def _choose_task(self) -> Task | None:
+    def _choose_task(self, shelved: int) -> Task | None:
         tracker = self.tracker
         if self.clock.is_closing:
             return self._check_task()
@@ -243,7 +251,7 @@ class TargetQueue:
             entry = Stored.of(tracker.unverified.pop(0))
             return Verify(tracker.spec, entry, self._known(), Turn(closing=self.clock.closing))
         if self._has_time_to_draw:
-            return self._screen_task()
+            return self._screen_task(shelved)
         return None
 
     def _check_task(self) -> Check | None:
@@ -273,7 +281,22 @@ class TargetQueue:
         not_early = self._kinds_not_saved_early()
         return Explain(self.tracker.spec, cases, self._known(), turn, not_early, self.clock.is_limited)
 
-    def _screen_task(self) -> Screen:
+    def _go_on_at(self, number: int) -> None:
+        """Brings the cases from this number on to the front, if they are still to do.
+
+        Those before it are put off. A run that draws until its time is up would never get back to them.
+        """
+        for position, cases in enumerate(self.todo):
+            if isinstance(cases.numbers, range) and number in cases.numbers:
+                before, rest = self.todo.pop(position).split(cases.numbers.index(number))
+                self.todo.insert(0, rest)
+                if cases.numbers.stop != ENDLESS:
+                    self.add_cases(before)
+                return
+
+    def _screen_task(self, shelved: int) -> Screen:
+        if self._shares_cases:
+            self._go_on_at(shelved)
         turn = None
         if self._may_explain and self._early.pending is None:
             turn = self._turn()
@@ -281,8 +304,9 @@ class TargetQueue:
         if rest.numbers:
             self.todo.insert(0, rest)
         is_opening = self._core_first and self._pacing.is_opening(self.clock)
-        skipping = Skipping(self._skips_refused, self._causes_to_avoid(), all_but_the_core=is_opening)
-        return Screen(self.tracker.spec, cases, self._known(), skipping, turn, self._kinds_not_saved_early())
+        skipping = Skipping(self._skips_refused, self._causes_to_avoid(), is_opening, self._guided_by)
+        not_early = self._kinds_not_saved_early()
+        return Screen(self.tracker.spec, cases, self._known(), skipping, turn, not_early, self._shares_cases)
 
     def _known(self) -> KnownCauses:
         """Copies the lists, since a task is pickled later, in another thread."""

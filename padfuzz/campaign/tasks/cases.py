@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from padfuzz.campaign.recipes import Recipe, ops_in, recipe_of, trial_of
 from padfuzz.campaign.report import Tally
-from padfuzz.campaign.session import Skipping, TargetSession
+from padfuzz.campaign.session import Skipping, TargetSession, shelf_of
 from padfuzz.campaign.sources import Cases
 from padfuzz.campaign.tasks.discovery import Discovery
 from padfuzz.campaign.tasks.start import Setup
@@ -111,12 +111,17 @@ class Screen:
     Otherwise it only picks out those whose cause is known at sight."""
     save_early_unless: KnownKinds | None = None
     """See `Explain`."""
+    is_shared: bool = False
+    """The campaign's other targets have the same source, so the job keeps the cases for them."""
 
     def run(self, setup: Setup) -> Screened:
         """Judges the cases, and triages their mismatches."""
         session = setup.session(self.spec)
         started = time.monotonic()
-        tally, mismatches, spoilt_batches = session.screen(self.cases, self.skipping, strict=setup.strict)
+        shelf = shelf_of(setup.run) if self.is_shared else None
+        tally, mismatches, spoilt_batches = session.screen(
+            self.cases, self.skipping, strict=setup.strict, shelf=shelf
+        )
         triage = TaskTriage(setup, session, self.known, tally)
         batch_findings = []
         for number, batch in spoilt_batches.items():

@@ -1,0 +1,115 @@
+"""Guided drawing: keeping the cases on which a target did something, and drawing variants of them.
+
+An optimizer leaves most drawn graphs unchanged, and those test no rewrite. So a timed run works as a
+coverage-guided fuzzer does. What it keeps of a case is the generator's choices, and a variant makes some of
+those anew. That costs no more than drawing blindly, and gives a valid case by construction.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection
+from typing import NamedTuple
+
+from padfuzz.campaign.sampling import is_sampled
+from padfuzz.campaign.sources import Drawn, NumberedCase
+from padfuzz.judge.target import Target
+from padfuzz.model.plan import Plan
+from padfuzz.strategies._choices import RecordedChoices, SeededChoices, Tape
+from padfuzz.strategies._patterns import CORE_NAMES
+from padfuzz.targets.base import Role
+
+_BLIND_ONE_IN = 3  # Only a blind case can reach what no kept case is near to.
+_RUNTIME_PERCENT = 25
+"""How many of the other cases give way to variants on a runtime, which computes something for every case."""
+_CORE_PERCENT = 42  # The core patterns have the share of the variants that they have of the blind cases.
+_PERCENTS_REDRAWN = (10, 10, 25, 50)
+"""How many of its parent's choices a variant makes anew. With few it mostly takes the same path, and with
+many it tries that path's other conditions."""
+_NEW_LINE_PERCENT = 25  # of the variants, while cases that reached a new line are waiting for theirs
+_VARIANTS_PER_NEW_LINE = 8  # It is not known whether they reach that line too, so they are not kept for it.
+# These three bound the memory. A kept case has a few kilobytes.
+_MOST_PATHS = 256
+_MOST_PATTERNS_PER_PATH = 12
+_MOST_WAITING_VARIANTS = 1024
+
+
+class _Kept(NamedTuple):
+    """A case that variants are drawn from."""
+
+    number: int
+    tape: Tape | None
+    """Its choices. Those of a blind case follow from its number, and are recorded only when needed."""
+
+
+class _KeptByPath:
+    """For each path, the latest case of each pattern that reached it."""
+
+    def __init__(self) -> None:
+        self._cases: dict[str, dict[str, _Kept]] = {}
+
+    def add(self, path: str, pattern: str, case: _Kept) -> None:
+        """Keeps a case in place of the last one of its path and pattern, so that variants wander."""
+        by_pattern = self._cases.setdefault(path, {})
+        by_pattern[pattern] = case
+        if len(by_pattern) > _MOST_PATTERNS_PER_PATH:
+            del by_pattern[next(iter(by_pattern))]
+        if len(self._cases) > _MOST_PATHS:
+            del self._cases[next(iter(self._cases))]
+
+    def pick(self, choices: SeededChoices) -> _Kept | None:
+        """Picks a case, if there is any. Each path is as likely as any other, however rare it was."""
+        if not self._cases:
+            return None
+        by_pattern = choices.pick(list(self._cases.values()))
+        return choices.pick(list(by_pattern.values()))
+
+
+class Guide:
+    """Keeps the cases of one seed that reached something in one target, and draws variants of them."""
+
+    def __init__(self, drawn: Drawn, target: Target) -> None:
+        self._drawn = drawn
+        self._max_opset = target.max_opset
+        self._percent = 100 if target.role is Role.OPTIMIZER else _RUNTIME_PERCENT
+        self._of_the_core = _KeptByPath()
+        self._of_the_rest = _KeptByPath()
+        self._at_new_lines = deque[_Kept](maxlen=_MOST_WAITING_VARIANTS)
+        """Each case that reached a new line, once for each variant that it is still to get."""
+
+    def variant(self, number: int, *, core_only: bool = False) -> NumberedCase | None:
+        """The variant that takes the place of the case with this number, or None if that one is to stay."""
+        if is_sampled(number, _BLIND_ONE_IN):
+            return None
+        # The seed's own choices for this number go into the variant, so these must be unrelated to them.
+        choices = SeededChoices(self._drawn.seed, -1 - number)
+        parent = self._parent(choices, core_only=core_only) if choices.chance(self._percent) else None
+        if parent is None:
+            return None
+        tape = parent.tape or self._draw(parent.number, None, 0)[1]
+        plan, tape = self._draw(number, tape, choices.pick(_PERCENTS_REDRAWN))
+        return NumberedCase(number, plan, tape=tape)
+
+    def keep(self, case: NumberedCase, paths: Collection[str], *, reached_new_line: bool) -> None:
+        """Takes note of what a case reached. Only a plan from the generator can be kept."""
+        if case.variant_of or not isinstance(case.recipe, Plan):
+            return
+        kept = _Kept(case.number, case.tape)
+        pattern = case.recipe.pattern
+        by_path = self._of_the_core if pattern in CORE_NAMES else self._of_the_rest
+        for path in paths:
+            by_path.add(path, pattern, kept)
+        if reached_new_line:
+            self._at_new_lines.extend([kept] * _VARIANTS_PER_NEW_LINE)
+
+    def _parent(self, choices: SeededChoices, *, core_only: bool) -> _Kept | None:
+        """The kept case to vary next, if there is one of the sort whose turn it is."""
+        if core_only or choices.chance(_CORE_PERCENT):
+            return self._of_the_core.pick(choices)
+        if self._at_new_lines and choices.chance(_NEW_LINE_PERCENT):
+            return self._at_new_lines.pop()  # The latest lines are the hardest to reach.
+        return self._of_the_rest.pick(choices)
+
+    def _draw(self, number: int, parent: Tape | None, percent_redrawn: int) -> tuple[Plan, Tape]:
+        choices = RecordedChoices(self._drawn.seed, number, parent, percent_redrawn)
+        return self._drawn.plan_by(choices, self._max_opset), choices.tape
