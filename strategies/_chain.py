@@ -119,7 +119,7 @@ def _can_express(link: ChainNode, opset: int) -> bool:
         return has_attribute(op, name, opset) or (became_an_operand and name not in _newest_attributes(op))
 
     needed = [name for name, values in link.attributes.items() if None not in values]
-    return any(DRAWN[op].since <= opset and all(has(op, name) for name in needed) for op in link.ops)
+    return any(DRAWN[op].is_drawn_at(opset) and all(has(op, name) for name in needed) for op in link.ops)
 
 
 def _newest_attributes(op: str) -> Collection[str]:

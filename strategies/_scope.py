@@ -35,6 +35,9 @@ _LONE_PER_OTHER = 0.5  # An op that is asked for stands alone in a third of the 
 _DEPLOYED_SINCE = 9  # Blocks are drawn at older opsets only on request.
 _NEWER_PER_OLDER = 5  # How many further cases an opset gets at which a pattern is rewritten.
 _ATTEMPTS = 500  # The inputs to try for one case. That is ample for an op that accepts one in twenty.
+_ATTEMPTS_PER_TYPE = 100
+"""After so many inputs, the plainest type is tried. A float16 input comes back from quantizing as float16,
+which the typing does not foresee, and the next op may lack that type."""
 _INPUTS_PER_GROWN_PATTERN = 4  # Many a grown pattern suits no input at all, so another one is the better try.
 _SHARED_INPUT_PERCENT = 40  # Only the first input is ever symbolic, and others give further shapes.
 _FREE_PER_LISTED = 0.12
@@ -121,6 +124,9 @@ class Scope:
         if not listed and tuple(patterns) != (FREE,):
             limited = " with these types and ranks" if types or self.ranks else ""
             held = " or ".join(sorted(self.ops)) or "any op"
+            for name in sorted(self.ops):
+                if (until := DRAWN[name].until) and until < allowed[0]:
+                    raise InputError(f"{name} is deprecated after opset {until}.")
             raise InputError(f"No such graph holds {held} at opset {allowed[-1]} or below{limited}.")
         self._options: list[_Option | None] = [*listed]  # None stands for a graph that is grown freely.
         if FREE in patterns:
@@ -146,7 +152,10 @@ class Scope:
                 if not candidates:
                     continue
                 ops[candidates[0]] = tuple(name for name in ops[candidates[0]] if name in self.ops)
-            typed = TypedPattern(pattern, ops, DRAWN[main], self.dtypes, range(1, NEWEST + 1))
+            if self.max_size and any(all(DRAWN[op].least_size > self.max_size for op in own) for own in ops):
+                continue
+            shaping = DRAWN[pattern.shaped_by or main]
+            typed = TypedPattern(pattern, ops, shaping, self.dtypes, range(1, NEWEST + 1))
             opsets = [opset for opset in self.weighted_opsets if opset in typed.typings]
             if pattern.sizes is not Sizes.CORNERS:
                 opsets = _deployed(opsets)
@@ -193,7 +202,7 @@ class Scope:
             opset = choices.pick(_deployed(self.weighted_opsets))
             if max_opset in self.weighted_opsets:
                 opset = min(opset, max_opset)
-            asked_for = [name for name in sorted(self.ops) if DRAWN[name].since <= opset]
+            asked_for = [name for name in sorted(self.ops) if DRAWN[name].is_drawn_at(opset)]
             if self.ops and not asked_for:
                 continue
             pattern = grown_pattern(choices, opset, asked_for)
@@ -218,7 +227,9 @@ class Scope:
             dtype = "float32"
             storage = "initializer"
         plan = None
-        for _ in range(attempts):
+        for attempt in range(attempts):
+            if attempt == _ATTEMPTS_PER_TYPE:
+                dtype = input_dtypes[0]
             x = self._draw_input(choices, pattern, dtype)
             if plan := draw_graph(choices, pattern, opset, storage, x):
                 break

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from padfuzz.model.case import Node
+from padfuzz.ops import OPS
 
 BRANCHING = "If"
 """The one op with subgraphs that a trace of shapes follows."""
@@ -55,7 +56,9 @@ def size_misfit(node: Node, shapes: Sequence[Sequence[int | None] | None]) -> st
     """A rule about sizes that the node breaks, if any. `shapes` are those of its operands."""
     # Gemm takes stacks of matrices in the newest opsets, and the rule is about the matrices.
     matrices = [shape[-2:] if shape and len(shape) > 1 else None for shape in shapes]
-    return _inner_misfit(node, matrices) or _block_misfit(node, shapes[0] or ())
+    if node.op in OPS and (broken := OPS[node.op].broken_size_rule(node, shapes[0] or ())):
+        return broken
+    return _inner_misfit(node, matrices)
 
 
 def _inner_misfit(node: Node, shapes: Sequence[Sequence[int | None] | None]) -> str:
@@ -65,17 +68,3 @@ def _inner_misfit(node: Node, shapes: Sequence[Sequence[int | None] | None]) -> 
     a, b = (shape or (None, None) for shape in shapes[:2])
     inner = {a[0 if node.attrs.get("transA") else 1], b[1 if node.attrs.get("transB") else 0]}
     return "the inner sizes differ" if len(inner - {None}) > 1 else ""
-
-
-def _block_misfit(node: Node, shape: Sequence[int | None]) -> str:
-    """Why an op that moves square blocks cannot divide an input of this shape, if it cannot."""
-    block = node.attrs.get("blocksize", 0)
-    if node.op == "SpaceToDepth":
-        sizes, divisor, what = shape[2:], block, "height and width"
-    elif node.op == "DepthToSpace":
-        sizes, divisor, what = shape[1:2], block * block, "channels"
-    else:
-        return ""
-    if divisor > 0 and any(size is not None and size % divisor for size in sizes):
-        return f"the {what} must be a multiple of {divisor}"
-    return ""

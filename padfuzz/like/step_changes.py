@@ -258,7 +258,7 @@ def swapped_operands(choices: Choices, context: StepContext) -> Iterator[PlanEdi
 
 def _similar_drawn_ops(op: Family, opset: int) -> list[Family]:
     """The ops that may stand in an op's place. Those of its own class are listed three times."""
-    others = [DRAWN[name] for name in DRAWN_NAMES if name != op.name and DRAWN[name].since <= opset]
+    others = [DRAWN[name] for name in DRAWN_NAMES if name != op.name and DRAWN[name].is_drawn_at(opset)]
     traits = (op.focus, op.in_place, op.swappable, op.converts_to)
     similar = [
         o for o in others if (o.focus, o.in_place, o.swappable, o.converts_to) == traits and o.plainest

@@ -12,6 +12,7 @@ from padfuzz.ops.core.features import Feature, StepContext, condition
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value
+from padfuzz.ops.pixels.shuffles import SHUFFLE_AXES, SHUFFLE_STYLES, draw_shuffle_perm
 from padfuzz.ops.shaping.family import Rearranging, shuffled
 
 # In these tables, an option that is listed twice is twice as likely.
@@ -81,6 +82,8 @@ def _draw_perm(choices: Choices, request: StepRequest) -> Shape | None:
     rank = len(shape)
     if request.keeps_shape:
         return _draw_among_equals(choices, shape)
+    if request.style in SHUFFLE_STYLES:
+        return draw_shuffle_perm(choices, request)
     if request.style == "channels":
         return _rotation(rank, to_first=request.channels_last)
     before = request.upstream[0] if request.upstream and request.upstream[0].op == "Transpose" else None
@@ -156,6 +159,9 @@ class Transpose(Rearranging):
         condition("transpose_reorders", "a Transpose that reorders elements", _reorders_elements),
     )
     rule = "Transpose's output axis i is the input's axis perm[i]."
+
+    def accepts(self, x: Tensor) -> bool:
+        return 0 < len(x.shape) <= SHUFFLE_AXES
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
         return request.step(self, {}).edit(perm=_draw_perm(choices, request))

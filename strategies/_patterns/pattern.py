@@ -24,7 +24,7 @@ class Use(NamedTuple):
     reads: tuple[int, ...] = ()
     """The indices of the steps that it reads, or `INPUT` or `SECOND_INPUT`.
 
-    By default, the step before it.
+    By default, the step before it. Only a `Joining` op can read values of several shapes.
     """
     exposed: bool = False
     """Its output is a graph output although a step reads it."""
@@ -38,6 +38,10 @@ class Use(NamedTuple):
     """An earlier step whose op, attributes and constants it repeats."""
     style: str = ""
     """The name of a form of its op: see `StepRequest.style`."""
+    shape_of: int | None = None
+    """An earlier step, or `INPUT`, whose shape its output must have. It is drawn again until it does."""
+    scalars: tuple[float, ...] = ()
+    """The numbers of which one is its second operand. One that is listed twice is twice as likely."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -50,7 +54,8 @@ class Pattern:
 
     Exactly one step must be a dict. That is the main step, which draws the input's shape. `ranks` are
     the input's, where those of the main op or of the sizes will not do. `since` is the opset from which
-    optimizers rewrite the pattern. It is drawn at older ones less often.
+    optimizers rewrite the pattern. It is drawn at older ones less often. `shaped_by` is an op that draws the
+    input's shape in place of the main step's.
     """
 
     def __init__(
@@ -60,10 +65,12 @@ class Pattern:
         sizes: Sizes = Sizes.CORNERS,
         ranks: Sequence[int] = (),
         since: int = 1,
+        shaped_by: str = "",
     ) -> None:
         self.name = name
         self.ranks = ranks
         self.since = since
+        self.shaped_by = shaped_by
         self.sizes = sizes
         self.steps: list[Use] = []
         for index, step in enumerate(steps):

@@ -26,13 +26,12 @@ NEVER_DRAWN = {
     "DynamicQuantizeLinear": (X,),
     "Gather": (X, literal([1, 0], "int64")),
     "MatMulInteger": (BYTES, W._replace(dtype="uint8"), ZERO, ZERO),
-    "MaxUnpool": (X._replace(shape=(1, 1, 2)), literal([[[0, 2]]], "int64")),
     "Shape": (X,),
     "Softmax": (X,),
     "Sqrt": (X,),
     "Sum": (X, X),
 }
-ATTRIBUTES = {"MaxUnpool": {"kernel_shape": (2,)}}
+ATTRIBUTES: dict[str, dict] = {}
 WITHOUT_DATA = {"Constant", UNDEFINED_OP}
 FOREIGN = {op for op in OPS if "." in op}
 """onnx has no schema for these, so no edit of them is ever tried."""
@@ -45,7 +44,7 @@ def plan_of(op):
         x, *operands = NEVER_DRAWN[op]
         outputs = ("y", "scale", "zero") if op == "DynamicQuantizeLinear" else ("y",)
         return Plan(OPSET, {"x": x}, (Step(op, ("x", *operands), outputs, ATTRIBUTES.get(op, {})),), outputs)
-    scope = Scope([op], opsets=[OPSET])
+    scope = Scope([op], opsets=[DRAWN[op].until or OPSET])
     trials = filter(None, (try_from_plan(scope.seeded(3, index)) for index in range(20)))
     context = next(context for trial in trials for context in trial.steps if context.step.op == op)
     arrays = {name: context.value(name) for name in context.step.names_read}

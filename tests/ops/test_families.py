@@ -22,7 +22,7 @@ from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.foreign import traits as foreign
 from padfuzz.plans.edits import repaired
-from padfuzz.plans.features import FEATURES, features_at
+from padfuzz.plans.features import FEATURES, RANK, features_at
 from padfuzz.reduce.driver import minimize
 from padfuzz.reduce.refit import refit
 from padfuzz.strategies._scope import Scope
@@ -34,7 +34,7 @@ MAY_NAME_OPS = (
     *("judge/noise.py", "judge/health.py", "plans/quantized_constants.py", "plans/helper_nodes.py"),
     *("campaign/watchers/folds.py", "intake/op_rules.py"),
     # The second interpreter, which exported tests carry. They leave an op that it lacks to onnx.reference.
-    *("export/evaluator.py", "export/evaluator_resize.py"),
+    *("export/evaluator.py", "export/evaluator_resize.py", "export/evaluator_pixels.py"),
     # These hold lists that stored ids and entries were made with, and that therefore never change.
     *("judge/error_signature.py", "triage/ids.py", "store/migration.py", "campaign/watchers/coverage.py"),
 )
@@ -87,7 +87,7 @@ class TestEveryDrawnOp:
         trials = filter(None, (try_from_plan(scope.seeded(7, index)) for index in indices))
         for context in (context for trial in trials for context in trial.steps if context.step.op == op):
             for feature in {*features_at(context, context.index), *OPS[op].features}:
-                assert feature.read(context) in feature.values
+                assert feature.read(context) in feature.values or feature is RANK  # Any rank may occur.
                 for value in set(feature.values) - {feature.read(context)} if feature in unmoved else ():
                     edited = filter(None, map(refit, feature.ways_to(context, value)))
                     if any(feature.read(trial.steps[context.index]) == value for trial in edited):

@@ -41,4 +41,4 @@ class Trait(Flag):
     SELECTS = auto()
     """Each output element depends on at most one element of its data, so ties can be followed through it."""
     KEEPS_TIES = auto()
-    """Its output is its input, with every value that is equally right."""
+    """Its `evaluate` is given its operands with their ties, and carries those into its output itself."""

@@ -16,7 +16,7 @@ T = TypeVar("T")
 NEGATIVE_AXES_SINCE = 11
 """The opset from which these ops may count an axis from the end."""
 MOST_AXES = 5
-"""The highest rank of a value that a drawn step reads. The lowest is 1."""
+"""The highest rank of a value that a drawn step reads, outside a pixel shuffle. The lowest is 1."""
 TO_THE_END = 2**63 - 1
 """What exporters write as a Slice's end for "to the end"."""
 _SIZES = (1, 1, 2, 2, 3, 3, 4, 5, 6)

@@ -197,10 +197,8 @@ INPUT_CHANNELS = count(
     words="input channels",
     phrases={"gt1": "several input channels", "1": "one input channel per group"},
 )
-PLANES = (
-    count("batch", lambda context: context.x.shape[0], lambda context, n: resized(context.plan, 0, n)),
-    INPUT_CHANNELS,
-)
+BATCH = count("batch", lambda context: context.x.shape[0], lambda context, n: resized(context.plan, 0, n))
+PLANES = (BATCH, INPUT_CHANNELS)
 """The features of the batch and the channel axis."""
 # Where two conditions explain the same cases, the earlier one is named.
 CONDITIONS = (
