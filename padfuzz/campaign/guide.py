@@ -11,7 +11,9 @@ from collections import deque
 from collections.abc import Collection
 from typing import NamedTuple
 
+from padfuzz.campaign.respelling import respelt
 from padfuzz.campaign.sampling import is_sampled
+from padfuzz.campaign.shelf import PreparedCase
 from padfuzz.campaign.sources import Drawn, NumberedCase
 from padfuzz.judge.target import Target
 from padfuzz.model.plan import Plan
@@ -22,6 +24,11 @@ from padfuzz.targets.base import Role
 _BLIND_ONE_IN = 3  # Only a blind case can reach what no kept case is near to.
 _RUNTIME_PERCENT = 25
 """How many of the other cases give way to variants on a runtime, which computes something for every case."""
+_RESPELT_PERCENT = 50
+"""How many of those that remain give way to the case before them in another spelling, on a fast runtime."""
+_FAST_LATENCY = (
+    0.003  # seconds a case. On a slower one, drawing and interpreting are a small part of the cost.
+)
 _CORE_PERCENT = 42  # The core patterns have the share of the variants that they have of the blind cases.
 _PERCENTS_REDRAWN = (10, 10, 25, 50)
 """How many of its parent's choices a variant makes anew. With few it mostly takes the same path, and with
@@ -72,27 +79,42 @@ class Guide:
         self._drawn = drawn
         self._max_opset = target.max_opset
         self._percent = 100 if target.role is Role.OPTIMIZER else _RUNTIME_PERCENT
+        self._respells = target.role is Role.RUNTIME and target.latency < _FAST_LATENCY
+        self._to_respell: PreparedCase | None = None
         self._of_the_core = _KeptByPath()
         self._of_the_rest = _KeptByPath()
         self._at_new_lines = deque[_Kept](maxlen=_MOST_WAITING_VARIANTS)
         """Each case that reached a new line, once for each variant that it is still to get."""
 
-    def variant(self, number: int, *, core_only: bool = False) -> NumberedCase | None:
-        """The variant that takes the place of the case with this number, or None if that one is to stay."""
+    def replacement(self, number: int, *, core_only: bool, strict: bool) -> PreparedCase | None:
+        """The case that takes the place of the seed's own with this number, or None if that one stays."""
         if is_sampled(number, _BLIND_ONE_IN):
             return None
         # The seed's own choices for this number go into the variant, so these must be unrelated to them.
         choices = SeededChoices(self._drawn.seed, -1 - number)
         parent = self._parent(choices, core_only=core_only) if choices.chance(self._percent) else None
         if parent is None:
-            return None
+            return self._respelling(number, choices, core_only=core_only)
         tape = parent.tape or self._draw(parent.number, None, 0)[1]
         plan, tape = self._draw(number, tape, choices.pick(_PERCENTS_REDRAWN))
-        return NumberedCase(number, plan, tape=tape)
+        return PreparedCase(NumberedCase(number, plan, tape=tape), strict=strict)
+
+    def offer(self, own: PreparedCase) -> None:
+        """Offers one of the source's own cases, which a later number may send in another spelling."""
+        if self._respells and not own.case.variant_of:
+            self._to_respell = own
+
+    def _respelling(self, number: int, choices: SeededChoices, *, core_only: bool) -> PreparedCase | None:
+        earlier = self._to_respell
+        if earlier is None or core_only or not choices.chance(_RESPELT_PERCENT) or earlier.trial is None:
+            return None
+        self._to_respell = None
+        trial = respelt(earlier.trial, choices, self._max_opset, self._drawn.opsets)
+        return PreparedCase.respelt(number, trial) if trial else None
 
     def keep(self, case: NumberedCase, paths: Collection[str], *, reached_new_line: bool) -> None:
         """Takes note of what a case reached. Only a plan from the generator can be kept."""
-        if case.variant_of or not isinstance(case.recipe, Plan):
+        if case.variant_of or case.is_respelt or not isinstance(case.recipe, Plan):
             return
         kept = _Kept(case.number, case.tape)
         pattern = case.recipe.pattern

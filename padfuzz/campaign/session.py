@@ -177,11 +177,16 @@ class TargetSession:
         self, source: Source, number: int, skipping: Skipping, shelf: Shelf | None, strict: bool
     ) -> PreparedCase:
         """The case that this target gets under a number: the guide's, or else the source's."""
-        if self._guide and (variant := self._guide.variant(number, core_only=skipping.all_but_the_core)):
-            return PreparedCase(variant, strict=strict)
+        guide = self._guide
+        if guide and (other := guide.replacement(number, core_only=skipping.all_but_the_core, strict=strict)):
+            return other
         if shelf:
-            return shelf.case(source, number, self.target.max_opset, strict=strict)
-        return PreparedCase(source.case(number, self.target.max_opset), strict=strict)
+            prepared = shelf.case(source, number, self.target.max_opset, strict=strict)
+        else:
+            prepared = PreparedCase(source.case(number, self.target.max_opset), strict=strict)
+        if guide:
+            guide.offer(prepared)
+        return prepared
 
     def _candidates(
         self, cases: Iterable[PreparedCase], skipping: Skipping, tally: Tally

@@ -22,6 +22,13 @@ class PreparedCase:
         self.case = case
         self._strict = strict
 
+    @classmethod
+    def respelt(cls, number: int, trial: Trial) -> PreparedCase:
+        """A case that is another in a new spelling, and so has its answers already."""
+        prepared = cls(NumberedCase(number, trial.plan, is_respelt=True), strict=trial.strict)
+        prepared.trial = trial
+        return prepared
+
     @cached_property
     def _deferred(self) -> DeferredTrial | None:
         recipe = self.case.recipe

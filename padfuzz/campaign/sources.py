@@ -28,6 +28,8 @@ class NumberedCase(NamedTuple):
     """For a variant, the name of the model that it was drawn from."""
     tape: Tape | None = None
     """For a case that the guide drew in place of the seed's own, the choices that it was made of."""
+    is_respelt: bool = False
+    """It is an earlier case in another spelling, in place of the seed's own."""
 
     @property
     def is_core(self) -> bool:

@@ -24,16 +24,19 @@ from padfuzz.plans.lift import lift
 class Trial:
     """A case together with its right answers, which are in `truth`.
 
-    The constructor raises `Invalid`, `Undefined` or `Unknown` where the interpreter has no answer.
+    The constructor raises `Invalid`, `Undefined` or `Unknown` where the interpreter has no answer. If
+    the `truth` of a case with the same nodes and values is given, nothing is interpreted.
     `must_refuse` says that the case has an op that nobody defines, so that the only right answer is an error.
     """
 
-    def __init__(self, case: Case, plan: Plan | None = None, *, strict: bool = False) -> None:
+    def __init__(
+        self, case: Case, plan: Plan | None = None, *, strict: bool = False, truth: Truth | None = None
+    ) -> None:
         self.case = case
         self._plan = plan
         self.strict = strict
         self.must_refuse = UNDEFINED_OP in [node.op for node in case.nodes]
-        self.truth: Truth = interpret(case, strict=strict)
+        self.truth: Truth = truth or interpret(case, strict=strict)
 
     @classmethod
     def of(cls, model: onnx.ModelProto, inputs: dict[str, np.ndarray], *, strict: bool = False) -> Trial:

@@ -101,7 +101,7 @@ def _judge_side(
     verdicts = dict(zip(trials, session.judge(list(trials.values())), strict=True))
     tally.seconds = time.monotonic() - started
     mismatches = []
-    for number, _, variant_of, _ in cases:
+    for number, _, variant_of, *_ in cases:
         if number not in trials:
             if variant_of:
                 tally.count_variant(variant_of, unjudged=True)

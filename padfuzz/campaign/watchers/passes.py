@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import onnx
 
 from padfuzz.campaign.report import Tally
@@ -11,27 +13,30 @@ from padfuzz.judge.rewrites import nodes_of
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.targets.base import Role
-from padfuzz.triage.planless import has_plan
 
-# Finding out which passes fired costs several calls, so it is done for one case in so many, and for each
-# rewrite that has not been seen before.
+# Finding out which passes fired costs several calls, so it is done for one case in so many, and for the
+# first few rewrites that leave each trace, since several passes may remove one op.
 _SAMPLE_ONE_IN = 64
-_RUNTIME_SAMPLE_ONE_IN = 16  # A runtime's verdict shows no rewrite, so sampling is all there is.
+_REWRITES_PER_TRACE = 3
+# A runtime's verdict shows no rewrite, so sampling is all there is. Its first cases are sampled more densely.
+_RUNTIME_SAMPLE_ONE_IN = 16
+_DENSELY_SAMPLED_CASES = 8000
 
 
-def _outline(model: bytes | None) -> tuple[tuple[str, int], ...]:
-    """Returns each node's op and number of inputs. A result with a new outline may come of another pass."""
-    if not model:
-        return ()
-    return tuple((node.op_type, len(node.input)) for node in onnx.load_model_from_string(model).graph.node)
+def _outline(model: bytes) -> Counter[tuple[str, int]]:
+    """Counts a model's nodes by their op and their number of inputs."""
+    nodes = onnx.load_model_from_string(model).graph.node
+    return Counter((node.op_type, len(node.input)) for node in nodes)
 
 
-def _outline_of_case(trial: Trial) -> tuple:
-    """Returns a case's ops, and for a plan also how its first step's operands are stored."""
-    if not has_plan(trial):
-        return _outline(trial.model)
-    steps = trial.plan.steps
-    return (*(step.op for step in steps), steps[0].constants)
+def _traces_of_rewrite(before: bytes, after: bytes) -> set[tuple]:
+    """What a rewrite took out and put in. One that leaves a new trace may come of a further pass.
+
+    A rewrite of only attributes or constants is told by the ops that it may have been in.
+    """
+    old, new = _outline(before), _outline(after)
+    traces = {("removed", node) for node in old - new} | {("added", node) for node in new - old}
+    return traces or {("changed", node) for node in old}
 
 
 class PassWatcher:
@@ -42,7 +47,7 @@ class PassWatcher:
         """For each pass, whether it has been seen to change a graph."""
         self._target = target
         self._cases_seen = 0
-        self._rewrites_seen: set[tuple] = set()
+        self._traces_seen = Counter[tuple]()
 
     def watch(self, tally: Tally, trial: Trial, verdict: Verdict) -> None:
         """Records what the target's passes did with one case."""
@@ -54,7 +59,8 @@ class PassWatcher:
         is_sampled = self._is_new_rewrite(trial, verdict) or self._cases_seen % _SAMPLE_ONE_IN == 0
         role = self._target.role
         if role is Role.RUNTIME:
-            if is_sampled or self._cases_seen % _RUNTIME_SAMPLE_ONE_IN == 0:
+            is_early = self._cases_seen <= _DENSELY_SAMPLED_CASES
+            if is_sampled or (is_early and self._cases_seen % _RUNTIME_SAMPLE_ONE_IN == 0):
                 self._watch_runtime(tally, trial)
             return
         tally.count_watched(changed=verdict.after is not None)
@@ -69,13 +75,12 @@ class PassWatcher:
             count_fold(tally, trial, verdict)
 
     def _is_new_rewrite(self, trial: Trial, verdict: Verdict) -> bool:
-        """Whether a case was rewritten, and none before it had the same ops and a result of this outline."""
+        """Whether a case was rewritten in a way that few before it were."""
         if verdict.after is None:
             return False
-        rewrite = (_outline_of_case(trial), _outline(verdict.after))
-        is_new = rewrite not in self._rewrites_seen
-        self._rewrites_seen.add(rewrite)
-        return is_new
+        traces = _traces_of_rewrite(trial.model, verdict.after)
+        self._traces_seen.update(traces)
+        return any(self._traces_seen[trace] <= _REWRITES_PER_TRACE for trace in traces)
 
     def _watch_runtime(self, tally: Tally, trial: Trial) -> None:
         result = self._result(trial, None)
