@@ -92,7 +92,7 @@ class ReplayQueue(TargetQueue):
         self.running.append(task)
         return task
 
-    def _choose_task(self) -> Task | None:
+    def _choose_task(self, shelved: int) -> Task | None:
         spec = self.tracker.spec
         if self._awaits_background:
             return Start(spec, [Stored.of(entry) for entry in self.tracker.unjudged], quick=self._quick)
@@ -101,7 +101,7 @@ class ReplayQueue(TargetQueue):
             return JudgePlanless(
                 spec, entry, is_own=True, known=self._known(), turn=self._turn(), only_checks=True
             )
-        task = super()._choose_task()
+        task = super()._choose_task(shelved)
         if isinstance(task, Verify):
             explains = not self.tracker.unjudged
             return dataclasses.replace(task, explains=explains, verified=self._verified_in_task)
