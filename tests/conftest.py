@@ -1,8 +1,10 @@
 import json
 import os
+import runpy
 import subprocess
 import sys
 import textwrap
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,25 @@ from padfuzz.judge.target import Target
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
+HIDDEN_OPS = Path(__file__).with_name("hidden_ops.py")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "lacking(*ops): the interpreter lacks these ops during the test")
+
+
+@pytest.fixture(scope="session")
+def hidden():
+    """A context manager within which the interpreter lacks some ops."""
+    return runpy.run_path(str(HIDDEN_OPS))["hidden"]
+
+
+@pytest.fixture(autouse=True)
+def lacking(request):
+    """Hides the ops that the test's `lacking` markers name, and gives their names."""
+    names = [name for marker in request.node.iter_markers("lacking") for name in marker.args]
+    with request.getfixturevalue("hidden")(names) if names else nullcontext():
+        yield names
 
 
 class Result(NamedTuple):
@@ -34,11 +55,12 @@ class Result(NamedTuple):
 
 
 @pytest.fixture
-def command(tmp_path):
+def command(tmp_path, lacking):
     """Runs padfuzz as a user would, in the test's own folder."""
+    program = [str(HIDDEN_OPS), ",".join(lacking)] if lacking else ["-m", "padfuzz"]
 
     def run(line, *more, cwd=tmp_path, **options):
-        arguments = [sys.executable, "-m", "padfuzz", *line.split(), *map(str, more)]
+        arguments = [sys.executable, *program, *line.split(), *map(str, more)]
         done = subprocess.run(arguments, cwd=cwd, capture_output=True, text=True, timeout=600, **options)
         assert "Traceback" not in done.stderr, done.stderr
         return Result(done.returncode, done.stdout, done.stderr)

@@ -134,6 +134,7 @@ def test_every_drawn_case_can_be_checked(case):
     assert padfuzz.check(case.model, case.inputs, lambda model: model) != "unsupported"
 
 
+@pytest.mark.lacking("ThresholdedRelu", "Softplus")
 def test_a_rewrite_into_an_op_that_the_interpreter_lacks_is_right_or_wrong():
     def replacing_with(op):
         def optimize(proto):
@@ -148,7 +149,7 @@ def test_a_rewrite_into_an_op_that_the_interpreter_lacks_is_right_or_wrong():
         padfuzz.check(model("Relu"), inputs, replacing_with("Softplus"))
 
 
-@pytest.mark.parametrize("last", ["Relu", "Softsign"])
+@pytest.mark.parametrize("last", ["Relu", pytest.param("Softsign", marks=pytest.mark.lacking("Softsign"))])
 def test_a_result_is_not_blamed_for_an_opset_that_onnxruntime_lacks(last):
     def optimize(proto):
         proto.graph.node[0].op_type = "Gemm"

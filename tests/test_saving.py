@@ -184,6 +184,7 @@ def test_only_a_file_that_offers_the_function_and_can_be_run_again_is_its_target
 
 
 @pytest.mark.campaign
+@pytest.mark.lacking("Softsign")
 def test_a_runtime_and_a_model_without_a_plan(tmp_path):
     def runtime(proto, inputs):
         from onnx.reference import ReferenceEvaluator

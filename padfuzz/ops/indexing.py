@@ -175,7 +175,7 @@ def _scattered(sem: Semantics, node: Node, x: Value, positions: np.ndarray, upda
 
 
 def scatter_elements(sem: Semantics, node: Node, x: Value, indices: Value, updates: Value) -> list[Value]:
-    """Evaluates ScatterElements, which was called Scatter before opset 11."""
+    """Evaluates ScatterElements."""
     return [_scattered(sem, node, x, _element_positions(node, x.array.shape, indices.array), updates)]
 
 
@@ -213,7 +213,6 @@ _INDEXED = {"index": (1,)}
 OPS = (
     Op("GatherElements", gather_elements, traits=Trait.EXACT | Trait.SELECTS, operand_roles=_INDEXED),
     Op("GatherND", gather_nd, traits=Trait.EXACT | Trait.SELECTS, operand_roles=_INDEXED),
-    Op("Scatter", scatter_elements, traits=Trait.EXACT, inexact_operands=(2,), operand_roles=_INDEXED),
     Op("ScatterElements", scatter_elements, inexact_operands=(2,), operand_roles=_INDEXED),
     Op("ScatterND", scatter_nd, traits=Trait.SHAPE_ARITHMETIC, inexact_operands=(2,), operand_roles=_INDEXED),
     Op("OneHot", one_hot, traits=Trait.EXACT, operand_roles={"structure": (1,)}),

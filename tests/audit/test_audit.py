@@ -139,6 +139,7 @@ def test_an_error_that_only_a_block_alone_gives_is_not_held_against_the_model(au
 
 @pytest.mark.parametrize("command", ["audit", "repro"])
 @pytest.mark.parametrize(("failure", "kind"), [("1 / 0", "error"), ("__import__('os').abort()", "crash")])
+@pytest.mark.lacking("Tanh", "Erf")
 def test_a_failure_on_an_op_that_the_interpreter_lacks_is_a_finding(
     audit, write, swapping, command, failure, kind
 ):
@@ -194,6 +195,7 @@ def test_a_large_quantized_layer_is_judged_element_by_element(audit, write, with
     assert audit("m.onnx --input x.npy --target target.py").status == status
 
 
+@pytest.mark.lacking("Tanh")
 def test_a_target_is_never_its_own_witness(audit, write):
     """onnxruntime has no Tanh at opset 5."""
     write(

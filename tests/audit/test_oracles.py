@@ -13,6 +13,8 @@ import pytest
 import padfuzz
 from padfuzz.store.corpus import Corpus
 
+pytestmark = pytest.mark.lacking("Softsign", "Sin", "Cos", "Abs", "Exp")
+
 RNG = np.random.default_rng(1)
 IMAGE = RNG.normal(size=(1, 2, 6, 6)).astype("f")
 W = RNG.normal(size=(2, 2, 3, 3)).astype("f")
@@ -99,6 +101,7 @@ def test_a_difference_with_one_witness_is_undecided(audit, write, wrapping, comm
 
 
 @pytest.mark.pinned
+@pytest.mark.lacking("GridSample")
 def test_witnesses_that_disagree_accuse_nobody(audit, write):
     """They treat the border of a cubic GridSample differently."""
     grid = np.array([[[[1.6, -1.2], [-1.1, 0.95]]]], "f")
@@ -108,6 +111,7 @@ def test_witnesses_that_disagree_accuse_nobody(audit, write):
 
 
 @pytest.mark.parametrize("layout", ["channels", "last axis"])
+@pytest.mark.lacking("Sigmoid")
 def test_large_values_do_not_hide_small_ones(audit, write, swapping, layout):
     swapping("if node.op_type == 'Sigmoid': node.op_type = 'HardSigmoid'")
     join = f"y = Concat<axis={1 if layout == 'channels' else 3}>(b, s)"
@@ -137,6 +141,7 @@ def test_a_fault_that_needs_the_whole_depth_is_wrong_for_audit_and_check(audit, 
         padfuzz.check(model, {"x": IMAGE}, "wrap.py")
 
 
+@pytest.mark.lacking("Tanh")
 def test_the_rounding_of_a_deep_float16_model_is_no_fault(audit, write):
     write(chain(15, "float16"), IMAGE.astype("f2"), w=(W / 3).astype("f2"))
     result = audit("m.onnx --input x.npy --target onnxruntime-opt --target onnx-reference")

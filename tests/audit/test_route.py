@@ -32,6 +32,7 @@ def test_a_case_that_fails_only_as_it_was_written(started, with_body):
     assert cause.sighting == AsWritten() and b"mine" in example.trial.model
 
 
+@pytest.mark.lacking("Softsign")
 def test_a_case_without_a_plan_is_reduced_as_a_model(started, with_body):
     target = started(with_body("if 'Softsign' in ops: return list(inputs.values())"))
     cause, example = route(target, mismatch_of(target, "Softsign"))
@@ -39,6 +40,7 @@ def test_a_case_without_a_plan_is_reduced_as_a_model(started, with_body):
     assert [x.size for x in example.trial.case.inputs.values()] == [1]
 
 
+@pytest.mark.lacking("Softsign")
 def test_a_case_without_a_plan_that_does_not_fail_again_is_kept_as_it_is(started, with_body, tmp_path):
     flag = tmp_path / "failed"
     once = f"if 'Softsign' in ops:\n    x, = inputs.values()\n    if os.path.exists({str(flag)!r}):"

@@ -36,6 +36,7 @@ UNKNOWN = [
     "LayerNormalization({x}, row)",
     "com.microsoft.QuickGelu({x})",
 ]
+HIDDEN = ("Sigmoid", "Tanh", "HardSwish", "Elu", "Erf", "InstanceNormalization", "LayerNormalization")
 SPOILS = {
     "scaled": "np.full(shape, 1.2), 0",
     "shifted": "1, np.full(shape, 0.5)",
@@ -100,7 +101,8 @@ def clearly_differs(right, y):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.campaign
-def test_a_clear_difference_never_exits_0(audit, write, seed):
+@pytest.mark.parametrize("ops", [pytest.param("lacked", marks=pytest.mark.lacking(*HIDDEN)), "covered"])
+def test_a_clear_difference_never_exits_0(audit, write, seed, ops):
     onnxruntime.disable_telemetry_events()
     rng, role = random.Random(seed), list(ROLES)[seed % 2]
     while True:

@@ -51,6 +51,7 @@ def test_an_innocent_network_says_what_was_tried(command, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "oracle"), [("Tanh", "Sigmoid", "original"), ("Relu", "Identity", "interpreter")]
 )
+@pytest.mark.lacking("Tanh", "Sigmoid", "Softsign")
 def test_a_fault_away_from_padding_is_judged_by_the_strongest_oracle(command, tmp_path, old, new, oracle):
     network(tmp_path / "net.onnx", "t = Softsign(m) u = Relu(t) n = Softsign(u)")
     (tmp_path / "swap.py").write_text(
@@ -101,6 +102,7 @@ def test_a_pad_whose_pads_are_fed_beside_constant_weights(command, with_faults, 
     assert [finding["misreading"] for finding in result.findings] == ["reflect-as-symmetric"]
 
 
+@pytest.mark.lacking("Softsign")
 def test_agreeing_with_both_witnesses_is_a_pass(command, tmp_path):
     graph = "g (float[4] x) => (float[4] y) { y = Softsign(x) }"
     (tmp_path / "m.onnxtxt").write_text(f'<ir_version: 8, opset_import: ["" : 18]> {graph}')

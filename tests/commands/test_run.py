@@ -203,6 +203,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_result(command, with_
     assert (counts(spread), hits(spread)) == (counts(local), hits(local))
 
 
+@pytest.mark.lacking("Softsign")
 def test_an_entry_without_a_plan_is_replayed_on_another_target_and_finished(command, with_body, tmp_path):
     target = with_body("if 'Softsign' in ops: return list(inputs.values())")
     (tmp_path / "other.py").write_text(target.read_text())

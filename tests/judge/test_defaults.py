@@ -17,7 +17,7 @@ def check(op, result):
     return padfuzz.check(onnx.parser.parse_model(HEAD + graph), INPUTS, lambda model: rewritten)
 
 
-@pytest.mark.parametrize("op", ["Relu", "Softsign"])
+@pytest.mark.parametrize("op", ["Relu", pytest.param("Softsign", marks=pytest.mark.lacking("Softsign"))])
 class TestWithAndWithoutTheInterpreter:
     def test_an_input_that_is_still_listed_must_count(self, op):
         ignored = "<float[1] c = {5}, float[1] k = {5}> { t = OP(x) y = Add(t, k) }"

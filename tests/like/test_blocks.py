@@ -64,6 +64,7 @@ def test_a_real_layer_shrinks_and_stays_what_it_was(blocks, written):
     assert half == 0.5 and all((w == w.round()).all() for w in (x, depthwise, pointwise))
 
 
+@pytest.mark.lacking("LayerNormalization")
 def test_shrinking_fits_shapes_and_the_constants_of_kept_nodes(blocks, written):
     (block,) = blocks(
         """(float[1,196,96] x) => (float[1,3,196,32] y) <int64[4] s={1,196,3,32}> {
@@ -118,6 +119,7 @@ def test_the_number_of_blocks_is_limited(blocks, monkeypatch):
     assert len(blocks(text, **weights)) == 3
 
 
+@pytest.mark.lacking("Tanh")
 def test_a_block_from_another_process_can_be_judged(blocks):
     (block,) = blocks("(float[3] x) => (float[3] y) { y = Tanh(x) }")
     copy = pickle.loads(pickle.dumps(block))

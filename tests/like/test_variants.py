@@ -99,6 +99,7 @@ def test_mostly_one_thing_changes(blocks):
     assert counts[1] > 100 and counts[2] > 30 and counts[3] > 0 and counts[0] < 10
 
 
+@pytest.mark.lacking("ReduceMean")
 def test_the_settings_of_a_kept_node_vary_in_each_way(blocks, written):
     (block,) = blocks(MEAN)
     seen = set()
@@ -114,6 +115,7 @@ def test_the_settings_of_a_kept_node_vary_in_each_way(blocks, written):
     assert not seen & {("keepdims", 2), ("noop_with_empty_axes", 2), (2, 2), (3, 3)}
 
 
+@pytest.mark.lacking("Gelu")
 def test_a_string_takes_the_values_that_its_schema_lists(blocks, written):
     (block,) = blocks("(float[3] x) => (float[3] y) { y = Gelu(x) }", 20, ir=9)
     nodes = [node for each in drawn(block, 40) for node in decode(*written(each.result)).nodes]

@@ -25,6 +25,10 @@ def test_one_file_and_one_line_are_enough(tmp_path):
     page, package = (ROOT / "docs/adding-an-op.md").read_text(), tmp_path / "lib/padfuzz"
     shutil.copytree(ROOT / "padfuzz", package, ignore=shutil.ignore_patterns("*-*"))
     (package / "ops/neg.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    table = package / "ops/piecewise.py"
+    without_neg, rows = re.subn(r' *Op\("Neg".*\n', "", table.read_text())
+    assert rows == 1
+    table.write_text(without_neg)
     line, patterns = re.search(r'Pattern\("neg".*', page)[0], package / "strategies/_patterns/core.py"
     patterns.write_text(patterns.read_text().replace("SINGLE_NODES = (", f"SINGLE_NODES = ({line},"))
     (tmp_path / "target.py").write_text(TARGET)

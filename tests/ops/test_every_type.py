@@ -1,12 +1,22 @@
 """Every value of every feature can be asked for, in every type that a user's model may have."""
 
+import math
+import warnings
+from collections import defaultdict
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
 import onnx
 import pytest
+from onnx.backend.test.case.node import collect_testcases
+from onnx.numpy_helper import to_array
 
+from padfuzz.interpreter import Unknown
 from padfuzz.interpreter.trial import Trial, from_plan, try_from_plan
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.model.edits import retyped
-from padfuzz.model.plan import Plan, Step, Tensor, literal
+from padfuzz.model.plan import literal
 from padfuzz.ops import DRAWN, OPS
 from padfuzz.plans.features import OP, features_at
 from padfuzz.reduce.refit import refit
@@ -17,34 +27,46 @@ TYPES = (
     *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
 )
 OPSET = 21
-X, W = Tensor((2, 3), "float32"), Tensor((3, 3), "float32", "weights")
-BYTES, SCALE, ZERO = X._replace(dtype="uint8"), literal(0.5, "float32"), literal(3, "uint8")
-# For each op that is never drawn: its first input, and its other operands.
-NEVER_DRAWN = {
-    "CastLike": (X, Tensor((), "float16")),
-    "ConstantOfShape": (literal([2, 3], "int64"),),
-    "DynamicQuantizeLinear": (X,),
-    "Gather": (X, literal([1, 0], "int64")),
-    "MatMulInteger": (BYTES, W._replace(dtype="uint8"), ZERO, ZERO),
-    "MaxUnpool": (X._replace(shape=(1, 1, 2)), literal([[[0, 2]]], "int64")),
-    "Shape": (X,),
-    "Softmax": (X,),
-    "Sqrt": (X,),
-    "Sum": (X, X),
-}
-ATTRIBUTES = {"MaxUnpool": {"kernel_shape": (2,)}}
 WITHOUT_DATA = {"Constant", UNDEFINED_OP}
-FOREIGN = {op for op in OPS if "." in op}
+FOREIGN = {op for op in OPS if not onnx.defs.has(op)}
 """onnx has no schema for these, so no edit of them is ever tried."""
 EDITABLE = sorted(set(OPS) - WITHOUT_DATA - FOREIGN)
+
+
+@cache
+def node_tests():
+    """By op, those of ONNX's own node tests that have that op alone, and only tensors of covered types."""
+    with warnings.catch_warnings(action="ignore"):
+        tests = collect_testcases(None)
+    by_op = defaultdict(list)
+    for test in tests:
+        if test.model and len(test.model.graph.node) == 1:
+            inputs = [to_array(x) if isinstance(x, onnx.TensorProto) else x for x in test.data_sets[0][0]]
+            if all(isinstance(x, np.ndarray | np.generic) and x.dtype.name in TYPES for x in inputs):
+                feeds = {
+                    info.name: np.asarray(x) for info, x in zip(test.model.graph.input, inputs, strict=True)
+                }
+                by_op[test.model.graph.node[0].op_type].append((test.model, feeds))
+    return by_op
+
+
+def plan_of_a_node_test(op):
+    """The smallest of ONNX's node tests for an op that the interpreter answers."""
+
+    def size(test):
+        """An empty tensor comes last, since no edit of it has an effect."""
+        return sum(x.size or math.inf for x in test[1].values())
+
+    for model, feeds in sorted(node_tests()[op], key=size):
+        with suppress(Unknown):
+            return Trial.of(model, feeds).lifted()
+    raise AssertionError(f"the interpreter answers none of ONNX's node tests for {op}")
 
 
 def plan_of(op):
     """A case of this op alone."""
     if op not in DRAWN:
-        x, *operands = NEVER_DRAWN[op]
-        outputs = ("y", "scale", "zero") if op == "DynamicQuantizeLinear" else ("y",)
-        return Plan(OPSET, {"x": x}, (Step(op, ("x", *operands), outputs, ATTRIBUTES.get(op, {})),), outputs)
+        return plan_of_a_node_test(op)
     scope = Scope([op], opsets=[OPSET])
     trials = filter(None, (try_from_plan(scope.seeded(3, index)) for index in range(20)))
     context = next(context for trial in trials for context in trial.steps if context.step.op == op)

@@ -14,12 +14,13 @@ from padfuzz.model.case import Node
 from padfuzz.ops import OPS
 from padfuzz.ops.core.semantics import Semantics
 
+OPSET = 21
 NUMBERS = [-2.5, -2, -1.5, -1, -0.5, -0.0, 0, 0.1, 0.5, 1, 1.5, 2, 2.5, 7, 300]
 SPECIAL = [np.inf, -np.inf, np.nan]
 F, H, D, INT, LONG = "float32", "float16", "float64", "int32", "int64"
 
 
-def evaluate(op, *operands, opset=21, **attrs):
+def evaluate(op, *operands, opset=OPSET, **attrs):
     args = [x if isinstance(x, Value) else Value(np.asarray(x)) for x in operands]
     with np.errstate(all="ignore"):
         return OPS[op].evaluate(Semantics(opset, {}), Node(op, (), (), attrs), *args)
@@ -31,7 +32,7 @@ def shown(y):
     return np.where(is_open, None, y.array).tolist()
 
 
-def on_onnxruntime(op, operands, attrs, opset):
+def on_onnxruntime(op, operands, attrs):
     feeds = {f"x{i}": np.asarray(x) for i, x in enumerate(operands)}
     outputs = ["y", "indices"] if op == "TopK" else ["y"]
     graph = helper.make_graph(
@@ -43,7 +44,7 @@ def on_onnxruntime(op, operands, attrs, opset):
         ],
         [onnx.ValueInfoProto(name=name) for name in outputs],
     )
-    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", opset)])
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", OPSET)])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
@@ -132,16 +133,12 @@ class Drawer:
         batch_dims = self.pick(0, 1)
         return [self.array(), self.tuples(batch_dims)], {"batch_dims": batch_dims}
 
-    def old_scatter(self):
-        (x, indices), attrs = self.gather_elements()
-        return [x, indices, self.array(indices.shape)], attrs
-
     def reduction(self):
         return {"reduction": self.pick("none", "add", "mul", "max", "min")}
 
     def scatter_elements(self):
-        operands, attrs = self.old_scatter()
-        return operands, attrs | self.reduction()
+        (x, indices), attrs = self.gather_elements()
+        return [x, indices, self.array(indices.shape)], attrs | self.reduction()
 
     def scatter_nd(self):
         indices = self.tuples(0)
@@ -157,35 +154,34 @@ class Drawer:
 
 
 NODES = [
-    ("Abs Neg Sign", Drawer.unary, (F, H, D, INT, "int8"), 21),
-    ("Floor Ceil Round IsNaN", Drawer.unary, (F, H, D), 21),
-    ("Size", Drawer.unary, (F, LONG), 21),
-    ("Not", Drawer.unary, ("bool",), 21),
-    ("BitwiseNot", Drawer.unary, (INT, "uint8"), 21),
-    ("NonZero", Drawer.shaped, (F, "bool", LONG), 21),
-    ("Equal Less LessOrEqual Greater GreaterOrEqual", Drawer.binary, (F, D, INT, LONG), 21),
-    ("And Or Xor", Drawer.binary, ("bool",), 21),
-    ("BitwiseAnd BitwiseOr BitwiseXor", Drawer.binary, (INT, "uint8"), 21),
-    ("ThresholdedRelu", Drawer.threshold, (F, H), 21),
-    ("Shrink", Drawer.shrink, (F, H, D, INT, "uint8"), 21),
-    ("IsInf", Drawer.is_inf, (F, D), 21),
-    ("Mod", Drawer.mod, (F, H, INT, LONG, "uint8"), 21),
-    ("BitShift", Drawer.shift, ("uint8", "uint32", "uint64"), 21),
-    ("Where", Drawer.where, (F, LONG), 21),
-    ("Range", Drawer.range, (F, D, INT, LONG), 21),
-    ("Tile", Drawer.tile, (F, LONG, "bool"), 21),
-    ("Trilu", Drawer.trilu, (F, LONG), 21),
-    ("EyeLike", Drawer.eye, (F, INT), 21),
-    ("GatherElements", Drawer.gather_elements, (F, LONG), 21),
-    ("GatherND", Drawer.gather_nd, (F, LONG), 21),
-    ("Scatter", Drawer.old_scatter, (F, LONG), 10),
-    ("ScatterElements", Drawer.scatter_elements, (F, D, LONG), 21),
-    ("ScatterND", Drawer.scatter_nd, (F, D, LONG), 21),
-    ("TopK", Drawer.top_k, (F, D, LONG), 21),
-    ("OneHot", Drawer.one_hot, (F, LONG), 21),
+    ("Abs Neg Sign", Drawer.unary, (F, H, D, INT, "int8")),
+    ("Floor Ceil Round IsNaN", Drawer.unary, (F, H, D)),
+    ("Size", Drawer.unary, (F, LONG)),
+    ("Not", Drawer.unary, ("bool",)),
+    ("BitwiseNot", Drawer.unary, (INT, "uint8")),
+    ("NonZero", Drawer.shaped, (F, "bool", LONG)),
+    ("Equal Less LessOrEqual Greater GreaterOrEqual", Drawer.binary, (F, D, INT, LONG)),
+    ("And Or Xor", Drawer.binary, ("bool",)),
+    ("BitwiseAnd BitwiseOr BitwiseXor", Drawer.binary, (INT, "uint8")),
+    ("ThresholdedRelu", Drawer.threshold, (F, H)),
+    ("Shrink", Drawer.shrink, (F, H, D, INT, "uint8")),
+    ("IsInf", Drawer.is_inf, (F, D)),
+    ("Mod", Drawer.mod, (F, H, INT, LONG, "uint8")),
+    ("BitShift", Drawer.shift, ("uint8", "uint32", "uint64")),
+    ("Where", Drawer.where, (F, LONG)),
+    ("Range", Drawer.range, (F, D, INT, LONG)),
+    ("Tile", Drawer.tile, (F, LONG, "bool")),
+    ("Trilu", Drawer.trilu, (F, LONG)),
+    ("EyeLike", Drawer.eye, (F, INT)),
+    ("GatherElements", Drawer.gather_elements, (F, LONG)),
+    ("GatherND", Drawer.gather_nd, (F, LONG)),
+    ("ScatterElements", Drawer.scatter_elements, (F, D, LONG)),
+    ("ScatterND", Drawer.scatter_nd, (F, D, LONG)),
+    ("TopK", Drawer.top_k, (F, D, LONG)),
+    ("OneHot", Drawer.one_hot, (F, LONG)),
 ]
 each_op = pytest.mark.parametrize(
-    ("op", "draw", "dtypes", "opset"),
+    ("op", "draw", "dtypes"),
     [pytest.param(op, *rest, id=op) for names, *rest in NODES for op in names.split()],
 )
 SEEDS = range(24)
@@ -193,12 +189,12 @@ SEEDS = range(24)
 
 @pytest.mark.pinned
 @each_op
-def test_onnxruntime_agrees_and_most_elements_are_judged(op, draw, dtypes, opset):
+def test_onnxruntime_agrees_and_most_elements_are_judged(op, draw, dtypes):
     elements = []
     for seed in SEEDS:
         operands, attrs = draw(Drawer(seed, dtypes))
-        results = evaluate(op, *operands, opset=opset, **attrs)
-        for right, y in zip(results, on_onnxruntime(op, operands, attrs, opset), strict=True):
+        results = evaluate(op, *operands, **attrs)
+        for right, y in zip(results, on_onnxruntime(op, operands, attrs), strict=True):
             assert matches(right, y), (operands, attrs, right, y)
             elements += np.ravel(shown(right)).tolist()
     assert elements.count(None) < 0.25 * len(elements)
@@ -219,7 +215,7 @@ def blurred(x, rng):
 
 
 @each_op
-def test_a_result_permits_that_of_any_operands_which_their_tolerances_permit(op, draw, dtypes, opset):
+def test_a_result_permits_that_of_any_operands_which_their_tolerances_permit(op, draw, dtypes):
     rng = np.random.default_rng(0)
     for seed in SEEDS:
         operands, attrs = draw(Drawer(seed, dtypes))
@@ -228,11 +224,11 @@ def test_a_result_permits_that_of_any_operands_which_their_tolerances_permit(op,
             if slot == 0 or slot in OPS[op].inexact_operands:
                 values[slot], others[slot] = blurred(np.asarray(x), rng)
         try:
-            results = evaluate(op, *values, opset=opset, **attrs)
+            results = evaluate(op, *values, **attrs)
         except Unknown:
             assert op in ("Range", "NonZero")  # The shape is in doubt.
             continue
-        for right, y in zip(results, evaluate(op, *others, opset=opset, **attrs), strict=True):
+        for right, y in zip(results, evaluate(op, *others, **attrs), strict=True):
             assert matches(right, y.array), (values, others, attrs, right, y)
 
 

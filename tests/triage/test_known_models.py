@@ -18,6 +18,8 @@ from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of
 
+pytestmark = pytest.mark.lacking("Sigmoid", "Tanh", "ReduceMean", "GatherElements")
+
 # Three faults: Sigmoid is replaced, a ReduceMean loses `keepdims`, and its negative axes lose their sign.
 OPTIMIZER = """
 def optimize(model):
