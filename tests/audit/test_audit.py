@@ -115,6 +115,7 @@ def test_every_place_of_a_fault_is_named(audit, write, with_faults):
     assert audit("m.onnx --input x.npy --target target.py").places == [("reproduced", [["A"], ["Y"]])]
 
 
+@pytest.mark.lacking("Tanh")
 def test_a_fault_between_distant_nodes_is_found_in_the_whole_model(audit, write, swapping):
     swapping('if node.op_type == "Add" and "Sqrt" in str(model): node.op_type = "Sub"')
     lines = " ".join(f"t{i + 1} = Tanh(t{i})" for i in range(20))
@@ -122,6 +123,7 @@ def test_a_fault_between_distant_nodes_is_found_in_the_whole_model(audit, write,
     assert audit(SWAPPED).places == [("reproduced", [["T0", "Y"]])]
 
 
+@pytest.mark.lacking("Tanh")
 def test_a_wrong_value_counts_even_if_only_a_block_alone_gives_it(audit, write, swapping):
     swapping('if node.op_type == "Add" and "Tanh" not in str(model): node.op_type = "Sub"')
     write(f"{HEAD} {{ a = Tanh(x) y = Add(a, x) }}", IMAGE)
@@ -129,6 +131,7 @@ def test_a_wrong_value_counts_even_if_only_a_block_alone_gives_it(audit, write, 
     assert (result.status, result.places) == (1, [("reproduced", [["Y"]])])
 
 
+@pytest.mark.lacking("Tanh")
 def test_an_error_that_only_a_block_alone_gives_is_not_held_against_the_model(audit, write, swapping):
     swapping('if node.op_type == "Add" and "Tanh" not in str(model): 1 / 0')
     write(f"{HEAD} {{ a = Tanh(x) y = Add(a, x) }}", IMAGE)
@@ -247,7 +250,8 @@ def test_ctrl_c_gives_the_faults_so_far(write, with_body, tmp_path):
         if ops == ['Relu']: return list(inputs.values())
         """
     )
-    write(f"{HEAD} {{ a = Relu(x) b = Abs(a) y = Sqrt(b) }}", IMAGE)
+    nodes = "a = Relu(x) b = com.microsoft.QuickGelu(a) y = Sqrt(b)"  # No block reaches across the second.
+    write(f"{HEAD} {{ {nodes} }}", IMAGE, imports=', "com.microsoft" : 1')
     line = "-m padfuzz audit m.onnx --input x.npy --target target.py --timeout 10m"
     run = subprocess.Popen(
         [sys.executable, *line.split()],

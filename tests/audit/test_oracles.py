@@ -88,6 +88,14 @@ def test_other_targets_replay_such_an_entry_too(audit, write, wrapping, swapping
     assert (result.status, [line["oracle"] for line in result.report["findings"]]) == (1, ["witnesses"])
 
 
+@pytest.mark.parametrize(("op", "rank"), [("Det", 2), ("Softsign", 4)], ids=["never covered", "hidden"])
+def test_an_op_that_the_interpreter_lacks_is_judged_by_the_witnesses(audit, write, wrapping, op, rank):
+    wrapping(after=f"if {op!r} in ops: y *= 1.1")
+    write(f"g (float[1,2,6,6] x) => (float[{','.join('?' * rank)}] y) {{ y = {op}(x) }}", IMAGE)
+    result = audit(WRAPPED)
+    assert (result.status, [row["oracle"] for row in result.report["affected"]]) == (1, ["witnesses"])
+
+
 @pytest.mark.parametrize("command", ["audit", "repro"])
 def test_a_difference_with_one_witness_is_undecided(audit, write, wrapping, command):
     wrapping("if node.domain: node.op_type, node.domain = 'Relu', ''")

@@ -118,15 +118,36 @@ def test_entries_that_are_invalid_hang_the_target_or_lie_outside_a_pattern_are_n
     assert not variants(entry)
 
 
+def mean_to_pool(folder):
+    """The example of a rewrite, a target that has its mistake, and one that is corrected."""
+    return MEAN, *(write_target(folder, "mean_to_pool", corrected=corrected) for corrected in (False, True))
+
+
+def max_to_pool(folder):
+    """The same for ReduceMax, which a campaign can do without, since it is never drawn."""
+
+    def of_max(path):
+        return path.read_text().replace("ReduceMean", "ReduceMax").replace("AveragePool", "MaxPool")
+
+    _, *targets = mean_to_pool(folder)
+    (folder / "example.onnxtxt").write_text(of_max(MEAN))
+    (folder / "of_max.py").write_text(of_max(MEAN.with_suffix(".py")))
+    own_import = f"sys.path.insert(0, {str(folder)!r})\nimport of_max as"
+    for target in targets:
+        target.write_text(target.read_text().replace("from own_rewrites import", own_import))
+    return folder / "example.onnxtxt", *targets
+
+
 @pytest.mark.campaign
-def test_a_wrong_rewrite_of_an_op_that_the_interpreter_lacks_is_one_finding(command, tmp_path):
-    wrong, right = (
-        write_target(tmp_path, "mean_to_pool", corrected=corrected) for corrected in (False, True)
-    )
-    (tmp_path / "padfuzz.toml").write_text(f"like = {str(MEAN)!r}\ncases = 150\njobs = 1\n")
+@pytest.mark.parametrize(
+    "rewrite", [mean_to_pool, pytest.param(max_to_pool, marks=pytest.mark.lacking("ReduceMax"))]
+)
+def test_a_wrong_rewrite_is_one_finding_with_or_without_the_interpreter(command, tmp_path, rewrite):
+    example, wrong, right = rewrite(tmp_path)
+    (tmp_path / "padfuzz.toml").write_text(f"like = {str(example)!r}\ncases = 150\njobs = 1\n")
     first = command("run --json --seed 1 --target", wrong)
     (finding,) = first.findings
-    assert (first.status, finding["status"], first.json["like"]) == (1, "new", [str(MEAN)])
+    assert (first.status, finding["status"], first.json["like"]) == (1, "new", [str(example)])
     assert "keepdims 0" in finding["title"] and finding["hits"] == first.json["targets"][0]["mismatched"] > 1
     again = command("run --json --seed 2 --target", wrong)
     assert (again.status, [(f["id"], f["status"]) for f in again.findings]) == (0, [(finding["id"], "known")])

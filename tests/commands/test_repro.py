@@ -10,7 +10,7 @@ from padfuzz.store.corpus import Corpus
 
 
 def network(path, middle, blocks=6, opset=17):
-    """Convolutions with ops that the interpreter does not know, and `middle`, from m to n, among them."""
+    """Convolutions with Tanh, and `middle`, from m to n, among them."""
     rng, lines, tensors = np.random.default_rng(0), [], []
     for i in range(blocks):
         source = "x" if i == 0 else "n" if i == blocks // 2 else f"b{i - 1}"
@@ -49,9 +49,9 @@ def test_an_innocent_network_says_what_was_tried(command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "oracle"), [("Tanh", "Sigmoid", "original"), ("Relu", "Identity", "interpreter")]
+    ("old", "new", "oracle"), [("Softsign", "Sin", "original"), ("Relu", "Identity", "interpreter")]
 )
-@pytest.mark.lacking("Tanh", "Sigmoid", "Softsign")
+@pytest.mark.lacking("Softsign", "Sin")
 def test_a_fault_away_from_padding_is_judged_by_the_strongest_oracle(command, tmp_path, old, new, oracle):
     network(tmp_path / "net.onnx", "t = Softsign(m) u = Relu(t) n = Softsign(u)")
     (tmp_path / "swap.py").write_text(

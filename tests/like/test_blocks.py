@@ -64,8 +64,10 @@ def test_a_real_layer_shrinks_and_stays_what_it_was(blocks, written):
     assert half == 0.5 and all((w == w.round()).all() for w in (x, depthwise, pointwise))
 
 
-@pytest.mark.lacking("LayerNormalization")
-def test_shrinking_fits_shapes_and_the_constants_of_kept_nodes(blocks, written):
+@pytest.mark.parametrize(
+    "op", [pytest.param("kept", marks=pytest.mark.lacking("LayerNormalization")), "covered"]
+)
+def test_shrinking_fits_shapes_and_constants(blocks, written, op):
     (block,) = blocks(
         """(float[1,196,96] x) => (float[1,3,196,32] y) <int64[4] s={1,196,3,32}> {
         n = LayerNormalization(x, g, b) r = Reshape(n, s) y = Transpose<perm=[0,2,1,3]>(r) }""",

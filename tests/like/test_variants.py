@@ -35,6 +35,12 @@ MODELS = {
     "a sequence": """(float[2,3] x) => (float[2,3] y) {
         s = SplitToSequence(x) y = ConcatFromSequence<axis=0>(s) }""",
 }
+LACKED_BY_ONNXRUNTIME = ("NOT_IMPLEMENTED", "not supported", "X_shape.NumDimensions() == 4")
+"""What it says of a valid model that it has no kernel for. The last is about an LRN of another rank."""
+WITH_KEPT_NODES = [
+    pytest.param(name, marks=pytest.mark.lacking("ReduceMean", "InstanceNormalization"), id=f"{name}, kept")
+    for name in ("an operand of axes", "constants for each channel")
+]
 
 
 class Simplest:
@@ -53,7 +59,7 @@ def key(example):
     return example.model.SerializeToString(), *(x.tobytes() for x in example.inputs.values())
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [*MODELS, *WITH_KEPT_NODES])
 def test_variants_are_valid_and_differ_and_the_simplest_is_the_block(blocks, written, name):
     block, *_ = blocks(MODELS[name], imports=', "com.microsoft" : 1')
     assert key(written(variant(block, Simplest()))) == key(written(block.example))
@@ -66,6 +72,7 @@ def test_variants_are_valid_and_differ_and_the_simplest_is_the_block(blocks, wri
 
 
 @pytest.mark.campaign
+@pytest.mark.lacking("ReduceMean", "InstanceNormalization")
 @pytest.mark.parametrize("name", MODELS)
 def test_onnxruntime_runs_the_variants_to_their_declared_shapes(blocks, written, name):
     import onnxruntime
@@ -83,7 +90,7 @@ def test_onnxruntime_runs_the_variants_to_their_declared_shapes(blocks, written,
         try:
             outputs = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
         except Exception as error:
-            assert "NOT_IMPLEMENTED" in str(error) or "not supported" in str(error), each.changes
+            assert any(words in str(error) for words in LACKED_BY_ONNXRUNTIME), each.changes
             continue
         run += 1
         for info, y in zip(model.graph.output, outputs, strict=True):
@@ -99,8 +106,8 @@ def test_mostly_one_thing_changes(blocks):
     assert counts[1] > 100 and counts[2] > 30 and counts[3] > 0 and counts[0] < 10
 
 
-@pytest.mark.lacking("ReduceMean")
-def test_the_settings_of_a_kept_node_vary_in_each_way(blocks, written):
+@pytest.mark.parametrize("op", [pytest.param("kept", marks=pytest.mark.lacking("ReduceMean")), "covered"])
+def test_the_settings_of_a_node_vary_in_each_way(blocks, written, op):
     (block,) = blocks(MEAN)
     seen = set()
     for each in drawn(block, 300):
@@ -115,8 +122,8 @@ def test_the_settings_of_a_kept_node_vary_in_each_way(blocks, written):
     assert not seen & {("keepdims", 2), ("noop_with_empty_axes", 2), (2, 2), (3, 3)}
 
 
-@pytest.mark.lacking("Gelu")
-def test_a_string_takes_the_values_that_its_schema_lists(blocks, written):
+@pytest.mark.parametrize("op", [pytest.param("kept", marks=pytest.mark.lacking("Gelu")), "covered"])
+def test_a_string_takes_the_values_that_its_schema_lists(blocks, written, op):
     (block,) = blocks("(float[3] x) => (float[3] y) { y = Gelu(x) }", 20, ir=9)
     nodes = [node for each in drawn(block, 40) for node in decode(*written(each.result)).nodes]
     assert {node.attrs.get("approximate") for node in nodes} == {None, "none", "tanh"}

@@ -67,7 +67,8 @@ def plan_of(op):
     """A case of this op alone."""
     if op not in DRAWN:
         return plan_of_a_node_test(op)
-    scope = Scope([op], opsets=[OPSET])
+    opset = next(n for n in range(OPSET, 0, -1) if not onnx.defs.get_schema(op, n).deprecated)
+    scope = Scope([op], opsets=[opset])
     trials = filter(None, (try_from_plan(scope.seeded(3, index)) for index in range(20)))
     context = next(context for trial in trials for context in trial.steps if context.step.op == op)
     arrays = {name: context.value(name) for name in context.step.names_read}
