@@ -46,7 +46,7 @@ def _element_positions(node: Node, shape: Shape, indices: np.ndarray) -> np.ndar
     axis %= len(shape)
     fits = all(count <= shape[i] for i, count in enumerate(indices.shape) if i != axis)
     require(fits, "the indices may be longer than the data only along axis")
-    coordinates = list(np.indices(indices.shape, sparse=True))
+    coordinates: list[np.ndarray] = list(np.indices(indices.shape, sparse=True))
     coordinates[axis] = _from_the_start(indices, shape[axis])
     positions = np.zeros(indices.shape, np.int64)
     for size, coordinate in zip(shape, coordinates, strict=True):

@@ -57,7 +57,7 @@ def size_of(sem: Semantics, node: Node, x: Value) -> list[Value]:
 
 
 def _float_range(
-    sem: Semantics, node: Node, start: np.generic, limit: np.generic, delta: np.generic
+    sem: Semantics, node: Node, start: np.ndarray, limit: np.ndarray, delta: np.ndarray
 ) -> Value:
     """A Range of floats. A runtime may multiply `delta`, or add it again and again."""
     dtype = start.dtype
@@ -85,7 +85,7 @@ def range_of(sem: Semantics, node: Node, *operands: Value) -> list[Value]:
     """Evaluates Range, whose operands are its start, its limit and its step."""
     if inexact_elements(operands[0]).any():
         raise Unknown("Range with an inexact operand")
-    start, limit, delta = (x.array.reshape(())[()] for x in operands)
+    start, limit, delta = (x.array.reshape(()) for x in operands)
     require(start.dtype == limit.dtype == delta.dtype, "the operands must have one type")
     require(delta != 0, "delta may not be 0")
     if start.dtype.kind == "f":

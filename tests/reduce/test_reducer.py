@@ -20,7 +20,7 @@ def dilated_conv(trial):
 
 
 def test_different_starts_reach_one_minimum():
-    starts = list(filter(dilated_conv, drawn(60, ops=["Conv"])))[:8]
+    starts = list(filter(dilated_conv, drawn(120, ops=["Conv"])))[:8]
     minima = {minimize(trial, dilated_conv, 700).model for trial in starts}
     smallest = Step("Conv", ("x", Tensor((1, 1, 1), "float32", "weights")), ("y",), {"dilations": (2,)})
     assert len(starts) == 8
