@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -275,8 +276,10 @@ class ShapeTracer:
         ):
             return
         if op and op.focus is not Focus.WINDOW:
-            self._evaluate(node, operands, trace, keep=True)
-        elif node.op in ops_with(Trait.SHAPE_ARITHMETIC):
+            with suppress(Unknown):
+                self._evaluate(node, operands, trace, keep=True)
+                return
+        if node.op in ops_with(Trait.SHAPE_ARITHMETIC):
             self._evaluate_by_reference(proto, operands, trace)
 
     def _evaluate(self, node: Node, operands: Feeds, trace: ShapeTrace, *, keep: bool) -> None:
@@ -288,7 +291,7 @@ class ShapeTracer:
                 trace.values[name] = np.asarray(values[name])
 
     def _evaluate_by_reference(self, proto: onnx.NodeProto, operands: Feeds, trace: ShapeTrace) -> None:
-        """Computes shape arithmetic that the interpreter lacks with onnx.reference."""
+        """Computes shape arithmetic that the interpreter declines with onnx.reference."""
         from onnx.reference import ReferenceEvaluator  # It is slow to import, and few models need it.
 
         try:

@@ -20,7 +20,9 @@ def wrong_elements(value: Value, y: np.ndarray) -> np.ndarray:
     good = (y == right) | both_nan
     if value.tolerance is not None:
         with np.errstate(invalid="ignore", over="ignore"):
-            good |= (np.abs(y.astype(np.float64) - right) <= value.tolerance) | np.isinf(value.tolerance)
+            is_near = np.abs(y.astype(np.float64) - right) <= value.tolerance
+        # Two large int64 values may be one float64, so an exact element is not judged by its distance.
+        good |= (is_near & (value.tolerance > 0)) | np.isinf(value.tolerance)
     if value.ties is not None:
         good |= (value.ties == y[..., None]).any(-1)
     return ~good

@@ -200,6 +200,8 @@ def _with_open_elements_wrong(value: Value) -> np.ndarray:
     if value.tolerance is None or not np.isinf(value.tolerance).any():
         return value.array
     dtype = value.array.dtype
+    if dtype.kind == "b":
+        return value.array ^ np.isinf(value.tolerance)
     unlikely = np.array(np.nan if dtype.kind == "f" else np.iinfo(dtype).max - 1, dtype)
     return np.where(np.isinf(value.tolerance), unlikely, value.array)
 

@@ -73,6 +73,9 @@ def another_rank(choices: Choices, context: StepContext) -> Iterator[PlanEdit]:
         if len(x.shape) == rank > 0:
             x = x._replace(shape=tuple(size if axis is None else x.shape[axis] for axis in axes))
         feeds[name] = x
+    if not first and choices.chance(50):
+        # The steps keep their settings, as a rewrite may match on some axes and forget to check the rank.
+        yield PlanEdit("rank", plan._replace(feeds=feeds))
     yield PlanEdit("rank", changed._replace(feeds=feeds))
 
 

@@ -6,7 +6,10 @@ from onnx import numpy_helper
 
 from padfuzz.graphs.declarations import size_of
 from padfuzz.intake import from_memory, load, sizes
+from padfuzz.intake.trace import ShapeTracer
+from padfuzz.interpreter import Unknown
 from padfuzz.model.walk import subgraph_declarations
+from padfuzz.ops import OPS
 
 HALVE = "MaxPool <kernel_shape = [2, 2], strides = [2, 2]>"
 U_NET = f"""s = Constant <value_floats = [1.0, 1.0, 8.0, 8.0]> ()
@@ -169,3 +172,13 @@ def test_placeholders_are_declared_unknown(parse):
         for dim in info.type.tensor_type.shape.dim[1:]:
             dim.dim_param = "?"
     assert from_memory(model).model == parse("g (float[?,?,?] x) => (float[?,?,?] y) { y = Relu(x) }")
+
+
+def test_a_size_is_followed_through_a_node_that_the_interpreter_declines(parse, monkeypatch):
+    def decline(*_):
+        raise Unknown("this form")
+
+    monkeypatch.setattr(OPS["Abs"], "evaluate", decline)
+    model = parse("g (float[N,3] x) => (float[?,?] y) { s = Shape(x)  t = Abs(s)  y = ConstantOfShape(t) }")
+    trace = ShapeTracer(model).trace({"x": np.zeros((5, 3), np.float32)})
+    assert trace.tensor_types["y"].dims == (5, 3)

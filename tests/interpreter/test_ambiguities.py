@@ -110,6 +110,9 @@ PERMITTED = [
     ("unpool-frame", "MaxUnpool", UNPOOLED, {"k": (2, 1)}, [[0, 7, 0, 0], [0, 0, 7, 0]]),
     ("unpool-clash", "MaxUnpool", [[7, 8], np.int64([[[1, 1]]])], {"k": (2,)}, [[0, None, 0]]),
     (None, "MaxUnpool", [[7, 7], np.int64([[[1, 1]]])], {"k": (2,)}, [[0, 7, 0]]),
+    ("scatter-clash", "ScatterElements", [[0, 0], np.int64([[[1, -1]]]), [7, 8]], {"axis": 2}, [[0, None]]),
+    (None, "ScatterElements", [[0, 0], np.int64([[[1, 0]]]), [7, 8]], {"axis": 2}, [[8, 7]]),
+    ("unsorted-top", "TopK", [[1, 2, 3], np.int64([2])], {"sorted": 0}, [[None, None]]),
     ("cast-range", "Cast", [np.float32([300, 1.5, 2])], {"to": 3}, [[None, None, 2]]),
     (
         "resize-scale",

@@ -36,6 +36,21 @@ def test_one_element(right, tolerance, given, same):
 
 
 @pytest.mark.parametrize(
+    ("right", "tolerance", "given", "same"),
+    [
+        ([True, False], [inf, 0], [False, False], True),
+        ([True, False], [inf, 0], [True, True], False),
+        (np.uint8([0, 9]), [1, 0], np.uint8([1, 9]), True),
+        (np.uint8([0, 9]), [1, 0], np.uint8([255, 9]), False),
+        ([0, 2**60], [inf, 0], [5, 2**60], True),
+        ([0, 2**60], [inf, 0], [0, 2**60 + 1], False),
+    ],
+)
+def test_booleans_and_integers_have_tolerances_too(right, tolerance, given, same):
+    assert matches(Value(np.array(right), floats(*tolerance)), np.array(given)) is same
+
+
+@pytest.mark.parametrize(
     ("outputs", "kind"),
     [
         ([floats(1, 3)], "wrong-value"),

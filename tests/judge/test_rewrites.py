@@ -41,6 +41,14 @@ def test_a_result_that_permits_a_further_answer_is_at_fault(trial_of):
     assert verdict.failed and verdict.opened == {"overhang-divisor"}
 
 
+def test_a_result_that_leaves_a_boolean_open_is_at_fault(trial_of):
+    graph = """g (float[2] x) => (bool[2] y) <int64[2] i = {{{}}}, bool[2] u = {{0, 1}}> {{
+        nan = IsNaN(x) y = ScatterElements(nan, i, u) }}"""
+    clashing = trial_of(graph.format("1, 1"), [1, 2])
+    verdict = judge_rewrite(trial_of(graph.format("0, 1"), [1, 2]), clashing.model, None)
+    assert verdict.failed and verdict.opened == {"scatter-clash"}
+
+
 def test_a_shape_that_one_reading_gets_right_is_not_called_wrong(trial_of):
     original = padded("MaxPool<kernel_shape=[2], ceil_mode=1, strides=[1]>").replace(
         "0,0,0,0,0,1", "0,0,0,0,0,2"

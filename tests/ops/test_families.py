@@ -39,6 +39,8 @@ MAY_NAME_OPS = (
     # These hold lists that stored ids and entries were made with, and that therefore never change.
     *("judge/error_signature.py", "triage/ids.py", "store/migration.py", "campaign/watchers/coverage.py"),
 )
+ENGLISH_WORDS = {"And", "Not", "Or", "Where"}
+"""Ops whose names also start sentences of the reports."""
 
 
 @cache
@@ -181,7 +183,7 @@ def op_names_in(path):
         if families := modules & {f"padfuzz.ops.{file.stem}" for file in (PACKAGE / "ops").glob("*.py")}:
             return families
         text = "\n".join(strings)
-    return set(re.findall(r"\w+", text)) & set(OPS)
+    return set(re.findall(r"\w+", text)) & (set(OPS) - ENGLISH_WORDS)
 
 
 def test_the_stages_know_no_op_by_name():

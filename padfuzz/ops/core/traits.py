@@ -33,7 +33,7 @@ class Trait(Flag):
     NO_COPY = auto()
     """It can be evaluated on a placeholder of any size."""
     SHAPE_ARITHMETIC = auto()
-    """Exporters compute sizes and pads with it, and onnx.reference is asked for its result."""
+    """Exporters compute sizes and pads with it, so onnx.reference is asked where the interpreter declines."""
     PERMUTES_AXES = auto()
     """It reorders the axes, so an input that goes straight into it may have its channels last."""
     INTEGER_CONV = auto()
