@@ -82,8 +82,25 @@ class FirstGridForAll(Misreading):
         return [args[0], args[1].moved(lambda grid: np.broadcast_to(grid[:1], grid.shape))]
 
 
+_BEYOND_INT64 = 2.0**60  # Scaled by the length of an axis, such a coordinate no longer fits an int64.
+
+
+class _HugeCoordinateAtStart(Misreading):
+    """a coordinate that overflows an int64 were -1"""
+
+    name = "grid-huge-at-start"
+    rule = _PADDING_RULE
+
+    @staticmethod
+    def operands(node: Node, args: list[Any]) -> list[Any]:
+        x, grid = args
+        is_huge = np.isfinite(grid.array) & (np.abs(grid.array, dtype=np.float64) >= _BEYOND_INT64)
+        return [x, grid._replace(array=np.where(is_huge, -1, grid.array).astype(grid.array.dtype))]
+
+
 _MISREADINGS = (
-    # On a tiny input the first three can look like the wider ones after them.
+    # On a tiny input the first four can look like the wider ones after them.
+    _HugeCoordinateAtStart,
     misread(
         "grid-cubic-clamped-on-all-axes",
         "cubic with border padding clamped all coordinates of a point if one is outside",

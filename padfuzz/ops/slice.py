@@ -71,6 +71,23 @@ class IgnoredSteps(Misreading):
         return args[:4]
 
 
+class LargestEndIsOpen(Misreading):
+    """the largest integer as a Slice's end meant "all the way", also backwards"""
+
+    name = "largest-end-is-open"
+    rule = "Slice clamps a large end to the last element, so going backwards to it keeps nothing."
+
+    @staticmethod
+    def operands(node: Node, args: list[Any]) -> list[Any]:
+        if len(args) < 5 or args[4] is None:
+            return args
+        ends = args[2].array
+        limits = np.iinfo(ends.dtype)
+        is_largest = np.isin(ends, (np.iinfo(np.int32).max, limits.max))
+        opened = np.where(is_largest & (args[4].array < 0), limits.min, ends).astype(ends.dtype)
+        return [*args[:2], Value(opened), *args[3:]]
+
+
 def _axes(attrs: Attrs) -> Sequence[int]:
     """The axes that are sliced. By default they are the leading ones."""
     return attrs.get("axes", range(len(attrs["starts"])))
@@ -182,7 +199,7 @@ class Slice(Family):
             sort=Sort.GEOMETRY,
         ),
     )
-    misreadings = (IgnoredSteps,)
+    misreadings = (LargestEndIsOpen, IgnoredSteps)
     rule = _RULE
     outline = "the element that it copies"
 

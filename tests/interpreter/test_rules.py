@@ -185,7 +185,7 @@ def test_invalid(solve, op, operands, attrs):
         solve(op, *operands, **attrs)
 
 
-@pytest.mark.parametrize(("op", "x"), [("Softsign", ROW), ("Identity", np.complex64([1]))])
+@pytest.mark.parametrize(("op", "x"), [("Det", ROW), ("Identity", np.complex64([1]))])
 def test_unknown(solve, op, x):
     with pytest.raises(Unknown):
         solve(op, x)

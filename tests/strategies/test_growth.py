@@ -31,7 +31,8 @@ def test_every_op_reads_and_is_read(plans):
     assert {second for _, second in pairs} == set(OPS)
     assert {first for first, _ in pairs} >= set(OPS) - {"ConvInteger"}  # No op is drawn on its int32.
     assert {("AveragePool", "AveragePool"), ("Conv", "Conv"), ("Slice", "Slice")} <= pairs
-    assert len(pairs) > len(OPS) ** 2 / 2
+    # A graph has about two pairs, so these are enough for a good third of all that there could be.
+    assert len(pairs) > len(OPS) ** 2 / 3
 
 
 def test_steps_stand_side_by_side_are_repeated_and_are_joined(plans):

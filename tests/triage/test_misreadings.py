@@ -10,16 +10,19 @@ from padfuzz.triage.predict import changes_answer, misreadings_of, predicts
 
 
 def trials_for(name):
-    """Drawn cases that hold an op of this misreading, made only as they are needed."""
+    """Drawn cases that hold an op of this misreading, made only as they are needed.
+
+    Every second one is strict, since some misreadings are otherwise permitted.
+    """
     scope = campaign_scope(tuple(sorted(MISREADINGS[name].ops)), ())
-    return filter(None, (try_from_plan(scope.seeded(1, i)) for i in range(20_000)))
+    return filter(None, (try_from_plan(scope.seeded(1, i), strict=i % 2 == 1) for i in range(20_000)))
 
 
 def wrong_answers(trials, name):
     """The cases on which the judge rejects what this misreading gives."""
     for trial in (trial for trial in trials if name in misreadings_of(trial)):
         try:
-            answer = interpret(trial.case, semantics=MISREADINGS[name]).answers[0]
+            answer = interpret(trial.case, strict=trial.strict, semantics=MISREADINGS[name]).answers[0]
         except (Invalid, Undefined):
             continue
         outputs = [value.array for value in answer.outputs]
