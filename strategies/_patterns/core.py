@@ -30,7 +30,9 @@ CHAINS = (
     Pattern("reshape-reshape", "Reshape", {"Reshape": 13}),
     Pattern("pad-pool", "Pad", {"MaxPool": 46, "AveragePool": 54, "LpPool": 7}),
     Pattern("pad-conv", "Pad", {"Conv": 40, "ConvTranspose": 2, "ConvInteger": 15, "QLinearConv": 4}),
-    Pattern("pad-axes", "Pad", {"AveragePool": 3, "Conv": 9}, ranks=(4, 4, 5), since=AXES_SINCE),
+    Pattern(
+        "pad-axes", Use("Pad", style="axes"), {"AveragePool": 3, "Conv": 9}, ranks=(4, 4, 5), since=AXES_SINCE
+    ),
     Pattern("pad-global-pool", "Pad", {"GlobalMaxPool": 2, "GlobalAveragePool": 2, "GlobalLpPool": 1}),
     Pattern("pad-exposed", Use("Pad", exposed=True), _RARE | {"Conv": 2}),
     Pattern("pad-shared", "Pad", _COMMON | {"Conv": 3}, Use(tuple(_COMMON), reads=(0,))),
