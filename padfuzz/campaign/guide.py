@@ -90,8 +90,8 @@ class Guide:
         """The case that takes the place of the seed's own with this number, or None if that one stays."""
         if is_sampled(number, _BLIND_ONE_IN):
             return None
-        # The seed's own choices for this number go into the variant, so these must be unrelated to them.
-        choices = SeededChoices(self._drawn.seed, -1 - number)
+        # The seed's own choices for this number go into the variant, so these come from another seed.
+        choices = SeededChoices(-1 - self._drawn.seed, number)
         parent = self._parent(choices, core_only=core_only) if choices.chance(self._percent) else None
         if parent is None:
             return self._respelling(number, choices, core_only=core_only)

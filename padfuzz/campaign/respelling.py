@@ -13,7 +13,7 @@ from padfuzz.model.opsets import NEWEST, versions_of
 from padfuzz.ops import CONSTANT
 from padfuzz.ops.core.base import Choices
 from padfuzz.plans.build import build
-from padfuzz.plans.storage import with_all_stored_as
+from padfuzz.plans.storage import unplain_storages, with_all_stored_as
 
 _STORAGES = ("initializer", "node", "input")
 """The ways of storing a constant that need no further value."""
@@ -41,7 +41,10 @@ def respelt(trial: Trial, choices: Choices, max_opset: int, opsets: Collection[i
         return None
     alike = _opsets_of_one_meaning(trial.case, max_opset)
     is_symbolic = choices.chance(_SYMBOLIC_PERCENT)
-    plan = with_all_stored_as(trial.plan, choices.pick(_STORAGES))._replace(
+    # Some operands are drawn only as graph inputs, since onnx's checker cannot read them from a constant.
+    has_fed_operands = "input" in unplain_storages(trial.plan)
+    storage = "input" if has_fed_operands else choices.pick(_STORAGES)
+    plan = with_all_stored_as(trial.plan, storage)._replace(
         opset=choices.pick([opset for opset in alike if not opsets or opset in opsets]),
         symbolic=is_symbolic,
         # A symbolic model that declares sizes, or is run twice, needs its values at another size too.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
@@ -13,9 +12,6 @@ from padfuzz.strategies._choices import SeededChoices, Tape
 from padfuzz.strategies._patterns import CORE_NAMES
 from padfuzz.strategies._scope import campaign_scope
 from padfuzz.triage.reduce import Keep
-
-ENDLESS = sys.maxsize
-"""Where the numbers of a run end that draws until its time is up."""
 
 
 class NumberedCase(NamedTuple):

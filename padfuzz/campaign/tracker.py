@@ -91,9 +91,12 @@ class FindingTracker:
 
     @property
     def lines(self) -> dict[str, FindingReport]:
-        """By id, the findings that the report lists."""
-        records = self._records.items()
-        return {id: record.line for id, record in records if record.line and not record.in_background}
+        """By id, the findings that the report lists. Of the background, those are only the regressions."""
+        return {
+            id: record.line
+            for id, record in self._records.items()
+            if record.line and (not record.in_background or record.line.status == "regressed")
+        }
 
     @property
     def lines_of_stored(self) -> dict[str, FindingReport]:

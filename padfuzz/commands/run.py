@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from padfuzz.campaign.engine import Campaign, Options
 from padfuzz.campaign.report import Report
 from padfuzz.campaign.schedule.queue import TargetQueue
 from padfuzz.campaign.sharing import file_shared
-from padfuzz.campaign.sources import ENDLESS, Drawn
+from padfuzz.campaign.sources import Drawn
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.commands.like import NO_LIKES, LikePaths, source_for
 from padfuzz.environments.spec import Spec
@@ -26,7 +27,7 @@ class Shard(NamedTuple):
 
     def indices(self, cases: int | None) -> range:
         """Returns the numbers of this shard's cases, of so many in all. With None there is no end to them."""
-        stop = ENDLESS if cases is None else cases
+        stop = sys.maxsize if cases is None else cases
         return range(self.number - 1, stop, self.of)
 
     def labels(self) -> list[str]:
@@ -63,7 +64,8 @@ def fuzz(
             skips_refused=cases is None,
             saves_early=True,
             core_first=cases is None and not (drawn.ops or drawn.patterns or likes.paths),
-            shares_cases=len(specs) > 1,
+            # The first cases of `--like` are the blocks themselves, which no target may pass over.
+            shares_cases=len(specs) > 1 and not likes.paths,
             guided_by=drawn if cases is None and not likes.paths else None,
         )
         for spec in specs

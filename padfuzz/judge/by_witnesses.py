@@ -12,7 +12,7 @@ from padfuzz.intake.witness import Witness
 from padfuzz.interpreter import Answer, Truth, Value
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import all_match, difference
-from padfuzz.judge.evaluation import OF_EXTREME_VALUES, Evaluation, Runtime
+from padfuzz.judge.evaluation import OF_EXTREME_VALUES, OF_THE_WORST_CASE, Evaluation, Runtime
 from padfuzz.judge.gaps import FOREIGN
 from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.outputs import has_open_elements, judge_shapes
@@ -106,6 +106,21 @@ def beyond_rounding(trial: Trial, outputs: list[np.ndarray], witnesses: Witnesse
         return None
     verdict = measured_mismatch(measured, right, outputs, Oracle.INTERPRETER, witnesses)
     return verdict if verdict.failed else None
+
+
+def needs_second_opinion(trial: Trial, outputs: list[np.ndarray]) -> bool:
+    """Whether a user's model is right only because the interpreter could not bound its rounding.
+
+    The worst case of a sum over a real layer may admit any value, though the spec leaves none open.
+    """
+    truth = trial.truth
+    if (
+        trial.case.source is None
+        or not truth.ambiguities <= OF_THE_WORST_CASE
+        or not has_open_elements(truth)
+    ):
+        return False
+    return not all(map(is_plainly_close, trial.expected, outputs))
 
 
 def judge_by_unoptimized(

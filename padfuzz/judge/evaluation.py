@@ -38,6 +38,10 @@ OF_EXTREME_VALUES = frozenset(
     {_NOT_FINITE, "zero-times-inf", "nan-max", "float-sum", "cast-range", "no-finite-result"}
 )
 """The ambiguities about infinities, NaN and overflow. Another order of arithmetic may move those."""
+_OVERFLOW = "float-sum"
+_CANCELLATION = "lost-variance"
+OF_THE_WORST_CASE = frozenset({_OVERFLOW, _CANCELLATION})
+"""The ambiguities that open an element because of the worst order of summing, which few runtimes have."""
 Runtime = Callable[[onnx.ModelProto, Feeds], Reply]
 """A function that runs a model on some inputs."""
 
@@ -76,6 +80,11 @@ def _cannot_be_sent(found: onnx.TypeProto) -> bool:
         return True
     code = found.tensor_type.elem_type
     return bool(code) and not is_plain(np.empty(0, helper.tensor_dtype_to_np_dtype(code)))
+
+
+def _has_overflowed(y: np.ndarray) -> bool:
+    """Whether an array shows an overflow. Integers wrap around, so any of theirs may."""
+    return y.dtype.kind != "f" or not is_finite(y)
 
 
 class Evaluation:
@@ -249,6 +258,8 @@ class Evaluation:
             return computation
         except Invalid as error:
             return self._compute_invalid(i, error)
+        if _CANCELLATION in truth.ambiguities:
+            return self._ask_witnesses(i, "the interpreter cannot bound its rounding")
         self.questions |= open_questions(truth)
         self.values |= {name: np.asarray(truth.values[name]) for name in case.outputs}
         computation = _Computation(ambiguities=truth.ambiguities, is_open=self._uses_open_elements(i, truth))
@@ -295,6 +306,8 @@ class Evaluation:
             return
         if truth and not any(all_match(answer.outputs, reply.value) for answer in truth.answers):
             return
+        if computation.ambiguities == {_OVERFLOW} and not any(map(_has_overflowed, reply.value)):
+            return  # The spec permits an overflow there, and not just any other number.
         first = [y._replace(ties=None) for y in truth.answers[0].outputs] if truth else []
         if computation.is_open or not all_match(first, reply.value):
             self.followed |= computation.ambiguities

@@ -18,6 +18,7 @@ from padfuzz.judge.by_witnesses import (
     judge_by_unoptimized,
     judge_by_witnesses,
     judge_inferred_shapes,
+    needs_second_opinion,
 )
 from padfuzz.judge.gaps import FOREIGN, GapProber, as_reason, stated_reason
 from padfuzz.judge.measured import MeasuredTrial
@@ -117,6 +118,9 @@ class ReplyJudge:
             # Either side of an ambiguity is right, but an optimization must not switch sides.
             unoptimized_verdict = judge_on(target.unoptimized.worker, trial, target.readable(trial))
             return changed_reading(unoptimized_verdict, verdict) or verdict
+        if verdict.right and needs_second_opinion(trial, outputs):
+            second = self._judge_outputs_by_witnesses(MeasuredTrial.like(trial), outputs)
+            return second if second.failed or second.undecided else verdict
         if verdict.right:
             verdict = beyond_rounding(trial, outputs, target.witnesses) or verdict
         if verdict.kind is Kind.WRONG_VALUE:

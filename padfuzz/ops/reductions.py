@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.base import ALL_OPERANDS, Op
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
-from padfuzz.ops.core.values import Unknown, Value, affordable, require, unjudged, widened
+from padfuzz.ops.core.values import MOST_ELEMENTS, Unknown, Value, affordable, require, unjudged, widened
 from padfuzz.ops.shaping.family import require_known_axes
 from padfuzz.ops.statistics import reducing
 from padfuzz.ops.statistics.axes import in_shape, plain_axes, reduced_shape
@@ -114,8 +115,11 @@ def einsum(sem: Semantics, node: Node, *operands: Value) -> list[Value]:
     output_sizes, terms = _einsum_sizes(equation, [x.array.shape for x in operands])
     affordable(output_sizes)
 
+    # By default NumPy allows no intermediate result that is larger than an operand, and then loops naively.
+    order: Any = ("greedy", MOST_ELEMENTS) if len(operands) > 1 else False
+
     def contracted(arrays: Sequence[np.ndarray]) -> np.ndarray:
-        return np.asarray(np.einsum(equation, *arrays, optimize=len(arrays) > 1))
+        return np.asarray(np.einsum(equation, *arrays, optimize=order))
 
     sizes = [np.abs(x.array.astype(np.float64)) for x in operands]
     magnitude = largest = contracted(sizes)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-import onnx
 import pytest
 
 from padfuzz.campaign import shelf as shelf_module
@@ -176,7 +175,7 @@ def test_a_respelt_trial_is_another_valid_model_with_the_answers_that_interpreti
         other = respelt(trial, SeededChoices(0, number), NEWEST)
         if other is None:
             continue
-        onnx.checker.check_model(other.model)
+        assert not checker_error(other.model, full=True) or checker_error(trial.model, full=True)
         afresh = from_plan(other.plan)
         assert other.model == afresh.model and other.truth.ambiguities == afresh.truth.ambiguities
         assert [y.tobytes() for y in other.expected] == [y.tobytes() for y in afresh.expected]

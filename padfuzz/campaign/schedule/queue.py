@@ -14,7 +14,7 @@ from padfuzz.campaign.schedule.pacing import TASK_SECONDS, Clock, Pacing
 from padfuzz.campaign.schedule.results import ResultRecorder
 from padfuzz.campaign.schedule.waiting import MOST_WAITING, EarlyEntry, WaitingMismatches
 from padfuzz.campaign.session import Skipping
-from padfuzz.campaign.sources import ENDLESS, Cases, Drawn, Source
+from padfuzz.campaign.sources import Cases, Drawn, Source
 from padfuzz.campaign.tasks import (
     Check,
     Checked,
@@ -284,13 +284,13 @@ class TargetQueue:
     def _go_on_at(self, number: int) -> None:
         """Brings the cases from this number on to the front, if they are still to do.
 
-        Those before it are put off. A run that draws until its time is up would never get back to them.
+        Those before it are put off. A guided run has no end of cases, and would never get back to them.
         """
         for position, cases in enumerate(self.todo):
             if isinstance(cases.numbers, range) and number in cases.numbers:
                 before, rest = self.todo.pop(position).split(cases.numbers.index(number))
                 self.todo.insert(0, rest)
-                if cases.numbers.stop != ENDLESS:
+                if self._guided_by is None:
                     self.add_cases(before)
                 return
 
