@@ -31,7 +31,14 @@ from padfuzz.ops.statistics.family import (
     draw_epsilon,
     draw_scale,
 )
-from padfuzz.ops.statistics.standardizing import Formula, row_statistics, standardized, stash_type
+from padfuzz.ops.statistics.standardizing import (
+    SINGLE,
+    Formula,
+    coarser,
+    row_statistics,
+    standardized,
+    stash_type,
+)
 from padfuzz.ops.window.features import PLANES
 
 _PER_CHANNEL_SINCE = 21
@@ -60,13 +67,16 @@ def _in_groups(
 
 
 def instance_normalization(sem: Semantics, node: Node, x: Value, scale: Value, bias: Value) -> list[Value]:
-    """Evaluates InstanceNormalization, whose sums may be taken in the type of its data."""
+    """Evaluates InstanceNormalization, whose sums may be taken in the type of its data, or in float32.
+
+    It has no `stash_type`, whose default in the other normalizations is float32 even for float64 data.
+    """
     dtype = float_type(node, x, scale, bias)
     if x.array.ndim == 2:
         raise Unknown("InstanceNormalization without a spatial axis")
     channels = x.array.shape[1]
     require(scale.array.shape == bias.array.shape == (channels,), "the scale and the bias are per channel")
-    return [_in_groups(sem, node, x, (scale, bias), channels, dtype)]
+    return [_in_groups(sem, node, x, (scale, bias), channels, coarser(dtype, SINGLE))]
 
 
 def group_normalization(sem: Semantics, node: Node, x: Value, scale: Value, bias: Value) -> list[Value]:

@@ -147,7 +147,7 @@ OPS = (
         evaluate=gelu,
         since=20,
         drawn={"approximate": (None, "none", "tanh", "tanh")},
-        features=(attribute("approximate", ("none", "tanh"), id="gelu_approximate"),),
+        features=(attribute("approximate", ("none", "tanh"), id="gelu_approximate", words="approximate"),),
         misreadings=(
             misread(
                 "gelu-always-tanh", 'approximate were always "tanh"', _GELU_RULE, {"approximate": "tanh"}
