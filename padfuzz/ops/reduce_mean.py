@@ -51,7 +51,9 @@ def _read_axes(context: StepContext) -> str:
     if axes is None:
         return "absent"
     if not axes:
-        return "empty"
+        return (
+            "empty" if context.plan.opset >= _OPERAND_SINCE else "absent"
+        )  # No attribute is written for it.
     return "negative" if min(axes) < 0 else "given"
 
 

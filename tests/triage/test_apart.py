@@ -9,6 +9,7 @@ from planted import plant
 from padfuzz.campaign.tasks import Discovery
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.interpreter.trial import Trial, try_from_plan
+from padfuzz.ops import DRAWN
 from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import FEATURES, OP
 from padfuzz.store.corpus import Corpus
@@ -20,10 +21,13 @@ from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of
 
+WITH_AN_OPEN_VALUE = ("roi_mode", "upsample_mode")
+"""Of their two modes, one has no single right answer."""
 SETTINGS = [
     feature
     for feature in FEATURES.values()
     if feature.sort is Sort.SETTING and feature is not OP and len(feature.values) > 2
+    if feature.id not in WITH_AN_OPEN_VALUE
 ]
 """Those with several values beside the default. The op is not a setting of a step."""
 RIGHT = plant("runtime", [])
@@ -39,12 +43,18 @@ def values_in(trial, feature):
 
 
 @cache
-def drawn():
-    """Enough cases that each setting is in some, those with the fewest steps first."""
-    scope = campaign_scope((), ())
-    trials = filter(None, (try_from_plan(scope.seeded(1, index), strict=False) for index in range(1500)))
+def drawn(ops=(), count=1500):
+    """Cases of a default run or of some ops, those with the fewest steps first."""
+    scope = campaign_scope(ops, ())
+    trials = filter(None, (try_from_plan(scope.seeded(1, index), strict=False) for index in range(count)))
     plain = [trial for trial in trials if not trial.must_refuse and not trial.truth.ambiguities]
     return sorted(plain, key=lambda trial: len(trial.plan.steps))
+
+
+def cases_for(feature):
+    """Enough cases that a setting is in some, also if its op is rare."""
+    yield from drawn()
+    yield from drawn(tuple(name for name, op in DRAWN.items() if feature in op.features), 200)
 
 
 def shows_faults(trial):
@@ -60,7 +70,7 @@ def two_cases(feature):
     They are one drawn case with the setting changed, unless one of the values cannot be set.
     """
     of_any_case = {}
-    for trial in drawn():
+    for trial in cases_for(feature):
         location = Location.of(trial)
         for key in (key for key in location.features() if key.feature is feature):
             # If a target fails with every value that an op can have, the setting is not to blame.
