@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 from padfuzz.errors import InputError, unknown
 from padfuzz.model.opsets import NEWEST, versions_of
@@ -63,7 +63,8 @@ def _deployed(opsets: list[int]) -> list[int]:
     return [opset for opset in opsets if opset >= _DEPLOYED_SINCE] or opsets
 
 
-class _Option(NamedTuple):
+@dataclass(frozen=True, eq=False)  # Each Hypothesis draw hashes them all, so that must be quick.
+class _Option:
     """A listed pattern with its main op chosen, and its opsets within a scope, each as often as its share."""
 
     pattern: TypedPattern

@@ -44,7 +44,6 @@ LEFT_OUT = {
     f"{_COMMON}/_broadcast_to_matmul.py": "its rules are about MatMul's broadcasting",
     f"{_COMMON}/_cast_constant_of_shape.py": "its rules are about ConstantOfShape",
     f"{_COMMON}/_redundant_scatter_nd.py": "its rules are about ScatterND",
-    "onnxslim/core/pattern/fusion/gelu.py": "its rule is about Erf and Gelu",
     "onnxslim/core/pattern/fusion/reduce.py": "its rules are about ReduceSum",
 }
 """The rule files that are not mutated. The only permitted reason is that their ops are out of scope."""

@@ -51,9 +51,8 @@ def _read_axes(context: StepContext) -> str:
     if axes is None:
         return "absent"
     if not axes:
-        return (
-            "empty" if context.plan.opset >= _OPERAND_SINCE else "absent"
-        )  # No attribute is written for it.
+        # An empty list is only written as an operand.
+        return "empty" if context.plan.opset >= _OPERAND_SINCE else "absent"
     return "negative" if min(axes) < 0 else "given"
 
 
