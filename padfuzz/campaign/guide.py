@@ -86,15 +86,15 @@ class Guide:
         self._at_new_lines = deque[_Kept](maxlen=_MOST_WAITING_VARIANTS)
         """Each case that reached a new line, once for each variant that it is still to get."""
 
-    def replacement(self, number: int, *, core_only: bool, strict: bool) -> PreparedCase | None:
+    def replacement(self, number: int, *, strict: bool) -> PreparedCase | None:
         """The case that takes the place of the seed's own with this number, or None if that one stays."""
         if is_sampled(number, _BLIND_ONE_IN):
             return None
         # The seed's own choices for this number go into the variant, so these come from another seed.
         choices = SeededChoices(-1 - self._drawn.seed, number)
-        parent = self._parent(choices, core_only=core_only) if choices.chance(self._percent) else None
+        parent = self._parent(choices) if choices.chance(self._percent) else None
         if parent is None:
-            return self._respelling(number, choices, core_only=core_only)
+            return self._respelling(number, choices)
         tape = parent.tape or self._draw(parent.number, None, 0)[1]
         plan, tape = self._draw(number, tape, choices.pick(_PERCENTS_REDRAWN))
         return PreparedCase(NumberedCase(number, plan, tape=tape), strict=strict)
@@ -104,9 +104,9 @@ class Guide:
         if self._respells and not own.case.variant_of:
             self._to_respell = own
 
-    def _respelling(self, number: int, choices: SeededChoices, *, core_only: bool) -> PreparedCase | None:
+    def _respelling(self, number: int, choices: SeededChoices) -> PreparedCase | None:
         earlier = self._to_respell
-        if earlier is None or core_only or not choices.chance(_RESPELT_PERCENT) or earlier.trial is None:
+        if earlier is None or not choices.chance(_RESPELT_PERCENT) or earlier.trial is None:
             return None
         self._to_respell = None
         trial = respelt(earlier.trial, choices, self._max_opset, self._drawn.opsets)
@@ -124,9 +124,9 @@ class Guide:
         if reached_new_line:
             self._at_new_lines.extend([kept] * _VARIANTS_PER_NEW_LINE)
 
-    def _parent(self, choices: SeededChoices, *, core_only: bool) -> _Kept | None:
+    def _parent(self, choices: SeededChoices) -> _Kept | None:
         """The kept case to vary next, if there is one of the sort whose turn it is."""
-        if core_only or choices.chance(_CORE_PERCENT):
+        if choices.chance(_CORE_PERCENT):
             return self._of_the_core.pick(choices)
         if self._at_new_lines and choices.chance(_NEW_LINE_PERCENT):
             return self._at_new_lines.pop()  # The latest lines are the hardest to reach.

@@ -59,7 +59,7 @@ class Skipping(NamedTuple):
     known_causes: Sequence[Cause] = ()
     """Cases that meet the trigger of one of these."""
     all_but_the_core: bool = False
-    """Every case outside the core patterns. This is only for a few seconds, so it has no sample."""
+    """Every case outside the core patterns. This is only for a few seconds, so it has no sample or guide."""
     for_variants_of: Drawn | None = None
     """If given, some of this seed's cases give way to variants: see `Guide`."""
 
@@ -177,8 +177,8 @@ class TargetSession:
         self, source: Source, number: int, skipping: Skipping, shelf: Shelf | None, strict: bool
     ) -> PreparedCase:
         """The case that this target gets under a number: the guide's, or else the source's."""
-        guide = self._guide
-        if guide and (other := guide.replacement(number, core_only=skipping.all_but_the_core, strict=strict)):
+        guide = None if skipping.all_but_the_core else self._guide
+        if guide and (other := guide.replacement(number, strict=strict)):
             return other
         if shelf:
             prepared = shelf.case(source, number, self.target.max_opset, strict=strict)
@@ -195,7 +195,7 @@ class TargetSession:
         candidates = []
         for prepared in cases:
             case = prepared.case
-            if skipping.all_but_the_core and not case.is_core:
+            if skipping.all_but_the_core and not self._opens_a_run(case):
                 tally.skipped += 1
                 continue
             trial = prepared.trial_for_an_optimizer if self.target.role is Role.OPTIMIZER else prepared.trial
@@ -209,6 +209,10 @@ class TargetSession:
             if case.variant_of:
                 tally.count_variant(case.variant_of, unjudged=trial is None)
         return candidates
+
+    def _opens_a_run(self, case: NumberedCase) -> bool:
+        """Whether a case is of the core. An optimizer gets only its chains, where most rewrites are."""
+        return case.is_core_chain if self.target.role is Role.OPTIMIZER else case.is_core
 
     def _should_skip(self, candidate: _Candidate, skipping: Skipping) -> bool:
         is_refused = skipping.unpromising and self.experience.refusals.always_refuses(candidate.traits)

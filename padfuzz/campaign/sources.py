@@ -32,6 +32,11 @@ class NumberedCase(NamedTuple):
         """Whether it was drawn from a core pattern."""
         return not self.variant_of and isinstance(self.recipe, Plan) and self.recipe.pattern in CORE_NAMES
 
+    @property
+    def is_core_chain(self) -> bool:
+        """Whether it was drawn from a core pattern of several steps."""
+        return self.is_core and isinstance(self.recipe, Plan) and len(self.recipe.steps) > 1
+
 
 class Source(Protocol):
     """A supply of numbered cases. It is pickled and sent to the jobs."""

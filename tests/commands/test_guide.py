@@ -78,7 +78,7 @@ def test_variants_are_distinct_keep_the_cores_share_and_keep_to_the_limits(sessi
     guide = Guide(drawn, session_of("onnxoptimizer").target)
     for number in range(60):
         guide.keep(drawn.case(number, NEWEST), ["-Pad"], reached_new_line=False)
-    replaced = [guide.replacement(number, core_only=False, strict=False) for number in range(60, 660)]
+    replaced = [guide.replacement(number, strict=False) for number in range(60, 660)]
     variants = [prepared for prepared in replaced if prepared]
     assert 0.35 < sum(prepared.case.is_core for prepared in variants) / len(variants) < 0.5
     assert {prepared.case.recipe.opset for prepared in variants} == {13, 18}
