@@ -2,8 +2,8 @@
 
 Run it from the checkout, with a Python that has torch, torchvision, onnx and hypothesis:
 
-    python -m benchmarks.against_torch --cases 10000
-    python -m benchmarks.against_torch --op GridSample --cases 2000
+    PYTHONPATH=.:benchmarks python -m against_torch --cases 10000
+    PYTHONPATH=.:benchmarks python -m against_torch --op GridSample --cases 2000
 
 PyTorch gets the ONNX attributes as its own arguments wherever it has them. It computes in float64, so only
 the interpreter's tolerance is in play. Integer operands stay integers.

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks import against_torch
-from benchmarks.against_torch.calls import Inexpressible
+import against_torch
+from against_torch.calls import Inexpressible
 from padfuzz.interpreter import Invalid, Undefined, Unknown, Value
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.compare import matches

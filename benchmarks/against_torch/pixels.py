@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 from torchvision.transforms.v2.functional import center_crop
 
-from benchmarks.against_torch.calls import Inexpressible
+from against_torch.calls import Inexpressible
 from padfuzz.model.plan import Step
 from padfuzz.ops.core.features import paired
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torchvision
 
-from benchmarks.against_torch.calls import Inexpressible, call
+from against_torch.calls import Inexpressible, call
 from padfuzz.model.plan import Step
 
 _MODES = {"linear": "bilinear", "nearest": "nearest", "cubic": "bicubic"}

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from benchmarks.against_torch.calls import Inexpressible, call, last_axis_first
+from against_torch.calls import Inexpressible, call, last_axis_first
 from padfuzz.model.plan import Step
 from padfuzz.ops.window.family import kernel_of
 

@@ -193,9 +193,14 @@ def test_the_exported_evaluator_agrees(drawn):
 
 
 @pytest.mark.parametrize("op", ["GridSample", "RoiAlign"])
-def test_each_misreading_shows_in_a_drawn_case(op, drawn):
-    trials = [from_plan(trial.plan, strict=True) for trial in drawn if trial.plan.steps[0].op == op]
-    unseen = [m.name for m in DRAWN[op].misreadings if not any(changes_answer(m.name, t) for t in trials)]
+def test_each_misreading_shows_in_a_drawn_case(op):
+    scope = Scope([op], opsets=range(10, 23), patterns=SAMPLING_NODES)
+    unseen = [m.name for m in DRAWN[op].misreadings]
+    for index in range(2000):
+        trial = from_plan(scope.seeded(5, index), strict=True)
+        unseen = [name for name in unseen if not changes_answer(name, trial)]
+        if not unseen:
+            break
     assert unseen == []
 
 

@@ -80,7 +80,8 @@ def draw_geometry(
         attrs |= draw_flag(choices, "ceil_mode")
     can_pad = auto_pad in (None, "NOTSET")
     can_dilate = has_attribute(op, "dilations", request.opset)
-    strided = choices.chance(65)
+    # Only with strides can folding a Pad change which window is the last.
+    strided = choices.chance(85 if margins else 65)
     dilated = can_dilate and choices.chance(20 if is_same(attrs) or margins else 40)
     padded = can_pad and choices.chance(50 if margins else 70)
     even_pads = padded and choices.chance(25)
