@@ -167,7 +167,7 @@ def main() -> int:
     parser.add_argument("--dtype", action="append", choices=FLOATS, help="default: all")
     parser.add_argument("--each", action="store_true", help="print a row for each runtime")
     options = parser.parse_args()
-    errors = {}
+    errors: dict[tuple[str, str, str], Error] = {}
     for name in options.target or RUNTIMES:
         try:
             target = TargetProcess(parse(name), SECONDS)

@@ -63,7 +63,8 @@ def reopen_a_fixed_entry(entries: list[Entry], target: str) -> str:
     """
     fixed = [entry for entry in entries if entry.finding.state == "fixed" and entry.finding.target in DEFAULT]
     entry = min(fixed, key=lambda entry: entry.finding.target != target)
-    document = entry.document | {"target": target, "state": "open", "passes_on": [], "first_fixed": None}
+    reopened: dict[str, object] = {"target": target, "state": "open", "passes_on": [], "first_fixed": None}
+    document = entry.document | reopened
     (entry.folder / FINDING_FILE).write_text(json.dumps(document))
     return entry.finding.id
 

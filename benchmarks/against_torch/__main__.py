@@ -48,7 +48,7 @@ def _loaded(tensor: Tensor) -> Any:
 
 def by_torch(plan: Plan) -> list[np.ndarray]:
     """The outputs of a plan, computed by PyTorch."""
-    values = {"": None} | {name: _loaded(tensor) for name, tensor in plan.feeds.items()}
+    values: dict[str, Any] = {"": None} | {name: _loaded(tensor) for name, tensor in plan.feeds.items()}
     for step in plan.steps:
         operands = [_loaded(x) if isinstance(x, Tensor) else values[x] for x in step.inputs]
         results = BY_TORCH[step.op](step, plan.opset, *operands)
