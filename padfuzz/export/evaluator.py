@@ -14,7 +14,7 @@ import typing
 import numpy as np
 import onnx
 
-from padfuzz.export.evaluator_pixels import max_unpool, upsample
+from padfuzz.export.evaluator_pixels import center_crop_pad, max_unpool, upsample
 from padfuzz.export.evaluator_resize import resize
 from padfuzz.export.evaluator_sampling import grid_sample, roi_align
 
@@ -406,6 +406,7 @@ FUNCTIONS: dict[str, typing.Callable[..., list]] = {
     "Resize": resize,
     "Upsample": upsample,
     "MaxUnpool": max_unpool,
+    "CenterCropPad": center_crop_pad,
     "GridSample": grid_sample,
     "RoiAlign": roi_align,
     "LRN": lrn,

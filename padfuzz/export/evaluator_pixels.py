@@ -1,7 +1,7 @@
-"""MaxUnpool and Upsample for the second interpreter. `evaluator.py` says what this code may use.
+"""Ops that move pixels, for the second interpreter. `evaluator.py` says what this code may use.
 
 onnx.reference has Upsample only at opset 9 and for whole scales. Its releases differ on which shape the
-indices of MaxUnpool address.
+indices of MaxUnpool address, and the older ones ignore a negative axis of CenterCropPad.
 """
 
 from __future__ import annotations
@@ -24,6 +24,18 @@ def max_unpool(call: typing.Any, x: np.ndarray, indices: np.ndarray, output_shap
     y = np.zeros(output_shape, x.dtype)
     np.put(y, indices, x)
     return [y]
+
+
+def center_crop_pad(call: typing.Any, x: np.ndarray, shape: np.ndarray) -> list:
+    """CenterCropPad."""
+    for axis, wanted in zip(call.attrs.get("axes", range(x.ndim)), shape.tolist()):
+        rows = np.moveaxis(x, axis, 0)
+        kept = min(len(rows), wanted)
+        source, target = (len(rows) - kept) // 2, (wanted - kept) // 2
+        resized = np.zeros((wanted, *rows.shape[1:]), x.dtype)
+        resized[target : target + kept] = rows[source : source + kept]
+        x = np.moveaxis(resized, 0, axis)
+    return [x]
 
 
 def upsample(call: typing.Any, x: np.ndarray, scales: typing.Any = None) -> list:

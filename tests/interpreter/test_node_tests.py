@@ -73,6 +73,8 @@ def is_covered(test):
         and not any(word in test.name for word in ("training_dropout", "blocked"))
         # Written out, this op quantizes by a computed scale, which the interpreter declines.
         and not (test.name.startswith("test_dynamicquantizelinear") and "_expanded" in test.name)
+        # The oldest onnx divides a row of zeros by its norm, which the text has since ruled out.
+        and not (test.name.startswith("test_l2normalization") and np.isnan(test.data_sets[0][1][0]).any())
     )
 
 

@@ -15,6 +15,7 @@ from padfuzz import strategies
 from padfuzz.interpreter import Undefined, interpret
 from padfuzz.interpreter.trial import Trial, from_plan, try_from_plan
 from padfuzz.judge.compare import all_match
+from padfuzz.model.opsets import NEWEST, has_attribute
 from padfuzz.model.plan import Tensor
 from padfuzz.ops import DRAWN, OPS
 from padfuzz.ops.core.base import Family, Focus, Op
@@ -85,6 +86,8 @@ class TestEveryDrawnOp:
 
     def test_each_of_its_features_can_be_given_another_value(self, op):
         unmoved = {feature for feature in OPS[op].features if feature.write}
+        if op == "SpaceToDepth" and not has_attribute(op, "mode", NEWEST):  # The oldest onnx has none.
+            unmoved = {feature for feature in unmoved if feature.id != "block_mode"}
         scope = Scope([op])
         indices = itertools.takewhile(lambda index: unmoved or index < 60, range(2000))
         trials = filter(None, (try_from_plan(scope.seeded(7, index)) for index in indices))
