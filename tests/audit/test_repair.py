@@ -69,6 +69,7 @@ def test_each_rewrite_keeps_the_meaning_of_drawn_cases():
     """An audit discards a rewrite that does not, so a broken one would only lose repairs, unseen."""
     seldom_drawn = (
         "(float[1,2,6,6] y) { y = Softmax(x) }",
+        "(float[1,2,12,12] y) <float[0] r = {}, float[4] s = {1,1,2,2}> { y = Resize(x, r, s) }",
         "(float[1,2,5,4] y, int64[1,2,5,4] i) { y, i = MaxPool<kernel_shape=[2,3], storage_order=1>(x) }",
     )
     head, scope = '<ir_version: 6, opset_import: ["" : 11]> g (float[1,2,6,6] x) =>', campaign_scope((), ())

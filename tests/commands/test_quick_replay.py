@@ -175,11 +175,11 @@ def test_named_entries_are_judged_on_another_target(command, corpus, add, flag):
     assert list(statuses(result).values()) == ([] if flag else ["new"])
     assert result.json["targets"][0]["cases"] == result.json["entries_judged"] == 2
 
-    for state, status in [("open", 0), ("fixed", 1)]:
+    for state, status, listed in [("open", 0, {}), ("fixed", 1, {SAME_IN_OPT: "regressed"})]:
         add(SAME_IN_OPT, state=state)
         before = snapshot(corpus)
         result = command(line)
-        assert (result.status, result.findings) == (status, [])
+        assert (result.status, statuses(result)) == (status, listed)
         assert result.json["entries"][0]["cause"] == SAME_IN_OPT and snapshot(corpus) == before
 
 

@@ -173,7 +173,8 @@ def test_compare_saves_only_when_asked_and_lists_open_corners(command, with_faul
     with_faults().rename(tmp_path / "old.py")
     with_faults("last-window-kept", "max-pads-with-zero")
     result = command(
-        "compare old.py target.py --op MaxPool --opset 13 --cases 500 --seed 1 --corpus kept --json"
+        "compare old.py target.py --op MaxPool --pattern core --opset 13 --cases 500 --seed 1",
+        *("--corpus", "kept", "--json"),
     )
     (entry,) = Corpus(tmp_path / "kept").entries()
     assert (result.status, [f["id"] for f in result.json["broken"]]) == (1, [entry.finding.id])
