@@ -117,6 +117,7 @@ def test_an_entry_whose_target_is_missing_does_not_pass(command, add, flag):
 
 
 @pytest.mark.campaign
+@pytest.mark.pinned  # The shipped entries are of today's onnxruntime.
 def test_other_entries_explain_what_a_verification_meets_and_stay_as_they_are(command, corpus, add):
     folder = add(PAD_FUSION, **REOPENED)
     alone = command(f"replay {PAD_FUSION} --no-write --json")
@@ -165,6 +166,7 @@ def test_a_provisional_entry_is_not_merged_into_one_that_was_not_named(command, 
 
 @pytest.mark.campaign
 @pytest.mark.parametrize("flag", ["", "--quick"])
+@pytest.mark.pinned  # The shipped entries are of today's onnxruntime.
 def test_named_entries_are_judged_on_another_target(command, corpus, add, flag):
     add(UNDILATED_SAME)
     add(OF_ONNXOPTIMIZER)
@@ -184,6 +186,7 @@ def test_named_entries_are_judged_on_another_target(command, corpus, add, flag):
 
 
 @pytest.mark.campaign
+@pytest.mark.pinned  # The shipped entries are of today's onnxruntime.
 def test_a_quick_replay_calls_nothing_fixed_and_changes_nothing(command, corpus, add):
     add(PAD_FUSION, **REOPENED)
     add(UNDILATED_SAME, fails_on=[])
@@ -203,6 +206,7 @@ def test_a_quick_replay_calls_nothing_fixed_and_changes_nothing(command, corpus,
 
 
 @pytest.mark.campaign
+@pytest.mark.pinned  # The shipped entries are of today's onnxruntime.
 def test_a_quick_replay_fails_on_a_regression(command, corpus, add):
     add(COPIED_AXIS, state="fixed")
     before = snapshot(corpus)
