@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,12 @@ def test_imports_point_one_way():
                 if f"from padfuzz.{other}" in text or f"from padfuzz import {other}" in text
             ]
             assert not later, path
+
+
+def test_every_package_is_installed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = [path.parent.relative_to(ROOT) for path in (ROOT / "padfuzz").rglob("__init__.py")]
+    assert len(folders) > 20 and {".".join(folder.parts) for folder in folders} <= set(listed)
 
 
 @pytest.mark.installs
