@@ -26,9 +26,8 @@ _RUNTIME_PERCENT = 25
 """How many of the other cases give way to variants on a runtime, which computes something for every case."""
 _RESPELT_PERCENT = 50
 """How many of those that remain give way to the case before them in another spelling, on a fast runtime."""
-_FAST_LATENCY = (
-    0.003  # seconds a case. On a slower one, drawing and interpreting are a small part of the cost.
-)
+_FAST_LATENCY = 0.003
+"""In seconds a case. On a slower runtime, drawing and interpreting are a small part of the cost."""
 _CORE_PERCENT = 42  # The core patterns have the share of the variants that they have of the blind cases.
 _PERCENTS_REDRAWN = (10, 10, 25, 50)
 """How many of its parent's choices a variant makes anew. With few it mostly takes the same path, and with

@@ -28,7 +28,7 @@ from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value, require
 from padfuzz.ops.pixels.columns import LEAST_IMAGE_AXES, block_offsets, col2im, into_image
 from padfuzz.ops.pixels.geometry import conditions_named, misreadings_named
-from padfuzz.ops.window.features import BATCH, count
+from padfuzz.ops.window.features import BATCH, count, read_per_axis
 from padfuzz.ops.window.taps import tap_offsets
 
 _SINCE = 18
@@ -129,10 +129,7 @@ def _per_image_axis(name: str, neutral: int, lists: int = 1, **phrases: str) -> 
     plain = f"all{neutral}"
     raised = f"gt{neutral}"
 
-    def read(context: StepContext) -> str:
-        if name not in context.attrs:
-            return "absent"
-        return raised if max(context.attrs[name]) > neutral else plain
+    read = partial(read_per_axis, name, neutral)
 
     def write(context: StepContext, value: str) -> Iterator[Plan]:
         length = lists * _image_rank(context)

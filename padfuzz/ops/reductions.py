@@ -17,13 +17,14 @@ from padfuzz.model.case import Node
 from padfuzz.model.plan import Shape
 from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.base import ALL_OPERANDS, Op
+from padfuzz.ops.core.doubt import tolerance_of
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import MOST_ELEMENTS, Unknown, Value, affordable, require, unjudged, widened
 from padfuzz.ops.shaping.family import require_known_axes
 from padfuzz.ops.statistics import reducing
 from padfuzz.ops.statistics.axes import in_shape, plain_axes, reduced_shape
-from padfuzz.ops.statistics.integers import integer_result, tolerance_of
+from padfuzz.ops.statistics.integers import integer_result
 from padfuzz.ops.statistics.ranking import winners
 from padfuzz.ops.statistics.sums import Bounded, summing_error
 

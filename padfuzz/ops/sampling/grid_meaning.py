@@ -18,6 +18,7 @@ import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.ops.core.base import Attrs
+from padfuzz.ops.core.doubt import tolerance_of
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.ties import any_of
 from padfuzz.ops.core.values import EPSILON, LARGEST, Undefined, Unknown, Value, affordable, require, unjudged
@@ -28,7 +29,6 @@ from padfuzz.ops.sampling.precision import (
     coordinate_type,
     plane_maxima,
     steepest_steps,
-    tolerance_of,
     unbounded_planes,
 )
 

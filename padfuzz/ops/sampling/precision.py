@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from padfuzz.ops.core.ambiguities import Ambiguity, Permits
+from padfuzz.ops.core.doubt import tolerance_of
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Value
 
@@ -33,11 +34,6 @@ def are_exact(dtype: np.dtype, *intermediates: np.ndarray) -> np.ndarray:
     """Where a type holds each of these intermediate results, so that no order of computing them rounds."""
     held = [(values.astype(dtype) == values) & (np.abs(values) < _LARGEST_EXACT) for values in intermediates]
     return np.logical_and.reduce(held)
-
-
-def tolerance_of(x: Value) -> np.ndarray:
-    """A value's tolerance, with zeros for an exact value."""
-    return np.broadcast_to(0.0 if x.tolerance is None else x.tolerance, x.array.shape)
 
 
 def plane_maxima(values: np.ndarray) -> np.ndarray:

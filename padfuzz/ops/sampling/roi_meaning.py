@@ -12,6 +12,7 @@ import numpy as np
 
 from padfuzz.model.case import Node
 from padfuzz.ops.core.base import Attrs
+from padfuzz.ops.core.doubt import tolerance_of
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import EPSILON, LARGEST, Undefined, Value, affordable, require, unjudged
 from padfuzz.ops.sampling.precision import (
@@ -21,7 +22,6 @@ from padfuzz.ops.sampling.precision import (
     coordinate_type,
     plane_maxima,
     steepest_steps,
-    tolerance_of,
     unbounded_planes,
 )
 

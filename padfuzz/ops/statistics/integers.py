@@ -11,11 +11,6 @@ from padfuzz.ops.core.values import Value, unjudged
 _EXACT_IN_FLOAT64 = 2.0**53
 
 
-def tolerance_of(x: Value) -> np.ndarray:
-    """A value's tolerance, as an array even if that value is exact."""
-    return np.broadcast_to(0.0 if x.tolerance is None else x.tolerance, x.array.shape)
-
-
 def integer_result(sem: Semantics, y: np.ndarray, reach: np.ndarray, inexact: np.ndarray) -> Value:
     """An integer result, none of whose partial results is larger than `reach`.
 

@@ -11,11 +11,12 @@ from collections.abc import Callable
 import numpy as np
 
 from padfuzz.model.case import Node
+from padfuzz.ops.core.doubt import tolerance_of
 from padfuzz.ops.core.grid import grid_of, sharpened
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import EPSILON, LARGEST, TINIEST, Unknown, Value, affordable, unjudged
 from padfuzz.ops.statistics.axes import Axes, count_over, in_shape, reduced_axes, reduced_shape
-from padfuzz.ops.statistics.integers import either_neighbour, integer_result, tolerance_of
+from padfuzz.ops.statistics.integers import either_neighbour, integer_result
 from padfuzz.ops.statistics.sums import (
     FAST_EXP,
     Bounded,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from padfuzz.model.edits import resized
@@ -21,15 +22,19 @@ from padfuzz.ops.core.semantics import Axis, ceil_div, is_same
 from padfuzz.ops.window.family import kernel_at, with_kernel
 
 
+def read_per_axis(name: str, neutral: int, context: StepContext) -> str:
+    """Reads whether a list is absent, has only its `neutral` number, or has a larger one."""
+    if name not in context.attrs:
+        return "absent"
+    return f"gt{neutral}" if max(context.attrs[name]) > neutral else f"all{neutral}"
+
+
 def per_axis(name: str, neutral: int, **more: Any) -> Feature:
     """Makes the feature of a list with one number for each spatial axis, of which `neutral` has no effect."""
     plain = f"all{neutral}"
     raised = f"gt{neutral}"
 
-    def read(context: StepContext) -> str:
-        if name not in context.attrs:
-            return "absent"
-        return raised if max(context.attrs[name]) > neutral else plain
+    read = partial(read_per_axis, name, neutral)
 
     def write(context: StepContext, value: str) -> list[Plan]:
         if value == "absent":
