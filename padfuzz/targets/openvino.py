@@ -118,11 +118,11 @@ class OpenVinoAdapter(BaseAdapter):
         # Loads the plug-in once for all cases. Compiling here would start threads, which a fork loses.
         self.core.get_versions("CPU")
 
-    def _compiled(self, model: bytes, *, threaded: bool = False) -> Any:
+    def _compiled(self, model: bytes, settings: dict[str, str] = _SETTINGS) -> Any:
         if any(value.dtype == "float64" for value in ParsedGraph(model).outputs()):
             raise NotImplementedError("the CPU plug-in computes float64 in float32")
-        threads = {"INFERENCE_NUM_THREADS": "4"} if threaded or is_threaded(model) else {}
-        return self.core.compile_model(self.core.read_model(model), "CPU", {**_SETTINGS, **threads})
+        threads = {"INFERENCE_NUM_THREADS": "4"} if is_threaded(model) else {}
+        return self.core.compile_model(self.core.read_model(model), "CPU", {**settings, **threads})
 
     def prepare(self, model: bytes, passes: list[str] | None) -> Runner:
         compiled = self._compiled(model)
@@ -142,12 +142,14 @@ class OpenVinoAdapter(BaseAdapter):
         return run
 
     def _raise_dropped_refusal(self, model: bytes, inputs: dict[str, np.ndarray]) -> None:
-        """Runs a model again on several threads, and raises the error if that is a known refusal.
+        """Runs a model again without a stream, and raises the error if that is a known refusal.
 
-        On one thread, OpenVINO drops an error about a dynamic shape, and returns an output whose sizes are 0.
+        A stream of one thread, which is all that a machine of one core has, drops an error about a dynamic
+        shape. It returns an output whose sizes are 0.
         """
+        without_a_stream = {**_SETTINGS, "NUM_STREAMS": "0"}
         try:
-            self._compiled(model, threaded=True).create_infer_request().infer(list(inputs.values()))
+            self._compiled(model, without_a_stream).create_infer_request().infer(list(inputs.values()))
         except RuntimeError as error:
             if any(re.search(pattern, str(error)) for pattern, _ in REFUSALS):
                 raise
