@@ -18,6 +18,9 @@ from padfuzz.errors import PadfuzzError
 _KEPT = "Findings that were saved so far are in the corpus."
 # A task holds thousands of small tuples at once and makes hardly a cycle, so garbage is collected seldom.
 _ALLOCATIONS_PER_COLLECTION = 200_000
+# Python would wait for a hundred of those collections before it looks at old objects, and dead cycles would
+# pile up for a quarter of an hour.
+_COLLECTIONS_PER_OLDER_ONE = 1
 _CONNECT_SECONDS = 10  # A scheduler that is up answers at once, so a wrong address is reported soon.
 
 
@@ -27,7 +30,7 @@ def _set_up_job(parent: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
     gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, _COLLECTIONS_PER_OLDER_ONE, _COLLECTIONS_PER_OLDER_ONE)
 
     def exit_with_parent() -> None:
         while os.getppid() == parent:

@@ -74,7 +74,7 @@ class Spec(NamedTuple):
             return None
         base = Spec(name, name, registry.module_of(name))
         # A plug-in's package, such as onnxruntime-ep-webgpu, is named after the one that it comes with.
-        if self.info.package.startswith(base.info.package):
+        if self.info.package.startswith(base.info.package) and self.interpreter() != base.interpreter():
             return base._replace(python=self.interpreter())
         return base
 

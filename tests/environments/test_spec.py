@@ -35,3 +35,7 @@ def test_the_forms_of_a_built_in_target():
 def test_a_bad_target_is_named(text, said):
     with pytest.raises(InputError, match=said):
         parse(text)
+
+
+def test_a_base_in_padfuzz_s_own_environment_is_the_plain_target_so_that_one_worker_serves_both():
+    assert parse("onnxruntime-opt").base() == parse("onnxruntime")

@@ -149,7 +149,7 @@ class TaskTriage:
         """Records a hit if the error message, the exact output or an earlier case shows a known cause."""
         with _ignoring_own_faults():
             if cause := cause_at_sight(self._prober, mismatch, self._models):
-                self.hits.append(Hit(number, cause.id))
+                self._record_hit(mismatch, number, cause.id)
                 return True
         return False
 
@@ -157,7 +157,7 @@ class TaskTriage:
         """Records a hit if a known cause accounts for a mismatch. This takes a few calls to the target."""
         with _ignoring_own_faults():
             if cause := known_cause_of(self._prober, mismatch, self._unsteady, self._models):
-                self.hits.append(Hit(number, cause.id))
+                self._record_hit(mismatch, number, cause.id)
                 return True
         return False
 
@@ -168,7 +168,7 @@ class TaskTriage:
                 cause = cause_of(self._prober, mismatch, self._unsteady, keep, self._models)
                 if isinstance(cause, Explained):
                     return discovery_of(self.setup, self.target, number, cause)
-                self.hits.append(Hit(number, cause.id))
+                self._record_hit(mismatch, number, cause.id)
         except Flaky:
             what = f"{mismatch.verdict.kind or 'mismatch'} in {_last_op(mismatch.trial)}"
             self._tally.flaky[what] = self._tally.flaky.get(what, 0) + 1
@@ -207,6 +207,11 @@ class TaskTriage:
         trial, verdict = mismatch
         example = StoredCase.of(onnx.load_model_from_string(trial.model), trial.case.inputs)
         self.unexplained.append(UnexplainedCase(number, example, trial.strict, verdict, why))
+
+    def _record_hit(self, mismatch: Mismatch, number: int, cause_id: str) -> None:
+        """Puts a mismatch down to a known cause. The cases that ran before it are then of no further use."""
+        self.hits.append(Hit(number, cause_id))
+        self.target.before.pop(mismatch.trial.fingerprint, None)
 
     @contextlib.contextmanager
     def _saving_own_faults(self, mismatch: Mismatch, number: int) -> Iterator[None]:

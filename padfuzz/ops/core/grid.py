@@ -41,7 +41,7 @@ def grid_of(x: Value | np.ndarray | float | None) -> Grid | None:
     return _grid(array)
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=4096)
 def _cached_grid(data: bytes, dtype: np.dtype) -> Grid | None:
     return _grid(np.frombuffer(data, dtype))
 

@@ -20,7 +20,7 @@ _MOST_TAPS = 1 << 34  # The most taps in one node. More would take several minut
 _MOST_CACHED_TAPS = 256  # Small geometries recur from case to case, so their offsets are cached.
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=4096)
 def _axis_taps(axis: Axis) -> tuple[np.ndarray, np.ndarray]:
     """Along one axis: the position of each window's taps, and how many of them lie in the input or its pads.
 
