@@ -26,7 +26,7 @@ from padfuzz.triage.evidence import (
 from padfuzz.triage.trigger import Constraint, Key, StepTrigger, Trigger
 from padfuzz.triage.wording import reword, set_apart
 from padfuzz.triage.wording.phrases import exact_phrase
-from padfuzz.triage.wording.quotation import excerpt, reason_of
+from padfuzz.triage.wording.quotation import reason_of, shortened
 from padfuzz.triage.wording.rules import RULE_OF_A_REWRITE, broken_rule
 from padfuzz.triage.wording.titles import title
 
@@ -166,6 +166,7 @@ def test_every_value_of_a_feature_has_words():
             "ns::Status ns::Rule::Apply(ns::Graph&) const a != b was false. Unexpected type of min. Got 3",
             "Unexpected type of min",
         ),
+        ("Fail: 'Linear' mode only supports:\n  * 2-D inputs or\n  * 3-D inputs", ""),
         ("error: /io/a/b.cpp:8: error: (-215:Assertion failed) n == 5 in function 'f'", "assertion n == 5"),
         (
             'TractError: running pass declutter\n\nCaused by:\n    0: Pulling "y"\n    1: Invalid axis',
@@ -182,9 +183,75 @@ def test_an_error_is_quoted_without_its_wrapping(message, reason):
     assert reason_of(message) == reason
 
 
-def test_a_long_reason_keeps_its_complaint():
-    reason = "The number of scale elements that the second input has here must match the input shape"
-    assert excerpt(reason, 50) == "The number of scale… must match the input…"
+@pytest.mark.parametrize(
+    ("reason", "room", "start"),
+    [
+        ("Unrecognized attribute: dilations for operator QLinearAveragePool", 40, 33),
+        ("No Op registered for Round with domain_version of 10", 40, 26),
+        ("setting an array element with a sequence", 35, 0),
+        ("The number of scale elements that the second input has must match the input shape", 50, 0),
+        ("assertion layout == BLOCK || layout == NCHW, or so", 45, 0),
+    ],
+)
+def test_a_long_reason_is_cut_only_where_it_is_still_a_statement(reason, room, start):
+    assert shortened(reason, room) == reason[:start]
+
+
+def test_the_main_condition_goes_before_the_pass_and_that_before_the_reason():
+    def named(name, reason):
+        text = title(cause("Conv", Kind.ERROR, reason, [name], dtype="float64/float32"))
+        return [words in text for words in ("float64", name, reason)]
+
+    long_reason = "the weights must have the type of the first input"
+    assert named("fuse_it", long_reason) == [True, True, True]
+    assert named("fuse_it" * 4, long_reason) == [True, True, False]
+    assert named("fuse_it" * 10, long_reason) == [True, False, True]
+
+
+def test_a_title_names_first_the_op_that_the_example_has():
+    either = pair(cause("Div"), cause("Add"))
+    either.trigger.steps[1].ops = ["Add", "Sub", "Mul", "Div", "Max"]
+    for ops, start in ((["Div", "Max"], "Div→Max/"), (["Div", "Div"], "Div→Div/"), ([], "Div→Add/")):
+        assert title(replace(either, example_ops=ops)).startswith(start)
+    assert either.trigger.ops[0] == "Add"
+
+
+def test_a_pass_is_not_said_to_break_only_one_of_the_ops_that_it_fuses():
+    first = cause("ConvTranspose")
+    last = cause("BatchNormalization", Kind.INVALID_OUTPUT, "bad", dtype="float64 float16/float32")
+    fused = replace(pair(first, last), passes=["FuseBatchNormIntoConvTransposeOfAnyRankOrType"])
+    assert "OrType" in title(fused) and " ConvTranspose " not in title(fused)
+
+
+def test_a_conversion_to_the_next_opset_is_told_by_the_step_that_goes_wrong():
+    def named(name):
+        found = cause("Concat", passes=[name], opset="11 12/13 19 22 18 14 15")
+        return title(replace(found, target="onnx-version-converter")).partition("Concat ")[2]
+
+    assert named("one-down") == "from opset 11 to 10" and named("one-up") == "from opset 12 to 13"
+    assert named("to-newest") == "at opsets 11-12"
+
+
+def test_ranks_with_a_gap_are_named_only_if_images_lie_in_it():
+    patchy = cause("Squeeze", rank="2 4 5/1 3")
+    reword(patchy)
+    assert "rank" not in patchy.title + patchy.explanation
+    assert title(cause("Squeeze", rank="3 5/1 2 4")).endswith("with input rank 3 or 5")
+
+
+def test_a_title_with_no_condition_does_not_say_that_an_op_always_fails():
+    crash = cause("MaxPool", Kind.CRASH, "killed by SIGFPE", auto_pad="absent/")
+    assert title(crash) == "MaxPool crashes: killed by SIGFPE"
+    crash.trigger.steps[0].features["auto_pad"].unclear = ["VALID"]
+    assert title(crash) == "MaxPool can crash: killed by SIGFPE"
+
+
+def test_a_fault_that_any_renaming_hides_is_not_blamed_on_names():
+    def by(*names):
+        return title(replace(cause("Slice", Kind.CRASH), sighting=ByNames([*names])))
+
+    assert by("x", "x_min") == "Slice crashes with tensors named x and x_min"
+    assert by("x", "starts", "ends", "y") == "Slice can crash"
 
 
 @pytest.mark.parametrize(
@@ -262,6 +329,11 @@ def test_a_need_of_one_of_two_equal_ops_says_which():
     assert title(pair(cause("Conv"), cause("Conv", group="gt1/absent"))).endswith("on the second Conv")
 
 
+def test_which_of_two_equal_ops_is_left_out_sooner_than_the_pass():
+    twice = pair(cause("Conv"), cause("Conv", group="gt1/absent", passes=["fuse_it" * 7]))
+    assert title(twice) == f"{'fuse_it' * 7} changes the result of Conv→Conv with group > 1"
+
+
 def test_steps_that_only_meet_later_are_not_told_as_a_chain():
     meeting = cause("Add")
     steps = [StepTrigger(ops=["Relu"]), StepTrigger(ops=["Tanh"]), StepTrigger(ops=["Add"], after=[0, 1])]
@@ -279,10 +351,3 @@ def test_a_rewrite_is_not_blamed_on_the_rule_of_an_op_that_nothing_points_at():
     assert rule(cause("HardSigmoid"), cause("Mul")) == RULE_OF_A_REWRITE
     assert rule(cause("Pad"), cause("MaxPool")) != RULE_OF_A_REWRITE
     assert rule(cause("Relu"), cause("MaxPool", ceil_mode="1/absent")) == RULE_OF_A_REWRITE
-
-
-def test_a_cut_error_keeps_the_name_of_its_op():
-    reason = (
-        "Type 'tensor(float16)' of input parameter (scale) of operator (QLinearAdd) in node () is invalid"
-    )
-    assert excerpt(reason, 40) == "…of operator (QLinearAdd)… is invalid"

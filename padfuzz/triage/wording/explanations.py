@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from padfuzz.ops import CONSTANT
+from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import DTYPE, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
 from padfuzz.triage.cause import Cause
@@ -21,7 +22,7 @@ from padfuzz.triage.evidence import (
 from padfuzz.triage.trigger import Constraint, Key, Trigger
 from padfuzz.triage.wording import phrases
 from padfuzz.triage.wording.openings import SYMPTOMS
-from padfuzz.triage.wording.ways import is_named, ways_to_tell
+from padfuzz.triage.wording.ways import are_telling, is_named, ways_to_tell, with_own_ops_first
 
 _COARSE = {OPSET: "opset", RANK: "rank", DTYPE: "element type"}
 """Targets choose their code by these, so it is worth saying that a fault shows with any."""
@@ -43,6 +44,8 @@ def _sentences(cause: Cause) -> list[str]:
             return [f"Not yet explained: {why}. The next run on this corpus takes it up again."]
         case AsWritten():
             return ["It depends on how the model is written: it is right with other names and declarations."]
+        case ByNames(names) if not are_telling(names):
+            return ["It did not show once any tensor was renamed, so it may depend on the layout of memory."]
         case ByNames(names):
             return [f"It needs tensors named {phrases.all_of(names)}. With other names the graph is right."]
         case OnlySlow(seconds):
@@ -56,7 +59,9 @@ def _sentences(cause: Cause) -> list[str]:
             return [f"An earlier build got this right. The smallest such case is {graph}"]
     if cause.unsteady:
         return _of_unsteady(cause.trigger, cause.unsteady)
-    first, *others = dict.fromkeys(_needs(way, way.trigger) for way in ways_to_tell(cause))
+    first, *others = dict.fromkeys(
+        _needs(way, way.trigger) for way in map(with_own_ops_first, ways_to_tell(cause))
+    )
     return [
         f"It was seen for {first}.",
         *(f"It was also seen for {needs}." for needs in others),
@@ -98,6 +103,8 @@ def _needed_values(cause: Cause, trigger: Trigger) -> Iterator[str]:
             yield omitted
         elif not is_named(key.feature, seen) or (key.feature is CONSTANTS and is_special):
             continue
+        elif key.feature is OPSET and (conversion := phrases.conversion(cause, seen.fails)):
+            yield f"conversion {conversion}"
         elif key.feature in (OPSET, RANK):
             yield phrases.exact_phrase(trigger, key, seen.fails)
         elif not phrases.has_threshold(trigger, key) and not phrases.only_carries_another(
@@ -111,28 +118,35 @@ def _limits(cause: Cause) -> Iterator[str]:
     trigger = cause.trigger
     if trigger.coincidences():  # The example's other values only bring that about.
         return
-    if cures := list(dict.fromkeys(_cures(cause))):
-        which = "any one of these changes" if len(cures) > 1 else "this change"
-        yield f"This example came out right with {which}: {'; '.join(cures)}."
+    if changes := cures(cause.trigger):
+        which = "any one of these changes" if len(changes) > 1 else "this change"
+        yield f"This example came out right with {which}: {'; '.join(changes.values())}."
     open_keys = [key for key, seen in trigger.constraints() if not seen.harmless and not seen.needed]
     if only := [phrases.phrase(trigger, key) for key in open_keys if _was_seen_only_so(key, trigger[key])]:
         yield f"It could be tested only with {'; '.join(only)}."
-    free = [
-        key.feature for key in open_keys if len(trigger[key].fails) > 1 and not _unclear(key, trigger[key])
-    ]
-    if words := [word for feature, word in _COARSE.items() if feature in free]:
+    if words := indifferent_to(trigger):
         yield f"It was seen with every {phrases.all_of(words)} that was tried."
-    for key, seen in trigger.constraints():
-        if seen.other_faults:
-            values = phrases.exact_phrase(trigger, key, seen.other_faults)
-            yield f"With {values} it goes wrong in another way."
 
 
-def _cures(cause: Cause) -> Iterator[str]:
-    """The further values with which the example was right. Of like steps, only the first is spoken of."""
-    trigger, told = cause.trigger, set()
+def indifferent_to(trigger: Trigger) -> list[str]:
+    """Which of "opset", "rank" and "element type" made no difference, in all that were tried."""
+    free = [
+        key.feature
+        for key, seen in trigger.constraints()
+        if len(seen.fails) > 1 and not (seen.excluded or seen.needed or _unclear(key, seen))
+    ]
+    return [word for feature, word in _COARSE.items() if feature in free]
+
+
+def cures(trigger: Trigger) -> dict[Key, str]:
+    """The further values with which the example was right. Of like steps, only the first is spoken of.
+
+    A size is never a cure: one length was tried, and the words for it stand for many.
+    """
+    found: dict[Key, str] = {}
+    told = set()
     for key, seen in trigger.constraints():
-        if seen.needed or key.feature in (OPSET, RANK) or phrases.has_threshold(trigger, key):
+        if seen.needed or key.feature is OPSET or key.feature.sort is Sort.SIZE:
             continue
         # The words of `STORED_APART` refer to a way of supplying operands, and make no sense alone.
         values = [value for value in seen.harmless if value in seen.seen_right]
@@ -141,9 +155,12 @@ def _cures(cause: Cause) -> Iterator[str]:
             continue
         told.add(alike)
         if key.feature is CONSTANTS:
-            yield f"all its constants {phrases.either([_ALL_STORED[value] for value in values])}"
+            words = f"all its constants {phrases.either([_ALL_STORED[value] for value in values])}"
         else:
-            yield phrases.exact_phrase(trigger, key, values)
+            words = phrases.exact_phrase(trigger, key, values)
+        if words not in found.values():
+            found[key] = words
+    return found
 
 
 def _unclear(key: Key, seen: Constraint) -> set[str]:

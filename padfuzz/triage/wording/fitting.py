@@ -13,20 +13,25 @@ from typing import NamedTuple
 
 from padfuzz.plans.features import OPSET
 from padfuzz.triage.wording.highlights import Highlight, Weight
-from padfuzz.triage.wording.phrases import all_of
-from padfuzz.triage.wording.quotation import excerpt, shortened
+from padfuzz.triage.wording.phrases import all_of, without_ordinal
+from padfuzz.triage.wording.quotation import is_a_bare_check, shortened
 
 LONGEST_TITLE = 100
 """In characters. Lists of issues show no more."""
 _MOST_CANDIDATES = 6  # The conditions among which a title chooses. It bounds the search.
 _COST_OF_CONDITIONS = (Weight.COMMON + 1, 0, 0, Weight.COMMON + 1)
 """By their number. A title should have one. It has a third only if that is telling, and never a fourth."""
-# What the reason for an error is worth, on the scale of `Weight`. Some of it outweighs any one condition, and
-# having it whole outweighs a telling one.
-_WORTH_OF_A_WHOLE_REASON = 30
-_WORTH_OF_ITS_FIRST_CLAUSES = 28
-_WORTH_OF_AN_EXCERPT = 13
-_CHARACTERS_FOR_A_POINT = 5
+_COST_OF_NO_ORDINALS = Weight.COMMON
+"""Which of two like nodes a condition is of gives way only to a telling condition, or more."""
+_WORTH_OF_THE_MAIN_CONDITION = 25
+"""It is added for one of the weightiest conditions, without which a title would not say when the fault shows.
+
+So that goes before the name of the pass, which goes before the reason for an error, and that before any
+further condition.
+"""
+_WORTH_OF_A_WHOLE_REASON = 20
+_WORTH_OF_ITS_FIRST_CLAUSES = 18
+_WORTH_OF_A_BARE_CHECK = 10  # Its source tells a maintainer less than an essential condition does.
 
 
 class Opening(NamedTuple):
@@ -72,8 +77,14 @@ def _candidates(draft: TitleParts) -> Iterator[tuple[float, Fitted]]:
     """Each title that fits, with its score."""
     highlights = [each for each in draft.highlights if each.weight][:_MOST_CANDIDATES]
     choices = [told for count in range(len(highlights) + 1) for told in combinations(highlights, count)]
-    for opening, told in product(draft.openings, choices):
+    main_weight = max([Weight.COMMON, *(each.weight for each in highlights)])
+    for opening, told, is_brief in product(draft.openings, choices, (False, True)):
         conditions = [each.words for each in told if each.id != OPSET.id]
+        if is_brief:
+            brief = list(map(without_ordinal, conditions))
+            if len(set(conditions) - set(brief)) != 1:  # Those of two nodes would seem to be of one.
+                continue
+            conditions = brief
         ids = {each.id for each in told} - {""}
         if len(conditions) >= len(_COST_OF_CONDITIONS) or any(each.implied_by in ids for each in told):
             continue
@@ -91,9 +102,10 @@ def _candidates(draft: TitleParts) -> Iterator[tuple[float, Fitted]]:
                 sum(_worth(each, draft) for each in told)
                 - _COST_OF_CONDITIONS[len(conditions) or len(told)]
                 - opening.cost
+                - (_COST_OF_NO_ORDINALS if is_brief else 0)
             )
-            if any(each.weight == Weight.ESSENTIAL for each in told):  # The first of these counts twice.
-                worth += Weight.ESSENTIAL
+            if any(each.weight >= main_weight for each in told):
+                worth += _WORTH_OF_THE_MAIN_CONDITION
             yield worth, Fitted(text + quoted + draft.remark, told)
 
 
@@ -121,11 +133,10 @@ def _third_person(verb: str) -> str:
 
 @lru_cache(maxsize=LONGEST_TITLE)
 def _quoted(reason: str, room: int) -> tuple[str, float]:
-    """As much of a reason as fits, with the colon before it, and what that is worth."""
-    room -= len(": ")
-    if text := shortened(reason, room):
-        worth = _WORTH_OF_A_WHOLE_REASON if text == reason else _WORTH_OF_ITS_FIRST_CLAUSES
-        return f": {text}", worth
-    if text := excerpt(reason, room):
-        return f": {text}", _WORTH_OF_AN_EXCERPT + len(text) / _CHARACTERS_FOR_A_POINT
-    return "", 0
+    """As many clauses of a reason as fit, with the colon before them, and what that is worth."""
+    text = shortened(reason, room - len(": "))
+    if not text:
+        return "", 0
+    if is_a_bare_check(reason):
+        return f": {text}", _WORTH_OF_A_BARE_CHECK
+    return f": {text}", _WORTH_OF_A_WHOLE_REASON if text == reason else _WORTH_OF_ITS_FIRST_CLAUSES

@@ -27,6 +27,7 @@ from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.trigger import Key, Trigger
 from padfuzz.triage.wording import phrases
+from padfuzz.triage.wording.ways import IMAGE_RANK, is_patchy
 
 _ANY_QUANTIZED = {"int8", "uint8"}
 _OF_EXTREME_VALUES = {LOWEST_INPUT.id, "lowest_maximum"}
@@ -36,7 +37,6 @@ _KINDS_OF_SYMBOLIC = {"open_axes", "unnamed_sizes", "rerun"}
 _STEMS = ("pad", "stride", "dilat", "min", "max")
 """A condition that starts with one of these, as "uneven pads" does, implies the features of that name."""
 _COMMON_OPSETS = range(13, 22)  # Most models in use have one of these.
-_IMAGE_RANK = "4"
 
 
 class Weight(IntEnum):
@@ -63,6 +63,8 @@ class Highlight(NamedTuple):
     weight: Weight
     implied_by: str = ""
     """The id of a condition that says the same more exactly. A title names only one of the two."""
+    key: Key | None = None
+    """Its feature, with the step that it is of. A threshold or a further branch has none."""
 
 
 def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
@@ -74,15 +76,22 @@ def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
     for key, _ in trigger.constraints():
         weight = _weight(cause, trigger, key)
         if omitted := phrases.omission(cause, trigger, key):
-            found.append(Highlight(key.feature.id, omitted, Weight.ESSENTIAL))
+            found.append(Highlight(key.feature.id, omitted, Weight.ESSENTIAL, key=key))
         elif weight is not None and not _is_implied(trigger, key):
             words = _words(cause, trigger, key)
-            found.append(Highlight(key.feature.id, words, weight, _implier(key, conditions)))
+            found.append(Highlight(key.feature.id, words, weight, _implier(key, conditions), key))
     found += [Highlight(id, words, Weight.ESSENTIAL) for id, words in phrases.thresholds(trigger).items()]
     if neighbours := phrases.neighbours(trigger):
         found.append(Highlight("", neighbours, Weight.ESSENTIAL))
+    found = [highlight for highlight in found if not _goes_without_saying(highlight, found)]
     distinct = {highlight.words: highlight for highlight in sorted(found, key=lambda each: each.weight)}
     return sorted(distinct.values(), key=lambda highlight: -highlight.weight)
+
+
+def _goes_without_saying(highlight: Highlight, others: list[Highlight]) -> bool:
+    """Whether it only says that something is given, as "axes given" does beside "non-constant axes"."""
+    given = re.fullmatch(r"(\w+) given", highlight.words)
+    return given is not None and any(other.words.endswith(f" {given[1]}") for other in others)
 
 
 def beside_a_misreading(cause: Cause, trigger: Trigger, told: str) -> list[Highlight]:
@@ -109,7 +118,7 @@ def _is_a_choice(key: Key) -> bool:
 
 
 def _of_condition(trigger: Trigger, key: Key, weight: Weight) -> Highlight:
-    return Highlight(key.feature.id, phrases.condition(trigger, key), weight)
+    return Highlight(key.feature.id, phrases.condition(trigger, key), weight, key=key)
 
 
 def _of_conditions(trigger: Trigger) -> Iterator[Highlight]:
@@ -213,11 +222,11 @@ def _weight_unless_needed(cause: Cause, trigger: Trigger, key: Key) -> Weight | 
 def _weight_of_ranks(trigger: Trigger, key: Key) -> Weight | None:
     seen = trigger[key]
     is_spatial = bool(OPS[trigger.ops[0]].lead_axes)
-    if is_spatial and _IMAGE_RANK not in seen.fails and (seen.harmless or _IMAGE_RANK in seen.unclear):
+    if is_spatial and IMAGE_RANK not in seen.fails and (seen.harmless or IMAGE_RANK in seen.unclear):
         return Weight.ESSENTIAL
-    if not seen.harmless:
+    if not seen.harmless or is_patchy(seen):
         return None
-    if _IMAGE_RANK not in seen.fails:
+    if IMAGE_RANK not in seen.fails:
         return Weight.COMMON
     return Weight.TRIVIAL if seen.harmless == ["1"] else Weight.MINOR
 
@@ -241,6 +250,8 @@ def _words(cause: Cause, trigger: Trigger, key: Key) -> str:
     seen = trigger[key]
     if key.feature is OPSET:
         fails, harmless = (sorted(map(int, opsets)) for opsets in (seen.fails, seen.harmless))
+        if conversion := phrases.conversion(cause, seen.fails):
+            return conversion
         if cause.opsets_unread:
             return f"at {phrases.opsets(seen.fails)} (too new for its onnxruntime)"
         is_unbroken = fails[-1] - fails[0] == len(fails) - 1

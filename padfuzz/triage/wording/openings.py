@@ -45,11 +45,16 @@ _OF_A_REWRITE = {
     Kind.HANG: "hang on {ops}",
 }
 """What an optimizer or a converter does to some ops."""
+_MADE_UP_PASSES = {"unnamed-rules": "", "constant_folding": "Constant folding"}
+"""The passes for which an optimizer has no name of its own, with any words that a title has for them."""
+_OF_INPUTS = ("the result refuses the original's input", "the result needs an input")
+"""How the messages of `judge.validity.refused_input` start."""
 _MOST_ALTERNATIVES = 3  # A step's further ops are left to the trigger.
 # The costs of shorter openings, on the scale of `Weight`.
 _SLIGHT = 0.5
-_WITHOUT_THE_PASS = 5
-_WITHOUT_THE_MIDDLE = 8
+_WITHOUT_THE_PASS = 22  # A maintainer looks for the pass first, so the reason for an error gives way to it.
+_WITHOUT_THE_OPS = 3
+_WITHOUT_THE_MIDDLE = 15
 _LAST_RESORT = 1000
 _QUANTIZED = re.compile(r"(?:Q→)?(?:DQ[→+])+(?!D?Q\b)(.+?)→Q(?:→DQ)?")
 """Ops between DequantizeLinear and QuantizeLinear, which the field calls the QDQ form."""
@@ -87,7 +92,7 @@ def of_ops(line: Line, predicate: str, *, template: str = "{ops}") -> list[Openi
     return [Opening(re.sub("^a(?=n? )", "A", subject), predicate, cost) for subject, cost in subjects]
 
 
-def of_a_symptom(cause: Cause, line: Line, main: str) -> list[Opening]:
+def of_a_symptom(cause: Cause, line: Line) -> list[Opening]:
     """The openings for a cause's kind. Where a rewrite is to blame, that is the subject."""
     role = _role(cause)
     if role is Role.SHAPES:
@@ -99,33 +104,40 @@ def of_a_symptom(cause: Cause, line: Line, main: str) -> list[Opening]:
         rewriters = {"Version conversion": 0, "Conversion": _SLIGHT}
     else:
         rewriters = {name: 0, "Optimization": _WITHOUT_THE_PASS} if name else {"Optimization": 0}
-    predicates = {_OF_A_REWRITE[cause.kind]: 0.0}
+    predicates = {} if changes_the_inputs(cause) else {_OF_A_REWRITE[cause.kind]: 0.0}
     if cause.kind in (Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME):
         predicates["break {ops}"] = 2 * _SLIGHT
+    if cause.kind is Kind.WRONG_SHAPE:
+        predicates["change the shape of {ops}"] = 2 * _SLIGHT
     openings = []
     for predicate, cost in predicates.items():
         for (rewriter, first_cost), (ops, second_cost) in product(rewriters.items(), _chains(line)):
             openings.append(Opening(rewriter, predicate.format(ops=ops), cost + first_cost + second_cost))
-        if name:
-            openings += _without_ops_in_its_name(name, predicate, line, main, cost)
+        if name and _tells_the_ops(name, line):
+            bare = re.sub(r" (of|on) \{ops\}", "", predicate).format(ops="a model")
+            openings.append(Opening(name, bare, cost + _WITHOUT_THE_OPS))
     return openings
 
 
+def changes_the_inputs(cause: Cause) -> bool:
+    """Whether a rewrite's result counts as invalid only because it does not take the original's inputs."""
+    return cause.kind is Kind.INVALID_OUTPUT and cause.message.startswith(_OF_INPUTS)
+
+
+def named_passes(cause: Cause) -> list[str]:
+    """The blamed passes that the target itself has a name for. A converter has none."""
+    if _role(cause) is Role.CONVERTER:
+        return []
+    return [name for name in cause.passes if name not in _MADE_UP_PASSES]
+
+
 def _pass_to_name(cause: Cause) -> str:
-    """The one pass that is to blame, if its project has that name. padfuzz's own names have a hyphen."""
-    if len(cause.passes) == 1 and "-" not in cause.passes[0]:
-        return cause.passes[0]
-    return ""
+    """What a title calls the one pass that is to blame. Empty if there are several, or it has no name."""
+    if len(cause.passes) != 1 or _role(cause) is Role.CONVERTER:
+        return ""
+    return _MADE_UP_PASSES.get(cause.passes[0], cause.passes[0])
 
 
-def _without_ops_in_its_name(
-    name: str, predicate: str, line: Line, main: str, cost: float
-) -> Iterator[Opening]:
-    """Shorter openings for a pass whose name tells the ops that it fuses."""
-    unnamed = [ops[0] for ops in line if ops[0].removesuffix("alization").lower() not in name.lower()]
-    is_repeated = len({ops[0] for ops in line}) < len(line)  # One op would then pass for one node.
-    if len(unnamed) <= 1 and not is_repeated:
-        yield Opening(name, predicate.format(ops=unnamed[0] if unnamed else main), cost + 3 * _SLIGHT)
-    if not unnamed:
-        bare = re.sub(r" (of|on) \{ops\}", "", predicate).format(ops="the model")
-        yield Opening(name, bare, cost + 4 * _SLIGHT)
+def _tells_the_ops(name: str, line: Line) -> bool:
+    """Whether the name of a pass has that of each op, as "FuseReluClip" does."""
+    return all(ops[0].removesuffix("alization").lower() in name.lower() for ops in line)

@@ -21,6 +21,8 @@ from padfuzz.triage.trigger import Key, Trigger
 
 MOST_OPS = 4
 """A title lists at most so many ops in a row."""
+CONVERSION_STEPS = {"one-down": -1, "one-up": 1}
+"""The converter's passes that go to the next opset, with their direction."""
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "later")
 _PLAIN_WORD = re.compile(r"[\w.-]+")
 
@@ -66,6 +68,11 @@ def in_step(text: str, trigger: Trigger, key: Key) -> str:
     if rivals < 2 or key.feature.once or re.search(rf"\b{name}\b", text):
         return text
     return f"{text} on the {name}"
+
+
+def without_ordinal(text: str) -> str:
+    """A phrase without an ending such as "on the second Conv"."""
+    return re.sub(rf" on the (?:{'|'.join(_ORDINALS)}) \w+$", "", text)
 
 
 def phrase(trigger: Trigger, key: Key) -> str:
@@ -135,6 +142,19 @@ def opsets(values: Collection[str]) -> str:
     runs = [[n for _, n in run] for _, run in groupby(numbered, lambda pair: pair[1] - pair[0])]
     ranges = [str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs]
     return f"{'opset' if len(values) == 1 else 'opsets'} {either(ranges)}"
+
+
+def conversion(cause: Cause, failing: Collection[str]) -> str:
+    """Words such as "from opset 11 to 10", if a cause is of a conversion to the next opset. Otherwise empty.
+
+    A trigger has all the opsets at which an op is the same, but only the step across its change goes wrong.
+    """
+    if len(cause.passes) != 1 or cause.passes[0] not in CONVERSION_STEPS:
+        return ""
+    step = CONVERSION_STEPS[cause.passes[0]]
+    opsets = sorted(map(int, failing))
+    start = opsets[0] if step < 0 else opsets[-1]
+    return f"from opset {start} to {start + step}"
 
 
 def _ranks(trigger: Trigger, ranks: list[int]) -> str:
@@ -249,8 +269,6 @@ def neighbours(trigger: Trigger) -> str:
         return f"parallel {'/'.join(dict.fromkeys(beside))} nodes"
     if len(beside) == 1:
         return f"a parallel {beside[0]}"
-    return (
-        f"{len(beside)} more in parallel"
-        if [beside[0]] == [ops[0] for ops in line]
-        else f"{len(beside)} parallel {beside[0]} nodes"
-    )
+    if [beside[0]] == [ops[0] for ops in line]:
+        return f"{len(beside)} more {beside[0]} nodes in parallel"
+    return f"{len(beside)} parallel {beside[0]} nodes"

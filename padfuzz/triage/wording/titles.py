@@ -10,6 +10,7 @@ import re
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS
 from padfuzz.ops.core.title_words import PREDICATES
+from padfuzz.plans.features import DTYPE, OPSET
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import AsModel, AsWritten, ByNames, InBatch, OnlySlow, RightBefore, Unsteady
 from padfuzz.triage.trigger import Trigger
@@ -17,6 +18,7 @@ from padfuzz.triage.wording import highlights, openings, phrases
 from padfuzz.triage.wording.fitting import TitleParts, fitted
 from padfuzz.triage.wording.highlights import Highlight, Weight
 from padfuzz.triage.wording.quotation import reason_of
+from padfuzz.triage.wording.ways import are_telling, with_own_ops_first
 
 _WITH_A_REASON = (Kind.ERROR, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME)
 _OF_AN_AMBIGUITY = (Kind.MAKES_AMBIGUOUS, Kind.CHANGES_READING)
@@ -55,6 +57,7 @@ def other_titles(cause: Cause) -> list[str]:
 
 def _draft(cause: Cause) -> TitleParts:
     """The parts of a cause's title."""
+    cause = with_own_ops_first(cause)
     draft = _of_a_sighting(cause) or _of_a_trigger(cause)
     if cause.unsteady and not cause.batched:
         draft = _with_unsteadiness(draft, cause.unsteady)
@@ -78,11 +81,13 @@ def _reason(cause: Cause) -> str:
 def _of_a_sighting(cause: Cause) -> TitleParts | None:
     """The draft for a fault that has no learnt trigger. None if its title is made like that of any other."""
     trigger, line = cause.trigger, _line(cause.trigger)
-    plain = TitleParts(openings.of_a_symptom(cause, line, trigger.ops[0]), reason=_reason(cause))
+    plain = TitleParts(openings.of_a_symptom(cause, line), reason=_reason(cause))
     if cause.provisional and not isinstance(cause.sighting, AsModel):
         symptom = openings.SYMPTOMS[cause.kind]
         return plain._replace(openings=openings.of_ops(line, symptom, template="A model with {ops}"))
     match cause.sighting:
+        case ByNames(names) if not are_telling(names):
+            return plain._replace(reason=_reason(cause) or _what_was_seen(cause), is_partial=True)
         case ByNames(names):
             tensors = "tensors" if len(names) > 1 else "a tensor"
             named = Highlight("", f"{tensors} named {phrases.all_of(names)}", Weight.ESSENTIAL)
@@ -98,11 +103,11 @@ def _of_a_sighting(cause: Cause) -> TitleParts | None:
             return TitleParts(slow, highlights.of_trigger(cause, trigger), is_partial=True)
         case InBatch(_, nodes, any_op):
             if any_op:
-                plain = plain._replace(openings=openings.of_a_symptom(cause, [["a node"]], "a node"))
+                plain = plain._replace(openings=openings.of_a_symptom(cause, [["a node"]]))
             return plain._replace(remark=f" only in a model of {nodes} nodes", reason="")
         case AsModel(ops, settings):
             return TitleParts(
-                openings.of_a_symptom(cause, [[op] for op in ops] or line, trigger.ops[0]),
+                openings.of_a_symptom(cause, [[op] for op in ops] or line),
                 [Highlight("", setting, _weight_of_a_setting(setting)) for setting in settings],
                 reason=reason_of(cause.message) if cause.signature else "",
             )
@@ -122,12 +127,12 @@ def _weight_of_a_setting(words: str) -> Weight:
 def _of_a_trigger(cause: Cause) -> TitleParts:
     """The draft for a cause by what all ways to it share, or by its own way if they share no condition."""
     trigger = cause.overall_trigger()
-    own, shared = (_highlights(cause, each) for each in (cause.trigger, trigger))
+    own, shared = (highlights_of(cause, each) for each in (cause.trigger, trigger))
     lost = {each.id for each in own if each.weight >= Weight.COMMON} - {each.id for each in shared}
     if lost and not cause.behaves_as_if and not any(each.weight >= Weight.COMMON for each in shared):
         trigger, shared, lost = cause.trigger, own, set()
     line = _line(trigger)
-    starts = openings.of_a_symptom(cause, line, trigger.ops[0])
+    starts = openings.of_a_symptom(cause, line)
     if predicate := _predicate(cause):
         # Another way may have brought in an op of which the misreading makes no sense.
         known = MISREADINGS[cause.misreading].ops if cause.misreading in MISREADINGS else ()
@@ -140,10 +145,23 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
     if cause.kind in _OF_AN_AMBIGUITY:
         remark = " (spec allows both)" if cause.kind is Kind.CHANGES_READING else ""
         return TitleParts(starts, shared, remark=remark, is_partial=bool(lost))
-    reason = _reason(cause)
-    if cause.kind in (Kind.WRONG_SHAPE, Kind.WRONG_DTYPE) and not any(each.weight for each in shared):
-        reason = re.sub(r"^output \d+ (has shape|is) ", "", cause.message)
-    return TitleParts(starts, shared, reason=reason, is_partial=bool(lost))
+    if any(each.weight for each in shared):
+        return TitleParts(starts, shared, reason=_reason(cause), is_partial=bool(lost))
+    # With no condition, the title would say that the op always goes wrong.
+    is_partial = bool(lost) or any(seen.excluded for _, seen in trigger.constraints()) or _is_hazy(trigger)
+    return TitleParts(starts, shared, reason=_reason(cause) or _what_was_seen(cause), is_partial=is_partial)
+
+
+def _is_hazy(trigger: Trigger) -> bool:
+    """Whether some other size or setting of an op was tried, and did not show the fault or its absence."""
+    return any(seen.unclear and key.feature not in (OPSET, DTYPE) for key, seen in trigger.constraints())
+
+
+def _what_was_seen(cause: Cause) -> str:
+    """The example's wrong shape, wrong type or fatal signal. Wrong values are too long to tell."""
+    if cause.kind in (Kind.WRONG_SHAPE, Kind.WRONG_DTYPE):
+        return re.sub(r"^output \d+ (has shape|is) ", "", cause.message)
+    return cause.message if cause.message.startswith("killed by") else ""
 
 
 def _predicate(cause: Cause) -> str:
@@ -153,7 +171,8 @@ def _predicate(cause: Cause) -> str:
     return PREDICATES.get(cause.misreading or "", f"behave as if {cause.behaves_as_if}")
 
 
-def _highlights(cause: Cause, trigger: Trigger) -> list[Highlight]:
+def highlights_of(cause: Cause, trigger: Trigger) -> list[Highlight]:
+    """The conditions among which a cause's title chooses, by one of its triggers."""
     if predicate := _predicate(cause):
         return highlights.beside_a_misreading(cause, trigger, predicate)
     found = highlights.of_trigger(cause, trigger)

@@ -1,7 +1,8 @@
-"""Which of a cause's further ways are worth telling: those that no other includes."""
+"""What of a cause's triggers is worth telling, and in which order."""
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import combinations
 
 from msgspec.structs import replace
@@ -11,6 +12,25 @@ from padfuzz.plans.features import FEATURES, OF_THE_GRAPH, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
+
+IMAGE_RANK = "4"
+_MOST_CLASHING_NAMES = 3  # A tensor, and two whose names a rewrite makes of that one's.
+
+
+def with_own_ops_first(cause: Cause) -> Cause:
+    """A copy of a cause in which each step lists first the op that its example has there.
+
+    A title has room for few of a step's ops, and a reader looks for them in the example.
+    """
+    left = Counter(cause.example_ops)
+    left.subtract(step.ops[0] for step in cause.trigger.steps if len(step.ops) == 1)
+    steps = []
+    for step in cause.trigger.steps:
+        if len(step.ops) > 1 and (own := next((op for op in step.ops if left[op] > 0), None)):
+            left[own] -= 1
+            step = replace(step, ops=[own, *(op for op in step.ops if op != own)])
+        steps.append(step)
+    return replace(cause, trigger=replace(cause.trigger, steps=steps))
 
 
 def ways_to_tell(cause: Cause) -> list[Cause]:
@@ -55,11 +75,32 @@ def _step_includes(general: StepTrigger, special: StepTrigger) -> bool:
     )
 
 
+def are_telling(names: list[str]) -> bool:
+    """Whether a fault needs so few tensor names that it is about those names.
+
+    One that any renaming cures more likely depends on the layout of memory, which the names' lengths change.
+    """
+    return len(names) <= _MOST_CLASHING_NAMES
+
+
+def is_patchy(ranks: Constraint) -> bool:
+    """Whether the failing ranks have a gap, other than at the rank of images.
+
+    Targets have code of their own for images. Any other gap only shows that the example, when it was given
+    that rank, lost what it needs.
+    """
+    failing = set(map(int, ranks.fails))
+    gaps = set(range(min(failing), max(failing))) - failing
+    return bool(gaps - {int(IMAGE_RANK)})
+
+
 def is_named(feature: Feature, seen: Constraint) -> bool:
     """Whether a feature's failing values are among what the fault was seen with.
 
     So is an attribute without which the target declined the example, or failed for another reason.
     """
+    if feature is RANK and is_patchy(seen):
+        return False
     if feature in (OPSET, RANK):
         return bool(seen.harmless)
     return seen.needed or (
