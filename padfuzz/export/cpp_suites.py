@@ -5,15 +5,13 @@ Each format takes a corpus entry, and returns the contents of its files by their
 
 from __future__ import annotations
 
-import re
-import textwrap
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper
 
+from padfuzz.export import cpp_source
 from padfuzz.export.expected import permitted_answers
 from padfuzz.export.onnxruntime_homes import home_of
 from padfuzz.export.render import (
@@ -31,15 +29,6 @@ from padfuzz.judge.verdict import Kind
 from padfuzz.ops import CONSTANT
 from padfuzz.store.entry import Entry
 
-_CPP_TYPES = {
-    **{f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)},
-    "float16": "MLFloat16",
-    "bfloat16": "BFloat16",
-    "float32": "float",
-    "float64": "double",
-    "bool": "bool",
-}
-"""By NumPy's name. onnxruntime packs or wraps the other types, each in its own way."""
 _DEFAULT_TOLERANCES = {
     "float16": (0.0025, 1e-3),
     "bfloat16": (0.02, 0.01),
@@ -49,9 +38,6 @@ _DEFAULT_TOLERANCES = {
 """The absolute and the relative tolerance of an `OpTester`, from onnxruntime's unittest_util/checkers.cc."""
 _OPEN = -1.0
 """In a custom verifier, the tolerance of an element that has several right values."""
-_INT64_MIN = -(2**63)
-_INT64_MAX = 2**63 - 1
-_LINE_WIDTH = 90
 _LEAST_SOFIE_TOLERANCE = 1e-6
 """That suite compares floats only within a tolerance, so even an exact answer gets a small one."""
 
@@ -75,7 +61,7 @@ def onnxruntime(entry: Entry) -> dict[str, bytes]:
     outputs = _outputs_of(entry, node)
     operands = [entry.truth.values[name] for name in node.input if name]
     for array in [*operands, *(value.array for value in outputs.values())]:
-        if array.dtype.name not in _CPP_TYPES:
+        if array.dtype.name not in cpp_source.TYPES:
             raise cannot(entry, "onnxruntime", f"padfuzz does not write {array.dtype} in C++")
     verified = _custom_verification(entry, outputs)
     source = render(
@@ -104,7 +90,7 @@ def sofie(entry: Entry) -> dict[str, bytes]:
     shared = {"title": _test_name(entry), "caveats": caveats(entry), "y": right.array}
     allowed_error = np.float32(max(tolerance(right), _LEAST_SOFIE_TOLERANCE))
     generator = render("sofie.py", entry, **shared, model=_model_for_sofie(entry))
-    test = render("sofie.cxx", entry, **shared, tolerance=_scalar(allowed_error))
+    test = render("sofie.cxx", entry, **shared, tolerance=cpp_source.scalar(allowed_error))
     name = name_of(entry)
     return {f"{name}_for_sofie.py": generator.encode(), f"{name}_for_sofie.cxx": test.encode()}
 
@@ -157,10 +143,10 @@ def _custom_verification(entry: Entry, outputs: dict[str, Value]) -> list[dict[s
         raise cannot(entry, "onnxruntime", "the fault is in elements that have several right values")
     return [
         {
-            "type": _CPP_TYPES[value.array.dtype.name],
-            "shape": _braced(np.array(value.array.shape, np.int64)),
-            "expected": _braced(value.array.astype(np.float64)),
-            "tolerance": _braced(np.where(np.isinf(custom[name]), _OPEN, custom[name])),
+            "type": cpp_source.TYPES[value.array.dtype.name],
+            "shape": cpp_source.braced(np.array(value.array.shape, np.int64)),
+            "expected": cpp_source.braced(value.array.astype(np.float64)),
+            "tolerance": cpp_source.braced(np.where(np.isinf(custom[name]), _OPEN, custom[name])),
         }
         for name, value in outputs.items()
     ]
@@ -174,7 +160,7 @@ def _op_tester_calls(
     schema = onnx.defs.get_schema(node.op_type, case.opset)
     calls = ["AddShapeToTensorData(false)"] if case.symbolic else []
     for attribute in node.attribute:
-        calls.append(f"AddAttribute({_string(attribute.name.encode())}, {_attribute(attribute)})")
+        calls.append(f"AddAttribute({cpp_source.string(attribute.name.encode())}, {_attribute(attribute)})")
     for formal, name in zip(_formal_names(schema.inputs, len(node.input)), node.input, strict=True):
         if not name:
             calls.append("AddOptionalInputEdge<float>()")  # The type of an absent input is not checked.
@@ -192,7 +178,7 @@ def _op_tester_calls(
         calls.append(_tensor_call("AddOutput", formal, right.array))
         default, _ = _DEFAULT_TOLERANCES.get(right.array.dtype.name, (0, 0))
         if sets_tolerances and tolerance(right) > default:
-            calls.append(f'SetOutputAbsErr("{formal}", {_scalar(np.float32(tolerance(right)))})')
+            calls.append(f'SetOutputAbsErr("{formal}", {cpp_source.scalar(np.float32(tolerance(right)))})')
     return calls
 
 
@@ -207,11 +193,16 @@ def _formal_names(formals: Sequence[onnx.defs.OpSchema.FormalParameter], count: 
 
 def _tensor_call(method: str, name: str, array: np.ndarray, *further_arguments: str) -> str:
     """A call of `AddInput` or `AddOutput`."""
-    element_type = _CPP_TYPES[array.dtype.name]
+    element_type = cpp_source.TYPES[array.dtype.name]
     # std::vector<bool> is packed into bits, which an OpTester cannot read.
     container = "std::initializer_list" if array.dtype == bool else "std::vector"
-    shape = f"std::vector<int64_t>{_braced(np.array(array.shape, np.int64))}"
-    arguments = [f'"{name}"', shape, f"{container}<{element_type}>{_braced(array)}", *further_arguments]
+    shape = f"std::vector<int64_t>{cpp_source.braced(np.array(array.shape, np.int64))}"
+    arguments = [
+        f'"{name}"',
+        shape,
+        f"{container}<{element_type}>{cpp_source.braced(array)}",
+        *further_arguments,
+    ]
     return f"{method}<{element_type}>({', '.join(arguments)})"
 
 
@@ -258,38 +249,6 @@ def _test_name(entry: Entry) -> str:
     return name if name[:1].isalpha() else f"Case{name}"
 
 
-def _scalar(value: Any) -> str:
-    """A C++ expression for a NumPy scalar."""
-    cpp_type = _CPP_TYPES[value.dtype.name]
-    if cpp_type.endswith("Float16"):
-        return f"{cpp_type}({_scalar(np.float32(value))})"
-    limits = f"std::numeric_limits<{cpp_type}>"
-    if value.dtype.kind != "f":
-        if value.item() == _INT64_MIN:  # A literal has no sign, and this one's magnitude does not fit.
-            return f"{limits}::min()"
-        suffix = "u" if value.item() > _INT64_MAX else ""
-        return str(value).lower() + suffix
-    if np.isnan(value):
-        return f"{limits}::quiet_NaN()"
-    if np.isinf(value):
-        sign = "-" if value < 0 else ""
-        return f"{sign}{limits}::infinity()"
-    suffix = "f" if value.dtype == np.float32 else ""
-    return str(value) + suffix
-
-
-def _braced(values: np.ndarray) -> str:
-    """The elements of an array, flat and wrapped, as an initializer list."""
-    listed = ", ".join(map(_scalar, values.ravel()))
-    return "{" + "\n      ".join(textwrap.wrap(listed, _LINE_WIDTH, break_on_hyphens=False)) + "}"
-
-
-def _string(text: bytes) -> str:
-    """A string literal, in which all but letters, digits and underscores are octal escapes."""
-    escaped = re.sub(rb"\W", lambda found: b"\\%03o" % ord(found[0]), text)
-    return f'"{escaped.decode()}"'
-
-
 def _attribute(attribute: onnx.AttributeProto) -> str:
     """An attribute's value, with the type that selects the right overload of `AddAttribute`.
 
@@ -297,15 +256,15 @@ def _attribute(attribute: onnx.AttributeProto) -> str:
     """
     match attribute.type:
         case onnx.AttributeProto.INT:
-            return f"int64_t{{{_scalar(np.int64(attribute.i))}}}"
+            return f"int64_t{{{cpp_source.scalar(np.int64(attribute.i))}}}"
         case onnx.AttributeProto.FLOAT:
-            return _scalar(np.float32(attribute.f))
+            return cpp_source.scalar(np.float32(attribute.f))
         case onnx.AttributeProto.STRING:
-            return f"std::string({_string(attribute.s)})"
+            return f"std::string({cpp_source.string(attribute.s)})"
         case onnx.AttributeProto.INTS:
-            return f"std::vector<int64_t>{_braced(np.array(attribute.ints, np.int64))}"
+            return f"std::vector<int64_t>{cpp_source.braced(np.array(attribute.ints, np.int64))}"
         case onnx.AttributeProto.FLOATS:
-            return f"std::vector<float>{_braced(np.array(attribute.floats, np.float32))}"
+            return f"std::vector<float>{cpp_source.braced(np.array(attribute.floats, np.float32))}"
         case onnx.AttributeProto.STRINGS:
-            return f"std::vector<std::string>{{{', '.join(map(_string, attribute.strings))}}}"
+            return f"std::vector<std::string>{{{', '.join(map(cpp_source.string, attribute.strings))}}}"
     return ""

@@ -6,12 +6,15 @@ from typing import Any
 
 from padfuzz.errors import InputError
 from padfuzz.export.render import render_text
+from padfuzz.export.rewrite_checks import recorded_result
 from padfuzz.judge.verdict import Kind
+from padfuzz.model.decode import opset_of
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
 from padfuzz.targets import registry
 from padfuzz.targets.base import Role
 from padfuzz.targets.hints import earlier_inputs, is_threaded
+from padfuzz.triage.wording.phrases import CONVERSION_STEPS
 
 _INSTRUCTION_SETS = {
     "CPU (AVX2)": "AVX2",
@@ -65,6 +68,18 @@ def role_of(finding: Finding) -> Role | None:
     return Role.RUNTIME if finding.actual else None
 
 
+def is_by_a_rewrite(finding: Finding) -> bool:
+    """Whether the fault is that of an optimizer, of a converter, or of a runtime's own passes."""
+    return role_of(finding) in (Role.OPTIMIZER, Role.CONVERTER) or bool(finding.passes)
+
+
+def passes_to_run(entry: Entry) -> list[str]:
+    """The blamed passes. Several conversions may show a fault, so it is the one whose result is stored."""
+    result = recorded_result(entry) if role_of(entry.finding) is Role.CONVERTER else None
+    step = opset_of(result) - opset_of(entry.model) if result else None
+    return [name for name in CONVERSION_STEPS if CONVERSION_STEPS[name] == step] or entry.finding.passes
+
+
 def driver(entry: Entry) -> dict[str, Any]:
     """What the templates need to build the model and hand it to the target."""
     finding, model = entry.finding, entry.trial.model
@@ -79,5 +94,5 @@ def driver(entry: Entry) -> dict[str, Any]:
         "outputs": list(entry.trial.case.outputs),
         "threaded": is_threaded(model),
         "earlier": next(iter(earlier_inputs(model, entry.inputs)), None),
-    } | export.facts(model, finding.passes)
+    } | export.facts(model, passes_to_run(entry))
     return facts | {"attempt": render_text(export.code, entry, **facts).strip()}

@@ -14,14 +14,16 @@ from typing import Any
 
 from padfuzz.export import case_source, evaluator, rewrite_checks, text
 from padfuzz.export.case_source import Layout
-from padfuzz.export.driver import driver
+from padfuzz.export.driver import driver, passes_to_run
 from padfuzz.export.expected import permitted_answers
+from padfuzz.export.imports import preamble
 from padfuzz.export.render import name_of, open_elements, render, summary, tolerance
 from padfuzz.export.text import names_in
 from padfuzz.interpreter import Value
 from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.verdict import Kind, Oracle
 from padfuzz.model.case import UNDEFINED_OP
+from padfuzz.model.decode import opset_of
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
 from padfuzz.targets import registry
@@ -31,11 +33,6 @@ from padfuzz.targets.hints import is_threaded
 MOST_LINES = 70
 """A reviewer sees a test of this length on about one screen."""
 _AMPLE_SECONDS = 120  # for a case that is not known to hang
-_COMMON_IMPORTS = (
-    *("contextlib", "itertools", "os", "re", "resource", "signal", "subprocess", "sys", "traceback"),
-    *("typing", "numpy as np", "onnx", "onnxruntime", "pytest"),
-)
-"""What a test imports if it uses the name. An adapter's code may use these without listing them."""
 
 
 def pytest_file(entry: Entry) -> dict[str, bytes]:
@@ -57,11 +54,13 @@ def _judging(entry: Entry, driver: dict[str, Any]) -> dict[str, Any]:
     check = rewrite_checks.choose(entry) if rewrites else rewrite_checks.RewriteCheck(full_check=False)
     runtime = check.runtime
     semantics = None
+    faulty_node = _faulty_node(entry) if role == "converter" and not check.shows_fault else None
     optimizes_as_it_runs = role == "runtime" and finding.oracle is Oracle.ORIGINAL
     by_original = finding.kind is Kind.CHANGES_READING or optimizes_as_it_runs
-    if by_original or (not check.shows_fault and finding.measured):
+    is_shown = check.shows_fault or faulty_node is not None
+    if by_original or (not is_shown and finding.measured):
         runtime = rewrite_checks.ONNXRUNTIME
-    elif not check.shows_fault:
+    elif not is_shown:
         semantics = _semantics(entry)
     # onnxruntime need only load such a result: it may not get even the original right.
     only_loads = finding.kind is Kind.BREAKS_RUNTIME and not finding.measured
@@ -71,6 +70,7 @@ def _judging(entry: Entry, driver: dict[str, Any]) -> dict[str, Any]:
     return {
         "answers": answers,
         "by_original": by_original,
+        "faulty_node": faulty_node,
         "full_check": check.full_check,
         "only_loads": only_loads,
         "own_process": finding.kind in (Kind.CRASH, Kind.HANG) or driver.get("own_process", False),
@@ -81,6 +81,20 @@ def _judging(entry: Entry, driver: dict[str, Any]) -> dict[str, Any]:
         "spawns": info.spawns,
         "undefined_op": UNDEFINED_OP,
     }
+
+
+def _faulty_node(entry: Entry) -> dict[str, Any] | None:
+    """The node that a converter has taken to an opset which does not allow it.
+
+    None for any other fault, and unless the finding is of one conversion, since the node suits other opsets.
+    """
+    finding, result = entry.finding, rewrite_checks.recorded_result(entry)
+    if finding.kind is not Kind.INVALID_OUTPUT or result is None or len(passes_to_run(entry)) != 1:
+        return None
+    node = rewrite_checks.offending_node(entry, result)
+    if node is None:
+        return None
+    return {"op": node.op_type, "attributes": rewrite_checks.attributes_of(node), "opset": opset_of(result)}
 
 
 def _source(entry: Entry, values: dict[str, Any], layout: Layout) -> str:
@@ -95,7 +109,7 @@ def _source(entry: Entry, values: dict[str, Any], layout: Layout) -> str:
     ]
     if values["semantics"]:
         head += ["", "from __future__ import annotations"]
-    top = [*head, "", *_imports(body, values)]
+    top = [*head, "", *preamble(entry.finding, body).split("\n")]
     if layout is Layout.LONG_LINES:
         top = [line for line in top if line]
     source = "\n".join([*top, "", body, ""])
@@ -174,31 +188,6 @@ def inferred_types(entry: Entry) -> str:
         shapes = list(dict.fromkeys(value.array.shape for value in values))
         rows.append(f'(np.dtype("{values[0].array.dtype}"), {shapes})')
     return f"[{', '.join(rows)}]"
-
-
-def _imports(body: str, values: dict[str, Any]) -> list[str]:
-    """The lines that import what the body uses, with what must run before the target is imported."""
-    export = values["export"]
-    used = names_in(body)
-    setup = list(values["settings"])
-    # An optimizer may fold constants with onnxruntime, and a user's file or a program may load anything.
-    may_load_it_unseen = values["role"] == "optimizer" or values["module"] == "user_file" or values["spawns"]
-    if "onnxruntime" in used or may_load_it_unseen:
-        setup.append('os.environ["ORT_DISABLE_TELEMETRY"] = "1"')
-    used |= names_in("\n".join(setup))
-    wanted = {*export.imports, *(module for module in _COMMON_IMPORTS if module.split()[-1] in used)}
-    if any(module.startswith("onnx.") for module in wanted):
-        wanted.discard("onnx")
-    if from_onnx := [name for name in ("TensorProto", "helper") if name in used]:
-        wanted.add(f"from onnx import {', '.join(from_onnx)}")
-    standard, others = [], []
-    for module in sorted(wanted, key=lambda module: (module.startswith("from "), module.lower())):
-        statement = module if module.startswith("from ") else f"import {module}"
-        if statement.split()[1].partition(".")[0] in sys.stdlib_module_names:
-            standard.append(statement)
-        else:
-            others.append(statement)
-    return "\n\n".join("\n".join(group) for group in (standard, setup, others) if group).split("\n")
 
 
 def _seconds(finding: Finding, info: Info) -> int:

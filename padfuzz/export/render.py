@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 
 from padfuzz.errors import InputError
-from padfuzz.export import model_source, text
+from padfuzz.export import cpp_source, model_source, text
 from padfuzz.interpreter import Value
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import CONSTANT
@@ -37,6 +37,9 @@ def _templates() -> jinja2.Environment:
         "python": text.python,
         "prose": text.prose,
         "fenced": text.fenced,
+        "braced": cpp_source.braced,
+        "cpp_string": lambda word: cpp_source.string(word.encode()),
+        "cpp_type": lambda array: cpp_source.TYPES[array.dtype.name],
         "node": model_source.node,
         "tensor": model_source.tensor,
         "value_info": model_source.value_info,

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import onnx
 
@@ -19,6 +19,7 @@ from padfuzz.judge.compare import all_match, difference
 from padfuzz.judge.gaps import stated_reason
 from padfuzz.judge.validity import checker_error, inputs_for
 from padfuzz.judge.verdict import Kind
+from padfuzz.model.decode import opset_of
 from padfuzz.store.entry import Entry
 from padfuzz.targets import registry
 
@@ -65,6 +66,27 @@ def recorded_result(entry: Entry) -> onnx.ModelProto | None:
         return onnx.parser.parse_model(entry.finding.graph_after or "")
     except (onnx.parser.ParseError, ValueError, IndexError):  # C++ raises the last two on a number.
         return None
+
+
+def offending_node(entry: Entry, result: onnx.ModelProto) -> onnx.NodeProto | None:
+    """The node of the result that is most likely at fault: a new one, and of the finding's own op.
+
+    Only a converter can be wrong to leave a node as it is. A node that holds a tensor or a graph is left out.
+    """
+    nodes = [node for node in result.graph.node if not _holds_data(node)]
+    if opset_of(result) == opset_of(entry.model):
+        old = [(node.op_type, attributes_of(node)) for node in entry.model.graph.node]
+        nodes = [node for node in nodes if (node.op_type, attributes_of(node)) not in old]
+    return max(reversed(nodes), key=lambda node: node.op_type in entry.finding.trigger.ops, default=None)
+
+
+def _holds_data(node: onnx.NodeProto) -> bool:
+    return any(attribute.HasField("t") or attribute.HasField("g") for attribute in node.attribute)
+
+
+def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
+    """A node's attributes by name, as an export reads them."""
+    return {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
 def _shows_fault(runtime: str, entry: Entry, result: onnx.ModelProto) -> bool:

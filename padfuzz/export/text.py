@@ -98,7 +98,7 @@ def prose(text: str) -> str:
         if span:
             word = span
         elif _MARKUP.search(word) or (not words and _OPENS_A_BLOCK.fullmatch(word)):
-            bare = word.rstrip(".,;") or word
+            bare = word.rstrip(".,;:") or word
             word = code(bare) + word[len(bare) :]
         words.append(word)
     return " ".join(words)

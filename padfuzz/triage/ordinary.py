@@ -58,6 +58,8 @@ def failing_layer(
     """
     if not cause.learnt or cause.unsteady or cause.kind is Kind.HANG or not has_plan(example.trial):
         return None
+    if example.verdict.expected is not None:  # Its right outputs are measured, and only one set is stored.
+        return None
     base = next(locations(example.trial, cause.trigger, lambda _: False), None)
     is_degenerate = _is_degenerate(example.trial.plan)
     if base is None or not (is_refused or is_degenerate):
@@ -85,6 +87,8 @@ def _has_the_cause(target: Target, cause: Cause, mismatch: Mismatch) -> bool:
     """Whether a case inside a cause's trigger shows its symptom, its misreading and its passes' fault."""
     trial, verdict = mismatch
     if not verdict.failed or (verdict.kind, verdict.signature) != (cause.kind, cause.signature):
+        return False
+    if verdict.expected is not None:
         return False
     if cause.misreading:
         return predicts((cause.misreading,), trial, verdict.actual)

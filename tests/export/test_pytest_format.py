@@ -225,6 +225,22 @@ def test_converter_may_refuse_to_go_down(entry_of, outcome, pad_pool):
     assert outcome(entry, "one-down") == "passed"
 
 
+def test_an_invalid_conversion_that_the_checker_accepts_has_a_plain_test(entry_of, outcome, monkeypatch):
+    model = """<ir_version: 9, opset_import: ["" : 19]>
+    g (float[1,1,2] x) => (float[?,?,?] y) <int64[6] pads = {0,0,0,0,0,1}> {
+        y = Pad <mode = "wrap"> (x, pads)
+    }"""
+    invalid, valid = (model.replace("19", "18").replace("wrap", mode) for mode in ("wrap", "edge"))
+    facts = {"verdict": "invalid-output", "passes": ["to-newest"], "graph_after": invalid}
+    entry = entry_of("onnx-version-converter", model, **facts)
+    source = as_one_text(entry, "pytest")
+    assert len(source.splitlines()) <= MOST_LINES and '"conversion", ["one-down"]' in source
+    for result, expected in ((invalid, "invalid-output: "), (valid, "passed")):
+        converted = onnx.parser.parse_model(result)
+        monkeypatch.setattr(onnx.version_converter, "convert_version", lambda *_, to=converted: to)
+        assert outcome(entry, "one-down").startswith(expected)
+
+
 def test_command_is_named_by_the_user(tmp_path, entry_of, outcome):
     entry = entry_of("cmd:false", verdict="error")
     with pytest.raises(FileNotFoundError, match="TARGET_COMMAND"):

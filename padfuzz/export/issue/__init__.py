@@ -6,6 +6,9 @@ Its reader has never seen padfuzz. So it has none of padfuzz's words, and claims
 |---|---|
 | `report` | Puts the report together. |
 | `sections` | Words what is said of one example. |
+| `conditions` | Says when the fault was seen. |
+| `observations` | Points out facts about an example or a result that are easy to miss. |
+| `spec_text` | Quotes the spec on those conditions. |
 | `names` | Calls targets, versions and passes what their projects call them, and links to the spec. |
 | `evidence` | Finds a check by which a maintainer can see that an optimizer's result is wrong. |
 | `script` | Writes the script. |

@@ -14,11 +14,11 @@ import numpy as np
 import onnx
 
 from padfuzz.export.issue import names
-from padfuzz.export.rewrite_checks import recorded_result
+from padfuzz.export.rewrite_checks import offending_node, recorded_result
 from padfuzz.intake.witness import Witness
 from padfuzz.interpreter import Value
 from padfuzz.judge.compare import all_match
-from padfuzz.judge.validity import checker_error
+from padfuzz.judge.validity import checker_error, inputs_for
 from padfuzz.judge.verdict import Kind
 from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.decode import opset_of
@@ -66,7 +66,7 @@ def evidence_for(entry: Entry, witnesses: Witnesses) -> ResultCheck:
         seen.append(evidence)
     if seen or by_checker:
         return by_checker or seen[0]
-    node = _offending_node(entry, result)
+    node = offending_node(entry, result)
     return ResultCheck("node", node=node) if node else _as_recorded(entry)
 
 
@@ -121,29 +121,9 @@ def _by_runtime(entry: Entry, result: onnx.ModelProto, witness: Witness) -> Resu
     right = next((answer for answer in answers if all_match(answer, before.value)), None)
     if right is None:
         return None
-    after = witness.run(result, entry.inputs)
+    after = witness.run(result, inputs_for(result, entry.inputs))
     if after.status == "error" and _NO_KERNEL not in after.value:
         return ResultCheck(check, after.value, before.value, version=_version(witness))
     if after.status != "outputs" or all_match(right, after.value):
         return None
     return ResultCheck(check, before=before.value, after=after.value, version=_version(witness))
-
-
-def _offending_node(entry: Entry, result: onnx.ModelProto) -> onnx.NodeProto | None:
-    """The node of the result that is most likely at fault: a new one, and of the finding's own op.
-
-    Only a converter can be wrong to leave a node as it is. A node that holds a tensor or a graph is left out.
-    """
-    nodes = [
-        node
-        for node in result.graph.node
-        if not any(a.HasField("t") or a.HasField("g") for a in node.attribute)
-    ]
-    if opset_of(result) == opset_of(entry.model):
-        old = [_description(node) for node in entry.model.graph.node]
-        nodes = [node for node in nodes if _description(node) not in old]
-    return max(reversed(nodes), key=lambda node: node.op_type in entry.finding.trigger.ops, default=None)
-
-
-def _description(node: onnx.NodeProto) -> tuple[str, list[tuple[str, str]]]:
-    return node.op_type, sorted((a.name, str(onnx.helper.get_attribute_value(a))) for a in node.attribute)

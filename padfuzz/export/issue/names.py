@@ -8,7 +8,6 @@ from collections.abc import Iterable
 import onnx
 
 from padfuzz.export import text
-from padfuzz.export.driver import role_of
 from padfuzz.store.finding import Finding
 from padfuzz.targets import registry
 from padfuzz.targets.base import Role
@@ -26,8 +25,6 @@ _OWN_NAMES = {
 }
 _BUILD_HASH = re.compile(r"[+.][0-9a-f]{8}$")
 """What padfuzz appends to the version of code that is not a release. It means nothing to anyone else."""
-_MADE_UP_PASSES = ("unnamed-rules", "constant_folding")
-"""Passes for which the target has no name, beside a converter's."""
 
 
 def project(target: str) -> str:
@@ -67,17 +64,12 @@ def runtimes_that_are_right(finding: Finding) -> list[str]:
         if project(target) == project(finding.target):
             optimized = target == "onnxruntime-opt"
             name = f"onnxruntime with graph optimizations {'enabled' if optimized else 'disabled'}"
+        elif target == "onnxruntime" and finding.target.startswith("onnxruntime+"):
+            name = "onnxruntime's CPU EP with graph optimizations disabled"
         elif target == "onnxruntime" and "onnxruntime-opt" not in by_target:
             name += " with graph optimizations disabled"  # A default session has them on, and may differ.
         names.append(name)
     return sorted(set(names))
-
-
-def passes(finding: Finding) -> list[str]:
-    """The blamed passes that the target itself has a name for."""
-    if role_of(finding) is Role.CONVERTER:
-        return []
-    return [name for name in finding.passes if name not in _MADE_UP_PASSES]
 
 
 def spec_link(op: str, opset: int) -> str:

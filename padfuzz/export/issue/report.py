@@ -9,12 +9,12 @@ import contextlib
 import re
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from padfuzz.export import text
-from padfuzz.export.driver import instruction_set, may_need_its_device, module_of, role_of
-from padfuzz.export.issue import names, script, sections
+from padfuzz.export.driver import instruction_set, is_by_a_rewrite, may_need_its_device, module_of, role_of
+from padfuzz.export.issue import names, observations, script, sections
+from padfuzz.export.issue.conditions import conditions
 from padfuzz.export.issue.evidence import evidence_for, without_optimizations
 from padfuzz.export.render import name_of, render
 from padfuzz.judge.verdict import Kind, Oracle
@@ -24,8 +24,9 @@ from padfuzz.store.finding import Finding
 from padfuzz.targets import registry
 from padfuzz.targets.base import Role
 from padfuzz.triage.evidence import AsWritten, ByNames, InBatch, OnlySlow
-from padfuzz.triage.probe import same_symptom
-from padfuzz.triage.wording.explanations import explanation
+from padfuzz.triage.source import place_of
+from padfuzz.triage.wording.openings import named_passes
+from padfuzz.triage.wording.ways import are_telling
 
 _WITHOUT_A_RESULT = (Kind.ERROR, Kind.CRASH, Kind.HANG, Kind.ACCEPTS_INVALID)
 _WITH_ONLY_AN_ERROR = (Kind.ERROR, Kind.CRASH, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME)
@@ -53,7 +54,7 @@ def markdown(entry: Entry, witnesses: Witnesses) -> str:
         ordinary=ordinary and _example(ordinary, witnesses),
         layer=ordinary and sections.layer(ordinary),
         remarks=_remarks(entry),
-        conditions=_conditions(finding),
+        conditions=conditions(entry),
         versions=_versions(finding),
         link=f"<{finding.link}>" if _ADDRESS.fullmatch(finding.link) else text.prose(finding.link),
     )
@@ -75,9 +76,10 @@ def _example(entry: Entry, witnesses: Witnesses) -> dict[str, Any]:
         evidence = evidence_for(entry, witnesses)
     elif role is Role.RUNTIME and (finding.kind is Kind.CHANGES_READING or finding.oracle is Oracle.ORIGINAL):
         evidence = without_optimizations(entry, witnesses)
+    source = script.script(entry, evidence)
     return {
-        "summary": sections.summary(entry, evidence),
-        "script": script.script(entry, evidence),
+        "summary": sections.summary(entry, evidence, source),
+        "script": source,
         "expected": sections.expected(entry, evidence),
         "reason": sections.reason(entry, evidence),
         "actual": sections.actual(entry, evidence),
@@ -89,30 +91,55 @@ def _remarks(entry: Entry) -> list[str]:
     finding, remarks = entry.finding, []
     if finding.behaves_as_if:
         hedge = ", though some other models go wrong in other ways" if finding.other_outputs else ""
-        remarks.append(f"The output is what one would get if {text.prose(finding.behaves_as_if)}{hedge}.")
-    if passes := names.passes(finding):
+        # The misreading may call for another shape too, which a target with wrong values does not give.
+        what = "The values are" if finding.kind is Kind.WRONG_VALUE else "The output is"
+        remarks.append(f"{what} what one would get if {text.prose(finding.behaves_as_if)}{hedge}.")
+    if passes := named_passes(finding):
         which = "The pass responsible is" if len(passes) == 1 else "It takes the combination of the passes"
         remarks.append(f"{which} {names.both(map(text.code, passes))}.")
-    if finding.source:
-        where = "The exception comes from" if finding.kind is Kind.ERROR else "A place to start looking is"
-        place, _, function = finding.source.partition(" in ")
-        remarks.append(f"{where} {' in '.join(map(text.code, filter(None, [place, function])))}.")
+    if finding.run_with:
+        remarks.append("It takes a pass that is off by default, which the script turns on.")
+    remarks += _place(finding)
     if finding.shared_with and finding.target == "onnxruntime-opt":
         remarks.append("It also happens with graph optimizations disabled.")
     elif finding.shared_with:
         base = text.prose(names.with_version(finding.shared_with))
         remarks.append(f"{base}, on which this is built, fails in the same way.")
     match finding.sighting:
+        case ByNames(tensors) if not are_telling(tensors):
+            remarks.append(
+                "Small changes, even to tensor names, hide it, so it may not show in every process."
+            )
         case ByNames(tensors):
             listed = names.both(map(text.code, tensors))
-            remarks.append(f"It depends on the tensor names: the model works once {listed} is renamed.")
+            remarks.append(f"It depends on the tensor names: the model works with other names than {listed}.")
         case AsWritten():
             remarks.append("The same graph works with other tensor names and shape declarations.")
         case InBatch(graphs):
             remarks.append(f"The model is {graphs} unconnected graphs, each of which works on its own.")
         case OnlySlow():
             remarks.append("Smaller versions of the model do finish, but slowly.")
-    return [*remarks, *_variation(entry), *_device(finding)]
+    return [*remarks, *observations.duplicate_nodes(entry.model), *_variation(entry), *_device(finding)]
+
+
+def _place(finding: Finding) -> list[str]:
+    """Where to look in the target's source, as far as there is evidence for it.
+
+    Unless a line raises, all that is known of it is that failing cases run it. Once a rewrite has applied,
+    that is so of much unrelated code, so the report gives only the file of the blamed pass.
+    """
+    if not finding.source:
+        return []
+    line, _, function = finding.source.partition(" in ")
+    where = " in ".join(map(text.code, filter(None, [line, function])))
+    if finding.kind is Kind.ERROR:
+        return [f"The exception comes from {where}."]
+    if not is_by_a_rewrite(finding):
+        return [f"The variations that fail all run {where}, unlike most of those that work."]
+    owner = function.partition(".")[0]
+    if owner in finding.passes:
+        return [f"The code of {text.code(owner)} is in {text.code(place_of(finding.source)[0])}."]
+    return []
 
 
 def _variation(entry: Entry) -> list[str]:
@@ -150,17 +177,6 @@ def _device(finding: Finding) -> list[str]:
             f"processor. The script selects those for {limit} through `ONEDNN_MAX_CPU_ISA`."
         ]
     return []
-
-
-def _conditions(finding: Finding) -> str:
-    """What was learnt from variations of the example, without a word of other findings.
-
-    A further way with another symptom is left out, since the report has no example to show it by.
-    """
-    if not finding.learnt or finding.unsteady or finding.sighting:
-        return ""
-    ways = [way for way in finding.ways if same_symptom(way, finding)]
-    return explanation(msgspec.structs.replace(finding, follows=None, ways=ways))
 
 
 def _versions(finding: Finding) -> list[str]:

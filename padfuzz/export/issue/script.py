@@ -10,37 +10,30 @@ from __future__ import annotations
 import ast
 import io
 import re
-import sys
 import textwrap
 import tokenize
-from typing import Any
 
 import numpy as np
 import onnx
 
 from padfuzz.export.case_source import Layout, model_statements, named_arrays
-from padfuzz.export.driver import driver, module_of, role_of, settings_for
+from padfuzz.export.driver import driver, module_of, role_of
+from padfuzz.export.imports import preamble
 from padfuzz.export.issue import assertions
 from padfuzz.export.issue.evidence import ResultCheck
 from padfuzz.export.render import render
-from padfuzz.export.rewrite_checks import recorded_result
-from padfuzz.export.text import names_in
-from padfuzz.judge.validity import checker_error
+from padfuzz.export.rewrite_checks import attributes_of, recorded_result
+from padfuzz.judge.validity import checker_error, inputs_for
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.model.decode import opset_of
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
 from padfuzz.targets import registry
-from padfuzz.targets.base import Info, Role
+from padfuzz.targets.base import Role
 from padfuzz.targets.hints import earlier_inputs
+from padfuzz.triage.wording.phrases import CONVERSION_STEPS
 
-_IMPORTS = (
-    *("faulthandler", "glob", "os", "resource", "sys", "tempfile"),
-    *("numpy as np", "onnx", "onnxruntime", "onnxruntime_ep_webgpu"),
-    *("from onnx import TensorProto, helper", "from onnx.reference import ReferenceEvaluator"),
-)
-"""What a script may need beside the adapter's own imports. It gets those that it uses."""
 _RENAMED = {"MODEL": "model.SerializeToString()", "INPUTS": "inputs", "EARLIER_INPUTS": "earlier_inputs"}
 """What an adapter's code calls the parts of the case, and what stands for them in a script."""
 
@@ -55,14 +48,14 @@ def target_opset(entry: Entry) -> int | None:
     opset = entry.trial.case.opset
     if result := recorded_result(entry):
         return opset_of(result)
-    by_pass = {"one-down": opset - 1, "one-up": opset + 1}
-    return next((by_pass[name] for name in entry.finding.passes if name in by_pass), None)
+    steps = (CONVERSION_STEPS[name] for name in entry.finding.passes if name in CONVERSION_STEPS)
+    return next((opset + step for step in steps), None)
 
 
 def script(entry: Entry, evidence: ResultCheck | None) -> str:
     """The script for an entry's example. `evidence` says how to check it against the original, if it is."""
     finding = entry.finding
-    info, role = registry.info_of(module_of(finding)), role_of(finding)
+    role, result = role_of(finding), recorded_result(entry)
     earlier_case = finding.unsteady.earlier.trial() if finding.unsteady and finding.unsteady.earlier else None
     runs_both = evidence is not None and evidence.check in ("onnxruntime", "onnx-reference")
     takes_inputs = runs_both or role in (Role.RUNTIME, None)
@@ -79,13 +72,14 @@ def script(entry: Entry, evidence: ResultCheck | None) -> str:
         earlier_case=earlier_case
         and _case(onnx.load_model_from_string(earlier_case.model), earlier_case.case.inputs),
         runs_both=runs_both,
+        drops_an_input=result is not None and inputs_for(result, entry.inputs).keys() < entry.inputs.keys(),
         repeats=finding.unsteady.first_failure + finding.unsteady.enough_calls if finding.unsteady else 0,
         is_checked=not checker_error(entry.trial.model, full=True),
         seconds=hang_seconds(finding),
         undefined_op=UNDEFINED_OP,
-        attributes=_attributes(evidence.node) if evidence and evidence.node else {},
+        attributes=attributes_of(evidence.node) if evidence and evidence.node else {},
     ).strip()
-    return f"{_preamble(finding, info, body)}\n\n{body}\n"
+    return f"{preamble(finding, body)}\n\n{body}\n"
 
 
 def _case(model: onnx.ModelProto, inputs: dict[str, np.ndarray] | None) -> str:
@@ -96,10 +90,6 @@ def _case(model: onnx.ModelProto, inputs: dict[str, np.ndarray] | None) -> str:
         for earlier in earlier_inputs(model.SerializeToString(), inputs):
             lines.append(f"earlier_inputs = {named_arrays(earlier)}")
     return "\n".join(lines)
-
-
-def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
-    return {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
 def _checks(entry: Entry, evidence: ResultCheck | None) -> str:
@@ -168,29 +158,3 @@ def _inlined(code: str, variable: str) -> tuple[str, str]:
     row = returns[0].lineno - 1
     lines[row] = lines[row].replace("return ", f"{variable} = ", 1)
     return "\n".join(lines[: attempt.lineno - 1]).strip(), textwrap.dedent("\n".join(lines[attempt.lineno :]))
-
-
-def _preamble(finding: Finding, info: Info, body: str) -> str:
-    """The imports that a script's body uses, with the settings that must be made before the target's."""
-    used = names_in(body)
-    settings = settings_for(finding)
-    # A user's file or command may load anything, and an optimizer may fold constants with onnxruntime.
-    if "onnxruntime" in {*used, *info.extras} or not registry.is_built_in(finding.target):
-        settings.append('os.environ["ORT_DISABLE_TELEMETRY"] = "1"')
-    used |= names_in("\n".join(settings))
-
-    standard: list[str] = []
-    from_standard: list[str] = []
-    others: list[str] = []
-    from_others: list[str] = []
-    for wanted in sorted({*_IMPORTS, *info.export.imports} - {"onnx.reference"}):
-        if wanted.startswith("from "):
-            start, _, listed = wanted.partition(" import ")
-            if needed := [name for name in listed.split(", ") if name.rpartition(" as ")[2] in used]:
-                is_standard = start.removeprefix("from ") in sys.stdlib_module_names
-                (from_standard if is_standard else from_others).append(f"{start} import {', '.join(needed)}")
-        elif wanted.rpartition(" as ")[2].partition(".")[0] in used:
-            is_standard = wanted.partition(".")[0] in sys.stdlib_module_names
-            (standard if is_standard else others).append(f"import {wanted}")
-    blocks = (standard + from_standard, settings, others + from_others)
-    return "\n\n".join("\n".join(lines) for lines in blocks if lines)

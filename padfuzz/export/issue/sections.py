@@ -11,8 +11,8 @@ from itertools import pairwise
 import numpy as np
 
 from padfuzz.export import text
-from padfuzz.export.driver import role_of
-from padfuzz.export.issue import names, script
+from padfuzz.export.driver import is_by_a_rewrite, module_of, role_of
+from padfuzz.export.issue import names, observations, script, spec_text
 from padfuzz.export.issue.assertions import wrong_outputs
 from padfuzz.export.issue.evidence import ResultCheck
 from padfuzz.export.rewrite_checks import recorded_result
@@ -23,7 +23,10 @@ from padfuzz.model.case import Node
 from padfuzz.model.decode import opset_of
 from padfuzz.ops import AMBIGUITIES, CONSTANT
 from padfuzz.store.entry import Entry
+from padfuzz.targets import registry
 from padfuzz.targets.base import Role
+from padfuzz.triage.wording.openings import changes_the_inputs
+from padfuzz.triage.wording.quotation import reason_of
 from padfuzz.triage.wording.rules import holds_at, op_rule
 
 _IR = "https://onnx.ai/onnx/repo-docs/IR.html"
@@ -66,14 +69,14 @@ def _ops(entry: Entry) -> list[str]:
 
 
 def _the_model(entry: Entry) -> str:
-    """The example in a few words, such as "a model of Pad followed by MaxPool (opset 13)"."""
+    """The example in a few words, such as "a model of Pad → MaxPool (opset 13)"."""
     nodes, ops = _nodes(entry), [text.prose(op) for op in _ops(entry)]
     opset = f"(opset {entry.trial.case.opset})"
     if len(nodes) == 1:
         return f"a model with a single {ops[0]} node {opset}"
     is_chain = all(set(a.outputs) & set(b.inputs) for a, b in pairwise(nodes))
     if nodes and is_chain and len(nodes) <= _MOST_NAMED_OPS:
-        return f"a {' → '.join(text.prose(node.op) for node in nodes)} model {opset}"
+        return f"a model of {' → '.join(text.prose(node.op) for node in nodes)} {opset}"
     if 0 < len(ops) <= _MOST_NAMED_OPS:
         if len(ops) == 1:
             return f"a model of {len(nodes)} {ops[0]} nodes {opset}"
@@ -81,28 +84,38 @@ def _the_model(entry: Entry) -> str:
     return f"a model of {len(entry.trial.case.nodes)} nodes {opset}"
 
 
-def summary(entry: Entry, evidence: ResultCheck | None) -> str:
-    """What goes wrong, in a sentence or two."""
+def summary(entry: Entry, evidence: ResultCheck | None, source: str) -> str:
+    """What goes wrong, in a sentence or two. `source` is the report's script."""
     finding, role = entry.finding, role_of(entry.finding)
     who, model = text.prose(names.project(finding.target)), _the_model(entry)
     if role is Role.CONVERTER:
         opset = script.target_opset(entry)
         who = f"Asked for {f'opset {opset}' if opset else 'the newest opset'}, {who}"
-    elif finding.target == "onnxruntime-opt":
+    elif finding.target == "onnxruntime-opt" and not finding.run_with:
         who = f"With graph optimizations enabled (the default), {who}"
     if finding.kind is Kind.ACCEPTS_INVALID:
         return f"{who} accepts a model with an op that no opset defines."
+    if finding.kind is Kind.ERROR and (words := _raised_by_the_script(finding.message, source)):
+        return f"{who} fails on {model}, although the model is valid: {text.prose(words)}."
     if finding.kind in _FAILS:
         return f"{who} {_FAILS[finding.kind]} on {model}, although the model is valid."
     if role is Role.SHAPES:
         return (
             f"{who} infers the wrong {'type' if finding.kind is Kind.WRONG_DTYPE else 'shape'} for {model}."
         )
+    if changes_the_inputs(finding):
+        return f"{who} turns {model} into one that no longer takes the same inputs."
     if role is not Role.RUNTIME:
         return f"{who} turns {model} into {_OF_A_RESULT[finding.kind]}."
     if evidence:
         return f"{who} gives another output for {model} than it does without them."
     return f"{who} returns {_WRONG.get(finding.kind, 'the wrong number of outputs')} for {model}."
+
+
+def _raised_by_the_script(message: str, source: str) -> str:
+    """The words of an error if they are the script's own, for a target that fails without raising."""
+    own = re.findall(r'raise RuntimeError\("([^":]+)[":]', source)
+    return next((words for words in own if message.startswith(f"RuntimeError: {words}")), "")
 
 
 def layer(entry: Entry) -> str:
@@ -158,8 +171,17 @@ def expected(entry: Entry, evidence: ResultCheck | None) -> str:
     if evidence:
         parts.insert(0, "The result should compute what the original does:")
     elif right := names.runtimes_that_are_right(finding):
-        parts.append(f"This is what {text.prose(names.both(right))} return{'s' if len(right) == 1 else ''}.")
+        who, ending = text.prose(names.both(right)), "s" if len(right) == 1 else ""
+        if _permits_other_outputs(entry):  # It is not known which of them each runtime gives.
+            parts.append(f"{who} give{ending} this or another output that the spec permits.")
+        else:
+            parts.append(f"This is what {who} return{ending}.")
     return "\n\n".join(parts)
+
+
+def _permits_other_outputs(entry: Entry) -> bool:
+    answers = entry.truth.answers
+    return len(answers) > 1 or any(map(is_partly_open, answers[0].outputs))
 
 
 def reason(entry: Entry, evidence: ResultCheck | None) -> str:
@@ -169,28 +191,27 @@ def reason(entry: Entry, evidence: ResultCheck | None) -> str:
         return ""
     ops = [node.op for node in _nodes(entry)]
     links = names.both([names.spec_link(op, opset) for op in _ops(entry)] or [CONSTANT])
-    by_rewrite = role in (Role.OPTIMIZER, Role.CONVERTER) or bool(finding.passes)
-    rule = op_rule(finding, ops, by_rewrite=by_rewrite)
+    rule = op_rule(finding, ops, by_rewrite=is_by_a_rewrite(finding))
     if finding.kind is Kind.CHANGES_READING:
         parts = [
             f"The spec ({links}) leaves room for both outputs, but optimizing should not change which one a "
             f"model gives. {_open_points(entry)}"
         ]
-    elif rule and holds_at(rule, opset):
+    elif rule and holds_at(rule, opset) and finding.oracle is Oracle.INTERPRETER:
         parts = [f"{rule.text} That follows from the definition of {names.spec_link(rule.op, opset)}."]
     elif finding.kind in _WRONG and finding.oracle is Oracle.INTERPRETER:
         parts = [f"This follows from the definition{'s' if len(_ops(entry)) > 1 else ''} of {links}."]
     else:
         checked = "" if checker_error(entry.trial.model, full=True) else ", and passes `onnx.checker`"
         parts = [f"The {'original' if evidence else 'model'} follows the spec of {links}{checked}."]
+    if not finding.misreading:  # Its rule says just what matters.
+        parts += spec_text.quotations(entry, said=rule.text if rule else "")
     parts += _rules_of_the_format(entry)
     if finding.kind in _WRONG and not finding.measured:
         parts += _inner_values(entry)
     if finding.strict:
         parts.append(f"This goes by the newest text of the spec. That of opset {opset} does not settle it.")
-    answers = entry.truth.answers
-    has_others = len(answers) > 1 or any(map(is_partly_open, answers[0].outputs))
-    if has_others and not evidence and (finding.kind in _WRONG or role is Role.RUNTIME):
+    if _permits_other_outputs(entry) and not evidence and (finding.kind in _WRONG or role is Role.RUNTIME):
         parts.append(
             f"The spec leaves room for other outputs too, which the script accepts. {_open_points(entry)}"
         )
@@ -238,7 +259,8 @@ def _open_points(entry: Entry) -> str:
 def _inner_values(entry: Entry) -> list[str]:
     """The values between the nodes, by which a reader can follow a short chain."""
     case, values = entry.trial.case, entry.truth.values
-    inner = [(node.op, name) for node in _nodes(entry) for name in node.outputs if name in case.inner_names]
+    read = {name for node in case.nodes for name in node.inputs}.intersection(case.inner_names)
+    inner = [(node.op, name) for node in _nodes(entry) for name in node.outputs if name in read]
     if not 0 < len(inner) < _MOST_NAMED_OPS or any(name not in values for _, name in inner):
         return []
     if any(values[name].size > _MOST_SHOWN_INNER for _, name in inner):
@@ -261,7 +283,9 @@ def actual(entry: Entry, evidence: ResultCheck | None) -> str:
         return f"It has not finished after {script.hang_seconds(finding)} seconds."
     if finding.kind is Kind.CRASH:
         is_killed = finding.message.startswith("killed by")
-        parts = [f"The process is {text.prose(finding.message)}." if is_killed else _error(finding.message)]
+        spawns = registry.info_of(module_of(finding)).spawns
+        who = "The process, or a program that it runs," if spawns else "The process"
+        parts = [f"{who} is {text.prose(finding.message)}." if is_killed else _error(finding.message)]
         if finding.printed:
             parts += ["Its last output is:", text.fenced(finding.printed)]
         return "\n\n".join(parts)
@@ -277,6 +301,8 @@ def actual(entry: Entry, evidence: ResultCheck | None) -> str:
     parts = [_listed(entry, outputs, _shown(entry, evidence))]
     if finding.kind is Kind.WRONG_VALUE and max(y.size for y in outputs) > _MOST_SHOWN_INNER:
         parts.append(f"The first difference: {text.prose(finding.message)}.")
+    if finding.kind is Kind.WRONG_VALUE and not finding.measured and not _permits_other_outputs(entry):
+        parts += observations.small_difference(entry.truth.answers[0].outputs, outputs)
     return "\n\n".join(parts)
 
 
@@ -286,6 +312,12 @@ def _of_a_result(entry: Entry, evidence: ResultCheck) -> str:
     if finding.graph_after:
         as_in_the_script = re.sub(r"(?m)^padfuzz \(", "test (", finding.graph_after)
         parts += ["The result is:", text.fenced(as_in_the_script)]
+    result = recorded_result(entry)
+    if result and finding.kind in (Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME):
+        parts += observations.damage(entry.model, result, entry.truth.values)
+        # The title may quote a rule of the spec, which the checker or the runtime puts in other words.
+        if not evidence.node and reason_of(finding.message) != reason_of(evidence.complaint):
+            parts.append(f"What is wrong with it: {text.prose(finding.message)}.")
     shown, runtime = _shown(entry, evidence), evidence.runtime
     if evidence.complaint:
         who = "`onnx.checker` rejects it" if evidence.check == "checker" else f"{runtime} fails on it"
@@ -294,7 +326,6 @@ def _of_a_result(entry: Entry, evidence: ResultCheck) -> str:
         parts += [f"For that, {runtime} gives:", _listed(entry, evidence.after, shown)]
     elif finding.actual:
         parts += ["By the spec, that computes:", _listed(entry, finding.wrong_outputs(), shown)]
-    result = recorded_result(entry)
     if evidence.node and result:
         link = names.spec_link(evidence.node.op_type, opset_of(result))
         if finding.kind is Kind.INVALID_OUTPUT:

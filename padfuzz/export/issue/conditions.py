@@ -1,0 +1,156 @@
+"""The part of a bug report that says when the fault was seen.
+
+A maintainer tries what a report claims, and one false claim discredits it. So this says less than a finding's
+explanation does: the conditions of the example's own trigger that a title could name, each with its node.
+"""
+
+from __future__ import annotations
+
+import re
+
+import msgspec
+
+from padfuzz.export import text
+from padfuzz.export.driver import is_by_a_rewrite
+from padfuzz.export.issue.observations import duplicates
+from padfuzz.ops import OPS
+from padfuzz.plans.features import DTYPE, OPSET
+from padfuzz.plans.storage import CONSTANTS
+from padfuzz.store.entry import Entry
+from padfuzz.triage.cause import Cause
+from padfuzz.triage.probe import same_symptom
+from padfuzz.triage.trigger import Constraint, Trigger
+from padfuzz.triage.wording import phrases
+from padfuzz.triage.wording.explanations import cures, indifferent_to
+from padfuzz.triage.wording.highlights import Highlight, Weight
+from padfuzz.triage.wording.titles import highlights_of
+from padfuzz.triage.wording.ways import with_own_ops_first
+
+_MOST_LISTED = 5
+"""The further ops or models that are named. More would only say that nearly any will do."""
+_LITERAL = re.compile(r"[\w ]+=\w+(?:(?:,| or) \w+)*")
+"""An attribute with some values, as in "mode=nearest or cubic"."""
+
+
+def conditions(entry: Entry) -> str:
+    """What was learnt from variations of an entry's example, as Markdown. Empty if nothing was."""
+    finding = entry.finding
+    if not finding.learnt or finding.unsteady or finding.sighting:
+        return ""
+    ops = [node.op for node in entry.trial.case.nodes]
+    cause = with_own_ops_first(msgspec.structs.replace(finding, example_ops=ops))
+    parts, sentences = [], [*_other_ops(cause.trigger), *_other_models(cause)]
+    if cause.opsets_unread:
+        sentences.append("The onnxruntime by which it computes constants does not read this opset.")
+    if words := indifferent_to(cause.trigger):
+        sentences.append(f"It was seen with every {phrases.all_of(words)} that was tried.")
+    if not is_by_a_rewrite(finding):  # Nearly any change cures that, by keeping the rewrite from applying.
+        sentences += _workarounds(cause.trigger)
+    if items := _items(cause, duplicated={op for op, _ in duplicates(entry.model)}):
+        parts.append("In variations of the example, it was seen with:")
+        parts.append("\n".join(f"- {text.prose(item)}" for item in items))
+        sentences.append(
+            "These need not be its limits: other models may fail too, and some like these may work."
+        )
+    if sentences:
+        parts.append(text.prose(" ".join(sentences)))
+    return "\n\n".join(parts)
+
+
+def _items(cause: Cause, duplicated: set[str]) -> list[str]:
+    """One line for each node that the fault needs something of, and one for each other condition.
+
+    Nothing is said of the `duplicated` ops, of which the example has equal nodes. Any change to one of those
+    makes them differ, so it would seem to be needed.
+    """
+    trigger = cause.trigger
+    found = [each for each in highlights_of(cause, trigger) if each.weight > Weight.TRIVIAL]
+    ids = {each.id for each in found} - {""}
+    by_step: dict[int, list[str]] = {}
+    others = []
+    for each in found:
+        if each.implied_by in ids:
+            continue
+        if each.key and each.key.feature is OPSET:
+            others.append(_opsets(cause, trigger[each.key]))
+        elif each.key and _is_of_one_node(each, trigger):
+            if trigger.steps[each.key.step].ops[0] in duplicated:
+                continue
+            suffix = f" on the {phrases.step_name(trigger, each.key.step)}"
+            by_step.setdefault(each.key.step, []).append(each.words.removesuffix(suffix))
+        else:
+            others.append(each.words)
+    of_nodes = [f"on the {phrases.step_name(trigger, i)}: {'; '.join(by_step[i])}" for i in sorted(by_step)]
+    return [*of_nodes, *others]
+
+
+def _is_of_one_node(condition: Highlight, trigger: Trigger) -> bool:
+    """Whether a condition is about one of several nodes, so that the report has to say which."""
+    assert condition.key
+    step, feature = condition.key
+    op = OPS.get(trigger.steps[step].ops[0])
+    if len(trigger.steps) == 1 or op is None or feature.once or feature not in op.features:
+        return False
+    return not condition.words.endswith(f" on each {op.name}")
+
+
+def _opsets(cause: Cause, seen: Constraint) -> str:
+    """The failing opsets, with what is known of those next to them."""
+    if conversion := phrases.conversion(cause, seen.fails):
+        return f"conversion {conversion}"
+    fails = sorted(map(int, seen.fails))
+    notes = []
+    if right := [str(opset) for opset in (fails[0] - 1, fails[-1] + 1) if str(opset) in seen.seen_right]:
+        notes.append(f"not at opset {phrases.either(right)}")
+    if str(fails[0] - 1) in seen.unclear:
+        notes.append("nothing is known of earlier ones")
+    return phrases.opsets(seen.fails) + (f" ({'; '.join(notes)})" if notes else "")
+
+
+def _some(names: list[str]) -> str:
+    """Some alternatives, with a count for those that would make the list too long."""
+    if len(names) <= _MOST_LISTED + 1:
+        return phrases.either(names)
+    return phrases.either([*names[:_MOST_LISTED], f"{len(names) - _MOST_LISTED} others"])
+
+
+def _other_ops(trigger: Trigger) -> list[str]:
+    """A sentence for each step at which the fault also showed with other ops."""
+    return [
+        f"It was also seen with {_some(step.ops[1:])} in place of the {phrases.step_name(trigger, index)}."
+        for index, step in enumerate(trigger.steps)
+        if len(step.ops) > 1
+    ]
+
+
+def _other_models(cause: Cause) -> list[str]:
+    """A sentence on the further ways to the cause that have its symptom and its passes, but other ops.
+
+    Their conditions are left out, since the report has no example to show them by.
+    """
+    own = {op for step in cause.trigger.steps for op in step.ops}
+    chains = []
+    for way in map(with_own_ops_first, cause.ways):
+        ops = [step.ops[0] for step in way.trigger.in_line().steps]
+        if way.learnt and same_symptom(way, cause) and way.passes == cause.passes and set(ops) - own:
+            chains.append(phrases.ops_in_words(ops))
+    if not chains:
+        return []
+    return [f"Some models with {_some(list(dict.fromkeys(chains)))} have the same symptom."]
+
+
+def _workarounds(trigger: Trigger) -> list[str]:
+    """A sentence on the changes with which the example was right, if a reader can make just those.
+
+    Words such as "a nonzero Pad value" stand for many changes, of which few were run.
+    """
+    changes = [
+        words
+        for key, words in cures(trigger).items()
+        if key.feature in (DTYPE, CONSTANTS) or _LITERAL.fullmatch(words)
+    ]
+    # A change may also have taken away a rare value that the fault needs, such as a huge coordinate.
+    if not changes or trigger.coincidences() or trigger.unusual():
+        return []
+    which = "any one of these changes" if len(changes) > 1 else "this change"
+    return [f"The example came out right with {which}: {'; '.join(changes)}."]

@@ -1,0 +1,123 @@
+"""Facts about an example or an optimizer's result that a reader would otherwise have to work out.
+
+They are given as sentences in Markdown, and as none if there is nothing to say.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+
+from padfuzz.export import text
+from padfuzz.export.issue import names
+from padfuzz.graphs.declarations import size_of
+from padfuzz.interpreter import Value
+
+_LIKE_ROUNDING = 1e-3
+"""A difference can be taken for rounding if it is below this, and below this part of the largest value."""
+
+
+def duplicates(model: onnx.ModelProto) -> list[tuple[str, list[str]]]:
+    """Each set of nodes that have equal inputs and attributes, as their op and their first outputs."""
+    fed = {info.name for info in model.graph.input}
+    constants = {
+        tensor.name: (tensor.data_type, tuple(tensor.dims), onnx.numpy_helper.to_array(tensor).tobytes())
+        for tensor in model.graph.initializer
+        if tensor.name not in fed
+    }
+    alike = defaultdict(list)
+    for node in model.graph.node:
+        if node.input and node.output:
+            attributes = sorted(attribute.SerializeToString() for attribute in node.attribute)
+            operands = [constants.get(name, name) for name in node.input]
+            alike[node.op_type, tuple(operands), tuple(attributes)].append(node.output[0])
+    return [(op, outputs) for (op, _, _), outputs in alike.items() if len(outputs) > 1]
+
+
+def duplicate_nodes(model: onnx.ModelProto) -> list[str]:
+    """Which nodes compute the same. A minimized example keeps such nodes only if the fault needs them."""
+    return [
+        f"The {text.prose(op)} nodes that give {names.both(map(text.code, outputs))} have equal inputs and "
+        "attributes."
+        for op, outputs in duplicates(model)
+    ]
+
+
+def damage(original: onnx.ModelProto, result: onnx.ModelProto, values: Mapping[str, np.ndarray]) -> list[str]:
+    """What a rewrite has broken in a graph, where the checker's message does not say what or how.
+
+    `values` has the original's tensors by name.
+    """
+    before, after = original.graph, result.graph
+    return [*_lost_shapes(before, after), *_wrong_shapes(before, after, values), *_lost_tensors(after)]
+
+
+def _wrong_shapes(
+    original: onnx.GraphProto, result: onnx.GraphProto, values: Mapping[str, np.ndarray]
+) -> list[str]:
+    """The tensors that the result declares with another shape than they have in the original.
+
+    An inner name may stand for another tensor in the result, so it counts only if its node is unchanged.
+    """
+    old_nodes = {(node.op_type, *node.input, *node.output) for node in original.node}
+    kept = (node for node in result.node if (node.op_type, *node.input, *node.output) in old_nodes)
+    same = {info.name for info in original.output} | {name for node in kept for name in node.output}
+    sentences = []
+    for info in (*result.output, *result.value_info):
+        tensor = info.type.tensor_type
+        if info.name in same and info.name in values and tensor.HasField("shape"):
+            sizes, right = list(map(size_of, tensor.shape.dim)), list(values[info.name].shape)
+            if len(sizes) != len(right) or any(n not in (None, m) for n, m in zip(sizes, right, strict=True)):
+                declared = f"[{', '.join('?' if size is None else str(size) for size in sizes)}]"
+                name = text.code(info.name)
+                sentences.append(f"It declares {name} with the shape {declared}, which should be {right}.")
+    return list(dict.fromkeys(sentences))
+
+
+def _lost_shapes(original: onnx.GraphProto, result: onnx.GraphProto) -> list[str]:
+    declared = {info.name for info in original.output if info.type.tensor_type.HasField("shape")}
+    return [
+        f"The graph output {text.code(info.name)} has lost the shape that the original declares for it."
+        for info in result.output
+        if info.name in declared and not info.type.tensor_type.HasField("shape")
+    ]
+
+
+def _lost_tensors(result: onnx.GraphProto) -> list[str]:
+    defined = {tensor.name for tensor in (*result.input, *result.initializer)}
+    defined |= {tensor.values.name for tensor in result.sparse_initializer}
+    defined |= {"", *(name for node in result.node for name in node.output)}
+    lost = list(dict.fromkeys(name for node in result.node for name in node.input if name not in defined))
+    if not lost:
+        return []
+    return [f"It reads {names.both(map(text.code, lost))}, which no node, input or initializer defines."]
+
+
+def small_difference(right: list[Value], actual: list[np.ndarray]) -> list[str]:
+    """Why a difference that looks like rounding is not. Empty unless every output is that close."""
+    largest, allowed = 0.0, 0.0
+    for value, y in zip(right, actual, strict=True):
+        if value.array.shape != y.shape or value.ties is not None:
+            return []
+        expected = value.array.astype(np.float64)
+        tolerance = np.broadcast_to(0 if value.tolerance is None else value.tolerance, y.shape)
+        if not (np.isfinite(expected).all() and np.isfinite(y).all()):
+            return []
+        gaps = np.abs(y - expected)
+        gaps = np.where(gaps > tolerance, gaps, 0)
+        if not gaps.any():
+            continue
+        if y.dtype.kind != "f" or gaps.max() > _LIKE_ROUNDING * min(1, np.abs(expected).max()):
+            return []
+        if gaps.max() > largest:
+            largest, allowed = gaps.max(), tolerance.flat[gaps.argmax()]
+    if not largest:
+        return []
+    if allowed <= np.finfo(np.float32).tiny:  # That only lets a runtime flush subnormal numbers to 0.
+        return [f"The difference is only {largest:.2g}, but nothing has to be rounded in this example."]
+    return [
+        f"The difference is only {largest:.2g}, but rounding in this type explains at most {allowed:.2g}."
+    ]

@@ -1,0 +1,170 @@
+"""What a bug report says beside its script: each claim has evidence, and names what it is about."""
+
+import numpy as np
+import onnx
+import pytest
+
+from padfuzz.export import as_one_text
+from padfuzz.judge.validity import refused_input
+from padfuzz.judge.verdict import Kind, Status, Verdict
+from padfuzz.ops import OPS
+from padfuzz.store.finding import OrdinaryExample
+from padfuzz.triage.evidence import StoredCase
+from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
+
+HEAD = '<ir_version: 9, opset_import: ["" : 19]>'
+POOL = HEAD + "g (float[1,1,2] x) => (float[?,?,?] y) { y = MaxPool <kernel_shape = [1]> (x) }"
+
+
+def needing(fails, harmless, **more):
+    return Constraint(fails.split(), harmless.split(), needed=True, **more)
+
+
+def curing(fails, right):
+    return Constraint([fails], [right], seen_right=[right])
+
+
+def one_step(op, **features):
+    return Trigger(steps=[StepTrigger(ops=[op], features=features)])
+
+
+def rewritten(kind, message, text):
+    after = onnx.parser.parse_model(HEAD + text).SerializeToString()
+    return Verdict(Status.MISMATCHED, Kind(kind), message, after=after)
+
+
+@pytest.fixture
+def issue(entry_of):
+    return lambda *arguments, **facts: as_one_text(entry_of(*arguments, **facts), "issue")
+
+
+def test_each_condition_is_told_with_its_node(issue):
+    pad = StepTrigger(ops=["Pad"], features={"pad_mode": needing("edge", "absent")})
+    pool = StepTrigger(ops=["AveragePool", "MaxPool"], after=[0])
+    opsets = needing("11 12", "13 19 22 18 14 15", unclear=["10"], seen_right=["13"])
+    pool.features = {"ceil_mode": needing("1", "absent"), "opset": opsets}
+    report = issue("tvm", verdict="wrong-value", trigger=Trigger(steps=[pad, pool], main=1))
+    assert "- on the MaxPool: ceil_mode=1\n" in report and "- on the Pad: a Pad mode" in report
+    assert "- opsets 11-12 (not at opset 13; nothing is known of earlier ones)" in report
+    assert "with AveragePool in place of the MaxPool" in report
+
+
+@pytest.mark.parametrize(("alpha", "is_told"), [(0.5, False), (0.25, True)])
+def test_what_only_keeps_two_nodes_equal_is_no_condition(alpha, is_told, issue):
+    model = f"""g (float[1,1,2] x) => (float[?,?,?] y, float[?,?,?] z) {{
+        y = Elu <alpha = 0.5> (x)
+        z = Elu <alpha = {alpha}> (x)
+    }}"""
+    (feature,) = OPS["Elu"].features
+    first = StepTrigger(ops=["Elu"], features={feature.id: needing(feature.values[-1], "absent")})
+    trigger = Trigger(steps=[first, StepTrigger(ops=["Elu"])])
+    assert ("on the first Elu" in issue("tvm", HEAD + model, verdict="error", trigger=trigger)) == is_told
+
+
+def test_only_a_cure_that_a_reader_can_repeat_is_offered(issue):
+    features = {"ceil_mode": curing("absent", "1"), "strides": curing("absent", "gt1")}
+    features["auto_pad"] = Constraint(["absent"], other_faults=["VALID"])
+    facts = {"verdict": "wrong-value", "trigger": one_step("MaxPool", **features)}
+    conditions = issue("tvm", POOL, **facts).partition("## When it happens")[2]
+    assert "this change: ceil_mode=1." in conditions
+    assert "strides" not in conditions and "VALID" not in conditions
+    assert "came out right" not in issue("onnxruntime-opt", POOL, passes=["Fusion"], **facts)
+
+
+@pytest.mark.parametrize(
+    ("kind", "passes", "function", "said"),
+    [
+        ("error", ["Fuse"], "log", "The exception comes from `a/b.py:7` in `log`."),
+        ("wrong-value", [], "pool", "The variations that fail all run `a/b.py:7` in `pool`"),
+        ("wrong-value", ["Fuse"], "Fuse.check", "The code of `Fuse` is in `a/b.py`."),
+        ("wrong-value", ["Fuse"], "Folding.log", None),
+    ],
+)
+def test_a_place_in_the_source_is_given_as_far_as_there_is_evidence(kind, passes, function, said, issue):
+    report = issue("tvm", POOL, verdict=kind, passes=passes, source=f"a/b.py:7 in {function}")
+    assert said in report if said else "b.py" not in report
+
+
+def test_the_spec_is_quoted_on_what_the_fault_needs(issue):
+    model = """g (float16[2,1] x) => (float16[?,?] y) <float16[1] one = {15360}> {
+        y, mean, variance = BatchNormalization <training_mode = 1> (x, one, one, one, one)
+    }"""
+    trigger = one_step(
+        "BatchNormalization", training=needing("yes", "no"), dtype=needing("float16", "float32")
+    )
+    report = issue("tvm", HEAD + model, {"x": np.float16([[1], [3]])}, verdict="wrong-value", trigger=trigger)
+    of_the_attribute, of_the_type = [
+        line.removeprefix("> ") for line in report.splitlines() if line.startswith("> ")
+    ]
+    schema = onnx.defs.get_schema("BatchNormalization", 19)
+    assert "float16" in of_the_type and of_the_type in " ".join(schema.doc.split())
+    assert of_the_attribute == schema.attributes["training_mode"].description
+    assert "between the nodes" not in report  # Nothing reads the running statistics.
+
+
+def test_an_invalid_result_is_told_with_what_it_has_lost(issue):
+    twins = "g (float[1,1,2] x) => (float[?,?,?] y, float[?,?,?] z) { y = Relu (x) z = Relu (x) }"
+    result = "g (float[1,1,2] x) => (float[] y, float[?,?,?] z) { y = Relu (x) z = Identity (y_1) }"
+    report = issue(
+        "onnxscript", HEAD + twins, verdict=rewritten("invalid-output", "a rule is broken", result)
+    )
+    assert "The Relu nodes that give `y` and `z` have equal inputs and attributes." in report
+    assert "The graph output `y` has lost the shape" in report and "output `z` has lost" not in report
+    assert "It reads `y_1`, which no node" in report
+    assert "What is wrong with it: a rule is broken." in report
+
+
+def test_a_shape_that_the_result_declares_wrongly_is_named(issue):
+    model = "g (float[1,1,2] x) => (float[?,?,?] y) { t = Relu (x) y = Relu (t) }"
+    result = "g (float[1,1,2] x) => (float[1,n,2] y) <float[1,2,n] t> { t = Relu (x) y = Relu (t) }"
+    report = issue("onnxslim", HEAD + model, verdict=rewritten("invalid-output", "seen", result))
+    assert "It declares `t` with the shape [1, 2, ?], which should be [1, 1, 2]." in report
+    assert "It declares `y`" not in report
+
+
+def test_a_result_that_only_refuses_an_input_is_not_called_invalid(issue):
+    result = onnx.parser.parse_model(POOL.replace("1,1,2", "1,1,3"))
+    message = refused_input(result, {"x": np.zeros((1, 1, 2), "float32")})
+    report = issue("onnxslim", POOL, verdict="invalid-output", message=message)
+    assert "into one that no longer takes the same inputs" in report
+
+
+def test_a_result_is_not_faulted_for_lacking_an_input_that_it_does_not_need(issue):
+    model = "g (float[1] x, float[1] w) => (float[?] y) { y = Add (x, w) }"
+    verdict = rewritten("wrong-value", "seen", "g (float[1] x) => (float[?] y) { y = Identity (x) }")
+    report = issue("onnxscript", HEAD + model, {"x": np.float32([1]), "w": np.float32([2])}, verdict=verdict)
+    assert "y: float32[1] = [1.0]" in report.partition("## Actual")[2] and ".run(None, feeds)" in report
+
+
+@pytest.mark.parametrize(("first", "is_explained"), [(-1.000001, True), (-5, False)])
+def test_a_difference_that_looks_like_rounding_is_said_not_to_be(first, is_explained, issue):
+    verdict = Verdict(Status.MISMATCHED, Kind.WRONG_VALUE, "seen", actual=[np.float32([[[first, -2]]])])
+    assert ("nothing has to be rounded" in issue("tvm", POOL, verdict=verdict)) == is_explained
+
+
+def test_a_right_runtime_is_said_to_give_the_output_only_if_no_other_is_right(issue):
+    facts = {"verdict": "wrong-value", "right_on": ["onnx-reference 1.20.0"]}
+    ambiguous = POOL.replace("19", "13").replace("[1]>", "[1], strides = [2], ceil_mode = 1>")
+    assert "This is what onnx.reference 1.20.0 returns" in issue("tvm", POOL, **facts)
+    assert "onnx.reference 1.20.0 gives this or another output" in issue("tvm", ambiguous, **facts)
+
+
+def test_an_error_of_the_script_s_own_is_not_called_the_target_s(issue):
+    def summary(message):
+        return issue("mnn", POOL, verdict="error", message=message).split("\n")[2]
+
+    assert "raises" not in summary("RuntimeError: the converted model does not load")
+    assert "MNN raises an error" in summary("TypeError: call to readMap meet a error")
+
+
+def test_a_larger_layer_is_left_out_if_its_right_outputs_are_not_stored(entry_of):
+    entry = entry_of("tvm", POOL, verdict="wrong-value")
+    entry.finding.ordinary = OrdinaryExample(StoredCase.of(entry.model, entry.inputs), "1.0", "seen")
+    assert "## On a larger layer" in as_one_text(entry, "issue")
+    entry.finding.measured = True
+    assert entry.with_ordinary_example() is None
+
+
+def test_sofie_s_script_builds_only_the_nodes_of_its_model(issue):
+    report = issue("sofie", verdict="wrong-value")
+    assert "ROperator_Pad<float>" in report and "(MaxPool, " in report and "Conv" not in report
