@@ -137,6 +137,8 @@ def failure_of(outcome: dict[str, Any]) -> Failure | None:
         return None
     if own := _OWN_FAILURE.match(raised["message"]):
         return Failure(own[1], own[2])
+    if raised["type"] == "SystemExit" and "killed by signal" in raised["message"]:  # A program that it ran.
+        return Failure(Kind.CRASH, raised["message"])
     message = f"{raised['type']}: {raised['message']}"
     if raised.get("line", "").startswith(_CHECKS_OF_A_RESULT):
         return Failure(Kind.INVALID_OUTPUT, message)

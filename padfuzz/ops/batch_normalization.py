@@ -187,7 +187,7 @@ _MIXED_TYPES = Feature(
         "statistics both": "mean and var of another type than X",
         "scale both": "scale and B of another type than X",
         "both": "parameters of another type",
-        "statistics scale both": "mixed input types",
+        "statistics scale both": "parameters of another type",
     },
 )
 

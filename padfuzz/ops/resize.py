@@ -196,7 +196,7 @@ class Resize(Family):
         *(
             misread(
                 f"resize-as-{name.replace('_', '-')}",
-                f"its transform were always {name}",
+                f"coordinate_transformation_mode were always {name}",
                 _COORDINATES_RULE,
                 {TRANSFORM: name},
             )
@@ -206,7 +206,7 @@ class Resize(Family):
             misread(
                 f"nearest-as-{name.replace('_', '-')}",
                 f"nearest_mode were always {name}",
-                "Resize rounds a coordinate by its nearest_mode.",
+                "Resize rounds a coordinate by its nearest_mode, which is round_prefer_floor by default.",
                 {"nearest_mode": name},
             )
             for name in ROUNDINGS

@@ -116,7 +116,7 @@ _MISREADINGS = (
     *(
         misread(
             f"roi-as-{name.replace('_', '-')}",
-            f"its transform were always {name}",
+            f"coordinate_transformation_mode were always {name}",
             _SHIFT_RULE,
             {TRANSFORM: name},
         )

@@ -132,7 +132,7 @@ class Entry:
     def with_ordinary_example(self) -> Entry | None:
         """The entry as it would be if its ordinary example were its only one. None if it has none."""
         ordinary = self.finding.ordinary
-        if ordinary is None:
+        if ordinary is None or self.finding.measured:  # Measured outputs are stored only for the first.
             return None
         finding = msgspec.structs.replace(
             self.finding,

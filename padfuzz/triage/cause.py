@@ -72,6 +72,8 @@ class Cause(msgspec.Struct, kw_only=True):
     """How it differs from that one."""
     title_details: int = 0
     """How many further details its title has, to set it apart from the target's other findings."""
+    example_ops: list[str] = []
+    """The op of each node of its example. Of a step's ops, a title names the example's first."""
     trigger: Trigger
     ways: list[Way] = []
     """The further ways in which it was reached by the run that found it."""

@@ -40,6 +40,7 @@ def described(target: Target | TargetFacts, example: Mismatch, trigger: Trigger,
         learnt_on=target.version,
         learnt=False,
         strict=example.trial.strict,
+        example_ops=[node.op for node in example.trial.case.nodes],
         trigger=trigger,
     )
     if blame.misreading:
