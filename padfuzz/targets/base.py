@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     Runner = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
     """A loaded model, as a function from its inputs to its outputs."""
 
+NO_REASON = "\n(it gives no reason)"
+"""Ends an adapter's own words for a failure that the target does not explain. Many faults may share those."""
+
 
 class Role(str, Enum):
     """What a target does with a model, which decides how it is judged."""

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .base import Export, Info, Role
+from .base import NO_REASON, Export, Info, Role
 from .build import fingerprint
 from .onnx_package import OnnxAdapter
 
@@ -83,10 +83,11 @@ class CommandAdapter(OnnxAdapter):
             if done.returncode == UNSUPPORTED_STATUS:
                 raise NotImplementedError(last_line)
             if done.returncode:
-                raise RuntimeError(f"exit status {done.returncode}: {last_line}")
+                reason = f": {last_line}" if last_line else NO_REASON
+                raise RuntimeError(f"exit status {done.returncode}{reason}")
             paths = [data / f"output_{i}.pb" for i in range(len(self.load(model).graph.output))]
             if missing := [path.name for path in paths if not path.exists()]:
-                raise RuntimeError(f"the command did not write test_data_set_0/{missing[0]}")
+                raise RuntimeError(f"the command did not write test_data_set_0/{missing[0]}{NO_REASON}")
             return [convert.to_array(self.onnx.load_tensor(str(path))) for path in paths]
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .base import BaseAdapter, Export, Info, Role
+from .base import NO_REASON, BaseAdapter, Export, Info, Role
 from .hints import is_threaded
 from .model_file import ParsedGraph, refuse_overrides
 from .native_log import native_log
@@ -41,13 +41,13 @@ def load_with_mnn(model: bytes, inputs: list[str], outputs: list[str], threads: 
             file.write(model)
         _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", source, "--MNNModel", converted])
         if not os.path.exists(converted):
-            raise RuntimeError("the converter wrote no model")
+            raise RuntimeError("the converter wrote no model" + NO_REASON)
         try:
             return MNN.nn.load_module_from_file(
                 converted, inputs, outputs, precision_mode=MNN.expr.PrecisionMode.High, thread_num=threads
             )
         except SystemError:  # Its own message names only the temporary file.
-            raise RuntimeError("the converted model does not load") from None
+            raise RuntimeError("the converted model does not load" + NO_REASON) from None
 
 
 def run_with_mnn(module: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
@@ -66,7 +66,7 @@ def run_with_mnn(module: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:
         expr.convert(y, expr.NCHW) if y.data_format == expr.NC4HW4 else y for y in module.forward(feeds)
     ]
     if not results:
-        raise RuntimeError("the module gave no output")
+        raise RuntimeError("the module gave no output" + NO_REASON)
     types = ["int32" if y.dtype == expr.int else "float32" for y in results]
     outputs = [np.array(y.read()) if y.size else np.empty(y.shape, t) for y, t in zip(results, types)]
     return [y.astype("int64") if y.dtype == "int32" else y for y in outputs]

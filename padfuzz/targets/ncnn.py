@@ -12,7 +12,7 @@ import tempfile
 import numpy as np
 
 from . import onnxruntime
-from .base import BaseAdapter, Export, Info, Role
+from .base import NO_REASON, BaseAdapter, Export, Info, Role
 from .hints import is_threaded
 from .model_file import ParsedGraph, refuse_overrides
 from .native_log import native_log
@@ -202,7 +202,8 @@ class NcnnAdapter(BaseAdapter):
             except RuntimeError as error:
                 if missing_layer := re.search(r"layer \S+ not exists", printed()):
                     raise NotImplementedError(missing_layer[0]) from None
-                raise RuntimeError(f"{error}\n{printed()}".strip()) from None
+                log = printed().strip()
+                raise RuntimeError(f"{error}\n{log}" if log else f"{error}{NO_REASON}") from None
 
 
 Adapter = NcnnAdapter

@@ -29,6 +29,7 @@ REFUSALS = (
     (r"Kernel after dilation has size .* larger than the data shape", "a kernel wider than the padded input"),
     (r"(?s)GlobalLpPool.*must be static", "GlobalLpPool with symbolic channels"),
     (r"(?s)Col2Im.*(must have size \[[24]\]|must be a 1D input of shape \[2\])", "Col2Im outside 2-D"),
+    (r"The supported shape of the (input data|grid) tensor is 4D", "GridSample outside 2-D"),
     (r"shape.rank\(\).is_static\(\) && shape.rank\(\).get_length\(\) == 4", "a tensor of unknown rank"),
     (r"rank (has to|must) be (known|static)|operation with dynamic rank", "a tensor of unknown rank"),
 )

@@ -134,6 +134,8 @@ def _check(
             raise NotImplementedError(f"SOFIE's {node.op} has only one output")
         if node.attributes.get("training_mode"):
             raise NotImplementedError("only BatchNormalization for inference is passed to SOFIE")
+        if node.op == "AveragePool" and max(node.attributes.get("dilations", [1])) > 1:
+            raise NotImplementedError("SOFIE's parser warns that it does not apply AveragePool's dilations")
         if node.op == "Pad" and len(node.inputs) < 2:
             raise NotImplementedError("SOFIE's parser does not read Pad before opset 11")
         if not math.isclose(node.attributes.get("epsilon", 1e-5), 1e-5, rel_tol=1e-6):

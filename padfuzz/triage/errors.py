@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.ops import OPS
+from padfuzz.targets.base import NO_REASON
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.probe import DISTINCTIVE_WORDS
 
@@ -38,7 +39,7 @@ class Error(NamedTuple):
         in_brackets = set(_WORD.findall(cause.message)) - set(_WORD.findall(_outside_brackets(cause.message)))
         words = [word for word in text.split() if word not in in_brackets and not _names_an_op(word, ops)]
         lines = tuple(_NATIVE_LINE.findall(cause.message))
-        if not words or (len(words) < DISTINCTIVE_WORDS and not lines):
+        if not words or NO_REASON in cause.message or (len(words) < DISTINCTIVE_WORDS and not lines):
             return None
         return cls(tuple(words), lines or (function,))
 

@@ -11,6 +11,7 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.experience import Experience, feature_values
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict, family
+from padfuzz.targets.base import NO_REASON
 from padfuzz.triage.cause import Cause
 
 DISTINCTIVE_WORDS = 5  # A signature of fewer words could belong to any fault.
@@ -59,7 +60,7 @@ def same_failure(a: Verdict, b: Verdict) -> bool:
 
 def is_distinctive(symptom: Verdict | Cause) -> bool:
     """Whether a failure's error message alone tells it from other faults."""
-    return len(symptom.signature.split()) >= DISTINCTIVE_WORDS
+    return len(symptom.signature.split()) >= DISTINCTIVE_WORDS and NO_REASON not in symptom.message
 
 
 class Prober:

@@ -146,6 +146,12 @@ def test_a_refusal_that_openvino_drops_on_one_thread_is_no_wrong_shape(target):
     assert reply.status == "error" and "only supports resize on spatial dimensions" in reply.value
 
 
+@sofie
+def test_dilations_that_sofie_s_parser_would_drop_are_a_gap(target):
+    pool = "y = AveragePool<kernel_shape=[1,2], dilations=[1,2]>(x)"
+    assert target("sofie").refuses(f"(float[1,1,2,3] x) => (float[?,?,?,?] y) {{ {pool} }}")
+
+
 @installs
 def test_mnn_s_empty_output_keeps_its_type(target):
     graph = "(int64[4] x) => (int64[?] y) <int64[1] two = {2}> { y = Slice(x, two, two) }"

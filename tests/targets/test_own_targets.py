@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from padfuzz.triage.probe import is_distinctive
+
 PAGE = (Path(__file__).parents[2] / "docs/targets.md").read_text()
 (PROGRAM,) = re.findall(r"```python\n(.*?)```", PAGE, re.S)
 
@@ -20,15 +22,16 @@ def test_the_example_program_is_judged(command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("script", "status", "kind"),
+    ("script", "status", "kind", "tells_the_cause"),
     [
-        ("exit 77", "unsupported", None),
-        ("exit 1", "mismatched", "error"),
-        ("true", "mismatched", "error"),
-        ("kill -SEGV $$", "mismatched", "crash"),
+        ("exit 77", "unsupported", None, False),
+        ("exit 1", "mismatched", "error", False),
+        ("echo the kernel is too wide >&2; exit 1", "mismatched", "error", True),
+        ("true", "mismatched", "error", False),
+        ("kill -SEGV $$", "mismatched", "crash", False),
     ],
 )
-def test_how_a_program_ends(trial_of, started, tmp_path, script, status, kind):
+def test_how_a_program_ends(trial_of, started, tmp_path, script, status, kind, tells_the_cause):
     (tmp_path / "good.py").write_text(PROGRAM)
     good = shlex.join([sys.executable, str(tmp_path / "good.py")])
     (tmp_path / "run.sh").write_text(f'if grep -q Relu "$1/model.onnx"; then {script}; else {good} "$1"; fi')
@@ -36,6 +39,7 @@ def test_how_a_program_ends(trial_of, started, tmp_path, script, status, kind):
         trial_of("g (float[1] x) => (float[1] y) { y = Relu(x) }", [1])
     )
     assert (verdict.status, verdict.kind) == (status, kind)
+    assert is_distinctive(verdict) == tells_the_cause
 
 
 def test_shape_inference_is_held_to_the_actual_shape(trial_of, started):
