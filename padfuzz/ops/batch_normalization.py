@@ -22,6 +22,7 @@ from padfuzz.ops.core.misreading import misread
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import EPSILON, LARGEST, TINIEST, Unknown, Value, require, unjudged, widened
 from padfuzz.ops.elementwise import Elementwise
+from padfuzz.ops.statistics.family import SQUARES_OVERFLOW
 
 _IS_TEST_UNTIL = 6  # Up to this opset it trains unless `is_test` is set.
 _EPSILONS = (None, None, 1e-5, 1e-3, 0.25, 0.5)
@@ -218,6 +219,7 @@ class BatchNormalization(Elementwise):
             only_if_used=True,
         ),
         _MIXED_TYPES,
+        SQUARES_OVERFLOW,
     )
     rule = "BatchNormalization gives (x - mean) / sqrt(variance + epsilon) * gamma + beta, for each channel."
     misreadings = (misread("ignored-epsilon", "epsilon were always 1e-5", rule, {"epsilon": None}),)

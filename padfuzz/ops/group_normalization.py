@@ -26,6 +26,7 @@ from padfuzz.ops.statistics.axes import readers_over
 from padfuzz.ops.statistics.family import (
     EPSILON_FEATURE,
     MISREADINGS,
+    SQUARES_OVERFLOW,
     Normalization,
     bias_of,
     draw_epsilon,
@@ -186,7 +187,7 @@ class InstanceNormalization(_OverChannels):
     evaluate = staticmethod(instance_normalization)
     since = 6  # The first version takes only four axes.
     channels = (1, 2, 2, 3, 4)
-    features = (EPSILON_FEATURE, _BATCH, _CHANNELS, _ONE_POSITION)
+    features = (EPSILON_FEATURE, _BATCH, _CHANNELS, _ONE_POSITION, SQUARES_OVERFLOW)
     rule = "InstanceNormalization standardizes each channel of each sample, then scales and shifts it."
 
     def accepts(self, x: Tensor) -> bool:
@@ -205,6 +206,7 @@ class GroupNormalization(_OverChannels):
     channels = (2, 3, 4, 4, 6, 6, 8)
     features = (
         EPSILON_FEATURE,
+        SQUARES_OVERFLOW,
         Feature(
             "num_groups",
             ("1", "gt1"),

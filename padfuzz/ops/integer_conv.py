@@ -69,7 +69,9 @@ def _zero_point(id: str, slots: dict[str, int], **more: Any) -> Feature:
         if not operand:
             return "absent"
         zeros = context.value(operand)
-        if len(set(zeros.flat)) > 1:
+        # A list is per channel even with one entry, unless it only follows the shape of a scale.
+        is_a_list_of_its_own = zeros.ndim > 0 and context.step.op == "ConvInteger"
+        if is_a_list_of_its_own or len(set(zeros.flat)) > 1:
             return "per_channel"
         return "nonzero" if zeros.any() else "0"
 
@@ -121,7 +123,7 @@ _ZERO_POINTS = (
         phrases={
             "0 nonzero per_channel": "w_zero_point given",
             "nonzero per_channel": "a nonzero w_zero_point",
-            "per_channel": "a per-channel w_zero_point",
+            "per_channel": "a 1-D w_zero_point",
             "0": "w_zero_point=0",
             "nonzero": "a nonzero scalar w_zero_point",
             "absent": "no w_zero_point",
@@ -131,10 +133,10 @@ _ZERO_POINTS = (
 )
 _CHANNEL_SCALES = switch(
     "channel_scales",
-    lambda context: context.value(context.step.inputs[_W_SCALE]).size > 1,
+    lambda context: context.value(context.step.inputs[_W_SCALE]).ndim > 0,
     _write_channel_scales,
     words="a scale per channel",
-    phrases={"yes": "a per-channel w_scale"},
+    phrases={"yes": "a 1-D w_scale"},
 )
 
 

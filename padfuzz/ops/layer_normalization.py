@@ -37,6 +37,7 @@ from padfuzz.ops.statistics.axes import (
 from padfuzz.ops.statistics.family import (
     EPSILON_FEATURE,
     MISREADINGS,
+    SQUARES_OVERFLOW,
     Normalization,
     bias_of,
     draw_epsilon,
@@ -230,6 +231,7 @@ class LayerNormalization(Normalization):
         ),
         attribute("stash_type", ("1",), "layer_stash_type", words="stash_type", only_if_used=True),
         condition("layer_rows", "several rows", lambda context: context.x.size > _row_length(context)),
+        SQUARES_OVERFLOW,
     )
     misreadings = (*MISREADINGS, misread("ignored-layer-axis", "axis were always -1", _RULE, {"axis": None}))
     rule = _RULE

@@ -52,9 +52,12 @@ def _read_operands(context: StepContext) -> str:
 def _write_operands(context: StepContext, value: str) -> Iterator[Plan]:
     data, *others = context.step.inputs
     others += [Tensor((), context.x.dtype.name, np.array([bound])) for bound in (2, 1)]
-    options = {"1": [others[:0]], "2": [others[:1], others[1:2]], "gt2": [others[:2]]}
+    options: dict[str, list[list[int]]] = {"1": [[]], "2": [[0], [1]], "gt2": [[0, 1]]}
     for kept in options[value]:
-        yield context.replaced(context.step._replace(inputs=(data, *kept)))
+        step = context.step._replace(inputs=(data, *(others[i] for i in kept)))
+        # An operand takes its way of being stored along to its new slot.
+        storages = {slot: context.step.storage(i + 1) for slot, i in enumerate(kept, start=1)}
+        yield context.replaced(step.with_storages(storages) if context.step.stored_apart else step)
 
 
 def _constants(step: Step) -> list[float]:

@@ -115,7 +115,9 @@ def _bound(name: str, far_values: tuple[int, int], **more: Any) -> Feature:
     def write(context: StepContext, value: str) -> list[Plan]:
         bounds = with_sizes(context)
         if value == "beyond":
-            return [context.edited(**{name: (far,) * len(bounds)}) for far in far_values]
+            just_outside = tuple((size + 1) * (1 if far_values[0] > 0 else -1) for _, size in bounds)
+            ways = [*((far,) * len(bounds) for far in far_values), just_outside]
+            return [context.edited(**{name: way}) for way in ways]
         rewritten = []
         for at, size in bounds:
             from_start = at + size if at < 0 else at
@@ -126,8 +128,11 @@ def _bound(name: str, far_values: tuple[int, int], **more: Any) -> Feature:
     def exactly(context: StepContext) -> str:
         """Targets treat the largest integers apart from other bounds that lie outside the axis."""
         far = {at for at, size in with_sizes(context) if abs(at) > size}
-        if far and far <= {TO_THE_END, np.iinfo(np.int32).max}:
-            return f"{'an end' if name == 'ends' else 'a start'} of INT_MAX"
+        bound, limits = "an end" if name == "ends" else "a start", np.iinfo(np.int32)
+        if far and far <= {TO_THE_END, limits.max}:
+            return f"{bound} of INT_MAX"
+        if far and max(far) < limits.min:
+            return f"{bound} below INT32_MIN"
         return ""
 
     values = ("inside", "negative", "beyond")
@@ -197,12 +202,20 @@ class Slice(Family):
             "starts",
             (-TO_THE_END, TO_THE_END),
             unusual=frozenset({"beyond"}),
-            phrases={"beyond": "an out-of-range start", "negative": "a negative start"},
+            phrases={
+                "beyond": "an out-of-range start",
+                "negative": "a negative start",
+                "negative beyond": "a negative or out-of-range start",
+            },
         ),
         _bound(
             "ends",
             (TO_THE_END, -TO_THE_END),
-            phrases={"beyond": "an out-of-range end", "negative": "a negative end"},
+            phrases={
+                "beyond": "an out-of-range end",
+                "negative": "a negative end",
+                "negative beyond": "a negative or out-of-range end",
+            },
         ),
         Feature(
             "slice_axes",
@@ -226,6 +239,7 @@ class Slice(Family):
             sort=Sort.GEOMETRY,
             phrases={
                 "absent all1": "steps of 1",
+                "all1 gt1 negative": "steps given",
                 "gt1": "steps > 1",
                 "negative": "a negative step",
                 "gt1 negative": "steps other than 1",

@@ -6,6 +6,7 @@ Their steps always hold `axes` as an attribute, whatever form the opset gives it
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 from padfuzz.model.case import Node
@@ -30,7 +31,6 @@ from padfuzz.ops.shaping.family import (
     shuffled,
 )
 
-_ANY_ORDER_SINCE = 11  # Before it, onnx's shape inference reads Squeeze's axes only in rising order.
 _OPERAND_SINCE = 13
 
 
@@ -63,6 +63,19 @@ def _unsqueezed(shape: Shape, axes: Sequence[int] | None) -> Shape:
     return tuple([1 if axis in added else next(sizes) for axis in range(rank)])
 
 
+def _keeps_order(step: Step, opset: int) -> bool:
+    """Whether a step's axes are written in their own order.
+
+    Before opset 11, onnx's shape inference reads Squeeze's only in rising order.
+    """
+    return opset >= 11 or step.op == "Unsqueeze"
+
+
+def _new_at_the_end(axes: Sequence[int | None]) -> int:
+    """How many new axes `with_axes` puts after the old ones. A negative axis must reach so much further."""
+    return len(list(takewhile(lambda axis: axis is None, reversed(axes))))
+
+
 def _write_axes(context: StepContext, value: str) -> Iterator[Plan]:
     rank = max(context.x.ndim, context.y.ndim)
     axes = _from_the_start(context.attrs.get("axes", _ones(context.x.shape)), rank)
@@ -74,7 +87,7 @@ def _write_axes(context: StepContext, value: str) -> Iterator[Plan]:
 
 _SEVERAL_AXES = condition("several_axes", "several axes", lambda c: abs(c.x.ndim - c.y.ndim) > 1)
 _AXIS_ORDER = axis_order(
-    "squeeze_unsorted", holds=lambda c: c.plan.opset >= _ANY_ORDER_SINCE and has_unsorted_axes(c)
+    "squeeze_unsorted", holds=lambda c: _keeps_order(c.step, c.plan.opset) and has_unsorted_axes(c)
 )
 
 
@@ -95,7 +108,7 @@ class _ChangesRank(Rearranging):
     def write(self, step: Step, writer: Writer) -> tuple[Attrs, list[str]]:
         if "axes" not in step.attrs:
             return step.attrs, []
-        if writer.opset < _ANY_ORDER_SINCE:
+        if not _keeps_order(step, writer.opset):
             return {"axes": tuple(sorted(step.attrs["axes"]))}, []
         if writer.opset < _OPERAND_SINCE:
             return step.attrs, []
@@ -168,8 +181,8 @@ class Squeeze(_ChangesRank):
         return step.edit(axes=tuple(valid.values()) or tuple(_ones(shape)[:1]) or step.attrs["axes"])
 
     def with_axes(self, step: Step, axes: Sequence[int | None]) -> Step:
-        old = step.attrs.get("axes", ())
-        kept = tuple([axis if axis < 0 else axes.index(axis) for axis in old if axis < 0 or axis in axes])
+        old, shift = step.attrs.get("axes", ()), _new_at_the_end(axes)
+        kept = tuple([a - shift if a < 0 else axes.index(a) for a in old if a < 0 or a in axes])
         return step.edit(axes=kept) if kept else step
 
 
@@ -214,6 +227,10 @@ class Unsqueeze(_ChangesRank):
             if fitted == axes:
                 return step.edit(axes=axes)
             axes = fitted
+
+    def with_axes(self, step: Step, axes: Sequence[int | None]) -> Step:
+        shift = _new_at_the_end(axes)
+        return step.edit(axes=tuple([axis - shift if axis < 0 else axis for axis in step.attrs["axes"]]))
 
     def parameters(self, step: Step) -> list[Parameter]:
         axes = step.attrs["axes"]

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from padfuzz.model.plan import Shape, Step, Tensor
 from padfuzz.ops.core.base import Choices, Family, Op
-from padfuzz.ops.core.features import real
+from padfuzz.ops.core.features import StepContext, condition, real
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
@@ -32,6 +34,16 @@ MISREADINGS = (
         {UNBIASED: 1},
     ),
 )
+
+
+def _squares_overflow(context: StepContext) -> bool:
+    x = context.x
+    if x.dtype != np.float16 or not np.isfinite(x).all():
+        return False
+    return bool(np.square(x, dtype=np.float64).sum() > np.finfo(x.dtype).max)
+
+
+SQUARES_OVERFLOW = condition("squares_overflow", "a sum of squares that overflows", _squares_overflow)
 
 
 def draw_epsilon(choices: Choices) -> float | None:
