@@ -17,7 +17,7 @@ from padfuzz.ops.core.features import Sort
 from padfuzz.plans.edits import main_step, parameters
 from padfuzz.plans.features import OP
 from padfuzz.plans.storage import unplain_storages
-from padfuzz.reduce import passes
+from padfuzz.reduce import joint_passes, passes
 from padfuzz.reduce.refit import refit
 
 Pass = Callable[[Trial], Iterator[Plan]]
@@ -37,7 +37,17 @@ _BOLD = (
 )
 _SIZES_FIRST = (passes.smaller_numbers, passes.far_halves, passes.plain_features, passes.wider_windows)
 _FEATURES_FIRST = (passes.plain_features, passes.far_halves, passes.smaller_numbers, passes.wider_windows)
-_COSTLY = (passes.plain_op, passes.plain_features_resized, passes.smaller_together, passes.every_smaller_size)
+_COSTLY = (
+    passes.plain_op,
+    joint_passes.fewer_steps_same_inputs,
+    joint_passes.plain_fillers,
+    joint_passes.plain_features_together,
+    joint_passes.halved_together,
+    passes.plain_features_resized,
+    passes.smaller_together,
+    passes.every_smaller_size,
+)
+_CHANGING_OPS = (passes.plain_op, joint_passes.plain_fillers)
 
 
 class Complexity(NamedTuple):
@@ -127,7 +137,7 @@ def minimize(
     """
     large = any(x.size > _LARGE for x in trial.case.inputs.values())
     cheap = (*_BOLD, *(_SIZES_FIRST if large else _FEATURES_FIRST))
-    costly = [propose for propose in _COSTLY if not (keep_op and propose is passes.plain_op)]
+    costly = [propose for propose in _COSTLY if not (keep_op and propose in _CHANGING_OPS)]
     best, lowest = trial, complexity(trial)
     tried = {trial.fingerprint: True}
 

@@ -53,9 +53,12 @@ class Reducer:
     def reduce(self, start: Mismatch, misreadings: Sequence[str] = ()) -> Mismatch:
         """The smallest case that fails as `start` does, and that one of the `misreadings` predicts, if any.
 
-        If a case near the result is better evidence, that one is reduced in its example.
+        If a case near the result is better evidence, that one is reduced in its place. The result may pass,
+        if the fault comes and goes, and did not show in the last call.
         """
         self.best = start
+        if not start.verdict.failed:
+            return start
         trial = minimize(
             start.trial,
             lambda trial: self._accept(trial, misreadings),
@@ -64,7 +67,7 @@ class Reducer:
             keep_op=self.keep.op_and_kind,
         )
         self.best = Mismatch(trial, self.prober.judge(trial))
-        if better := self._better_evidence():
+        if self.best.verdict.failed and (better := self._better_evidence()):
             return self.reduce(better)
         return self.best
 
@@ -87,7 +90,8 @@ class Reducer:
     def _without_the_step(self) -> Mismatch | None:
         """A node that is only written to compute a step's operands, if it fails by itself."""
         for part in helper_nodes(self.best.trial):
-            if self.is_unexplained(part):  # The nodes after it may turn its fault into any other.
+            # The nodes after it may turn its fault into any other.
+            if self._fails_alike(part) if self.keep.symptom else self.is_unexplained(part):
                 return self.prober.mismatch(part)
         return None
 

@@ -7,7 +7,7 @@ from padfuzz.interpreter.trial import from_plan
 from padfuzz.model.edits import with_step
 from padfuzz.model.plan import Plan, Step, Tensor, literal
 from padfuzz.model.spelling import Decoy, Spelling
-from padfuzz.reduce import driver, passes
+from padfuzz.reduce import driver, joint_passes, passes
 from padfuzz.reduce.refit import refit
 
 
@@ -27,6 +27,18 @@ def pool(kernel=(1,), op="MaxPool", **attrs):
 
 def weights(*shape):
     return Tensor(shape, "float32", "weights")
+
+
+def side_by_side(shape, *steps, inputs=("x", "x")):
+    made = [
+        Step(op, (name, *operands), (y,), attrs)
+        for name, y, (op, attrs, *operands) in zip(inputs, ("y", "y1"), steps, strict=True)
+    ]
+    return Plan(13, dict.fromkeys(inputs, Tensor(shape, "float32")), tuple(made), ("y", "y1"))
+
+
+def part(start, end):
+    return "Slice", {"starts": (start,), "ends": (end,)}
 
 
 RELU, RAMP = ("Relu", {}), np.arange(5000.0)
@@ -113,6 +125,22 @@ CASES = {
     ],
     passes.every_smaller_size: [(plan_of((1, 1, 40), pool()), plan_of((1, 1, 17), pool()))],
     passes.smaller_together: [(plan_of((1, 1, 3), pool((3,))), plan_of((1, 1, 2), pool((2,))))],
+    joint_passes.fewer_steps_same_inputs: [
+        (
+            side_by_side((1,), RELU, RELU, inputs=("x", "x1")),
+            plan_of((1,), RELU)._replace(feeds=dict.fromkeys(("x", "x1"), Tensor((1,), "float32"))),
+        )
+    ],
+    joint_passes.plain_fillers: [
+        (side_by_side((1,), *[("Mul", {}, weights(1))] * 2), side_by_side((1,), RELU, RELU)),
+        (plan_of((1, 1, 1), pool(), ("Mul", {}, weights(1))), plan_of((1, 1, 1), pool(), RELU)),
+    ],
+    joint_passes.plain_features_together: [
+        (side_by_side((1, 1, 1), *[pool(ceil_mode=1)] * 2), side_by_side((1, 1, 1), pool(), pool()))
+    ],
+    joint_passes.halved_together: [
+        (side_by_side((9,), part(0, 4), part(4, 9)), side_by_side((5,), part(0, 2), part(2, 5)))
+    ],
 }
 
 
