@@ -18,6 +18,13 @@ def mixed(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(_whole_numbers(x, rng) * rng.choice([-1, 1], x.shape)).astype(x.dtype)
 
 
+def larger(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Random values with the signs of those in `x`, from the upper half of the range that is tried."""
+    most = np.iinfo(x.dtype).max if x.dtype.name in ("int8", "uint8") else _LARGEST
+    magnitudes = rng.integers(most // 2, most, x.shape, endpoint=True)
+    return np.asarray(np.where(x < 0, -magnitudes, magnitudes)).astype(x.dtype)
+
+
 def ordinary(x: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Arrays like `x` that are all negative, all positive, and mixed."""
     for sign in (-1, 1):

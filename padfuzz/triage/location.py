@@ -77,6 +77,11 @@ class Location:
             self._values[key] = feature.read(context) if context and has_it else feature.values[0]
         return self._values[key]
 
+    def exactly(self, key: Key) -> str:
+        """The narrower words for the value of a feature, if it has any: see `Feature.exactly`."""
+        context = self.steps[key.step]
+        return key.feature.exactly(context) if key.feature.exactly and context else ""
+
     def meets(self, condition: Key) -> bool:
         """Whether a condition holds here."""
         return self[condition] == "yes"
@@ -140,8 +145,7 @@ class Location:
         steps = [StepTrigger(ops=[step.op], after=plan.upstream(i)) for i, step in enumerate(plan.steps)]
         for key in self.features():
             if key.feature.write:
-                context, value = self.steps[key.step], self[key]
-                words = key.feature.exactly(context) if key.feature.exactly and context else ""
+                value, words = self[key], self.exactly(key)
                 exactly = {value: words} if words else {}
                 steps[key.step].features[key.feature.id] = Constraint([value], exactly=exactly)
         return Trigger(steps=steps, main=self.main_index)

@@ -116,6 +116,20 @@ def other_sizes(base: Location) -> Iterator[Location]:
                 yield found
 
 
+def at_nearby_lengths(base: Location) -> Iterator[Location]:
+    """The case with its longest axis a little longer or shorter. An even length stays even at first."""
+    plan = base.trial.plan
+    sizes = [owned for owned in parameters(plan) if owned.parameter.name == SIZE]
+    longest = max(reversed(sizes), key=lambda owned: owned.parameter.value, default=None)
+    if longest is None:
+        return
+    for more in (2, VECTOR, 4, 3, 1, -2):
+        length = longest.parameter.value + more
+        found = base.edited(with_parameter(plan, longest, length)) if length > 0 else None
+        if found and found.trial.fingerprint != base.trial.fingerprint:
+            yield found
+
+
 def _leftovers(case: Location) -> list[int]:
     """Along each axis, by how much the main step's last window ends past the padded input, or short of it."""
     return [(axis.windows - 1) * axis.stride - axis.span for axis in case.main.axes]

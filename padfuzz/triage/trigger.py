@@ -90,6 +90,8 @@ class StepTrigger(msgspec.Struct, kw_only=True):
 
     ops: list[str]
     """Any one of these ops will do."""
+    is_twin: bool = False
+    """Its op matters only in that a step beside it has the same, on the same input."""
     after: list[int] = []
     """The trigger's steps whose results must reach this one."""
     features: dict[str, Constraint] = {}
@@ -114,6 +116,7 @@ def _joined_steps(a: StepTrigger, b: StepTrigger) -> StepTrigger:
         )
     return StepTrigger(
         ops=list(dict.fromkeys([*a.ops, *b.ops])),
+        is_twin=a.is_twin and b.is_twin,
         after=a.after,
         features=features,
         conditions=[id for id in a.conditions if id in b.conditions],
@@ -127,6 +130,10 @@ class Trigger(msgspec.Struct, kw_only=True):
     steps: list[StepTrigger]
     main: int = 0
     """The position of the step that the fault is named after."""
+    has_idle_steps: bool = False
+    """Its example has the same symptom without some of the steps, by a cause that was known."""
+    has_exceptions: bool = False
+    """Many cases that meet it were right, so the fault needs more than it says."""
 
     @property
     def ops(self) -> list[str]:
@@ -177,7 +184,7 @@ class Trigger(msgspec.Struct, kw_only=True):
             return self
         if sum(set(a.ops).isdisjoint(b.ops) for a, b in zip(self.steps, other.steps, strict=True)) > 1:
             return self
-        joined = Trigger(steps=list(map(_joined_steps, self.steps, other.steps)), main=self.main)
+        joined = replace(self, steps=list(map(_joined_steps, self.steps, other.steps)))
         joined.mark_needs()
         return joined
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import islice
-
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.severity import is_usual
 from padfuzz.judge.target import Target
@@ -16,6 +14,7 @@ from padfuzz.triage.budget import Budget
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.describe import described
 from padfuzz.triage.learn import learn_trigger
+from padfuzz.triage.learn.controls import mark_what_is_backed
 from padfuzz.triage.learn.fault import TargetFaultTest
 from padfuzz.triage.learn.other_ops import OpTester
 from padfuzz.triage.learn.study import TriggerStudy
@@ -37,8 +36,7 @@ def learn_cause(prober: Prober, example: Mismatch, blame: Blame, budget: Budget,
     study = learn_trigger(Location.of(trial), test, budget)
     limits = OpTester(study, test).add_other_ops()
     trigger = study.trigger
-    _mark_decisive(study)
-    _mark_seen_right(study, prober)
+    mark_what_is_backed(study, test)
     # What failed outside the trigger has turned out to be another fault.
     own = [failure for failure in test.failures if any(locations(failure.trial, trigger))]
     if example.kind is Kind.CRASH:
@@ -70,36 +68,6 @@ def _source_line(study: TriggerStudy, test: TargetFaultTest, failing: list[Misma
         if example.lines and any(is_never_read(example, prober.judge(case.trial)) for case in without):
             return ""
     return suspect_line(example, [failure.verdict for failure in failing], prober.right_answers(), folders)
-
-
-def _mark_decisive(study: TriggerStudy) -> None:
-    """Marks the features by which the target gets right a case that has all else that the fault needs."""
-    trigger, example, test = study.trigger, study.example, study.test
-    for (key, value), case in study.spared.items():
-        if value not in trigger[key].harmless:
-            continue
-        if test.predicts_failures:
-            has_all_else = test.may_show(case)
-        else:
-            has_all_else = all(case[other] == example[other] for other in trigger.needs() if other != key)
-        if has_all_else:
-            trigger[key].decisive = True
-
-
-def _mark_seen_right(study: TriggerStudy, prober: Prober) -> None:
-    """Marks the harmless values that a report may offer as cures of the example. The target is not asked.
-
-    A value is also harmless where the misreading makes no difference, which is not run, and where another
-    fault shows. A cure was run, was right in each way of setting it, and left the rest of the trigger met.
-    """
-    trigger = study.trigger
-    for bound in study.spared:
-        if bound.value not in trigger[bound.key].harmless:
-            continue
-        cases = islice(study.example.with_value(*bound), study.budget.ways_per_value)
-        run = [(case, verdict) for case in cases if (verdict := prober.answer_so_far(case.trial))]
-        if run and all(verdict.right and case.crossed(trigger) == [bound] for case, verdict in run):
-            trigger[bound.key].seen_right.append(bound.value)
 
 
 def _survived(prober: Prober, trigger: Trigger) -> list[Mismatch]:

@@ -8,9 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 
+import numpy as np
+
 from padfuzz.model.plan import lowest
 from padfuzz.ops.core.features import Sort
-from padfuzz.plans.features import DATA, DTYPE, OPSET
+from padfuzz.plans.features import DATA, DTYPE, LONGEST_AXIS, OPSET
+from padfuzz.triage import data_values
 from padfuzz.triage.learn.conditions import common_conditions
 from padfuzz.triage.learn.study import TriggerStudy
 from padfuzz.triage.location import Location
@@ -91,6 +94,7 @@ class CrossingCases:
 
     def _nearest(self, bound: Bound) -> Iterator[Location]:
         """The example across a bound, with what the crossing has disturbed or made possible put right."""
+        yield from islice(self._small_with_larger_values(bound), 1)
         if not is_of_a_value(bound):
             return
         study = self._study
@@ -109,6 +113,22 @@ class CrossingCases:
             # Data of one sign may hold zeros too, as after a Relu or a Pad.
             yield from self._with_marked_data(failing, lambda _: 0)
             yield from failing
+
+    def _small_with_larger_values(self, bound: Bound) -> Iterator[Location]:
+        """The example below a length that it seems to need, with larger values.
+
+        An input of n elements holds the numbers up to about n, so a length may stand in for a magnitude.
+        """
+        example = self._study.example
+        if isinstance(bound, SizeBound):
+            smaller: Iterable[Location] = filter(lambda case: case.crosses(bound), other_sizes(example))
+        elif bound.key.feature is LONGEST_AXIS and bound.value == LONGEST_AXIS.values[0]:
+            smaller = example.with_value(*bound)
+        else:
+            return
+        for case in smaller:
+            if found := with_data(case, data_values.larger(data_of(case), np.random.default_rng(0))):
+                yield found
 
     def _sources(self, bound: Bound, *, plain: bool) -> list[Iterable[Location]]:
         """Each way of getting cases that may lie across a bound, the most promising first."""

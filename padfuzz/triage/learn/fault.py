@@ -51,6 +51,10 @@ class FaultTest:
         """Whether a case whose outcome is unclear fails in a way that no known cause explains."""
         return False
 
+    def is_hidden(self, case: Location) -> bool:
+        """Whether a case whose outcome is unclear was not declined, but met another fault."""
+        return False
+
     def fails_only_later(self, case: Location) -> bool:
         """Whether a case is free of the symptom, and fails only a check that comes after."""
         return False
@@ -78,6 +82,8 @@ class TargetFaultTest(FaultTest):
         self._location = Location.of(example.trial)
         self.failures: list[Mismatch] = []
         """Each case whose outcome was a failure, in order."""
+        self.failing_cases: list[Location] = []
+        """The same cases, as locations."""
 
     def mismatch(self, case: Location) -> Mismatch:
         """A failing case with its verdict."""
@@ -110,6 +116,7 @@ class TargetFaultTest(FaultTest):
         if not misreading and self._has_a_misreading_of_its_own(case):
             return Outcome.UNCLEAR
         self.failures.append(failure)
+        self.failing_cases.append(case)
         return Outcome.FAILS
 
     def _is_a_fault_in_names(self, case: Location) -> bool:
@@ -147,17 +154,22 @@ class TargetFaultTest(FaultTest):
             seen.failed and outcome_of(self.prober, case.trial, seen, checked=self._checked) is Outcome.FAILS
         )
 
+    def is_hidden(self, case: Location) -> bool:
+        return self.prober.judge(case.trial).failed
+
     def fails_only_later(self, case: Location) -> bool:
         seen, kind = self.prober.judge(case.trial), self.example.kind
         return seen.kind is Kind.BREAKS_RUNTIME and kind not in (Kind.BREAKS_RUNTIME, seen.hidden)
 
     def goes_wrong_alike(self, base: Location, case: Location, key: Key) -> bool:
-        """Whether both are proven, have no outputs to compare, are off alike, or ignore the setting alike."""
+        """Whether both are proven, have no outputs to compare, are off alike, or ignore the setting."""
         ours, theirs = self.prober.judge(base.trial).actual, self.prober.judge(case.trial).actual
         if not self.has_the_same_blame(case):
             return False
         if self.blame.misreading or ours is None or theirs is None:
             return True
+        if len(ours) == len(theirs) and all(map(_are_close, ours, theirs)):
+            return True  # The mistake is made before the setting is read.
         if _are_off_alike(ours, base.trial.expected, theirs, case.trial.expected):
             return True
         return any(

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import islice
 
-from padfuzz.model.case import UNDEFINED_OP
-from padfuzz.model.plan import Step, Tensor
+from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.ops import DRAWN, MISREADINGS, OPS
 from padfuzz.ops.core.ambiguities import SETTLED_SINCE
 from padfuzz.ops.core.base import Focus
 from padfuzz.ops.core.features import Sort, StepContext
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import DATA, DTYPE, EMPTY_RESULT, OP, OPSET, RANK
+from padfuzz.reduce.joint_passes import ELEMENTWISE, twins, with_op_in_each
 from padfuzz.triage.blame import find_passes
 from padfuzz.triage.learn.fault import TargetFaultTest
 from padfuzz.triage.learn.study import TriggerStudy
@@ -22,11 +22,6 @@ from padfuzz.triage.recognize import Outcome
 from padfuzz.triage.trigger import Key, ValueBound
 
 _RICH_OPSETS = ("19", str(SETTLED_SINCE))  # From these on, every pool has every attribute.
-_ELEMENTWISE = [
-    name
-    for name, op in DRAWN.items()
-    if op.in_place and not (op.focus or op.converts_to or name == UNDEFINED_OP)
-]
 _WINDOWS = [name for name in OP.values if OPS[name].focus is Focus.WINDOW]
 
 
@@ -44,6 +39,7 @@ class OpTester:
         free_ops = [op for op in self._main_ops_to_try() if self._is_free_of_it(op)]
         for index, op in [*self._other_side_windows(), *self._other_elementwise_ops()]:
             self.trigger.steps[index].ops.append(op)
+        self._add_ops_for_twins()
         for step in self.trigger.steps:
             step.ops.sort(key=list(OPS).index)
         limits = {OP.id: free_ops} if free_ops else {}
@@ -76,6 +72,15 @@ class OpTester:
         possible = MISREADINGS[misreading].ops if misreading else OP.values
         return [op for op in OP.values if op in possible and op not in taken]
 
+    def _has_its_settings(self, op: str) -> bool:
+        """Whether an op has each setting of the example's op without which the fault was never seen.
+
+        Otherwise it has at most the symptom in common, and the trigger would name a setting that it lacks.
+        """
+        own = OPS[self.study.example.main.step.op].features
+        settings = (key.feature for key in self.trigger.settings() if key.step == self.trigger.main)
+        return all(feature in OPS[op].features for feature in settings if feature in own)
+
     def _is_free_of_it(self, op: str) -> bool:
         """Adds an op to the trigger if it has the fault. Returns whether it was seen not to."""
         test, misreading = self.test, self.test.blame.misreading
@@ -85,12 +90,12 @@ class OpTester:
         same = next(filter(self.is_the_same_fault, failing if misreading else failing[:2]), None)
         # On small pads many misreadings agree, so one must hold on all the cases that could refute it.
         telling = [case for case in failing if misreading and is_definite(misreading, case.trial)]
-        if same and all(map(self.is_the_same_fault, telling)):
+        if same and all(map(self.is_the_same_fault, telling)) and (misreading or self._has_its_settings(op)):
             self._adopt(same)
             return False
         if misreading:
             return any(map(test.may_show, answered))
-        return bool(answered and test.blame.passes)
+        return bool(answered and test.blame.passes and not same)
 
     def _with_op(self, op: str) -> list[Location]:
         """A few of the failing cases, rewritten for another op at an opset that lets it take them."""
@@ -132,7 +137,7 @@ class OpTester:
         ]
         if all(key.feature.sort is Sort.SIZE for key in shared):
             shared = trigger.needs()  # Sizes alone say little, so then the circumstances must agree too.
-        return bool(shared) and Outcome.FAILS not in self.study.cures(case, shared)
+        return set(self.study.cures(case, shared)) == {Outcome.PASSES}
 
     def _adopt(self, case: Location) -> None:
         """Adds a failing case's op. What was harmless to the example's op may not be to this one."""
@@ -183,12 +188,28 @@ class OpTester:
         """The ops that will do as well for an element-wise step, each with that step."""
         example = self.study.example
         for context in example.trial.steps:
-            if context.step.op not in _ELEMENTWISE:
+            if context.step.op not in ELEMENTWISE:
                 continue
             for step in self._stand_ins(context):
-                case = example.edited(context.replaced(step))
-                if case and self.test.outcome(case) is Outcome.FAILS and self.is_the_same_fault(case):
+                if self._shows_the_fault(context.replaced(step)):
                     yield context.index, step.op
+
+    def _shows_the_fault(self, plan: Plan) -> bool:
+        """Whether the example, with other ops in some steps, fails by its fault."""
+        case = self.study.example.edited(plan)
+        return case is not None and self.test.outcome(case) is Outcome.FAILS and self.is_the_same_fault(case)
+
+    def _add_ops_for_twins(self) -> None:
+        """Adds the ops that will do for twin steps, where no other op will do for one of them alone."""
+        for group in twins(self.study.example.trial):
+            steps = [self.trigger.steps[context.index] for context in group]
+            if group[0].step.op not in ELEMENTWISE or any(len(step.ops) > 1 for step in steps):
+                continue
+            others = [op for op in ELEMENTWISE if op != group[0].step.op]
+            for op in [op for op in others if self._shows_the_fault(with_op_in_each(group, op))]:
+                for step in steps:
+                    step.ops.append(op)
+                    step.is_twin = True
 
     def _stand_ins(self, context: StepContext) -> Iterator[Step]:
         """Other ops on the same operands; or any other, if the fault needs only that some op is there."""
@@ -196,8 +217,10 @@ class OpTester:
         particular = any(
             key.step == context.index and key.feature in own.features for key in self.trigger.needs()
         )
-        is_filler = context.index != self.trigger.main and not particular and len(step.names_read) == 1
-        for op in (DRAWN[name] for name in _ELEMENTWISE if name != step.op):
+        # Where the fault is in having twins, no step is the one that it is about.
+        is_main = context.index == self.trigger.main and not twins(self.study.example.trial)
+        is_filler = not is_main and not particular and len(step.names_read) == 1
+        for op in (DRAWN[name] for name in ELEMENTWISE if name != step.op):
             if own.swappable and op.swappable:
                 yield step._replace(op=op.name)
             elif is_filler:

@@ -15,14 +15,16 @@ hide it.
 from __future__ import annotations
 
 import math
+from itertools import islice
 
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
-from padfuzz.plans.features import DTYPE, OPSET, RANK
+from padfuzz.plans.features import DTYPE, LONGEST_AXIS, OPSET, RANK
 from padfuzz.triage.learn.conditions import propose_conditions, survey, try_without_common_conditions
 from padfuzz.triage.learn.crossing import CrossingCases
 from padfuzz.triage.learn.study import TriggerStudy
 from padfuzz.triage.location import Location
+from padfuzz.triage.neighbours import at_nearby_lengths
 from padfuzz.triage.recognize import Outcome
 from padfuzz.triage.trigger import Bound, Key, SizeBound, is_of_a_value, key_of
 
@@ -30,6 +32,7 @@ _MISS = 0.02  # The chance that is accepted of keeping a false bound.
 _MOST_LUCK = 0.2  # Where the budget leaves a larger chance, the bound is not claimed.
 _LEAST_TRIES = {Sort.SETTING: 2, Sort.CIRCUMSTANCE: 4}
 _LEAST_TRIES_OF_NUMBERS = 5  # Whether other numbers bring a fault about is more often a matter of luck.
+_LENGTHS_IN_A_CONTROL = 3  # One may happen to move a window, or to leave a vector ragged.
 _OF_NUMBERS = (Sort.GEOMETRY, Sort.SIZE)
 
 
@@ -78,14 +81,15 @@ class _Refuter:
         study = self.study
         if not self._needs_a_test(bound):
             return True
-        if self._serves_a_coincidence(bound):
+        if self._serves_a_coincidence(bound) or self._any_length_would_cure(bound):
             self._withdraw(bound)
             return False
         # Only a case with the example's settings can refute a need, unless the fault has a mark of its own.
         plain = self._is_a_need(bound) and not study.test.can_prove
-        in_doubt = False
+        in_doubt, outcomes = False, []
         for case in self._cases.across(bound, self._tries(bound), plain=plain):
             outcome = study.test.outcome(case)
+            outcomes.append(outcome)
             if outcome is Outcome.FAILS and self._is_the_same_fault(case, bound):
                 study.failing.append(case)
                 self._drop(bound)
@@ -94,7 +98,7 @@ class _Refuter:
                 in_doubt = True
             elif outcome is Outcome.PASSES:
                 study.passing.append(case)
-        if in_doubt or self._could_stand_by_luck(bound):
+        if in_doubt or self._is_only_foreseen(bound, outcomes) or self._could_stand_by_luck(bound):
             self._withdraw(bound)
             return False
         return True
@@ -155,6 +159,32 @@ class _Refuter:
         if not self.trigger.coincidences():
             return False
         return isinstance(bound, SizeBound) or (is_of_a_value(bound) and bound.key.feature is not DTYPE)
+
+    def _any_length_would_cure(self, bound: Bound) -> bool:
+        """Whether a bound on the length fails its control: the example passes at other lengths inside it too.
+
+        The fault then needs the length to fit some other number, and being long or short is beside the point.
+        """
+        study = self.study
+        if not is_of_a_value(bound) or bound.key.feature is not LONGEST_AXIS:
+            return False
+        inside = (case for case in at_nearby_lengths(study.example) if not case.crosses(bound))
+        outcomes = []
+        for case in islice(inside, _LENGTHS_IN_A_CONTROL):
+            outcomes.append(study.test.outcome(case))
+            if outcomes[-1] is Outcome.FAILS:
+                return False
+        return Outcome.PASSES in outcomes
+
+    def _is_only_foreseen(self, bound: Bound, outcomes: list[Outcome]) -> bool:
+        """Whether a condition or a length rests only on cases to which the misreading makes no difference.
+
+        It does make one across the bound, in the cases that had these outcomes, and none of them was right.
+        """
+        is_of_numbers = not is_of_a_value(bound) or bound.key.feature is LONGEST_AXIS
+        if not (is_of_numbers and self.study.test.predicts_failures):
+            return False
+        return bool(outcomes) and Outcome.PASSES not in outcomes
 
     def _passing_share(self) -> float:
         """An estimate of how many cases pass although they meet the trigger."""

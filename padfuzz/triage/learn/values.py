@@ -18,6 +18,7 @@ from padfuzz.triage.recognize import Outcome
 from padfuzz.triage.trigger import Key, ValueBound
 
 _ROOMY_RANK = 3  # With fewer axes, a setting cannot tell the first, the channels and a later one apart.
+_IMAGE_RANK = "4"
 
 
 def try_each_value(study: TriggerStudy) -> None:
@@ -132,6 +133,8 @@ class _ValueTester:
                     self._try(key, value)
             if self._is_required(key):
                 self.trigger[key].harmless.append(key.feature.values[0])
+        for key, value in self._defaults_to_write_out():
+            self._try(key, value)
         for bound, case in self.passed.items():
             if self._is_harmless(bound, case):
                 self.trigger[bound.key].move(bound.value, self.trigger[bound.key].harmless)
@@ -147,6 +150,22 @@ class _ValueTester:
         with_rare = feature is not OPSET and (self.study.budget.rare_values or own != feature.values[0])
         return [
             value for value in feature.values if value != own and (with_rare or value not in feature.rare)
+        ]
+
+    def _defaults_to_write_out(self) -> list[Change]:
+        """The defaults that a slow target is asked about after all, as the fault may need them to be omitted.
+
+        It may if another value of the attribute has cured the example, or if nothing is known to be needed.
+        """
+        if self.study.budget.rare_values:
+            return []
+        curing = {bound.key for bound in self.passed}
+        needs_nothing = not any(self._is_simpler(*bound) for bound in self.passed)
+        return [
+            Change(key, key.feature.rare[0])
+            for key in self.study.keys
+            if self.example[key] == key.feature.values[0] == "absent"
+            if key.feature.rare[:1] == key.feature.values[1:2] and (needs_nothing or key in curing)
         ]
 
     def _try(self, key: Key, value: str) -> None:
@@ -168,14 +187,49 @@ class _ValueTester:
                 self.passed.setdefault(ValueBound(key, value), case)
 
     def _cases_with(self, key: Key, value: str) -> Iterator[Location]:
-        """The example with a value, in a few ways. Where one tells nothing, a wider kernel is tried."""
+        """The example with a value, in a few ways. Where one tells nothing, a roomier case is tried."""
         ways = self.study.budget.ways_per_value
         if key.feature is RANK:  # A new axis can go before or after the others, and a fault is often on one.
             ways += 1
         for case in islice(self.example.with_value(key, value), ways):
             if self.study.test.outcome(case) is Outcome.UNCLEAR and key.feature is not KERNEL and self._wider:
                 case = next(self._wider.with_value(key, value), case)
+            if self._is_a_need_in_doubt(case, key) and self._as_an_image:
+                case = next(self._as_an_image.with_value(key, value), case)
             yield case
+            if self.study.test.outcome(case) is Outcome.PASSES and (again := self._put_right(case, key)):
+                yield again
+
+    def _put_right(self, case: Location, key: Key) -> Location | None:
+        """The case with the example's settings that setting one feature has taken away, if any can be had.
+
+        A further axis, say, leaves a constant no longer of higher rank than the input.
+        """
+        restored = case
+        for other in self.study.keys:
+            own = self.example[other]
+            if other == key or other.feature.sort is not Sort.SETTING:
+                continue
+            if other.feature.index_of(restored[other]) < other.feature.index_of(own):
+                ways = islice(restored.with_value(other, own), self.study.budget.ways_per_value)
+                restored = next((way for way in ways if way[key] == case[key]), restored)
+        return None if restored is case else restored
+
+    def _is_a_need_in_doubt(self, case: Location, key: Key) -> bool:
+        """Whether another fault hides if the example would be right with a simpler value of a feature."""
+        test = self.study.test
+        if key.feature in (OPSET, RANK) or not self._is_simpler(key, case[key]):
+            return False
+        return test.outcome(case) is Outcome.UNCLEAR and test.is_hidden(case)
+
+    @cached_property
+    def _as_an_image(self) -> Location | None:
+        """The example with two spatial axes, if it fails. Targets have the fewest other bugs there."""
+        rank = self.example.at_main(RANK)
+        if not OPS[self.example.main.step.op].lead_axes or self.example[rank] == _IMAGE_RANK:
+            return None
+        images = islice(self.example.with_value(rank, _IMAGE_RANK), self.study.budget.ways_per_value + 1)
+        return next((case for case in images if self.study.test.outcome(case) is Outcome.FAILS), None)
 
     @cached_property
     def _wider(self) -> Location | None:
