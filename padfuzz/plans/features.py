@@ -113,6 +113,17 @@ def _write_use(context: StepContext, value: str) -> Iterator[Plan]:
         yield from (pruned(plan._replace(outputs=(y,))) for y in plan.outputs if y != name)
 
 
+def _write_several_inputs(context: StepContext, value: str) -> list[Plan]:
+    plan = context.plan
+    if value == "no":
+        return [pruned(plan)]
+    return [plan._replace(feeds=plan.feeds | {"unread_input": Tensor((1,), "float32")})]
+
+
+def _has_unread_input(plan: Plan) -> bool:
+    return len(plan.feeds) > 1 and not all(map(plan.readers, plan.feeds))
+
+
 def _write_op(context: StepContext, name: str) -> list[Plan]:
     x = Tensor(context.x.shape, context.x.dtype.name)
     return [with_op(context.plan, context.index, name, x)] if context.step.op in OP.values else []
@@ -217,6 +228,10 @@ EMPTY_RESULT = condition("empty_result", "an empty result", lambda c: not c.y.si
 LOWEST_INPUT = condition("lowest_input", "an input at the lowest finite value", _holds_lowest, unusual=_YES)
 SYMBOLIC = _declaration("symbolic", "symbolic dimensions", "symbolic")
 DECLARED = _declaration("declared", "declared shapes")
+SEVERAL_INPUTS = switch(
+    "several_inputs", lambda c: len(c.plan.feeds) > 1, _write_several_inputs, words="a second graph input"
+)
+"""It describes only a case with an input that nothing reads. In others it follows from the steps."""
 
 OF_THE_GRAPH = (
     OPSET,
@@ -294,13 +309,14 @@ MEASURES: dict[str, Measure] = {
     ),
 }
 """By the id under which the corpus stores it."""
-_OF_ANY_OP = frozenset((OP, USE, STORED_APART, *OF_THE_GRAPH, *OF_THE_INPUT, *RELATIONS))
+_OF_ANY_OP = frozenset((OP, USE, STORED_APART, SEVERAL_INPUTS, *OF_THE_GRAPH, *OF_THE_INPUT, *RELATIONS))
 FEATURES = {
     f.id: f
     for f in (
         OP,
         USE,
         STORED_APART,
+        SEVERAL_INPUTS,
         *OF_THE_GRAPH,
         *OF_THE_INPUT,
         *RELATIONS,
@@ -324,5 +340,7 @@ def features_at(context: StepContext, main: int) -> list[Feature]:
         features += OF_THE_INPUT
     if context.index == main:
         features += OF_THE_GRAPH
+        if _has_unread_input(context.plan):
+            features.append(SEVERAL_INPUTS)
     features.append(STORED_APART)
     return [f for f in features if not f.only_if_used or f.read(context) != f.values[0]]

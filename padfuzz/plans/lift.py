@@ -38,7 +38,7 @@ def _inputs_that_are_parameters(case: Case, *, has_initializers: bool) -> set[st
         candidates = {name for _, _, name in slots if name in case.inputs}
         data = {name for node, slot, name in slots if not _holds_a_parameter(node.op, slot)}
     else:
-        candidates = set(case.inputs)
+        candidates = {name for node in case.nodes for name in node.inputs if name in case.inputs}
         data = {
             node.inputs[0]
             for node in case.nodes
@@ -170,4 +170,7 @@ def lift(case: Case, values: Mapping[str, np.ndarray], *, fold: bool) -> Plan:
     # A node that nothing reads may be the point of a case, so only what made held operands is removed.
     read = {name for node in nodes for name in node.inputs}
     unread = [names[y] for node in nodes for y in node.outputs if y and y not in read]
-    return pruned(plan._replace(outputs=(*outputs, *unread)))._replace(outputs=outputs)
+    plan = pruned(plan._replace(outputs=(*outputs, *unread)))._replace(outputs=outputs)
+    # So may an input that nothing reads. It comes last, as the first is taken for the data.
+    idle = [names[name] for name in data_inputs if not any(name in node.inputs for node in case.nodes)]
+    return plan._replace(feeds=plan.feeds | {name: feeds[name] for name in idle}) if plan.feeds else plan

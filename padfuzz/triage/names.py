@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.verdict import Kind
 from padfuzz.triage.probe import Mismatch, Prober
 
 _NEUTRAL = ["".join(letters) for letters in product("aeiou", "bdgkmnprsv", "aeiou", "lnrt")]
@@ -55,7 +56,9 @@ def names_that_matter(prober: Prober, example: Mismatch) -> list[str]:
     needed = [name for name in _names(trial) if _is_cured(prober, trial, name.__eq__)]
     # Where either of two decoys is enough, only the name that they are made from is needed by itself.
     decoys = [decoy.base + decoy.ending for decoy in trial.plan.spelling.decoys if [decoy.base] == needed]
-    return needed + decoys or _names(trial)
+    names = needed + decoys or _names(trial)
+    # Whether damage to memory ends in a crash depends on where things lie, and any other name moves them.
+    return [] if example.kind is Kind.CRASH and names == _names(trial) else names
 
 
 def clash(names: Sequence[str]) -> tuple[str, ...]:

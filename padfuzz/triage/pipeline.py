@@ -127,7 +127,7 @@ def _reduce_and_blame(reducer: Reducer, start: Mismatch) -> tuple[Mismatch, str 
     suspected = predicting(start.trial, start.verdict.actual) if may_misread else []
     example = reducer.reduce(start, suspected)
     named = None
-    if may_misread and example.verdict.failed:
+    if may_misread:
         named = find_misreading(prober, example, reducer.budget, suspected)
     if suspected and not named:
         example = reducer.reduce(example)

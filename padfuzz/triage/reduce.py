@@ -18,6 +18,7 @@ from padfuzz.plans.features import DTYPE, OPSET
 from padfuzz.reduce.driver import minimize
 from padfuzz.targets.base import Role
 from padfuzz.triage.budget import Budget
+from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import neighbours
 from padfuzz.triage.predict import changes_answer, predicts
@@ -53,12 +54,10 @@ class Reducer:
     def reduce(self, start: Mismatch, misreadings: Sequence[str] = ()) -> Mismatch:
         """The smallest case that fails as `start` does, and that one of the `misreadings` predicts, if any.
 
-        If a case near the result is better evidence, that one is reduced in its place. The result may pass,
-        if the fault comes and goes, and did not show in the last call.
+        If a case near the result is better evidence, that one is reduced in its place. Raises Flaky if
+        the result does not fail when it is asked about again.
         """
         self.best = start
-        if not start.verdict.failed:
-            return start
         trial = minimize(
             start.trial,
             lambda trial: self._accept(trial, misreadings),
@@ -66,8 +65,11 @@ class Reducer:
             opsets=self.keep.opsets,
             keep_op=self.keep.op_and_kind,
         )
-        self.best = Mismatch(trial, self.prober.judge(trial))
-        if self.best.verdict.failed and (better := self._better_evidence()):
+        smallest = self.prober.mismatch(trial)
+        if smallest is None:
+            raise Flaky
+        self.best = smallest
+        if better := self._better_evidence():
             return self.reduce(better)
         return self.best
 

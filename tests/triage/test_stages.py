@@ -123,6 +123,11 @@ class TestReduce:
         example = Reducer(prober, start, THOROUGH, Keep([22], op_and_kind=True)).reduce(start)
         assert (ops_of(example.trial), example.trial.case.opset, example.kind) == (["LpPool"], 22, start.kind)
 
+    def test_a_start_that_does_not_fail_again_is_flaky(self, prober_of, node):
+        start = prober_of("ceil-ignored").mismatch(node("LpPool", (2, 3, 7, 5), **SPARSE, ceil_mode=1))
+        with pytest.raises(Flaky):
+            Reducer(prober_of(plant("runtime", [])), start, THOROUGH, Keep()).reduce(start)
+
     def test_it_does_not_slip_onto_a_known_cause(self, prober_of, node):
         prober = prober_of("average-undilated", "sparse-windows-packed")
         know(prober, node("AveragePool", (1, 1, 5), kernel_shape=(2,), dilations=(2,)))

@@ -132,7 +132,8 @@ def _other_models(cause: Cause) -> list[str]:
     chains = []
     for way in map(with_own_ops_first, cause.ways):
         ops = [step.ops[0] for step in way.trigger.in_line().steps]
-        if way.learnt and same_symptom(way, cause) and way.passes == cause.passes and set(ops) - own:
+        is_told = way.learnt and not way.trigger.has_idle_steps
+        if is_told and same_symptom(way, cause) and way.passes == cause.passes and set(ops) - own:
             chains.append(phrases.ops_in_words(ops))
     if not chains:
         return []

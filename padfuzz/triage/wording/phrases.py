@@ -213,11 +213,11 @@ def omission(cause: Cause, trigger: Trigger, key: Key) -> str:
     It does if the default is harmless once it is written out, or if the error names the attribute.
     """
     feature, seen = key.feature, trigger[key]
-    if not cause.learnt or cause.misreading or not seen.fails == [feature.values[0]] == ["absent"]:
+    if not cause.learnt or cause.misreading or not seen.fails[0] == feature.values[0] == "absent":
         return ""
     name = feature.words or feature.id
     is_named = re.search(rf"""["'`]{re.escape(name.split()[-1])}["'`]""", cause.message)
-    if is_named or (feature.rare and feature.rare[0] in seen.seen_right):
+    if (is_named and len(seen.fails) == 1) or (feature.rare and feature.rare[0] in seen.seen_right):
         return in_step(f"{name} omitted", trigger, key)
     return ""
 
@@ -265,6 +265,8 @@ def neighbours(trigger: Trigger) -> str:
     beside = [step.ops[0] for step in trigger.steps if not any(step.ops is ops for ops in line)]
     if not beside:
         return ""
+    if any(step.is_twin for step in trigger.steps):
+        return "a duplicate node"
     if len(set(beside)) > 1:
         return f"parallel {'/'.join(dict.fromkeys(beside))} nodes"
     if len(beside) == 1:

@@ -146,9 +146,12 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
         remark = " (spec allows both)" if cause.kind is Kind.CHANGES_READING else ""
         return TitleParts(starts, shared, remark=remark, is_partial=bool(lost))
     if any(each.weight for each in shared):
-        return TitleParts(starts, shared, reason=_reason(cause), is_partial=bool(lost))
+        reason = _reason(cause)
+        is_partial = bool(lost) or (trigger.has_exceptions and not reason)  # A reason needs the room.
+        return TitleParts(starts, shared, reason=reason, is_partial=is_partial)
     # With no condition, the title would say that the op always goes wrong.
-    is_partial = bool(lost) or any(seen.excluded for _, seen in trigger.constraints()) or _is_hazy(trigger)
+    has_limits = any(seen.excluded for _, seen in trigger.constraints())
+    is_partial = bool(lost) or has_limits or trigger.has_exceptions or _is_hazy(trigger)
     return TitleParts(starts, shared, reason=_reason(cause) or _what_was_seen(cause), is_partial=is_partial)
 
 

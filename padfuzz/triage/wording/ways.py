@@ -37,6 +37,8 @@ def ways_to_tell(cause: Cause) -> list[Cause]:
     """A cause and the learnt further ways to it, but for those that another of them includes."""
     kept = [cause]
     for way in cause.ways:
+        if way.trigger.has_idle_steps:
+            continue
         if not way.sighting and not any(_includes(other.trigger, way.trigger) for other in kept):
             kept = [*(other for other in kept if not _includes(way.trigger, other.trigger)), way]
     return kept
