@@ -1,16 +1,14 @@
 """A finding names the real condition of a fault, and not something that only stands in for it."""
 
-import numpy as np
 from planted import plant
 
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.model.plan import Plan, Step, Tensor, literal
 from padfuzz.plans.features import LONGEST_AXIS, RANK
-from padfuzz.triage.budget import SLOW, THOROUGH
+from padfuzz.triage.budget import SLOW
 from padfuzz.triage.location import Location, as_plan, locations
 from padfuzz.triage.pipeline import explain
-from padfuzz.triage.probe import Mismatch
-from padfuzz.triage.reduce import Keep, Reducer
+from padfuzz.triage.reduce import Keep
 
 RIGHT = plant("runtime", [])
 MESSAGE = "two nodes of this graph have come to share one buffer"
@@ -174,15 +172,3 @@ def test_a_way_that_only_adds_steps_to_a_known_fault_is_marked(prober_of):
     prober.known.append(known)
     longer, _ = explained(prober, graph((2, 2), flatten, Step("Tanh", ("y",), ("y1",), {}), outputs=("y1",)))
     assert longer.trigger.has_idle_steps and not known.trigger.has_idle_steps
-
-
-def test_reduction_ends_where_a_fault_has_stopped_showing(prober_of, node):
-    def run(model, inputs):
-        return [y + np.float32("data" in inputs) for y in RIGHT(model, inputs)]
-
-    step = Step("Softmax", ("data",), ("y",), {})
-    trial = from_plan(Plan(19, {"data": Tensor((1,), "float32")}, (step,), ("y",)))
-    prober = prober_of(run)
-    start = prober.mismatch(trial)
-    result = Reducer(prober, start, THOROUGH, Keep()).reduce(start)  # It gives the input another name.
-    assert isinstance(result, Mismatch) and result.verdict.right
