@@ -45,7 +45,7 @@ def _followed(label: str, results: Iterator[Result]) -> list[Result]:
 
 
 def _print_graphs(rules: Rules, known_seconds: float, cache: Path) -> None:
-    print(f"{'Distinct models a second':28}{'judged':>8}{'rewritten':>10}{'graphs in each':>16}")
+    print(f"{'Distinct, a second':28}{'models':>8}{'graphs':>10}{'rewritten graphs':>18}")
     for name in _GRAPH_TARGETS:
         measured = []
         for checkout in rules.checkouts:
@@ -54,7 +54,7 @@ def _print_graphs(rules: Rules, known_seconds: float, cache: Path) -> None:
         before, after = measured
         ratios = [new / old for old, new in zip(before, after, strict=True)]
         for label, row in (("released", before), ("this", after), ("ratio", ratios)):
-            print(f"{name:18}{label:10}{row[0]:8.2f}{row[1]:10.2f}{row[2]:16.2f}", flush=True)
+            print(f"{name:18}{label:10}{row[0]:8.2f}{row[1]:10.2f}{row[2]:18.2f}", flush=True)
 
 
 def main() -> None:

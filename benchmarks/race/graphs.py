@@ -1,6 +1,7 @@
 """The distinct graphs that a target is sent, and that it rewrites, for each CPU second of a run.
 
-They are counted from a copy of the requests to the target's worker, so both checkouts are counted alike.
+They are counted from a copy of the requests to the target's worker, so both checkouts are counted alike. A
+model may hold several graphs side by side. Each counts once, and as rewritten only if it changed itself.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import shlex
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -20,22 +21,23 @@ import onnx
 
 from padfuzz.environments.spec import parse
 from padfuzz.judge.target import Target
-from padfuzz.ops import CONSTANT
 from padfuzz.targets import wire
-from padfuzz.targets.computation import is_rewritten
 from race.checkouts import Checkout
+from race.parts import Part, identity_of, is_part_rewritten, parts_of
 
-_SAMPLE = 1000  # Of the distinct models, so many are optimized again to see which are rewritten.
+_SAMPLE = 1000  # Of the distinct graphs, so many are optimized again to see which are rewritten.
 _LONG_RUN = 600  # seconds. A run is paced by its `--time`, and is killed long before this.
 
 
 class Rates(NamedTuple):
-    """Distinct models for each CPU second."""
+    """What a run has done for each CPU second."""
 
+    models: float
+    """The distinct models that were judged."""
     judged: float
+    """The distinct graphs in those."""
     rewritten: float
-    graphs_per_model: float
-    """A model may hold several graphs side by side. Those are counted by their outputs."""
+    """Those of the graphs that the target changed."""
 
 
 def _tapping_python(folder: Path) -> Path:
@@ -59,17 +61,27 @@ def _screened_models(requests: bytes) -> Iterator[bytes]:
                 yield from (model for _, model, *_ in jobs)
 
 
-def _graph_count(model: bytes) -> int:
-    """How many parts a graph has that share nothing but graph inputs and constants."""
-    parts: list[set[str]] = []
-    graph = onnx.load_model_from_string(model).graph
-    from_inputs = {info.name for info in graph.input} - {tensor.name for tensor in graph.initializer}
-    for node in graph.node:
-        if node.op_type != CONSTANT and not from_inputs.isdisjoint(node.input):
-            from_inputs.update(node.output)
-            read = [part for part in parts if not part.isdisjoint(node.input)]
-            parts = [part for part in parts if part not in read] + [set(node.output).union(*read)]
-    return len(parts)
+def _distinct_graphs(models: Iterable[bytes]) -> list[tuple[bytes, Part]]:
+    """Each distinct graph of some models, with the first model that holds it."""
+    graphs: dict[bytes, tuple[bytes, Part]] = {}
+    for model in models:
+        parsed = onnx.load_model_from_string(model)
+        for part in parts_of(parsed):
+            graphs.setdefault(identity_of(parsed, part), (model, part))
+    return list(graphs.values())
+
+
+def _share_rewritten(name: str, graphs: list[tuple[bytes, Part]]) -> float:
+    """Sends a target the models of a sample of the graphs again, and sees how many of those it changes."""
+    sample = random.Random(0).sample(graphs, min(_SAMPLE, len(graphs)))
+    rewritten = 0
+    with closing(Target(parse(name)).start()) as target:
+        for model, part in sample:
+            reply = target.ask("optimize", model, {})
+            if reply.status == "model":
+                before, after = map(onnx.load_model_from_string, (model, reply.value))
+                rewritten += is_part_rewritten(before, after, part)
+    return rewritten / len(sample)
 
 
 def rates(checkout: Checkout, name: str, seed: int, cpu_seconds: float, corpus: Path) -> Rates:
@@ -84,12 +96,6 @@ def rates(checkout: Checkout, name: str, seed: int, cpu_seconds: float, corpus: 
         models = {
             model for file in folder.glob("requests-*") for model in _screened_models(file.read_bytes())
         }
-    sample = random.Random(0).sample(sorted(models), min(_SAMPLE, len(models)))
-    rewritten = 0
-    with closing(Target(parse(name)).start()) as target:
-        for model in sample:
-            reply = target.ask("optimize", model, {})
-            if reply.status == "model" and is_rewritten(model, reply.value):
-                rewritten += 1
-    judged = len(models) / used
-    return Rates(judged, judged * rewritten / len(sample), sum(map(_graph_count, sample)) / len(sample))
+    graphs = _distinct_graphs(sorted(models))
+    judged = len(graphs) / used
+    return Rates(len(models) / used, judged, judged * _share_rewritten(name, graphs))
