@@ -12,17 +12,6 @@ if TYPE_CHECKING:
     from hypothesis.strategies import DrawFn, SearchStrategy
 
 T = TypeVar("T")
-Tape = dict[int, list[float]]
-"""The random numbers behind a case's choices, in order, with a list for each kind of choice.
-
-A pick's kind is its number of options, and a chance's is its percentage, negated. So if one choice leads to
-more or fewer further ones, those of other kinds still get the numbers that they had.
-"""
-
-
-def tape_that_picks(index: int, count: int) -> Tape:
-    """A tape of one choice, which picks the option at this index among so many."""
-    return {count: [(index + 0.5) / count]}
 
 
 class SeededChoices:
@@ -42,39 +31,6 @@ class SeededChoices:
     def chance(self, percent: int) -> bool:
         """Returns True this often in a hundred."""
         return self._random() * 100 < percent
-
-
-class RecordedChoices:
-    """Seeded choices that are recorded on a tape, and that mostly repeat those of a parent case.
-
-    Each is made anew `percent_redrawn` times in a hundred, but never the first, which picks the pattern.
-    Without a parent they are those of `SeededChoices`.
-    """
-
-    def __init__(self, seed: int, index: int, parent: Tape | None = None, percent_redrawn: int = 0) -> None:
-        self._random = random.Random(f"{seed}/{index}").random
-        self._parent = parent or {}
-        self._percent_redrawn = percent_redrawn
-        self.tape: Tape = {}
-
-    def _number(self, kind: int) -> float:
-        """The next random number, from 0 up to 1, for a choice of this kind."""
-        is_first = not self.tape
-        made = self.tape.setdefault(kind, [])
-        inherited = self._parent.get(kind, ())
-        if len(made) < len(inherited) and (is_first or self._random() * 100 >= self._percent_redrawn):
-            made.append(inherited[len(made)])
-        else:
-            made.append(self._random())
-        return made[-1]
-
-    def pick(self, options: Sequence[T]) -> T:
-        """Returns one of the options."""
-        return options[int(self._number(len(options)) * len(options))]
-
-    def chance(self, percent: int) -> bool:
-        """Returns True this often in a hundred."""
-        return self._number(-percent) * 100 < percent
 
 
 @cache

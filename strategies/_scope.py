@@ -16,13 +16,14 @@ from padfuzz.model.opsets import NEWEST, versions_of
 from padfuzz.model.plan import DTYPES, Plan, Tensor
 from padfuzz.ops import DRAWN
 from padfuzz.ops.core.base import Choices, Sizes
-from padfuzz.strategies._choices import SeededChoices, Tape, tape_that_picks
-from padfuzz.strategies._copies import beside, draw_copy_count
+from padfuzz.strategies._choices import SeededChoices
+from padfuzz.strategies._copies import Copy, beside, draw_copy_count
 from padfuzz.strategies._graph import draw_graph
 from padfuzz.strategies._growth import grown_pattern
 from padfuzz.strategies._patterns import FREE, INVALID, OPS, PATTERNS, REPEATED_NAMES, VALID, Pattern
 from padfuzz.strategies._sizes import draw_shape, with_small_values
 from padfuzz.strategies._spelling import draw_storage, spelt
+from padfuzz.strategies._tapes import Tape, choices_of_graph, start_again, tape_that_picks
 from padfuzz.strategies._typing import TypedPattern
 
 # In these tables, an option that is listed twice, or has twice the share, is twice as likely.
@@ -186,11 +187,14 @@ class Scope:
             indices = list({options[index]: index for index in indices}.values())
         return [tape_that_picks(index, len(options)) for index in indices]
 
-    def draw(self, choices: Choices, max_opset: int = NEWEST, attempts: int = _ATTEMPTS) -> Plan:
+    def draw(
+        self, choices: Choices, max_opset: int = NEWEST, attempts: int = _ATTEMPTS, copies: int = 0
+    ) -> Plan:
         """Draws a plan. An opset above `max_opset`, which a target does not read yet, is lowered to that.
 
         If some step has no op that `accepts` its input, the graph input and the steps are drawn again. After
-        so many `attempts`, `NoAcceptedInput` is raised.
+        so many `attempts`, `NoAcceptedInput` is raised. If the pattern may have several graphs side by side,
+        it has up to `copies`. By default that is drawn too.
         """
         option = choices.pick(self._options)
         if option is None:
@@ -201,7 +205,7 @@ class Scope:
             opset = choices.pick(option.opsets)
             if opset > max_opset and max_opset in option.pattern.typings:
                 opset = max_opset
-            plan = self._draw_pattern(choices, option.pattern, opset, attempts)
+            plan = self._draw_pattern(choices, option.pattern, opset, attempts, copies)
         if plan is None:
             raise NoAcceptedInput(
                 f"The ops of the pattern {name} accept none of {attempts} inputs that were drawn for it."
@@ -210,7 +214,9 @@ class Scope:
 
     def _draw_freely(self, choices: Choices, max_opset: int, attempts: int) -> Plan | None:
         """Grows patterns until one can be drawn."""
-        for _ in range(attempts):
+        for attempt in range(attempts):
+            if attempt:
+                start_again(choices)
             opset = choices.pick(_deployed(self.weighted_opsets))
             if max_opset in self.weighted_opsets:
                 opset = min(opset, max_opset)
@@ -227,7 +233,7 @@ class Scope:
         return None
 
     def _draw_pattern(
-        self, choices: Choices, pattern: TypedPattern, opset: int, attempts: int
+        self, choices: Choices, pattern: TypedPattern, opset: int, attempts: int, copies: int = 0
     ) -> Plan | None:
         """Draws a plan of a pattern, or returns None if its ops accept none of so many inputs."""
         input_dtypes = pattern.typings[opset].input_dtypes
@@ -242,18 +248,22 @@ class Scope:
         for attempt in range(attempts):
             if attempt == _ATTEMPTS_PER_TYPE:
                 dtype = input_dtypes[0]
-            x = self._draw_input(choices, pattern, dtype)
-            if plan := draw_graph(choices, pattern, opset, storage, x):
+            of_input, of_steps = choices_of_graph(choices, 0)
+            x = self._draw_input(of_input, pattern, dtype)
+            if plan := draw_graph(of_steps, pattern, opset, storage, x):
                 break
         if plan is None:
             return None
         plan = with_small_values(plan)
         if pattern.name in REPEATED_NAMES and not self._one_graph:
-            for _ in range(draw_copy_count(choices, len(pattern.steps)) - 1):
+            others = []
+            for position in range(1, draw_copy_count(choices, len(pattern.steps), copies)):
                 shares_input = choices.chance(_SHARED_INPUT_PERCENT)
-                own_x = x if shares_input else self._draw_input(choices, pattern, dtype)
-                if copy := draw_graph(choices, pattern, opset, storage, own_x):
-                    plan = beside(plan, with_small_values(copy), shares_input=shares_input)
+                of_input, of_steps = choices_of_graph(choices, position)
+                own_x = x if shares_input else self._draw_input(of_input, pattern, dtype)
+                if copy := draw_graph(of_steps, pattern, opset, storage, own_x):
+                    others.append(Copy(with_small_values(copy), shares_input))
+            plan = beside(plan, others)
         return spelt(choices, plan._replace(threaded=choices.chance(30 if is_wide else 2)))
 
     def _draw_input(self, choices: Choices, pattern: TypedPattern, dtype: str) -> Tensor:

@@ -3,6 +3,10 @@
 An optimizer leaves most drawn graphs unchanged, and those test no rewrite. So a timed run works as a
 coverage-guided fuzzer does. What it keeps of a case is the generator's choices, and a variant makes some of
 those anew. That costs no more than drawing blindly, and gives a valid case by construction.
+
+Of the graphs that lie side by side in a case, mostly just one has reached the path. So a case of several is
+taken apart: many of its variants have only one of them. One that reaches the path again is kept in its place,
+and its own variants have several graphs, which all descend from that one.
 """
 
 from __future__ import annotations
@@ -17,8 +21,9 @@ from padfuzz.campaign.shelf import PreparedCase
 from padfuzz.campaign.sources import Drawn, NumberedCase
 from padfuzz.judge.target import Target
 from padfuzz.model.plan import Plan
-from padfuzz.strategies._choices import RecordedChoices, SeededChoices, Tape
+from padfuzz.strategies._choices import SeededChoices
 from padfuzz.strategies._patterns import CHAINS, CORE_NAMES, PATTERNS
+from padfuzz.strategies._tapes import RecordedChoices, Tape
 from padfuzz.targets.base import Role
 
 _BLIND_ONE_IN = 3  # Only a blind case can reach what no kept case is near to.
@@ -38,6 +43,10 @@ _CORE_PERCENT = 42  # The core patterns have the share of the variants that they
 _PERCENTS_REDRAWN = (10, 10, 25, 50)
 """How many of its parent's choices a variant makes anew. With few it mostly takes the same path, and with
 many it tries that path's other conditions."""
+_COPIES = (1, 1, 4, 4, 4)
+"""How many graphs a variant of a lone graph has. Four cost least for each, but only a lone one takes its
+parent's place."""
+_TAKEN_APART_PERCENT = 60  # Some rewrites take several graphs, such as merging equal nodes.
 _NEW_LINE_PERCENT = 25  # of the variants, while cases that reached a new line are waiting for theirs
 _VARIANTS_PER_NEW_LINE = 8  # It is not known whether they reach that line too, so they are not kept for it.
 # These three bound the memory. A kept case has a few kilobytes.
@@ -49,10 +58,22 @@ _MOST_WAITING_VARIANTS = 1024
 class _Kept(NamedTuple):
     """A case that variants are drawn from."""
 
-    number: int
-    tape: Tape | None
-    """Its choices. Those of a blind case follow from its number, and are recorded only when needed. A tape
-    of only the first choice stands for a new case of one pattern."""
+    tape: Tape
+    cost: float
+    """About what a variant costs: the nodes of the case for each of its outputs."""
+
+    @property
+    def is_lone(self) -> bool:
+        """Whether it has only one graph."""
+        return len(self.tape.graphs) == 1
+
+
+class _Parent(NamedTuple):
+    """What one variant is drawn from."""
+
+    tape: Tape
+    copies: int = 0
+    """How many graphs the variant has. By default that is a choice like any other."""
 
 
 class _KeptByPath:
@@ -62,20 +83,35 @@ class _KeptByPath:
         self._cases: dict[str, dict[str, _Kept]] = {}
 
     def add(self, path: str, pattern: str, case: _Kept) -> None:
-        """Keeps a case in place of the last one of its path and pattern, so that variants wander."""
+        """Keeps a case in place of the last one of its path and pattern, so that variants wander.
+
+        A case of several graphs does not take a lone one's place, since it is not known which of them counts.
+        """
         by_pattern = self._cases.setdefault(path, {})
+        if pattern in by_pattern and by_pattern[pattern].is_lone and not case.is_lone:
+            return
         by_pattern[pattern] = case
         if len(by_pattern) > _MOST_PATTERNS_PER_PATH:
             del by_pattern[next(iter(by_pattern))]
         if len(self._cases) > _MOST_PATHS:
             del self._cases[next(iter(self._cases))]
 
-    def pick(self, choices: SeededChoices) -> _Kept | None:
-        """Picks a case, if there is any. Each path is as likely as any other, however rare it was."""
+    def parent(self, choices: SeededChoices) -> _Parent | None:
+        """Picks a case to vary, if there is any.
+
+        It is the cheaper of two, so that the time does not all go to a few large graphs. For those two, each
+        path is as likely as any other, however rare it was.
+        """
         if not self._cases:
             return None
-        by_pattern = choices.pick(list(self._cases.values()))
-        return choices.pick(list(by_pattern.values()))
+        paths = list(self._cases.values())
+        rivals = [choices.pick(list(choices.pick(paths).values())) for _ in range(2)]
+        case = min(rivals, key=lambda rival: rival.cost)
+        if case.is_lone:
+            return _Parent(case.tape, choices.pick(_COPIES))
+        if choices.chance(_TAKEN_APART_PERCENT):
+            return _Parent(case.tape.with_only(choices.pick(case.tape.graphs)), copies=1)
+        return _Parent(case.tape)
 
 
 class Guide:
@@ -109,9 +145,9 @@ class Guide:
         parent = self._parent(choices)
         if parent is None:
             return self._respelling(number, choices)
-        tape = parent.tape or self._draw(parent.number, None, 0)[1]
-        plan, tape = self._draw(number, tape, choices.pick(_PERCENTS_REDRAWN))
-        return PreparedCase(NumberedCase(number, plan, tape=tape), strict=strict)
+        recorder = RecordedChoices(self._drawn.seed, number, parent.tape, choices.pick(_PERCENTS_REDRAWN))
+        plan = self._drawn.plan_by(recorder, self._max_opset, parent.copies)
+        return PreparedCase(NumberedCase(number, plan, tape=recorder.tape), strict=strict)
 
     def offer(self, own: PreparedCase) -> None:
         """Offers one of the source's own cases, which a later number may send in another spelling."""
@@ -126,11 +162,13 @@ class Guide:
         trial = respelt(earlier.trial, choices, self._max_opset, self._drawn.opsets)
         return PreparedCase.respelt(number, trial) if trial else None
 
-    def keep(self, case: NumberedCase, paths: Collection[str], *, reached_new_line: bool) -> None:
-        """Takes note of what a case reached. Only a plan from the generator can be kept."""
+    def keep(self, case: NumberedCase, paths: Collection[str], nodes: int, *, reached_new_line: bool) -> None:
+        """Takes note of what a case of so many nodes reached. Only a plan from the generator can be kept."""
         if case.variant_of or case.is_respelt or not isinstance(case.recipe, Plan):
             return
-        kept = _Kept(case.number, case.tape)
+        if not (paths or reached_new_line):
+            return
+        kept = _Kept(case.tape or self._tape_of(case.number), nodes / len(case.recipe.outputs))
         pattern = case.recipe.pattern
         by_path = self._of_the_core if pattern in CORE_NAMES else self._of_the_rest
         for path in paths:
@@ -138,27 +176,32 @@ class Guide:
         if reached_new_line:
             self._at_new_lines.extend([kept] * _VARIANTS_PER_NEW_LINE)
 
-    def _parent(self, choices: SeededChoices) -> _Kept | None:
-        """The case to vary next, if it is a variant's turn and one of that sort is kept."""
+    def _parent(self, choices: SeededChoices) -> _Parent | None:
+        """What to vary next, if it is a variant's turn and a case of that sort is kept.
+
+        A tape of only the first choice stands for a new case of one pattern.
+        """
         if self._opening_left:
             self._opening_left -= 1
-            return _Kept(0, choices.pick(self._openers))
+            return _Parent(choices.pick(self._openers))
         if not choices.chance(self._percent):
             return self._even_start(choices)
         if choices.chance(_CORE_PERCENT):
-            return self._of_the_core.pick(choices)
+            return self._of_the_core.parent(choices)
         if self._at_new_lines and choices.chance(_NEW_LINE_PERCENT):
-            return self._at_new_lines.pop()  # The latest lines are the hardest to reach.
-        return self._of_the_rest.pick(choices)
+            return _Parent(self._at_new_lines.pop().tape)  # The latest lines are the hardest to reach.
+        return self._of_the_rest.parent(choices)
 
-    def _even_start(self, choices: SeededChoices) -> _Kept | None:
+    def _even_start(self, choices: SeededChoices) -> _Parent | None:
         """The start of a new case of any pattern, if it is the turn of one."""
         if not (self._even_starts and choices.chance(_EVEN_PERCENT)):
             return None
         of_the_core, of_the_rest = self._even_starts
         starts = of_the_core if choices.chance(_CORE_PERCENT) else of_the_rest
-        return _Kept(0, choices.pick(starts)) if starts else None
+        return _Parent(choices.pick(starts)) if starts else None
 
-    def _draw(self, number: int, parent: Tape | None, percent_redrawn: int) -> tuple[Plan, Tape]:
-        choices = RecordedChoices(self._drawn.seed, number, parent, percent_redrawn)
-        return self._drawn.plan_by(choices, self._max_opset), choices.tape
+    def _tape_of(self, number: int) -> Tape:
+        """The choices of one of the seed's own cases. Recording those of each would cost more."""
+        recorder = RecordedChoices(self._drawn.seed, number)
+        self._drawn.plan_by(recorder, self._max_opset)
+        return recorder.tape

@@ -8,8 +8,9 @@ from typing import NamedTuple, Protocol
 from padfuzz.campaign.recipes import Recipe
 from padfuzz.model.plan import Plan
 from padfuzz.ops.core.base import Choices
-from padfuzz.strategies._choices import SeededChoices, Tape
+from padfuzz.strategies._choices import SeededChoices
 from padfuzz.strategies._scope import Scope, campaign_scope
+from padfuzz.strategies._tapes import Tape
 from padfuzz.triage.reduce import Keep
 
 
@@ -67,12 +68,12 @@ class Drawn(NamedTuple):
         """Draws the plan of the case with this number."""
         return self.plan_by(SeededChoices(self.seed, number), max_opset)
 
-    def plan_by(self, choices: Choices, max_opset: int) -> Plan:
-        """Draws a plan within the user's limits, from any choices."""
+    def plan_by(self, choices: Choices, max_opset: int, copies: int = 0) -> Plan:
+        """Draws a plan within the user's limits, from any choices. For `copies`, see `Scope.draw`."""
         if self.opsets:
             # An opset that the user asked for is never exchanged for one that the target reads.
             max_opset = max(self.opsets)
-        return self.scope.draw(choices, max_opset)
+        return self.scope.draw(choices, max_opset, copies=copies)
 
 
 class Listed(NamedTuple):
