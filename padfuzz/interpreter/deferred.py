@@ -43,9 +43,12 @@ class DeferredTrial(Trial):
     def interpreted(self) -> Trial | None:
         """The trial with its answers, or None if the spec gives it none."""
         try:
-            return Trial(self.case, self.plan, strict=self.strict)
+            trial = Trial(self.case, self.plan, strict=self.strict)
         except (Invalid, Undefined, Unknown):
             return None
+        if "model" in vars(self):  # It has been written, and need not be again.
+            trial.model = self.model
+        return trial
 
     @cached_property
     def truth(self) -> Truth:  # type: ignore[override]

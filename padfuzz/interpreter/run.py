@@ -111,17 +111,17 @@ def interpret(case: Case, *, strict: bool = False, semantics: Callable[..., Sema
     """
     answers: list[Answer] = []
     notes: set[str] = set()
-    errors: list[Invalid] = []
     pending: list[dict[str, str]] = [{}]
     with np.errstate(all="ignore"):
         for reading in pending:  # The list grows as ambiguities are met.
             sem = semantics(case.opset, reading, strict=strict)
             try:
                 values = _evaluate(case, sem)
-            except Invalid as error:
+            except Invalid:
                 # A later node may fit only one of the permitted shapes, which rules this reading out.
+                if len(pending) == 1 and not sem.choices:
+                    raise
                 values = {}
-                errors.append(error)
             notes |= sem.notes
             # Each ambiguity that this reading met for the first time leads to a reading for each other
             # option.
@@ -136,6 +136,9 @@ def interpret(case: Case, *, strict: bool = False, semantics: Callable[..., Sema
                 answers.append(Answer([values[name] for name in case.outputs], taken))
             if len(pending) > _MOST_READINGS:
                 raise Undefined(min(notes))
-    if not answers:
-        raise errors[0] if errors else Invalid("the graph computes nothing")
+        if not answers:
+            # This raises the first reading's error again. Keeping that in a variable would make a reference
+            # cycle through its traceback, which holds all that the callers have until garbage is collected.
+            _evaluate(case, semantics(case.opset, {}, strict=strict))
+            raise Invalid("the graph computes nothing")
     return Truth(answers, frozenset(notes), arrays)

@@ -19,7 +19,7 @@ from padfuzz.model.case import UNDEFINED_OP, Case
 from padfuzz.model.decode import decode
 from padfuzz.ops import CONSTANT
 from padfuzz.ops.core.ties import without_ties
-from padfuzz.targets.computation import computation_of
+from padfuzz.targets.computation import computation_of, ops_differ
 
 LoadCheck = Callable[[bytes], str]
 """Says why onnxruntime does not load a model, or returns the empty string if it does."""
@@ -41,7 +41,7 @@ def nodes_of(model: onnx.ModelProto) -> list[Any]:
 def is_changed(old: onnx.ModelProto, new: onnx.ModelProto) -> bool:
     """Whether a result has other opsets, nodes, edges or constants than the original."""
     # Most rewrites change the nodes, and seeing that does not take a hash of each weight.
-    if old.opset_import != new.opset_import or nodes_of(old) != nodes_of(new):
+    if old.opset_import != new.opset_import or ops_differ(old, new) or nodes_of(old) != nodes_of(new):
         return True
     return computation_of(old) != computation_of(new)
 
@@ -80,7 +80,10 @@ def _objection(
 
     `model` is `result`, parsed.
     """
-    if message := checker_error(result, full=False) or refused_input(model, trial.case.inputs):
+    # The full check includes the plain one, and nearly every result passes both.
+    passes_full_check = not checker_error(result, full=True)
+    message = "" if passes_full_check else checker_error(result, full=False)
+    if message := message or refused_input(model, trial.case.inputs):
         return mismatch(Kind.INVALID_OUTPUT, message)
     case = decode(model, inputs_for(model, trial.case.inputs))
     try:
@@ -101,7 +104,9 @@ def _objection(
     # A result that does not load is reported first, since nobody would ever see what it computes.
     if not_loaded := _breaks_runtime(trial, result, refusal):
         return not_loaded._replace(hidden=changed.kind if changed else None)
-    return changed or _made_ambiguous(trial.truth, after) or _fails_full_check(trial, result)
+    if verdict := changed or _made_ambiguous(trial.truth, after):
+        return verdict
+    return None if passes_full_check else _fails_full_check(trial, result)
 
 
 def _objection_to_undefined(

@@ -17,6 +17,7 @@ from padfuzz.judge.health import check_health
 from padfuzz.judge.process import Passes, TargetProcess
 from padfuzz.judge.replies import ReplyJudge
 from padfuzz.judge.rewrites import nodes_of
+from padfuzz.judge.validity import is_another_model
 from padfuzz.judge.verdict import PASSED, Kind, Status, Verdict, unjudged
 from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.opsets import NEWEST
@@ -149,16 +150,26 @@ class Target(TargetProcess):
 
     def _run_and_judge(self, trials: Sequence[Trial], passes: list[str] | None) -> list[Verdict]:
         """Sends all the trials to the worker in one request, and judges each reply."""
-        jobs = [self._job(trial, passes) for trial in trials if trial.case.opset <= self.max_opset]
-        replies = iter(self.worker.ask(jobs, self.timeout))
-        verdicts = []
-        for trial in trials:
-            if trial.case.opset <= self.max_opset:
-                verdicts.append(self._replies.verdict(trial, next(replies)))
-            else:
-                verdicts.append(TOO_NEW)
+        sent = [trial for trial in trials if trial.case.opset <= self.max_opset]
+        replies = self.worker.ask([self._job(trial, passes) for trial in sent], self.timeout)
+        with self.witnesses.onnxruntime.loading_ahead(self._results_to_load(sent, replies)):
+            judged = iter([self._replies.verdict(*pair) for pair in zip(sent, replies, strict=True)])
+        verdicts = [next(judged) if trial.case.opset <= self.max_opset else TOO_NEW for trial in trials]
         self._remember_order(trials, verdicts)
         return verdicts
+
+    def _results_to_load(self, trials: Sequence[Trial], replies: Sequence[Reply]) -> list[bytes]:
+        """The results of an optimizer that onnxruntime will be asked to load, if there are many trials.
+
+        One request for all costs far less than one for each, between which the two processes take turns.
+        """
+        if self.role != Role.OPTIMIZER or len(trials) == 1:
+            return []
+        return [
+            reply.value
+            for trial, reply in zip(trials, replies, strict=True)
+            if reply.status == "model" and is_another_model(trial.model, reply.value)
+        ]
 
     def _job(self, trial: Trial, passes: list[str] | None) -> Job:
         if self.role == Role.RUNTIME:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 
 from padfuzz.graphs.declarations import Feeds, size_of, symbol_of
 from padfuzz.intake.signature import spell
@@ -29,6 +30,14 @@ def is_unchanged(old: onnx.ModelProto, new: onnx.ModelProto) -> bool:
     """Whether two models differ in nothing but metadata."""
     same_versions = old.opset_import == new.opset_import and old.ir_version == new.ir_version
     return same_versions and old.graph == new.graph and old.functions == new.functions
+
+
+def is_another_model(original: bytes, result: bytes) -> bool:
+    """Whether a result is a model at all, and differs from the original in more than metadata."""
+    try:
+        return not is_unchanged(onnx.load_model_from_string(original), onnx.load_model_from_string(result))
+    except DecodeError:
+        return False
 
 
 def inputs_for(result: onnx.ModelProto, given: Feeds) -> Feeds:

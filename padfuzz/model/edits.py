@@ -30,20 +30,21 @@ def with_spelling(plan: Plan, **fields: Any) -> Plan:
     return plan._replace(spelling=plan.spelling._replace(**fields))
 
 
+def _add_in_order(plan: Plan, name: str, makers: dict[str, int], order: list[int]) -> None:
+    """Appends to `order` the indices of the steps that a value needs, apart from those that it has."""
+    index = makers.get(name)
+    if index is not None and index not in order:
+        for operand in plan.steps[index].names_read:
+            _add_in_order(plan, operand, makers, order)
+        order.append(index)
+
+
 def in_order_of(plan: Plan, outputs: Sequence[str]) -> Plan:
     """The plan with its steps in the order in which these outputs need them. Any other steps come last."""
     makers = {name: index for index, step in enumerate(plan.steps) for name in step.outputs}
     order: list[int] = []
-
-    def visit(name: str) -> None:
-        index = makers.get(name)
-        if index is not None and index not in order:
-            for operand in plan.steps[index].names_read:
-                visit(operand)
-            order.append(index)
-
     for name in (*outputs, *makers):
-        visit(name)
+        _add_in_order(plan, name, makers, order)
     return plan._replace(steps=tuple(plan.steps[index] for index in order))
 
 

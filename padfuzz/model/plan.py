@@ -7,6 +7,7 @@ step always holds them as attributes.
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -186,13 +187,19 @@ def lowest(dtype: str) -> float:
     return 0 if dtype == "bool" else int(np.iinfo(dtype).min)
 
 
+_SHUFFLER = np.random.RandomState()  # Making one takes as long as a case, and seeding one anew does not.
+_SHUFFLER_LOCK = threading.Lock()  # A Dask worker runs several tasks at once.
+
+
 @lru_cache(maxsize=1024)
 def _small_shuffle(size: int, seed: int) -> np.ndarray:
-    return np.random.RandomState(seed).permutation(size)
+    with _SHUFFLER_LOCK:
+        _SHUFFLER.seed(seed)
+        return _SHUFFLER.permutation(size)
 
 
 def _shuffled(size: int, weights: bool) -> np.ndarray:
-    """A fixed shuffle of so many positions. Small ones are cached, since seeding takes as long as a case."""
+    """A fixed shuffle of so many positions. Small ones are cached."""
     shuffle = _small_shuffle if size < _MOST_CACHED else _small_shuffle.__wrapped__
     return shuffle(size, size + 1 if weights else size)  # Weights must not be in the order of their input.
 

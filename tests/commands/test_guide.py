@@ -1,5 +1,6 @@
 """What a run spends its cases and its interpreting on."""
 
+import gc
 from collections import Counter
 
 import pytest
@@ -10,17 +11,19 @@ from padfuzz.campaign.respelling import respelt
 from padfuzz.campaign.session import Skipping, TargetSession
 from padfuzz.campaign.shelf import Shelf
 from padfuzz.campaign.sources import Cases, Drawn, Listed
+from padfuzz.campaign.watchers.paths import PathWatcher
 from padfuzz.interpreter import trial as trial_module
 from padfuzz.interpreter.deferred import DeferredTrial
-from padfuzz.interpreter.trial import from_plan
+from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.experience import feature_values
 from padfuzz.judge.validity import checker_error
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.opsets import NEWEST
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.plans.storage import unplain_storages
-from padfuzz.strategies._choices import RecordedChoices, SeededChoices
+from padfuzz.strategies._choices import SeededChoices
 from padfuzz.strategies._patterns import CHAINS, CORE_NAMES
+from padfuzz.strategies._tapes import RecordedChoices
 
 SEED = Drawn(4)
 
@@ -57,7 +60,7 @@ def screened(session, numbers, source=SEED, **options):
 
 
 def test_recording_changes_no_choice_and_a_tape_repeats_its_case():
-    for number in range(40):
+    for number in range(150):
         choices = RecordedChoices(SEED.seed, number)
         model = from_plan(SEED.plan_by(choices, NEWEST)).model
         assert model == from_plan(SEED.plan(number, NEWEST)).model
@@ -73,11 +76,87 @@ def test_guided_cases_are_rewritten_far_more_often_and_a_third_stays_blind(sessi
     assert guided.changed > 1.7 * blind.changed
 
 
+def test_a_case_of_several_graphs_is_taken_apart_and_a_lone_graph_gets_copies(session_of):
+    drawn = Drawn(4, patterns=("blocks",))
+    guide = Guide(drawn, session_of("onnxoptimizer").target)
+
+    def variants():
+        return [made.case for number in range(200) if (made := guide.replacement(number, strict=False))]
+
+    parent = next(case for n in range(99) if len((case := drawn.case(n, NEWEST)).recipe.outputs) >= 4)
+    guide.keep(parent, ["-Mul"], nodes=8, reached_new_line=False)
+    first = variants()
+    lone = [case for case in first if len(case.tape.graphs) == 1]
+    assert len(first) / 2 < len(lone) < len(first)
+
+    guide.keep(lone[0], ["-Mul"], nodes=2, reached_new_line=False)
+    guide.keep(parent, ["-Mul"], nodes=8, reached_new_line=False)
+    graphs = [graph for case in variants() for graph in case.tape.graphs]
+
+    def numbers(graph):
+        return {number for made in graph.steps.values() for number in made}
+
+    heirs = [graph for graph in graphs if numbers(graph) & numbers(lone[0].tape.graphs[0])]
+    assert len(heirs) > 0.9 * len(graphs) and len(graphs) > 2 * len(first)
+
+
+def test_a_cheap_case_gets_more_variants_and_a_dear_one_still_gets_some(session_of):
+    drawn = Drawn(4, patterns=("blocks",))
+    guide = Guide(drawn, session_of("onnxoptimizer").target)
+    cheap = drawn.case(0, NEWEST)
+    dear = next(c for n in range(99) if (c := drawn.case(n, NEWEST)).recipe.pattern != cheap.recipe.pattern)
+    guide.keep(cheap, ["-Mul"], nodes=2, reached_new_line=False)
+    guide.keep(dear, ["-Add"], nodes=200, reached_new_line=False)
+    made = filter(None, (guide.replacement(number, strict=False) for number in range(400)))
+    counts = Counter(prepared.case.recipe.pattern for prepared in made)
+    assert 2 < counts[cheap.recipe.pattern] / counts[dear.recipe.pattern] < 5
+
+
+def test_merging_twins_is_one_path_whatever_their_op(session_of):
+    target = session_of("onnxoptimizer").target
+    paths = []
+    for op in ("Relu", "Sigmoid"):
+        steps = [Step(op, ("x",), (name,), {}) for name in ("a", "b")] + [Step("Add", ("a", "b"), ("y",), {})]
+        trial = from_plan(Plan(18, {"x": Tensor((3,), "float32")}, tuple(steps), ("y",)))
+        paths.append(PathWatcher(target).watch(trial, target.judge(trial)))
+    assert paths[0] == paths[1] != []
+
+
+def test_results_are_loaded_in_one_request_with_the_verdicts_that_each_gets_alone(session_of, monkeypatch):
+    target = session_of("onnxoptimizer").target
+    plans = [Drawn(4, opsets=(18,), patterns=("pad-pool",)).plan(number, NEWEST) for number in range(120)]
+    trials = [from_plan(plan) for plan in plans]
+    alone = [target.judge(trial) for trial in trials]
+    worker = target.witnesses.onnxruntime.worker
+    ask, sizes = worker.ask, []
+    monkeypatch.setattr(worker, "ask", lambda jobs, seconds: sizes.append(len(jobs)) or ask(jobs, seconds))
+    together = target.judge_each(trials)
+    assert [(v.status, v.kind) for v in together] == [(v.status, v.kind) for v in alone]
+    assert Kind.BREAKS_RUNTIME in {verdict.kind for verdict in together}
+    assert sizes[0] >= sum(verdict.after is not None for verdict in together) > 10
+
+
+def test_screening_leaves_no_trial_for_the_garbage_collector(session_of):
+    session = session_of("onnxoptimizer")
+
+    def trials_alive():
+        return sum(isinstance(each, Trial) for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = trials_alive()
+        screened(session, range(150))
+        assert trials_alive() == before
+    finally:
+        gc.enable()
+
+
 def test_variants_are_distinct_keep_the_cores_share_and_keep_to_the_limits(session_of):
     drawn = Drawn(4, opsets=(13, 18))
     guide = Guide(drawn, session_of("onnxoptimizer").target)
     for number in range(60):
-        guide.keep(drawn.case(number, NEWEST), ["-Pad"], reached_new_line=False)
+        guide.keep(drawn.case(number, NEWEST), ["-Pad"], nodes=2, reached_new_line=False)
     replaced = [guide.replacement(number, strict=False) for number in range(60, 960)][300:]
     variants = [prepared for prepared in replaced if prepared]
     assert (
