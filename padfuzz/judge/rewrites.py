@@ -80,10 +80,7 @@ def _objection(
 
     `model` is `result`, parsed.
     """
-    # The full check includes the plain one, and nearly every result passes both.
-    passes_full_check = not checker_error(result, full=True)
-    message = "" if passes_full_check else checker_error(result, full=False)
-    if message := message or refused_input(model, trial.case.inputs):
+    if message := checker_error(result, full=False) or refused_input(model, trial.case.inputs):
         return mismatch(Kind.INVALID_OUTPUT, message)
     case = decode(model, inputs_for(model, trial.case.inputs))
     try:
@@ -104,9 +101,7 @@ def _objection(
     # A result that does not load is reported first, since nobody would ever see what it computes.
     if not_loaded := _breaks_runtime(trial, result, refusal):
         return not_loaded._replace(hidden=changed.kind if changed else None)
-    if verdict := changed or _made_ambiguous(trial.truth, after):
-        return verdict
-    return None if passes_full_check else _fails_full_check(trial, result)
+    return changed or _made_ambiguous(trial.truth, after) or _fails_full_check(trial, result)
 
 
 def _objection_to_undefined(

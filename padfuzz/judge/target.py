@@ -161,14 +161,17 @@ class Target(TargetProcess):
     def _results_to_load(self, trials: Sequence[Trial], replies: Sequence[Reply]) -> list[bytes]:
         """The results of an optimizer that onnxruntime will be asked to load, if there are many trials.
 
-        One request for all costs far less than one for each, between which the two processes take turns.
+        One request for all costs far less than one for each, between which the two processes take turns. A
+        model that padfuzz did not write may be large, and is often judged without that.
         """
         if self.role != Role.OPTIMIZER or len(trials) == 1:
             return []
         return [
             reply.value
             for trial, reply in zip(trials, replies, strict=True)
-            if reply.status == "model" and is_another_model(trial.model, reply.value)
+            if reply.status == "model"
+            and trial.case.source is None
+            and is_another_model(trial.model, reply.value)
         ]
 
     def _job(self, trial: Trial, passes: list[str] | None) -> Job:
