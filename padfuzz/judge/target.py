@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -152,7 +153,8 @@ class Target(TargetProcess):
         """Sends all the trials to the worker in one request, and judges each reply."""
         sent = [trial for trial in trials if trial.case.opset <= self.max_opset]
         replies = self.worker.ask([self._job(trial, passes) for trial in sent], self.timeout)
-        with self.witnesses.onnxruntime.loading_ahead(self._results_to_load(sent, replies)):
+        results = self._results_to_load(sent, replies)
+        with self.witnesses.onnxruntime.loading_ahead(results) if results else nullcontext():
             judged = iter([self._replies.verdict(*pair) for pair in zip(sent, replies, strict=True)])
         verdicts = [next(judged) if trial.case.opset <= self.max_opset else TOO_NEW for trial in trials]
         self._remember_order(trials, verdicts)
