@@ -19,7 +19,7 @@ from padfuzz.model.case import UNDEFINED_OP, Case
 from padfuzz.model.decode import decode
 from padfuzz.ops import CONSTANT
 from padfuzz.ops.core.ties import without_ties
-from padfuzz.targets.computation import computation_of
+from padfuzz.targets.computation import computation_of, ops_differ
 
 LoadCheck = Callable[[bytes], str]
 """Says why onnxruntime does not load a model, or returns the empty string if it does."""
@@ -41,7 +41,7 @@ def nodes_of(model: onnx.ModelProto) -> list[Any]:
 def is_changed(old: onnx.ModelProto, new: onnx.ModelProto) -> bool:
     """Whether a result has other opsets, nodes, edges or constants than the original."""
     # Most rewrites change the nodes, and seeing that does not take a hash of each weight.
-    if old.opset_import != new.opset_import or nodes_of(old) != nodes_of(new):
+    if old.opset_import != new.opset_import or ops_differ(old, new) or nodes_of(old) != nodes_of(new):
         return True
     return computation_of(old) != computation_of(new)
 
