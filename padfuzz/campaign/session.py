@@ -270,7 +270,9 @@ class TargetSession:
         paths = self._paths.watch(trial, verdict)
         # The variants of a failing case would mostly fail for the same cause.
         if self._guide and verdict.right:
-            self._guide.keep(candidate.case, paths, reached_new_line=verdict.reached_new_line)
+            self._guide.keep(
+                candidate.case, paths, len(trial.case.nodes), reached_new_line=verdict.reached_new_line
+            )
         if self._passes:
             self._passes.watch(tally, trial, verdict)
 

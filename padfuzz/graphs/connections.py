@@ -31,7 +31,7 @@ class Connections:
 
     @cached_property
     def wiring(self) -> Wiring:
-        """The producer and the consumers of each value."""
+        """The consumers of each value, and what subgraphs capture."""
         from padfuzz.graphs.wiring import Wiring  # It is slow to import, and drawn cases do not need it.
 
         return Wiring(self._graph)

@@ -88,10 +88,10 @@ class Network(Connections):
                 value = node.attrs.get("value")
         return value is None or bool(value.any())
 
-    @property
+    @cached_property
     def producers(self) -> Mapping[str, int]:
         """For each value that a node computes, that node."""
-        return self.wiring.producers
+        return {name: i for i, names in enumerate(self.writes) for name in names}
 
     def consumers(self, name: str) -> list[int]:
         """The needed nodes that read a value, in the order of the graph."""

@@ -1,4 +1,4 @@
-"""The producer and the consumers of each value in a graph, and what subgraphs capture, from `onnx_ir`.
+"""The consumers of each value in a graph, and what subgraphs capture, from `onnx_ir`.
 
 `onnx_ir` imports sympy, which takes half a second. So `Connections` imports this module only when it is
 asked something that a campaign's drawn cases never need.
@@ -23,7 +23,6 @@ class Wiring:
 
     def __init__(self, proto: onnx.GraphProto) -> None:
         graph = _deserialized(_names_only(proto))
-        self.producers: dict[str, int] = {}
         self.consumers: dict[str, list[int]] = {}
         """For each value that is read at all, its consumers in the order of the graph."""
         self.captured: dict[int, list[tuple[str, str]]] = {}
@@ -41,9 +40,6 @@ class Wiring:
                 outer = [value for value in inner.inputs if value is not None and value.graph is graph]
                 self.captured[index] += [(str(value.name), inner.op_type) for value in outer]
         for value in values:
-            producer = value.producer()
-            if value.name and producer is not None and producer is not source:
-                self.producers[value.name] = indices[producer]
             if consumers := {indices[node] for node in value.consumers() if node in indices}:
                 self.consumers[str(value.name)] = sorted(consumers)
 

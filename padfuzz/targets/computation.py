@@ -25,9 +25,19 @@ def is_rewritten(original: bytes, result: bytes) -> bool:
     """
     if original == result:
         return False
-    return computation_of(onnx.load_model_from_string(original)) != computation_of(
-        onnx.load_model_from_string(result)
-    )
+    old, new = onnx.load_model_from_string(original), onnx.load_model_from_string(result)
+    if old.graph == new.graph and old.functions == new.functions:
+        return False
+    return ops_differ(old, new) or computation_of(old) != computation_of(new)
+
+
+def ops_differ(old: onnx.ModelProto, new: onnx.ModelProto) -> bool:
+    """Whether two models have other ops, or other numbers of them. This shows most rewrites, and is quick."""
+    ops = [
+        sorted(node.op_type for node in model.graph.node if node.op_type != "Constant")
+        for model in (old, new)
+    ]
+    return ops[0] != ops[1]
 
 
 def computation_of(model: onnx.ModelProto) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import product, tee
+from itertools import chain, repeat, tee
 
 from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.judge.measured import MeasuredTrial
@@ -157,11 +157,18 @@ def placements(trial: Trial, trigger: Trigger) -> Iterator[Location]:
     if len(trigger.steps) > len(plan.steps):
         return
     options = [[i for i, step in enumerate(plan.steps) if step.op in wanted.ops] for wanted in trigger.steps]
-    for chosen in product(*options):
-        rows = zip(chosen, trigger.steps, strict=True)
-        in_order = all(chosen[j] in plan.upstream(i) for i, wanted in rows for j in wanted.after)
-        if in_order and len(set(chosen)) == len(chosen):
-            yield Location(trial, tuple(plan.steps[i].outputs[0] for i in chosen), trigger.main)
+
+    def extended(chosen: tuple[int, ...], position: int) -> Iterator[tuple[int, ...]]:
+        for i in options[position]:
+            if i not in chosen and all(chosen[j] in plan.upstream(i) for j in trigger.steps[position].after):
+                yield (*chosen, i)
+
+    # Each step is placed after those that it follows. Trying every combination would take exponential time.
+    found: Iterator[tuple[int, ...]] = iter([()])
+    for position in range(len(options)):
+        found = chain.from_iterable(map(extended, found, repeat(position)))
+    for chosen in found:
+        yield Location(trial, tuple(plan.steps[i].outputs[0] for i in chosen), trigger.main)
 
 
 def locations(
