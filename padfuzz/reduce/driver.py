@@ -141,9 +141,17 @@ def minimize(
     best, lowest = trial, complexity(trial)
     tried = {trial.fingerprint: True}
 
+    def fails(candidate: Trial) -> bool:
+        """Whether a case is known to fail. A new one is asked about while the budget lasts."""
+        nonlocal budget
+        if candidate.fingerprint not in tried and budget > 0:
+            budget -= 1
+            tried[candidate.fingerprint] = still_fails(candidate)
+        return tried.get(candidate.fingerprint, False)
+
     def improve(propose: Pass) -> bool:
         """Goes once through a pass's proposals, carrying on from the same position after a success."""
-        nonlocal best, lowest, budget
+        nonlocal best, lowest
         before, skip = best, 0
         while budget > 0 or propose is passes.plain_values:  # A pattern that changes no value is free.
             for position, plan in enumerate(propose(best)):
@@ -152,10 +160,7 @@ def minimize(
                 candidate = refit(plan, strict=trial.strict)
                 if candidate is None or (cost := complexity(candidate)) >= lowest:
                     continue
-                if candidate.fingerprint not in tried and budget > 0:
-                    budget -= 1
-                    tried[candidate.fingerprint] = still_fails(candidate)
-                if tried.get(candidate.fingerprint):
+                if fails(candidate):
                     best, lowest, skip = candidate, cost, max(0, position - _BACK_UP)
                     break
             else:
@@ -168,7 +173,8 @@ def minimize(
         if not any(improved) and not any(map(improve, costly)):
             break
     best = _without_idle_spellings(best)
-    return try_from_plan(tidied(best.plan), strict=trial.strict) or best
+    tidy = try_from_plan(tidied(best.plan), strict=trial.strict)
+    return tidy if tidy and fails(tidy) else best  # A fault may need the names that tidying changes.
 
 
 def _without_idle_spellings(trial: Trial) -> Trial:

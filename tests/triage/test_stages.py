@@ -128,6 +128,16 @@ class TestReduce:
         with pytest.raises(Flaky):
             Reducer(prober_of(plant("runtime", [])), start, THOROUGH, Keep()).reduce(start)
 
+    def test_it_keeps_a_name_that_the_fault_needs(self, prober_of):
+        right = plant("runtime", [])
+        prober = prober_of(
+            lambda model, feeds: [y + np.float32("data" in feeds) for y in right(model, feeds)]
+        )
+        step = Step("Softmax", ("data",), ("y",), {})
+        start = prober.mismatch(from_plan(Plan(19, {"data": Tensor((1,), "float32")}, (step,), ("y",))))
+        example = Reducer(prober, start, THOROUGH, Keep()).reduce(start)
+        assert example.verdict.failed and list(example.trial.case.inputs) == ["data"]
+
     def test_it_does_not_slip_onto_a_known_cause(self, prober_of, node):
         prober = prober_of("average-undilated", "sparse-windows-packed")
         know(prober, node("AveragePool", (1, 1, 5), kernel_shape=(2,), dilations=(2,)))
