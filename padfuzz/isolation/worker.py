@@ -6,11 +6,13 @@ The code that runs inside the worker, and the messages between the two, are in `
 from __future__ import annotations
 
 import contextlib
+import importlib
 import marshal
 import os
 import select
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +24,9 @@ import numpy as np
 from padfuzz import targets
 from padfuzz.errors import TargetUnavailable
 from padfuzz.isolation.journal import JournalFile
+from padfuzz.isolation.templates import WORKER_ENVIRONMENT, CopiedProcess, start_copy
 from padfuzz.targets import journal, registry, wire
+from padfuzz.targets.onnx_package import OnnxAdapter
 
 MEMORY_LIMIT = 4 << 30
 """The bytes that a worker and its children may hold. More counts as a crash, and protects the machine."""
@@ -31,15 +35,6 @@ _WATCH_INTERVAL = 0.1  # Seconds between checks on a silent worker's life, memor
 _MOST_JOBS = 10_000  # A worker is replaced after this many, since several targets leak a little with each.
 _READ_SIZE = 1 << 16  # The capacity of a pipe on Linux.
 _FOLDER = Path(targets.__file__).parent
-# No telemetry, one thread, and messages that are the same in every run.
-_ENVIRONMENT = {
-    "ORT_DISABLE_TELEMETRY": "1",
-    "RUST_BACKTRACE": "0",
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "PYTHONHASHSEED": "0",
-    "PYTHONWARNINGS": "ignore",
-}
 
 
 class Job(NamedTuple):
@@ -110,6 +105,14 @@ def _resident_bytes(pid: int) -> int:
     return pages * os.sysconf("SC_PAGE_SIZE") + sum(_resident_bytes(int(child)) for child in children)
 
 
+def _template_for(python: str, module: str) -> str | None:
+    """The template whose imports this adapter would begin with, if it runs in padfuzz's own Python."""
+    if python != sys.executable:
+        return None
+    adapter = importlib.import_module(f"{targets.__name__}.{module}").Adapter
+    return "onnx" if issubclass(adapter, OnnxAdapter) else "numpy"
+
+
 class Worker:
     """A process of `python` that hosts the adapter in `padfuzz/targets/<module>.py`.
 
@@ -117,8 +120,12 @@ class Worker:
     """
 
     def __init__(self, python: str, module: str, *arguments: str) -> None:
-        self._command = [python, "-c", (_FOLDER / "launch.py").read_text(), str(_FOLDER), module, *arguments]
-        self._process: subprocess.Popen[bytes] | None = None
+        self._python = python
+        self._arguments = [(_FOLDER / "launch.py").read_text(), str(_FOLDER), module, *arguments]
+        """What follows `python -c`."""
+        self._template = _template_for(python, module)
+        """The template that the next process is a copy of, if any."""
+        self._process: subprocess.Popen[bytes] | CopiedProcess | None = None
         self._log: IO[bytes] | None = None
         """What the process prints, to either stream."""
         self._buffer = bytearray()
@@ -145,20 +152,12 @@ class Worker:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `stop` closes it.
         with self.listening() as printed:
             try:
-                self._process = subprocess.Popen(
-                    self._command,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=self._log,
-                    env=os.environ | _ENVIRONMENT | {journal.VARIABLE: str(descriptor)},
-                    pass_fds=[descriptor],
-                    start_new_session=True,  # A process group of its own, which `stop` can kill whole.
-                )
+                self._process = self._new_process(self._log, descriptor)
                 status, detail = self._receive(_START_TIMEOUT)
             except OSError as error:
                 self.journal.close()
                 self._log.close()
-                raise TargetUnavailable(f"cannot start {self._command[0]}: {error.strerror}") from error
+                raise TargetUnavailable(f"cannot start {self._python}: {error.strerror}") from error
             except _WorkerLost as lost:
                 status = "broken"
                 detail = ": ".join([f"its worker {lost.reply.value}", *printed()[-1:]])
@@ -169,6 +168,28 @@ class Worker:
             raise TargetUnavailable(detail)
         self.facts = detail
         self.jobs_done = 0
+
+    def _new_process(self, log: IO[bytes], journal_file: int) -> subprocess.Popen[bytes] | CopiedProcess:
+        """Starts the worker's program in a process group of its own, which `stop` can kill whole.
+
+        Only the first process is a copy of a template. Whoever stops a worker to see if its answer depends on
+        uninitialised memory needs the next one to have other addresses.
+        """
+        environment = os.environ | WORKER_ENVIRONMENT
+        environment |= {"PYTHONWARNINGS": "ignore", journal.VARIABLE: str(journal_file)}
+        template, self._template = self._template, None
+        files = {2: log.fileno(), journal_file: journal_file}
+        if template and (copy := start_copy(template, self._arguments, environment, files)):
+            return copy
+        return subprocess.Popen(
+            [self._python, "-c", *self._arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            env=environment,
+            pass_fds=[journal_file],
+            start_new_session=True,
+        )
 
     def stop(self) -> None:
         """Kills the process and all that it started."""
@@ -290,8 +311,8 @@ class Worker:
                 # The pipe is closed, so the process is about to end.
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(_WATCH_INTERVAL)
-            if process.poll() is not None:
-                raise _WorkerLost(_death_reply(process.returncode))
+            if (exit_code := process.poll()) is not None:
+                raise _WorkerLost(_death_reply(exit_code))
             if _resident_bytes(process.pid) > MEMORY_LIMIT:
                 # Exports and `is_exhaustion` recognize this crash by "GiB of memory".
                 raise _WorkerLost(Reply("crash", f"used more than {MEMORY_LIMIT >> 30} GiB of memory"))
