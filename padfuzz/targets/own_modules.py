@@ -45,6 +45,14 @@ def _files_of(module: str, folder: Path) -> list[Path]:
     return found
 
 
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """The statements in a node, at any depth. `ast.walk` would visit every expression too."""
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for statement in getattr(node, field, ()):
+            yield statement
+            yield from _statements(statement)
+
+
 def _imported_by(file: Path, folders: list[Path]) -> Iterator[Path]:
     """The files in these folders that a module's import statements name, wherever the statements stand."""
     if file.suffix != ".py":
@@ -53,7 +61,7 @@ def _imported_by(file: Path, folders: list[Path]) -> Iterator[Path]:
         tree = ast.parse(file.read_bytes())
     except (OSError, SyntaxError, ValueError):
         return  # It may never be imported. If it is, Python says what is wrong with it.
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         searched = folders
         if isinstance(node, ast.Import):
             modules = [alias.name for alias in node.names]

@@ -11,6 +11,8 @@ ends, it sends `("died", exit_code)` and forks another. So a fresh worker costs 
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import glob
 import importlib
 import marshal
@@ -18,7 +20,7 @@ import os
 import select
 import signal
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 from typing import IO, Any
 
@@ -143,6 +145,21 @@ def _die_with_parent(requests: IO[bytes]) -> None:
         os.killpg(0, signal.SIGKILL)
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Keeps the garbage collector off the objects that a `with` block makes, both then and later.
+
+    A target's modules hold no garbage, and each fork that searched them would have to copy their pages.
+    """
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)  # `gc.disable` is left to the target, which may want the collector to stay off.
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(*thresholds)
+
+
 def _facts(adapter: BaseAdapter, package: str) -> dict[str, Any]:
     """What padfuzz is told of the target when it has started."""
     facts = {name: getattr(adapter, name) for name in _ADAPTER_FACTS}
@@ -181,8 +198,9 @@ def main(module: str, *arguments: str) -> None:
         replies.flush()
 
     try:
-        target = importlib.import_module(f"{__package__}.{module}")
-        adapter = target.Adapter(*arguments)
+        with _without_collecting():
+            target = importlib.import_module(f"{__package__}.{module}")
+            adapter = target.Adapter(*arguments)
         adapter.version = identified(str(adapter.version), target.INFO.package)
     except BaseException as error:
         status = "missing" if isinstance(error, ModuleNotFoundError) else "broken"
