@@ -167,7 +167,7 @@ class TaskTriage:
             with self._saving_own_faults(mismatch, number):
                 cause = cause_of(self._prober, mismatch, self._unsteady, keep, self._models)
                 if isinstance(cause, Explained):
-                    return discovery_of(self.setup, self.target, number, cause)
+                    return discovery_of(self.setup, self.target, number, cause, defers_appendix=True)
                 self._record_hit(mismatch, number, cause.id)
         except Flaky:
             what = f"{mismatch.verdict.kind or 'mismatch'} in {_last_op(mismatch.trial)}"
