@@ -1,4 +1,8 @@
-"""The CPU seconds from starting the command until a fault's explained finding is in the corpus."""
+"""The CPU seconds from starting the command until a fault's explained finding is in the corpus.
+
+This checkout adds the witnesses' verdicts to an entry just after it is saved, which is not waited for. The
+release asks them first.
+"""
 
 from __future__ import annotations
 
