@@ -1,5 +1,5 @@
 """Runs the command line for `python -m padfuzz`."""
 
-from padfuzz.cli import main
+from padfuzz.startup import main
 
-main(prog_name="padfuzz")
+main()

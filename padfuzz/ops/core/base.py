@@ -6,6 +6,7 @@ docs/adding-an-op.md.
 
 from __future__ import annotations
 
+import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
@@ -165,13 +166,16 @@ def _is_plain_attribute(name: str, value: object) -> bool:
     )
 
 
+@functools.cache  # Each op asks about all its base classes, as padfuzz starts.
+def _declared_by(cls: type) -> frozenset[str]:
+    """The names of the public data attributes that a class itself assigns or annotates."""
+    assigned = [name for name, value in vars(cls).items() if _is_plain_attribute(name, value)]
+    return frozenset([*assigned, *inspect.get_annotations(cls)])
+
+
 def _declared_attributes(classes: Iterable[type]) -> set[str]:
     """The names of the public data attributes that these classes assign or annotate."""
-    declared: set[str] = set()
-    for cls in classes:
-        declared.update(name for name, value in vars(cls).items() if _is_plain_attribute(name, value))
-        declared.update(inspect.get_annotations(cls))
-    return declared
+    return set[str]().union(*map(_declared_by, classes))
 
 
 def _check_declared(op: str, names: Iterable[str], declared: set[str]) -> None:
