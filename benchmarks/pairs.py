@@ -27,6 +27,7 @@ import msgspec
 from padfuzz.campaign.duplicates import covers
 from padfuzz.plans.features import FEATURES
 from padfuzz.store.entry import Entry
+from padfuzz.triage.identify import precedence
 
 SOURCES = ("planted", "reference", "history", "findings")
 
@@ -130,6 +131,25 @@ def _runs_with_one_finding(causes: Sequence[Labelled], pairs: Sequence[Pair]) ->
     return sum(len(kept) == 1 for kept in findings.values()), len(findings)
 
 
+def _left_by_a_run(causes: Sequence[Labelled], pairs: Sequence[Pair]) -> list[Labelled]:
+    """The causes that stay findings, if each in the order of its precedence joins the first that it can."""
+    merged = {frozenset((pair.a.name, pair.b.name)) for pair in pairs if pair.merged}
+    kept: list[Labelled] = []
+    for cause in sorted(causes, key=lambda cause: precedence(cause.entry.finding)):
+        if not any(frozenset((cause.name, other.name)) in merged for other in kept):
+            kept.append(cause)
+    return kept
+
+
+def _print_duplicates(causes: Sequence[Labelled], pairs: Sequence[Pair]) -> None:
+    """Prints, for each real target, how many of the findings that the rule leaves repeat a cause."""
+    faults = defaultdict[str, list[str]](list)
+    for cause in _left_by_a_run([cause for cause in causes if cause.truth.source == "findings"], pairs):
+        faults[cause.entry.finding.target].append(cause.truth.faults[0])
+    for target, labels in sorted(faults.items()):
+        print(f"{target:24}{len(labels) - len(set(labels)):8} of {len(labels):<6} findings repeat a cause")
+
+
 def _row(label: str, pairs: Sequence[Pair]) -> str:
     same = [pair.merged for pair in pairs if pair.same]
     different = [pair.merged for pair in pairs if not pair.same]
@@ -152,6 +172,7 @@ def score(folder: Path, *, verbose: bool) -> None:
     print(_row("all", pairs))
     single, runs = _runs_with_one_finding([c for c in causes if c.truth.source == "planted"], pairs)
     print(f"Runs of one planted fault that end with one finding: {single} of {runs}")
+    _print_duplicates(causes, pairs)
     if verbose:
         for pair in pairs:
             if pair.same != pair.merged:
