@@ -17,6 +17,7 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.edits import with_feeds
 from padfuzz.ops import ARITHMETIC, OPS, UNJUDGED
+from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import RANK
 from padfuzz.targets.base import Role
@@ -27,6 +28,7 @@ from padfuzz.triage.neighbours import data_of, neighbours
 from padfuzz.triage.predict import changes_answer, disagree, is_definite, misreadings_of, predicting, predicts
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import recognize
+from padfuzz.triage.trigger import Key
 
 # A misreading is named once it has predicted this many further cases, so many for each wrong output that it
 # did not predict, and so many for each case that it would have got wrong but the target got right.
@@ -252,3 +254,20 @@ def find_passes(target: Target, example: Mismatch) -> list[str]:
             else:
                 start += span
     return passes
+
+
+def overlooked_settings(target: Target, cause: Cause, example: Mismatch) -> list[str]:
+    """The ids of the settings that an optimizer's fault needs, though its passes fire without them too.
+
+    Any other needed setting may only be what makes them fire, and then every fault of theirs needs it.
+    """
+    if target.role is not Role.OPTIMIZER or not cause.passes:
+        return []
+    location, trigger = Location.of(example.trial), cause.trigger
+
+    def fires_without(key: Key) -> bool:
+        case = next(location.with_value(key, trigger[key].harmless[0]), None)
+        return case is not None and target.rewrites(case.trial, cause.passes)
+
+    settings = (key for key in trigger.needs() if key.feature.sort is Sort.SETTING)
+    return sorted({key.feature.id for key in settings if fires_without(key)})

@@ -10,6 +10,7 @@ import re
 from typing import NamedTuple
 
 from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.verdict import Kind
 from padfuzz.ops import OPS
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.probe import DISTINCTIVE_WORDS
@@ -19,28 +20,36 @@ _BRACKETS = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|\{[^{}]*\}")
 _QUOTED = re.compile(r"""'([^'\n]*)'|"([^"\n]*)\"""")
 _NATIVE_LINE = re.compile(r"[\w.-]+\.(?:c|cc|cpp|cu|h|hpp|rs):\d+")
 _SHORTEST_ABBREVIATION = 6  # Letters of an op's name. "Layer" is a word, and "LayerNorm" is an op.
+_PART_OF_A_NAME = re.compile(r"[A-Za-z][a-z]*")
+# "size" is missing, since assertions about any container have it.
+_WORD_FOR_SHAPES = re.compile(r"shapes?|rank|dims?|dimensions?|axis|axes|broadcast|bounds|elements", re.I)
 
 
 class Error(NamedTuple):
     """An error without what it says about its case."""
 
-    words: tuple[str, ...]
+    words: frozenset[str]
+    """Their order is left out, since what a signature keeps of a dumped node can move a word forward."""
     place: tuple[str, ...]
     """The native source lines that it names, or else the Python function that raises it."""
 
     @classmethod
     def of(cls, cause: Cause) -> Error | None:
         """The error of a cause, if it names a line or has enough words to tell it from others."""
-        text, _, function = cause.signature.rpartition(" at ")
-        if ":" not in function:
-            text, function = cause.signature, ""
+        text, function = _text_and_function(cause.signature)
         ops = {op for step in cause.trigger.steps for op in step.ops}
         in_brackets = set(_WORD.findall(cause.message)) - set(_WORD.findall(_outside_brackets(cause.message)))
         words = [word for word in text.split() if word not in in_brackets and not _names_an_op(word, ops)]
         lines = tuple(_NATIVE_LINE.findall(cause.message))
         if not words or (len(words) < DISTINCTIVE_WORDS and not lines):
             return None
-        return cls(tuple(words), lines or (function,))
+        return cls(frozenset(words), lines or (function,))
+
+
+def _text_and_function(signature: str) -> tuple[str, str]:
+    """The words of a signature, and the Python function that it ends in, if any."""
+    text, _, function = signature.rpartition(" at ")
+    return (text, function) if ":" in function else (signature, "")
 
 
 def _outside_brackets(text: str) -> str:
@@ -55,16 +64,29 @@ def _names_an_op(word: str, ops: set[str]) -> bool:
     return word in OPS or (len(word) >= _SHORTEST_ABBREVIATION and any(op.startswith(word) for op in ops))
 
 
+def is_about_shapes(cause: Cause) -> bool:
+    """Whether a cause raises an error which says that a shape or an axis does not fit.
+
+    Its model is valid, so the target has worked out a wrong shape and has noticed.
+    """
+    if cause.kind is not Kind.ERROR:
+        return False
+    text, _ = _text_and_function(cause.signature)
+    return any(map(_WORD_FOR_SHAPES.fullmatch, _PART_OF_A_NAME.findall(text)))
+
+
 def quotes_the_same(known: Cause, new: Cause, example: Trial) -> bool:
     """Whether a known error has all that a new one quotes, apart from the tensors of the new one's example.
 
-    So two errors about a missing attribute differ if they miss different attributes.
+    So two errors about a missing attribute differ if they miss different attributes. What stands in brackets
+    is left out: there a target lists operands, under names that its earlier passes have made up.
     """
     case = example.case
     tensors = {*case.inputs, *case.initializers, *(name for node in case.nodes for name in node.outputs)}
-    for single, double in _QUOTED.findall(new.message):
+    known_text = _outside_brackets(known.message)
+    for single, double in _QUOTED.findall(_outside_brackets(new.message)):
         quoted = single or double
         # A target names what it adds after a tensor, as in "y.bias".
-        if re.split(r"\W", quoted)[0] not in tensors and quoted not in known.message:
+        if re.split(r"\W", quoted)[0] not in tensors and quoted not in known_text:
             return False
     return True

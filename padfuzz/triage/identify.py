@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.severity import severity_of
 from padfuzz.judge.verdict import Verdict
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.identity import Identity
@@ -16,13 +17,14 @@ from padfuzz.triage.ids import digest, id_of
 from padfuzz.triage.same_cause import same_cause
 
 
-def precedence(cause: Cause) -> tuple[bool, bool, int, int]:
+def precedence(cause: Cause) -> tuple[bool, bool, int, int, int]:
     """A sort key for the ways to one cause. The first gives the finding its id, its title and its example.
 
-    That is a way with a learnt trigger, then one with a misreading, then the worst, then the one that needs
-    least. So a finding does not depend on which way was met first.
+    That is a way with a learnt trigger, then one with a misreading, then the worst by its severity and by its
+    kind, then the one that needs least. So a finding does not depend on which way was met first.
     """
-    return not cause.learnt, not cause.misreading, cause.severity.rank, len(cause.trigger.needs())
+    badness = cause.severity.rank, severity_of(cause.kind).rank
+    return not cause.learnt, not cause.misreading, *badness, len(cause.trigger.needs())
 
 
 class Identified(NamedTuple):

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 from padfuzz.judge.verdict import Kind, family
+from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Sort
-from padfuzz.plans.features import DATA, OPSET
+from padfuzz.plans.features import DATA, DTYPE, FEATURES, OPSET
 from padfuzz.triage.cause import Cause
+from padfuzz.triage.errors import is_about_shapes
 from padfuzz.triage.ids import opset_bounds, telling_needs
 from padfuzz.triage.source import function_of
 from padfuzz.triage.trigger import Trigger
@@ -36,13 +38,16 @@ class Identity(NamedTuple):
     """The signature of its error message, and the line that raises it if that is known."""
     symptoms: frozenset[tuple[str, str]]
     """Each way in which it was seen to show: a family of kinds, and for an error what marks that."""
+    has_wrong_shape: bool
+    """It gives a wrong shape, or an error which says that a shape does not fit."""
     settings: Mapping[str, frozenset[str]]
     """By feature id, the failing values of each setting that it needs."""
     routes: frozenset[str]
     """The ids of the sizes, geometry and conditions that it needs."""
     conditions: frozenset[str]
     """The ids of just those conditions."""
-    needs_empty_input: bool
+    data: frozenset[str]
+    """The kinds of input data of which it needs one. It is empty if any data will do."""
 
     @classmethod
     def of(cls, cause: Cause) -> Identity:
@@ -63,13 +68,69 @@ class Identity(NamedTuple):
             misreading=cause.misreading,
             error=error,
             symptoms=_symptoms(cause),
+            has_wrong_shape=Kind.WRONG_SHAPE in cause.kinds or is_about_shapes(cause),
             settings=settings,
             routes=routes,
             conditions=routes.intersection(key.feature.id for key in trigger.conditions()),
-            needs_empty_input=any(
-                key.feature is DATA and trigger[key].fails == ["empty"] for key in trigger.needs()
+            data=frozenset(
+                value for key in trigger.needs() if key.feature is DATA for value in trigger[key].fails
             ),
         )
+
+    @property
+    def needs_empty_input(self) -> bool:
+        """Whether it shows only with an input that has no elements."""
+        return self.data == {"empty"}
+
+    @property
+    def geometry(self) -> frozenset[str]:
+        """Its routes without the sizes. Where a small example hides a fault, any larger size may show it."""
+        return frozenset(id for id in self.routes if id in FEATURES and FEATURES[id].sort is not Sort.SIZE)
+
+    def has_settings_of(self, other: Identity) -> bool:
+        """Whether it needs each setting that another cause needs, with a value in common."""
+        return all(values & self.settings.get(id, frozenset()) for id, values in other.settings.items())
+
+    def settings_that_apply_to(self, other: Identity) -> dict[str, frozenset[str]]:
+        """The settings that it needs, without those that belong to ops which another cause lacks."""
+        foreign = features_of(self.all_ops) - features_of(other.all_ops)
+        return {id: values for id, values in self.settings.items() if id not in foreign}
+
+
+def features_of(ops: Set[str]) -> set[str]:
+    """The ids of the features that belong to these ops, and not to the graph or its input."""
+    return {feature.id for op in ops if op in OPS for feature in OPS[op].features}
+
+
+def need_the_same(first: Identity, second: Identity) -> bool:
+    """Whether causes in different ops need the same settings, of those that the ops of both have.
+
+    The type alone says too little: each op has code of its own for a type, and can lack it in the same words.
+    """
+    ours, theirs = first.settings_that_apply_to(second), second.settings_that_apply_to(first)
+    if ours.keys() != theirs.keys() or ours.keys() <= {DTYPE.id}:
+        return False
+    return all(values & theirs[id] for id, values in ours.items())
+
+
+def same_settings(first: Identity, second: Identity) -> bool:
+    """Whether both need the same settings. Other values mean other code, unless the error is the same."""
+    if first.settings.keys() != second.settings.keys():
+        return False
+    return bool(first.error and first.error == second.error) or first.has_settings_of(second)
+
+
+def routes_fit(first: Identity, second: Identity) -> bool:
+    """Whether one cause needs all the routes of the other.
+
+    Without a setting, the geometry is all that names a cause. Then they may differ only in sizes.
+    """
+    nested = first.routes <= second.routes or second.routes <= first.routes
+    if first.settings:
+        return nested
+    return first.routes == second.routes or (
+        nested and bool(first.geometry) and first.geometry == second.geometry
+    )
 
 
 def _symptoms(cause: Cause) -> frozenset[tuple[str, str]]:

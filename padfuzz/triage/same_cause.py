@@ -5,12 +5,12 @@
    settings and fail as it predicts.
 3. The same distinctive error from the same place is one cause in one op or one pass. In different ops it is
    one only if they need the same of what both have.
-4. Causes in different passes are one if those run the same blamed line, need the same, and fail alike. In
-   one pass, further steps do not count, and at one blamed line nor do the values of the settings.
+4. Causes that the target has traced to the same code, such as one pass, need less in common: see `same_code`.
 5. In the same chain of ops, they must have a symptom in common, and need the same settings with a value in
    common. Settings name a cause. Sizes and geometry are only routes to it, so one of the two may need more of
-   those than the other. Where there is no setting, they must need the same. If they need the same conditions,
-   one may need a further setting.
+   those than the other. Where there is no setting, they may differ only in sizes. If they need the same
+   conditions, one may need a further setting. A wrong shape and the errors about shapes are one symptom, for
+   causes that need the same settings.
 6. Crashes that need the same, and differ only in an op between two others, are one.
 
 A wrong merge hides a bug, and a duplicate only costs its reader a minute. So a clause belongs here only if
@@ -25,14 +25,13 @@ import numpy as np
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Kind
-from padfuzz.ops import MISREADINGS, OPS
-from padfuzz.plans.features import DTYPE
+from padfuzz.ops import MISREADINGS
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.errors import Error, quotes_the_same
-from padfuzz.triage.identity import Identity
+from padfuzz.triage.identity import Identity, need_the_same, routes_fit, same_settings
 from padfuzz.triage.predict import changes_answer, predicts, refutes
 from padfuzz.triage.probe import is_distinctive
-from padfuzz.triage.source import place_of
+from padfuzz.triage.same_code import one_mistake_in_shared_code
 from padfuzz.triage.trigger import Trigger
 
 
@@ -57,11 +56,11 @@ def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarra
         return fits and _fails_as_predicted(first.misreading, new.kind, example, outputs)
     if _one_error(first, second, example):
         return True
-    if not same_passes:
-        return _in_shared_code(first, second)
-    if same_op and _same_chain(first, second) and _same_way_in(first, second):
+    if one_mistake_in_shared_code(first, second):
         return True
-    if first.passes and _in_one_pass(first, second):
+    if not same_passes:
+        return False
+    if same_op and _same_chain(first, second) and _same_way_in(first, second):
         return True
     return _crash_around_any_op(first, second)
 
@@ -82,98 +81,33 @@ def _one_error(first: Identity, second: Identity, example: Trial) -> bool:
     error = Error.of(new)
     if error is None or error != Error.of(known) or not quotes_the_same(known, new, example):
         return False
-    if same_op or _need_the_same(first, second):
+    if same_op or need_the_same(first, second):
         return True
     # What the checker says of a result is the same for many mistakes, so only an error of its own will do.
     return raises and (one_pass or not (first.settings or second.settings))
 
 
-def _need_the_same(first: Identity, second: Identity) -> bool:
-    """Whether causes in different ops need the same settings, of those that the ops of both have.
-
-    The type alone says too little: each op has code of its own for a type, and can lack it in the same words.
-    """
-    ours, theirs = _settings_that_apply(first, to=second), _settings_that_apply(second, to=first)
-    if ours.keys() != theirs.keys() or ours.keys() <= {DTYPE.id}:
-        return False
-    return all(values & theirs[id] for id, values in ours.items())
-
-
-def _settings_that_apply(own: Identity, to: Identity) -> dict[str, frozenset[str]]:
-    """The settings that a cause needs, without those that belong to ops which the other cause lacks."""
-
-    def features_of(ops: Set[str]) -> set[str]:
-        return {feature.id for op in ops if op in OPS for feature in OPS[op].features}
-
-    foreign = features_of(own.all_ops) - features_of(to.all_ops)
-    return {id: values for id, values in own.settings.items() if id not in foreign}
-
-
-def _in_shared_code(first: Identity, second: Identity) -> bool:
-    """Whether causes in different passes lie in code that both run. Sibling passes inherit mistakes too."""
-    known, new = first.cause, second.cause
-    (file, line), (other_file, other_line) = place_of(known.source), place_of(new.source)
-    if not (file and known.passes and new.passes) or (file, known.learnt_on) != (other_file, new.learnt_on):
-        return False
-    if Kind.ERROR in (known.kind, new.kind):
-        return _raise_in_one_method(first, second)
-    if line not in new.lines_run and other_line not in known.lines_run:
-        return False
-    return not first.symptoms.isdisjoint(second.symptoms) and _need_the_same(first, second)
-
-
-def _raise_in_one_method(first: Identity, second: Identity) -> bool:
-    """Whether both raise one error in methods of one name, and need some value of a setting in common.
-
-    A signature ends in that name. Each sibling pass may have its own such method.
-    """
-    known, new = first.cause, second.cause
-    if not (
-        known.kind is new.kind is Kind.ERROR and is_distinctive(new) and known.signature == new.signature
-    ):
-        return False
-    return any(values & second.settings.get(id, frozenset()) for id, values in first.settings.items())
-
-
-def _in_one_pass(first: Identity, second: Identity) -> bool:
-    """Whether two causes in one pass differ only in further steps, or only in the values at one line."""
-    if first.cause.source and _raise_in_one_method(first, second):
-        return True
-    if first.symptoms.isdisjoint(second.symptoms) or not first.settings or not _routes_fit(first, second):
-        return False
-    fewer, more = sorted((first.cause.trigger.steps, second.cause.trigger.steps), key=len)
-    if not all(any(set(step.ops) & set(other.ops) for other in more) for step in fewer):
-        return False
-    if len(fewer) < len(more):
-        return _same_settings(first, second)
-    one_line = bool(first.cause.source) and first.cause.source == second.cause.source
-    return one_line and first.cause.kind is not Kind.ERROR and first.settings.keys() == second.settings.keys()
-
-
 def _same_way_in(first: Identity, second: Identity) -> bool:
     """Whether two causes in one chain of ops show alike, and need the same for that."""
+    same_needs = same_settings(first, second) and routes_fit(first, second)
     if first.symptoms.isdisjoint(second.symptoms):
-        return False
-    if _same_settings(first, second) and _routes_fit(first, second):
-        return True
-    return _same_conditions(first, second)
+        # Only the numbers decide whether a wrong shape is noticed, and where.
+        return same_needs and bool(first.settings) and first.has_wrong_shape and second.has_wrong_shape
+    return same_needs or _same_conditions(first, second)
 
 
 def _same_conditions(first: Identity, second: Identity) -> bool:
     """Whether both need the same conditions, and their other needs only serve to bring those about.
 
     That is taken to be so if one only needs a further setting. A single pass is little code, so there the
-    values may differ too, and for an empty input anything may.
+    values may differ too.
     """
-    in_a_pass = bool(first.passes)
-    if in_a_pass and first.needs_empty_input and second.needs_empty_input:
-        return True
     if not first.conditions or first.routes != second.routes:
         return False
     fewer, more = sorted((first.settings, second.settings), key=len)
     if not fewer or not fewer.keys() <= more.keys():
         return False
-    return in_a_pass or all(values & more[id] for id, values in fewer.items())
+    return bool(first.passes) or all(values & more[id] for id, values in fewer.items())
 
 
 def _same_shape(a: Trigger, b: Trigger) -> bool:
@@ -192,7 +126,7 @@ def _crash_around_any_op(first: Identity, second: Identity) -> bool:
     (inner,) = differing
     is_between = bool(ours.steps[inner].after) and any(inner in step.after for step in ours.steps)
     same_needs = (first.settings, first.routes) == (second.settings, second.routes)
-    return is_between and same_needs and _need_the_same(first, second)
+    return is_between and same_needs and need_the_same(first, second)
 
 
 def _fails_as_predicted(
@@ -212,21 +146,6 @@ def _same_chain(first: Identity, second: Identity) -> bool:
     return all(ops & other_ops for ops, other_ops in zip(first.chain, second.chain, strict=True))
 
 
-def _same_settings(first: Identity, second: Identity) -> bool:
-    """Whether both need the same settings. Other values mean other code, unless the error is the same."""
-    if first.settings.keys() != second.settings.keys():
-        return False
-    if first.error and first.error == second.error:
-        return True
-    return all(values & second.settings[id] for id, values in first.settings.items())
-
-
 def _are_nested(a: Set[str], b: Set[str]) -> bool:
     """Whether one set includes the other, and neither is empty."""
     return bool(a and b) and (a <= b or b <= a)
-
-
-def _routes_fit(first: Identity, second: Identity) -> bool:
-    if not first.settings:
-        return first.routes == second.routes
-    return first.routes <= second.routes or second.routes <= first.routes

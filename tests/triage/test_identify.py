@@ -9,14 +9,17 @@ from padfuzz.campaign.duplicates import are_duplicates
 from padfuzz.campaign.fixes import is_remainder
 from padfuzz.campaign.sharing import find_owner
 from padfuzz.judge.error_signature import signature_of
-from padfuzz.judge.verdict import Kind
+from padfuzz.judge.verdict import Kind, Status, Verdict
+from padfuzz.model.plan import Tensor
 from padfuzz.store.corpus import SHIPPED, Corpus
 from padfuzz.store.finding import Finding
 from padfuzz.store.layout import owner_of
+from padfuzz.triage.blame import overlooked_settings
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import Unsteady
-from padfuzz.triage.identify import identify
+from padfuzz.triage.identify import identify, precedence
 from padfuzz.triage.ids import id_of
+from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.same_cause import same_cause
 from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
 
@@ -190,6 +193,13 @@ def test_errors_in_two_ops_differ_by_their_native_line_and_by_what_they_quote(ar
     assert not are_one(known, raising(message.format("dict.hpp:7", "scales", "x"), op="Upsample"))
 
 
+def test_the_names_that_a_further_pass_makes_up_do_not_part_two_errors(are_one):
+    message = 'In node ("{}", Round) : ("{}": tensor(float),) , no op is registered for Round at this opset'
+    known = raising(message.format("b", "b_div"), passes=["p"])
+    assert are_one(known, raising(message.format("/q/b", "/q/b_div"), passes=["p", "q"]))
+    assert not are_one(known, raising(message.format("/q/b", "/q/b_div"), passes=["q"]))
+
+
 def test_one_pass_that_raises_alike_has_one_fault_whatever_the_op(are_one):
     known = raising(LONG, CEIL, "MaxPool", passes=["p"])
     assert are_one(known, raising(LONG, OMITTED, passes=["p"]))
@@ -255,6 +265,103 @@ def test_crashes_may_differ_in_an_op_between_two_others(are_one):
     assert are_one(around("Flatten"), around("Squeeze"))
     assert not are_one(around("Flatten", Kind.WRONG_VALUE), around("Squeeze", Kind.WRONG_VALUE))
     assert not are_one(*(cause(OMITTED, before=[op], kind=Kind.CRASH) for op in ("Flatten", "Squeeze")))
+
+
+INDICES, MISFIT = {"indices": ["yes"]}, "axis 3 is out of bounds"
+IN_PASS = {"passes": ["p"]}
+
+
+def misfit(needs, **facts):
+    return raising(MISFIT, needs, "MaxPool", **facts)
+
+
+def before_11(needs, **facts):
+    old = cause(needs, **facts)
+    old.trigger.steps[0].features["opset"] = Constraint(["10"], ["19", "11"], needed=True)
+    return old
+
+
+def test_an_error_about_shapes_joins_a_wrong_shape_that_needs_the_same(are_one):
+    shape = cause(CEIL, kind=Kind.WRONG_SHAPE)
+    assert are_one(shape, misfit(CEIL))
+    assert not are_one(shape, misfit(CEIL | INDICES))
+    assert not are_one(shape, raising("no kernel for inputs.size() == 2", CEIL, "MaxPool"))
+    assert not are_one(cause(kind=Kind.WRONG_SHAPE), misfit({}))
+
+
+def test_it_joins_wrong_values_only_in_the_same_pass_or_function(are_one):
+    assert not are_one(cause(CEIL), misfit(CEIL))
+    assert are_one(cause(CEIL, **IN_PASS), misfit(CEIL, **IN_PASS))
+    assert not are_one(cause(CEIL, **IN_PASS), error(CEIL, **IN_PASS))
+    assert are_one(cause(CEIL, source="a.py:3 in f"), misfit(CEIL, source="a.py:9 in f"))
+    assert not are_one(cause(CEIL, source="a.py:3 in f"), misfit(CEIL, source="a.py:9 in g"))
+    assert not are_one(cause(CEIL | INDICES, source="a.py:3 in f"), misfit(CEIL, source="a.py:9 in f"))
+
+
+def test_a_special_case_joins_the_general_one_in_a_pass(are_one):
+    general, special = cause(CEIL, **IN_PASS), cause(CEIL | INDICES, **IN_PASS)
+    assert are_one(general, special)
+    assert not are_one(cause(CEIL), cause(CEIL | INDICES))
+    assert not are_one(cause(**IN_PASS), special)
+    assert not are_one(cause(CEIL | STRIDED, **IN_PASS), special)
+    assert not are_one(cause(CEIL | {"data": ["negative"]}, **IN_PASS), special)
+    assert not are_one(general, before_11(CEIL, **IN_PASS))
+    assert not are_one(general, replace(special, mark="m"))
+    general.trigger.steps[0].features["indices"] = Constraint(["no"], ["yes"])
+    assert not are_one(general, special)
+
+
+def test_in_a_fusion_a_special_case_joins_only_by_a_wrong_shape(are_one):
+    fused = {"before": ["Pad"], "kind": Kind.WRONG_SHAPE}
+    assert are_one(cause(CEIL, **fused), cause(CEIL | INDICES, **fused))
+    assert not are_one(cause(CEIL, before=["Pad"]), cause(CEIL | INDICES, before=["Pad"]))
+
+
+def test_siblings_share_a_special_case_only_if_no_op_s_setting_is_needed(are_one):
+    first = {"passes": ["p"], "source": "a.py:20 in P.f", "lines_run": [3, 4, 20]}
+    second = {"passes": ["q"], "source": "a.py:30 in Q.f", "lines_run": [3, 4, 30]}
+    assert are_one(cause(OMITTED, **first), cause(OMITTED | CEIL, **second))
+    assert not are_one(cause(INDICES, **first), cause(INDICES | CEIL, **second))
+
+
+def test_settings_that_a_pass_never_reads_do_not_count_in_one_form_of_graph(are_one):
+    facts = {"passes": ["p"], "source": "a.py:3 in f", "lines_run": [3, 4]}
+    assert are_one(before_11(CEIL, **facts), before_11(INDICES, **facts))
+    assert not are_one(before_11(CEIL, **facts), before_11(INDICES, **facts | {"lines_run": [3, 5]}))
+    assert not are_one(cause(CEIL, **facts), cause(INDICES, **facts))
+
+
+@pytest.mark.parametrize(("overlooked", "same"), [(["ceil_mode"], True), ([], False)])
+def test_any_routes_lead_to_a_setting_that_a_pass_overlooks(are_one, overlooked, same):
+    ways = (cause(CEIL | route, overlooked=overlooked, **IN_PASS) for route in (STRIDED, DILATED))
+    assert are_one(*ways) is same
+
+
+@pytest.mark.pinned
+def test_a_setting_that_only_makes_a_pass_fire_is_not_overlooked(started, node):
+    target = started("onnxscript")
+    weights = Tensor((1, 1, 2), "float32")
+    trial = node("Conv", (1, 1, 4), weights, auto_pad="SAME_UPPER", kernel_shape=(2,))
+    needs = {"auto_pad": ["SAME_UPPER"], "dtype": ["float64"]}
+    fault = cause(needs, ops=["Conv"], passes=["NormalizePadFormatConv"])
+    fault.trigger.steps[0].features["dtype"].harmless = ["float32"]
+    assert overlooked_settings(target, fault, Mismatch(trial, Verdict(Status.MISMATCHED))) == ["dtype"]
+
+
+def test_without_a_setting_one_may_need_a_further_size(are_one):
+    assert are_one(cause(DILATED), cause(DILATED | {"batch": ["gt1"]}))
+    assert not are_one(cause({"rank": ["5"]}), cause({"rank": ["5"], "batch": ["gt1"]}))
+
+
+def test_of_two_ways_with_one_severity_the_silent_one_comes_first():
+    assert precedence(cause(CEIL)) < precedence(error(CEIL))
+
+
+def test_a_title_s_trigger_has_only_the_ways_with_its_passes_and_symptom():
+    ways = [cause(ops=["LpPool"]), error(ops=["Conv"]), cause(ops=["AveragePool"], **IN_PASS)]
+    finding = cause(ways=ways)
+    assert finding.overall_trigger().ops == ["MaxPool", "LpPool"]
+    assert len(finding.widest_trigger().ops) == 4
 
 
 def test_no_two_shipped_entries_are_duplicates():

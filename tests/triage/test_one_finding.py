@@ -17,6 +17,7 @@ from padfuzz.triage.blame import _Score
 from padfuzz.triage.cause import Known
 from padfuzz.triage.evidence import StoredCase
 from padfuzz.triage.marks import mark_of
+from padfuzz.triage.other_values import known_at_another_value
 from padfuzz.triage.pipeline import explain
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.reduce import Keep
@@ -98,3 +99,43 @@ def test_the_labelled_findings_of_real_targets_are_never_merged_wrongly(tmp_path
     assert [(pair.a.name, pair.b.name) for pair in pairs if pair.merged and not pair.same] == []
     of_one_cause = [pair.merged for pair in pairs if pair.same]
     assert sum(of_one_cause) > len(of_one_cause) / 2
+
+
+def twins(first, second):
+    steps = (Step("LeakyRelu", ("x",), ("y",), first), Step("LeakyRelu", ("x",), ("z",), second))
+    return from_plan(Plan(19, {"x": Tensor((3,), "float32", "negative")}, steps, ("y", "z")))
+
+
+def test_merged_nodes_are_marked_only_if_that_gives_the_very_outputs():
+    trial = twins({"alpha": 0.5}, {"alpha": 0.25})
+    y, z = trial.expected
+
+    def mark(*outputs):
+        return mark_of(Mismatch(trial, Verdict(Status.MISMATCHED, Kind.WRONG_VALUE, actual=list(outputs))))
+
+    assert mark(y, y) == mark(z, z) == "LeakyRelu nodes are merged though they differ in alpha"
+    assert not mark(y, z + 1)
+
+
+@pytest.mark.parametrize(("node_of_z", "marked"), [("Identity(y)", True), ("LeakyRelu(x)", False)])
+def test_a_lost_shape_is_marked_only_if_a_twin_was_removed(node_of_z, marked):
+    graph = f"g (float[3] x) => (float[3] y, float[] z) {{ y = LeakyRelu(x) z = {node_of_z} }}"
+    after = parse_model(f'<ir_version: 9, opset_import: ["" : 19]> {graph}').SerializeToString()
+    verdict = Verdict(Status.MISMATCHED, Kind.INVALID_OUTPUT, after=after)
+    assert bool(mark_of(Mismatch(twins({}, {}), verdict))) is marked
+
+
+@pytest.mark.parametrize(("fill_for_wrap", "same"), [(77, True), (55, False)])
+def test_two_modes_are_one_cause_if_their_wrong_outputs_are_the_same(prober_of, node, fill_for_wrap, same):
+    right, fills = plant("runtime", []), {b"edge": 77}
+
+    def run(model, inputs):
+        modes = [a.s for node in model.graph.node for a in node.attribute if a.s in fills]
+        return [np.full_like(y, fills[modes[0]]) if modes else y for y in right(model, inputs)]
+
+    first = prober_of(run)
+    edge, wrap = (node("Pad", (3,), pads=(0, 2), mode=mode) for mode in ("edge", "wrap"))
+    known = as_known(explain(first, first.mismatch(edge), Keep()), stored=False)
+    fills[b"wrap"] = fill_for_wrap
+    prober = Prober(first.target, [known])
+    assert (known_at_another_value(prober, prober.mismatch(wrap)) is known) is same
