@@ -10,12 +10,15 @@ from padfuzz.campaign.changes import way_of
 from padfuzz.judge.severity import worst
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
-from padfuzz.triage.cause import Cause
+from padfuzz.triage.cause import Cause, Way
 from padfuzz.triage.location import as_plan, locations
 from padfuzz.triage.probe import same_symptom
 from padfuzz.triage.same_cause import same_cause
 from padfuzz.triage.wording import reword
 
+MOST_ADDED_WAYS = 16
+"""The ways that later runs may add to a finding. Each takes a few kilobytes, and a fault that any op reaches
+would gain some every night."""
 # Each entry is compared with all the others, and lifting its example takes longer than the rule does.
 _with_plan = lru_cache(maxsize=1024)(as_plan)
 
@@ -65,9 +68,10 @@ def absorb(finding: Finding, entry: Entry) -> None:
     Absorbing the same entry again changes nothing.
     """
     other = entry.finding
-    before = (finding.also, finding.other_outputs, finding.ways)
+    before = _what_its_words_tell(finding)
     if other.target == finding.target:
-        _add_ways(finding, entry)
+        for way in (way_of(entry), *other.ways) if other.explains_others else ():
+            add_way(finding, way)
         if finding.run_with or other.run_with:  # It is fixed only once the passes of both are right.
             passes = [*(finding.run_with or finding.passes), *(other.run_with or other.passes)]
             finding.run_with = list(dict.fromkeys(passes))
@@ -77,9 +81,14 @@ def absorb(finding: Finding, entry: Entry) -> None:
     if finding.misreading and other.other_outputs:
         finding.other_outputs = True
     finding.severity = worst(finding.severity, other.severity)
-    if (finding.also, finding.other_outputs, finding.ways) != before:
+    if _what_its_words_tell(finding) != before:
         finding.severity = worst(finding.severity, finding.graded())
         reword(finding)
+
+
+def _what_its_words_tell(finding: Finding) -> tuple:
+    """The facts that absorbing may change, and for which a finding is worded anew."""
+    return finding.also, finding.other_outputs, [way for way in finding.ways if not way.added_later]
 
 
 def inherit(finding: Finding, old: Finding) -> None:
@@ -89,14 +98,17 @@ def inherit(finding: Finding, old: Finding) -> None:
     finding.note = finding.note or old.note
 
 
-def _add_ways(finding: Finding, entry: Entry) -> None:
-    """Keeps another entry's triggers with their examples, so that the next run knows their cases too."""
+def _has_way(finding: Finding, way: Cause) -> bool:
+    """Whether a finding has a way with this trigger and symptom."""
 
     def facts(cause: Cause) -> tuple:
         return cause.trigger, cause.kind, cause.signature, cause.misreading
 
-    if not entry.finding.explains_others:
-        return
-    for way in (way_of(entry), *entry.finding.ways):
-        if facts(way) not in map(facts, (finding, *finding.ways)):
-            finding.ways = [*finding.ways, replace(way, id=finding.id)]
+    return facts(way) in map(facts, (finding, *finding.ways))
+
+
+def add_way(finding: Finding, way: Way) -> None:
+    """Keeps a trigger with its example, so that the next run knows its cases too. Later ones need room."""
+    is_full = way.added_later and sum(other.added_later for other in finding.ways) >= MOST_ADDED_WAYS
+    if not is_full and not _has_way(finding, way):
+        finding.ways = [*finding.ways, replace(way, id=finding.id)]

@@ -14,12 +14,13 @@ from functools import partial
 
 from msgspec.structs import asdict, replace
 
-from padfuzz.campaign.changes import known_ways, way_of
+from padfuzz.campaign.changes import way_of
 from padfuzz.campaign.duplicates import absorb, are_duplicates, inherit
 from padfuzz.campaign.fixes import is_remainder, what_is_left, why_fixed, why_not_fixed
 from padfuzz.campaign.records import TrackedFinding, line_for, refresh
 from padfuzz.campaign.replays import Replay, Result, Stored, Verification
 from padfuzz.campaign.report import FindingReport
+from padfuzz.campaign.stored_ways import further_way, save_way, stored_ways
 from padfuzz.campaign.tasks import Discovery, Startup
 from padfuzz.environments.spec import Spec
 from padfuzz.judge.verdict import Kind, family
@@ -36,7 +37,6 @@ from padfuzz.triage.evidence import AsModel, Succession
 from padfuzz.triage.identify import precedence
 from padfuzz.triage.ids import digest, id_of
 from padfuzz.triage.probe import Mismatch, is_distinctive
-from padfuzz.triage.spread import is_same_release
 from padfuzz.triage.unlearnt import provisional
 from padfuzz.triage.wording import reword, set_apart
 
@@ -194,7 +194,7 @@ class FindingTracker:
         record.result = self._result_of(record, replay, startup.changed.get(record.id))
         if record.result is Result.FAILS:
             self._observe(record, fails=True)
-            for way in known_ways(entry, startup.lines.get(record.id, "")):
+            for way in stored_ways(entry, startup.lines.get(record.id, ""), self.spec, self.version):
                 self._add_way(record, way)
         return record
 
@@ -338,14 +338,10 @@ class FindingTracker:
         return [record for record in self._records.values() if record.result is result]
 
     def _add_way_to_stored(self, record: TrackedFinding, entry: Entry) -> None:
-        """Notes a further way to a stored finding, which is not saved.
-
-        If the target may have changed since, it holds only inside the stored ways.
-        """
-        stored_ways = tuple(way for way in record.ways.values() if not way.inside)
-        if is_same_release(self.spec, self.version, record.finding):
-            stored_ways = ()
-        self._add_way(record, Known(**asdict(way_of(entry)), stored=True, inside=stored_ways))
+        """Notes a further way to a stored finding. It is saved unless another file or build has shown it."""
+        self._add_way(record, further_way(entry, record.finding, record.ways.values(), self.spec))
+        if not record.in_background and record.finding.found_in == self.origin.key:
+            record.entry = self.corpus.update(record.entry, partial(save_way, entry=entry))
 
     def _add_to_this_run(
         self, entry: Entry, files: Mapping[str, bytes], named: TrackedFinding | None

@@ -4,17 +4,24 @@ import json
 from collections import deque
 
 import pytest
+from msgspec.structs import replace
 
 from padfuzz.campaign.conclusions import close
-from padfuzz.campaign.engine import Campaign, Options
+from padfuzz.campaign.duplicates import MOST_ADDED_WAYS
+from padfuzz.campaign.engine import Campaign, Options, setup_for
 from padfuzz.campaign.report import Report
 from padfuzz.campaign.schedule.queue import TargetQueue
+from padfuzz.campaign.session import close_sessions
 from padfuzz.campaign.sources import Listed
+from padfuzz.campaign.stored_ways import save_way
+from padfuzz.campaign.tasks import Discovery, start_target
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.environments.spec import parse
 from padfuzz.errors import InputError
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.store.corpus import Corpus
+from padfuzz.store.layout import case_files
+from padfuzz.triage.trigger import StepTrigger
 
 pytestmark = pytest.mark.campaign
 
@@ -135,3 +142,36 @@ def test_a_known_fault_beside_a_node_that_its_misreading_is_untrue_of_is_not_new
     conv = Step("Conv", ("x", Tensor((1, 1, 2), "float32", "weights")), ("z",), {"dilations": (2,)})
     night(Plan(19, feeds, (pool,), ("y",)))
     assert summary(night(Plan(19, feeds, (conv, pool), ("z", "y")))) == [("known", "low", 1)]
+
+
+def test_a_way_that_a_later_run_finds_is_saved_and_hides_no_spread(night, tmp_path, monkeypatch):
+    def saved():
+        (entry,) = Corpus(tmp_path / "corpus").entries()
+        return entry
+
+    night(pad(), ignores="mode == 'edge' and x.ndim == 1")
+    before = saved()
+    way = replace(before.finding, trigger=replace(before.finding.trigger, steps=[StepTrigger(ops=["Pad"])]))
+    corpus = Corpus(tmp_path / "corpus")
+    tracker = FindingTracker(corpus, corpus.entries(), parse(str(tmp_path / "target.py")))
+    monkeypatch.setenv("IGNORES", "mode == 'edge' and x.ndim == 1")
+    tracker.open(start_target(setup_for([tracker.spec], Options()), tracker.spec, tracker.stored()))
+    close_sessions()
+    for _ in range(2):
+        tracker.add(Discovery(0, way, case_files(before.trial)))
+    after = saved()
+    assert [way.added_later for way in after.finding.ways] == [True]
+    assert after.document | {"ways": []} == before.document
+    # The added trigger has no bound, but holds only inside the first, since the file may have changed.
+    report = night(pad(shape=(3, 3)), ignores="mode == 'edge'")
+    assert summary(report) == [("new", "critical", 1), ("known", "critical", 0)]
+
+
+def test_later_runs_add_only_so_many_ways(night, tmp_path):
+    night(pad(), ignores="mode == 'edge'")
+    (entry,) = Corpus(tmp_path / "corpus").entries()
+    finding = replace(entry.finding)
+    for number in range(MOST_ADDED_WAYS + 1):
+        entry.finding.signature = str(number)
+        save_way(finding, entry)
+    assert len(finding.ways) == MOST_ADDED_WAYS
