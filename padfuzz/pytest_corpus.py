@@ -13,8 +13,9 @@ from typing import Any
 
 import pytest
 
-from padfuzz.campaign.changes import changed, current_line, known_ways
+from padfuzz.campaign.changes import changed, current_line
 from padfuzz.campaign.replays import Replay, Result, replayed
+from padfuzz.campaign.stored_ways import stored_ways
 from padfuzz.checking import describe
 from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
@@ -127,7 +128,7 @@ class TargetUnderTest:
             result, verdict = self.replay(entry)
             if result is Result.FAILS:
                 line = current_line(self.target, entry.finding, Mismatch(entry.trial, verdict))
-                known += known_ways(entry, line)
+                known += stored_ways(entry, line, self.target.spec, self.target.version)
         return Prober(self.target, known)
 
     def _recognize(self, entry: Entry) -> Cause | None:

@@ -94,4 +94,4 @@ def refresh(line: FindingReport, finding: Finding) -> None:
 
 def _ops_of(finding: Finding) -> list[str]:
     """Every op that a finding involves, by any way to it."""
-    return list(dict.fromkeys(op for step in finding.overall_trigger().steps for op in step.ops))
+    return list(dict.fromkeys(op for step in finding.widest_trigger().steps for op in step.ops))

@@ -104,7 +104,7 @@ def _resembles(mismatch: Mismatch, entry: Entry) -> bool:
     if Kind.ERROR in (finding.kind, mismatch.kind) and not same_symptom(finding, mismatch.verdict):
         return False
     ops = {node.op for node in mismatch.trial.case.nodes}
-    return all(ops.intersection(step.ops) for step in finding.overall_trigger().steps)
+    return all(ops.intersection(step.ops) for step in finding.widest_trigger().steps)
 
 
 def outline_of(mismatch: Mismatch) -> Hashable:

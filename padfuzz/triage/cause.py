@@ -7,7 +7,7 @@ from functools import reduce
 import msgspec
 
 from padfuzz.judge.severity import Severity, severity_of, worst
-from padfuzz.judge.verdict import Kind
+from padfuzz.judge.verdict import Kind, family
 from padfuzz.triage.evidence import ByNames, Sighting, StoredCase, Succession, Unsteady
 from padfuzz.triage.trigger import Trigger
 
@@ -38,6 +38,8 @@ class Cause(msgspec.Struct, kw_only=True):
     """What its result shows of a mistake that lies in no op's own code: see `marks`."""
     passes: list[str] = []
     """The smallest set of an optimizer's passes that shows the fault."""
+    overlooked: list[str] = []
+    """The ids of the needed settings without which an optimizer's passes rewrite the example all the same."""
     misreading: str | None = None
     """The name of the misreading of the spec that predicts its wrong outputs."""
     behaves_as_if: str | None = None
@@ -76,7 +78,7 @@ class Cause(msgspec.Struct, kw_only=True):
     """The op of each node of its example. Of a step's ops, a title names the example's first."""
     trigger: Trigger
     ways: list[Way] = []
-    """The further ways in which it was reached by the run that found it."""
+    """The further ways in which it was reached."""
 
     @property
     def kinds(self) -> list[Kind]:
@@ -88,9 +90,18 @@ class Cause(msgspec.Struct, kw_only=True):
         """Whether a further case can be tested for it: by its trigger, or by giving that other names."""
         return self.learnt or isinstance(self.sighting, ByNames)
 
-    def overall_trigger(self) -> Trigger:
+    def widest_trigger(self) -> Trigger:
         """What is true of every way to it: all their ops, and only the bounds that they share."""
         return reduce(Trigger.joined, (way.trigger for way in self.ways if way.learnt), self.trigger)
+
+    def overall_trigger(self) -> Trigger:
+        """The same for the ways of which its title is true: those with its passes, and its kind of symptom.
+
+        A misreading is true of every way.
+        """
+        own = (self.passes, family(self.kind))
+        ways = [way for way in self.ways if self.misreading or (way.passes, family(way.kind)) == own]
+        return msgspec.structs.replace(self, ways=ways).widest_trigger()
 
     def graded(self) -> Severity:
         """The severity of its worst kind in its most usual form, by any way to it.
@@ -111,6 +122,8 @@ class Way(Cause, kw_only=True):
     """One way to reach a cause: a trigger and a symptom, with the example that they were learnt from."""
 
     example: StoredCase
+    added_later: bool = False
+    """A later run found it than the one that saved the finding."""
 
 
 class Known(Way, kw_only=True):
@@ -119,4 +132,4 @@ class Known(Way, kw_only=True):
     stored: bool = False
     """An earlier run saved the finding, so its hits are not reported as new."""
     inside: tuple[Known, ...] = ()
-    """For a way that this run has found to a stored finding: the stored ways, whose triggers bound it."""
+    """For a way that was added later, on other code: the ways of the first run, whose triggers bound it."""

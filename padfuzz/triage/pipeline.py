@@ -13,7 +13,7 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import BAD_RESULTS, Kind
 from padfuzz.ops.core.features import Sort
 from padfuzz.targets.base import Role
-from padfuzz.triage.blame import Blame, find_misreading, find_passes
+from padfuzz.triage.blame import Blame, find_misreading, find_passes, overlooked_settings
 from padfuzz.triage.budget import budget_for
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, confirm, confirm_probes
@@ -25,6 +25,7 @@ from padfuzz.triage.learn.cause import learn_cause
 from padfuzz.triage.location import Location, locations
 from padfuzz.triage.marks import mark_of
 from padfuzz.triage.names import clash, names_that_matter
+from padfuzz.triage.other_values import known_at_another_value
 from padfuzz.triage.predict import predicting, predicts
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import recognize_disguised, recognize_with_fewer_steps
@@ -109,11 +110,12 @@ def _study(reducer: Reducer, start: Mismatch) -> _Studied:
     plan = example.trial.plan
     side_by_side = len(plan.steps) > 1 and not any(plan.readers(step.outputs[0]) for step in plan.steps)
     if side_by_side or not misreading:
-        disguised = recognize_disguised(prober, example)
+        disguised = recognize_disguised(prober, example) or known_at_another_value(prober, example)
     else:  # In a chain it may be about a fusion, and a first node that fails alone says nothing against that.
         disguised = recognize_with_fewer_steps(prober, example)
     cause = learn_cause(prober, example, blame, reducer.budget, checked=reducer.checked)
     cause.mark = mark_of(example)
+    cause.overlooked = overlooked_settings(prober.target, cause, example)
     if cause.passes and cause.source:
         cause.lines_run = lines_run_beside(cause.source, example.verdict)
     return _Studied(example, cause, disguised)

@@ -74,7 +74,7 @@ class TargetFaultTest(FaultTest):
         self.blame = blame
         self.predicts_failures = blame.misreading is not None
         self.can_prove = self.predicts_failures or is_distinctive(example.verdict)
-        self.is_of_a_rewrite = example.verdict.after is not None
+        self.is_of_a_rewrite = example.verdict.after is not None or bool(blame.passes)
         self._checked = checked
         # By a case's fingerprint: whether it fails only for its names, and whether the misreading matters.
         self._in_names: dict[int, bool] = {}
@@ -168,8 +168,8 @@ class TargetFaultTest(FaultTest):
             return False
         if self.blame.misreading or ours is None or theirs is None:
             return True
-        if len(ours) == len(theirs) and all(map(_are_close, ours, theirs)):
-            return True  # The mistake is made before the setting is read.
+        if len(ours) == len(theirs) and all(map(_are_close, ours, theirs)) and any(y.any() for y in ours):
+            return True  # The target takes no notice of the value. Zeros are what any fault gives.
         if _are_off_alike(ours, base.trial.expected, theirs, case.trial.expected):
             return True
         return any(
