@@ -41,6 +41,7 @@ MAY_NAME_OPS = (
     *(
         "export/onnxruntime_homes.py",
         "export/templates/calls.py.jinja",
+        "export/templates/sofie_call.py.jinja",
     ),
     # These hold lists that stored ids and entries were made with, and that therefore never change.
     *("judge/error_signature.py", "triage/ids.py", "store/migration.py", "campaign/watchers/coverage.py"),

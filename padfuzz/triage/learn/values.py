@@ -216,9 +216,12 @@ class _ValueTester:
         return None if restored is case else restored
 
     def _is_a_need_in_doubt(self, case: Location, key: Key) -> bool:
-        """Whether another fault hides if the example would be right with a simpler value of a feature."""
+        """Whether another fault hides if the example would be right with a simpler value of a feature.
+
+        A misreading says by itself what it needs, so no further need is looked for in another case.
+        """
         test = self.study.test
-        if key.feature in (OPSET, RANK) or not self._is_simpler(key, case[key]):
+        if test.predicts_failures or key.feature in (OPSET, RANK) or not self._is_simpler(key, case[key]):
             return False
         return test.outcome(case) is Outcome.UNCLEAR and test.is_hidden(case)
 

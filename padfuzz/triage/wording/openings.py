@@ -45,7 +45,7 @@ _OF_A_REWRITE = {
     Kind.HANG: "hang on {ops}",
 }
 """What an optimizer or a converter does to some ops."""
-_MADE_UP_PASSES = {"unnamed-rules": "", "constant_folding": "Constant folding"}
+_MADE_UP_PASSES = {"unnamed-rules": "", "constant_folding": "Folding constants"}
 """The passes for which an optimizer has no name of its own, with any words that a title has for them."""
 _OF_INPUTS = ("the result refuses the original's input", "the result needs an input")
 """How the messages of `judge.validity.refused_input` start."""
