@@ -1,8 +1,4 @@
-"""The CPU seconds from starting the command until a fault's explained finding is in the corpus.
-
-This checkout adds the witnesses' verdicts to an entry just after it is saved, which is not waited for. The
-release asks them first.
-"""
+"""The CPU seconds from starting the command until a fault's explained finding is in the corpus."""
 
 from __future__ import annotations
 

@@ -72,9 +72,7 @@ def absorb(finding: Finding, entry: Entry) -> None:
     if other.target == finding.target:
         for way in (way_of(entry), *other.ways) if other.explains_others else ():
             add_way(finding, way)
-        if finding.run_with or other.run_with:  # It is fixed only once the passes of both are right.
-            passes = [*(finding.run_with or finding.passes), *(other.run_with or other.passes)]
-            finding.run_with = list(dict.fromkeys(passes))
+        add_passes_to_run(finding, other)
         inherit(finding, other)
     if new_kinds := set(other.kinds) - set(finding.kinds):
         finding.also = sorted({*finding.also, *new_kinds})
@@ -84,6 +82,13 @@ def absorb(finding: Finding, entry: Entry) -> None:
     if _what_its_words_tell(finding) != before:
         finding.severity = worst(finding.severity, finding.graded())
         reword(finding)
+
+
+def add_passes_to_run(finding: Finding, other: Finding) -> None:
+    """Gives a finding the optional passes of another too, since it is fixed only once both are."""
+    if finding.run_with or other.run_with:
+        passes = [*(finding.run_with or finding.passes), *(other.run_with or other.passes)]
+        finding.run_with = list(dict.fromkeys(passes))
 
 
 def _what_its_words_tell(finding: Finding) -> tuple:
@@ -99,16 +104,19 @@ def inherit(finding: Finding, old: Finding) -> None:
 
 
 def _has_way(finding: Finding, way: Cause) -> bool:
-    """Whether a finding has a way with this trigger and symptom."""
+    """Whether a finding has a way with this trigger, symptom and blame."""
 
     def facts(cause: Cause) -> tuple:
-        return cause.trigger, cause.kind, cause.signature, cause.misreading
+        return cause.trigger, cause.kind, cause.signature, cause.misreading, cause.passes
 
     return facts(way) in map(facts, (finding, *finding.ways))
 
 
 def add_way(finding: Finding, way: Way) -> None:
-    """Keeps a trigger with its example, so that the next run knows its cases too. Later ones need room."""
+    """Keeps a trigger with its example, so that the next run knows its cases too.
+
+    A later run's way is dropped if the finding has `MOST_ADDED_WAYS` of those.
+    """
     is_full = way.added_later and sum(other.added_later for other in finding.ways) >= MOST_ADDED_WAYS
     if not is_full and not _has_way(finding, way):
         finding.ways = [*finding.ways, replace(way, id=finding.id)]

@@ -129,7 +129,8 @@ class Campaign:
                 if options.is_stopped and not self.report.interrupted:
                     self.report.interrupted = True
                     abandon_at = min(abandon_at, time.time() + _BACKSTOP)
-                self._fill_slots(executor, slots, setup, end)
+                if not self.report.interrupted:
+                    self._fill_slots(executor, slots, setup, end)
                 if not self._running:
                     break
                 for future in futures.wait(self._running, POLL_SECONDS, futures.FIRST_COMPLETED).done:
@@ -154,23 +155,15 @@ class Campaign:
             self._running[executor.submit(_attempt, task, setup)] = _Assignment(queue, task, shelved)
 
     def _choose(self, seconds_left: float, slots: int, shelved: int) -> tuple[TargetQueue, Task] | None:
-        """Picks the next task: from a target that has none running, and then from the one with least time.
-
-        A new entry's appendix goes before all else, and is all that an interrupted campaign still hands out.
-        """
-        is_interrupted = self.report.interrupted
-        if self._unstarted and not is_interrupted:
+        """Picks the next task: from a target that has none running, and then from the one with least time."""
+        if self._unstarted:
             queue = self._unstarted.pop(0)
             return queue, queue.start_task()
         clock = self._clock(seconds_left, slots)
         for queue in self.queues:
             queue.clock = clock
         candidates = [queue for queue in self.queues if queue.has_work]
-        if is_interrupted:
-            candidates = [queue for queue in candidates if queue.owes_appendix]
-        candidates.sort(
-            key=lambda queue: (not queue.owes_appendix, bool(queue.running), queue.seconds_charged)
-        )
+        candidates.sort(key=lambda queue: (bool(queue.running), queue.seconds_charged))
         for queue in candidates:
             if task := queue.next_task(shelved):
                 return queue, task

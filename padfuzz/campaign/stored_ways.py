@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from msgspec.structs import asdict, replace
 
 from padfuzz.campaign.changes import known_ways, way_of
-from padfuzz.campaign.duplicates import add_way
+from padfuzz.campaign.duplicates import add_passes_to_run, add_way
 from padfuzz.environments.spec import Spec
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
@@ -34,7 +34,8 @@ def further_way(entry: Entry, finding: Finding, ways: Iterable[Known], spec: Spe
 
 
 def save_way(finding: Finding, entry: Entry) -> None:
-    """Adds an entry's way to a stored finding, if it is new and there is room. Nothing else of it changes."""
+    """Adds an entry's way to a stored finding, if it is new and there is room. Its words stay as they are."""
+    add_passes_to_run(finding, entry.finding)
     add_way(finding, _as_added(entry))
 
 
@@ -43,9 +44,10 @@ def _as_added(entry: Entry) -> Way:
 
 
 def _bounded(way: Known, finding: Finding, ways: Iterable[Known], spec: Spec) -> Known:
-    """A way that was added later. If the code may have changed before, it holds only inside the first ways.
+    """A way that a later run added, as triage may use it.
 
-    Otherwise its trigger could hide that the fault has spread.
+    If that run tested another release or a build, the fault may have spread in between, and the way's trigger
+    would hide that. It then holds only inside the ways of the first run.
     """
     if is_same_release(spec, way.learnt_on, finding):
         return way

@@ -18,7 +18,7 @@ from padfuzz.judge.health import check_health
 from padfuzz.judge.process import Passes, TargetProcess
 from padfuzz.judge.replies import ReplyJudge
 from padfuzz.judge.rewrites import nodes_of
-from padfuzz.judge.validity import is_another_model
+from padfuzz.judge.validity import checker_error, is_another_model
 from padfuzz.judge.verdict import PASSED, Kind, Status, Verdict, unjudged
 from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.opsets import NEWEST
@@ -164,7 +164,8 @@ class Target(TargetProcess):
         """The results of an optimizer that onnxruntime will be asked to load, if there are many trials.
 
         One request for all costs far less than one for each, between which the two processes take turns. A
-        model that padfuzz did not write may be large, and is often judged without that.
+        model that padfuzz did not write may be large, and is often judged without that. An invalid result
+        is never loaded.
         """
         if self.role != Role.OPTIMIZER or len(trials) == 1:
             return []
@@ -174,6 +175,7 @@ class Target(TargetProcess):
             if reply.status == "model"
             and trial.case.source is None
             and is_another_model(trial.model, reply.value)
+            and not checker_error(reply.value, full=False)
         ]
 
     def _job(self, trial: Trial, passes: list[str] | None) -> Job:

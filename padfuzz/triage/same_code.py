@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from padfuzz.judge.verdict import Kind, family
 from padfuzz.plans.features import DTYPE, OPSET
+from padfuzz.targets import registry
 from padfuzz.triage.errors import is_about_shapes
 from padfuzz.triage.identity import Identity, features_of, need_the_same, routes_fit, same_settings
 from padfuzz.triage.probe import is_distinctive
@@ -41,9 +42,11 @@ def _one_in_a_function(first: Identity, second: Identity) -> bool:
     """Whether two causes of a runtime are one wrong shape, in the function that both are blamed on.
 
     If one line raises both, their needs do not matter. Where the wrong shape happens to fit, it gives wrong
-    values.
+    values. A function of a user's file tells nothing, since it may only call the runtime that has the faults.
     """
     known, new = first.cause, second.cause
+    if not registry.is_built_in(known.target):
+        return False
     if not known.source or function_of(known.source) != function_of(new.source):
         return False
     if first.ops.isdisjoint(second.ops):

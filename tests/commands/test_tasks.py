@@ -1,7 +1,6 @@
 """A queue's tasks, run one by one in this process on cases that are built by hand."""
 
 import pickle
-import threading
 import uuid
 from collections import Counter
 
@@ -9,7 +8,6 @@ import msgspec
 import pytest
 
 from padfuzz.campaign.conclusions import close
-from padfuzz.campaign.engine import Campaign, Options
 from padfuzz.campaign.report import Report, Tally
 from padfuzz.campaign.schedule.pacing import Clock
 from padfuzz.campaign.schedule.queue import TargetQueue
@@ -17,7 +15,6 @@ from padfuzz.campaign.schedule.waiting import WaitingMismatches
 from padfuzz.campaign.session import close_sessions
 from padfuzz.campaign.sources import Cases, Listed
 from padfuzz.campaign.tasks import Check, Explain, Screen, Setup, Start, Verify
-from padfuzz.campaign.tasks.appendix import Append
 from padfuzz.campaign.tasks.cases import FailedCase
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.commands.merge import merge
@@ -95,7 +92,7 @@ def test_given_plans_are_screened_and_a_mismatch_is_never_drawn_again(driver, mo
     (line,) = run.finish()
     assert (line.hits, line.first_case) == (2, 42)
     assert (run.queue.report.passed, run.queue.report.mismatched) == (1, 2)
-    assert run.task_types[:4] == [Start, Screen, Append, Explain] and asked == dict.fromkeys(plans, 1)
+    assert run.task_types[:3] == [Start, Screen, Explain] and asked == dict.fromkeys(plans, 1)
 
     fixed = driver("pass", {})
     assert [line.status for line in fixed.finish()] == ["fixed"] and fixed.task_types == [Start, Verify]
@@ -106,55 +103,11 @@ def test_a_task_that_is_given_back_loses_no_case_and_a_closing_run_only_checks(d
     queue = run.queue
     queue.give_back(queue.next_task())
     run.do(queue.next_task())
-    run.do(queue.next_task())
     queue.give_back(queue.next_task())
     assert sorted(case.number for case in queue.waiting) == [0, 1]
     queue.clock = Clock(whole=60, left=0)
     (line,) = run.finish()
-    assert run.task_types == [Start, Screen, Append, Check] and line.hits == 2 and not queue.waiting
-
-
-def witnesses_in(folder):
-    """The targets that the one entry of a corpus names as right."""
-    (entry,) = Corpus(folder).entries()
-    return [name.partition(" ")[0] for name in entry.finding.right_on]
-
-
-def test_a_finding_is_saved_at_once_and_gets_its_appendix_even_in_the_closing_phase(driver, tmp_path):
-    run = driver(WRONG_WITH_CEIL_MODE.format(raises=False), {0: pool()})
-    run.do(run.queue.next_task())
-    (before,) = Corpus(tmp_path / "corpus").entries()
-    assert before.finding.learnt and witnesses_in(tmp_path / "corpus") == []
-    run.queue.clock = Clock(whole=60, left=0)
-    run.finish()
-    assert witnesses_in(tmp_path / "corpus") == ["onnx-reference", "onnxruntime"]
-    (after,) = Corpus(tmp_path / "corpus").entries()
-    assert (after.finding.id, after.finding.explanation) == (before.finding.id, before.finding.explanation)
-
-
-def test_a_campaign_that_is_stopped_at_a_finding_still_adds_its_appendix(with_body, tmp_path, monkeypatch):
-    monkeypatch.setattr("padfuzz.campaign.engine._BACKSTOP", 60)  # The machine may be busy.
-    corpus = Corpus(tmp_path / "corpus")
-    corpus.prepare()
-    tracker = FindingTracker(corpus, [], parse(str(with_body(WRONG_WITH_CEIL_MODE.format(raises=False)))))
-    queue = TargetQueue(tracker, Listed([pool()] * 99), range(99), skips_known=False, skips_refused=False)
-    stop = threading.Event()
-    for report in Campaign(Report(command="run"), [queue], Options(stop=stop)):
-        if report.findings:
-            stop.set()
-    assert report.interrupted and report.cases < 99
-    assert witnesses_in(corpus.folder) == ["onnx-reference", "onnxruntime"]
-
-
-def test_an_entry_that_another_run_has_just_saved_keeps_its_own_appendix(driver, tmp_path):
-    body = WRONG_WITH_CEIL_MODE.format(raises=False)
-    run = driver(body, {0: pool()})
-    task = run.queue.next_task()
-    result = task.run(run.setup)
-    discovery = result.triaged.new_cause.discovery
-    run.tracker.corpus.add(discovery.finding, discovery.files | {"model.onnxtxt": b"another example"})
-    run.queue.take(task, result)
-    assert len(run.finish()) == 1 and Append not in run.task_types
+    assert run.task_types == [Start, Screen, Check] and line.hits == 2 and not queue.waiting
 
 
 @pytest.mark.parametrize("batches", [(1, 2), (2, 1)])

@@ -122,6 +122,15 @@ def test_a_shape_that_the_result_declares_wrongly_is_named(issue):
     assert "It declares `y`" not in report
 
 
+def test_a_tensor_is_another_once_a_node_before_it_has_changed(issue):
+    model = "g (float[1,1,2] x) => (float[?,?,?] y) { s = Transpose (x) t = Relu (s) y = Transpose (t) }"
+    result = (
+        "g (float[1,1,2] x) => (float[?,?,?] y) <float[1,1,2] t> { s = Abs (x) t = Relu (s) y = Abs (t) }"
+    )
+    report = issue("onnxslim", HEAD + model, verdict=rewritten("invalid-output", "seen", result))
+    assert "It declares" not in report
+
+
 def test_a_result_that_only_refuses_an_input_is_not_called_invalid(issue):
     result = onnx.parser.parse_model(POOL.replace("1,1,2", "1,1,3"))
     message = refused_input(result, {"x": np.zeros((1, 1, 2), "float32")})

@@ -8,6 +8,7 @@ from padfuzz.isolation.worker import Reply
 from padfuzz.judge.batches import Batches
 from padfuzz.judge.experience import RefusalStats, feature_values
 from padfuzz.judge.outputs import judge_outputs
+from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.strategies._scope import Scope
 
 LAST_WINDOW = (
@@ -137,3 +138,16 @@ def test_a_pass_that_approximates_on_purpose_is_not_accused(started):
     trial, target = Trial.of(model, {"x": np.uint8([[[100], [0]]])}), started("onnxruntime-opt")
     assert target.ask("run", trial.model, trial.case.inputs).value[0].item() != 100
     assert target.judge(trial).status == "ambiguous"
+
+
+def test_a_malformed_result_among_several_is_a_mismatch(started, tmp_path):
+    file = tmp_path / "optimizer.py"
+    file.write_text(
+        "def optimize(model):\n"
+        "    if model.graph.node[0].op_type == 'LpPool':\n"
+        "        model.opset_import[0].version = 2**40\n"
+        "    return model\n"
+    )
+    steps = [Step(op, ("x",), ("y",), {"kernel_shape": (1,)}) for op in ("MaxPool", "LpPool")]
+    trials = [from_plan(Plan(13, {"x": Tensor((1, 1, 2), "float32")}, (step,), ("y",))) for step in steps]
+    assert [verdict.kind for verdict in started(str(file)).judge_each(trials)] == [None, "invalid-output"]

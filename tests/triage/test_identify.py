@@ -293,9 +293,19 @@ def test_it_joins_wrong_values_only_in_the_same_pass_or_function(are_one):
     assert not are_one(cause(CEIL), misfit(CEIL))
     assert are_one(cause(CEIL, **IN_PASS), misfit(CEIL, **IN_PASS))
     assert not are_one(cause(CEIL, **IN_PASS), error(CEIL, **IN_PASS))
-    assert are_one(cause(CEIL, source="a.py:3 in f"), misfit(CEIL, source="a.py:9 in f"))
-    assert not are_one(cause(CEIL, source="a.py:3 in f"), misfit(CEIL, source="a.py:9 in g"))
-    assert not are_one(cause(CEIL | INDICES, source="a.py:3 in f"), misfit(CEIL, source="a.py:9 in f"))
+    in_f = {"target": "onnx-reference", "source": "a.py:3 in f"}
+    assert are_one(cause(CEIL, **in_f), misfit(CEIL, **in_f | {"source": "a.py:9 in f"}))
+    assert not are_one(cause(CEIL, **in_f), misfit(CEIL, **in_f | {"source": "a.py:9 in g"}))
+    assert not are_one(cause(CEIL | INDICES, **in_f), misfit(CEIL, **in_f | {"source": "a.py:9 in f"}))
+
+
+@pytest.mark.parametrize(("target", "expected"), [("onnx-reference", True), ("wrapper.py", False)])
+def test_two_errors_about_shapes_at_one_line_are_one_unless_it_may_only_call_the_runtime(
+    are_one, target, expected
+):
+    line = {"target": target, "source": "a.py:3 in run"}
+    other = raising("cannot split the innermost dimension", INDICES, "MaxPool", **line)
+    assert are_one(misfit(CEIL, **line), other) == expected
 
 
 def test_a_special_case_joins_the_general_one_in_a_pass(are_one):

@@ -1,8 +1,7 @@
 """One target's work in a campaign: what is left to do, and which task comes next.
 
 The order is in `_choose_task`: explain what fails, verify the entries that seem fixed, and then screen new
-cases. Under a time limit the three take turns. Before any of them, an entry that was just saved gets its
-appendix. `campaign/tasks` says what each type of task does.
+cases. Under a time limit the three take turns. `campaign/tasks` says what each type of task does.
 """
 
 from __future__ import annotations
@@ -34,7 +33,6 @@ from padfuzz.campaign.tasks import (
     Verified,
     Verify,
 )
-from padfuzz.campaign.tasks.appendix import Append, Appended
 from padfuzz.campaign.tasks.cases import FailedCase
 from padfuzz.campaign.tasks.triaging import KnownCauses, KnownKinds, Turn
 from padfuzz.campaign.tracker import FindingTracker
@@ -109,16 +107,11 @@ class TargetQueue:
         """Whether there is something for a further job to do, as far as can be told cheaply."""
         if not self._has_started or self.report.problem:
             return False
-        if self._can_draw or self.owes_appendix:
+        if self._can_draw:
             return True
         tracker = self.tracker
         needs_triage = bool(self.waiting or self.planless or tracker.unfinished or tracker.unverified)
         return needs_triage and not self._is_triaging
-
-    @property
-    def owes_appendix(self) -> bool:
-        """Whether the next task completes a new entry. That must be done even if the run is ending."""
-        return bool(self._recorder.without_appendix)
 
     @property
     def seconds_charged(self) -> float:
@@ -141,7 +134,7 @@ class TargetQueue:
 
         The job that will get it has the cases from the number `shelved` on at hand.
         """
-        task = self._append_task() if self.owes_appendix else self._choose_task(shelved)
+        task = self._choose_task(shelved)
         if task is not None:
             self.running.append(task)
         return task
@@ -179,10 +172,6 @@ class TargetQueue:
                 self.report.add(result.tally)
                 self._pacing.note_verification(result.tally)
                 self._recorder.record_verified(task, result)
-            case Append(), Appended():
-                self._count(result.tally)
-                self._pacing.note_finding(result.tally)
-                self._recorder.record_appendix(task, result)
             case _:
                 raise TypeError(f"{type(result).__name__} is not the result of {type(task).__name__}")
 
@@ -223,7 +212,7 @@ class TargetQueue:
 
         Only one is at a time, since two would mostly explain the same cause.
         """
-        return any(not isinstance(task, Screen | Append) for task in self.running)
+        return any(not isinstance(task, Screen) for task in self.running)
 
     @property
     def _has_time_to_draw(self) -> bool:
@@ -268,10 +257,6 @@ class TargetQueue:
         if self._has_time_to_draw:
             return self._screen_task(shelved)
         return None
-
-    def _append_task(self) -> Append:
-        finding, example = self._recorder.without_appendix.pop(0)
-        return Append(self.tracker.spec, finding, example, Turn(closing=self.clock.closing))
 
     def _check_task(self) -> Check | None:
         cases = self._unchecked()[:_CHECKS_PER_TASK]

@@ -24,9 +24,7 @@ from padfuzz.campaign.tasks import (
     Verify,
     count_fault,
 )
-from padfuzz.campaign.tasks.appendix import Append, Appended
 from padfuzz.campaign.tasks.cases import FailedCase, NewCause
-from padfuzz.campaign.tasks.discovery import PlannedExample
 from padfuzz.campaign.tasks.triaging import Hit, KnownCauses, KnownKinds
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.errors import PadfuzzError
@@ -56,8 +54,6 @@ class ResultRecorder:
         """For each entry's id, how often its verification has been started."""
         self._causes_found = defaultdict[int | str, set[str]](set)
         """For the number of a case or the id of a provisional entry, the ids of the causes that it led to."""
-        self.without_appendix: list[tuple[Finding, PlannedExample]] = []
-        """Work for the queue: the findings that have been saved, and whose appendix is still to come."""
 
     def record_screened(self, task: Screen, result: Screened) -> None:
         """Records new cases. Their mismatches wait behind the older ones."""
@@ -114,12 +110,6 @@ class ResultRecorder:
         elif result.discovery and self._verifications[entry_id] < _MOST_VERIFICATIONS:
             # The new cause may be unrelated to the entry. Now that it is known, it stops no second try.
             tracker.unverified.insert(0, tracker.entries[entry_id])
-
-    def record_appendix(self, task: Append, result: Appended) -> None:
-        """Adds an appendix to its entry, unless another finding has replaced that meanwhile."""
-        if task.finding.id in self._tracker.entries:
-            record = self._tracker.record_of(task.finding.id)
-            record.entry = self._tracker.corpus.update(record.entry, result.appendix.add_to)
 
     def save_waiting(self, *, strict: bool) -> int:
         """Saves one waiting mismatch of each group as a provisional finding, because time has run out.
@@ -227,9 +217,8 @@ class ResultRecorder:
         fails here, the example is saved as a provisional finding instead.
         """
         self._waiting.forget_checks()
-        ids_before = set(self._tracker.entries)
         try:
-            cause_id = self._tracker.add(discovery, changed)
+            return self._tracker.add(discovery, changed)
         except PadfuzzError:
             raise
         except Exception as error:
@@ -238,12 +227,6 @@ class ResultRecorder:
             trial = Entry.in_memory(self._tracker.corpus.folder, finding, discovery.files).trial
             verdict = Verdict(Status.MISMATCHED, finding.kind, finding.message, finding.signature)
             return self._tracker.save_unexplained(Mismatch(trial, verdict), why)
-        if discovery.needs_appendix and cause_id not in ids_before:
-            entry = self._tracker.entries[cause_id]
-            # Another run may just have saved the same finding, with an example of its own.
-            if entry.files().items() >= discovery.files.items():
-                self.without_appendix.append((entry.finding, discovery.needs_appendix))
-        return cause_id
 
     def _record_cause_of_entry(self, entry_id: str, result: EntryTriaged | PlanlessJudged) -> None:
         """Records what explaining the case of one of the target's own entries has led to."""

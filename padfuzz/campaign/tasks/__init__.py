@@ -11,12 +11,10 @@ cases that it needs. There is one type for each kind of work:
     ExplainEntry    EntryTriaged     finds the cause of an entry that is provisional, or fails in a new way
     JudgePlanless   PlanlessJudged   judges an entry that has no plan, and explains it if it fails
     Verify          Verified         tests whether an entry whose own case passes is really fixed
-    Append          Appended         asks other targets about the example of an entry that was just saved
 """
 
 from __future__ import annotations
 
-from padfuzz.campaign.tasks.appendix import Append, Appended
 from padfuzz.campaign.tasks.cases import Check, Checked, Explain, Screen, Screened, Triaged
 from padfuzz.campaign.tasks.discovery import Discovery, discovery_of
 from padfuzz.campaign.tasks.entries import (
@@ -30,8 +28,8 @@ from padfuzz.campaign.tasks.entries import (
 from padfuzz.campaign.tasks.start import Setup, Start, Startup, start_target
 from padfuzz.campaign.tasks.triaging import count_fault
 
-Task = Start | Screen | Explain | Check | ExplainEntry | JudgePlanless | Verify | Append
-TaskResult = Startup | Screened | Triaged | Checked | EntryTriaged | PlanlessJudged | Verified | Appended
+Task = Start | Screen | Explain | Check | ExplainEntry | JudgePlanless | Verify
+TaskResult = Startup | Screened | Triaged | Checked | EntryTriaged | PlanlessJudged | Verified
 
 __all__ = [
     "Check",

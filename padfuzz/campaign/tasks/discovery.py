@@ -1,8 +1,4 @@
-"""Turning a newly explained cause into a finding, with the evidence that only a job can collect.
-
-Some of that is an `Appendix`, which plays no part in what the finding is. A campaign saves the finding first,
-and collects an appendix only for one that has got an entry of its own.
-"""
+"""Turning a newly explained cause into a finding, with the evidence that only a job can collect."""
 
 from __future__ import annotations
 
@@ -10,7 +6,6 @@ import contextlib
 import importlib.metadata
 import os
 import re
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
@@ -20,11 +15,10 @@ from padfuzz.campaign.tasks.start import Setup
 from padfuzz.campaign.verification import rewrites_graphs
 from padfuzz.environments.spec import Spec, parse
 from padfuzz.errors import PadfuzzError
-from padfuzz.interpreter.trial import Trial, from_plan, try_from_plan
+from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Oracle, Status, Verdict, first_line
-from padfuzz.model.plan import Plan
 from padfuzz.plans.features import OPSET
 from padfuzz.store.finding import Agreement, Finding, OrdinaryExample, finding_of
 from padfuzz.store.layout import case_files
@@ -33,7 +27,6 @@ from padfuzz.triage import ordinary
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import as_saved
 from padfuzz.triage.pipeline import Explained
-from padfuzz.triage.planless import has_plan
 from padfuzz.triage.probe import Mismatch, same_failure
 from padfuzz.triage.variants import beside, rightly_rewritten
 
@@ -47,18 +40,6 @@ _NOISE = re.compile(r"RUST_BACKTRACE|^stack backtrace:|^\s+\d+: +(0x|\w+::|<)|^\
 """The lines of a Rust backtrace, which would push the panic's message out."""
 
 
-class PlannedExample(NamedTuple):
-    """A finding's example in the form in which it travels from one task to another."""
-
-    plan: Plan
-    strict: bool
-    verdict: Verdict
-
-    def mismatch(self) -> Mismatch:
-        """Rebuilds the example."""
-        return Mismatch(from_plan(self.plan, strict=self.strict), self.verdict)
-
-
 class Discovery(NamedTuple):
     """A finding that a job has made, ready for the main process to save."""
 
@@ -67,27 +48,6 @@ class Discovery(NamedTuple):
     finding: Finding
     files: dict[str, bytes]
     """The other files of its corpus entry, by name."""
-    needs_appendix: PlannedExample | None = None
-    """Its example, if the finding's appendix is still to be collected."""
-
-
-@dataclass
-class Appendix:
-    """What other targets make of a finding's example, and what its own target does on cases beside that.
-
-    These are fields of `Finding`. Its id, title, trigger and severity depend on none of them.
-    """
-
-    right_on: list[str] = field(default_factory=list)
-    agreement: Agreement | None = None
-    wrong_alike_on: list[str] = field(default_factory=list)
-    rewrote: list[str] | None = None
-    ordinary: OrdinaryExample | None = None
-
-    def add_to(self, finding: Finding) -> None:
-        """Writes it into a finding."""
-        for name, value in vars(self).items():
-            setattr(finding, name, value)
 
 
 class _Asked(NamedTuple):
@@ -97,10 +57,16 @@ class _Asked(NamedTuple):
     verdict: Verdict
 
 
-def discovery_of(
-    setup: Setup, target: Target, number: int, explained: Explained, *, defers_appendix: bool = False
-) -> Discovery:
-    """Makes the finding for a cause. With `defers_appendix`, that may be left to a later task."""
+def further_way_of(target: Target, number: int, explained: Explained) -> Discovery:
+    """Makes the finding for a further way to a stored cause. Only its way is kept, so no target is asked."""
+    cause, example = explained
+    finding = finding_of(cause, example, target.version, [], None)
+    finding.run_with = _passes_to_run(target, explained)
+    return Discovery(number, finding, case_files(example.trial, example.verdict.expected))
+
+
+def discovery_of(setup: Setup, target: Target, number: int, explained: Explained) -> Discovery:
+    """Makes the finding for a cause, and asks the other targets about its example."""
     cause, example = explained
     run_with = _passes_to_run(target, explained)
     if run_with and target.role is Role.OPTIMIZER:
@@ -115,46 +81,35 @@ def discovery_of(
         with contextlib.suppress(OutOfTime):
             reply = target.ask("optimize", example.trial.model, {})
             rewritten_model = reply.value if reply.status == "model" else None
-    finding = finding_of(cause, example, target.version, [], rewritten_model)
+    others = _verdicts_of_others(setup, target, example.trial)
+    right_on = sorted({other.name for other in others.values() if other.verdict.status == Status.PASSED})
+    finding = finding_of(cause, example, target.version, right_on, rewritten_model)
+    if example.verdict.oracle is Oracle.INTERPRETER and example.verdict.expected is None:
+        finding.agreement = _agreement(target, example, others)
+        if finding.agreement is None and not right_on:
+            finding.agreement = _agreement_at_newer_opset(setup, target, example)
+    if target.role is Role.RUNTIME and example.verdict.actual is not None:
+        finding.wrong_alike_on = sorted(
+            other.name
+            for spec, other in others.items()
+            if spec.info.package != target.info.package and same_failure(other.verdict, example.verdict)
+        )
     finding.run_with = run_with
     finding.device = target.device
     finding.dependencies = dict(target.dependencies)
     if cause.kind in _KINDS_JUDGED_BY_ONNXRUNTIME and target.role is not Role.RUNTIME:
         finding.dependencies["onnxruntime"] = importlib.metadata.version("onnxruntime")
     finding.shared_with = _base_that_fails_alike(setup, target, example)
+    if rewrites_graphs(target, cause):
+        # Recorded so that a later "fix" that only turns the rewrite off can be noticed.
+        with contextlib.suppress(OutOfTime):
+            finding.rewrote = rightly_rewritten(target, cause, beside(cause, as_saved(example.trial)))
     with contextlib.suppress(OutOfTime):
+        finding.ordinary = _ordinary_example(setup, target, finding, example, others)
         finding.varies = _varies(target, cause, example)
         if cause.kind is Kind.CRASH:
             finding.printed = _last_words(target, example, run_with or None)
-    trial, verdict = example
-    files = case_files(trial, verdict.expected)
-    if defers_appendix and has_plan(trial):
-        return Discovery(number, finding, files, PlannedExample(trial.plan, trial.strict, verdict))
-    appendix_of(setup, target, finding, example).add_to(finding)
-    return Discovery(number, finding, files)
-
-
-def appendix_of(setup: Setup, target: Target, finding: Finding, example: Mismatch) -> Appendix:
-    """Collects a finding's appendix, as far as there is time."""
-    others = _verdicts_of_others(setup, target, example.trial)
-    right_on = sorted({other.name for other in others.values() if other.verdict.status == Status.PASSED})
-    appendix = Appendix(right_on)
-    if example.verdict.oracle is Oracle.INTERPRETER and example.verdict.expected is None:
-        appendix.agreement = _agreement(target, example, others)
-        if appendix.agreement is None and not right_on:
-            appendix.agreement = _agreement_at_newer_opset(setup, target, example)
-    if target.role is Role.RUNTIME and example.verdict.actual is not None:
-        appendix.wrong_alike_on = sorted(
-            other.name
-            for spec, other in others.items()
-            if spec.info.package != target.info.package and same_failure(other.verdict, example.verdict)
-        )
-    with contextlib.suppress(OutOfTime):
-        if rewrites_graphs(target, finding):
-            # Recorded so that a later "fix" that only turns the rewrite off can be noticed.
-            appendix.rewrote = rightly_rewritten(target, finding, beside(finding, as_saved(example.trial)))
-        appendix.ordinary = _ordinary_example(setup, target, finding, example, others)
-    return appendix
+    return Discovery(number, finding, case_files(example.trial, example.verdict.expected))
 
 
 def _ordinary_example(

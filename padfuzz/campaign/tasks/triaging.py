@@ -17,7 +17,7 @@ import onnx
 
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.session import TargetSession
-from padfuzz.campaign.tasks.discovery import Discovery, discovery_of
+from padfuzz.campaign.tasks.discovery import Discovery, discovery_of, further_way_of
 from padfuzz.campaign.tasks.start import Setup
 from padfuzz.errors import TargetUnavailable
 from padfuzz.interpreter.trial import Trial
@@ -28,7 +28,7 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.triage.batched import only_in_a_batch
 from padfuzz.triage.budget import budget_for
-from padfuzz.triage.cause import Cause, Way
+from padfuzz.triage.cause import Cause, Known, Way
 from padfuzz.triage.confirm import Flaky, confirm
 from padfuzz.triage.evidence import StoredCase
 from padfuzz.triage.pipeline import Explained
@@ -140,6 +140,7 @@ class TaskTriage:
         self.hits: list[Hit] = []
         self.unexplained: list[UnexplainedCase] = []
         self._unsteady = known.unsteady
+        self._stored_ids = {cause.id for cause in known.steady if isinstance(cause, Known) and cause.stored}
         self._tally = tally
         self._prober = Prober(self.target, known.steady, session.experience)
         self._models = session.known_models
@@ -166,8 +167,10 @@ class TaskTriage:
         try:
             with self._saving_own_faults(mismatch, number):
                 cause = cause_of(self._prober, mismatch, self._unsteady, keep, self._models)
+                if isinstance(cause, Explained) and cause.cause.id in self._stored_ids:
+                    return further_way_of(self.target, number, cause)
                 if isinstance(cause, Explained):
-                    return discovery_of(self.setup, self.target, number, cause, defers_appendix=True)
+                    return discovery_of(self.setup, self.target, number, cause)
                 self._record_hit(mismatch, number, cause.id)
         except Flaky:
             what = f"{mismatch.verdict.kind or 'mismatch'} in {_last_op(mismatch.trial)}"

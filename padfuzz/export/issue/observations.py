@@ -55,16 +55,30 @@ def damage(original: onnx.ModelProto, result: onnx.ModelProto, values: Mapping[s
     return [*_lost_shapes(before, after), *_wrong_shapes(before, after, values), *_lost_tensors(after)]
 
 
+def _same_tensors(original: onnx.GraphProto, result: onnx.GraphProto) -> set[str]:
+    """The names that stand for the same tensor in both graphs.
+
+    Those are the inputs and outputs, the unchanged constants, and what unchanged nodes make of such tensors.
+    """
+    same = {"", *(info.name for info in (*original.input, *original.output))}
+    same |= {tensor.name for tensor in result.initializer if tensor in original.initializer}
+    old_nodes = [_without_name(node) for node in original.node]
+    for node in result.node:
+        if _without_name(node) in old_nodes and same.issuperset(node.input):
+            same.update(node.output)
+    return same
+
+
+def _without_name(node: onnx.NodeProto) -> tuple:
+    attributes = sorted(node.attribute, key=lambda attribute: attribute.name)
+    return node.op_type, list(node.input), list(node.output), attributes
+
+
 def _wrong_shapes(
     original: onnx.GraphProto, result: onnx.GraphProto, values: Mapping[str, np.ndarray]
 ) -> list[str]:
-    """The tensors that the result declares with another shape than they have in the original.
-
-    An inner name may stand for another tensor in the result, so it counts only if its node is unchanged.
-    """
-    old_nodes = {(node.op_type, *node.input, *node.output) for node in original.node}
-    kept = (node for node in result.node if (node.op_type, *node.input, *node.output) in old_nodes)
-    same = {info.name for info in original.output} | {name for node in kept for name in node.output}
+    """The tensors that the result declares with another shape than they have in the original."""
+    same = _same_tensors(original, result)
     sentences = []
     for info in (*result.output, *result.value_info):
         tensor = info.type.tensor_type
@@ -117,7 +131,7 @@ def small_difference(right: list[Value], actual: list[np.ndarray]) -> list[str]:
     if not largest:
         return []
     if allowed <= np.finfo(np.float32).tiny:  # That only lets a runtime flush subnormal numbers to 0.
-        return [f"The difference is only {largest:.2g}, but nothing has to be rounded in this example."]
+        return [f"The difference is only {largest:.2g}, but nothing has to be rounded in that element."]
     return [
         f"The difference is only {largest:.2g}, but rounding in this type explains at most {allowed:.2g}."
     ]
