@@ -228,6 +228,9 @@ _MIN_ABOVE_EARLIER_MAX = condition(
 _MAX_BELOW_EARLIER_MIN = condition(
     "max_below_earlier_min", "max below the previous min", _max_below_earlier_min
 )
+_MIN_ABOVE_MAX = condition(
+    "min_above_max", "min above max", lambda c: c.attrs.get("min", -math.inf) > c.attrs.get("max", math.inf)
+)
 
 
 class Clip(Elementwise):
@@ -246,6 +249,7 @@ class Clip(Elementwise):
         _bound("max", {"gt0": 2, "0": 0, "negative": -1}, unusual=frozenset({"0", "negative"})),
         _MIN_ABOVE_EARLIER_MAX,
         _MAX_BELOW_EARLIER_MIN,
+        _MIN_ABOVE_MAX,
     )
     rule = "Clip gives min(max, max(x, min))."
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
+
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
@@ -20,6 +22,7 @@ from padfuzz.ops.core.features import (
     condition,
     has_unsorted_axes,
 )
+from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Unknown, Value, require
 from padfuzz.ops.shaping.family import (
@@ -61,6 +64,32 @@ def _unsqueezed(shape: Shape, axes: Sequence[int] | None) -> Shape:
     require(len(set(added)) == len(added), "no axis may be listed twice")
     sizes = iter(shape)
     return tuple([1 if axis in added else next(sizes) for axis in range(rank)])
+
+
+def _inserted_in_turn(axes: Sequence[int], rank: int) -> tuple[int, ...]:
+    """Where new axes end up, if each is inserted into what the ones before it have left."""
+    is_new = [False] * rank
+    for axis in axes:
+        (position,) = _from_the_start([axis], len(is_new) + 1)
+        is_new.insert(position, True)
+    return tuple(position for position, new in enumerate(is_new) if new)
+
+
+class AxesInTurn(Misreading):
+    """Unsqueeze inserted its axes one after another, in the order in which they are listed"""
+
+    name = "axes-inserted-in-turn"
+    rule = "Unsqueeze's axes are positions in its output, and their order does not matter."
+
+    @staticmethod
+    def attributes(attrs: dict[str, Any], args: list[Any]) -> dict[str, Any]:
+        return {"axes": _inserted_in_turn(attrs["axes"], args[0].array.ndim)} if "axes" in attrs else {}
+
+    @staticmethod
+    def operands(node: Node, args: list[Any]) -> list[Any]:
+        x, *operands = args
+        moved = [_inserted_in_turn(axes.array.ravel().tolist(), x.array.ndim) for axes in operands]
+        return [x, *(Value(np.array(axes, np.int64)) for axes in moved)]
 
 
 def _keeps_order(step: Step, opset: int) -> bool:
@@ -203,6 +232,7 @@ class Unsqueeze(_ChangesRank):
         _AXIS_ORDER,
         _SEVERAL_AXES,
     )
+    misreadings = (AxesInTurn,)
     rule = "Unsqueeze inserts axes of size 1, whose positions are those in its output."
     shape_rule = rule
 

@@ -83,15 +83,18 @@ class _Score:
 
     @property
     def convincing(self) -> bool:
-        """Whether it has enough hits to be named. Zeros are what any fault gives that computes nothing."""
-        if all(map(_is_all_zeros, self.hits)):
+        """Whether it has enough hits to be named. Any fault that computes nothing would give some."""
+        if all(map(_computes_nothing, self.hits)):
             return False
         return len(self.hits) >= max(_LEAST_HITS, _HITS_PER_MISS * self.misses, _HITS_PER_RIGHT * self.right)
 
 
-def _is_all_zeros(hit: Mismatch) -> bool:
-    """Whether a case's outputs have the right shapes, and hold nothing but zeros."""
-    return hit.kind is Kind.WRONG_VALUE and not any(y.any() for y in hit.verdict.actual or ())
+def _computes_nothing(hit: Mismatch) -> bool:
+    """Whether a case's outputs hold only zeros in the right shapes, or are empty and should not be."""
+    outputs = hit.verdict.actual or ()
+    if hit.kind is Kind.WRONG_VALUE:
+        return not any(y.any() for y in outputs)
+    return any(y.size for y in hit.trial.expected) and not any(y.size for y in outputs)
 
 
 def _further_cases(location: Location, names: list[str], near: Sequence[Location] = ()) -> Iterator[Location]:

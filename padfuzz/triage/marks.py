@@ -21,6 +21,7 @@ from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import Node
 from padfuzz.triage.probe import Mismatch
 
+SHAPE_LOST_IN_MERGING = "an output that is merged with an equal tensor loses its shape"
 _NUMBERED = re.compile(r"(.+)_\d+")
 _SEPARATOR = re.compile(r"[\W_]")
 
@@ -30,7 +31,7 @@ def mark_of(example: Mismatch) -> str:
     if example.kind is Kind.INVALID_OUTPUT and _reads_a_renamed_tensor(example):
         return "a tensor is lost to another of its name"
     if example.kind is Kind.INVALID_OUTPUT and _merged_output_has_no_shape(example):
-        return "an output that is merged with an equal tensor loses its shape"
+        return SHAPE_LOST_IN_MERGING
     if example.kind is Kind.WRONG_DTYPE:
         return _type_of_empty_outputs(example)
     if example.kind in (Kind.WRONG_VALUE, Kind.WRONG_SHAPE):

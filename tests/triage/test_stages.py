@@ -17,7 +17,7 @@ from padfuzz.triage.budget import BRIEF, THOROUGH
 from padfuzz.triage.confirm import Flaky, confirm
 from padfuzz.triage.learn import learn_trigger
 from padfuzz.triage.learn.fault import FaultTest
-from padfuzz.triage.location import Location, locations
+from padfuzz.triage.location import Location, as_plan, locations
 from padfuzz.triage.pipeline import explain
 from padfuzz.triage.predict import refutes
 from padfuzz.triage.probe import Mismatch, Prober
@@ -186,6 +186,24 @@ class TestBlame:
         prober = prober_of(lambda model, inputs: (wrong if inputs["x"].size == 3 else right)(model, inputs))
         example = prober.mismatch(node("AveragePool", (1, 1, 3), kernel_shape=(2,), dilations=(2,)))
         assert find_misreading(prober, example, THOROUGH) is None
+
+    def test_none_is_named_for_predicting_only_empty_outputs(self, prober_of, trial_of):
+        right = plant("runtime", [])
+
+        def run(model, inputs):
+            return [y[:0] if len(model.graph.node[0].input) == 5 else y for y in right(model, inputs)]
+
+        graph = """g (float[3] x) => (float[?] y) <int64[1] s = {2}, int64[1] e = {0}, int64[1] k = {-1}> {
+            y = Slice(x, s, e, "", k) }"""
+        prober = prober_of(run)
+        assert find_misreading(prober, prober.mismatch(as_plan(trial_of(graph, [1, 2, 3]))), THOROUGH) is None
+
+    @pytest.mark.pinned
+    def test_unsqueeze_s_axes_that_are_inserted_in_turn_are_told(self, started, trial_of):
+        graph = "g (float[2,3] x) => (float[?,?,?,?] y) { y = Unsqueeze<axes = [1, 0]>(x) }"
+        prober = Prober(started("onnx-reference"), [])
+        example = prober.mismatch(as_plan(trial_of(graph, [[1, 2, 3], [4, 5, 6]], 11)))
+        assert find_misreading(prober, example, THOROUGH).name == "axes-inserted-in-turn"
 
     def test_no_pass_is_blamed_for_rewording_a_kernels_error(self, node):
         def judge(trial, passes=None):

@@ -23,6 +23,7 @@ from padfuzz.triage.evidence import (
     Unexplained,
     Unsteady,
 )
+from padfuzz.triage.marks import SHAPE_LOST_IN_MERGING
 from padfuzz.triage.trigger import Constraint, Key, StepTrigger, Trigger
 from padfuzz.triage.wording import reword, set_apart
 from padfuzz.triage.wording.phrases import exact_phrase
@@ -56,7 +57,8 @@ def cause(op="MaxPool", kind=Kind.WRONG_VALUE, message="", passes=(), **features
             "with auto_pad=SAME_*",
         ),
         ("QLinearConv", {"strides": "gt1/absent", "dtype": "uint8/int8"}, "with strides > 1 and uint8 data"),
-        ("MaxPool", {"rank": "3 5/4"}, "with 1 or 3 spatial axes"),
+        ("MaxPool", {"rank": "3 5/4"}, "with 1 spatial axis"),
+        ("MaxPool", {"rank": "5 3/4"}, "with 3 spatial axes"),
         ("MaxPool", {"indices": "yes/no", "strides": "absent all1/gt1"}, "with the Indices output"),
         ("Sub", {"swapped": "no/yes", "dtype": "float16/float32"}, "with float16 data"),
         ("Conv", {"group": "gt1/absent", "kernel": "1/gt1"}, "with group > 1 and a kernel of size 1"),
@@ -71,6 +73,19 @@ def cause(op="MaxPool", kind=Kind.WRONG_VALUE, message="", passes=(), **features
 )
 def test_a_title_names_the_conditions_and_no_default(op, features, words):
     assert title(cause(op, **features)) == f"{op} gives wrong values {words}"
+
+
+def test_an_error_s_title_has_the_ranks_of_that_error_and_of_no_other():
+    def error(signature, ranks):
+        return replace(cause(kind=Kind.ERROR, rank=ranks), signature=signature)
+
+    assert title(error("index", "3 5/4")) == "MaxPool fails with 1 or 3 spatial axes"
+    assert title(replace(error("index", "3/4"), ways=[error("broadcast", "5/4")])).endswith("1 spatial axis")
+
+
+def test_a_shape_that_is_lost_in_merging_is_blamed_on_no_op():
+    marked = replace(cause(kind=Kind.INVALID_OUTPUT), mark=SHAPE_LOST_IN_MERGING)
+    assert title(marked) == "Merging duplicate nodes drops the declared shape of a graph output"
 
 
 def test_a_title_that_leaves_a_condition_out_keeps_the_rare_ones_and_claims_less():
@@ -236,7 +251,8 @@ def test_ranks_with_a_gap_are_named_only_if_images_lie_in_it():
     patchy = cause("Squeeze", rank="2 4 5/1 3")
     reword(patchy)
     assert "rank" not in patchy.title + patchy.explanation
-    assert title(cause("Squeeze", rank="3 5/1 2 4")).endswith("with input rank 3 or 5")
+    error = replace(cause("Squeeze", Kind.ERROR, rank="3 5/1 2 4"), signature="IndexError")
+    assert title(error).endswith("with input rank 3 or 5")
 
 
 def test_a_title_with_no_condition_does_not_say_that_an_op_always_fails():

@@ -123,6 +123,7 @@ PREDICATES = {
     "transposed-blocks": "order each block by columns instead of rows",
     "blocks-only-reshaped": "reshape its input without moving elements",
     "largest-end-is-open": "treat an end of INT_MAX as open-ended for a negative step",
+    "axes-inserted-in-turn": "insert its axes one after another",
     "ignored-slice-steps": "ignore steps",
     "slope-by-channel": "broadcast the slope along the channels",
     "ignored-epsilon": "ignore epsilon",

@@ -213,7 +213,9 @@ def _weight_unless_needed(cause: Cause, trigger: Trigger, key: Key) -> Weight | 
     if feature is SYMBOLIC:
         return Weight.ESSENTIAL
     if feature.unusual.issuperset(seen.fails):
-        return Weight.TELLING
+        # If no other value was seen to be right, this one is a guess. An error's own words say more.
+        is_a_guess = feature.sort is Sort.SETTING and not seen.harmless
+        return Weight.TRIVIAL if is_a_guess and cause.signature else Weight.TELLING
     if feature.sort is not Sort.SETTING or (feature is DTYPE and {*seen.fails} >= _ANY_QUANTIZED):
         return None
     return Weight.TRIVIAL

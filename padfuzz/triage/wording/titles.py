@@ -13,12 +13,13 @@ from padfuzz.ops.core.title_words import PREDICATES
 from padfuzz.plans.features import DTYPE, OPSET
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import AsModel, AsWritten, ByNames, InBatch, OnlySlow, RightBefore, Unsteady
+from padfuzz.triage.marks import SHAPE_LOST_IN_MERGING
 from padfuzz.triage.trigger import Trigger
 from padfuzz.triage.wording import highlights, openings, phrases
-from padfuzz.triage.wording.fitting import TitleParts, fitted
+from padfuzz.triage.wording.fitting import Opening, TitleParts, fitted
 from padfuzz.triage.wording.highlights import Highlight, Weight
 from padfuzz.triage.wording.quotation import reason_of
-from padfuzz.triage.wording.ways import are_telling, with_own_ops_first
+from padfuzz.triage.wording.ways import are_telling, at_its_own_rank, with_own_ops_first
 
 _WITH_A_REASON = (Kind.ERROR, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME)
 _OF_AN_AMBIGUITY = (Kind.MAKES_AMBIGUOUS, Kind.CHANGES_READING)
@@ -58,7 +59,7 @@ def other_titles(cause: Cause) -> list[str]:
 def _draft(cause: Cause) -> TitleParts:
     """The parts of a cause's title."""
     cause = with_own_ops_first(cause)
-    draft = _of_a_sighting(cause) or _of_a_trigger(cause)
+    draft = _of_a_sighting(cause) or _of_a_mark(cause) or _of_a_trigger(cause)
     if cause.unsteady and not cause.batched:
         draft = _with_unsteadiness(draft, cause.unsteady)
     elif cause.follows:
@@ -124,13 +125,20 @@ def _weight_of_a_setting(words: str) -> Weight:
     return Weight.ESSENTIAL if "=" in words else Weight.TELLING
 
 
+def _of_a_mark(cause: Cause) -> TitleParts | None:
+    """The draft for a mistake whose mark says all, since the ops of its example are beside the point."""
+    if cause.mark != SHAPE_LOST_IN_MERGING:
+        return None
+    return TitleParts([Opening("Merging duplicate nodes", "drop the declared shape of a graph output")])
+
+
 def _of_a_trigger(cause: Cause) -> TitleParts:
     """The draft for a cause by what all ways to it share, or by its own way if they share no condition."""
-    trigger = cause.overall_trigger()
-    own, shared = (highlights_of(cause, each) for each in (cause.trigger, trigger))
+    own_trigger, trigger = (at_its_own_rank(cause, each) for each in (cause.trigger, cause.overall_trigger()))
+    own, shared = (highlights_of(cause, each) for each in (own_trigger, trigger))
     lost = {each.id for each in own if each.weight >= Weight.COMMON} - {each.id for each in shared}
     if lost and not cause.behaves_as_if and not any(each.weight >= Weight.COMMON for each in shared):
-        trigger, shared, lost = cause.trigger, own, set()
+        trigger, shared, lost = own_trigger, own, set()
     line = _line(trigger)
     starts = openings.of_a_symptom(cause, line)
     if predicate := _predicate(cause):

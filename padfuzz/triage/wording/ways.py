@@ -33,6 +33,21 @@ def with_own_ops_first(cause: Cause) -> Cause:
     return replace(cause, trigger=replace(cause.trigger, steps=steps))
 
 
+def at_its_own_rank(cause: Cause, trigger: Trigger) -> Trigger:
+    """A trigger of a cause with only its example's rank, if images are right and ranks on both sides are not.
+
+    Each side runs other code. A wrong result there may be another bug, unless a misreading predicts both.
+    """
+    main = trigger.steps[trigger.main]
+    ranks = main.features.get(RANK.id)
+    if cause.misreading or cause.signature or ranks is None or IMAGE_RANK not in ranks.harmless:
+        return trigger
+    if not min(ranks.fails) < IMAGE_RANK < max(ranks.fails):
+        return trigger
+    own = replace(main, features=main.features | {RANK.id: replace(ranks, fails=ranks.fails[:1])})
+    return replace(trigger, steps=[own if step is main else step for step in trigger.steps])
+
+
 def ways_to_tell(cause: Cause) -> list[Cause]:
     """A cause and the learnt further ways to it, but for those that another of them includes."""
     kept = [cause]
