@@ -174,6 +174,8 @@ RANK = Feature(
     sort=Sort.SIZE,
     counted={"1-D": ("3",), "2-D": ("4",), "3-D": ("5",)},
 )
+IMAGE_RANK = "4"
+"""The value of `RANK` for two spatial axes, for which most targets have code of their own."""
 LONGEST_AXIS = Feature(
     "longest_axis",
     ("lt8", "ge8"),

@@ -21,7 +21,7 @@ from padfuzz.model.plan import Plan, Tensor
 from padfuzz.ops import OPS
 from padfuzz.ops.window.features import KERNEL, STRIDES
 from padfuzz.plans.edits import SIZE, Owned, lead_axes, parameters, with_parameter
-from padfuzz.plans.features import RANK
+from padfuzz.plans.features import IMAGE_RANK, RANK
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import Location, locations
 from padfuzz.triage.planless import has_plan
@@ -31,7 +31,6 @@ from padfuzz.triage.probe import Mismatch
 _LENGTHS = (4, 5)
 """Of the spatial axes: one even and one odd, since many faults need a stride to leave a remainder, or not."""
 _KERNELS = (3, 2)
-_IMAGE_RANK = "4"
 _MOST_ELEMENTS = 150
 """In any value of the layer. A bug report spells out its inputs and outputs."""
 _CANDIDATES = 6
@@ -136,8 +135,8 @@ def _forms(example: Location) -> Iterator[Location]:
 
     Larger strides keep what a kernel of 1 can do at a stride of 1, such as to start a window in the padding.
     """
-    is_flat = lead_axes(example.trial.plan) and int(example[example.at_main(RANK)]) < int(_IMAGE_RANK)
-    as_image = islice(example.with_value(example.at_main(RANK), _IMAGE_RANK), 1) if is_flat else ()
+    is_flat = lead_axes(example.trial.plan) and int(example[example.at_main(RANK)]) < int(IMAGE_RANK)
+    as_image = islice(example.with_value(example.at_main(RANK), IMAGE_RANK), 1) if is_flat else ()
     for form in (*as_image, example):
         yield form
         if form[form.at_main(STRIDES)] != "gt1":

@@ -80,10 +80,13 @@ class TargetFaultTest(FaultTest):
         self._in_names: dict[int, bool] = {}
         self._misread: dict[int, bool] = {}
         self._location = Location.of(example.trial)
-        self.failures: list[Mismatch] = []
-        """Each case whose outcome was a failure, in order."""
         self.failing_cases: list[Location] = []
-        """The same cases, as locations."""
+        """Each case whose outcome was a failure, in order."""
+
+    @property
+    def failures(self) -> list[Mismatch]:
+        """The failing cases with their verdicts, which the prober has kept."""
+        return [self.mismatch(case) for case in self.failing_cases]
 
     def mismatch(self, case: Location) -> Mismatch:
         """A failing case with its verdict."""
@@ -115,7 +118,6 @@ class TargetFaultTest(FaultTest):
             return Outcome.UNCLEAR if same_rank else Outcome.PASSES
         if not misreading and self._has_a_misreading_of_its_own(case):
             return Outcome.UNCLEAR
-        self.failures.append(failure)
         self.failing_cases.append(case)
         return Outcome.FAILS
 

@@ -10,7 +10,7 @@ from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.edits import SIZE, parameters, with_parameter
-from padfuzz.plans.features import OPSET, RANK
+from padfuzz.plans.features import IMAGE_RANK, OPSET, RANK
 from padfuzz.triage.learn.groups import Change, GroupTester
 from padfuzz.triage.learn.study import TriggerStudy
 from padfuzz.triage.location import Location
@@ -18,7 +18,6 @@ from padfuzz.triage.recognize import Outcome
 from padfuzz.triage.trigger import Key, ValueBound
 
 _ROOMY_RANK = 3  # With fewer axes, a setting cannot tell the first, the channels and a later one apart.
-_IMAGE_RANK = "4"
 
 
 def try_each_value(study: TriggerStudy) -> None:
@@ -229,9 +228,9 @@ class _ValueTester:
     def _as_an_image(self) -> Location | None:
         """The example with two spatial axes, if it fails. Targets have the fewest other bugs there."""
         rank = self.example.at_main(RANK)
-        if not OPS[self.example.main.step.op].lead_axes or self.example[rank] == _IMAGE_RANK:
+        if not OPS[self.example.main.step.op].lead_axes or self.example[rank] == IMAGE_RANK:
             return None
-        images = islice(self.example.with_value(rank, _IMAGE_RANK), self.study.budget.ways_per_value + 1)
+        images = islice(self.example.with_value(rank, IMAGE_RANK), self.study.budget.ways_per_value + 1)
         return next((case for case in images if self.study.test.outcome(case) is Outcome.FAILS), None)
 
     @cached_property

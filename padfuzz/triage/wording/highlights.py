@@ -16,6 +16,7 @@ from padfuzz.plans.features import (
     DECLARED,
     DTYPE,
     EMPTY_RESULT,
+    IMAGE_RANK,
     LONGEST_AXIS,
     LOWEST_INPUT,
     OPSET,
@@ -27,7 +28,7 @@ from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.trigger import Key, Trigger
 from padfuzz.triage.wording import phrases
-from padfuzz.triage.wording.ways import IMAGE_RANK, is_patchy
+from padfuzz.triage.wording.ways import is_patchy
 
 _ANY_QUANTIZED = {"int8", "uint8"}
 _OF_EXTREME_VALUES = {LOWEST_INPUT.id, "lowest_maximum"}

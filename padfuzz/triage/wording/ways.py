@@ -8,12 +8,11 @@ from itertools import combinations
 from msgspec.structs import replace
 
 from padfuzz.ops.core.features import Feature, Sort
-from padfuzz.plans.features import FEATURES, OF_THE_GRAPH, OPSET, RANK
+from padfuzz.plans.features import FEATURES, IMAGE_RANK, OF_THE_GRAPH, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
 
-IMAGE_RANK = "4"
 _MOST_CLASHING_NAMES = 3  # A tensor, and two whose names a rewrite makes of that one's.
 
 
