@@ -55,7 +55,8 @@ def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> 
             is_cured, rest = _taken_out(prober, location, cause)
             # Where the trigger is the whole case, nothing is left that could pass.
             nothing_left = rest is None and same_symptom(cause, mismatch.verdict)
-            if (is_cured or nothing_left) and _is_true_of(prober, cause, location, mismatch):
+            fits = (is_cured or nothing_left) and _is_true_of(prober, cause, location, mismatch)
+            if fits and not _is_of_other_passes(prober, cause, mismatch):
                 return cause
             left = left or rest
     if left and overlaps:
@@ -78,7 +79,29 @@ def _taken_out(prober: Prober, location: Location, cause: Cause) -> tuple[bool, 
 
 def at_sight(prober: Prober, mismatch: Mismatch) -> Cause | None:
     """The known cause that can be told by its own error, its exact output, or other tensor names."""
-    return _by_names(prober, mismatch) or _by_message(prober, mismatch) or _by_prediction(prober, mismatch)
+    causes = chain(
+        _by_names(prober, mismatch), _by_message(prober, mismatch), _by_prediction(prober, mismatch)
+    )
+    return next((cause for cause in causes if not _is_of_other_passes(prober, cause, mismatch)), None)
+
+
+def _is_of_other_passes(prober: Prober, cause: Cause, mismatch: Mismatch) -> bool:
+    """Whether a failure shows without the passes that a cause blames, and not with them alone.
+
+    Two passes can make the same mistake, and the checker then has the same words for both. A cause with a
+    mark lies in code that many passes share, so it blames none of them.
+    """
+    target = prober.target
+    blamed = [] if cause.mark else cause.passes
+    others = [name for name in target.passes if name not in blamed]
+    if not blamed or not others or not set(blamed) <= set(target.passes):
+        return False
+
+    def shows(passes: list[str]) -> bool:
+        verdict = target.judge(mismatch.trial, passes)
+        return verdict.failed and same_symptom(verdict, mismatch.verdict)
+
+    return not shows(blamed) and shows(others)
 
 
 def _by_trigger(prober: Prober) -> list[Cause]:
@@ -89,14 +112,13 @@ def _by_trigger(prober: Prober) -> list[Cause]:
     return [cause for cause in prober.known if not isinstance(cause.sighting, ByNames | AsWritten)]
 
 
-def _by_names(prober: Prober, mismatch: Mismatch) -> Cause | None:
-    """The known fault in tensor names without which the case is right."""
+def _by_names(prober: Prober, mismatch: Mismatch) -> Iterator[Cause]:
+    """The known faults in tensor names without which the case is right."""
     for cause in prober.known:
         if not isinstance(cause.sighting, ByNames) or not _may_be_a_face_of(cause, mismatch):
             continue
         if is_due_to(prober, cause.sighting.names, mismatch):
-            return cause
-    return None
+            yield cause
 
 
 def _may_be_a_face_of(cause: Cause, mismatch: Mismatch) -> bool:
@@ -140,8 +162,8 @@ def _may_show_as(prober: Prober, cause: Cause, kind: Kind) -> bool:
     return not fatal or kind in cause.kinds
 
 
-def _by_message(prober: Prober, mismatch: Mismatch) -> Cause | None:
-    """The known cause that raises this very error, from the same line."""
+def _by_message(prober: Prober, mismatch: Mismatch) -> Iterator[Cause]:
+    """The known causes that raise this very error, from the same line."""
     for cause in _by_trigger(prober):
         if not (is_distinctive(cause) and same_symptom(cause, mismatch.verdict)):
             continue
@@ -149,8 +171,7 @@ def _by_message(prober: Prober, mismatch: Mismatch) -> Cause | None:
             continue
         trials = chain([mismatch.trial], helper_nodes(mismatch.trial))
         if any(any(locations_inside(prober, cause, trial)) for trial in trials):
-            return cause
-    return None
+            yield cause
 
 
 def helper_nodes(trial: Trial) -> Iterator[Trial]:
@@ -168,11 +189,11 @@ def helper_nodes(trial: Trial) -> Iterator[Trial]:
             yield part
 
 
-def _by_prediction(prober: Prober, mismatch: Mismatch) -> Cause | None:
-    """The known cause whose misreading gives exactly this output: alone, with a second, or with all."""
+def _by_prediction(prober: Prober, mismatch: Mismatch) -> Iterator[Cause]:
+    """The known causes whose misreading gives exactly this output: alone, with a second, or with all."""
     trial, actual = mismatch.trial, mismatch.verdict.actual
     if actual is None:
-        return None
+        return
     candidates = [
         (cause.misreading, cause)
         for cause in prober.known
@@ -182,18 +203,17 @@ def _by_prediction(prober: Prober, mismatch: Mismatch) -> Cause | None:
         if predicts((name,), trial, actual, sizes=cause.misreads_shape) and any(
             locations_inside(prober, cause, trial)
         ):
-            return cause
+            yield cause
     if len(dict(candidates)) < 2:
-        return None
+        return
     met = {name: cause for name, cause in reversed(candidates) if any(locations_inside(prober, cause, trial))}
     active = [name for name in met if changes_answer(name, trial)]
     if not active:
-        return None
+        return
     sizes = all(met[name].misreads_shape for name in active)
     for names in dict.fromkeys([*combinations(active, 2), tuple(met)]):
         if predicts(names, trial, actual, sizes=sizes):
-            return met[active[0]]
-    return None
+            yield met[active[0]]
 
 
 def _suspected_locations(prober: Prober, cause: Cause, mismatch: Mismatch) -> list[Location]:

@@ -20,6 +20,7 @@ from padfuzz.triage.marks import mark_of
 from padfuzz.triage.other_values import known_at_another_value
 from padfuzz.triage.pipeline import explain
 from padfuzz.triage.probe import Mismatch, Prober
+from padfuzz.triage.recognize import recognize
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.spread import is_same_release
 
@@ -71,6 +72,21 @@ def test_a_later_run_on_the_same_release_finds_no_duplicate_in_another_pass(star
         prober.known.append(as_known(explain(prober, prober.mismatch(trial), Keep()), stored=True))
     first, second = prober.known
     assert first.id == second.id and first.passes != second.passes
+
+
+@pytest.mark.campaign
+@pytest.mark.pinned
+def test_the_same_failure_from_another_pass_is_no_hit_of_a_known_cause(started):
+    prober = Prober(started("onnxoptimizer"), [])
+    pad = Step("Pad", ("x",), ("padded",), {"pads": (0, 0, 1, 0, 0, 0)})
+    pool = Step("MaxPool", ("padded",), ("y",), {"kernel_shape": (2,)})
+    plan = Plan(13, {"x": Tensor((1, 1, 2), "float32", "negative")}, (pad, pool), ("y",))
+    mismatch = prober.mismatch(from_plan(plan))
+    cause = as_known(explain(prober, mismatch, Keep()), stored=True)
+    prober.known.append(cause)
+    assert cause.passes and recognize(prober, mismatch) is cause
+    cause.passes = ["fuse_pad_into_conv"]
+    assert recognize(prober, mismatch) is not cause
 
 
 @pytest.mark.parametrize(
