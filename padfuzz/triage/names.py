@@ -45,7 +45,11 @@ def renamed(trial: Trial, chosen: Callable[[str], bool]) -> Trial:
 
 
 def _is_cured(prober: Prober, trial: Trial, chosen: Callable[[str], bool]) -> bool:
-    return any(map(chosen, _names(trial))) and prober.target.judge(renamed(trial, chosen)).right
+    """Whether a failing case is right with other names, or gets as far as being declined."""
+    if not any(map(chosen, _names(trial))):
+        return False
+    verdict = prober.target.judge(renamed(trial, chosen))
+    return verdict.right or verdict.declined
 
 
 def names_that_matter(prober: Prober, example: Mismatch) -> list[str]:

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import onnx
 import pytest
 
 from padfuzz.store.corpus import Corpus
@@ -222,3 +223,18 @@ def test_an_entry_without_a_plan_is_replayed_on_another_target_and_finished(comm
         (line["id"], "known", False)
     ]
     assert result.json["targets"][0]["cases"] == 1
+
+
+def test_a_provisional_entry_that_fails_only_as_it_was_saved_is_finished(command, with_body, tmp_path):
+    with_body("if 'Relu' in ops: raise ValueError('it never takes this node')")
+    (tmp_path / "model.onnxtxt").write_text(SOFTSIGN.replace("Softsign", "Relu"))
+    assert command("repro model.onnxtxt --target target.py").status == 1
+    (entry,) = Corpus(tmp_path / "corpus").entries()
+    model = onnx.load(entry.folder / "model.onnx")
+    model.graph.node[0].name = "odd"
+    onnx.save(model, entry.folder / "model.onnx")
+    (entry.folder / "finding.json").write_text(json.dumps(entry.document | {"provisional": True}))
+    with_body("if model.graph.node[0].name == 'odd': raise ValueError('it never takes this node')")
+    result = command("replay --target target.py --json --jobs 1")
+    assert [f["provisional"] for f in result.findings] == [False]
+    assert not result.json["targets"][0]["flaky"]

@@ -7,6 +7,7 @@ from padfuzz.interpreter.trial import from_plan
 from padfuzz.model.edits import with_spelling
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.plans.spellings import every_decoy
+from padfuzz.triage.names import names_that_matter
 from padfuzz.triage.recognize import helper_nodes
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of
@@ -55,6 +56,18 @@ def test_the_spelling_is_named_and_the_cause_is_known_again(prober_of, run, plan
     assert example.trial.plan.spelling.value_info == "as_outputs"
     prober.known.append(cause)
     assert cause_of(prober, prober.mismatch(from_plan(plan._replace(opset=11))), [], Keep()) is cause
+
+
+def test_names_are_blamed_for_an_error_on_a_model_that_would_be_declined(prober_of):
+    def declines_conv_after_reading_names(model, inputs):
+        outputs = overwrites_a_name(model, inputs)
+        if any(node.op_type == "Conv" for node in model.graph.node):
+            raise NotImplementedError("no such op")
+        return outputs
+
+    prober = prober_of(declines_conv_after_reading_names)
+    mismatch = prober.mismatch(from_plan(conv(WEIGHTS, decoys=every_decoy(conv(WEIGHTS)))))
+    assert names_that_matter(prober, mismatch) == ["w", "w_bias"]
 
 
 def test_the_node_that_holds_the_decoys_is_no_case_of_its_own():

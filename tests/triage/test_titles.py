@@ -192,6 +192,10 @@ def test_every_value_of_a_feature_has_words():
             "While validating ONNX node '<Node(Pad): y>':\nThe rank must be static\n\nSummary:\n-- failed",
             "The rank must be static",
         ),
+        (
+            "RuntimeError: Type inference failed: Node 'conv1' (Conv1d): Conv1d expects a bias of rank 1",
+            "Conv1d expects a bias of rank 1",
+        ),
     ],
 )
 def test_an_error_is_quoted_without_its_wrapping(message, reason):

@@ -267,11 +267,9 @@ class TargetQueue:
 
     def _unfinished_entry_task(self, entry: Entry) -> JudgePlanless | ExplainEntry:
         spec = self.tracker.spec
-        finding = entry.finding
-        if finding.is_planless:
+        if entry.finding.is_planless:
             return JudgePlanless(spec, Stored.of(entry), is_own=True, known=self._known(), turn=self._turn())
-        plan = entry.trial.lifted()
-        return ExplainEntry(spec, finding.id, plan, finding.strict, self._known(), self._turn())
+        return ExplainEntry(spec, Stored.of(entry), self._known(), self._turn())
 
     def _explain_task(self) -> Explain:
         turn = self._turn()

@@ -82,7 +82,7 @@ class ResultRecorder:
 
     def record_entry_explained(self, task: ExplainEntry, result: EntryTriaged) -> None:
         """Records the cause of an entry that was provisional, or fails in a new way."""
-        self._record_cause_of_entry(task.entry_id, result)
+        self._record_cause_of_entry(task.entry.finding.id, result)
 
     def record_planless(self, task: JudgePlanless, result: PlanlessJudged) -> None:
         """Records the cause, if one was found, of an entry that has no plan."""

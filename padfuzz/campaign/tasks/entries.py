@@ -15,9 +15,7 @@ from padfuzz.campaign.tasks.start import Setup
 from padfuzz.campaign.tasks.triaging import KnownCauses, TaskTriage, Turn, UnexplainedCase
 from padfuzz.campaign.verification import verify
 from padfuzz.environments.spec import Spec
-from padfuzz.interpreter.trial import from_plan
 from padfuzz.isolation.worker import OutOfTime
-from padfuzz.model.plan import Plan
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.unlearnt import OUT_OF_TIME
@@ -40,22 +38,19 @@ class ExplainEntry:
     """The task of finding the cause of a target's own entry that is provisional, or fails in a new way."""
 
     spec: Spec
-    entry_id: str
-    plan: Plan
-    strict: bool
-    """Whether the entry was found under `--strict`."""
+    entry: Stored
     known: KnownCauses
     turn: Turn
 
     def run(self, setup: Setup) -> EntryTriaged:
-        """Judges the entry's plan, and explains the mismatch."""
+        """Judges the entry's case as it was saved, since a plan of it may not fail, and explains that."""
         session = setup.session(self.spec)
         tally = Tally()
         triage = TaskTriage(setup, session, self.known, tally)
         discovery = None
         with tally.timing_triage():
-            trial = from_plan(self.plan, strict=setup.strict or self.strict)
-            (verdict,) = session.judge([trial])
+            trial = self.entry.trial()
+            verdict = session.target.judge(trial)
             self.turn.begin(setup, session.target)
             with contextlib.suppress(OutOfTime):
                 discovery = triage.explain(Mismatch(trial, verdict), _KEEP)

@@ -19,6 +19,7 @@ _WRAPPING = re.compile(
             r"Type Error: |In Node, .* , Error |Node \([^)]*\) Op \(\w+\) |^Node ?[^ ]* \(\w+\): ",
             r"Node\([^)]*\) with schema\(\w*::|(?<=:\d)\)(?= has )|(?<=:\d\d)\)(?= has )",
             r"Converted model failed validation for target opset \d+: |it panics in \w+: |TMVA-SOFIE: ",
+            r"Type inference failed: (?:Node '[^']*' \(\w+\): )?",
             r"the C\+\+ does not compile: |layer '[^']*' \(\w+\): ",
             r"OpenCV\([^)]*\) |(?:^|(?<=: ))error: |\(-\d+:(?!Assertion)[\w ]+\) ?",
             r" ?in function '.*|DNN/[\w/]+: ",
