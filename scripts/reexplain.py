@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 from msgspec.structs import replace
 
-from padfuzz.campaign import tasks
+from padfuzz.campaign import filing, tasks
 from padfuzz.campaign.duplicates import inherit
 from padfuzz.campaign.engine import Options, setup_for
 from padfuzz.campaign.replays import replayed
@@ -79,9 +79,10 @@ def _file(
         discovery = tasks.discovery_of(setup, prober.target, 0, cause)
         if discovery.finding.id not in tracker.lines and old.kind in discovery.finding.kinds:
             discovery.finding.id = old.id
-        tracker.inherit(tracker.add(discovery), old)
+        id = filing.add(tracker, discovery)
+        filing.inherit_from(tracker, id, old)
     else:
-        tracker.inherit(cause.id, old)
+        filing.inherit_from(tracker, cause.id, old)
 
 
 def _why_no_fault(entry: Entry, target: Target, verdict: Verdict) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from padfuzz.audit.block_checker import BlockChecker, Fault
 from padfuzz.audit.verdicts import time_limit
-from padfuzz.campaign import tasks
+from padfuzz.campaign import filing, tasks
 from padfuzz.campaign.report import FindingReport
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.errors import PadfuzzError
@@ -120,7 +120,7 @@ class FindingFiler:
         return id
 
     def _save(self, explained: Explained) -> str:
-        return self.tracker.add(tasks.discovery_of(self.setup, self.target, 0, explained))
+        return filing.add(self.tracker, tasks.discovery_of(self.setup, self.target, 0, explained))
 
     def _save_unexplained(self, mismatch: Mismatch, why: str) -> str | None:
         """Saves, as it is, a case on which padfuzz itself has failed. It may fail again here."""
@@ -128,7 +128,7 @@ class FindingFiler:
         with contextlib.suppress(Exception):
             if isinstance(mismatch.trial, MeasuredTrial):
                 return self._save(as_seen(self.target, mismatch, why))
-            return self.tracker.save_unexplained(mismatch, why)
+            return filing.save_unexplained(self.tracker, mismatch, why)
         return None
 
     def _unsaved_finding(self, fault: Fault) -> FindingReport:

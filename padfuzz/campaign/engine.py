@@ -198,7 +198,7 @@ class Campaign:
             if not self.report.interrupted:
                 queue.save_the_rest(strict=self.options.strict)
             queue.report.unexplained = len(queue.waiting)
-            queue.tracker.close()
+            queue.close()
             self.report.notices += queue.tracker.notices
 
     def _updated_report(self, seconds: float) -> Report:

@@ -46,7 +46,7 @@ def rows_of(queue: ReplayQueue, *, quick: bool) -> list[EntryReport]:
 def _own_row(queue: ReplayQueue, entry: Entry, verdict: Verdict, change: str | None) -> EntryReport:
     """The row of one of the target's own entries. `change` is how a failure of the stored kind differs."""
     finding, spec = entry.finding, queue.tracker.spec.text
-    record = queue.tracker.record_of(finding.id)
+    record = queue.tracker.records[finding.id]
     match record.result:
         case Result.FAILS if record.line and record.line.status == "regressed":
             row = row_for(entry, spec, CaseOutcome.FAILS_AGAIN, "it was fixed")
@@ -102,7 +102,7 @@ def _name_the_cause(queue: ReplayQueue, row: EntryReport, *, quick: bool) -> Non
     tracker = queue.tracker
     cause_id = queue.causes.get(row.id)
     if row.outcome is CaseOutcome.FAILS_DIFFERENTLY:
-        cause_id = cause_id or tracker.record_of(row.id).explained_by
+        cause_id = cause_id or tracker.records[row.id].explained_by
     line = (tracker.lines | tracker.lines_of_stored).get(cause_id or "")
     if line is None:
         if quick:  # Otherwise it was explained, and the findings have what came of that.

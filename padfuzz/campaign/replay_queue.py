@@ -149,6 +149,13 @@ class ReplayQueue(TargetQueue):
             may_have_remainder = has_follower and Result.PASSES in results.values()
             self._needs_background = bool(failing or tracker.unfinished or may_have_remainder)
 
+    def close(self) -> None:
+        """Ends the target's work. A quick replay calls nothing fixed."""
+        if self._quick:
+            self.tracker.notices.clear()  # Its report has a row for each case instead.
+        else:
+            super().close()
+
     def _count_own_entries(self) -> None:
         """Counts the cases of the target's own entries, which other campaigns leave out of their counts."""
         counts = Counter(self.tracker.results.values())

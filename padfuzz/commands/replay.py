@@ -22,14 +22,6 @@ from padfuzz.store.entry import Entry
 from padfuzz.targets import registry
 
 
-class _QuickTracker(FindingTracker):
-    """The tracker of a quick replay, which calls nothing fixed."""
-
-    def close(self) -> None:
-        """Concludes nothing, and drops the notices: the report has a row for each case instead."""
-        self.notices.clear()
-
-
 def replay(
     specs: Sequence[Spec],
     corpus: Corpus,
@@ -65,9 +57,8 @@ def replay(
     with tempfile.TemporaryDirectory(prefix="padfuzz-") as folder:
         queues = []
         for spec, ids, others in _assignments(specs, chosen, with_others=with_others):
-            tracker_type = _QuickTracker if quick else FindingTracker
             # Of two copies of an entry, the tracker keeps the later one.
-            tracker = tracker_type(corpus, [*entries, *named], spec, only=ids)
+            tracker = FindingTracker(corpus, [*entries, *named], spec, only=ids)
             counts = Path(tempfile.mkdtemp(dir=folder))
             queues.append(ReplayQueue(tracker, others, counts, quick=quick, named=bool(named)))
         report.entries_total = sum(queue.entries_total for queue in queues)

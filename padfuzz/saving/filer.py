@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Hashable, Iterator
 from pathlib import Path
 
-from padfuzz.campaign import tasks
+from padfuzz.campaign import filing, tasks
 from padfuzz.campaign.report import FindingReport, Tally
 from padfuzz.campaign.session import TargetSession, close_sessions, open_sessions
 from padfuzz.campaign.tracker import FindingTracker
@@ -162,7 +162,7 @@ class _Triage:
         if isinstance(mismatch.trial, MeasuredTrial):
             return self._save(as_seen(self._target, mismatch, why))
         _require_small(mismatch)
-        return self._tracker.save_unexplained(mismatch, why)
+        return filing.save_unexplained(self._tracker, mismatch, why)
 
     def _current_id(self, id: str) -> str:
         """The id of the listed finding that has this id, or has had it."""
@@ -194,7 +194,7 @@ class _Triage:
             mismatch = prober.mismatch(trial) if trial else None
             if mismatch and (cause := known_cause_of(prober, mismatch, tracker.unsteady)):
                 tracker.hit(cause.id, None)
-                tracker.settle(entry, cause.id)
+                filing.settle(tracker, entry, cause.id)
 
     def _explained(self, mismatch: Mismatch) -> str:
         tracker = self._tracker
@@ -220,7 +220,7 @@ class _Triage:
         if explained.cause.provisional and (id := self._provisional_like(explained.example)):
             return id
         _require_small(explained.example)
-        return self._tracker.add(tasks.discovery_of(self._setup, self._target, 0, explained))
+        return filing.add(self._tracker, tasks.discovery_of(self._setup, self._target, 0, explained))
 
 
 def _require_small(example: Mismatch) -> None:

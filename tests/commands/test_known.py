@@ -6,6 +6,7 @@ from collections import deque
 import pytest
 from msgspec.structs import replace
 
+from padfuzz.campaign import filing
 from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.duplicates import MOST_ADDED_WAYS
 from padfuzz.campaign.engine import Campaign, Options, setup_for
@@ -158,7 +159,7 @@ def test_a_way_that_a_later_run_finds_is_saved_and_hides_no_spread(night, tmp_pa
     tracker.open(start_target(setup_for([tracker.spec], Options()), tracker.spec, tracker.stored()))
     close_sessions()
     for _ in range(2):
-        tracker.add(Discovery(0, way, case_files(before.trial)))
+        filing.add(tracker, Discovery(0, way, case_files(before.trial)))
     after = saved()
     assert [way.added_later for way in after.finding.ways] == [True]
     assert after.document | {"ways": []} == before.document

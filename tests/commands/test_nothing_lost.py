@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 import pytest
 from msgspec.structs import replace
 
-from padfuzz.campaign import tasks
+from padfuzz.campaign import filing, tasks
+from padfuzz.campaign.closing import conclude_stored
 from padfuzz.campaign.conclusions import close
 from padfuzz.campaign.engine import Options
 from padfuzz.campaign.replays import CASES_TO_VERIFY_A_FIX, Replay, Result, Verification
@@ -89,9 +90,7 @@ def test_mismatches_that_were_neither_checked_nor_saved_give_exit_3():
     assert close(Report(command="sweep", targets=[target])).exit_status == 3
 
 
-@pytest.mark.parametrize(
-    "broken", ["padfuzz.triage.pipeline.learn_cause", "padfuzz.campaign.tracker.FindingTracker.add"]
-)
+@pytest.mark.parametrize("broken", ["padfuzz.triage.pipeline.learn_cause", "padfuzz.campaign.filing.add"])
 @pytest.mark.campaign
 def test_a_failure_of_padfuzz_s_own_saves_the_case_and_the_run_goes_on(
     with_body, corpus, monkeypatch, broken
@@ -155,7 +154,7 @@ def test_nothing_is_fixed_on_fewer_cases_than_promised(right, statuses):
     tracker = FindingTracker(corpus, [entry], parse("onnxoptimizer"))
     tracker.open(tasks.Startup("99", Role.OPTIMIZER, [Replay(Result.PASSES, PASSED)], 19))
     tracker.note_verification(entry.finding.id, Verification(right))
-    tracker.close()
+    conclude_stored(tracker)
     assert [line.status for line in tracker.lines.values()] == statuses
     assert any("not verified" in notice for notice in tracker.notices) is not bool(statuses)
 
@@ -171,5 +170,5 @@ def test_a_new_fault_is_not_known_for_having_the_id_of_a_stored_entry(result, id
     tracker = FindingTracker(corpus, [entry], parse("onnxoptimizer"))
     tracker.open(tasks.Startup("99", Role.OPTIMIZER, [Replay(result, PASSED)], 19))
     files = {name: data for name, data in entry.files().items() if name != "finding.json"}
-    new_id = tracker.add(tasks.Discovery(0, replace(entry.finding, id=id, former_ids=[]), files))
+    new_id = filing.add(tracker, tasks.Discovery(0, replace(entry.finding, id=id, former_ids=[]), files))
     assert tracker.lines[new_id].status == "new" and new_id not in (id, "3db83854")

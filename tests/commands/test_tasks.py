@@ -62,7 +62,7 @@ class Driver:
         """Does all the tasks that there are, and returns the findings."""
         while task := self.queue.next_task():
             self.do(task)
-        self.tracker.close()
+        self.queue.close()
         return list(self.tracker.lines.values())
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from planted import plant
 
+from padfuzz.campaign import filing
 from padfuzz.campaign.tasks import Discovery
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.interpreter.trial import Trial, try_from_plan
@@ -144,7 +145,7 @@ def test_two_faults_on_different_values_of_a_setting_are_both_reported(prober_of
             if not isinstance(result, Explained):
                 break
             finding = finding_of(*result, "1", [], None)
-            tracker.add(Discovery(0, finding, case_files(result.example.trial)))
+            filing.add(tracker, Discovery(0, finding, case_files(result.example.trial)))
     shown = [values_in(entry.trial, feature) & cases.keys() for entry in tracker.entries.values()]
     titles = [line.title for line in tracker.lines.values()]
     assert all({value} in shown for value in cases), f"{list(cases)}: {titles}"

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 
+from padfuzz.campaign.closing import conclude_stored
 from padfuzz.campaign.replays import Stored
 from padfuzz.campaign.report import Tally, TargetReport
 from padfuzz.campaign.schedule.pacing import TASK_SECONDS, Clock, Pacing
@@ -196,6 +197,10 @@ class TargetQueue:
                 f"{self.report.spec}: time ran out before {count} of its mismatches were explained, "
                 "so one of each kind and op is saved as it is."
             )
+
+    def close(self) -> None:
+        """Ends the target's work, by concluding which of its stored findings are fixed."""
+        conclude_stored(self.tracker)
 
     def _count(self, tally: Tally, mismatches_finished: int = 0) -> None:
         self.report.add(tally)

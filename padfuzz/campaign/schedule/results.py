@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
+from padfuzz.campaign import filing
 from padfuzz.campaign.recipes import trial_of
 from padfuzz.campaign.replays import Result
 from padfuzz.campaign.report import Tally
@@ -41,7 +42,7 @@ _MOST_VERIFICATIONS = 12  # An entry's verification starts again after each caus
 
 
 class ResultRecorder:
-    """Passes the findings and hits in a task's result to the tracker, and puts unfinished work back."""
+    """Files the findings in a task's result, counts its hits, and puts unfinished work back."""
 
     def __init__(
         self, tracker: FindingTracker, waiting: WaitingMismatches, early: EarlyEntry, tally: Tally
@@ -100,7 +101,7 @@ class ResultRecorder:
         if result.discovery:
             cause_ids.append(self._save(result.discovery))
         for case in result.unexplained:
-            cause_ids.append(tracker.save_unexplained(case.mismatch(), case.why))
+            cause_ids.append(filing.save_unexplained(tracker, case.mismatch(), case.why))
         for cause_id in cause_ids:
             tracker.hit(cause_id, None)  # These cases have no number, so they are not counted as hits.
         entry_id = task.entry.finding.id
@@ -124,7 +125,7 @@ class ResultRecorder:
                 continue
             if case.group not in entry_of_group:
                 mismatch = Mismatch(trial_of(case.recipe, strict=strict), case.verdict)
-                entry_of_group[case.group] = self._tracker.save_unexplained(mismatch, OUT_OF_TIME)
+                entry_of_group[case.group] = filing.save_unexplained(self._tracker, mismatch, OUT_OF_TIME)
             self._tracker.hit(entry_of_group[case.group], case.number)
             saved.append(case)
         self._waiting.remove(saved)
@@ -140,7 +141,7 @@ class ResultRecorder:
         """Records what triage found. Returns the cases that are done with, and those that must wait again."""
         hits = list(triaged.hits)
         for case in triaged.unexplained:
-            hits.append(Hit(case.number, self._tracker.save_unexplained(case.mismatch(), case.why)))
+            hits.append(Hit(case.number, filing.save_unexplained(self._tracker, case.mismatch(), case.why)))
         settled = list(triaged.settled)
         left = list(triaged.left)
         cut_off = triaged.cut_off
@@ -211,14 +212,14 @@ class ResultRecorder:
         return discovery.finding.can_be_recognized and not is_repeat and len(found) < _MOST_CAUSES_PER_CASE
 
     def _save(self, discovery: Discovery, changed: Entry | None = None) -> str:
-        """Gives a discovery to the tracker, and returns the id of the finding that has it.
+        """Files a discovery, and returns the id of the finding that has it.
 
         `changed` is the entry whose case led to it, if that case now fails in a new way. If padfuzz itself
         fails here, the example is saved as a provisional finding instead.
         """
         self._waiting.forget_checks()
         try:
-            return self._tracker.add(discovery, changed)
+            return filing.add(self._tracker, discovery, changed)
         except PadfuzzError:
             raise
         except Exception as error:
@@ -226,7 +227,7 @@ class ResultRecorder:
             finding = discovery.finding
             trial = Entry.in_memory(self._tracker.corpus.folder, finding, discovery.files).trial
             verdict = Verdict(Status.MISMATCHED, finding.kind, finding.message, finding.signature)
-            return self._tracker.save_unexplained(Mismatch(trial, verdict), why)
+            return filing.save_unexplained(self._tracker, Mismatch(trial, verdict), why)
 
     def _record_cause_of_entry(self, entry_id: str, result: EntryTriaged | PlanlessJudged) -> None:
         """Records what explaining the case of one of the target's own entries has led to."""
@@ -248,4 +249,4 @@ class ResultRecorder:
     def _settle(self, entry: Entry, cause_id: str) -> None:
         """Records that an entry's case has this cause. It has no number, so it is not counted as a hit."""
         self._tracker.hit(cause_id, None)
-        self._tracker.settle(entry, cause_id)
+        filing.settle(self._tracker, entry, cause_id)

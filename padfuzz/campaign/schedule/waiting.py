@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from padfuzz.campaign import filing
 from padfuzz.campaign.tasks.cases import FailedCase
 from padfuzz.campaign.tasks.discovery import Discovery
 from padfuzz.campaign.tasks.triaging import Hit
@@ -106,7 +107,7 @@ class EarlyEntry:
     def save(self, discovery: Discovery) -> None:
         """Saves a provisional finding, unless one is pending or the corpus has this one already."""
         if self.pending is None and discovery.finding.id not in self._tracker.entries:
-            self.pending = Hit(discovery.case, self._tracker.add(discovery))
+            self.pending = Hit(discovery.case, filing.add(self._tracker, discovery))
 
     def keep(self) -> None:
         """Gives up on explaining the case. Its entry stays, for a later run to finish."""
@@ -124,5 +125,5 @@ class EarlyEntry:
         number, entry_id = self.pending
         cause_id = dict(hits).get(number)
         if cause_id != entry_id:
-            self._tracker.withdraw(entry_id, cause_id)
+            filing.withdraw(self._tracker, entry_id, cause_id)
         self.pending = None
