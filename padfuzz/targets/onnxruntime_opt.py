@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +13,7 @@ from .hints import is_threaded
 from .model_file import ParsedGraph, ParsedNode
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Sequence
 
     from .base import Runner
 
@@ -117,17 +115,6 @@ def _convolution_kind(node: ParsedNode, weight_shape: tuple[int, ...]) -> list[s
     return words
 
 
-@contextmanager
-def _scratch_file() -> Iterator[str]:
-    """The path of a temporary file. On Linux it is in memory: a folder costs as much as a small session."""
-    if hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd"):
-        with open(os.memfd_create("model"), "rb") as file:
-            yield f"/proc/self/fd/{file.fileno()}"
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            yield f"{folder}/model.onnx"
-
-
 class OptimizingRuntimeAdapter(onnxruntime.OnnxRuntimeAdapter):
     """Runs a model in an onnxruntime session that optimizes it. Its passes are onnxruntime's optimizers."""
 
@@ -165,11 +152,11 @@ class OptimizingRuntimeAdapter(onnxruntime.OnnxRuntimeAdapter):
 
     def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
         """The graph that `run` executes. It is shown, not judged: it may hold onnxruntime's own ops."""
-        with _scratch_file() as path:
+        with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
             options = self.options(self.level)
-            options.optimized_model_filepath = path
+            options.optimized_model_filepath = file.name
             self._session(model, options, passes)
-            return Path(path).read_bytes()
+            return Path(file.name).read_bytes()
 
 
 Adapter = OptimizingRuntimeAdapter
