@@ -26,7 +26,7 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import data_of, neighbours
 from padfuzz.triage.predict import changes_answer, disagree, is_definite, misreadings_of, predicting, predicts
-from padfuzz.triage.probe import Mismatch, Prober, same_symptom
+from padfuzz.triage.probe import Mismatch, Prober, are_only_zeros, same_symptom
 from padfuzz.triage.recognize import recognize
 from padfuzz.triage.trigger import Key
 
@@ -93,7 +93,7 @@ def _computes_nothing(hit: Mismatch) -> bool:
     """Whether a case's outputs hold only zeros in the right shapes, or are empty and should not be."""
     outputs = hit.verdict.actual or ()
     if hit.kind is Kind.WRONG_VALUE:
-        return not any(y.any() for y in outputs)
+        return are_only_zeros(outputs)
     return any(y.size for y in hit.trial.expected) and not any(y.size for y in outputs)
 
 

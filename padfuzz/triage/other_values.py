@@ -14,7 +14,7 @@ from padfuzz.ops.core.features import Sort
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import Location, placements
 from padfuzz.triage.neighbours import neighbours
-from padfuzz.triage.probe import Mismatch, Prober, same_failure, same_symptom
+from padfuzz.triage.probe import Mismatch, Prober, are_only_zeros, same_failure, same_symptom
 from padfuzz.triage.recognize import recognize
 from padfuzz.triage.trigger import Key
 
@@ -47,11 +47,11 @@ def _differing_setting(location: Location, cause: Cause) -> Key | None:
 
 
 def _goes_wrong_alike(prober: Prober, example: Location, key: Key, cause: Cause) -> bool:
-    """Whether the first pairs of failing cases each have one wrong result. Zeros are what any fault gives."""
+    """Whether the first pairs of failing cases each have one wrong result, and not only zeros."""
     pairs = list(islice(_pairs(prober, example, key, cause), _PAIRS))
     if len(pairs) < _PAIRS or not all(same_failure(own.verdict, hit.verdict) for own, hit in pairs):
         return False
-    return any(y.any() for own, _ in pairs for y in own.verdict.actual or ())
+    return not all(are_only_zeros(own.verdict.actual or ()) for own, _ in pairs)
 
 
 def _pairs(prober: Prober, example: Location, key: Key, cause: Cause) -> Iterator[tuple[Mismatch, Mismatch]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +56,15 @@ def same_failure(a: Verdict, b: Verdict) -> bool:
     if [y.shape for y in ours] != [y.shape for y in theirs]:
         return False
     return all(np.allclose(y, z, _ROUNDING, equal_nan=True) for y, z in zip(ours, theirs, strict=True))
+
+
+def are_only_zeros(outputs: Iterable[np.ndarray]) -> bool:
+    """Whether a target's outputs have no element other than zero.
+
+    Such outputs prove nothing about a cause, because any fault that computes nothing gives them. So it is no
+    evidence that they match a misreading's prediction, or the outputs of another case.
+    """
+    return not any(y.any() for y in outputs)
 
 
 def is_distinctive(symptom: Verdict | Cause) -> bool:

@@ -12,7 +12,7 @@ from padfuzz.triage.blame import Blame
 from padfuzz.triage.location import Location
 from padfuzz.triage.names import is_due_to_clashing_names
 from padfuzz.triage.predict import changes_answer, predicting, predicts, refutes
-from padfuzz.triage.probe import Mismatch, Prober, is_distinctive, same_symptom
+from padfuzz.triage.probe import Mismatch, Prober, are_only_zeros, is_distinctive, same_symptom
 from padfuzz.triage.recognize import Outcome, outcome_of
 from padfuzz.triage.trigger import Key
 
@@ -170,8 +170,8 @@ class TargetFaultTest(FaultTest):
             return False
         if self.blame.misreading or ours is None or theirs is None:
             return True
-        if len(ours) == len(theirs) and all(map(_are_close, ours, theirs)) and any(y.any() for y in ours):
-            return True  # The target takes no notice of the value. Zeros are what any fault gives.
+        if len(ours) == len(theirs) and all(map(_are_close, ours, theirs)) and not are_only_zeros(ours):
+            return True  # The target takes no notice of the value.
         if _are_off_alike(ours, base.trial.expected, theirs, case.trial.expected):
             return True
         return any(
