@@ -41,6 +41,19 @@ def subgraph_declarations(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.Valu
         yield from (*graph.input, *graph.output, *graph.value_info)
 
 
+def initializer_names(graph: onnx.GraphProto) -> set[str]:
+    """The names of a graph's initializers, dense and sparse."""
+    dense = {tensor.name for tensor in graph.initializer}
+    return dense | {tensor.values.name for tensor in graph.sparse_initializer}
+
+
+def defined_names(graph: onnx.GraphProto) -> set[str]:
+    """The names of a graph's inputs, its initializers and its nodes' outputs. Subgraphs are not entered."""
+    inputs = {info.name for info in graph.input}
+    computed = {name for node in graph.node for name in node.output}
+    return inputs | initializer_names(graph) | computed
+
+
 def label(node: onnx.NodeProto) -> str:
     """The node's name. A node that has none goes by its op and its first output."""
     if node.name:

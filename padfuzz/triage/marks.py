@@ -19,6 +19,7 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import all_match
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import Node
+from padfuzz.model.walk import defined_names
 from padfuzz.triage.probe import Mismatch
 
 SHAPE_LOST_IN_MERGING = "an output that is merged with an equal tensor loses its shape"
@@ -39,11 +40,6 @@ def mark_of(example: Mismatch) -> str:
     return ""
 
 
-def _defined_in(graph: onnx.GraphProto) -> set[str]:
-    made = {name for node in graph.node for name in node.output}
-    return made | {tensor.name for tensor in (*graph.input, *graph.initializer)}
-
-
 def _reads_a_renamed_tensor(example: Mismatch) -> bool:
     """Whether a rewritten graph reads a tensor that it lacks, under a name such as "w_1" or "w_bias_1".
 
@@ -54,7 +50,7 @@ def _reads_a_renamed_tensor(example: Mismatch) -> bool:
     if verdict.after is None:
         return False
     before, after = (onnx.load_model_from_string(model).graph for model in (trial.model, verdict.after))
-    defined = _defined_in(before) | _defined_in(after)
+    defined = defined_names(before) | defined_names(after)
     made_up = {name for node in after.node for name in node.input} - defined
     stems = (match[1] for match in map(_NUMBERED.fullmatch, made_up) if match)
     return any(stem in defined or _SEPARATOR.split(stem)[0] in defined for stem in stems)

@@ -15,6 +15,7 @@ from padfuzz.export import text
 from padfuzz.export.issue import names
 from padfuzz.graphs.declarations import size_of
 from padfuzz.interpreter import Value
+from padfuzz.model.walk import defined_names
 
 _LIKE_ROUNDING = 1e-3
 """A difference can be taken for rounding if it is below this, and below this part of the largest value."""
@@ -101,9 +102,7 @@ def _lost_shapes(original: onnx.GraphProto, result: onnx.GraphProto) -> list[str
 
 
 def _lost_tensors(result: onnx.GraphProto) -> list[str]:
-    defined = {tensor.name for tensor in (*result.input, *result.initializer)}
-    defined |= {tensor.values.name for tensor in result.sparse_initializer}
-    defined |= {"", *(name for node in result.node for name in node.output)}
+    defined = defined_names(result) | {""}  # The empty name stands for an operand that is left out.
     lost = list(dict.fromkeys(name for node in result.node for name in node.input if name not in defined))
     if not lost:
         return []
