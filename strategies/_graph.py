@@ -108,10 +108,10 @@ class _Graph:
         source = use.reads[0]
         is_last = not self._pattern.readers[index]
         self._names[index] = numbered("y", len(self.outputs)) if is_last else numbered("t", index)
-        twin = None
-        if use.twin is not None:
-            twin = self.steps[use.twin].with_tensor(1, shared=True)
-            self.steps[use.twin] = twin
+        owner = None
+        if use.shares_weights_with is not None:
+            owner = self.steps[use.shares_weights_with].with_tensor(1, shared=True)
+            self.steps[use.shares_weights_with] = owner
         return StepRequest(
             opset=self._opset,
             inputs=tuple([self._names[j] for j in use.reads]),
@@ -124,7 +124,7 @@ class _Graph:
             channels_last=use.channels_last,
             sizes=self._pattern.sizes,
             keeps_shape=use.keeps_shape,
-            twin=twin,
+            shares_weights_with=owner,
             siblings=tuple([step for step in self.steps if step.names_read[:1] == [self._names[source]]]),
             style=use.style,
             origin=self._types[INPUT].shape,

@@ -4,8 +4,8 @@ Where a tensor agrees with its counterpart within rounding, it is replaced by th
 rounding does not add up from layer to layer, and a small change stands out even in a deep quantized model,
 in whose outputs rounding alone would hide it.
 
-Two nodes are *twins* if they have the same op, attributes and constants, and their other operands are
-counterparts. Twins add no difference of their own, and only hand on the one that they are given.
+A rewritten node is *unchanged* if a node of the original has the same op, attributes and constants, and their
+other operands are counterparts. It adds no difference of its own, and only hands on the one that it is given.
 """
 
 from __future__ import annotations
@@ -32,9 +32,9 @@ from padfuzz.judge.rounding import is_plainly_close
 
 _MEASURED_NODES = 24  # No fusion takes more. Over more, the rounding of 8 bits would admit any value.
 _CANCELLED = 1e-3
-"""A difference that twins shrink by this factor in one step is cancelled, as a bias is by a normalization.
-One that they shrink less is only diluted, as by an average, and is followed further."""
-_HANDED_ON = 0.1  # Nodes that are no twins may make up for a difference, so they must keep this much of it.
+"""A difference that one unchanged node shrinks by this factor is cancelled, as a bias is by a normalization.
+One that it shrinks less is only diluted, as by an average, and is followed further."""
+_HANDED_ON = 0.1  # Changed nodes may make up for a difference, so they must keep this much of it.
 _FAINT = 1e-3
 """A difference that is handed on and is no larger might pass for rounding in a fusion, which has not undone
 it. A larger one may be the rounding of 8 bits, so that is measured."""
@@ -49,7 +49,8 @@ class TensorPair(NamedTuple):
     closeness: Closeness
     error: float
     """Their `relative_error`, before the one was replaced by the other."""
-    is_twin: bool
+    from_unchanged_node: bool
+    """An unchanged node computes it, or it was paired from the start."""
 
     @property
     def agrees(self) -> bool:
@@ -58,7 +59,10 @@ class TensorPair(NamedTuple):
 
 
 def _node_key(runner: ModelRunner, i: int, values: Feeds, names: Mapping[str, str]) -> Hashable:
-    """A key that twins share. `names` gives the original's name for each operand that is no constant."""
+    """A key that an unchanged node shares with its node in the original.
+
+    `names` gives the original's name for each operand that is no constant.
+    """
     network = runner.network
     operands: list[Hashable] = []
     for x in network.reads[i]:
@@ -107,12 +111,13 @@ class Lockstep:
         self._replaced = set[str]()
         """The tensors that are no longer as in `own_values`."""
         self._finder = CounterpartFinder(original.network, original_values)
-        self._twins: dict[Hashable, list[int]] = {}
+        self._originals_by_key: dict[Hashable, list[int]] = {}
         own_names = {name: name for name in original.network.needed_values}
         for i in original.network.live:
-            self._twins.setdefault(_node_key(original, i, original_values, own_names), []).append(i)
+            key = _node_key(original, i, original_values, own_names)
+            self._originals_by_key.setdefault(key, []).append(i)
         for name, counterpart in given.items():
-            self._record(name, TensorPair(counterpart, Closeness.ROUNDING, 0.0, is_twin=True))
+            self._record(name, TensorPair(counterpart, Closeness.ROUNDING, 0.0, from_unchanged_node=True))
         for i in sorted(rewritten.network.needed):
             try:
                 self._follow(i)
@@ -127,20 +132,22 @@ class Lockstep:
         if network.constants.issuperset(outputs):
             self._compute(i)
             return
-        twin = self._twin_of(i)
-        if twin is not None and self.agreeing.issuperset(network.data_read(i)):
-            for name, counterpart in zip(outputs, twin, strict=True):
+        old_outputs = self._original_outputs_if_unchanged(i)
+        if old_outputs is not None and self.agreeing.issuperset(network.data_read(i)):
+            for name, counterpart in zip(outputs, old_outputs, strict=True):
                 if name not in self.pairings:
-                    self._record(name, TensorPair(counterpart, Closeness.ROUNDING, 0.0, is_twin=True))
+                    self._record(
+                        name, TensorPair(counterpart, Closeness.ROUNDING, 0.0, from_unchanged_node=True)
+                    )
             return
         self._compute(i)
         for position, name in enumerate(outputs):
             if name in self.pairings or name not in self.values:
                 continue
-            if twin is not None and twin[position] in self.original_values:
-                self._record(name, self._pair_twins(i, name, twin[position]))
+            if old_outputs is not None and old_outputs[position] in self.original_values:
+                self._record(name, self._pair_unchanged(i, name, old_outputs[position]))
             elif (found := self._counterpart_of(i, name)) is not None:
-                self._record(name, self._pair_others(i, name, found))
+                self._record(name, self._pair_changed(i, name, found))
 
     def _compute(self, i: int) -> None:
         runner = self.rewritten
@@ -170,20 +177,20 @@ class Lockstep:
         """Whether both models have this output. Then it can have no other counterpart than its namesake."""
         return name in self.rewritten.network.outputs and name in self.original.network.outputs
 
-    def _twin_of(self, i: int) -> list[str] | None:
-        """The outputs of a rewritten node's twin, if it has one."""
+    def _original_outputs_if_unchanged(self, i: int) -> list[str] | None:
+        """The outputs that a rewritten node has in the original, or None if it is not unchanged."""
         outputs = self.rewritten.network.writes[i]
         key = _node_key(self.rewritten, i, self.values, self._counterparts)
-        twins = [self.original.network.writes[j] for j in self._twins.get(key, ())]
+        candidates = [self.original.network.writes[j] for j in self._originals_by_key.get(key, ())]
         if i in self.rewritten.network.random:  # Two random nodes are not the same for being alike.
-            twins = [twin for twin in twins if self.original_agreeing.isdisjoint(twin)]
-        for twin in sorted(twins, key=lambda twin: twin != outputs):
-            if not any(self._is_shared_output(y) and y != x for y, x in zip(outputs, twin, strict=True)):
-                return twin
+            candidates = [old for old in candidates if self.original_agreeing.isdisjoint(old)]
+        for old in sorted(candidates, key=lambda old: old != outputs):
+            if not any(self._is_shared_output(y) and y != x for y, x in zip(outputs, old, strict=True)):
+                return old
         return None
 
     def _counterpart_of(self, i: int, name: str) -> str | None:
-        """The counterpart of an output of a node that has no twin. A name may have a new meaning."""
+        """The counterpart of an output of a changed node. A name may have a new meaning."""
         if self._is_shared_output(name):
             return name
         network = self.rewritten.network
@@ -214,8 +221,8 @@ class Lockstep:
         differing = [(pairing.closeness, pairing.error) for pairing in pairings if not pairing.agrees]
         return max(differing, default=(Closeness.ROUNDING, 0.0))
 
-    def _pair_twins(self, i: int, name: str, counterpart: str) -> TensorPair:
-        """Compares the outputs of twins whose operands differ."""
+    def _pair_unchanged(self, i: int, name: str, counterpart: str) -> TensorPair:
+        """Compares an output of an unchanged node, whose operands differ from the original's."""
         a, b = self.original_values[counterpart], self.values[name]
         error = relative_error(a, b)
         closeness, incoming = self._incoming(i)
@@ -226,10 +233,10 @@ class Lockstep:
             measured = self._measure(name, counterpart)
             if measured is Closeness.ROUNDING and a.dtype == b.dtype and a.dtype.kind == "f":
                 closeness = measured
-        return TensorPair(counterpart, closeness, error, is_twin=True)
+        return TensorPair(counterpart, closeness, error, from_unchanged_node=True)
 
-    def _pair_others(self, i: int, name: str, counterpart: str) -> TensorPair:
-        """Compares the outputs of nodes that are no twins."""
+    def _pair_changed(self, i: int, name: str, counterpart: str) -> TensorPair:
+        """Compares an output of a changed node with its counterpart."""
         a, b = self.original_values[counterpart], self.values[name]
         error = relative_error(a, b)
         inherited, incoming = self._incoming(i)
@@ -246,7 +253,7 @@ class Lockstep:
             closeness = Closeness.ROUNDING
         else:
             closeness = Closeness.UNCLEAR
-        return TensorPair(counterpart, closeness, error, is_twin=False)
+        return TensorPair(counterpart, closeness, error, from_unchanged_node=False)
 
     def computations(self, name: str, counterpart: str) -> tuple[Computation, Computation]:
         """How the original and the rewritten model compute two tensors from the last ones that agree."""

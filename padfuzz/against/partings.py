@@ -102,7 +102,7 @@ def _closeness_at(lockstep: Lockstep, output: str) -> Closeness:
 
 
 def _is_random(lockstep: Lockstep, output: str) -> bool:
-    """Whether an output depends on a random node that has no twin."""
+    """Whether an output depends on a random node that the rewrite has changed."""
     sides = lockstep.computations(output, output)
     return any(not side.runner.network.random.isdisjoint(side.nodes) for side in sides)
 

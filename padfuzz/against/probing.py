@@ -93,7 +93,7 @@ class _Region(NamedTuple):
 
 
 class RewriteProber:
-    """Probes the nodes that have no twins, in two models that agree on real data."""
+    """Probes the nodes that a rewrite has changed, in two models that agree on real data."""
 
     def __init__(self, real: Lockstep) -> None:
         self._real = real
@@ -105,7 +105,7 @@ class RewriteProber:
         self.tensors = [
             name
             for name, pairing in real.pairings.items()
-            if not pairing.is_twin and name in real.rewritten.network.data_values
+            if not pairing.from_unchanged_node and name in real.rewritten.network.data_values
         ]
         """The rewritten tensors that are worth probing."""
         self._sources = {

@@ -236,8 +236,9 @@ class Conv(Window):
     )
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
-        if request.twin and (shared := weights_of(request.twin)):
-            return request.step(self, request.twin.attrs, shared)
+        earlier = request.shares_weights_with
+        if earlier and (shared := weights_of(earlier)):
+            return request.step(self, earlier.attrs, shared)
         x = request.x
         layer = draw_layer(choices, self.name, request)
         if request.style == "pointwise" and choices.chance(70):

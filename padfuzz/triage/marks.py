@@ -56,7 +56,7 @@ def _reads_a_renamed_tensor(example: Mismatch) -> bool:
     return any(stem in defined or _SEPARATOR.split(stem)[0] in defined for stem in stems)
 
 
-def _twins(trial: Trial) -> Iterator[tuple[Node, Node]]:
+def _pairs_with_equal_operands(trial: Trial) -> Iterator[tuple[Node, Node]]:
     """Each pair of nodes that have one op and equal operands, in both orders."""
     values = trial.case.initializers | trial.case.inputs | trial.truth.values
 
@@ -74,45 +74,46 @@ def _twins(trial: Trial) -> Iterator[tuple[Node, Node]]:
 
 
 def _merged_output_has_no_shape(example: Mismatch) -> bool:
-    """Whether a graph output lacks a shape after a rewrite that has removed its node or that node's twin."""
+    """Whether a graph output lacks a shape after a rewrite that removed its node or one on equal operands."""
     trial, verdict = example
     if verdict.after is None:
         return False
     after = onnx.load_model_from_string(verdict.after).graph
     shapeless = {output.name for output in after.output if not output.type.tensor_type.HasField("shape")}
     removed = Counter(node.op for node in trial.case.nodes) - Counter(node.op_type for node in after.node)
-    return any(node.op in removed and not shapeless.isdisjoint(node.outputs) for node, _ in _twins(trial))
+    pairs = _pairs_with_equal_operands(trial)
+    return any(node.op in removed and not shapeless.isdisjoint(node.outputs) for node, _ in pairs)
 
 
 def _unequal_nodes_merged(example: Mismatch) -> str:
     """What two nodes differ in, if taking one's results for the other's gives exactly the wrong outputs."""
     trial, verdict = example
-    for node, twin in _twins(trial):
-        differences = _differences(node, twin)
-        if differences and _gives_if_merged(trial, node, twin, verdict.actual or []):
+    for node, other in _pairs_with_equal_operands(trial):
+        differences = _differences(node, other)
+        if differences and _gives_if_merged(trial, node, other, verdict.actual or []):
             return f"{node.op} nodes are merged though they differ in {', '.join(differences)}"
     return ""
 
 
-def _differences(node: Node, twin: Node) -> list[str]:
+def _differences(node: Node, other: Node) -> list[str]:
     """The names of the attributes in which two nodes differ, and "outputs" if one has more of those."""
-    names = sorted(node.attrs.keys() | twin.attrs.keys())
+    names = sorted(node.attrs.keys() | other.attrs.keys())
     differing = [
-        name for name in names if not np.array_equal(node.attrs.get(name, ()), twin.attrs.get(name, ()))
+        name for name in names if not np.array_equal(node.attrs.get(name, ()), other.attrs.get(name, ()))
     ]
-    if len(node.outputs) != len(twin.outputs):
+    if len(node.outputs) != len(other.outputs):
         differing.append("outputs")
     return differing
 
 
-def _gives_if_merged(trial: Trial, node: Node, twin: Node, outputs: list[np.ndarray]) -> bool:
-    """Whether the case gives these outputs once a node's results are those of its twin."""
+def _gives_if_merged(trial: Trial, node: Node, other: Node, outputs: list[np.ndarray]) -> bool:
+    """Whether the case gives these outputs once a node's results are those of the other node."""
     case = trial.case
-    count = min(len(node.outputs), len(twin.outputs))
-    # A copy of the twin comes after the node, and has the results that both have.
+    count = min(len(node.outputs), len(other.outputs))
+    # A copy of the other node comes after the node, and has the results that both have.
     kept = node._replace(outputs=(*(f"{name} lost" for name in node.outputs[:count]), *node.outputs[count:]))
-    copy = twin._replace(outputs=(*node.outputs[:count], *(f"{name} spare" for name in twin.outputs[count:])))
-    copy = copy._replace(inputs=node.inputs)
+    spare = (f"{name} spare" for name in other.outputs[count:])
+    copy = other._replace(inputs=node.inputs, outputs=(*node.outputs[:count], *spare))
     nodes = [new for old in case.nodes for new in ((kept, copy) if old is node else (old,))]
     try:
         answers = interpret(case._replace(nodes=nodes), strict=trial.strict).answers

@@ -312,14 +312,15 @@ def recognize_disguised(prober: Prober, example: Mismatch) -> Cause | None:
     plans = passes.fewer_steps(example.trial)
     if example.verdict.actual or example.kind is Kind.MAKES_AMBIGUOUS:  # Else there is nothing to compare.
         plans = chain(plans, passes.plain_features(example.trial))
-    return _first_known(prober, chain(_earlier_parts(prober, example), _twins(prober, example, plans)))
+    plainer = _failing_alike(prober, example, plans)
+    return _first_known(prober, chain(_earlier_parts(prober, example), plainer))
 
 
 def recognize_with_fewer_steps(prober: Prober, example: Mismatch) -> Cause | None:
     """A known cause that explains the very same failure in fewer of an example's steps."""
     if len(example.trial.plan.steps) == 1:
         return None
-    return _first_known(prober, _twins(prober, example, passes.fewer_steps(example.trial)))
+    return _first_known(prober, _failing_alike(prober, example, passes.fewer_steps(example.trial)))
 
 
 def _first_known(prober: Prober, parts: Iterator[Mismatch]) -> Cause | None:
@@ -346,13 +347,13 @@ def _earlier_parts(prober: Prober, example: Mismatch) -> Iterator[Mismatch]:
         yield from filter(None, map(prober.mismatch, parts))
 
 
-def _twins(prober: Prober, example: Mismatch, plans: Iterator[Plan]) -> Iterator[Mismatch]:
+def _failing_alike(prober: Prober, example: Mismatch, plans: Iterator[Plan]) -> Iterator[Mismatch]:
     """Those of some plainer cases that have the example's right answer, and fail just as it does."""
     trial = example.trial
     for plan in plans:
-        twin = refit(plan, strict=trial.strict, grow=False)
-        if twin and _agree(example, twin.expected, trial.expected):
-            part = prober.mismatch(twin)
+        plainer = refit(plan, strict=trial.strict, grow=False)
+        if plainer and _agree(example, plainer.expected, trial.expected):
+            part = prober.mismatch(plainer)
             if part and _same_failure(part, example):
                 yield part
 

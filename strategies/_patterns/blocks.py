@@ -57,10 +57,14 @@ BLOCKS = (
     _block(
         "shared-weights",
         _same({"Conv": 4}),
-        Use(("Conv", "ConvTranspose", "ConvTranspose"), reads=(INPUT,), twin=0),
+        Use(("Conv", "ConvTranspose", "ConvTranspose"), reads=(INPUT,), shares_weights_with=0),
     ),
     _block(
-        "shared-weights-folded", _same({"Conv": 6}), _AFFINE, Use("Conv", reads=(INPUT,), twin=0), _AFFINE
+        "shared-weights-folded",
+        _same({"Conv": 6}),
+        _AFFINE,
+        Use("Conv", reads=(INPUT,), shares_weights_with=0),
+        _AFFINE,
     ),
     _block("deep", {"Conv": 3}, "BatchNormalization", _ACTIVATIONS, "Pad", _WINDOWS, _NEIGHBOURS),
     _block(

@@ -32,7 +32,7 @@ class Use(NamedTuple):
     """What it reads has its channels last."""
     keeps_shape: bool = False
     """Its output has the shape of its input, so that a later step can join the two."""
-    twin: int | None = None
+    shares_weights_with: int | None = None
     """An earlier step whose weights it shares."""
     copy_of: int | None = None
     """An earlier step whose op, attributes and constants it repeats."""

@@ -23,8 +23,9 @@ _ASK_EXHAUSTED_ONE_IN = 32
 _RARE_BELOW = 32  # A kernel is rare until it has been seen in so many cases.
 _EXHAUSTED_AFTER = 6  # A pattern is exhausted after so many answers in a row without a rare kernel.
 _ONLY_ATTRIBUTES = "attributes changed"
-_TWINS_MERGED = "twins merged"
-"""It is one rewrite whatever the op. With a path for each op, it would get half of all variants."""
+_REPEATS_MERGED = "twins merged"
+"""The path of a rewrite that removes a node which repeats another. It is one path whatever the op, because
+with a path for each op it would get half of all variants."""
 
 
 class PathWatcher:
@@ -48,8 +49,8 @@ class PathWatcher:
         if self._target.role is Role.OPTIMIZER and verdict.after:
             changes = _changes(trial, verdict.after)
             self._reached[" ".join(changes)] += 1
-            of_twins = {f"-{op}" for op in _ops_of_twins(trial)}
-            return sorted({_TWINS_MERGED if change in of_twins else change for change in changes})
+            repeats_removed = {f"-{op}" for op in _ops_of_repeated_nodes(trial)}
+            return sorted({_REPEATS_MERGED if change in repeats_removed else change for change in changes})
         if self._target.info.shows_paths:
             return self._rare_kernels(trial)
         return []
@@ -79,7 +80,7 @@ class PathWatcher:
         return rare
 
 
-def _ops_of_twins(trial: Trial) -> set[str]:
+def _ops_of_repeated_nodes(trial: Trial) -> set[str]:
     """The ops of which a case has two nodes with the same first input and the same attributes."""
     nodes = [node for node in trial.case.nodes if node.inputs]
     counts = Counter((node.op, node.inputs[0], repr(node.attrs)) for node in nodes)

@@ -98,7 +98,7 @@ class StepRequest(NamedTuple):
     sizes: Sizes = Sizes.BLOCK
     keeps_shape: bool = False
     """Its output is to have the shape of its input, for a later join."""
-    twin: Step | None = None
+    shares_weights_with: Step | None = None
     """An earlier step whose weights it is to share."""
     siblings: tuple[Step, ...] = ()
     """The earlier steps that have the same first input."""
