@@ -10,6 +10,7 @@ from onnx import helper
 
 from padfuzz.graphs.declarations import size_of, symbol_of
 from padfuzz.intake.signature import spell
+from padfuzz.model.walk import initializer_names
 
 
 class InterfaceChange(NamedTuple):
@@ -61,14 +62,10 @@ def _outputs_differ(old: onnx.ValueInfoProto, new: onnx.ValueInfoProto) -> bool:
     return any(a is not None and b is not None and a != b for a, b in zip(old_sizes, new_sizes, strict=True))
 
 
-def _defaults(graph: onnx.GraphProto) -> set[str]:
-    return {t.name for t in graph.initializer} | {t.values.name for t in graph.sparse_initializer}
-
-
 def _input_changes(old: onnx.GraphProto, new: onnx.GraphProto, fed: Collection[str]) -> list[InterfaceChange]:
     before = {info.name: info for info in old.input}
     after = {info.name: info for info in new.input}
-    old_defaults, new_defaults = _defaults(old), _defaults(new)
+    old_defaults, new_defaults = initializer_names(old), initializer_names(new)
     changes = []
     for name, info in before.items():
         if name not in after and name in old_defaults:

@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 from padfuzz.graphs.declarations import Feeds, size_of, symbol_of
 from padfuzz.intake.signature import spell
 from padfuzz.interpreter.trial import Trial
+from padfuzz.model.walk import initializer_names
 
 NOT_A_MODEL = "the result is not an ONNX model"
 
@@ -62,7 +63,7 @@ def refused_input(result: onnx.ModelProto, given: Feeds) -> str:
     """A message if the result does not take the inputs that the original took."""
     graph = result.graph
     inputs = inputs_for(result, given)
-    defaults = {t.name for t in graph.initializer} | {t.values.name for t in graph.sparse_initializer}
+    defaults = initializer_names(graph)
     for info in graph.input:
         tensor = info.type.tensor_type
         x = inputs.get(info.name)

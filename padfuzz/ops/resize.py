@@ -38,6 +38,7 @@ from padfuzz.ops.resampling.meaning import (
     step_attributes,
     whole_roi,
 )
+from padfuzz.ops.resampling.plain_scales import oddness_of_scales, with_a_plain_scale
 
 _OPTIONAL_OPERANDS_SINCE = 13
 """Before this opset, an unused `roi` or `scales` is written as an empty tensor."""
@@ -334,19 +335,13 @@ class Resize(Family):
         return step.edit(scales=tuple(map(float, taken(scales, axes, 1))))
 
     def plainer(self, step: Step) -> Iterator[Step]:
-        scales = step.attrs["scales"]
-        for axis, scale in enumerate(scales):
-            if scale != 1:
-                for plain in _PLAIN_SCALES:
-                    yield step.edit(scales=(*scales[:axis], plain, *scales[axis + 1 :]))
+        yield from with_a_plain_scale(step, _PLAIN_SCALES)
         if "roi" in step.attrs:
-            yield step.edit(roi=whole_roi(len(scales)))
+            yield step.edit(roi=whole_roi(len(step.attrs["scales"])))
 
     def oddness(self, step: Step) -> int:
-        total = len(set(step.attrs.get("roi", ())) - {0, 1})
-        for scale in step.attrs["scales"]:
-            total += _PLAIN_SCALES.index(scale) if scale in _PLAIN_SCALES else len(_PLAIN_SCALES)
-        return total
+        odd_bounds = set(step.attrs.get("roi", ())) - {0, 1}
+        return len(odd_bounds) + oddness_of_scales(step, _PLAIN_SCALES)
 
     def is_unusual(self, context: StepContext) -> bool:
         """Whether an attribute is set in a mode that does not read it.

@@ -21,6 +21,7 @@ from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Unknown, Value, optional_array, require
 from padfuzz.ops.resampling.meaning import AxisWeights, axis_weights, resize, resized_axes
+from padfuzz.ops.resampling.plain_scales import oddness_of_scales, with_a_plain_scale
 from padfuzz.ops.window.features import PLANES
 
 Scales = tuple[float, ...]
@@ -230,17 +231,10 @@ class Upsample(Family):
         return step.edit(scales=tuple(map(float, taken(step.attrs["scales"], axes, 1))))
 
     def plainer(self, step: Step) -> Iterator[Step]:
-        scales = step.attrs["scales"]
-        for axis, scale in enumerate(scales):
-            if scale != 1:
-                for plain in _PLAIN_SCALES:
-                    yield step.edit(scales=(*scales[:axis], plain, *scales[axis + 1 :]))
+        return with_a_plain_scale(step, _PLAIN_SCALES)
 
     def oddness(self, step: Step) -> int:
-        total = 0
-        for scale in step.attrs["scales"]:
-            total += _PLAIN_SCALES.index(scale) if scale in _PLAIN_SCALES else len(_PLAIN_SCALES)
-        return total
+        return oddness_of_scales(step, _PLAIN_SCALES)
 
     def plainest(self, like: Step, x: Tensor) -> Step:
         """An Upsample that leaves the input of another step as it is."""
