@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import tempfile
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import onnxruntime
@@ -152,11 +151,12 @@ class OptimizingRuntimeAdapter(onnxruntime.OnnxRuntimeAdapter):
 
     def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
         """The graph that `run` executes. It is shown, not judged: it may hold onnxruntime's own ops."""
-        with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        with tempfile.TemporaryFile() as file:  # It has no name, so a crash leaves nothing behind.
             options = self.options(self.level)
-            options.optimized_model_filepath = file.name
+            options.optimized_model_filepath = f"/dev/fd/{file.fileno()}"
             self._session(model, options, passes)
-            return Path(file.name).read_bytes()
+            file.seek(0)
+            return file.read()
 
 
 Adapter = OptimizingRuntimeAdapter
