@@ -108,7 +108,8 @@ def run_target(text: str, source: Drawn, seconds: float, folder: Path) -> Run:
             print(f"The optional passes of {text}: {problem}", file=sys.stderr, flush=True)
         hits = {line.id: line.hits for line in further.findings} | hits
     if any(entry.finding.provisional for entry in made.entries()):
-        _last(replay([spec], made, Options()))
+        for notice in _last(replay([spec], made, Options())).notices:
+            print(notice, file=sys.stderr, flush=True)
     absorb_remainders(made)
     lean = replace(target, spec=spec.name, coverage={}, pairs={}, paths={}, passes_fired={}, folds={})
     lean = replace(lean, unexplained=0, flaky={}, watched=0, changed=0)

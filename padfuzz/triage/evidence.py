@@ -113,7 +113,7 @@ class ByNames(msgspec.Struct, tag="by-names"):
 
 
 class OnlySlow(msgspec.Struct, tag="only-slow"):
-    """The case outlasts this time limit, and smaller ones are slow but do end."""
+    """The case outlasts this time limit, and no shorter one tells it from the cases that are only slow."""
 
     seconds: float
 

@@ -89,12 +89,7 @@ def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
 
 
 def _hang_probe_seconds(target: Target) -> float:
-    """The time limit while a hang is explained.
-
-    A compiler's time grows with the graph, so it keeps its own.
-    """
-    if target.info.compiles:
-        return target.timeout
+    """The time limit while a hang is explained."""
     return max(_HANG_PROBE_SECONDS, _HANG_PROBE_LATENCIES * target.latency)
 
 

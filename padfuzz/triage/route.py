@@ -33,7 +33,7 @@ from padfuzz.triage.planless import as_seen, can_be_learnt, has_plan, model_of
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import at_sight, recognize
 from padfuzz.triage.reduce import Keep
-from padfuzz.triage.unlearnt import provisional, slow_when_smaller, sometimes, unreduced
+from padfuzz.triage.unlearnt import costly_hang, provisional, sometimes, unreduced
 from padfuzz.triage.unsteady import calls_to_trust, covers, may_be_the_machine
 
 
@@ -159,7 +159,7 @@ def _cause_of_plan(
             return _steady_cause(prober, mismatch, keep)
         if mismatch.kind is Kind.HANG:  # A timeout says nothing about the worker's answers.
             with contextlib.suppress(Flaky):
-                return slow_when_smaller(target, mismatch, keep)
+                return costly_hang(target, mismatch, keep)
             return sometimes(target, mismatch, keep)
     # An unsteady fault may have disturbed the search for a steady one, so search again with fresh workers.
     target.trusted_calls = calls_to_trust(target, unsteady)
@@ -179,6 +179,9 @@ def _steady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Exp
     recognized = recognize(prober, mismatch)
     if isinstance(recognized, Cause):
         return recognized
+    if recognized.kind is Kind.HANG and prober.target.info.compiles:
+        # A compiler's time grows with the graph, so no shorter limit tells its hangs from its answers.
+        return costly_hang(prober.target, recognized, keep)
     try:
         return explain(prober, recognized, keep)
     except Unfinished as stop:

@@ -1,7 +1,7 @@
 """Causes for which no trigger can be learnt, so that each is described by its example.
 
-There are four kinds: a case that fails only as it was written, one that is only slow, a failure that comes
-and goes, and one that is saved before it is explained.
+There are four kinds: a case that fails only as it was written, a hang that is costly to test, a failure that
+comes and goes, and one that is saved before it is explained.
 """
 
 from __future__ import annotations
@@ -48,10 +48,11 @@ def unreduced(target: Target, mismatch: Mismatch, restated: Trial) -> Explained:
     return Explained(cause, example)
 
 
-def slow_when_smaller(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
-    """The cause of a case that hangs each time, and whose smaller forms are slow but do end.
+def costly_hang(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
+    """The cause of a case that hangs each time, and can be told from a slow one only by waiting in full.
 
-    Raises Flaky if the hang does not repeat.
+    Learning a trigger would take hours, so the case is only made a little smaller. Raises Flaky if the
+    hang does not repeat.
     """
     with target.limited(target.patience):
         verdict = confirm(target, mismatch, _STEADY_HANGS).verdict

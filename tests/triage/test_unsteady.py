@@ -1,9 +1,14 @@
 """Faults that come and go are findings, and do not spoil what is learnt of steady ones."""
 
+import dataclasses
+
 import pytest
 
 from padfuzz.store.corpus import Corpus
 from padfuzz.triage.evidence import Unsteady
+from padfuzz.triage.probe import Prober
+from padfuzz.triage.reduce import Keep
+from padfuzz.triage.route import cause_of
 
 RUN = "run --target target.py --jobs 1 --json --seed 1 --cases"
 WRONG = "return [y + 1 for y in right(model, inputs)]"
@@ -62,6 +67,19 @@ def test_a_hang_whose_smaller_cases_are_only_slow_is_steady(command, with_body):
     (finding,) = command(f"{RUN} 4 --op LpPool --timeout 1s").findings
     assert (finding["kind"], finding["calls"]) == ("hang", None) and "only slow" in finding["explanation"]
     assert " take over " in finding["title"]
+
+
+@pytest.mark.campaign
+def test_a_compilers_hang_is_explained_in_a_few_calls(started, with_body, node, tmp_path):
+    log = tmp_path / "hangs"
+    target = started(
+        with_body(f"if 'LpPool' in ops: open({str(log)!r}, 'a').write('.'); time.sleep(600)"), 0.5
+    )
+    target.info = dataclasses.replace(target.info, slow=True, batch=8)
+    prober = Prober(target, [])
+    mismatch = prober.mismatch(node("LpPool", (2, 2, 6), kernel_shape=(2,)))
+    cause, _ = cause_of(prober, mismatch, [], Keep())
+    assert " take over " in cause.title and len(log.read_text()) < 20
 
 
 @pytest.mark.campaign

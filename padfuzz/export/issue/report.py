@@ -118,7 +118,7 @@ def _remarks(entry: Entry) -> list[str]:
         case InBatch(graphs):
             remarks.append(f"The model is {graphs} unconnected graphs, each of which works on its own.")
         case OnlySlow():
-            remarks.append("Smaller versions of the model do finish, but slowly.")
+            remarks.append("The run was stopped, so it may be very slow and not stuck.")
     return [*remarks, *observations.duplicate_nodes(entry.model), *_variation(entry), *_device(finding)]
 
 

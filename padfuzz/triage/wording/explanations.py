@@ -49,7 +49,9 @@ def _sentences(cause: Cause) -> list[str]:
         case ByNames(names):
             return [f"It needs tensors named {phrases.all_of(names)}. With other names the graph is right."]
         case OnlySlow(seconds):
-            return [f"The example takes over {seconds:g} s. Smaller cases are only slow, and do finish."]
+            return [
+                f"The example takes over {seconds:g} s. It may be only slow, and its limits are not known."
+            ]
         case InBatch(graphs):
             return [f"It needs {graphs} unrelated graphs side by side in one model. Each is right alone."]
         case AsModel(ops, settings, dtypes, opset):
