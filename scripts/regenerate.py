@@ -97,7 +97,7 @@ def run_target(text: str, source: Drawn, seconds: float, folder: Path) -> Run:
     by_default = [entry for entry in old if not entry.finding.run_with]
     report = _explain_and_fuzz(spec, by_default, made, source, seconds)
     (target,) = report.targets
-    if target.problem:
+    if target.faults or not (target.passed or target.mismatched):  # The summary shows any other problem.
         raise PadfuzzError(target.problem)
     hits = {line.id: line.hits for line in report.findings}
     if optional := _optional_passes(spec):

@@ -11,11 +11,13 @@ from padfuzz.triage.blame import Blame
 from padfuzz.triage.cause import Way
 from padfuzz.triage.describe import described
 from padfuzz.triage.evidence import AsWritten, StoredCase
+from padfuzz.triage.learn import refute
 from padfuzz.triage.location import Location, as_plan, locations
 from padfuzz.triage.pipeline import explain
 from padfuzz.triage.probe import Prober
 from padfuzz.triage.recognize import recognize
 from padfuzz.triage.reduce import Keep
+from padfuzz.triage.trigger import key_of
 from padfuzz.triage.wording import reword
 
 RIGHT = plant("runtime", [])
@@ -323,3 +325,20 @@ def test_a_way_that_another_includes_is_not_told(prober_of, node):
         cause = replace(first, ways=[Way(**asdict(second), example=StoredCase(b"", ()))])
         reword(cause)
         assert "with ceil_mode=1." in cause.explanation and "count_include_pad" not in cause.explanation
+
+
+def test_a_condition_that_was_withdrawn_is_not_proposed_again(prober_of, node, monkeypatch):
+    """If it were, learning would not end."""
+    withdrawn = []
+
+    def is_untestable(self, bound, outcomes):
+        if key_of(bound) not in self.trigger.conditions():
+            return False
+        assert bound not in withdrawn
+        withdrawn.append(bound)
+        return True
+
+    monkeypatch.setattr(refute._Refuter, "_is_only_foreseen", is_untestable)
+    prober = prober_of(wrong_where(lambda step: any(axis.stride > axis.kernel for axis in step.axes)))
+    cause = cause_of(prober, node("MaxPool", (1, 1, 7), kernel_shape=(2,), strides=(3,)))
+    assert withdrawn and not cause.trigger.conditions()

@@ -97,7 +97,7 @@ def common_conditions(study: TriggerStudy) -> list[Key]:
 
 def propose_conditions(study: TriggerStudy) -> None:
     """Gives the trigger a few conditions that all failing cases meet, and that most passing ones do not."""
-    common = common_conditions(study)
+    common = [key for key in common_conditions(study) if key not in study.withdrawn]
     passing = [case for case in study.passing if meets_all_but_sampled(study, case)]
     chosen: list[Key] = []
     while len(chosen) < _MOST_CONDITIONS:

@@ -121,6 +121,8 @@ class _Refuter:
         """Takes a bound out without claiming that the fault shows across it."""
         if not is_of_a_value(bound):
             self.trigger.drop(bound)
+            if key := key_of(bound):
+                self.study.withdrawn.add(key)
             return
         constraint = self.trigger[bound.key]
         constraint.move(bound.value, constraint.unclear)

@@ -34,6 +34,8 @@ class TriggerStudy:
         """Such cases that the target gets right."""
         self.spared: dict[ValueBound, Location] = {}
         """For each value that was proposed as harmless, the example with it, which the target gets right."""
+        self.withdrawn: set[Key] = set()
+        """The conditions that every failing case meets, but that no case could put to the test."""
 
     def record(self, case: Location) -> Outcome:
         """Asks about a case, and keeps it as evidence."""
