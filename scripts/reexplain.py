@@ -146,10 +146,13 @@ def _withdraw(entry: Entry, reason: str, made: Corpus) -> None:
 
 
 def _to_verify(finding: Finding, version: str) -> Finding:
-    """A finding whose example passes, reopened so that the next replay verifies the fix on this version."""
+    """A finding whose example passes, reopened so that the next replay verifies the fix on this version.
+
+    One that was verified on this very version stays fixed.
+    """
     as_if = MISREADINGS[finding.misreading].__doc__ if finding.misreading else None
-    passes_on = [other for other in finding.passes_on if other != version]
-    finding = replace(finding, state="open", behaves_as_if=as_if, passes_on=passes_on)
+    state = finding.state if version in finding.passes_on else "open"
+    finding = replace(finding, state=state, behaves_as_if=as_if)
     finding.severity = finding.graded()
     reword(finding)
     return finding
