@@ -196,6 +196,7 @@ def test_every_value_of_a_feature_has_words():
             "RuntimeError: Type inference failed: Node 'conv1' (Conv1d): Conv1d expects a bias of rank 1",
             "Conv1d expects a bias of rank 1",
         ),
+        ("ValueError: the sizes differ (2 vs. 3). Check them", "the sizes differ (2 vs. 3)"),
     ],
 )
 def test_an_error_is_quoted_without_its_wrapping(message, reason):

@@ -42,7 +42,9 @@ _FAILED_CHECK = re.compile(
     r"\(-\d+:Assertion failed\) (.+)|[Aa]ssertion `(.+?)` failed|Condition failed: `(.+?)`"
     r"|(?:Check failed: \((.+)\) is|(.+) was) false|^\(expected: '(.+?)'\)|^'([^']+)'$|Check '(.+)' failed"
 )
-_AFTERTHOUGHT = re.compile(r"(?<=[^.][^.\s])\.(?:\s|(?=[A-Z][a-z]+ )|$)| \(expected: |, hint: |, however ")
+_AFTERTHOUGHT = re.compile(
+    r"(?<=[^.][^.\s])(?<! vs)\.(?:\s|(?=[A-Z][a-z]+ )|$)| \(expected: |, hint: |, however "
+)
 """Where the reason ends, and details or advice begin."""
 _CLAUSE = re.compile(r", |: | (?:with|for operator|for node|in dimension|in node|as output|but) ")
 """Where a reason can end early and still be a sentence."""
