@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import chain, islice
 
 from msgspec.structs import replace
 
 from padfuzz.campaign import filing, tasks
-from padfuzz.campaign.duplicates import inherit
+from padfuzz.campaign.duplicates import absorb, are_duplicates, inherit
 from padfuzz.campaign.engine import Options, setup_for
 from padfuzz.campaign.replays import replayed
 from padfuzz.campaign.session import close_sessions, session_for
@@ -18,7 +18,7 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Status, Verdict
 from padfuzz.ops import MISREADINGS
 from padfuzz.store.corpus import WITHDRAWN, Corpus
-from padfuzz.store.entry import Entry
+from padfuzz.store.entry import Entry, open_titles
 from padfuzz.store.finding import Finding
 from padfuzz.store.layout import as_json
 from padfuzz.triage.confirm import Flaky
@@ -30,7 +30,7 @@ from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of
 from padfuzz.triage.variants import across, example_of
-from padfuzz.triage.wording import reword
+from padfuzz.triage.wording import reword, set_apart
 
 _CASES_ACROSS = 400  # Twice as many as verifying a fix takes.
 
@@ -133,6 +133,31 @@ def absorb_remainders(made: Corpus) -> None:
             made.remove(old)
             made.remove(entry)
             _copy(in_memory, finding, made)
+
+
+def absorb_duplicates(made: Corpus, old_ids: Collection[str]) -> None:
+    """Leaves one entry for each cause, as a single run would have. It keeps an old id if one has that.
+
+    A regeneration is several runs, and a later run files nothing under a milder finding of an earlier one.
+    """
+    kept: list[Entry] = []
+    for entry in sorted(made.entries(), key=lambda entry: precedence(entry.finding)):
+        heir = next((other for other in kept if are_duplicates(other, entry)), None)
+        if heir is None:
+            kept.append(entry)
+            continue
+        finding, in_memory = replace(heir.finding, title_details=0), Entry(heir.folder, heir.files())
+        absorb(finding, entry)
+        if entry.finding.id in old_ids and finding.id not in old_ids:
+            finding.former_ids = sorted({*finding.former_ids, finding.id} - {entry.finding.id})
+            finding.id = entry.finding.id
+            finding.ways = [replace(way, id=finding.id) for way in finding.ways]
+        made.remove(entry)
+        made.remove(heir)
+        reword(finding)
+        set_apart(finding, open_titles(finding.target, made.entries()))
+        _copy(in_memory, finding, made)
+        kept[kept.index(heir)] = made.get(finding.id)
 
 
 def _copy(entry: Entry, finding: Finding, corpus: Corpus) -> None:

@@ -23,7 +23,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
-from reexplain import absorb_remainders, reexplain
+from reexplain import absorb_duplicates, absorb_remainders, reexplain
 
 from padfuzz import environments
 from padfuzz.campaign.conclusions import close
@@ -111,6 +111,7 @@ def run_target(text: str, source: Drawn, seconds: float, folder: Path) -> Run:
         for notice in _last(replay([spec], made, Options())).notices:
             print(notice, file=sys.stderr, flush=True)
     absorb_remainders(made)
+    absorb_duplicates(made, {entry.finding.id for entry in old})
     lean = replace(target, spec=spec.name, coverage={}, pairs={}, paths={}, passes_fired={}, folds={})
     lean = replace(lean, unexplained=0, flaky={}, watched=0, changed=0)
     return Run(lean, hits, report.patterns)
@@ -149,7 +150,8 @@ def whole_report(runs: dict[str, Run]) -> Report:
         if run := runs.get(finding.target):
             status = "fixed" if finding.state == "fixed" else "known"
             line = line_for(entry, parse(finding.target), run.target.version or "", status)
-            report.findings.append(replace(line, hits=run.hits.get(finding.id, 0)))
+            hits = sum(run.hits.get(id, 0) for id in (finding.id, *finding.former_ids))
+            report.findings.append(replace(line, hits=hits))
     file_shared(CORPUS, report)
     return close(report)
 
