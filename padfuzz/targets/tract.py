@@ -37,10 +37,16 @@ def _is_symbolic(model: bytes) -> bool:
     )
 
 
+def _fact_of(x: np.ndarray) -> str:
+    """An array's shape and type as tract spells them, as in "1,3,f32"."""
+    element_type = "bool" if x.dtype == bool else f"{x.dtype.kind}{8 * x.itemsize}"
+    return ",".join([*map(str, x.shape), element_type])
+
+
 def _export_facts(model: bytes, passes: list[str]) -> dict[str, object]:
     """The values for the export's template. Its `MODEL` has no symbols, as the adapter's has none."""
     rows = textwrap.wrap(without_symbols(model).hex(), 96)
-    return {"is_symbolic": _is_symbolic(model), "model_hex": rows}
+    return {"is_symbolic": _is_symbolic(model), "model_hex": rows, "fact_of": _fact_of}
 
 
 EXPORT = Export(
@@ -54,8 +60,7 @@ def attempt():
         model = reader.load(path) if hasattr(reader, "load") else reader.model_for_path(path)
 {% if is_symbolic %}
 {% for x in inputs.values() %}
-{% set fact = x.shape | list + [x.dtype.kind ~ 8 * x.itemsize] %}
-    model.set_input_fact({{ loop.index0 }}, "{{ fact | join(",") }}")
+    model.set_input_fact({{ loop.index0 }}, "{{ fact_of(x) }}")
 {% endfor %}
     for i in range(model.output_count()):
         model.set_output_fact(i, None)
@@ -103,8 +108,7 @@ class TractAdapter(BaseAdapter):
             refuse_overrides(model, inputs, "tract")
         if is_symbolic:  # tract is told the inputs' actual sizes.
             for i, x in enumerate(inputs.values()):
-                element_type = f"{x.dtype.kind}{8 * x.itemsize}"
-                loaded.set_input_fact(i, ",".join([*map(str, x.shape), element_type]))  # as in "1,3,f32"
+                loaded.set_input_fact(i, _fact_of(x))
             # An exporter may have declared an output at the sizes of its own example.
             for i in range(loaded.output_count()):
                 loaded.set_output_fact(i, None)

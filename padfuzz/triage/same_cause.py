@@ -2,7 +2,7 @@
 
 1. Causes with a mark are one if the mark is the same, whatever their ops and passes.
 2. If either has a misreading, that decides. The other must have the same one in the same op, or else need its
-   settings and fail as it predicts.
+   settings and fail as it predicts. Two that have the same one are kept apart if each needs another mode.
 3. The same distinctive error from the same place is one cause in one op or one pass. In different ops it is
    one only if they need the same of what both have.
 4. Causes that the target has traced to the same code, such as one pass, need less in common: see `same_code`.
@@ -48,7 +48,8 @@ def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarra
     if second.misreading:
         # The op that is misread may stand beside any other, which is then the main one.
         misread = MISREADINGS[second.misreading].ops & first.all_ops & second.all_ops
-        return same_passes and first.misreading == second.misreading and (same_op or bool(misread))
+        is_same = same_passes and first.misreading == second.misreading and (same_op or bool(misread))
+        return is_same and not _are_on_separate_paths(first, second)
     if first.misreading:
         if new.kind is Kind.ERROR and not first.settings:
             return False  # Such a misreading changes the sizes of many cases, whatever they raise for.
@@ -63,6 +64,24 @@ def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarra
     if same_op and _same_chain(first, second) and _same_way_in(first, second):
         return True
     return _crash_around_any_op(first, second)
+
+
+def _are_on_separate_paths(first: Identity, second: Identity) -> bool:
+    """Whether two causes with one misreading lie in different code, such as the kernels of two modes.
+
+    Each needs a setting that the other does not. And without its own, the target was seen free of the
+    misreading in a case to which that matters.
+    """
+
+    def is_confined(own: Identity, other: Identity) -> bool:
+        only_its_own = own.settings.keys() - other.settings.keys()
+        trigger = own.cause.trigger
+        return any(seen.decisive and key.feature.id in only_its_own for key, seen in trigger.constraints())
+
+    are_nested = (
+        first.settings.keys() <= second.settings.keys() or second.settings.keys() <= first.settings.keys()
+    )
+    return not are_nested and (is_confined(first, second) or is_confined(second, first))
 
 
 def _one_error(first: Identity, second: Identity, example: Trial) -> bool:

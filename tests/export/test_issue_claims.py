@@ -49,6 +49,12 @@ def test_each_condition_is_told_with_its_node(issue):
     assert "with AveragePool in place of the MaxPool" in report
 
 
+def test_twins_are_said_to_take_another_op_only_together(issue):
+    twins = [StepTrigger(ops=["MaxPool", "AveragePool"], is_twin=True) for _ in range(2)]
+    report = issue("tvm", verdict="wrong-value", trigger=Trigger(steps=twins))
+    assert report.count("in place of") == 1 and "in place of every MaxPool" in report
+
+
 @pytest.mark.parametrize(("alpha", "is_told"), [(0.5, False), (0.25, True)])
 def test_what_only_keeps_two_nodes_equal_is_no_condition(alpha, is_told, issue):
     model = f"""g (float[1,1,2] x) => (float[?,?,?] y, float[?,?,?] z) {{

@@ -107,6 +107,13 @@ def test_a_huge_coordinate_has_no_certain_reflection():
     assert permits(along_the_row(2.0**70, mode="nearest", padding_mode="reflection"), 123)
 
 
+def test_a_position_that_float16_rounds_on_the_way_is_not_exact():
+    """The position, -1499, is a float16. But (-1000 + 1) * 3 is none."""
+    x, grid = np.array([[[1, 2, 3]]], np.float16), np.array([[[-1000]]], np.float16)
+    truth = solved("GridSample", x, grid, padding_mode="reflection")
+    assert all_match(truth.answers[0].outputs, [np.array([[[3]]], np.float16)])
+
+
 def test_an_infinity_leaves_only_its_own_channel_open():
     x = np.concatenate([ROW, ROW * np.inf], 1)
     assert permits(along_the_row(0, x=x), 45, np.nan) and not permits(along_the_row(0, x=x), 44, np.nan)

@@ -109,6 +109,13 @@ def test_tract_gets_no_symbol_that_would_contradict_a_size(target):
     assert np.array_equal(target("tract").run(graph), [-X])
 
 
+@installs
+def test_tract_is_told_a_boolean_input_as_such(target):
+    graph = "(bool[n] x) => (bool[n] y) { y = Not(x) }"
+    reply = target("tract").ask("run", graph, {"x": np.array([True, False])})
+    assert np.array_equal(reply.value, [[False, True]]), reply.value
+
+
 @pytest.mark.parametrize("name", RUNTIMES)
 def test_takes_symbolic_sizes(target, name):
     assert target(name).run(MAX_POOL.replace("[1,1,2,3]", "[n,1,h,w]"))[0].tolist() == [[[[5, 6]]]]

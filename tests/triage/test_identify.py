@@ -68,6 +68,17 @@ def test_one_cause_has_the_same_passes_and_an_op_in_common(are_one, facts):
     assert not are_one(known, cause(CEIL, passes=["q"], **facts))
 
 
+def test_one_misreading_that_is_confined_to_either_of_two_modes_is_two_causes(are_one):
+    antialiased = cause({"antialias": ["1"]}, ops=["Resize"], misreading="same-length-copied")
+    cropping = cause(
+        {"resize_transform": ["tf_crop_and_resize"]}, ops=["Resize"], misreading="same-length-copied"
+    )
+    assert are_one(antialiased, cropping)
+    antialiased.trigger.steps[0].features["antialias"].decisive = True
+    assert not are_one(antialiased, cropping)
+    assert are_one(antialiased, cause(ops=["Resize"], misreading="same-length-copied"))
+
+
 def test_only_a_distinctive_error_may_need_a_further_pass(are_one):
     assert are_one(error(CEIL, LONG, passes=["p"]), error(CEIL, LONG, passes=["p", "q"]))
     assert not are_one(error(CEIL, LONG), error(CEIL, LONG, passes=["q"]))

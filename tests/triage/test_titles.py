@@ -163,6 +163,21 @@ def test_every_misreading_has_words_that_fit_a_title():
         assert title(misread).endswith(PREDICATES[name].partition(" ")[2]), name
 
 
+def test_a_misreading_of_only_a_rare_value_names_that_value():
+    misread = replace(
+        cause("Pad", pad_value="inf / absent other"), misreading="ignored-pad-value", behaves_as_if="so"
+    )
+    misread.trigger.steps[0].features["pad_value"].decisive = True
+    assert "Pad value of inf" in title(misread)
+
+
+def test_a_fold_that_moves_indices_is_not_put_down_to_the_fill():
+    def rule(*needs):
+        return DRAWN["MaxPool"].rule_for(needs, wrong_shape=False, absorbed=["Pad"])
+
+    assert "-inf" in rule() and "Indices" in rule("indices")
+
+
 def test_every_value_of_a_feature_has_words():
     for name, op in DRAWN.items():
         trigger = Trigger(steps=[StepTrigger(ops=[name])])

@@ -48,10 +48,11 @@ class ExplainEntry:
         tally = Tally()
         triage = TaskTriage(setup, session, self.known, tally)
         discovery = None
-        with tally.timing_triage():
+        target = session.target
+        with tally.timing_triage(), target.limited(target.patience):  # A saved case may be a slow one.
             trial = self.entry.trial()
-            verdict = session.target.judge(trial)
-            self.turn.begin(setup, session.target)
+            verdict = target.judge(trial)
+            self.turn.begin(setup, target)
             with contextlib.suppress(OutOfTime):
                 discovery = triage.explain(Mismatch(trial, verdict), _KEEP)
         return EntryTriaged(tally, _only_hit(triage), discovery)

@@ -115,12 +115,17 @@ def _some(names: list[str]) -> str:
 
 
 def _other_ops(trigger: Trigger) -> list[str]:
-    """A sentence for each step at which the fault also showed with other ops."""
-    return [
-        f"It was also seen with {_some(step.ops[1:])} in place of the {phrases.step_name(trigger, index)}."
-        for index, step in enumerate(trigger.steps)
-        if len(step.ops) > 1
-    ]
+    """A sentence for each step at which the fault also showed with other ops. Twins change only together."""
+    sentences = []
+    for index, step in enumerate(trigger.steps):
+        if len(step.ops) > 1:
+            place = (
+                f"every {step.ops[0]} that is a duplicate"
+                if step.is_twin
+                else f"the {phrases.step_name(trigger, index)}"
+            )
+            sentences.append(f"It was also seen with {_some(step.ops[1:])} in place of {place}.")
+    return list(dict.fromkeys(sentences))
 
 
 def _other_models(cause: Cause) -> list[str]:

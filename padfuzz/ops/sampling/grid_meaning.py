@@ -102,8 +102,10 @@ def _positions(settings: GridSettings, given: Value, size: int, dtype: np.dtype)
     length = size - 1 if settings.align_corners else size
     at = in_elements(coordinates, size, settings.align_corners)
     magnitude = (np.abs(coordinates) + 1) * size
-    # The last term stands for any sum or difference of a position and the ends of the axis.
-    is_exact = are_exact(dtype, coordinates, coordinates + 1, coordinates * length, at, np.abs(at) + 2 * size)
+    scaled = (coordinates, coordinates + 1, coordinates * length, (coordinates + 1) * length, at)
+    # These stand for any sum or difference of a position and an end of the axis, or its outermost centre.
+    reflected = (np.abs(at) + 2 * size, np.abs(at) + 2 * size + 0.5)
+    is_exact = are_exact(dtype, *scaled, *reflected)
     slack = np.where(is_exact, 0, magnitude * EPSILON[dtype]) + tolerance_of(given) * length / 2
     has_position = (magnitude < LARGEST[dtype]) & np.isfinite(slack)
     if settings.padding_mode != "reflection":

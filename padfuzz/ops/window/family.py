@@ -198,4 +198,5 @@ class Window(Family):
             return _size_rule(needs)
         # A Pad fills with 0 by default. If that is the op's own padding, only another value breaks the rule.
         has_wrong_fill = ("pad_value" in needs) == (self.neutral_fill in (None, 0))
-        return self.fold_rule if "Pad" in absorbed and self.fold_rule and has_wrong_fill else self.rule
+        is_about_the_fill = has_wrong_fill and "indices" not in needs  # A fold moves indices with any fill.
+        return self.fold_rule if "Pad" in absorbed and self.fold_rule and is_about_the_fill else self.rule
