@@ -25,6 +25,7 @@ REFUSALS = (
     (r"StridedSlice is typable only if \w+ is a const", "Slice with axes or steps that are graph inputs"),
     (r"does not support F(16|64)", "no kernel for this type"),
     (r"expected axes as a constant", "a reduction whose axes are a graph input"),
+    (r"Need axes to be a constant", "Squeeze or Unsqueeze with axes that are a graph input"),
     (r"shape input is variable", "a shape that is a graph input"),
     (r"Params are not const|(scale|zero_point) must be a const", "parameters that are graph inputs"),
 )
