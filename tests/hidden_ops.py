@@ -17,6 +17,7 @@ import padfuzz
 from padfuzz.ops import DRAWN, OPS, ops_with
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.foreign import traits as foreign
+from padfuzz.store.corpus import SHIPPED, Corpus
 
 
 @cache
@@ -29,6 +30,17 @@ def _fill_tables():
         ops_with(trait)
 
 
+def _folders_without(names):
+    """A `Corpus.folders` without the shipped entries that name these ops, and so could not be read."""
+    folders = Corpus.folders
+
+    def names_one(folder):
+        text = (folder / "finding.json").read_text("utf-8")
+        return any(f'"{name}"' in text for name in names)
+
+    return lambda corpus: [f for f in folders(corpus) if not (corpus.folder == SHIPPED and names_one(f))]
+
+
 @contextmanager
 def hidden(names):
     """Makes these ops foreign: they keep their traits, operand roles and ranges, and lose their meaning.
@@ -38,6 +50,7 @@ def hidden(names):
     """
     _fill_tables()
     with ExitStack() as stack:
+        stack.enter_context(patch.object(Corpus, "folders", _folders_without(names)))
         for table in (OPS, DRAWN, foreign.OPERAND_ROLES, foreign.OUTPUT_RANGES):
             stack.enter_context(patch.dict(table))
         for name in OPS.keys() & names:
