@@ -152,6 +152,6 @@ def test_a_full_disk_damages_nothing(corpus, monkeypatch):
 @pytest.mark.parametrize("target", DEFAULT)
 def test_the_whole_shipped_corpus_replays_on_a_named_target(command, target):
     result = command(f"replay --target {target} --json")
-    (tested,) = result.json["targets"]
-    assert result.status in (0, 1) and not tested["faults"] and not tested["unexplained"]
-    assert tested["cases"] == len(Corpus(SHIPPED).folders()) and tested["passed"] > 50
+    rows = result.json["targets"]  # Entries that need optional passes have rows of their own.
+    assert result.status in (0, 1) and not any(row["faults"] or row["unexplained"] for row in rows)
+    assert sum(row["cases"] for row in rows) == len(Corpus(SHIPPED).folders()) and rows[0]["passed"] > 50
