@@ -91,17 +91,18 @@ def _is_of_other_passes(prober: Prober, cause: Cause, mismatch: Mismatch) -> boo
     Two passes can make the same mistake, and the checker then has the same words for both. A cause with a
     mark lies in code that many passes share, so it blames none of them.
     """
+    if cause.mark or not cause.passes:
+        return False
     target = prober.target
-    blamed = [] if cause.mark else cause.passes
-    others = [name for name in target.passes if name not in blamed]
-    if not blamed or not others or not set(blamed) <= set(target.passes):
+    others = [name for name in target.passes if name not in cause.passes]
+    if not others or not set(cause.passes) <= set(target.passes):
         return False
 
     def shows(passes: list[str]) -> bool:
         verdict = target.judge(mismatch.trial, passes)
         return verdict.failed and same_symptom(verdict, mismatch.verdict)
 
-    return not shows(blamed) and shows(others)
+    return not shows(cause.passes) and shows(others)
 
 
 def _by_trigger(prober: Prober) -> list[Cause]:
