@@ -199,6 +199,8 @@ class NcnnAdapter(BaseAdapter):
                 raise NotImplementedError(f"pnnx: {gap}")
             try:
                 return run_with_ncnn(folder, list(inputs.values()), 4 if is_threaded(model) else 1)
+            except NotImplementedError:  # It is a kind of RuntimeError.
+                raise
             except RuntimeError as error:
                 if missing_layer := re.search(r"layer \S+ not exists", printed()):
                     raise NotImplementedError(missing_layer[0]) from None
