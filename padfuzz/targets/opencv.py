@@ -36,6 +36,9 @@ REFUSALS = (
 EXPORT = Export(
     """
 def attempt():
+{% if "cannot be loaded" in finding.message %}
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_INFO)  # The reason is only in the log.
+{% endif %}
     cv2.setNumThreads(1)
     engine = {"engine": cv2.dnn.ENGINE_OPENCV} if hasattr(cv2.dnn, "ENGINE_OPENCV") else {}
     net = cv2.dnn.readNetFromONNX(np.frombuffer(MODEL, np.uint8), **engine)
