@@ -41,6 +41,7 @@ from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
 from padfuzz.targets import registry
 from padfuzz.targets.base import Role
+from padfuzz.triage.wording.quotation import reason_of
 
 FORMATS = ("issue", "pytest")
 _HOST = Path(__file__).with_name("export_host.py")
@@ -146,11 +147,12 @@ def failure_of(outcome: dict[str, Any]) -> Failure | None:
 
 
 def has_words_of(failure: Failure, recorded: str) -> bool:
-    """Whether a failure has the words of a recorded error.
+    """Whether a failure has the words of a recorded error's reason, which is the part that a title quotes.
 
     An export calls the target a little differently from padfuzz, so half of them are enough.
     """
-    expected = signature_of(recorded.partition("\n(raised as")[0]).split()
+    recorded = recorded.partition("\n(raised as")[0]
+    expected = signature_of(reason_of(recorded) or recorded).split()
     lines = [failure.message, *failure.printed.splitlines()]
     seen = {word for line in lines for word in signature_of(line).split()}
     return 2 * sum(word in seen for word in expected) >= len(expected)
