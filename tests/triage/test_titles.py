@@ -202,6 +202,7 @@ def test_every_value_of_a_feature_has_words():
             'TractError: running pass declutter\n\nCaused by:\n    0: Pulling "y"\n    1: Invalid axis',
             "Invalid axis",
         ),
+        ("TractError: Condition failed: `a.len() ==\n       b.len()`", "assertion a.len() == b.len()"),
         (
             "RuntimeError: Exception from src/core.cpp:105:\nCheck 'false' failed at src/a.cpp:1:\n"
             "While validating ONNX node '<Node(Pad): y>':\nThe rank must be static\n\nSummary:\n-- failed",

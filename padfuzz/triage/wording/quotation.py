@@ -42,6 +42,7 @@ _FAILED_CHECK = re.compile(
     r"\(-\d+:Assertion failed\) (.+)|[Aa]ssertion `(.+?)` failed|Condition failed: `(.+?)`"
     r"|(?:Check failed: \((.+)\) is|(.+) was) false|^\(expected: '(.+?)'\)|^'([^']+)'$|Check '(.+)' failed"
 )
+_QUOTED_CODE = re.compile(r"(?<=Condition failed: )`[^`]+`")
 _AFTERTHOUGHT = re.compile(
     r"(?<=[^.][^.\s])(?<! vs)\.(?:\s|(?=[A-Z][a-z]+ )|$)| \(expected: |, hint: |, however "
 )
@@ -63,6 +64,7 @@ def reason_of(message: str) -> str:
     if "\nCaused by:" in message:  # Rust's chain of errors, whose innermost comes last.
         causes = message.partition("\nCaused by:")[2]
         message = re.split(r"\n +\d+: ", causes)[-1]
+    message = _QUOTED_CODE.sub(lambda code: " ".join(code[0].split()), message)  # It may span lines.
     lines = [" ".join(line.split()).lstrip("> ") for line in message.splitlines()]
     for line in lines:
         if _ONLY_WRAPPING.search(re.sub(r"^\w+: ", "", line)):
