@@ -16,8 +16,8 @@ from padfuzz.campaign.schedule.queue import TargetQueue
 from padfuzz.campaign.shared_count import SharedCount
 from padfuzz.campaign.sources import Listed
 from padfuzz.campaign.tasks import (
+    EntryTriaged,
     JudgePlanless,
-    PlanlessJudged,
     Screen,
     Start,
     Startup,
@@ -110,7 +110,7 @@ class ReplayQueue(TargetQueue):
     def take(self, task: Task, result: TaskResult) -> None:
         """Records the result of a task that is done."""
         match task, result:
-            case JudgePlanless(), PlanlessJudged():
+            case JudgePlanless(), EntryTriaged():
                 self._take_judged(task, result)
             case Verify(), Verified():
                 self._take_verified(task, result)
@@ -168,7 +168,7 @@ class ReplayQueue(TargetQueue):
                 self.report.unsupported -= 1
                 self.report.count(replay.verdict)
 
-    def _take_judged(self, task: JudgePlanless, result: PlanlessJudged) -> None:
+    def _take_judged(self, task: JudgePlanless, result: EntryTriaged) -> None:
         if result.known_cause:
             self.causes[task.entry.finding.id] = result.known_cause
         elif result.discovery and result.discovery.finding.id in self.tracker.lines_of_stored:

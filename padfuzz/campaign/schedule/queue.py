@@ -23,7 +23,6 @@ from padfuzz.campaign.tasks import (
     Explain,
     ExplainEntry,
     JudgePlanless,
-    PlanlessJudged,
     Screen,
     Screened,
     Start,
@@ -166,7 +165,7 @@ class TargetQueue:
             case ExplainEntry(), EntryTriaged():
                 self._count(result.tally, 1)
                 self._recorder.record_entry_explained(task, result)
-            case JudgePlanless(), PlanlessJudged():
+            case JudgePlanless(), EntryTriaged():
                 self._count(result.tally)
                 self._recorder.record_planless(task, result)
             case Verify(), Verified():

@@ -17,7 +17,6 @@ from padfuzz.campaign.tasks import (
     Explain,
     ExplainEntry,
     JudgePlanless,
-    PlanlessJudged,
     Screen,
     Screened,
     Triaged,
@@ -85,7 +84,7 @@ class ResultRecorder:
         """Records the cause of an entry that was provisional, or fails in a new way."""
         self._record_cause_of_entry(task.entry.finding.id, result)
 
-    def record_planless(self, task: JudgePlanless, result: PlanlessJudged) -> None:
+    def record_planless(self, task: JudgePlanless, result: EntryTriaged) -> None:
         """Records the cause, if one was found, of an entry that has no plan."""
         if task.is_own:
             self._record_cause_of_entry(task.entry.finding.id, result)
@@ -229,7 +228,7 @@ class ResultRecorder:
             verdict = Verdict(Status.MISMATCHED, finding.kind, finding.message, finding.signature)
             return filing.save_unexplained(self._tracker, Mismatch(trial, verdict), why)
 
-    def _record_cause_of_entry(self, entry_id: str, result: EntryTriaged | PlanlessJudged) -> None:
+    def _record_cause_of_entry(self, entry_id: str, result: EntryTriaged) -> None:
         """Records what explaining the case of one of the target's own entries has led to."""
         entry = self._tracker.entries[entry_id]
         discovery = result.discovery

@@ -9,7 +9,7 @@ cases that it needs. There is one type for each kind of work:
     Explain         Triaged          finds the causes of waiting mismatches
     Check           Checked          only compares waiting mismatches with the known causes
     ExplainEntry    EntryTriaged     finds the cause of an entry that is provisional, or fails in a new way
-    JudgePlanless   PlanlessJudged   judges an entry that has no plan, and explains it if it fails
+    JudgePlanless   EntryTriaged     judges an entry that has no plan, and explains it if it fails
     Verify          Verified         tests whether an entry whose own case passes is really fixed
 """
 
@@ -21,7 +21,6 @@ from padfuzz.campaign.tasks.entries import (
     EntryTriaged,
     ExplainEntry,
     JudgePlanless,
-    PlanlessJudged,
     Verified,
     Verify,
 )
@@ -29,7 +28,7 @@ from padfuzz.campaign.tasks.start import Setup, Start, Startup, start_target
 from padfuzz.campaign.tasks.triaging import count_fault
 
 Task = Start | Screen | Explain | Check | ExplainEntry | JudgePlanless | Verify
-TaskResult = Startup | Screened | Triaged | Checked | EntryTriaged | PlanlessJudged | Verified
+TaskResult = Startup | Screened | Triaged | Checked | EntryTriaged | Verified
 
 __all__ = [
     "Check",
@@ -39,7 +38,6 @@ __all__ = [
     "Explain",
     "ExplainEntry",
     "JudgePlanless",
-    "PlanlessJudged",
     "Screen",
     "Screened",
     "Setup",

@@ -25,7 +25,7 @@ _KEEP = Keep(symptom=True)
 
 
 class EntryTriaged(NamedTuple):
-    """The result of `ExplainEntry`. It has neither a cause nor a discovery if explaining did not succeed."""
+    """The result of a task on an entry's case. It has a cause or a discovery if that was explained."""
 
     tally: Tally
     known_cause: str | None
@@ -58,15 +58,6 @@ class ExplainEntry:
         return EntryTriaged(tally, _only_hit(triage), discovery)
 
 
-class PlanlessJudged(NamedTuple):
-    """The result of `JudgePlanless`. It has a cause or a discovery if the case failed and was explained."""
-
-    tally: Tally
-    known_cause: str | None
-    """The id of the known cause that the entry's case has."""
-    discovery: Discovery | None
-
-
 @dataclass(frozen=True, eq=False)
 class JudgePlanless:
     """The task of judging an entry's model as it is written, as one that has no plan must be."""
@@ -80,7 +71,7 @@ class JudgePlanless:
     only_checks: bool = False
     """Whether a mismatch is only compared with the known causes, and not explained."""
 
-    def run(self, setup: Setup) -> PlanlessJudged:
+    def run(self, setup: Setup) -> EntryTriaged:
         """Judges the model as it is written, and explains it if it fails."""
         session = setup.session(self.spec)
         target = session.target
@@ -98,7 +89,7 @@ class JudgePlanless:
             if not self.is_own:
                 tally.cases += 1
                 tally.count(verdict)
-        return PlanlessJudged(tally, _only_hit(triage), discovery)
+        return EntryTriaged(tally, _only_hit(triage), discovery)
 
 
 def _only_hit(triage: TaskTriage) -> str | None:
