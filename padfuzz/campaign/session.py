@@ -308,11 +308,23 @@ def close_sessions() -> None:
     _THIS_THREAD.witnesses = Witnesses()  # One pair serves all of a job's targets.
 
 
+def _host_for(spec: Spec, sessions: dict[Spec, TargetSession]) -> Target | None:
+    """Returns a started target whose workers can run an entry's own passes, which saves starting it again.
+
+    A target that the user named gets workers of its own, since the lines that they run are reported for it.
+    """
+    if not spec.may_lack_passes:
+        return None
+    return next((session.target for other, session in sessions.items() if spec.is_same_build(other)), None)
+
+
 def session_for(run: str, spec: Spec, timeout: float | None, deadline: float) -> TargetSession:
     """Returns this thread's session of a target, with its deadline reset. The first call starts it."""
     sessions = open_sessions(run)
     if spec not in sessions:
         target = Target(spec, timeout, _THIS_THREAD.witnesses)
+        if host := _host_for(spec, sessions):
+            target.share_workers(host)
         target.set_deadline(deadline)
         sessions[spec] = TargetSession(target.start())
     sessions[spec].target.set_deadline(deadline)

@@ -59,6 +59,11 @@ class Spec(NamedTuple):
         """The same release or build, running only those of these passes that it has."""
         return self._replace(text=self._text_with(passes), passes=tuple(passes), may_lack_passes=True)
 
+    def is_same_build(self, other: Spec) -> bool:
+        """Whether both are the same release or build of one target, whatever passes they run."""
+        same_adapter = self.module == other.module and self.arguments == other.arguments
+        return same_adapter and self.release == other.release and self.python == other.python
+
     def _text_with(self, passes: Sequence[str]) -> str:
         text = f"{self.name}:{','.join(passes)}"
         if self.release:

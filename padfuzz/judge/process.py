@@ -99,6 +99,14 @@ class TargetProcess:
         self.witnesses.close()
         self.witnesses = witnesses
 
+    def share_workers(self, other: TargetProcess) -> None:
+        """Uses the workers of a target that differs only in its passes. Call it before `launch`.
+
+        Each job names its passes, so one worker can serve both.
+        """
+        self.worker = other.worker
+        self.unoptimized = other.unoptimized
+
     def close(self) -> None:
         """Stops all the workers. Each starts again if it is sent another job."""
         for worker in self._workers:
