@@ -185,7 +185,7 @@ class ReplayQueue(TargetQueue):
         self._verified_in_task.reset()
         if result.verification:
             self._verified_before += result.verification.right
-        elif not task.explains:  # It met a mismatch, and starts again when the background can explain that.
+        elif not task.explains:  # It met a mismatch, and goes on when the background can explain that.
             self._needs_background = True
             self.tracker.unverified.insert(0, self.tracker.entries[task.entry.finding.id])
         super().take(task, result)

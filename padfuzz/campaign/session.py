@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from padfuzz.campaign.guide import Guide
 from padfuzz.campaign.reach import Reach
+from padfuzz.campaign.replays import Stored
 from padfuzz.campaign.report import Tally
 from padfuzz.campaign.sampling import is_sampled
 from padfuzz.campaign.shelf import PreparedCase, Shelf
 from padfuzz.campaign.sources import Cases, Drawn, NumberedCase, Source
+from padfuzz.campaign.verification import Verifier
 from padfuzz.campaign.watchers.coverage import count_coverage, covered
 from padfuzz.campaign.watchers.lines import LineWatcher
 from padfuzz.campaign.watchers.passes import PassWatcher
@@ -104,6 +106,8 @@ class TargetSession:
         """For each cause's id, how many of the cases that met its trigger failed."""
         self.right_with_trigger = Counter[str]()
         """And how many of them were right."""
+        self.paused_verifier: Verifier | None = None
+        """The verification that has met a mismatch, and waits until the target's causes are all known."""
         self.lines = LineWatcher(target.worker)
         self._batches = Batches(target)
         self._paths = PathWatcher(target)
@@ -176,6 +180,13 @@ class TargetSession:
             return failed * _PASSES_PER_HANG > right and not is_sampled(number, _RECHECK_HANG_ONE_IN)
         mostly_fails = failed >= _FAILURES_BEFORE_SKIPPING and failed >= 2 * right
         return mostly_fails and not is_sampled(number, _RECHECK_ONE_IN)
+
+    def verifier_for(self, entry: Stored) -> Verifier:
+        """Hands out the paused verification if it is of this entry as it is now, and else a new one."""
+        paused, self.paused_verifier = self.paused_verifier, None
+        if paused and paused.finding == entry.finding:
+            return paused
+        return Verifier(self.target, entry)
 
     def _prepared(self, source: Source, number: int, shelf: Shelf | None, strict: bool) -> PreparedCase:
         """The case that this target gets under a number: the guide's, or else the source's."""

@@ -20,11 +20,11 @@ class SharedCount:
         if self._file:
             self._file.write_bytes(b"")
 
-    def increment(self) -> None:
-        """Adds one."""
+    def increment(self, amount: int = 1) -> None:
+        """Adds to the count."""
         if self._file:
             with self._file.open("ab", buffering=0) as stream:
-                stream.write(b".")
+                stream.write(b"." * amount)
 
     @property
     def value(self) -> int:

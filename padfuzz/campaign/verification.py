@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from padfuzz.campaign.replays import CASES_TO_VERIFY_A_FIX, Stored, Verification
 from padfuzz.campaign.shared_count import UNCOUNTED, SharedCount
@@ -30,36 +30,89 @@ from padfuzz.triage.variants import (
 _MOST_SENT = 10 * CASES_TO_VERIFY_A_FIX  # Many cases may be declined, or fail for another cause.
 
 
-def verify(
-    target: Target,
-    stored: Stored,
-    known: list[Cause],
-    is_new: Callable[[Mismatch], bool],
-    progress: SharedCount = UNCOUNTED,
-) -> Verification | None:
-    """Judges cases that meet an entry's trigger, and counts the right answers, as they come in `progress`.
+class Verifier:
+    """Verifies that one entry is fixed. If a mismatch stops it, it can be run again, and goes on there."""
 
-    Only a right answer counts: no case that is declined, times out, or fails for a known cause. Each mismatch
-    is passed to `is_new`. If that returns True, the verification stops and the result is None.
-    """
-    finding = stored.finding
-    saved = stored.trial()
-    if finding.is_planless:
+    def __init__(self, target: Target, stored: Stored) -> None:
+        self.finding = stored.finding
+        self._target = target
+        self._saved = stored.trial()
+        example = None if self.finding.is_planless else example_of(self.finding, self._saved)
+        self._trigger_cases = _TriggerCases(target, self.finding, example) if example else None
+
+    def run(
+        self, known: list[Cause], is_new: Callable[[Mismatch], bool], progress: SharedCount = UNCOUNTED
+    ) -> Verification | None:
+        """Judges cases that meet the entry's trigger, and counts the right answers, in `progress` too.
+
+        Only a right answer counts: no case that is declined, times out, or fails for a known cause. Each
+        mismatch is passed to `is_new`. If that returns True, the verification stops and the result is None.
+        """
+        target, finding, saved = self._target, self.finding, self._saved
+        verification: Verification | None
         with target.limited(target.patience):
-            return _verify_as_written(target, variants(saved, target, _MOST_SENT), progress)
-    example = example_of(finding, saved)
-    verification: Verification | None
-    with target.limited(target.patience):
-        if example is None:
-            verification = _verify_as_written(target, with_other_data(saved, _MOST_SENT), progress)
-        else:
-            verification = _verify_across_trigger(target, finding, example, known, is_new, progress)
-        if verification is None:
-            return None
-        # A fault whose trigger was not learnt may need something in the saved model that no plan has.
-        if not finding.learnt and not is_right_for_any_data(target, saved):
-            return Verification()
-    return verification._replace(rewrites_lost=_describe_lost_rewrites(target, finding, saved))
+            if finding.is_planless:
+                return _verify_as_written(target, variants(saved, target, _MOST_SENT), progress)
+            if self._trigger_cases is None:
+                verification = _verify_as_written(target, with_other_data(saved, _MOST_SENT), progress)
+            else:
+                verification = self._trigger_cases.judge(known, is_new, progress)
+            if verification is None:
+                return None
+            # A fault whose trigger was not learnt may need something in the saved model that no plan has.
+            if not finding.learnt and not is_right_for_any_data(target, saved):
+                return Verification()
+        return verification._replace(rewrites_lost=_describe_lost_rewrites(target, finding, saved))
+
+
+class _TriggerCases:
+    """The cases of a finding's further ways and of its trigger, with the results of those judged so far."""
+
+    def __init__(self, target: Target, finding: Finding, example: Location) -> None:
+        self._target = target
+        self._finding = finding
+        # `across` reads this list as it grows: it varies the cases that were answered, and stops at enough.
+        self._answered = [example]
+        self._declined = 0
+        self._of_further_ways = _cases_of_further_ways(finding, target.max_opset)
+        varied = across(finding, example, self._answered, target.max_opset, CASES_TO_VERIFY_A_FIX + 1)
+        self._varied: Iterator[Location] = islice(varied, _MOST_SENT)
+
+    @property
+    def _right(self) -> int:
+        return len(self._answered) - 1  # The example itself does not count.
+
+    def judge(
+        self, known: list[Cause], is_new: Callable[[Mismatch], bool], progress: SharedCount
+    ) -> Verification | None:
+        """Judges the cases that are left. One at which it stops is put back, to be the next call's first."""
+
+        def may_hang(trial: Trial) -> bool:
+            return any(meets(cause, trial) for cause in known if cause.kind is Kind.HANG)
+
+        progress.increment(self._right)
+        for trial in self._of_further_ways:
+            if may_hang(trial):
+                continue
+            verdict = self._target.judge(trial)
+            if verdict.failed and is_new(Mismatch(trial, verdict)):
+                self._of_further_ways = chain([trial], self._of_further_ways)
+                return None
+        for location in self._varied:
+            trial = location.trial
+            if may_hang(trial):
+                continue
+            verdict = self._target.judge(trial)
+            if verdict.failed:
+                if is_new(Mismatch(trial, verdict)):
+                    self._varied = chain([location], self._varied)
+                    return None
+            elif not verdict.right:
+                self._declined += 1
+            elif _could_show(self._finding, trial):
+                self._answered.append(location)
+                progress.increment()
+        return Verification(self._right, self._declined)
 
 
 def _verify_as_written(target: Target, trials: Iterator[Trial], progress: SharedCount) -> Verification:
@@ -78,46 +131,6 @@ def _verify_as_written(target: Target, trials: Iterator[Trial], progress: Shared
         else:
             declined += 1
     return Verification(right, declined)
-
-
-def _verify_across_trigger(
-    target: Target,
-    finding: Finding,
-    example: Location,
-    known: list[Cause],
-    is_new: Callable[[Mismatch], bool],
-    progress: SharedCount,
-) -> Verification | None:
-    """Tries the finding's further ways, and then varied cases that meet its trigger."""
-
-    def may_hang(trial: Trial) -> bool:
-        return any(meets(cause, trial) for cause in known if cause.kind is Kind.HANG)
-
-    for trial in _cases_of_further_ways(finding, target.max_opset):
-        if may_hang(trial):
-            continue
-        verdict = target.judge(trial)
-        if verdict.failed and is_new(Mismatch(trial, verdict)):
-            return None
-    # `across` reads this list as it grows: it varies the cases that were answered, and stops at enough.
-    answered = [example]
-    declined = 0
-    for location in islice(
-        across(finding, example, answered, target.max_opset, CASES_TO_VERIFY_A_FIX + 1), _MOST_SENT
-    ):
-        trial = location.trial
-        if may_hang(trial):
-            continue
-        verdict = target.judge(trial)
-        if verdict.failed:
-            if is_new(Mismatch(trial, verdict)):
-                return None
-        elif not verdict.right:
-            declined += 1
-        elif _could_show(finding, trial):
-            answered.append(location)
-            progress.increment()
-    return Verification(right=len(answered) - 1, declined=declined)
 
 
 def _cases_of_further_ways(finding: Finding, max_opset: int) -> Iterator[Trial]:

@@ -1,12 +1,16 @@
 """The cases by which a fix is verified."""
 
+import pickle
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from padfuzz.campaign.changes import way_of
 from padfuzz.campaign.replays import CASES_TO_VERIFY_A_FIX, Stored
-from padfuzz.campaign.verification import verify
+from padfuzz.campaign.session import TargetSession
+from padfuzz.campaign.shared_count import SharedCount
+from padfuzz.campaign.verification import Verifier
 from padfuzz.judge.verdict import Kind
 from padfuzz.store.corpus import SHIPPED, Corpus
 from padfuzz.triage.trigger import StepTrigger, Trigger
@@ -44,7 +48,7 @@ def test_a_fix_that_misses_another_form_or_special_data_is_seen(command, with_bo
 
     def verified(still_wrong):
         target = started(with_body(FAULT.format(still_wrong), SETUP))
-        return verify(target, Stored.of(entry), [], lambda mismatch: True)
+        return Verifier(target, Stored.of(entry)).run([], lambda mismatch: True)
 
     assert verified("'pads' not in attrs") is None
     assert verified("any(np.isneginf(x).any() for x in inputs.values())") is None
@@ -60,19 +64,52 @@ def test_a_fix_must_cover_each_way_to_a_finding(entry, started, with_body):
     target = started(with_body("if 'Resize' in ops: return [y + 1 for y in right(model, inputs)]"))
     entry.finding.ways = [way_of(Corpus(SHIPPED).get("6f5e6c73"))]
     seen = []
-    assert verify(target, Stored.of(entry), [], lambda mismatch: not seen.append(mismatch)) is None
+    assert Verifier(target, Stored.of(entry)).run([], lambda mismatch: not seen.append(mismatch)) is None
     assert [step.op for step in seen[0].trial.plan.steps] == ["Resize"]
+
+
+@pytest.mark.parametrize("fails", ["'Resize' in ops", "'MaxPool' in ops and len(inputs['x']) == 2"])
+def test_a_verification_goes_on_at_the_mismatch_that_stopped_it(entry, started, with_body, tmp_path, fails):
+    body = f"if {fails}: return [np.stack([y, y]) for y in right(model, inputs)]"
+    target = started(with_body(body, "import numpy as np"))
+    entry.finding.ways = [way_of(Corpus(SHIPPED).get("6f5e6c73"))]
+    at_once = []
+    before = target.worker.jobs_done
+    expected = Verifier(target, Stored.of(entry)).run([], at_once.append)
+    jobs = target.worker.jobs_done - before
+
+    verifier = Verifier(target, Stored.of(entry))
+    before = target.worker.jobs_done
+    assert verifier.run([], lambda mismatch: True) is None
+    resumed = []
+    progress = SharedCount(tmp_path / "count")
+    assert verifier.run([], resumed.append, progress) == expected
+    assert [each.trial.model for each in resumed] == [each.trial.model for each in at_once]
+    assert progress.value == expected.right
+    assert target.worker.jobs_done - before == jobs + 1  # Only that mismatch was judged twice.
+
+
+def test_a_paused_verification_serves_only_its_own_entry_and_only_once(entry, started, with_body):
+    session = TargetSession(started(with_body("")))
+    stored = Stored.of(entry)
+    paused = session.paused_verifier = session.verifier_for(stored)
+    assert session.verifier_for(pickle.loads(pickle.dumps(stored))) is paused
+    assert session.verifier_for(stored) is not paused
+
+    session.paused_verifier = paused
+    with_further_way = replace(entry.finding, ways=[way_of(Corpus(SHIPPED).get("6f5e6c73"))])
+    assert session.verifier_for(stored._replace(finding=with_further_way)) is not paused
 
 
 def test_cases_that_are_not_answered_do_not_count(entry, started, with_body, monkeypatch):
     monkeypatch.setattr("padfuzz.campaign.verification._MOST_SENT", 2 * CASES_TO_VERIFY_A_FIX)
     target = started(with_body("if 'MaxPool' in ops and len(ops) == 1: raise NotImplementedError"))
-    declined = verify(target, Stored.of(entry), [], lambda mismatch: False)
+    declined = Verifier(target, Stored.of(entry)).run([], lambda mismatch: False)
     assert declined.right < CASES_TO_VERIFY_A_FIX < declined.declined
     hang = replace(
         entry.finding, kind=Kind.HANG, misreading=None, trigger=Trigger(steps=[StepTrigger(ops=["MaxPool"])])
     )
-    assert verify(target, Stored.of(entry), [hang], lambda mismatch: False).right == 0
+    assert Verifier(target, Stored.of(entry)).run([hang], lambda mismatch: False).right == 0
 
 
 @pytest.mark.parametrize(("spoils", "right"), [(False, CASES_TO_VERIFY_A_FIX), (True, 0)])
@@ -82,7 +119,7 @@ def test_an_example_without_a_plan_is_tried_with_other_data(
     trial = trial_of("g (float[6] x) => (float[6] y) { y = Relu(x) }", np.arange(6))
     body = f"if {spoils} and ops == ['Relu'] and inputs['x'].min() < 0: return [inputs['x']]"
     stored = Stored(entry.finding, trial.model, trial.case.inputs)  # Its trigger is not in this graph.
-    assert verify(started(with_body(body)), stored, [], lambda mismatch: True).right == right
+    assert Verifier(started(with_body(body)), stored).run([], lambda mismatch: True).right == right
 
 
 def test_an_entry_whose_case_has_become_slow_is_no_hang(command, with_body):

@@ -13,7 +13,6 @@ from padfuzz.campaign.shared_count import UNCOUNTED, SharedCount
 from padfuzz.campaign.tasks.discovery import Discovery
 from padfuzz.campaign.tasks.start import Setup
 from padfuzz.campaign.tasks.triaging import KnownCauses, TaskTriage, Turn, UnexplainedCase
-from padfuzz.campaign.verification import verify
 from padfuzz.environments.spec import Spec
 from padfuzz.isolation.worker import OutOfTime
 from padfuzz.triage.probe import Mismatch
@@ -118,7 +117,10 @@ class Verify:
     known: KnownCauses
     turn: Turn
     explains: bool = True
-    """False if `known` may lack some of the target's causes. The first mismatch then ends the task."""
+    """False if `known` may lack some of the target's causes. The first mismatch then ends the task.
+
+    The entry's next verification goes on from that mismatch, if the same job gets it.
+    """
     verified: SharedCount = UNCOUNTED
     """Counts the right cases as they come."""
 
@@ -145,9 +147,10 @@ class Verify:
         verification = None
         self.turn.begin(setup, session.target)
         with contextlib.suppress(OutOfTime):
-            verification = verify(
-                session.target, self.entry, self.known.steady, has_no_known_cause, self.verified
-            )
+            verifier = session.verifier_for(self.entry)
+            verification = verifier.run(self.known.steady, has_no_known_cause, self.verified)
+            if verification is None and not self.explains:
+                session.paused_verifier = verifier
         tally.seconds = time.monotonic() - started
         known_causes = [hit.cause_id for hit in triage.hits]
         return Verified(tally, verification, known_causes, discovery, triage.unexplained)
