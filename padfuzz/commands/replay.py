@@ -134,12 +134,14 @@ def _read_entries(
     corpus: Corpus, specs: Sequence[Spec], named: list[Entry], *, with_others: bool
 ) -> list[Entry]:
     """Reads the entries that are to be judged, and those that may have to explain a mismatch."""
-    if not corpus.folders():
-        raise PadfuzzError(f"The corpus {corpus.folder} has no entries to replay.")
     if not named and (with_others or not specs):
-        return corpus.entries()
-    targets = {spec.name for spec in specs} or {entry.finding.target for entry in named}
-    return corpus.entries_of(targets)
+        entries = corpus.entries()
+    else:
+        targets = {spec.name for spec in specs} or {entry.finding.target for entry in named}
+        entries = corpus.entries_of(targets)
+    if not entries and not corpus.folders():
+        raise PadfuzzError(f"The corpus {corpus.folder} has no entries to replay.")
+    return entries
 
 
 def _installed_targets(entries: list[Entry]) -> tuple[list[Spec], dict[str, str]]:
