@@ -46,6 +46,8 @@ class Identity(NamedTuple):
     """The ids of the sizes, geometry and conditions that it needs."""
     conditions: frozenset[str]
     """The ids of just those conditions."""
+    omissions: frozenset[str]
+    """The ids of the attributes that it needs to be left out."""
     data: frozenset[str]
     """The kinds of input data of which it needs one. It is empty if any data will do."""
 
@@ -72,6 +74,7 @@ class Identity(NamedTuple):
             settings=settings,
             routes=routes,
             conditions=routes.intersection(key.feature.id for key in trigger.conditions()),
+            omissions=_omissions(trigger),
             data=frozenset(
                 value for key in trigger.needs() if key.feature is DATA for value in trigger[key].fails
             ),
@@ -86,6 +89,11 @@ class Identity(NamedTuple):
     def geometry(self) -> frozenset[str]:
         """Its routes without the sizes. Where a small example hides a fault, any larger size may show it."""
         return frozenset(id for id in self.routes if id in FEATURES and FEATURES[id].sort is not Sort.SIZE)
+
+    @property
+    def settings_of_its_ops(self) -> frozenset[str]:
+        """The ids of the needed settings that are its ops' own, unlike a type or an opset."""
+        return frozenset(self.settings.keys() & features_of(self.all_ops))
 
     def has_settings_of(self, other: Identity) -> bool:
         """Whether it needs each setting that another cause needs, with a value in common."""
@@ -146,6 +154,15 @@ def _symptoms(cause: Cause) -> frozenset[tuple[str, str]]:
         # The sizes also decide at which line of a function a mistake is noticed, and in which words.
         symptoms.add((family(Kind.ERROR), function_of(cause.source)))
     return frozenset(symptoms)
+
+
+def _omissions(trigger: Trigger) -> frozenset[str]:
+    """The ids of the features with which it fails if they are absent, and is right if they are written."""
+    return frozenset(
+        key.feature.id
+        for key, seen in trigger.constraints()
+        if "absent" in seen.fails and key.feature.rare and key.feature.rare[0] in seen.seen_right
+    )
 
 
 def _settings_and_routes(trigger: Trigger) -> tuple[dict[str, frozenset[str]], frozenset[str]]:

@@ -10,7 +10,7 @@
    common. Settings name a cause. Sizes and geometry are only routes to it, so one of the two may need more of
    those than the other. Where there is no setting, they may differ only in sizes. If they need the same
    conditions, one may need a further setting. A wrong shape and the errors about shapes are one symptom, for
-   causes that need the same settings.
+   causes that need something, and the same. So are a crash and an error, if that need is narrow.
 6. Crashes that need the same, and differ only in an op between two others, are one.
 
 A wrong merge hides a bug, and a duplicate only costs its reader a minute. So a clause belongs here only if
@@ -110,9 +110,30 @@ def _same_way_in(first: Identity, second: Identity) -> bool:
     """Whether two causes in one chain of ops show alike, and need the same for that."""
     same_needs = same_settings(first, second) and routes_fit(first, second)
     if first.symptoms.isdisjoint(second.symptoms):
-        # Only the numbers decide whether a wrong shape is noticed, and where.
-        return same_needs and bool(first.settings) and first.has_wrong_shape and second.has_wrong_shape
+        return same_needs and (_one_wrong_shape(first, second) or _caught_or_not(first, second))
     return same_needs or _same_conditions(first, second)
+
+
+def _one_wrong_shape(first: Identity, second: Identity) -> bool:
+    """Whether causes with the same needs are one wrong shape. Only the numbers decide whether it is noticed.
+
+    Causes that need nothing have only their symptoms to be told apart by.
+    """
+    return bool(first.settings or first.routes) and first.has_wrong_shape and second.has_wrong_shape
+
+
+def _caught_or_not(first: Identity, second: Identity) -> bool:
+    """Whether causes with the same needs are one mistake, which ends in a crash unless a check catches it.
+
+    The need must be narrow: a setting of the op itself, or just that an attribute is left out. A type, an
+    opset or a size leads to so much code that a crash and an error there may well be unrelated.
+    """
+    if {first.cause.kind, second.cause.kind} != {Kind.CRASH, Kind.ERROR}:
+        return False
+    if not first.has_settings_of(second) or first.geometry != second.geometry or first.data != second.data:
+        return False
+    needs_only_an_omission = bool(first.omissions & second.omissions) and not first.geometry
+    return bool(first.settings_of_its_ops) or needs_only_an_omission
 
 
 def _same_conditions(first: Identity, second: Identity) -> bool:

@@ -374,6 +374,43 @@ def test_without_a_setting_one_may_need_a_further_size(are_one):
     assert not are_one(cause({"rank": ["5"]}), cause({"rank": ["5"], "batch": ["gt1"]}))
 
 
+def test_a_route_is_need_enough_for_one_wrong_shape(are_one):
+    shape = cause(STRIDED, kind=Kind.WRONG_SHAPE)
+    assert are_one(shape, misfit(STRIDED))
+    assert not are_one(shape, misfit(DILATED))
+    assert not are_one(shape, misfit(STRIDED | DILATED))
+
+
+@pytest.mark.parametrize(
+    ("of_crash", "of_error", "same"),
+    [
+        (CEIL, CEIL, True),
+        (CEIL, CEIL | {"rank": ["4"]}, True),
+        (CEIL, CEIL | STRIDED, False),
+        (CEIL, CEIL | INDICES, False),
+        (CEIL, CEIL | {"data": ["empty"]}, False),
+        ({"auto_pad": ["SAME_UPPER"]}, {"auto_pad": ["VALID"]}, False),
+        ({"dtype": ["float16"]}, {"dtype": ["float16"]}, False),
+        (STRIDED, STRIDED, False),
+        ({}, {}, False),
+    ],
+)
+def test_a_crash_and_an_error_are_one_only_by_the_same_narrow_need(are_one, of_crash, of_error, same):
+    assert are_one(cause(of_crash, kind=Kind.CRASH), error(of_error)) is same
+
+
+def test_an_omitted_attribute_is_a_narrow_need(are_one):
+    def omitting(id, fault):
+        fault.trigger.steps[0].features[id] = Constraint(["absent"], ["all1"], seen_right=["all1"])
+        return fault
+
+    crash = omitting("strides", cause(kind=Kind.CRASH))
+    assert are_one(crash, omitting("strides", error()))
+    assert not are_one(crash, omitting("dilations", error()))
+    assert not are_one(crash, omitting("strides", error(ops=["Conv"])))
+    assert not are_one(crash, error())
+
+
 def test_of_two_ways_with_one_severity_the_silent_one_comes_first():
     assert precedence(cause(CEIL)) < precedence(error(CEIL))
 
