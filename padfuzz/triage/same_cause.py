@@ -11,7 +11,8 @@
    those than the other. Where there is no setting, they may differ only in sizes. If they need the same
    conditions, one may need a further setting. A wrong shape and the errors about shapes are one symptom, for
    causes that need something, and the same. So are a crash and an error, if that need is narrow.
-6. Crashes that need the same, and differ only in an op between two others, are one.
+6. Causes that need the same, and differ only in a bystander, are one. To a crash, that is an op between two
+   others. To a wrong shape, it is a last op that only maps each element.
 
 A wrong merge hides a bug, and a duplicate only costs its reader a minute. So a clause belongs here only if
 `benchmarks/pairs.py` shows that it merges more pairs rightly, and no more wrongly.
@@ -25,7 +26,8 @@ import numpy as np
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Kind
-from padfuzz.ops import MISREADINGS
+from padfuzz.ops import MISREADINGS, OPS
+from padfuzz.reduce.joint_passes import ELEMENTWISE
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.errors import Error, quotes_the_same
 from padfuzz.triage.identity import Identity, need_the_same, routes_fit, same_settings
@@ -63,7 +65,7 @@ def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarra
         return False
     if same_op and _same_chain(first, second) and _same_way_in(first, second):
         return True
-    return _crash_around_any_op(first, second)
+    return _differ_in_a_bystander(first, second)
 
 
 def _are_on_separate_paths(first: Identity, second: Identity) -> bool:
@@ -155,18 +157,34 @@ def _same_shape(a: Trigger, b: Trigger) -> bool:
     return [step.after for step in a.steps] == [step.after for step in b.steps]
 
 
-def _crash_around_any_op(first: Identity, second: Identity) -> bool:
-    """Whether two crashes differ only in an op between two others, of which they need nothing."""
+def _differ_in_a_bystander(first: Identity, second: Identity) -> bool:
+    """Whether two causes differ only in one op, which has no part in their symptom."""
     ours, theirs = first.cause.trigger, second.cause.trigger
-    if not first.cause.kind is second.cause.kind is Kind.CRASH or not _same_shape(ours, theirs):
+    if first.cause.kind is not second.cause.kind or not _same_shape(ours, theirs):
         return False
     differing = [i for i, step in enumerate(ours.steps) if set(step.ops).isdisjoint(theirs.steps[i].ops)]
     if len(differing) != 1:
         return False
-    (inner,) = differing
-    is_between = bool(ours.steps[inner].after) and any(inner in step.after for step in ours.steps)
+    (index,) = differing
+    are_bystanders = _is_a_bystander(first.cause, index) and _is_a_bystander(second.cause, index)
     same_needs = (first.settings, first.routes) == (second.settings, second.routes)
-    return is_between and same_needs and need_the_same(first, second)
+    return are_bystanders and same_needs and need_the_same(first, second)
+
+
+def _is_a_bystander(cause: Cause, index: int) -> bool:
+    """Whether one step of a cause only has to be there, whichever op it has."""
+    steps = cause.trigger.steps
+    if not steps[index].after:
+        return False
+    is_last = not any(index in step.after for step in steps)
+    if is_last:  # Such an op hands on the shape that it is given, so that was wrong already.
+        return cause.kind is Kind.WRONG_SHAPE and all(map(_only_maps_elements, steps[index].ops))
+    return cause.kind is Kind.CRASH
+
+
+def _only_maps_elements(name: str) -> bool:
+    """Whether an op works on each element alone, and has no further operand to broadcast or to fold."""
+    return name in ELEMENTWISE and not (OPS[name].operand_names or OPS[name].inexact_operands)
 
 
 def _fails_as_predicted(

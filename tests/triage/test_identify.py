@@ -411,6 +411,20 @@ def test_an_omitted_attribute_is_a_narrow_need(are_one):
     assert not are_one(crash, error())
 
 
+def test_wrong_shapes_may_differ_in_a_last_op_that_only_maps_elements(are_one):
+    def ending_in(op, needs=CEIL, kind=Kind.WRONG_SHAPE):
+        chain = cause(ops=[op], before=["MaxPool"], kind=kind)
+        chain.trigger.steps[0] = cause(needs).trigger.steps[0]
+        return chain
+
+    assert are_one(ending_in("Relu"), ending_in("Sigmoid"))
+    assert not are_one(ending_in("Relu"), ending_in("Sigmoid", INDICES))
+    assert not are_one(ending_in("Relu", {}), ending_in("Sigmoid", {}))
+    assert not are_one(*(ending_in(op, kind=Kind.WRONG_VALUE) for op in ("Relu", "Sigmoid")))
+    for op in ("Add", "PRelu", "BatchNormalization", "QuantizeLinear", "Flatten"):
+        assert not are_one(ending_in("Relu"), ending_in(op))
+
+
 def test_of_two_ways_with_one_severity_the_silent_one_comes_first():
     assert precedence(cause(CEIL)) < precedence(error(CEIL))
 
