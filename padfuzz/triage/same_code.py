@@ -4,6 +4,7 @@ The same code is one pass, sibling passes that mostly run the same lines, one fu
 fusion of ops that fail only together. That is little code, so less must agree than for other causes:
 
 - In a pass, further steps do not count. They only bring the graph into the form on which it fires.
+- One pass may have a rule for each of several ops. Causes in different ops are compared as those of siblings.
 - Whatever is wrong with a rewritten graph is one symptom, since the numbers decide who notices it.
 - The causes must need the same. In a pass or a fusion, one may need more: see `_is_a_special_case`.
 """
@@ -33,8 +34,8 @@ def one_mistake_in_shared_code(first: Identity, second: Identity) -> bool:
         return True
     if _symptoms_in_a_pass(first).isdisjoint(_symptoms_in_a_pass(second)):
         return False
-    if first.passes == second.passes:
-        return _share_their_steps(first, second) and _one_in_a_pass(first, second)
+    if first.passes == second.passes and _share_their_steps(first, second):
+        return _one_in_a_pass(first, second)
     return _are_siblings(first, second) and _one_in_siblings(first, second)
 
 

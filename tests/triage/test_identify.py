@@ -425,6 +425,15 @@ def test_wrong_shapes_may_differ_in_a_last_op_that_only_maps_elements(are_one):
         assert not are_one(ending_in("Relu"), ending_in(op))
 
 
+def test_in_one_pass_other_ops_have_one_fault_only_in_lines_that_both_run(are_one):
+    known = cause(OMITTED, source="a.py:3 in f", lines_run=[3, 20], **IN_PASS)
+    other = cause(OMITTED, ops=["Split"], source="a.py:3 in f", lines_run=[3, 30], **IN_PASS)
+    assert are_one(known, other)
+    assert not are_one(known, replace(other, source="a.py:30 in g", lines_run=[30]))
+    assert not are_one(known, replace(other, source="", lines_run=[]))
+    assert not are_one(known, replace(other, trigger=cause({"symbolic": ["yes"]}, ops=["Split"]).trigger))
+
+
 def test_of_two_ways_with_one_severity_the_silent_one_comes_first():
     assert precedence(cause(CEIL)) < precedence(error(CEIL))
 
