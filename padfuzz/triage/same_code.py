@@ -7,6 +7,8 @@ fusion of ops that fail only together. That is little code, so less must agree t
 - One pass may have a rule for each of several ops. Causes in different ops are compared as those of siblings.
 - Whatever is wrong with a rewritten graph is one symptom, since the numbers decide who notices it.
 - The causes must need the same. In a pass or a fusion, one may need more: see `_is_a_special_case`.
+- If a pass overlooks the same settings of its ops in both, then either their symptoms may differ, or their
+  routes and one's further settings.
 """
 
 from __future__ import annotations
@@ -33,7 +35,8 @@ def one_mistake_in_shared_code(first: Identity, second: Identity) -> bool:
     if _raise_alike(first, second):
         return True
     if _symptoms_in_a_pass(first).isdisjoint(_symptoms_in_a_pass(second)):
-        return False
+        same_needs = same_settings(first, second) and routes_fit(first, second)
+        return same_needs and _overlook_the_same(first, second)
     if first.passes == second.passes and _share_their_steps(first, second):
         return _one_in_a_pass(first, second)
     return _are_siblings(first, second) and _one_in_siblings(first, second)
@@ -95,6 +98,22 @@ def _raise_alike(first: Identity, second: Identity) -> bool:
     return known.signature == new.signature and in_common
 
 
+def _overlook_the_same(first: Identity, second: Identity) -> bool:
+    """Whether one pass takes no notice of the same settings of its ops in both. One check would cure both.
+
+    One cause may need a further setting, without which the pass does not fire. A type or an opset will not
+    do: a pass fires whatever they are, and each of its lines can be wrong for them in its own way.
+    """
+    if first.passes != second.passes or not _share_their_steps(first, second):
+        return False
+    overlooked = set(first.cause.overlooked)
+    if overlooked != set(second.cause.overlooked) or overlooked.isdisjoint(first.settings_of_its_ops):
+        return False
+    if first.settings.get(OPSET.id) != second.settings.get(OPSET.id) or first.data != second.data:
+        return False
+    return first.has_settings_of(second) or second.has_settings_of(first)
+
+
 def _in_one_file(first: Identity, second: Identity) -> bool:
     """Whether both are blamed on lines of one file."""
     (file, _), (other_file, _) = place_of(first.cause.source), place_of(second.cause.source)
@@ -122,6 +141,8 @@ def _one_in_a_pass(first: Identity, second: Identity) -> bool:
     if not (first.settings and second.settings):
         return False
     if _same_needs(first, second) or _differ_in_what_is_not_read(first, second):
+        return True
+    if _overlook_the_same(first, second):
         return True
     return _is_a_special_case(first, of=second) or _is_a_special_case(second, of=first)
 

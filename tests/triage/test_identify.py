@@ -434,6 +434,25 @@ def test_in_one_pass_other_ops_have_one_fault_only_in_lines_that_both_run(are_on
     assert not are_one(known, replace(other, trigger=cause({"symbolic": ["yes"]}, ops=["Split"]).trigger))
 
 
+def test_a_setting_that_a_pass_overlooks_may_show_in_any_way(are_one):
+    facts = {"overlooked": ["ceil_mode"], **IN_PASS}
+    assert are_one(cause(CEIL, **facts), error(CEIL, **facts))
+    assert not are_one(cause(CEIL, **facts), error(CEIL, **IN_PASS))
+    assert not are_one(cause(CEIL, **facts), error(CEIL, **facts | {"passes": ["q"]}))
+    assert not are_one(cause(CEIL, **facts), error(CEIL | INDICES, **facts))
+    assert not are_one(cause(CEIL | STRIDED, **facts), error(CEIL | DILATED, **facts))
+    half, of_type = {"dtype": ["float16"]}, {"overlooked": ["dtype"], **IN_PASS}
+    assert not are_one(cause(half, **of_type), error(half, **of_type))
+
+
+def test_beside_an_overlooked_setting_one_may_need_another_that_makes_the_pass_fire(are_one):
+    facts = {"overlooked": ["ceil_mode"], **IN_PASS}
+    general, special = cause(CEIL | STRIDED, **facts), cause(CEIL | INDICES | DILATED, **facts)
+    assert are_one(general, special)
+    assert not are_one(general, replace(special, overlooked=["ceil_mode", "indices"]))
+    assert not are_one(general, before_11(CEIL | DILATED, **facts))
+
+
 def test_of_two_ways_with_one_severity_the_silent_one_comes_first():
     assert precedence(cause(CEIL)) < precedence(error(CEIL))
 
