@@ -80,7 +80,7 @@ def test_show_names_the_rule_s_own_class(command):
     result = command(
         "run --target onnxscript --op ConvInteger --pattern pad-conv --cases 150 --seed 1 --json"
     )
-    (finding,) = [f for f in result.findings if "changes the result of Pad→ConvInteger" in f["title"]]
+    (finding,) = [f for f in result.findings if "can change the result of Pad→ConvInteger" in f["title"]]
     shown = " ".join(command(f"show {finding['id']}").out.split())
     assert "_fuse_pad_into_conv.py:" in shown and "in FuseConvIntegerPad." in shown
     assert "rests on ONNX's node test" in shown

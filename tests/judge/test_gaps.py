@@ -64,7 +64,7 @@ def test_an_op_that_never_runs_is_a_gap_only_if_the_target_says_so(command, with
 def test_a_form_that_raises_only_in_part_is_a_bug(command, with_body):
     with_body("if len(model.graph.node[-1].output) > 1 and inputs['x'].ndim == 3: raise IndexError('1')")
     (finding,) = command(f"{RUN} --op MaxPool --pattern pool").findings
-    assert finding["title"].startswith("MaxPool fails with 1 spatial axis and the Indices output")
+    assert finding["title"].startswith("MaxPool can fail with 1 spatial axis and the Indices output")
 
 
 @pytest.mark.campaign

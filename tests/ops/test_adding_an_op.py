@@ -42,7 +42,7 @@ def test_one_file_and_one_line_are_enough(tmp_path):
     (finding,) = json.loads(run("padfuzz run --target target.py --op Neg --cases 20 --seed 1 --json").stdout)[
         "findings"
     ]
-    assert finding["title"].startswith("Neg gives wrong values from opset 19")
+    assert finding["title"].startswith("Neg can give wrong values from opset 19")
     assert "[1] x" in (tmp_path / finding["path"] / "model.onnxtxt").read_text()
     assert run(f"padfuzz export {finding['id']} --format pytest --out .").returncode == 0
     assert b"wrong-value" in run(f"pytest {next(tmp_path.glob('test_*.py'))}").stdout

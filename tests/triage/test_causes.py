@@ -62,8 +62,8 @@ def test_a_correct_target_is_never_accused(command, with_faults, role):
 def test_the_real_optimizer_faults_are_found_by_generation(command, tmp_path):
     result = command("run --target onnxoptimizer --target onnxscript --op Pad --cases 500 --seed 1 --json")
     wanted = {
-        "fuse_pad_into_pool": "fuse_pad_into_pool changes the result of Pad→MaxPool with negative",
-        "FuseConvPad": "FuseConvPad fails on Pad→Conv",
+        "fuse_pad_into_pool": "fuse_pad_into_pool can change the result of Pad→MaxPool with negative",
+        "FuseConvPad": "FuseConvPad can fail on Pad→Conv",
     }
     for name, title in wanted.items():
         (finding,) = [f for f in result.findings if f["passes"] == [name] and f["title"].startswith(title)]

@@ -406,7 +406,7 @@ def test_a_crash_that_is_sometimes_survived_says_so(with_body, started, node):
     cause = know(
         Prober(started(with_body(body)), []), node("MaxPool", (1, 1, 3), kernel_shape=(2,), ceil_mode=1)
     )
-    assert "crashes with ceil_mode=1" in cause.title and "give wrong values instead" in cause.explanation
+    assert "can crash with ceil_mode=1" in cause.title and "give wrong values instead" in cause.explanation
 
 
 @pytest.mark.pinned

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import DRAWN, MISREADINGS
-from padfuzz.ops.core.title_words import PREDICATES
+from padfuzz.ops.core.title_words import IMPLIED_BY_CONDITIONS, PREDICATES, RARELY_SIMPLEST
 from padfuzz.plans.features import FEATURES
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import (
@@ -71,21 +71,21 @@ def cause(op="MaxPool", kind=Kind.WRONG_VALUE, message="", passes=(), **features
         ),
     ],
 )
-def test_a_title_names_the_conditions_and_no_default(op, features, words):
-    assert title(cause(op, **features)) == f"{op} gives wrong values {words}"
+def test_a_title_names_the_conditions_and_no_usual_default(op, features, words):
+    assert title(cause(op, **features)) == f"{op} can give wrong values {words}"
 
 
 def test_an_error_s_title_has_the_ranks_of_that_error_and_of_no_other():
     def error(signature, ranks):
         return replace(cause(kind=Kind.ERROR, rank=ranks), signature=signature)
 
-    assert title(error("index", "3 5/4")) == "MaxPool fails with 1 or 3 spatial axes"
+    assert title(error("index", "3 5/4")) == "MaxPool can fail with 1 or 3 spatial axes"
     assert title(replace(error("index", "3/4"), ways=[error("broadcast", "5/4")])).endswith("1 spatial axis")
 
 
 def test_a_shape_that_is_lost_in_merging_is_blamed_on_no_op():
     marked = replace(cause(kind=Kind.INVALID_OUTPUT), mark=SHAPE_LOST_IN_MERGING)
-    assert title(marked) == "Merging duplicate nodes drops the declared shape of a graph output"
+    assert title(marked) == "Merging duplicate nodes can drop the declared shape of a graph output"
 
 
 def test_a_title_that_leaves_a_condition_out_keeps_the_rare_ones_and_claims_less():
@@ -103,12 +103,12 @@ def test_a_title_that_leaves_a_condition_out_keeps_the_rare_ones_and_claims_less
 
 def test_a_fault_that_needs_nothing_says_what_was_seen():
     seen = cause("Conv", Kind.WRONG_SHAPE, "output 0 has shape [1, 2] instead of [1, 3]")
-    assert title(seen) == "Conv gives the wrong shape: [1, 2] instead of [1, 3]"
+    assert title(seen) == "Conv can give the wrong shape: [1, 2] instead of [1, 3]"
 
 
 def test_a_pass_is_named_unless_its_name_is_padfuzzs_own():
-    assert title(cause(passes=["fuse_it"])) == "fuse_it changes the result of MaxPool"
-    assert title(cause(passes=["unnamed-rules"])) == "Optimization changes the result of MaxPool"
+    assert title(cause(passes=["fuse_it"])) == "fuse_it can change the result of MaxPool"
+    assert title(cause(passes=["unnamed-rules"])) == "Optimization can change the result of MaxPool"
 
 
 def test_two_findings_never_have_one_title():
@@ -276,18 +276,57 @@ def test_ranks_with_a_gap_are_named_only_if_images_lie_in_it():
     assert title(error).endswith("with input rank 3 or 5")
 
 
-def test_a_title_with_no_condition_does_not_say_that_an_op_always_fails():
-    crash = cause("MaxPool", Kind.CRASH, "killed by SIGFPE", auto_pad="absent/")
-    assert title(crash) == "MaxPool crashes: killed by SIGFPE"
-    crash.trigger.steps[0].features["auto_pad"].unclear = ["VALID"]
-    assert title(crash) == "MaxPool can crash: killed by SIGFPE"
+def test_only_a_misreading_without_known_exceptions_is_said_to_hold_always():
+    assert title(cause(kind=Kind.CRASH, message="killed by SIGFPE")) == "MaxPool can crash: killed by SIGFPE"
+    misread = replace(cause(dtype="float32/float16"), misreading="ignored-pads", behaves_as_if="so")
+    misread.trigger.steps[0].features["dtype"].harmless = []
+    assert title(misread) == "MaxPool ignores pads"
+    assert title(decided(misread, dtype="float32/float16")) == "MaxPool can ignore pads"
+    misread.trigger.has_exceptions = True
+    assert title(misread) == "MaxPool can ignore pads"
+
+
+def decided(base, **features):
+    """A cause with these features, each of whose harmless values has cured a case by itself."""
+    trigger = cause(base.trigger.ops[0], **features).trigger
+    for _, seen in trigger.constraints():
+        seen.decisive = True
+    return replace(base, trigger=trigger)
+
+
+@pytest.mark.parametrize(
+    ("op", "features", "words"),
+    [
+        ("MaxPool", {"strides": "absent all1/gt1"}, "with strides of 1"),
+        ("MatMul", {"rank": "1 5/2 3 4"}, "with input rank 1"),
+        (
+            "Add",
+            {"constant_along": "scalar/channels", "constant_rank": "higher/lower"},
+            "with a higher-rank one-element constant",
+        ),
+    ],
+)
+def test_a_simplest_value_is_named_where_ordinary_layers_are_right(op, features, words):
+    assert title(decided(cause(op), **features)) == f"{op} can give wrong values {words}"
+
+
+def test_a_size_that_only_gives_another_need_room_is_not_named():
+    found = cause("GridSample", grid_reach="huge/inside", batch="gt1/1")
+    found.trigger.steps[0].features["grid_reach"].decisive = True
+    reword(found)
+    assert "huge" in found.title and "batch" not in found.title + found.explanation
+
+
+def test_an_attribute_that_was_only_seen_omitted_is_not_just_said_to_be_ignored():
+    misread = replace(cause("Resize", nearest_mode="absent/floor"), misreading="nearest-as-floor")
+    assert title(replace(misread, behaves_as_if="so")).endswith("(with nearest_mode omitted)")
 
 
 def test_a_fault_that_any_renaming_hides_is_not_blamed_on_names():
     def by(*names):
         return title(replace(cause("Slice", Kind.CRASH), sighting=ByNames([*names])))
 
-    assert by("x", "x_min") == "Slice crashes with tensors named x and x_min"
+    assert by("x", "x_min") == "Slice can crash with tensors named x and x_min"
     assert by("x", "starts", "ends", "y") == "Slice can crash"
 
 
@@ -313,6 +352,8 @@ def test_the_tables_name_only_values_that_features_have():
     for id, feature in FEATURES.items():
         named = {value for values in feature.phrases for value in values.split()}
         assert named | feature.unusual <= {*feature.values} or id == "opset", id
+    assert all(value in FEATURES[id].values for id, value in RARELY_SIMPLEST.items())
+    assert all({id, *implied} <= FEATURES.keys() for id, implied in IMPLIED_BY_CONDITIONS.items())
 
 
 @pytest.mark.campaign
@@ -340,14 +381,14 @@ def test_a_fault_of_every_empty_result_says_so(command, with_body):
 def test_a_title_does_not_repeat_what_its_condition_says():
     conv = cause("Conv", padding="some/absent all0")
     conv.trigger.steps[0].conditions = ["uneven_pads"]
-    assert title(conv) == "Conv gives wrong values with uneven pads"
+    assert title(conv) == "Conv can give wrong values with uneven pads"
 
 
 def test_after_a_pad_a_title_says_whose_pads_matter():
     pool = cause("AveragePool", padding="some/absent all0")
     pool.trigger.steps[0].after = [0]
     pool.trigger = Trigger(steps=[StepTrigger(ops=["Pad"]), *pool.trigger.steps], main=1)
-    assert title(pool) == "Pad→AveragePool gives wrong values with pads on the AveragePool"
+    assert title(pool) == "Pad→AveragePool can give wrong values with pads on the AveragePool"
 
 
 def pair(first, second):
@@ -368,7 +409,7 @@ def test_a_need_of_one_of_two_equal_ops_says_which():
 
 def test_which_of_two_equal_ops_is_left_out_sooner_than_the_pass():
     twice = pair(cause("Conv"), cause("Conv", group="gt1/absent", passes=["fuse_it" * 7]))
-    assert title(twice) == f"{'fuse_it' * 7} changes the result of Conv→Conv with group > 1"
+    assert title(twice) == f"{'fuse_it' * 7} can change the result of Conv→Conv with group > 1"
 
 
 def test_steps_that_only_meet_later_are_not_told_as_a_chain():

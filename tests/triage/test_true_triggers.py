@@ -132,7 +132,7 @@ def test_a_title_names_the_ops_of_every_way_and_no_bound_that_one_lacks(prober_o
     pool = {"kernel_shape": (1,), "ceil_mode": 1}
     cause = cause_of(fault_of("MaxPool", lambda step: step.x.ndim == 3), node("MaxPool", (1, 1, 2), **pool))
     other = cause_of(fault_of("LpPool", lambda step: True), node("LpPool", (1, 1, 2), **pool))
-    assert cause.title == "MaxPool gives wrong values with 1 spatial axis and ceil_mode=1"
+    assert cause.title == "MaxPool can give wrong values with 1 spatial axis and ceil_mode=1"
     cause.ways = [Way(**asdict(other), example=StoredCase(b"", ()))]
     reword(cause)
     assert cause.title == "MaxPool/LpPool can give wrong values with ceil_mode=1"
@@ -157,7 +157,7 @@ class TestNames:
         two, five = (WEIGHT._replace(data=np.full((1, 1, 1), n, np.float32)) for n in (2, 5))
         prober = prober_of(self.confusing)
         cause = cause_of(prober, self.twice("Conv", two, five))
-        assert cause.title == "Conv→Conv gives wrong values with tensors named w and w_"
+        assert cause.title == "Conv→Conv can give wrong values with tensors named w and w_"
         assert recognize(prober, prober.mismatch(self.twice("Mul", two, five))) is cause
 
     def test_it_hides_no_fault_that_is_there_under_any_names(self, prober_of):

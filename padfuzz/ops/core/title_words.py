@@ -1,10 +1,40 @@
-"""The short words that a title has for some ops, and for the misreadings.
+"""The short words that a title has for some ops and for the misreadings, and what it may leave out.
 
 A misreading that is not listed gets "behaves as if" and its docstring.
 """
 
 SHORT_NAMES = {"QuantizeLinear": "Q", "DequantizeLinear": "DQ"}
 """What these ops are called in a title that has no room for their names."""
+IMPLIED_BY_CONDITIONS = {
+    "uneven_pads": ("padding",),
+    "pads_differ": ("padding",),
+    "pad_reaches_kernel": ("padding",),
+    "pad_wider_than_input": ("padding",),
+    "pads_add_up": ("padding",),
+    "stride_leaves_rest": ("strides",),
+    "stride_above_kernel": ("strides",),
+    "strides_differ": ("strides",),
+    "dilated_kernel": ("dilations",),
+    "dilations_differ": ("dilations",),
+    "crop_and_pad": ("pad_amounts",),
+    "resize_to_one": ("resize_direction",),
+    "min_above_max": ("clip_min", "clip_max"),
+    "min_above_earlier_max": ("clip_min", "clip_max"),
+    "max_below_earlier_min": ("clip_min", "clip_max"),
+}
+"""By the id of a condition, the features that go without saying beside it."""
+RARELY_SIMPLEST = {
+    "strides": "gt1",
+    "constant_along": "channels",
+    "pad_amounts": "positive",
+    "qdq_scales": "other",
+    "weight_zeros": "nonzero",
+    "softmax_axis": "-1",
+}
+"""By the id of a feature, a value that real layers have as often as its simplest.
+
+If a fault is gone with that value, the simplest one is a condition, as in "with strides of 1".
+"""
 PREDICATES = {
     "ignored-pads": "ignore pads",
     "interleaved-pads": "read pads as begin, end, begin, end",
@@ -61,7 +91,7 @@ PREDICATES = {
     "ignored-antialias": "ignore antialias",
     "ignored-cubic-coefficient": "ignore cubic_coeff_a",
     "ignored-aspect-ratio": "ignore keep_aspect_ratio_policy",
-    "grid-huge-at-start": "read a coordinate that overflows int64 as -1",
+    "grid-huge-at-start": "read a huge coordinate as -1",
     "grid-cubic-clamped-on-all-axes": "clamp all coordinates of a cubic border sample if one is outside",
     "grid-cubic-clamped": "clamp coordinates before cubic interpolation",
     "grid-integer-weights": "cast interpolation weights to the integer input type",

@@ -223,7 +223,7 @@ CONDITIONS = (
     condition("last_window_in_pad", "a last window that starts in the Pad's padding", _starts_in_the_pad),
     _on_an_axis(
         "stride_leaves_rest",
-        "a stride that does not divide the padded input",
+        "a stride that leaves a remainder",
         lambda a: a.span % a.stride != 0,
     ),
     UNEVEN_PADS,

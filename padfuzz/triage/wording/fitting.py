@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from padfuzz.plans.features import OPSET
 from padfuzz.triage.wording.highlights import Highlight, Weight
-from padfuzz.triage.wording.phrases import all_of, without_ordinal
+from padfuzz.triage.wording.phrases import all_of, with_one_constant, without_ordinal
 from padfuzz.triage.wording.quotation import is_a_bare_check, shortened
 
 LONGEST_TITLE = 100
@@ -32,6 +32,9 @@ further condition.
 _WORTH_OF_A_WHOLE_REASON = 20
 _WORTH_OF_ITS_FIRST_CLAUSES = 18
 _WORTH_OF_A_BARE_CHECK = 10  # Its source tells a maintainer less than an essential condition does.
+_WORTH_OF_A_VAGUE_REASON = 6  # A telling condition says more.
+_VAGUE_REASON = "Inferred shape and existing shape differ"
+"""What onnx's checker says of any wrong shape."""
 
 
 class Opening(NamedTuple):
@@ -57,8 +60,11 @@ class TitleParts(NamedTuple):
     """What an error message says."""
     remark: str = ""
     """It ends the title, whatever else must give way. So it has to be short."""
-    is_partial: bool = False
-    """The fault needs more than the highlights say."""
+    is_whole: bool = False
+    """The highlights are all that the fault needs. Otherwise the title claims only what "can" happen.
+
+    Only a known mistake shows that. Variations of an example show what a fault needs, not what is enough.
+    """
 
 
 class Fitted(NamedTuple):
@@ -90,10 +96,10 @@ def _candidates(draft: TitleParts) -> Iterator[tuple[float, Fitted]]:
             continue
         left_out = [each for each in draft.highlights if each not in told and each.implied_by not in ids]
         least_missed = Weight.COMMON if told else Weight.MINOR
-        is_partial = draft.is_partial or any(each.weight >= least_missed for each in left_out)
+        is_partial = not draft.is_whole or any(each.weight >= least_missed for each in left_out)
         text = _sentence(opening, draft.adverb, is_partial=is_partial)
         if conditions:
-            text += opening.conditions.format(all_of(conditions))
+            text += opening.conditions.format(all_of(with_one_constant(conditions)))
         text += "".join(f" {each.words}" for each in told if each.id == OPSET.id)
         room = LONGEST_TITLE - len(text) - len(draft.remark)
         if room >= 0:
@@ -137,6 +143,8 @@ def _quoted(reason: str, room: int) -> tuple[str, float]:
     text = shortened(reason, room - len(": "))
     if not text:
         return "", 0
+    if reason.startswith(_VAGUE_REASON):
+        return f": {text}", _WORTH_OF_A_VAGUE_REASON
     if is_a_bare_check(reason):
         return f": {text}", _WORTH_OF_A_BARE_CHECK
     return f": {text}", _WORTH_OF_A_WHOLE_REASON if text == reason else _WORTH_OF_ITS_FIRST_CLAUSES

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from padfuzz.model.opsets import NEWEST
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Sort
+from padfuzz.ops.core.title_words import IMPLIED_BY_CONDITIONS, RARELY_SIMPLEST
 from padfuzz.ops.window.features import AUTO_PAD, KERNEL, PADDING
 from padfuzz.plans.features import (
     DATA,
@@ -26,7 +27,7 @@ from padfuzz.plans.features import (
 )
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.trigger import Key, Trigger
+from padfuzz.triage.trigger import Constraint, Key, Trigger
 from padfuzz.triage.wording import phrases
 from padfuzz.triage.wording.ways import is_patchy
 
@@ -35,8 +36,6 @@ _OF_EXTREME_VALUES = {LOWEST_INPUT.id, "lowest_maximum"}
 """These conditions say more exactly what the sign of the data would."""
 _KINDS_OF_SYMBOLIC = {"open_axes", "unnamed_sizes", "rerun"}
 """Each of these implies symbolic dimensions."""
-_STEMS = ("pad", "stride", "dilat", "min", "max")
-"""A condition that starts with one of these, as "uneven pads" does, implies the features of that name."""
 _COMMON_OPSETS = range(13, 22)  # Most models in use have one of these.
 
 
@@ -111,7 +110,16 @@ def beside_a_misreading(cause: Cause, trigger: Trigger, told: str) -> list[Highl
         if not is_told and seen.harmless and (seen.decisive or _is_a_choice(key)):
             ids.add(key.feature.id)
     ids |= phrases.thresholds(trigger).keys()
-    return [highlight for highlight in of_trigger(cause, trigger) if highlight.id in ids]
+    found = [each for each in of_trigger(cause, trigger) if each.id in ids and each.words not in told]
+    return [*_only_as_a_default(trigger, told), *found]
+
+
+def _only_as_a_default(trigger: Trigger, told: str) -> Iterator[Highlight]:
+    """Words such as "mode omitted", if an attribute that is said to be ignored was never seen to be so."""
+    for key, seen in trigger.constraints():
+        name = key.feature.words or key.feature.id
+        if seen.fails == ["absent"] and told.startswith(f"ignore {name}"):
+            yield Highlight(key.feature.id, f"{name} omitted", Weight.ESSENTIAL, key=key)
 
 
 def _is_a_choice(key: Key) -> bool:
@@ -162,16 +170,8 @@ def _is_implied(trigger: Trigger, key: Key) -> bool:
 
 def _implier(key: Key, conditions: list[Highlight]) -> str:
     """The id of the condition that implies a feature's failing values. Empty if there is none."""
-    name = (key.feature.words or key.feature.id).split()[-1]
-    if not (name in _STEMS or (key.feature.sort is Sort.GEOMETRY and name.startswith(_STEMS))):
-        return ""
     for condition in conditions:
-        is_of_that_sort = re.match(rf"(a |uneven )?({'|'.join(_STEMS)})", condition.words)
-        if (
-            condition.weight > Weight.MINOR
-            and is_of_that_sort
-            and re.search(rf"\b{name[:3]}", condition.words)
-        ):
+        if condition.weight > Weight.MINOR and key.feature.id in IMPLIED_BY_CONDITIONS.get(condition.id, ()):
             return condition.id
     return ""
 
@@ -188,7 +188,7 @@ def _weight(cause: Cause, trigger: Trigger, key: Key) -> Weight | None:
         return Weight.COMMON if seen.harmless else None
     if not seen.needed:
         return _weight_unless_needed(cause, trigger, key)
-    if phrases.only_carries_another(cause, trigger, key):
+    if phrases.only_serves_another(cause, trigger, key):
         return Weight.TRIVIAL
     if is_unusual or feature.only_if_used or feature in (SYMBOLIC, USE, DTYPE, CONSTANTS):
         return Weight.ESSENTIAL
@@ -205,10 +205,7 @@ def _weight_unless_needed(cause: Cause, trigger: Trigger, key: Key) -> Weight | 
     """The weight of a feature whose simplest value is not known to be harmless."""
     feature, seen = key.feature, trigger[key]
     if feature.values[0] in seen.fails:
-        # The simplest size or kernel is no default: real layers have more.
-        if seen.fails == ["1"] and seen.harmless and (feature is KERNEL or feature.sort is Sort.SIZE):
-            return Weight.TELLING if feature is KERNEL else Weight.COMMON
-        return None
+        return _weight_of_the_simplest(key, seen)
     if not cause.learnt:
         if feature.unusual.issuperset(seen.fails):
             return Weight.TELLING
@@ -222,6 +219,16 @@ def _weight_unless_needed(cause: Cause, trigger: Trigger, key: Key) -> Weight | 
     if feature.sort is not Sort.SETTING or (feature is DTYPE and {*seen.fails} >= _ANY_QUANTIZED):
         return None
     return Weight.TRIVIAL
+
+
+def _weight_of_the_simplest(key: Key, seen: Constraint) -> Weight | None:
+    """The weight of a feature whose simplest value fails. It counts only where real layers have others."""
+    feature = key.feature
+    if seen.fails == ["1"] and seen.harmless and (feature is KERNEL or feature.sort is Sort.SIZE):
+        return Weight.TELLING if feature is KERNEL else Weight.COMMON
+    if seen.decisive and RARELY_SIMPLEST.get(feature.id) in seen.harmless:
+        return Weight.COMMON
+    return None
 
 
 def _weight_of_ranks(trigger: Trigger, key: Key) -> Weight | None:

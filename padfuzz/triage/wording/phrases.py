@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import groupby
+from itertools import groupby, permutations
 
 import onnx
 
@@ -24,6 +24,8 @@ MOST_OPS = 4
 CONVERSION_STEPS = {"one-down": -1, "one-up": 1}
 """The converter's passes that go to the next opset, with their direction."""
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "later")
+_GROUP = "group"  # Groups are only another way to have channels.
+_OF_A_CONSTANT = re.compile(r"(an? [\w() -]*?)constant\b(.*)")
 _PLAIN_WORD = re.compile(r"[\w.-]+")
 
 
@@ -73,6 +75,18 @@ def in_step(text: str, trigger: Trigger, key: Key) -> str:
 def without_ordinal(text: str) -> str:
     """A phrase without an ending such as "on the second Conv"."""
     return re.sub(rf" on the (?:{'|'.join(_ORDINALS)}) \w+$", "", text)
+
+
+def with_one_constant(conditions: Sequence[str]) -> list[str]:
+    """Conditions with any two about one constant joined, as in "a higher-rank no-op constant"."""
+    for first, second in permutations(conditions, 2):
+        ours, theirs = _OF_A_CONSTANT.fullmatch(first), _OF_A_CONSTANT.fullmatch(second)
+        if not ours or not theirs or first.partition(" on the ")[2] != second.partition(" on the ")[2]:
+            continue
+        if not ours[2] or ours[2].startswith(" on the "):  # All that it says stands before the noun.
+            joined = ours[1] + second.partition(" ")[2]
+            return [joined if each == first else each for each in conditions if each != second]
+    return list(conditions)
 
 
 def phrase(trigger: Trigger, key: Key) -> str:
@@ -190,16 +204,21 @@ def _stored_apart(trigger: Trigger, key: Key, values: Collection[str]) -> str:
     return f"all the {name}'s operands supplied in that way"
 
 
-def only_carries_another(cause: Cause, trigger: Trigger, key: Key) -> bool:
-    """Whether a setting only has to be there, because without it a needed one of its step is gone too.
+def only_serves_another(cause: Cause, trigger: Trigger, key: Key) -> bool:
+    """Whether a feature only has to be there to carry another need, which each case without it lost too.
 
-    An optional input is one, if a later input cannot be given without it.
+    A size can be one, as a second batch is if the huge coordinate lies in it. So can an optional input, if a
+    later input cannot be given without it.
     """
     seen = trigger[key]
-    if cause.misreading or seen.decisive or seen.harmless != ["absent"] or not _is_own_setting(trigger, key):
+    if cause.misreading or seen.decisive or not seen.needed:
         return False
-    others = (other for other in trigger.needs() if other.step == key.step and trigger[other].decisive)
-    return seen.needed and any(_is_own_setting(trigger, other) for other in others)
+    decisive = [other for other in trigger.needs() if trigger[other].decisive]
+    if key.feature.sort is Sort.SIZE or key.feature.id == _GROUP:
+        return bool(decisive)
+    if seen.harmless != ["absent"] or not _is_own_setting(trigger, key):
+        return False
+    return any(other.step == key.step and _is_own_setting(trigger, other) for other in decisive)
 
 
 def _is_own_setting(trigger: Trigger, key: Key) -> bool:
@@ -210,14 +229,16 @@ def _is_own_setting(trigger: Trigger, key: Key) -> bool:
 def omission(cause: Cause, trigger: Trigger, key: Key) -> str:
     """Words such as "mode omitted", if the fault needs an attribute to be left out. Otherwise empty.
 
-    It does if the default is harmless once it is written out, or if the error names the attribute.
+    It does if the error names the attribute, or if the default is harmless once it is written out. The latter
+    says nothing of several ops, which nearly any change keeps from being fused.
     """
     feature, seen = key.feature, trigger[key]
     if not cause.learnt or cause.misreading or not seen.fails[0] == feature.values[0] == "absent":
         return ""
     name = feature.words or feature.id
     is_named = re.search(rf"""["'`]{re.escape(name.split()[-1])}["'`]""", cause.message)
-    if (is_named and len(seen.fails) == 1) or (feature.rare and feature.rare[0] in seen.seen_right):
+    is_cured = len(trigger.steps) == 1 and bool(feature.rare) and feature.rare[0] in seen.seen_right
+    if (is_named and len(seen.fails) == 1) or is_cured:
         return in_step(f"{name} omitted", trigger, key)
     return ""
 

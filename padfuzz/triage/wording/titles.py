@@ -10,7 +10,6 @@ import re
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS
 from padfuzz.ops.core.title_words import PREDICATES
-from padfuzz.plans.features import DTYPE, OPSET
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import AsModel, AsWritten, ByNames, InBatch, OnlySlow, RightBefore, Unsteady
 from padfuzz.triage.marks import SHAPE_LOST_IN_MERGING
@@ -48,8 +47,8 @@ def other_titles(cause: Cause) -> list[str]:
         if extra not in plain.told:
             wanted = [each._replace(weight=Weight.ESSENTIAL) for each in (*plain.told, extra)]
             left_out = [each for each in draft.highlights if each not in (*plain.told, extra)]
-            is_partial = draft.is_partial or any(each.weight >= Weight.COMMON for each in left_out)
-            longer = fitted(draft._replace(highlights=wanted, is_partial=is_partial))
+            is_whole = draft.is_whole and all(each.weight < Weight.COMMON for each in left_out)
+            longer = fitted(draft._replace(highlights=wanted, is_whole=is_whole))
             if len(longer.told) == len(wanted):
                 texts.append(longer.text)
     numbered = draft._replace(remark=f"{draft.remark} [{cause.id[:8]}]")
@@ -88,7 +87,7 @@ def _of_a_sighting(cause: Cause) -> TitleParts | None:
         return plain._replace(openings=openings.of_ops(line, symptom, template="A model with {ops}"))
     match cause.sighting:
         case ByNames(names) if not are_telling(names):
-            return plain._replace(reason=_reason(cause) or _what_was_seen(cause), is_partial=True)
+            return plain._replace(reason=_reason(cause) or _what_was_seen(cause))
         case ByNames(names):
             tensors = "tensors" if len(names) > 1 else "a tensor"
             named = Highlight("", f"{tensors} named {phrases.all_of(names)}", Weight.ESSENTIAL)
@@ -101,7 +100,7 @@ def _of_a_sighting(cause: Cause) -> TitleParts | None:
             return plain._replace(highlights=[written])
         case OnlySlow(seconds):
             slow = openings.of_ops(line, f"take over {seconds:g} s")
-            return TitleParts(slow, highlights.of_trigger(cause, trigger), is_partial=True)
+            return TitleParts(slow, highlights.of_trigger(cause, trigger))
         case InBatch(_, nodes, any_op):
             if any_op:
                 plain = plain._replace(openings=openings.of_a_symptom(cause, [["a node"]]))
@@ -138,34 +137,34 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
     own, shared = (highlights_of(cause, each) for each in (own_trigger, trigger))
     lost = {each.id for each in own if each.weight >= Weight.COMMON} - {each.id for each in shared}
     if lost and not cause.behaves_as_if and not any(each.weight >= Weight.COMMON for each in shared):
-        trigger, shared, lost = own_trigger, own, set()
+        trigger, shared = own_trigger, own
     line = _line(trigger)
     starts = openings.of_a_symptom(cause, line)
     if predicate := _predicate(cause):
         # Another way may have brought in an op of which the misreading makes no sense.
         known = MISREADINGS[cause.misreading].ops if cause.misreading in MISREADINGS else ()
-        line = [[op for op in ops if op in known] or ops for ops in line]
+        line = [[op for op in ops if op in known] if ops[0] in known else ops for ops in line]
         by_symptom = [start._replace(cost=start.cost + _WITHOUT_THE_MISREADING) for start in starts]
         # After a longer predicate, "with" would seem to belong to its last words.
         form = " with {}" if len(predicate.split()) <= 2 else " (with {})"
         by_misreading = [start._replace(conditions=form) for start in openings.of_ops(line, predicate)]
-        return TitleParts([*by_misreading, *by_symptom], shared, is_partial=bool(lost))
+        is_whole = not (lost or cause.other_outputs or _has_untold_limits(trigger, shared))
+        return TitleParts([*by_misreading, *by_symptom], shared, is_whole=is_whole)
     if cause.kind in _OF_AN_AMBIGUITY:
         remark = " (spec allows both)" if cause.kind is Kind.CHANGES_READING else ""
-        return TitleParts(starts, shared, remark=remark, is_partial=bool(lost))
-    if any(each.weight for each in shared):
-        reason = _reason(cause)
-        is_partial = bool(lost) or (trigger.has_exceptions and not reason)  # A reason needs the room.
-        return TitleParts(starts, shared, reason=reason, is_partial=is_partial)
-    # With no condition, the title would say that the op always goes wrong.
-    has_limits = any(seen.excluded for _, seen in trigger.constraints())
-    is_partial = bool(lost) or has_limits or trigger.has_exceptions or _is_hazy(trigger)
-    return TitleParts(starts, shared, reason=_reason(cause) or _what_was_seen(cause), is_partial=is_partial)
+        return TitleParts(starts, shared, remark=remark)
+    reason = _reason(cause)
+    if not any(each.weight for each in shared):
+        reason = reason or _what_was_seen(cause)
+    return TitleParts(starts, shared, reason=reason)
 
 
-def _is_hazy(trigger: Trigger) -> bool:
-    """Whether some other size or setting of an op was tried, and did not show the fault or its absence."""
-    return any(seen.unclear and key.feature not in (OPSET, DTYPE) for key, seen in trigger.constraints())
+def _has_untold_limits(trigger: Trigger, told: list[Highlight]) -> bool:
+    """Whether the target was right in cases to which a misreading matters, and that meet what is told."""
+    keys = {each.key for each in told}
+    return trigger.has_exceptions or any(
+        seen.decisive and not seen.needed and key not in keys for key, seen in trigger.constraints()
+    )
 
 
 def _what_was_seen(cause: Cause) -> str:

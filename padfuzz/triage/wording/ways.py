@@ -39,7 +39,9 @@ def at_its_own_rank(cause: Cause, trigger: Trigger) -> Trigger:
     """
     main = trigger.steps[trigger.main]
     ranks = main.features.get(RANK.id)
-    if cause.misreading or cause.signature or ranks is None or IMAGE_RANK not in ranks.harmless:
+    if ranks is None or IMAGE_RANK not in ranks.harmless:
+        return trigger
+    if (cause.misreading or cause.signature) and not is_patchy(ranks):
         return trigger
     if not min(ranks.fails) < IMAGE_RANK < max(ranks.fails):
         return trigger
