@@ -7,11 +7,13 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from padfuzz.campaign.changes import way_of
-from padfuzz.judge.severity import worst
+from padfuzz.judge.severity import severity_of, worst
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
 from padfuzz.triage.cause import Cause, Way
+from padfuzz.triage.evidence import ByNames
 from padfuzz.triage.location import as_plan, locations
+from padfuzz.triage.names import clash
 from padfuzz.triage.probe import same_symptom
 from padfuzz.triage.same_cause import same_cause
 from padfuzz.triage.wording import reword
@@ -38,6 +40,8 @@ def covers(finding: Finding, entry: Entry) -> bool:
         return _same_unsteady_fault(finding, other)
     if finding.mark and other.mark:
         return finding.mark == other.mark
+    if _same_clash_of_names(finding, other):
+        return True
     if not finding.learnt or other.is_planless:
         return False
     example = _with_plan(entry.trial)
@@ -53,6 +57,19 @@ def _same_unsteady_fault(a: Finding, b: Finding) -> bool:
     if not a.unsteady or not b.unsteady or not same_symptom(a, b):
         return False
     return a.unsteady.anywhere or b.unsteady.anywhere or not set(a.trigger.ops).isdisjoint(b.trigger.ops)
+
+
+def _same_clash_of_names(finding: Finding, other: Finding) -> bool:
+    """Whether the same code confuses names that differ alike in both, and the other is no worse.
+
+    Had the finding been known first, the other's example would have been a hit of it.
+    """
+    if not (isinstance(finding.sighting, ByNames) and isinstance(other.sighting, ByNames)):
+        return False
+    endings = clash(finding.sighting.names)
+    clash_alike = bool(endings) and endings == clash(other.sighting.names)
+    is_no_worse = severity_of(other.kind).rank >= severity_of(finding.kind).rank
+    return clash_alike and finding.passes == other.passes and is_no_worse
 
 
 def are_duplicates(a: Entry, b: Entry) -> bool:

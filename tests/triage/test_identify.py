@@ -1,11 +1,12 @@
 """The rule for "same cause", a clause at a time, and the ids that causes get."""
 
 from itertools import combinations
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import asdict, replace
 
-from padfuzz.campaign.duplicates import are_duplicates
+from padfuzz.campaign.duplicates import are_duplicates, covers
 from padfuzz.campaign.fixes import is_remainder
 from padfuzz.campaign.sharing import find_owner
 from padfuzz.judge.error_signature import signature_of
@@ -16,7 +17,7 @@ from padfuzz.store.finding import Finding
 from padfuzz.store.layout import owner_of
 from padfuzz.triage.blame import overlooked_settings
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.evidence import Unsteady
+from padfuzz.triage.evidence import ByNames, Unsteady
 from padfuzz.triage.identify import identify, precedence
 from padfuzz.triage.ids import id_of
 from padfuzz.triage.probe import Mismatch
@@ -451,6 +452,19 @@ def test_beside_an_overlooked_setting_one_may_need_another_that_makes_the_pass_f
     assert are_one(general, special)
     assert not are_one(general, replace(special, overlooked=["ceil_mode", "indices"]))
     assert not are_one(general, before_11(CEIL | DILATED, **facts))
+
+
+def test_a_clash_of_names_covers_a_like_one_that_is_no_worse():
+    def clashing(*names, **facts):
+        fault = cause(learnt=False, sighting=ByNames(list(names)), **facts)
+        return SimpleNamespace(finding=Finding(**asdict(fault), fails_on=["1.0"]))
+
+    silent, loud = clashing("c", "c_"), clashing("shape", "shape_", ops=["Reshape"], kind=Kind.ERROR)
+    assert covers(silent.finding, loud)
+    assert not covers(loud.finding, silent)
+    assert not are_duplicates(silent, clashing("y", "y_bias"))
+    assert not are_duplicates(silent, clashing("c", "c_", passes=["p"]))
+    assert not are_duplicates(clashing("x"), clashing("y"))
 
 
 def test_of_two_ways_with_one_severity_the_silent_one_comes_first():
