@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import data_of, neighbours
 from padfuzz.triage.predict import changes_answer, disagree, is_definite, misreadings_of, predicting, predicts
-from padfuzz.triage.probe import Mismatch, Prober, are_only_zeros, same_symptom
+from padfuzz.triage.probe import Mismatch, Prober, are_only_zeros, shows_with
 from padfuzz.triage.recognize import recognize
 from padfuzz.triage.trigger import Key
 
@@ -235,13 +236,7 @@ def _score(prober: Prober, scores: dict[str, _Score], further: Location, *, same
 
 def find_passes(target: Target, example: Mismatch) -> list[str]:
     """A set of passes that shows the fault, none of which can be left out. Empty if none is needed."""
-
-    def shows(passes: list[str]) -> bool:
-        verdict = target.judge(example.trial, passes)
-        # A runtime's kernel words its error by the graph that the passes leave it.
-        unaided = not passes and target.role is Role.RUNTIME and verdict.kind is example.kind
-        return unaided or (verdict.failed and same_symptom(verdict, example.verdict))
-
+    shows = partial(shows_with, target, example)
     passes = list(target.passes)
     # Some tools skip all their work for an empty list, so single passes are tried as well.
     singles = passes[1 : 1 + _UNRELATED_PASSES] if len(passes) > 1 + _UNRELATED_PASSES else []

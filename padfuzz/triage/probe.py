@@ -11,7 +11,7 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.experience import Experience, feature_values
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict, family
-from padfuzz.targets.base import NO_REASON
+from padfuzz.targets.base import NO_REASON, Role
 from padfuzz.triage.cause import Cause
 
 DISTINCTIVE_WORDS = 5  # A signature of fewer words could belong to any fault.
@@ -35,6 +35,15 @@ class Mismatch(NamedTuple):
 def same_symptom(a: Verdict | Cause, b: Verdict | Cause) -> bool:
     """Whether two failures are of one family of kinds and, if they are errors, have one signature."""
     return family(a.kind) == family(b.kind) and a.signature == b.signature
+
+
+def shows_with(target: Target, mismatch: Mismatch, passes: list[str]) -> bool:
+    """Whether a mismatch shows with the same symptom when only these passes run."""
+    verdict = target.judge(mismatch.trial, passes)
+    # A runtime's kernel words its error by the graph that the passes leave it.
+    if not passes and target.role is Role.RUNTIME and verdict.kind is mismatch.kind:
+        return True
+    return verdict.failed and same_symptom(verdict, mismatch.verdict)
 
 
 def same_complaint(a: Verdict | Cause, b: Verdict | Cause) -> bool:

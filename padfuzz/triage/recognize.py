@@ -30,7 +30,7 @@ from padfuzz.triage.evidence import AsWritten, ByNames
 from padfuzz.triage.location import Location, as_plan, locations, placements
 from padfuzz.triage.names import is_due_to
 from padfuzz.triage.predict import changes_answer, predicts, refutes
-from padfuzz.triage.probe import Mismatch, Prober, is_distinctive, same_symptom
+from padfuzz.triage.probe import Mismatch, Prober, is_distinctive, same_symptom, shows_with
 from padfuzz.triage.source import may_come_from
 
 _REMOVALS = 3  # edits that take a trigger out of a case, since each may run into another bug
@@ -97,12 +97,7 @@ def _is_of_other_passes(prober: Prober, cause: Cause, mismatch: Mismatch) -> boo
     others = [name for name in target.passes if name not in cause.passes]
     if not others or not set(cause.passes) <= set(target.passes):
         return False
-
-    def shows(passes: list[str]) -> bool:
-        verdict = target.judge(mismatch.trial, passes)
-        return verdict.failed and same_symptom(verdict, mismatch.verdict)
-
-    return not shows(cause.passes) and shows(others)
+    return not shows_with(target, mismatch, cause.passes) and shows_with(target, mismatch, others)
 
 
 def _by_trigger(prober: Prober) -> list[Cause]:
