@@ -18,6 +18,7 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.measured import MeasuredTrial
 from padfuzz.judge.rewrites import judge_rewrite
 from padfuzz.judge.target import Target
+from padfuzz.judge.validity import ReturnedModel
 
 _DEPTH = 3  # rewrites in a row, such as explicit pads, then a Pad of their own, then that as a Concat
 _TRIES = 200  # for one fault; that is all pairs of rewrites, and some triples
@@ -47,9 +48,8 @@ def _is_equal(group: NodeGroup, after: RunnableModel) -> bool:
     before = _interpreted(group.runnable)
     if before is None:
         return True  # This data says nothing.
-    return judge_rewrite(
-        before, after.model.SerializeToString(), group.evaluation.witnesses.onnxruntime.refusal
-    ).right
+    result = ReturnedModel(after.model.SerializeToString())
+    return judge_rewrite(before, result, group.evaluation.witnesses.onnxruntime.refusal).right
 
 
 class ModelRepairer:

@@ -35,6 +35,7 @@ from padfuzz.judge.outputs import (
 )
 from padfuzz.judge.process import TargetProcess, printable
 from padfuzz.judge.results import is_left_alone, judge_result
+from padfuzz.judge.validity import ReturnedModel
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch, unjudged
 from padfuzz.model.lower import lowered
 from padfuzz.ops import UNJUDGED
@@ -54,7 +55,10 @@ class ReplyJudge:
         self._gap_prober = GapProber(self._answers, self._declines) if probes_gaps else None
 
     def verdict(self, trial: Trial, reply: Reply) -> Verdict:
-        """The verdict on the target's reply to a trial, with the source lines that the reply names."""
+        """The verdict on the target's reply to a trial, with the source lines that the reply names.
+
+        The value of a reply with a model is a `ReturnedModel`.
+        """
         if isinstance(reply.value, str):
             reply = reply._replace(value=printable(reply.value))
         verdict = self._judge(trial, reply)
@@ -92,16 +96,16 @@ class ReplyJudge:
             return self._judge_outputs_by_witnesses(trial, reply.value)
         return self._judge_outputs_by_interpreter(trial, reply.value)
 
-    def _judge_model(self, trial: Trial, result: bytes) -> Verdict:
+    def _judge_model(self, trial: Trial, result: ReturnedModel) -> Verdict:
         """Judges the model that an optimizer, a converter or shape inference returned."""
         target = self._target
         if target.role != Role.SHAPES:
             return judge_result(trial, result, target.witnesses, must_run=target.role == Role.OPTIMIZER)
         if isinstance(trial, MeasuredTrial):
-            return judge_inferred_shapes(trial, result, target.witnesses)
+            return judge_inferred_shapes(trial, result.serialized, target.witnesses)
         if trial.must_refuse:
             return PERMITTED
-        return judge_shapes(trial.truth, result)
+        return judge_shapes(trial.truth, result.serialized)
 
     def _judge_outputs_by_witnesses(self, trial: MeasuredTrial, outputs: list[np.ndarray]) -> Verdict:
         """Judges a runtime's outputs for a model that the interpreter does not wholly cover."""

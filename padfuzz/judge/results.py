@@ -7,7 +7,6 @@ in `rewrites`. The second oracle is the original model on the same runtime: see 
 from __future__ import annotations
 
 import onnx
-from google.protobuf.message import DecodeError
 
 from padfuzz.interpreter import Invalid
 from padfuzz.interpreter.trial import Trial
@@ -16,19 +15,26 @@ from padfuzz.judge.compare import matches
 from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.outputs import changed_reading, has_open_elements, is_partly_open, judge_on, judge_outputs
 from padfuzz.judge.rewrites import LoadCheck, is_changed, judge_rewrite
-from padfuzz.judge.validity import NOT_A_MODEL, checker_error, inputs_for, invalidity, is_unchanged
+from padfuzz.judge.validity import (
+    NOT_A_MODEL,
+    ReturnedModel,
+    checker_error,
+    inputs_for,
+    invalidity,
+    is_unchanged,
+)
 from padfuzz.judge.verdict import PASSED, Kind, Oracle, Status, Verdict, mismatch, unjudged
 from padfuzz.judge.witnesses import Witnesses
 
 
-def _by_original(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run: bool) -> Verdict:
+def _by_original(trial: Trial, returned: ReturnedModel, witnesses: Witnesses, *, must_run: bool) -> Verdict:
     """The verdict from running the result and the original on the same runtime."""
     unchanged = PASSED._replace(oracle=Oracle.ORIGINAL)
+    result = returned.serialized
     if result == trial.model:  # This saves parsing a large model twice.
         return unchanged
-    try:
-        model = onnx.load_model_from_string(result)
-    except DecodeError:
+    model = returned.parsed
+    if model is None:
         return mismatch(Kind.INVALID_OUTPUT, NOT_A_MODEL)
     original = trial.written if isinstance(trial, MeasuredTrial) else onnx.load_model_from_string(trial.model)
     if is_unchanged(original, model):
@@ -45,10 +51,10 @@ def _by_original(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run:
 
 
 def _by_original_instead(
-    trial: Trial, result: bytes, so_far: Verdict, witnesses: Witnesses, *, must_run: bool
+    trial: Trial, returned: ReturnedModel, so_far: Verdict, witnesses: Witnesses, *, must_run: bool
 ) -> Verdict:
     """The verdict where the interpreter has an answer for the original, but none for the result."""
-    verdict = _by_original(trial, result, witnesses, must_run=must_run)
+    verdict = _by_original(trial, returned, witnesses, must_run=must_run)
     if verdict.undecided and verdict.actual:
         by_spec = judge_outputs(trial, verdict.actual)
         if by_spec.right:
@@ -84,19 +90,16 @@ def _is_only_about_settled_outputs(trial: Trial, verdict: Verdict) -> bool:
     )
 
 
-def _on_frozen_defaults(trial: Trial, result: bytes) -> Trial:
+def _on_frozen_defaults(trial: Trial, returned: ReturnedModel) -> Trial:
     """The trial without the fed inputs that have a default and that the result no longer has.
 
     Some tools turn such an input into a constant on purpose. That shows in the result's inputs, so it
     misleads nobody. An input that the result still has must still count. Raises Invalid.
     """
     fed = trial.case.inputs
-    if fed.keys().isdisjoint(trial.case.initializers):
+    if fed.keys().isdisjoint(trial.case.initializers) or returned.parsed is None:
         return trial
-    try:
-        kept = inputs_for(onnx.load_model_from_string(result), fed)
-    except DecodeError:
-        return trial
+    kept = inputs_for(returned.parsed, fed)
     rest = {name: x for name, x in fed.items() if name in kept or name not in trial.case.initializers}
     if len(kept) == len(fed) or len(rest) == len(fed):
         return trial
@@ -121,16 +124,16 @@ def _load_check(trial: Trial, witnesses: Witnesses) -> LoadCheck:
     return refusal
 
 
-def is_left_alone(trial: Trial, result: bytes, witnesses: Witnesses) -> bool:
+def is_left_alone(trial: Trial, returned: ReturnedModel, witnesses: Witnesses) -> bool:
     """Whether an optimizer's result is right whatever the trial computes, so neither need be interpreted.
 
     It may have other names and declarations, and another order. Those must pass the checker and load.
     """
+    result = returned.serialized
     if result == trial.model:
         return True
-    try:
-        new = onnx.load_model_from_string(result)
-    except DecodeError:
+    new = returned.parsed
+    if new is None:
         return False
     old = onnx.load_model_from_string(trial.model)
     if is_unchanged(old, new):
@@ -142,26 +145,27 @@ def is_left_alone(trial: Trial, result: bytes, witnesses: Witnesses) -> bool:
     return not checker_error(result, full=True) and not witnesses.onnxruntime.refusal(result)
 
 
-def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run: bool) -> Verdict:
+def judge_result(trial: Trial, returned: ReturnedModel, witnesses: Witnesses, *, must_run: bool) -> Verdict:
     """The verdict on the model that an optimizer or a converter made of a trial's.
 
     The interpreter judges first. Where it cannot, or is too lenient, the result is compared with the
     original. With `must_run`, onnxruntime has to run the result if it runs the original.
     """
     try:
-        trial = _on_frozen_defaults(trial, result)
+        trial = _on_frozen_defaults(trial, returned)
     except Invalid:
         return unjudged("it froze an input at a default that the model cannot run with")
     if isinstance(trial, MeasuredTrial):
-        return _by_original(trial, result, witnesses, must_run=must_run)
+        return _by_original(trial, returned, witnesses, must_run=must_run)
+    result = returned.serialized
     plain = witnesses.onnxruntime
-    verdict = judge_rewrite(trial, result, _load_check(trial, witnesses) if must_run else None)
+    verdict = judge_rewrite(trial, returned, _load_check(trial, witnesses) if must_run else None)
     if verdict.failed:
         return verdict
     if result == trial.model:
         return verdict._replace(oracle=Oracle.ORIGINAL)
     if not verdict.right:
-        return _by_original_instead(trial, result, verdict, witnesses, must_run=must_run)
+        return _by_original_instead(trial, returned, verdict, witnesses, must_run=must_run)
     # Where the spec permits several answers, a rewrite must not change the one that onnxruntime gives.
     if verdict.after and len(trial.truth.answers) > 1:
         of_original, of_result = (judge_on(plain.worker, trial, model) for model in (trial.model, result))
@@ -169,7 +173,7 @@ def judge_result(trial: Trial, result: bytes, witnesses: Witnesses, *, must_run:
             return changed._replace(after=result)
     if not _may_hide_a_change(trial):
         return verdict
-    second = _by_original(trial, result, witnesses, must_run=must_run)
+    second = _by_original(trial, returned, witnesses, must_run=must_run)
     if second.failed and not _is_only_about_settled_outputs(trial, second):
         return second
     return verdict._replace(oracle=Oracle.ORIGINAL) if second.right else verdict

@@ -7,13 +7,19 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
 
 from padfuzz.interpreter import Answer, Invalid, Truth, Undefined, Unknown, Value, interpret
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.compare import all_match, difference
 from padfuzz.judge.outputs import open_questions, permits_anything
-from padfuzz.judge.validity import NOT_A_MODEL, checker_error, inputs_for, is_unchanged, refused_input
+from padfuzz.judge.validity import (
+    NOT_A_MODEL,
+    ReturnedModel,
+    checker_error,
+    inputs_for,
+    is_unchanged,
+    refused_input,
+)
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch, unjudged
 from padfuzz.model.case import UNDEFINED_OP, Case
 from padfuzz.model.decode import decode
@@ -46,20 +52,20 @@ def is_changed(old: onnx.ModelProto, new: onnx.ModelProto) -> bool:
     return computation_of(old) != computation_of(new)
 
 
-def judge_rewrite(trial: Trial, result: bytes, refusal: LoadCheck | None) -> Verdict:
+def judge_rewrite(trial: Trial, returned: ReturnedModel, refusal: LoadCheck | None) -> Verdict:
     """The interpreter's verdict on the model that an optimizer or a converter made of a trial's.
 
     With `refusal`, onnxruntime also has to load the result if it loads the original.
     """
     has_one_answer = not open_questions(trial.truth) and not permits_anything(trial.truth)
     right = PASSED if has_one_answer else PERMITTED
+    result = returned.serialized
     if result == trial.model:
         return right
-    try:
-        old = onnx.load_model_from_string(trial.model)
-        new = onnx.load_model_from_string(result)
-    except DecodeError:
+    new = returned.parsed
+    if new is None:
         return mismatch(Kind.INVALID_OUTPUT, NOT_A_MODEL)
+    old = onnx.load_model_from_string(trial.model)
     if trial.must_refuse:
         # An optimizer may pass an unknown op on, but not guess its meaning.
         if any(node.op_type == UNDEFINED_OP for node in new.graph.node):
@@ -67,6 +73,8 @@ def judge_rewrite(trial: Trial, result: bytes, refusal: LoadCheck | None) -> Ver
         return mismatch(Kind.ACCEPTS_INVALID, "it removed an op that nobody defines", after=result)
     if is_unchanged(old, new):
         return right
+    if message := returned.plain_checker_error or refused_input(new, trial.case.inputs):
+        return mismatch(Kind.INVALID_OUTPUT, message, after=result)
     verdict = _objection(trial, new, result, refusal) or right
     if verdict.failed or is_changed(old, new):
         return verdict._replace(after=result)
@@ -78,10 +86,8 @@ def _objection(
 ) -> Verdict | None:
     """The verdict on a changed model that is wrong or cannot be judged, or None if it is right.
 
-    `model` is `result`, parsed.
+    `model` is `result`, parsed. It passes the plain check, and takes the trial's inputs.
     """
-    if message := checker_error(result, full=False) or refused_input(model, trial.case.inputs):
-        return mismatch(Kind.INVALID_OUTPUT, message)
     case = decode(model, inputs_for(model, trial.case.inputs))
     try:
         after = interpret(case, strict=trial.strict)

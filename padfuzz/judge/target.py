@@ -18,7 +18,7 @@ from padfuzz.judge.health import check_health
 from padfuzz.judge.process import Passes, TargetProcess
 from padfuzz.judge.replies import ReplyJudge
 from padfuzz.judge.rewrites import nodes_of
-from padfuzz.judge.validity import checker_error, is_another_model
+from padfuzz.judge.validity import ReturnedModel, is_another_model
 from padfuzz.judge.verdict import PASSED, Kind, Status, Verdict, unjudged
 from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.opsets import NEWEST
@@ -153,6 +153,7 @@ class Target(TargetProcess):
         """Sends all the trials to the worker in one request, and judges each reply."""
         sent = [trial for trial in trials if trial.case.opset <= self.max_opset]
         replies = self.worker.ask([self._job(trial, passes) for trial in sent], self.timeout)
+        replies = [_with_returned_model(reply) for reply in replies]
         results = self._results_to_load(sent, replies)
         with self.witnesses.onnxruntime.loading_ahead(results) if results else nullcontext():
             judged = iter([self._replies.verdict(*pair) for pair in zip(sent, replies, strict=True)])
@@ -170,12 +171,12 @@ class Target(TargetProcess):
         if self.role != Role.OPTIMIZER or len(trials) == 1:
             return []
         return [
-            reply.value
+            reply.value.serialized
             for trial, reply in zip(trials, replies, strict=True)
             if reply.status == "model"
             and trial.case.source is None
             and is_another_model(trial.model, reply.value)
-            and not checker_error(reply.value, full=False)
+            and not reply.value.plain_checker_error
         ]
 
     def _job(self, trial: Trial, passes: list[str] | None) -> Job:
@@ -232,6 +233,11 @@ class Target(TargetProcess):
     def refusal(self, model: bytes) -> str:
         """Why plain onnxruntime does not load a model, or the empty string if it does."""
         return self.witnesses.onnxruntime.refusal(model)
+
+
+def _with_returned_model(reply: Reply) -> Reply:
+    """The reply with a `ReturnedModel` in place of a model's bytes, as `ReplyJudge` takes it."""
+    return reply._replace(value=ReturnedModel(reply.value)) if reply.status == "model" else reply
 
 
 def _most_telling_first(verdict: Verdict) -> tuple[bool, bool, int]:

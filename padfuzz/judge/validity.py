@@ -6,6 +6,8 @@ alike, where `results` compares a result with its original. The interpreter's ch
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
@@ -27,18 +29,37 @@ def checker_error(model: bytes, *, full: bool) -> str:
     return ""
 
 
+class ReturnedModel:
+    """What a target returned as a model. However many checks ask, it is parsed and checked only once."""
+
+    def __init__(self, serialized: bytes) -> None:
+        self.serialized = serialized
+
+    @cached_property
+    def parsed(self) -> onnx.ModelProto | None:
+        """The model, which must not be edited. None if the bytes are no model at all."""
+        try:
+            return onnx.load_model_from_string(self.serialized)
+        except DecodeError:
+            return None
+
+    @cached_property
+    def plain_checker_error(self) -> str:
+        """The message with which onnx's checker rejects it, without inferring shapes."""
+        return checker_error(self.serialized, full=False)
+
+
 def is_unchanged(old: onnx.ModelProto, new: onnx.ModelProto) -> bool:
     """Whether two models differ in nothing but metadata."""
     same_versions = old.opset_import == new.opset_import and old.ir_version == new.ir_version
     return same_versions and old.graph == new.graph and old.functions == new.functions
 
 
-def is_another_model(original: bytes, result: bytes) -> bool:
+def is_another_model(original: bytes, result: ReturnedModel) -> bool:
     """Whether a result is a model at all, and differs from the original in more than metadata."""
-    try:
-        return not is_unchanged(onnx.load_model_from_string(original), onnx.load_model_from_string(result))
-    except DecodeError:
+    if result.serialized == original or result.parsed is None:
         return False
+    return not is_unchanged(onnx.load_model_from_string(original), result.parsed)
 
 
 def inputs_for(result: onnx.ModelProto, given: Feeds) -> Feeds:

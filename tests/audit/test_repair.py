@@ -11,6 +11,7 @@ from padfuzz.graphs.network import Namer
 from padfuzz.interpreter import Undefined
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.rewrites import judge_rewrite
+from padfuzz.judge.validity import ReturnedModel
 from padfuzz.ops.repairs import REWRITES
 from padfuzz.store.corpus import Corpus
 from padfuzz.strategies._scope import campaign_scope
@@ -83,7 +84,7 @@ def test_each_rewrite_keeps_the_meaning_of_drawn_cases():
     for trial in (t for t in trials if t.truth.ambiguities <= {"column-major"} and not t.must_refuse):
         model = onnx.load_model_from_string(trial.model)
         for patch in patches_for(model, trial, Namer(model, "repair")):
-            verdict = judge_rewrite(trial, patched(model, [patch]).SerializeToString(), None)
+            verdict = judge_rewrite(trial, ReturnedModel(patched(model, [patch]).SerializeToString()), None)
             if verdict.right:
                 equal.add(patch.words)
             elif verdict.actual is not None and not verdict.opened:

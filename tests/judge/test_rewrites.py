@@ -10,6 +10,7 @@ from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.outputs import has_open_elements
 from padfuzz.judge.results import judge_result
 from padfuzz.judge.rewrites import judge_rewrite
+from padfuzz.judge.validity import ReturnedModel
 from padfuzz.judge.witnesses import Witnesses
 from padfuzz.ops import OPS
 
@@ -22,7 +23,7 @@ def padded(consumer):
 
 def rewritten(trial, node, refusal=None):
     text = f'<ir_version: 9, opset_import: ["" : {trial.case.opset}]> {HEAD} {{ y = {node}(x) }}'
-    return judge_rewrite(trial, onnx.parser.parse_model(text).SerializeToString(), refusal)
+    return judge_rewrite(trial, ReturnedModel(onnx.parser.parse_model(text).SerializeToString()), refusal)
 
 
 def test_a_zero_pad_folds_into_max_pool_only_on_positive_data(trial_of):
@@ -45,7 +46,7 @@ def test_a_result_that_leaves_a_boolean_open_is_at_fault(trial_of):
     graph = """g (float[2] x) => (bool[2] y) <int64[2] i = {{{}}}, bool[2] u = {{0, 1}}> {{
         nan = IsNaN(x) y = ScatterElements(nan, i, u) }}"""
     clashing = trial_of(graph.format("1, 1"), [1, 2])
-    verdict = judge_rewrite(trial_of(graph.format("0, 1"), [1, 2]), clashing.model, None)
+    verdict = judge_rewrite(trial_of(graph.format("0, 1"), [1, 2]), ReturnedModel(clashing.model), None)
     assert verdict.failed and verdict.opened == {"scatter-clash"}
 
 
@@ -75,7 +76,7 @@ def test_a_result_that_only_the_newest_text_answers_is_held_to_that(high, status
     original = model("float high = {-1}", 't = Relu(x)\n y = Clip(t, "", high)')
     result = model(f"float low = {{0}}, float high = {{{high}}}", "y = Clip(x, low, high)")
     trial = Trial.of(original, {"x": np.float32([[[1, 2]]])})
-    assert judge_rewrite(trial, result.SerializeToString(), None).status == status
+    assert judge_rewrite(trial, ReturnedModel(result.SerializeToString()), None).status == status
 
 
 def test_settling_an_ambiguity_is_no_fault(trial_of):
@@ -133,5 +134,10 @@ def test_an_open_output_does_not_narrow_the_tolerance_of_another():
     trial = from_plan(Trial.of(model, inputs).lifted())
     result = plant("optimizer", [])(onnx.load_model_from_string(trial.model)).SerializeToString()
     with closing(Witnesses()) as witnesses:
-        verdict = judge_result(trial, result, witnesses, must_run=True)
+        verdict = judge_result(trial, ReturnedModel(result), witnesses, must_run=True)
     assert has_open_elements(trial.truth) and verdict.after and verdict.right
+
+
+def test_bytes_that_are_no_model_are_an_invalid_output(trial_of):
+    trial = trial_of("g (float[2] x) => (float[2] y) { y = Relu(x) }", [1, 2])
+    assert judge_rewrite(trial, ReturnedModel(b"\xff"), None).kind == "invalid-output"
