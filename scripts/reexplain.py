@@ -121,6 +121,16 @@ def _mismatch_of_its_kind(prober: Prober, entry: Entry, verdict: Verdict) -> Mis
     return prober.mismatch(example.trial)
 
 
+def copy_reworded(old: list[Entry], made: Corpus) -> None:
+    """Saves a target's entries in the empty corpus `made`, with words made anew from their stored causes."""
+    for entry in sorted(old, key=lambda entry: precedence(entry.finding)):
+        finding = replace(entry.finding, title_details=0)
+        for cause in (finding, *finding.ways):
+            reword(cause)
+        set_apart(finding, open_titles(finding.target, made.entries()))
+        _copy(entry, finding, made)
+
+
 def absorb_remainders(made: Corpus) -> None:
     """Replaces each partly fixed entry by what is left of it, since an open entry's example must fail."""
     entries = {entry.finding.id: entry for entry in made.entries()}

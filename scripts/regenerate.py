@@ -23,7 +23,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
-from reexplain import absorb_duplicates, absorb_remainders, reexplain
+from reexplain import absorb_duplicates, absorb_remainders, copy_reworded, reexplain
 
 from padfuzz import environments
 from padfuzz.campaign.conclusions import close
@@ -189,6 +189,19 @@ def publish(run: Run, made: Corpus) -> None:
         summarize()
 
 
+def refile() -> None:
+    """Words the stored entries anew and merges those with one cause, without asking any target."""
+    for name in saved_runs():
+        old = [entry for entry in CORPUS.entries() if entry.finding.target == name]
+        with tempfile.TemporaryDirectory() as folder:
+            made = Corpus(Path(folder))
+            made.prepare()
+            copy_reworded(old, made)
+            absorb_duplicates(made, {entry.finding.id for entry in old})
+            put_in(name, made)
+    summarize()
+
+
 def main() -> int:
     """Runs the command line. The status is 1 if a target could not be regenerated."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -196,11 +209,11 @@ def main() -> int:
     parser.add_argument("--time", type=float, default=120, help="seconds of fuzzing for each target")
     parser.add_argument("--pattern", action="append", default=[], help="as for `padfuzz run`")
     parser.add_argument("--jobs", type=int, default=1, help="targets at once")
-    parser.add_argument("--summary-only", action="store_true", help="run nothing, as after `padfuzz note`")
+    parser.add_argument("--no-run", action="store_true", help="only reword, merge duplicates and summarize")
     options = parser.parse_args()
     missed = []
-    if options.summary_only:
-        summarize()
+    if options.no_run:
+        refile()
         return 0
     targets = options.target or [name for name in saved_runs() if registry.info_of(name).package]
     source = Drawn(SEED, patterns=tuple(options.pattern))
