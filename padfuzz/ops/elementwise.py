@@ -139,7 +139,7 @@ class Cast(Elementwise):
             only_if_used=True,
         ),
     )
-    rule = "Cast gives the nearest value of the new type."
+    rule = "Cast rounds to a float type, and discards the high bits of an integer that does not fit."
 
     def dtypes(self, opset: int) -> tuple[str, ...]:
         return (*super().dtypes(opset), "int32", "bool")

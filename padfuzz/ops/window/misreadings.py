@@ -17,7 +17,8 @@ from padfuzz.ops.core.values import Undefined
 
 _PADS = "`pads` lists the begin of every axis, then the end of every axis, and each is used as given."
 _SAME = (
-    "SAME pads so that there are ceil(size / stride) windows of the dilated kernel; "
+    "SAME pads so that there are ceil(size / stride) windows of the dilated kernel, "
+    "or size * stride outputs of a ConvTranspose; "
     "SAME_UPPER puts the odd element at the end, SAME_LOWER at the beginning."
 )
 _CEIL = "With ceil_mode=1, and only then, the number of windows is rounded up."
