@@ -20,6 +20,8 @@ _MOST_NESTED_LINES = 4
 """A larger array is written flat, since nested brackets give each short row a line."""
 _FEWEST_FOR_A_FORMULA = 9
 """Fewer elements are read more easily than a formula for them."""
+_FEWEST_FOR_A_SHUFFLE = 65
+"""Fewer elements take a few lines, and let a reader follow the computation."""
 _BYTES_PER_LINE = 48
 _LONGEST_COMMENT = 900
 """About ten lines, which is what the longest adapter's code leaves for the text of a model."""
@@ -64,7 +66,7 @@ def _reshape(x: np.ndarray) -> str:
 
 
 def _formula(x: np.ndarray) -> str:
-    """An expression for an array whose elements are all equal or count in steps. Empty for any other."""
+    """An expression for an array of equal, evenly spaced or shuffled elements. Empty for any other."""
     first, second = x.ravel()[:2]
     if np.full_like(x, first).tobytes() == x.tobytes():
         return f'np.full({x.shape}, {_element(first)}, "{x.dtype}")'
@@ -75,6 +77,27 @@ def _formula(x: np.ndarray) -> str:
     ends_alike = step != 0 and int(x.flat[-1]) == stop - step
     if ends_alike and np.arange(start, stop, step).astype(x.dtype).tobytes() == x.tobytes():
         return f'np.arange({start}, {stop}, {step}).astype("{x.dtype}"){_reshape(x)}'
+    return _shuffle_formula(x) if x.size >= _FEWEST_FOR_A_SHUFFLE else ""
+
+
+def _shuffle_formula(x: np.ndarray) -> str:
+    """An expression for an array of shuffled whole numbers, as padfuzz draws them. Empty for any other.
+
+    NumPy guarantees that `RandomState` gives the same numbers in every release.
+    """
+    least, period = int(x.min()), int(x.max()) - int(x.min()) + 1
+    for seed in (x.size, x.size + 1):
+        counts = np.random.RandomState(seed).permutation(x.size) % period
+        shuffle = f"np.random.RandomState({seed}).permutation({x.size})"
+        if period < x.size:
+            shuffle += f" % {period}"
+        candidates = {
+            f"{shuffle} {'-' if least < 0 else '+'} {abs(least)}": counts + least,
+            f"{least + period - 1} - {shuffle}": least + period - 1 - counts,
+        }
+        for formula, values in candidates.items():
+            if values.astype(x.dtype).tobytes() == x.tobytes():
+                return f'({formula}).astype("{x.dtype}"){_reshape(x)}'
     return ""
 
 

@@ -147,7 +147,7 @@ def attempt():
 """,
     ("importlib.util", "re", "subprocess", "tempfile", "from pathlib import Path", "ncnn"),
     has_onnx=False,
-    facts=lambda *_: {"exit_is_crash": True},
+    facts=lambda *_: {"exit_is_crash": True, "converter": "pnnx"},
 )
 INFO = Info(
     "ncnn",

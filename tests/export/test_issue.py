@@ -12,7 +12,9 @@ from check_exports import Failure, failure_of, is_for_the_reason
 from markdown_it import MarkdownIt
 
 from padfuzz.cli import main
-from padfuzz.export import FORMATS, text
+from padfuzz.export import FORMATS, case_source, text
+from padfuzz.export.issue import assertions
+from padfuzz.interpreter import Value
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.store.corpus import Corpus
 from padfuzz.targets import registry
@@ -149,6 +151,56 @@ def test_a_converter_s_script_names_the_opset_and_may_be_refused(entry_of, failu
     assert not ended.value.code
 
 
+def test_a_conversion_may_keep_the_node_if_it_repairs_the_graph_around_it(entry_of, failure, monkeypatch):
+    model = ROUNDING.replace("13", "22").replace("ir_version: 7", "ir_version: 10")
+    faulty = model.replace("22", "21")
+    fixed = faulty.replace("    y =", "    t =").replace(
+        "(x)\n",
+        "(x)\n zero = Constant <value_ints = [0]> () one = Constant <value_ints = [1]> ()"
+        " two = Constant <value_ints = [2]> () y = Slice (t, zero, one, two)",
+    )
+    verdict = mismatch("makes-ambiguous", after=faulty)
+    report = issue_of(entry_of("onnx-version-converter", model, verdict=verdict, passes=["one-down"]))
+    assert "x: float32[1, 1, 2] = [[[-1.0, -2.0]]]" in report
+    for result, fails in [(faulty, True), (fixed, False)]:
+        converted = onnx.parser.parse_model(result)
+        monkeypatch.setattr(onnx.version_converter, "convert_version", lambda *_, it=converted: it)
+        assert bool(failure(scripts_of(report)[0])) == fails
+
+
+def test_a_result_that_no_tool_faults_may_keep_any_one_of_its_nodes(entry_of, failure):
+    faulty = POOL.replace("y = MaxPool", "t = Identity (x) y = MaxPool").replace("> (x)", "> (t)")
+    fixed = faulty.replace("t = Identity (x)", "s = Identity (x) t = Identity (s)")
+    (script,) = scripts_of(
+        issue_of(entry_of("mine.py", POOL, verdict=mismatch("makes-ambiguous", after=faulty)))
+    )
+    for result, fails in [(faulty, True), (fixed, False), (POOL, False)]:
+        assert bool(failure(script, OPTIMIZER.format(f"onnx.parser.parse_model({result!r})"))) == fails
+
+
+def test_a_runtime_that_is_wrong_about_the_original_accepts_its_old_and_the_right_output(failure):
+    checks = assertions.against_answers([[Value(np.float32([2]))]], [np.float32([1])], Kind.WRONG_VALUE)
+    script = "import numpy as np\noriginal, outputs = [np.float32([0])], [np.float32([Y])]\n"
+    script += assertions.unless_unchanged(checks)
+    assert [y for y in "012" if failure(script.replace("Y", y))] == ["1"]
+
+
+@pytest.mark.parametrize(("kind", "actual"), [(Kind.CRASH, []), (Kind.WRONG_VALUE, [np.float32([1e20, 2])])])
+def test_one_huge_tolerance_is_not_applied_to_a_whole_output(kind, actual):
+    value = Value(np.float32([19, 4]), np.array([1e-6, 1e16]))
+    assert not re.search(r"atol=\d", assertions.against_answers([[value]], actual, kind))
+
+
+@pytest.mark.parametrize("period", [31, 2039])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_large_shuffled_array_is_written_as_its_formula(period, sign):
+    x = sign * (np.random.RandomState(201).permutation(200) % period + 1).astype("float32").reshape(2, 100)
+    source = case_source.array(x)
+    assert len(source) < 110 and eval(source).tobytes() == x.tobytes()
+    x[0, 0] += 0.5
+    assert eval(case_source.array(x)).tobytes() == x.tobytes()
+
+
 def test_the_script_for_shape_inference_accepts_an_unknown_size(entry_of, failure, monkeypatch):
     (script,) = scripts_of(issue_of(entry_of("onnx-shape-inference", POOL, verdict="wrong-shape")))
     assert failure(script) is None
@@ -163,7 +215,9 @@ def test_the_script_for_shape_inference_accepts_an_unknown_size(entry_of, failur
 def test_a_fault_that_comes_and_goes_is_said_to_and_is_run_again(entry_of, failure):
     unsteady = Unsteady(failed=3, calls=10)
     report = issue_of(entry_of("mine.py", verdict=mismatch("wrong-value", [[[0, 1]]]), unsteady=unsteady))
-    assert "varies between runs: it was wrong in 3 of 10" in report
+    assert "varies between runs: it failed in 3 of 10" in report
+    always = issue_of(entry_of("mine.py", verdict="crash", unsteady=Unsteady(failed=9, calls=9)))
+    assert "in all 9 runs" in always and "varies" not in always
     fifth_call = "calls = iter(range(99))" + RUNTIME.format("y + (next(calls) == 4)")
     assert failure(scripts_of(report)[0], fifth_call).startswith("AssertionError: wrong-value")
 
@@ -202,7 +256,7 @@ def test_the_rule_is_that_of_the_symptom_at_the_op_s_version(entry_of):
     pool = StepTrigger(ops=["AveragePool", "MaxPool"])
     of_values, of_shape = (expected([POOL], kind, pool) for kind in ("wrong-value", "wrong-shape"))
     link = "[MaxPool-12](https://onnx.ai/onnx/operators/onnx__MaxPool.html#maxpool-12)"
-    assert f"That follows from the definition of {link}." in of_values
+    assert f"See {link}." in of_values
     assert "MaxPool gives the largest" in of_values and "stale" not in of_values
     assert "Each spatial axis of the output has" in of_shape and link in of_shape
 
@@ -210,10 +264,12 @@ def test_the_rule_is_that_of_the_symptom_at_the_op_s_version(entry_of):
     of_a_chain = expected(
         [], "wrong-value", StepTrigger(ops=["Pad"]), StepTrigger(ops=["MaxPool"], after=[0])
     )
-    assert "That follows" not in of_a_chain and link in of_a_chain and "[[[-1.0, -2.0, 0.0]]]" in of_a_chain
+    assert "See [" not in of_a_chain and link in of_a_chain and "[[[-1.0, -2.0, 0.0]]]" in of_a_chain
 
     fed = {"constants": Constraint(["input"], harmless=["initializer"], needed=True)}
-    assert "That follows" not in expected([POOL], "wrong-value", StepTrigger(ops=["MaxPool"], features=fed))
+    typed = {"dtype": Constraint(["float16"], harmless=["float32"], needed=True)}
+    for features in (fed, typed):
+        assert "See [" not in expected([POOL], "wrong-value", StepTrigger(ops=["MaxPool"], features=features))
 
 
 def test_the_report_has_only_names_that_the_project_knows(entry_of):

@@ -183,3 +183,38 @@ def test_a_larger_layer_is_left_out_if_its_right_outputs_are_not_stored(entry_of
 def test_sofie_s_script_builds_only_the_nodes_of_its_model(issue):
     report = issue("sofie", verdict="wrong-value")
     assert "ROperator_Pad<float>" in report and "(MaxPool, " in report and "Conv" not in report
+
+
+@pytest.mark.parametrize(("target", "is_said"), [("onnxsim", True), ("onnxscript", False)])
+def test_a_pass_is_called_off_by_default_only_if_the_script_turns_it_on(target, is_said, issue):
+    assert ("off by default" in issue(target, POOL, verdict="error", run_with=["Fuse"])) == is_said
+
+
+def test_a_long_result_is_only_counted_and_one_node_is_blamed(issue):
+    chain = " ".join(f"t{i + 1} = Relu (t{i})" for i in range(30))
+    result = f"g (float[1,1,2] x) => (float[?,?,?] y) {{ t0 = Relu (x) {chain} y = Relu (lost) }}"
+    report = issue("onnxsim", POOL, verdict=rewritten("invalid-output", "Relu_7: a rule is broken", result))
+    assert "The result has 32 nodes." in report and "t29" not in report and "Relu_7" not in report
+
+
+def test_a_size_of_a_symbolic_axis_is_told_with_the_input_s(issue):
+    result = "g (float[1,1,n] x) => (float[1,0,?] y) { y = MaxPool <kernel_shape = [1]> (x) }"
+    model = POOL.replace("1,1,2", "1,1,n")
+    shape = "[1, 1, 2] when `x` has the shape [1, 1, 2]."
+    assert shape in issue("onnxslim", model, verdict=rewritten("invalid-output", "seen", result))
+    report = issue("onnx-shape-inference", model, verdict="wrong-shape")
+    assert "when `x` has the shape [1, 1, 2]" in report and "y: float32[1, 1, 2]\n" in report
+
+
+def test_a_crash_names_the_converter_and_a_dated_release_is_no_local_build(issue):
+    facts = {"verdict": "crash", "message": "killed by SIGSEGV", "fails_on": ["1.0.20250503"]}
+    report = issue("ncnn", POOL, **facts)
+    assert "ncnn or its converter pnnx crashes" in report
+    assert "- ncnn 1.0.20250503\n" in report and "`pnnx<=20250503`" in report
+    assert "\npnnx crashes" in issue("ncnn", POOL, printed="pnnx was killed by signal 11", **facts)
+
+
+def test_optimizations_do_not_open_the_report_of_a_fault_that_needs_none(issue):
+    opening = "With graph optimizations enabled"
+    assert opening in issue("onnxruntime-opt", POOL, verdict="error")
+    assert opening not in issue("onnxruntime-opt", POOL, verdict="error", shared_with="onnxruntime 1.0")

@@ -7,20 +7,26 @@ kind of the fault, as those of an exported test do.
 from __future__ import annotations
 
 import math
+import textwrap
 
 import numpy as np
 import onnx
 
-from padfuzz.export.case_source import array
+from padfuzz.export.case_source import Layout, array, listing
 from padfuzz.export.render import rounded_up
+from padfuzz.export.rewrite_checks import attributes_of
+from padfuzz.export.text import python
 from padfuzz.interpreter import Value
 from padfuzz.judge.compare import matches
 from padfuzz.judge.verdict import Kind
+from padfuzz.model.decode import opset_of
 
 _MOST_INCIDENTAL = 25
 """The elements of an output that are still worth spelling out where its values are not the fault."""
 _USUAL_TOLERANCE = 1e-5
 """A tolerance is raised to this or to a further power of ten, as a person would write it, if it may be."""
+_LOOSE = 0.1
+"""A tolerance checks little once it is this part of an element, or of 1 for a smaller element."""
 _KINDS_OF_OUTPUT = (Kind.WRONG_SHAPE, Kind.WRONG_DTYPE, Kind.WRONG_VALUE)
 
 
@@ -79,6 +85,60 @@ def against_original(
     return "\n\n".join(blocks)
 
 
+def unless_unchanged(checks: str) -> str:
+    """Statements that make these checks only if `outputs` differs from the list `original`."""
+    return (
+        "# The runtime gets the original wrong, so leaving the model as it is has to pass too.\n"
+        "if not all(np.array_equal(a, b, equal_nan=True) for a, b in zip(outputs, original)):\n"
+    ) + textwrap.indent(checks, "    ")
+
+
+def of_the_nodes(original: onnx.ModelProto, faulty: onnx.ModelProto, kind: Kind) -> str:
+    """Statements that fail if `result` is the faulty graph, for a fault that no tool shows.
+
+    They look at the whole graph, since a right result may have any one of its nodes.
+    """
+    if is_unchanged(original, faulty):
+        return (
+            "def contents(graph):\n"
+            "    nodes = [(n.op_type, {a.name: helper.get_attribute_value(a) for a in n.attribute}) "
+            "for n in graph.node]\n"
+            "    return nodes, {t.name: onnx.numpy_helper.to_array(t).tobytes() for t in graph.initializer}\n"
+            "\n\n"
+            f'assert contents(result.graph) != contents(model.graph), "{kind}: only the opset has changed"'
+        )
+    nodes = [f"({python(node.op_type)}, {_plain_attributes(node)})" for node in faulty.graph.node]
+    return (
+        f"faulty = {listing(nodes, Layout.DENSE)}\n"
+        "nodes = [\n"
+        "    (n.op_type, {a.name: helper.get_attribute_value(a) for a in n.attribute "
+        "if a.type not in (a.TENSOR, a.GRAPH)})\n"
+        "    for n in result.graph.node\n"
+        "]\n"
+        f'assert nodes != faulty, "{kind}: the result has the faulty nodes"'
+    )
+
+
+def _plain_attributes(node: onnx.NodeProto) -> str:
+    """A dictionary of a node's attributes, without tensors and graphs."""
+    items = [
+        f"{python(attribute.name)}: {python(onnx.helper.get_attribute_value(attribute))}"
+        for attribute in node.attribute
+        if attribute.type not in (attribute.TENSOR, attribute.GRAPH)
+    ]
+    return listing(items, Layout.LONG_LINES, "{}")
+
+
+def is_unchanged(original: onnx.ModelProto, result: onnx.ModelProto) -> bool:
+    """Whether a conversion has kept all the nodes and constants, and changed only the opset."""
+
+    def contents(graph: onnx.GraphProto) -> tuple[list, dict]:
+        nodes = [(node.op_type, attributes_of(node)) for node in graph.node]
+        return nodes, {t.name: onnx.numpy_helper.to_array(t).tobytes() for t in graph.initializer}
+
+    return opset_of(original) != opset_of(result) and contents(original.graph) == contents(result.graph)
+
+
 def of_inferred_types(answers: list[list[Value]], kind: Kind) -> str:
     """Statements that check what shape inference has written into `result`. An unknown size is not wrong."""
     blocks = []
@@ -125,7 +185,7 @@ def _distinct(values: list[Value]) -> list[Value]:
 def _symptom(values: list[Value], wrong: np.ndarray | None, kind: Kind) -> Kind:
     """What to check of one output: that which is wrong with it.
 
-    After an error or a crash, which is the fault itself, a large output is not spelt out.
+    After an error or a crash, which is the fault itself, only a small, precise output is spelt out.
     """
     if wrong is not None:
         if all(value.array.shape != wrong.shape for value in values):
@@ -133,8 +193,16 @@ def _symptom(values: list[Value], wrong: np.ndarray | None, kind: Kind) -> Kind:
         return Kind.WRONG_VALUE if values[0].array.dtype == wrong.dtype else Kind.WRONG_DTYPE
     if kind in _KINDS_OF_OUTPUT:
         return kind
-    is_plain = len(values) == 1 and not _open_elements(values[0]).any()
-    return Kind.WRONG_VALUE if is_plain and 0 < values[0].array.size <= _MOST_INCIDENTAL else Kind.WRONG_SHAPE
+    first = values[0]
+    is_plain = len(values) == 1 and (
+        first.tolerance is None or not _is_loose(first.tolerance, first.array).any()
+    )
+    return Kind.WRONG_VALUE if is_plain and 0 < first.array.size <= _MOST_INCIDENTAL else Kind.WRONG_SHAPE
+
+
+def _is_loose(tolerance: np.ndarray | float, y: np.ndarray) -> np.ndarray:
+    """For each element, whether a comparison with this tolerance would say little about it."""
+    return tolerance >= _LOOSE * np.fmax(np.abs(y.astype(np.float64)), 1)
 
 
 def _value_checks(values: list[Value], wrong: np.ndarray | None) -> list[str]:
@@ -172,13 +240,19 @@ def _comparison(value: Value, wrong: np.ndarray | None, suffix: str) -> tuple[li
         return lines, f"({right}){'' if settled.all() else f'[defined{suffix}]'}.all()"
     nan = ", equal_nan=True" if (value.array != value.array).any() else ""
     tolerance = np.broadcast_to(0 if value.tolerance is None else value.tolerance, value.array.shape)[settled]
+    is_whole = value.array.dtype.kind in "iu"
+    if is_whole:
+        tolerance = np.floor(tolerance)
     if not tolerance.any():
         return lines, f"np.array_equal({operands}{nan})"
-    largest = float(rounded_up(tolerance).max())
+    largest = float((tolerance if is_whole else rounded_up(tolerance)).max())
+    is_strict = ~_is_loose(tolerance, value.array[settled])
     for one in (max(10.0 ** math.ceil(math.log10(largest)), _USUAL_TOLERANCE), largest):
+        if _is_loose(one, value.array[settled][is_strict]).any() or (one > largest and not is_strict.all()):
+            continue
         if wrong is None or not matches(Value(value.array, np.where(settled, one, np.inf)), wrong):
             return lines, f"np.allclose({operands}, rtol=0, atol={one:g}{nan})"
-    # One tolerance for all would hide the fault, which is in an element much smaller than others.
+    # One tolerance for all would hide the fault, or check nothing of the elements that round less.
     each = tolerance.reshape(value.array.shape) if settled.all() else tolerance
     lines.append(f"atol{suffix} = {array(each)}")
     return lines, f"np.allclose({operands}, rtol=0, atol=atol{suffix}{nan})"

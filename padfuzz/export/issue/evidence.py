@@ -32,7 +32,7 @@ class ResultCheck(NamedTuple):
     """How the fault in a rewritten model shows."""
 
     check: Literal["checker", "onnxruntime", "onnx-reference", "node"]
-    """With "node", no tool objects, and the script can only look for the offending node."""
+    """With "node", no tool objects, and the script can only look at the result's nodes."""
     complaint: str = ""
     """The error that the check raises for the result."""
     before: list[np.ndarray] | None = None
@@ -41,6 +41,8 @@ class ResultCheck(NamedTuple):
     node: onnx.NodeProto | None = None
     version: str = ""
     """That of the runtime, if it was asked."""
+    is_wrong_before: bool = False
+    """The runtime gets the original wrong too, in another way. So its output there is not the right one."""
 
     @property
     def runtime(self) -> str:
@@ -66,6 +68,9 @@ def evidence_for(entry: Entry, witnesses: Witnesses) -> ResultCheck:
         seen.append(evidence)
     if seen or by_checker:
         return by_checker or seen[0]
+    for witness in _able_to_run(entry, result, witnesses):
+        if by_a_change := _by_a_changed_output(entry, result, witness):
+            return by_a_change
     node = offending_node(entry, result)
     return ResultCheck("node", node=node) if node else _as_recorded(entry)
 
@@ -106,14 +111,42 @@ def _as_recorded(entry: Entry) -> ResultCheck:
 
 def _by_runtimes(entry: Entry, result: onnx.ModelProto, witnesses: Witnesses) -> Iterator[ResultCheck]:
     """What each runtime that gets the original right has against the result."""
+    for witness in _able_to_run(entry, result, witnesses):
+        yield from filter(None, [_by_runtime(entry, result, witness)])
+
+
+def _able_to_run(entry: Entry, result: onnx.ModelProto, witnesses: Witnesses) -> Iterator[Witness]:
     for witness in (witnesses.onnxruntime, witnesses.reference):
         if max(opset_of(entry.model), opset_of(result)) <= witness.max_opset:
-            yield from filter(None, [_by_runtime(entry, result, witness)])
+            yield witness
+
+
+def _check_by(witness: Witness) -> Literal["onnxruntime", "onnx-reference"]:
+    return "onnxruntime" if witness.name == "onnxruntime" else "onnx-reference"
+
+
+def _by_a_changed_output(entry: Entry, result: onnx.ModelProto, witness: Witness) -> ResultCheck | None:
+    """The check by a runtime that gets the original wrong, but gives the recorded outputs for the result."""
+    wrong = [Value(y) for y in entry.finding.wrong_outputs()]
+    if not wrong:
+        return None
+    before = witness.run(entry.model, entry.inputs)
+    after = witness.run(result, inputs_for(result, entry.inputs))
+    if before.status != "outputs" or after.status != "outputs":
+        return None
+    if not all_match(wrong, after.value) or all_match(wrong, before.value):
+        return None
+    return ResultCheck(
+        _check_by(witness),
+        before=before.value,
+        after=after.value,
+        version=_version(witness),
+        is_wrong_before=True,
+    )
 
 
 def _by_runtime(entry: Entry, result: onnx.ModelProto, witness: Witness) -> ResultCheck | None:
-    check: Literal["onnxruntime", "onnx-reference"]
-    check = "onnxruntime" if witness.name == "onnxruntime" else "onnx-reference"
+    check = _check_by(witness)
     before = witness.run(entry.model, entry.inputs)
     if before.status != "outputs":
         return None

@@ -23,8 +23,11 @@ _OWN_NAMES = {
     "burn": "burn-python",
     **{name: name.upper() for name in ("tvm", "mnn", "iree", "sofie")},
 }
-_BUILD_HASH = re.compile(r"[+.][0-9a-f]{8}$")
-"""What padfuzz appends to the version of code that is not a release. It means nothing to anyone else."""
+_BUILD_HASH = re.compile(r"(?:\+|(\+.*)\.)[0-9a-f]{8}$")
+"""What padfuzz appends to the version of code that is not a release. It means nothing to anyone else.
+
+It is in the local part, after a plus sign. So the date in a release such as 1.0.20250503 is no hash.
+"""
 
 
 def project(target: str) -> str:
@@ -41,7 +44,7 @@ def releases(versions: Iterable[str]) -> list[str]:
 
 def public_versions(versions: list[str]) -> list[str]:
     """The releases among some versions. If there is none, the versions that the local builds started from."""
-    builds = (f"{_BUILD_HASH.sub('', version)} (local build)" for version in versions)
+    builds = (_BUILD_HASH.sub(r"\1", version) + " (local build)" for version in versions)
     return releases(versions) or list(dict.fromkeys(builds))
 
 

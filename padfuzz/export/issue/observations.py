@@ -80,6 +80,8 @@ def _wrong_shapes(
 ) -> list[str]:
     """The tensors that the result declares with another shape than they have in the original."""
     same = _same_tensors(original, result)
+    when = for_which_sizes(original, values)
+    should = "but its shape is" if when else "which should be"
     sentences = []
     for info in (*result.output, *result.value_info):
         tensor = info.type.tensor_type
@@ -88,8 +90,18 @@ def _wrong_shapes(
             if len(sizes) != len(right) or any(n not in (None, m) for n, m in zip(sizes, right, strict=True)):
                 declared = f"[{', '.join('?' if size is None else str(size) for size in sizes)}]"
                 name = text.code(info.name)
-                sentences.append(f"It declares {name} with the shape {declared}, which should be {right}.")
+                sentences.append(f"It declares {name} with the shape {declared}, {should} {right}{when}.")
     return list(dict.fromkeys(sentences))
+
+
+def for_which_sizes(original: onnx.GraphProto, values: Mapping[str, np.ndarray]) -> str:
+    """A clause with the example's shapes of the inputs that have free sizes. Empty if none has."""
+    shapes = [
+        f"{text.code(info.name)} has the shape {list(values[info.name].shape)}"
+        for info in original.input
+        if info.name in values and None in map(size_of, info.type.tensor_type.shape.dim)
+    ]
+    return f" when {names.both(shapes)}" if shapes else ""
 
 
 def _lost_shapes(original: onnx.GraphProto, result: onnx.GraphProto) -> list[str]:

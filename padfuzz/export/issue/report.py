@@ -45,15 +45,16 @@ def markdown(entry: Entry, witnesses: Witnesses) -> str:
     """The text of an entry's bug report. The witnesses are asked only about what an optimizer did."""
     finding = entry.finding
     ordinary = _larger_example(entry)
+    example = _example(entry, witnesses)
     return render(
         "issue.md",
         entry,
         project=text.prose(names.project(finding.target)),
         title=_OWN_REMARKS.sub("", finding.title),
-        example=_example(entry, witnesses),
+        example=example,
         ordinary=ordinary and _example(ordinary, witnesses),
         layer=ordinary and sections.layer(ordinary),
-        remarks=_remarks(entry),
+        remarks=_remarks(entry, example["script"]),
         conditions=conditions(entry),
         versions=_versions(finding),
         link=f"<{finding.link}>" if _ADDRESS.fullmatch(finding.link) else text.prose(finding.link),
@@ -86,8 +87,8 @@ def _example(entry: Entry, witnesses: Witnesses) -> dict[str, Any]:
     }
 
 
-def _remarks(entry: Entry) -> list[str]:
-    """Sentences on where the fault lies, and on what it takes to see it."""
+def _remarks(entry: Entry, source: str) -> list[str]:
+    """Sentences on where the fault lies, and on what it takes to see it. `source` is the report's script."""
     finding, remarks = entry.finding, []
     if finding.behaves_as_if:
         hedge = ", though some other models go wrong in other ways" if finding.other_outputs else ""
@@ -95,9 +96,11 @@ def _remarks(entry: Entry) -> list[str]:
         what = "The values are" if finding.kind is Kind.WRONG_VALUE else "The output is"
         remarks.append(f"{what} what one would get if {text.prose(finding.behaves_as_if)}{hedge}.")
     if passes := named_passes(finding):
-        which = "The pass responsible is" if len(passes) == 1 else "It takes the combination of the passes"
+        # One of several passes may fail alone too, with another message.
+        which = "The pass responsible is" if len(passes) == 1 else "It was narrowed down to the passes"
         remarks.append(f"{which} {names.both(map(text.code, passes))}.")
-    if finding.run_with:
+    # A rule that can be chosen by a name of its own may still run by default. The script then names none.
+    if any(text.python(name) in source for name in finding.run_with):
         remarks.append("It takes a pass that is off by default, which the script turns on.")
     remarks += _place(finding)
     if finding.shared_with and finding.target == "onnxruntime-opt":
@@ -149,10 +152,15 @@ def _variation(entry: Entry) -> list[str]:
         return [
             "It happens only after another model has run in the same process, so the script runs that first."
         ]
+    if unsteady and unsteady.failed == unsteady.calls:
+        return [
+            f"It failed in all {unsteady.calls} runs, but smaller models fail only sometimes. "
+            "So the script repeats the run."
+        ]
     if unsteady:
         first = ", and never in the first run of a process" if unsteady.stateful else ""
         return [
-            f"The result varies between runs: it was wrong in {unsteady.failed} of {unsteady.calls}{first}. "
+            f"The result varies between runs: it failed in {unsteady.failed} of {unsteady.calls}{first}. "
             "So the script repeats the run."
         ]
     if finding.varies or finding.message.startswith("its output varies"):
@@ -179,6 +187,17 @@ def _device(finding: Finding) -> list[str]:
     return []
 
 
+def _companions(finding: Finding) -> list[str]:
+    """The lines on packages whose release goes with the target's, such as its converter."""
+    extras = registry.info_of(module_of(finding)).extras
+    lines = []
+    for version in names.releases(finding.fails_on)[-1:]:
+        parts = {"version": version, "last": version.rpartition(".")[2]}
+        if tied := [text.code(extra.format(**parts)) for extra in extras if "{" in extra]:
+            lines.append(f"With {text.prose(version)}, install {names.both(tied)}.")
+    return lines
+
+
 def _versions(finding: Finding) -> list[str]:
     """The lines of the report's list of versions."""
     info = registry.info_of(module_of(finding))
@@ -191,6 +210,7 @@ def _versions(finding: Finding) -> list[str]:
             lines.append(f"{label}: {text.prose(version)}")
     if finding.dependencies:
         lines.append(text.prose(finding.dependencies_in_words))
+    lines += _companions(finding)
     if finding.device:
         hedge = "; not tried on other hardware" if may_need_its_device(finding) else ""
         lines.append(f"Device: {text.prose(finding.device)}{hedge}")

@@ -22,7 +22,7 @@ from padfuzz.export.imports import preamble
 from padfuzz.export.issue import assertions
 from padfuzz.export.issue.evidence import ResultCheck
 from padfuzz.export.render import render
-from padfuzz.export.rewrite_checks import attributes_of, recorded_result
+from padfuzz.export.rewrite_checks import recorded_result
 from padfuzz.judge.validity import checker_error, inputs_for
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import UNDEFINED_OP
@@ -77,7 +77,6 @@ def script(entry: Entry, evidence: ResultCheck | None) -> str:
         is_checked=not checker_error(entry.trial.model, full=True),
         seconds=hang_seconds(finding),
         undefined_op=UNDEFINED_OP,
-        attributes=attributes_of(evidence.node) if evidence and evidence.node else {},
     ).strip()
     return f"{preamble(finding, body)}\n\n{body}\n"
 
@@ -93,13 +92,19 @@ def _case(model: onnx.ModelProto, inputs: dict[str, np.ndarray] | None) -> str:
 
 
 def _checks(entry: Entry, evidence: ResultCheck | None) -> str:
-    """The statements that check `outputs`."""
+    """The statements that check `outputs`, or else `result`."""
     finding = entry.finding
-    if entry.trial.must_refuse or (evidence and evidence.check in ("checker", "node")):
+    if entry.trial.must_refuse or (evidence and evidence.check == "checker"):
         return ""
+    if evidence and evidence.check == "node" and (result := recorded_result(entry)):
+        return assertions.of_the_nodes(entry.model, result, finding.kind)
     answers = [answer.outputs for answer in entry.truth.answers]
     if role_of(finding) is Role.SHAPES:
         return assertions.of_inferred_types(answers, finding.kind)
+    if evidence and evidence.is_wrong_before:
+        return assertions.unless_unchanged(
+            assertions.against_answers(answers, evidence.after or [], finding.kind)
+        )
     if evidence:
         before, after = evidence.before or [], evidence.after or finding.wrong_outputs()
         return assertions.against_original(answers[0], before, after, finding.kind)

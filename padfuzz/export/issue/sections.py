@@ -9,11 +9,12 @@ import re
 from itertools import pairwise
 
 import numpy as np
+import onnx
 
 from padfuzz.export import text
 from padfuzz.export.driver import is_by_a_rewrite, module_of, role_of
 from padfuzz.export.issue import names, observations, script, spec_text
-from padfuzz.export.issue.assertions import wrong_outputs
+from padfuzz.export.issue.assertions import is_unchanged, wrong_outputs
 from padfuzz.export.issue.evidence import ResultCheck
 from padfuzz.export.rewrite_checks import recorded_result
 from padfuzz.judge.outputs import is_partly_open
@@ -35,6 +36,10 @@ _MOST_LISTED = 150
 """The elements of an output that are still listed in full."""
 _MOST_SHOWN_INNER = 24
 """The elements of an intermediate value that is still worth following by hand."""
+_MOST_SHOWN_NODES = 20
+"""The nodes of a result that a reader would still go through."""
+_HEADER_NOISE = re.compile(r",\n +(?:metadata_props: \[.*\]|producer_(?:name|version): \".*\")")
+"""The lines of a printed model in which an optimizer tells of itself."""
 _LINE_END = 250
 """The characters that are kept at each end of an error's line. Between them lies a dump or a signature."""
 _WRONG = {
@@ -91,7 +96,11 @@ def summary(entry: Entry, evidence: ResultCheck | None, source: str) -> str:
     if role is Role.CONVERTER:
         opset = script.target_opset(entry)
         who = f"Asked for {f'opset {opset}' if opset else 'the newest opset'}, {who}"
-    elif finding.target == "onnxruntime-opt" and not finding.run_with:
+    elif finding.kind is Kind.CRASH and (converter := _converter(entry)):
+        who = converter if finding.printed.startswith(converter) else f"{who} or its converter {converter}"
+    elif (
+        finding.target == "onnxruntime-opt" and not finding.run_with and (evidence or not finding.shared_with)
+    ):
         who = f"With graph optimizations enabled (the default), {who}"
     if finding.kind is Kind.ACCEPTS_INVALID:
         return f"{who} accepts a model with an op that no opset defines."
@@ -112,6 +121,12 @@ def summary(entry: Entry, evidence: ResultCheck | None, source: str) -> str:
     return f"{who} returns {_WRONG.get(finding.kind, 'the wrong number of outputs')} for {model}."
 
 
+def _converter(entry: Entry) -> str:
+    """The name of the separate program that converts a model for the target. Empty if there is none."""
+    export = registry.info_of(module_of(entry.finding)).export
+    return export.facts(entry.trial.model, entry.finding.passes).get("converter", "")
+
+
 def _raised_by_the_script(message: str, source: str) -> str:
     """The words of an error if they are the script's own, for a target that fails without raising."""
     own = re.findall(r'raise RuntimeError\("([^":]+)[":]', source)
@@ -124,9 +139,13 @@ def layer(entry: Entry) -> str:
     return f"The example above is minimized. The same happens here, with an input of shape {list(x.shape)}:"
 
 
+def _head(name: str, y: np.ndarray) -> str:
+    return f"{text.printable(name)}: {y.dtype}{list(y.shape)}"
+
+
 def _array(name: str, y: np.ndarray) -> str:
     """An array with its name, type and shape. Of a large one, the values are left out."""
-    head = f"{text.printable(name)}: {y.dtype}{list(y.shape)}"
+    head = _head(name, y)
     if not y.size:
         return f"{head} (empty)"
     if y.size > _MOST_LISTED:
@@ -164,12 +183,22 @@ def expected(entry: Entry, evidence: ResultCheck | None) -> str:
     if evidence and finding.kind in (Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME) and not evidence.after:
         return "A valid model that computes the same as the original."
     shown = _shown(entry, evidence)
-    if evidence and evidence.before:
+    if role is Role.SHAPES:
+        return _expected_types(entry, shown)
+    if evidence and evidence.before and not evidence.is_wrong_before:
         how = "Without optimizations" if role is Role.RUNTIME else "For the original model"
         return f"{how}, {evidence.runtime} gives:\n\n{_listed(entry, evidence.before, shown)}"
     parts = [_listed(entry, [value.array for value in entry.truth.answers[0].outputs], shown)]
     if evidence:
         parts.insert(0, "The result should compute what the original does:")
+        if evidence.check in ("checker", "node") and entry.inputs:  # The script has no inputs.
+            inputs = "\n".join(_array(name, x) for name, x in entry.inputs.items())
+            parts += ["That is for this input:", text.fenced(inputs)]
+        if evidence.before:
+            parts += [
+                f"{evidence.runtime} gets the original wrong too:",
+                _listed(entry, evidence.before, shown),
+            ]
     elif right := names.runtimes_that_are_right(finding):
         who, ending = text.prose(names.both(right)), "s" if len(right) == 1 else ""
         if _permits_other_outputs(entry):  # It is not known which of them each runtime gives.
@@ -177,6 +206,14 @@ def expected(entry: Entry, evidence: ResultCheck | None) -> str:
         else:
             parts.append(f"This is what {who} return{ending}.")
     return "\n\n".join(parts)
+
+
+def _expected_types(entry: Entry, shown: list[int]) -> str:
+    """The types and shapes of the outputs, without the values, which have no part in shape inference."""
+    outputs, names_of = entry.truth.answers[0].outputs, entry.trial.case.outputs
+    lines = [_head(names_of[i], outputs[i].array) for i in shown]
+    when = observations.for_which_sizes(entry.model.graph, entry.inputs)
+    return f"The model gives this{when}:\n\n" + text.fenced("\n".join(lines))
 
 
 def _permits_other_outputs(entry: Entry) -> bool:
@@ -192,20 +229,23 @@ def reason(entry: Entry, evidence: ResultCheck | None) -> str:
     ops = [node.op for node in _nodes(entry)]
     links = names.both([names.spec_link(op, opset) for op in _ops(entry)] or [CONSTANT])
     rule = op_rule(finding, ops, by_rewrite=is_by_a_rewrite(finding))
+    if rule and not (holds_at(rule, opset) and finding.oracle is Oracle.INTERPRETER):
+        rule = None
     if finding.kind is Kind.CHANGES_READING:
         parts = [
             f"The spec ({links}) leaves room for both outputs, but optimizing should not change which one a "
             f"model gives. {_open_points(entry)}"
         ]
-    elif rule and holds_at(rule, opset) and finding.oracle is Oracle.INTERPRETER:
-        parts = [f"{rule.text} That follows from the definition of {names.spec_link(rule.op, opset)}."]
+    elif rule:
+        parts = [f"{rule.text} See {names.spec_link(rule.op, opset)}."]
     elif finding.kind in _WRONG and finding.oracle is Oracle.INTERPRETER:
         parts = [f"This follows from the definition{'s' if len(_ops(entry)) > 1 else ''} of {links}."]
     else:
         checked = "" if checker_error(entry.trial.model, full=True) else ", and passes `onnx.checker`"
         parts = [f"The {'original' if evidence else 'model'} follows the spec of {links}{checked}."]
-    if not finding.misreading:  # Its rule says just what matters.
-        parts += spec_text.quotations(entry, said=rule.text if rule else "")
+    # A rule says just what matters, and so does the point that an ambiguous result leaves open.
+    if not (rule or finding.misreading or finding.kind is Kind.MAKES_AMBIGUOUS):
+        parts += spec_text.quotations(entry)
     parts += _rules_of_the_format(entry)
     if finding.kind in _WRONG and not finding.measured:
         parts += _inner_values(entry)
@@ -271,7 +311,9 @@ def _inner_values(entry: Entry) -> list[str]:
 
 def _error(message: str) -> str:
     """An error message as a code block, without a dump of the graph and without padfuzz's remarks."""
-    lines = [line for line in message.split("\n") if not line.startswith("(raised as ")]
+    lines = [
+        line for line in message.split("\n") if not line.startswith(("(raised as ", "(it gives no reason)"))
+    ]
     cut = [re.sub(rf"^(.{{{_LINE_END}}}).{{10,}}(.{{{_LINE_END}}})$", r"\1 [...] \2", line) for line in lines]
     return text.fenced("\n".join(cut))
 
@@ -283,8 +325,11 @@ def actual(entry: Entry, evidence: ResultCheck | None) -> str:
         return f"It has not finished after {script.hang_seconds(finding)} seconds."
     if finding.kind is Kind.CRASH:
         is_killed = finding.message.startswith("killed by")
-        spawns = registry.info_of(module_of(finding)).spawns
-        who = "The process, or a program that it runs," if spawns else "The process"
+        who = "The process"
+        if converter := _converter(entry):
+            who = converter if finding.printed.startswith(converter) else f"The process or {converter}"
+        elif registry.info_of(module_of(finding)).spawns:
+            who = "The process, or a program that it runs,"
         parts = [f"{who} is {text.prose(finding.message)}." if is_killed else _error(finding.message)]
         if finding.printed:
             parts += ["Its last output is:", text.fenced(finding.printed)]
@@ -308,15 +353,12 @@ def actual(entry: Entry, evidence: ResultCheck | None) -> str:
 
 def _of_a_result(entry: Entry, evidence: ResultCheck) -> str:
     """What an optimizer or a converter makes of the example, and how that is seen to be wrong."""
-    finding, parts = entry.finding, []
-    if finding.graph_after:
-        as_in_the_script = re.sub(r"(?m)^padfuzz \(", "test (", finding.graph_after)
-        parts += ["The result is:", text.fenced(as_in_the_script)]
-    result = recorded_result(entry)
+    finding, result = entry.finding, recorded_result(entry)
+    parts = _the_result(finding.graph_after or "", result)
     if result and finding.kind in (Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME):
         parts += observations.damage(entry.model, result, entry.truth.values)
         # The title may quote a rule of the spec, which the checker or the runtime puts in other words.
-        if not evidence.node and reason_of(finding.message) != reason_of(evidence.complaint):
+        if not evidence.node and _adds_to(evidence.complaint, finding.message):
             parts.append(f"What is wrong with it: {text.prose(finding.message)}.")
     shown, runtime = _shown(entry, evidence), evidence.runtime
     if evidence.complaint:
@@ -335,5 +377,31 @@ def _of_a_result(entry: Entry, evidence: ResultCheck) -> str:
                 AMBIGUITIES[name] for name in re.findall(r"[\w-]+", finding.message) if name in AMBIGUITIES
             ]
             parts.append(f"{link} does not determine its output. {' '.join(opened)}".strip())
-        parts.append("The checker and the runtimes do not show this, so the script checks the node itself.")
+        what = (
+            "that the conversion changes more than the opset"
+            if is_unchanged(entry.model, result)
+            else "that the result has other nodes, which a fix of its constants alone would not pass"
+        )
+        parts.append(f"The checker and the runtimes do not show this, so the script only checks {what}.")
     return "\n\n".join(parts) or _error(finding.message)
+
+
+def _the_result(printed: str, result: onnx.ModelProto | None) -> list[str]:
+    """The rewritten model in ONNX's text format, or only its size if it is too long to read."""
+    if result and len(result.graph.node) > _MOST_SHOWN_NODES:
+        return [f"The result has {len(result.graph.node)} nodes. `onnx.printer.to_text(result)` lists them."]
+    if not printed:
+        return []
+    as_in_the_script = re.sub(r"(?m)^padfuzz \(", "test (", _HEADER_NOISE.sub("", printed))
+    return ["The result is:", text.fenced(as_in_the_script)]
+
+
+def _adds_to(complaint: str, message: str) -> bool:
+    """Whether padfuzz's message says more than a tool's complaint, and blames no other node.
+
+    Where several nodes are broken, each tool names the first in its own order.
+    """
+    blamed = re.match(r"(\w+_\d+): ", message)
+    if blamed and complaint and not re.search(rf"\b{blamed[1]}\b", complaint):
+        return False
+    return reason_of(message) != reason_of(complaint)

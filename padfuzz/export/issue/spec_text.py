@@ -17,16 +17,15 @@ from padfuzz.triage.wording.highlights import Weight
 _MOST_QUOTATIONS = 2
 _LONGEST_QUOTATION = 330
 """In characters. A longer text is left to the link."""
+_SHORTEST_DESCRIPTION = 100
+"""In characters. A shorter description of an attribute or an input only says what its name does."""
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+(?=[A-Z`'])|\n\s*\n|```")
 _TERM = re.compile(r"\b(?:[A-Za-z]+(?:_[A-Za-z]+)+|[a-z]+(?==)|float16)\b")
 """The words of a condition that can only be the spec's own, such as "output_shape" or "SAME_UPPER"."""
 
 
-def quotations(entry: Entry, said: str) -> list[str]:
-    """The spec's words on the attributes, inputs and values that an entry's fault needs, as Markdown.
-
-    Those that the report has `said` something of already are left out.
-    """
+def quotations(entry: Entry) -> list[str]:
+    """The spec's words on the attributes, inputs and values that an entry's fault needs, as Markdown."""
     finding, opset = entry.finding, entry.trial.case.opset
     if not finding.learnt:
         return []
@@ -35,7 +34,7 @@ def quotations(entry: Entry, said: str) -> list[str]:
         for each in highlights.of_trigger(finding, finding.trigger)
         if each.weight >= Weight.TELLING and each.key and each.key.feature is not CONSTANTS
     ]
-    terms = [term for words in telling for term in _TERM.findall(words) if term not in said]
+    terms = [term for words in telling for term in _TERM.findall(words)]
     of_the_trigger = {op for step in finding.trigger.steps for op in step.ops}
     parts = []
     for node in entry.model.graph.node:
@@ -61,7 +60,9 @@ def _passages(
             described[attribute.name] = schema.attributes[attribute.name].description
     for term in terms:
         if term in described:
-            yield f" of {text.code(term)}", " ".join(described[term].split())
+            description = " ".join(described[term].split())
+            if len(description) >= _SHORTEST_DESCRIPTION:
+                yield f" of {text.code(term)}", description
         elif term not in schema.attributes and all(term != formal.name for formal in schema.inputs):
             sentences = (" ".join(part.split()) for part in _SENTENCE_END.split(schema.doc or ""))
             found = [each for each in sentences if re.search(rf"\b{term}\b", each) and each.endswith(".")]

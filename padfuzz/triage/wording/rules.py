@@ -91,6 +91,8 @@ def op_rule(cause: Cause, ops: list[str], *, by_rewrite: bool) -> OpRule | None:
         misreading = MISREADINGS[cause.misreading]
         candidates = (op for op in [*cause.trigger.ops, *ops] if op in ops and op in misreading.ops)
         return next((OpRule(op, misreading.rule) for op in candidates), None)
+    if cause.unsteady:  # The op is computed rightly in other runs.
+        return None
     if not cause.learnt and (len(ops) > 1 or isinstance(cause.sighting, ByNames | AsWritten | InBatch)):
         return None
     return _rule_by_trigger(cause.trigger, cause.kind, by_rewrite=by_rewrite, ops=ops)
@@ -121,14 +123,18 @@ def _rule_by_trigger(
     suspects = {key.step for key in trigger.needs() if _is_own_setting(key, names[key.step])}
     if any(key.feature in _OF_HOW_IT_IS_WRITTEN for key in trigger.needs()):
         return None  # The op is computed rightly in a model that is written otherwise.
+    if kind is Kind.WRONG_VALUE and any(key.feature is DTYPE for key in trigger.needs()):
+        return None  # The op is computed rightly in another type.
     if len(trigger.steps) == 1:
+        if by_rewrite and kind is Kind.WRONG_VALUE:
+            return None  # A rewrite of one node may break its operands as well as its meaning.
         suspects = {0}
     if len(suspects) != 1:
         return None
     (step,) = suspects
     text = rule_of(step, [key for key in needs if key.step == step], [])
-    # In a chain, each op is right alone. So an op's whole definition would only distract.
-    is_general = len(trigger.steps) > 1 and text == rule_of(step, [], [])
+    # The op is right alone, or before the rewrite. So its whole definition would only distract.
+    is_general = (by_rewrite or len(trigger.steps) > 1) and text == rule_of(step, [], [])
     if not text or (is_general and (by_rewrite or kind is not Kind.WRONG_SHAPE)):
         return None
     return OpRule(names[step], text)
