@@ -147,15 +147,15 @@ def failure_of(outcome: dict[str, Any]) -> Failure | None:
 
 
 def has_words_of(failure: Failure, recorded: str) -> bool:
-    """Whether a failure has the words of a recorded error's reason, which is the part that a title quotes.
+    """Whether a failure has the words of a recorded error, or of the reason that a title quotes of it.
 
     An export calls the target a little differently from padfuzz, so half of them are enough.
     """
     recorded = recorded.partition("\n(raised as")[0]
-    expected = signature_of(reason_of(recorded) or recorded).split()
     lines = [failure.message, *failure.printed.splitlines()]
     seen = {word for line in lines for word in signature_of(line).split()}
-    return 2 * sum(word in seen for word in expected) >= len(expected)
+    wordings = (signature_of(text).split() for text in (recorded, reason_of(recorded) or recorded))
+    return any(2 * sum(word in seen for word in words) >= len(words) for words in wordings)
 
 
 def is_for_the_reason(failure: Failure, finding: Finding) -> bool:
