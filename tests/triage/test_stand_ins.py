@@ -152,7 +152,7 @@ def test_a_need_is_found_where_another_fault_hides_it(prober_of, node):
     assert "ceil_mode" in [key.feature.id for key in cause.trigger.needs()]
 
 
-def test_a_title_says_can_if_many_cases_inside_the_trigger_are_right(prober_of, node):
+def test_a_trigger_has_exceptions_if_many_cases_inside_it_are_right(prober_of, node):
     def wrong_if(holds):
         def run(model, inputs):
             is_wrong = model.graph.node[0].op_type == "Softmax" and holds(inputs["x"])
@@ -162,7 +162,7 @@ def test_a_title_says_can_if_many_cases_inside_the_trigger_are_right(prober_of, 
 
     always, _ = explained(prober_of(wrong_if(lambda x: True)), node("Softmax", (3,)))
     sometimes, _ = explained(prober_of(wrong_if(lambda x: x.size % 3 == 0)), node("Softmax", (3,)))
-    assert " can " not in always.title and " can " in sometimes.title
+    assert not always.trigger.has_exceptions and sometimes.trigger.has_exceptions
 
 
 def test_a_way_that_only_adds_steps_to_a_known_fault_is_marked(prober_of):

@@ -224,6 +224,8 @@ def test_an_error_is_quoted_without_its_wrapping(message, reason):
     [
         ("Unrecognized attribute: dilations for operator QLinearAveragePool", 40, 33),
         ("No Op registered for Round with domain_version of 10", 40, 26),
+        ("Mismatched attribute type in 'InsertedCast_x : to'", 48, 0),
+        ("Inconsistent pad: input of rank 1, pads are: [(0, 0), (0, 0)]", 50, 33),
         ("setting an array element with a sequence", 35, 0),
         ("The number of scale elements that the second input has must match the input shape", 50, 0),
         ("assertion layout == BLOCK || layout == NCHW, or so", 45, 0),
@@ -282,6 +284,7 @@ def test_only_a_misreading_without_known_exceptions_is_said_to_hold_always():
     misread.trigger.steps[0].features["dtype"].harmless = []
     assert title(misread) == "MaxPool ignores pads"
     assert title(decided(misread, dtype="float32/float16")) == "MaxPool can ignore pads"
+    assert title(pair(cause("Relu"), replace(misread))) == "Relu→MaxPool can ignore pads"
     misread.trigger.has_exceptions = True
     assert title(misread) == "MaxPool can ignore pads"
 

@@ -109,7 +109,7 @@ def beside_a_misreading(cause: Cause, trigger: Trigger, told: str) -> list[Highl
             is_told = False  # The words name the feature, but not that it takes a rare value of it.
         if not is_told and seen.harmless and (seen.decisive or _is_a_choice(key)):
             ids.add(key.feature.id)
-    ids |= phrases.thresholds(trigger).keys()
+    ids |= phrases.thresholds(trigger).keys() | {key.feature.id for key in trigger.coincidences()}
     found = [each for each in of_trigger(cause, trigger) if each.id in ids and each.words not in told]
     return [*_only_as_a_default(trigger, told), *found]
 

@@ -109,6 +109,8 @@ def of_a_symptom(cause: Cause, line: Line) -> list[Opening]:
         predicates["break {ops}"] = 2 * _SLIGHT
     if cause.kind is Kind.WRONG_SHAPE:
         predicates["change the shape of {ops}"] = 2 * _SLIGHT
+    if cause.kind is Kind.MAKES_AMBIGUOUS:
+        predicates["make {ops} ambiguous"] = 2 * _SLIGHT
     openings = []
     for predicate, cost in predicates.items():
         for (rewriter, first_cost), (ops, second_cost) in product(rewriters.items(), _chains(line)):

@@ -112,4 +112,4 @@ def _can_end_at(reason: str, end: int) -> bool:
     if not has_complaint and (reason.startswith((",", " with "), end) or _COMPLAINT.search(reason)):
         return False  # The point may come later.
     is_closed = all(head.count(opening) == head.count(closing) for opening, closing in ("()", "[]", "{}"))
-    return end >= _SHORTEST and is_closed and not head.endswith((" not", " is", " are"))
+    return end >= _SHORTEST and is_closed and not head.endswith((" ", " not", " is", " are"))

@@ -160,11 +160,14 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
 
 
 def _has_untold_limits(trigger: Trigger, told: list[Highlight]) -> bool:
-    """Whether the target was right in cases to which a misreading matters, and that meet what is told."""
+    """Whether a misreading may be absent from cases that meet what is told.
+
+    It may if the target was right in some to which it matters, or if it lies in a fusion of several steps.
+    """
+    if trigger.has_exceptions or len(trigger.steps) > 1:
+        return True
     keys = {each.key for each in told}
-    return trigger.has_exceptions or any(
-        seen.decisive and not seen.needed and key not in keys for key, seen in trigger.constraints()
-    )
+    return any(seen.decisive and not seen.needed and key not in keys for key, seen in trigger.constraints())
 
 
 def _what_was_seen(cause: Cause) -> str:
