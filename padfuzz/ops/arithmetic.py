@@ -15,7 +15,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.plan import SWAPPED, Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Choices, Op, StepRequest
-from padfuzz.ops.core.features import Feature, Parameter, StepContext, switch
+from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition, switch
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
 from padfuzz.ops.core.joining import Joining
 from padfuzz.ops.core.quantized_operands import OPERAND_FEATURES, maybe_quantized, reads_dequantized
@@ -152,6 +152,24 @@ def _read_shape(context: StepContext) -> str:
     return "full"
 
 
+def _shape_in_words(context: StepContext) -> str:
+    """Other words where a value's own would mislead: a vector has no first axis to speak of."""
+    constant, value = _constant(context), _read_shape(context)
+    if constant is None or value == "scalar":
+        return ""
+    if context.x.ndim <= 1:
+        return "a non-scalar constant"
+    if value == "full" and math.prod(constant.shape) < context.y.size:
+        has_new_axis = math.prod(constant.shape[: -context.x.ndim]) > 1
+        return f"a constant along {'a new axis' if has_new_axis else 'several axes'}"
+    return ""
+
+
+def _is_enlarged(context: StepContext) -> bool:
+    """Whether a step's constants give its result more elements than its one other operand has."""
+    return len(context.step.names_read) == 1 and context.y.size > context.x.size
+
+
 def _write_shape(context: StepContext, value: str) -> Iterator[Plan]:
     constant = _constant(context)
     if constant is None:
@@ -198,6 +216,7 @@ CONSTANT_SHAPE = Feature(
     _write_shape,
     words="a constant",
     unusual=frozenset({"batch", "height", "width"}),
+    exactly=_shape_in_words,
     phrases={
         "width height batch": "a constant along a non-channel axis",
         "width height batch full": "a constant that is not per channel",
@@ -233,7 +252,10 @@ SWAPPED_OPERANDS = switch(
     words="operands swapped",
     phrases={"yes": "the constant as first operand"},
 )
-BROADCAST_FEATURES = (CONSTANT_SHAPE, _CONSTANT_RANK, SWAPPED_OPERANDS, *OPERAND_FEATURES)
+_ENLARGES = condition(
+    "constant_enlarges", "a constant that enlarges the result", _is_enlarged, unusual=frozenset({"yes"})
+)
+BROADCAST_FEATURES = (CONSTANT_SHAPE, _CONSTANT_RANK, SWAPPED_OPERANDS, *OPERAND_FEATURES, _ENLARGES)
 """The features of an op whose operands broadcast with each other."""
 
 
@@ -261,6 +283,7 @@ _NEUTRAL = switch(
     words="a neutral constant",
     only_if_used=True,
     phrases={"yes": "a no-op constant (0 or 1)"},
+    exactly=lambda context: "an all-ones constant" if _neutral_of(context) else "an all-zero constant",
 )
 """Whether the constant is all 0 in a sum, or all 1 in a product, so that an optimizer may drop the node."""
 

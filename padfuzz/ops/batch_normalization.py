@@ -174,6 +174,16 @@ def _write_running(context: StepContext, value: str) -> Iterator[Plan]:
         yield replaced_with_outputs(context, with_further_outputs(context.step, stems))
 
 
+def _own_type_in_words(context: StepContext) -> str:
+    """The operands' own type, since a target may lack that type and not mind the mix."""
+    form = context.attrs.get(_OWN_TYPES)
+    if form not in ("statistics", "scale"):
+        return ""
+    dtype = context.value(context.step.inputs[_OWN_SLOTS[form][0]]).dtype.name
+    operands = "mean and var" if form == "statistics" else "scale and B"
+    return f"{dtype} {operands} for {context.x.dtype.name} X"
+
+
 _MIXED_TYPES = Feature(
     _OWN_TYPES,
     ("none", *_OWN_SLOTS),
@@ -181,6 +191,7 @@ _MIXED_TYPES = Feature(
     # `repair` then gives the operands their type.
     lambda context, value: [context.edited(**{_OWN_TYPES: None if value == "none" else value})],
     words="operands of another type than the data",
+    exactly=_own_type_in_words,
     only_if_used=True,
     phrases={
         "statistics": "mean and var of another type than X",

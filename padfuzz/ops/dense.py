@@ -14,7 +14,7 @@ from padfuzz.model.plan import SWAPPED, Plan, Shape, Step, Tensor
 from padfuzz.ops.arithmetic import SWAPPED_OPERANDS
 from padfuzz.ops.conv import draw_zero_bias
 from padfuzz.ops.core.base import Choices, Family, StepRequest
-from padfuzz.ops.core.features import Feature, Parameter, StepContext, real, switch
+from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition, real, switch
 from padfuzz.ops.core.matrices import OPTIONAL_C_SINCE, gemm, matmul
 from padfuzz.ops.core.misreading import misread
 from padfuzz.ops.core.quantized_operands import reads_dequantized
@@ -283,6 +283,7 @@ class MatMul(_Dense):
         ),
         SWAPPED_OPERANDS,
         *QUANTIZATION_FEATURES[:-1],
+        condition("matmul_vector", "a 1-D MatMul input", lambda context: context.x.ndim == 1),
     )
     misreadings = ()
     rule = "MatMul multiplies the matrices in its operands' last two axes, and broadcasts the other axes."

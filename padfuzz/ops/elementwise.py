@@ -104,6 +104,12 @@ def _write_to_integer(context: StepContext, value: str) -> list[Plan]:
     return [context.edited(to=_code_of("int8" if value == "yes" else "float32"))]
 
 
+def _overflow_in_words(context: StepContext) -> str:
+    """Targets may saturate or wrap an integer that does not fit, and still be right about all others."""
+    is_wrapped = {context.x.dtype.kind, context.y.dtype.kind} <= {"i", "u"} and (context.x != context.y).any()
+    return "an integer that the new type cannot hold" if is_wrapped else ""
+
+
 def _types_on_the_way(request: StepRequest) -> list[str]:
     """The types to draw for a Cast that another Cast reads. For each, the spec settles the result.
 
@@ -137,6 +143,7 @@ class Cast(Elementwise):
             _write_to_integer,
             words="a Cast to an integer type",
             only_if_used=True,
+            exactly=_overflow_in_words,
         ),
     )
     rule = "Cast rounds to a float type, and discards the high bits of an integer that does not fit."

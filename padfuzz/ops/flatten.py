@@ -9,7 +9,7 @@ from typing import Any
 from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Choices, StepRequest
-from padfuzz.ops.core.features import Feature, StepContext
+from padfuzz.ops.core.features import Feature, StepContext, condition
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Value, require
 from padfuzz.ops.shaping.family import NEGATIVE_AXES_SINCE, Rearranging, require_known_axes
@@ -55,6 +55,11 @@ def _write_axis(context: StepContext, value: str) -> list[Plan]:
     return [context.edited(axis=axis) for axis in options[value]]
 
 
+def _empty_side(id: str, words: str, side: int) -> Feature:
+    """Makes the condition that one of the result's two axes is empty."""
+    return condition(id, words, lambda context: not context.y.shape[side], unusual=frozenset({"yes"}))
+
+
 class Flatten(Rearranging):
     """The Flatten op."""
 
@@ -71,6 +76,8 @@ class Flatten(Rearranging):
             rare=("1",),
             phrases={"rank": "a Flatten axis equal to the rank", "negative": "a negative Flatten axis"},
         ),
+        _empty_side("flatten_no_rows", "a 0 dimension before the axis", 0),
+        _empty_side("flatten_no_columns", "a 0 dimension from the axis on", 1),
     )
     rule = "Flatten joins the axes before `axis` into one, and the others into a second."
     shape_rule = rule

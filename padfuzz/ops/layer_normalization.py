@@ -176,7 +176,7 @@ def _operand_feature(id: str, slot: int, noun: str, absent: tuple[str, ...] = ()
     forms = ("normalized", "repeated", "unsqueezed", "per-row")
     phrases = {
         "normalized": f"a {noun} of the normalized shape",
-        "repeated": f"a {noun} that is repeated along a normalized axis",
+        "repeated": f"a {noun} that is broadcast along a normalized axis",
         "unsqueezed": f"a {noun} with leading axes of size 1",
         "per-row": f"a {noun} that differs from row to row",
         "unsqueezed per-row": f"a {noun} with more than the normalized axes",

@@ -60,6 +60,12 @@ def _write_operands(context: StepContext, value: str) -> Iterator[Plan]:
         yield context.replaced(step.with_storages(storages) if context.step.stored_apart else step)
 
 
+def _operands_in_words(context: StepContext) -> str:
+    """A fault may need several constants only because their shapes can differ."""
+    shapes = {x.shape for x in context.step.inputs if isinstance(x, Tensor)}
+    return "two constant operands of different shapes" if len(shapes) > 1 else ""
+
+
 def _constants(step: Step) -> list[float]:
     """Every element of a step's constant operands."""
     return [number for x in step.inputs if isinstance(x, Tensor) for number in x.array().ravel().tolist()]
@@ -84,6 +90,7 @@ _OPERANDS = Feature(
     words="operands",
     only_if_used=True,
     unusual=frozenset({"1"}),
+    exactly=_operands_in_words,
     phrases={"1": "a single operand", "gt2": "more than two operands", "2": "two operands"},
 )
 

@@ -13,7 +13,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.edits import retyped, with_feeds, with_step, with_steps
 from padfuzz.model.plan import Plan, Step, Tensor, literal
 from padfuzz.ops.core.base import Choices, StepRequest
-from padfuzz.ops.core.features import Feature, StepContext, switch
+from padfuzz.ops.core.features import Feature, Sort, StepContext, switch
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.ties import any_of
@@ -234,6 +234,43 @@ def _write_half_scales(context: StepContext, value: str) -> list[Plan]:
     return [retyped(context.plan, old, new)]
 
 
+def _quotients(context: StepContext) -> tuple[np.ndarray, np.ndarray]:
+    """A QuantizeLinear's input divided by its scale, and that scale. Only one scale for all is covered."""
+    scale = context.value(context.step.inputs[1]).astype(np.float64)
+    if scale.size != 1 or not scale.all():
+        return np.zeros(0), scale
+    return np.nan_to_num(context.x.astype(np.float64)) / scale.item(), scale.reshape(())
+
+
+def _is_fed(context: StepContext) -> bool:
+    x = context.step.inputs[0]
+    return isinstance(x, str) and x in context.plan.feeds
+
+
+def _has_tie(context: StepContext) -> bool:
+    """Whether a QuantizeLinear must round an element of a graph input that lies halfway between two steps.
+
+    Triage could not take the ties out of a computed value.
+    """
+    return _is_fed(context) and bool((_quotients(context)[0] % 1 == 0.5).any())
+
+
+def _write_tie(context: StepContext, value: str) -> Iterator[Plan]:
+    steps, scale = _quotients(context)
+    if _is_fed(context) and steps.size:
+        plan, name = context.plan, context.step.names_read[0]
+        moved = np.floor(steps) + 0.5 if value == "yes" else np.where(steps % 1 == 0.5, steps + 0.25, steps)
+        yield plan._replace(feeds=plan.feeds | {name: plan.feeds[name]._replace(data=moved * scale)})
+
+
+_TIE = switch(
+    "quantize_tie",
+    _has_tie,
+    _write_tie,
+    words="a rounding tie",
+    sort=Sort.CIRCUMSTANCE,
+    only_if_used=True,
+)
 _FEATURES = (
     Feature(
         "qdq_type",
@@ -305,7 +342,7 @@ class Dequantize(Elementwise):
     operand_names = ("scale", "zero")
     operand_roles = {"scale": (1,)}
     converts_to: tuple[str, ...] = ("float32",)
-    features = _FEATURES
+    features: tuple[Feature, ...] = _FEATURES
     rule = "DequantizeLinear gives (x - zero point) * scale."
 
     def dtypes(self, opset: int) -> tuple[str, ...]:
@@ -334,6 +371,7 @@ class Quantize(Dequantize):
 
     evaluate = staticmethod(quantize)
     converts_to = EIGHT_BIT
+    features = (*_FEATURES, _TIE)
     rule = "QuantizeLinear rounds x / scale to the nearest even, adds the zero point, and saturates."
 
     def dtypes(self, opset: int) -> tuple[str, ...]:

@@ -85,6 +85,12 @@ def _of_the_axes(id: str, words: str, holds: Callable[[Axes, int], object]) -> F
     return condition(id, words, read)
 
 
+def _keepdims_in_words(context: StepContext) -> str:
+    """A fusion of two means may need their keepdims to differ, and not to have any one value."""
+    used = {step.attrs.get("keepdims", 1) for step in context.plan.steps if step.op == context.step.op}
+    return "differing keepdims" if len(used) > 1 else ""
+
+
 _FEATURES = (
     Feature(
         "mean_axes",
@@ -102,7 +108,7 @@ _FEATURES = (
             "given negative empty": "axes given",
         },
     ),
-    attribute("keepdims", ("1", "0"), "mean_keepdims", words="keepdims"),
+    attribute("keepdims", ("1", "0"), "mean_keepdims", exactly=_keepdims_in_words, words="keepdims"),
     attribute(_NOOP, id="mean_noop", words=_NOOP, only_if_used=True, unusual=frozenset({"1"})),
     axis_order("mean_unsorted"),
     _of_the_axes("mean_of_all", "a mean over all axes", lambda axes, rank: len(axes) == rank),

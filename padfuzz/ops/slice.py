@@ -16,7 +16,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, Reader, StepRequest, Writer
-from padfuzz.ops.core.features import Feature, Parameter, Sort, StepContext, axis_order, condition
+from padfuzz.ops.core.features import Feature, Parameter, Sort, StepContext, axis_order, condition, switch
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
@@ -25,6 +25,8 @@ from padfuzz.ops.shaping.family import TO_THE_END, read_axes, require_known_axes
 from padfuzz.ops.shaping.slicing import OPERANDS, STEPS_SINCE, draw_slice
 
 _CLAMP_SINCE = 13  # The older texts only refer to NumPy.
+_INT32 = np.iinfo(np.int32)
+_BOUND_WORDS = {"starts": "a start", "ends": "an end"}
 _RULE = (
     "Slice takes the elements from start up to end, in the given steps. A negative start or end counts from "
     "the back, and both are then clamped to the axis."
@@ -96,24 +98,36 @@ def _axes(attrs: Attrs) -> Sequence[int]:
     return attrs.get("axes", range(len(attrs["starts"])))
 
 
+def _with_sizes(name: str, context: StepContext) -> list[tuple[int, int]]:
+    """Each of the `starts` or the `ends`, with the length of its axis."""
+    sizes = [context.x.shape[axis] for axis in _axes(context.attrs)]
+    return list(zip(context.attrs[name], sizes, strict=True))
+
+
+def _far_bound_in_words(name: str, context: StepContext) -> str:
+    """Targets treat the extreme integers apart from other bounds that lie outside the axis."""
+    far = {at for at, size in _with_sizes(name, context) if abs(at) > size}
+    if far and far <= {TO_THE_END, _INT32.max}:
+        return f"{_BOUND_WORDS[name]} of INT_MAX"
+    if far and max(far) <= -TO_THE_END:
+        return f"{_BOUND_WORDS[name]} near INT64_MIN"
+    return ""
+
+
 def _bound(name: str, far_values: tuple[int, int], **more: Any) -> Feature:
     """Makes the feature of how the `starts` or the `ends` are written. Of several, the least plain counts.
 
     `far_values` are the bounds to try for "beyond".
     """
 
-    def with_sizes(context: StepContext) -> list[tuple[int, int]]:
-        sizes = [context.x.shape[axis] for axis in _axes(context.attrs)]
-        return list(zip(context.attrs[name], sizes, strict=True))
-
     def read(context: StepContext) -> str:
-        bounds = with_sizes(context)
+        bounds = _with_sizes(name, context)
         if any(abs(at) > size for at, size in bounds):
             return "beyond"
         return "negative" if any(at < 0 for at, _ in bounds) else "inside"
 
     def write(context: StepContext, value: str) -> list[Plan]:
-        bounds = with_sizes(context)
+        bounds = _with_sizes(name, context)
         if value == "beyond":
             just_outside = tuple((size + 1) * (1 if far_values[0] > 0 else -1) for _, size in bounds)
             ways = [*((far,) * len(bounds) for far in far_values), just_outside]
@@ -125,18 +139,34 @@ def _bound(name: str, far_values: tuple[int, int], **more: Any) -> Feature:
             rewritten.append(min(inside - size, -1) if value == "negative" else inside)
         return [context.edited(**{name: tuple(rewritten)})]
 
-    def exactly(context: StepContext) -> str:
-        """Targets treat the largest integers apart from other bounds that lie outside the axis."""
-        far = {at for at, size in with_sizes(context) if abs(at) > size}
-        bound, limits = "an end" if name == "ends" else "a start", np.iinfo(np.int32)
-        if far and far <= {TO_THE_END, limits.max}:
-            return f"{bound} of INT_MAX"
-        if far and max(far) < limits.min:
-            return f"{bound} below INT32_MIN"
-        return ""
-
     values = ("inside", "negative", "beyond")
+    exactly = partial(_far_bound_in_words, name)
     return Feature(f"slice_{name}", values, read, write, words=f"Slice {name}", exactly=exactly, **more)
+
+
+def _huge_bound(name: str) -> Feature:
+    """Makes the feature of whether one of the `starts` or the `ends` does not fit in 32 bits."""
+
+    def holds(context: StepContext) -> bool:
+        return any(not _INT32.min <= at <= _INT32.max for at in context.attrs[name])
+
+    def write(context: StepContext, value: str) -> list[Plan]:
+        bounds = _with_sizes(name, context)
+        if value == "yes":
+            moved = [TO_THE_END if at >= size else -TO_THE_END for at, size in bounds]
+        else:  # Just outside the axis, a bound selects the same elements.
+            moved = [min(max(at, -size - 1), size + 1) for at, size in bounds]
+        return [context.edited(**{name: tuple(moved)})]
+
+    return switch(
+        f"slice_huge_{name}",
+        holds,
+        write,
+        words=f"{_BOUND_WORDS[name]} beyond int32",
+        sort=Sort.CIRCUMSTANCE,
+        only_if_used=True,
+        exactly=partial(_far_bound_in_words, name),
+    )
 
 
 def _read_steps(context: StepContext) -> str:
@@ -173,6 +203,17 @@ def _slices_an_odd_axis(context: StepContext) -> bool:
     """Whether it cuts an axis that has no two halves. One of a single element cannot be cut."""
     sizes = (context.x.shape[axis] for axis in _axes(context.attrs))
     return any(size > 1 and size % 2 for size in sizes)
+
+
+def _starts_past_its_end(context: StepContext) -> bool:
+    """Whether some start lies past its end in the direction of its step, and not just at it."""
+    return any((kept.stop - kept.start) * kept.step < 0 for kept in _ranges(context.attrs, context.x.shape))
+
+
+def _skips_elements(context: StepContext) -> bool:
+    """Whether it leaves out the element of some axis that a step in its direction would meet first."""
+    axes = zip(_ranges(context.attrs, context.x.shape), context.x.shape, strict=True)
+    return any(kept and kept[0] != (0 if kept.step > 0 else size - 1) for kept, size in axes)
 
 
 def _only(step: Step, kept: Sequence[int]) -> Step:
@@ -223,6 +264,7 @@ class Slice(Family):
             read_axes,
             _write_axes,
             words="Slice axes",
+            rare=("given",),
             phrases={
                 "given": "axes given",
                 "negative": "negative axes",
@@ -245,8 +287,12 @@ class Slice(Family):
                 "gt1 negative": "steps other than 1",
             },
         ),
+        _huge_bound("starts"),
+        _huge_bound("ends"),
         axis_order("slice_unsorted", lambda context, order: _only(context.step, order)),
         condition("slice_odd_axis", "a sliced axis of odd length", _slices_an_odd_axis),
+        condition("slice_crossed", "a start past its end", _starts_past_its_end),
+        condition("slice_skips", "a start that skips elements", _skips_elements),
     )
     misreadings = (LargestEndIsOpen, IgnoredSteps)
     rule = shape_rule = _RULE

@@ -80,6 +80,10 @@ def _lengths_at(context: StepContext) -> Shape:
     return _lengths(context.attrs, context.x.shape, context.plan.opset)
 
 
+def _leaves_a_remainder(context: StepContext) -> bool:
+    return "split" not in context.attrs and len(set(_lengths_at(context))) > 1
+
+
 def _write_lengths(context: StepContext, value: str) -> list[Plan]:
     if value == "yes":
         return [context.edited(split=_lengths_at(context), num_outputs=None)]
@@ -152,7 +156,12 @@ class Split(Rearranging):
             },
         ),
         Feature(
-            "split_axis", ("absent", "0", "gt0", "negative"), _read_axis, _write_axis, words="Split axis"
+            "split_axis",
+            ("absent", "0", "gt0", "negative"),
+            _read_axis,
+            _write_axis,
+            words="Split axis",
+            rare=("0",),
         ),
         switch(
             "split_lengths",
@@ -161,6 +170,8 @@ class Split(Rearranging):
             words="lengths given",
             phrases={"yes": "split lengths given"},
         ),
+        # Of two conditions that fit equally well, triage names the first.
+        condition("split_remainder", "a num_outputs that does not divide the axis", _leaves_a_remainder),
         condition("split_uneven", "parts of different lengths", lambda c: len(set(_lengths_at(c))) > 1),
         condition("split_empty", "an empty part", lambda c: 0 in _lengths_at(c), unusual=frozenset({"yes"})),
     )

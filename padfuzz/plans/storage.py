@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import onnx
+
 from padfuzz.model.edits import with_steps
-from padfuzz.model.plan import STORAGES, Plan, Step, Tensor
+from padfuzz.model.plan import STORAGES, SWAPPED, Plan, Step, Tensor
 from padfuzz.ops import CONSTANT
 from padfuzz.ops.core.features import Feature, StepContext, switch
-from padfuzz.plans.build import ANY_CONSTANT_SINCE, constant_slots
+from padfuzz.plans.build import ANY_CONSTANT_SINCE, build, constant_slots
 from padfuzz.plans.helper_nodes import computing_in_words
 
 _PLAINEST = STORAGES[0]
 _SPECIAL_CASE_OF = {"computed": "node", "default": "input"}
 """The ways of storing that `CONSTANTS` counts as another one. Each has a feature of its own."""
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "later")
+_MOST_NAMED = 2  # A title has no room for more operands.
 
 
 def is_plainly_stored(step: Step) -> bool:
@@ -64,6 +67,33 @@ def _read_constants(context: StepContext) -> str:
     return _SPECIAL_CASE_OF.get(least_plain, least_plain)
 
 
+def _operand_name(step: Step, slot: int, opset: int) -> str:
+    """The spec's name for the operand in a slot. Empty if it has none of its own, as in a Concat."""
+    inputs = onnx.defs.get_schema(step.op, opset).inputs if onnx.defs.has(step.op, opset) else []
+    position = len(step.inputs) - 1 - slot if SWAPPED in step.attrs else slot
+    if position >= len(inputs) or inputs[position].option == inputs[position].option.Variadic:
+        return ""
+    return inputs[position].name
+
+
+def _unplain_operands(context: StepContext) -> str:
+    """Which operands are not initializers, if they are few, stored alike and of one op."""
+    plan = context.plan
+    stored = [
+        (step.op, _operand_name(step, slot, plan.opset), way)
+        for step in plan.steps
+        for slot, way in storages_of(step, plan.opset).items()
+    ]
+    unplain = list(dict.fromkeys(each for each in stored if each[2] != _PLAINEST))
+    names = [name for _, name, _ in unplain]
+    if len({(op, way) for op, _, way in unplain}) != 1 or len(names) > _MOST_NAMED or not all(names):
+        return ""
+    (op, _, way), listed = unplain[0], " and ".join(names)
+    words = {"input": f"non-constant {listed}", "node": f"{listed} from a {CONSTANT} node"}.get(way, "")
+    has_rival = any(other != op for other, _, _ in stored)
+    return f"{words} on the {op}" if words and has_rival else words
+
+
 CONSTANTS = Feature(
     "constants",
     tuple(way for way in STORAGES if way not in _SPECIAL_CASE_OF),
@@ -72,6 +102,7 @@ CONSTANTS = Feature(
     rare=("node",),
     counted={"fed constants": ("input",)},
     unusual=frozenset({"input"}),
+    exactly=_unplain_operands,
     phrases={
         "input": "a non-constant operand",
         "node": f"{CONSTANT} nodes as operands",
@@ -98,7 +129,7 @@ def _special_case(id: str, special: str, words: str, **more: Any) -> Feature:
 
 
 def _computing_nodes(context: StepContext) -> str:
-    """The nodes that compute a plan's constants. A fault may be about these, and not about the constants."""
+    """The least plain node that computes a constant. A fault may be about it, and not about the constant."""
     steps = (step for step in context.plan.steps if not is_plainly_stored(step))
     computed = [
         step.operand(slot)
@@ -108,14 +139,23 @@ def _computing_nodes(context: StepContext) -> str:
     ]
     # An operand that the step holds as an attribute is a list of numbers.
     ranks = {len(x.shape) if isinstance(x, Tensor) else 1 for x in computed}
-    nodes = sorted({computing_in_words(rank) for rank in ranks})
-    return f"{nodes[0]} on a constant" if len(nodes) == 1 else ""
+    return f"{computing_in_words(max(ranks))} on a constant" if ranks else ""
+
+
+def _overridden_default(context: StepContext) -> str:
+    """The one number in the defaults that a plan overrides. Most faults need it to invite a rewrite."""
+    case = build(context.plan)
+    defaults = (x for name, x in case.initializers.items() if (case.inputs.get(name, x) != x).any())
+    numbers = {float(number) for x in defaults for number in x.flat}
+    return f"an overridable initializer that defaults to {min(numbers):g}" if len(numbers) == 1 else ""
 
 
 COMPUTED_CONSTANTS = _special_case(
     "computed_constants", "computed", "a node-computed constant", exactly=_computing_nodes
 )
-INPUT_DEFAULTS = _special_case("input_defaults", "default", "an overridable initializer")
+INPUT_DEFAULTS = _special_case(
+    "input_defaults", "default", "an overridable initializer", exactly=_overridden_default
+)
 SPECIAL_CASES = (COMPUTED_CONSTANTS, INPUT_DEFAULTS)
 """Each of these says more exactly what `CONSTANTS` says."""
 

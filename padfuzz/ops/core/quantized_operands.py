@@ -73,7 +73,7 @@ OPERAND_FEATURES = (
             "float": "a float constant",
             "int8": "an int8 constant",
             "uint8": "a uint8 constant",
-            "int8 uint8": "a quantized constant",
+            "int8 uint8": "an operand behind its own DequantizeLinear",
         },
     ),
     _feature(
