@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from padfuzz.graphs.declarations import Feeds
 from padfuzz.graphs.network import Namer, Network
@@ -39,20 +39,26 @@ class Disturbance:
     """Which values of a model to move, and how far.
 
     The operands of a node that rounds are moved as well as its results. That gives an element in which large
-    terms cancel the error of those terms. Constants, and sizes that are computed in floats, are left alone.
+    terms cancel the error of those terms. Constants, and sizes that are computed in floats, are left alone,
+    except the coordinates at which an op interpolates: it scales those before it uses them.
     """
 
     def __init__(self, network: Network, inputs: Feeds) -> None:
         self._network = network
         self._inputs = inputs
         self._types = {name: found.tensor_type.elem_type for name, found in network.types.items()}
+        for name, x in network.small_constants.items():  # Inference lists no type for these.
+            if x.dtype in (np.float16, np.float32, np.float64):
+                self._types[name] = helper.np_dtype_to_tensor_dtype(x.dtype)
         self._noise: dict[str, float] = {}
         """By value, how far it is moved: relative to its size for a float, and in steps for 8 bits."""
         self._approximated: set[str] = set()
         """The results of ops such as Sigmoid, which runtimes only approximate."""
         for i in network.live:
+            interpolates = network.nodes[i].op in ops_with(Trait.INTERPOLATES)
+            samples_data = interpolates and any(name in network.data_values for name in network.writes[i])
             for name in self._rounded_by(i):
-                if name in network.data_values:
+                if name in network.data_values or samples_data:
                     self._choose_noise(name, i)
         self.is_coarse = any(self._types[name] in (*_SHORT_FLOATS, *_EIGHT_BITS) for name in self._noise)
         """Some value is rounded to 8 or 16 bits."""
@@ -99,10 +105,17 @@ class Disturbance:
                     model.graph.node.extend(self._moving(exact, name, rng, fresh))
         inputs = dict(self._inputs)
         for name in sorted(inputs.keys() & self._noise.keys()):
-            x = inputs[name]
-            with np.errstate(over="ignore"):
-                inputs[name] = np.asarray(x * (1 + self._noise[name] * rng.uniform(-1, 1, x.shape)), x.dtype)
+            inputs[name] = self._moved(inputs[name], name, rng)
+        for tensor in model.graph.initializer:
+            if tensor.name in self._noise and tensor.name not in inputs:
+                moved = self._moved(numpy_helper.to_array(tensor), tensor.name, rng)
+                tensor.CopyFrom(numpy_helper.from_array(moved, tensor.name))
         return model, inputs
+
+    def _moved(self, x: np.ndarray, name: str, rng: np.random.Generator) -> np.ndarray:
+        """The value of an input or an initializer, with its noise."""
+        with np.errstate(over="ignore"):
+            return np.asarray(x * (1 + self._noise[name] * rng.uniform(-1, 1, x.shape)), x.dtype)
 
     def _moving(self, exact: str, name: str, rng: np.random.Generator, fresh: Namer) -> list[onnx.NodeProto]:
         """The nodes that make `name` from `exact`."""
