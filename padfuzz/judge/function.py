@@ -131,6 +131,7 @@ class _InProcessWorker(Worker):
             "max_ir": None,
             "passes": (),
             "optional_passes": (),
+            "pass_parts": (),
             "own_code": (),
             "pass_code": (),
             "dependencies": {},

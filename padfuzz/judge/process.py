@@ -83,7 +83,9 @@ class TargetProcess:
         self.role = Role(facts["role"] or self.info.role)
         self.max_opset = facts["max_opset"] or NEWEST
         self.max_ir = facts["max_ir"] or onnx.IR_VERSION
-        self.passes = _selected_passes(spec, facts["passes"], facts["optional_passes"])
+        self.passes = _selected_passes(
+            spec, facts["passes"], [*facts["optional_passes"], *facts["pass_parts"]]
+        )
         if spec.passes:
             self._chosen_passes = list(self.passes)
 
@@ -152,18 +154,21 @@ class TargetProcess:
         return self.worker.ask([job], self.timeout)[0]
 
 
-def _selected_passes(spec: Spec, default: Sequence[str], optional: Sequence[str]) -> tuple[str, ...]:
-    """The passes that `--target` asks for. Raises InputError if it names an unknown one."""
+def _selected_passes(spec: Spec, default: Sequence[str], others: Sequence[str]) -> tuple[str, ...]:
+    """The passes that `--target` asks for, of the default ones and the others that can be chosen.
+
+    Raises InputError if it names an unknown one.
+    """
     if spec.left_out:
         _require_known(spec.left_out, default, f"default pass of {spec.name}")
         return tuple(name for name in default if name not in spec.left_out)
     if spec.passes and spec.may_lack_passes:
-        return tuple(name for name in spec.passes if name in (*default, *optional))
+        return tuple(name for name in spec.passes if name in (*default, *others))
     if spec.passes:
         for name in spec.passes:
             if name not in default and (reason := spec.info.why_not_offered(name)):
                 raise InputError(f"padfuzz cannot judge the pass {name} of {spec.name}: {reason}.")
-        _require_known(spec.passes, [*default, *optional], f"pass of {spec.name}")
+        _require_known(spec.passes, [*default, *others], f"pass of {spec.name}")
         return spec.passes
     return tuple(default)
 

@@ -139,6 +139,8 @@ class BaseAdapter:
     """The passes that run by default, where they can be chosen."""
     optional_passes: tuple[str, ...] = ()
     """The passes that run only if they are named."""
+    pass_parts: tuple[str, ...] = ()
+    """Parts of the default passes that can also be chosen alone, by names of their own."""
     own_code: tuple[str, ...] = ()
     """The folders, from its package on, in which it handles ops in Python. Findings point at lines there."""
     pass_code: tuple[str, ...] = ()

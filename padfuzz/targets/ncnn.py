@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 
 import numpy as np
@@ -63,10 +64,13 @@ def convert_with_pnnx(model: bytes, shapes: list[tuple[int, ...]], folder: str) 
     if done.returncode and refusal:
         raise RuntimeError(f"pnnx: {refusal[0]}")
     if done.returncode < 0:  # This process dies of the same signal, so that it shows as a crash.
-        signal.signal(-done.returncode, signal.SIG_DFL)
+        print(f"pnnx was killed by signal {-done.returncode}", file=sys.stderr, flush=True)
+        if done.returncode != -signal.SIGKILL:  # That one has no handler to reset.
+            signal.signal(-done.returncode, signal.SIG_DFL)
         signal.raise_signal(-done.returncode)
     if done.returncode:
-        raise RuntimeError(f"pnnx: {done.stderr.strip().splitlines()[-1]}")
+        last_line = done.stderr.strip().rpartition("\n")[2]
+        raise RuntimeError(f"pnnx: {last_line or f'exit status {done.returncode}{NO_REASON}'}")
     return done.stderr
 
 
@@ -168,6 +172,20 @@ INFO = Info(
 )
 
 
+def _run_checking_log(folder: str, inputs: list[np.ndarray], threads: int) -> list[np.ndarray]:
+    """Like `run_with_ncnn`, but an error has the reason that ncnn prints, or is a gap if it lacks a layer."""
+    with native_log() as printed:
+        try:
+            return run_with_ncnn(folder, inputs, threads)
+        except NotImplementedError:  # It is a kind of RuntimeError.
+            raise
+        except RuntimeError as error:
+            if missing_layer := re.search(r"layer \S+ not exists", printed()):
+                raise NotImplementedError(missing_layer[0]) from None
+            log = printed().strip()
+            raise RuntimeError(f"{error}\n{log}" if log else f"{error}{NO_REASON}") from None
+
+
 class NcnnAdapter(BaseAdapter):
     """Converts a model with pnnx for the sizes of its inputs, and runs it with ncnn."""
 
@@ -193,19 +211,11 @@ class NcnnAdapter(BaseAdapter):
         if any(not x.size or not x.ndim for x in inputs.values()):
             raise NotImplementedError("ncnn has no scalars and no empty tensors")
         refuse_overrides(model, inputs, "ncnn")
-        with tempfile.TemporaryDirectory() as folder, native_log() as printed:
+        with tempfile.TemporaryDirectory() as folder:
             log = convert_with_pnnx(model, [x.shape for x in inputs.values()], folder)
             if gap := announced_gap(log):
                 raise NotImplementedError(f"pnnx: {gap}")
-            try:
-                return run_with_ncnn(folder, list(inputs.values()), 4 if is_threaded(model) else 1)
-            except NotImplementedError:  # It is a kind of RuntimeError.
-                raise
-            except RuntimeError as error:
-                if missing_layer := re.search(r"layer \S+ not exists", printed()):
-                    raise NotImplementedError(missing_layer[0]) from None
-                log = printed().strip()
-                raise RuntimeError(f"{error}\n{log}" if log else f"{error}{NO_REASON}") from None
+            return _run_checking_log(folder, list(inputs.values()), 4 if is_threaded(model) else 1)
 
 
 Adapter = NcnnAdapter

@@ -64,7 +64,7 @@ class OnnxScriptAdapter(OnnxAdapter):
         self.passes = tuple(dict.fromkeys(map(_name, self.rules)))
         # A ConvInteger rule can also be chosen alone, by its own name.
         subclasses = (rule.name for rule in self.rules if rule.name and rule.name not in self.passes)
-        self.optional_passes = tuple(dict.fromkeys(subclasses))
+        self.pass_parts = tuple(dict.fromkeys(subclasses))
 
     def optimize(self, model: bytes, passes: list[str] | None) -> bytes:
         if passes is None or not self.rules:

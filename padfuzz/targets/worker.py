@@ -33,7 +33,16 @@ from .journal import JOURNAL
 from .lines import raised_at
 from .wire import HEADER, frame, pack, unpack
 
-_ADAPTER_FACTS = ("device", "max_opset", "max_ir", "passes", "optional_passes", "own_code", "pass_code")
+_ADAPTER_FACTS = (
+    "device",
+    "max_opset",
+    "max_ir",
+    "passes",
+    "optional_passes",
+    "pass_parts",
+    "own_code",
+    "pass_code",
+)
 _MOST_CAUSES = 7  # A chain of exceptions can be a cycle.
 
 
