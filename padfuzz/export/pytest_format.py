@@ -17,13 +17,13 @@ from padfuzz.export.case_source import Layout
 from padfuzz.export.driver import driver, passes_to_run
 from padfuzz.export.expected import permitted_answers
 from padfuzz.export.imports import preamble
+from padfuzz.export.issue.assertions import of_the_nodes
 from padfuzz.export.render import name_of, open_elements, render, summary, tolerance
 from padfuzz.export.text import names_in
 from padfuzz.interpreter import Value
 from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.verdict import Kind, Oracle
 from padfuzz.model.case import UNDEFINED_OP
-from padfuzz.model.decode import opset_of
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
 from padfuzz.targets import registry
@@ -54,10 +54,10 @@ def _judging(entry: Entry, driver: dict[str, Any]) -> dict[str, Any]:
     check = rewrite_checks.choose(entry) if rewrites else rewrite_checks.RewriteCheck(full_check=False)
     runtime = check.runtime
     semantics = None
-    faulty_node = _faulty_node(entry) if role == "converter" and not check.shows_fault else None
+    graph_check = _graph_check(entry) if role == "converter" and not check.shows_fault else ""
     optimizes_as_it_runs = role == "runtime" and finding.oracle is Oracle.ORIGINAL
     by_original = finding.kind is Kind.CHANGES_READING or optimizes_as_it_runs
-    is_shown = check.shows_fault or faulty_node is not None
+    is_shown = check.shows_fault or bool(graph_check)
     if by_original or (not is_shown and finding.measured):
         runtime = rewrite_checks.ONNXRUNTIME
     elif not is_shown:
@@ -70,8 +70,8 @@ def _judging(entry: Entry, driver: dict[str, Any]) -> dict[str, Any]:
     return {
         "answers": answers,
         "by_original": by_original,
-        "faulty_node": faulty_node,
         "full_check": check.full_check,
+        "graph_check": graph_check,
         "only_loads": only_loads,
         "own_process": finding.kind in (Kind.CRASH, Kind.HANG) or driver.get("own_process", False),
         "questions": sorted(open_questions(entry.truth)),
@@ -83,18 +83,17 @@ def _judging(entry: Entry, driver: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _faulty_node(entry: Entry) -> dict[str, Any] | None:
-    """The node that a converter has taken to an opset which does not allow it.
+def _graph_check(entry: Entry) -> str:
+    """Statements that reject the graph which a converter has taken to an opset that does not allow it.
 
-    None for any other fault, and unless the finding is of one conversion, since the node suits other opsets.
+    Empty for any other fault, and unless the finding is of one conversion, since it suits other opsets.
     """
     finding, result = entry.finding, rewrite_checks.recorded_result(entry)
     if finding.kind is not Kind.INVALID_OUTPUT or result is None or len(passes_to_run(entry)) != 1:
-        return None
-    node = rewrite_checks.offending_node(entry, result)
-    if node is None:
-        return None
-    return {"op": node.op_type, "attributes": rewrite_checks.attributes_of(node), "opset": opset_of(result)}
+        return ""
+    if rewrite_checks.offending_node(entry, result) is None:
+        return ""
+    return re.sub(r"\n+", "\n", of_the_nodes(entry.model, result, finding.kind, "make_model()"))
 
 
 def _source(entry: Entry, values: dict[str, Any], layout: Layout) -> str:

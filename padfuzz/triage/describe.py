@@ -13,7 +13,7 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.trigger import Trigger
 from padfuzz.triage.wording import reword
-from padfuzz.triage.wording.rules import broken_rule
+from padfuzz.triage.wording.rules import broken_rule, rule_against
 
 
 class TargetFacts(NamedTuple):
@@ -46,7 +46,8 @@ def described(target: Target | TargetFacts, example: Mismatch, trigger: Trigger,
     if blame.misreading:
         misreading = MISREADINGS[blame.misreading]
         cause.behaves_as_if = misreading.__doc__
-        cause.rule = misreading.rule
+        rule = rule_against(misreading, [*trigger.ops, *cause.example_ops])
+        cause.rule = rule.text if rule else misreading.rule
     cause.severity = cause.graded()
     reword(cause)
     return cause

@@ -95,7 +95,7 @@ def test_the_script_accepts_each_answer_that_the_spec_permits(entry_of, failure)
         for y in ("[-1]", "[-1, 9]", "[5]")
     }
     assert [y for y, raised in outcomes.items() if raised] == ["[5]"]
-    assert "leaves room for other outputs" in report
+    assert "accepts every output that the spec permits" in report
 
 
 def test_the_script_accepts_both_sides_of_a_rounding_tie(entry_of, failure):

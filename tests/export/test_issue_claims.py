@@ -5,6 +5,8 @@ import onnx
 import pytest
 
 from padfuzz.export import as_one_text
+from padfuzz.export.issue.assertions import against_answers
+from padfuzz.interpreter import Value
 from padfuzz.judge.validity import refused_input
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.ops import OPS
@@ -82,6 +84,7 @@ def test_only_a_cure_that_a_reader_can_repeat_is_offered(issue):
     [
         ("error", ["Fuse"], "log", "The exception comes from `a/b.py:7` in `log`."),
         ("wrong-value", [], "pool", "The variations that fail all run `a/b.py:7` in `pool`"),
+        ("wrong-value", [], "parse_attributes", None),
         ("wrong-value", ["Fuse"], "Fuse.check", "The code of `Fuse` is in `a/b.py`."),
         ("wrong-value", ["Fuse"], "Folding.log", None),
     ],
@@ -161,7 +164,9 @@ def test_a_right_runtime_is_said_to_give_the_output_only_if_no_other_is_right(is
     facts = {"verdict": "wrong-value", "right_on": ["onnx-reference 1.20.0"]}
     ambiguous = POOL.replace("19", "13").replace("[1]>", "[1], strides = [2], ceil_mode = 1>")
     assert "This is what onnx.reference 1.20.0 returns" in issue("tvm", POOL, **facts)
-    assert "onnx.reference 1.20.0 gives this or another output" in issue("tvm", ambiguous, **facts)
+    report = issue("tvm", ambiguous, **facts)
+    assert "onnx.reference 1.20.0 gives an output that the spec permits" in report
+    assert report.count("Or, by another reading of the spec:") == 1
 
 
 def test_an_error_of_the_script_s_own_is_not_called_the_target_s(issue):
@@ -169,6 +174,7 @@ def test_an_error_of_the_script_s_own_is_not_called_the_target_s(issue):
         return issue("mnn", POOL, verdict="error", message=message).split("\n")[2]
 
     assert "raises" not in summary("RuntimeError: the converted model does not load")
+    assert "raises" not in summary("RuntimeError: the module gave an output of negative size, with the shape")
     assert "MNN raises an error" in summary("TypeError: call to readMap meet a error")
 
 
@@ -211,10 +217,83 @@ def test_a_crash_names_the_converter_and_a_dated_release_is_no_local_build(issue
     report = issue("ncnn", POOL, **facts)
     assert "ncnn or its converter pnnx crashes" in report
     assert "- ncnn 1.0.20250503\n" in report and "`pnnx<=20250503`" in report
-    assert "\npnnx crashes" in issue("ncnn", POOL, printed="pnnx was killed by signal 11", **facts)
+    report = issue("ncnn", POOL, printed="pnnx was killed by signal 11", **facts)
+    assert report.startswith("# pnnx: ") and "\npnnx crashes" in report
 
 
 def test_optimizations_do_not_open_the_report_of_a_fault_that_needs_none(issue):
     opening = "With graph optimizations enabled"
     assert opening in issue("onnxruntime-opt", POOL, verdict="error")
     assert opening not in issue("onnxruntime-opt", POOL, verdict="error", shared_with="onnxruntime 1.0")
+
+
+def test_an_output_with_ties_may_still_round():
+    right = Value(np.float32([8 / 7, 6]), np.full(2, 1e-6), np.float32([[8 / 7], [0]]))
+    checks = against_answers([[right]], [np.float32([0, 6])], Kind.WRONG_VALUE)
+    exec(checks, {"np": np, "outputs": [np.float32([8 / 7 + 5e-7, 0])]})
+    with pytest.raises(AssertionError):
+        exec(checks, {"np": np, "outputs": [np.float32([0, 6])]})
+
+
+@pytest.mark.parametrize(("value", "is_shown"), [(255, False), (0, True), (7, True)])
+def test_a_larger_layer_is_left_out_if_it_is_saturated(value, is_shown, entry_of):
+    inputs = {"x": np.full((1, 1, 2), value, "uint8")}
+    entry = entry_of("tvm", POOL.replace("float", "uint8"), inputs, verdict="wrong-value")
+    entry.finding.ordinary = OrdinaryExample(StoredCase.of(entry.model, entry.inputs), "1.0", "seen")
+    assert ("## On a larger layer" in as_one_text(entry, "issue")) == is_shown
+
+
+def test_an_output_of_many_short_rows_is_printed_in_few_lines(issue):
+    model = HEAD + "g (float[40,1] x) => (float[?,?] y) { y = Relu (x) }"
+    report = issue("tvm", model, {"x": np.ones((40, 1), "float32")}, verdict="wrong-value")
+    assert report.partition("## Expected")[2].partition("## Actual")[0].count("\n") < 20
+
+
+@pytest.mark.parametrize(("op", "is_said"), [("Max", True), ("Conv", False)])
+def test_an_error_in_onnx_s_function_body_is_said_to_be_there(op, is_said, issue):
+    model = "g (float[1,1,2] x) => (float[?,?,?] y) <int32[3] s = {1,1,1}> { y = CenterCropPad (x, s) }"
+    report = issue("onnxruntime", HEAD + model, verdict="error", message=f"Fail: Optype ({op}) has two types")
+    assert ("function body for CenterCropPad" in report) == is_said
+
+
+def test_a_result_that_onnxruntime_has_no_kernel_for_is_not_called_invalid(issue):
+    result = "g (float[1,1,2] x) => (float[?,?,?] y) { y = Identity (x) }"
+    report = issue("onnxsim", POOL, verdict=rewritten("breaks-runtime", "9 : NOT_IMPLEMENTED", result))
+    assert "onnxruntime has no kernel" in report and "A valid model" not in report
+    assert "assert" not in report
+
+
+def test_an_ambiguous_conversion_quotes_where_the_two_texts_differ(issue):
+    model = """<ir_version: 6, opset_import: ["" : 11]>
+    g (float[1,1,2] x) => (float[?,?,?] y) <float[1,1,2] w = {1,2}> {
+        y = ConvTranspose <output_shape = [2]> (x, w)
+    }"""
+    result = model.replace("11", "10")
+    report = issue("onnx-version-converter", model, verdict="makes-ambiguous", graph_after=result)
+    assert "auto_pads == SAME_UPPER" in report and "auto_pads != SAME_UPPER" in report
+
+
+@pytest.mark.parametrize(("pad", "may_refuse"), [(1, False), (3, True)])
+def test_an_error_may_replace_a_crash_where_the_spec_is_silent(pad, may_refuse, issue):
+    model = f"""g (float[1,1,2] x) => (float[?,?,?] y) <int64[6] pads = {{0,0,0,0,0,{pad}}}> {{
+        y = Pad <mode = "reflect"> (x, pads)
+    }}"""
+    report = issue("tract", HEAD + model, verdict="crash")
+    assert ("An error would do too" in report) == ("Refusing the model would be fine" in report) == may_refuse
+
+
+@pytest.mark.parametrize(
+    ("op", "said", "not_said"),
+    [("Conv", "ceil(input_size / stride)", "* stride"), ("ConvTranspose", "input_size * stride", "ceil(")],
+)
+def test_the_rule_of_same_padding_is_the_op_s_own(op, said, not_said, issue):
+    model = f"""g (float[1,1,2] x) => (float[?,?,?] y) <float[1,1,2] w = {{1,2}}> {{
+        y = {op} <auto_pad = "SAME_LOWER"> (x, w)
+    }}"""
+    facts = {"misreading": "same-lower-as-upper", "trigger": one_step(op)}
+    report = issue("tvm", HEAD + model, verdict="wrong-value", **facts)
+    assert said in report and not_said not in report
+
+
+def test_a_note_of_one_line_is_prose(issue):
+    assert "\n\nIt is meant.\n\n" in issue("tvm", POOL, verdict="error", note="It is meant.")

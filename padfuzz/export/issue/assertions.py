@@ -93,10 +93,11 @@ def unless_unchanged(checks: str) -> str:
     ) + textwrap.indent(checks, "    ")
 
 
-def of_the_nodes(original: onnx.ModelProto, faulty: onnx.ModelProto, kind: Kind) -> str:
+def of_the_nodes(original: onnx.ModelProto, faulty: onnx.ModelProto, kind: Kind, model: str = "model") -> str:
     """Statements that fail if `result` is the faulty graph, for a fault that no tool shows.
 
-    They look at the whole graph, since a right result may have any one of its nodes.
+    They look at the whole graph, since a right result may have any one of its nodes. `model` is the
+    expression for the original.
     """
     if is_unchanged(original, faulty):
         return (
@@ -105,7 +106,7 @@ def of_the_nodes(original: onnx.ModelProto, faulty: onnx.ModelProto, kind: Kind)
             "for n in graph.node]\n"
             "    return nodes, {t.name: onnx.numpy_helper.to_array(t).tobytes() for t in graph.initializer}\n"
             "\n\n"
-            f'assert contents(result.graph) != contents(model.graph), "{kind}: only the opset has changed"'
+            f'assert contents(result.graph) != contents({model}.graph), "{kind}: only the opset has changed"'
         )
     nodes = [f"({python(node.op_type)}, {_plain_attributes(node)})" for node in faulty.graph.node]
     return (
@@ -233,26 +234,40 @@ def _comparison(value: Value, wrong: np.ndarray | None, suffix: str) -> tuple[li
         name = f"defined{suffix}"
         lines.append(f"{name} = {array(np.asarray(settled))}  # The spec leaves the rest open.")
         operands = f"actual[{name}], expected{suffix}[{name}]"
-    if value.ties is not None and (value.ties != value.array[..., None]).any():
-        name = f"ties{suffix}"
-        lines.append(f"{name} = {array(value.ties)}  # These values are just as right.")
-        right = f"(actual == expected{suffix}) | ({name} == actual[..., None]).any(-1)"
-        return lines, f"({right}){'' if settled.all() else f'[defined{suffix}]'}.all()"
     nan = ", equal_nan=True" if (value.array != value.array).any() else ""
+    setup, atol = _tolerance(value, wrong, suffix)
+    lines += setup
+    if value.ties is not None and (value.ties != value.array[..., None]).any():
+        name, part = f"ties{suffix}", "" if settled.all() else f"[defined{suffix}]"
+        lines.append(f"{name} = {array(value.ties)}  # These values are just as right.")
+        is_near = f"(actual{part} == expected{suffix}{part})"
+        if atol or nan:
+            is_near = f"np.isclose({operands}, rtol=0, atol={atol or 0}{nan})"
+        return lines, f"({is_near} | ({name} == actual[..., None]).any(-1){part}).all()"
+    if not atol:
+        return lines, f"np.array_equal({operands}{nan})"
+    return lines, f"np.allclose({operands}, rtol=0, atol={atol}{nan})"
+
+
+def _tolerance(value: Value, wrong: np.ndarray | None, suffix: str) -> tuple[list[str], str]:
+    """An expression for the tolerance of the settled elements, with the statements that must come before it.
+
+    It is empty if they are exact.
+    """
+    settled = ~_open_elements(value)
     tolerance = np.broadcast_to(0 if value.tolerance is None else value.tolerance, value.array.shape)[settled]
     is_whole = value.array.dtype.kind in "iu"
     if is_whole:
         tolerance = np.floor(tolerance)
     if not tolerance.any():
-        return lines, f"np.array_equal({operands}{nan})"
+        return [], ""
     largest = float((tolerance if is_whole else rounded_up(tolerance)).max())
     is_strict = ~_is_loose(tolerance, value.array[settled])
     for one in (max(10.0 ** math.ceil(math.log10(largest)), _USUAL_TOLERANCE), largest):
         if _is_loose(one, value.array[settled][is_strict]).any() or (one > largest and not is_strict.all()):
             continue
-        if wrong is None or not matches(Value(value.array, np.where(settled, one, np.inf)), wrong):
-            return lines, f"np.allclose({operands}, rtol=0, atol={one:g}{nan})"
+        if wrong is None or not matches(value._replace(tolerance=np.where(settled, one, np.inf)), wrong):
+            return [], f"{one:g}"
     # One tolerance for all would hide the fault, or check nothing of the elements that round less.
     each = tolerance.reshape(value.array.shape) if settled.all() else tolerance
-    lines.append(f"atol{suffix} = {array(each)}")
-    return lines, f"np.allclose({operands}, rtol=0, atol=atol{suffix}{nan})"
+    return [f"atol{suffix} = {array(each)}"], f"atol{suffix}"

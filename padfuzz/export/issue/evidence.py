@@ -24,7 +24,7 @@ from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.decode import opset_of
 from padfuzz.store.entry import Entry
 
-_NO_KERNEL = "NOT_IMPLEMENTED"
+NO_KERNEL = "NOT_IMPLEMENTED"
 """onnxruntime's word for an op or a type that it lacks. That says nothing against a model."""
 
 
@@ -155,7 +155,7 @@ def _by_runtime(entry: Entry, result: onnx.ModelProto, witness: Witness) -> Resu
     if right is None:
         return None
     after = witness.run(result, inputs_for(result, entry.inputs))
-    if after.status == "error" and _NO_KERNEL not in after.value:
+    if after.status == "error" and NO_KERNEL not in after.value:
         return ResultCheck(check, after.value, before.value, version=_version(witness))
     if after.status != "outputs" or all_match(right, after.value):
         return None

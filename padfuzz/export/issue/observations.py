@@ -5,6 +5,7 @@ They are given as sentences in Markdown, and as none if there is nothing to say.
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -15,6 +16,7 @@ from padfuzz.export import text
 from padfuzz.export.issue import names
 from padfuzz.graphs.declarations import size_of
 from padfuzz.interpreter import Value
+from padfuzz.model.decode import opset_of
 from padfuzz.model.walk import defined_names
 
 _LIKE_ROUNDING = 1e-3
@@ -45,6 +47,41 @@ def duplicate_nodes(model: onnx.ModelProto) -> list[str]:
         "attributes."
         for op, outputs in duplicates(model)
     ]
+
+
+def in_a_function_body(model: onnx.ModelProto, values: Mapping[str, np.ndarray], error: str) -> list[str]:
+    """Says so if an error is about an op that only onnx's own expansion of one of the model's nodes has.
+
+    `values` has the model's tensors by name.
+    """
+    words = set(re.findall(r"\w+", error)) - {node.op_type for node in model.graph.node}
+    for node in model.graph.node:
+        if named := sorted(words & _ops_in_body(node, opset_of(model), values)):
+            return [
+                f"The error names {names.both(named)}, which is not in the model but in onnx's function body "
+                f"for {text.prose(node.op_type)}, so the fix may belong in onnx."
+            ]
+    return []
+
+
+def _ops_in_body(node: onnx.NodeProto, opset: int, values: Mapping[str, np.ndarray]) -> set[str]:
+    """The ops by which onnx defines a node, where that depends on the node and its types. Otherwise none."""
+    if not onnx.defs.has(node.op_type, opset, node.domain) or not all(x in values for x in node.input if x):
+        return set()
+    schema = onnx.defs.get_schema(node.op_type, opset, node.domain)
+    if not schema.has_context_dependent_function:  # type: ignore[attr-defined]
+        return set()
+    types = [onnx.TypeProto() for _ in node.input]
+    for declared, name in zip(types, node.input, strict=True):
+        if name:
+            elem_type = onnx.helper.np_dtype_to_tensor_dtype(values[name].dtype)
+            declared.CopyFrom(onnx.helper.make_tensor_type_proto(elem_type, values[name].shape))
+    serialized = node.SerializeToString(), [declared.SerializeToString() for declared in types]
+    try:
+        body = schema.get_context_dependent_function(*serialized)  # type: ignore[attr-defined]
+    except (RuntimeError, ValueError):  # It has no body for these types, or at its own opset.
+        return set()
+    return {inner.op_type for inner in onnx.FunctionProto.FromString(body).node}
 
 
 def damage(original: onnx.ModelProto, result: onnx.ModelProto, values: Mapping[str, np.ndarray]) -> list[str]:

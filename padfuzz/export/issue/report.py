@@ -49,7 +49,7 @@ def markdown(entry: Entry, witnesses: Witnesses) -> str:
     return render(
         "issue.md",
         entry,
-        project=text.prose(names.project(finding.target)),
+        project=text.prose(sections.crashed_converter(entry) or names.project(finding.target)),
         title=_OWN_REMARKS.sub("", finding.title),
         example=example,
         ordinary=ordinary and _example(ordinary, witnesses),
@@ -64,9 +64,19 @@ def markdown(entry: Entry, witnesses: Witnesses) -> str:
 def _larger_example(entry: Entry) -> Entry | None:
     """The example on an ordinary layer, if that shows other values or a further runtime gets it right."""
     ordinary = entry.with_ordinary_example()
-    if ordinary is None or entry.finding.kind not in _WITH_ONLY_AN_ERROR:
-        return ordinary
-    return ordinary if set(ordinary.finding.right_on) - set(entry.finding.right_on) else None
+    if ordinary is None:
+        return None
+    if entry.finding.kind in _WITH_ONLY_AN_ERROR:
+        return ordinary if set(ordinary.finding.right_on) - set(entry.finding.right_on) else None
+    return None if all(map(_is_saturated, ordinary.expected)) else ordinary
+
+
+def _is_saturated(y: np.ndarray) -> bool:
+    """Whether most of an output's integers are at a limit of their type other than 0, and so show little."""
+    if y.dtype.kind not in "iu":
+        return False
+    limits = np.iinfo(y.dtype)
+    return bool(2 * np.count_nonzero(y[(y == limits.min) | (y == limits.max)]) > y.size)
 
 
 def _example(entry: Entry, witnesses: Witnesses) -> dict[str, Any]:
@@ -96,13 +106,15 @@ def _remarks(entry: Entry, source: str) -> list[str]:
         what = "The values are" if finding.kind is Kind.WRONG_VALUE else "The output is"
         remarks.append(f"{what} what one would get if {text.prose(finding.behaves_as_if)}{hedge}.")
     if passes := named_passes(finding):
-        # One of several passes may fail alone too, with another message.
-        which = "The pass responsible is" if len(passes) == 1 else "It was narrowed down to the passes"
-        remarks.append(f"{which} {names.both(map(text.code, passes))}.")
+        # These are enough to show it, but others may fail in the same way.
+        which = "the pass" if len(passes) == 1 else "the passes"
+        remarks.append(f"It was narrowed down to {which} {names.both(map(text.code, passes))}.")
     # A rule that can be chosen by a name of its own may still run by default. The script then names none.
     if any(text.python(name) in source for name in finding.run_with):
         remarks.append("It takes a pass that is off by default, which the script turns on.")
     remarks += _place(finding)
+    if finding.kind is Kind.ERROR and role_of(finding) is Role.RUNTIME:
+        remarks += observations.in_a_function_body(entry.model, entry.truth.values, finding.message)
     if finding.shared_with and finding.target == "onnxruntime-opt":
         remarks.append("It also happens with graph optimizations disabled.")
     elif finding.shared_with:
@@ -128,8 +140,8 @@ def _remarks(entry: Entry, source: str) -> list[str]:
 def _place(finding: Finding) -> list[str]:
     """Where to look in the target's source, as far as there is evidence for it.
 
-    Unless a line raises, all that is known of it is that failing cases run it. Once a rewrite has applied,
-    that is so of much unrelated code, so the report gives only the file of the blamed pass.
+    Unless a line raises, all that is known of it is that failing cases run it. That is so of much unrelated
+    code too, so the report gives only a place that is named after the op, or the file of the blamed pass.
     """
     if not finding.source:
         return []
@@ -138,6 +150,9 @@ def _place(finding: Finding) -> list[str]:
     if finding.kind is Kind.ERROR:
         return [f"The exception comes from {where}."]
     if not is_by_a_rewrite(finding):
+        words = [word.lower() for op in finding.trigger.ops for word in re.findall("[A-Z]+[a-z]*", op)]
+        if not any(word in finding.source.rpartition("/")[2].lower() for word in words):
+            return []
         return [f"The variations that fail all run {where}, unlike most of those that work."]
     owner = function.partition(".")[0]
     if owner in finding.passes:

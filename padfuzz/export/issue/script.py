@@ -23,6 +23,7 @@ from padfuzz.export.issue import assertions
 from padfuzz.export.issue.evidence import ResultCheck
 from padfuzz.export.render import render
 from padfuzz.export.rewrite_checks import recorded_result
+from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.validity import checker_error, inputs_for
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import UNDEFINED_OP
@@ -41,6 +42,13 @@ _RENAMED = {"MODEL": "model.SerializeToString()", "INPUTS": "inputs", "EARLIER_I
 def hang_seconds(finding: Finding) -> int:
     """The time that the target was given to answer."""
     return int(registry.info_of(module_of(finding)).timeout)
+
+
+def may_refuse(entry: Entry) -> bool:
+    """Whether an error would be a right fix of a runtime's crash, since the spec does not settle the case."""
+    finding = entry.finding
+    is_stopped = finding.kind in (Kind.CRASH, Kind.HANG) and role_of(finding) is Role.RUNTIME
+    return is_stopped and not entry.trial.must_refuse and bool(open_questions(entry.truth))
 
 
 def target_opset(entry: Entry) -> int | None:
@@ -72,6 +80,7 @@ def script(entry: Entry, evidence: ResultCheck | None) -> str:
         earlier_case=earlier_case
         and _case(onnx.load_model_from_string(earlier_case.model), earlier_case.case.inputs),
         runs_both=runs_both,
+        may_refuse=may_refuse(entry),
         drops_an_input=result is not None and inputs_for(result, entry.inputs).keys() < entry.inputs.keys(),
         repeats=finding.unsteady.first_failure + finding.unsteady.enough_calls if finding.unsteady else 0,
         is_checked=not checker_error(entry.trial.model, full=True),
@@ -96,6 +105,8 @@ def _checks(entry: Entry, evidence: ResultCheck | None) -> str:
     finding = entry.finding
     if entry.trial.must_refuse or (evidence and evidence.check == "checker"):
         return ""
+    if finding.kind is Kind.BREAKS_RUNTIME and not finding.measured:
+        return "# It is enough that onnxruntime takes the result."  # It may get the original wrong.
     if evidence and evidence.check == "node" and (result := recorded_result(entry)):
         return assertions.of_the_nodes(entry.model, result, finding.kind)
     answers = [answer.outputs for answer in entry.truth.answers]

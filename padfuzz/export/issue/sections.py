@@ -6,6 +6,7 @@ The functions here return Markdown. `evidence` is None unless the script compare
 from __future__ import annotations
 
 import re
+import textwrap
 from itertools import pairwise
 
 import numpy as np
@@ -15,7 +16,7 @@ from padfuzz.export import text
 from padfuzz.export.driver import is_by_a_rewrite, module_of, role_of
 from padfuzz.export.issue import names, observations, script, spec_text
 from padfuzz.export.issue.assertions import is_unchanged, wrong_outputs
-from padfuzz.export.issue.evidence import ResultCheck
+from padfuzz.export.issue.evidence import NO_KERNEL, ResultCheck
 from padfuzz.export.rewrite_checks import recorded_result
 from padfuzz.judge.outputs import is_partly_open
 from padfuzz.judge.validity import checker_error
@@ -34,6 +35,9 @@ _IR = "https://onnx.ai/onnx/repo-docs/IR.html"
 _MOST_NAMED_OPS = 5
 _MOST_LISTED = 150
 """The elements of an output that are still listed in full."""
+_MOST_ROWS = 20
+"""The rows of an output that each still get a line of their own."""
+_MOST_SHOWN_ANSWERS = 3
 _MOST_SHOWN_INNER = 24
 """The elements of an intermediate value that is still worth following by hand."""
 _MOST_SHOWN_NODES = 20
@@ -57,7 +61,7 @@ _WITHOUT_FAILING = {
 _OF_A_RESULT = {
     Kind.INVALID_OUTPUT: "an invalid one",
     Kind.BREAKS_RUNTIME: "one that onnxruntime cannot load",
-    Kind.MAKES_AMBIGUOUS: "one whose output the spec no longer determines",
+    Kind.MAKES_AMBIGUOUS: "one for which the spec does not guarantee the same output",
     Kind.CHANGES_READING: "one for which onnxruntime gives another output",
     Kind.WRONG_VALUE: "one that computes other values",
     Kind.WRONG_SHAPE: "one whose output has another shape",
@@ -78,7 +82,8 @@ def _the_model(entry: Entry) -> str:
     nodes, ops = _nodes(entry), [text.prose(op) for op in _ops(entry)]
     opset = f"(opset {entry.trial.case.opset})"
     if len(nodes) == 1:
-        return f"a model with a single {ops[0]} node {opset}"
+        constants = " besides Constant nodes" if len(entry.trial.case.nodes) > 1 else ""
+        return f"a model with a single {ops[0]} node{constants} {opset}"
     is_chain = all(set(a.outputs) & set(b.inputs) for a, b in pairwise(nodes))
     if nodes and is_chain and len(nodes) <= _MOST_NAMED_OPS:
         return f"a model of {' → '.join(text.prose(node.op) for node in nodes)} {opset}"
@@ -97,7 +102,7 @@ def summary(entry: Entry, evidence: ResultCheck | None, source: str) -> str:
         opset = script.target_opset(entry)
         who = f"Asked for {f'opset {opset}' if opset else 'the newest opset'}, {who}"
     elif finding.kind is Kind.CRASH and (converter := _converter(entry)):
-        who = converter if finding.printed.startswith(converter) else f"{who} or its converter {converter}"
+        who = crashed_converter(entry) or f"{who} or its converter {converter}"
     elif (
         finding.target == "onnxruntime-opt" and not finding.run_with and (evidence or not finding.shared_with)
     ):
@@ -127,6 +132,12 @@ def _converter(entry: Entry) -> str:
     return export.facts(entry.trial.model, entry.finding.passes).get("converter", "")
 
 
+def crashed_converter(entry: Entry) -> str:
+    """The name of the target's converter if it is known to be what crashes. Otherwise the empty string."""
+    converter = _converter(entry) if entry.finding.kind is Kind.CRASH else ""
+    return converter if entry.finding.printed.startswith(converter) else ""
+
+
 def _raised_by_the_script(message: str, source: str) -> str:
     """The words of an error if they are the script's own, for a target that fails without raising."""
     own = re.findall(r'raise RuntimeError\("([^":]+)[":]', source)
@@ -153,6 +164,8 @@ def _array(name: str, y: np.ndarray) -> str:
     values = np.array2string(y, 100, separator=", ", formatter={"all": str})
     values = re.sub("\n+", "\n", values)
     on_one_line = " ".join(values.split())
+    if values.count("\n") >= _MOST_ROWS:
+        values = textwrap.fill(on_one_line, 100)
     return f"{head} = {on_one_line}" if len(on_one_line) < 70 else f"{head} =\n{values}"
 
 
@@ -180,7 +193,9 @@ def expected(entry: Entry, evidence: ResultCheck | None) -> str:
         return "An error, since the op has no definition."
     if role is not Role.RUNTIME and finding.kind in _FAILS:
         return _WITHOUT_FAILING[role]
-    if evidence and finding.kind in (Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME) and not evidence.after:
+    if evidence and finding.kind is Kind.BREAKS_RUNTIME and not evidence.after:
+        return "A model that onnxruntime can still load. Leaving the original as it is would do."
+    if evidence and finding.kind is Kind.INVALID_OUTPUT and not evidence.after:
         return "A valid model that computes the same as the original."
     shown = _shown(entry, evidence)
     if role is Role.SHAPES:
@@ -188,7 +203,14 @@ def expected(entry: Entry, evidence: ResultCheck | None) -> str:
     if evidence and evidence.before and not evidence.is_wrong_before:
         how = "Without optimizations" if role is Role.RUNTIME else "For the original model"
         return f"{how}, {evidence.runtime} gives:\n\n{_listed(entry, evidence.before, shown)}"
-    parts = [_listed(entry, [value.array for value in entry.truth.answers[0].outputs], shown)]
+    first, *others = dict.fromkeys(
+        _listed(entry, [value.array for value in answer.outputs], shown) for answer in entry.truth.answers
+    )
+    parts = [first]
+    if len(others) < _MOST_SHOWN_ANSWERS:
+        parts += [f"Or, by another reading of the spec:\n\n{other}" for other in others]
+    if script.may_refuse(entry):
+        parts.append("An error would do too, since the spec does not settle this case.")
     if evidence:
         parts.insert(0, "The result should compute what the original does:")
         if evidence.check in ("checker", "node") and entry.inputs:  # The script has no inputs.
@@ -202,7 +224,7 @@ def expected(entry: Entry, evidence: ResultCheck | None) -> str:
     elif right := names.runtimes_that_are_right(finding):
         who, ending = text.prose(names.both(right)), "s" if len(right) == 1 else ""
         if _permits_other_outputs(entry):  # It is not known which of them each runtime gives.
-            parts.append(f"{who} give{ending} this or another output that the spec permits.")
+            parts.append(f"{who} give{ending} an output that the spec permits.")
         else:
             parts.append(f"This is what {who} return{ending}.")
     return "\n\n".join(parts)
@@ -252,9 +274,7 @@ def reason(entry: Entry, evidence: ResultCheck | None) -> str:
     if finding.strict:
         parts.append(f"This goes by the newest text of the spec. That of opset {opset} does not settle it.")
     if _permits_other_outputs(entry) and not evidence and (finding.kind in _WRONG or role is Role.RUNTIME):
-        parts.append(
-            f"The spec leaves room for other outputs too, which the script accepts. {_open_points(entry)}"
-        )
+        parts.append(f"The script accepts every output that the spec permits. {_open_points(entry)}")
     if agreement := finding.agreement:
         witnesses = text.prose(names.both(map(names.with_version, agreement.witnesses)))
         where = f"At opset {agreement.opset}, " if agreement.opset else "Note that "
@@ -293,7 +313,7 @@ def _rules_of_the_format(entry: Entry) -> list[str]:
 def _open_points(entry: Entry) -> str:
     """What the spec does not settle about the example."""
     points = " ".join(AMBIGUITIES[name] for name in sorted(entry.truth.ambiguities) if name in AMBIGUITIES)
-    return f"(What it leaves open: {points})" if points else ""
+    return f"What is open: {points}" if points else ""
 
 
 def _inner_values(entry: Entry) -> list[str]:
@@ -327,7 +347,7 @@ def actual(entry: Entry, evidence: ResultCheck | None) -> str:
         is_killed = finding.message.startswith("killed by")
         who = "The process"
         if converter := _converter(entry):
-            who = converter if finding.printed.startswith(converter) else f"The process or {converter}"
+            who = crashed_converter(entry) or f"The process or {converter}"
         elif registry.info_of(module_of(finding)).spawns:
             who = "The process, or a program that it runs,"
         parts = [f"{who} is {text.prose(finding.message)}." if is_killed else _error(finding.message)]
@@ -360,6 +380,13 @@ def _of_a_result(entry: Entry, evidence: ResultCheck) -> str:
         # The title may quote a rule of the spec, which the checker or the runtime puts in other words.
         if not evidence.node and _adds_to(evidence.complaint, finding.message):
             parts.append(f"What is wrong with it: {text.prose(finding.message)}.")
+    if (
+        result
+        and finding.kind is Kind.BREAKS_RUNTIME
+        and not checker_error(result.SerializeToString(), full=True)
+    ):
+        lacks = ", but has a node for which onnxruntime has no kernel" if NO_KERNEL in finding.message else ""
+        parts.append(f"It passes `onnx.checker`{lacks}.")
     shown, runtime = _shown(entry, evidence), evidence.runtime
     if evidence.complaint:
         who = "`onnx.checker` rejects it" if evidence.check == "checker" else f"{runtime} fails on it"
@@ -371,12 +398,13 @@ def _of_a_result(entry: Entry, evidence: ResultCheck) -> str:
     if evidence.node and result:
         link = names.spec_link(evidence.node.op_type, opset_of(result))
         if finding.kind is Kind.INVALID_OUTPUT:
-            parts.append(f"That is not valid by {link}: {text.prose(finding.message)}.")
+            parts.append(f"{link} does not provide for that: {text.prose(finding.message)}.")
         elif finding.kind is Kind.MAKES_AMBIGUOUS:
             opened = [
                 AMBIGUITIES[name] for name in re.findall(r"[\w-]+", finding.message) if name in AMBIGUITIES
             ]
-            parts.append(f"{link} does not determine its output. {' '.join(opened)}".strip())
+            parts.append(f"{link} does not guarantee the original's output. {' '.join(opened)}".strip())
+            parts += spec_text.changes(evidence.node, entry.trial.case.opset, opset_of(result))
         what = (
             "that the conversion changes more than the opset"
             if is_unchanged(entry.model, result)

@@ -46,6 +46,26 @@ def quotations(entry: Entry) -> list[str]:
     return list(dict.fromkeys(parts))[:_MOST_QUOTATIONS]
 
 
+def changes(node: onnx.NodeProto, old_opset: int, new_opset: int) -> list[str]:
+    """The lines in which the spec of a converted node differs between two opsets, if they are few."""
+    if not all(onnx.defs.has(node.op_type, opset) for opset in (old_opset, new_opset)):
+        return []
+    old, new = (_lines(onnx.defs.get_schema(node.op_type, opset)) for opset in (old_opset, new_opset))
+    parts = []
+    for opset, lines, others in ((old_opset, old, new), (new_opset, new, old)):
+        own = " [...] ".join(line for line in lines if line not in others)
+        if len(own) > _LONGEST_QUOTATION:
+            return []
+        if own:
+            parts.append(f"Only {names.spec_link(node.op_type, opset)} says:\n\n> {text.prose(own)}")
+    return parts
+
+
+def _lines(schema: onnx.defs.OpSchema) -> list[str]:
+    """The lines of an op's description, without their indentation."""
+    return [" ".join(line.split()) for line in (schema.doc or "").splitlines() if line.strip()]
+
+
 def _passages(
     node: onnx.NodeProto, schema: onnx.defs.OpSchema, terms: list[str]
 ) -> Iterator[tuple[str, str]]:

@@ -6,6 +6,7 @@ An op's rule is cited only if the trigger points at that op. Where it does not, 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import onnx
@@ -14,6 +15,8 @@ from padfuzz.judge.verdict import Kind
 from padfuzz.model.opsets import NEWEST
 from padfuzz.ops import MISREADINGS, OPS
 from padfuzz.ops.core.features import Sort
+from padfuzz.ops.core.misreading import Misreading
+from padfuzz.ops.window.features import AUTO_PAD
 from padfuzz.plans.features import DTYPE, FEATURES
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import AsWritten, ByNames, InBatch
@@ -42,6 +45,10 @@ _OF_HOW_IT_IS_WRITTEN = [
 ]
 """The settings that belong to no op, such as whether an operand is a constant or a graph input."""
 
+_RULE_OF_SAME = MISREADINGS["same-as-valid"].rule
+"""The rule that all misreadings of SAME padding share, though the output's size depends on the op."""
+_ODD_ELEMENT = "SAME_UPPER puts an odd element of padding at the end, and SAME_LOWER at the beginning."
+
 _PLAIN_WORDS = {"axis", "axes", "input", "X"}
 """Names of attributes and inputs that a rule also uses in their plain sense."""
 
@@ -67,6 +74,16 @@ def broken_rule(trigger: Trigger, kind: Kind, *, by_rewrite: bool) -> str:
     return f"The output must have the {what} that the definition of {trigger.ops[0]} gives it."
 
 
+def rule_against(misreading: type[Misreading], ops: Iterable[str]) -> OpRule | None:
+    """The rule that a misreading breaks, as it reads for the first of these ops that can be so misread."""
+    op = next((op for op in ops if op in misreading.ops), None)
+    if op is None:
+        return None
+    if misreading.rule != _RULE_OF_SAME:
+        return OpRule(op, misreading.rule)
+    return OpRule(op, f"{OPS[op].rule_for([AUTO_PAD.id], wrong_shape=True, absorbed=[])} {_ODD_ELEMENT}")
+
+
 def holds_at(rule: OpRule, opset: int) -> bool:
     """Whether a rule names no attribute or input that its op has only at other opsets."""
     if not onnx.defs.has(rule.op, opset):
@@ -88,9 +105,8 @@ def op_rule(cause: Cause, ops: list[str], *, by_rewrite: bool) -> OpRule | None:
     if cause.kind in RULES_BY_KIND:
         return None
     if cause.misreading:
-        misreading = MISREADINGS[cause.misreading]
-        candidates = (op for op in [*cause.trigger.ops, *ops] if op in ops and op in misreading.ops)
-        return next((OpRule(op, misreading.rule) for op in candidates), None)
+        candidates = (op for op in [*cause.trigger.ops, *ops] if op in ops)
+        return rule_against(MISREADINGS[cause.misreading], candidates)
     if cause.unsteady:  # The op is computed rightly in other runs.
         return None
     if not cause.learnt and (len(ops) > 1 or isinstance(cause.sighting, ByNames | AsWritten | InBatch)):
