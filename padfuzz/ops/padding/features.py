@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from padfuzz.model.plan import Plan, lowest
+from padfuzz.ops.core.axis_subset import axis_subset
 from padfuzz.ops.core.features import (
     PAD_CONDITIONS,
     UNEVEN_PADS,
@@ -154,6 +155,10 @@ def _reaches_length(context: StepContext) -> bool:
     return any(max(pair) >= size > 0 for pair, size in zip(context.pads, context.x.shape, strict=True))
 
 
+def _crops_past_length(context: StepContext) -> bool:
+    return any(-min(pair) > size for pair, size in zip(context.pads, context.x.shape, strict=True))
+
+
 _NONZERO = ("other", "lowest", "-inf", "inf")
 _AXES_GIVEN = ("given", "negative", "int32")
 PAD_FEATURES = (
@@ -249,6 +254,10 @@ PAD_FEATURES = (
         only_if_used=True,
     ),
     axis_order("pad_unsorted", holds=lambda c: c.plan.opset >= AXES_SINCE and has_unsorted_axes(c)),
+    axis_subset("pad_some_axes", _read_axes),
+    condition(
+        "crop_above_length", "a crop longer than its axis", _crops_past_length, unusual=frozenset({"yes"})
+    ),
     condition("pad_reaches_length", "a pad at least as long as its axis", _reaches_length),
     UNEVEN_PADS,
     condition(

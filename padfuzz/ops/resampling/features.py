@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
+from padfuzz.model.edits import resized
 from padfuzz.model.plan import Plan
+from padfuzz.ops.core.axis_subset import axis_subset
 from padfuzz.ops.core.base import Attrs
 from padfuzz.ops.core.features import (
     Feature,
@@ -23,8 +26,10 @@ from padfuzz.ops.resampling.meaning import (
     ROUNDINGS,
     TRANSFORM,
     TRANSFORMS,
+    ResizedAxis,
     lands_inexactly,
     resized_axes,
+    starts_before_input,
     whole_roi,
 )
 from padfuzz.ops.window.features import PLANES
@@ -48,11 +53,27 @@ def _read_direction(context: StepContext) -> str:
     return "down" if shrinks else "same"
 
 
+def _resizes_planes(context: StepContext) -> bool:
+    return set(context.attrs["scales"][:2]) != {1}
+
+
+def _turned_around(context: StepContext, scale: float) -> Plan:
+    """The plan with this scale on every axis that has one now, and with two elements there at least."""
+    plan = context.edited(scales=tuple(1.0 if old == 1 else scale for old in context.attrs["scales"]))
+    for axis in changed_axes(context.attrs):
+        if context.x.shape[axis] == 1:
+            plan = resized(plan, axis, 2)
+    return plan
+
+
 def _write_direction(context: StepContext, value: str) -> Iterator[Plan]:
+    if _resizes_planes(context) and value in ("up", "down"):
+        # A fault of those axes would otherwise seem to need the direction that they have.
+        yield _turned_around(context, 2.0 if value == "up" else 0.5)
     rank = len(context.attrs["scales"])
     for up, down in ((2.0, 0.5), (1.5, 0.75)):
         last = {"same": (1.0,), "up": (up,), "down": (down,), "both": (down, up)}[value]
-        if rank - len(last) >= 2:  # The batch and the channels are left alone.
+        if rank - len(last) >= 2:  # The batch and the channels keep their size.
             yield context.edited(scales=(1.0,) * (rank - len(last)) + last)
 
 
@@ -85,11 +106,9 @@ def _lengths(context: StepContext) -> list[tuple[int, int, float]]:
     return list(zip(context.x.shape, context.y.shape, context.attrs["scales"], strict=True))
 
 
-def _lands_inexactly(context: StepContext) -> bool:
+def _on_an_axis(holds: Callable[[Semantics, Attrs, ResizedAxis], bool], context: StepContext) -> bool:
     sem = Semantics(context.plan.opset, {})
-    return any(
-        lands_inexactly(sem, context.attrs, along) for along in resized_axes(context.attrs, context.x.shape)
-    )
+    return any(holds(sem, context.attrs, along) for along in resized_axes(context.attrs, context.x.shape))
 
 
 RESIZE_FEATURES = (
@@ -149,6 +168,7 @@ RESIZE_FEATURES = (
         phrases={"given negative": "axes given", "negative": "negative axes"},
     ),
     axis_order("resize_unsorted"),
+    axis_subset("resize_some_axes", _read_axes),
     Feature(
         "resize_direction",
         ("same", "up", "down", "both"),
@@ -169,7 +189,7 @@ RESIZE_FEATURES = (
     ),
     switch(
         "resize_planes",
-        lambda context: set(context.attrs["scales"][:2]) != {1},
+        _resizes_planes,
         _write_planes,
         words="resized batch or channels",
         unusual=frozenset({"yes"}),
@@ -189,7 +209,7 @@ RESIZE_FEATURES = (
     condition(
         "resize_lands_inexactly",
         "an exactly integer source coordinate",
-        _lands_inexactly,
+        partial(_on_an_axis, lands_inexactly),
         Sort.COINCIDENCE,
     ),
     condition(
@@ -204,6 +224,9 @@ RESIZE_FEATURES = (
         "resize_uneven",
         "sizes that are not multiples of each other",
         lambda context: any(max(size, out) % min(size, out) for size, out, _ in _lengths(context)),
+    ),
+    condition(
+        "resize_before_start", "a negative source coordinate", partial(_on_an_axis, starts_before_input)
     ),
     condition(
         "resize_keeps_axis",

@@ -235,6 +235,11 @@ def lands_inexactly(sem: Semantics, attrs: Attrs, along: ResizedAxis) -> bool:
     return not exact and bool(whole.any())
 
 
+def starts_before_input(sem: Semantics, attrs: Attrs, along: ResizedAxis) -> bool:
+    """Whether an output element has a negative coordinate in the input."""
+    return bool((_coordinates(sem, attrs, along).at < -_FLOAT32_ERROR).any())
+
+
 def _filter(attrs: Attrs, distance: np.ndarray) -> np.ndarray:
     """The weights that the linear or the cubic filter gives to elements at these distances."""
     if attrs["mode"] == "linear":

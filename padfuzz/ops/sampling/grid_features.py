@@ -110,7 +110,9 @@ def _write_tie(context: StepContext, value: str) -> Iterator[Plan]:
 
 
 def _reads_padding(context: StepContext) -> bool:
-    """Whether a tap with a weight lies outside the input."""
+    """Whether a point lies outside the input, or a tap with a weight does."""
+    if _regions(context).max(initial=0) >= _REGIONS.index("outside"):
+        return True
     at = _positions(context)
     mode = GridSettings.of(context.attrs).mode
     if mode == "nearest":
@@ -210,7 +212,7 @@ GRID_FEATURES = (
         phrases={"gt1": "several points", "1": "one point"},
     ),
     *PLANES,
-    condition("grid_reads_padding", "a filter that reaches past the border", _reads_padding),
+    condition("grid_reads_padding", "a sample that reaches outside the input", _reads_padding),
     condition("grid_lone_axis", "an input axis of one element", lambda context: 1 in context.x.shape[2:]),
     condition("grid_oblong", "an input that is not square", lambda c: len(set(c.x.shape[2:])) > 1),
 )

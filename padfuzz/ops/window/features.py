@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -126,6 +127,27 @@ def _starts_past_input(context: StepContext) -> bool:
     )
 
 
+def _overhangs(context: StepContext) -> bool:
+    """Whether ceil_mode keeps a last window that ends past the input and its pads."""
+    if not context.attrs.get("ceil_mode"):
+        return False
+    return any((axis.windows - 1) * axis.stride > axis.span for axis in context.axes)
+
+
+def _needs_negative_padding(context: StepContext) -> bool:
+    """Whether SAME's windows cover less than the input. An output_padding may make up for that."""
+    if not is_same(context.attrs) or "output_padding" in context.attrs:
+        return False
+    return any((axis.windows - 1) * axis.stride + axis.extent < axis.size for axis in context.axes)
+
+
+def _has_odd_total(context: StepContext) -> bool:
+    """Whether SAME or an output_shape leaves an element of padding that must go to one side."""
+    if not is_same(context.attrs) and "output_shape" not in context.attrs:
+        return False
+    return any((begin + end) % 2 for begin, end in context.pads)
+
+
 def _axes_after_pad(context: StepContext) -> list[tuple[Axis, tuple[int, int]]]:
     """Each spatial axis, with what the last Pad before this step adds to it. Empty without such a Pad."""
     for step in reversed(context.plan.steps[: context.index]):
@@ -221,19 +243,28 @@ PLANES = (BATCH, INPUT_CHANNELS)
 CONDITIONS = (
     condition("last_window_past_input", "a last window that starts past the input", _starts_past_input),
     condition("last_window_in_pad", "a last window that starts in the Pad's padding", _starts_in_the_pad),
+    condition("last_window_overhangs", "an overhanging last window", _overhangs),
+    condition("negative_same", "negative SAME padding", _needs_negative_padding),
     _on_an_axis(
         "stride_leaves_rest",
         "a stride that leaves a remainder",
         lambda a: a.span % a.stride != 0,
     ),
+    condition("odd_total_padding", "an odd total padding", _has_odd_total),
     UNEVEN_PADS,
     _on_an_axis("stride_above_kernel", "a stride larger than the kernel", lambda a: a.stride > a.kernel),
+    _on_an_axis("strided_unit_kernel", "kernel size 1 on a strided axis", lambda a: a.stride > a.kernel == 1),
     condition(
         "pad_reaches_kernel",
         "a pad >= the kernel size",
         _pad_reaches_kernel,
         column="wide pads",
         unusual=frozenset({"yes"}),
+    ),
+    _on_an_axis(
+        "window_in_padding",
+        "a window wholly in the padding",
+        lambda a: a.begin >= a.extent or a.last_start >= a.size,
     ),
     _on_an_axis(
         "dilated_kernel",
@@ -244,7 +275,8 @@ CONDITIONS = (
     _differ("kernel", "kernel sizes"),
     _differ("stride", "strides"),
     _differ("dilation", "dilations"),
-    condition("pads_add_up", "padding on one side that reaches the kernel size", _pads_add_up),
+    condition("pads_add_up", "a kernel size <= one side's pads (Pad included)", _pads_add_up),
+    condition("one_position", "an output of one spatial element", lambda c: math.prod(c.y.shape[2:]) == 1),
     _on_an_axis(
         "window_above_input", "a window larger than the input", lambda a: a.extent > a.size, Sort.INCIDENTAL
     ),
