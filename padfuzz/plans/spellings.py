@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import Any
+
+import onnx
 
 from padfuzz.model.edits import in_order_of, with_spelling
 from padfuzz.model.plan import Plan
@@ -39,13 +42,25 @@ def _changes_the_nodes(field: str) -> Callable[[StepContext], bool]:
     return holds
 
 
-def _flag(field: str, words: str, holds: Callable[[StepContext], bool]) -> Feature:
+def _emptied_input(context: StepContext) -> str:
+    """The spec's name for the trailing input that is set to "", if the plan has only one such."""
+    opset = context.plan.opset
+    emptied = {
+        (node.op, onnx.defs.get_schema(node.op, opset).inputs[slot].name)
+        for node in build(context.plan).nodes
+        for slot in range(len(node.inputs))
+        if not any(node.inputs[slot:])
+    }
+    return '{}\'s {} set to ""'.format(*min(emptied)) if len(emptied) == 1 else ""
+
+
+def _flag(field: str, words: str, holds: Callable[[StepContext], bool], **more: Any) -> Feature:
     """Makes the feature of a yes-or-no field of the spelling."""
 
     def write(context: StepContext, value: str) -> list[Plan]:
         return [with_spelling(context.plan, **{field: value == "yes"})]
 
-    return switch(field, holds, write, words=words, only_if_used=True)
+    return switch(field, holds, write, words=words, only_if_used=True, **more)
 
 
 def _read_open_axes(context: StepContext) -> str:
@@ -144,7 +159,12 @@ SPELLINGS = (
             "as_outputs": "value_info for inner tensors",
         },
     ),
-    _flag("empty_names", 'an optional input set to ""', _changes_the_nodes("empty_names")),
+    _flag(
+        "empty_names",
+        'an optional input set to ""',
+        _changes_the_nodes("empty_names"),
+        exactly=_emptied_input,
+    ),
     _flag(
         "explicit_defaults", "default attribute values written out", _changes_the_nodes("explicit_defaults")
     ),

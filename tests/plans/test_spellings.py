@@ -89,3 +89,8 @@ def test_a_default_invites_a_rewrite_but_keeps_a_shape():
     case = from_plan(Plan(13, {"x": VECTOR}, steps, ("y",))).case
     assert {name: x.tolist() for name, x in case.initializers.items()} == {"c": [1, 1], "shape": [1, 2]}
     assert (case.inputs["c"].tolist(), case.inputs["shape"].tolist()) == ([1, 2], [1, 2])
+
+
+def test_an_emptied_input_is_named():
+    trial = from_plan(with_spelling(PLAIN, empty_names=True))
+    assert FEATURES["empty_names"].exactly(trial.steps[0]) == 'Conv\'s B set to ""'
