@@ -94,15 +94,16 @@ def run_target(text: str, source: Drawn, seconds: float, folder: Path) -> Run:
         old = [entry for entry in CORPUS.entries() if entry.finding.target == spec.name]
         # They are read into memory, since another job may move their folders.
         old = [Entry(entry.folder, entry.files()) for entry in old]
-    by_default = [entry for entry in old if not entry.finding.run_with]
+    optional = _optional_passes(spec)
+    by_choice = [entry for entry in old if set(entry.finding.run_with) & set(optional)]
+    by_default = [entry for entry in old if entry not in by_choice]
     report = _explain_and_fuzz(spec, by_default, made, source, seconds)
     (target,) = report.targets
     if target.faults or not (target.passed or target.mismatched):  # The summary shows any other problem.
         raise PadfuzzError(target.problem)
     hits = {line.id: line.hits for line in report.findings}
-    if optional := _optional_passes(spec):
+    if optional:
         # They get a run of their own, since a default pass may undo what they did. The figures leave it out.
-        by_choice = [entry for entry in old if entry.finding.run_with]
         further = _explain_and_fuzz(spec.with_only(optional), by_choice, made, source, seconds)
         if problem := further.targets[0].problem:
             print(f"The optional passes of {text}: {problem}", file=sys.stderr, flush=True)
