@@ -24,14 +24,6 @@ REFUSALS = (
     (r"3D Conv Transpose not yet supported", "3-D ConvTranspose"),
     (r"tensors with dimension \d+ are not yet supported", "pools of more than three dimensions"),
 )
-# SOFIE prints that something is unsupported, and then generates code with another meaning.
-_GAP = re.compile(r"^TMVA SOFIE Operator (.* not supported)", re.MULTILINE)
-
-
-def announced_gap(log: str) -> str:
-    """The first gap that SOFIE announces as it generates code. Empty if there is none."""
-    found = _GAP.search(log)
-    return " ".join(found[1].split()) if found else ""
 
 
 def _aliases() -> dict[str, str]:
@@ -220,14 +212,11 @@ class SofieAdapter(BaseAdapter):
             builder.constant(x.dtype.name, alias[name], x.shape, x.ctypes.data, False)
         for node in nodes:
             _add(builder, node, [alias[name] for name in node.inputs], alias[node.outputs[0]])
-        with native_log(1) as printed:
-            try:
-                code = str(builder.generate([alias[name] for name in outputs]))
-            except self.root.std.exception as error:
-                # Python would print the signature of padfuzz's own function before SOFIE's message.
-                raise RuntimeError(error.what()) from None
-            if gap := announced_gap(printed()):
-                raise NotImplementedError(gap)
+        try:
+            code = str(builder.generate([alias[name] for name in outputs]))
+        except self.root.std.exception as error:
+            # Python would print the signature of padfuzz's own function before SOFIE's message.
+            raise RuntimeError(error.what()) from None
         arguments = ", ".join(f"x[{i}].data()" for i in range(len(inputs)))
         self._compile(code + LAUNCHER.format(name=title, arguments=arguments))
         results = builder.infer()

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from padfuzz.targets import mnn, ncnn, sofie
+from padfuzz.targets import mnn, ncnn
 
 
 def test_a_negative_size_from_mnn_is_told_as_such(monkeypatch):
@@ -34,12 +34,6 @@ def test_pnnx_may_fail_without_a_word(monkeypatch):
     monkeypatch.setattr(ncnn, "run_pnnx", ending_with(3))
     with pytest.raises(RuntimeError, match="pnnx: exit status 3"):
         ncnn.convert_with_pnnx(b"", [], "")
-
-
-def test_what_sofie_announces_is_a_gap():
-    log = "TMVA SOFIE Operator Conv:  asymmetric padding not supported. Assume an average padding \n"
-    assert sofie.announced_gap(log) == "Conv: asymmetric padding not supported"
-    assert sofie.announced_gap("t1 : { 1 , 2 }\n") == ""
 
 
 def test_a_part_of_a_default_pass_can_be_chosen_but_is_not_optional(started):
