@@ -213,7 +213,8 @@ AMBIGUITIES = (
     Ambiguity(
         "transpose-split",
         Permits.SEVERAL_SHAPES,
-        "How ConvTranspose splits a negative total padding, or an odd one before opset 11, is not settled.",
+        "The spec does not say how ConvTranspose splits a negative total padding. Before opset 11, its "
+        "formula puts the odd element at the other end than later ones do.",
     ),
     Ambiguity(
         "same-output-padding",
