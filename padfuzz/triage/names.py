@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.verdict import Kind
+from padfuzz.judge.verdict import Kind, family
 from padfuzz.triage.probe import Mismatch, Prober
 
 _NEUTRAL = ["".join(letters) for letters in product("aeiou", "bdgkmnprsv", "aeiou", "lnrt")]
+_DIGITS = "0123456789"
 _STRIDE = 211  # It has no factor in common with their number, and makes each name start with another letter.
 
 
@@ -52,11 +53,37 @@ def _is_cured(prober: Prober, trial: Trial, chosen: Callable[[str], bool]) -> bo
     return verdict.right or verdict.declined
 
 
+def _loses_its_symptom(prober: Prober, mismatch: Mismatch, chosen: Callable[[str], bool]) -> bool:
+    """Whether a case is free of its symptom with other names, though it may then meet another fault."""
+    trial, before = mismatch
+    if not any(map(chosen, _names(trial))):
+        return False
+    other = renamed(trial, chosen)
+    after = prober.target.judge(other)
+    if not after.failed:
+        return after.right or after.declined
+    if before.kind is not Kind.ERROR:  # Damage to memory has any symptom, and any name changes it.
+        return False
+    changed_words = set(before.signature.split()) ^ set(after.signature.split())
+    names = {name.rstrip(_DIGITS) for name in (*_names(trial), *_names(other))}
+    return family(after.kind) != family(before.kind) or not changed_words <= names
+
+
+def _clash_before_another_fault(prober: Prober, example: Mismatch) -> list[str]:
+    """The clashing names without which an example fails in another way. Empty if there are none."""
+    names = _names(example.trial)
+    needed = [name for name in names if _loses_its_symptom(prober, example, name.__eq__)]
+    # An error that changes with every name only varies by itself.
+    return needed if clash(needed) and needed != names else []
+
+
 def names_that_matter(prober: Prober, example: Mismatch) -> list[str]:
-    """The names in an example without which it is right. Empty if it fails with neutral names too."""
+    """The names in an example without which it lacks its symptom. Empty if it has that with neutral names."""
     trial = example.trial
-    if not _is_cured(prober, trial, lambda _: True):
+    if not _loses_its_symptom(prober, example, lambda _: True):
         return []
+    if not _is_cured(prober, trial, lambda _: True):
+        return _clash_before_another_fault(prober, example)
     needed = [name for name in _names(trial) if _is_cured(prober, trial, name.__eq__)]
     # Where either of two decoys is enough, only the name that they are made from is needed by itself.
     decoys = [decoy.base + decoy.ending for decoy in trial.plan.spelling.decoys if [decoy.base] == needed]
@@ -72,7 +99,7 @@ def clash(names: Sequence[str]) -> tuple[str, ...]:
     """
     if len(names) < 2:
         return ()
-    for characters in ("_", "0123456789"):
+    for characters in ("_", _DIGITS):
         if len({name.rstrip(characters) for name in names}) == 1:
             return tuple(characters)
     base, *longer = sorted(names, key=len)
@@ -87,9 +114,9 @@ def is_due_to_clashing_names(prober: Prober, trial: Trial) -> bool:
 
 
 def is_due_to(prober: Prober, names: Sequence[str], mismatch: Mismatch) -> bool:
-    """Whether a mismatch goes away once it has none of these names, nor any that clash as they do."""
+    """Whether a mismatch loses its symptom once it has none of these names, nor any that clash as they do."""
     endings, own = clash(names), _names(mismatch.trial)
     # Nearly every case has one of the names, and asking the target about each would slow all of triage.
     if not (set(names) <= set(own) or any(name.endswith(endings) for name in own)):
         return False
-    return _is_cured(prober, mismatch.trial, lambda name: name in names or name.endswith(endings))
+    return _loses_its_symptom(prober, mismatch, lambda name: name in names or name.endswith(endings))
