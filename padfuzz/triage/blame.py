@@ -14,13 +14,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.edits import with_feeds
+from padfuzz.model.plan import FLOATS, Tensor
 from padfuzz.ops import ARITHMETIC, OPS, UNJUDGED
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.features import RANK
+from padfuzz.reduce.refit import refit
 from padfuzz.targets.base import Role
 from padfuzz.triage.budget import Budget
 from padfuzz.triage.cause import Cause
@@ -38,6 +41,7 @@ _FLAWLESS_HITS = 8  # With so many and no surprise, the contest ends early.
 _OTHER_RANK_WEIGHT = 1 / 8  # At another rank, a target often runs other code, with bugs of its own.
 _CLEAR_LEAD = 0.5  # points. One case of another rank may be a coincidence, and gives less than this.
 _LARGEST_ORDINARY = 1e4  # A larger input value is an extreme one, which a fault may need as such.
+_LARGEST_SMALL, _FACTOR = 16, 8  # A constant below the first may be lost in rounding, and is multiplied.
 _UNRELATED_PASSES = 3  # If so many passes each show a fault alone, it lies in what runs around them.
 
 
@@ -173,7 +177,33 @@ def find_misreading(
             _score(prober, tied, further, same_rank=True)
     # Of those still tied, the one that fits the case and its example wins, and else the catalogue's first.
     best = next(iter(_leading(tied)), None)
-    return NamedMisreading(best, tied[best].hits[0]) if best else None
+    if best is None or _heeds_an_ignored_constant(prober, best, tied[best].hits[0]):
+        return None
+    return NamedMisreading(best, tied[best].hits[0])
+
+
+def _with_a_larger_constant(trial: Trial) -> Iterator[Trial]:
+    """The case with each of its real constants made larger in turn."""
+    for context in trial.steps:
+        for slot, x in enumerate(context.step.inputs):
+            if isinstance(x, Tensor) and x.dtype in FLOATS and (np.abs(x.array()) < _LARGEST_SMALL).all():
+                step = context.step.with_input(slot, x._replace(data=x.array() * _FACTOR))
+                if larger := refit(context.replaced(step), strict=trial.strict, grow=False):
+                    yield larger
+
+
+def _heeds_an_ignored_constant(prober: Prober, name: str, hit: Mismatch) -> bool:
+    """Whether the target's output moves with a constant that makes no difference by a misreading.
+
+    All further cases have the example's small constants, and rounding one to 0 looks like ignoring it.
+    """
+    for larger in _with_a_larger_constant(hit.trial):
+        is_heeded_by_the_spec = not all(map(np.array_equal, larger.expected, hit.trial.expected))
+        if is_heeded_by_the_spec and predicts((name,), larger, hit.verdict.actual):
+            verdict = prober.judge(larger)
+            if verdict.right or (verdict.actual and not predicts((name,), larger, verdict.actual)):
+                return True
+    return False
 
 
 def _leading(scores: dict[str, _Score]) -> dict[str, _Score]:
