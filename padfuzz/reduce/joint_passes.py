@@ -28,7 +28,7 @@ ELEMENTWISE = [
 ]
 """The ops that can stand wherever a fault needs only that some op is there."""
 _WITHOUT_SETTINGS = [name for name in ELEMENTWISE if not any(each.write for each in OPS[name].features)]
-_FILLERS = (_WITHOUT_SETTINGS[0], next(op for op in _WITHOUT_SETTINGS if Trait.EXACT not in OPS[op].traits))
+FILLERS = (_WITHOUT_SETTINGS[0], next(op for op in _WITHOUT_SETTINGS if Trait.EXACT not in OPS[op].traits))
 """Two unlike ops, since an optimizer may fuse one with the step beside it."""
 _LEAST_TO_HALVE = 4  # Smaller numbers are reached by taking one off.
 
@@ -74,7 +74,7 @@ def plain_fillers(trial: Trial) -> Iterator[Plan]:
     singles = [[context] for context in trial.steps if groups or context.step.op in ELEMENTWISE]
     for group in chain(groups, singles):
         if isinstance(group[0].step.inputs[0], str):
-            yield from (with_op_in_each(group, op) for op in _FILLERS)
+            yield from (with_op_in_each(group, op) for op in FILLERS)
 
 
 def _with_value_in_each(trial: Trial, group: list[StepContext], feature: Feature, value: str) -> Plan | None:

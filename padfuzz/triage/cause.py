@@ -44,6 +44,8 @@ class Cause(msgspec.Struct, kw_only=True):
     """The name of the misreading of the spec that predicts its wrong outputs."""
     behaves_as_if: str | None = None
     """That misreading, in words."""
+    misreads_only_values: bool = False
+    """Its misreading would change the example's shape too, but the target's output has the right one."""
     other_outputs: bool = False
     """It was also seen to give wrong outputs that its misreading does not predict."""
     limits: dict[str, list[str]] = {}

@@ -30,6 +30,8 @@ class Constraint(msgspec.Struct, omit_defaults=True):
     """A value that is simpler than all the failing ones is harmless."""
     decisive: bool = False
     """A harmless value makes a case right although it has everything else that the fault needs."""
+    incidental: bool = False
+    """It is needed, but perhaps only by the example, so a report should not name it as a condition."""
     other_faults: list[str] = []
     """The values with which the target goes wrong too, but differently, and so by another fault."""
     unclear: list[str] = []
@@ -92,6 +94,8 @@ class StepTrigger(msgspec.Struct, kw_only=True):
     """Any one of these ops will do."""
     is_twin: bool = False
     """Its op matters only in that a step beside it has the same, on the same input."""
+    is_any_op: bool = False
+    """Unrelated ops fail alike in its place, so neither its `ops` nor their own features are a condition."""
     after: list[int] = []
     """The trigger's steps whose results must reach this one."""
     features: dict[str, Constraint] = {}
@@ -112,11 +116,13 @@ def _joined_steps(a: StepTrigger, b: StepTrigger) -> StepTrigger:
             fails=list(dict.fromkeys([*own.fails, *other.fails])),
             harmless=[value for value in own.harmless if value not in other.fails],
             decisive=own.decisive,
+            incidental=own.incidental and other.incidental,
             exactly=own.exactly if own.exactly == other.exactly else {},
         )
     return StepTrigger(
         ops=list(dict.fromkeys([*a.ops, *b.ops])),
         is_twin=a.is_twin and b.is_twin,
+        is_any_op=a.is_any_op and b.is_any_op,
         after=a.after,
         features=features,
         conditions=[id for id in a.conditions if id in b.conditions],

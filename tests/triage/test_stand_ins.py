@@ -1,13 +1,18 @@
 """A finding names the real condition of a fault, and not something that only stands in for it."""
 
+import numpy as np
+import pytest
+from onnx import numpy_helper
 from planted import plant
 
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.model.plan import Plan, Step, Tensor, literal
 from padfuzz.plans.features import LONGEST_AXIS, RANK
 from padfuzz.triage.budget import SLOW
+from padfuzz.triage.evidence import ByNames
 from padfuzz.triage.location import Location, as_plan, locations
 from padfuzz.triage.pipeline import explain
+from padfuzz.triage.recognize import recognize
 from padfuzz.triage.reduce import Keep
 
 RIGHT = plant("runtime", [])
@@ -172,3 +177,98 @@ def test_a_way_that_only_adds_steps_to_a_known_fault_is_marked(prober_of):
     prober.known.append(known)
     longer, _ = explained(prober, graph((2, 2), flatten, Step("Tanh", ("y",), ("y1",), {}), outputs=("y1",)))
     assert longer.trigger.has_idle_steps and not known.trigger.has_idle_steps
+
+
+@pytest.mark.parametrize(
+    ("readers", "is_any_op"), [(None, True), (("Relu", "Sigmoid", "Tanh", "Clip"), False)]
+)
+def test_a_step_is_any_op_only_if_more_than_activations_will_do(prober_of, readers, is_any_op):
+    def is_read(steps):
+        return (
+            len(steps) > 1 and steps[0].step.op == "Flatten" and (not readers or steps[1].step.op in readers)
+        )
+
+    steps = Step("Flatten", ("x",), ("t",), {}), Step("Tanh", ("t",), ("y",), {})
+    cause, _ = explained(prober_of(raising_if(is_read)), graph((2, 2), *steps))
+    assert [step.is_any_op for step in cause.trigger.steps] == [False, is_any_op]
+
+
+def incidental(cause):
+    return [key.feature.id for key, seen in cause.trigger.constraints() if seen.incidental]
+
+
+def test_a_need_that_only_comes_with_another_is_incidental(prober_of, node):
+    def resizes_channels(steps):
+        return any(c.step.op == "Resize" and c.y.shape[:2] != c.x.shape[:2] for c in steps)
+
+    trial = node("Resize", (1, 1, 2), scales=(1.0, 2.0, 1.0))
+    cause, _ = explained(prober_of(raising_if(resizes_channels)), trial)
+    assert incidental(cause) == ["resize_direction"]
+
+
+@pytest.mark.parametrize(("least", "ids"), [(1, ["resize_mode"]), (10**6, [])])
+def test_a_setting_that_only_a_small_case_needs_is_incidental(prober_of, node, least, ids):
+    def fails(steps):
+        attrs = steps[0].attrs
+        is_scaled = abs(steps[0].y.size - steps[0].x.size) >= least
+        return (
+            steps[0].step.op == "Resize" and "axes" in attrs and (attrs.get("mode") == "linear" or is_scaled)
+        )
+
+    def run(model, inputs):
+        if fails(as_plan(Trial.of(model, inputs)).steps):
+            raise ValueError("bad")
+        return RIGHT(model, inputs)
+
+    trial = node("Resize", (1, 1, 1), scales=(1.0, 1.0, 1.0), axes=(2,), mode="linear")
+    cause, _ = explained(prober_of(run), trial)
+    assert incidental(cause) == ids
+
+
+def test_a_slow_target_is_asked_about_the_first_opset(prober_of, node, monkeypatch):
+    def is_old(steps):
+        return steps[0].step.op == "Flatten" and steps[0].plan.opset < 5
+
+    monkeypatch.setattr("padfuzz.triage.pipeline.budget_for", lambda *_: SLOW)
+    cause, _ = explained(prober_of(raising_if(is_old)), node("Flatten", (2, 2), opset=4))
+    assert "before opset 5" in cause.title
+
+
+@pytest.mark.parametrize(("unit", "misreading"), [(2, None), (1000, "ignored-bias")])
+def test_a_constant_that_is_rounded_away_is_not_said_to_be_ignored(prober_of, node, unit, misreading):
+    def run(model, inputs):
+        for tensor in model.graph.initializer:
+            if any(node.op_type == "Conv" and tensor.name in node.input[2:] for node in model.graph.node):
+                bias = numpy_helper.to_array(tensor)
+                tensor.CopyFrom(numpy_helper.from_array(bias - np.fmod(bias, unit), tensor.name))
+        return RIGHT(model, inputs)
+
+    trial = node("Conv", (1, 1, 1), Tensor((1, 1, 1), "float32", "weights"), literal([1], "float32"))
+    assert explained(prober_of(run), trial).cause.misreading == misreading
+
+
+def test_a_misreading_that_only_fills_the_right_shape_is_marked(prober_of, node):
+    def run(model, inputs):
+        (y,), (step,) = RIGHT(model, inputs), as_plan(Trial.of(model, inputs)).steps
+        if step.step.op != "Pad" or max(step.attrs["pads"]) > 0:
+            return [y]
+        return [step.x.ravel()[: y.size].reshape(y.shape)]
+
+    cause, _ = explained(prober_of(run), node("Pad", (4,), pads=(-1, 0)))
+    assert cause.misreading == "ignored-crops" and cause.misreads_only_values
+
+
+def test_clashing_names_are_blamed_although_another_fault_waits_behind_them(prober_of):
+    def run(model, inputs):
+        names = [tensor.name.rstrip("_") for tensor in model.graph.initializer]
+        if len(names) < 2:
+            return RIGHT(model, inputs)
+        raise ValueError(MESSAGE if len(set(names)) < len(names) else "the weight of this layer is missing")
+
+    first = Step("Add", ("x", literal([2], "float32")), ("t",), {})
+    trial = graph((1,), first, Step("Add", ("t", literal([3], "float32")), ("y",), {}))
+    prober = prober_of(run)
+    cause, _ = explained(prober, trial)
+    assert cause.sighting == ByNames(["c", "c_"])
+    prober.known.append(cause)
+    assert recognize(prober, prober.mismatch(trial)) is cause

@@ -8,7 +8,7 @@ A trigger is proposed from a few cases, and then put to the test. It keeps only 
 3. `refute` tries each bound on the varied cases that `crossing` makes. If one fails by the same fault, the
    bound falls, and conditions are proposed anew.
 4. `other_ops` tries other ops in place of the trigger's own.
-5. `controls` marks what a report may say of the example.
+5. `controls` marks what a report may say of the example, and `bystanders` what it should leave out.
 
 `fault` decides whether a case shows this fault and not another, and `study` holds what is known so far.
 """

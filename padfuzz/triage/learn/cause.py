@@ -14,12 +14,13 @@ from padfuzz.triage.budget import Budget
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.describe import described
 from padfuzz.triage.learn import learn_trigger
+from padfuzz.triage.learn.bystanders import mark_bystanders
 from padfuzz.triage.learn.controls import mark_what_is_backed
 from padfuzz.triage.learn.fault import TargetFaultTest
 from padfuzz.triage.learn.other_ops import OpTester
 from padfuzz.triage.learn.study import TriggerStudy
 from padfuzz.triage.location import Location, locations
-from padfuzz.triage.predict import predicting
+from padfuzz.triage.predict import predicting, predicts
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.recognize import at_sight
 from padfuzz.triage.source import is_never_read, suspect_line
@@ -37,6 +38,7 @@ def learn_cause(prober: Prober, example: Mismatch, blame: Blame, budget: Budget,
     limits = OpTester(study, test).add_other_ops()
     trigger = study.trigger
     mark_what_is_backed(study, test)
+    mark_bystanders(study, test)
     # What failed outside the trigger has turned out to be another fault.
     own = [failure for failure in test.failures if any(locations(failure.trial, trigger))]
     if example.kind is Kind.CRASH:
@@ -48,12 +50,20 @@ def learn_cause(prober: Prober, example: Mismatch, blame: Blame, budget: Budget,
     cause.only_unusual = not any(is_usual(failure.trial) for failure in (example, *own))
     cause.opsets_unread = _opsets_unread(target, trigger)
     cause.strict = trial.strict and not target.judge(Trial(trial.case)).failed
-    if not blame.misreading:
+    if blame.misreading:
+        cause.misreads_only_values = _misreads_only_values(blame.misreading, example)
+    else:
         cause.also = _other_kinds(example, own)
     cause.source = verdict.source or _source_line(study, test, own)
     cause.severity = cause.graded()
     reword(cause)
     return cause
+
+
+def _misreads_only_values(misreading: str, example: Mismatch) -> bool:
+    """Whether a misreading gives the example's output only once that is given the right shape."""
+    names, trial, actual = (misreading,), example.trial, example.verdict.actual
+    return predicts(names, trial, actual) and not predicts(names, trial, actual, sizes=True)
 
 
 def _source_line(study: TriggerStudy, test: TargetFaultTest, failing: list[Mismatch]) -> str:

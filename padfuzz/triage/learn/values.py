@@ -28,7 +28,7 @@ def try_each_value(study: TriggerStudy) -> None:
 
 def try_values_that_need_room(study: TriggerStudy) -> None:
     """Tries the settings that the example is too small for, such as a constant along an axis."""
-    roomy = _with_room(study.example)
+    roomy = with_room(study.example)
     if roomy is None or not roomy.within(study.trigger):
         return
     for key in study.keys:
@@ -48,7 +48,7 @@ def try_values_that_need_room(study: TriggerStudy) -> None:
     study.trigger.mark_needs()
 
 
-def _with_room(example: Location) -> Location | None:
+def with_room(example: Location) -> Location | None:
     """The example with at least three axes if it can have them, and two elements along each."""
     if example.main.x.ndim < _ROOMY_RANK:
         example = next(example.with_value(example.at_main(RANK), str(_ROOMY_RANK)), example)
@@ -89,7 +89,7 @@ def _failing_pairs(study: TriggerStudy, key: Key, value: str) -> Iterator[tuple[
     larger case comes first.
     """
     own = study.example[key]
-    for base in filter(None, (_with_room(study.example), *study.failing)):
+    for base in filter(None, (with_room(study.example), *study.failing)):
         if base[key] not in (own, value):  # Making room has changed it.
             base = next(base.with_value(key, own), base)
         if base[key] not in (own, value):
@@ -127,7 +127,7 @@ class _ValueTester:
         for key in self.study.keys:
             for value in self._values(key):
                 self._try(key, value)
-            if key.feature is OPSET and self.study.budget.rare_values:
+            if key.feature is OPSET:
                 for value in self._rare_opsets(key):
                     self._try(key, value)
             if self._is_required(key):
@@ -259,12 +259,21 @@ class _ValueTester:
         return self._is_simpler(*bound) or all(case[key] in self.trigger[key].fails for key in others)
 
     def _rare_opsets(self, key: Key) -> Iterator[str]:
-        """The opsets at which no window changes: the two ends, then any between two that differ."""
+        """The opsets at which no window changes: the two ends, then any between two that differ.
+
+        A slow target is asked only about the first, if its fault is one of the oldest opsets.
+        """
 
         def outcome(opset: int) -> tuple[bool, bool]:
             return str(opset) in self.trigger[key].fails, ValueBound(key, str(opset)) in self.passed
 
         ordered = sorted(map(int, OPSET.values))
+        if not self.study.budget.rare_values:
+            oldest_fails, _ = outcome(min(self.tried_opsets))
+            is_bounded = any(bound.key == key for bound in self.passed)
+            if oldest_fails and is_bounded and ordered[0] not in self.tried_opsets:
+                yield str(ordered[0])
+            return
         yield from (str(opset) for opset in (ordered[0], ordered[-1]) if opset not in self.tried_opsets)
         for opset in ordered:
             if opset not in self.tried_opsets:
