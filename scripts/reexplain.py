@@ -33,6 +33,8 @@ from padfuzz.triage.variants import across, example_of
 from padfuzz.triage.wording import reword, set_apart
 
 _CASES_ACROSS = 400  # Twice as many as verifying a fix takes.
+_KEEP = Keep(op_and_kind=True, symptom=True)
+"""A stored example is small already. With a plainer op or another kind, it could slip into another bug."""
 
 
 def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
@@ -74,7 +76,7 @@ def _file(
 ) -> None:
     """Files the cause of an old entry's mismatch, so that the old id leads to it. Raises Flaky."""
     models = KnownModels(prober.target, tracker.planless)
-    cause = cause_of(prober, mismatch, tracker.unsteady, Keep(symptom=True), models)
+    cause = cause_of(prober, mismatch, tracker.unsteady, _KEEP, models)
     if isinstance(cause, Explained):
         discovery = tasks.discovery_of(setup, prober.target, 0, cause)
         if discovery.finding.id not in tracker.lines and old.kind in discovery.finding.kinds:

@@ -47,7 +47,7 @@ def test_an_old_release_shows_its_fault_by_generation_and_a_new_one_does_not(com
     fold, *_ = [
         f
         for f in old.findings
-        if f["passes"] == ["Pad_Fusion"] and "can change the result of Pad→MaxPool with negative" in f["title"]
+        if f["passes"] == ["Pad_Fusion"] and "the result of Pad→MaxPool with negative" in f["title"]
     ]
     statuses = {f["id"]: f["status"] for f in command("replay --target onnxruntime-opt --json").findings}
     assert statuses[fold["id"]] == "fixed"

@@ -313,6 +313,26 @@ def test_a_simplest_value_is_named_where_ordinary_layers_are_right(op, features,
     assert title(decided(cause(op), **features)) == f"{op} can give wrong values {words}"
 
 
+def test_a_step_for_which_any_op_will_do_is_not_blamed():
+    found = pair(cause("MaxPool", kernel="gt1/1", ceil_mode="1/absent"), cause("Dropout"))
+    found.trigger.steps[0].is_any_op = True
+    reword(found)
+    assert found.title == "Dropout can give wrong values"
+    assert found.explanation == "It was seen for a node of any op, followed by Dropout."
+
+
+def test_a_need_of_the_example_alone_is_not_named():
+    found = cause("Resize", resize_sizes="yes/no", antialias="1/absent")
+    found.trigger.steps[0].features["resize_sizes"].incidental = True
+    reword(found)
+    assert "antialias=1" in found.title and "sizes" not in found.title + found.explanation
+
+
+def test_a_misreading_of_the_values_alone_says_that_the_shape_is_right():
+    misread = replace(cause("Pad"), misreading="ignored-crops", behaves_as_if="so", misreads_only_values=True)
+    assert title(misread) == "Pad ignores negative pads, though the shape is right"
+
+
 def test_a_size_that_only_gives_another_need_room_is_not_named():
     found = cause("GridSample", grid_reach="huge/inside", batch="gt1/1")
     found.trigger.steps[0].features["grid_reach"].decisive = True

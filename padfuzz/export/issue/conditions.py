@@ -24,7 +24,7 @@ from padfuzz.triage.wording import phrases
 from padfuzz.triage.wording.explanations import cures, indifferent_to
 from padfuzz.triage.wording.highlights import Highlight, Weight
 from padfuzz.triage.wording.titles import highlights_of
-from padfuzz.triage.wording.ways import with_own_ops_first
+from padfuzz.triage.wording.ways import as_told
 
 _MOST_LISTED = 5
 """The further ops or models that are named. More would only say that nearly any will do."""
@@ -38,7 +38,7 @@ def conditions(entry: Entry) -> str:
     if not finding.learnt or finding.unsteady or finding.sighting:
         return ""
     ops = [node.op for node in entry.trial.case.nodes]
-    cause = with_own_ops_first(msgspec.structs.replace(finding, example_ops=ops))
+    cause = as_told(msgspec.structs.replace(finding, example_ops=ops))
     parts, sentences = [], [*_other_ops(cause.trigger), *_other_models(cause)]
     if cause.opsets_unread:
         sentences.append("The onnxruntime by which it computes constants does not read this opset.")
@@ -118,7 +118,9 @@ def _other_ops(trigger: Trigger) -> list[str]:
     """A sentence for each step at which the fault also showed with other ops. Twins change only together."""
     sentences = []
     for index, step in enumerate(trigger.steps):
-        if len(step.ops) > 1:
+        if step.is_any_op:
+            sentences.append(f"It was also seen with unrelated ops in place of one {step.ops[0]}.")
+        elif len(step.ops) > 1:
             place = (
                 f"every {step.ops[0]} that is a duplicate"
                 if step.is_twin
@@ -135,7 +137,7 @@ def _other_models(cause: Cause) -> list[str]:
     """
     own = {op for step in cause.trigger.steps for op in step.ops}
     chains = []
-    for way in map(with_own_ops_first, cause.ways):
+    for way in map(as_told, cause.ways):
         ops = [step.ops[0] for step in way.trigger.in_line().steps]
         is_told = way.learnt and not way.trigger.has_idle_steps
         if is_told and same_symptom(way, cause) and way.passes == cause.passes and set(ops) - own:

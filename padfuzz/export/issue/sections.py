@@ -82,7 +82,7 @@ def _the_model(entry: Entry) -> str:
     nodes, ops = _nodes(entry), [text.prose(op) for op in _ops(entry)]
     opset = f"(opset {entry.trial.case.opset})"
     if len(nodes) == 1:
-        constants = " besides Constant nodes" if len(entry.trial.case.nodes) > 1 else ""
+        constants = f" besides {CONSTANT} nodes" if len(entry.trial.case.nodes) > 1 else ""
         return f"a model with a single {ops[0]} node{constants} {opset}"
     is_chain = all(set(a.outputs) & set(b.inputs) for a, b in pairwise(nodes))
     if nodes and is_chain and len(nodes) <= _MOST_NAMED_OPS:

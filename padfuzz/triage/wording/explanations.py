@@ -22,7 +22,7 @@ from padfuzz.triage.evidence import (
 from padfuzz.triage.trigger import Constraint, Key, Trigger
 from padfuzz.triage.wording import phrases
 from padfuzz.triage.wording.openings import SYMPTOMS
-from padfuzz.triage.wording.ways import are_telling, is_named, ways_to_tell, with_own_ops_first
+from padfuzz.triage.wording.ways import are_telling, as_told, is_named, ways_to_tell
 
 _COARSE = {OPSET: "opset", RANK: "rank", DTYPE: "element type"}
 """Targets choose their code by these, so it is worth saying that a fault shows with any."""
@@ -47,7 +47,7 @@ def _sentences(cause: Cause) -> list[str]:
         case ByNames(names) if not are_telling(names):
             return ["It did not show once any tensor was renamed, so it may depend on the layout of memory."]
         case ByNames(names):
-            return [f"It needs tensors named {phrases.all_of(names)}. With other names the graph is right."]
+            return [f"It needs tensors named {phrases.all_of(names)}. With other names it does not show."]
         case OnlySlow(seconds):
             return [
                 f"The example takes over {seconds:g} s. It may be only slow, and its limits are not known."
@@ -61,9 +61,7 @@ def _sentences(cause: Cause) -> list[str]:
             return [f"An earlier build got this right. The smallest such case is {graph}"]
     if cause.unsteady:
         return _of_unsteady(cause.trigger, cause.unsteady)
-    first, *others = dict.fromkeys(
-        _needs(way, way.trigger) for way in map(with_own_ops_first, ways_to_tell(cause))
-    )
+    first, *others = dict.fromkeys(_needs(way, way.trigger) for way in map(as_told, ways_to_tell(cause)))
     return [
         f"It was seen for {first}.",
         *(f"It was also seen for {needs}." for needs in others),

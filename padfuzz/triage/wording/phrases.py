@@ -21,6 +21,8 @@ from padfuzz.triage.trigger import Key, Trigger
 
 MOST_OPS = 4
 """A title lists at most so many ops in a row."""
+ANY_OP = "a node of any op"
+"""What a step is called whose op does not matter."""
 CONVERSION_STEPS = {"one-down": -1, "one-up": 1}
 """The converter's passes that go to the next opset, with their direction."""
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "later")
@@ -54,8 +56,8 @@ def ops_in_words(ops: Sequence[str]) -> str:
 
 def step_name(trigger: Trigger, index: int) -> str:
     """A step's op, such as "Conv", or "second Conv" if the trigger has several of them."""
-    op = trigger.steps[index].ops[0]
-    alike = [i for i, step in enumerate(trigger.steps) if step.ops[0] == op]
+    op, is_any_op = trigger.steps[index].ops[0], trigger.steps[index].is_any_op
+    alike = [i for i, step in enumerate(trigger.steps) if (step.ops[0], step.is_any_op) == (op, is_any_op)]
     if len(alike) == 1:
         return op
     return f"{_ORDINALS[min(alike.index(index), len(_ORDINALS) - 1)]} {op}"
@@ -66,7 +68,8 @@ def in_step(text: str, trigger: Trigger, key: Key) -> str:
     name = step_name(trigger, key.step)
     if key.feature is USE:
         return f"the {name}'s {text.replace('an output that is ', 'output ').replace('an output', 'output')}"
-    rivals = sum(key.feature in OPS[step.ops[0]].features for step in trigger.steps if step.ops[0] in OPS)
+    ops = [step.ops[0] for step in trigger.steps if step.ops[0] in OPS and not step.is_any_op]
+    rivals = sum(key.feature in OPS[op].features for op in ops)
     if rivals < 2 or key.feature.once or re.search(rf"\b{name}\b", text):
         return text
     return f"{text} on the {name}"
@@ -273,19 +276,23 @@ def stages(trigger: Trigger) -> list[list[list[str]]]:
     """
     found: list[list[list[str]]] = []
     for index, step in enumerate(trigger.in_line().steps):
+        ops = [ANY_OP] if step.is_any_op else step.ops
         if found and index - 1 not in step.after:
-            found[-1].append(step.ops)
+            found[-1].append(ops)
         else:
-            found.append([step.ops])
+            found.append([ops])
     return found
 
 
 def neighbours(trigger: Trigger) -> str:
     """The steps on other branches of the graph, such as "a parallel MatMul". Empty if there are none."""
     line = [step.ops for step in trigger.in_line().steps]
-    beside = [step.ops[0] for step in trigger.steps if not any(step.ops is ops for ops in line)]
-    if not beside:
+    off_line = [step for step in trigger.steps if not any(step.ops is ops for ops in line)]
+    if not off_line:
         return ""
+    if any(step.is_any_op for step in off_line):
+        return "a parallel branch"
+    beside = [step.ops[0] for step in off_line]
     if any(step.is_twin for step in trigger.steps):
         return "a duplicate node"
     if len(set(beside)) > 1:

@@ -18,7 +18,7 @@ from padfuzz.triage.wording import highlights, openings, phrases
 from padfuzz.triage.wording.fitting import Opening, TitleParts, fitted
 from padfuzz.triage.wording.highlights import Highlight, Weight
 from padfuzz.triage.wording.quotation import reason_of
-from padfuzz.triage.wording.ways import are_telling, at_its_own_rank, with_own_ops_first
+from padfuzz.triage.wording.ways import are_telling, as_told, at_its_own_rank
 
 _WITH_A_REASON = (Kind.ERROR, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME)
 _OF_AN_AMBIGUITY = (Kind.MAKES_AMBIGUOUS, Kind.CHANGES_READING)
@@ -57,7 +57,7 @@ def other_titles(cause: Cause) -> list[str]:
 
 def _draft(cause: Cause) -> TitleParts:
     """The parts of a cause's title."""
-    cause = with_own_ops_first(cause)
+    cause = as_told(cause)
     draft = _of_a_sighting(cause) or _of_a_mark(cause) or _of_a_trigger(cause)
     if cause.unsteady and not cause.batched:
         draft = _with_unsteadiness(draft, cause.unsteady)
@@ -69,9 +69,10 @@ def _draft(cause: Cause) -> TitleParts:
 
 
 def _line(trigger: Trigger) -> openings.Line:
-    """The steps in a row. Those that only meet in a later one are told as one, such as "Relu+Tanh"."""
-    stages = phrases.stages(trigger)
-    return [stage[0] if len(stage) == 1 else ["+".join(ops[0] for ops in stage)] for stage in stages]
+    """The steps in a row whose op matters. Those that only meet in a later one are one, as "Relu+Tanh"."""
+    stages = [[ops for ops in stage if ops != [phrases.ANY_OP]] for stage in phrases.stages(trigger)]
+    line = [stage[0] if len(stage) == 1 else ["+".join(ops[0] for ops in stage)] for stage in stages if stage]
+    return line or [["a node"]]
 
 
 def _reason(cause: Cause) -> str:
@@ -149,7 +150,8 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
         form = " with {}" if len(predicate.split()) <= 2 else " (with {})"
         by_misreading = [start._replace(conditions=form) for start in openings.of_ops(line, predicate)]
         is_whole = not (lost or cause.other_outputs or _has_untold_limits(trigger, shared))
-        return TitleParts([*by_misreading, *by_symptom], shared, is_whole=is_whole)
+        remark = ", though the shape is right" if cause.misreads_only_values else ""
+        return TitleParts([*by_misreading, *by_symptom], shared, remark=remark, is_whole=is_whole)
     if cause.kind in _OF_AN_AMBIGUITY:
         remark = " (spec allows both)" if cause.kind is Kind.CHANGES_READING else ""
         return TitleParts(starts, shared, remark=remark)

@@ -7,6 +7,7 @@ from itertools import combinations
 
 from msgspec.structs import replace
 
+from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Feature, Sort
 from padfuzz.plans.features import FEATURES, IMAGE_RANK, OF_THE_GRAPH, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES
@@ -16,8 +17,8 @@ from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
 _MOST_CLASHING_NAMES = 3  # A tensor, and two whose names a rewrite makes of that one's.
 
 
-def with_own_ops_first(cause: Cause) -> Cause:
-    """A copy of a cause in which each step lists first the op that its example has there.
+def as_told(cause: Cause) -> Cause:
+    """A copy of a cause with only the conditions that are the fault's, and with its example's ops first.
 
     A title has room for few of a step's ops, and a reader looks for them in the example.
     """
@@ -28,8 +29,17 @@ def with_own_ops_first(cause: Cause) -> Cause:
         if len(step.ops) > 1 and (own := next((op for op in step.ops if left[op] > 0), None)):
             left[own] -= 1
             step = replace(step, ops=[own, *(op for op in step.ops if op != own)])
-        steps.append(step)
+        steps.append(_without_bystanders(step))
     return replace(cause, trigger=replace(cause.trigger, steps=steps))
+
+
+def _without_bystanders(step: StepTrigger) -> StepTrigger:
+    """A step without the needs that are only the example's, nor its op's own if any op will do."""
+    left_out = {id for id, seen in step.features.items() if seen.incidental}
+    if step.is_any_op:
+        left_out |= {feature.id for feature in OPS[step.ops[0]].features}
+    features = {id: seen for id, seen in step.features.items() if id not in left_out}
+    return replace(step, features=features, conditions=[id for id in step.conditions if id not in left_out])
 
 
 def at_its_own_rank(cause: Cause, trigger: Trigger) -> Trigger:
