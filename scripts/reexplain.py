@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Collection, Iterable
 from itertools import chain, islice
 
@@ -21,11 +22,13 @@ from padfuzz.store.corpus import WITHDRAWN, Corpus
 from padfuzz.store.entry import Entry, open_titles
 from padfuzz.store.finding import Finding
 from padfuzz.store.layout import as_json
+from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.identify import precedence
 from padfuzz.triage.known_models import KnownModels
 from padfuzz.triage.location import Location
 from padfuzz.triage.pipeline import Explained
+from padfuzz.triage.predict import predicts
 from padfuzz.triage.probe import Mismatch, Prober
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of
@@ -49,7 +52,9 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
     session = session_for(setup.run, spec, None, setup.deadline)
     target = session.target
     target.timeout = target.patience
-    for entry in sorted(old, key=lambda entry: precedence(entry.finding)):
+    waiting = deque((entry, True) for entry in sorted(old, key=lambda entry: precedence(entry.finding)))
+    while waiting:
+        entry, may_wait = waiting.popleft()
         finding = entry.finding
         verdict = replayed(target, finding, entry.trial).verdict
         prober = Prober(target, tracker.causes, session.experience)
@@ -60,9 +65,16 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
                 _copy(entry, _to_verify(finding, target.version), made)
         elif mismatch := _mismatch_of_its_kind(prober, entry, verdict):
             try:
-                _file(setup, tracker, prober, mismatch, finding)
+                cause = cause_of(
+                    prober, mismatch, tracker.unsteady, _KEEP, KnownModels(target, tracker.planless)
+                )
             except Flaky:
                 _withdraw(entry, "its failure did not repeat", made)
+                continue
+            if may_wait and _is_another_fault(cause, mismatch):
+                waiting.append((entry, False))  # Once that fault is known, reduction steers clear of it.
+            else:
+                _file(setup, tracker, target, cause, finding)
         else:  # It fails only as it is saved, so only its words are made anew.
             finding = replace(finding)
             reword(finding)
@@ -71,14 +83,20 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
     return [entry.finding.id for entry in made.entries() if entry.finding.id not in tracker.entries]
 
 
+def _is_another_fault(found: Cause | Explained, mismatch: Mismatch) -> bool:
+    """Whether explaining a mismatch has ended on a cause that would not give it."""
+    cause = found.cause if isinstance(found, Explained) else found
+    if cause.misreading and mismatch.verdict.actual:
+        return not predicts((cause.misreading,), mismatch.trial, mismatch.verdict.actual)
+    return mismatch.kind not in cause.kinds
+
+
 def _file(
-    setup: tasks.Setup, tracker: FindingTracker, prober: Prober, mismatch: Mismatch, old: Finding
+    setup: tasks.Setup, tracker: FindingTracker, target: Target, cause: Cause | Explained, old: Finding
 ) -> None:
-    """Files the cause of an old entry's mismatch, so that the old id leads to it. Raises Flaky."""
-    models = KnownModels(prober.target, tracker.planless)
-    cause = cause_of(prober, mismatch, tracker.unsteady, _KEEP, models)
+    """Files the cause of an old entry's example, so that the old id leads to it."""
     if isinstance(cause, Explained):
-        discovery = tasks.discovery_of(setup, prober.target, 0, cause)
+        discovery = tasks.discovery_of(setup, target, 0, cause)
         if discovery.finding.id not in tracker.lines and old.kind in discovery.finding.kinds:
             discovery.finding.id = old.id
         id = filing.add(tracker, discovery)
