@@ -242,22 +242,24 @@ def _quotients(context: StepContext) -> tuple[np.ndarray, np.ndarray]:
     return np.nan_to_num(context.x.astype(np.float64)) / scale.item(), scale.reshape(())
 
 
-def _is_fed(context: StepContext) -> bool:
+def _stands_alone(context: StepContext) -> bool:
+    """Whether a step reads a graph input and gives a graph output."""
     x = context.step.inputs[0]
-    return isinstance(x, str) and x in context.plan.feeds
+    return isinstance(x, str) and x in context.plan.feeds and context.step.outputs[0] in context.plan.outputs
 
 
 def _has_tie(context: StepContext) -> bool:
-    """Whether a QuantizeLinear must round an element of a graph input that lies halfway between two steps.
+    """Whether a lone QuantizeLinear must round an element that lies halfway between two steps.
 
-    Triage could not take the ties out of a computed value.
+    Triage could not take the ties out of a computed value. And where further ops follow, a tie is often just
+    the only element of the example that is rounded at all.
     """
-    return _is_fed(context) and bool((_quotients(context)[0] % 1 == 0.5).any())
+    return _stands_alone(context) and bool((_quotients(context)[0] % 1 == 0.5).any())
 
 
 def _write_tie(context: StepContext, value: str) -> Iterator[Plan]:
     steps, scale = _quotients(context)
-    if _is_fed(context) and steps.size:
+    if _stands_alone(context) and steps.size:
         plan, name = context.plan, context.step.names_read[0]
         moved = np.floor(steps) + 0.5 if value == "yes" else np.where(steps % 1 == 0.5, steps + 0.25, steps)
         yield plan._replace(feeds=plan.feeds | {name: plan.feeds[name]._replace(data=moved * scale)})

@@ -333,6 +333,12 @@ def test_a_misreading_of_the_values_alone_says_that_the_shape_is_right():
     assert title(misread) == "Pad ignores negative pads, though the shape is right"
 
 
+def test_an_input_of_the_only_op_is_told_without_that_op():
+    found = cause("Conv", empty_names="yes/no")
+    found.trigger.steps[0].features["empty_names"].exactly = {"yes": 'Conv\'s B set to ""'}
+    assert title(found) == 'Conv can give wrong values with B set to ""'
+
+
 def test_a_size_that_only_gives_another_need_room_is_not_named():
     found = cause("GridSample", grid_reach="huge/inside", batch="gt1/1")
     found.trigger.steps[0].features["grid_reach"].decisive = True

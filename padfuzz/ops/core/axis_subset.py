@@ -32,4 +32,4 @@ def axis_subset(id: str, read_axes: Callable[[StepContext], str]) -> Feature:
             every.sort(key=lambda axis: axis % rank)
         yield context.edited(axes=tuple(every))
 
-    return switch(id, holds, write, words="a subset of the axes", sort=Sort.GEOMETRY, only_if_used=True)
+    return switch(id, holds, write, words="a partial axes list", sort=Sort.GEOMETRY, only_if_used=True)

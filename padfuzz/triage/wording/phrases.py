@@ -100,7 +100,10 @@ def phrase(trigger: Trigger, key: Key) -> str:
     """
     seen, named = trigger[key], key.feature.phrases
     if len(seen.fails) == 1 and seen.fails[0] in seen.exactly:
-        return in_step(seen.exactly[seen.fails[0]], trigger, key)
+        words = seen.exactly[seen.fails[0]]
+        if len(trigger.steps) == 1:  # The op has been named already.
+            return words.removeprefix(f"{trigger.ops[0]}'s ")
+        return in_step(words, trigger, key)
     simpler = key.feature.values[: min(map(key.feature.index_of, seen.fails))]
     outside = {*seen.excluded, *simpler}
     fitting = [
