@@ -71,7 +71,7 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
             except Flaky:
                 _withdraw(entry, "its failure did not repeat", made)
                 continue
-            if may_wait and _is_another_fault(cause, mismatch):
+            if may_wait and _is_another_fault(cause, mismatch, finding):
                 waiting.append((entry, False))  # Once that fault is known, reduction steers clear of it.
             else:
                 _file(setup, tracker, target, cause, finding)
@@ -83,12 +83,12 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
     return [entry.finding.id for entry in made.entries() if entry.finding.id not in tracker.entries]
 
 
-def _is_another_fault(found: Cause | Explained, mismatch: Mismatch) -> bool:
-    """Whether explaining a mismatch has ended on a cause that would not give it."""
+def _is_another_fault(found: Cause | Explained, mismatch: Mismatch, old: Finding) -> bool:
+    """Whether the cause found for an old entry's mismatch would not give it, or lacks its misreading."""
     cause = found.cause if isinstance(found, Explained) else found
     if cause.misreading and mismatch.verdict.actual:
         return not predicts((cause.misreading,), mismatch.trial, mismatch.verdict.actual)
-    return mismatch.kind not in cause.kinds
+    return mismatch.kind not in cause.kinds or cause.misreading != old.misreading
 
 
 def _file(

@@ -328,6 +328,12 @@ def test_a_need_of_the_example_alone_is_not_named():
     assert "antialias=1" in found.title and "sizes" not in found.title + found.explanation
 
 
+def test_a_non_constant_operand_is_named_although_it_comes_with_which_one():
+    found = cause("Slice", constants="input/initializer", stored_apart="fourth/all second")
+    found.trigger.steps[0].features["constants"].incidental = True
+    assert title(found).endswith("with non-constant axes")
+
+
 def test_a_misreading_of_the_values_alone_says_that_the_shape_is_right():
     misread = replace(cause("Pad"), misreading="ignored-crops", behaves_as_if="so", misreads_only_values=True)
     assert title(misread) == "Pad ignores negative pads, though the shape is right"

@@ -36,6 +36,7 @@ def as_told(cause: Cause) -> Cause:
 def _without_bystanders(step: StepTrigger) -> StepTrigger:
     """A step without the needs that are only the example's, nor its op's own if any op will do."""
     left_out = {id for id, seen in step.features.items() if seen.incidental}
+    left_out.discard(CONSTANTS.id)  # What it comes with only says which operand is not constant.
     if step.is_any_op:
         left_out |= {feature.id for feature in OPS[step.ops[0]].features}
     features = {id: seen for id, seen in step.features.items() if id not in left_out}
