@@ -14,9 +14,10 @@ from padfuzz.campaign.engine import Options, setup_for
 from padfuzz.campaign.replays import replayed
 from padfuzz.campaign.session import close_sessions, session_for
 from padfuzz.campaign.tracker import FindingTracker
-from padfuzz.environments.spec import Spec
+from padfuzz.environments.spec import Spec, parse
+from padfuzz.judge.gaps import stated_reason
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Status, Verdict
+from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.ops import MISREADINGS
 from padfuzz.store.corpus import WITHDRAWN, Corpus
 from padfuzz.store.entry import Entry, open_titles
@@ -142,9 +143,16 @@ def _mismatch_of_its_kind(prober: Prober, entry: Entry, verdict: Verdict) -> Mis
 
 
 def copy_reworded(old: list[Entry], made: Corpus) -> None:
-    """Saves a target's entries in the empty corpus `made`, with words made anew from their stored causes."""
+    """Saves a target's entries in the empty corpus `made`, with words made anew from their stored causes.
+
+    One whose stored error now counts as a refusal is withdrawn.
+    """
     for entry in sorted(old, key=lambda entry: precedence(entry.finding)):
         finding = replace(entry.finding, title_details=0)
+        gap = stated_reason(finding.message, parse(finding.target).info.refusals)
+        if gap and finding.kind is Kind.ERROR:
+            _withdraw(entry, f"it is a gap, not a bug ({gap})", made)
+            continue
         for cause in (finding, *finding.ways):
             reword(cause)
         set_apart(finding, open_titles(finding.target, made.entries()))

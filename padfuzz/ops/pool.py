@@ -150,9 +150,7 @@ def _has_unusual_maximum(context: StepContext) -> bool:
     return context.x.dtype.kind != "u" and _has_lowest_maximum(context)
 
 
-_LOWEST_MAXIMUM = condition(
-    "lowest_maximum", "a window whose max is the type's lowest value", _has_lowest_maximum
-)
+_LOWEST_MAXIMUM = condition("lowest_maximum", "a max at the type's lowest value", _has_lowest_maximum)
 
 
 def _fitted_to_pool(

@@ -18,6 +18,7 @@ REFUSALS = (
     (r"for (size|scale) is currently unsupported", "Resize takes only constant scales and sizes"),
     (r"Unsupported coordinate_transformation_mode", "no such Resize transform"),
     (r"CodeGenVM cannot emit this Relax operator", "an op or a broadcast that it has no lowering for"),
+    (r"only statically known unit-size axes can be squeezed", "Squeeze takes only axes of a fixed size"),
     (r"LRN only supports", "LRN in 3-D"),
     (r"^OpAttributeInvalid: ", "the frontend does not take this attribute value"),
 )
