@@ -59,7 +59,7 @@ def test_the_examples_pass_on_a_correct_rewrite(tmp_path):
 
 @pytest.mark.campaign
 def test_the_first_example_saves_a_fault(tmp_path):
-    printed = run_examples(tmp_path, FAULTY_PASS, 500, "test_0.py")
+    printed = run_examples(tmp_path, FAULTY_PASS, 3000, "test_0.py")
     assert " 1 failed" in printed, printed
     (entry,) = Corpus(tmp_path / "corpus").entries()
     assert f"Finding {entry.finding.id} (new) of my_pass.py" in printed and "Pad" in entry.finding.title

@@ -137,7 +137,7 @@ def test_a_signal_keeps_what_was_found_and_leaves_no_process(with_faults, tmp_pa
 def test_a_hang_is_one_finding_and_the_run_goes_on(command, with_body):
     with_body("if 'ConvTranspose' in ops: time.sleep(600)")
     result = command(f"{RUN} --pattern conv --timeout 1s --jobs 1")
-    assert [(f["kind"], f["title"]) for f in result.findings] == [("hang", "ConvTranspose hangs")]
+    assert [(f["kind"], f["title"]) for f in result.findings] == [("hang", "ConvTranspose can hang")]
     (target,) = result.json["targets"]
     assert target["cases"] == 300 and target["passed"] > target["mismatched"] + target["skipped"]
 

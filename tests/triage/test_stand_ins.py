@@ -206,25 +206,6 @@ def test_a_need_that_only_comes_with_another_is_incidental(prober_of, node):
     assert incidental(cause) == ["resize_direction"]
 
 
-@pytest.mark.parametrize(("least", "ids"), [(1, ["resize_mode"]), (10**6, [])])
-def test_a_setting_that_only_a_small_case_needs_is_incidental(prober_of, node, least, ids):
-    def fails(steps):
-        attrs = steps[0].attrs
-        is_scaled = abs(steps[0].y.size - steps[0].x.size) >= least
-        return (
-            steps[0].step.op == "Resize" and "axes" in attrs and (attrs.get("mode") == "linear" or is_scaled)
-        )
-
-    def run(model, inputs):
-        if fails(as_plan(Trial.of(model, inputs)).steps):
-            raise ValueError("bad")
-        return RIGHT(model, inputs)
-
-    trial = node("Resize", (1, 1, 1), scales=(1.0, 1.0, 1.0), axes=(2,), mode="linear")
-    cause, _ = explained(prober_of(run), trial)
-    assert incidental(cause) == ids
-
-
 def test_a_slow_target_is_asked_about_the_first_opset(prober_of, node, monkeypatch):
     def is_old(steps):
         return steps[0].step.op == "Flatten" and steps[0].plan.opset < 5

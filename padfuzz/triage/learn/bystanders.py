@@ -10,11 +10,10 @@ from padfuzz.model.plan import Plan, Step, literal
 from padfuzz.ops import DRAWN
 from padfuzz.ops.core.features import Sort, StepContext
 from padfuzz.ops.core.traits import Trait
+from padfuzz.plans.features import OPSET
 from padfuzz.reduce.joint_passes import FILLERS
 from padfuzz.triage.learn.fault import TargetFaultTest
 from padfuzz.triage.learn.study import TriggerStudy
-from padfuzz.triage.learn.values import with_room
-from padfuzz.triage.location import Location
 from padfuzz.triage.probe import same_complaint
 from padfuzz.triage.recognize import Outcome
 from padfuzz.triage.trigger import Key, key_of
@@ -22,7 +21,6 @@ from padfuzz.triage.trigger import Key, key_of
 _MIXING = next(name for name, op in DRAWN.items() if (Trait.MIXES | Trait.APPROXIMATED) in op.traits)
 _UNRELATED = (*FILLERS, _MIXING)
 """Two element-wise ops, and one that is not, since a fusion may take any activation."""
-_LARGER_CASES = 3  # in which a need is put to a last test
 
 
 def mark_bystanders(study: TriggerStudy, test: TargetFaultTest) -> None:
@@ -30,8 +28,6 @@ def mark_bystanders(study: TriggerStudy, test: TargetFaultTest) -> None:
     trigger = study.trigger
     for key in trigger.needs():
         trigger[key].incidental = _only_comes_with_another(study, key)
-    for key in trigger.needs():  # One that is marked can no longer vouch for a case.
-        trigger[key].incidental = trigger[key].incidental or _is_needless_if_larger(study, key)
     if not test.predicts_failures:  # A misreading is about its op.
         for context, step in zip(study.example.trial.steps, trigger.steps, strict=True):
             step.is_any_op = not step.is_twin and all(_will_do(study, test, context, op) for op in _UNRELATED)
@@ -74,33 +70,8 @@ def _only_comes_with_another(study: TriggerStudy, key: Key) -> bool:
     if key.feature.sort is Sort.CIRCUMSTANCE or study.trigger[key].decisive or _is_shown_alone(study, key):
         return False
     without = [case for bound, case in study.spared.items() if bound.key == key]
-    others = [other for other in study.trigger.needs() if other != key and _is_shown_alone(study, other)]
+    needs = [other for other in study.trigger.needs() if other != key and other.feature is not OPSET]
+    others = [other for other in needs if _is_shown_alone(study, other)]
     if not without:  # The example cannot be written without it. Only a misreading says that it need not be.
         return bool(others) and study.test.predicts_failures
     return all(any(case[other] in study.trigger[other].harmless for other in others) for case in without)
-
-
-def _is_needless_if_larger(study: TriggerStudy, key: Key) -> bool:
-    """Whether a larger case goes wrong alike without a needed setting, and another setting still cures it.
-
-    A rewrite is left out, since its several faults all need what makes it fire.
-    """
-    test, trigger = study.test, study.trigger
-    needs = [need for need in trigger.needs() if need.feature.sort is Sort.SETTING]
-    others = [need for need in needs if need != key and not trigger[need].incidental]
-    if test.predicts_failures or test.is_of_a_rewrite or key not in needs or not others:
-        return False
-    for base in _larger_cases(study):
-        case = next(base.with_value(key, trigger[key].harmless[0]), None)
-        if case is None or not (test.outcome(case) is Outcome.FAILS and test.outcome(base) is Outcome.FAILS):
-            continue
-        if test.goes_wrong_alike(base, case, key) and set(study.cures(case, others)) == {Outcome.PASSES}:
-            return True
-    return False
-
-
-def _larger_cases(study: TriggerStudy) -> list[Location]:
-    """The failing cases that differ most from the example, and the example with room."""
-    varied = sorted(study.failing[1:], key=lambda case: (-len(study.extras(case, None)), -case.main.y.size))
-    cases = filter(None, (*varied[: _LARGER_CASES - 1], with_room(study.example)))
-    return [case for case in cases if case.within(study.trigger)]

@@ -28,7 +28,7 @@ def try_each_value(study: TriggerStudy) -> None:
 
 def try_values_that_need_room(study: TriggerStudy) -> None:
     """Tries the settings that the example is too small for, such as a constant along an axis."""
-    roomy = with_room(study.example)
+    roomy = _with_room(study.example)
     if roomy is None or not roomy.within(study.trigger):
         return
     for key in study.keys:
@@ -48,7 +48,7 @@ def try_values_that_need_room(study: TriggerStudy) -> None:
     study.trigger.mark_needs()
 
 
-def with_room(example: Location) -> Location | None:
+def _with_room(example: Location) -> Location | None:
     """The example with at least three axes if it can have them, and two elements along each."""
     if example.main.x.ndim < _ROOMY_RANK:
         example = next(example.with_value(example.at_main(RANK), str(_ROOMY_RANK)), example)
@@ -89,7 +89,7 @@ def _failing_pairs(study: TriggerStudy, key: Key, value: str) -> Iterator[tuple[
     larger case comes first.
     """
     own = study.example[key]
-    for base in filter(None, (with_room(study.example), *study.failing)):
+    for base in filter(None, (_with_room(study.example), *study.failing)):
         if base[key] not in (own, value):  # Making room has changed it.
             base = next(base.with_value(key, own), base)
         if base[key] not in (own, value):

@@ -76,8 +76,8 @@ def in_step(text: str, trigger: Trigger, key: Key) -> str:
 
 
 def without_ordinal(text: str) -> str:
-    """A phrase without an ending such as "on the second Conv"."""
-    return re.sub(rf" on the (?:{'|'.join(_ORDINALS)}) \w+$", "", text)
+    """A phrase without an ending such as "on the second Conv" or "on each Conv"."""
+    return re.sub(rf" on (?:each|the (?:{'|'.join(_ORDINALS)})) \w+$", "", text)
 
 
 def with_one_constant(conditions: Sequence[str]) -> list[str]:
