@@ -57,7 +57,8 @@ def test_an_installed_padfuzz_works_in_an_empty_folder(tmp_path, route):
         )
         return json.loads(done.stdout)
 
-    assert len(padfuzz("replay")["findings"]) > 20  # With no corpus here, it is the shipped one.
+    # With no corpus here, it is the shipped one. Without a target, each that is installed would be replayed.
+    assert len(padfuzz("replay --target onnxoptimizer --own")["findings"]) > 20
     report = padfuzz("run --cases 60 --seed 1")
     assert all(target["passed"] for target in report["targets"]) and (empty / "reports/report.html").exists()
     assert padfuzz(f"export {report['findings'][0]['id']} --format pytest --out out")["files"]
