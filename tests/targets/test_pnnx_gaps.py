@@ -48,5 +48,5 @@ def test_auto_pad_with_strides_is_a_gap(started, trial_of, op, stride, gap):
 def test_an_input_that_pnnx_leaves_out_is_a_gap(started, trial_of):
     install("ncnn")
     graph = "g (float[1,1,2] x) => (float[?,?,?] y) <int64[3] shape = {1,1,2}> { y = Reshape(x, shape) }"
-    verdict = started("ncnn").judge(trial_of(graph, [[[[1, 5]]]], opset=13))
+    verdict = started("ncnn").judge(trial_of(graph, [[[1, 5]]], opset=13))
     assert verdict.declined and "leaves out an input" in verdict.message
