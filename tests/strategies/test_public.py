@@ -127,7 +127,11 @@ def test_types_ranks_and_sizes_can_be_limited(example):
 
 
 def test_the_statistics_say_what_was_drawn(tmp_path):
-    source = "from hypothesis import given\nfrom padfuzz.strategies import cases\n"
+    source = (
+        "from hypothesis import HealthCheck, given, settings\nfrom padfuzz.strategies import cases\n"
+        # An old Hypothesis counts its own first look at the project's constants as a slow draw.
+        "@settings(derandomize=True, suppress_health_check=[HealthCheck.too_slow])\n"
+    )
     (tmp_path / "test_it.py").write_text(source + "@given(cases(ops=['LpPool']))\ndef test_it(case): pass\n")
     command = [sys.executable, "-m", "pytest", "--hypothesis-show-statistics"]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
