@@ -25,7 +25,7 @@ from padfuzz.ops.core.values import Undefined
 from padfuzz.ops.window.convolving import conv
 from padfuzz.ops.window.draw import AxisSettings, draw_geometry, draw_layer, fitted, written
 from padfuzz.ops.window.family import WINDOW_RULE, Window, kernel_at, weight_slot, weights_of
-from padfuzz.ops.window.features import count, group_of, window_features
+from padfuzz.ops.window.features import GROUP_ID, count, group_of, window_features
 from padfuzz.ops.window.misreadings import OF_ANY_WINDOW
 from padfuzz.ops.window.weights import WEIGHT_FEATURES, BiasAtScaleOfSums, draw_quantized
 
@@ -148,7 +148,7 @@ BIAS = switch(
     phrases={"yes": "a bias"},
 )
 _GROUP = Feature(
-    "group",
+    GROUP_ID,
     ("absent", "1", "gt1"),
     _read_group,
     _write_group,

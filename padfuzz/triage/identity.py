@@ -161,7 +161,7 @@ def _omissions(trigger: Trigger) -> frozenset[str]:
     return frozenset(
         key.feature.id
         for key, seen in trigger.constraints()
-        if "absent" in seen.fails and key.feature.rare and key.feature.rare[0] in seen.seen_right
+        if "absent" in seen.fails and seen.is_cured_by_writing_out(key.feature)
     )
 
 

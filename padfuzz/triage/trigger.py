@@ -51,6 +51,10 @@ class Constraint(msgspec.Struct, omit_defaults=True):
         tried = {*self.fails, *self.excluded, *self.unclear, *feature.rare}
         return [value for value in feature.values if value not in tried]
 
+    def is_cured_by_writing_out(self, feature: Feature) -> bool:
+        """Whether the example was right with its feature's default written out: the first rare value."""
+        return bool(feature.rare) and feature.rare[0] in self.seen_right
+
     def move(self, value: str, to: list[str]) -> None:
         """Puts a value into one of the lists, and takes it out of the others."""
         for values in (self.fails, self.harmless, self.other_faults, self.unclear):

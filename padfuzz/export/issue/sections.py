@@ -26,7 +26,7 @@ from padfuzz.model.decode import opset_of
 from padfuzz.ops import AMBIGUITIES, CONSTANT
 from padfuzz.store.entry import Entry
 from padfuzz.targets import registry
-from padfuzz.targets.base import Role
+from padfuzz.targets.base import NO_REASON, Role
 from padfuzz.triage.wording.openings import changes_the_inputs
 from padfuzz.triage.wording.quotation import reason_of
 from padfuzz.triage.wording.rules import holds_at, op_rule
@@ -332,7 +332,7 @@ def _inner_values(entry: Entry) -> list[str]:
 def _error(message: str) -> str:
     """An error message as a code block, without a dump of the graph and without padfuzz's remarks."""
     lines = [
-        line for line in message.split("\n") if not line.startswith(("(raised as ", "(it gives no reason)"))
+        line for line in message.replace(NO_REASON, "").split("\n") if not line.startswith("(raised as ")
     ]
     cut = [re.sub(rf"^(.{{{_LINE_END}}}).{{10,}}(.{{{_LINE_END}}})$", r"\1 [...] \2", line) for line in lines]
     return text.fenced("\n".join(cut))

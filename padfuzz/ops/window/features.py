@@ -216,6 +216,8 @@ PADDING = Feature(
         "all0 some": "pads given",
     },
 )
+GROUP_ID = "group"
+"""The id of the convolutions' feature of groups, which are only another way to have channels."""
 KERNEL = count(
     "kernel",
     lambda context: max(kernel_at(context)),

@@ -7,7 +7,7 @@ from itertools import islice
 
 from padfuzz.ops import ARITHMETIC
 from padfuzz.ops.core.features import Sort
-from padfuzz.ops.window.features import KERNEL
+from padfuzz.ops.window.features import GROUP_ID, KERNEL
 from padfuzz.triage.budget import Budget
 from padfuzz.triage.learn.fault import FaultTest
 from padfuzz.triage.location import Location
@@ -15,7 +15,6 @@ from padfuzz.triage.recognize import Outcome
 from padfuzz.triage.trigger import Key, ValueBound
 
 _WAYS_TO_CURE = 3  # of taking a need out of a case, since the target may decline some
-_GROUP = "group"
 
 
 class TriggerStudy:
@@ -81,6 +80,6 @@ class TriggerStudy:
             key
             for key in self.keys
             if key.feature.sort in (Sort.SETTING, Sort.GEOMETRY) and key != but and key.feature is not KERNEL
-            if not (key.feature.id == _GROUP and but and but.feature.sort is Sort.SIZE)
+            if not (key.feature.id == GROUP_ID and but and but.feature.sort is Sort.SIZE)
             if case[key] != self.example[key]
         ]

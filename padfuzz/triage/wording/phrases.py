@@ -14,6 +14,7 @@ import onnx
 from padfuzz.model.opsets import NEWEST
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import VALUE_WORDS, Feature, Sort
+from padfuzz.ops.window.features import GROUP_ID
 from padfuzz.plans.features import DTYPE, LONGEST_AXIS, MEASURES, OPSET, RANK, USE
 from padfuzz.plans.storage import STORED_APART
 from padfuzz.triage.cause import Cause
@@ -26,7 +27,6 @@ ANY_OP = "a node of any op"
 CONVERSION_STEPS = {"one-down": -1, "one-up": 1}
 """The converter's passes that go to the next opset, with their direction."""
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "later")
-_GROUP = "group"  # Groups are only another way to have channels.
 _OF_A_CONSTANT = re.compile(r"(an? [\w() -]*?)constant\b(.*)")
 _PLAIN_WORD = re.compile(r"[\w.-]+")
 
@@ -81,7 +81,7 @@ def without_ordinal(text: str) -> str:
 
 
 def with_one_constant(conditions: Sequence[str]) -> list[str]:
-    """Conditions with any two about one constant joined, as in "a higher-rank no-op constant"."""
+    """Conditions with any two about one constant joined, as in "a higher-rank all-ones constant"."""
     for first, second in permutations(conditions, 2):
         ours, theirs = _OF_A_CONSTANT.fullmatch(first), _OF_A_CONSTANT.fullmatch(second)
         if not ours or not theirs or first.partition(" on the ")[2] != second.partition(" on the ")[2]:
@@ -220,7 +220,7 @@ def only_serves_another(cause: Cause, trigger: Trigger, key: Key) -> bool:
     if cause.misreading or seen.decisive or not seen.needed:
         return False
     decisive = [other for other in trigger.needs() if trigger[other].decisive]
-    if key.feature.sort is Sort.SIZE or key.feature.id == _GROUP:
+    if key.feature.sort is Sort.SIZE or key.feature.id == GROUP_ID:
         return bool(decisive)
     if seen.harmless != ["absent"] or not _is_own_setting(trigger, key):
         return False
@@ -243,7 +243,7 @@ def omission(cause: Cause, trigger: Trigger, key: Key) -> str:
         return ""
     name = feature.words or feature.id
     is_named = re.search(rf"""["'`]{re.escape(name.split()[-1])}["'`]""", cause.message)
-    is_cured = len(trigger.steps) == 1 and bool(feature.rare) and feature.rare[0] in seen.seen_right
+    is_cured = len(trigger.steps) == 1 and seen.is_cured_by_writing_out(feature)
     if (is_named and len(seen.fails) == 1) or is_cured:
         return in_step(f"{name} omitted", trigger, key)
     return ""
