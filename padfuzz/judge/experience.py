@@ -28,32 +28,33 @@ _OP_FEATURES = {
 
 
 @lru_cache(maxsize=16384)
-def _spell_case_values(op: str, values: tuple[str, ...]) -> FeatureValues:
+def _spell_case_values(op: str, values: tuple[str, ...]) -> tuple[str, ...]:
     """Spells the values of `_CASE_FEATURES`, each on its own and together with one op of the case."""
     spelt = []
     for feature, value in zip(_CASE_FEATURES, values, strict=True):
         spelt.append(sys.intern(f" {feature.id} {value}"))
         spelt.append(sys.intern(f"{op} {feature.id} {value}"))
-    return frozenset(spelt)
+    return tuple(spelt)
 
 
 @lru_cache(maxsize=16384)
-def _spell_op_values(op: str, values: tuple[str, ...]) -> FeatureValues:
+def _spell_op_values(op: str, values: tuple[str, ...]) -> tuple[str, ...]:
     """Spells the values of one op's own features."""
     pairs = zip(_OP_FEATURES[op], values, strict=True)
-    return frozenset(sys.intern(f"{op} {feature.id} {value}") for feature, value in pairs)
+    return tuple(sys.intern(f"{op} {feature.id} {value}") for feature, value in pairs)
 
 
 def feature_values(trial: Trial) -> FeatureValues:
     """The values of a case's counted features. This runs for every case, hence the caches above."""
     first_step = trial.steps[0]
     case_values = tuple([feature.read(first_step) for feature in _CASE_FEATURES])
-    found = FeatureValues()
+    found: list[str] = []
     for context in trial.steps:
         op = context.step.op
         op_values = tuple([feature.read(context) for feature in _OP_FEATURES[op]])
-        found = found.union(_spell_case_values(op, case_values), _spell_op_values(op, op_values))
-    return found
+        found += _spell_case_values(op, case_values)
+        found += _spell_op_values(op, op_values)
+    return FeatureValues(found)
 
 
 class RefusalStats:

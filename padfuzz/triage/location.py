@@ -105,8 +105,11 @@ class Location:
 
         Learning asks for the same edit many times, so each is made and interpreted only once.
         """
-        made_so_far = self._with_values.get((key, value)) or self._edits_to(key, value)
-        self._with_values[key, value], edits = tee(made_so_far)
+        if (key, value) not in self._with_values:
+            # A generator that held this very object would form a cycle, and keep every edit in memory.
+            copy = Location(self.trial, self.names, self.main_index)
+            self._with_values[key, value] = copy._edits_to(key, value)
+        self._with_values[key, value], edits = tee(self._with_values[key, value])
         return edits
 
     def _edits_to(self, key: Key, value: str) -> Iterator[Location]:

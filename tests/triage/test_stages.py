@@ -1,6 +1,8 @@
 """Each stage of triage alone, on a runtime with a planted fault."""
 
+import gc
 import itertools
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -226,10 +228,11 @@ class TestBlame:
 def learnt(trial, fails, budget=THOROUGH):
     """What is learnt of a fault that shows wherever `fails` holds for the steps."""
 
-    def test(place):
-        return Outcome.FAILS if fails(*place.trial.steps) else Outcome.PASSES
+    class ByRule(FaultTest):
+        def outcome(self, case):
+            return Outcome.FAILS if fails(*case.trial.steps) else Outcome.PASSES
 
-    return learn_trigger(Location.of(trial), FaultTest(test), budget).trigger
+    return learn_trigger(Location.of(trial), ByRule(), budget).trigger
 
 
 def needs(trigger):
@@ -386,6 +389,19 @@ class TestConfirm:
         )
         with pytest.raises(Flaky):
             confirm(prober.target, prober.mismatch(node("Relu", (2,))), 5)
+
+
+def test_explaining_frees_its_cases_without_the_garbage_collector(prober_of, node):
+    """A job collects seldom, so cases in a reference cycle would add up through a night."""
+    prober = prober_of("sparse-windows-packed")
+    gc.disable()
+    try:
+        know(prober, node("AveragePool", (1, 1, 6, 6), **SPARSE))
+        probes = [weakref.ref(trial) for trial in prober.failures]
+        prober.forget()
+        assert len(probes) > 10 and not any(probe() for probe in probes)
+    finally:
+        gc.enable()
 
 
 def test_a_misreading_is_held_against_the_reading_that_the_target_took(trial_of):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,8 +18,8 @@ from padfuzz.triage.recognize import Outcome, outcome_of
 from padfuzz.triage.trigger import Key
 
 
-class FaultTest:
-    """What learning asks about a case. This base class knows only the outcome of each."""
+class FaultTest(ABC):
+    """What learning asks about a case. A subclass must give the outcome of each, and may know more."""
 
     predicts_failures = False
     """`may_show` tells nearly exactly which cases fail, since a misreading was named."""
@@ -27,8 +28,8 @@ class FaultTest:
     can_prove = False
     """The fault has a mark of its own, by which `is_proven` can tell it from others."""
 
-    def __init__(self, outcome: Callable[[Location], Outcome]) -> None:
-        self.outcome = outcome
+    @abstractmethod
+    def outcome(self, case: Location) -> Outcome:
         """Whether a case fails with the example's symptom, passes, or tells nothing."""
 
     def may_show(self, case: Location) -> bool:
@@ -68,7 +69,6 @@ class TargetFaultTest(FaultTest):
     """The test of one fault of a real target. If `checked`, only models that pass onnx's full check count."""
 
     def __init__(self, prober: Prober, example: Mismatch, blame: Blame, *, checked: bool) -> None:
-        super().__init__(self._outcome)
         self.prober = prober
         self.example = example
         self.blame = blame
@@ -103,7 +103,7 @@ class TargetFaultTest(FaultTest):
     def is_worth_asking(self, case: Location) -> bool:
         return not self.prober.is_refused(case.trial) and self.may_show(case)
 
-    def _outcome(self, case: Location) -> Outcome:
+    def outcome(self, case: Location) -> Outcome:
         if not self.may_show(case):
             return Outcome.PASSES
         outcome = outcome_of(self.prober, case.trial, self.example.verdict, checked=self._checked)
