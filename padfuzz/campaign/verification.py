@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
@@ -10,7 +11,7 @@ from padfuzz.campaign.shared_count import UNCOUNTED, SharedCount
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.outputs import permits_anything
 from padfuzz.judge.target import Target
-from padfuzz.judge.verdict import Kind
+from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.store.finding import Finding
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
@@ -28,6 +29,7 @@ from padfuzz.triage.variants import (
 )
 
 _MOST_SENT = 10 * CASES_TO_VERIFY_A_FIX  # Many cases may be declined, or fail for another cause.
+_LARGEST_REQUEST = 32  # cases. One request for each case costs a fast target a quarter more time.
 
 
 class Verifier:
@@ -49,6 +51,8 @@ class Verifier:
         mismatch is passed to `is_new`. If that returns True, the verification stops and the result is None.
         """
         target, finding, saved = self._target, self.finding, self._saved
+        if finding.unsteady and not finding.unsteady.repeated:
+            return Verification()  # It was seen only once, so no number of right cases would show a fix.
         verification: Verification | None
         with target.limited(target.patience):
             if finding.is_planless:
@@ -77,6 +81,8 @@ class _TriggerCases:
         self._of_further_ways = _cases_of_further_ways(finding, target.max_opset)
         varied = across(finding, example, self._answered, target.max_opset, CASES_TO_VERIFY_A_FIX + 1)
         self._varied: Iterator[Location] = islice(varied, _MOST_SENT)
+        self._uncounted = deque[tuple[Location, Verdict]]()
+        """The varied cases that have been judged, and whose verdicts are still to be looked at."""
 
     @property
     def _right(self) -> int:
@@ -98,21 +104,46 @@ class _TriggerCases:
             if verdict.failed and is_new(Mismatch(trial, verdict)):
                 self._of_further_ways = chain([trial], self._of_further_ways)
                 return None
-        for location in self._varied:
-            trial = location.trial
-            if may_hang(trial):
-                continue
-            verdict = self._target.judge(trial)
+        for location, verdict in self._judge_varied(may_hang):
             if verdict.failed:
-                if is_new(Mismatch(trial, verdict)):
-                    self._varied = chain([location], self._varied)
+                if is_new(Mismatch(location.trial, verdict)):
+                    self._uncounted.appendleft((location, verdict))
                     return None
             elif not verdict.right:
                 self._declined += 1
-            elif _could_show(self._finding, trial):
+            elif _could_show(self._finding, location.trial):
                 self._answered.append(location)
                 progress.increment()
         return Verification(self._right, self._declined)
+
+    def _judge_varied(self, may_hang: Callable[[Trial], bool]) -> Iterator[tuple[Location, Verdict]]:
+        """Yields each varied case that is left, with its verdict. Several are sent in one request."""
+        to_send = (location for location in self._varied if not may_hang(location.trial))
+        while True:
+            while self._uncounted:
+                yield self._uncounted.popleft()
+            locations = list(islice(to_send, self._request_size()))
+            if not locations:
+                return
+            verdicts = _judge_all(self._target, [location.trial for location in locations])
+            self._uncounted.extend(zip(locations, verdicts, strict=True))
+
+    def _request_size(self) -> int:
+        """How many cases to send at once: no more than have been right so far, or than are still needed.
+
+        The cases after a new fault are sent in vain, and each of them may hang. A slow target would lose
+        more by that than it gains.
+        """
+        if self._target.info.slow:
+            return 1
+        return max(1, min(self._right, CASES_TO_VERIFY_A_FIX - self._right, _LARGEST_REQUEST))
+
+
+def _judge_all(target: Target, trials: list[Trial]) -> list[Verdict]:
+    """Judges cases in one request, unless the target's worker may have to be replaced between two."""
+    if target.trusted_calls is None:
+        return target.judge_each(trials)
+    return [target.judge(trial) for trial in trials]
 
 
 def _verify_as_written(target: Target, trials: Iterator[Trial], progress: SharedCount) -> Verification:

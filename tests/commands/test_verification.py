@@ -13,6 +13,7 @@ from padfuzz.campaign.shared_count import SharedCount
 from padfuzz.campaign.verification import Verifier
 from padfuzz.judge.verdict import Kind
 from padfuzz.store.corpus import SHIPPED, Corpus
+from padfuzz.triage.evidence import Unsteady
 from padfuzz.triage.trigger import StepTrigger, Trigger
 
 HEAD = '<ir_version: 9, opset_import: ["" : 19]>'
@@ -86,7 +87,37 @@ def test_a_verification_goes_on_at_the_mismatch_that_stopped_it(entry, started, 
     assert verifier.run([], resumed.append, progress) == expected
     assert [each.trial.model for each in resumed] == [each.trial.model for each in at_once]
     assert progress.value == expected.right
-    assert target.worker.jobs_done - before == jobs + 1  # Only that mismatch was judged twice.
+    assert target.worker.jobs_done - before <= jobs + 1  # At most that mismatch was judged twice.
+
+
+@pytest.mark.parametrize(("trusted_calls", "shares_requests"), [(None, True), (1000, False)])
+def test_cases_share_requests_and_no_more_are_sent_than_it_takes(
+    entry, started, with_body, monkeypatch, trusted_calls, shares_requests
+):
+    target, sizes = started(with_body("")), []
+    target.trusted_calls = trusted_calls
+    entry.finding.ways = []
+    judge_each = target.judge_each
+
+    def counted(trials, passes=None):
+        sizes.append(len(trials))
+        return judge_each(trials, passes)
+
+    monkeypatch.setattr(target, "judge_each", counted)
+    verification = Verifier(target, Stored.of(entry)).run([], lambda mismatch: True)
+    assert verification.right == CASES_TO_VERIFY_A_FIX
+    assert sizes[0] == 1 and (len(sizes) < sum(sizes) / 10) == shares_requests
+
+
+@pytest.mark.parametrize(("failed", "right"), [(1, 0), (2, CASES_TO_VERIFY_A_FIX)])
+def test_no_case_is_spent_on_a_fault_that_is_too_rare_to_be_called_fixed(
+    entry, started, with_body, failed, right
+):
+    target = started(with_body(""))
+    entry.finding.unsteady = Unsteady(failed=failed, calls=61)
+    before = target.worker.jobs_done
+    assert Verifier(target, Stored.of(entry)).run([], lambda mismatch: True).right == right
+    assert (target.worker.jobs_done == before) == (right == 0)
 
 
 def test_a_paused_verification_serves_only_its_own_entry_and_only_once(entry, started, with_body):
