@@ -27,10 +27,10 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.identify import precedence
 from padfuzz.triage.known_models import KnownModels
-from padfuzz.triage.location import Location
+from padfuzz.triage.location import Location, locations
 from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.predict import predicts
-from padfuzz.triage.probe import Mismatch, Prober
+from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of
 from padfuzz.triage.variants import across, example_of
@@ -44,9 +44,11 @@ _KEEP = Keep(op_and_kind=True, symptom=True)
 def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
     """Explains a target's old entries anew, and saves the result in the empty corpus `made`.
 
-    Of several entries with one cause, the first by `precedence` keeps its id. Returns the ids of those that
-    were copied as they are, for a replay to judge.
+    Of several entries with one cause, the first by `precedence` keeps its id. An id goes only to a cause that
+    accounts for the entry's example, and without one the entry stays. Returns the ids of those that were
+    copied as they are, for a replay to judge.
     """
+    _take_back_ids(old)
     setup = setup_for([spec], Options())
     tracker = FindingTracker(made, [], spec)
     tracker.open(tasks.start_target(setup, spec, []))
@@ -72,24 +74,43 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
             except Flaky:
                 _withdraw(entry, "its failure did not repeat", made)
                 continue
-            if may_wait and _is_another_fault(cause, mismatch, finding):
+            reached = cause.cause if isinstance(cause, Explained) else cause
+            fits = _accounts_for(reached, mismatch)
+            loses_its_misreading = finding.misreading and not reached.misreading
+            if may_wait and (not fits or loses_its_misreading):
                 waiting.append((entry, False))  # Once that fault is known, reduction steers clear of it.
-            else:
+            elif fits:
                 _file(setup, tracker, target, cause, finding)
-        else:  # It fails only as it is saved, so only its words are made anew.
-            finding = replace(finding)
-            reword(finding)
-            _copy(entry, finding, made)
+            else:
+                _keep(entry, made)
+        else:  # It fails in this way only as it is saved.
+            _keep(entry, made)
     close_sessions()
     return [entry.finding.id for entry in made.entries() if entry.finding.id not in tracker.entries]
 
 
-def _is_another_fault(found: Cause | Explained, mismatch: Mismatch, old: Finding) -> bool:
-    """Whether the cause found for an old entry's mismatch would not give it, or lacks its misreading."""
-    cause = found.cause if isinstance(found, Explained) else found
-    if cause.misreading and mismatch.verdict.actual:
-        return not predicts((cause.misreading,), mismatch.trial, mismatch.verdict.actual)
-    return mismatch.kind not in cause.kinds or cause.misreading != old.misreading
+def _take_back_ids(old: list[Entry]) -> None:
+    """Takes each entry's own id out of the others' former ids, where a restored entry's still stands."""
+    own_ids = {entry.finding.id for entry in old}
+    for entry in old:
+        entry.finding.former_ids = [id for id in entry.finding.former_ids if id not in own_ids]
+
+
+def _accounts_for(cause: Cause, mismatch: Mismatch) -> bool:
+    """Whether a cause would give this very mismatch: it predicts the outputs, or has the symptom and trigger.
+
+    Triage edits a case, both to reduce it and to recognize it, and any edit may run into another fault.
+    """
+    trial, verdict = mismatch
+    if cause.misreading and verdict.actual:
+        return predicts((cause.misreading,), trial, verdict.actual, sizes=cause.misreads_shape)
+    has_its_symptom = mismatch.kind in cause.also or _fails_alike(cause, verdict)
+    return has_its_symptom and (not cause.learnt or any(locations(trial, cause.trigger)))
+
+
+def _fails_alike(a: Cause | Verdict, b: Verdict) -> bool:
+    """Whether two failures are of one kind and, if they are errors, have one signature."""
+    return a.kind is b.kind and same_symptom(a, b)
 
 
 def _file(
@@ -123,7 +144,7 @@ def _why_no_fault(entry: Entry, target: Target, verdict: Verdict) -> str:
 
 
 def _mismatch_of_its_kind(prober: Prober, entry: Entry, verdict: Verdict) -> Mismatch | None:
-    """The mismatch of an entry's example, as a plan.
+    """The mismatch of an entry's example, as a plan. None unless that fails as the entry or its example does.
 
     Where another fault now hides the entry's own in that example, a case across its trigger is preferred.
     """
@@ -139,7 +160,8 @@ def _mismatch_of_its_kind(prober: Prober, entry: Entry, verdict: Verdict) -> Mis
         mismatch = prober.mismatch(location.trial)
         if mismatch and mismatch.kind is finding.kind:
             return mismatch
-    return prober.mismatch(example.trial)
+    mismatch = prober.mismatch(example.trial)
+    return mismatch if mismatch and _fails_alike(mismatch.verdict, verdict) else None
 
 
 def copy_reworded(old: list[Entry], made: Corpus) -> None:
@@ -147,6 +169,7 @@ def copy_reworded(old: list[Entry], made: Corpus) -> None:
 
     One whose stored error now counts as a refusal is withdrawn.
     """
+    copies: list[Entry] = []
     for entry in sorted(old, key=lambda entry: precedence(entry.finding)):
         finding = replace(entry.finding, title_details=0)
         gap = stated_reason(finding.message, parse(finding.target).info.refusals)
@@ -155,8 +178,8 @@ def copy_reworded(old: list[Entry], made: Corpus) -> None:
             continue
         for cause in (finding, *finding.ways):
             reword(cause)
-        set_apart(finding, open_titles(finding.target, made.entries()))
-        _copy(entry, finding, made)
+        set_apart(finding, open_titles(finding.target, copies))
+        copies.append(_copy(entry, finding, made))
 
 
 def absorb_remainders(made: Corpus) -> None:
@@ -194,14 +217,20 @@ def absorb_duplicates(made: Corpus, old_ids: Collection[str]) -> None:
         made.remove(heir)
         reword(finding)
         set_apart(finding, open_titles(finding.target, made.entries()))
-        _copy(in_memory, finding, made)
-        kept[kept.index(heir)] = made.get(finding.id)
+        kept[kept.index(heir)] = _copy(in_memory, finding, made)
 
 
-def _copy(entry: Entry, finding: Finding, corpus: Corpus) -> None:
+def _copy(entry: Entry, finding: Finding, corpus: Corpus) -> Entry:
     """Saves an entry's files in a corpus, with this finding in place of its own."""
     corpus.prepare()
-    corpus.add(finding, {**entry.files(), "finding.json": as_json(finding)})
+    return corpus.add(finding, {**entry.files(), "finding.json": as_json(finding)})
+
+
+def _keep(entry: Entry, made: Corpus) -> None:
+    """Saves an entry with the cause that it has, of which only the words are made anew."""
+    finding = replace(entry.finding)
+    reword(finding)
+    _copy(entry, finding, made)
 
 
 def _withdraw(entry: Entry, reason: str, made: Corpus) -> None:

@@ -17,7 +17,7 @@ import shutil
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
@@ -91,9 +91,8 @@ def run_target(text: str, source: Drawn, seconds: float, folder: Path) -> Run:
         environments.install(spec.name)
     made.prepare()
     with files.locked(FIGURES.parent):
-        old = [entry for entry in CORPUS.entries() if entry.finding.target == spec.name]
         # They are read into memory, since another job may move their folders.
-        old = [Entry(entry.folder, entry.files()) for entry in old]
+        old = [Entry(entry.folder, entry.files()) for entry in CORPUS.entries_of([spec.name])]
     optional = _optional_passes(spec)
     by_choice = [entry for entry in old if set(entry.finding.run_with) & set(optional)]
     by_default = [entry for entry in old if entry not in by_choice]
@@ -118,18 +117,17 @@ def run_target(text: str, source: Drawn, seconds: float, folder: Path) -> Run:
     return Run(lean, hits, report.patterns)
 
 
-def put_in(name: str, made: Corpus) -> None:
-    """Replaces a target's entries. Shared entries leave their owners' folders, to be filed again."""
-    for entry in CORPUS.entries():
-        for shared in entry.shared():
-            shared.folder.replace(CORPUS.folder / shared.folder.name)
-    for entry in CORPUS.entries():
-        if entry.finding.target == name:
-            CORPUS.remove(entry)
-    for folder in made.folders():
-        shutil.move(folder, CORPUS.folder)
-    for folder in made.withdrawn():
-        shutil.copytree(folder, CORPUS.folder / WITHDRAWN / folder.name, dirs_exist_ok=True)
+def put_in(by_target: Mapping[str, Corpus]) -> None:
+    """Replaces these targets' entries. Shared entries leave their owners' folders, to be filed again."""
+    for folder in CORPUS.folders():
+        folder.replace(CORPUS.folder / folder.name)
+    for entry in CORPUS.entries_of(by_target):
+        CORPUS.remove(entry)
+    for made in by_target.values():
+        for folder in made.folders():
+            shutil.move(folder, CORPUS.folder)
+        for folder in made.withdrawn():
+            shutil.copytree(folder, CORPUS.folder / WITHDRAWN / folder.name, dirs_exist_ok=True)
     live = {id for entry in CORPUS.entries() for id in (entry.finding.id, *entry.finding.former_ids)}
     for entry in map(Entry, CORPUS.withdrawn()):
         if entry.finding.id in live:  # Its cause has been found again.
@@ -185,21 +183,22 @@ def publish(run: Run, made: Corpus) -> None:
     """Puts one target's new entries and figures into the repository."""
     with files.locked(FIGURES.parent):
         runs = saved_runs() | {run.target.name: run}
-        put_in(run.target.name, made)
+        put_in({run.target.name: made})
         files.write_file(FIGURES, as_json(dict(sorted(runs.items()))))
         summarize()
 
 
 def refile() -> None:
     """Words the stored entries anew and merges those with one cause, without asking any target."""
-    for name in saved_runs():
-        old = [entry for entry in CORPUS.entries() if entry.finding.target == name]
-        with tempfile.TemporaryDirectory() as folder:
-            made = Corpus(Path(folder))
+    entries = CORPUS.entries()
+    with tempfile.TemporaryDirectory() as scratch:
+        by_target = {name: Corpus(Path(scratch, name)) for name in saved_runs()}
+        for name, made in by_target.items():
+            old = [entry for entry in entries if entry.finding.target == name]
             made.prepare()
             copy_reworded(old, made)
             absorb_duplicates(made, {entry.finding.id for entry in old})
-            put_in(name, made)
+        put_in(by_target)
     summarize()
 
 

@@ -1,0 +1,98 @@
+"""Regenerating the corpus: where the id of an old entry ends up, and what is read."""
+
+import importlib
+import shutil
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from padfuzz.environments.spec import parse
+from padfuzz.judge.verdict import Kind, Status, Verdict
+from padfuzz.store.corpus import SHIPPED, Corpus
+from padfuzz.triage.probe import Prober
+from padfuzz.triage.trigger import StepTrigger, Trigger
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+# Entries of the shipped corpus.
+MAX_POOL = "57fe8715"
+RESIZE = "6f5e6c73"
+UNDILATED_SAME = "4855f999"  # onnxruntime's
+SAME_IN_OPT = "b646bf0d"  # It is filed under that one.
+WRONG = "if {'MaxPool', 'Resize'} & set(ops): return [y + 1 for y in right(model, inputs)]"
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Imports a script by its name."""
+    monkeypatch.syspath_prepend(SCRIPTS)
+    return importlib.import_module
+
+
+def as_own(id):
+    """A shipped entry, as one of the test's own target file."""
+    entry = Corpus(SHIPPED).get(id)
+    entry.finding = replace(entry.finding, target="target.py", misreading=None, ways=[], former_ids=[])
+    entry.finding.kind, entry.finding.signature, entry.finding.also = Kind.WRONG_VALUE, "", []
+    return entry
+
+
+@pytest.mark.parametrize(
+    ("of_the_cause", "inherits"),
+    [
+        ({}, True),
+        ({"kind": Kind.ERROR}, False),
+        ({"trigger": Trigger(steps=[StepTrigger(ops=["Resize"])])}, False),
+    ],
+    ids=["its-own-fault", "another-symptom", "another-trigger"],
+)
+def test_an_old_id_goes_only_to_a_cause_that_accounts_for_its_example(
+    script, with_body, tmp_path, monkeypatch, of_the_cause, inherits
+):
+    reexplain, entry, heirs = script("reexplain"), as_own(MAX_POOL), []
+    cause = replace(entry.finding, id="00000000", **of_the_cause)
+    monkeypatch.setattr(reexplain, "cause_of", lambda *_: cause)
+    monkeypatch.setattr(reexplain.filing, "inherit_from", lambda tracker, id, old: heirs.append(id))
+    copied = reexplain.reexplain(parse(str(with_body(WRONG))), [entry], Corpus(tmp_path / "made"))
+    assert (heirs, copied) == (([cause.id], []) if inherits else ([], [MAX_POOL]))
+
+
+@pytest.mark.parametrize(("as_saved", "is_used"), [(Kind.WRONG_VALUE, True), (Kind.ERROR, False)])
+def test_a_plan_stands_for_an_example_only_if_both_fail_alike(script, started, with_body, as_saved, is_used):
+    entry, prober = as_own(MAX_POOL), Prober(started(with_body(WRONG)), [])
+    entry.finding.kind = Kind.ERROR
+    found = script("reexplain")._mismatch_of_its_kind(prober, entry, Verdict(Status.MISMATCHED, as_saved))
+    assert (found is not None) == is_used
+
+
+def test_a_restored_entry_takes_its_id_back(script, with_body, tmp_path):
+    restored, wrong_heir, made = as_own(MAX_POOL), as_own(RESIZE), Corpus(tmp_path / "made")
+    wrong_heir.finding.former_ids = ["00000000", MAX_POOL]
+    for entry in (restored, wrong_heir):
+        entry.finding.fails_on = ["an earlier release"]
+    script("reexplain").reexplain(parse(str(with_body(""))), [restored, wrong_heir], made)
+    former_ids = {entry.finding.id: entry.finding.former_ids for entry in made.entries()}
+    assert former_ids == {MAX_POOL: [], RESIZE: ["00000000"]}
+
+
+def test_refiling_reads_the_corpus_as_often_for_several_targets_as_for_one(script, tmp_path, monkeypatch):
+    regenerate, corpus, reads = script("regenerate"), Corpus(tmp_path / "corpus"), []
+    for entry in map(Corpus(SHIPPED).get, (UNDILATED_SAME, MAX_POOL)):
+        shutil.copytree(entry.folder, corpus.folder / entry.folder.name)
+    ids = {entry.finding.id for entry in corpus.entries()}
+    folders = Corpus.folders
+
+    def counted(self):
+        if self.folder == corpus.folder:
+            reads[-1] += 1
+        return folders(self)
+
+    monkeypatch.setattr(Corpus, "folders", counted)
+    monkeypatch.setattr(regenerate, "CORPUS", corpus)
+    monkeypatch.setattr(regenerate, "summarize", lambda: None)
+    for targets in (["onnxruntime"], ["onnxruntime", "onnxruntime-opt", "onnx-reference"]):
+        reads.append(0)
+        monkeypatch.setattr(regenerate, "saved_runs", targets.copy)
+        regenerate.refile()
+    assert reads[0] == reads[1]
+    assert SAME_IN_OPT in ids and {entry.finding.id for entry in corpus.entries()} == ids
