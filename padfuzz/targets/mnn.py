@@ -96,13 +96,9 @@ def attempt():
         arrays = [np.array(x, "float32" if x.dtype.kind == "f" else "int32") for x in inputs.values()]
         kind = {"f": expr.float, "i": expr.int}
         results = module.forward([expr.const(x, [*x.shape], expr.NCHW, kind[x.dtype.kind]) for x in arrays])
-    if not results:
-        raise RuntimeError("the module gave no output")
-{% if "of negative size" in finding.message %}
-    if impossible := [y.shape for y in results if min(y.shape, default=0) < 0]:
-        raise RuntimeError("the module gave an output of negative size" + f", with the shape {impossible[0]}")
-{% endif %}
-    results = [expr.convert(y, expr.NCHW) if y.data_format == expr.NC4HW4 else y for y in results]
+{% filter indent(first=true) %}
+{% include "mnn_results.py.jinja" %}
+{% endfilter %}
     types = ["int32" if y.dtype == expr.int else "float32" for y in results]
     outputs = [np.array(y.read()) if y.size else np.empty(y.shape, t) for y, t in zip(results, types)]
     return [y.astype("int64") if y.dtype == "int32" else y for y in outputs]

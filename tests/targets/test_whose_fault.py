@@ -7,6 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from padfuzz.export import as_one_text
+from padfuzz.store.corpus import SHIPPED, Corpus
 from padfuzz.targets import mnn, ncnn
 
 
@@ -15,6 +17,12 @@ def test_a_negative_size_from_mnn_is_told_as_such(monkeypatch):
     module = SimpleNamespace(forward=lambda _: [SimpleNamespace(shape=[2, -1], data_format="plain")])
     with pytest.raises(RuntimeError, match=r"negative size, with the shape \[2, -1\]"):
         mnn.run_with_mnn(module, [])
+
+
+@pytest.mark.parametrize("format", ["pytest", "issue"])
+def test_an_export_checks_for_a_negative_size_as_the_adapter_does(format):
+    text = as_one_text(Corpus(SHIPPED).get("2d5fd642"), format)
+    assert 'raise RuntimeError("the module gave an output of negative size"' in text
 
 
 def ending_with(status):
