@@ -1,6 +1,7 @@
 """How a run spends a target's time, and what it saves before it has explained."""
 
 import math
+import threading
 
 import pytest
 
@@ -57,11 +58,16 @@ def test_a_timed_run_draws_before_it_verifies_fixes_and_then_does_both_in_turn()
 def test_a_mismatch_that_outlasts_its_turn_stays_saved_and_the_run_goes_on(with_body, tmp_path, monkeypatch):
     monkeypatch.setattr(Pacing, "turn", lambda *_: 0.5)
     corpus, specs = Corpus(tmp_path / "corpus"), [parse(str(with_body(SLOW_AND_WRONG)))]
-    *_, report = fuzz(specs, corpus, Drawn(1, patterns=("core",)), None, Shard(), Options(seconds=8))
-    (target,) = report.targets
-    assert report.exit_status == 1 and target.cases > 40 and not target.problem
+    stop, cases_when_saved = threading.Event(), math.inf
+    options = Options(seconds=3600, stop=stop)  # Only a run with a time limit has turns. It is never reached.
+    for report in fuzz(specs, corpus, Drawn(1, patterns=("core",)), None, Shard(), options):
+        if report.findings:
+            cases_when_saved = min(cases_when_saved, report.cases)
+        if report.cases > cases_when_saved + 40:
+            stop.set()
+    assert stop.is_set() and report.exit_status == 1 and not report.targets[0].problem
     assert {finding.id for finding in report.findings} == {entry.finding.id for entry in corpus.entries()}
-    assert sum(entry.finding.provisional for entry in corpus.entries()) <= 1
+    assert sum(entry.finding.provisional for entry in corpus.entries()) == 1
 
 
 def test_a_compiler_gets_long_tasks_but_none_that_the_end_would_cut_off():
