@@ -8,7 +8,16 @@ from msgspec.structs import replace
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import DRAWN, MISREADINGS
-from padfuzz.ops.core.title_words import IMPLIED_BY_CONDITIONS, PREDICATES, RARELY_SIMPLEST
+from padfuzz.ops.core.title_words import (
+    BESIDE_WEIGHTS,
+    FURTHER_OUTPUTS,
+    IMPLIED_BY_CONDITIONS,
+    NEARLY_ALWAYS,
+    PREDICATES,
+    QUANTIZED_WEIGHTS,
+    RARE_CONDITIONS,
+    RARELY_SIMPLEST,
+)
 from padfuzz.plans.features import FEATURES
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import (
@@ -321,6 +330,98 @@ def test_a_step_for_which_any_op_will_do_is_not_blamed():
     assert found.explanation == "It was seen for a node of any op, followed by Dropout."
 
 
+@pytest.mark.parametrize(
+    ("kind", "output", "passes", "words"),
+    [
+        (Kind.WRONG_VALUE, 1, [], "MaxPool can give wrong Indices"),
+        (Kind.WRONG_SHAPE, 1, [], "MaxPool can give Indices of the wrong shape with ceil_mode=1"),
+        (Kind.WRONG_VALUE, 1, ["fuse_it"], "fuse_it can change the Indices of MaxPool"),
+        (Kind.WRONG_VALUE, 0, [], "MaxPool can give wrong values with the Indices output"),
+    ],
+)
+def test_a_further_output_is_named_if_the_first_is_right(kind, output, passes, words):
+    more = {"ceil_mode": "1/absent"} if kind is Kind.WRONG_SHAPE else {}
+    assert title(cause("MaxPool", kind, f"output {output} has", passes, indices="yes/no", **more)) == words
+
+
+def test_beside_quantized_weights_a_zero_point_says_whose_it_is():
+    def named(**features):
+        return title(pair(cause("DequantizeLinear", qdq_zeros="nonzero/0"), cause("Conv", **features)))
+
+    assert "a nonzero activation zero point" in named(weight_type="uint8/float")
+    assert named().endswith("with a nonzero zero point")
+
+
+def test_a_second_telling_condition_goes_before_the_reason():
+    reason = "the weights must have the type of the first input"
+    needs = {"symbolic": "yes/no", "auto_pad": "SAME_UPPER SAME_LOWER/absent"}
+    assert title(cause("Conv", Kind.ERROR, reason, **needs)).endswith("dimensions and auto_pad=SAME_*")
+
+
+def test_why_a_result_is_invalid_is_told_only_for_want_of_a_condition():
+    def named(**features):
+        return title(
+            cause("Squeeze", Kind.INVALID_OUTPUT, "no axis may be listed twice", ["fuse"], **features)
+        )
+
+    assert named().endswith("listed twice") and named(squeeze_axes="negative/given").endswith("negative axes")
+
+
+def test_a_result_that_only_refuses_an_input_is_said_to_change_the_inputs():
+    message = "the result refuses the original's input: 'x' must now be float[2]"
+    found = cause("Expand", Kind.INVALID_OUTPUT, message, ["fuse"], symbolic="yes/no")
+    assert title(found) == "fuse can change the graph inputs of Expand with symbolic dimensions"
+
+
+def test_an_error_that_needs_nothing_is_told_with_what_it_was_never_seen_without():
+    def named(**features):
+        found = replace(cause("Conv", Kind.ERROR, bias="yes/", **features), signature="no")
+        found.trigger.steps[0].features["bias"].unclear = ["no"]
+        return title(found)
+
+    assert named().endswith("with a bias") and named(group="gt1/absent").endswith("fail with group > 1")
+
+
+def test_symbolic_dimensions_that_only_got_past_another_error_are_not_named():
+    needs = {"grid_reach": "huge/inside", "symbolic": "yes/"}
+    assert "symbolic" not in title(decided(cause("GridSample"), **needs))
+    assert "symbolic" in title(replace(cause("GridSample", **needs), learnt=False))
+
+
+def test_a_condition_that_another_way_may_have_in_other_words_is_still_told():
+    found = cause("Pad", dtype="float16/float32")
+    other = cause("Pad", dtype="float16/float32")
+    found.trigger.steps[0].conditions = ["empty_result"]
+    assert "an empty result" in title(replace(found, ways=[other]))
+
+
+def test_a_parallel_node_gives_way_to_the_use_of_its_output():
+    found = pair(cause("Conv", output_use="exposed/once"), cause("Add"))
+    found.trigger.steps.append(StepTrigger(ops=["Conv"]))
+    assert title(found).endswith("output also a graph output")
+
+
+def test_what_nearly_every_layer_has_is_no_condition():
+    found = cause("Resize", resize_direction="up down both/same", antialias="1/absent")
+    assert title(found) == "Resize can give wrong values with antialias=1"
+
+
+def test_a_limit_on_a_count_is_told_with_its_threshold():
+    found = cause("Conv", group="gt1/absent")
+    found.trigger.steps[0].conditions = ["ragged_groups"]
+    found.trigger.steps[0].at_least = {"output_channels": 9}
+    assert title(found).endswith("at least 9 output channels per group (not a multiple of 8)")
+
+
+def test_a_rank_that_only_gives_another_need_room_is_not_named():
+    def named(ranks):
+        found = cause("Conv", rank=ranks, dilations="gt1/absent")
+        found.trigger.steps[0].features["dilations"].decisive = True
+        return title(found)
+
+    assert "spatial" not in named("4 5/3") and "3 spatial axes" in named("5/3 4")
+
+
 def test_a_need_of_the_example_alone_is_not_named():
     found = cause("Resize", resize_sizes="yes/no", antialias="1/absent")
     found.trigger.steps[0].features["resize_sizes"].incidental = True
@@ -332,6 +433,8 @@ def test_a_non_constant_operand_is_named_although_it_comes_with_which_one():
     found = cause("Slice", constants="input/initializer", stored_apart="fourth/all second")
     found.trigger.steps[0].features["constants"].incidental = True
     assert title(found).endswith("with non-constant axes")
+    found.trigger.steps[0].features["stored_apart"].incidental = True
+    assert "constant" not in title(found)
 
 
 def test_a_misreading_of_the_values_alone_says_that_the_shape_is_right():
@@ -388,6 +491,8 @@ def test_the_tables_name_only_values_that_features_have():
         named = {value for values in feature.phrases for value in values.split()}
         assert named | feature.unusual <= {*feature.values} or id == "opset", id
     assert all(value in FEATURES[id].values for id, value in RARELY_SIMPLEST.items())
+    assert all(values <= {*FEATURES[id].values} for id, values in NEARLY_ALWAYS.items())
+    assert {*RARE_CONDITIONS, *FURTHER_OUTPUTS, *BESIDE_WEIGHTS, QUANTIZED_WEIGHTS} <= FEATURES.keys()
     assert all({id, *implied} <= FEATURES.keys() for id, implied in IMPLIED_BY_CONDITIONS.items())
 
 

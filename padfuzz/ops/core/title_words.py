@@ -11,7 +11,7 @@ IMPLIED_BY_CONDITIONS = {
     "pad_reaches_kernel": ("padding",),
     "pad_wider_than_input": ("padding",),
     "pads_add_up": ("padding",),
-    "window_in_padding": ("padding",),
+    "window_in_padding": ("padding", "kernel"),
     "odd_total_padding": ("padding",),
     "last_window_overhangs": ("strides",),
     "negative_same": ("auto_pad", "strides"),
@@ -25,7 +25,7 @@ IMPLIED_BY_CONDITIONS = {
     "crop_above_length": ("pad_amounts",),
     "resize_before_start": ("resize_direction",),
     "resize_to_one": ("resize_direction",),
-    "constant_enlarges": ("constant_along",),
+    "constant_enlarges": ("constant_along", "constant_rank"),
     "split_remainder": ("split_parts",),
     "split_uneven": ("split_parts",),
     "flatten_no_rows": ("data",),
@@ -35,6 +35,24 @@ IMPLIED_BY_CONDITIONS = {
     "max_below_earlier_min": ("clip_min", "clip_max"),
 }
 """By the id of a condition, the features that go without saying beside it."""
+RARE_CONDITIONS = {"lowest_input", "lowest_maximum", "ragged_groups", "slice_odd_axis", "window_in_padding"}
+"""The ids of conditions that an exporter may write, but that few models meet."""
+NEARLY_ALWAYS = {
+    "kernel": {"gt1"},
+    "data": {"positive"},
+    "pad_amounts": {"positive"},
+    "resize_direction": {"up", "down"},
+    "slice_axes": {"given"},
+    "split_parts": {"2", "gt2"},
+    "blocksize": {"2"},
+}
+"""By the id of a feature, values that cover nearly all real layers. A fault that has them all is no rarer."""
+FURTHER_OUTPUTS = {"indices": "Indices"}
+"""By the id of the feature that asks for it, the spec's name for an op's second output."""
+BESIDE_WEIGHTS = {"qdq_zeros": "zero point", "qdq_scales": "scale"}
+"""By the id of a feature of the activations, the noun in its words that quantized weights have too."""
+QUANTIZED_WEIGHTS = "weight_type"
+"""The id of the feature that says whether a step's weights are quantized."""
 RARELY_SIMPLEST = {
     "strides": "gt1",
     "constant_along": "channels",

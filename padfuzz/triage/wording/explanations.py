@@ -107,7 +107,7 @@ def _needed_values(cause: Cause, trigger: Trigger) -> Iterator[str]:
             yield f"conversion {conversion}"
         elif key.feature in (OPSET, RANK):
             yield phrases.exact_phrase(trigger, key, seen.fails)
-        elif not phrases.has_threshold(trigger, key) and not phrases.only_serves_another(cause, trigger, key):
+        elif not phrases.has_threshold(trigger, key):
             yield phrases.phrase(trigger, key)
 
 

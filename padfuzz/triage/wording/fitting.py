@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from padfuzz.plans.features import OPSET
 from padfuzz.triage.wording.highlights import Highlight, Weight
-from padfuzz.triage.wording.phrases import all_of, with_one_constant, without_ordinal
+from padfuzz.triage.wording.phrases import all_of, joined, without_ordinal
 from padfuzz.triage.wording.quotation import is_a_bare_check, shortened
 
 LONGEST_TITLE = 100
@@ -26,13 +26,15 @@ _COST_OF_NO_ORDINALS = Weight.COMMON
 _WORTH_OF_THE_MAIN_CONDITION = 25
 """It is added for one of the weightiest conditions, without which a title would not say when the fault shows.
 
-So that goes before the name of the pass, which goes before the reason for an error, and that before any
-further condition.
+So that goes before the name of the pass, which goes before a second telling condition. The reason for an
+error goes after all these, since the report quotes it anyway, but before a common condition.
 """
-_WORTH_OF_A_WHOLE_REASON = 20
-_WORTH_OF_ITS_FIRST_CLAUSES = 18
-_WORTH_OF_A_BARE_CHECK = 10  # Its source tells a maintainer less than an essential condition does.
-_WORTH_OF_A_VAGUE_REASON = 6  # A telling condition says more.
+_WORTH_OF_TWO_TELLING_CONDITIONS = 5
+"""It is added so that they outweigh one of them with a common condition and a reason."""
+_WORTH_OF_A_WHOLE_REASON = 6.5
+_WORTH_OF_ITS_FIRST_CLAUSES = 6
+_WORTH_OF_A_BARE_CHECK = 4  # Its source tells a maintainer less than words do.
+_WORTH_OF_A_VAGUE_REASON = 3
 _VAGUE_REASON = "Inferred shape and existing shape differ"
 """What onnx's checker says of any wrong shape."""
 
@@ -99,7 +101,7 @@ def _candidates(draft: TitleParts) -> Iterator[tuple[float, Fitted]]:
         is_partial = not draft.is_whole or any(each.weight >= least_missed for each in left_out)
         text = _sentence(opening, draft.adverb, is_partial=is_partial)
         if conditions:
-            text += opening.conditions.format(all_of(with_one_constant(conditions)))
+            text += opening.conditions.format(all_of(joined(conditions)))
         text += "".join(f" {each.words}" for each in told if each.id == OPSET.id)
         room = LONGEST_TITLE - len(text) - len(draft.remark)
         if room >= 0:
@@ -112,6 +114,8 @@ def _candidates(draft: TitleParts) -> Iterator[tuple[float, Fitted]]:
             )
             if any(each.weight >= main_weight for each in told):
                 worth += _WORTH_OF_THE_MAIN_CONDITION
+            if sum(each.weight >= Weight.TELLING for each in told) >= 2:
+                worth += _WORTH_OF_TWO_TELLING_CONDITIONS
             yield worth, Fitted(text + quoted + draft.remark, told)
 
 

@@ -10,7 +10,12 @@ from typing import NamedTuple
 from padfuzz.model.opsets import NEWEST
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Sort
-from padfuzz.ops.core.title_words import IMPLIED_BY_CONDITIONS, RARELY_SIMPLEST
+from padfuzz.ops.core.title_words import (
+    IMPLIED_BY_CONDITIONS,
+    NEARLY_ALWAYS,
+    RARE_CONDITIONS,
+    RARELY_SIMPLEST,
+)
 from padfuzz.ops.window.features import AUTO_PAD, KERNEL, PADDING
 from padfuzz.plans.features import (
     DATA,
@@ -79,13 +84,31 @@ def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
             found.append(Highlight(key.feature.id, omitted, Weight.ESSENTIAL, key=key))
         elif weight is not None and not _is_implied(trigger, key):
             words = _words(cause, trigger, key)
+            if re.search(r" given( on |$)", words):  # Many models give it.
+                weight = min(weight, Weight.COMMON)
             found.append(Highlight(key.feature.id, words, weight, _implier(key, conditions), key))
     found += [Highlight(id, words, Weight.ESSENTIAL) for id, words in phrases.thresholds(trigger).items()]
     if neighbours := phrases.neighbours(trigger):
-        found.append(Highlight("", neighbours, Weight.ESSENTIAL))
+        if any(key.feature is USE for key in trigger.needs()):  # That says what the branch is there for.
+            found.append(Highlight("", neighbours, Weight.TELLING, USE.id))
+        else:
+            found.append(Highlight("", neighbours, Weight.ESSENTIAL))
+    if cause.learnt and cause.signature and all(each.weight < Weight.COMMON for each in found):
+        found += _of_this_error_alone(cause, trigger)
     found = [highlight for highlight in found if not _goes_without_saying(highlight, found)]
     distinct = {highlight.words: highlight for highlight in sorted(found, key=lambda each: each.weight)}
     return sorted(distinct.values(), key=lambda highlight: -highlight.weight)
+
+
+def _of_this_error_alone(cause: Cause, trigger: Trigger) -> Iterator[Highlight]:
+    """The settings without which the target declined the example, or raised another error.
+
+    They do not say what works. So they are told only of an error that is known to need nothing else.
+    """
+    for key, seen in trigger.constraints():
+        is_a_setting = key.feature.sort is Sort.SETTING and key.feature not in (OPSET, DTYPE)
+        if is_a_setting and key.feature.values[0] in seen.unclear and not _is_implied(trigger, key):
+            yield Highlight(key.feature.id, _words(cause, trigger, key), Weight.TELLING, key=key)
 
 
 def _goes_without_saying(highlight: Highlight, others: list[Highlight]) -> bool:
@@ -141,7 +164,7 @@ def _of_conditions(trigger: Trigger) -> Iterator[Highlight]:
     for key in sorted(trigger.conditions(), key=lambda key: not key.feature.unusual):
         if key.feature is EMPTY_RESULT and has_empty_input:
             weight = Weight.TRIVIAL
-        elif key.feature.unusual or key.feature.id in _OF_EXTREME_VALUES:
+        elif key.feature.unusual or key.feature.id in RARE_CONDITIONS:
             weight = Weight.ESSENTIAL
         elif key.feature.sort is Sort.INCIDENTAL:
             weight = Weight.TRIVIAL
@@ -157,7 +180,7 @@ def _is_implied(trigger: Trigger, key: Key) -> bool:
     feature, step = key.feature, trigger.steps[key.step]
     if feature is STORED_APART or phrases.has_threshold(trigger, key):
         return True
-    told = {other.feature.id for other in (*trigger.needs(), *trigger.unusual())}
+    told = {other.feature.id for other in (*trigger.needs(), *trigger.unusual(), *trigger.settings())}
     if feature is CONSTANTS:
         return any(special.id in told for special in SPECIAL_CASES)
     if feature is SYMBOLIC:
@@ -188,11 +211,9 @@ def _weight(cause: Cause, trigger: Trigger, key: Key) -> Weight | None:
         return Weight.COMMON if seen.harmless else None
     if not seen.needed:
         return _weight_unless_needed(cause, trigger, key)
-    if phrases.only_serves_another(cause, trigger, key):
-        return Weight.TRIVIAL
     if is_unusual or feature.only_if_used or feature in (SYMBOLIC, USE, DTYPE, CONSTANTS):
         return Weight.ESSENTIAL
-    if feature in (KERNEL, DECLARED) or "positive" in seen.fails:  # Any fault of a Pad needs it to pad.
+    if feature is DECLARED or (feature.id in NEARLY_ALWAYS and NEARLY_ALWAYS[feature.id] <= {*seen.fails}):
         return Weight.TRIVIAL
     if feature.sort is Sort.SIZE and feature is not LONGEST_AXIS and len(feature.values) == 2:
         return Weight.MINOR
@@ -206,12 +227,14 @@ def _weight_unless_needed(cause: Cause, trigger: Trigger, key: Key) -> Weight | 
     feature, seen = key.feature, trigger[key]
     if feature.values[0] in seen.fails:
         return _weight_of_the_simplest(key, seen)
+    if feature in (SYMBOLIC, CONSTANTS) and any(trigger[other].decisive for other in trigger.needs()):
+        return None  # Written plainly, the example only ran into something else.
+    if feature is SYMBOLIC:
+        return Weight.ESSENTIAL
     if not cause.learnt:
         if feature.unusual.issuperset(seen.fails):
             return Weight.TELLING
         return Weight.MINOR if feature.sort is Sort.SETTING else None
-    if feature is SYMBOLIC:
-        return Weight.ESSENTIAL
     if feature.unusual.issuperset(seen.fails):
         # If no other value was seen to be right, this one is a guess. An error's own words say more.
         is_a_guess = feature.sort is Sort.SETTING and not seen.harmless
@@ -254,7 +277,9 @@ def _weight_of_opsets(trigger: Trigger, key: Key) -> Weight | None:
         return Weight.ESSENTIAL
     if not any(int(opset) in _COMMON_OPSETS for opset in seen.fails):
         return Weight.ESSENTIAL
-    return Weight.MINOR if not {*harmless}.isdisjoint(_COMMON_OPSETS) else Weight.TRIVIAL
+    if {*harmless}.isdisjoint(_COMMON_OPSETS):
+        return Weight.TRIVIAL
+    return Weight.TELLING if seen.decisive else Weight.MINOR
 
 
 def _words(cause: Cause, trigger: Trigger, key: Key) -> str:
@@ -280,6 +305,8 @@ def _words(cause: Cause, trigger: Trigger, key: Key) -> str:
     if key.feature is PADDING and len(trigger.steps) > 1 and seen.needed:  # They could be taken for a Pad's.
         return f"pads on the {phrases.step_name(trigger, key.step)}"
     words, op = phrases.phrase(trigger, key), trigger.steps[key.step].ops[0]
+    if len(trigger.steps) == 1:  # The op has been named already.
+        return re.sub(rf"^{op} (?=axis|axes)", "", words)
     alike = [step.features.get(key.feature.id) for step in trigger.steps if step.ops[0] == op]
     if len(alike) > 1 and all(other and other.fails == seen.fails for other in alike):
         return words.replace(f" on the {phrases.step_name(trigger, key.step)}", f" on each {op}")

@@ -8,7 +8,7 @@ from itertools import product
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import UNDEFINED_OP
-from padfuzz.ops.core.title_words import SHORT_NAMES
+from padfuzz.ops.core.title_words import FURTHER_OUTPUTS, SHORT_NAMES
 from padfuzz.targets import registry
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
@@ -45,6 +45,19 @@ _OF_A_REWRITE = {
     Kind.HANG: "hang on {ops}",
 }
 """What an optimizer or a converter does to some ops."""
+_SHORTER = {
+    Kind.WRONG_VALUE: "change {ops}'s result",
+    Kind.WRONG_SHAPE: "change the shape of {ops}",
+    Kind.INVALID_OUTPUT: "break {ops}",
+    Kind.BREAKS_RUNTIME: "break {ops}",
+    Kind.MAKES_AMBIGUOUS: "make {ops} ambiguous",
+}
+"""The same, for a title that is short of room."""
+_OF_AN_OUTPUT = {
+    Kind.WRONG_VALUE: ("give wrong {output}", "change the {output} of {ops}"),
+    Kind.WRONG_SHAPE: ("give {output} of the wrong shape", "change the {output} shape of {ops}"),
+}
+"""What some ops, and what a rewrite, does where only an output with this name is wrong."""
 _MADE_UP_PASSES = {"unnamed-rules": "", "constant_folding": "Folding constants"}
 """The passes for which an optimizer has no name of its own, with any words that a title has for them."""
 _OF_INPUTS = ("the result refuses the original's input", "the result needs an input")
@@ -92,27 +105,44 @@ def of_ops(line: Line, predicate: str, *, template: str = "{ops}") -> list[Openi
     return [Opening(re.sub("^a(?=n? )", "A", subject), predicate, cost) for subject, cost in subjects]
 
 
+def wrong_further_output(cause: Cause) -> str:
+    """The id of the feature that asks for an op's second output, if the example's first one is right."""
+    if cause.kind not in _OF_AN_OUTPUT or not cause.message.startswith("output 1 "):
+        return ""
+    return next((key.feature.id for key in cause.trigger.needs() if key.feature.id in FURTHER_OUTPUTS), "")
+
+
+def symptom_of(cause: Cause) -> str:
+    """What a cause's ops do, as in "give wrong values"."""
+    if further := wrong_further_output(cause):
+        return _OF_AN_OUTPUT[cause.kind][0].replace("{output}", FURTHER_OUTPUTS[further])
+    return SYMPTOMS[cause.kind]
+
+
+def _of_a_rewrite(cause: Cause) -> dict[str, float]:
+    """The ways to say what a rewrite does to a cause's ops, each with its cost."""
+    if further := wrong_further_output(cause):
+        return {_OF_AN_OUTPUT[cause.kind][1].replace("{output}", FURTHER_OUTPUTS[further]): 0}
+    if changes_the_inputs(cause):
+        return {"change the graph inputs of {ops}": 0}
+    shorter = {_SHORTER[cause.kind]: 2 * _SLIGHT} if cause.kind in _SHORTER else {}
+    return {_OF_A_REWRITE[cause.kind]: 0, **shorter}
+
+
 def of_a_symptom(cause: Cause, line: Line) -> list[Opening]:
     """The openings for a cause's kind. Where a rewrite is to blame, that is the subject."""
     role = _role(cause)
     if role is Role.SHAPES:
-        return of_ops(line, SYMPTOMS[cause.kind], template="Shape inference of {ops}")
+        return of_ops(line, symptom_of(cause), template="Shape inference of {ops}")
     if role not in (Role.CONVERTER, Role.OPTIMIZER) and not cause.passes:
-        return of_ops(line, SYMPTOMS[cause.kind])
+        return of_ops(line, symptom_of(cause))
     name = _pass_to_name(cause)
     if role is Role.CONVERTER:
         rewriters = {"Version conversion": 0, "Conversion": _SLIGHT}
     else:
         rewriters = {name: 0, "Optimization": _WITHOUT_THE_PASS} if name else {"Optimization": 0}
-    predicates = {} if changes_the_inputs(cause) else {_OF_A_REWRITE[cause.kind]: 0.0}
-    if cause.kind in (Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME):
-        predicates["break {ops}"] = 2 * _SLIGHT
-    if cause.kind is Kind.WRONG_SHAPE:
-        predicates["change the shape of {ops}"] = 2 * _SLIGHT
-    if cause.kind is Kind.MAKES_AMBIGUOUS:
-        predicates["make {ops} ambiguous"] = 2 * _SLIGHT
     openings = []
-    for predicate, cost in predicates.items():
+    for predicate, cost in _of_a_rewrite(cause).items():
         for (rewriter, first_cost), (ops, second_cost) in product(rewriters.items(), _chains(line)):
             openings.append(Opening(rewriter, predicate.format(ops=ops), cost + first_cost + second_cost))
         if name and _tells_the_ops(name, line):

@@ -13,8 +13,8 @@ import onnx
 
 from padfuzz.model.opsets import NEWEST
 from padfuzz.ops import OPS
-from padfuzz.ops.core.features import VALUE_WORDS, Feature, Sort
-from padfuzz.ops.window.features import GROUP_ID
+from padfuzz.ops.core.features import VALUE_WORDS, Feature
+from padfuzz.ops.core.title_words import BESIDE_WEIGHTS, QUANTIZED_WEIGHTS
 from padfuzz.plans.features import DTYPE, LONGEST_AXIS, MEASURES, OPSET, RANK, USE
 from padfuzz.plans.storage import STORED_APART
 from padfuzz.triage.cause import Cause
@@ -67,7 +67,11 @@ def in_step(text: str, trigger: Trigger, key: Key) -> str:
     """A phrase about a feature, with the step that it is of if it could be of another."""
     name = step_name(trigger, key.step)
     if key.feature is USE:
-        return f"the {name}'s {text.replace('an output that is ', 'output ').replace('an output', 'output')}"
+        text = text.replace("that several nodes read", "read by several nodes").replace("that is ", "")
+        return f"the {name}'s {text.replace('an output', 'output')}"
+    if key.feature.id in BESIDE_WEIGHTS and _has_quantized_weights(trigger):
+        noun = BESIDE_WEIGHTS[key.feature.id]
+        return text.replace(noun, f"activation {noun}").replace("a activation", "an activation")
     ops = [step.ops[0] for step in trigger.steps if step.ops[0] in OPS and not step.is_any_op]
     rivals = sum(key.feature in OPS[op].features for op in ops)
     if rivals < 2 or key.feature.once or re.search(rf"\b{name}\b", text):
@@ -75,21 +79,37 @@ def in_step(text: str, trigger: Trigger, key: Key) -> str:
     return f"{text} on the {name}"
 
 
+def _has_quantized_weights(trigger: Trigger) -> bool:
+    types = (step.features.get(QUANTIZED_WEIGHTS) for step in trigger.steps)
+    return any(seen and seen.fails != ["float"] for seen in types)
+
+
 def without_ordinal(text: str) -> str:
     """A phrase without an ending such as "on the second Conv" or "on each Conv"."""
     return re.sub(rf" on (?:each|the (?:{'|'.join(_ORDINALS)})) \w+$", "", text)
 
 
-def with_one_constant(conditions: Sequence[str]) -> list[str]:
-    """Conditions with any two about one constant joined, as in "a higher-rank all-ones constant"."""
+def joined(conditions: Sequence[str]) -> list[str]:
+    """Conditions with any two about one thing made one phrase."""
     for first, second in permutations(conditions, 2):
-        ours, theirs = _OF_A_CONSTANT.fullmatch(first), _OF_A_CONSTANT.fullmatch(second)
-        if not ours or not theirs or first.partition(" on the ")[2] != second.partition(" on the ")[2]:
-            continue
-        if not ours[2] or ours[2].startswith(" on the "):  # All that it says stands before the noun.
-            joined = ours[1] + second.partition(" ")[2]
-            return [joined if each == first else each for each in conditions if each != second]
+        if both := _of_one_constant(first, second) or _of_one_count(first, second):
+            return [both if each == first else each for each in conditions if each != second]
     return list(conditions)
+
+
+def _of_one_constant(first: str, second: str) -> str:
+    """Words such as "a higher-rank all-ones constant", if all that the first says stands before its noun."""
+    ours, theirs = _OF_A_CONSTANT.fullmatch(first), _OF_A_CONSTANT.fullmatch(second)
+    if not ours or not theirs or first.partition(" on the ")[2] != second.partition(" on the ")[2]:
+        return ""
+    return ours[1] + second.partition(" ")[2] if not ours[2] or ours[2].startswith(" on the ") else ""
+
+
+def _of_one_count(first: str, second: str) -> str:
+    """Words such as "at least 9 channels (not a multiple of 8)", if the second limits the first's count."""
+    counted, is_limit, limit = second.partition(" not ")
+    is_its_count = first.startswith("at least ") and first.endswith(f" {counted}")
+    return f"{first} (not {limit})" if is_limit and is_its_count else ""
 
 
 def phrase(trigger: Trigger, key: Key) -> str:
@@ -210,28 +230,6 @@ def _stored_apart(trigger: Trigger, key: Key, values: Collection[str]) -> str:
     return f"all the {name}'s operands supplied in that way"
 
 
-def only_serves_another(cause: Cause, trigger: Trigger, key: Key) -> bool:
-    """Whether a feature only has to be there to carry another need, which each case without it lost too.
-
-    A size can be one, as a second batch is if the huge coordinate lies in it. So can an optional input, if a
-    later input cannot be given without it.
-    """
-    seen = trigger[key]
-    if cause.misreading or seen.decisive or not seen.needed:
-        return False
-    decisive = [other for other in trigger.needs() if trigger[other].decisive]
-    if key.feature.sort is Sort.SIZE or key.feature.id == GROUP_ID:
-        return bool(decisive)
-    if seen.harmless != ["absent"] or not _is_own_setting(trigger, key):
-        return False
-    return any(other.step == key.step and _is_own_setting(trigger, other) for other in decisive)
-
-
-def _is_own_setting(trigger: Trigger, key: Key) -> bool:
-    op = OPS.get(trigger.steps[key.step].ops[0])
-    return key.feature.sort is Sort.SETTING and op is not None and key.feature in op.features
-
-
 def omission(cause: Cause, trigger: Trigger, key: Key) -> str:
     """Words such as "mode omitted", if the fault needs an attribute to be left out. Otherwise empty.
 
@@ -245,6 +243,8 @@ def omission(cause: Cause, trigger: Trigger, key: Key) -> str:
     is_named = re.search(rf"""["'`]{re.escape(name.split()[-1])}["'`]""", cause.message)
     is_cured = len(trigger.steps) == 1 and seen.is_cured_by_writing_out(feature)
     if (is_named and len(seen.fails) == 1) or is_cured:
+        if len(trigger.steps) == 1:  # The op has been named already.
+            name = re.sub(rf"^{trigger.ops[0]} (?=axis|axes)", "", name)
         return in_step(f"{name} omitted", trigger, key)
     return ""
 

@@ -21,6 +21,7 @@ from padfuzz.plans.features import DTYPE, FEATURES
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import AsWritten, ByNames, InBatch
 from padfuzz.triage.trigger import Key, Trigger
+from padfuzz.triage.wording.openings import wrong_further_output
 
 RULE_OF_A_REWRITE = "Optimizing or converting a model must not change what it computes."
 RULE_OF_A_GRAPH = "A model must compute what its nodes compute one after another."
@@ -107,6 +108,8 @@ def op_rule(cause: Cause, ops: list[str], *, by_rewrite: bool) -> OpRule | None:
     if cause.misreading:
         candidates = (op for op in [*cause.trigger.ops, *ops] if op in ops)
         return rule_against(MISREADINGS[cause.misreading], candidates)
+    if cause.kind is Kind.WRONG_SHAPE and wrong_further_output(cause):
+        return None  # The rule is about the first output's shape, which is right.
     if cause.unsteady:  # The op is computed rightly in other runs.
         return None
     if not cause.learnt and (len(ops) > 1 or isinstance(cause.sighting, ByNames | AsWritten | InBatch)):

@@ -10,6 +10,7 @@ import re
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS
 from padfuzz.ops.core.title_words import PREDICATES
+from padfuzz.plans.features import OPSET
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import AsModel, AsWritten, ByNames, InBatch, OnlySlow, RightBefore, Unsteady
 from padfuzz.triage.marks import SHAPE_LOST_IN_MERGING
@@ -24,7 +25,7 @@ _WITH_A_REASON = (Kind.ERROR, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME)
 _OF_AN_AMBIGUITY = (Kind.MAKES_AMBIGUOUS, Kind.CHANGES_READING)
 _LONGEST_REMARK = 35  # It leaves room for the shortest opening of any kind, and for an id.
 _WITHOUT_THE_MISREADING = 100  # A cost that no conditions make up for: it is paid only if nothing else fits.
-_NOT_EXPLAINED = " (not yet explained)"
+NOT_EXPLAINED = " (not yet explained)"
 
 
 def title(cause: Cause) -> str:
@@ -64,7 +65,7 @@ def _draft(cause: Cause) -> TitleParts:
     elif cause.follows:
         draft = _as_a_follower(draft, cause)
     if cause.provisional:
-        draft = draft._replace(remark=_NOT_EXPLAINED)
+        draft = draft._replace(remark=NOT_EXPLAINED)
     return draft
 
 
@@ -133,11 +134,16 @@ def _of_a_mark(cause: Cause) -> TitleParts | None:
 
 
 def _of_a_trigger(cause: Cause) -> TitleParts:
-    """The draft for a cause by what all ways to it share, or by its own way if they share no condition."""
+    """The draft for a cause by what all ways to it share, or by its own way if they share too little.
+
+    A value that another way lacks is not needed. A condition that it lacks is often there in other words, as
+    "an empty result" is in "an empty part", so it is kept.
+    """
     own_trigger, trigger = (at_its_own_rank(cause, each) for each in (cause.trigger, cause.overall_trigger()))
     own, shared = (highlights_of(cause, each) for each in (own_trigger, trigger))
-    lost = {each.id for each in own if each.weight >= Weight.COMMON} - {each.id for each in shared}
-    if lost and not cause.behaves_as_if and not any(each.weight >= Weight.COMMON for each in shared):
+    lost = _weighty(own) - _weighty(shared)
+    lost_conditions = lost & {key.feature.id for key in own_trigger.conditions()}
+    if (lost_conditions if _weighty(shared) else lost) and not cause.behaves_as_if:
         trigger, shared = own_trigger, own
     line = _line(trigger)
     starts = openings.of_a_symptom(cause, line)
@@ -155,10 +161,19 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
     if cause.kind in _OF_AN_AMBIGUITY:
         remark = " (spec allows both)" if cause.kind is Kind.CHANGES_READING else ""
         return TitleParts(starts, shared, remark=remark)
-    reason = _reason(cause)
+    if further := openings.wrong_further_output(cause):  # The opening names it.
+        shared = [each for each in shared if each.id != further]
+    # Why a result is invalid is often in padfuzz's words, which would be taken for the target's error.
+    has_a_condition = any(each.weight >= Weight.TELLING and each.id != OPSET.id for each in shared)
+    reason = "" if cause.kind is Kind.INVALID_OUTPUT and has_a_condition else _reason(cause)
     if not any(each.weight for each in shared):
         reason = reason or _what_was_seen(cause)
     return TitleParts(starts, shared, reason=reason)
+
+
+def _weighty(found: list[Highlight]) -> set[str]:
+    """The ids of the conditions that a reader would miss."""
+    return {each.id for each in found if each.weight >= Weight.COMMON}
 
 
 def _has_untold_limits(trigger: Trigger, told: list[Highlight]) -> bool:

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Feature, Sort
+from padfuzz.ops.window.features import GROUP_ID
 from padfuzz.plans.features import FEATURES, IMAGE_RANK, OF_THE_GRAPH, OPSET, RANK
-from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES
+from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
 
@@ -29,18 +30,45 @@ def as_told(cause: Cause) -> Cause:
         if len(step.ops) > 1 and (own := next((op for op in step.ops if left[op] > 0), None)):
             left[own] -= 1
             step = replace(step, ops=[own, *(op for op in step.ops if op != own)])
-        steps.append(_without_bystanders(step))
+        steps.append(_without_bystanders(cause, step))
     return replace(cause, trigger=replace(cause.trigger, steps=steps))
 
 
-def _without_bystanders(step: StepTrigger) -> StepTrigger:
+def _without_bystanders(cause: Cause, step: StepTrigger) -> StepTrigger:
     """A step without the needs that are only the example's, nor its op's own if any op will do."""
-    left_out = {id for id, seen in step.features.items() if seen.incidental}
-    left_out.discard(CONSTANTS.id)  # What it comes with only says which operand is not constant.
+    left_out = {id for id, seen in step.features.items() if _is_a_bystander(cause, step, FEATURES[id], seen)}
     if step.is_any_op:
         left_out |= {feature.id for feature in OPS[step.ops[0]].features}
     features = {id: seen for id, seen in step.features.items() if id not in left_out}
     return replace(step, features=features, conditions=[id for id in step.conditions if id not in left_out])
+
+
+def _is_a_bystander(cause: Cause, step: StepTrigger, feature: Feature, seen: Constraint) -> bool:
+    """Whether a need only comes with another, so that each case without it lost that one too.
+
+    Learning marks those of which it has seen that. The same is presumed of a need that has never cured a case
+    by itself, and can make room for one that has: a second batch holds the huge coordinate, and an optional
+    input has to be there before a later one can.
+    """
+    if feature is CONSTANTS and _says_which_operand(cause.trigger):  # That makes no sense without it.
+        return False
+    if seen.incidental:
+        return True
+    if cause.misreading or seen.decisive or not seen.needed or feature.unusual.issuperset(seen.fails):
+        return False
+    if feature.sort is Sort.SIZE or feature.id == GROUP_ID:
+        is_no_image = feature is RANK and IMAGE_RANK in seen.harmless  # Images run code of their own.
+        return not is_no_image and any(cause.trigger[key].decisive for key in cause.trigger.needs())
+    return seen.harmless == ["absent"] and any(
+        other.needed and other.decisive and FEATURES[id].sort is Sort.SETTING
+        for id, other in step.features.items()
+        if FEATURES[id] in OPS[step.ops[0]].features
+    )
+
+
+def _says_which_operand(trigger: Trigger) -> bool:
+    """Whether a trigger knows which operand has to be supplied otherwise than as an initializer."""
+    return any(key.feature is STORED_APART and not seen.incidental for key, seen in trigger.constraints())
 
 
 def at_its_own_rank(cause: Cause, trigger: Trigger) -> Trigger:
