@@ -8,7 +8,7 @@ from padfuzz.export import as_one_text
 from padfuzz.export.issue.assertions import against_answers
 from padfuzz.interpreter import Value
 from padfuzz.judge.validity import refused_input
-from padfuzz.judge.verdict import Kind, Status, Verdict
+from padfuzz.judge.verdict import Kind, Oracle, Status, Verdict
 from padfuzz.ops import OPS
 from padfuzz.store.finding import OrdinaryExample
 from padfuzz.triage.evidence import StoredCase
@@ -54,7 +54,7 @@ def test_each_condition_is_told_with_its_node(issue):
 def test_twins_are_said_to_take_another_op_only_together(issue):
     twins = [StepTrigger(ops=["MaxPool", "AveragePool"], is_twin=True) for _ in range(2)]
     report = issue("tvm", verdict="wrong-value", trigger=Trigger(steps=twins))
-    assert report.count("in place of") == 1 and "in place of every MaxPool" in report
+    assert report.count("also seen") == 1 and "AveragePool as the op of the duplicate nodes" in report
 
 
 @pytest.mark.parametrize(("alpha", "is_told"), [(0.5, False), (0.25, True)])
@@ -120,7 +120,15 @@ def test_an_invalid_result_is_told_with_what_it_has_lost(issue):
     assert "The Relu nodes that give `y` and `z` have equal inputs and attributes." in report
     assert "The graph output `y` has lost the shape" in report and "output `z` has lost" not in report
     assert "It reads `y_1`, which no node" in report
-    assert "What is wrong with it: a rule is broken." in report
+    assert "`onnx.checker` rejects it" in report and "What is wrong with it" not in report
+
+
+def test_nodes_are_not_called_duplicates_for_having_equal_weights(issue):
+    model = """g (float[1] x) => (float[?] y, float[?] z) <float[1] a = {1}, float[1] b = {1}> {
+        y = Mul (x, a)
+        z = Mul (x, b)
+    }"""
+    assert "equal inputs" not in issue("tvm", HEAD + model, {"x": np.float32([1])}, verdict="error")
 
 
 def test_a_shape_that_the_result_declares_wrongly_is_named(issue):
@@ -181,7 +189,7 @@ def test_an_error_of_the_script_s_own_is_not_called_the_target_s(issue):
 def test_a_larger_layer_is_left_out_if_its_right_outputs_are_not_stored(entry_of):
     entry = entry_of("tvm", POOL, verdict="wrong-value")
     entry.finding.ordinary = OrdinaryExample(StoredCase.of(entry.model, entry.inputs), "1.0", "seen")
-    assert "## On a larger layer" in as_one_text(entry, "issue")
+    assert "does not show whether large layers fail" in as_one_text(entry, "issue")
     entry.finding.measured = True
     assert entry.with_ordinary_example() is None
 
@@ -240,13 +248,64 @@ def test_a_larger_layer_is_left_out_if_it_is_saturated(value, is_shown, entry_of
     inputs = {"x": np.full((1, 1, 2), value, "uint8")}
     entry = entry_of("tvm", POOL.replace("float", "uint8"), inputs, verdict="wrong-value")
     entry.finding.ordinary = OrdinaryExample(StoredCase.of(entry.model, entry.inputs), "1.0", "seen")
-    assert ("## On a larger layer" in as_one_text(entry, "issue")) == is_shown
+    assert ("## A less minimal example" in as_one_text(entry, "issue")) == is_shown
 
 
-def test_an_output_of_many_short_rows_is_printed_in_few_lines(issue):
-    model = HEAD + "g (float[40,1] x) => (float[?,?] y) { y = Relu (x) }"
-    report = issue("tvm", model, {"x": np.ones((40, 1), "float32")}, verdict="wrong-value")
+@pytest.mark.parametrize(("rows", "columns"), [(40, 3), (18, 1)])
+def test_an_output_of_many_or_short_rows_is_printed_in_few_lines(rows, columns, issue):
+    model = HEAD + f"g (float[{rows},{columns}] x) => (float[?,?] y) {{ y = Relu (x) }}"
+    report = issue("tvm", model, {"x": np.ones((rows, columns), "float32")}, verdict="wrong-value")
     assert report.partition("## Expected")[2].partition("## Actual")[0].count("\n") < 20
+
+
+@pytest.mark.parametrize(("oracle", "is_hedged"), [(Oracle.ORIGINAL, True), (Oracle.INTERPRETER, False)])
+def test_a_runtime_s_output_for_the_original_is_not_passed_off_as_right(oracle, is_hedged, entry_of):
+    result = "g (float[1,1,2] x) => (float[?,?,?] y) { y = Neg (x) }"
+    entry = entry_of("onnxsim", POOL, verdict=rewritten("wrong-value", "seen", result))
+    entry.finding.oracle = oracle
+    assert ("may itself be wrong" in as_one_text(entry, "issue")) == is_hedged
+
+
+def test_a_wrong_further_output_is_named_without_the_rule_of_the_first(issue):
+    model = POOL.replace("y)", "y, int64[?,?,?] at)").replace("y =", "y, at =")
+    trigger = one_step("MaxPool", indices=needing("yes", "no"))
+    report = issue("tvm", model, verdict="wrong-shape", message="output 1 has shape", trigger=trigger)
+    assert "returns Indices of the wrong shape" in report and "pad_begin" not in report
+
+
+def test_a_condition_on_some_operand_says_which_the_example_has(issue):
+    model = HEAD + "g (float[1,1,2] x, float[1,1,1] w) => (float[?,?,?] y) { y = Conv (x, w) }"
+    inputs = {"x": np.ones((1, 1, 2), "float32"), "w": np.ones((1, 1, 1), "float32")}
+    trigger = one_step("Conv", constants=needing("input", "initializer"))
+    assert "(in the example, Conv's W)" in issue("tvm", model, inputs, verdict="error", trigger=trigger)
+
+
+def test_a_fault_that_needs_some_type_is_not_said_to_show_with_every_type(issue):
+    def report(**features):
+        trigger = one_step("Conv", dtype=Constraint(["float32", "float64"]), **features)
+        return issue("tvm", verdict="error", trigger=trigger)
+
+    assert "element type" in report() and "element type" not in report(weight_type=needing("int8", "float"))
+
+
+def test_a_title_is_filed_with_the_condition_that_its_id_had_displaced(entry_of):
+    entry = entry_of(
+        "tvm", POOL, verdict="error", trigger=one_step("MaxPool", ceil_mode=needing("1", "absent"))
+    )
+    entry.finding.title = f"MaxPool can fail [{entry.finding.id[:8]}]"
+    assert as_one_text(entry, "issue").startswith("# TVM: MaxPool can fail with ceil_mode=1")
+
+
+def test_an_ambiguous_conversion_claims_no_wrong_output_and_quotes_the_newest_change(issue):
+    model = POOL.replace("19", "13").replace(
+        "MaxPool <", "AveragePool <pads = [0, 1], count_include_pad = 1, "
+    )
+    result = model.replace("13", "22")
+    report = issue("onnx-version-converter", model, verdict="makes-ambiguous", graph_after=result)
+    assert "no wrong output is claimed" in report and "start in the right padded region" in report
+    newer, older = (POOL.replace("19", opset) for opset in ("22", "21"))
+    report = issue("onnx-version-converter", newer, verdict="makes-ambiguous", graph_after=older)
+    assert report.count("\nOnly [") == 1  # The older text has only the start of the newer one's line.
 
 
 @pytest.mark.parametrize(("op", "is_said"), [("Max", True), ("Conv", False)])

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 
 import msgspec
+import onnx
 
 from padfuzz.export import text
 from padfuzz.export.driver import is_by_a_rewrite
@@ -27,9 +28,11 @@ from padfuzz.triage.wording.titles import highlights_of
 from padfuzz.triage.wording.ways import as_told
 
 _MOST_LISTED = 5
-"""The further ops or models that are named. More would only say that nearly any will do."""
+"""The further ops, models or operands that are named. More would only say that nearly any will do."""
 _LITERAL = re.compile(r"[\w ]+=\w+(?:(?:,| or) \w+)*")
 """An attribute with some values, as in "mode=nearest or cubic"."""
+_TOLD_BY = {"opset": r"\bopset", "rank": r"\brank\b|\d-D\b", "element type": r"(int|float)\d|\btype\b"}
+"""The words of conditions, such as "int8 weights", beside which "every element type" would seem false."""
 
 
 def conditions(entry: Entry) -> str:
@@ -39,14 +42,17 @@ def conditions(entry: Entry) -> str:
         return ""
     ops = [node.op for node in entry.trial.case.nodes]
     cause = as_told(msgspec.structs.replace(finding, example_ops=ops))
-    parts, sentences = [], [*_other_ops(cause.trigger), *_other_models(cause)]
+    items = _items(cause, duplicated={op for op, _ in duplicates(entry.model)})
+    items = [item + _in_the_example(item, entry) for item in items]
+    parts, sentences = [], [*_other_ops(cause.trigger, ops), *_other_models(cause)]
     if cause.opsets_unread:
         sentences.append("The onnxruntime by which it computes constants does not read this opset.")
-    if words := indifferent_to(cause.trigger):
+    listed = " ".join(items)
+    if words := [word for word in indifferent_to(cause.trigger) if not re.search(_TOLD_BY[word], listed)]:
         sentences.append(f"It was seen with every {phrases.all_of(words)} that was tried.")
     if not is_by_a_rewrite(finding):  # Nearly any change cures that, by keeping the rewrite from applying.
         sentences += _workarounds(cause.trigger)
-    if items := _items(cause, duplicated={op for op, _ in duplicates(entry.model)}):
+    if items:
         parts.append("In variations of the example, it was seen with:")
         parts.append("\n".join(f"- {text.prose(item)}" for item in items))
         sentences.append(
@@ -81,7 +87,28 @@ def _items(cause: Cause, duplicated: set[str]) -> list[str]:
         else:
             others.append(each.words)
     of_nodes = [f"on the {phrases.step_name(trigger, i)}: {'; '.join(by_step[i])}" for i in sorted(by_step)]
-    return [*of_nodes, *others]
+    return [*of_nodes, *phrases.joined(others)]
+
+
+def _in_the_example(condition: str, entry: Entry) -> str:
+    """Which operands a condition that names none is about, in brackets. Empty for any other condition."""
+    graph = entry.model.graph
+    if condition == "a non-constant operand":
+        meant = {info.name for info in graph.input} - {tensor.name for tensor in graph.initializer}
+    elif condition == 'an optional input set to ""':
+        meant = {""}
+    else:
+        return ""
+    opset, operands = entry.trial.case.opset, []
+    for node in graph.node:
+        formals = (
+            onnx.defs.get_schema(node.op_type, opset).inputs if onnx.defs.has(node.op_type, opset) else []
+        )
+        further = zip(formals[1:], node.input[1:], strict=False)  # The first is the data.
+        operands += [f"{node.op_type}'s {formal.name}" for formal, name in further if name in meant]
+    if not 0 < len(operands) <= _MOST_LISTED:
+        return ""
+    return f" (in the example, {phrases.all_of(list(dict.fromkeys(operands)))})"
 
 
 def _is_of_one_node(condition: Highlight, trigger: Trigger) -> bool:
@@ -114,19 +141,20 @@ def _some(names: list[str]) -> str:
     return phrases.either([*names[:_MOST_LISTED], f"{len(names) - _MOST_LISTED} others"])
 
 
-def _other_ops(trigger: Trigger) -> list[str]:
+def _other_ops(trigger: Trigger, example_ops: list[str]) -> list[str]:
     """A sentence for each step at which the fault also showed with other ops. Twins change only together."""
     sentences = []
-    for index, step in enumerate(trigger.steps):
+    for step in trigger.steps:
         if step.is_any_op:
-            sentences.append(f"It was also seen with unrelated ops in place of one {step.ops[0]}.")
-        elif len(step.ops) > 1:
-            place = (
-                f"every {step.ops[0]} that is a duplicate"
-                if step.is_twin
-                else f"the {phrases.step_name(trigger, index)}"
-            )
-            sentences.append(f"It was also seen with {_some(step.ops[1:])} in place of {place}.")
+            which = "the" if example_ops.count(step.ops[0]) == 1 else "one"
+            sentences.append(f"It was also seen with unrelated ops in place of {which} {step.ops[0]}.")
+    for index, step in enumerate(trigger.steps):
+        if len(step.ops) > 1 and not (step.is_any_op or step.is_twin):
+            place = phrases.step_name(trigger, index)
+            sentences.append(f"It was also seen with {_some(step.ops[1:])} in place of the {place}.")
+    of_twins = dict.fromkeys(op for step in trigger.steps if step.is_twin for op in step.ops)
+    if others := [op for op in of_twins if op not in example_ops]:
+        sentences.append(f"It was also seen with {_some(others)} as the op of the duplicate nodes.")
     return list(dict.fromkeys(sentences))
 
 
@@ -138,9 +166,12 @@ def _other_models(cause: Cause) -> list[str]:
     own = {op for step in cause.trigger.steps for op in step.ops}
     chains = []
     for way in map(as_told, cause.ways):
-        ops = [step.ops[0] for step in way.trigger.in_line().steps]
+        steps = way.trigger.in_line().steps
+        ops = [step.ops[0] for step in steps]
+        # An op in a place where any will do is no news.
+        new = {step.ops[0] for step in steps if not step.is_any_op} - own
         is_told = way.learnt and not way.trigger.has_idle_steps
-        if is_told and same_symptom(way, cause) and way.passes == cause.passes and set(ops) - own:
+        if is_told and same_symptom(way, cause) and way.passes == cause.passes and new:
             chains.append(phrases.ops_in_words(ops))
     if not chains:
         return []

@@ -40,12 +40,18 @@ def duplicates(model: onnx.ModelProto) -> list[tuple[str, list[str]]]:
     return [(op, outputs) for (op, _, _), outputs in alike.items() if len(outputs) > 1]
 
 
-def duplicate_nodes(model: onnx.ModelProto) -> list[str]:
-    """Which nodes compute the same. A minimized example keeps such nodes only if the fault needs them."""
+def duplicate_nodes(model: onnx.ModelProto, *, are_needed: bool) -> list[str]:
+    """Which nodes compute the same.
+
+    Minimizing makes separate constants equal. So unless duplicates `are_needed`, only nodes that read the
+    very same tensors are pointed out.
+    """
+    reads = {node.output[0]: tuple(node.input) for node in model.graph.node if node.output}
     return [
         f"The {text.prose(op)} nodes that give {names.both(map(text.code, outputs))} have equal inputs and "
         "attributes."
         for op, outputs in duplicates(model)
+        if are_needed or len({reads[name] for name in outputs}) == 1
     ]
 
 

@@ -10,6 +10,7 @@ import re
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from padfuzz.export import text
 from padfuzz.export.driver import instruction_set, is_by_a_rewrite, may_need_its_device, module_of, role_of
@@ -26,12 +27,11 @@ from padfuzz.targets.base import Role
 from padfuzz.triage.evidence import AsWritten, ByNames, InBatch, OnlySlow
 from padfuzz.triage.source import place_of
 from padfuzz.triage.wording.openings import named_passes
+from padfuzz.triage.wording.titles import NOT_EXPLAINED, title
 from padfuzz.triage.wording.ways import are_telling
 
 _WITHOUT_A_RESULT = (Kind.ERROR, Kind.CRASH, Kind.HANG, Kind.ACCEPTS_INVALID)
 _WITH_ONLY_AN_ERROR = (Kind.ERROR, Kind.CRASH, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME)
-_OWN_REMARKS = re.compile(r"( \(not yet explained\))?( \[[0-9a-f]{8}\])?$")
-"""The ends of a title that are about padfuzz's work and its other findings."""
 _ADDRESS = re.compile(r"https?://[\w./#?=&%:+~-]+", re.ASCII)
 
 
@@ -50,7 +50,7 @@ def markdown(entry: Entry, witnesses: Witnesses) -> str:
         "issue.md",
         entry,
         project=text.prose(sections.crashed_converter(entry) or names.project(finding.target)),
-        title=_OWN_REMARKS.sub("", finding.title),
+        title=_title(finding),
         example=example,
         ordinary=ordinary and _example(ordinary, witnesses),
         layer=ordinary and sections.layer(ordinary),
@@ -59,6 +59,13 @@ def markdown(entry: Entry, witnesses: Witnesses) -> str:
         versions=_versions(finding),
         link=f"<{finding.link}>" if _ADDRESS.fullmatch(finding.link) else text.prose(finding.link),
     )
+
+
+def _title(finding: Finding) -> str:
+    """The finding's title, without what is about padfuzz's work and its other findings."""
+    if finding.title.endswith(f" [{finding.id[:8]}]"):  # The id may have taken the room of a condition.
+        return title(replace(finding, title_details=0)).removesuffix(NOT_EXPLAINED)
+    return finding.title.removesuffix(NOT_EXPLAINED)
 
 
 def _larger_example(entry: Entry) -> Entry | None:
@@ -134,7 +141,8 @@ def _remarks(entry: Entry, source: str) -> list[str]:
             remarks.append(f"The model is {graphs} unconnected graphs, each of which works on its own.")
         case OnlySlow():
             remarks.append("The run was stopped, so it may be very slow and not stuck.")
-    return [*remarks, *observations.duplicate_nodes(entry.model), *_variation(entry), *_device(finding)]
+    has_twins = any(step.is_twin for step in finding.trigger.steps)
+    return [*remarks, *observations.duplicate_nodes(entry.model, are_needed=has_twins), *_variation(entry)]
 
 
 def _place(finding: Finding) -> list[str]:
@@ -192,16 +200,6 @@ def _has_subnormals(y: np.ndarray) -> bool:
     return bool(((y != 0) & (np.abs(y) < np.finfo(y.dtype).tiny)).any())
 
 
-def _device(finding: Finding) -> list[str]:
-    """What a reader with another processor needs to know."""
-    if limit := instruction_set(finding):
-        return [
-            f"It was seen on a {text.prose(finding.device)}, and may not show with the kernels for a newer "
-            f"processor. The script selects those for {limit} through `ONEDNN_MAX_CPU_ISA`."
-        ]
-    return []
-
-
 def _companions(finding: Finding) -> list[str]:
     """The lines on packages whose release goes with the target's, such as its converter."""
     extras = registry.info_of(module_of(finding)).extras
@@ -229,6 +227,11 @@ def _versions(finding: Finding) -> list[str]:
     if finding.device:
         hedge = "; not tried on other hardware" if may_need_its_device(finding) else ""
         lines.append(f"Device: {text.prose(finding.device)}{hedge}")
+    if limit := instruction_set(finding):
+        lines.append(
+            f"The script selects the kernels for {limit} through `ONEDNN_MAX_CPU_ISA`, in case those for a "
+            "newer processor work."
+        )
     if not info.export.has_onnx and "onnx" not in finding.dependencies:
         lines.append("The script also needs the `onnx` package, to build the model.")
     return lines

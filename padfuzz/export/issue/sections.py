@@ -27,8 +27,7 @@ from padfuzz.ops import AMBIGUITIES, CONSTANT
 from padfuzz.store.entry import Entry
 from padfuzz.targets import registry
 from padfuzz.targets.base import NO_REASON, Role
-from padfuzz.triage.wording.openings import changes_the_inputs
-from padfuzz.triage.wording.quotation import reason_of
+from padfuzz.triage.wording.openings import changes_the_inputs, symptom_of, wrong_further_output
 from padfuzz.triage.wording.rules import holds_at, op_rule
 
 _IR = "https://onnx.ai/onnx/repo-docs/IR.html"
@@ -36,7 +35,8 @@ _MOST_NAMED_OPS = 5
 _MOST_LISTED = 150
 """The elements of an output that are still listed in full."""
 _MOST_ROWS = 20
-"""The rows of an output that each still get a line of their own."""
+_SHORTEST_ROW = 3
+"""Each row of an output gets a line of its own, unless there are more rows or they have fewer elements."""
 _MOST_SHOWN_ANSWERS = 3
 _MOST_SHOWN_INNER = 24
 """The elements of an intermediate value that is still worth following by hand."""
@@ -46,6 +46,11 @@ _HEADER_NOISE = re.compile(r",\n +(?:metadata_props: \[.*\]|producer_(?:name|ver
 """The lines of a printed model in which an optimizer tells of itself."""
 _LINE_END = 250
 """The characters that are kept at each end of an error's line. Between them lies a dump or a signature."""
+_NOT_CHECKED = (
+    "That output was not checked against the spec, and may itself be wrong. This report is only about the "
+    "change."
+)
+"""What is said of an expected output that is only a runtime's for the original model."""
 _WRONG = {
     Kind.WRONG_VALUE: "wrong values",
     Kind.WRONG_SHAPE: "an output of the wrong shape",
@@ -119,10 +124,17 @@ def summary(entry: Entry, evidence: ResultCheck | None, source: str) -> str:
         )
     if changes_the_inputs(finding):
         return f"{who} turns {model} into one that no longer takes the same inputs."
+    if finding.kind is Kind.MAKES_AMBIGUOUS and evidence and evidence.node:
+        return (
+            f"{who} turns {model} into {_OF_A_RESULT[finding.kind]}. This is a question about the spec's "
+            "text, and no wrong output is claimed."
+        )
     if role is not Role.RUNTIME:
         return f"{who} turns {model} into {_OF_A_RESULT[finding.kind]}."
     if evidence:
         return f"{who} gives another output for {model} than it does without them."
+    if wrong_further_output(finding):
+        return f"{who} returns {symptom_of(finding).removeprefix('give ')} for {model}."
     return f"{who} returns {_WRONG.get(finding.kind, 'the wrong number of outputs')} for {model}."
 
 
@@ -146,8 +158,11 @@ def _raised_by_the_script(message: str, source: str) -> str:
 
 def layer(entry: Entry) -> str:
     """A sentence that introduces an ordinary example."""
-    x = next(iter(entry.inputs.values()))
-    return f"The example above is minimized. The same happens here, with an input of shape {list(x.shape)}:"
+    x, y = next(iter(entry.inputs.values())), entry.expected[0]
+    return (
+        f"The example above is minimized. The same happens with an input of shape {list(x.shape)} and an "
+        f"output of shape {list(y.shape)}. That is still small, and does not show whether large layers fail."
+    )
 
 
 def _head(name: str, y: np.ndarray) -> str:
@@ -164,7 +179,7 @@ def _array(name: str, y: np.ndarray) -> str:
     values = np.array2string(y, 100, separator=", ", formatter={"all": str})
     values = re.sub("\n+", "\n", values)
     on_one_line = " ".join(values.split())
-    if values.count("\n") >= _MOST_ROWS:
+    if values.count("\n") >= _MOST_ROWS or (y.ndim and y.shape[-1] < _SHORTEST_ROW):
         values = textwrap.fill(on_one_line, 100)
     return f"{head} = {on_one_line}" if len(on_one_line) < 70 else f"{head} =\n{values}"
 
@@ -200,9 +215,14 @@ def expected(entry: Entry, evidence: ResultCheck | None) -> str:
     shown = _shown(entry, evidence)
     if role is Role.SHAPES:
         return _expected_types(entry, shown)
+    # Of a changed reading it is known that the spec permits both outputs.
+    is_unchecked = finding.oracle is Oracle.ORIGINAL and finding.kind is not Kind.CHANGES_READING
     if evidence and evidence.before and not evidence.is_wrong_before:
         how = "Without optimizations" if role is Role.RUNTIME else "For the original model"
-        return f"{how}, {evidence.runtime} gives:\n\n{_listed(entry, evidence.before, shown)}"
+        before = f"{how}, {evidence.runtime} gives:\n\n{_listed(entry, evidence.before, shown)}"
+        if is_unchecked:
+            return f"An output that does not change. {before}\n\n{_NOT_CHECKED}"
+        return before
     first, *others = dict.fromkeys(
         _listed(entry, [value.array for value in answer.outputs], shown) for answer in entry.truth.answers
     )
@@ -211,6 +231,8 @@ def expected(entry: Entry, evidence: ResultCheck | None) -> str:
         parts += [f"Or, by another reading of the spec:\n\n{other}" for other in others]
     if script.may_refuse(entry):
         parts.append("An error would do too, since the spec does not settle this case.")
+    if is_unchecked:
+        parts.append(_NOT_CHECKED)
     if evidence:
         parts.insert(0, "The result should compute what the original does:")
         if evidence.check in ("checker", "node") and entry.inputs:  # The script has no inputs.
@@ -377,8 +399,8 @@ def _of_a_result(entry: Entry, evidence: ResultCheck) -> str:
     parts = _the_result(finding.graph_after or "", result)
     if result and finding.kind in (Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME):
         parts += observations.damage(entry.model, result, entry.truth.values)
-        # The title may quote a rule of the spec, which the checker or the runtime puts in other words.
-        if not evidence.node and _adds_to(evidence.complaint, finding.message):
+        # A tool's complaint says it better: padfuzz may have stopped at another node, or at a consequence.
+        if changes_the_inputs(finding) or not (evidence.node or evidence.complaint):
             parts.append(f"What is wrong with it: {text.prose(finding.message)}.")
     if (
         result
@@ -422,14 +444,3 @@ def _the_result(printed: str, result: onnx.ModelProto | None) -> list[str]:
         return []
     as_in_the_script = re.sub(r"(?m)^padfuzz \(", "test (", _HEADER_NOISE.sub("", printed))
     return ["The result is:", text.fenced(as_in_the_script)]
-
-
-def _adds_to(complaint: str, message: str) -> bool:
-    """Whether padfuzz's message says more than a tool's complaint, and blames no other node.
-
-    Where several nodes are broken, each tool names the first in its own order.
-    """
-    blamed = re.match(r"(\w+_\d+): ", message)
-    if blamed and complaint and not re.search(rf"\b{blamed[1]}\b", complaint):
-        return False
-    return reason_of(message) != reason_of(complaint)

@@ -50,15 +50,24 @@ def changes(node: onnx.NodeProto, old_opset: int, new_opset: int) -> list[str]:
     """The lines in which the spec of a converted node differs between two opsets, if they are few."""
     if not all(onnx.defs.has(node.op_type, opset) for opset in (old_opset, new_opset)):
         return []
-    old, new = (_lines(onnx.defs.get_schema(node.op_type, opset)) for opset in (old_opset, new_opset))
-    parts = []
-    for opset, lines, others in ((old_opset, old, new), (new_opset, new, old)):
-        own = " [...] ".join(line for line in lines if line not in others)
-        if len(own) > _LONGEST_QUOTATION:
-            return []
-        if own:
-            parts.append(f"Only {names.spec_link(node.op_type, opset)} says:\n\n> {text.prose(own)}")
-    return parts
+    old, new = (onnx.defs.get_schema(node.op_type, opset) for opset in (old_opset, new_opset))
+    own = {old_opset: _only_in(old, new), new_opset: _only_in(new, old)}
+    if max(map(len, own.values())) > _LONGEST_QUOTATION and new.since_version > old.since_version:
+        # The text has been reworded on the way, so only what its last version added is quoted.
+        own = {new_opset: _only_in(new, old, onnx.defs.get_schema(node.op_type, new.since_version - 1))}
+    if max(map(len, own.values())) > _LONGEST_QUOTATION:
+        return []
+    return [
+        f"Only {names.spec_link(node.op_type, opset)} says:\n\n> {text.prose(lines)}"
+        for opset, lines in own.items()
+        if lines
+    ]
+
+
+def _only_in(schema: onnx.defs.OpSchema, *others: onnx.defs.OpSchema) -> str:
+    """The lines of an op's description that these other versions of it lack."""
+    known = "\n".join(line for other in others for line in _lines(other))  # A line may have been added to.
+    return " [...] ".join(line for line in _lines(schema) if line not in known)
 
 
 def _lines(schema: onnx.defs.OpSchema) -> list[str]:
