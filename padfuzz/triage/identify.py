@@ -11,20 +11,24 @@ from typing import NamedTuple
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.severity import severity_of
 from padfuzz.judge.verdict import Verdict
+from padfuzz.ops.core.misreading import SPECIAL_CASES
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.identity import Identity
 from padfuzz.triage.ids import digest, id_of
 from padfuzz.triage.same_cause import same_cause
 
 
-def precedence(cause: Cause) -> tuple[bool, bool, int, int, int]:
+def precedence(cause: Cause) -> tuple[int, ...]:
     """A sort key for the ways to one cause. The first gives the finding its id, its title and its example.
 
-    That is a way with a learnt trigger, then one with a misreading, then the worst by its severity and by its
-    kind, then the one that needs least. So a finding does not depend on which way was met first.
+    That is a way with a learnt trigger, then one with a misreading, and a wider one before its special case.
+    Next comes the worst by its severity and by its kind, then one whose needs were found, then the one that
+    needs least. So a finding does not depend on which way was met first.
     """
     badness = cause.severity.rank, severity_of(cause.kind).rank
-    return not cause.learnt, not cause.misreading, *badness, len(cause.trigger.needs())
+    is_special_case = cause.misreading in SPECIAL_CASES
+    needs = Identity.of(cause).is_unexplained, len(cause.trigger.needs())
+    return not cause.learnt, not cause.misreading, is_special_case, *badness, *needs
 
 
 class Identified(NamedTuple):

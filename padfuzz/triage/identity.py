@@ -86,6 +86,20 @@ class Identity(NamedTuple):
         return self.data == {"empty"}
 
     @property
+    def is_unexplained(self) -> bool:
+        """Whether it has a need that was not found: its trigger has none, and yet many cases were right."""
+        return self.cause.trigger.has_exceptions and not (self.settings or self.routes or self.data)
+
+    @property
+    def decisive_settings(self) -> frozenset[str]:
+        """The ids of the settings without which a case was right, though its misreading matters to it.
+
+        Any other setting may be needed only for the misreading to matter.
+        """
+        decisive = (key.feature.id for key, seen in self.cause.trigger.constraints() if seen.decisive)
+        return frozenset(self.settings.keys() & decisive)
+
+    @property
     def geometry(self) -> frozenset[str]:
         """Its routes without the sizes. Where a small example hides a fault, any larger size may show it."""
         return frozenset(id for id in self.routes if id in FEATURES and FEATURES[id].sort is not Sort.SIZE)
@@ -94,6 +108,12 @@ class Identity(NamedTuple):
     def settings_of_its_ops(self) -> frozenset[str]:
         """The ids of the needed settings that are its ops' own, unlike a type or an opset."""
         return frozenset(self.settings.keys() & features_of(self.all_ops))
+
+    @property
+    def form(self) -> dict[str, frozenset[str]]:
+        """The settings that it needs of how the graph is written, such as its opset or its constants."""
+        of_values = features_of(self.all_ops) | {DTYPE.id}
+        return {id: values for id, values in self.settings.items() if id not in of_values}
 
     def has_settings_of(self, other: Identity) -> bool:
         """Whether it needs each setting that another cause needs, with a value in common."""

@@ -1,18 +1,23 @@
 """The rule for whether two causes are one. Each clause rests on what the target was seen to do.
 
 1. Causes with a mark are one if the mark is the same, whatever their ops and passes.
-2. If either has a misreading, that decides. The other must have the same one in the same op, or else need its
-   settings and fail as it predicts. Two that have the same one are kept apart if each needs another mode.
-3. The same distinctive error from the same place is one cause in one op or one pass. In different ops it is
-   one only if they need the same of what both have.
+2. If either has a misreading, that decides. The other must have the same one in the same op. Or else it must
+   have none, or a special case of it, and lie on its path and fail as it predicts. Two that have the same one
+   are kept apart if each needs another mode.
+3. The same distinctive error from the same place is one cause in one op or one pass. In one mode of one op,
+   it may have one more word. In different ops it is one only if they need the same of what both have.
 4. Causes that the target has traced to the same code, such as one pass, need less in common: see `same_code`.
+   A further pass does not count if the example lies inside the trigger of the cause that does without it.
 5. In the same chain of ops, they must have a symptom in common, and need the same settings with a value in
    common. Settings name a cause. Sizes and geometry are only routes to it, so one of the two may need more of
    those than the other. Where there is no setting, they may differ only in sizes. If they need the same
    conditions, one may need a further setting. A wrong shape and the errors about shapes are one symptom, for
    causes that need something, and the same. So are a crash and an error, if that need is narrow.
-6. Causes that need the same, and differ only in a bystander, are one. To a crash, that is an op between two
+6. With the same settings and a symptom in common, they are one if either's example lies inside the other's
+   trigger. Then neither their further steps nor their routes count.
+7. Causes that need the same, and differ only in a bystander, are one. To a crash, that is an op between two
    others. To a wrong shape, it is a last op that only maps each element.
+8. Crashes of different ops are one if all that they need is that the same attribute is left out.
 
 A wrong merge hides a bug, and a duplicate only costs its reader a minute. So a clause belongs here only if
 `benchmarks/pairs.py` shows that it merges more pairs rightly, and no more wrongly.
@@ -20,17 +25,20 @@ A wrong merge hides a bug, and a duplicate only costs its reader a minute. So a 
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Iterator, Set
 
 import numpy as np
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS, OPS
+from padfuzz.ops.core.misreading import SPECIAL_CASES
+from padfuzz.plans.features import OPSET
 from padfuzz.reduce.joint_passes import ELEMENTWISE
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.errors import Error, quotes_the_same
 from padfuzz.triage.identity import Identity, need_the_same, routes_fit, same_settings
+from padfuzz.triage.location import Location, placements
 from padfuzz.triage.predict import changes_answer, predicts, refutes
 from padfuzz.triage.probe import is_distinctive
 from padfuzz.triage.same_code import one_mistake_in_shared_code
@@ -40,50 +48,106 @@ from padfuzz.triage.trigger import Trigger
 def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarray] | None) -> bool:
     """Whether a new cause is a known one, by this module's rule. The target gave `outputs` for its example.
 
-    The order matters if just the new one has a misreading, or if its error quotes more. What the known one's
-    example says to that is found out by exchanging the two.
+    The order matters wherever the new one's example is the evidence. What the known one's example says is
+    found out by exchanging the two.
     """
     if known.mark and new.mark:
         return known.mark == new.mark
     first, second = Identity.of(known), Identity.of(new)
-    same_passes, same_op = first.passes == second.passes, not first.ops.isdisjoint(second.ops)
-    if second.misreading:
-        # The op that is misread may stand beside any other, which is then the main one.
-        misread = MISREADINGS[second.misreading].ops & first.all_ops & second.all_ops
-        is_same = same_passes and first.misreading == second.misreading and (same_op or bool(misread))
-        return is_same and not _are_on_separate_paths(first, second)
+    if second.misreading and (second.misreading, first.misreading) not in SPECIAL_CASES.items():
+        return _one_misreading(first, second)
     if first.misreading:
-        if new.kind is Kind.ERROR and not first.settings:
-            return False  # Such a misreading changes the sizes of many cases, whatever they raise for.
-        fits = same_passes and same_op and first.settings.keys() <= second.settings.keys()
-        return fits and _fails_as_predicted(first.misreading, new.kind, example, outputs)
+        is_there = _may_be_misread(first, second, example)
+        return is_there and _fails_as_predicted(first.misreading, new.kind, example, outputs)
     if _one_error(first, second, example):
         return True
+    if first.passes and first.passes < second.passes and _lies_inside(example, known.trigger):
+        # The known passes go wrong on this example by themselves. The others only change how that shows.
+        second = second._replace(passes=first.passes)
     if one_mistake_in_shared_code(first, second):
         return True
-    if not same_passes:
+    if first.passes != second.passes:
         return False
-    if same_op and _same_chain(first, second) and _same_way_in(first, second):
+    if _same_chain(first, second) and _same_way_in(first, second):
         return True
-    return _differ_in_a_bystander(first, second)
+    if _is_a_case_of(first, second, example):
+        return True
+    return _differ_in_a_bystander(first, second) or _crash_for_one_omission(first, second)
+
+
+def _one_misreading(first: Identity, second: Identity) -> bool:
+    """Whether both have one misreading, in the same op and passes and on the same path."""
+    if not first.misreading or (first.misreading, first.passes) != (second.misreading, second.passes):
+        return False
+    # The op that is misread may stand beside any other, which is then the main one.
+    misread = MISREADINGS[first.misreading].ops & first.all_ops & second.all_ops
+    return bool(misread or first.ops & second.ops) and not _are_on_separate_paths(first, second)
 
 
 def _are_on_separate_paths(first: Identity, second: Identity) -> bool:
     """Whether two causes with one misreading lie in different code, such as the kernels of two modes.
 
     Each needs a setting that the other does not. And without its own, the target was seen free of the
-    misreading in a case to which that matters.
+    misreading in a case to which that matters. Two ways of writing a graph are no such paths, since many of
+    those lead to the same code: the one for shapes that are not known beforehand, for example.
     """
+    ours, theirs = first.settings.keys(), second.settings.keys()
+    spellings = {*first.form, *second.form} - {OPSET.id}
+    if ours <= theirs or theirs <= ours or ours ^ theirs <= spellings:
+        return False
+    return bool(first.decisive_settings - theirs or second.decisive_settings - ours)
 
-    def is_confined(own: Identity, other: Identity) -> bool:
-        only_its_own = own.settings.keys() - other.settings.keys()
-        trigger = own.cause.trigger
-        return any(seen.decisive and key.feature.id in only_its_own for key, seen in trigger.constraints())
 
-    are_nested = (
-        first.settings.keys() <= second.settings.keys() or second.settings.keys() <= first.settings.keys()
+def _may_be_misread(known: Identity, new: Identity, example: Trial) -> bool:
+    """Whether a new cause lies in the code where a known one's misreading is at work."""
+    if known.passes != new.passes or known.ops.isdisjoint(new.ops):
+        return False
+    if known.settings:
+        in_common = known.settings.keys() & new.settings.keys()
+        return bool(in_common) and known.decisive_settings <= in_common
+    if new.cause.kind is not Kind.ERROR:
+        return True
+    # Such a misreading changes the sizes of many cases, whatever they raise for.
+    same_needs = bool(known.routes) and known.routes == new.routes and not new.settings
+    return same_needs and _lies_inside(example, known.cause.trigger)
+
+
+def _with_the_needs(example: Trial, trigger: Trigger) -> Iterator[Location]:
+    """The locations in an example that have each need of a trigger, with a value that was seen to fail."""
+    for location in placements(example, trigger):
+        has_values = all(location[key] in trigger[key].fails for key in trigger.needs())
+        if has_values and all(map(location.meets, trigger.conditions())):
+            yield location
+
+
+def _lies_inside(example: Trial, trigger: Trigger) -> bool:
+    """Whether an example has all that a trigger needs, and nothing with which that was seen not to show."""
+    return any(location.within(trigger) for location in _with_the_needs(example, trigger))
+
+
+def _is_a_case_of(known: Identity, new: Identity, example: Trial) -> bool:
+    """Whether the known cause accounts for a new one's example, whatever steps and routes that has besides.
+
+    An example can lie inside a trigger by chance, if that is too wide. So they must need the same settings,
+    unless what the new one needs of a pass was not found.
+    """
+    if not known.settings or known.symptoms.isdisjoint(new.symptoms):
+        return False
+    if new.passes and new.is_unexplained:
+        return _same_chain(known, new) and any(_with_the_needs(example, known.cause.trigger))
+    return known.settings.keys() == new.settings.keys() and _lies_inside(example, known.cause.trigger)
+
+
+def _crash_for_one_omission(first: Identity, second: Identity) -> bool:
+    """Whether two ops crash just because the same attribute is left out. They then share its default."""
+    if first.omissions.isdisjoint(second.omissions):
+        return False
+    return all(
+        own.cause.kind is Kind.CRASH
+        and len(own.cause.trigger.steps) == 1
+        and not (own.settings or own.routes or own.data)
+        for own in (first, second)
     )
-    return not are_nested and (is_confined(first, second) or is_confined(second, first))
 
 
 def _one_error(first: Identity, second: Identity, example: Trial) -> bool:
@@ -99,13 +163,21 @@ def _one_error(first: Identity, second: Identity, example: Trial) -> bool:
     raises = new.kind is Kind.ERROR
     if known.kind is not new.kind or not new.signature or (raises and known.source != new.source):
         return False
-    error = Error.of(new)
-    if error is None or error != Error.of(known) or not quotes_the_same(known, new, example):
+    error, known_error = Error.of(new), Error.of(known)
+    if not (error and known_error and quotes_the_same(known, new, example)):
         return False
+    if error != known_error:
+        same_modes = first.settings_of_its_ops == second.settings_of_its_ops
+        return same_op and same_modes and _differ_by_a_name(error, known_error)
     if same_op or need_the_same(first, second):
         return True
     # What the checker says of a result is the same for many mistakes, so only an error of its own will do.
     return raises and (one_pass or not (first.settings or second.settings))
+
+
+def _differ_by_a_name(a: Error, b: Error) -> bool:
+    """Whether one error is the other with one more word, as when it names a node in one case only."""
+    return a.place == b.place and len(a.words ^ b.words) == 1
 
 
 def _same_way_in(first: Identity, second: Identity) -> bool:
@@ -199,7 +271,8 @@ def _fails_as_predicted(
 
 
 def _same_chain(first: Identity, second: Identity) -> bool:
-    if len(first.chain) != len(second.chain):
+    """Whether both have a main op in common, and an op for each step that leads to it."""
+    if first.ops.isdisjoint(second.ops) or len(first.chain) != len(second.chain):
         return False
     return all(ops & other_ops for ops, other_ops in zip(first.chain, second.chain, strict=True))
 

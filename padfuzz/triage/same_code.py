@@ -7,8 +7,8 @@ fusion of ops that fail only together. That is little code, so less must agree t
 - One pass may have a rule for each of several ops. Causes in different ops are compared as those of siblings.
 - Whatever is wrong with a rewritten graph is one symptom, since the numbers decide who notices it.
 - The causes must need the same. In a pass or a fusion, one may need more: see `_is_a_special_case`.
-- If a pass overlooks the same settings of its ops in both, then either their symptoms may differ, or their
-  routes and one's further settings.
+- If a pass or its siblings overlook the same settings of their ops in both, then either their symptoms may
+  differ, or their routes and one's further settings.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from padfuzz.judge.verdict import Kind, family
 from padfuzz.plans.features import DTYPE, OPSET
 from padfuzz.targets import registry
 from padfuzz.triage.errors import is_about_shapes
-from padfuzz.triage.identity import Identity, features_of, need_the_same, routes_fit, same_settings
+from padfuzz.triage.identity import Identity, need_the_same, routes_fit, same_settings
 from padfuzz.triage.probe import is_distinctive
 from padfuzz.triage.source import function_of, place_of
 
@@ -37,7 +37,7 @@ def one_mistake_in_shared_code(first: Identity, second: Identity) -> bool:
     if _symptoms_in_a_pass(first).isdisjoint(_symptoms_in_a_pass(second)):
         same_needs = same_settings(first, second) and routes_fit(first, second)
         return same_needs and _overlook_the_same(first, second)
-    if first.passes == second.passes and _share_their_steps(first, second):
+    if _in_one_rule(first, second):
         return _one_in_a_pass(first, second)
     return _are_siblings(first, second) and _one_in_siblings(first, second)
 
@@ -99,19 +99,24 @@ def _raise_alike(first: Identity, second: Identity) -> bool:
 
 
 def _overlook_the_same(first: Identity, second: Identity) -> bool:
-    """Whether one pass takes no notice of the same settings of its ops in both. One check would cure both.
+    """Whether the same code takes no notice of the same settings of its ops in both. One check cures both.
 
     One cause may need a further setting, without which the pass does not fire. A type or an opset will not
     do: a pass fires whatever they are, and each of its lines can be wrong for them in its own way.
     """
-    if first.passes != second.passes or not _share_their_steps(first, second):
+    if not (_in_one_rule(first, second) or _are_siblings(first, second)):
         return False
-    overlooked = set(first.cause.overlooked)
-    if overlooked != set(second.cause.overlooked) or overlooked.isdisjoint(first.settings_of_its_ops):
+    ours, theirs = (set(identity.cause.overlooked) - {DTYPE.id} for identity in (first, second))
+    if ours != theirs or ours.isdisjoint(first.settings_of_its_ops):
         return False
     if first.settings.get(OPSET.id) != second.settings.get(OPSET.id) or first.data != second.data:
         return False
     return first.has_settings_of(second) or second.has_settings_of(first)
+
+
+def _in_one_rule(first: Identity, second: Identity) -> bool:
+    """Whether both lie in the same passes, and in what those do to the same ops."""
+    return first.passes == second.passes and _share_their_steps(first, second)
 
 
 def _in_one_file(first: Identity, second: Identity) -> bool:
@@ -153,10 +158,10 @@ def _one_in_siblings(first: Identity, second: Identity) -> bool:
     Each pass reads its ops' own settings in its own code. So a special case counts only if the general one
     needs none of those.
     """
-    if need_the_same(first, second):
+    if need_the_same(first, second) or _overlook_the_same(first, second):
         return True
     return any(
-        _is_a_special_case(special, of=general) and _form_of(general) == general.settings
+        _is_a_special_case(special, of=general) and general.form == general.settings
         for special, general in ((first, second), (second, first))
     )
 
@@ -214,10 +219,4 @@ def _differ_in_what_is_not_read(first: Identity, second: Identity) -> bool:
     if known.source == new.source and first.settings.keys() == second.settings.keys():
         return True
     same_lines = bool(known.lines_run) and known.lines_run == new.lines_run and _in_one_file(first, second)
-    return same_lines and bool(_form_of(first)) and _form_of(first) == _form_of(second)
-
-
-def _form_of(identity: Identity) -> dict[str, frozenset[str]]:
-    """The settings that a cause needs of how the graph is written, such as its opset or its constants."""
-    of_values = features_of(identity.all_ops) | {DTYPE.id}
-    return {id: values for id, values in identity.settings.items() if id not in of_values}
+    return same_lines and bool(first.form) and first.form == second.form

@@ -12,6 +12,8 @@ from padfuzz.campaign.sharing import find_owner
 from padfuzz.judge.error_signature import signature_of
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.model.plan import Tensor
+from padfuzz.ops import MISREADINGS
+from padfuzz.ops.core.misreading import SPECIAL_CASES
 from padfuzz.store.corpus import SHIPPED, Corpus
 from padfuzz.store.finding import Finding
 from padfuzz.store.layout import owner_of
@@ -51,8 +53,9 @@ def example(node):
 
 
 @pytest.fixture
-def are_one(example):
+def are_one(node):
     """The rule's answer for a pair for which neither the order nor the example may matter."""
+    example = node("Tanh", (3,))  # It lies inside no trigger.
 
     def answer(a, b):
         (same,) = {same_cause(a, b, example, None), same_cause(b, a, example, None)}
@@ -80,7 +83,7 @@ def test_one_misreading_that_is_confined_to_either_of_two_modes_is_two_causes(ar
     assert are_one(antialiased, cause(ops=["Resize"], misreading="same-length-copied"))
 
 
-def test_only_a_distinctive_error_may_need_a_further_pass(are_one):
+def test_a_distinctive_error_may_need_a_further_pass(are_one):
     assert are_one(error(CEIL, LONG, passes=["p"]), error(CEIL, LONG, passes=["p", "q"]))
     assert not are_one(error(CEIL, LONG), error(CEIL, LONG, passes=["q"]))
     assert not are_one(cause(CEIL, passes=["p"]), cause(CEIL, passes=["p", "q"]))
@@ -105,7 +108,68 @@ def test_a_misreading_takes_in_an_error_only_with_its_settings_and_sizes_that_do
     assert same_cause(known, error(CEIL), example, None)
     assert not same_cause(known, error(CEIL), fitting, None)
     assert not same_cause(known, error(STRIDED), example, None)
-    assert not same_cause(cause(STRIDED, **IGNORES_CEIL), error(STRIDED), example, None)
+
+
+def test_a_setting_that_only_makes_a_misreading_matter_need_not_be_shared(example):
+    known = cause(CEIL | INDICES, **IGNORES_CEIL)
+    assert same_cause(known, error(CEIL), example, None)
+    known.trigger.steps[0].features["indices"].decisive = True
+    assert not same_cause(known, error(CEIL), example, None)
+
+
+def test_a_misreading_without_a_setting_takes_in_an_error_only_by_the_same_routes(example):
+    assert same_cause(cause(STRIDED, **IGNORES_CEIL), error(STRIDED), example, None)
+    assert not same_cause(cause(STRIDED, **IGNORES_CEIL), error(STRIDED | DILATED), example, None)
+    assert not same_cause(cause(DILATED, **IGNORES_CEIL), error(DILATED), example, None)
+    assert not same_cause(cause(**IGNORES_CEIL), error(), example, None)
+
+
+def test_a_misreading_takes_in_its_special_case_and_no_other_that_happens_to_agree(node):
+    example = node("MaxPool", (1, 1, 3), kernel_shape=(2,), auto_pad="SAME_LOWER")
+    outputs = node("MaxPool", (1, 1, 3), kernel_shape=(2,), auto_pad="SAME_UPPER").expected
+    lower = {"auto_pad": ["SAME_LOWER"]}
+    wide, special = (cause(lower, misreading=name) for name in ("same-sides-swapped", "same-lower-as-upper"))
+    assert same_cause(wide, special, example, outputs)
+    assert not same_cause(special, wide, example, outputs)
+    assert not same_cause(wide, cause(lower, misreading="swapped-pads"), example, outputs)
+    assert precedence(wide) < precedence(special)
+    assert MISREADINGS.keys() >= {*SPECIAL_CASES, *SPECIAL_CASES.values()}
+
+
+def test_two_ways_of_writing_a_graph_lead_to_one_misreading(are_one):
+    symbolic = cause(CEIL | {"symbolic": ["yes"]}, **IGNORES_CEIL)
+    symbolic.trigger.steps[0].features["symbolic"].decisive = True
+    assert are_one(symbolic, cause(CEIL | {"constants": ["input"]}, **IGNORES_CEIL))
+    assert not are_one(symbolic, cause(CEIL | {"dtype": ["float16"]}, **IGNORES_CEIL))
+    assert not are_one(symbolic, before_11(CEIL, **IGNORES_CEIL))
+
+
+def test_a_cause_joins_one_with_its_settings_inside_whose_trigger_its_example_lies(example):
+    known, new = cause(CEIL | STRIDED), cause(CEIL, before=["Pad"], conditions=["pads_differ"])
+    assert same_cause(known, new, example, None)
+    assert not same_cause(cause(CEIL | DILATED), new, example, None)
+    assert not same_cause(known, replace(new, kind=Kind.CRASH), example, None)
+    assert not same_cause(known, cause(CEIL | INDICES), example, None)
+    assert not same_cause(cause(STRIDED), cause(DILATED), example, None)
+    known.trigger.steps[0].features["dtype"] = Constraint(["float16"], ["float32"])
+    assert not same_cause(known, new, example, None)
+
+
+def test_a_fault_of_a_pass_whose_need_was_not_found_joins_one_whose_needs_its_example_has(example):
+    new = cause(**IN_PASS)
+    assert not same_cause(cause(CEIL, **IN_PASS), new, example, None)
+    new.trigger.has_exceptions = True
+    assert same_cause(cause(CEIL, **IN_PASS), new, example, None)
+    assert not same_cause(cause(INDICES, **IN_PASS), new, example, None)
+    assert not same_cause(cause(CEIL), replace(new, passes=[]), example, None)
+    assert precedence(cause(CEIL, **IN_PASS)) < precedence(new)
+
+
+def test_a_further_pass_does_not_count_if_the_example_fails_by_the_known_one(example):
+    assert same_cause(cause(CEIL, passes=["p"]), cause(CEIL, passes=["p", "q"]), example, None)
+    assert not same_cause(cause(INDICES, passes=["p"]), cause(INDICES, passes=["p", "q"]), example, None)
+    assert not same_cause(cause(CEIL, passes=["p", "q"]), cause(CEIL, passes=["p"]), example, None)
+    assert not same_cause(cause(CEIL), cause(CEIL, passes=["q"]), example, None)
 
 
 def test_a_distinctive_error_from_one_line_is_one_cause(are_one):
@@ -203,6 +267,16 @@ def test_errors_in_two_ops_differ_by_their_native_line_and_by_what_they_quote(ar
     assert are_one(known, raising(message.format("dict.hpp:7", "mode", "y"), op="Upsample"))
     assert not are_one(known, raising(message.format("dict.hpp:9", "mode", "x"), op="Upsample"))
     assert not are_one(known, raising(message.format("dict.hpp:7", "scales", "x"), op="Upsample"))
+
+
+def test_in_one_mode_of_one_op_an_error_may_have_one_more_word(are_one):
+    message = "Failed to analyse node {}: wrong number of inputs"
+    known = raising(message.format("t2.ab"), op="MaxPool")
+    assert are_one(known, raising(message.format("y.ab"), STRIDED, "MaxPool"))
+    assert not are_one(known, raising(message.format("y.ab"), CEIL, "MaxPool"))
+    assert not are_one(known, raising(message.format("y.ab"), op="LpPool"))
+    assert not are_one(known, raising(message.format("after fusing"), op="MaxPool"))
+    assert not are_one(*(raising(message.format(name), op="MaxPool") for name in ("mean", "scale")))
 
 
 def test_the_names_that_a_further_pass_makes_up_do_not_part_two_errors(are_one):
@@ -410,6 +484,9 @@ def test_an_omitted_attribute_is_a_narrow_need(are_one):
     assert not are_one(crash, omitting("dilations", error()))
     assert not are_one(crash, omitting("strides", error(ops=["Conv"])))
     assert not are_one(crash, error())
+    assert are_one(crash, omitting("strides", cause(ops=["LpPool"], kind=Kind.CRASH)))
+    assert not are_one(crash, omitting("dilations", cause(ops=["LpPool"], kind=Kind.CRASH)))
+    assert not are_one(crash, omitting("strides", cause(CEIL, ops=["LpPool"], kind=Kind.CRASH)))
 
 
 def test_wrong_shapes_may_differ_in_a_last_op_that_only_maps_elements(are_one):
@@ -452,6 +529,16 @@ def test_beside_an_overlooked_setting_one_may_need_another_that_makes_the_pass_f
     assert are_one(general, special)
     assert not are_one(general, replace(special, overlooked=["ceil_mode", "indices"]))
     assert not are_one(general, before_11(CEIL | DILATED, **facts))
+
+
+def test_siblings_may_overlook_one_setting_whatever_type_brings_that_out(are_one):
+    first = {"passes": ["p"], "source": "a.py:20 in P.f", "lines_run": [3, 4, 20]}
+    second = {"passes": ["q"], "source": "a.py:30 in Q.f", "lines_run": [3, 4, 30]}
+    known = cause(CEIL, overlooked=["ceil_mode"], **first)
+    half = cause(CEIL | {"dtype": ["float16"]}, overlooked=["ceil_mode", "dtype"], **second)
+    assert are_one(known, half)
+    assert not are_one(known, replace(half, overlooked=["dtype"]))
+    assert not are_one(known, replace(half, lines_run=[30]))
 
 
 def test_a_clash_of_names_covers_a_like_one_that_is_no_worse():
@@ -511,7 +598,8 @@ def test_causes_that_differ_never_share_an_id(example):
     assert identify(known, cause(CEIL, conditions=["pads_differ"]), example) == (known[1].id, True)
 
 
-def test_only_a_finding_s_first_way_is_compared_with(example):
+def test_only_a_finding_s_first_way_is_compared_with(node):
+    example = node("MaxPool", (1, 1, 3), kernel_shape=(2,), dilations=(2,), ceil_mode=1)
     known = [cause(CEIL | STRIDED, id="first"), cause(CEIL, id="first")]
     assert not identify(known, cause(CEIL | DILATED), example).known
 

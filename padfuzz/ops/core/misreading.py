@@ -12,6 +12,15 @@ from typing import Any, ClassVar
 from padfuzz.model.case import Node
 from padfuzz.ops.core.semantics import Semantics
 
+SPECIAL_CASES = {
+    "same-shape-copied": "same-length-copied",
+    "same-lower-as-upper": "same-sides-swapped",
+}
+"""By the name of a misreading, a wider one that gives the same answer wherever the first gives a wrong one.
+
+Which of the two a finding is named after depends on the case that was met first.
+"""
+
 
 class Misreading(Semantics):
     """A reading of the spec with one decision made wrongly.
