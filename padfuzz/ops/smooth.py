@@ -96,11 +96,19 @@ class UnscaledCelu(Misreading):
         if node.op != "Celu":
             return results
         (y,) = results
-        unscaled = y.array / y.array.dtype.type(node.attrs.get("alpha", 1))
-        return [y._replace(array=np.where(args[0].array < 0, unscaled, y.array))]
+        # With a negative alpha, the term then comes to life for positive inputs instead of negative ones.
+        x = args[0].array.astype(np.float64)
+        unscaled = np.maximum(x, 0) + np.expm1(np.minimum(x / node.attrs.get("alpha", 1), 0))
+        return [y._replace(array=np.asarray(unscaled, y.array.dtype))]
 
 
-_ALPHA = real("alpha", "elu_alpha", {"1": 1.0, "lt1": 0.5, "gt1": 2.0}, phrases={"lt1 gt1": "alpha not 1"})
+_ALPHA = real(
+    "alpha",
+    "elu_alpha",
+    {"1": 1.0, "lt1": 0.5, "gt1": 2.0, "negative": -1.0},
+    unusual=frozenset({"negative"}),
+    phrases={"lt1 gt1": "alpha not 1", "lt1 gt1 negative": "alpha not 1"},
+)
 _IGNORED_ALPHA = misread(
     "ignored-elu-alpha",
     "alpha were always 1",
