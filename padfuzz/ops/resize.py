@@ -19,6 +19,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Shape, Step, Tensor
 from padfuzz.ops.core.ambiguities import Ambiguity, Permits
+from padfuzz.ops.core.axis_subset import with_every_axis_still_listed
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, Reader, StepRequest, Writer
 from padfuzz.ops.core.features import StepContext, taken
 from padfuzz.ops.core.misreading import Misreading, misread
@@ -332,6 +333,7 @@ class Resize(Family):
         if roi := step.attrs.get("roi"):
             starts, ends = roi[: len(scales)], roi[len(scales) :]
             step = step.edit(roi=taken(starts, axes, 0) + taken(ends, axes, 1))
+        step = with_every_axis_still_listed(step, len(scales), len(axes))
         return step.edit(scales=tuple(map(float, taken(scales, axes, 1))))
 
     def plainer(self, step: Step) -> Iterator[Step]:

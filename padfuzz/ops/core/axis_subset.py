@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from padfuzz.model.plan import Plan
+from padfuzz.model.plan import Plan, Step
 from padfuzz.ops.core.features import Feature, Sort, StepContext, has_unsorted_axes, switch
 
 
@@ -33,3 +33,17 @@ def axis_subset(id: str, read_axes: Callable[[StepContext], str]) -> Feature:
         yield context.edited(axes=tuple(every))
 
     return switch(id, holds, write, words="a partial axes list", sort=Sort.GEOMETRY, only_if_used=True)
+
+
+def with_every_axis_still_listed(step: Step, old_rank: int, new_rank: int) -> Step:
+    """A step for an input of another rank, whose `axes` list them all if they did before.
+
+    They stay negative or not, and in order or not. If the list became partial, a change of rank would meet
+    the faults of partial lists, and tell nothing about the rank.
+    """
+    axes = step.attrs.get("axes")
+    if not axes or len(axes) != old_rank or new_rank in (0, old_rank):
+        return step
+    shift = new_rank if min(axes) < 0 else 0
+    is_in_order = [axis % old_rank for axis in axes] == list(range(old_rank))
+    return step.edit(axes=tuple(sorted((axis - shift for axis in range(new_rank)), reverse=not is_in_order)))
