@@ -9,13 +9,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import product
 
+import numpy as np
+
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.verdict import Kind, family
+from padfuzz.judge.verdict import Kind, Verdict, family
 from padfuzz.triage.probe import Mismatch, Prober
 
 _NEUTRAL = ["".join(letters) for letters in product("aeiou", "bdgkmnprsv", "aeiou", "lnrt")]
 _DIGITS = "0123456789"
 _STRIDE = 211  # It has no factor in common with their number, and makes each name start with another letter.
+_ROUNDING = 2e-3  # Relative. It is that of float16.
 
 
 def _names(trial: Trial) -> list[str]:
@@ -53,6 +56,14 @@ def _is_cured(prober: Prober, trial: Trial, chosen: Callable[[str], bool]) -> bo
     return verdict.right or verdict.declined
 
 
+def _outline(trial: Trial, verdict: Verdict) -> list[tuple[tuple[int, ...], bool]]:
+    """The shape of each output that a target gave, and whether it is about right. An error gives none."""
+    return [
+        (y.shape, y.shape == right.shape and np.allclose(y, right, _ROUNDING, equal_nan=True))
+        for y, right in zip(verdict.actual or [], trial.expected, strict=False)
+    ]
+
+
 def _loses_its_symptom(prober: Prober, mismatch: Mismatch, chosen: Callable[[str], bool]) -> bool:
     """Whether a case is free of its symptom with other names, though it may then meet another fault."""
     trial, before = mismatch
@@ -62,17 +73,29 @@ def _loses_its_symptom(prober: Prober, mismatch: Mismatch, chosen: Callable[[str
     after = prober.target.judge(other)
     if not after.failed:
         return after.right or after.declined
-    if before.kind is not Kind.ERROR:  # Damage to memory has any symptom, and any name changes it.
-        return False
+    if before.kind is not Kind.ERROR:
+        # Any name moves damage to memory, which then gives other wrong values or a crash. Neither counts.
+        if not before.actual or after.kind in (Kind.CRASH, Kind.HANG):
+            return False
+        return _outline(other, after) != _outline(trial, before)
     changed_words = set(before.signature.split()) ^ set(after.signature.split())
     names = {name.rstrip(_DIGITS) for name in (*_names(trial), *_names(other))}
     return family(after.kind) != family(before.kind) or not changed_words <= names
+
+
+def _has_an_underscore(name: str) -> bool:
+    """Whether a name ends in an underscore, by which padfuzz tells it from another that is the same."""
+    return name.endswith("_")
 
 
 def _clash_before_another_fault(prober: Prober, example: Mismatch) -> list[str]:
     """The clashing names without which an example fails in another way. Empty if there are none."""
     names = _names(example.trial)
     needed = [name for name in names if _loses_its_symptom(prober, example, name.__eq__)]
+    if not needed and _loses_its_symptom(prober, example, _has_an_underscore):
+        # Where three names clash, two still do once any one is changed.
+        stems = {name.rstrip("_") for name in names if _has_an_underscore(name)}
+        needed = [name for name in names if name.rstrip("_") in stems]
     # An error that changes with every name only varies by itself.
     return needed if clash(needed) and needed != names else []
 
@@ -110,7 +133,7 @@ def clash(names: Sequence[str]) -> tuple[str, ...]:
 
 def is_due_to_clashing_names(prober: Prober, trial: Trial) -> bool:
     """Whether a failing case is right without the names that differ from another only by underscores."""
-    return _is_cured(prober, trial, lambda name: name.endswith("_"))
+    return _is_cured(prober, trial, _has_an_underscore)
 
 
 def is_due_to(prober: Prober, names: Sequence[str], mismatch: Mismatch) -> bool:
