@@ -31,7 +31,7 @@ class Constraint(msgspec.Struct, omit_defaults=True):
     decisive: bool = False
     """A harmless value makes a case right although it has everything else that the fault needs."""
     incidental: bool = False
-    """It is needed, but perhaps only by the example, so a report should not name it as a condition."""
+    """Its harmless values may be so only for the example, so a report should not name it as a condition."""
     other_faults: list[str] = []
     """The values with which the target goes wrong too, but differently, and so by another fault."""
     unclear: list[str] = []

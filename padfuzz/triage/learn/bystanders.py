@@ -1,33 +1,41 @@
-"""Marking the steps and the needs of a trigger that are only its example's.
+"""Marking the steps and the features of a trigger that are only its example's.
 
 The marks change no bound, and so neither what is recognized nor an id. They keep a report from blaming them.
 """
 
 from __future__ import annotations
 
+from padfuzz.interpreter import Invalid, Undefined, Unknown
+from padfuzz.interpreter.trial import Trial
 from padfuzz.model.edits import pruned, with_step
 from padfuzz.model.plan import Plan, Step, literal
 from padfuzz.ops import DRAWN
 from padfuzz.ops.core.features import Sort, StepContext
 from padfuzz.ops.core.traits import Trait
-from padfuzz.plans.features import OPSET
+from padfuzz.plans.features import OPSET, RANK
+from padfuzz.plans.storage import CONSTANTS, INPUT_DEFAULTS, STORED_APART
 from padfuzz.reduce.joint_passes import FILLERS
+from padfuzz.triage.learn.conditions import LEAST_EVIDENCE
 from padfuzz.triage.learn.fault import TargetFaultTest
 from padfuzz.triage.learn.study import TriggerStudy
-from padfuzz.triage.probe import same_complaint
+from padfuzz.triage.location import Location
+from padfuzz.triage.probe import is_distinctive, same_complaint, same_symptom
 from padfuzz.triage.recognize import Outcome
-from padfuzz.triage.trigger import Key, key_of
+from padfuzz.triage.trigger import Constraint, Key, key_of
 
 _MIXING = next(name for name, op in DRAWN.items() if (Trait.MIXES | Trait.APPROXIMATED) in op.traits)
 _UNRELATED = (*FILLERS, _MIXING)
 """Two element-wise ops, and one that is not, since a fusion may take any activation."""
+_NO_RIVALS = (OPSET, STORED_APART)
+"""These cannot be told in another need's place. One brings it in, and one says which operand it is about."""
 
 
 def mark_bystanders(study: TriggerStudy, test: TargetFaultTest) -> None:
-    """Marks the steps for which any op will do, and the needs that no case has shown to be the fault's."""
+    """Marks the steps for which any op will do, and the features that no case has shown to matter."""
     trigger = study.trigger
-    for key in trigger.needs():
-        trigger[key].incidental = _only_comes_with_another(study, key)
+    idle = (CONSTANTS, STORED_APART, INPUT_DEFAULTS) if _raises_for_its_defaults(test) else ()
+    for key, constraint in trigger.constraints():
+        constraint.incidental = key.feature in idle or _is_unproven(study, key)
     if not test.predicts_failures:  # A misreading is about its op.
         for context, step in zip(study.example.trial.steps, trigger.steps, strict=True):
             step.is_any_op = not step.is_twin and all(_will_do(study, test, context, op) for op in _UNRELATED)
@@ -59,19 +67,72 @@ def _will_do(study: TriggerStudy, test: TargetFaultTest, context: StepContext, o
     return alike and test.has_the_same_blame(case)
 
 
+def _raises_for_its_defaults(test: TargetFaultTest) -> bool:
+    """Whether the example raises the same error when its initializers are no longer overridden.
+
+    The other ways of storing a constant were tried with the value that is fed. An error that is about the
+    default's value was gone in those, and so seemed to need the overriding.
+    """
+    trial, verdict = test.example
+    case = trial.case
+    others = {name: x for name, x in case.inputs.items() if name not in case.initializers}
+    if len(others) == len(case.inputs) or not is_distinctive(verdict):
+        return False
+    try:
+        plain = Trial(case._replace(inputs=others, source=None), strict=trial.strict)
+    except (Invalid, Undefined, Unknown):
+        return False
+    return same_symptom(test.prober.judge(plain), verdict)
+
+
+def _is_unproven(study: TriggerStudy, key: Key) -> bool:
+    """Whether nothing shows that the harmless values of a feature are what made their cases pass."""
+    constraint = study.trigger[key]
+    if not constraint.harmless or key.feature.sort is Sort.CIRCUMSTANCE:
+        return False
+    if key.feature is RANK and not _ends_at_a_harmless_rank(constraint):
+        return True
+    if _is_shown_alone(study, key):
+        return False
+    if constraint.needed:
+        return _only_comes_with_another(study, key)
+    # The example has the simplest value because it was reduced. Only a misreading can give a better reason.
+    return not study.test.predicts_failures
+
+
+def _ends_at_a_harmless_rank(ranks: Constraint) -> bool:
+    """Whether a rank next to the failing ones is harmless. If those told nothing, the fault may go on."""
+    return any(abs(int(right) - int(wrong)) == 1 for right in ranks.harmless for wrong in ranks.fails)
+
+
 def _is_shown_alone(study: TriggerStudy, key: Key) -> bool:
-    """Whether some case has passed that lies across this feature's bounds, and across no other's."""
-    passed = (*study.spared.values(), *study.passing)
-    return any(set(map(key_of, case.crossed(study.trigger))) == {key} for case in passed)
+    """Whether cases have passed that lie across the bounds of this feature or condition, and of no other.
+
+    The example is enough, since it is known to have all else that the fault needs. A varied case may lack
+    something that the trigger does not name, so it takes several of those.
+    """
+
+    def crosses_only_it(case: Location) -> bool:
+        return set(map(key_of, case.crossed(study.trigger))) == {key}
+
+    varied = list(filter(crosses_only_it, study.passing))
+    return len(varied) >= LEAST_EVIDENCE or any(map(crosses_only_it, study.spared.values()))
 
 
 def _only_comes_with_another(study: TriggerStudy, key: Key) -> bool:
-    """Whether a need was never taken out without another, which does cure a case by itself."""
-    if key.feature.sort is Sort.CIRCUMSTANCE or study.trigger[key].decisive or _is_shown_alone(study, key):
+    """Whether a need was never taken out without another need or a condition, which does cure by itself."""
+    trigger, predicts_failures = study.trigger, study.test.predicts_failures
+    # If the target declined the example without the feature, its other harmless values cannot stand for that.
+    if trigger[key].decisive or key.feature.values[0] in trigger[key].unclear:
         return False
+    rivals = [other for other in trigger.needs() if other != key and other.feature not in _NO_RIVALS]
+    if not predicts_failures:  # A report on a misreading leaves conditions out, so none could take its place.
+        rivals += [other for other in trigger.conditions() if other.feature.sort is not Sort.INCIDENTAL]
+    shown = {other for other in rivals if _is_shown_alone(study, other)}
     without = [case for bound, case in study.spared.items() if bound.key == key]
-    needs = [other for other in study.trigger.needs() if other != key and other.feature is not OPSET]
-    others = [other for other in needs if _is_shown_alone(study, other)]
-    if not without:  # The example cannot be written without it. Only a misreading says that it need not be.
-        return bool(others) and study.test.predicts_failures
-    return all(any(case[other] in study.trigger[other].harmless for other in others) for case in without)
+    if not without:
+        # The example cannot be written without it. An attribute or an input is then part of what it does,
+        # unless a misreading says otherwise. A rank or a shape only follows from the example's sizes.
+        can_be_left_out = key.feature.values[0] in ("absent", "no")
+        return bool(shown) and (predicts_failures or not can_be_left_out)
+    return all(not shown.isdisjoint(map(key_of, case.crossed(trigger))) for case in without)

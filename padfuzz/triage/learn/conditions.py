@@ -147,8 +147,12 @@ def propose_relation(study: TriggerStudy) -> None:
 
 
 def propose_thresholds(study: TriggerStudy) -> None:
-    """Proposes each size that reduction could not lower as a threshold, unless a smaller case fails."""
-    example, main = study.example, study.trigger.main
+    """Proposes each size that reduction could not lower as a threshold, if other sizes bear that out.
+
+    No smaller case may fail. Nor may the larger ones all pass: the fault then needs its size to be a multiple
+    of some number, say, and the example's is only the first that is.
+    """
+    example, main, retests = study.example, study.trigger.main, study.budget.retests
     large = {id: example.size(main, id) for id in MEASURES if example.size(main, id) >= _LEAST_THRESHOLD}
     if not large:
         return
@@ -162,7 +166,10 @@ def propose_thresholds(study: TriggerStudy) -> None:
             and case.within(study.trigger, lambda key: key.feature.sort is not Sort.RELATION)
         ]
         smaller.sort(key=lambda case: (not _is_no_smaller(case, example), -case.main.y.size))
-        if smaller and Outcome.FAILS not in map(study.test.outcome, smaller[: study.budget.retests]):
+        if not smaller or Outcome.FAILS in map(study.test.outcome, smaller[:retests]):
+            continue
+        larger = [case for case in others if case.size(main, id) > size and case.within(study.trigger)]
+        if not study.are_right(larger[:retests]):
             study.trigger.steps[main].at_least[id] = size
 
 

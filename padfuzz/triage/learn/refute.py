@@ -171,12 +171,7 @@ class _Refuter:
         if not is_of_a_value(bound) or bound.key.feature is not LONGEST_AXIS:
             return False
         inside = (case for case in at_nearby_lengths(study.example) if not case.crosses(bound))
-        outcomes = []
-        for case in islice(inside, _LENGTHS_IN_A_CONTROL):
-            outcomes.append(study.test.outcome(case))
-            if outcomes[-1] is Outcome.FAILS:
-                return False
-        return Outcome.PASSES in outcomes
+        return study.are_right(islice(inside, _LENGTHS_IN_A_CONTROL))
 
     def _is_only_foreseen(self, bound: Bound, outcomes: list[Outcome]) -> bool:
         """Whether a condition or a length rests only on cases to which the misreading makes no difference.
@@ -219,6 +214,7 @@ class _Refuter:
 
         It does if it bears the fault's own mark. Otherwise it must pass without each other thing that the
         fault needs. If that cannot tell, or the bound is itself a need, it must have the example's settings.
+        Across a need, it must not owe its failure to another rank either.
         """
         test = self.study.test
         if test.is_proven(case):
@@ -230,9 +226,18 @@ class _Refuter:
             return False
         extras = self.study.extras(case, but=key_of(bound))
         if self._is_a_need(bound):
-            return not extras
+            return not extras and not self._fails_only_at_its_rank(case, bound)
         # A value that the example had no room for is no sign of another fault.
         return bool(cures) or all(case[key] in self.trigger[key].untried(key.feature) for key in extras)
+
+    def _fails_only_at_its_rank(self, case: Location, bound: Bound) -> bool:
+        """Whether a case that fails across a bound is right at the example's rank, where other code runs."""
+        study, rank = self.study, self.study.example.at_main(RANK)
+        if key_of(bound) == rank or case[rank] == study.example[rank]:
+            return False
+        moved = case.with_value(rank, study.example[rank])
+        across = (other for other in moved if other.crossed(self.trigger) == [bound])
+        return study.are_right(islice(across, study.budget.ways_per_value))
 
     def _may_be_the_fault_altered(self, case: Location, bound: Bound) -> bool:
         """Whether a case breaks a promise of safety with another symptom, and needs what the fault needs.

@@ -45,6 +45,15 @@ class TriggerStudy:
             self.passing.append(case)
         return outcome
 
+    def are_right(self, cases: Iterable[Location]) -> bool:
+        """Whether one of some cases passes, and none shows the fault. It asks no further once one does."""
+        has_passed = False
+        for outcome in map(self.test.outcome, cases):
+            if outcome is Outcome.FAILS:
+                return False
+            has_passed = has_passed or outcome is Outcome.PASSES
+        return has_passed
+
     def passing_inside(self) -> list[Location]:
         """The cases that pass although they meet the trigger, and the fault could show in them."""
         return [case for case in self.passing if case.within(self.trigger) and self.test.may_show(case)]
