@@ -161,6 +161,7 @@ def test_an_error_about_a_default_is_not_blamed_on_overriding_it(prober_of, need
     )
     cause = cause_of(prober_of(run), from_plan(plan))
     assert cause.trigger.steps[0].features["input_defaults"].incidental != needs_an_input
+    assert needs_an_input or "max" not in cause.explanation
 
 
 def test_clashing_names_are_blamed_for_a_wrong_shape_that_hides_another(prober_of):

@@ -9,7 +9,7 @@ from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
 from padfuzz.model.edits import pruned, with_step
 from padfuzz.model.plan import Plan, Step, literal
-from padfuzz.ops import DRAWN
+from padfuzz.ops import DRAWN, OPS
 from padfuzz.ops.core.features import Sort, StepContext
 from padfuzz.ops.core.traits import Trait
 from padfuzz.plans.features import OPSET, RANK
@@ -33,7 +33,10 @@ _NO_RIVALS = (OPSET, STORED_APART)
 def mark_bystanders(study: TriggerStudy, test: TargetFaultTest) -> None:
     """Marks the steps for which any op will do, and the features that no case has shown to matter."""
     trigger = study.trigger
-    idle = (CONSTANTS, STORED_APART, INPUT_DEFAULTS) if _raises_for_its_defaults(test) else ()
+    idle = []
+    if _raises_for_its_defaults(test):
+        idle = [CONSTANTS, STORED_APART, INPUT_DEFAULTS]
+        idle += [feature for step in study.example.trial.plan.steps for feature in OPS[step.op].features]
     for key, constraint in trigger.constraints():
         constraint.incidental = key.feature in idle or _is_unproven(study, key)
     if not test.predicts_failures:  # A misreading is about its op.
@@ -71,7 +74,8 @@ def _raises_for_its_defaults(test: TargetFaultTest) -> bool:
     """Whether the example raises the same error when its initializers are no longer overridden.
 
     The other ways of storing a constant were tried with the value that is fed. An error that is about the
-    default's value was gone in those, and so seemed to need the overriding.
+    default's value was gone in those, and so seemed to need the overriding. The ops' own features are read
+    from the fed values too, so they do not say what is wrong with the default.
     """
     trial, verdict = test.example
     case = trial.case
