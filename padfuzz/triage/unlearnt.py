@@ -27,7 +27,7 @@ from padfuzz.triage.location import Location, as_plan
 from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.reduce import Keep
-from padfuzz.triage.trigger import StepTrigger, Trigger
+from padfuzz.triage.trigger import Key, StepTrigger, Trigger
 from padfuzz.triage.unsteady import count_failures
 from padfuzz.triage.wording import reword
 
@@ -62,9 +62,12 @@ def costly_hang(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
             HANG_REDUCE_CALLS,
             opsets=keep.opsets,
         )
-        smaller = _as_usual_as_possible(target, smaller)
+        smaller, needs = _as_usual_as_possible(target, smaller)
     example = Mismatch(smaller, verdict)
-    cause = described(target, example, Location.of(smaller).as_trigger(), Blame([], None))
+    trigger = Location.of(smaller).as_trigger()
+    for key, constraint in trigger.constraints():
+        constraint.incidental = key not in needs
+    cause = described(target, example, trigger, Blame([], None))
     cause.id = digest(id_of(cause), "slow")
     cause.sighting = OnlySlow(target.patience)
     cause.only_unusual = bool(cause.trigger.unusual())
@@ -73,14 +76,22 @@ def costly_hang(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
     return Explained(cause, example)
 
 
-def _as_usual_as_possible(target: Target, trial: Trial) -> Trial:
-    """A hanging case without each unusual value that it does not need. The others decide its severity."""
+def _as_usual_as_possible(target: Target, trial: Trial) -> tuple[Trial, list[Key]]:
+    """A hanging case without each unusual value that it does not need. The others decide its severity.
+
+    It comes with the features without which it was seen to end in time.
+    """
     case = Location.of(trial)
+    needs = []
     for key in case.as_trigger().unusual():
         plainer = next(case.with_value(key, key.feature.values[0]), None)
-        if plainer and target.judge(plainer.trial).kind is Kind.HANG:
+        if plainer is None:
+            continue
+        if target.judge(plainer.trial).kind is Kind.HANG:
             case = plainer
-    return case.trial
+        else:
+            needs.append(key)
+    return case.trial, needs
 
 
 def sometimes(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:

@@ -172,12 +172,17 @@ def test_every_misreading_has_words_that_fit_a_title():
         assert title(misread).endswith(PREDICATES[name].partition(" ")[2]), name
 
 
-def test_a_misreading_of_only_a_rare_value_names_that_value():
-    misread = replace(
-        cause("Pad", pad_value="inf / absent other"), misreading="ignored-pad-value", behaves_as_if="so"
-    )
-    misread.trigger.steps[0].features["pad_value"].decisive = True
-    assert "Pad value of inf" in title(misread)
+@pytest.mark.parametrize(
+    ("misreading", "feature", "values", "words"),
+    [
+        ("ignored-pad-value", "pad_value", "inf / absent other", "Pad value of inf"),
+        ("ignored-pad-mode", "pad_mode", "wrap / absent edge", "mode=wrap"),
+    ],
+)
+def test_a_misreading_of_only_some_values_names_those(misreading, feature, values, words):
+    misread = replace(cause("Pad", **{feature: values}), misreading=misreading, behaves_as_if="so")
+    misread.trigger.steps[0].features[feature].decisive = True
+    assert words in title(misread)
 
 
 def test_a_fold_that_moves_indices_is_not_put_down_to_the_fill():

@@ -9,6 +9,7 @@ from padfuzz.triage.evidence import Unsteady
 from padfuzz.triage.probe import Prober
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of
+from padfuzz.triage.unlearnt import costly_hang
 
 RUN = "run --target target.py --jobs 1 --json --seed 1 --cases"
 WRONG = "return [y + 1 for y in right(model, inputs)]"
@@ -80,6 +81,14 @@ def test_a_compilers_hang_is_explained_in_a_few_calls(started, with_body, node, 
     mismatch = prober.mismatch(node("LpPool", (2, 2, 6), kernel_shape=(2,)))
     cause, _ = cause_of(prober, mismatch, [], Keep())
     assert " take over " in cause.title and len(log.read_text()) < 20
+
+
+@pytest.mark.campaign
+def test_a_costly_hangs_title_has_only_what_it_was_seen_to_need(started, with_body, node):
+    target = started(with_body("if not all(x.size for x in inputs.values()): time.sleep(600)"), 0.5)
+    trial = node("LpPool", (0, 2, 6), kernel_shape=(2,), strides=(2,), ceil_mode=1)
+    cause, _ = costly_hang(target, Prober(target, []).mismatch(trial), Keep())
+    assert cause.title.endswith(" s with an empty input")
 
 
 @pytest.mark.campaign

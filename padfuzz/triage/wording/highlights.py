@@ -125,11 +125,11 @@ def beside_a_misreading(cause: Cause, trigger: Trigger, told: str) -> list[Highl
     """
     ids = {""}
     for key, seen in trigger.constraints():
-        names = (key.feature.words or key.feature.id, *seen.fails, *seen.exactly.values())
+        names = [*seen.fails, *seen.exactly.values()]
+        if not seen.decisive:  # Otherwise the feature's name would also stand for values that are right.
+            names.append(key.feature.words or key.feature.id)
         is_told = any(re.search(rf"\b{re.escape(name)}\b", told) for name in names if not name.isdigit())
         is_told = is_told or (key.feature is AUTO_PAD and "SAME" in told)
-        if seen.decisive and set(seen.fails) <= set(key.feature.rare):
-            is_told = False  # The words name the feature, but not that it takes a rare value of it.
         if not is_told and seen.harmless and (seen.decisive or _is_a_choice(key)):
             ids.add(key.feature.id)
     ids |= phrases.thresholds(trigger).keys() | {key.feature.id for key in trigger.coincidences()}
