@@ -251,6 +251,14 @@ def test_a_larger_layer_is_left_out_if_it_is_saturated(value, is_shown, entry_of
     assert ("## A less minimal example" in as_one_text(entry, "issue")) == is_shown
 
 
+@pytest.mark.parametrize(("value", "is_shown"), [(0.15, False), (0.2, True)])
+def test_a_larger_layer_is_left_out_if_it_has_a_rounding_tie(value, is_shown, entry_of):
+    graph = "g (float[1] x) => (uint8[?] y) <float scale = {0.1}> { y = QuantizeLinear (x, scale) }"
+    entry = entry_of("tvm", HEAD + graph, {"x": np.float32([value])}, verdict="wrong-value")
+    entry.finding.ordinary = OrdinaryExample(StoredCase.of(entry.model, entry.inputs), "1.0", "seen")
+    assert ("## A less minimal example" in as_one_text(entry, "issue")) == is_shown
+
+
 @pytest.mark.parametrize(("rows", "columns"), [(40, 3), (18, 1)])
 def test_an_output_of_many_or_short_rows_is_printed_in_few_lines(rows, columns, issue):
     model = HEAD + f"g (float[{rows},{columns}] x) => (float[?,?] y) {{ y = Relu (x) }}"

@@ -237,7 +237,7 @@ def _comparison(value: Value, wrong: np.ndarray | None, suffix: str) -> tuple[li
     nan = ", equal_nan=True" if (value.array != value.array).any() else ""
     setup, atol = _tolerance(value, wrong, suffix)
     lines += setup
-    if value.ties is not None and (value.ties != value.array[..., None]).any():
+    if value.ties is not None and value.has_ties:
         name, part = f"ties{suffix}", "" if settled.all() else f"[defined{suffix}]"
         lines.append(f"{name} = {array(value.ties)}  # These values are just as right.")
         is_near = f"(actual{part} == expected{suffix}{part})"

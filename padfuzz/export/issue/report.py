@@ -69,9 +69,12 @@ def _title(finding: Finding) -> str:
 
 
 def _larger_example(entry: Entry) -> Entry | None:
-    """The example on an ordinary layer, if that shows other values or a further runtime gets it right."""
+    """The example on an ordinary layer, if that shows other values or a further runtime gets it right.
+
+    One with a rounding tie would only distract, since its script must accept both sides of the tie.
+    """
     ordinary = entry.with_ordinary_example()
-    if ordinary is None:
+    if ordinary is None or any(value.has_ties for value in ordinary.truth.answers[0].outputs):
         return None
     if entry.finding.kind in _WITH_ONLY_AN_ERROR:
         return ordinary if set(ordinary.finding.right_on) - set(entry.finding.right_on) else None

@@ -35,6 +35,11 @@ class Value(NamedTuple):
     grid: Grid | None = None
     """For a value with a tolerance, the grid on which the exact answer lies: see `grid.py`."""
 
+    @property
+    def has_ties(self) -> bool:
+        """Whether some element has a further right value."""
+        return self.ties is not None and bool((self.ties != self.array[..., None]).any())
+
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> Value:
         """Applies a function that only rearranges elements to the array and to its tolerance."""
         tolerance = None if self.tolerance is None else move(self.tolerance)
