@@ -27,7 +27,12 @@ from padfuzz.ops.window.draw import AxisSettings, draw_geometry, draw_layer, fit
 from padfuzz.ops.window.family import WINDOW_RULE, Window, kernel_at, weight_slot, weights_of
 from padfuzz.ops.window.features import GROUP_ID, count, group_of, window_features
 from padfuzz.ops.window.misreadings import OF_ANY_WINDOW
-from padfuzz.ops.window.weights import WEIGHT_FEATURES, BiasAtScaleOfSums, draw_quantized
+from padfuzz.ops.window.weights import (
+    WEIGHT_FEATURES,
+    BiasAtScaleOfSums,
+    draw_quantized,
+    off_grid_bias_in_words,
+)
 
 _WIDE_GROUPS = (8, 9, 10, 12, 16, 16, 17, 32, 32, 48)
 """The output channels for each group of a wide layer: multiples of the SIMD width, and others."""
@@ -146,6 +151,7 @@ BIAS = switch(
     lambda context: context.step.operand(_bias_slot(context.step)),
     _write_bias,
     phrases={"yes": "a bias"},
+    exactly=off_grid_bias_in_words,
 )
 _GROUP = Feature(
     GROUP_ID,

@@ -145,10 +145,12 @@ def _write_c(context: StepContext, value: str) -> Iterator[Plan]:
     if value == "absent":
         yield context.replaced(step._replace(inputs=step.inputs[:2]))
         return
-    c = step.operand(2)
+    c, plan = step.operand(2), context.plan
+    shape = _c_shapes(*(1, *context.y.shape)[-2:])[value]
+    if isinstance(c, str) and c in plan.feeds and c not in step.inputs[:2]:  # A constant may run other code.
+        yield plan._replace(feeds=plan.feeds | {c: plan.feeds[c]._replace(shape=shape)})
     if not isinstance(c, Tensor):
         c = Tensor((), context.x.dtype.name, "signed-weights", most=_LARGEST_WEIGHT)
-    shape = _c_shapes(*(1, *context.y.shape)[-2:])[value]
     yield context.replaced(step.with_input(2, c._replace(shape=shape)))
 
 

@@ -6,11 +6,12 @@ from onnx import numpy_helper
 from planted import plant
 
 from padfuzz.interpreter.trial import Trial, from_plan
-from padfuzz.model.plan import Plan, Step, Tensor, literal
+from padfuzz.model.plan import Plan, Quantization, Step, Tensor, literal
 from padfuzz.plans.features import FEATURES, RANK
 from padfuzz.triage.budget import SLOW, THOROUGH
 from padfuzz.triage.evidence import ByNames
 from padfuzz.triage.learn.bystanders import _is_unproven
+from padfuzz.triage.learn.controls import _drop_too_narrow_words
 from padfuzz.triage.learn.fault import FaultTest
 from padfuzz.triage.learn.study import TriggerStudy
 from padfuzz.triage.location import Location, as_plan
@@ -204,3 +205,41 @@ def test_a_negative_alpha_shows_the_same_misreading_of_celu(prober_of, node):
     cause = cause_of(prober_of(run), node("Celu", (1,), data="positive", alpha=-2.0))
     assert cause.misreading == "unscaled-celu"
     assert cause.trigger.steps[0].features["elu_alpha"].fails == ["lt1", "gt1", "negative"]
+
+
+def quantized_conv(bias):
+    """A Conv whose integer sums have the scale 2, with a float bias."""
+    weights = literal([[[1]]], "float32")._replace(quantized=Quantization("int8", (1.0,), (0,)))
+    steps = (
+        Step("DequantizeLinear", ("x", literal(2, "float32"), literal(0, "uint8")), ("t",), {}),
+        Step("Conv", ("t", weights, literal([bias], "float32")), ("y",), {}),
+    )
+    return from_plan(Plan(13, {"x": Tensor((1, 1, 1), "uint8")}, steps, ("y",)))
+
+
+@pytest.mark.parametrize(("bias", "words"), [(1, "a bias that is no multiple of x_scale * w_scale"), (4, "")])
+def test_a_bias_off_the_grid_of_the_sums_has_narrower_words(bias, words):
+    assert Location.of(quantized_conv(bias)).exactly(Key(1, FEATURES["bias"])) == words
+
+
+@pytest.mark.parametrize("is_another_fault", [False, True])
+def test_narrower_words_need_not_fit_the_cases_of_another_fault(is_another_fault):
+    class FailsOnce(FaultTest):
+        def outcome(self, case):
+            return Outcome.FAILS if case in self.failing_cases else Outcome.UNCLEAR
+
+    study, test = study_of(quantized_conv(1)), FailsOnce()
+    scale = Key(1, FEATURES["bias_scale"])
+    test.failing_cases = [next(study.example.with_value(scale, "own"))]
+    seen = study.trigger[scale]
+    seen.move("own", seen.other_faults if is_another_fault else seen.fails)
+    _drop_too_narrow_words(study, test)
+    assert bool(study.trigger.steps[1].features["bias"].exactly) == is_another_fault
+
+
+def test_a_fed_c_is_still_fed_in_another_shape():
+    feeds = {"x": Tensor((1, 1), "float32"), "c": Tensor((1,), "float32")}
+    step = Step("Gemm", ("x", literal([[1]], "float32"), "c"), ("y",), {})
+    case = Location.of(from_plan(Plan(13, feeds, (step,), ("y",))))
+    scalar = next(case.with_value(Key(0, FEATURES["gemm_c"]), "scalar"))
+    assert scalar.trial.case.inputs["c"].shape == ()

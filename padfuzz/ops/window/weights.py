@@ -106,6 +106,18 @@ def _read_bias_scale(context: StepContext) -> str:
     return "matching" if set(matching.scales) == set(bias.scales) else "own"
 
 
+def off_grid_bias_in_words(context: StepContext) -> str:
+    """Words for a float bias that would have to be rounded to join an integer kernel's sums. Otherwise ""."""
+    weights, bias = _quantization(context), context.step.operand(2)
+    if weights is None or not isinstance(bias, Tensor) or bias.quantized:
+        return ""
+    earlier = context.plan.steps[: context.index]
+    if not any(step.op == "DequantizeLinear" for step in earlier):
+        return ""
+    scales = np.resize(_bias_for(weights, _input_scale(earlier)).scales, bias.shape)
+    return "a bias that is no multiple of x_scale * w_scale" if (bias.array() % scales).any() else ""
+
+
 def _requantized(context: StepContext, weights: Quantization | None, bias_scale: str) -> Plan:
     """The plan with the step's weights quantized so, and its bias as the value of `bias_scale` says."""
     bias = None
