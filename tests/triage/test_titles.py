@@ -10,9 +10,11 @@ from padfuzz.judge.verdict import Kind
 from padfuzz.ops import DRAWN, MISREADINGS
 from padfuzz.ops.core.title_words import (
     BESIDE_WEIGHTS,
+    BROUGHT_ABOUT_BY,
     FURTHER_OUTPUTS,
     IMPLIED_BY_CONDITIONS,
     NEARLY_ALWAYS,
+    OF_SAME_PADDING,
     PREDICATES,
     QUANTIZED_WEIGHTS,
     RARE_CONDITIONS,
@@ -39,6 +41,7 @@ from padfuzz.triage.wording.phrases import exact_phrase
 from padfuzz.triage.wording.quotation import reason_of, shortened
 from padfuzz.triage.wording.rules import RULE_OF_A_REWRITE, broken_rule
 from padfuzz.triage.wording.titles import title
+from padfuzz.triage.wording.ways import as_told
 
 
 def cause(op="MaxPool", kind=Kind.WRONG_VALUE, message="", passes=(), **features):
@@ -499,6 +502,7 @@ def test_the_tables_name_only_values_that_features_have():
     assert all(values <= {*FEATURES[id].values} for id, values in NEARLY_ALWAYS.items())
     assert {*RARE_CONDITIONS, *FURTHER_OUTPUTS, *BESIDE_WEIGHTS, QUANTIZED_WEIGHTS} <= FEATURES.keys()
     assert all({id, *implied} <= FEATURES.keys() for id, implied in IMPLIED_BY_CONDITIONS.items())
+    assert {*BROUGHT_ABOUT_BY, *BROUGHT_ABOUT_BY.values(), *OF_SAME_PADDING} <= FEATURES.keys()
 
 
 @pytest.mark.campaign
@@ -574,3 +578,44 @@ def test_a_rewrite_is_not_blamed_on_the_rule_of_an_op_that_nothing_points_at():
     assert rule(cause("HardSigmoid"), cause("Mul")) == RULE_OF_A_REWRITE
     assert rule(cause("Pad"), cause("MaxPool")) != RULE_OF_A_REWRITE
     assert rule(cause("Relu"), cause("MaxPool", ceil_mode="1/absent")) == RULE_OF_A_REWRITE
+
+
+@pytest.mark.parametrize("overflows", [False, True])
+def test_a_sign_that_only_makes_a_cast_overflow_is_not_named(overflows):
+    found = decided(cause("Cast"), cast_to_integer="yes/no", data="negative mixed/positive")
+    if overflows:
+        found.trigger.steps[0].features["cast_to_integer"].exactly = {"yes": "an overflow"}
+    assert ("negative inputs" in title(found)) != overflows
+
+
+def test_the_padded_axis_is_not_named_beside_axes_that_are_out_of_order():
+    found = decided(cause("Pad"), pad_on_planes="yes/no", pad_unsorted="yes/no")
+    assert title(found).endswith("values with axes not in ascending order")
+
+
+def test_a_kernel_of_1_is_not_named_beside_negative_same_padding():
+    found = cause(kernel="1/gt1")
+    found.trigger.steps[0].conditions = ["negative_same"]
+    assert title(found).endswith("values with negative SAME padding")
+
+
+def test_a_pad_that_auto_pad_makes_is_called_so():
+    found = cause(auto_pad="SAME_UPPER SAME_LOWER/absent", dilations="gt1/absent")
+    found.trigger.steps[0].conditions = ["pad_reaches_kernel"]
+    assert title(found).endswith("with a SAME pad >= the kernel size and dilations > 1")
+
+
+@pytest.mark.parametrize(("is_any_op", "words"), [(False, "of unknown rank"), (True, "of dynamic length")])
+def test_the_reshape_that_hides_a_rank_is_named_if_any_op_may_follow(is_any_op, words):
+    found = cause(open_axes="rank/all_but_channels")
+    found.trigger.steps[0].is_any_op = is_any_op
+    assert title(found).endswith(words)
+
+
+def test_duplicates_are_named_although_any_op_may_read_one():
+    found, ops = cause("Relu"), ["Relu", "Tanh"]
+    found.trigger.steps = [StepTrigger(ops=ops, is_twin=True) for _ in range(3)]
+    found.trigger.steps.insert(2, StepTrigger(ops=ops, is_any_op=True, after=[1]))
+    found.example_ops = ["Tanh", "Tanh", "Relu", "Tanh"]
+    assert title(found).endswith("with 3 duplicate nodes")
+    assert [step.ops[0] for step in as_told(found).trigger.steps] == found.example_ops

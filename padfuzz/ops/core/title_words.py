@@ -14,7 +14,7 @@ IMPLIED_BY_CONDITIONS = {
     "window_in_padding": ("padding", "kernel"),
     "odd_total_padding": ("padding",),
     "last_window_overhangs": ("strides",),
-    "negative_same": ("auto_pad", "strides"),
+    "negative_same": ("auto_pad", "strides", "kernel"),
     "strided_unit_kernel": ("strides", "kernel"),
     "stride_leaves_rest": ("strides",),
     "stride_above_kernel": ("strides",),
@@ -35,6 +35,13 @@ IMPLIED_BY_CONDITIONS = {
     "max_below_earlier_min": ("clip_min", "clip_max"),
 }
 """By the id of a condition, the features that go without saying beside it."""
+BROUGHT_ABOUT_BY = {"cast_to_integer": "data", "bias": "qdq_scales", "pad_unsorted": "pad_on_planes"}
+"""By the id of a feature, another that a fault which needs it seems to need too, but which is only a means.
+
+A sign makes an integer overflow, and a scale takes a bias off the grid of the sums. With axes out of order,
+the axis that is padded decides only where a misplaced pad lands. If the first feature can have narrower words
+(see `Feature.exactly`), this holds only where it has them.
+"""
 RARE_CONDITIONS = {"lowest_input", "lowest_maximum", "ragged_groups", "slice_odd_axis", "window_in_padding"}
 """The ids of conditions that an exporter may write, but that few models meet."""
 NEARLY_ALWAYS = {
@@ -47,6 +54,11 @@ NEARLY_ALWAYS = {
     "blocksize": {"2"},
 }
 """By the id of a feature, values that cover nearly all real layers. A fault that has them all is no rarer."""
+OF_SAME_PADDING = {
+    "pad_reaches_kernel": "a SAME pad >= the kernel size",
+    "pad_wider_than_input": "a SAME pad wider than the input",
+}
+"""By the id of a condition, its words where auto_pad makes the pads. A reader finds none in such a model."""
 FURTHER_OUTPUTS = {"indices": "Indices"}
 """By the id of the feature that asks for it, the spec's name for an op's second output."""
 BESIDE_WEIGHTS = {"qdq_zeros": "zero point", "qdq_scales": "scale"}

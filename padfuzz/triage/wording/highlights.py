@@ -13,6 +13,7 @@ from padfuzz.ops.core.features import Sort
 from padfuzz.ops.core.title_words import (
     IMPLIED_BY_CONDITIONS,
     NEARLY_ALWAYS,
+    OF_SAME_PADDING,
     RARE_CONDITIONS,
     RARELY_SIMPLEST,
 )
@@ -86,7 +87,7 @@ def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
             words = _words(cause, trigger, key)
             if re.search(r" given( on |$)", words):  # Many models give it.
                 weight = min(weight, Weight.COMMON)
-            found.append(Highlight(key.feature.id, words, weight, _implier(key, conditions), key))
+            found.append(Highlight(key.feature.id, words, weight, _implier(trigger, key, conditions), key))
     found += [Highlight(id, words, Weight.ESSENTIAL) for id, words in phrases.thresholds(trigger).items()]
     if neighbours := phrases.neighbours(trigger):
         if any(key.feature is USE for key in trigger.needs()):  # That says what the branch is there for.
@@ -187,14 +188,16 @@ def _is_implied(trigger: Trigger, key: Key) -> bool:
         return not told.isdisjoint(_KINDS_OF_SYMBOLIC)
     if feature is DATA:
         return not _OF_EXTREME_VALUES.isdisjoint(step.conditions)
-    auto_pad = step.features.get(AUTO_PAD.id)
-    return feature is PADDING and auto_pad is not None and all(v.startswith("SAME") for v in auto_pad.fails)
+    return feature is PADDING and phrases.needs_same_padding(step)
 
 
-def _implier(key: Key, conditions: list[Highlight]) -> str:
+def _implier(trigger: Trigger, key: Key, conditions: list[Highlight]) -> str:
     """The id of the condition that implies a feature's failing values. Empty if there is none."""
+    is_any_same = key.feature is AUTO_PAD and trigger[key].fails == ["SAME_UPPER", "SAME_LOWER"]
     for condition in conditions:
-        if condition.weight > Weight.MINOR and key.feature.id in IMPLIED_BY_CONDITIONS.get(condition.id, ()):
+        is_implied = key.feature.id in IMPLIED_BY_CONDITIONS.get(condition.id, ())
+        is_named = is_any_same and condition.id in OF_SAME_PADDING
+        if condition.weight > Weight.MINOR and (is_implied or is_named):
             return condition.id
     return ""
 

@@ -14,11 +14,12 @@ import onnx
 from padfuzz.model.opsets import NEWEST
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import VALUE_WORDS, Feature
-from padfuzz.ops.core.title_words import BESIDE_WEIGHTS, QUANTIZED_WEIGHTS
+from padfuzz.ops.core.title_words import BESIDE_WEIGHTS, OF_SAME_PADDING, QUANTIZED_WEIGHTS
+from padfuzz.ops.window.features import AUTO_PAD
 from padfuzz.plans.features import DTYPE, LONGEST_AXIS, MEASURES, OPSET, RANK, USE
 from padfuzz.plans.storage import STORED_APART
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.trigger import Key, Trigger
+from padfuzz.triage.trigger import Key, StepTrigger, Trigger
 
 MOST_OPS = 4
 """A title lists at most so many ops in a row."""
@@ -119,6 +120,8 @@ def phrase(trigger: Trigger, key: Key) -> str:
     the trigger.
     """
     seen, named = trigger[key], key.feature.phrases
+    if _needs_unknown_rank(trigger, key) and all(step.is_any_op for step in trigger.steps):
+        return "an input reshaped to a shape of dynamic length"  # The fault may well be that Reshape's.
     if len(seen.fails) == 1 and seen.fails[0] in seen.exactly:
         words = seen.exactly[seen.fails[0]]
         if len(trigger.steps) == 1:  # The op has been named already.
@@ -134,6 +137,11 @@ def phrase(trigger: Trigger, key: Key) -> str:
     if fitting:
         return in_step(named[min(fitting, key=lambda values: len(values.split()))], trigger, key)
     return exact_phrase(trigger, key, seen.fails)
+
+
+def _needs_unknown_rank(trigger: Trigger, key: Key) -> bool:
+    """Whether a feature says that the input's rank is unknown. A Reshape that is no step makes it so."""
+    return key.feature.id == "open_axes" and trigger[key].fails == ["rank"]
 
 
 def exact_phrase(trigger: Trigger, key: Key, values: Collection[str]) -> str:
@@ -251,7 +259,15 @@ def omission(cause: Cause, trigger: Trigger, key: Key) -> str:
 
 def condition(trigger: Trigger, key: Key) -> str:
     """A condition, with its step unless that goes without saying."""
+    if key.feature.id in OF_SAME_PADDING and needs_same_padding(trigger.steps[key.step]):
+        return in_step(OF_SAME_PADDING[key.feature.id], trigger, key)
     return in_step(key.feature.words, trigger, key)
+
+
+def needs_same_padding(step: StepTrigger) -> bool:
+    """Whether a step was seen to fail only with SAME_UPPER or SAME_LOWER."""
+    auto_pad = step.features.get(AUTO_PAD.id)
+    return auto_pad is not None and all(value.startswith("SAME") for value in auto_pad.fails)
 
 
 def thresholds(trigger: Trigger) -> dict[str, str]:
@@ -293,11 +309,11 @@ def neighbours(trigger: Trigger) -> str:
     off_line = [step for step in trigger.steps if not any(step.ops is ops for ops in line)]
     if not off_line:
         return ""
+    if twins := sum(step.is_twin for step in trigger.steps):
+        return f"{twins} duplicate nodes" if twins > 2 else "a duplicate node"
     if any(step.is_any_op for step in off_line):
         return "a parallel branch"
     beside = [step.ops[0] for step in off_line]
-    if any(step.is_twin for step in trigger.steps):
-        return "a duplicate node"
     if len(set(beside)) > 1:
         return f"parallel {'/'.join(dict.fromkeys(beside))} nodes"
     if len(beside) == 1:

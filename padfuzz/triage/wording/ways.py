@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from itertools import combinations
 
 from msgspec.structs import replace
 
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Feature, Sort
+from padfuzz.ops.core.title_words import BROUGHT_ABOUT_BY
 from padfuzz.ops.window.features import GROUP_ID
 from padfuzz.plans.features import FEATURES, IMAGE_RANK, OF_THE_GRAPH, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
@@ -23,12 +23,17 @@ def as_told(cause: Cause) -> Cause:
 
     A title has room for few of a step's ops, and a reader looks for them in the example.
     """
-    left = Counter(cause.example_ops)
-    left.subtract(step.ops[0] for step in cause.trigger.steps if len(step.ops) == 1)
+    left = list(cause.example_ops)
+    is_in_order = len(left) == len(cause.trigger.steps)  # Otherwise some nodes only serve a step.
+    for step in cause.trigger.steps:
+        if len(step.ops) == 1 and step.ops[0] in left:
+            left.remove(step.ops[0])
     steps = []
     for step in cause.trigger.steps:
-        if len(step.ops) > 1 and (own := next((op for op in step.ops if left[op] > 0), None)):
-            left[own] -= 1
+        fitting = [op for op in left if op in step.ops]
+        if len(step.ops) > 1 and fitting:
+            own = fitting[0] if is_in_order else min(fitting, key=step.ops.index)
+            left.remove(own)
             step = replace(step, ops=[own, *(op for op in step.ops if op != own)])
         steps.append(_without_bystanders(cause, step))
     return replace(cause, trigger=replace(cause.trigger, steps=steps))
@@ -52,7 +57,7 @@ def _is_a_bystander(cause: Cause, step: StepTrigger, feature: Feature, seen: Con
     """
     if feature is CONSTANTS and _says_which_operand(cause.trigger):  # That makes no sense without it.
         return False
-    if seen.incidental:
+    if seen.incidental or feature.id in _means_to_other_needs(cause.trigger):
         return True
     if cause.misreading or seen.decisive or not seen.needed or feature.unusual.issuperset(seen.fails):
         return False
@@ -64,6 +69,16 @@ def _is_a_bystander(cause: Cause, step: StepTrigger, feature: Feature, seen: Con
         for id, other in step.features.items()
         if FEATURES[id] in OPS[step.ops[0]].features
     )
+
+
+def _means_to_other_needs(trigger: Trigger) -> set[str]:
+    """The ids of the features that only bring about something else that a trigger needs."""
+    return {
+        BROUGHT_ABOUT_BY[key.feature.id]
+        for key in trigger.needs()
+        if key.feature.id in BROUGHT_ABOUT_BY and not trigger[key].incidental
+        if trigger[key].exactly or not key.feature.exactly
+    }
 
 
 def _says_which_operand(trigger: Trigger) -> bool:
