@@ -46,7 +46,7 @@ def test_each_condition_is_told_with_its_node(issue):
     opsets = needing("11 12", "13 19 22 18 14 15", unclear=["10"], seen_right=["13"])
     pool.features = {"ceil_mode": needing("1", "absent"), "opset": opsets}
     report = issue("tvm", verdict="wrong-value", trigger=Trigger(steps=[pad, pool], main=1))
-    assert "- on the MaxPool: ceil_mode=1\n" in report and "- on the Pad: a Pad mode" in report
+    assert "- on the MaxPool: ceil_mode=1\n" in report and "- on the Pad: Pad mode" in report
     assert "- opsets 11-12 (not at opset 13; nothing is known of earlier ones)" in report
     assert "with AveragePool in place of the MaxPool" in report
 
@@ -364,3 +364,13 @@ def test_the_rule_of_same_padding_is_the_op_s_own(op, said, not_said, issue):
 
 def test_a_note_of_one_line_is_prose(issue):
     assert "\n\nIt is meant.\n\n" in issue("tvm", POOL, verdict="error", note="It is meant.")
+
+
+@pytest.mark.parametrize(
+    ("id", "fails", "harmless", "is_claimed"),
+    [("weight_type", "int8", "float", False), ("bias", "yes", "no", True)],
+)
+def test_every_type_is_not_claimed_beside_a_condition_on_a_type(issue, id, fails, harmless, is_claimed):
+    model = HEAD + "g (float[1,1,2] x) => (float[?,?,?] y) <float[1,1,1] w = {1}> { y = Conv (x, w) }"
+    trigger = one_step("Conv", dtype=Constraint(["float32", "float16"]), **{id: needing(fails, harmless)})
+    assert ("every element type" in issue("tvm", model, verdict="error", trigger=trigger)) == is_claimed

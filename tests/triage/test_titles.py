@@ -9,12 +9,15 @@ from msgspec.structs import replace
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import DRAWN, MISREADINGS
 from padfuzz.ops.core.title_words import (
+    ABOUT_RANKS,
+    ABOUT_TYPES,
     BESIDE_WEIGHTS,
     BROUGHT_ABOUT_BY,
     FURTHER_OUTPUTS,
     IMPLIED_BY_CONDITIONS,
     NEARLY_ALWAYS,
     OF_SAME_PADDING,
+    OFTEN_GIVEN,
     PREDICATES,
     QUANTIZED_WEIGHTS,
     RARE_CONDITIONS,
@@ -503,6 +506,7 @@ def test_the_tables_name_only_values_that_features_have():
     assert {*RARE_CONDITIONS, *FURTHER_OUTPUTS, *BESIDE_WEIGHTS, QUANTIZED_WEIGHTS} <= FEATURES.keys()
     assert all({id, *implied} <= FEATURES.keys() for id, implied in IMPLIED_BY_CONDITIONS.items())
     assert {*BROUGHT_ABOUT_BY, *BROUGHT_ABOUT_BY.values(), *OF_SAME_PADDING} <= FEATURES.keys()
+    assert {*ABOUT_RANKS, *ABOUT_TYPES, *OFTEN_GIVEN} <= FEATURES.keys()
 
 
 @pytest.mark.campaign
@@ -619,3 +623,8 @@ def test_duplicates_are_named_although_any_op_may_read_one():
     found.example_ops = ["Tanh", "Tanh", "Relu", "Tanh"]
     assert title(found).endswith("with 3 duplicate nodes")
     assert [step.ops[0] for step in as_told(found).trigger.steps] == found.example_ops
+
+
+def test_a_title_has_room_for_a_pad_mode_beside_a_value_and_opsets():
+    found = cause("Pad", pad_mode="edge reflect/absent", pad_value="0 other/absent", opset="9 10/11 13")
+    assert "Pad mode != constant and an explicit Pad value" in title(found)

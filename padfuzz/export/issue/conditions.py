@@ -15,12 +15,14 @@ from padfuzz.export import text
 from padfuzz.export.driver import is_by_a_rewrite
 from padfuzz.export.issue.observations import duplicates
 from padfuzz.ops import OPS
-from padfuzz.plans.features import DTYPE, OPSET
+from padfuzz.ops.core.features import Feature
+from padfuzz.ops.core.title_words import ABOUT_RANKS, ABOUT_TYPES
+from padfuzz.plans.features import DTYPE, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS
 from padfuzz.store.entry import Entry
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.probe import same_symptom
-from padfuzz.triage.trigger import Constraint, Trigger
+from padfuzz.triage.trigger import Constraint, Key, Trigger
 from padfuzz.triage.wording import phrases
 from padfuzz.triage.wording.explanations import cures, indifferent_to
 from padfuzz.triage.wording.highlights import Highlight, Weight
@@ -31,8 +33,8 @@ _MOST_LISTED = 5
 """The further ops, models or operands that are named. More would only say that nearly any will do."""
 _LITERAL = re.compile(r"[\w ]+=\w+(?:(?:,| or) \w+)*")
 """An attribute with some values, as in "mode=nearest or cubic"."""
-_TOLD_BY = {"opset": r"\bopset", "rank": r"\brank\b|\d-D\b", "element type": r"(int|float)\d|\btype\b"}
-"""The words of conditions, such as "int8 weights", beside which "every element type" would seem false."""
+_LIMITED_BY = {OPSET: {OPSET.id}, RANK: ABOUT_RANKS, DTYPE: ABOUT_TYPES}
+"""The ids of conditions, such as int8 weights, beside which "every element type" would seem false."""
 
 
 def conditions(entry: Entry) -> str:
@@ -42,13 +44,16 @@ def conditions(entry: Entry) -> str:
         return ""
     ops = [node.op for node in entry.trial.case.nodes]
     cause = as_told(msgspec.structs.replace(finding, example_ops=ops))
-    items = _items(cause, duplicated={op for op, _ in duplicates(entry.model)})
-    items = [item + _in_the_example(item, entry) for item in items]
+    told = _worth_telling(cause, duplicated={op for op, _ in duplicates(entry.model)})
+    items = _items(cause, told, entry)
     parts, sentences = [], [*_other_ops(cause.trigger, ops), *_other_models(cause)]
     if cause.opsets_unread:
         sentences.append("The onnxruntime by which it computes constants does not read this opset.")
-    listed = " ".join(items)
-    if words := [word for word in indifferent_to(cause.trigger) if not re.search(_TOLD_BY[word], listed)]:
+    if words := [
+        word
+        for feature, word in indifferent_to(cause.trigger).items()
+        if not _limits(cause.trigger, told, feature)
+    ]:
         sentences.append(f"It was seen with every {phrases.all_of(words)} that was tried.")
     if not is_by_a_rewrite(finding):  # Nearly any change cures that, by keeping the rewrite from applying.
         sentences += _workarounds(cause.trigger)
@@ -63,41 +68,65 @@ def conditions(entry: Entry) -> str:
     return "\n\n".join(parts)
 
 
-def _items(cause: Cause, duplicated: set[str]) -> list[str]:
-    """One line for each node that the fault needs something of, and one for each other condition.
+def _worth_telling(cause: Cause, duplicated: set[str]) -> list[Highlight]:
+    """The conditions that a report lists: those that not every model meets, and that no other one implies.
 
     Nothing is said of the `duplicated` ops, of which the example has equal nodes. Any change to one of those
     makes them differ, so it would seem to be needed.
     """
     trigger = cause.trigger
+
+    def is_of_a_duplicate(condition: Highlight) -> bool:
+        key = condition.key
+        return bool(
+            key and _is_of_one_node(condition, trigger) and trigger.steps[key.step].ops[0] in duplicated
+        )
+
     found = [each for each in highlights_of(cause, trigger) if each.weight > Weight.TRIVIAL]
     ids = {each.id for each in found} - {""}
+    return [each for each in found if each.implied_by not in ids and not is_of_a_duplicate(each)]
+
+
+def _limits(trigger: Trigger, told: list[Highlight], feature: Feature) -> bool:
+    """Whether some of the conditions that are told limit the opset, a rank or a type."""
+    if feature is RANK and any(each.key and phrases.needs_unknown_rank(trigger, each.key) for each in told):
+        return True
+    return any(each.id in _LIMITED_BY[feature] for each in told)
+
+
+def _items(cause: Cause, told: list[Highlight], entry: Entry) -> list[str]:
+    """One line for each node that the fault needs something of, and one for each other condition."""
+    trigger = cause.trigger
     by_step: dict[int, list[str]] = {}
     others = []
-    for each in found:
-        if each.implied_by in ids:
-            continue
-        if each.key and each.key.feature is OPSET:
+    for each in told:
+        if each.key is None:
+            others.append(each.words)
+        elif each.key.feature is OPSET:
             others.append(_opsets(cause, trigger[each.key]))
-        elif each.key and _is_of_one_node(each, trigger):
-            if trigger.steps[each.key.step].ops[0] in duplicated:
-                continue
+        elif _is_of_one_node(each, trigger):
             suffix = f" on the {phrases.step_name(trigger, each.key.step)}"
             by_step.setdefault(each.key.step, []).append(each.words.removesuffix(suffix))
         else:
-            others.append(each.words)
+            others.append(each.words + _in_the_example(trigger, each.key, entry))
     of_nodes = [f"on the {phrases.step_name(trigger, i)}: {'; '.join(by_step[i])}" for i in sorted(by_step)]
     return [*of_nodes, *phrases.joined(others)]
 
 
-def _in_the_example(condition: str, entry: Entry) -> str:
+def _in_the_example(trigger: Trigger, key: Key, entry: Entry) -> str:
     """Which operands a condition that names none is about, in brackets. Empty for any other condition."""
     graph = entry.model.graph
-    if condition == "a non-constant operand":
+    if (
+        key.feature is CONSTANTS
+        and trigger[key].fails == ["input"]
+        and not phrases.sole_operand_apart(trigger)
+    ):
         meant = {info.name for info in graph.input} - {tensor.name for tensor in graph.initializer}
-    elif condition == 'an optional input set to ""':
+    elif key.feature.id == "empty_names":
         meant = {""}
     else:
+        return ""
+    if trigger[key].exactly:  # Those words name the operand.
         return ""
     opset, operands = entry.trial.case.opset, []
     for node in graph.node:

@@ -59,6 +59,31 @@ OF_SAME_PADDING = {
     "pad_wider_than_input": "a SAME pad wider than the input",
 }
 """By the id of a condition, its words where auto_pad makes the pads. A reader finds none in such a model."""
+OFTEN_GIVEN = {
+    "clip_min",
+    "clip_max",
+    "resize_sizes",
+    "split_lengths",
+    "unpool_output_shape",
+    "zero_point",
+    "weight_zero_point",
+}
+"""The ids of features of an optional input that many models have, whose values have no "given" among them."""
+ABOUT_RANKS = {"rank", "constant_rank", "weight_rank", "image_rank", "matmul_vector", "channel_scales"}
+"""The ids of the features that limit the rank of some operand."""
+ABOUT_TYPES = {
+    "dtype",
+    "cast_to_integer",
+    "center_narrow_shape",
+    "grid_own_type",
+    "operand_type",
+    "own_types",
+    "qdq_half_scales",
+    "qdq_type",
+    "qdq_types_differ",
+    "weight_type",
+}
+"""The ids of the features that limit the element type of some operand."""
 FURTHER_OUTPUTS = {"indices": "Indices"}
 """By the id of the feature that asks for it, the spec's name for an op's second output."""
 BESIDE_WEIGHTS = {"qdq_zeros": "zero point", "qdq_scales": "scale"}

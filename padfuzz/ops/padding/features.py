@@ -170,7 +170,7 @@ PAD_FEATURES = (
         counted={"Pad mode": COPYING_MODES},
         phrases={
             "absent constant": "Pad mode=constant",
-            "edge reflect wrap": "a Pad mode other than constant",
+            "edge reflect wrap": "Pad mode != constant",
         },
     ),
     Feature(

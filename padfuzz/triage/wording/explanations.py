@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from padfuzz.ops import CONSTANT
-from padfuzz.ops.core.features import Sort
+from padfuzz.ops.core.features import Feature, Sort
 from padfuzz.plans.features import DTYPE, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
 from padfuzz.triage.cause import Cause
@@ -122,18 +122,18 @@ def _limits(cause: Cause) -> Iterator[str]:
     open_keys = [key for key, seen in trigger.constraints() if not seen.harmless and not seen.needed]
     if only := [phrases.phrase(trigger, key) for key in open_keys if _was_seen_only_so(key, trigger[key])]:
         yield f"It could be tested only with {'; '.join(only)}."
-    if words := indifferent_to(trigger):
+    if words := list(indifferent_to(trigger).values()):
         yield f"It was seen with every {phrases.all_of(words)} that was tried."
 
 
-def indifferent_to(trigger: Trigger) -> list[str]:
-    """Which of "opset", "rank" and "element type" made no difference, in all that were tried."""
+def indifferent_to(trigger: Trigger) -> dict[Feature, str]:
+    """Which of the opset, the rank and the type made no difference in all that were tried, with its name."""
     free = [
         key.feature
         for key, seen in trigger.constraints()
         if len(seen.fails) > 1 and not (seen.excluded or seen.needed or _unclear(key, seen))
     ]
-    return [word for feature, word in _COARSE.items() if feature in free]
+    return {feature: word for feature, word in _COARSE.items() if feature in free}
 
 
 def cures(trigger: Trigger) -> dict[Key, str]:

@@ -14,6 +14,7 @@ from padfuzz.ops.core.title_words import (
     IMPLIED_BY_CONDITIONS,
     NEARLY_ALWAYS,
     OF_SAME_PADDING,
+    OFTEN_GIVEN,
     RARE_CONDITIONS,
     RARELY_SIMPLEST,
 )
@@ -85,7 +86,7 @@ def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
             found.append(Highlight(key.feature.id, omitted, Weight.ESSENTIAL, key=key))
         elif weight is not None and not _is_implied(trigger, key):
             words = _words(cause, trigger, key)
-            if re.search(r" given( on |$)", words):  # Many models give it.
+            if _needs_only_to_be_given(trigger, key):  # Many models give it.
                 weight = min(weight, Weight.COMMON)
             found.append(Highlight(key.feature.id, words, weight, _implier(trigger, key, conditions), key))
     found += [Highlight(id, words, Weight.ESSENTIAL) for id, words in phrases.thresholds(trigger).items()]
@@ -110,6 +111,12 @@ def _of_this_error_alone(cause: Cause, trigger: Trigger) -> Iterator[Highlight]:
         is_a_setting = key.feature.sort is Sort.SETTING and key.feature not in (OPSET, DTYPE)
         if is_a_setting and key.feature.values[0] in seen.unclear and not _is_implied(trigger, key):
             yield Highlight(key.feature.id, _words(cause, trigger, key), Weight.TELLING, key=key)
+
+
+def _needs_only_to_be_given(trigger: Trigger, key: Key) -> bool:
+    """Whether a fault needs an optional attribute or input to be there, whatever its value."""
+    feature, seen = key.feature, trigger[key]
+    return "given" in seen.fails or (feature.id in OFTEN_GIVEN and {*feature.values[1:]} <= {*seen.fails})
 
 
 def _goes_without_saying(highlight: Highlight, others: list[Highlight]) -> bool:
@@ -300,11 +307,8 @@ def _words(cause: Cause, trigger: Trigger, key: Key) -> str:
         if is_unbroken and fails[0] == 1 and fails[-1] + 1 in harmless:
             return f"before opset {fails[-1] + 1}"
         return f"at {phrases.opsets(seen.fails)}"
-    if key.feature is CONSTANTS and seen.fails == ["input"]:
-        apart = [other for other, _ in trigger.constraints() if other.feature is STORED_APART]
-        names = [name for at in apart for name in phrases.operand_names(trigger, at.step, trigger[at].fails)]
-        if len(names) == 1:
-            return f"non-constant {names[0]}"
+    if key.feature is CONSTANTS and seen.fails == ["input"] and (name := phrases.sole_operand_apart(trigger)):
+        return f"non-constant {name}"
     if key.feature is PADDING and len(trigger.steps) > 1 and seen.needed:  # They could be taken for a Pad's.
         return f"pads on the {phrases.step_name(trigger, key.step)}"
     words, op = phrases.phrase(trigger, key), trigger.steps[key.step].ops[0]

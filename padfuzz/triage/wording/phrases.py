@@ -120,7 +120,7 @@ def phrase(trigger: Trigger, key: Key) -> str:
     the trigger.
     """
     seen, named = trigger[key], key.feature.phrases
-    if _needs_unknown_rank(trigger, key) and all(step.is_any_op for step in trigger.steps):
+    if needs_unknown_rank(trigger, key) and all(step.is_any_op for step in trigger.steps):
         return "an input reshaped to a shape of dynamic length"  # The fault may well be that Reshape's.
     if len(seen.fails) == 1 and seen.fails[0] in seen.exactly:
         words = seen.exactly[seen.fails[0]]
@@ -139,7 +139,7 @@ def phrase(trigger: Trigger, key: Key) -> str:
     return exact_phrase(trigger, key, seen.fails)
 
 
-def _needs_unknown_rank(trigger: Trigger, key: Key) -> bool:
+def needs_unknown_rank(trigger: Trigger, key: Key) -> bool:
     """Whether a feature says that the input's rank is unknown. A Reshape that is no step makes it so."""
     return key.feature.id == "open_axes" and trigger[key].fails == ["rank"]
 
@@ -228,6 +228,13 @@ def operand_names(trigger: Trigger, step: int, ordinals: Collection[str]) -> lis
             is_named = slot < len(inputs) and ordinal != STORED_APART.values[-1]
             names.append(inputs[slot].name if is_named else f"{ordinal} input")
     return names
+
+
+def sole_operand_apart(trigger: Trigger) -> str:
+    """The spec's name for the one operand that has to be supplied otherwise than the rest. Empty if none."""
+    apart = [key for key, _ in trigger.constraints() if key.feature is STORED_APART]
+    names = [name for key in apart for name in operand_names(trigger, key.step, trigger[key].fails)]
+    return names[0] if len(names) == 1 else ""
 
 
 def _stored_apart(trigger: Trigger, key: Key, values: Collection[str]) -> str:
