@@ -20,7 +20,7 @@ from padfuzz.store.corpus import SHIPPED, Corpus
 # Entries of the shipped corpus.
 UNDILATED_SAME = "4855f999"  # onnxruntime's, critical and open
 SAME_IN_OPT = "b646bf0d"  # the same fault in onnxruntime-opt
-COPIED_AXIS = "d1f5a6fd"  # onnxruntime's, of Resize, low and open
+COPIED_AXIS = "8b38b5ea"  # onnxruntime's, of Resize, low and open
 PAD_FUSION = "49b10317"  # onnxruntime-opt's, fixed
 OF_ONNXOPTIMIZER = "0c958861"
 OF_BURN = "27a95413"  # Burn has no published build.
