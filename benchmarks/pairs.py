@@ -2,7 +2,7 @@
 
 ./dev python benchmarks/pairs.py collect FOLDER --seed 3 --seed 4     explain and label causes (minutes)
 ./dev python benchmarks/pairs.py score FOLDER                         apply the rule to every pair (seconds)
-./dev python benchmarks/pairs.py score FOLDER --checkout PATH         apply another checkout's rule
+./dev python benchmarks/pairs.py score FOLDER --checkout PATH         apply the rule of a recent checkout
 
 A pair counts as merged if the rule merges it in either order of discovery.
 """
@@ -23,7 +23,6 @@ from typing import NamedTuple
 
 import msgspec
 
-# Scoring imports only what every release since format 2 has, so that it runs in another checkout too.
 from padfuzz.campaign.duplicates import covers
 from padfuzz.plans.features import FEATURES
 from padfuzz.store.entry import Entry
