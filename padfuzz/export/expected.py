@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from padfuzz.export.render import open_elements, rounded_up
+from padfuzz.export.render import rounded_up
 from padfuzz.interpreter import Value
 from padfuzz.judge.compare import all_match
 from padfuzz.store.entry import Entry
@@ -40,8 +40,7 @@ def _with_short_tolerances(answer: Sequence[Value], wrong: list[np.ndarray], fac
                 tolerance = None
             else:
                 tolerance = shorten(value.array, value.tolerance.astype(np.float64))
-            has_ties = open_elements(value._replace(tolerance=None)) is not None
-            values.append(value._replace(tolerance=tolerance, ties=value.ties if has_ties else None))
+            values.append(value._replace(tolerance=tolerance, ties=value.ties if value.has_ties else None))
         return values
 
     shortest = changed(lambda array, tolerance: _one_if_alike(array, rounded_up(tolerance * factor)))

@@ -312,8 +312,8 @@ def _words(cause: Cause, trigger: Trigger, key: Key) -> str:
     if key.feature is PADDING and len(trigger.steps) > 1 and seen.needed:  # They could be taken for a Pad's.
         return f"pads on the {phrases.step_name(trigger, key.step)}"
     words, op = phrases.phrase(trigger, key), trigger.steps[key.step].ops[0]
-    if len(trigger.steps) == 1:  # The op has been named already.
-        return re.sub(rf"^{op} (?=axis|axes)", "", words)
+    if len(trigger.steps) == 1:
+        return phrases.without_op_before_axes(words, op)
     alike = [step.features.get(key.feature.id) for step in trigger.steps if step.ops[0] == op]
     if len(alike) > 1 and all(other and other.fails == seen.fails for other in alike):
         return words.replace(f" on the {phrases.step_name(trigger, key.step)}", f" on each {op}")

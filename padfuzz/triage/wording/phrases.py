@@ -90,6 +90,11 @@ def without_ordinal(text: str) -> str:
     return re.sub(rf" on (?:each|the (?:{'|'.join(_ORDINALS)})) \w+$", "", text)
 
 
+def without_op_before_axes(text: str, op: str) -> str:
+    """A phrase such as "Pad axes given" without its op, for a sentence that has named that already."""
+    return re.sub(rf"^{op} (?=axis|axes)", "", text)
+
+
 def joined(conditions: Sequence[str]) -> list[str]:
     """Conditions with any two about one thing made one phrase."""
     for first, second in permutations(conditions, 2):
@@ -258,8 +263,8 @@ def omission(cause: Cause, trigger: Trigger, key: Key) -> str:
     is_named = re.search(rf"""["'`]{re.escape(name.split()[-1])}["'`]""", cause.message)
     is_cured = len(trigger.steps) == 1 and seen.is_cured_by_writing_out(feature)
     if (is_named and len(seen.fails) == 1) or is_cured:
-        if len(trigger.steps) == 1:  # The op has been named already.
-            name = re.sub(rf"^{trigger.ops[0]} (?=axis|axes)", "", name)
+        if len(trigger.steps) == 1:
+            name = without_op_before_axes(name, trigger.ops[0])
         return in_step(f"{name} omitted", trigger, key)
     return ""
 
