@@ -35,7 +35,15 @@ _LACKED = "the interpreter lacks this op"
 _NOT_FINITE = "an input that is not finite"
 _UNSPECIFIED = "an output that its op does not define"
 OF_EXTREME_VALUES = frozenset(
-    {_NOT_FINITE, "zero-times-inf", "nan-max", "float-sum", "cast-range", "no-finite-result"}
+    {
+        _NOT_FINITE,
+        "zero-times-inf",
+        "nan-max",
+        "float-sum",
+        "cast-range",
+        "no-finite-result",
+        "sample-nowhere",
+    }
 )
 """The ambiguities about infinities, NaN and overflow. Another order of arithmetic may move those."""
 _OVERFLOW = "float-sum"

@@ -15,6 +15,7 @@ from padfuzz.judge.compare import matches
 from padfuzz.judge.measured import MeasuredTrial, trial_for
 from padfuzz.judge.outputs import changed_reading, has_open_elements, is_partly_open, judge_on, judge_outputs
 from padfuzz.judge.rewrites import LoadCheck, is_changed, judge_rewrite
+from padfuzz.judge.rounding import is_clearly_off
 from padfuzz.judge.validity import (
     NOT_A_MODEL,
     ReturnedModel,
@@ -23,7 +24,7 @@ from padfuzz.judge.validity import (
     invalidity,
     is_unchanged,
 )
-from padfuzz.judge.verdict import PASSED, Kind, Oracle, Status, Verdict, mismatch, unjudged
+from padfuzz.judge.verdict import PASSED, Kind, Oracle, Status, Verdict, mismatch, undecided, unjudged
 from padfuzz.judge.witnesses import Witnesses
 
 
@@ -145,16 +146,41 @@ def is_left_alone(trial: Trial, returned: ReturnedModel, witnesses: Witnesses) -
     return not checker_error(result, full=True) and not witnesses.onnxruntime.refusal(result)
 
 
+def _onnxruntime_is_wrong(trial: Trial, witnesses: Witnesses) -> bool:
+    """Whether plain onnxruntime runs a trial's own model, and gives outputs that the spec forbids."""
+    plain = witnesses.onnxruntime
+    reply = plain.run(onnx.load_model_from_string(trial.model), trial.case.inputs)
+    if reply.status != "outputs":
+        return False
+    if not isinstance(trial, MeasuredTrial):
+        return judge_outputs(trial, reply.value).failed
+    right = trial.evaluation(witnesses).following(plain.run).outputs
+    return right is not None and is_clearly_off(trial.tolerating(right, reply.value, witnesses), reply.value)
+
+
 def judge_result(trial: Trial, returned: ReturnedModel, witnesses: Witnesses, *, must_run: bool) -> Verdict:
     """The verdict on the model that an optimizer or a converter made of a trial's.
 
-    The interpreter judges first. Where it cannot, or is too lenient, the result is compared with the
-    original. With `must_run`, onnxruntime has to run the result if it runs the original.
+    With `must_run`, onnxruntime has to run the result if it gets the original right. Where it gets that
+    wrong, a right rewrite may only have spelt out what onnxruntime mishandles, so nobody is accused.
     """
     try:
         trial = _on_frozen_defaults(trial, returned)
     except Invalid:
         return unjudged("it froze an input at a default that the model cannot run with")
+    verdict = _by_strongest_oracle(trial, returned, witnesses, must_run=must_run)
+    if verdict.kind is not Kind.BREAKS_RUNTIME or not _onnxruntime_is_wrong(trial, witnesses):
+        return verdict
+    if _by_strongest_oracle(trial, returned, witnesses, must_run=False).failed:
+        return verdict  # The result is wrong by the spec too.
+    refusal = verdict._replace(message="onnxruntime does not run the result")
+    return undecided(refusal, "it gets the original wrong too")
+
+
+def _by_strongest_oracle(
+    trial: Trial, returned: ReturnedModel, witnesses: Witnesses, *, must_run: bool
+) -> Verdict:
+    """The interpreter's verdict or, where it has none or is too lenient, that of the original."""
     if isinstance(trial, MeasuredTrial):
         return _by_original(trial, returned, witnesses, must_run=must_run)
     result = returned.serialized

@@ -35,7 +35,7 @@ class Kind(StrEnum):
     INVALID_OUTPUT = "invalid-output"
     """An optimizer returned an invalid model, or a runtime the wrong number of outputs."""
     BREAKS_RUNTIME = "breaks-runtime"
-    """onnxruntime runs the original model, but not the optimized one."""
+    """onnxruntime gets the original model right, but does not run the optimized one."""
     MAKES_AMBIGUOUS = "makes-ambiguous"
     """The original model has one right answer, and the optimized one has several or none."""
     CHANGES_READING = "changes-reading"

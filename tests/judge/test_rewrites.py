@@ -7,6 +7,7 @@ from planted import plant
 
 import padfuzz
 from padfuzz.interpreter.trial import Trial, from_plan
+from padfuzz.judge.measured import trial_for
 from padfuzz.judge.outputs import has_open_elements
 from padfuzz.judge.results import judge_result
 from padfuzz.judge.rewrites import judge_rewrite
@@ -141,3 +142,47 @@ def test_an_open_output_does_not_narrow_the_tolerance_of_another():
 def test_bytes_that_are_no_model_are_an_invalid_output(trial_of):
     trial = trial_of("g (float[2] x) => (float[2] y) { y = Relu(x) }", [1, 2])
     assert judge_rewrite(trial, ReturnedModel(b"\xff"), None).kind == "invalid-output"
+
+
+def judged_on(witnesses, original, result, x):
+    """The verdict on a rewrite of one node, given as a file and as a plan."""
+
+    def model(node):
+        head = f"g (float{list(x.shape)} x) => (float[{','.join('?' * x.ndim)}] y)"
+        return onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 19]> {head} {{ {node} }}')
+
+    read = trial_for(model(original), {"x": x})
+    returned = ReturnedModel(model(result).SerializeToString())
+    return [judge_result(t, returned, witnesses, must_run=True) for t in (read, from_plan(read.lifted()))]
+
+
+@pytest.mark.pinned
+def test_a_right_result_that_does_not_load_accuses_only_if_onnxruntime_gets_the_original_right():
+    """onnxruntime ignores dilations in SAME padding, and refuses a pad as large as the kernel."""
+    x = np.float32([[[2, 1, 3]]])
+    padded_pool = "y = MaxPool<kernel_shape = [2], dilations = [3], pads = [1, 2]>(x)"
+    same = 'y = MaxPool<kernel_shape = [2], dilations = [3], auto_pad = "SAME_UPPER">(x)'
+    after_a_pad = """pads = Constant<value = int64[6] {0, 0, 1, 0, 0, 2}>()  t = Pad(x, pads)
+        y = MaxPool<kernel_shape = [2], dilations = [3]>(t)"""
+    with closing(Witnesses()) as witnesses:
+        assert all(verdict.undecided for verdict in judged_on(witnesses, same, padded_pool, x))
+        for verdict in judged_on(witnesses, after_a_pad, padded_pool, x):
+            assert verdict.failed and verdict.kind == "breaks-runtime"
+
+
+@pytest.mark.pinned
+def test_a_result_that_is_wrong_by_the_spec_is_not_excused_by_a_fault_of_onnxruntime():
+    """onnxruntime's maximum of -inf is finite. The result has a window of padding alone."""
+    original = """pads = Constant<value = int64[6] {0, 0, 0, 0, 0, 1}>()
+        fill = Constant<value = float {-inf}>()  t = Pad(x, pads, fill)  y = MaxPool<kernel_shape = [1]>(t)"""
+    fused = "y = MaxPool<kernel_shape = [1], pads = [0, 1]>(x)"
+    with closing(Witnesses()) as witnesses:
+        assert all(verdict.failed for verdict in judged_on(witnesses, original, fused, np.float32([[[1]]])))
+
+
+def test_what_onnxruntime_reads_at_an_infinite_coordinate_is_no_standard():
+    grid = "grid = Constant<value = float[1,1,1,2] {0, -inf}>()  y = GridSample(x, grid)"
+    not_a_number = "nan = Constant<value = float {nan}>()  y = Mul(x, nan)"
+    with closing(Witnesses()) as witnesses:
+        verdicts = judged_on(witnesses, grid, not_a_number, np.ones((1, 1, 1, 1), "float32"))
+    assert not any(verdict.failed for verdict in verdicts)
