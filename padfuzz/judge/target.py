@@ -28,9 +28,11 @@ TOO_NEW = Verdict(Status.UNSUPPORTED, message="the opset is newer than this rele
 """The verdict on a trial that is not sent to the target, because of its opset."""
 
 _MOST_TRACED_ELEMENTS = 600  # Tracing slows each line, so a larger case could run out of time.
-# These two bound the memory that `Target.before` takes.
 _MOST_EARLIER_TRIALS = 32
-_MOST_REMEMBERED_FAILURES = 512
+# `Target.before` is cut down to so many bytes whenever a quarter as many have been sent. That is room for
+# about a hundred failures that lie far apart, and for many more that share their earlier cases.
+_MOST_REMEMBERED_BYTES = 6 << 20
+_BYTES_OF_THE_OBJECTS = 600  # What Python takes for a `SentCase` and a failure's list, beside the data.
 _MOST_TELLING_FIRST = (Status.MISMATCHED, Status.PASSED, Status.AMBIGUOUS, Status.UNSUPPORTED)
 
 
@@ -39,6 +41,11 @@ class SentCase(NamedTuple):
 
     model: bytes
     inputs: dict[str, np.ndarray]
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes to keep."""
+        return _BYTES_OF_THE_OBJECTS + len(self.model) + sum(x.nbytes for x in self.inputs.values())
 
 
 class Target(TargetProcess):
@@ -54,6 +61,7 @@ class Target(TargetProcess):
         super().__init__(spec, timeout, witnesses)
         self._replies = ReplyJudge(self, probes_gaps=self.runs_own_cases)
         self._recent = deque[SentCase](maxlen=_MOST_EARLIER_TRIALS)
+        self._bytes_since_trimming = 0
         self.before: dict[int, list[SentCase]] = {}
         """For the fingerprint of each trial that failed lately, the cases that ran before it, latest first.
 
@@ -190,8 +198,21 @@ class Target(TargetProcess):
             if verdict.failed:
                 self.before.setdefault(trial.fingerprint, list(reversed(self._recent)))
             self._recent.append(SentCase(trial.model, trial.case.inputs))
-        while len(self.before) > _MOST_REMEMBERED_FAILURES:
-            del self.before[next(iter(self.before))]
+            self._bytes_since_trimming += self._recent[-1].size
+        if self._bytes_since_trimming > _MOST_REMEMBERED_BYTES // 4:
+            self._forget_old_failures()
+
+    def _forget_old_failures(self) -> None:
+        """Keeps in `before` the latest failures whose earlier cases fit the memory, and at least one."""
+        self._bytes_since_trimming = 0
+        counted: set[int] = set()
+        size = 0
+        for fingerprint, cases in reversed(list(self.before.items())):
+            if size > _MOST_REMEMBERED_BYTES:
+                del self.before[fingerprint]
+            else:
+                size += sum(case.size for case in cases if id(case) not in counted)
+                counted.update(map(id, cases))
 
     def forget_trials(self) -> None:
         """Drops the trials that are kept for `before`. Large ones would otherwise fill the memory."""

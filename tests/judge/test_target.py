@@ -151,3 +151,16 @@ def test_a_malformed_result_among_several_is_a_mismatch(started, tmp_path):
     steps = [Step(op, ("x",), ("y",), {"kernel_shape": (1,)}) for op in ("MaxPool", "LpPool")]
     trials = [from_plan(Plan(13, {"x": Tensor((1, 1, 2), "float32")}, (step,), ("y",))) for step in steps]
     assert [verdict.kind for verdict in started(str(file)).judge_each(trials)] == [None, "invalid-output"]
+
+
+def test_the_cases_before_old_failures_give_way_to_those_before_new_ones(started, with_body, monkeypatch):
+    monkeypatch.setattr("padfuzz.judge.target._MOST_REMEMBERED_BYTES", 40_000)
+    target = started(with_body("if inputs['x'].size > 4: raise ValueError('too long')"))
+    relu = (Step("Relu", ("x",), ("y",), {}),)
+    trials = [from_plan(Plan(13, {"x": Tensor((n,), "float32")}, relu, ("y",))) for n in range(5, 105)]
+    for trial in trials:
+        target.judge(trial)
+    assert trials[0].fingerprint not in target.before
+    assert target.before[trials[-1].fingerprint][0].model == trials[-2].model
+    kept = {id(case): case.size for cases in target.before.values() for case in cases}
+    assert sum(kept.values()) < 55_000
