@@ -42,6 +42,9 @@ SLOW = BRIEF._replace(repeats=2, rechecks=2, series=60)
 """For a target that takes tens of milliseconds a case or more."""
 HANG = BRIEF._replace(repeats=1, rechecks=1, series=20)
 """Each repeat takes the whole time limit."""
+HANG_MARGIN = 4
+"""The example of a hang has to outlast so many time limits. Its exports wait for one, and so still fail on a
+machine that is several times as fast."""
 
 
 def budget_for(target: Target, kind: Kind) -> Budget:

@@ -6,6 +6,8 @@ import onnx
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.target import Target
+from padfuzz.judge.verdict import Kind
+from padfuzz.triage.budget import HANG_MARGIN
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 
 _LAST_PROBES = 3  # A worker that has gone bad stays so, and its last answers show it.
@@ -23,8 +25,12 @@ def as_saved(trial: Trial) -> Trial:
 
 
 def confirm(target: Target, mismatch: Mismatch, times: int, *, fresh: bool = True) -> Mismatch:
-    """Repeats a mismatch, and returns it with the new verdict. Raises Flaky unless it fails each time."""
-    verdicts = target.judge_in_turn([as_saved(mismatch.trial)] * times, fresh=fresh)
+    """Repeats a mismatch, and returns it with the new verdict. Raises Flaky unless it fails each time.
+
+    A hang gets far more time than the limit, since a case that merely ends late is none.
+    """
+    with target.limited(HANG_MARGIN * target.patience if mismatch.kind is Kind.HANG else target.timeout):
+        verdicts = target.judge_in_turn([as_saved(mismatch.trial)] * times, fresh=fresh)
     if not all(verdict.failed and same_symptom(verdict, mismatch.verdict) for verdict in verdicts):
         raise Flaky
     return Mismatch(mismatch.trial, verdicts[0])
@@ -36,7 +42,7 @@ def confirm_probes(prober: Prober, most: int) -> None:
     Raises Flaky unless a fresh worker fails them.
     """
     target, last = prober.target, prober.failures[-min(most, _LAST_PROBES) :]
-    if target.trusted_calls == 1 or target.info.fork_per_case:
+    if target.info.fork_per_case:
         return  # Each was asked of a sound worker already.
     if not all(verdict.failed for verdict in target.judge_in_turn(last, fresh=True)):
         raise Flaky

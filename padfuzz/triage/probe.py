@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+import math
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,8 @@ from padfuzz.triage.cause import Cause
 
 DISTINCTIVE_WORDS = 5  # A signature of fewer words could belong to any fault.
 _ROUNDING = 1e-3  # Relative. It is about one step of float16.
-_STEADY_REPEATS = 10  # A fault of one call in two passes for a steady one by a chance of 1 in 1,000.
+_MISTAKEN = 1e-3  # The chance that is accepted of taking a fault that comes and goes for a steady one.
+_MOST_REPEATS = 10  # That is what a fault of one call in two takes.
 
 
 class Mismatch(NamedTuple):
@@ -35,6 +38,14 @@ class Mismatch(NamedTuple):
 def same_symptom(a: Verdict | Cause, b: Verdict | Cause) -> bool:
     """Whether two failures are of one family of kinds and, if they are errors, have one signature."""
     return family(a.kind) == family(b.kind) and a.signature == b.signature
+
+
+def covers(cause: Cause, mismatch: Mismatch) -> bool:
+    """Whether an unsteady cause could account for a mismatch, by its symptom and its ops."""
+    if not cause.unsteady or not same_symptom(cause, mismatch.verdict):
+        return False
+    ops = {node.op for node in mismatch.trial.case.nodes}
+    return cause.unsteady.anywhere or all(ops.intersection(step.ops) for step in cause.trigger.steps)
 
 
 def shows_with(target: Target, mismatch: Mismatch, passes: list[str]) -> bool:
@@ -96,6 +107,9 @@ class Prober:
         """The cases that it answered wrongly or raised on, in order."""
         self.bounds: dict[Hashable, bool] = experience.bounds if experience else {}
         """What was found out about the bounds of the known triggers: see `bounds`."""
+        self.unsteady: Sequence[Cause] = ()
+        """The target's faults that come and go. A failure that one of them covers counts if it repeats."""
+        self._doubts_all = False
 
     def judge(self, trial: Trial) -> Verdict:
         """The verdict on a case."""
@@ -130,6 +144,16 @@ class Prober:
         self._verdicts.clear()
         self.failures.clear()
 
+    @contextmanager
+    def doubting_all(self) -> Iterator[None]:
+        """Repeats every failure within the `with` block, for fear of an unsteady fault that is not known."""
+        self.forget()
+        self._doubts_all = True
+        try:
+            yield
+        finally:
+            self._doubts_all = False
+
     def _remembered_verdict(self, trial: Trial) -> Verdict:
         if not self.experience or self.target.trusted_calls is not None:
             return self._steady_verdict(trial)
@@ -138,10 +162,26 @@ class Prober:
         return verdict
 
     def _steady_verdict(self, trial: Trial) -> Verdict:
-        """Where the target's answers were seen to vary, a case fails only if it does so each time."""
+        """The verdict on a case. A failure that may be of an unsteady fault has to come each time."""
         verdict = self.target.judge_traced(trial)
-        if self.target.trusted_calls is not None and verdict.kind is not Kind.HANG:
-            for _ in range(_STEADY_REPEATS):
-                if verdict.failed:
-                    verdict = self.target.judge(trial)
+        if verdict.failed and verdict.kind is not Kind.HANG:
+            for _ in range(self._repeats_for(Mismatch(trial, verdict))):
+                again = self.target.judge(trial)
+                if not again.failed:
+                    return again
+                if not same_symptom(again, verdict):  # It may have hidden a steady fault.
+                    verdict = again
         return verdict
+
+    def _repeats_for(self, mismatch: Mismatch) -> int:
+        """How often a failure has to repeat, so that no unsteady fault is likely to account for it."""
+        if self._doubts_all:
+            return _MOST_REPEATS
+        faults = [cause.unsteady for cause in self.unsteady if cause.unsteady and covers(cause, mismatch)]
+        if self.target.trusted_calls == 1:  # Each call is a worker's first, so no state is left for it.
+            faults = [fault for fault in faults if not fault.stateful]
+        if not faults:
+            return 0
+        # One more failure and one more right answer keep a rate from few calls off both 0 and 1.
+        rate = max((fault.failed + 1) / (fault.calls + 2) for fault in faults)
+        return min(math.ceil(math.log(_MISTAKEN, rate)), _MOST_REPEATS)

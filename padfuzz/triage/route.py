@@ -30,11 +30,11 @@ from padfuzz.triage.location import as_plan
 from padfuzz.triage.model_parts import failing_parts
 from padfuzz.triage.pipeline import Explained, Unfinished, explain
 from padfuzz.triage.planless import as_seen, can_be_learnt, has_plan, model_of
-from padfuzz.triage.probe import Mismatch, Prober, same_symptom
+from padfuzz.triage.probe import Mismatch, Prober, covers, same_symptom
 from padfuzz.triage.recognize import at_sight, recognize
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.unlearnt import costly_hang, provisional, sometimes, unreduced
-from padfuzz.triage.unsteady import calls_to_trust, covers, may_be_the_machine
+from padfuzz.triage.unsteady import calls_to_trust, may_be_the_machine
 
 
 def cause_of(
@@ -53,10 +53,11 @@ def cause_of(
     if not mismatch.verdict.failed:
         raise Flaky
     models = models or KnownModels(prober.target)
+    _beware_of(prober, unsteady)
     known = []
     for part in _parts(prober, mismatch):
         if has_plan(part.trial):
-            found = _cause_of_plan(prober, part, unsteady, keep)
+            found = _cause_of_plan(prober, part, keep)
         else:
             found = models.known_cause_of(part) or _cause_of_model(models, part, unsteady, keep)
         if isinstance(found, Explained):
@@ -70,13 +71,10 @@ def known_cause_of(
 ) -> Cause | None:
     """The known cause of a mismatch, if all of its faults are known. This takes only a few calls."""
     models = models or KnownModels(prober.target)
+    _beware_of(prober, unsteady)
     known = []
     for part in _parts(prober, mismatch):
-        found = (
-            _known_cause_of_plan(prober, part, unsteady)
-            if has_plan(part.trial)
-            else models.known_cause_of(part)
-        )
+        found = _known_cause_of_plan(prober, part) if has_plan(part.trial) else models.known_cause_of(part)
         if found is None:
             return None
         known.append(found)
@@ -86,6 +84,15 @@ def known_cause_of(
 def cause_at_sight(prober: Prober, mismatch: Mismatch, models: KnownModels) -> Cause | None:
     """The known cause of a mismatch, if that can be told with hardly a call to the target."""
     return at_sight(prober, mismatch) if can_be_learnt(mismatch.trial) else models.at_sight(mismatch)
+
+
+def _beware_of(prober: Prober, unsteady: Sequence[Cause]) -> None:
+    """Keeps the known faults that come and go from spoiling what the prober learns of others."""
+    if unsteady:
+        prober.target.trusted_calls = calls_to_trust(prober.target, unsteady)
+    if list(unsteady) != list(prober.unsteady):
+        prober.unsteady = list(unsteady)
+        prober.forget()
 
 
 def _parts(prober: Prober, mismatch: Mismatch) -> Iterator[Mismatch]:
@@ -108,14 +115,15 @@ def _as_model(mismatch: Mismatch) -> Mismatch:
     return mismatch._replace(trial=trial_for(*model_of(trial), strict=trial.strict))
 
 
-def _known_cause_of_plan(prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause]) -> Cause | None:
-    covering = [cause for cause in unsteady if covers(cause, mismatch)]
-    if unsteady:
-        prober.target.trusted_calls = calls_to_trust(prober.target, unsteady)
-    if covering and not prober.mismatch(mismatch.trial):
-        return covering[0]
-    found = recognize(prober, mismatch)
+def _known_cause_of_plan(prober: Prober, mismatch: Mismatch) -> Cause | None:
+    found = _known_unsteady_cause(prober, mismatch) or recognize(prober, mismatch)
     return found if isinstance(found, Cause) else None
+
+
+def _known_unsteady_cause(prober: Prober, mismatch: Mismatch) -> Cause | None:
+    """The known unsteady cause that covers a mismatch, unless the case fails each time."""
+    covering = [cause for cause in prober.unsteady if covers(cause, mismatch)]
+    return covering[0] if covering and not prober.mismatch(mismatch.trial) else None
 
 
 def with_plan(prober: Prober, mismatch: Mismatch) -> Mismatch:
@@ -149,24 +157,17 @@ def _restatements(trial: Trial) -> Iterator[Trial]:
             yield restated
 
 
-def _cause_of_plan(
-    prober: Prober, mismatch: Mismatch, unsteady: Sequence[Cause], keep: Keep
-) -> Cause | Explained:
-    """Takes the failure for a steady one until the target is seen to vary."""
+def _cause_of_plan(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Explained:
+    """Takes the failure for a steady one until it is seen to vary."""
     target = prober.target
-    if target.trusted_calls is None and not unsteady:
-        with contextlib.suppress(Flaky):
-            return _steady_cause(prober, mismatch, keep)
-        if mismatch.kind is Kind.HANG:  # A timeout says nothing about the worker's answers.
-            with contextlib.suppress(Flaky):
-                return costly_hang(target, mismatch, keep)
-            return sometimes(target, mismatch, keep)
-    # An unsteady fault may have disturbed the search for a steady one, so search again with fresh workers.
-    target.trusted_calls = calls_to_trust(target, unsteady)
-    prober.forget()
     with contextlib.suppress(Flaky):
-        return _steady_cause(prober, mismatch, keep)
-    return _unsteady_cause(target, mismatch, unsteady, keep)
+        return _known_unsteady_cause(prober, mismatch) or _steady_cause(prober, mismatch, keep)
+    if mismatch.kind is not Kind.HANG:  # A timeout says nothing about the worker's answers.
+        # An unknown fault that comes and goes may have disturbed the search, so search again with more care.
+        target.trusted_calls = calls_to_trust(target, prober.unsteady)
+        with prober.doubting_all(), contextlib.suppress(Flaky):
+            return _steady_cause(prober, mismatch, keep)
+    return _unsteady_cause(target, mismatch, prober.unsteady, keep)
 
 
 def _steady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Explained:
@@ -179,11 +180,19 @@ def _steady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Exp
     recognized = recognize(prober, mismatch)
     if isinstance(recognized, Cause):
         return recognized
-    if recognized.kind is Kind.HANG and prober.target.info.compiles:
-        # A compiler's time grows with the graph, so no shorter limit tells its hangs from its answers.
-        return costly_hang(prober.target, recognized, keep)
+    if recognized.kind is not Kind.HANG:
+        return _explained(prober, recognized, keep)
+    # A compiler's time grows with the graph, so no shorter limit tells its hangs from its answers.
+    if not prober.target.info.compiles:
+        with contextlib.suppress(Flaky):
+            return _explained(prober, recognized, keep)
+    return costly_hang(prober.target, recognized, keep)
+
+
+def _explained(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
+    """The cause of a mismatch that no known one accounts for. It is provisional if time runs out."""
     try:
-        return explain(prober, recognized, keep)
+        return explain(prober, mismatch, keep)
     except Unfinished as stop:
         (smallest,) = stop.args
         if any(family(cause.kind) == family(smallest.verdict.kind) for cause in prober.known):

@@ -19,7 +19,7 @@ from padfuzz.reduce.driver import minimize
 from padfuzz.triage.blame import Blame, find_passes
 from padfuzz.triage.budget import budget_for
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.confirm import confirm
+from padfuzz.triage.confirm import Flaky, confirm
 from padfuzz.triage.describe import TargetFacts, described
 from padfuzz.triage.evidence import AsWritten, OnlySlow, Unexplained
 from padfuzz.triage.ids import digest, id_of
@@ -34,7 +34,6 @@ from padfuzz.triage.wording import reword
 OUT_OF_TIME = "time ran out before its trigger was learnt"
 HANG_REDUCE_CALLS = 6
 """The calls that may be spent on reducing a hang. Each may take the whole time limit."""
-_STEADY_HANGS = 2  # One timeout may be a busy machine's.
 
 
 def unreduced(target: Target, mismatch: Mismatch, restated: Trial) -> Explained:
@@ -52,10 +51,10 @@ def costly_hang(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
     """The cause of a case that hangs each time, and can be told from a slow one only by waiting in full.
 
     Learning a trigger would take hours, so the case is only made a little smaller. Raises Flaky if the
-    hang does not repeat.
+    case ends when it is given more time.
     """
+    example = confirm(target, mismatch, 1)
     with target.limited(target.patience):
-        verdict = confirm(target, mismatch, _STEADY_HANGS).verdict
         smaller = minimize(
             mismatch.trial,
             lambda t: target.judge(t).kind is Kind.HANG,
@@ -63,8 +62,12 @@ def costly_hang(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
             opsets=keep.opsets,
         )
         smaller, needs = _as_usual_as_possible(target, smaller)
-    example = Mismatch(smaller, verdict)
-    trigger = Location.of(smaller).as_trigger()
+    if smaller.fingerprint != example.trial.fingerprint:
+        try:
+            example = confirm(target, example._replace(trial=smaller), 1)
+        except Flaky:  # Where the time grows with the case, reduction leads to the very edge of the limit.
+            needs = []
+    trigger = Location.of(example.trial).as_trigger()
     for key, constraint in trigger.constraints():
         constraint.incidental = key not in needs
     cause = described(target, example, trigger, Blame([], None))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.plans.features import OP
 from padfuzz.reduce.driver import minimize
-from padfuzz.triage.budget import Budget
+from padfuzz.triage.budget import HANG_MARGIN, Budget
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, as_saved
 from padfuzz.triage.evidence import MOST_CALLS, Earlier, Unsteady
@@ -28,17 +29,18 @@ _REDUCE_CALLS = 40  # Each is a series of its own.
 _NEARLY_ALL = 0.75  # of the ops. In a few, a small error is within the tolerance.
 
 
-def covers(cause: Cause, mismatch: Mismatch) -> bool:
-    """Whether a mismatch that does not come each time is taken for a further hit of an unsteady cause."""
-    if not cause.unsteady or not same_symptom(cause, mismatch.verdict):
-        return False
-    ops = {node.op for node in mismatch.trial.case.nodes}
-    return cause.unsteady.anywhere or all(ops.intersection(step.ops) for step in cause.trigger.steps)
-
-
 def may_be_the_machine(verdict: Verdict) -> bool:
     """Whether a failure may be the machine's: a busy one can cause a timeout, and a full one a kill."""
     return verdict.kind is Kind.HANG or "SIGKILL" in verdict.message
+
+
+def _is_only_slow(target: Target, trial: Trial) -> bool:
+    """Whether a case ends, but so late that it runs out of time whenever the machine is a little slower."""
+    with target.limited(HANG_MARGIN * target.patience):
+        target.worker.start()
+        started = time.monotonic()
+        (verdict,) = target.judge_each([trial])
+    return verdict.kind is not Kind.HANG and time.monotonic() - started > target.patience / HANG_MARGIN
 
 
 def series(target: Target, trial: Trial, calls: int, earlier: Trial | None = None) -> list[Verdict]:
@@ -121,8 +123,11 @@ class _Counter:
 def count_failures(target: Target, mismatch: Mismatch, budget: Budget, opsets: Collection[int]) -> Counted:
     """How often a mismatch comes, in a case as small and in as many ops as that lets it be told.
 
-    Raises Flaky if it does not repeat, and the machine may be to blame.
+    Raises Flaky if the machine may be to blame: for a timeout or a kill that does not repeat, and for a case
+    that ends near the time limit.
     """
+    if mismatch.kind is Kind.HANG and _is_only_slow(target, mismatch.trial):
+        raise Flaky
     counter = _Counter(target, mismatch, budget)
     trial, calls = mismatch.trial, budget.series
     by_machine = may_be_the_machine(mismatch.verdict)

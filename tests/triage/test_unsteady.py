@@ -3,13 +3,17 @@
 import dataclasses
 
 import pytest
+from msgspec.structs import replace
 
+from padfuzz.judge.verdict import Kind
 from padfuzz.store.corpus import Corpus
+from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.evidence import Unsteady
 from padfuzz.triage.probe import Prober
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of
-from padfuzz.triage.unlearnt import costly_hang
+from padfuzz.triage.trigger import StepTrigger, Trigger
+from padfuzz.triage.unlearnt import costly_hang, provisional
 
 RUN = "run --target target.py --jobs 1 --json --seed 1 --cases"
 WRONG = "return [y + 1 for y in right(model, inputs)]"
@@ -102,3 +106,69 @@ def test_one_timeout_accuses_nobody(command, with_body):
 
 def test_a_rarer_fault_needs_more_right_answers():
     assert [Unsteady(failed=n, calls=200).enough_calls for n in (200, 20, 2)] == [14, 88, 917]
+
+
+def calls_for(prober, trial, monkeypatch):
+    """How often the prober asks its target about a case that fails."""
+    asked, judge = [], prober.target.judge
+    with monkeypatch.context() as patch:
+        patch.setattr(prober.target, "judge", lambda trial: asked.append(trial) or judge(trial))
+        prober.forget()
+        assert prober.mismatch(trial)
+    return len(asked)
+
+
+def test_a_failure_is_repeated_only_as_often_as_an_unsteady_fault_could_account_for_it(
+    prober_of, node, monkeypatch
+):
+    prober = prober_of("ceil-ignored")
+    pool = node("MaxPool", (1, 1, 5), kernel_shape=(2,), strides=(2,), ceil_mode=1)
+    cause, _ = provisional(prober.target, prober.mismatch(pool))
+
+    def calls_beside(unsteady, op="MaxPool", kind=cause.kind):
+        trigger = Trigger(steps=[StepTrigger(ops=[op])])
+        prober.unsteady = [replace(cause, unsteady=unsteady, trigger=trigger, kind=kind)]
+        return calls_for(prober, pool, monkeypatch)
+
+    often, seldom = Unsteady(failed=100, calls=200), Unsteady(failed=1, calls=200)
+    assert (calls_beside(often), calls_beside(seldom)) == (11, 3)
+    assert calls_beside(often, op="Conv") == calls_beside(often, kind=Kind.CRASH) == 1
+    assert calls_beside(replace(seldom, anywhere=True), op="Conv") == 3
+    prober.unsteady = []
+    with prober.doubting_all():
+        assert calls_for(prober, pool, monkeypatch) == 11
+    assert calls_for(prober, pool, monkeypatch) == 1
+
+
+@pytest.mark.campaign
+def test_a_second_unsteady_fault_does_not_pass_for_a_steady_one(command, with_body):
+    with_body(f"""
+        if 'LpPool' in ops and os.urandom(1)[0] < 64: {WRONG}
+        if 'MaxPool' in ops and os.urandom(1)[0] < 64: raise ValueError('now and then')
+    """)
+    findings = command(f"{RUN} 100 --op LpPool --op MaxPool").findings
+    assert {f["kind"] for f in findings} == {"wrong-value", "error"} and all(f["calls"] for f in findings)
+
+
+def compiler_that_takes(seconds, started, with_body):
+    """A target with a time limit of 0.2 s, whose time for an LpPool of n elements is this expression."""
+    target = started(with_body(f"n = inputs['x'].size\nif 'LpPool' in ops: time.sleep({seconds})"), 0.2)
+    target.info = dataclasses.replace(target.info, slow=True, batch=8)
+    return target
+
+
+@pytest.mark.campaign
+def test_a_hang_is_not_reduced_to_the_edge_of_its_time_limit(started, with_body, node):
+    target = compiler_that_takes("600 if n >= 24 else 0.3", started, with_body)
+    prober = Prober(target, [])
+    _, example = cause_of(prober, prober.mismatch(node("LpPool", (2, 2, 6), kernel_shape=(2,))), [], Keep())
+    assert example.trial.case.inputs["x"].size >= 24
+
+
+@pytest.mark.campaign
+def test_a_case_that_merely_ends_late_is_no_hang(started, with_body, node):
+    prober = Prober(compiler_that_takes("0.3", started, with_body), [])
+    mismatch = prober.mismatch(node("LpPool", (2, 2, 6), kernel_shape=(2,)))
+    assert mismatch.kind is Kind.HANG
+    with pytest.raises(Flaky):
+        cause_of(prober, mismatch, [], Keep())
