@@ -1,7 +1,8 @@
 """Exports a finding as a pytest file that needs only the target.
 
-Most are plain tests of at most `MOST_LINES` lines. Two things make one longer: a crash or a hang needs a
-child process, and a rewrite whose fault no runtime shows needs the second interpreter in `evaluator`.
+Most are plain tests of at most `MOST_LINES` lines. Two things make one longer. A crash, a hang or a fault
+that comes and goes needs a child process. A rewrite whose fault no runtime shows needs the second interpreter
+in `evaluator`.
 """
 
 from __future__ import annotations
@@ -19,15 +20,14 @@ from padfuzz.export.expected import permitted_answers
 from padfuzz.export.imports import preamble
 from padfuzz.export.issue.assertions import of_the_nodes
 from padfuzz.export.render import name_of, open_elements, render, summary, tolerance
+from padfuzz.export.repeats import earlier_entry, hang_seconds, repeats_for
 from padfuzz.export.text import names_in
 from padfuzz.interpreter import Value
 from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.verdict import Kind, Oracle
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.store.entry import Entry
-from padfuzz.store.finding import Finding
 from padfuzz.targets import registry
-from padfuzz.targets.base import Info
 from padfuzz.targets.hints import is_threaded
 
 MOST_LINES = 70
@@ -67,16 +67,20 @@ def _judging(entry: Entry, driver: dict[str, Any]) -> dict[str, Any]:
     computes = not rewrites or semantics or (runtime and not only_loads)
     compares = computes and role != "shapes" and not entry.trial.must_refuse
     answers = permitted_answers(entry, rewritten=rewrites) if compares else []
+    # An output that comes and goes is often a sign of damaged memory, which may end in a crash as well.
+    may_end_the_process = finding.kind in (Kind.CRASH, Kind.HANG) or finding.unsteady is not None
     return {
         "answers": answers,
         "by_original": by_original,
+        "earlier_case": _earlier_case(entry),
         "full_check": check.full_check,
         "graph_check": graph_check,
         "only_loads": only_loads,
-        "own_process": finding.kind in (Kind.CRASH, Kind.HANG) or driver.get("own_process", False),
+        "own_process": may_end_the_process or driver.get("own_process", False),
         "questions": sorted(open_questions(entry.truth)),
+        "repeats": repeats_for(finding),
         "runtime": runtime,
-        "seconds": _seconds(finding, info),
+        "seconds": hang_seconds(finding) if finding.kind is Kind.HANG else _AMPLE_SECONDS,
         "semantics": semantics,
         "spawns": info.spawns,
         "undefined_op": UNDEFINED_OP,
@@ -189,15 +193,16 @@ def inferred_types(entry: Entry) -> str:
     return f"[{', '.join(rows)}]"
 
 
-def _seconds(finding: Finding, info: Info) -> int:
-    """The time limit of a test that runs in a child process.
-
-    For a hang it is the target's own timeout. A slow target gets twice that, but only if the hang has a
-    learnt trigger: otherwise the case may be merely slow, and would end within the longer limit.
-    """
-    if finding.kind != "hang":
-        return _AMPLE_SECONDS
-    return int(info.timeout * (2 if info.slow and finding.learnt else 1))
+def _earlier_case(entry: Entry) -> str:
+    """Statements that give the target the model which has to run before an entry's own. Empty if none has."""
+    earlier = earlier_entry(entry)
+    if earlier is None:
+        return ""
+    values = driver(earlier) | {"by_original": False}
+    if values["role"] == "converter":  # Its `attempt` needs a conversion.
+        return ""
+    definitions = f"{_example(earlier, values, Layout.DENSE)}\n\n{values['attempt']}"
+    return f"{definitions}\n\nwith contextlib.suppress(Exception):\n    attempt()"
 
 
 def _semantics(entry: Entry) -> dict[str, Any]:

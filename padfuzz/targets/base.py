@@ -60,6 +60,8 @@ class Export:
     """Whether the target's environment is sure to have the onnx package."""
     facts: Callable[[bytes, list[str]], dict] = lambda model, passes: {}
     """Further values for the template, given the model and the blamed passes."""
+    wraps_errors: bool = False
+    """Whether the adapter raises the target's errors as RuntimeErrors, a type that an export will not see."""
 
 
 @dataclass(frozen=True)

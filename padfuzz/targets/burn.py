@@ -35,6 +35,7 @@ def attempt():
 """,
     ("tempfile", "burn_python"),
     has_onnx=False,
+    wraps_errors=True,
 )
 INFO = Info("burn", Role.RUNTIME, EXPORT, refusals=REFUSALS)
 

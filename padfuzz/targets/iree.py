@@ -103,6 +103,7 @@ def attempt():
         "from iree.compiler.tools.import_onnx import __main__ as importer",
     ),
     facts=lambda model, passes: {"dtypes": _output_types(model), "exit_is_crash": True},
+    wraps_errors=True,
 )
 INFO = Info(
     "iree",

@@ -50,6 +50,7 @@ def attempt():
 """,
     ("cv2",),
     has_onnx=False,
+    wraps_errors=True,
 )
 INFO = Info(
     "opencv",

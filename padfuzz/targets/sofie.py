@@ -106,6 +106,7 @@ def attempt():
     'os.environ["PATH"] = os.path.join(sys.prefix, "bin") + os.pathsep + os.environ.get("PATH", "")',
     has_onnx=False,
     facts=_export_facts,
+    wraps_errors=True,
 )
 INFO = Info(
     "sofie",

@@ -381,3 +381,30 @@ def run(model, inputs):
     assert entry.finding.message == "killed by SIGABRT"
     report = issue_of(entry)
     assert entry.finding.printed in report and "less minimal" not in report
+
+
+@pytest.mark.pinned
+def test_a_constant_that_onnxruntime_folded_wrongly_is_said_to_be_and_is_not_expected(entry_of):
+    """onnxruntime ignores dilations in SAME padding."""
+    head = '<ir_version: 7, opset_import: ["" : 13]> g (float[1] x) => (float[?,?,?] y)'
+    model = f"""{head} <float[1,1,3] c = {{2, 1, 3}}> {{
+        t = MaxPool <kernel_shape = [2], dilations = [3], auto_pad = "SAME_UPPER"> (c)  y = Add (t, x) }}"""
+    folded = f"{head} <float[1,1,1] t = {{2}}> {{ y = Add (t, x) }}"
+    verdict = mismatch("wrong-shape", [[[3]]], after=folded)
+    inputs, dependencies = {"x": np.ones(1, "float32")}, {"onnxruntime": "1"}
+    report = issue_of(entry_of("onnxsim", model, inputs, verdict, dependencies=dependencies))
+    assert "It folds constants with onnxruntime" in report
+    assert "For the original model, onnxruntime" not in report
+    assert "folds constants" not in issue_of(entry_of("onnxoptimizer", model, inputs, verdict))
+
+
+def test_an_error_is_not_shown_with_the_type_that_only_the_adapter_gives_it(entry_of):
+    verdict = Verdict(Status.MISMATCHED, Kind.ERROR, "RuntimeError: bad rank")
+    report = issue_of(entry_of("iree", verdict=verdict))
+    assert "```text\nbad rank\n```" in report and "outputs = outputs" not in report
+    assert "RuntimeError: bad rank" in issue_of(entry_of("openvino", verdict=verdict))
+
+
+def test_a_fault_that_was_seen_with_threads_may_need_several_cores(entry_of, pad_pool):
+    pad_pool.doc_string = "padfuzz: threaded."
+    assert "single core" in issue_of(entry_of("openvino", pad_pool, verdict="crash"))

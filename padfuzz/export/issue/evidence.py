@@ -7,7 +7,7 @@ complaint about the original and has one about the result.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ import onnx
 
 from padfuzz.export.issue import names
 from padfuzz.export.rewrite_checks import offending_node, recorded_result
+from padfuzz.graphs.network import Network
 from padfuzz.intake.witness import Witness
 from padfuzz.interpreter import Value
 from padfuzz.judge.compare import all_match
@@ -22,10 +23,12 @@ from padfuzz.judge.validity import checker_error, inputs_for
 from padfuzz.judge.verdict import Kind
 from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.decode import opset_of
+from padfuzz.ops import CONSTANT
 from padfuzz.store.entry import Entry
 
 NO_KERNEL = "NOT_IMPLEMENTED"
 """onnxruntime's word for an op or a type that it lacks. That says nothing against a model."""
+_ROUNDING = 1e-5  # Relative. A runtime's sums differ by so much from the interpreter's.
 
 
 class ResultCheck(NamedTuple):
@@ -43,6 +46,8 @@ class ResultCheck(NamedTuple):
     """That of the runtime, if it was asked."""
     is_wrong_before: bool = False
     """The runtime gets the original wrong too, in another way. So its output there is not the right one."""
+    folded_by: str = ""
+    """onnxruntime and its version, if the optimizer may only have stored what that computes wrongly."""
 
     @property
     def runtime(self) -> str:
@@ -55,6 +60,41 @@ def evidence_for(entry: Entry, witnesses: Witnesses) -> ResultCheck:
     finding, result = entry.finding, recorded_result(entry)
     if result is None or finding.kind is Kind.BREAKS_RUNTIME:  # That is onnxruntime's own refusal.
         return _as_recorded(entry)
+    plain = witnesses.onnxruntime
+    before = plain.run(entry.model, entry.inputs)
+    is_wrong_before = before.status == "outputs" and _answer_that_fits(entry, before.value) is None
+    evidence = _by_a_tool(entry, result, witnesses)
+    if evidence is None:
+        node = offending_node(entry, result)
+        # The last resort compares with onnxruntime's output for the original, so that has to be right.
+        evidence = ResultCheck("node", node=node) if node or is_wrong_before else _as_recorded(entry)
+    if is_wrong_before and _may_have_folded(entry, before.value):
+        return evidence._replace(folded_by=f"onnxruntime {_version(plain)}")
+    return evidence
+
+
+def _may_have_folded(entry: Entry, by_onnxruntime: list[np.ndarray]) -> bool:
+    """Whether an optimizer has constants to fold with onnxruntime, and its result has these outputs."""
+    finding, network = entry.finding, Network(entry.model, entry.inputs)
+    of_constants = network.needed.difference(network.non_constant)
+    if "onnxruntime" not in finding.dependencies or all(
+        network.nodes[i].op == CONSTANT for i in of_constants
+    ):
+        return False
+    return _is_recorded(entry, by_onnxruntime)
+
+
+def _is_recorded(entry: Entry, outputs: list[np.ndarray]) -> bool:
+    """Whether these are the wrong outputs that the entry records, but for rounding."""
+    wrong = entry.finding.wrong_outputs()
+    if [y.shape for y in wrong] != [y.shape for y in outputs]:
+        return False
+    return all(np.allclose(y, z, _ROUNDING, equal_nan=True) for y, z in zip(wrong, outputs, strict=True))
+
+
+def _by_a_tool(entry: Entry, result: onnx.ModelProto, witnesses: Witnesses) -> ResultCheck | None:
+    """What the checker or a runtime has against a result, if anything."""
+    finding = entry.finding
     complaint = checker_error(result.SerializeToString(), full=True)
     by_checker = None
     if complaint and not checker_error(entry.trial.model, full=True):
@@ -71,8 +111,7 @@ def evidence_for(entry: Entry, witnesses: Witnesses) -> ResultCheck:
     for witness in _able_to_run(entry, result, witnesses):
         if by_a_change := _by_a_changed_output(entry, result, witness):
             return by_a_change
-    node = offending_node(entry, result)
-    return ResultCheck("node", node=node) if node else _as_recorded(entry)
+    return None
 
 
 def without_optimizations(entry: Entry, witnesses: Witnesses) -> ResultCheck:
@@ -127,14 +166,13 @@ def _check_by(witness: Witness) -> Literal["onnxruntime", "onnx-reference"]:
 
 def _by_a_changed_output(entry: Entry, result: onnx.ModelProto, witness: Witness) -> ResultCheck | None:
     """The check by a runtime that gets the original wrong, but gives the recorded outputs for the result."""
-    wrong = [Value(y) for y in entry.finding.wrong_outputs()]
-    if not wrong:
+    if not entry.finding.actual:
         return None
     before = witness.run(entry.model, entry.inputs)
     after = witness.run(result, inputs_for(result, entry.inputs))
     if before.status != "outputs" or after.status != "outputs":
         return None
-    if not all_match(wrong, after.value) or all_match(wrong, before.value):
+    if not _is_recorded(entry, after.value) or _is_recorded(entry, before.value):
         return None
     return ResultCheck(
         _check_by(witness),
@@ -145,13 +183,17 @@ def _by_a_changed_output(entry: Entry, result: onnx.ModelProto, witness: Witness
     )
 
 
+def _answer_that_fits(entry: Entry, outputs: list[np.ndarray]) -> Sequence[Value] | None:
+    answers = (answer.outputs for answer in entry.truth.answers)
+    return next((answer for answer in answers if all_match(answer, outputs)), None)
+
+
 def _by_runtime(entry: Entry, result: onnx.ModelProto, witness: Witness) -> ResultCheck | None:
     check = _check_by(witness)
     before = witness.run(entry.model, entry.inputs)
     if before.status != "outputs":
         return None
-    answers = (answer.outputs for answer in entry.truth.answers)
-    right = next((answer for answer in answers if all_match(answer, before.value)), None)
+    right = _answer_that_fits(entry, before.value)
     if right is None:
         return None
     after = witness.run(result, inputs_for(result, entry.inputs))

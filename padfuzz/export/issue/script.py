@@ -17,11 +17,12 @@ import numpy as np
 import onnx
 
 from padfuzz.export.case_source import Layout, model_statements, named_arrays
-from padfuzz.export.driver import driver, module_of, role_of
+from padfuzz.export.driver import driver, role_of
 from padfuzz.export.imports import preamble
 from padfuzz.export.issue import assertions
 from padfuzz.export.issue.evidence import ResultCheck
 from padfuzz.export.render import render
+from padfuzz.export.repeats import earlier_entry, hang_seconds, repeats_for
 from padfuzz.export.rewrite_checks import recorded_result
 from padfuzz.judge.outputs import open_questions
 from padfuzz.judge.validity import checker_error, inputs_for
@@ -29,19 +30,12 @@ from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import UNDEFINED_OP
 from padfuzz.model.decode import opset_of
 from padfuzz.store.entry import Entry
-from padfuzz.store.finding import Finding
-from padfuzz.targets import registry
 from padfuzz.targets.base import Role
 from padfuzz.targets.hints import earlier_inputs
 from padfuzz.triage.wording.phrases import CONVERSION_STEPS
 
 _RENAMED = {"MODEL": "model.SerializeToString()", "INPUTS": "inputs", "EARLIER_INPUTS": "earlier_inputs"}
 """What an adapter's code calls the parts of the case, and what stands for them in a script."""
-
-
-def hang_seconds(finding: Finding) -> int:
-    """The time that the target was given to answer."""
-    return int(registry.info_of(module_of(finding)).timeout)
 
 
 def may_refuse(entry: Entry) -> bool:
@@ -64,7 +58,7 @@ def script(entry: Entry, evidence: ResultCheck | None) -> str:
     """The script for an entry's example. `evidence` says how to check it against the original, if it is."""
     finding = entry.finding
     role, result = role_of(finding), recorded_result(entry)
-    earlier_case = finding.unsteady.earlier.trial() if finding.unsteady and finding.unsteady.earlier else None
+    earlier = earlier_entry(entry)
     runs_both = evidence is not None and evidence.check in ("onnxruntime", "onnx-reference")
     takes_inputs = runs_both or role in (Role.RUNTIME, None)
     helpers, call = _call(entry)
@@ -77,12 +71,11 @@ def script(entry: Entry, evidence: ResultCheck | None) -> str:
         evidence=evidence,
         checks=_checks(entry, evidence),
         case=_case(entry.model, entry.inputs if takes_inputs else None),
-        earlier_case=earlier_case
-        and _case(onnx.load_model_from_string(earlier_case.model), earlier_case.case.inputs),
+        earlier_case=earlier and f"{_case(earlier.model, earlier.inputs)}\n{_call(earlier)[1]}",
         runs_both=runs_both,
         may_refuse=may_refuse(entry),
         drops_an_input=result is not None and inputs_for(result, entry.inputs).keys() < entry.inputs.keys(),
-        repeats=finding.unsteady.first_failure + finding.unsteady.enough_calls if finding.unsteady else 0,
+        repeats=repeats_for(finding),
         is_checked=not checker_error(entry.trial.model, full=True),
         seconds=hang_seconds(finding),
         undefined_op=UNDEFINED_OP,
@@ -106,7 +99,7 @@ def _checks(entry: Entry, evidence: ResultCheck | None) -> str:
     if entry.trial.must_refuse or (evidence and evidence.check == "checker"):
         return ""
     if finding.kind is Kind.BREAKS_RUNTIME and not finding.measured:
-        return "# It is enough that onnxruntime takes the result."  # It may get the original wrong.
+        return ""  # It is enough that onnxruntime takes the result.
     if evidence and evidence.check == "node" and (result := recorded_result(entry)):
         return assertions.of_the_nodes(entry.model, result, finding.kind)
     answers = [answer.outputs for answer in entry.truth.answers]
@@ -173,4 +166,6 @@ def _inlined(code: str, variable: str) -> tuple[str, str]:
     lines = code.split("\n")
     row = returns[0].lineno - 1
     lines[row] = lines[row].replace("return ", f"{variable} = ", 1)
+    if lines[row].strip() == f"{variable} = {variable}":
+        del lines[row]
     return "\n".join(lines[: attempt.lineno - 1]).strip(), textwrap.dedent("\n".join(lines[attempt.lineno :]))

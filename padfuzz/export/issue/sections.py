@@ -17,6 +17,7 @@ from padfuzz.export.driver import is_by_a_rewrite, module_of, role_of
 from padfuzz.export.issue import names, observations, script, spec_text
 from padfuzz.export.issue.assertions import is_unchanged, wrong_outputs
 from padfuzz.export.issue.evidence import NO_KERNEL, ResultCheck
+from padfuzz.export.repeats import hang_seconds, may_crash_by_chance
 from padfuzz.export.rewrite_checks import recorded_result
 from padfuzz.judge.outputs import is_partly_open
 from padfuzz.judge.validity import checker_error
@@ -27,6 +28,7 @@ from padfuzz.ops import AMBIGUITIES, CONSTANT
 from padfuzz.store.entry import Entry
 from padfuzz.targets import registry
 from padfuzz.targets.base import NO_REASON, Role
+from padfuzz.targets.hints import is_threaded
 from padfuzz.triage.wording.openings import changes_the_inputs, symptom_of, wrong_further_output
 from padfuzz.triage.wording.rules import holds_at, op_rule
 
@@ -100,7 +102,20 @@ def _the_model(entry: Entry) -> str:
 
 
 def summary(entry: Entry, evidence: ResultCheck | None, source: str) -> str:
-    """What goes wrong, in a sentence or two. `source` is the report's script."""
+    """What goes wrong, and what that may be owed to. `source` is the report's script."""
+    sentences = [_symptom(entry, evidence, source)]
+    if evidence and evidence.folded_by:
+        sentences.append(
+            f"It folds constants with onnxruntime, and {evidence.folded_by} gives the same wrong output for "
+            "the original. So the fix may belong in onnxruntime."
+        )
+    if is_threaded(entry.trial.model) and role_of(entry.finding) is Role.RUNTIME:
+        sentences.append("It was seen with several threads, so it may not show on a single core.")
+    return " ".join(sentences)
+
+
+def _symptom(entry: Entry, evidence: ResultCheck | None, source: str) -> str:
+    """What goes wrong, in a sentence or two."""
     finding, role = entry.finding, role_of(entry.finding)
     who, model = text.prose(names.project(finding.target)), _the_model(entry)
     if role is Role.CONVERTER:
@@ -364,7 +379,7 @@ def actual(entry: Entry, evidence: ResultCheck | None) -> str:
     """What happens."""
     finding, role = entry.finding, role_of(entry.finding)
     if finding.kind is Kind.HANG:
-        return f"It has not finished after {script.hang_seconds(finding)} seconds."
+        return f"It has not finished after {hang_seconds(finding)} seconds."
     if finding.kind is Kind.CRASH:
         is_killed = finding.message.startswith("killed by")
         who = "The process"
@@ -375,6 +390,8 @@ def actual(entry: Entry, evidence: ResultCheck | None) -> str:
         parts = [f"{who} is {text.prose(finding.message)}." if is_killed else _error(finding.message)]
         if finding.printed:
             parts += ["Its last output is:", text.fenced(finding.printed)]
+        if may_crash_by_chance(finding):
+            parts.append("This may be a memory fault, so some runs may fail in another way or not at all.")
         return "\n\n".join(parts)
     if finding.kind is Kind.ACCEPTS_INVALID:
         return "There is no error." if role is Role.RUNTIME else "The op is removed, with no error."
@@ -384,6 +401,8 @@ def actual(entry: Entry, evidence: ResultCheck | None) -> str:
     if not outputs or len(outputs) != len(entry.expected):
         if finding.kind is Kind.CHANGES_READING:
             return "With optimizations, the output differs, and the script's assertion fails."
+        if registry.info_of(module_of(finding)).export.wraps_errors:
+            return _error(finding.message.removeprefix("RuntimeError: "))
         return _error(finding.message)
     parts = [_listed(entry, outputs, _shown(entry, evidence))]
     if finding.kind is Kind.WRONG_VALUE and max(y.size for y in outputs) > _MOST_SHOWN_INNER:
@@ -427,6 +446,7 @@ def _of_a_result(entry: Entry, evidence: ResultCheck) -> str:
             ]
             parts.append(f"{link} does not guarantee the original's output. {' '.join(opened)}".strip())
             parts += spec_text.changes(evidence.node, entry.trial.case.opset, opset_of(result))
+    if evidence.check == "node" and result:
         what = (
             "that the conversion changes more than the opset"
             if is_unchanged(entry.model, result)
