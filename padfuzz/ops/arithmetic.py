@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Container, Iterator, Sequence
+from functools import partial
 from itertools import dropwhile, zip_longest
 from typing import Any
 
@@ -170,6 +171,19 @@ def _is_enlarged(context: StepContext) -> bool:
     return len(context.step.names_read) == 1 and context.y.size > context.x.size
 
 
+def _fits_another_axis(axis: int, context: StepContext) -> bool:
+    """Whether a constant has as many elements as this axis of the input, but does not lie along it.
+
+    A fusion that only counts the elements takes it for a bias.
+    """
+    constant, shape = _constant(context), context.x.shape
+    if constant is None or len(shape) < 2:
+        return False
+    from_the_end = axis % len(shape) - len(shape)
+    along_it = constant.shape[from_the_end] if len(constant.shape) >= -from_the_end else 1
+    return math.prod(constant.shape) == shape[axis] > along_it
+
+
 def _write_shape(context: StepContext, value: str) -> Iterator[Plan]:
     constant = _constant(context)
     if constant is None:
@@ -220,6 +234,7 @@ CONSTANT_SHAPE = Feature(
     phrases={
         "width height batch": "a constant along a non-channel axis",
         "width height batch full": "a constant that is not per channel",
+        "channels width height batch": "a constant that varies along one axis",
         "channels width height batch full": "a non-scalar constant",
         "scalar": "a one-element constant",
         "channels": "a per-channel constant",
@@ -255,7 +270,26 @@ SWAPPED_OPERANDS = switch(
 _ENLARGES = condition(
     "constant_enlarges", "a constant that enlarges the result", _is_enlarged, unusual=frozenset({"yes"})
 )
-BROADCAST_FEATURES = (CONSTANT_SHAPE, _CONSTANT_RANK, SWAPPED_OPERANDS, *OPERAND_FEATURES, _ENLARGES)
+_FITS_ANOTHER_AXIS = (
+    condition(
+        "constant_fits_last",
+        "a constant as long as the last axis, on another",
+        partial(_fits_another_axis, -1),
+    ),
+    condition(
+        "constant_fits_channels",
+        "a constant of C elements on a non-channel axis",
+        partial(_fits_another_axis, 1),
+    ),
+)
+BROADCAST_FEATURES = (
+    CONSTANT_SHAPE,
+    _CONSTANT_RANK,
+    SWAPPED_OPERANDS,
+    *OPERAND_FEATURES,
+    _ENLARGES,
+    *_FITS_ANOTHER_AXIS,
+)
 """The features of an op whose operands broadcast with each other."""
 
 

@@ -121,12 +121,10 @@ _MISREADINGS = (
     ),
     misread("grid-ignored-align-corners", "align_corners were always 0", _CORNERS_RULE, {"align_corners": 0}),
     misread("grid-always-aligned", "align_corners were always 1", _CORNERS_RULE, {"align_corners": 1}),
-    misread("grid-ignored-padding", "padding_mode were always zeros", _PADDING_RULE, {"padding_mode": None}),
-    misread(
-        "grid-always-border", "padding_mode were always border", _PADDING_RULE, {"padding_mode": "border"}
-    ),
-    misread("grid-always-linear", "mode were always linear", _MODE_RULE, {"mode": None}),
-    misread("grid-always-nearest", "mode were always nearest", _MODE_RULE, {"mode": "nearest"}),
+    misread("grid-ignored-padding", "padding_mode were zeros", _PADDING_RULE, {"padding_mode": None}),
+    misread("grid-always-border", "padding_mode were border", _PADDING_RULE, {"padding_mode": "border"}),
+    misread("grid-always-linear", "mode were linear", _MODE_RULE, {"mode": None}),
+    misread("grid-always-nearest", "mode were nearest", _MODE_RULE, {"mode": "nearest"}),
     misread(
         "grid-reflected-at-centres",
         "reflection were always about the centres of the outermost elements",

@@ -12,7 +12,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.plan import SWAPPED, Plan, Step, Tensor
 from padfuzz.ops.arithmetic import BROADCAST_FEATURES, Broadcasting, draw_constant
 from padfuzz.ops.core.base import ALL_OPERANDS, Choices, StepRequest
-from padfuzz.ops.core.features import Feature, StepContext, condition
+from padfuzz.ops.core.features import Feature, StepContext, condition, switch
 from padfuzz.ops.core.grid import either, grid_of
 from padfuzz.ops.core.quantized_operands import maybe_quantized
 from padfuzz.ops.core.semantics import Semantics
@@ -66,6 +66,20 @@ def _operands_in_words(context: StepContext) -> str:
     return "two constant operands of different shapes" if len(shapes) > 1 else ""
 
 
+def _has_unequal_operands(context: StepContext) -> bool:
+    """Whether it has to broadcast more than two operands, for which targets have no binary kernel."""
+    inputs = context.step.inputs
+    return len(inputs) > 2 and len({context.value(x).shape for x in inputs}) > 1
+
+
+def _write_unequal_operands(context: StepContext, value: str) -> Iterator[Plan]:
+    step = context.step
+    for slot, x in enumerate(step.inputs):
+        if isinstance(x, Tensor):
+            step = step.with_tensor(slot, shape=() if value == "yes" else context.x.shape)
+    yield context.replaced(step)
+
+
 def _constants(step: Step) -> list[float]:
     """Every element of a step's constant operands."""
     return [number for x in step.inputs if isinstance(x, Tensor) for number in x.array().ravel().tolist()]
@@ -108,6 +122,13 @@ class Extremum(Broadcasting):
     features = (
         *BROADCAST_FEATURES,
         _OPERANDS,
+        switch(
+            "unequal_operands",
+            _has_unequal_operands,
+            _write_unequal_operands,
+            words="three operands of unequal shapes",
+            only_if_used=True,
+        ),
         condition("bounds_cross", "a lower bound above the upper bound", _bounds_cross),
     )
 

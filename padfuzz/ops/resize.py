@@ -198,7 +198,7 @@ class Resize(Family):
         *(
             misread(
                 f"resize-as-{name.replace('_', '-')}",
-                f"coordinate_transformation_mode were always {name}",
+                f"coordinate_transformation_mode were {name}",
                 _COORDINATES_RULE,
                 {TRANSFORM: name},
             )
@@ -207,7 +207,7 @@ class Resize(Family):
         *(
             misread(
                 f"nearest-as-{name.replace('_', '-')}",
-                f"nearest_mode were always {name}",
+                f"nearest_mode were {name}",
                 "Resize rounds a coordinate by its nearest_mode, which is round_prefer_floor by default.",
                 {"nearest_mode": name},
             )

@@ -116,7 +116,7 @@ _MISREADINGS = (
     *(
         misread(
             f"roi-as-{name.replace('_', '-')}",
-            f"coordinate_transformation_mode were always {name}",
+            f"coordinate_transformation_mode were {name}",
             _SHIFT_RULE,
             {TRANSFORM: name},
         )
@@ -135,7 +135,7 @@ _MISREADINGS = (
         "RoiAlign divides a box into bins as it is given, however small it is.",
         {"widens_every_box": True},
     ),
-    misread("roi-ignored-mode", "mode were always avg", _MAX_RULE, {"mode": None}),
+    misread("roi-ignored-mode", "mode were avg", _MAX_RULE, {"mode": None}),
     misread(
         "roi-max-of-terms",
         "mode max took the largest weighted neighbour of a sample, and not their sum",

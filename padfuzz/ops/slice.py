@@ -199,10 +199,35 @@ def _write_axes(context: StepContext, value: str) -> list[Plan]:
     return [context.edited(axes=None if value == "absent" else axes)]
 
 
+def _has_few_starts(context: StepContext) -> bool:
+    """Whether it has no `axes`, and slices only the leading ones."""
+    return "axes" not in context.attrs and len(context.attrs["starts"]) < context.x.ndim
+
+
+def _write_few_starts(context: StepContext, value: str) -> Iterator[Plan]:
+    """The plan with bounds that keep the whole of each further axis, or without those of its last axis."""
+    attrs = context.attrs
+    if "axes" in attrs:
+        return
+    count = len(attrs["starts"])
+    if value == "yes":
+        yield context.replaced(_only(context.step, range(max(1, count - 1))))
+        return
+    sizes = context.x.shape[count:]
+    further = {"starts": (0,) * len(sizes), "ends": sizes, "steps": (1,) * len(sizes)}
+    yield context.edited(**{name: (*attrs[name], *more) for name, more in further.items() if name in attrs})
+
+
 def _slices_an_odd_axis(context: StepContext) -> bool:
     """Whether it cuts an axis that has no two halves. One of a single element cannot be cut."""
     sizes = (context.x.shape[axis] for axis in _axes(context.attrs))
     return any(size > 1 and size % 2 for size in sizes)
+
+
+def _takes_a_half(context: StepContext) -> bool:
+    """Whether it keeps exactly half of the last axis. Optimizers make a Split of two such Slices."""
+    size, kept = context.x.shape[-1], _ranges(context.attrs, context.x.shape)[-1]
+    return size > 1 and size % 2 == 0 and kept in (range(size // 2), range(size // 2, size))
 
 
 def _starts_past_its_end(context: StepContext) -> bool:
@@ -290,7 +315,16 @@ class Slice(Family):
         _huge_bound("starts"),
         _huge_bound("ends"),
         axis_order("slice_unsorted", lambda context, order: _only(context.step, order)),
+        switch(
+            "slice_few_starts",
+            _has_few_starts,
+            _write_few_starts,
+            words="fewer starts than the rank",
+            sort=Sort.GEOMETRY,
+            only_if_used=True,
+        ),
         condition("slice_odd_axis", "a sliced axis of odd length", _slices_an_odd_axis),
+        condition("slice_half", "the last axis cut in half", _takes_a_half),
         condition("slice_crossed", "a start past its end", _starts_past_its_end),
         condition("slice_skips", "a start that skips elements", _skips_elements),
     )

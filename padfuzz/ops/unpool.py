@@ -21,7 +21,16 @@ from padfuzz.model.edits import pruned
 from padfuzz.model.plan import STORAGES, Plan, Shape, Step, Tensor, literal
 from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, StepRequest, Writer
-from padfuzz.ops.core.features import Feature, Parameter, StepContext, pads_taken, paired, switch, taken
+from padfuzz.ops.core.features import (
+    Feature,
+    Parameter,
+    StepContext,
+    condition,
+    pads_taken,
+    paired,
+    switch,
+    taken,
+)
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Axis, Semantics
 from padfuzz.ops.core.traits import Trait
@@ -136,6 +145,11 @@ def _write_output_shape(context: StepContext, value: str) -> Iterator[Plan]:
         yield pruned(context.replaced(_with_surplus(context.step, surplus)))
 
 
+def _has_no_default_output(context: StepContext) -> bool:
+    """Whether the pads take all of some axis away, so that only an output_shape makes the step valid."""
+    return min(default_shape(context.attrs, context.x.shape)[2:]) <= 0
+
+
 def _has_computed_indices(context: StepContext) -> bool:
     indices = context.step.inputs[_INDICES]
     return isinstance(indices, str) and indices not in context.plan.feeds
@@ -208,6 +222,7 @@ class MaxUnpool(Family):
         STRIDES,
         KERNEL,
         *PLANES,
+        condition("unpool_no_default", "pads that make the default output size <= 0", _has_no_default_output),
         *conditions_named(
             *("uneven_pads", "stride_above_kernel", "pads_differ", "begin_pad", "end_pad"),
             *("kernels_differ", "strides_differ", "several_windows", "windows_overlap"),

@@ -261,6 +261,12 @@ OF_THE_INPUT = (
     LOWEST_INPUT,
 )
 """The features of the input. They are read at a case's first step."""
+RAGGED_GROUPS = condition(
+    "ragged_groups",
+    "group > 1 and over 8 filters per group, no multiple of 8",
+    _has_ragged_groups,
+    Sort.RELATION,
+)
 RELATIONS = (
     _relation("width_is_channels", "an output as wide as its channel count", lambda c, h, w: w == c > 1),
     _relation("height_is_channels", "an output as high as its channel count", lambda c, h, w: h == c > 1),
@@ -270,7 +276,7 @@ RELATIONS = (
         lambda c, h, w: w > VECTOR and w % VECTOR,
     ),
     _relation("whole_width", "an output width that is a multiple of 8", lambda c, h, w: w and not w % VECTOR),
-    condition("ragged_groups", "channels per group not a multiple of 8", _has_ragged_groups, Sort.RELATION),
+    RAGGED_GROUPS,
     _relation(
         "ragged_channels",
         "a channel count that is not a multiple of 8",

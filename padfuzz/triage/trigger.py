@@ -100,6 +100,8 @@ class StepTrigger(msgspec.Struct, kw_only=True):
     """Its op matters only in that a step beside it has the same, on the same input."""
     is_any_op: bool = False
     """Unrelated ops fail alike in its place, so neither its `ops` nor their own features are a condition."""
+    has_equal_constants: bool = False
+    """Some of its constant operands have to be equal, whatever their value."""
     after: list[int] = []
     """The trigger's steps whose results must reach this one."""
     features: dict[str, Constraint] = {}
@@ -125,8 +127,9 @@ def _joined_steps(a: StepTrigger, b: StepTrigger) -> StepTrigger:
         )
     return StepTrigger(
         ops=list(dict.fromkeys([*a.ops, *b.ops])),
-        is_twin=a.is_twin and b.is_twin,
+        is_twin=a.is_twin and (b.is_twin or set(b.ops) <= set(a.ops)),
         is_any_op=a.is_any_op and b.is_any_op,
+        has_equal_constants=a.has_equal_constants and b.has_equal_constants,
         after=a.after,
         features=features,
         conditions=[id for id in a.conditions if id in b.conditions],
@@ -144,6 +147,10 @@ class Trigger(msgspec.Struct, kw_only=True):
     """Its example has the same symptom without some of the steps, by a cause that was known."""
     has_exceptions: bool = False
     """Many cases that meet it were right, so the fault needs more than it says."""
+    telling_shape: list[int] = []
+    """The shape of its example's input, if the fault needs something of that which no bound says."""
+    wrong_helpers: list[str] = []
+    """The ops of some nodes that only compute a step's operand, if they go wrong without any of the steps."""
 
     @property
     def ops(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from itertools import product
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -18,12 +19,14 @@ from padfuzz.ops.core.title_words import (
     NEARLY_ALWAYS,
     OF_SAME_PADDING,
     OFTEN_GIVEN,
+    ONE_MODE_FOR_ALL,
     PREDICATES,
     QUANTIZED_WEIGHTS,
     RARE_CONDITIONS,
     RARELY_SIMPLEST,
 )
 from padfuzz.plans.features import FEATURES
+from padfuzz.store.corpus import Corpus
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import (
     AsModel,
@@ -40,6 +43,7 @@ from padfuzz.triage.evidence import (
 from padfuzz.triage.marks import SHAPE_LOST_IN_MERGING
 from padfuzz.triage.trigger import Constraint, Key, StepTrigger, Trigger
 from padfuzz.triage.wording import reword, set_apart
+from padfuzz.triage.wording.explanations import explanation
 from padfuzz.triage.wording.phrases import exact_phrase
 from padfuzz.triage.wording.quotation import reason_of, shortened
 from padfuzz.triage.wording.rules import RULE_OF_A_REWRITE, broken_rule
@@ -170,12 +174,13 @@ def test_no_title_is_too_long(sort):
 
 
 def test_every_misreading_has_words_that_fit_a_title():
-    assert PREDICATES.keys() == MISREADINGS.keys()
+    assert PREDICATES.keys() ^ ONE_MODE_FOR_ALL.keys() == MISREADINGS.keys()
     for name, misreading in MISREADINGS.items():
         misread = replace(
             cause(max(misreading.ops, key=len)), misreading=name, behaves_as_if=misreading.__doc__
         )
-        assert title(misread).endswith(PREDICATES[name].partition(" ")[2]), name
+        words = PREDICATES[name].partition(" ")[2] if name in PREDICATES else ONE_MODE_FOR_ALL[name][1]
+        assert title(misread).endswith(words), name
 
 
 @pytest.mark.parametrize(
@@ -421,7 +426,7 @@ def test_a_limit_on_a_count_is_told_with_its_threshold():
     found = cause("Conv", group="gt1/absent")
     found.trigger.steps[0].conditions = ["ragged_groups"]
     found.trigger.steps[0].at_least = {"output_channels": 9}
-    assert title(found).endswith("at least 9 output channels per group (not a multiple of 8)")
+    assert title(found).endswith("group > 1 and over 8 filters per group, no multiple of 8")
 
 
 def test_a_rank_that_only_gives_another_need_room_is_not_named():
@@ -464,11 +469,6 @@ def test_a_size_that_only_gives_another_need_room_is_not_named():
     found.trigger.steps[0].features["grid_reach"].decisive = True
     reword(found)
     assert "huge" in found.title and "batch" not in found.title + found.explanation
-
-
-def test_an_attribute_that_was_only_seen_omitted_is_not_just_said_to_be_ignored():
-    misread = replace(cause("Resize", nearest_mode="absent/floor"), misreading="nearest-as-floor")
-    assert title(replace(misread, behaves_as_if="so")).endswith("(with nearest_mode omitted)")
 
 
 def test_a_fault_that_any_renaming_hides_is_not_blamed_on_names():
@@ -628,3 +628,44 @@ def test_duplicates_are_named_although_any_op_may_read_one():
 def test_a_title_has_room_for_a_pad_mode_beside_a_value_and_opsets():
     found = cause("Pad", pad_mode="edge reflect/absent", pad_value="0 other/absent", opset="9 10/11 13")
     assert "Pad mode != constant and an explicit Pad value" in title(found)
+
+
+@pytest.mark.parametrize(
+    ("misreading", "op", "features", "words"),
+    [
+        ("grid-always-linear", "GridSample", {"grid_mode": "cubic/absent"}, "treats mode=cubic as linear"),
+        ("nearest-as-floor", "Resize", {"nearest_mode": "absent/floor"}, "defaults nearest_mode to floor"),
+    ],
+)
+def test_a_title_names_only_the_modes_that_were_mistaken(misreading, op, features, words):
+    found = replace(cause(op, **features), misreading=misreading, behaves_as_if="so")
+    assert title(found) == f"{op} {words}"
+
+
+def test_a_need_does_not_give_way_to_a_form_that_could_not_be_varied():
+    found = cause("Reshape", symbolic="yes/no", open_axes="rank/")
+    found.trigger.steps[0].features["open_axes"].unclear = ["all_but_channels"]
+    reword(found)
+    assert "symbolic dimensions" in found.title and "not seen to work" not in found.explanation
+
+
+def test_every_shipped_entry_can_be_worded_anew():
+    for entry in Corpus(Path(__file__).parents[2] / "corpus").entries():
+        assert explanation(entry.finding)
+
+
+def test_a_silent_fault_names_no_rank_if_none_was_right():
+    found = cause("Resize", rank="5/", resize_axes="given negative/")
+    found.trigger.steps[0].features["rank"].unclear = ["3", "4"]
+    assert title(found) == "Resize can give wrong values with axes given"
+
+
+def test_narrower_words_stand_for_values_that_add_nothing_to_say():
+    found = cause("BatchNormalization", own_types="statistics both/none")
+    found.trigger.steps[0].features["own_types"].exactly = {"statistics": "float64 mean and var"}
+    assert title(found).endswith("with float64 mean and var")
+
+
+def test_each_mode_for_all_is_of_a_feature_of_its_op():
+    for name, (id, _) in ONE_MODE_FOR_ALL.items():
+        assert any(FEATURES[id] in DRAWN[op].features for op in MISREADINGS[name].ops)

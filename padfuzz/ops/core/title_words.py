@@ -26,10 +26,14 @@ IMPLIED_BY_CONDITIONS = {
     "resize_before_start": ("resize_direction",),
     "resize_to_one": ("resize_direction",),
     "constant_enlarges": ("constant_along", "constant_rank"),
+    "constant_fits_channels": ("constant_along",),
+    "constant_fits_last": ("constant_along",),
     "split_remainder": ("split_parts",),
     "split_uneven": ("split_parts",),
     "flatten_no_rows": ("data",),
     "flatten_no_columns": ("data",),
+    "ragged_groups": ("group", "output_channels"),
+    "unpool_no_default": ("padding", "unpool_output_shape"),
     "min_above_max": ("clip_min", "clip_max"),
     "min_above_earlier_max": ("clip_min", "clip_max"),
     "max_below_earlier_min": ("clip_min", "clip_max"),
@@ -42,7 +46,17 @@ A sign makes an integer overflow, and a scale takes a bias off the grid of the s
 the axis that is padded decides only where a misplaced pad lands. If the first feature can have narrower words
 (see `Feature.exactly`), this holds only where it has them.
 """
-RARE_CONDITIONS = {"lowest_input", "lowest_maximum", "ragged_groups", "slice_odd_axis", "window_in_padding"}
+RARE_CONDITIONS = {
+    "constant_fits_channels",
+    "constant_fits_last",
+    "lowest_input",
+    "lowest_maximum",
+    "ragged_groups",
+    "slice_half",
+    "slice_odd_axis",
+    "unpool_no_default",
+    "window_in_padding",
+}
 """The ids of conditions that an exporter may write, but that few models meet."""
 NEARLY_ALWAYS = {
     "kernel": {"gt1"},
@@ -102,6 +116,24 @@ RARELY_SIMPLEST = {
 
 If a fault is gone with that value, the simplest one is a condition, as in "with strides of 1".
 """
+ONE_MODE_FOR_ALL = {
+    "resize-as-half-pixel": ("resize_transform", "half_pixel"),
+    "resize-as-asymmetric": ("resize_transform", "asymmetric"),
+    "nearest-as-round-prefer-floor": ("nearest_mode", "round_prefer_floor"),
+    "nearest-as-floor": ("nearest_mode", "floor"),
+    "nearest-as-round-prefer-ceil": ("nearest_mode", "round_prefer_ceil"),
+    "nearest-as-ceil": ("nearest_mode", "ceil"),
+    "grid-ignored-padding": ("grid_padding", "zeros"),
+    "grid-always-border": ("grid_padding", "border"),
+    "grid-always-linear": ("grid_mode", "linear"),
+    "grid-always-nearest": ("grid_mode", "nearest"),
+    "ignored-pad-mode": ("pad_mode", "constant"),
+    "pad-mode-as-edge": ("pad_mode", "edge"),
+}
+"""By the name of a misreading, the id of a feature with several modes, and the mode that is used instead.
+
+A target may well know some of the other modes, so a title names those that it was seen to mistake.
+"""
 PREDICATES = {
     "ignored-pads": "ignore pads",
     "interleaved-pads": "read pads as begin, end, begin, end",
@@ -148,12 +180,6 @@ PREDICATES = {
     "same-shape-copied": "copy the input whenever its shape is unchanged",
     "same-length-copied": "skip an axis whose length is unchanged",
     "lone-cell-at-minus-half": "sample at -0.5, not 0, for pytorch_half_pixel and output length 1",
-    "resize-as-half-pixel": "compute half_pixel coordinates instead",
-    "resize-as-asymmetric": "compute asymmetric coordinates instead",
-    "nearest-as-round-prefer-floor": "ignore nearest_mode, using round_prefer_floor",
-    "nearest-as-floor": "ignore nearest_mode, using floor",
-    "nearest-as-round-prefer-ceil": "ignore nearest_mode, using round_prefer_ceil",
-    "nearest-as-ceil": "ignore nearest_mode, using ceil",
     "ignored-exclude-outside": "ignore exclude_outside",
     "ignored-antialias": "ignore antialias",
     "ignored-cubic-coefficient": "ignore cubic_coeff_a",
@@ -164,10 +190,6 @@ PREDICATES = {
     "grid-integer-weights": "cast interpolation weights to the integer input type",
     "grid-ignored-align-corners": "ignore align_corners=1",
     "grid-always-aligned": "ignore align_corners=0",
-    "grid-ignored-padding": "ignore padding_mode, using zeros",
-    "grid-always-border": "ignore padding_mode, using border",
-    "grid-always-linear": "ignore mode, using linear",
-    "grid-always-nearest": "ignore mode, using nearest",
     "grid-reflected-at-centres": "reflect about the outermost pixel centres despite align_corners=0",
     "grid-tie-away": "round ties away from 0 instead of to even",
     "grid-tie-up": "round ties up instead of to even",
@@ -203,8 +225,6 @@ PREDICATES = {
     "reversed-scales": "read scales in reverse axis order",
     "one-scale-for-all-axes": "apply the first spatial scale to all axes",
     "ignored-plane-scales": "ignore the batch and channel scales",
-    "ignored-pad-mode": "ignore Pad mode, filling in a constant",
-    "pad-mode-as-edge": "ignore Pad mode, using edge",
     "ignored-pad-value": "ignore the Pad value, filling in 0",
     "ignored-crops": "ignore negative pads",
     "reflect-as-symmetric": "repeat the border element in reflect mode",

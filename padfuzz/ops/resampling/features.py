@@ -46,8 +46,12 @@ def changed_axes(attrs: Attrs) -> list[int]:
 
 
 def _read_direction(context: StepContext) -> str:
-    grows = max(context.attrs["scales"]) > 1
-    shrinks = min(context.attrs["scales"]) < 1
+    """With `sizes`, the step's scales are only a wish: rounding or a policy may leave an axis as it is."""
+    if "sizes" in context.attrs:
+        changes = [out - size for size, out in zip(context.x.shape, context.y.shape, strict=True)]
+    else:
+        changes = [scale - 1 for scale in context.attrs["scales"]]
+    grows, shrinks = max(changes) > 0, min(changes) < 0
     if grows:
         return "both" if shrinks else "up"
     return "down" if shrinks else "same"
@@ -74,7 +78,10 @@ def _write_direction(context: StepContext, value: str) -> Iterator[Plan]:
     for up, down in ((2.0, 0.5), (1.5, 0.75)):
         last = {"same": (1.0,), "up": (up,), "down": (down,), "both": (down, up)}[value]
         if rank - len(last) >= 2:  # The batch and the channels keep their size.
-            yield context.edited(scales=(1.0,) * (rank - len(last)) + last)
+            plan = context.edited(scales=(1.0,) * (rank - len(last)) + last)
+            shrinking = rank - len(last)
+            has_no_room = last[0] < 1 and context.x.shape[shrinking] == 1
+            yield resized(plan, shrinking, 2) if has_no_room else plan
 
 
 def _write_transform(context: StepContext, value: str) -> list[Plan]:

@@ -18,7 +18,12 @@ from padfuzz.ops.statistics.standardizing import EPSILON_AFTER_ROOT, UNBIASED
 _EPSILONS = (None, None, 1e-6, 0.25, 0.25, 0.5, 0.5, 4.0, 4.0, 16.0)
 """The epsilons to draw. Most are large, since a small one vanishes beside the variance of whole numbers."""
 _EPSILON_RULE = "A normalization divides by sqrt(variance + epsilon)."
-EPSILON_FEATURE = real("epsilon", "norm_epsilon", {"small": 1e-6, "large": 0.25})
+EPSILON_FEATURE = real(
+    "epsilon",
+    "norm_epsilon",
+    {"small": 1e-6, "large": 0.25},
+    phrases={"small": "a small epsilon", "large": "a large epsilon"},
+)
 MISREADINGS = (
     misread("ignored-norm-epsilon", "epsilon were always 1e-5", _EPSILON_RULE, {"epsilon": None}),
     misread(

@@ -9,6 +9,7 @@ A trigger is proposed from a few cases, and then put to the test. It keeps only 
    bound falls, and conditions are proposed anew.
 4. `other_ops` tries other ops in place of the trigger's own.
 5. `controls` marks what a report may say of the example, and `bystanders` what it should leave out.
+   `unnamed` adds what the example needs and no feature has a name for.
 
 `fault` decides whether a case shows this fault and not another, and `study` holds what is known so far.
 """

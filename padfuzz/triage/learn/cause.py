@@ -19,6 +19,7 @@ from padfuzz.triage.learn.controls import mark_what_is_backed
 from padfuzz.triage.learn.fault import TargetFaultTest
 from padfuzz.triage.learn.other_ops import OpTester
 from padfuzz.triage.learn.study import TriggerStudy
+from padfuzz.triage.learn.unnamed import mark_unnamed_needs
 from padfuzz.triage.location import Location, locations
 from padfuzz.triage.predict import predicting, predicts
 from padfuzz.triage.probe import Mismatch, Prober
@@ -39,6 +40,7 @@ def learn_cause(prober: Prober, example: Mismatch, blame: Blame, budget: Budget,
     trigger = study.trigger
     mark_what_is_backed(study, test)
     mark_bystanders(study, test)
+    mark_unnamed_needs(study, test)
     # What failed outside the trigger has turned out to be another fault.
     own = [failure for failure in test.failures if any(locations(failure.trial, trigger))]
     if example.kind is Kind.CRASH:

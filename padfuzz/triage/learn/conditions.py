@@ -67,7 +67,8 @@ def try_without_common_conditions(study: TriggerStudy) -> None:
             continue
 
         def lacks_it(case: Location, key: Key = key) -> bool:
-            return not case.meets(key) and _is_evidence(study, case)
+            is_telling = study.test.raises or study.is_clear(case)  # No leeway in the spec hides an error.
+            return not case.meets(key) and is_telling and meets_all_but_sampled(study, case)
 
         lacking = list(filter(lacks_it, study.passing))
         more = neighbours(lacking or study.failing, lacks_it)

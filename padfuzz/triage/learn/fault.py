@@ -25,6 +25,8 @@ class FaultTest(ABC):
     """`may_show` tells nearly exactly which cases fail, since a misreading was named."""
     is_of_a_rewrite = False
     """The fault is in what an optimizer made of the graph."""
+    raises = False
+    """The fault is an error, so that any answer at all is free of it."""
     can_prove = False
     """The fault has a mark of its own, by which `is_proven` can tell it from others."""
 
@@ -75,6 +77,7 @@ class TargetFaultTest(FaultTest):
         self.predicts_failures = blame.misreading is not None
         self.can_prove = self.predicts_failures or is_distinctive(example.verdict)
         self.is_of_a_rewrite = example.verdict.after is not None or bool(blame.passes)
+        self.raises = example.kind is Kind.ERROR
         self._checked = checked
         # By a case's fingerprint: whether it fails only for its names, and whether the misreading matters.
         self._in_names: dict[int, bool] = {}

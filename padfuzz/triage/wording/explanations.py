@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from padfuzz.ops import CONSTANT
 from padfuzz.ops.core.features import Feature, Sort
-from padfuzz.plans.features import DTYPE, OPSET, RANK
+from padfuzz.plans.features import DTYPE, IMAGE_RANK, OF_THE_GRAPH, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import (
@@ -21,7 +21,9 @@ from padfuzz.triage.evidence import (
 )
 from padfuzz.triage.trigger import Constraint, Key, Trigger
 from padfuzz.triage.wording import phrases
+from padfuzz.triage.wording.highlights import is_a_form_of_a_need, is_implied
 from padfuzz.triage.wording.openings import SYMPTOMS
+from padfuzz.triage.wording.titles import highlights_of
 from padfuzz.triage.wording.ways import are_telling, as_told, is_named, ways_to_tell
 
 _COARSE = {OPSET: "opset", RANK: "rank", DTYPE: "element type"}
@@ -65,9 +67,43 @@ def _sentences(cause: Cause) -> list[str]:
     return [
         f"It was seen for {first}.",
         *(f"It was also seen for {needs}." for needs in others),
+        *caveats(as_told(cause)),
         *_limits(cause),
         *_other_symptoms(cause),
     ]
+
+
+def caveats(cause: Cause) -> Iterator[str]:
+    """The sentences that keep a reader from blaming the wrong op, or from taking a condition for a cure.
+
+    They speak of the conditions that a title could name, and of what is odd in how the example is written.
+    """
+    trigger = cause.trigger
+    if helpers := trigger.wrong_helpers:
+        yield (
+            f"The fault is in {phrases.ops_in_words(helpers)}, among the nodes that compute an operand: "
+            f"it also shows without the {trigger.ops[0]}."
+        )
+        return
+    named = {each.key for each in highlights_of(cause, trigger) if each.weight}
+    odd = {key for key in trigger.unusual() if key.feature in OF_THE_GRAPH}
+    no_cures = [
+        phrases.phrase(trigger, key)
+        for key, seen in trigger.constraints()
+        if key in named or (key in odd and not is_implied(trigger, key))
+        if _is_no_known_cure(key.feature, seen) and not is_a_form_of_a_need(trigger, key)
+    ]
+    if no_cures:
+        yield (
+            f"The example was not seen to work without {phrases.either(no_cures)} either: "
+            "it was then declined, or met what seems another fault."
+        )
+
+
+def _is_no_known_cure(feature: Feature, seen: Constraint) -> bool:
+    """Whether no value of a feature was seen right, though the most usual one was tried."""
+    usual = IMAGE_RANK if feature is RANK else feature.values[0]
+    return usual in seen.unclear and not seen.harmless
 
 
 def _other_symptoms(cause: Cause) -> Iterator[str]:
@@ -86,6 +122,7 @@ def _needs(cause: Cause, trigger: Trigger) -> str:
         phrases.neighbours(trigger),
         *_needed_values(cause, trigger),
         *phrases.thresholds(trigger).values(),
+        *phrases.of_the_example(trigger),
     ]
     parts += [phrases.condition(trigger, key) for key in trigger.conditions()]
     parts = list(dict.fromkeys(filter(None, parts)))

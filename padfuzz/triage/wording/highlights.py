@@ -15,6 +15,7 @@ from padfuzz.ops.core.title_words import (
     NEARLY_ALWAYS,
     OF_SAME_PADDING,
     OFTEN_GIVEN,
+    ONE_MODE_FOR_ALL,
     RARE_CONDITIONS,
     RARELY_SIMPLEST,
 )
@@ -27,6 +28,7 @@ from padfuzz.plans.features import (
     IMAGE_RANK,
     LONGEST_AXIS,
     LOWEST_INPUT,
+    OF_THE_GRAPH,
     OPSET,
     RANK,
     SYMBOLIC,
@@ -41,8 +43,11 @@ from padfuzz.triage.wording.ways import is_patchy
 _ANY_QUANTIZED = {"int8", "uint8"}
 _OF_EXTREME_VALUES = {LOWEST_INPUT.id, "lowest_maximum"}
 """These conditions say more exactly what the sign of the data would."""
-_KINDS_OF_SYMBOLIC = {"open_axes", "unnamed_sizes", "rerun"}
-"""Each of these implies symbolic dimensions."""
+_SAID_MORE_EXACTLY_BY = {
+    SYMBOLIC: {"open_axes", "unnamed_sizes", "rerun"},
+    CONSTANTS: {special.id for special in SPECIAL_CASES},
+}
+"""By feature, the ids of those that are special cases of it."""
 _COMMON_OPSETS = range(13, 22)  # Most models in use have one of these.
 
 
@@ -76,6 +81,10 @@ class Highlight(NamedTuple):
 
 def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
     """All that a title could say of one of a cause's triggers, the weightiest first."""
+    if trigger.wrong_helpers:  # What it seems to need of its steps only gives those nodes their numbers.
+        opset = Key(trigger.main, OPSET)
+        weight, words = _weight_of_opsets(trigger, opset), f"at {phrases.opsets(trigger[opset].fails)}"
+        return [Highlight(OPSET.id, words, weight, key=opset)] if weight else []
     if coincidences := trigger.coincidences():  # Whatever else it seems to need only brings these about.
         return [_of_condition(trigger, key, Weight.ESSENTIAL) for key in coincidences]
     conditions = list(_of_conditions(trigger))
@@ -84,20 +93,21 @@ def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
         weight = _weight(cause, trigger, key)
         if omitted := phrases.omission(cause, trigger, key):
             found.append(Highlight(key.feature.id, omitted, Weight.ESSENTIAL, key=key))
-        elif weight is not None and not _is_implied(trigger, key):
+        elif weight is not None and not is_implied(trigger, key):
             words = _words(cause, trigger, key)
             if _needs_only_to_be_given(trigger, key):  # Many models give it.
                 weight = min(weight, Weight.COMMON)
             found.append(Highlight(key.feature.id, words, weight, _implier(trigger, key, conditions), key))
     found += [Highlight(id, words, Weight.ESSENTIAL) for id, words in phrases.thresholds(trigger).items()]
+    found += [Highlight("", words, Weight.ESSENTIAL) for words in phrases.of_the_example(trigger)]
     if neighbours := phrases.neighbours(trigger):
         if any(key.feature is USE for key in trigger.needs()):  # That says what the branch is there for.
             found.append(Highlight("", neighbours, Weight.TELLING, USE.id))
         else:
             found.append(Highlight("", neighbours, Weight.ESSENTIAL))
-    if cause.learnt and cause.signature and all(each.weight < Weight.COMMON for each in found):
+    has_a_condition = any(each.weight >= Weight.COMMON and each.id != OPSET.id for each in found)
+    if cause.learnt and cause.signature and not has_a_condition:
         found += _of_this_error_alone(cause, trigger)
-    found = [highlight for highlight in found if not _goes_without_saying(highlight, found)]
     distinct = {highlight.words: highlight for highlight in sorted(found, key=lambda each: each.weight)}
     return sorted(distinct.values(), key=lambda highlight: -highlight.weight)
 
@@ -109,7 +119,7 @@ def _of_this_error_alone(cause: Cause, trigger: Trigger) -> Iterator[Highlight]:
     """
     for key, seen in trigger.constraints():
         is_a_setting = key.feature.sort is Sort.SETTING and key.feature not in (OPSET, DTYPE)
-        if is_a_setting and key.feature.values[0] in seen.unclear and not _is_implied(trigger, key):
+        if is_a_setting and key.feature.values[0] in seen.unclear and not is_implied(trigger, key):
             yield Highlight(key.feature.id, _words(cause, trigger, key), Weight.TELLING, key=key)
 
 
@@ -119,10 +129,10 @@ def _needs_only_to_be_given(trigger: Trigger, key: Key) -> bool:
     return "given" in seen.fails or (feature.id in OFTEN_GIVEN and {*feature.values[1:]} <= {*seen.fails})
 
 
-def _goes_without_saying(highlight: Highlight, others: list[Highlight]) -> bool:
-    """Whether it only says that something is given, as "axes given" does beside "non-constant axes"."""
-    given = re.fullmatch(r"(\w+) given", highlight.words)
-    return given is not None and any(other.words.endswith(f" {given[1]}") for other in others)
+def _goes_without_saying(trigger: Trigger, key: Key) -> bool:
+    """Whether an operand only has to be given, as axes do beside "non-constant axes"."""
+    name = (key.feature.words or key.feature.id).split()[-1]
+    return _needs_only_to_be_given(trigger, key) and name == phrases.sole_operand_apart(trigger)
 
 
 def beside_a_misreading(cause: Cause, trigger: Trigger, told: str) -> list[Highlight]:
@@ -141,16 +151,9 @@ def beside_a_misreading(cause: Cause, trigger: Trigger, told: str) -> list[Highl
         if not is_told and seen.harmless and (seen.decisive or _is_a_choice(key)):
             ids.add(key.feature.id)
     ids |= phrases.thresholds(trigger).keys() | {key.feature.id for key in trigger.coincidences()}
-    found = [each for each in of_trigger(cause, trigger) if each.id in ids and each.words not in told]
-    return [*_only_as_a_default(trigger, told), *found]
-
-
-def _only_as_a_default(trigger: Trigger, told: str) -> Iterator[Highlight]:
-    """Words such as "mode omitted", if an attribute that is said to be ignored was never seen to be so."""
-    for key, seen in trigger.constraints():
-        name = key.feature.words or key.feature.id
-        if seen.fails == ["absent"] and told.startswith(f"ignore {name}"):
-            yield Highlight(key.feature.id, f"{name} omitted", Weight.ESSENTIAL, key=key)
+    if cause.misreading in ONE_MODE_FOR_ALL:
+        ids.discard(ONE_MODE_FOR_ALL[cause.misreading][0])
+    return [each for each in of_trigger(cause, trigger) if each.id in ids and each.words not in told]
 
 
 def _is_a_choice(key: Key) -> bool:
@@ -183,28 +186,32 @@ def _of_conditions(trigger: Trigger) -> Iterator[Highlight]:
         yield _of_condition(trigger, key, weight)
 
 
-def _is_implied(trigger: Trigger, key: Key) -> bool:
+def is_implied(trigger: Trigger, key: Key) -> bool:
     """Whether another part of the trigger says more exactly what this feature would."""
     feature, step = key.feature, trigger.steps[key.step]
-    if feature is STORED_APART or phrases.has_threshold(trigger, key):
+    if feature is STORED_APART or phrases.has_threshold(trigger, key) or _goes_without_saying(trigger, key):
         return True
-    told = {other.feature.id for other in (*trigger.needs(), *trigger.unusual(), *trigger.settings())}
-    if feature is CONSTANTS:
-        return any(special.id in told for special in SPECIAL_CASES)
-    if feature is SYMBOLIC:
-        return not told.isdisjoint(_KINDS_OF_SYMBOLIC)
+    if feature in _SAID_MORE_EXACTLY_BY:
+        # A need gives way only to another, and not to a form that merely could not be varied.
+        rivals = trigger.needs() if trigger[key].needed else trigger.settings()
+        return any(other.feature.id in _SAID_MORE_EXACTLY_BY[feature] for other in rivals)
     if feature is DATA:
         return not _OF_EXTREME_VALUES.isdisjoint(step.conditions)
     return feature is PADDING and phrases.needs_same_padding(step)
+
+
+def is_a_form_of_a_need(trigger: Trigger, key: Key) -> bool:
+    """Whether a feature is a special case of one without which the target was seen to be right."""
+    return any(key.feature.id in _SAID_MORE_EXACTLY_BY.get(need.feature, ()) for need in trigger.needs())
 
 
 def _implier(trigger: Trigger, key: Key, conditions: list[Highlight]) -> str:
     """The id of the condition that implies a feature's failing values. Empty if there is none."""
     is_any_same = key.feature is AUTO_PAD and trigger[key].fails == ["SAME_UPPER", "SAME_LOWER"]
     for condition in conditions:
-        is_implied = key.feature.id in IMPLIED_BY_CONDITIONS.get(condition.id, ())
+        follows = key.feature.id in IMPLIED_BY_CONDITIONS.get(condition.id, ())
         is_named = is_any_same and condition.id in OF_SAME_PADDING
-        if condition.weight > Weight.MINOR and (is_implied or is_named):
+        if condition.weight > Weight.MINOR and (follows or is_named):
             return condition.id
     return ""
 
@@ -216,7 +223,7 @@ def _weight(cause: Cause, trigger: Trigger, key: Key) -> Weight | None:
     if feature is OPSET:
         return _weight_of_opsets(trigger, key)
     if feature is RANK:
-        return _weight_of_ranks(trigger, key)
+        return _weight_of_ranks(cause, trigger, key)
     if feature is DTYPE and {*seen.fails, *seen.harmless} == _ANY_QUANTIZED:  # Neither is the plainer one.
         return Weight.COMMON if seen.harmless else None
     if not seen.needed:
@@ -237,7 +244,7 @@ def _weight_unless_needed(cause: Cause, trigger: Trigger, key: Key) -> Weight | 
     feature, seen = key.feature, trigger[key]
     if feature.values[0] in seen.fails:
         return _weight_of_the_simplest(key, seen)
-    if feature in (SYMBOLIC, CONSTANTS) and any(trigger[other].decisive for other in trigger.needs()):
+    if feature in OF_THE_GRAPH and any(trigger[other].decisive for other in trigger.needs()):
         return None  # Written plainly, the example only ran into something else.
     if feature is SYMBOLIC:
         return Weight.ESSENTIAL
@@ -264,8 +271,12 @@ def _weight_of_the_simplest(key: Key, seen: Constraint) -> Weight | None:
     return None
 
 
-def _weight_of_ranks(trigger: Trigger, key: Key) -> Weight | None:
+def _weight_of_ranks(cause: Cause, trigger: Trigger, key: Key) -> Weight | None:
     seen = trigger[key]
+    # An image may have been declined only for another unusual form that the example has.
+    is_in_doubt = IMAGE_RANK in seen.unclear and not seen.harmless and trigger.unusual()
+    if is_in_doubt and not cause.signature:  # An error is told in its own words, which may need the rank.
+        return Weight.TRIVIAL
     is_spatial = bool(OPS[trigger.ops[0]].lead_axes)
     if is_spatial and IMAGE_RANK not in seen.fails and (seen.harmless or IMAGE_RANK in seen.unclear):
         return Weight.ESSENTIAL

@@ -16,10 +16,10 @@ from padfuzz.ops import OPS
 from padfuzz.ops.core.features import VALUE_WORDS, Feature
 from padfuzz.ops.core.title_words import BESIDE_WEIGHTS, OF_SAME_PADDING, QUANTIZED_WEIGHTS
 from padfuzz.ops.window.features import AUTO_PAD
-from padfuzz.plans.features import DTYPE, LONGEST_AXIS, MEASURES, OPSET, RANK, USE
+from padfuzz.plans.features import DTYPE, LONGEST_AXIS, MEASURES, OPSET, RAGGED_GROUPS, RANK, USE, VECTOR
 from padfuzz.plans.storage import STORED_APART
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.trigger import Key, StepTrigger, Trigger
+from padfuzz.triage.trigger import Constraint, Key, StepTrigger, Trigger
 
 MOST_OPS = 4
 """A title lists at most so many ops in a row."""
@@ -27,6 +27,7 @@ ANY_OP = "a node of any op"
 """What a step is called whose op does not matter."""
 CONVERSION_STEPS = {"one-down": -1, "one-up": 1}
 """The converter's passes that go to the next opset, with their direction."""
+_LONGEST_NAME = 20  # The modes of an attribute with a longer name have to speak for themselves.
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "later")
 _OF_A_CONSTANT = re.compile(r"(an? [\w() -]*?)constant\b(.*)")
 _PLAIN_WORD = re.compile(r"[\w.-]+")
@@ -98,7 +99,7 @@ def without_op_before_axes(text: str, op: str) -> str:
 def joined(conditions: Sequence[str]) -> list[str]:
     """Conditions with any two about one thing made one phrase."""
     for first, second in permutations(conditions, 2):
-        if both := _of_one_constant(first, second) or _of_one_count(first, second):
+        if both := _of_one_constant(first, second):
             return [both if each == first else each for each in conditions if each != second]
     return list(conditions)
 
@@ -111,37 +112,35 @@ def _of_one_constant(first: str, second: str) -> str:
     return ours[1] + second.partition(" ")[2] if not ours[2] or ours[2].startswith(" on the ") else ""
 
 
-def _of_one_count(first: str, second: str) -> str:
-    """Words such as "at least 9 channels (not a multiple of 8)", if the second limits the first's count."""
-    counted, is_limit, limit = second.partition(" not ")
-    is_its_count = first.startswith("at least ") and first.endswith(f" {counted}")
-    return f"{first} (not {limit})" if is_limit and is_its_count else ""
-
-
 def phrase(trigger: Trigger, key: Key) -> str:
     """The values with which a feature fails, such as "Pad mode=edge or wrap".
 
-    One of the feature's own phrases is used if it covers them all, and none that is simpler or lies outside
-    the trigger.
+    The narrower words for the example's value are used if the other failing values add nothing to say.
     """
-    seen, named = trigger[key], key.feature.phrases
+    seen = trigger[key]
     if needs_unknown_rank(trigger, key) and all(step.is_any_op for step in trigger.steps):
         return "an input reshaped to a shape of dynamic length"  # The fault may well be that Reshape's.
-    if len(seen.fails) == 1 and seen.fails[0] in seen.exactly:
-        words = seen.exactly[seen.fails[0]]
-        if len(trigger.steps) == 1:  # The op has been named already.
-            return words.removeprefix(f"{trigger.ops[0]}'s ")
-        return in_step(words, trigger, key)
-    simpler = key.feature.values[: min(map(key.feature.index_of, seen.fails))]
-    outside = {*seen.excluded, *simpler}
+    own_phrase = _own_phrase(key.feature, seen)
+    for value, words in seen.exactly.items():
+        if seen.fails == [value] or (own_phrase and own_phrase == key.feature.phrases.get(value)):
+            if len(trigger.steps) == 1:  # The op has been named already.
+                return words.removeprefix(f"{trigger.ops[0]}'s ")
+            return in_step(words, trigger, key)
+    return in_step(own_phrase, trigger, key) if own_phrase else exact_phrase(trigger, key, seen.fails)
+
+
+def _own_phrase(feature: Feature, seen: Constraint) -> str:
+    """The narrowest of a feature's phrases that covers its failing values. Empty if there is none.
+
+    It must cover no value that is simpler, or that lies outside the trigger.
+    """
+    outside = {*seen.excluded, *feature.values[: min(map(feature.index_of, seen.fails))]}
     fitting = [
         values
-        for values in named
+        for values in feature.phrases
         if {*values.split()} >= {*seen.fails} and outside.isdisjoint(values.split())
     ]
-    if fitting:
-        return in_step(named[min(fitting, key=lambda values: len(values.split()))], trigger, key)
-    return exact_phrase(trigger, key, seen.fails)
+    return feature.phrases[min(fitting, key=lambda values: len(values.split()))] if fitting else ""
 
 
 def needs_unknown_rank(trigger: Trigger, key: Key) -> bool:
@@ -283,13 +282,39 @@ def needs_same_padding(step: StepTrigger) -> bool:
 
 
 def thresholds(trigger: Trigger) -> dict[str, str]:
-    """By the id of a size, the least that the fault needs of it."""
+    """By the id of a size, the least that the fault needs of it, unless a condition says as much."""
     step = trigger.steps[trigger.main]
+    told = {("output_channels", VECTOR + 1)} if RAGGED_GROUPS.id in step.conditions else set()
     per_group = " per group" if "group" in step.features else ""
     return {
         id: f"at least {least} {MEASURES[id].words.format(per_group=per_group)}"
         for id, least in step.at_least.items()
+        if (id, least) not in told
     }
+
+
+def of_the_example(trigger: Trigger) -> list[str]:
+    """What the example was seen to need, although no bound of its trigger says so."""
+    found = []
+    if any(step.has_equal_constants for step in trigger.steps):
+        found.append("equal constant operands")
+    if trigger.telling_shape:
+        found.append(f"certain input shapes (such as {trigger.telling_shape})")
+    return found
+
+
+def mistaken_modes(trigger: Trigger, feature: Feature, used: str) -> str:
+    """Words such as "treat mode=cubic as linear", for the modes with which a trigger was seen."""
+    name = feature.words or feature.id
+    seen = next((seen for key, seen in trigger.constraints() if key.feature is feature), None)
+    if seen is None:
+        return f"use {name}={used}"
+    modes = [value for value in seen.fails if value != "absent"]
+    if not modes:
+        return f"default {name} to {used}"
+    if len(name) > _LONGEST_NAME:
+        return f"treat {either(modes)} as {used}"
+    return f"treat {name}={either(modes)} as {used}"
 
 
 def has_threshold(trigger: Trigger, key: Key) -> bool:
@@ -323,9 +348,9 @@ def neighbours(trigger: Trigger) -> str:
         return ""
     if twins := sum(step.is_twin for step in trigger.steps):
         return f"{twins} duplicate nodes" if twins > 2 else "a duplicate node"
-    if any(step.is_any_op for step in off_line):
+    beside = [step.ops[0] for step in off_line if not step.is_any_op]
+    if not beside:
         return "a parallel branch"
-    beside = [step.ops[0] for step in off_line]
     if len(set(beside)) > 1:
         return f"parallel {'/'.join(dict.fromkeys(beside))} nodes"
     if len(beside) == 1:

@@ -69,7 +69,7 @@ def broken_rule(trigger: Trigger, kind: Kind, *, by_rewrite: bool) -> str:
         return rule.text
     if by_rewrite:
         return RULE_OF_A_REWRITE
-    if len(trigger.steps) > 1:
+    if len(trigger.steps) > 1 or trigger.wrong_helpers:
         return RULE_OF_A_GRAPH
     what = "shape" if kind is Kind.WRONG_SHAPE else "values"
     return f"The output must have the {what} that the definition of {trigger.ops[0]} gives it."
@@ -125,7 +125,7 @@ def _rule_by_trigger(
     Where a step may have several ops, the one among `ops` is meant.
     """
     names = [next((op for op in step.ops if op in (ops or ())), step.ops[0]) for step in trigger.steps]
-    if any(name not in OPS for name in names):
+    if trigger.wrong_helpers or any(name not in OPS for name in names):
         return None
     if any(key.step != trigger.main for key in trigger.coincidences()):
         return None  # Only a fusion of the two ops looks for such values in a neighbour.

@@ -9,8 +9,8 @@ import re
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS
-from padfuzz.ops.core.title_words import PREDICATES
-from padfuzz.plans.features import OPSET
+from padfuzz.ops.core.title_words import ONE_MODE_FOR_ALL, PREDICATES
+from padfuzz.plans.features import FEATURES, OPSET
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import AsModel, AsWritten, ByNames, InBatch, OnlySlow, RightBefore, Unsteady
 from padfuzz.triage.marks import SHAPE_LOST_IN_MERGING
@@ -59,7 +59,7 @@ def other_titles(cause: Cause) -> list[str]:
 def _draft(cause: Cause) -> TitleParts:
     """The parts of a cause's title."""
     cause = as_told(cause)
-    draft = _of_a_sighting(cause) or _of_a_mark(cause) or _of_a_trigger(cause)
+    draft = _of_a_sighting(cause) or _of_a_mark(cause) or _of_helpers(cause) or _of_a_trigger(cause)
     if cause.unsteady and not cause.batched:
         draft = _with_unsteadiness(draft, cause.unsteady)
     elif cause.follows:
@@ -133,6 +133,15 @@ def _of_a_mark(cause: Cause) -> TitleParts | None:
     return TitleParts([Opening("Merging duplicate nodes", "drop the declared shape of a graph output")])
 
 
+def _of_helpers(cause: Cause) -> TitleParts | None:
+    """The draft for a fault of the nodes that compute a step's operand, in which the step has no part."""
+    trigger = cause.trigger
+    if not trigger.wrong_helpers:
+        return None
+    starts = openings.of_a_symptom(cause, [[op] for op in trigger.wrong_helpers])
+    return TitleParts(starts, highlights.of_trigger(cause, trigger), reason=_reason(cause))
+
+
 def _of_a_trigger(cause: Cause) -> TitleParts:
     """The draft for a cause by what all ways to it share, or by its own way if they share too little.
 
@@ -147,7 +156,7 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
         trigger, shared = own_trigger, own
     line = _line(trigger)
     starts = openings.of_a_symptom(cause, line)
-    if predicate := _predicate(cause):
+    if predicate := _predicate(cause, trigger):
         # Another way may have brought in an op of which the misreading makes no sense.
         known = MISREADINGS[cause.misreading].ops if cause.misreading in MISREADINGS else ()
         line = [[op for op in ops if op in known] if ops[0] in known else ops for ops in line]
@@ -194,16 +203,19 @@ def _what_was_seen(cause: Cause) -> str:
     return cause.message if cause.message.startswith("killed by") else ""
 
 
-def _predicate(cause: Cause) -> str:
+def _predicate(cause: Cause, trigger: Trigger) -> str:
     """What the target does by its misreading, as in "ignore dilations". Empty if it has none."""
     if not cause.behaves_as_if:
         return ""
+    if cause.misreading in ONE_MODE_FOR_ALL:
+        id, used = ONE_MODE_FOR_ALL[cause.misreading]
+        return phrases.mistaken_modes(trigger, FEATURES[id], used)
     return PREDICATES.get(cause.misreading or "", f"behave as if {cause.behaves_as_if}")
 
 
 def highlights_of(cause: Cause, trigger: Trigger) -> list[Highlight]:
     """The conditions among which a cause's title chooses, by one of its triggers."""
-    if predicate := _predicate(cause):
+    if predicate := _predicate(cause, trigger):
         return highlights.beside_a_misreading(cause, trigger, predicate)
     found = highlights.of_trigger(cause, trigger)
     # Of an example alone, it is not known what matters. Only what is unusual in it is worth a mention.

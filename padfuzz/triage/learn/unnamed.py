@@ -1,0 +1,140 @@
+"""Step 5 of learning: finding what an example needs although no feature has a name for it.
+
+Reduction brings some things about, such as constants that are all 1, and leaves others behind, such as a size
+that it could not lower. A reader who builds a like model loses them, and then finds that the title is false.
+The marks change no bound, and so neither what is recognized nor an id.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from padfuzz.interpreter import Invalid, Undefined, Unknown
+from padfuzz.interpreter.trial import Trial
+from padfuzz.model.case import Case, Node
+from padfuzz.model.plan import Plan, Tensor, literal
+from padfuzz.ops.core.features import StepContext
+from padfuzz.plans.edits import SIZE, parameters, with_parameter
+from padfuzz.plans.features import LONGEST_AXIS
+from padfuzz.triage.learn.fault import TargetFaultTest
+from padfuzz.triage.learn.study import TriggerStudy
+from padfuzz.triage.probe import same_symptom
+from padfuzz.triage.recognize import Outcome
+
+_LEAST_TELLING_SIZE = 3  # A smaller one only says that an axis has several elements.
+_LARGER_BY = (1, 2)  # One larger size may be right by its parity alone.
+
+
+def mark_unnamed_needs(study: TriggerStudy, test: TargetFaultTest) -> None:
+    """Marks wrong helper nodes, equal constants and a telling shape. Most examples cost no question."""
+    if test.predicts_failures:  # A misreading says by itself what it needs.
+        return
+    trigger = study.trigger
+    trigger.wrong_helpers = _wrong_helpers(test)
+    if test.is_of_a_rewrite:  # Nothing else compares one constant with another.
+        for context, step in zip(study.example.trial.steps, trigger.steps, strict=True):
+            step.has_equal_constants = _needs_equal_constants(study, context)
+    if _needs_its_shape(study):
+        trigger.telling_shape = list(study.example.trial.steps[0].x.shape)
+
+
+def _wrong_helpers(test: TargetFaultTest) -> list[str]:
+    """The ops of the fewest nodes in a row that compute an operand, and that have the symptom alone."""
+    trial, verdict = test.example
+    of_steps = {name for step in trial.plan.steps for name in step.outputs}
+    helpers = _before_any_step(trial.case, of_steps)
+
+    def fails(nodes: Sequence[Node]) -> bool:
+        part = _alone(trial, nodes)
+        return part is not None and (seen := test.prober.judge(part)).failed and same_symptom(seen, verdict)
+
+    # A single helper is a way of spelling, such as an Identity on a constant, and a feature names that.
+    if len(helpers) < 2 or not fails(helpers):
+        return []
+    end = next(end for end in range(1, len(helpers) + 1) if fails(helpers[:end]))
+    start = next(start for start in reversed(range(end)) if fails(helpers[start:end]))
+    return [node.op for node in helpers[start:end] if node.inputs]
+
+
+def _before_any_step(case: Case, of_steps: set[str]) -> list[Node]:
+    """The nodes that come before the first one which is a step."""
+    count = next(i for i, node in enumerate(case.nodes) if not of_steps.isdisjoint(node.outputs))
+    return case.nodes[:count]
+
+
+def _alone(trial: Trial, nodes: Sequence[Node]) -> Trial | None:
+    """A case of only these nodes, whose last one gives its output. What others computed is a constant."""
+    case = trial.case
+    made = {name for node in nodes for name in node.outputs}
+    read = [name for node in nodes for name in node.inputs if name and name not in made]
+    constants = {
+        name: case.initializers.get(name, trial.truth.values[name])
+        for name in read
+        if name in case.initializers or name not in case.inputs
+    }
+    part = case._replace(nodes=list(nodes), initializers=constants, outputs=nodes[-1].outputs, source=None)
+    try:
+        return Trial(part, strict=trial.strict)
+    except (Invalid, Undefined, Unknown):
+        return None
+
+
+def _needs_equal_constants(study: TriggerStudy, context: StepContext) -> bool:
+    """Whether the example is right once a step's equal constants differ, and not if they change alike."""
+    slots = _equal_constants(context)
+    if not slots:
+        return False
+
+    def outcome_with(factors: Sequence[int]) -> Outcome:
+        case = study.example.edited(_scaled(context, dict(zip(slots, factors, strict=True))))
+        return study.test.outcome(case) if case else Outcome.UNCLEAR
+
+    distinct, alike = range(2, len(slots) + 2), [2] * len(slots)
+    return outcome_with(distinct) is Outcome.PASSES and outcome_with(alike) is Outcome.FAILS
+
+
+def _equal_constants(context: StepContext) -> list[int]:
+    """The slots of a step's float constants that are equal to another, and not all 0."""
+    operands = enumerate(context.step.inputs)
+    arrays = {slot: x.array() for slot, x in operands if isinstance(x, Tensor) and not x.quantized}
+    floats = [slot for slot, x in arrays.items() if x.dtype.kind == "f" and x.any()]
+    pairs = (pair for pair in combinations(floats, 2) if np.array_equal(arrays[pair[0]], arrays[pair[1]]))
+    return sorted({slot for pair in pairs for slot in pair})
+
+
+def _scaled(context: StepContext, factors: dict[int, int]) -> Plan:
+    """The plan with some of a step's constants, by their slot, multiplied by a factor."""
+    step = context.step
+    for slot, factor in factors.items():
+        values = context.value(step.inputs[slot])
+        step = step.with_input(slot, literal(values * factor, values.dtype.name))
+    return context.replaced(step)
+
+
+def _needs_its_shape(study: TriggerStudy) -> bool:
+    """Whether the example is right if its largest size grows, though that crosses no bound.
+
+    The trigger says enough of sizes if it has a condition, a threshold or a length.
+    """
+    trigger, example = study.trigger, study.example
+    if trigger.conditions() or any(step.at_least for step in trigger.steps):
+        return False
+    if trigger[example.at_main(LONGEST_AXIS)].needed:
+        return False
+    # Where many other sizes were right, even a small one may be what the fault needs.
+    least = 1 if trigger.has_exceptions else _LEAST_TELLING_SIZE
+    cases = map(example.edited, _with_a_larger_size(example.trial.plan, least))
+    inside = [case for case in cases if case and case.within(trigger)]
+    outcomes = map(study.test.outcome, inside)
+    return len(inside) == len(_LARGER_BY) and all(outcome is Outcome.PASSES for outcome in outcomes)
+
+
+def _with_a_larger_size(plan: Plan, least: int) -> Iterator[Plan]:
+    """The plan with the longest axis of its inputs a little longer, if that has at least this length."""
+    sizes = [owned for owned in parameters(plan) if owned.parameter.name == SIZE]
+    largest = max(reversed(sizes), key=lambda owned: owned.parameter.value, default=None)
+    if largest and largest.parameter.value >= least:
+        yield from (with_parameter(plan, largest, largest.parameter.value + more) for more in _LARGER_BY)
