@@ -32,7 +32,7 @@ from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.predict import predicts
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.reduce import Keep
-from padfuzz.triage.route import cause_of
+from padfuzz.triage.route import cause_of, known_cause_of
 from padfuzz.triage.variants import across, example_of
 from padfuzz.triage.wording import reword, set_apart
 
@@ -83,7 +83,11 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
                 _file(setup, tracker, target, cause, finding)
             else:
                 _keep(entry, made)
-        else:  # It fails in this way only as it is saved.
+        elif may_wait:  # It fails in this way only as it is saved, perhaps in a node that a later entry has.
+            waiting.append((entry, False))
+        elif known := _cause_of_a_part(prober, Mismatch(entry.trial, verdict), tracker, finding):
+            filing.inherit_from(tracker, known.id, finding)
+        else:
             _keep(entry, made)
     close_sessions()
     return [entry.finding.id for entry in made.entries() if entry.finding.id not in tracker.entries]
@@ -106,6 +110,17 @@ def _accounts_for(cause: Cause, mismatch: Mismatch) -> bool:
         return predicts((cause.misreading,), trial, verdict.actual, sizes=cause.misreads_shape)
     has_its_symptom = mismatch.kind in cause.also or _fails_alike(cause, verdict)
     return has_its_symptom and (not cause.learnt or any(locations(trial, cause.trigger)))
+
+
+def _cause_of_a_part(
+    prober: Prober, mismatch: Mismatch, tracker: FindingTracker, old: Finding
+) -> Cause | None:
+    """The known cause of a saved example, if it lies in another op than the one that the old entry blames.
+
+    That op then only computes an operand, and the entry's own op is not at fault.
+    """
+    known = known_cause_of(prober, mismatch, tracker.unsteady) if old.learnt else None
+    return known if known and set(known.trigger.ops).isdisjoint(old.trigger.ops) else None
 
 
 def _fails_alike(a: Cause | Verdict, b: Verdict) -> bool:

@@ -285,11 +285,11 @@ def find_passes(target: Target, example: Mismatch) -> list[str]:
 
 
 def overlooked_settings(target: Target, cause: Cause, example: Mismatch) -> list[str]:
-    """The ids of the settings that an optimizer's fault needs, though its passes fire without them too.
+    """The ids of the settings that a fault of some passes needs, though those fire without them too.
 
     Any other needed setting may only be what makes them fire, and then every fault of theirs needs it.
     """
-    if target.role is not Role.OPTIMIZER or not cause.passes:
+    if target.role is Role.CONVERTER or not cause.passes:
         return []
     location, trigger = Location.of(example.trial), cause.trigger
 

@@ -39,7 +39,9 @@ class Cause(msgspec.Struct, kw_only=True):
     passes: list[str] = []
     """The smallest set of an optimizer's passes that shows the fault."""
     overlooked: list[str] = []
-    """The ids of the needed settings without which an optimizer's passes rewrite the example all the same."""
+    """The ids of the needed settings without which its passes rewrite the example all the same."""
+    confused: dict[str, list[str]] = {}
+    """By needed setting, the other values that a runtime may take the example's for: see `unread`."""
     misreading: str | None = None
     """The name of the misreading of the spec that predicts its wrong outputs."""
     behaves_as_if: str | None = None

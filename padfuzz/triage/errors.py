@@ -10,6 +10,7 @@ import re
 from typing import NamedTuple
 
 from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.error_signature import signature_of
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import OPS
 from padfuzz.targets.base import NO_REASON
@@ -63,6 +64,17 @@ def _outside_brackets(text: str) -> str:
 def _names_an_op(word: str, ops: set[str]) -> bool:
     """Whether a word is the name of any op, or the beginning of the name of one of these."""
     return word in OPS or (len(word) >= _SHORTEST_ABBREVIATION and any(op.startswith(word) for op in ops))
+
+
+def innermost_error(cause: Cause) -> str:
+    """The signature of the last line of an error that has several, if that has enough words to tell it.
+
+    The lines before it name the stages that it passed through, and a constant operand changes those.
+    """
+    *outer, last = cause.message.splitlines() or [""]
+    words = signature_of(last)
+    is_telling = len(words.split()) >= DISTINCTIVE_WORDS and NO_REASON not in cause.message
+    return words if cause.kind is Kind.ERROR and outer and is_telling else ""
 
 
 def is_about_shapes(cause: Cause) -> bool:

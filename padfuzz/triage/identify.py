@@ -22,12 +22,13 @@ def precedence(cause: Cause) -> tuple[int, ...]:
     """A sort key for the ways to one cause. The first gives the finding its id, its title and its example.
 
     That is a way with a learnt trigger, then one with a misreading, and a wider one before its special case.
-    Next comes the worst by its severity and by its kind, then one whose needs were found, then the one that
-    needs least. So a finding does not depend on which way was met first.
+    Next comes the worst by its severity and by its kind, then one whose needs were found and whose misreading
+    has no exceptions, then the one that needs least. So a finding does not depend on which way came first.
     """
     badness = cause.severity.rank, severity_of(cause.kind).rank
     is_special_case = cause.misreading in SPECIAL_CASES
-    needs = Identity.of(cause).is_unexplained, len(cause.trigger.needs())
+    identity = Identity.of(cause)
+    needs = identity.is_unexplained or identity.misreads_only_some, len(cause.trigger.needs())
     return not cause.learnt, not cause.misreading, is_special_case, *badness, *needs
 
 

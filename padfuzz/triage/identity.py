@@ -91,6 +91,11 @@ class Identity(NamedTuple):
         return self.cause.trigger.has_exceptions and not (self.settings or self.routes or self.data)
 
     @property
+    def misreads_only_some(self) -> bool:
+        """Whether it has a misreading, and yet many cases inside its trigger were right."""
+        return bool(self.misreading) and self.cause.trigger.has_exceptions
+
+    @property
     def decisive_settings(self) -> frozenset[str]:
         """The ids of the settings without which a case was right, though its misreading matters to it.
 
@@ -115,9 +120,13 @@ class Identity(NamedTuple):
         of_values = features_of(self.all_ops) | {DTYPE.id}
         return {id: values for id, values in self.settings.items() if id not in of_values}
 
-    def has_settings_of(self, other: Identity) -> bool:
-        """Whether it needs each setting that another cause needs, with a value in common."""
-        return all(values & self.settings.get(id, frozenset()) for id, values in other.settings.items())
+    def has_settings_of(self, other: Identity, but: Set[str] = frozenset()) -> bool:
+        """Whether it needs each setting of another cause, with a value in common, `but` for these."""
+        return all(
+            values & self.settings.get(id, frozenset())
+            for id, values in other.settings.items()
+            if id not in but
+        )
 
     def settings_that_apply_to(self, other: Identity) -> dict[str, frozenset[str]]:
         """The settings that it needs, without those that belong to ops which another cause lacks."""

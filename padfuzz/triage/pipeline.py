@@ -32,6 +32,7 @@ from padfuzz.triage.recognize import recognize_disguised, recognize_with_fewer_s
 from padfuzz.triage.reduce import Keep, Reducer
 from padfuzz.triage.source import lines_run_beside
 from padfuzz.triage.spread import may_join
+from padfuzz.triage.unread import confused_values
 from padfuzz.triage.wording import reword
 
 _FIRST_REPEATS = 2  # Enough to save reducing most mismatches that come by chance.
@@ -111,6 +112,8 @@ def _study(reducer: Reducer, start: Mismatch) -> _Studied:
     cause = learn_cause(prober, example, blame, reducer.budget, checked=reducer.checked)
     cause.mark = mark_of(example)
     cause.overlooked = overlooked_settings(prober.target, cause, example)
+    if prober.target.role is Role.RUNTIME and not (cause.passes or misreading):
+        cause.confused = confused_values(cause, example)
     if cause.passes and cause.source:
         cause.lines_run = lines_run_beside(cause.source, example.verdict)
     return _Studied(example, cause, disguised)

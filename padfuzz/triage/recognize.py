@@ -332,7 +332,8 @@ def beginnings(trial: Trial) -> Iterator[Trial]:
     """The case up to each of its steps but the last. A node that gets a wrong input may do anything."""
     plan = trial.plan
     for step in plan.steps[:-1]:
-        if start := refit(pruned(plan._replace(outputs=step.outputs[:1])), strict=trial.strict, grow=False):
+        handed_on = tuple(name for name in step.outputs if plan.readers(name)) or step.outputs[:1]
+        if start := refit(pruned(plan._replace(outputs=handed_on)), strict=trial.strict, grow=False):
             yield start
 
 

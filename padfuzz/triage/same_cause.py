@@ -2,8 +2,8 @@
 
 1. Causes with a mark are one if the mark is the same, whatever their ops and passes.
 2. If either has a misreading, that decides. The other must have the same one in the same op. Or else it must
-   have none, or a special case of it, and lie on its path and fail as it predicts. Two that have the same one
-   are kept apart if each needs another mode.
+   lie on its path and fail as it predicts, and have no misreading, a special case of it, or one that often
+   does not hold. Two that have the same one are kept apart if each needs another mode, or another geometry.
 3. The same distinctive error from the same place is one cause in one op or one pass. In one mode of one op,
    it may have one more word. In different ops it is one only if they need the same of what both have.
 4. Causes that the target has traced to the same code, such as one pass, need less in common: see `same_code`.
@@ -11,13 +11,17 @@
 5. In the same chain of ops, they must have a symptom in common, and need the same settings with a value in
    common. Settings name a cause. Sizes and geometry are only routes to it, so one of the two may need more of
    those than the other. Where there is no setting, they may differ only in sizes. If they need the same
-   conditions, one may need a further setting. A wrong shape and the errors about shapes are one symptom, for
-   causes that need something, and the same. So are a crash and an error, if that need is narrow.
-6. With the same settings and a symptom in common, they are one if either's example lies inside the other's
+   conditions or end in the same error, one may need a further setting. A wrong shape and the errors about
+   shapes are one symptom, for causes that need something, and the same. If that need is narrow, so are an
+   error and a crash, or an error and values that are wrong only for some numbers.
+6. In the same chain of ops, they are one whatever their symptoms if both come of one setting that the target
+   does not read, or of one default that it lacks.
+7. With the same settings and a symptom in common, they are one if either's example lies inside the other's
    trigger. Then neither their further steps nor their routes count.
-7. Causes that need the same, and differ only in a bystander, are one. To a crash, that is an op between two
-   others. To a wrong shape, it is a last op that only maps each element.
-8. Crashes of different ops are one if all that they need is that the same attribute is left out.
+8. Causes that need the same, and differ only in a bystander, are one. To a crash, that is an op between two
+   others. To a wrong shape, it is a last op that only maps each element. To an invalid result for which no
+   pass is to blame, it is any last op.
+9. Crashes of different ops are one if all that they need is that the same attribute is left out.
 
 A wrong merge hides a bug, and a duplicate only costs its reader a minute. So a clause belongs here only if
 `benchmarks/pairs.py` shows that it merges more pairs rightly, and no more wrongly.
@@ -33,10 +37,10 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS, OPS
 from padfuzz.ops.core.misreading import SPECIAL_CASES
-from padfuzz.plans.features import OPSET
+from padfuzz.plans.features import DTYPE, OPSET, RANK
 from padfuzz.reduce.joint_passes import ELEMENTWISE
 from padfuzz.triage.cause import Cause
-from padfuzz.triage.errors import Error, quotes_the_same
+from padfuzz.triage.errors import Error, innermost_error, quotes_the_same
 from padfuzz.triage.identity import Identity, need_the_same, routes_fit, same_settings
 from padfuzz.triage.location import Location, placements
 from padfuzz.triage.predict import changes_answer, predicts, refutes
@@ -54,7 +58,7 @@ def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarra
     if known.mark and new.mark:
         return known.mark == new.mark
     first, second = Identity.of(known), Identity.of(new)
-    if second.misreading and (second.misreading, first.misreading) not in SPECIAL_CASES.items():
+    if second.misreading and not _may_stand_for(first, second, example):
         return _one_misreading(first, second)
     if first.misreading:
         is_there = _may_be_misread(first, second, example)
@@ -68,11 +72,20 @@ def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarra
         return True
     if first.passes != second.passes:
         return False
-    if _same_chain(first, second) and _same_way_in(first, second):
+    if _same_chain(first, second) and (_same_way_in(first, second) or _one_unread_setting(first, second)):
         return True
     if _is_a_case_of(first, second, example):
         return True
     return _differ_in_a_bystander(first, second) or _crash_for_one_omission(first, second)
+
+
+def _may_stand_for(known: Identity, new: Identity, example: Trial) -> bool:
+    """Whether a known misreading may be the true one behind a new cause that is named after another."""
+    if (new.misreading, known.misreading) in SPECIAL_CASES.items():
+        return True
+    if known.misreading in (None, new.misreading) or known.misreads_only_some:
+        return False
+    return new.misreads_only_some and _lies_inside(example, known.cause.trigger)
 
 
 def _one_misreading(first: Identity, second: Identity) -> bool:
@@ -90,12 +103,22 @@ def _are_on_separate_paths(first: Identity, second: Identity) -> bool:
     Each needs a setting that the other does not. And without its own, the target was seen free of the
     misreading in a case to which that matters. Two ways of writing a graph are no such paths, since many of
     those lead to the same code: the one for shapes that are not known beforehand, for example.
+
+    Or each needs another geometry. One misreading can stand for several mistakes, such as counting the
+    padding and counting the overhang, and each cause then has only one of those.
     """
+    if _differ_in_geometry(first, second):
+        return True
     ours, theirs = first.settings.keys(), second.settings.keys()
     spellings = {*first.form, *second.form} - {OPSET.id}
     if ours <= theirs or theirs <= ours or ours ^ theirs <= spellings:
         return False
     return bool(first.decisive_settings - theirs or second.decisive_settings - ours)
+
+
+def _differ_in_geometry(first: Identity, second: Identity) -> bool:
+    """Whether each needs some geometry, and none that the other needs."""
+    return bool(first.geometry and second.geometry) and first.geometry.isdisjoint(second.geometry)
 
 
 def _may_be_misread(known: Identity, new: Identity, example: Trial) -> bool:
@@ -183,9 +206,53 @@ def _differ_by_a_name(a: Error, b: Error) -> bool:
 def _same_way_in(first: Identity, second: Identity) -> bool:
     """Whether two causes in one chain of ops show alike, and need the same for that."""
     same_needs = same_settings(first, second) and routes_fit(first, second)
-    if first.symptoms.isdisjoint(second.symptoms):
-        return same_needs and (_one_wrong_shape(first, second) or _caught_or_not(first, second))
-    return same_needs or _same_conditions(first, second)
+    if not first.symptoms.isdisjoint(second.symptoms):
+        return same_needs or _same_conditions(first, second)
+    if same_needs and (_one_wrong_shape(first, second) or _caught_or_not(first, second)):
+        return True
+    return _end_in_one_error(first, second)
+
+
+def _end_in_one_error(first: Identity, second: Identity) -> bool:
+    """Whether two stages pass on the same error, and one cause needs all the settings of the other."""
+    error = innermost_error(first.cause)
+    if not error or error != innermost_error(second.cause) or not (first.settings and second.settings):
+        return False
+    return routes_fit(first, second) and (first.has_settings_of(second) or second.has_settings_of(first))
+
+
+def _one_unread_setting(first: Identity, second: Identity) -> bool:
+    """Whether both come of one setting that a runtime does not read, or of one default that it lacks."""
+    if first.passes or _differ_in_rank_or_type(first, second) or _differ_in_rank_or_type(second, first):
+        return False
+    # A default that is written out may also lead past a kernel, whose faults then need some geometry.
+    if first.omissions & second.omissions and len(first.cause.trigger.steps) == 1:
+        return not (first.geometry or second.geometry)
+    # It takes wrong outputs to show that a setting is not read. An error only fits that, by a geometry that
+    # makes the case invalid without the setting.
+    errors = [first.cause.kind, second.cause.kind].count(Kind.ERROR)
+    if errors == 2 or (errors == 0 and _differ_in_geometry(first, second)):
+        return False
+
+    def values_not_told_apart(own: Identity, id: str) -> frozenset[str]:
+        return own.settings[id].union(own.cause.confused[id])
+
+    return any(
+        values_not_told_apart(first, id) == values_not_told_apart(second, id)
+        and (first.has_settings_of(second, but={id}) or second.has_settings_of(first, but={id}))
+        for id in first.cause.confused.keys() & second.cause.confused.keys()
+        if id in first.settings and id in second.settings
+    )
+
+
+def _differ_in_rank_or_type(first: Identity, second: Identity) -> bool:
+    """Whether one cause shows only at ranks or types where the other does not. Those choose the code."""
+    excluded = {key.feature: seen.excluded for key, seen in second.cause.trigger.constraints()}
+    return any(
+        set(seen.fails) <= set(excluded.get(key.feature, ()))
+        for key, seen in first.cause.trigger.constraints()
+        if key.feature in (RANK, DTYPE)
+    )
 
 
 def _one_wrong_shape(first: Identity, second: Identity) -> bool:
@@ -197,31 +264,40 @@ def _one_wrong_shape(first: Identity, second: Identity) -> bool:
 
 
 def _caught_or_not(first: Identity, second: Identity) -> bool:
-    """Whether causes with the same needs are one mistake, which ends in a crash unless a check catches it.
+    """Whether causes with the same needs are one mistake, which does damage unless a check catches it.
 
-    The need must be narrow: a setting of the op itself, or just that an attribute is left out. A type, an
-    opset or a size leads to so much code that a crash and an error there may well be unrelated.
+    The damage is a crash, or wrong values if it is up to numbers that no trigger describes which way it ends.
+    The need must be narrow: a setting of the op itself. A type, an opset or a size leads to so much code that
+    two failures there may well be unrelated.
     """
-    if {first.cause.kind, second.cause.kind} != {Kind.CRASH, Kind.ERROR}:
+    kinds = {first.cause.kind, second.cause.kind}
+    by_the_numbers = first.cause.trigger.has_exceptions or second.cause.trigger.has_exceptions
+    if kinds != {Kind.ERROR, Kind.CRASH} and not (kinds == {Kind.ERROR, Kind.WRONG_VALUE} and by_the_numbers):
         return False
     if not first.has_settings_of(second) or first.geometry != second.geometry or first.data != second.data:
         return False
-    needs_only_an_omission = bool(first.omissions & second.omissions) and not first.geometry
-    return bool(first.settings_of_its_ops) or needs_only_an_omission
+    return bool(first.settings_of_its_ops)
 
 
 def _same_conditions(first: Identity, second: Identity) -> bool:
     """Whether both need the same conditions, and their other needs only serve to bring those about.
 
-    That is taken to be so if one only needs a further setting. A single pass is little code, so there the
-    values may differ too.
+    1. A pass that leaves the answer open may be led there by any settings of its ops.
+    2. Ops that fail only together, and by the same settings, may be led there by any routes.
+    3. Otherwise one may need a further setting. Outside a pass it must then fail with no value that the other
+       lacks, or it would be no special case of that.
     """
-    if not first.conditions or first.routes != second.routes:
+    if not first.conditions or first.conditions != second.conditions:
         return False
+    is_left_open = first.cause.kind is second.cause.kind is Kind.MAKES_AMBIGUOUS
+    if is_left_open and first.passes and first.form == second.form:
+        return True
+    if first.routes != second.routes:
+        return len(first.cause.trigger.steps) > 1 and bool(first.settings) and same_settings(first, second)
     fewer, more = sorted((first.settings, second.settings), key=len)
     if not fewer or not fewer.keys() <= more.keys():
         return False
-    return bool(first.passes) or all(values & more[id] for id, values in fewer.items())
+    return bool(first.passes) or all(more[id] <= values for id, values in fewer.items())
 
 
 def _same_shape(a: Trigger, b: Trigger) -> bool:
@@ -249,6 +325,8 @@ def _is_a_bystander(cause: Cause, index: int) -> bool:
     if not steps[index].after:
         return False
     is_last = not any(index in step.after for step in steps)
+    if is_last and cause.kind is Kind.INVALID_OUTPUT:
+        return not cause.passes  # Nothing is fused, so it only lets the checker see what is wrong before it.
     if is_last:  # Such an op hands on the shape that it is given, so that was wrong already.
         return cause.kind is Kind.WRONG_SHAPE and all(map(_only_maps_elements, steps[index].ops))
     return cause.kind is Kind.CRASH

@@ -1,12 +1,13 @@
 """Whether two causes that the target has traced to the same code are one mistake there.
 
-The same code is one pass, sibling passes that mostly run the same lines, one function of a runtime, or the
-fusion of ops that fail only together. That is little code, so less must agree than for other causes:
+The same code is one pass, sibling passes that mostly run the same lines, one function or kernel of a runtime,
+or the fusion of ops that fail only together. That is little code, so less must agree than for other causes:
 
 - In a pass, further steps do not count. They only bring the graph into the form on which it fires.
 - One pass may have a rule for each of several ops. Causes in different ops are compared as those of siblings.
 - Whatever is wrong with a rewritten graph is one symptom, since the numbers decide who notices it.
 - The causes must need the same. In a pass or a fusion, one may need more: see `_is_a_special_case`.
+- To a pass, all the ways of leaving a size unknown are one setting.
 - If a pass or its siblings overlook the same settings of their ops in both, then either their symptoms may
   differ, or their routes and one's further settings.
 """
@@ -14,7 +15,9 @@ fusion of ops that fail only together. That is little code, so less must agree t
 from __future__ import annotations
 
 from padfuzz.judge.verdict import Kind, family
-from padfuzz.plans.features import DTYPE, OPSET
+from padfuzz.ops.core.features import Sort
+from padfuzz.plans.features import DTYPE, FEATURES, OPSET
+from padfuzz.plans.storage import CONSTANTS
 from padfuzz.targets import registry
 from padfuzz.triage.errors import is_about_shapes
 from padfuzz.triage.identity import Identity, need_the_same, routes_fit, same_settings
@@ -22,6 +25,7 @@ from padfuzz.triage.probe import is_distinctive
 from padfuzz.triage.source import function_of, place_of
 
 _BAD_RESULT = family(Kind.WRONG_SHAPE)
+_UNKNOWN_SIZES = frozenset({"symbolic", "open_axes", "unnamed_sizes", "value_info"})
 
 
 def one_mistake_in_shared_code(first: Identity, second: Identity) -> bool:
@@ -30,13 +34,17 @@ def one_mistake_in_shared_code(first: Identity, second: Identity) -> bool:
         return False
     if not (first.passes and second.passes):
         return first.passes == second.passes and (
-            _one_in_a_function(first, second) or _one_in_a_fusion(first, second)
+            _one_in_a_function(first, second)
+            or _one_in_a_fusion(first, second)
+            or _one_in_a_kernel(first, second)
         )
     if _raise_alike(first, second):
         return True
     if _symptoms_in_a_pass(first).isdisjoint(_symptoms_in_a_pass(second)):
         same_needs = same_settings(first, second) and routes_fit(first, second)
         return same_needs and _overlook_the_same(first, second)
+    if _one_with_empty_inputs(first, second):
+        return True
     if _in_one_rule(first, second):
         return _one_in_a_pass(first, second)
     return _are_siblings(first, second) and _one_in_siblings(first, second)
@@ -64,15 +72,26 @@ def _one_in_a_function(first: Identity, second: Identity) -> bool:
 
 
 def _one_in_a_fusion(first: Identity, second: Identity) -> bool:
-    """Whether two causes are one wrong shape, in the code that fuses their ops.
-
-    Wrong values do not count, since they may come from any of the many kernels that a fused node runs.
-    """
+    """Whether one cause is a special case of the other, in the code that fuses their ops."""
     ours, theirs = first.cause.trigger.steps, second.cause.trigger.steps
     if not (len(ours) == len(theirs) > 1 and _share_their_steps(first, second)):
         return False
-    is_nested = _is_a_special_case(first, of=second) or _is_a_special_case(second, of=first)
-    return is_nested and first.has_wrong_shape and second.has_wrong_shape
+    return _is_a_special_case(first, of=second) or _is_a_special_case(second, of=first)
+
+
+def _one_in_a_kernel(first: Identity, second: Identity) -> bool:
+    """Whether a group of ops is fused into the kernel of a single op, as a QDQ group is into a QLinear op.
+
+    The sign of that is wrong values from the very same size on, under the same conditions.
+    """
+    single, group = sorted((first.cause.trigger, second.cause.trigger), key=lambda own: len(own.steps))
+    if not (len(single.steps) == 1 < len(group.steps)):
+        return False
+    threshold = single.steps[0].at_least
+    if not threshold or threshold != group.steps[group.main].at_least:
+        return False
+    are_wrong_values = first.cause.kind is second.cause.kind is Kind.WRONG_VALUE
+    return are_wrong_values and bool(first.conditions) and first.routes == second.routes
 
 
 def _symptoms_in_a_pass(identity: Identity) -> set[str]:
@@ -139,15 +158,23 @@ def _share_their_steps(first: Identity, second: Identity) -> bool:
     return all(any(set(step.ops) & set(other.ops) for other in more) for step in fewer)
 
 
+def _one_with_empty_inputs(first: Identity, second: Identity) -> bool:
+    """Whether both lie in a pass that does not expect a size of 0.
+
+    Such a pass goes wrong by many settings, and on the graphs that other passes make for it.
+    """
+    are_nested = first.passes <= second.passes or second.passes <= first.passes
+    are_empty = first.needs_empty_input and second.needs_empty_input
+    return are_nested and are_empty and _share_their_steps(first, second)
+
+
 def _one_in_a_pass(first: Identity, second: Identity) -> bool:
     """Whether two causes that fail alike in one pass need the same of it."""
-    if first.needs_empty_input and second.needs_empty_input:
-        return True  # A pass that does not expect a size of 0 goes wrong by many settings.
     if not (first.settings and second.settings):
         return False
     if _same_needs(first, second) or _differ_in_what_is_not_read(first, second):
         return True
-    if _overlook_the_same(first, second):
+    if _overlook_the_same(first, second) or _differ_in_what_hides_a_size(first, second):
         return True
     return _is_a_special_case(first, of=second) or _is_a_special_case(second, of=first)
 
@@ -195,7 +222,21 @@ def _is_a_special_case(special: Identity, of: Identity) -> bool:
         special.has_wrong_shape and of.has_wrong_shape
     )
     has_its_data = not of.data or bool(special.data and special.data <= of.data)
-    return shows_alike and has_its_data and special.has_settings_of(of) and special.routes >= of.routes
+    return shows_alike and has_its_data and special.has_settings_of(of) and _has_the_routes(special, of)
+
+
+def _has_the_routes(special: Identity, general: Identity) -> bool:
+    """Whether one cause needs all the routes of another, as far as they count.
+
+    For wrong shapes, that two sizes are equal only decides whether the mistake is noticed. And no route
+    counts if a pass overlooks one setting of its ops in both.
+    """
+    missing = general.routes - special.routes
+    if not (special.has_wrong_shape and general.has_wrong_shape):
+        return not missing
+    if general.settings_of_its_ops.intersection(general.cause.overlooked, special.cause.overlooked):
+        return True
+    return all(id in FEATURES and FEATURES[id].sort is Sort.RELATION for id in missing)
 
 
 def _needs_what_cures(special: Identity, general: Identity) -> bool:
@@ -205,6 +246,15 @@ def _needs_what_cures(special: Identity, general: Identity) -> bool:
         for key, seen in general.cause.trigger.constraints()
         if key.feature.id in special.settings
     )
+
+
+def _differ_in_what_hides_a_size(first: Identity, second: Identity) -> bool:
+    """Whether both need a size to be unknown, and differ only in how the graph brings that about."""
+    if any(_UNKNOWN_SIZES.isdisjoint(own.settings) for own in (first, second)):
+        return False
+    means = _UNKNOWN_SIZES | {CONSTANTS.id}  # A node with a fed operand has an output of unknown size.
+    same_needs = first.has_settings_of(second, but=means) and second.has_settings_of(first, but=means)
+    return same_needs and first.routes == second.routes and first.cause.source == second.cause.source
 
 
 def _differ_in_what_is_not_read(first: Identity, second: Identity) -> bool:

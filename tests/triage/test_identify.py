@@ -136,6 +136,22 @@ def test_a_misreading_takes_in_its_special_case_and_no_other_that_happens_to_agr
     assert MISREADINGS.keys() >= {*SPECIAL_CASES, *SPECIAL_CASES.values()}
 
 
+def test_a_misreading_that_often_does_not_hold_yields_to_one_that_predicts_its_example(example):
+    known, outputs = cause(CEIL, **IGNORES_CEIL), [example.expected[0][..., :-1]]
+    new = cause(CEIL, misreading="swapped-pads", kind=Kind.WRONG_SHAPE)
+    assert not same_cause(known, new, example, outputs)
+    new.trigger.has_exceptions = True
+    assert same_cause(known, new, example, outputs)
+    assert not same_cause(known, new, example, [outputs[0] + 7])
+    assert precedence(known) < precedence(new)
+
+
+def test_one_misreading_in_two_separate_geometries_is_two_causes(are_one):
+    strided, dilated, both = (cause(CEIL | g, **IGNORES_CEIL) for g in (STRIDED, DILATED, STRIDED | DILATED))
+    assert not are_one(strided, dilated)
+    assert are_one(strided, both)
+
+
 def test_two_ways_of_writing_a_graph_lead_to_one_misreading(are_one):
     symbolic = cause(CEIL | {"symbolic": ["yes"]}, **IGNORES_CEIL)
     symbolic.trigger.steps[0].features["symbolic"].decisive = True
@@ -336,9 +352,56 @@ def test_a_further_setting_may_only_serve_a_condition(are_one):
     assert are_one(cause(upper, passes=["p"], **uneven), cause(lower, passes=["p"], **uneven))
 
 
+def test_a_cause_with_a_value_that_the_other_lacks_is_no_special_case_of_it(are_one):
+    facts = {"ops": ["Pad"], "conditions": ["pads_differ"]}
+    negative, any_axes = {"pad_axes": ["negative"]}, {"pad_axes": ["given", "negative"]}
+    unsorted = {"pad_unsorted": ["yes"]}
+    assert not are_one(cause(negative, **facts), cause(any_axes | unsorted, **facts))
+    assert are_one(cause(any_axes, **facts), cause(negative | unsorted, **facts))
+
+
+def test_in_a_fusion_any_routes_may_serve_a_condition(are_one):
+    uneven = {"conditions": ["uneven_pads"]}
+    assert are_one(*(cause(CEIL | route, before=["Pad"], **uneven) for route in (STRIDED, DILATED)))
+    assert not are_one(*(cause(CEIL | route, **uneven) for route in (STRIDED, DILATED)))
+
+
+@pytest.mark.parametrize(("kind", "same"), [(Kind.MAKES_AMBIGUOUS, True), (Kind.WRONG_VALUE, False)])
+def test_any_settings_may_serve_the_condition_under_which_a_pass_leaves_the_answer_open(are_one, kind, same):
+    facts = {"conditions": ["uneven_pads"], "kind": kind, "passes": ["p"]}
+    assert are_one(cause(CEIL, **facts), cause({"auto_pad": ["SAME_UPPER"]}, **facts)) is same
+
+
+def test_two_stages_may_pass_on_one_error(are_one):
+    inner = "tensor is of one type, accessed as another"
+    folding = raising(f"while folding constants\n    1: {inner}", CEIL, "MaxPool")
+    assert are_one(folding, raising(f"evaluating a node\n    {inner}", CEIL | OMITTED, "MaxPool"))
+    assert not are_one(folding, raising(f"evaluating a node\n    {inner}", OMITTED, "MaxPool"))
+    assert not are_one(folding, raising("evaluating a node\n    no kernel takes this type", CEIL, "MaxPool"))
+
+
+def test_an_error_joins_values_that_are_wrong_only_for_some_numbers(are_one):
+    sometimes = cause(CEIL)
+    sometimes.trigger.has_exceptions = True
+    assert are_one(sometimes, error(CEIL))
+    assert not are_one(sometimes, error(CEIL | STRIDED))
+
+
+def test_any_last_op_lets_the_checker_see_a_fault_outside_the_passes(are_one):
+    def ending_in(op, **facts):
+        chain = cause(ops=[op], before=["MaxPool"], kind=Kind.INVALID_OUTPUT, **facts)
+        chain.trigger.steps[0] = cause(CEIL).trigger.steps[0]
+        return chain
+
+    assert are_one(ending_in("Add"), ending_in("Conv"))
+    assert not are_one(ending_in("Add", passes=["p"]), ending_in("Conv", passes=["p"]))
+
+
 def test_a_pass_has_one_fault_with_empty_inputs(are_one):
     empty = {"data": ["empty"]}
     assert are_one(cause(empty | CEIL, passes=["p"]), cause(empty | OMITTED, passes=["p"]))
+    assert are_one(cause(empty | CEIL, passes=["p"]), cause(empty | OMITTED, passes=["q", "p"]))
+    assert not are_one(cause(empty | CEIL, passes=["p"]), cause(empty | CEIL, passes=["q"]))
     assert not are_one(cause(empty | CEIL), cause(empty | OMITTED))
 
 
@@ -407,10 +470,40 @@ def test_a_special_case_joins_the_general_one_in_a_pass(are_one):
     assert not are_one(general, special)
 
 
-def test_in_a_fusion_a_special_case_joins_only_by_a_wrong_shape(are_one):
-    fused = {"before": ["Pad"], "kind": Kind.WRONG_SHAPE}
+@pytest.mark.parametrize("kind", [Kind.WRONG_SHAPE, Kind.WRONG_VALUE])
+def test_in_a_fusion_a_special_case_joins_the_general_one(are_one, kind):
+    fused = {"before": ["Pad"], "kind": kind}
     assert are_one(cause(CEIL, **fused), cause(CEIL | INDICES, **fused))
-    assert not are_one(cause(CEIL, before=["Pad"]), cause(CEIL | INDICES, before=["Pad"]))
+    assert not are_one(cause(CEIL | STRIDED, **fused), cause(CEIL | INDICES, **fused))
+    equal_sizes = cause(CEIL, conditions=["width_is_channels"], **fused)
+    assert are_one(equal_sizes, cause(CEIL | INDICES, **fused)) is (kind is Kind.WRONG_SHAPE)
+
+
+def test_a_wrong_shape_needs_no_route_of_the_general_one_if_a_pass_overlooks_their_setting(are_one):
+    facts = {"kind": Kind.WRONG_SHAPE, **IN_PASS}
+    special = cause(CEIL | INDICES, overlooked=["ceil_mode", "indices"], **facts)
+    assert are_one(cause(CEIL | STRIDED, overlooked=["ceil_mode"], **facts), special)
+    assert not are_one(cause(CEIL | STRIDED, **facts), special)
+
+
+def test_a_group_and_a_single_op_share_a_kernel_if_they_fail_from_one_size_on(are_one):
+    def from_size(least, **facts):
+        fault = cause(conditions=["ragged_groups"], **facts)
+        fault.trigger.steps[-1].at_least = {"output_channels": least}
+        return fault
+
+    single, group = from_size(9, ops=["QLinearConv"]), {"ops": ["Conv"], "before": ["DequantizeLinear"]}
+    assert are_one(single, from_size(9, **group))
+    assert not are_one(single, from_size(17, **group))
+    assert not are_one(single, from_size(9, ops=["Conv"]))
+
+
+def test_to_a_pass_all_ways_of_leaving_a_size_unknown_are_one(are_one):
+    symbolic = cause(CEIL | {"symbolic": ["yes"]}, **IN_PASS)
+    computed = {"constants": ["input"], "value_info": ["symbolic"]}
+    assert are_one(symbolic, cause(CEIL | computed, **IN_PASS))
+    assert not are_one(symbolic, cause(INDICES | computed, **IN_PASS))
+    assert not are_one(symbolic, cause(CEIL | {"constants": ["input"]}, **IN_PASS))
 
 
 def test_siblings_share_a_special_case_only_if_no_op_s_setting_is_needed(are_one):
@@ -481,6 +574,8 @@ def test_an_omitted_attribute_is_a_narrow_need(are_one):
 
     crash = omitting("strides", cause(kind=Kind.CRASH))
     assert are_one(crash, omitting("strides", error()))
+    assert are_one(omitting("strides", cause(CEIL)), omitting("strides", error(INDICES)))
+    assert not are_one(omitting("strides", cause(DILATED)), omitting("strides", error()))
     assert not are_one(crash, omitting("dilations", error()))
     assert not are_one(crash, omitting("strides", error(ops=["Conv"])))
     assert not are_one(crash, error())
