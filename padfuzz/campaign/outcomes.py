@@ -65,7 +65,7 @@ def _own_row(queue: ReplayQueue, entry: Entry, verdict: Verdict, change: str | N
             remark = "its fault comes and goes, so this may be chance" if finding.unsteady else ""
             return row_for(entry, spec, CaseOutcome.NOW_PASSES, remark)
         case Result.OUT_OF_REACH if verdict.right:
-            remark = "it passes, but on another device or without a pass that the entry blames"
+            remark = "it passes, but without the device, the cores or a pass that it was found with"
             return row_for(entry, spec, CaseOutcome.NOT_JUDGED, remark)
         case _:
             return _unanswered_row(entry, spec, verdict)

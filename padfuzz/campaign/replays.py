@@ -9,11 +9,13 @@ import numpy as np
 import onnx
 
 from padfuzz.interpreter.trial import Trial
+from padfuzz.isolation.cores import usable_cores
 from padfuzz.judge.by_design import by_design
 from padfuzz.judge.target import TOO_NEW, Target
 from padfuzz.judge.verdict import Kind, Verdict
 from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
+from padfuzz.targets.hints import is_threaded
 from padfuzz.triage.budget import budget_for
 from padfuzz.triage.unsteady import series
 
@@ -51,7 +53,7 @@ class Result(Enum):
     DECLINED = auto()
     """The target gave no answer that could be judged."""
     OUT_OF_REACH = auto()
-    """This release cannot read its opset, or the passes to blame are not among those that run."""
+    """This release cannot read its opset, or the fault needs passes or cores that this run lacks."""
 
 
 class Replay(NamedTuple):
@@ -89,7 +91,7 @@ def replayed(target: Target, finding: Finding, trial: Trial, *, once: bool = Fal
     is_own = finding.target == target.spec.name
     if finding.kind is Kind.WRONG_VALUE and is_own and not (finding.measured or finding.ways):
         verdict = by_design(target.info.deliberate, finding.device, trial, finding.wrong_outputs()) or verdict
-    if verdict is TOO_NEW or _lacks_a_blamed_pass(target, finding):
+    if verdict is TOO_NEW or _lacks_a_blamed_pass(target, finding) or _lacks_cores(trial):
         return Replay(Result.OUT_OF_REACH, verdict)
     return Replay(Result.PASSES if verdict.right else Result.DECLINED, verdict)
 
@@ -124,6 +126,11 @@ def _is_same_kind(target: Target, finding: Finding, verdict: Verdict) -> bool:
         return True
     kind_may_vary = target.info.fork_per_case or verdict.kind in finding.also
     return kind_may_vary and {verdict.kind, finding.kind} <= _MEMORY_CORRUPTION
+
+
+def _lacks_cores(trial: Trial) -> bool:
+    """Whether a case needs threads and there is one core. A runtime may then start none, as OpenVINO does."""
+    return is_threaded(trial.model) and usable_cores() == 1
 
 
 def _lacks_a_blamed_pass(target: Target, finding: Finding) -> bool:

@@ -12,7 +12,8 @@ import click
 from click.core import ParameterSource
 
 if TYPE_CHECKING:
-    from padfuzz.environments.spec import Spec
+    from padfuzz.isolation.cores import usable_cores
+from padfuzz.environments.spec import Spec
 
 Command = Callable[..., None]
 """The function of a command, to which options are added as decorators."""
@@ -104,13 +105,6 @@ def with_options(command: Command, *options: Callable[[Command], Command]) -> Co
     return command
 
 
-def _cores() -> int:
-    """The number of cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):  # macOS lacks it.
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 FOLDER = _Path(file_okay=False, path_type=Path)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document, and nothing else.")
 targets = click.option(
@@ -132,7 +126,7 @@ reports = click.option(
 jobs = click.option(
     "--jobs",
     type=click.IntRange(1, 512),
-    default=_cores,
+    default=usable_cores,
     help="How many processes to use.  [default: all cores]",
 )
 strict = click.option("--strict", is_flag=True, help="Apply the newest text of the spec to older opsets too.")

@@ -26,7 +26,7 @@ from padfuzz.reduce.models import ModelWithInputs
 from padfuzz.triage.blame import find_passes
 from padfuzz.triage.budget import budget_for
 from padfuzz.triage.cause import Cause, Way
-from padfuzz.triage.confirm import Flaky
+from padfuzz.triage.confirm import confirm
 from padfuzz.triage.evidence import AsModel, StoredCase
 from padfuzz.triage.ids import digest
 from padfuzz.triage.model_parts import failing_parts
@@ -294,10 +294,7 @@ class KnownModels:
             smaller_identity, smaller = _essence(target, self._reduced(example))
             if smaller_identity == identity:
                 example = smaller
-        repeats = budget_for(target, example.kind).repeats
-        verdicts = target.judge_in_turn([example.trial] * repeats, fresh=True)
-        if not all(verdict.failed and same_symptom(verdict, example.verdict) for verdict in verdicts):
-            raise Flaky
+        confirm(target, example, budget_for(target, example.kind).repeats)
         example = example._replace(verdict=with_right_outputs(target, example))
         cause = described_as_model(
             target, example, find_passes(target, example), identity.needs, identity.long_axes
