@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from padfuzz.isolation.cores import usable_cores
+
 if TYPE_CHECKING:
-    from padfuzz.isolation.cores import usable_cores
-from padfuzz.environments.spec import Spec
+    from padfuzz.environments.spec import Spec
 
 Command = Callable[..., None]
 """The function of a command, to which options are added as decorators."""
