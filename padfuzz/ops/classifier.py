@@ -161,6 +161,12 @@ class Softmax(Family):
     )
     misreadings = (
         misread(
+            "softmax-as-13",
+            "it spanned only `axis`, by default the last, as from opset 13",
+            _OLD_RULE,
+            lambda attrs: {_ONE_AXIS: True, "axis": attrs.get("axis", -1)},
+        ),
+        misread(
             "softmax-one-axis",
             "it spanned only `axis`, as from opset 13",
             _OLD_RULE,

@@ -49,7 +49,7 @@ def _inputs_reaching(axis: Axis, at: int) -> list[int]:
 
 
 class OutputShapeWithoutPads(Misreading):
-    """output_shape only cut off the end, and gave no pads"""
+    """output_shape only cut off the end, and the pads at the beginning were as given"""
 
     name = "output-shape-without-pads"
     rule = "What ConvTranspose's output_shape takes off is split between both ends, as pads."
@@ -59,8 +59,10 @@ class OutputShapeWithoutPads(Misreading):
         if "output_shape" not in attrs or is_same(attrs):
             return {}
         full = uncropped_sizes(attrs, args[0].array.shape[2:], args[1].array.shape[2:])
-        ends = _crop(full, attrs["output_shape"])
-        return {"output_shape": None, "auto_pad": None, "pads": (0,) * len(ends) + ends}
+        totals = _crop(full, attrs["output_shape"])
+        begins = tuple(attrs.get("pads", (0,) * len(totals))[: len(totals)])
+        ends = tuple(total - begin for total, begin in zip(totals, begins, strict=True))
+        return {"output_shape": None, "auto_pad": None, "pads": begins + ends}
 
 
 class IgnoredOutputPadding(Misreading):

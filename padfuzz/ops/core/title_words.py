@@ -266,6 +266,7 @@ PREDICATES = {
     "group-per-channel": "normalize each channel alone instead of each group",
     "groups-as-group-size": "read num_groups as the channels per group",
     "ignored-layer-axis": "ignore axis, using -1",
+    "softmax-as-13": "follow opset 13's definition at earlier opsets",
     "softmax-one-axis": "normalize only one axis before opset 13",
     "softmax-flattened": "normalize all axes from axis on, as before opset 13",
     "softmax-default-last": "default axis to -1 before opset 13",
