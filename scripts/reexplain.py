@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from padfuzz.campaign import filing, tasks
 from padfuzz.campaign.duplicates import absorb, are_duplicates, inherit
 from padfuzz.campaign.engine import Options, setup_for
-from padfuzz.campaign.replays import replayed
+from padfuzz.campaign.replays import Result, replayed
 from padfuzz.campaign.session import close_sessions, session_for
 from padfuzz.campaign.tracker import FindingTracker
 from padfuzz.environments.spec import Spec, parse
@@ -59,9 +59,11 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
     while waiting:
         entry, may_wait = waiting.popleft()
         finding = entry.finding
-        verdict = replayed(target, finding, entry.trial).verdict
+        result, verdict = replayed(target, finding, entry.trial)
         prober = Prober(target, tracker.causes, session.experience)
-        if not verdict.failed:
+        if result is Result.OUT_OF_REACH and verdict.right:  # Its pass says nothing of the fault.
+            _keep(entry, made)
+        elif not verdict.failed:
             if reason := _why_no_fault(entry, target, verdict):
                 _withdraw(entry, reason, made)
             else:
@@ -144,7 +146,7 @@ def _file(
 
 def _why_no_fault(entry: Entry, target: Target, verdict: Verdict) -> str:
     """Why an entry whose example does not fail is withdrawn. Empty if a later release may have fixed it."""
-    if verdict.deliberate:
+    if verdict.deliberate or verdict.undecided:
         return verdict.message
     if verdict.status is Status.UNSUPPORTED:
         return f"it is a gap, not a bug ({verdict.message})"

@@ -14,7 +14,7 @@ from padfuzz.model.case import Case, Node
 _MOST_SPELLED_OUT = 8  # The elements of a tensor that fit into a line of a report.
 
 
-class Difference(msgspec.Struct, frozen=True, omit_defaults=True):
+class CaseDifference(msgspec.Struct, frozen=True, omit_defaults=True):
     """One thing that a case has otherwise than another, whose names it uses. It is stored in the corpus."""
 
     part: Literal["attribute", "operand", "storage", "shape", "values", "declared shape", "type", "types"]
@@ -32,10 +32,10 @@ class Difference(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class _NotInAFewWords(Exception):
-    """Two cases differ in a way that no `Difference` describes."""
+    """Two cases differ in a way that no `CaseDifference` describes."""
 
 
-def differences(old: Case, new: Case) -> list[Difference] | None:
+def differences(old: Case, new: Case) -> list[CaseDifference] | None:
     """All that a new case has otherwise than an old one. None if some of that cannot be told briefly.
 
     Names do not count. The first input, which is the data, may have other values only with another shape.
@@ -71,43 +71,43 @@ def _corresponding_names(old: Case, new: Case) -> dict[str, str]:
     return names
 
 
-def _of_a_node(old: Node, new: Node) -> Iterator[Difference]:
+def _of_a_node(old: Node, new: Node) -> Iterator[CaseDifference]:
     """The attributes that differ, and the operands that the new node leaves out."""
     for name in old.attrs | new.attrs:
         if name not in new.attrs:
-            yield Difference("attribute", name, node=old.outputs[0])
+            yield CaseDifference("attribute", name, node=old.outputs[0])
         elif _literal(old.attrs.get(name)) != _literal(new.attrs[name]):
-            yield Difference("attribute", name, _literal(new.attrs[name]), old.outputs[0])
+            yield CaseDifference("attribute", name, _literal(new.attrs[name]), old.outputs[0])
     if _ends_in_an_empty_name(old) != _ends_in_an_empty_name(new):
         raise _NotInAFewWords
     for name, new_name in zip_longest(old.inputs, new.inputs, fillvalue=""):
         if name and not new_name:
-            yield Difference("operand", name, node=old.outputs[0])
+            yield CaseDifference("operand", name, node=old.outputs[0])
 
 
 def _ends_in_an_empty_name(node: Node) -> bool:
     return node.inputs[-1:] == ("",)
 
 
-def _of_a_tensor(old: Case, name: str, new: Case, new_name: str) -> Iterator[Difference]:
+def _of_a_tensor(old: Case, name: str, new: Case, new_name: str) -> Iterator[CaseDifference]:
     """How an input or an initializer differs, other than in its type."""
     ours, theirs = _array(old, name), _array(new, new_name)
     if not _same_values(_default(old, name), _default(new, new_name)):
         raise _NotInAFewWords
     if (name in old.inputs) != (new_name in new.inputs):
-        yield Difference("storage", name, "input" if new_name in new.inputs else "initializer")
+        yield CaseDifference("storage", name, "input" if new_name in new.inputs else "initializer")
     if not _same_values(ours, theirs):
         if name != next(iter(old.inputs), None) and 0 < theirs.size <= _MOST_SPELLED_OUT:
-            yield Difference("values", name, _literal(theirs))
+            yield CaseDifference("values", name, _literal(theirs))
         elif ours.shape != theirs.shape:
-            yield Difference("shape", name, _literal(theirs.shape))
+            yield CaseDifference("shape", name, _literal(theirs.shape))
         else:
             raise _NotInAFewWords
     if old.open_shapes.get(name) != new.open_shapes.get(new_name):
-        yield Difference("declared shape", name, _literal(new.open_shapes.get(new_name, theirs.shape)))
+        yield CaseDifference("declared shape", name, _literal(new.open_shapes.get(new_name, theirs.shape)))
 
 
-def _of_types(old: Case, new: Case, tensors: dict[str, str]) -> list[Difference]:
+def _of_types(old: Case, new: Case, tensors: dict[str, str]) -> list[CaseDifference]:
     """The element types that differ. One that changes alike in all of its tensors is one difference."""
     new_types: dict[str, dict[str, str]] = {}
     for name, new_name in tensors.items():
@@ -116,9 +116,9 @@ def _of_types(old: Case, new: Case, tensors: dict[str, str]) -> list[Difference]
     for old_type, by_tensor in new_types.items():
         changed = {name: dtype for name, dtype in by_tensor.items() if dtype != old_type}
         if changed == by_tensor and len(set(changed.values())) == 1:
-            found.append(Difference("types", old_type, *set(changed.values())))
+            found.append(CaseDifference("types", old_type, *set(changed.values())))
         else:
-            found += [Difference("type", name, dtype) for name, dtype in changed.items()]
+            found += [CaseDifference("type", name, dtype) for name, dtype in changed.items()]
     return found
 
 

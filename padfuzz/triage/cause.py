@@ -8,6 +8,7 @@ import msgspec
 
 from padfuzz.judge.severity import Severity, severity_of, worst
 from padfuzz.judge.verdict import Kind, family
+from padfuzz.model.differences import CaseDifference
 from padfuzz.triage.evidence import ByNames, Sighting, StoredCase, Succession, Unsteady
 from padfuzz.triage.trigger import Trigger
 
@@ -80,6 +81,8 @@ class Cause(msgspec.Struct, kw_only=True):
     """How many further details its title has, to set it apart from the target's other findings."""
     example_ops: list[str] = []
     """The op of each node of its example. Of a step's ops, a title names the example's first."""
+    contrasts: list[list[CaseDifference]] = []
+    """How some cases close to its example, which the target got right, differ from that."""
     trigger: Trigger
     ways: list[Way] = []
     """The further ways in which it was reached."""

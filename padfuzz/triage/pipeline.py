@@ -17,6 +17,7 @@ from padfuzz.triage.blame import Blame, find_misreading, find_passes, overlooked
 from padfuzz.triage.budget import budget_for
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, confirm, confirm_probes
+from padfuzz.triage.contrasts import contrasts
 from padfuzz.triage.describe import described
 from padfuzz.triage.evidence import ByNames
 from padfuzz.triage.identify import identify
@@ -111,6 +112,7 @@ def _study(reducer: Reducer, start: Mismatch) -> _Studied:
         disguised = recognize_with_fewer_steps(prober, example)
     cause = learn_cause(prober, example, blame, reducer.budget, checked=reducer.checked)
     cause.mark = mark_of(example)
+    cause.contrasts = contrasts(example, cause.trigger, prober.successes)
     cause.overlooked = overlooked_settings(prober.target, cause, example)
     if prober.target.role is Role.RUNTIME and not (cause.passes or misreading):
         cause.confused = confused_values(cause, example)

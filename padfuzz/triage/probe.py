@@ -105,6 +105,8 @@ class Prober:
         self._verdicts: dict[int, Verdict] = {}
         self.failures: list[Trial] = []
         """The cases that it answered wrongly or raised on, in order."""
+        self.successes: list[Trial] = []
+        """The cases that it got right, in order."""
         self.bounds: dict[Hashable, bool] = experience.bounds if experience else {}
         """What was found out about the bounds of the known triggers: see `bounds`."""
         self.unsteady: Sequence[Cause] = ()
@@ -118,6 +120,8 @@ class Prober:
             self._verdicts[trial.fingerprint] = verdict
             if verdict.failed and verdict.kind is not Kind.HANG:
                 self.failures.append(trial)
+            elif verdict.right:
+                self.successes.append(trial)
         return self._verdicts[trial.fingerprint]
 
     def mismatch(self, trial: Trial) -> Mismatch | None:
@@ -143,6 +147,7 @@ class Prober:
         """Drops the verdicts, once a mismatch is explained."""
         self._verdicts.clear()
         self.failures.clear()
+        self.successes.clear()
 
     @contextmanager
     def doubting_all(self) -> Iterator[None]:

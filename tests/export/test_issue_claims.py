@@ -9,6 +9,7 @@ from padfuzz.export.issue.assertions import against_answers
 from padfuzz.interpreter import Value
 from padfuzz.judge.validity import refused_input
 from padfuzz.judge.verdict import Kind, Oracle, Status, Verdict
+from padfuzz.model.differences import CaseDifference
 from padfuzz.ops import OPS
 from padfuzz.store.finding import OrdinaryExample
 from padfuzz.triage.evidence import StoredCase
@@ -20,10 +21,6 @@ POOL = HEAD + "g (float[1,1,2] x) => (float[?,?,?] y) { y = MaxPool <kernel_shap
 
 def needing(fails, harmless, **more):
     return Constraint(fails.split(), harmless.split(), needed=True, **more)
-
-
-def curing(fails, right):
-    return Constraint([fails], [right], seen_right=[right])
 
 
 def one_step(op, **features):
@@ -69,14 +66,18 @@ def test_what_only_keeps_two_nodes_equal_is_no_condition(alpha, is_told, issue):
     assert ("on the first Elu" in issue("tvm", HEAD + model, verdict="error", trigger=trigger)) == is_told
 
 
-def test_only_a_cure_that_a_reader_can_repeat_is_offered(issue):
-    features = {"ceil_mode": curing("absent", "1"), "strides": curing("absent", "gt1")}
-    features["auto_pad"] = Constraint(["absent"], other_faults=["VALID"])
-    facts = {"verdict": "wrong-value", "trigger": one_step("MaxPool", **features)}
-    conditions = issue("tvm", POOL, **facts).partition("## When it happens")[2]
-    assert "this change: ceil_mode=1." in conditions
-    assert "strides" not in conditions and "VALID" not in conditions
-    assert "came out right" not in issue("onnxruntime-opt", POOL, passes=["Fusion"], **facts)
+def test_each_contrast_is_an_edit_of_the_script(issue):
+    contrasts = [
+        [CaseDifference("attribute", "ceil_mode", "1", "y")],
+        [CaseDifference("attribute", "kernel_shape", node="y"), CaseDifference("shape", "x", "[1, 1, 3]")],
+        [CaseDifference("types", "float32", "float64")],
+    ]
+    facts = {"verdict": "wrong-value", "trigger": one_step("MaxPool"), "contrasts": contrasts}
+    assert (
+        "any one of these changes:\n\n- `ceil_mode=1` on the MaxPool\n"
+        "- no `kernel_shape` on the MaxPool and `x` of shape [1, 1, 3]\n- float64 in place of float32\n"
+    ) in issue("tvm", POOL, **facts)
+    assert "came out right" not in issue("tvm", POOL, varies=True, **facts)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from padfuzz.model.decode import decode
-from padfuzz.model.differences import Difference, differences
+from padfuzz.model.differences import CaseDifference, differences
 
 SLICE = """(float[2,3] x) => (float[?,?] y)
     <int64[1] starts = {0}, int64[1] ends = {1}, int64[1] axes = {0}> {
@@ -27,14 +27,14 @@ def case(text, opset=13, **given):
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
-        ("alpha = 0.5", "alpha = 0.1", [Difference("attribute", "alpha", "0.1", "y")]),
-        ("<alpha = 0.5>", "", [Difference("attribute", "alpha", node="y")]),
-        ("ends, axes)", "ends)", [Difference("operand", "axes", node="t")]),
-        ("ends = {1}", "ends = {-1}", [Difference("values", "ends", "[-1]")]),
-        ("[2,3] x", "[2,5] x", [Difference("shape", "x", "[2, 5]")]),
-        ("[2,3] x", "[N,3] x", [Difference("declared shape", "x", '["N", 3]')]),
-        ("float[", "double[", [Difference("types", "float32", "float64")]),
-        ("int64[1] axes", "int32[1] axes", [Difference("type", "axes", "int32")]),
+        ("alpha = 0.5", "alpha = 0.1", [CaseDifference("attribute", "alpha", "0.1", "y")]),
+        ("<alpha = 0.5>", "", [CaseDifference("attribute", "alpha", node="y")]),
+        ("ends, axes)", "ends)", [CaseDifference("operand", "axes", node="t")]),
+        ("ends = {1}", "ends = {-1}", [CaseDifference("values", "ends", "[-1]")]),
+        ("[2,3] x", "[2,5] x", [CaseDifference("shape", "x", "[2, 5]")]),
+        ("[2,3] x", "[N,3] x", [CaseDifference("declared shape", "x", '["N", 3]')]),
+        ("float[", "double[", [CaseDifference("types", "float32", "float64")]),
+        ("int64[1] axes", "int32[1] axes", [CaseDifference("type", "axes", "int32")]),
         ("starts", "begins", []),
     ],
 )
@@ -44,7 +44,7 @@ def test_each_edit_is_told_by_the_old_names(old, new, expected):
 
 def test_an_initializer_that_became_an_input_is_told():
     fed = SLICE.replace("int64[1] ends = {1}, ", "").replace("[2,3] x", "[2,3] x, int64[1] ends")
-    assert differences(case(SLICE), case(fed)) == [Difference("storage", "ends", "input")]
+    assert differences(case(SLICE), case(fed)) == [CaseDifference("storage", "ends", "input")]
 
 
 @pytest.mark.parametrize(

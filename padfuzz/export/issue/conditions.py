@@ -6,13 +6,11 @@ explanation does: the conditions of the example's own trigger that a title could
 
 from __future__ import annotations
 
-import re
-
 import msgspec
 import onnx
 
 from padfuzz.export import text
-from padfuzz.export.driver import is_by_a_rewrite
+from padfuzz.export.issue.contrasts import working_edits
 from padfuzz.export.issue.observations import duplicates
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Feature
@@ -24,15 +22,13 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.probe import same_symptom
 from padfuzz.triage.trigger import Constraint, Key, Trigger
 from padfuzz.triage.wording import phrases
-from padfuzz.triage.wording.explanations import cures, indifferent_to
+from padfuzz.triage.wording.explanations import caveats, indifferent_to
 from padfuzz.triage.wording.highlights import Highlight, Weight
 from padfuzz.triage.wording.titles import highlights_of
 from padfuzz.triage.wording.ways import as_told
 
 _MOST_LISTED = 5
 """The further ops, models or operands that are named. More would only say that nearly any will do."""
-_LITERAL = re.compile(r"[\w ]+=\w+(?:(?:,| or) \w+)*")
-"""An attribute with some values, as in "mode=nearest or cubic"."""
 _LIMITED_BY = {OPSET: {OPSET.id}, RANK: ABOUT_RANKS, DTYPE: ABOUT_TYPES}
 """The ids of conditions, such as int8 weights, beside which "every element type" would seem false."""
 
@@ -55,8 +51,7 @@ def conditions(entry: Entry) -> str:
         if not _limits(cause.trigger, told, feature)
     ]:
         sentences.append(f"It was seen with every {phrases.all_of(words)} that was tried.")
-    if not is_by_a_rewrite(finding):  # Nearly any change cures that, by keeping the rewrite from applying.
-        sentences += _workarounds(cause.trigger)
+    sentences += caveats(cause)
     if items:
         parts.append("In variations of the example, it was seen with:")
         parts.append("\n".join(f"- {text.prose(item)}" for item in items))
@@ -65,6 +60,8 @@ def conditions(entry: Entry) -> str:
         )
     if sentences:
         parts.append(text.prose(" ".join(sentences)))
+    if edits := working_edits(entry):
+        parts.append(edits)
     return "\n\n".join(parts)
 
 
@@ -205,20 +202,3 @@ def _other_models(cause: Cause) -> list[str]:
     if not chains:
         return []
     return [f"Some models with {_some(list(dict.fromkeys(chains)))} have the same symptom."]
-
-
-def _workarounds(trigger: Trigger) -> list[str]:
-    """A sentence on the changes with which the example was right, if a reader can make just those.
-
-    Words such as "a nonzero Pad value" stand for many changes, of which few were run.
-    """
-    changes = [
-        words
-        for key, words in cures(trigger).items()
-        if key.feature in (DTYPE, CONSTANTS) or _LITERAL.fullmatch(words)
-    ]
-    # A change may also have taken away a rare value that the fault needs, such as a huge coordinate.
-    if not changes or trigger.coincidences() or trigger.unusual():
-        return []
-    which = "any one of these changes" if len(changes) > 1 else "this change"
-    return [f"The example came out right with {which}: {'; '.join(changes)}."]

@@ -1,0 +1,43 @@
+"""A contrast is a close case that the target got right, and that could have shown the fault."""
+
+from planted import plant
+
+from padfuzz.judge.verdict import Kind, Status, Verdict
+from padfuzz.model.differences import CaseDifference
+from padfuzz.triage.contrasts import contrasts
+from padfuzz.triage.location import Location
+from padfuzz.triage.pipeline import explain
+from padfuzz.triage.probe import Mismatch
+from padfuzz.triage.reduce import Keep
+
+RIGHT = plant("runtime", [])
+
+
+def contrasts_of(example, kind, *right):
+    mismatch = Mismatch(example, Verdict(Status.MISMATCHED, kind))
+    return contrasts(mismatch, Location.of(example).as_trigger(), right)
+
+
+def test_explaining_records_the_edit_that_cures(prober_of, node):
+    def run(model, inputs):
+        if any(attribute.name == "ceil_mode" for attribute in model.graph.node[0].attribute):
+            raise ValueError("cannot make sense of this way of rounding")
+        return RIGHT(model, inputs)
+
+    prober = prober_of(run)
+    mismatch = prober.mismatch(node("MaxPool", (1, 1, 4), kernel_shape=(2,), ceil_mode=1))
+    assert explain(prober, mismatch, Keep()).cause.contrasts == [
+        [CaseDifference("attribute", "ceil_mode", node="y")]
+    ]
+
+
+def test_a_smaller_case_is_a_contrast_only_to_an_error(node):
+    example, smaller = node("Relu", (4,)), node("Relu", (2,))
+    assert contrasts_of(example, Kind.ERROR, smaller) == [[CaseDifference("shape", "x", "[2]")]]
+    assert contrasts_of(example, Kind.WRONG_VALUE, smaller) == []
+
+
+def test_each_part_of_the_model_is_told_once_by_its_closest_case(node):
+    example = node("LeakyRelu", (4,), alpha=0.5)
+    right = node("LeakyRelu", (5,)), node("LeakyRelu", (6,), alpha=0.5), node("LeakyRelu", (7,), alpha=0.5)
+    assert contrasts_of(example, Kind.ERROR, *right) == [[CaseDifference("shape", "x", "[6]")]]
