@@ -30,6 +30,11 @@ class CaseDifference(msgspec.Struct, frozen=True, omit_defaults=True):
         """What it is about. A tensor's shape and its values are one subject."""
         return "values" if self.part == "shape" else self.part, self.name, self.node
 
+    @property
+    def brings_new_numbers(self) -> bool:
+        """Whether it changes sizes, values or types. Otherwise it leaves something out, or only respells."""
+        return bool(self.value) and self.part not in ("storage", "declared shape")
+
 
 class _NotInAFewWords(Exception):
     """Two cases differ in a way that no `CaseDifference` describes."""

@@ -81,8 +81,8 @@ class Cause(msgspec.Struct, kw_only=True):
     """How many further details its title has, to set it apart from the target's other findings."""
     example_ops: list[str] = []
     """The op of each node of its example. Of a step's ops, a title names the example's first."""
-    contrasts: list[list[CaseDifference]] = []
-    """How some cases close to its example, which the target got right, differ from that."""
+    contrasts: list[CaseDifference] = []
+    """For a runtime, some edits of its example, with each of which that came out right."""
     trigger: Trigger
     ways: list[Way] = []
     """The further ways in which it was reached."""

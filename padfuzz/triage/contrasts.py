@@ -1,4 +1,4 @@
-"""Contrasts: the cases closest to an example that the target got right.
+"""Contrasts: the cases that differ from an example in one thing, and that a runtime got right.
 
 A trigger names only what some feature describes, and a fault may need more. A contrast needs no feature. It
 says how the model was edited, so a reader can make the same edit and see where the fault ends. Reducing and
@@ -10,50 +10,46 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from padfuzz.interpreter.trial import Trial
-from padfuzz.judge.verdict import Kind, family
+from padfuzz.judge.verdict import Kind
 from padfuzz.model.differences import CaseDifference, differences
 from padfuzz.ops import ARITHMETIC
+from padfuzz.triage.cause import Cause
 from padfuzz.triage.location import locations
 from padfuzz.triage.probe import Mismatch, are_only_zeros
-from padfuzz.triage.trigger import Trigger
 
-_MOST_DIFFERENCES = 2  # One edit often forces another, as a further channel does for the weights.
-_MOST_CONTRASTS = 4  # A longer list would hide the telling ones.
+_MOST_CONTRASTS = 3  # A longer list would hide the telling ones.
 
 
-def contrasts(example: Mismatch, trigger: Trigger, right: Iterable[Trial]) -> list[list[CaseDifference]]:
-    """How some of the `right` cases differ from an example, each in another part of the model.
+def contrasts(cause: Cause, example: Mismatch, right: Iterable[Trial]) -> list[CaseDifference]:
+    """How some of the `right` cases differ from a cause's example, each in another part of the model.
 
-    The closest come first, and of those the ones that meet the trigger, since they show what it leaves out.
+    Those that meet the trigger come first, since they show what it leaves out.
     """
-    candidates = []
-    for case in right:
-        found = differences(example.trial.case, case.case) if case.hints == example.trial.hints else None
-        if found and len(found) <= _MOST_DIFFERENCES and _could_show_the_fault(case, example):
-            is_outside = not any(locations(case, trigger))
-            candidates.append((found, is_outside))
-    candidates.sort(key=lambda candidate: (len(candidate[0]), candidate[1]))
-    chosen = []
-    told: set[tuple[str, ...]] = set()
-    for found, _ in candidates:
-        subjects = {difference.subject for difference in found}
-        if told.isdisjoint(subjects):
-            chosen.append(found)
-            told |= subjects
-    return chosen[:_MOST_CONTRASTS]
+    if cause.passes:  # Nearly any edit cures such a fault, by keeping the rewrite from applying.
+        return []
+    by_subject: dict[tuple[str, ...], CaseDifference] = {}
+    close = [(case, found[0]) for case in right if len(found := _differences(example.trial, case)) == 1]
+    for case, difference in sorted(close, key=lambda pair: not any(locations(pair[0], cause.trigger))):
+        if not _may_be_luck(case, difference, example):
+            by_subject.setdefault(difference.subject, difference)
+    return list(by_subject.values())[:_MOST_CONTRASTS]
 
 
-def _could_show_the_fault(case: Trial, example: Mismatch) -> bool:
-    """Whether it means something that a case was right.
+def _differences(example: Trial, case: Trial) -> list[CaseDifference]:
+    """How a case differs from the example. Empty if that cannot be told, or if it is to be run otherwise."""
+    if case.hints != example.hints:
+        return []
+    return differences(example.case, case.case) or []
 
-    It does not if the spec permits more answers for it than for the example. Nor can a wrong result be told
-    from the right one in fewer elements than the example's, which are the fewest that reduction found, or in
-    zeros.
+
+def _may_be_luck(case: Trial, difference: CaseDifference, example: Mismatch) -> bool:
+    """Whether a case may have been right although the fault is at work in it.
+
+    That is so if the spec permits more answers for it than for the example, or if its outputs are all zeros.
+    And only an error shows whatever the numbers are. Any other fault may hide once a number changes.
     """
     if not case.truth.ambiguities - ARITHMETIC <= example.trial.truth.ambiguities:
-        return False
-    if family(example.kind) != family(Kind.WRONG_VALUE):
         return True
-    is_smaller = sum(y.size for y in case.expected) < sum(y.size for y in example.trial.expected)
-    has_lost_its_values = are_only_zeros(case.expected) and not are_only_zeros(example.trial.expected)
-    return not (is_smaller or has_lost_its_values)
+    if are_only_zeros(case.expected):
+        return True
+    return example.kind is not Kind.ERROR and difference.brings_new_numbers

@@ -112,7 +112,8 @@ def _study(reducer: Reducer, start: Mismatch) -> _Studied:
         disguised = recognize_with_fewer_steps(prober, example)
     cause = learn_cause(prober, example, blame, reducer.budget, checked=reducer.checked)
     cause.mark = mark_of(example)
-    cause.contrasts = contrasts(example, cause.trigger, prober.successes)
+    if prober.target.role is Role.RUNTIME:
+        cause.contrasts = contrasts(cause, example, prober.successes)
     cause.overlooked = overlooked_settings(prober.target, cause, example)
     if prober.target.role is Role.RUNTIME and not (cause.passes or misreading):
         cause.confused = confused_values(cause, example)

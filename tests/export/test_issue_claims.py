@@ -68,14 +68,14 @@ def test_what_only_keeps_two_nodes_equal_is_no_condition(alpha, is_told, issue):
 
 def test_each_contrast_is_an_edit_of_the_script(issue):
     contrasts = [
-        [CaseDifference("attribute", "ceil_mode", "1", "y")],
-        [CaseDifference("attribute", "kernel_shape", node="y"), CaseDifference("shape", "x", "[1, 1, 3]")],
-        [CaseDifference("types", "float32", "float64")],
+        CaseDifference("attribute", "ceil_mode", "1", "y"),
+        CaseDifference("shape", "x", "[1, 1, 3]"),
+        CaseDifference("types", "float32", "float64"),
     ]
     facts = {"verdict": "wrong-value", "trigger": one_step("MaxPool"), "contrasts": contrasts}
     assert (
         "any one of these changes:\n\n- `ceil_mode=1` on the MaxPool\n"
-        "- no `kernel_shape` on the MaxPool and `x` of shape [1, 1, 3]\n- float64 in place of float32\n"
+        "- `x` of shape [1, 1, 3]\n- float64 in place of float32\n"
     ) in issue("tvm", POOL, **facts)
     assert "came out right" not in issue("tvm", POOL, varies=True, **facts)
 

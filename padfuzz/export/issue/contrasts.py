@@ -14,7 +14,7 @@ def working_edits(entry: Entry) -> str:
     if not contrasts or entry.finding.varies:  # An output that varies may be right by chance.
         return ""
     case = entry.trial.case
-    lines = [f"- {' and '.join(_in_words(each, case) for each in contrast)}" for contrast in contrasts]
+    lines = [f"- {_in_words(difference, case)}" for difference in contrasts]
     which = "any one of these changes" if len(lines) > 1 else "this change"
     return f"The minimized example came out right with {which}:\n\n" + "\n".join(lines)
 
