@@ -120,9 +120,19 @@ def _objection_to_undefined(
         return not_loaded
     if _is_right_by_newest_text(trial, case):
         return unjudged(f"only the newest text gives the result an answer ({ambiguity})")
+    if _has_only_a_newer_opset(trial, result):
+        return unjudged(f"a newer text no longer gives the same nodes an answer ({ambiguity})")
     # Stored entries of format 1 are recognized by how this message and that of `_made_ambiguous` start.
     message = f"the original has one right answer, but the result has none ({ambiguity})"
     return Verdict(Status.MISMATCHED, Kind.MAKES_AMBIGUOUS, message, opened=frozenset({ambiguity}))
+
+
+def _has_only_a_newer_opset(trial: Trial, result: bytes) -> bool:
+    """Whether a result is the original at a newer opset. What that leaves unsaid is no tool's fault."""
+    old, new = map(onnx.load_model_from_string, (trial.model, result))
+    opset = max((entry.version for entry in new.opset_import if entry.domain in ("", "ai.onnx")), default=0)
+    is_the_same_graph = old.graph.node == new.graph.node and old.graph.initializer == new.graph.initializer
+    return opset > trial.case.opset and is_the_same_graph
 
 
 def _is_right_by_newest_text(trial: Trial, result: Case) -> bool:

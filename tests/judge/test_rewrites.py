@@ -186,3 +186,14 @@ def test_what_onnxruntime_reads_at_an_infinite_coordinate_is_no_standard():
     with closing(Witnesses()) as witnesses:
         verdicts = judged_on(witnesses, grid, not_a_number, np.ones((1, 1, 1, 1), "float32"))
     assert not any(verdict.failed for verdict in verdicts)
+
+
+def test_a_newer_opset_that_leaves_the_same_nodes_without_an_answer_accuses_nobody(trial_of):
+    graph = """g (float[1,1,1] x) => (float[?,?,?] y) {
+        y = AveragePool<kernel_shape=[1], pads=[0,1], count_include_pad=1>(x) }"""
+    trial = trial_of(graph, [[[1]]], 13)
+    result = onnx.load_model_from_string(trial.model)
+    result.opset_import[0].version = 22
+    verdict = judge_rewrite(trial, ReturnedModel(result.SerializeToString()), None)
+    assert not verdict.failed
+    assert "big-pads" in verdict.message
