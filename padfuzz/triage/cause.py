@@ -43,6 +43,8 @@ class Cause(msgspec.Struct, kw_only=True):
     """The ids of the needed settings without which its passes rewrite the example all the same."""
     confused: dict[str, list[str]] = {}
     """By needed setting, the other values that a runtime may take the example's for: see `unread`."""
+    misinferred: str = ""
+    """For an optimizer, the op for whose output it infers a wrong shape: see `misinferred`."""
     misreading: str | None = None
     """The name of the misreading of the spec that predicts its wrong outputs."""
     behaves_as_if: str | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -25,10 +26,11 @@ from padfuzz.triage.ids import digest
 from padfuzz.triage.learn.cause import learn_cause
 from padfuzz.triage.location import Location, locations
 from padfuzz.triage.marks import mark_of
+from padfuzz.triage.misinferred import blame_shape_inference
 from padfuzz.triage.names import clash, names_that_matter
 from padfuzz.triage.other_values import known_at_another_value
 from padfuzz.triage.predict import predicting, predicts
-from padfuzz.triage.probe import Mismatch, Prober
+from padfuzz.triage.probe import Mismatch, Prober, same_failure
 from padfuzz.triage.recognize import recognize_disguised, recognize_with_fewer_steps
 from padfuzz.triage.reduce import Keep, Reducer
 from padfuzz.triage.source import lines_run_beside
@@ -78,6 +80,9 @@ def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
             studied = _study(reducer, reducer.first_failure())
             if better := _better_example(reducer, studied):
                 studied = _study(reducer, better)
+            elif clean := _example_of_the_passes_alone(reducer, studied):
+                # Reduction would lead back into the other fault, and the case is near an example already.
+                studied = _study(Reducer(prober, clean, budget._replace(reduce_calls=0), keep), clean)
         if not hangs:
             confirm_probes(prober, budget.repeats)
         example, cause, _ = studied
@@ -112,6 +117,7 @@ def _study(reducer: Reducer, start: Mismatch) -> _Studied:
         disguised = recognize_with_fewer_steps(prober, example)
     cause = learn_cause(prober, example, blame, reducer.budget, checked=reducer.checked)
     cause.mark = mark_of(example)
+    blame_shape_inference(prober.target, cause, example)
     if prober.target.role is Role.RUNTIME:
         cause.contrasts = contrasts(cause, example, prober.successes)
     cause.overlooked = overlooked_settings(prober.target, cause, example)
@@ -176,6 +182,30 @@ def _better_example(reducer: Reducer, studied: _Studied) -> Mismatch | None:
         if prober.judge(trial).actual is not None and any(met) and reducer.is_unexplained(trial):
             return prober.mismatch(trial)
     return None
+
+
+def _example_of_the_passes_alone(reducer: Reducer, studied: _Studied) -> Mismatch | None:
+    """A case that is right without a runtime's passes, if the example has other wrong outputs without them.
+
+    That example has two faults. The one in a kernel hides that a pass is to blame for the other.
+    """
+    prober, (example, cause, _) = reducer.prober, studied
+    target = prober.target
+    if target.role is not Role.RUNTIME or not target.passes or cause.passes or not cause.learnt:
+        return None
+    if example.verdict.actual is None or same_failure(target.judge(example.trial, []), example.verdict):
+        return None
+
+    def has_the_fault(other: Mismatch) -> bool:
+        if other.kind is not example.kind:
+            return False
+        if cause.misreading:  # That tells better than a trigger which was learnt beside the other fault.
+            return _shows(cause.misreading, other)
+        return any(locations(other.trial, cause.trigger)) and reducer.is_unexplained(other.trial)
+
+    met = (Mismatch(trial, prober.judge(trial)) for trial in list(prober.failures))
+    alike = islice(filter(has_the_fault, met), reducer.budget.neighbours)
+    return next((other for other in alike if target.judge(other.trial, []).right), None)
 
 
 def _identify(prober: Prober, studied: _Studied) -> tuple[str, bool]:

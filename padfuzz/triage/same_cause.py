@@ -22,6 +22,8 @@
    others. To a wrong shape, it is a last op that only maps each element. To an invalid result for which no
    pass is to blame, it is any last op.
 9. Crashes of different ops are one if all that they need is that the same attribute is left out.
+10. Causes that come of the shape that an optimizer infers for one op are one if they need the same of that
+    op, whatever follows it and however they show.
 
 A wrong merge hides a bug, and a duplicate only costs its reader a minute. So a clause belongs here only if
 `benchmarks/pairs.py` shows that it merges more pairs rightly, and no more wrongly.
@@ -38,10 +40,11 @@ from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS, OPS
 from padfuzz.ops.core.misreading import SPECIAL_CASES
 from padfuzz.plans.features import DTYPE, OPSET, RANK
+from padfuzz.plans.storage import CONSTANTS
 from padfuzz.reduce.joint_passes import ELEMENTWISE
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.errors import Error, innermost_error, quotes_the_same
-from padfuzz.triage.identity import Identity, need_the_same, routes_fit, same_settings
+from padfuzz.triage.identity import Identity, features_of, need_the_same, routes_fit, same_settings
 from padfuzz.triage.location import Location, placements
 from padfuzz.triage.predict import changes_answer, predicts, refutes
 from padfuzz.triage.probe import is_distinctive
@@ -63,7 +66,7 @@ def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarra
     if first.misreading:
         is_there = _may_be_misread(first, second, example)
         return is_there and _fails_as_predicted(first.misreading, new.kind, example, outputs)
-    if _one_error(first, second, example):
+    if _one_error(first, second, example) or _one_wrong_inference(first, second):
         return True
     if first.passes and first.passes < second.passes and _lies_inside(example, known.trigger):
         # The known passes go wrong on this example by themselves. The others only change how that shows.
@@ -196,6 +199,17 @@ def _one_error(first: Identity, second: Identity, example: Trial) -> bool:
         return True
     # What the checker says of a result is the same for many mistakes, so only an error of its own will do.
     return raises and (one_pass or not (first.settings or second.settings))
+
+
+def _one_wrong_inference(first: Identity, second: Identity) -> bool:
+    """Whether both come of the shape that is inferred for one op, and need the same of that op."""
+    op = first.cause.misinferred
+    if not op or op != second.cause.misinferred:
+        return False
+    inferred_from = features_of({op}) | {CONSTANTS.id}
+    ours, theirs = ({*own.settings, *own.geometry} & inferred_from for own in (first, second))
+    others = first.settings.keys() - inferred_from
+    return bool(ours) and ours == theirs and second.has_settings_of(first, but=others)
 
 
 def _differ_by_a_name(a: Error, b: Error) -> bool:

@@ -7,7 +7,8 @@ or the fusion of ops that fail only together. That is little code, so less must 
 - One pass may have a rule for each of several ops. Causes in different ops are compared as those of siblings.
 - Whatever is wrong with a rewritten graph is one symptom, since the numbers decide who notices it.
 - The causes must need the same. In a pass or a fusion, one may need more: see `_is_a_special_case`.
-- To a pass, all the ways of leaving a size unknown are one setting.
+- To a pass, all the ways of leaving a size unknown are one setting. So are those in which two quantizations
+  can differ, if it overlooks each.
 - If a pass or its siblings overlook the same settings of their ops in both, then either their symptoms may
   differ, or their routes and one's further settings.
 """
@@ -15,6 +16,7 @@ or the fusion of ops that fail only together. That is little code, so less must 
 from __future__ import annotations
 
 from padfuzz.judge.verdict import Kind, family
+from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import DTYPE, FEATURES, OPSET
 from padfuzz.plans.storage import CONSTANTS
@@ -26,6 +28,7 @@ from padfuzz.triage.source import function_of, place_of
 
 _BAD_RESULT = family(Kind.WRONG_SHAPE)
 _UNKNOWN_SIZES = frozenset({"symbolic", "open_axes", "unnamed_sizes", "value_info"})
+_QUANTIZATION = frozenset({"qdq_scales", "qdq_zeros"})
 
 
 def one_mistake_in_shared_code(first: Identity, second: Identity) -> bool:
@@ -72,11 +75,27 @@ def _one_in_a_function(first: Identity, second: Identity) -> bool:
 
 
 def _one_in_a_fusion(first: Identity, second: Identity) -> bool:
-    """Whether one cause is a special case of the other, in the code that fuses their ops."""
+    """Whether one cause is a special case of the other, in the code that fuses their ops.
+
+    One fusion often takes the kin of an op too, such as Gemm for MatMul. Then both must need the very same.
+    """
     ours, theirs = first.cause.trigger.steps, second.cause.trigger.steps
-    if not (len(ours) == len(theirs) > 1 and _share_their_steps(first, second)):
+    if not len(ours) == len(theirs) > 1:
         return False
-    return _is_a_special_case(first, of=second) or _is_a_special_case(second, of=first)
+    if _share_their_steps(first, second):
+        return _is_a_special_case(first, of=second) or _is_a_special_case(second, of=first)
+    pairs = list(zip(ours, theirs, strict=True))
+    differing = [(a.ops, b.ops) for a, b in pairs if set(a.ops).isdisjoint(b.ops)]
+    if len(differing) != 1 or not _are_kin(*differing[0]) or any(a.after != b.after for a, b in pairs):
+        return False
+    same_needs = (first.settings, first.routes, first.data) == (second.settings, second.routes, second.data)
+    shows_alike = first.cause.kind is second.cause.kind and first.error == second.error
+    return same_needs and shows_alike and bool(first.settings_of_its_ops)
+
+
+def _are_kin(ops: list[str], others: list[str]) -> bool:
+    """Whether all these ops are so alike that one module of `padfuzz.ops` describes them."""
+    return len({type(OPS[op]).__module__ for op in (*ops, *others)}) == 1
 
 
 def _one_in_a_kernel(first: Identity, second: Identity) -> bool:
@@ -176,6 +195,8 @@ def _one_in_a_pass(first: Identity, second: Identity) -> bool:
         return True
     if _overlook_the_same(first, second) or _differ_in_what_hides_a_size(first, second):
         return True
+    if _never_compares_quantizations(first, second):
+        return True
     return _is_a_special_case(first, of=second) or _is_a_special_case(second, of=first)
 
 
@@ -255,6 +276,18 @@ def _differ_in_what_hides_a_size(first: Identity, second: Identity) -> bool:
     means = _UNKNOWN_SIZES | {CONSTANTS.id}  # A node with a fed operand has an output of unknown size.
     same_needs = first.has_settings_of(second, but=means) and second.has_settings_of(first, but=means)
     return same_needs and first.routes == second.routes and first.cause.source == second.cause.source
+
+
+def _never_compares_quantizations(first: Identity, second: Identity) -> bool:
+    """Whether a pass overlooks in both that two quantizations differ, in their scales or zero points."""
+    for own in (first, second):
+        needed = own.settings.keys() & _QUANTIZATION
+        if not needed or not all(own.settings[id] == {"differing"} for id in needed):
+            return False
+        if not needed.issubset(own.cause.overlooked):
+            return False
+    same_needs = first.has_settings_of(second, _QUANTIZATION) and second.has_settings_of(first, _QUANTIZATION)
+    return same_needs and first.routes == second.routes
 
 
 def _differ_in_what_is_not_read(first: Identity, second: Identity) -> bool:

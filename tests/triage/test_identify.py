@@ -709,3 +709,29 @@ def test_only_a_like_fault_is_left_of_one_that_came_and_went(example, kind, left
 def test_a_case_that_was_not_reduced_is_left_only_of_a_like_fault(example, kind, left):
     old = Finding(**asdict(cause(CEIL, id="old")))
     assert is_remainder(cause(kind=kind, learnt=False), example, old) is left
+
+
+def test_a_wrongly_inferred_shape_is_one_cause_if_the_same_is_needed_of_its_op(are_one):
+    known = error(CEIL, misinferred="MaxPool")
+    behind = {"ops": ["Transpose"], "before": ["MaxPool"], "kind": Kind.INVALID_OUTPUT}
+    assert are_one(known, cause(CEIL | {"transpose_perm": ["swaps"]}, misinferred="MaxPool", **behind))
+    assert not are_one(known, cause(CEIL, **behind))
+    assert not are_one(known, cause(CEIL | DILATED, misinferred="MaxPool", **behind))
+    assert not are_one(error(misinferred="MaxPool"), cause(misinferred="MaxPool", **behind))
+
+
+def test_a_pass_that_overlooks_how_quantizations_differ_has_one_fault(are_one):
+    def differing(id, overlooked=True):
+        return cause({id: ["differing"]}, ops=["QuantizeLinear"], passes=["p"], overlooked=[id] * overlooked)
+
+    assert are_one(differing("qdq_scales"), differing("qdq_zeros"))
+    assert not are_one(differing("qdq_scales"), differing("qdq_zeros", overlooked=False))
+
+
+def test_one_fusion_takes_the_kin_of_an_op(are_one):
+    def fused(op, needs=(("constant_rank", ["higher"]),)):
+        return cause(needs, ops=["Add"], before=[op], kind=Kind.WRONG_SHAPE)
+
+    assert are_one(fused("MatMul"), fused("Gemm"))
+    assert not are_one(fused("MatMul"), fused("Conv"))
+    assert not are_one(fused("MatMul", needs=()), fused("Gemm", needs=()))

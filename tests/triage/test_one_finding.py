@@ -10,12 +10,13 @@ from pairs import _load, judged_pairs
 from planted import plant
 
 from padfuzz.environments.spec import parse
-from padfuzz.interpreter.trial import from_plan
+from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.triage.blame import _Score
 from padfuzz.triage.cause import Known
 from padfuzz.triage.evidence import StoredCase
+from padfuzz.triage.location import as_plan
 from padfuzz.triage.marks import mark_of
 from padfuzz.triage.other_values import known_at_another_value
 from padfuzz.triage.pipeline import explain
@@ -155,3 +156,19 @@ def test_two_modes_are_one_cause_if_their_wrong_outputs_are_the_same(prober_of, 
     fills[b"wrap"] = fill_for_wrap
     prober = Prober(first.target, [known])
     assert (known_at_another_value(prober, prober.mismatch(wrap)) is known) is same
+
+
+@pytest.mark.pinned
+def test_a_pass_is_named_though_a_kernel_gets_the_first_example_wrong_too(started):
+    """The kernel takes this end for an open one if the step is negative. The pass drops any such Slice."""
+    text = """<ir_version: 7, opset_import: ["" : 13]> g (float[2] x, int64[n] sizes) => (float[?] y)
+        <int64[1] start = {0}, int64[1] end = {9223372036854775807}, int64[1] step = {-1}> {
+        r = Reshape(x, sizes) t = Slice(r, start, end, "", step) y = Relu(t) }"""
+    inputs = {"x": np.array([1, 2], np.float32), "sizes": np.array([2])}
+    prober = Prober(started("onnxruntime-opt"), [])
+    mismatch = prober.mismatch(as_plan(Trial.of(parse_model(text), inputs)))
+    keep = Keep(op_and_kind=True, symptom=True)
+    prober.known.append(as_known(explain(prober, mismatch, keep), stored=False))
+    prober.forget()
+    second = explain(prober, mismatch, keep)
+    assert (prober.known[0].passes, second.cause.passes) == ([], ["EliminateSlice"])
