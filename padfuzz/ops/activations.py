@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -175,9 +175,13 @@ def _bound(name: str, examples: dict[str, int], **more: Any) -> Feature:
             return "0"
         return "gt0" if bound > 0 else "negative"
 
-    def write(context: StepContext, value: str) -> list[Plan]:
-        bound = None if value == "absent" else nearest_of_type(examples[value], context.x.dtype)
-        return [context.edited(**{name: bound})]
+    def write(context: StepContext, value: str) -> Iterator[Plan]:
+        dtype = context.x.dtype
+        yield context.edited(**{name: None if value == "absent" else nearest_of_type(examples[value], dtype)})
+        low, high = _bounds_of(context.step)
+        if low > high and value != "absent":  # Bounds of any sign can stay crossed.
+            high = examples[value] - 1 if name == "min" else examples[value]
+            yield context.edited(min=nearest_of_type(high + 1, dtype), max=nearest_of_type(high, dtype))
 
     phrases = {
         "absent": f"no {name}",
@@ -221,6 +225,17 @@ def _max_below_earlier_min(context: StepContext) -> bool:
     return any(high < earlier_low for earlier_low, _ in _earlier_bounds(context))
 
 
+def _min_above_max(context: StepContext) -> bool:
+    """Whether a Clip's bounds cross as they are fed, or as the model stores them for a target to load."""
+    step = stored = context.step
+    assert isinstance(context.op, Clip)
+    for slot, name in enumerate(_BOUNDS, start=1):
+        is_an_operand = name in step.attrs and context.plan.opset >= _BOUNDS_AS_INPUTS_SINCE
+        if is_an_operand and step.storage(slot) == "default":
+            stored = stored.edit(**{name: context.op.misleading_default(slot, np.asarray(step.attrs[name]))})
+    return any(low > high for low, high in map(_bounds_of, (step, stored)))
+
+
 # Two Clips whose ranges do not overlap cannot be fused by intersecting those ranges.
 _MIN_ABOVE_EARLIER_MAX = condition(
     "min_above_earlier_max", "min above the previous max", _min_above_earlier_max
@@ -228,9 +243,7 @@ _MIN_ABOVE_EARLIER_MAX = condition(
 _MAX_BELOW_EARLIER_MIN = condition(
     "max_below_earlier_min", "max below the previous min", _max_below_earlier_min
 )
-_MIN_ABOVE_MAX = condition(
-    "min_above_max", "min above max", lambda c: c.attrs.get("min", -math.inf) > c.attrs.get("max", math.inf)
-)
+_MIN_ABOVE_MAX = condition("min_above_max", "min above max", _min_above_max)
 
 
 class Clip(Elementwise):

@@ -19,6 +19,7 @@ from padfuzz.ops.core.base import Choices, Op, StepRequest
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition, switch
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
 from padfuzz.ops.core.joining import Joining
+from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.quantized_operands import OPERAND_FEATURES, maybe_quantized, reads_dequantized
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
@@ -107,6 +108,19 @@ def div(sem: Semantics, node: Node, a: Value, b: Value) -> list[Value]:
     if b.tolerance is None and (np.abs(mantissas) == 0.5).all():  # The divisors are powers of two.
         y = sharpened(y, product(grid_of(a), grid_of(1 / b.array.astype(np.float64))))
     return [y]
+
+
+class ComputedAsAdd(Misreading):
+    """it were an Add"""
+
+    name = "computed-as-add"
+    rule = "Each element-wise op applies its own operation to its operands."
+
+    def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
+        """A kernel that several ops share may be built without being told which of them it is."""
+        if node.op in ComputedAsAdd.ops and len(args) == 2:
+            node = node._replace(op="Add")
+        return super().read(node, args)
 
 
 def _named_axes(rank: int) -> dict[str, int]:
@@ -273,7 +287,7 @@ _ENLARGES = condition(
 _FITS_ANOTHER_AXIS = (
     condition(
         "constant_fits_last",
-        "a constant as long as the last axis, on another",
+        "a constant of a bias's length along another axis",
         partial(_fits_another_axis, -1),
     ),
     condition(
@@ -411,6 +425,7 @@ class Broadcasting(Elementwise, Joining):
 
     inexact_operands: Container[int] = (1,)
     swappable = True
+    misreadings: Sequence[Any] = (ComputedAsAdd,)
 
     def fits(self, step: Step, shapes: Sequence[Shape]) -> bool:
         aligned = zip_longest(*[shape[::-1] for shape in shapes], fillvalue=1)
@@ -517,7 +532,7 @@ class Arithmetic(Broadcasting):
 
 
 OPS = (
-    Arithmetic("Add", traits=Trait.KEEPS_SIGN),
+    Arithmetic("Add", traits=Trait.KEEPS_SIGN, misreadings=()),
     Arithmetic("Sub"),
     Arithmetic("Mul", traits=Trait.KEEPS_SIGN, neutral_operand=1),
     Arithmetic("Div", evaluate=div, operand_roles={"scale": (1,)}, neutral_operand=1),

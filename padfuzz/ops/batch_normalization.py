@@ -198,8 +198,8 @@ _MIXED_TYPES = Feature(
         "scale": "scale and B of another type than X",
         "statistics both": "mean and var of another type than X",
         "scale both": "scale and B of another type than X",
-        "both": "parameters of another type",
-        "statistics scale both": "parameters of another type",
+        "both": "all parameters of another type than X",
+        "statistics scale both": "scale or mean of another type than X",
     },
 )
 

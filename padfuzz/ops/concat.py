@@ -74,6 +74,13 @@ def _has_empty_operand(context: StepContext) -> bool:
     return any(context.value(x).size == 0 for x in context.step.inputs)
 
 
+def _is_empty_across(context: StepContext) -> bool:
+    """Whether the operands have no elements, and yet may add to the length of the axis."""
+    sizes = list(context.y.shape)
+    del sizes[context.attrs.get("axis", 1)]
+    return 0 in sizes
+
+
 def _empty_constants(context: StepContext) -> dict[int, Tensor]:
     """By slot, the constants without elements. Beside an empty input, that may be all that they can be."""
     operands = enumerate(context.step.inputs if context.x.size else ())
@@ -140,6 +147,13 @@ class Concat(Family, Joining):
             _write_empty_constant,
             words="an empty constant",
             only_if_used=True,
+        ),
+        condition(
+            "concat_empty_across",
+            "operands that are empty on another axis",
+            _is_empty_across,
+            only_if_used=True,
+            unusual=frozenset({"yes"}),
         ),
         condition("concat_empty", "an empty operand", _has_empty_operand, only_if_used=True),
         *OPERAND_FEATURES,

@@ -14,6 +14,7 @@ from padfuzz.model.plan import FLOATS, Plan, Step, Tensor
 from padfuzz.ops.core.base import Choices, Family, Op, StepRequest
 from padfuzz.ops.core.features import StepContext, switch
 from padfuzz.ops.core.grid import sharpened
+from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import EPSILON, TINIEST, Unknown, Value, unjudged
@@ -65,6 +66,22 @@ def cast(sem: Semantics, node: Node, x: Value, like: Value | None = None) -> lis
     elif tolerance is not None:
         tolerance = unjudged(None, was_inexact, y.shape)
     return [sharpened(Value(y, tolerance), x.grid)]
+
+
+class SaturatingCast(Misreading):
+    """a Cast between integer types saturated"""
+
+    name = "cast-saturates"
+    rule = "Cast discards the high bits of an integer that the new type cannot hold."
+
+    @staticmethod
+    def operands(node: Node, args: list[Any]) -> list[Any]:
+        (x,), to = args, plain_type(node.attrs["to"])
+        if not {x.array.dtype.kind, to.kind} <= {"i", "u"}:
+            return args
+        old, new = np.iinfo(x.array.dtype), np.iinfo(to)
+        clamped = np.clip(x.array, max(old.min, new.min), min(old.max, new.max))
+        return [x._replace(array=np.asarray(clamped, x.array.dtype))]
 
 
 class Elementwise(Family):
@@ -146,6 +163,7 @@ class Cast(Elementwise):
             exactly=_overflow_in_words,
         ),
     )
+    misreadings = (SaturatingCast,)
     rule = "Cast rounds to a float type, and discards the high bits of an integer that does not fit."
 
     def dtypes(self, opset: int) -> tuple[str, ...]:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from padfuzz.model.case import Node
+from padfuzz.model.edits import with_feeds
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Choices, StepRequest
-from padfuzz.ops.core.features import Feature, StepContext, condition
+from padfuzz.ops.core.features import Feature, StepContext, condition, switch
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Value, require
-from padfuzz.ops.shaping.family import NEGATIVE_AXES_SINCE, Rearranging, require_known_axes
+from padfuzz.ops.shaping.family import NEGATIVE_AXES_SINCE, Rearranging, has_new_zero, require_known_axes
 
 _DENSE_OPS = frozenset({"Gemm", "MatMul"})
 
@@ -60,6 +62,16 @@ def _empty_side(id: str, words: str, side: int) -> Feature:
     return condition(id, words, lambda context: not context.y.shape[side], unusual=frozenset({"yes"}))
 
 
+def _with_each_axis_empty(context: StepContext, value: str) -> Iterator[Plan]:
+    """The plan with one axis of its input after another as the only empty one."""
+
+    def emptied(x: Tensor, axis: int) -> Tensor:
+        return x._replace(shape=tuple(0 if i == axis else size or 1 for i, size in enumerate(x.shape)))
+
+    for axis in range(context.x.ndim):
+        yield with_feeds(context.plan, partial(emptied, axis=axis))
+
+
 class Flatten(Rearranging):
     """The Flatten op."""
 
@@ -75,6 +87,14 @@ class Flatten(Rearranging):
             words="Flatten axis",
             rare=("1",),
             phrases={"rank": "a Flatten axis equal to the rank", "negative": "a negative Flatten axis"},
+        ),
+        switch(
+            "flatten_moves_zero",
+            lambda context: has_new_zero(context.x.shape, context.y.shape),
+            _with_each_axis_empty,
+            words="a 0 dimension that changes its position",
+            only_if_used=True,
+            unusual=frozenset({"yes"}),
         ),
         _empty_side("flatten_no_rows", "a 0 dimension before the axis", 0),
         _empty_side("flatten_no_columns", "a 0 dimension from the axis on", 1),

@@ -24,7 +24,7 @@ from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.values import Unknown, Value, require
 from padfuzz.ops.statistics.axes import readers_over
 from padfuzz.ops.statistics.family import (
-    EPSILON_FEATURE,
+    EPSILON_FEATURES,
     MISREADINGS,
     SQUARES_OVERFLOW,
     Normalization,
@@ -187,7 +187,7 @@ class InstanceNormalization(_OverChannels):
     evaluate = staticmethod(instance_normalization)
     since = 6  # The first version takes only four axes.
     channels = (1, 2, 2, 3, 4)
-    features = (EPSILON_FEATURE, _BATCH, _CHANNELS, _ONE_POSITION, SQUARES_OVERFLOW)
+    features = (*EPSILON_FEATURES, _BATCH, _CHANNELS, _ONE_POSITION, SQUARES_OVERFLOW)
     rule = "InstanceNormalization standardizes each channel of each sample, then scales and shifts it."
 
     def accepts(self, x: Tensor) -> bool:
@@ -205,7 +205,7 @@ class GroupNormalization(_OverChannels):
     since = _PER_CHANNEL_SINCE
     channels = (2, 3, 4, 4, 6, 6, 8)
     features = (
-        EPSILON_FEATURE,
+        *EPSILON_FEATURES,
         SQUARES_OVERFLOW,
         Feature(
             "num_groups",

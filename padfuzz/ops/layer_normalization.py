@@ -35,7 +35,7 @@ from padfuzz.ops.statistics.axes import (
     with_axis_in_range,
 )
 from padfuzz.ops.statistics.family import (
-    EPSILON_FEATURE,
+    EPSILON_FEATURES,
     MISREADINGS,
     SQUARES_OVERFLOW,
     Normalization,
@@ -211,7 +211,7 @@ class LayerNormalization(Normalization):
     ranks = (1, 2, 2, 3, 3, 3, 4, 4, 5)
     features = (
         axis_feature("layer_axis", "LayerNormalization"),
-        EPSILON_FEATURE,
+        *EPSILON_FEATURES,
         _operand_feature("layer_scale", _SCALE, "scale"),
         _operand_feature("layer_bias", _BIAS, "bias", ("absent",)),
         Feature(

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, StepRequest, Writer
-from padfuzz.ops.core.features import Feature, Parameter, StepContext, flag, switch
+from padfuzz.ops.core.features import Feature, Parameter, StepContext, flag, switch, taken
 from padfuzz.ops.core.misreading import misread
 from padfuzz.ops.core.rows import ROW_STYLES, draw_rows
 from padfuzz.ops.core.semantics import Semantics
@@ -22,7 +23,7 @@ from padfuzz.ops.core.traits import Trait
 from padfuzz.ops.core.values import Value, require
 from padfuzz.ops.pixels.shuffles import SHUFFLE_AXES, SHUFFLE_STYLES, draw_shuffle_shape
 from padfuzz.ops.shaping import computed as shapes
-from padfuzz.ops.shaping.family import MOST_AXES, shuffled
+from padfuzz.ops.shaping.family import MOST_AXES, has_new_zero, shuffled
 
 _INPUT_SINCE = 5
 # In these tables, an option that is listed twice is twice as likely.
@@ -94,6 +95,17 @@ def _shape_holds(id: str, special: int) -> Feature:
             )
 
     return switch(id, read, write, words=f"a {special} in the shape")
+
+
+def _write_allowzero(context: StepContext, value: str) -> Iterator[Plan]:
+    """The plan with another allowzero. A real 0 is first moved to where it can copy one from the input."""
+    allowzero = None if value == "absent" else int(value)
+    old, wanted = context.x.shape, context.attrs["shape"]
+    has_real_zero = context.attrs.get("allowzero") and has_new_zero(old, wanted)
+    if has_real_zero and not allowzero and 0 in old and "taken" not in context.attrs:
+        copying = (*[1] * old.index(0), 0, *[size or 1 for size in wanted])
+        yield context.edited(allowzero=allowzero, shape=copying)
+    yield context.edited(allowzero=allowzero)
 
 
 def _draw_regrouped(choices: Choices, shape: Shape, *, copies: bool) -> list[int]:
@@ -181,7 +193,7 @@ class Reshape(Family):
     integers_since = operands_since = _INPUT_SINCE
     operand_roles = {"structure": (1,)}
     features = (
-        flag("allowzero"),
+        replace(flag("allowzero"), write=_write_allowzero),
         _shape_holds("shape_has_zero", 0),
         _shape_holds("shape_has_minus_one", -1),
         shapes.COMPUTED_SHAPE,
@@ -278,6 +290,13 @@ class Reshape(Family):
 
     def parameters(self, step: Step) -> list[Parameter]:
         return shapes.size_parameters(step)
+
+    def with_axes(self, step: Step, axes: Sequence[int | None]) -> Step:
+        """A Reshape that keeps the rank gets the input's new axes too, so that it still does."""
+        shape = step.attrs["shape"]
+        if self.depends_on_sizes(step) or [axis for axis in axes if axis is not None] != [*range(len(shape))]:
+            return step
+        return step.edit(shape=taken(shape, axes, 1))
 
     def at_opset(self, step: Step, opset: int) -> Step:
         return shapes.as_written(step, opset)

@@ -104,7 +104,7 @@ def _with_sizes(name: str, context: StepContext) -> list[tuple[int, int]]:
     return list(zip(context.attrs[name], sizes, strict=True))
 
 
-def _far_bound_in_words(name: str, context: StepContext) -> str:
+def _extreme_bound_in_words(name: str, context: StepContext) -> str:
     """Targets treat the extreme integers apart from other bounds that lie outside the axis."""
     far = {at for at, size in _with_sizes(name, context) if abs(at) > size}
     if far and far <= {TO_THE_END, _INT32.max}:
@@ -112,6 +112,14 @@ def _far_bound_in_words(name: str, context: StepContext) -> str:
     if far and max(far) <= -TO_THE_END:
         return f"{_BOUND_WORDS[name]} near INT64_MIN"
     return ""
+
+
+def _far_bound_in_words(name: str, context: StepContext) -> str:
+    """A bound can leave its axis at either end, and a target may clamp only one."""
+    far = [at for at, size in _with_sizes(name, context) if abs(at) > size]
+    if far and max(far) < 0:
+        return f"{_BOUND_WORDS[name]} below -dim"
+    return _extreme_bound_in_words(name, context)
 
 
 def _bound(name: str, far_values: tuple[int, int], **more: Any) -> Feature:
@@ -165,7 +173,7 @@ def _huge_bound(name: str) -> Feature:
         words=f"{_BOUND_WORDS[name]} beyond int32",
         sort=Sort.CIRCUMSTANCE,
         only_if_used=True,
-        exactly=partial(_far_bound_in_words, name),
+        exactly=partial(_extreme_bound_in_words, name),
     )
 
 

@@ -19,8 +19,10 @@ from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
 from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition, switch
 from padfuzz.ops.core.further_outputs import with_further_outputs
+from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics, ceil_div
 from padfuzz.ops.core.traits import Trait
+from padfuzz.ops.core.twins import unlike_a_twin
 from padfuzz.ops.core.values import Unknown, Value, require
 from padfuzz.ops.shaping.family import Rearranging, draw_axis_signs, require_known_axes
 
@@ -71,6 +73,21 @@ def split(sem: Semantics, node: Node, x: Value, operand: Value | None = None) ->
     return [x.moved(partial(np.take, indices=part, axis=axis)) for part in parts]
 
 
+class DefaultAxisOne(Misreading):
+    """Split's axis were 1 by default"""
+
+    name = "split-default-axis-1"
+    rule = "Without an axis, Split cuts axis 0."
+
+    def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
+        """Equal parts seldom divide the wrong axis, so the last ones take what is left, if anything."""
+        if node.op in DefaultAxisOne.ops and "axis" not in node.attrs and args[0].array.ndim > 1:
+            size, count = args[0].array.shape[1], len(node.outputs)
+            borders = np.minimum(np.arange(count + 1) * ceil_div(size, count), size)
+            node = node._replace(attrs={"axis": 1, "split": tuple(np.diff(borders).tolist())} | node.attrs)
+        return super().read(node, args)
+
+
 def _count(attrs: Attrs) -> int:
     """The number of a step's parts."""
     return len(attrs["split"]) if "split" in attrs else attrs["num_outputs"]
@@ -95,12 +112,11 @@ def _read_count(context: StepContext) -> str:
     return "gt2" if count > 2 else str(count)
 
 
-def _write_count(context: StepContext, value: str) -> Iterator[Plan]:
+def _with_count(context: StepContext, count: int) -> Iterator[Plan]:
     """The plan with another number of parts, and without the outputs that it then lacks."""
-    count = 3 if value == "gt2" else int(value)
     step = context.step._replace(outputs=context.step.outputs[:count])
     if "split" in step.attrs:
-        step = step.edit(split=(*step.attrs["split"], 1, 1)[:count])  # `repair` makes them add up.
+        step = step.edit(split=(*step.attrs["split"], *[1] * count)[:count])  # `repair` makes them add up.
     else:
         step = step.edit(num_outputs=count)
     lost = context.step.outputs[count:]
@@ -146,7 +162,7 @@ class Split(Rearranging):
             "split_parts",
             ("1", "2", "gt2"),
             _read_count,
-            _write_count,
+            lambda context, value: _with_count(context, 3 if value == "gt2" else int(value)),
             words="Split parts",
             phrases={
                 "1": "one part",
@@ -170,11 +186,13 @@ class Split(Rearranging):
             words="lengths given",
             phrases={"yes": "split lengths given"},
         ),
+        unlike_a_twin("split_counts_differ", "unequal output counts", lambda c: _count(c.attrs), _with_count),
         # Of two conditions that fit equally well, triage names the first.
         condition("split_remainder", "a num_outputs that does not divide the axis", _leaves_a_remainder),
         condition("split_uneven", "parts of different lengths", lambda c: len(set(_lengths_at(c))) > 1),
         condition("split_empty", "an empty part", lambda c: 0 in _lengths_at(c), unusual=frozenset({"yes"})),
     )
+    misreadings = (DefaultAxisOne,)
     rule = "Split cuts an axis into parts of the given lengths, or into equal ones with a shorter last."
     shape_rule = rule
 

@@ -11,7 +11,6 @@ from padfuzz.model.case import Case, Dimensions, Node
 from padfuzz.model.opsets import default_attributes, operand_count
 from padfuzz.model.plan import SWAPPED, Plan, Shape, Step, Tensor
 from padfuzz.ops import CONSTANT, OPS
-from padfuzz.ops.core.base import Op
 from padfuzz.plans.helper_nodes import HIDES_RANK_SINCE, computing, hide_rank, with_decoys
 from padfuzz.plans.quantized_constants import write_quantized
 
@@ -64,19 +63,6 @@ def _open_shape(plan: Plan, name: str, shape: Shape) -> Dimensions:
     for axis in open_axes(plan.spelling.open_axes, len(shape)):
         dimensions[axis] = None if plan.spelling.unnamed_sizes else f"{name}_{axis}"
     return tuple(dimensions)
-
-
-def _misleading_default(op: Op, slot: int, fed: np.ndarray) -> np.ndarray:
-    """A default for an operand that is fed: another value, and if it can be, one that invites a rewrite.
-
-    An operand that decides a shape keeps its value, since onnx's shape inference reads the default.
-    """
-    roles = op.operand_roles
-    if fed.dtype == np.int64 or slot in roles.get("structure", ()) or slot in roles.get("index", ()):
-        return fed
-    must_not_be_zero = slot in roles.get("scale", ())
-    neutral = 1 if must_not_be_zero else op.neutral_operand
-    return np.full_like(fed, neutral + 1 if (fed == neutral).all() else neutral)
 
 
 class _Writer:
@@ -170,7 +156,7 @@ class _Writer:
             if storage == "default":
                 # The scale or the zero point of a quantized operand has no role of its own, and is kept.
                 is_the_operand = name not in {x for node in self._new_nodes.values() for x in node.inputs}
-                default = _misleading_default(OPS[step.op], slot, array) if is_the_operand else array
+                default = OPS[step.op].misleading_default(slot, array) if is_the_operand else array
                 self.case.initializers[name] = default
         elif storage == "node" and (self.opset >= ANY_CONSTANT_SINCE or array.dtype.kind == "f"):
             self.case.nodes.append(Node(CONSTANT, (), (name,), {"value": array}))

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from padfuzz.model.edits import pruned, resized, retyped, with_feeds, with_steps
+from padfuzz.model.edits import pruned, resized, retyped, with_feeds, with_spelling, with_steps
 from padfuzz.model.opsets import CHECKED_OPSET, NEWEST
 from padfuzz.model.plan import DTYPES, FLOATS, SIGNS, Plan, Step, Tensor
 from padfuzz.ops import DRAWN, OPS
 from padfuzz.ops.core.features import Feature, Sort, StepContext, condition, nonfinite_values, switch
+from padfuzz.plans.build import hides_rank, open_axes
 from padfuzz.plans.edits import with_axes, with_op
 from padfuzz.plans.spellings import SPELLINGS
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART, is_plainly_stored, storages_of
@@ -32,7 +33,17 @@ def _write_rank(context: StepContext, value: str) -> Iterator[Plan]:
         options = [new + own, own + new, own + own[-1:] * len(new)]
     elif count > 0:
         options = [own[-count:], own[:count], own[::2][:count]]
-    yield from (with_axes(context.plan, lead + axes) for axes in options if len(axes) == count)
+    for axes in options:
+        if len(axes) == count:
+            yield _with_as_many_open_axes(with_axes(context.plan, lead + axes), lead + axes, rank)
+
+
+def _with_as_many_open_axes(plan: Plan, axes: list[int | None], old_rank: int) -> Plan:
+    """Keeps axes that are appended static where only the first was symbolic. A fault may need just one so."""
+    was_only_the_batch = open_axes(plan.spelling.open_axes, old_rank) == [0]
+    if plan.symbolic and was_only_the_batch and not hides_rank(plan) and axes[0] == 0 and axes[-1] is None:
+        return with_spelling(plan, open_axes="batch")
+    return plan
 
 
 def _read_data(context: StepContext) -> str:

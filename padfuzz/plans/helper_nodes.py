@@ -25,8 +25,11 @@ def computing(array: np.ndarray, source: str, name: str) -> tuple[np.ndarray, No
 
 
 def computing_in_words(rank: int) -> str:
-    """The node that `computing` writes for a constant of this rank."""
-    return "an Identity" if rank < 2 else "a Transpose without perm"
+    """What `computing` writes for a constant of this rank.
+
+    A Transpose can meet a fault of its own whatever it reads, so its words do not ask for a constant.
+    """
+    return "an Identity on a constant" if rank < 2 else "an operand from a Transpose without perm"
 
 
 def is_computing(node: Node) -> bool:

@@ -130,7 +130,7 @@ SPELLINGS = (
         unusual=frozenset({"channels", "rank"}),
         phrases={
             "batch": "a symbolic batch size",
-            "last": "a symbolic last axis",
+            "last": "one symbolic axis (here the last)",
             "channels": "a symbolic channel count",
             "batch last channels": "only one axis symbolic",
             "rank": "an input of unknown rank",

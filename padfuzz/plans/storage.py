@@ -13,6 +13,7 @@ from padfuzz.ops import CONSTANT
 from padfuzz.ops.core.features import Feature, StepContext, switch
 from padfuzz.plans.build import ANY_CONSTANT_SINCE, build, constant_slots
 from padfuzz.plans.helper_nodes import computing_in_words
+from padfuzz.plans.lift import lift
 
 _PLAINEST = STORAGES[0]
 _SPECIAL_CASE_OF = {"computed": "node", "default": "input"}
@@ -113,6 +114,15 @@ CONSTANTS = Feature(
 )
 
 
+def _with_defaults_as_constants(context: StepContext) -> Plan:
+    """The plan as a target sees it that takes no feed for an initializer. The fault may be in that value."""
+    case = build(context.plan)
+    fed = {name: x for name, x in case.inputs.items() if name not in case.initializers}
+    plan = lift(case._replace(inputs=fed), {**context.values, **case.initializers}, fold=True)
+    # Lifting spells the inputs' values out, which reduction would take for a step back.
+    return plan._replace(feeds={name: context.plan.feeds.get(name, x) for name, x in plan.feeds.items()})
+
+
 def _special_case(id: str, special: str, words: str, **more: Any) -> Feature:
     """Makes the feature of whether some constant is stored in one of the ways of `_SPECIAL_CASE_OF`."""
     general = _SPECIAL_CASE_OF[special]
@@ -120,6 +130,8 @@ def _special_case(id: str, special: str, words: str, **more: Any) -> Feature:
     def write(context: StepContext, value: str) -> Iterator[Plan]:
         old, new = (general, special) if value == "yes" else (special, general)
         yield _restored(context.plan, lambda way: new if way == old else way)
+        if old == "default":
+            yield _with_defaults_as_constants(context)
         yield with_all_stored_as(context.plan, new)
 
     def holds(context: StepContext) -> bool:
@@ -139,7 +151,7 @@ def _computing_nodes(context: StepContext) -> str:
     ]
     # An operand that the step holds as an attribute is a list of numbers.
     ranks = {len(x.shape) if isinstance(x, Tensor) else 1 for x in computed}
-    return f"{computing_in_words(max(ranks))} on a constant" if ranks else ""
+    return computing_in_words(max(ranks)) if ranks else ""
 
 
 def _overridden_default(context: StepContext) -> str:

@@ -40,6 +40,12 @@ def quantized(x):
         ),
         ("flatten_no_rows", context_of("Flatten", (0, 2)), context_of("Flatten", (2, 0))),
         ("flatten_no_columns", context_of("Flatten", (2, 0)), context_of("Flatten", (0, 2))),
+        ("flatten_moves_zero", context_of("Flatten", (1, 1, 0)), context_of("Flatten", (1, 0, 1))),
+        (
+            "concat_empty_across",
+            context_of("Concat", (0, 1), ones(0, 2), axis=1),
+            context_of("Concat", (2, 1), ones(2, 0), axis=1),
+        ),
         ("slice_crossed", sliced(2, 1), sliced(1, 1)),
         ("slice_crossed", sliced(1, 2, -1), sliced(2, 1, -1)),
         ("slice_skips", sliced(2, 0, -1), sliced(3, 0, -1)),
@@ -78,7 +84,9 @@ def conv(**more):
             context_of("Max", (2,), ones(), ones(1)),
             "two constant operands of different shapes",
         ),
-        ("slice_ends", sliced(0, -INT64_MAX), "an end near INT64_MIN"),
+        ("slice_ends", sliced(0, -INT64_MAX), "an end below -dim"),
+        ("slice_ends", sliced(0, 5), ""),
+        ("slice_huge_ends", sliced(0, -INT64_MAX), "an end near INT64_MIN"),
         ("constants", conv(ways={1: "input", 2: "initializer"}), "non-constant W"),
         ("constants", conv(ways={1: "initializer", 2: "node"}), "B from a Constant node"),
         ("constants", conv(ways={1: "input", 2: "node"}), ""),
@@ -86,7 +94,7 @@ def conv(**more):
         (
             "computed_constants",
             conv(ways={1: "computed", 2: "computed"}),
-            "a Transpose without perm on a constant",
+            "an operand from a Transpose without perm",
         ),
         (
             "input_defaults",
@@ -124,3 +132,49 @@ def test_keepdims_of_two_means_are_compared(second, words):
     )
     trial = from_plan(Plan(18, {"x": Tensor((2, 2, 2), "float32", "mixed")}, steps, ("y",)))
     assert FEATURES["mean_keepdims"].exactly(trial.steps[0]) == words
+
+
+def clipped(low, high, **more):
+    return context_of("Clip", (1,), min=np.float32(low), max=np.float32(high), **more)
+
+
+def test_a_default_can_cross_the_bounds_of_a_clip_and_become_its_constant():
+    context = clipped(0, 0, ways={1: "default", 2: "initializer"})
+    assert [FEATURES["min_above_max"].read(each) for each in (context, clipped(0, 0))] == ["yes", "no"]
+    plans = FEATURES["input_defaults"].ways_to(context, "no")
+    assert {"min": 1, "max": 0} in [plan.steps[0].attrs for plan in plans]
+
+
+def test_crossed_bounds_can_change_their_sign_and_stay_crossed():
+    _, crossed = FEATURES["clip_min"].ways_to(clipped(1, 0), "negative")
+    assert crossed.steps[0].attrs == {"min": -2, "max": -3}
+
+
+@pytest.mark.parametrize(
+    ("id", "op", "operands", "first", "second"),
+    [
+        ("split_counts_differ", "Split", (), {"num_outputs": 2}, {"num_outputs": 1}),
+        ("epsilons_differ", "InstanceNormalization", (ones(2), ones(2)), {}, {"epsilon": 0.25}),
+    ],
+)
+def test_twins_that_differ_can_be_made_alike(id, op, operands, first, second):
+    steps = (Step(op, ("x", *operands), ("y",), first), Step(op, ("x", *operands), ("y1",), second))
+    contexts = from_plan(Plan(18, {"x": Tensor((2, 2, 2), "float32", "mixed")}, steps, ("y", "y1"))).steps
+    assert [FEATURES[id].read(context) for context in contexts] == ["no", "yes"]
+    (alike,) = FEATURES[id].ways_to(contexts[1], "no")
+    assert FEATURES[id].read(from_plan(alike).steps[1]) == "no"
+
+
+def test_allowzero_can_go_while_the_shape_keeps_a_zero():
+    step = Step("Reshape", ("x",), ("y",), {"shape": (0,), "allowzero": 1})
+    context = from_plan(Plan(18, {"x": Tensor((1, 0), "float32", "mixed")}, (step,), ("y",))).steps[0]
+    plan = next(iter(FEATURES["allowzero"].ways_to(context, "absent")))
+    assert from_plan(plan).steps[0].attrs == {"shape": (1, 0, 1)}
+
+
+def test_a_further_axis_leaves_a_reshape_and_its_symbolic_axes_as_they_were():
+    step = Step("Reshape", ("x",), ("y",), {"shape": (3, 2)})
+    plan = Plan(18, {"x": Tensor((2, 3), "float32", "mixed")}, (step,), ("y",), symbolic=True)
+    _, appended, _ = FEATURES["rank"].ways_to(from_plan(plan).steps[0], "3")
+    assert appended.steps[0].attrs["shape"] == (3, 2, 1)
+    assert appended.spelling.open_axes == "batch"

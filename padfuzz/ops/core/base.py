@@ -270,6 +270,18 @@ class Op:
         """
         return step.attrs, []
 
+    def misleading_default(self, slot: int, fed: np.ndarray) -> np.ndarray:
+        """A default for an operand that is fed: another value, and if it can be, one that invites a rewrite.
+
+        An operand that decides a shape keeps its value, since onnx's shape inference reads the default.
+        """
+        roles = self.operand_roles
+        if fed.dtype == np.int64 or slot in roles.get("structure", ()) or slot in roles.get("index", ()):
+            return fed
+        must_not_be_zero = slot in roles.get("scale", ())
+        neutral = 1 if must_not_be_zero else self.neutral_operand
+        return np.full_like(fed, neutral + 1 if (fed == neutral).all() else neutral)
+
     def least_outputs(self, step: Step, opset: int) -> int:
         """The number of outputs that a step's node must have. Those that the step lacks are left unread."""
         return 1

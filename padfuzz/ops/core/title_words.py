@@ -8,6 +8,8 @@ SHORT_NAMES = {"QuantizeLinear": "Q", "DequantizeLinear": "DQ"}
 IMPLIED_BY_CONDITIONS = {
     "uneven_pads": ("padding",),
     "pads_differ": ("padding",),
+    "only_begin_pads": ("padding",),
+    "only_end_pads": ("padding",),
     "pad_reaches_kernel": ("padding",),
     "pad_wider_than_input": ("padding",),
     "pads_add_up": ("padding",),
@@ -30,6 +32,7 @@ IMPLIED_BY_CONDITIONS = {
     "constant_fits_last": ("constant_along",),
     "split_remainder": ("split_parts",),
     "split_uneven": ("split_parts",),
+    "concat_empty_across": ("data",),
     "flatten_no_rows": ("data",),
     "flatten_no_columns": ("data",),
     "ragged_groups": ("group", "output_channels"),
@@ -39,12 +42,22 @@ IMPLIED_BY_CONDITIONS = {
     "max_below_earlier_min": ("clip_min", "clip_max"),
 }
 """By the id of a condition, the features that go without saying beside it."""
-BROUGHT_ABOUT_BY = {"cast_to_integer": "data", "bias": "qdq_scales", "pad_unsorted": "pad_on_planes"}
+BROUGHT_ABOUT_BY = {
+    "cast_to_integer": "data",
+    "bias": "qdq_scales",
+    "pad_unsorted": "pad_on_planes",
+    "allowzero": "data",
+    "flatten_moves_zero": "data",
+    "qdq_half_scales": "dtype",
+    "slice_huge_starts": "slice_starts",
+    "slice_huge_ends": "slice_ends",
+}
 """By the id of a feature, another that a fault which needs it seems to need too, but which is only a means.
 
 A sign makes an integer overflow, and a scale takes a bias off the grid of the sums. With axes out of order,
-the axis that is padded decides only where a misplaced pad lands. If the first feature can have narrower words
-(see `Feature.exactly`), this holds only where it has them.
+the axis that is padded decides only where a misplaced pad lands. A 0 in an output's shape needs an empty
+input, and before opset 23 a scale has the data's type. If the first feature can have narrower
+words (see `Feature.exactly`), this holds only where it has them.
 """
 RARE_CONDITIONS = {
     "constant_fits_channels",
@@ -167,10 +180,14 @@ PREDICATES = {
     "padding-never-counted": "ignore count_include_pad=1",
     "dilated-divisor": "divide by the dilated kernel's extent",
     "ignored-p": "ignore p, using 2",
+    "norm-of-mean": "average the powers instead of adding them",
+    "mean-pads-with-integer-zero": "pad with the integer 0, not the zero point",
+    "zero-point-before-rounding": "add the zero point before rounding instead of after",
     "norm-without-abs": "omit the absolute value",
     "flipped-kernel": "flip the kernel",
     "strided-before-padded": "apply strides before pads for a kernel of size 1",
     "bias-at-scale-of-sums": "ignore the bias scale, assuming x_scale * w_scale",
+    "bias-rounded-to-sums": "round a float bias to a multiple of x_scale * w_scale",
     "ignored-bias": "ignore the bias",
     "ignored-output-shape": "use pads as given instead of deriving them from output_shape",
     "output-shape-without-pads": "crop only the end for output_shape instead of deriving pads",
@@ -181,6 +198,7 @@ PREDICATES = {
     "same-length-copied": "skip an axis whose length is unchanged",
     "lone-cell-at-minus-half": "sample at -0.5, not 0, for pytorch_half_pixel and output length 1",
     "ignored-exclude-outside": "ignore exclude_outside",
+    "ignored-roi": "ignore roi",
     "ignored-antialias": "ignore antialias",
     "ignored-cubic-coefficient": "ignore cubic_coeff_a",
     "ignored-aspect-ratio": "ignore keep_aspect_ratio_policy",
@@ -227,7 +245,12 @@ PREDICATES = {
     "ignored-plane-scales": "ignore the batch and channel scales",
     "ignored-pad-value": "ignore the Pad value, filling in 0",
     "ignored-crops": "ignore negative pads",
+    "ignored-pad-axes": "ignore the axes input",
+    "pad-copied-unless-larger": "copy its input flat whenever no axis grows",
     "reflect-as-symmetric": "repeat the border element in reflect mode",
+    "split-default-axis-1": "default axis to 1 instead of 0",
+    "cast-saturates": "saturate an integer that does not fit instead of wrapping it",
+    "computed-as-add": "compute Add instead",
     "ignored-allowzero": "ignore allowzero",
     "odd-pad-at-the-beginning": "put the odd element of padding at the beginning",
     "crop-start-rounded-up": "round the start of a crop up",

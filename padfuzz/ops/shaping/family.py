@@ -23,6 +23,11 @@ _SIZES = (1, 1, 2, 2, 3, 3, 4, 5, 6)
 _SIZES_OF_MANY_AXES = (1, 1, 2, 2, 3, 4)
 
 
+def has_new_zero(old: Sequence[int], new: Sequence[int]) -> bool:
+    """Whether a new shape has a 0 where the old one has none. A Reshape to it needs allowzero=1."""
+    return any(size == 0 and 0 not in old[axis : axis + 1] for axis, size in enumerate(new))
+
+
 def require_known_axes(sem: Semantics, axes: Iterable[int]) -> None:
     """Raises `Unknown` for a negative axis at an opset whose text has none. Exporters write some even so."""
     if sem.opset < NEGATIVE_AXES_SINCE and min(axes, default=0) < 0:

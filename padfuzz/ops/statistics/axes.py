@@ -125,7 +125,7 @@ def axis_feature(id: str, op: str) -> Feature:
             "absent -1 last": "the last axis",
             "last inner 0": "an axis counted from the start",
             "inner 0 negative": "an axis before the last",
-            "absent inner 0 negative": "an axis before the last, or none given",
+            "absent inner 0 negative": "an axis before the last, given or by default",
         },
     )
 

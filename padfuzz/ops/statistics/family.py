@@ -13,17 +13,25 @@ from padfuzz.ops.core.features import StepContext, condition, real
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
-from padfuzz.ops.statistics.standardizing import EPSILON_AFTER_ROOT, UNBIASED
+from padfuzz.ops.core.twins import unlike_a_twin
+from padfuzz.ops.statistics.standardizing import DEFAULT_EPSILON, EPSILON_AFTER_ROOT, UNBIASED
 
 _EPSILONS = (None, None, 1e-6, 0.25, 0.25, 0.5, 0.5, 4.0, 4.0, 16.0)
 """The epsilons to draw. Most are large, since a small one vanishes beside the variance of whole numbers."""
 _EPSILON_RULE = "A normalization divides by sqrt(variance + epsilon)."
-EPSILON_FEATURE = real(
+_EPSILON = real(
     "epsilon",
     "norm_epsilon",
-    {"small": 1e-6, "large": 0.25},
+    {"large": 0.25, "small": 1e-6},  # Reduction prefers the first, whose effect no one takes for rounding.
     phrases={"small": "a small epsilon", "large": "a large epsilon"},
 )
+_EPSILONS_DIFFER = unlike_a_twin(
+    "epsilons_differ",
+    "different epsilons",
+    lambda context: context.attrs.get("epsilon", DEFAULT_EPSILON),
+    lambda context, epsilon: [context.edited(epsilon=epsilon)],
+)
+EPSILON_FEATURES = (_EPSILON, _EPSILONS_DIFFER)
 MISREADINGS = (
     misread("ignored-norm-epsilon", "epsilon were always 1e-5", _EPSILON_RULE, {"epsilon": None}),
     misread(
