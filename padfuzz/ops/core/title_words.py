@@ -46,7 +46,6 @@ BROUGHT_ABOUT_BY = {
     "cast_to_integer": "data",
     "bias": "qdq_scales",
     "pad_unsorted": "pad_on_planes",
-    "allowzero": "data",
     "flatten_moves_zero": "data",
     "qdq_half_scales": "dtype",
     "slice_huge_starts": "slice_starts",
