@@ -25,11 +25,12 @@ from padfuzz.ops.core.values import Undefined
 from padfuzz.ops.window.convolving import conv
 from padfuzz.ops.window.draw import AxisSettings, draw_geometry, draw_layer, fitted, written
 from padfuzz.ops.window.family import WINDOW_RULE, Window, kernel_at, weight_slot, weights_of
-from padfuzz.ops.window.features import GROUP_ID, count, group_of, window_features
+from padfuzz.ops.window.features import GROUP_ID, WINDOW_IN_PADDING, count, group_of, window_features
 from padfuzz.ops.window.misreadings import OF_ANY_WINDOW
 from padfuzz.ops.window.weights import (
     WEIGHT_FEATURES,
     BiasAtScaleOfSums,
+    BiasRoundedToSums,
     draw_quantized,
     off_grid_bias_in_words,
 )
@@ -122,12 +123,17 @@ def _write_group(context: StepContext, value: str) -> Iterator[Plan]:
         yield regrouped  # Here the input keeps its channels too, and `repair` fits the weights.
 
 
-def _write_bias(context: StepContext, value: str) -> list[Plan]:
+def _write_bias(context: StepContext, value: str) -> Iterator[Plan]:
     step = context.step
     inputs = step.inputs[: _bias_slot(step)]
     if value == "yes":
         inputs += (Tensor(context.y.shape[1:2], _bias_type(step, context.x.dtype.name), "weights"),)
-    return [context.replaced(step._replace(inputs=inputs))]
+    plan = context.replaced(step._replace(inputs=inputs))
+    yield plan
+    if value == "no" and context.x.shape[0] == 1 and WINDOW_IN_PADDING.read(context) == "yes":
+        # Such a window now gives 0, as an element that was never written may. If a target has dropped the
+        # window, a second image shows that by starting too early.
+        yield resized(plan, 0, 2)
 
 
 def redundant_attribute(name: str, given: Callable[[StepContext], Attrs], absent: Attrs) -> Feature:
@@ -234,6 +240,7 @@ class Conv(Window):
         FlippedKernel,
         StridedBeforePadded,
         BiasAtScaleOfSums,
+        BiasRoundedToSums,
         IgnoredBias,
     )
     rule = (

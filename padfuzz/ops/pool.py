@@ -22,8 +22,9 @@ from padfuzz.ops.core.further_outputs import replaced_with_outputs, with_further
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Semantics, is_same
 from padfuzz.ops.core.traits import Trait
-from padfuzz.ops.core.values import Value
+from padfuzz.ops.core.values import Value, widened
 from padfuzz.ops.pixels.indices import UNPOOLED, draw_indexed_pool
+from padfuzz.ops.quantize import dequantize
 from padfuzz.ops.window.draw import (
     AxisSettings,
     draw_flag,
@@ -126,6 +127,41 @@ class SignedPowers(Misreading):
         above = pool(self, adding, Value(np.maximum(powers, 0)))[0].array
         below = pool(self, adding, Value(np.maximum(-powers, 0)))[0].array
         return [results[0]._replace(array=((above - below) ** (1 / p)).astype(args[0].array.dtype))]
+
+
+class NormOfMean(Misreading):
+    """LpPool took the root of the powers' mean, and not of their sum"""
+
+    name = "norm-of-mean"
+    rule = _NORM_RULE
+
+    def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
+        if node.op in NormOfMean.ops:
+            taps = math.prod(node.attrs.get("kernel_shape", args[0].array.shape[2:]))
+            y = results[0]
+            results = [y._replace(array=y.array / taps ** (1 / node.attrs.get("p", 2)))]
+        return super().write(node, args, results)
+
+
+class MeanOfIntegerPadding(Misreading):
+    """the padding of a quantized AveragePool held the integer 0, and not the zero point"""
+
+    name = "mean-pads-with-integer-zero"
+    rule = "With count_include_pad=1, padding counts as the real number 0, which is the zero point."
+    fill = 0.0
+    """What the integer 0 stands for in the output of the last DequantizeLinear."""
+
+    def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
+        if node.op == "DequantizeLinear":
+            integer_zero = Value(np.zeros_like(args[0].array))
+            self.fill = float(next(dequantize(self, node, integer_zero, *args[1:])[0].array.flat, 0))
+        elif node.op in MeanOfIntegerPadding.ops and self.fill:
+            y = results[0]
+            share_of_input = pool(self, node, Value(np.ones_like(args[0].array)))[0]
+            shift = self.fill * (1 - share_of_input.array)
+            rounding = self.rounded(shift, np.full(shift.shape, abs(self.fill)), 2, y.array.dtype)
+            results = [widened(y._replace(array=y.array + rounding.array), rounding.tolerance)]
+        return super().write(node, args, results)
 
 
 def _write_indices(context: StepContext, value: str) -> list[Plan]:
@@ -318,7 +354,7 @@ _HAS_INDICES = switch(
 _P = attribute(
     "p", ("2", "1", "3", "4"), rare=("4",), unusual=frozenset({"3", "4"}), phrases={"1 3 4": "p other than 2"}
 )
-_OF_A_NORM = (misread("ignored-p", "p were always 2", _NORM_RULE, {"p": None}), SignedPowers)
+_OF_A_NORM = (misread("ignored-p", "p were always 2", _NORM_RULE, {"p": None}), SignedPowers, NormOfMean)
 _MAX = Pool(
     "MaxPool",
     integers_since=12,
@@ -358,6 +394,7 @@ _AVERAGE = Pool(
             {"count_include_pad": 0},
         ),
         DilatedDivisor,
+        MeanOfIntegerPadding,
     ),
     rule="AveragePool gives the mean of each window, in which padding counts only with count_include_pad=1. "
     f"{WINDOW_RULE}",

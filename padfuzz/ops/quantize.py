@@ -15,6 +15,7 @@ from padfuzz.model.plan import Plan, Step, Tensor, literal
 from padfuzz.ops.core.base import Choices, StepRequest
 from padfuzz.ops.core.features import Feature, Sort, StepContext, switch
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
+from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.ties import any_of
 from padfuzz.ops.core.values import EPSILON, Unknown, Value, unjudged, widened
@@ -110,6 +111,21 @@ def dequantize(sem: Semantics, node: Node, x: Value, scale: Value, zero: Value |
         None if x.tolerance is None else x.tolerance * np.abs(step),
     )
     return [sharpened(y, product(total(grid_of(x), grid_of(zero)), grid_of(step)))]
+
+
+class ZeroPointBeforeRounding(Misreading):
+    """the zero point were added before rounding, so that an odd one sends each tie the other way"""
+
+    name = "zero-point-before-rounding"
+    rule = "QuantizeLinear rounds x / scale to the nearest even first, and only then adds the zero point."
+
+    @staticmethod
+    def operands(node: Node, args: list[Any]) -> list[Any]:
+        if len(args) < 3 or args[2] is None:
+            return args
+        x, scale, zero = args
+        shifted = x.array + _along(node, x, zero) * _along(node, x, scale)
+        return [Value(np.asarray(shifted), x.tolerance), scale, zero.moved(np.zeros_like)]
 
 
 def draw_zero_point(choices: Choices, dtype: str, *, weights: bool = False) -> Tensor:
@@ -374,6 +390,7 @@ class Quantize(Dequantize):
     evaluate = staticmethod(quantize)
     converts_to = EIGHT_BIT
     features = (*_FEATURES, _TIE)
+    misreadings = (ZeroPointBeforeRounding,)
     rule = "QuantizeLinear rounds x / scale to the nearest even, adds the zero point, and saturates."
 
     def dtypes(self, opset: int) -> tuple[str, ...]:

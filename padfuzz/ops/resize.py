@@ -108,6 +108,19 @@ class LoneCellOutside(Misreading):
         return -0.5
 
 
+class IgnoredRoi(Misreading):
+    """roi always covered the whole input"""
+
+    name = "ignored-roi"
+    rule = "With tf_crop_and_resize, the output spans the part of the input that `roi` gives."
+
+    @staticmethod
+    def operands(node: Node, args: list[Any]) -> list[Any]:
+        if node.attrs.get(TRANSFORM) != CROP:
+            return args
+        return [args[0], Value(np.array(whole_roi(args[1].array.size // 2))), *args[2:]]
+
+
 def _draw_mode(choices: Choices, request: StepRequest) -> str | None:
     modes = [None, "nearest", "nearest"]
     if "float" in request.x.dtype:  # The spec does not say how interpolated integers are rounded.
@@ -195,6 +208,7 @@ class Resize(Family):
         SameShapeCopied,
         SameLengthCopied,
         LoneCellOutside,
+        IgnoredRoi,
         *(
             misread(
                 f"resize-as-{name.replace('_', '-')}",

@@ -431,7 +431,7 @@ def test_settings_that_only_bring_a_coincidence_about_make_no_second_cause(start
     first = know(prober, node("Resize", (1, 1, 7), scales=(1.0, 1.0, 17 / 7), sizes=(1, 1, 17)))
     halved = {"scales": (1.0, 1.0, 0.5), "coordinate_transformation_mode": "half_pixel_symmetric"}
     assert know(prober, node("Resize", (1, 1, 7), **halved)).id == first.id
-    assert first.title.endswith("with an exactly integer source coordinate")
+    assert first.title.endswith("with an integer source coordinate that is inexact in floats")
 
 
 @pytest.mark.pinned

@@ -73,6 +73,11 @@ def _write_fill(context: StepContext, value: str) -> list[Plan]:
     return [context.edited(value=typed_fill(fill, context.x.dtype.name)) for fill in fills]
 
 
+def _negative_fill_in_words(context: StepContext) -> str:
+    """Reduction prefers a positive value, so a fault whose example has a negative one may need the sign."""
+    return "a negative Pad value" if _read_fill(context) == "other" and context.attrs["value"] < 0 else ""
+
+
 def _read_amounts(context: StepContext) -> str:
     adds = any(amount > 0 for amount in context.attrs["pads"])
     crops = any(amount < 0 for amount in context.attrs["pads"])
@@ -198,6 +203,7 @@ PAD_FEATURES = (
             "-inf": "a Pad value of -inf",
             "inf": "a Pad value of inf",
         },
+        exactly=_negative_fill_in_words,
     ),
     Feature(
         "pad_axes",

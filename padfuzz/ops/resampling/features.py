@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from padfuzz.model.edits import resized
@@ -84,6 +85,18 @@ def _write_direction(context: StepContext, value: str) -> Iterator[Plan]:
             yield resized(plan, shrinking, 2) if has_no_room else plan
 
 
+def _also_on_several_elements(feature: Feature) -> Feature:
+    """A feature that is also set on a longer input, where each mode would copy the only element."""
+
+    def write(context: StepContext, value: str) -> Iterator[Plan]:
+        for plan in feature.ways_to(context, value):
+            yield plan
+            if context.x.size == 1 and context.x.ndim:
+                yield resized(plan, context.x.ndim - 1, 3)
+
+    return replace(feature, write=write)
+
+
 def _write_transform(context: StepContext, value: str) -> list[Plan]:
     step = context.step.edit(**{TRANSFORM: None if value == "absent" else value})
     if value == CROP:
@@ -119,13 +132,15 @@ def _on_an_axis(holds: Callable[[Semantics, Attrs, ResizedAxis], bool], context:
 
 
 RESIZE_FEATURES = (
-    attribute(
-        "mode",
-        ("nearest", "linear", "cubic"),
-        "resize_mode",
-        words="mode",
-        counted={"linear": ("linear",), "cubic": ("cubic",)},
-        phrases={"absent nearest": "mode=nearest"},
+    _also_on_several_elements(
+        attribute(
+            "mode",
+            ("nearest", "linear", "cubic"),
+            "resize_mode",
+            words="mode",
+            counted={"linear": ("linear",), "cubic": ("cubic",)},
+            phrases={"absent nearest": "mode=nearest"},
+        )
     ),
     Feature(
         "resize_transform",
@@ -205,7 +220,7 @@ RESIZE_FEATURES = (
     *PLANES,
     condition(
         "resize_to_one",
-        "an axis resized to one element",
+        "a resized length of 1",
         lambda context: any(size > out == 1 for size, out, _ in _lengths(context)),
     ),
     condition(
@@ -215,7 +230,7 @@ RESIZE_FEATURES = (
     ),
     condition(
         "resize_lands_inexactly",
-        "an exactly integer source coordinate",
+        "an integer source coordinate that is inexact in floats",
         partial(_on_an_axis, lands_inexactly),
         Sort.COINCIDENCE,
     ),

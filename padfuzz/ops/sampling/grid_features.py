@@ -171,7 +171,7 @@ GRID_FEATURES = (
         _has_own_type,
         _write_own_type,
         "own grid type",
-        words="a grid of another type",
+        words="a grid whose type is not X's",
         unusual=frozenset({"yes"}),
     ),
     Feature(

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from padfuzz.model.edits import resized
+from padfuzz.model.edits import resized, with_step
 from padfuzz.model.plan import Plan
 from padfuzz.ops.core.features import (
     PAD_CONDITIONS,
@@ -171,8 +172,34 @@ def _starts_in_the_pad(context: StepContext) -> bool:
     return any(end > 0 and axis.last_start >= axis.size - end for axis, (_, end) in _axes_after_pad(context))
 
 
+def _padded_sides(context: StepContext) -> list[bool]:
+    """Whether any axis has a pad at its beginning, and whether any has one at its end."""
+    return [any(side) for side in zip(*context.pads, strict=True)]
+
+
 def _pad_reaches_kernel(context: StepContext) -> bool:
     return any(max(pair) >= kernel for pair, kernel in zip(context.pads, kernel_at(context), strict=False))
+
+
+def _also_with_strides_instead(dilations: Feature) -> Feature:
+    """The feature of dilations, which turns into strides those that have no effect on the windows.
+
+    All that such a dilation can do is to take a target off its fast path, and a stride often does that too.
+    """
+
+    def write(context: StepContext, value: str) -> Iterator[Plan]:
+        dilated = [i for i, axis in enumerate(context.axes) if axis.dilation > 1]
+        are_idle = all(context.axes[i].kernel == context.axes[i].stride == 1 for i in dilated)
+        for plan in dilations.ways_to(context, value):
+            yield plan
+            if value == "absent" and dilated and are_idle:
+                strides = tuple(2 if i in dilated else axis.stride for i, axis in enumerate(context.axes))
+                strided = with_step(plan, context.index, plan.steps[context.index].edit(strides=strides))
+                for i in dilated:
+                    strided = resized(strided, 2 + i, 2 * context.x.shape[2 + i])
+                yield strided
+
+    return replace(dilations, write=write)
 
 
 AUTO_PAD = Feature(
@@ -191,12 +218,14 @@ AUTO_PAD = Feature(
         "absent NOTSET VALID": "no SAME padding",
     },
 )
-DILATIONS = per_axis(
-    "dilations",
-    1,
-    sort=Sort.GEOMETRY,
-    counted={"dilations": ("gt1",)},
-    phrases={"absent all1": "dilations of 1", "all1 gt1": "dilations given"},
+DILATIONS = _also_with_strides_instead(
+    per_axis(
+        "dilations",
+        1,
+        sort=Sort.GEOMETRY,
+        counted={"dilations": ("gt1",)},
+        phrases={"absent all1": "dilations of 1", "all1 gt1": "dilations given"},
+    )
 )
 STRIDES = per_axis(
     "strides", 1, sort=Sort.GEOMETRY, counted={"strides": ("gt1",)}, phrases={"absent all1": "strides of 1"}
@@ -241,6 +270,11 @@ BATCH = count(
 )
 PLANES = (BATCH, INPUT_CHANNELS)
 """The features of the batch and the channel axis."""
+WINDOW_IN_PADDING = _on_an_axis(
+    "window_in_padding",
+    "a window wholly in the padding",
+    lambda a: a.begin >= a.extent or a.last_start >= a.size,
+)
 # Where two conditions explain the same cases, the earlier one is named.
 CONDITIONS = (
     condition("last_window_past_input", "a last window that starts past the input", _starts_past_input),
@@ -263,17 +297,16 @@ CONDITIONS = (
         column="wide pads",
         unusual=frozenset({"yes"}),
     ),
-    _on_an_axis(
-        "window_in_padding",
-        "a window wholly in the padding",
-        lambda a: a.begin >= a.extent or a.last_start >= a.size,
-    ),
+    WINDOW_IN_PADDING,
     _on_an_axis(
         "dilated_kernel",
         "a dilated kernel",
         lambda a: a.kernel > 1 and a.dilation > 1,
     ),
+    _on_an_axis("spaced", "a stride or a dilation > 1", lambda a: max(a.stride, a.dilation) > 1),
     *PAD_CONDITIONS,
+    condition("only_begin_pads", "pads only at the beginning", lambda c: _padded_sides(c) == [True, False]),
+    condition("only_end_pads", "pads only at the end", lambda c: _padded_sides(c) == [False, True]),
     _differ("kernel", "kernel sizes"),
     _differ("stride", "strides"),
     _differ("dilation", "dilations"),

@@ -1,6 +1,6 @@
 """How the weights and the bias of a float layer are stored: quantized, or shared with another step.
 
-This module draws such operands, and has their features and one misreading.
+This module draws such operands, and has their features and misreadings.
 """
 
 from __future__ import annotations
@@ -89,6 +89,26 @@ class BiasAtScaleOfSums(Misreading):
         return super().read(node, args)
 
 
+class BiasRoundedToSums(Misreading):
+    """a float bias were rounded to a multiple of the input's scale times that of the weights"""
+
+    name = "bias-rounded-to-sums"
+    rule = "A float bias is added as it is, and only the QuantizeLinear after the layer rounds."
+    steps: tuple[np.ndarray, ...] = ()
+    """The scales of the DequantizeLinear nodes since the last layer: the input's and then the weights'."""
+
+    def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
+        if node.op == "DequantizeLinear":
+            self.steps = (*self.steps, args[1].array)
+        elif node.op in BiasRoundedToSums.ops:
+            if len(self.steps) == 2 and self.steps[0].size == 1 and len(args) == 3 and args[2] is not None:
+                bias, step = args[2].array, self.steps[0] * self.steps[1]
+                if step.size in (1, bias.size):
+                    args = [*args[:2], Value((np.rint(bias / step) * step).astype(bias.dtype))]
+            self.steps = ()
+        return super().read(node, args)
+
+
 def _quantization(context: StepContext, slot: int = 1) -> Quantization | None:
     """How a step's weights, or another constant operand, are quantized."""
     operand = context.step.operand(slot)
@@ -134,6 +154,7 @@ def _quantization_feature(
     value_of: Callable[[Quantization], str],
     with_value: Callable[[Quantization, str], Quantization | None],
     phrases: dict[str, str],
+    exactly: Callable[[StepContext], str] | None = None,
 ) -> Feature:
     """Makes the feature of one part of the weights' quantization. Float weights have the first value."""
 
@@ -149,7 +170,7 @@ def _quantization_feature(
         if quantization := _quantization(context):
             yield _requantized(context, with_value(quantization, value), _read_bias_scale(context))
 
-    return Feature(id, values, read, write, words=words, phrases=phrases)
+    return Feature(id, values, read, write, words=words, phrases=phrases, exactly=exactly)
 
 
 def _with_type(quantization: Quantization, dtype: str) -> Quantization | None:
@@ -176,6 +197,13 @@ def _zeros(quantization: Quantization) -> str:
 
 def _with_zeros(quantization: Quantization, value: str) -> Quantization:
     return quantization._replace(zeros=_ZEROS.get(quantization.dtype, {}).get(value, (0,)))
+
+
+def _unsigned_weights_in_words(context: StepContext) -> str:
+    """Words for uint8 weights that cannot be negative, which no real layer has. Otherwise ""."""
+    weights = _quantization(context)
+    is_unsigned = weights is not None and weights.dtype == "uint8" and not any(weights.zeros)
+    return "uint8 weights of zero point 0" if is_unsigned else ""
 
 
 def _is_bias_shared(context: StepContext) -> bool:
@@ -217,6 +245,7 @@ QUANTIZATION_FEATURES = (
             "uint8": "uint8 weights",
             "int8 uint8": "quantized weights",
         },
+        _unsigned_weights_in_words,
     ),
     _quantization_feature(
         "weight_scales",
