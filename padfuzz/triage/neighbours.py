@@ -168,6 +168,17 @@ def at_a_real_size(base: Location, rng: random.Random) -> Location | None:
     return found if found and found.main.y.size < MOST_ELEMENTS else None
 
 
+def as_a_layer(base: Location, channels: int, length: int) -> Location | None:
+    """The case with so many channels, this length along its last axis, and one more along the one before."""
+    plan = base.trial.plan
+    widths, lengths = _channels_and_lengths(plan)
+    for owned in widths:
+        plan = with_parameter(plan, owned, channels)
+    for more, owned in enumerate(reversed(lengths[-2:])):
+        plan = with_parameter(plan, owned, length + more)
+    return base.edited(plan)
+
+
 def _patterns_for(trigger: Trigger) -> tuple[str, ...]:
     """The names of the shortest patterns that can hold each of a trigger's steps."""
 

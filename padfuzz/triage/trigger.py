@@ -149,6 +149,10 @@ class Trigger(msgspec.Struct, kw_only=True):
     """Many cases that meet it were right, so the fault needs more than it says."""
     telling_shape: list[int] = []
     """The shape of its example's input, if the fault needs something of that which no bound says."""
+    example_rank: int | None = None
+    """The rank of the main step's input in its example, once it has been learnt."""
+    needs_small_tensors: bool = False
+    """Its example was right at the sizes of real layers, though those cross no bound."""
     wrong_helpers: list[str] = []
     """The ops of some nodes that only compute a step's operand, if they go wrong without any of the steps."""
 

@@ -646,7 +646,7 @@ def test_a_need_does_not_give_way_to_a_form_that_could_not_be_varied():
     found = cause("Reshape", symbolic="yes/no", open_axes="rank/")
     found.trigger.steps[0].features["open_axes"].unclear = ["all_but_channels"]
     reword(found)
-    assert "symbolic dimensions" in found.title and "not seen to work" not in found.explanation
+    assert "symbolic dimensions" in found.title and "seen only with" not in found.explanation
 
 
 def test_every_shipped_entry_can_be_worded_anew():
@@ -669,3 +669,46 @@ def test_narrower_words_stand_for_values_that_add_nothing_to_say():
 def test_each_mode_for_all_is_of_a_feature_of_its_op():
     for name, (id, _) in ONE_MODE_FOR_ALL.items():
         assert any(FEATURES[id] in DRAWN[op].features for op in MISREADINGS[name].ops)
+
+
+@pytest.mark.parametrize(
+    ("op", "features", "ending"),
+    [
+        ("Pad", {"opset": "5 6 7 8 9 10/11 12 13"}, "values before opset 11"),
+        ("Pad", {"opset": "7 8 9 10/5 6 11 12 13"}, "values at opsets 7-10"),
+        ("Flatten", {"rank": "2/3 4 5", "data": "empty/positive"}, "values with an empty input"),
+        ("QuantizeLinear", {"qdq_half_scales": "yes/no", "dtype": "float16/float32"}, "with float16 scales"),
+    ],
+)
+def test_a_title_states_no_limit_that_is_only_the_examples(op, features, ending):
+    assert title(cause(op, **features)).endswith(ending)
+
+
+def test_the_highest_rank_that_is_tried_is_no_limit():
+    trigger = cause("Relu", rank="3 4 5/1 2").trigger
+    assert exact_phrase(trigger, Key(0, FEATURES["rank"]), ["3", "4", "5"]) == "input rank >= 3"
+
+
+def test_a_value_that_fails_otherwise_makes_no_condition_of_the_usual_ones():
+    found = cause("Split", split_parts="2/1", split_axis="negative/absent")
+    found.trigger.steps[0].features["split_parts"].other_faults = ["gt2"]
+    assert "parts" not in title(found)
+
+
+def test_a_condition_does_not_repeat_the_misreading():
+    found = cause("Upsample", upsample_planes="yes/no")
+    found = replace(found, misreading="ignored-plane-scales", behaves_as_if="so")
+    assert title(found) == "Upsample ignores the batch and channel scales"
+
+
+def test_a_step_that_shares_weights_is_not_called_parallel():
+    found = cause("ConvTranspose", shared_weights="yes/no")
+    found.trigger.steps.append(StepTrigger(ops=["Conv"]))
+    assert title(found).endswith("values with weights shared with a Conv node")
+
+
+@pytest.mark.parametrize(("rank", "words"), [(3, "1 spatial axis"), (5, "3 spatial axes")])
+def test_of_the_ranks_on_both_sides_of_images_the_examples_is_named(rank, words):
+    found = cause("Conv", rank="3 5/4")
+    found.trigger.example_rank = rank
+    assert title(found).endswith(f"with {words}")

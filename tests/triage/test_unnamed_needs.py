@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from planted import plant
 
 from padfuzz.model.plan import literal
@@ -67,7 +67,7 @@ def test_a_condition_that_only_decides_the_symptom_is_not_taken_for_a_cure(probe
 
     cause = learnt(prober_of(run), node("Pad", (2,), pads=(0, 1), mode="edge"))
     assert "Pad mode" in cause.title
-    assert "not seen to work without Pad mode != constant" in cause.explanation
+    assert "seen only with Pad mode != constant. Otherwise" in cause.explanation
 
 
 def value_of(trial, id):
@@ -105,3 +105,42 @@ def test_a_constant_may_be_as_long_as_an_axis_that_it_is_not_on(node, constant, 
     trial = node("Add", x, literal(np.ones(constant), "float32"))
     met = [axis for axis in ("last", "channels") if value_of(trial, f"constant_fits_{axis}") == "yes"]
     assert met == fits.split()
+
+
+@pytest.mark.parametrize("is_told", [True, False])
+def test_a_fault_that_spares_real_layers_is_said_to_need_small_tensors(prober_of, node, is_told):
+    def holds(_, inputs):
+        return inputs["x"].size < 3000
+
+    prober = prober_of(wrong_if(lambda model, inputs: not is_told or holds(model, inputs)))
+    cause = learnt(prober, node("MaxPool", (1, 1, 2, 2), kernel_shape=(1, 1)))
+    assert ("small tensors" in cause.title) == is_told
+
+
+def attributes_of(model):
+    return {attr.name: helper.get_attribute_value(attr) for attr in model.graph.node[-1].attribute}
+
+
+def test_a_need_is_not_named_if_a_layer_goes_wrong_without_it_too(prober_of, node):
+    def run(model, inputs):
+        attributes = attributes_of(model)
+        if attributes.get("storage_order") and not attributes.get("ceil_mode") and inputs["x"].size > 1:
+            raise RuntimeError("the layer has no such order")
+        return wrong_if(lambda *_: attributes.get("storage_order") and attributes.get("ceil_mode"))(
+            model, inputs
+        )
+
+    trial = node("MaxPool", (1, 1, 1, 1), kernel_shape=(1, 1), ceil_mode=1, storage_order=1)
+    cause = learnt(prober_of(run), trial)
+    assert "storage_order" in cause.title and "ceil_mode" not in cause.title
+
+
+def test_a_setting_that_the_example_cannot_do_without_is_taken_out_of_other_cases(prober_of, node):
+    def run(model, inputs):
+        has_ceil_mode = attributes_of(model).get("ceil_mode")
+        if not has_ceil_mode and inputs["x"].shape[-1] == 1:
+            raise RuntimeError("the last axis is too short")
+        return wrong_if(lambda *_: has_ceil_mode)(model, inputs)
+
+    cause = learnt(prober_of(run), node("MaxPool", (1, 1, 1, 1), kernel_shape=(1, 1), ceil_mode=1))
+    assert "ceil_mode=1" in cause.title

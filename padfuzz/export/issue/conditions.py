@@ -152,6 +152,8 @@ def _opsets(cause: Cause, seen: Constraint) -> str:
     if conversion := phrases.conversion(cause, seen.fails):
         return f"conversion {conversion}"
     fails = sorted(map(int, seen.fails))
+    if first_right := phrases.first_right_opset(seen):
+        return f"opsets before {first_right}" + (f" (seen from opset {fails[0]} on)" if fails[0] > 1 else "")
     notes = []
     if right := [str(opset) for opset in (fails[0] - 1, fails[-1] + 1) if str(opset) in seen.seen_right]:
         notes.append(f"not at opset {phrases.either(right)}")

@@ -311,7 +311,8 @@ def reason(entry: Entry, evidence: ResultCheck | None) -> str:
     if finding.strict:
         parts.append(f"This goes by the newest text of the spec. That of opset {opset} does not settle it.")
     if _permits_other_outputs(entry) and not evidence and (finding.kind in _WRONG or role is Role.RUNTIME):
-        parts.append(f"The script accepts every output that the spec permits. {_open_points(entry)}")
+        points = _open_points(entry) if finding.kind in _WRONG else ""  # They have no bearing on an error.
+        parts.append(f"The script accepts every output that the spec permits. {points}".rstrip())
     if agreement := finding.agreement:
         witnesses = text.prose(names.both(map(names.with_version, agreement.witnesses)))
         where = f"At opset {agreement.opset}, " if agreement.opset else "Note that "
@@ -349,8 +350,7 @@ def _rules_of_the_format(entry: Entry) -> list[str]:
 
 def _open_points(entry: Entry) -> str:
     """What the spec does not settle about the example."""
-    points = " ".join(AMBIGUITIES[name] for name in sorted(entry.truth.ambiguities) if name in AMBIGUITIES)
-    return f"What is open: {points}" if points else ""
+    return " ".join(AMBIGUITIES[name] for name in sorted(entry.truth.ambiguities) if name in AMBIGUITIES)
 
 
 def _inner_values(entry: Entry) -> list[str]:

@@ -22,7 +22,12 @@ from padfuzz.triage.learn.fault import FaultTest
 from padfuzz.triage.learn.like_steps import try_values_together
 from padfuzz.triage.learn.refute import refute_bounds
 from padfuzz.triage.learn.study import TriggerStudy
-from padfuzz.triage.learn.values import set_other_faults_apart, try_each_value, try_values_that_need_room
+from padfuzz.triage.learn.values import (
+    set_other_faults_apart,
+    try_defaults_on_other_cases,
+    try_each_value,
+    try_values_that_need_room,
+)
 from padfuzz.triage.location import Location
 
 
@@ -35,6 +40,7 @@ def learn_trigger(example: Location, test: FaultTest, budget: Budget) -> Trigger
     propose_thresholds(study)
     survey(study)
     try_values_that_need_room(study)
+    try_defaults_on_other_cases(study)
     refute_bounds(study)
     set_other_faults_apart(study)
     return study

@@ -5,29 +5,39 @@ The marks change no bound, and so neither what is recognized nor an id. They kee
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import numpy as np
+
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
 from padfuzz.model.edits import pruned, with_step
 from padfuzz.model.plan import Plan, Step, literal
 from padfuzz.ops import DRAWN, OPS
 from padfuzz.ops.core.features import Sort, StepContext
+from padfuzz.ops.core.title_words import NEARLY_ALWAYS
 from padfuzz.ops.core.traits import Trait
-from padfuzz.plans.features import OPSET, RANK
+from padfuzz.plans.edits import lead_axes
+from padfuzz.plans.features import IMAGE_RANK, OPSET, RANK, VECTOR
 from padfuzz.plans.storage import CONSTANTS, INPUT_DEFAULTS, STORED_APART
 from padfuzz.reduce.joint_passes import FILLERS
 from padfuzz.triage.learn.conditions import LEAST_EVIDENCE
 from padfuzz.triage.learn.fault import TargetFaultTest
 from padfuzz.triage.learn.study import TriggerStudy
 from padfuzz.triage.location import Location
+from padfuzz.triage.neighbours import as_a_layer
 from padfuzz.triage.probe import is_distinctive, same_complaint, same_symptom
 from padfuzz.triage.recognize import Outcome
-from padfuzz.triage.trigger import Constraint, Key, key_of
+from padfuzz.triage.trigger import Constraint, Key, ValueBound, key_of
 
 _MIXING = next(name for name, op in DRAWN.items() if (Trait.MIXES | Trait.APPROXIMATED) in op.traits)
 _UNRELATED = (*FILLERS, _MIXING)
 """Two element-wise ops, and one that is not, since a fusion may take any activation."""
 _NO_RIVALS = (OPSET, STORED_APART)
 """These cannot be told in another need's place. One brings it in, and one says which operand it is about."""
+_CHOSEN = (Sort.SETTING, Sort.GEOMETRY)
+"""The sorts of feature that a model's author gives or leaves out."""
 
 
 def mark_bystanders(study: TriggerStudy, test: TargetFaultTest) -> None:
@@ -38,10 +48,75 @@ def mark_bystanders(study: TriggerStudy, test: TargetFaultTest) -> None:
         idle = [CONSTANTS, STORED_APART, INPUT_DEFAULTS]
         idle += [feature for step in study.example.trial.plan.steps for feature in OPS[step.op].features]
     for key, constraint in trigger.constraints():
-        constraint.incidental = key.feature in idle or _is_unproven(study, key)
+        constraint.incidental = (
+            key.feature in idle
+            or _is_unproven(study, key)
+            or _only_keeps_its_step(study, key)
+            or _goes_wrong_without(study, key)
+            or _has_the_error_without(study, test, key)
+        )
     if not test.predicts_failures:  # A misreading is about its op.
         for context, step in zip(study.example.trial.steps, trigger.steps, strict=True):
             step.is_any_op = not step.is_twin and all(_will_do(study, test, context, op) for op in _UNRELATED)
+
+
+def _only_keeps_its_step(study: TriggerStudy, key: Key) -> bool:
+    """Whether a rewrite was right without a need only where its step did nothing, and so could be removed."""
+    trigger = study.trigger
+    if not (study.test.is_of_a_rewrite and trigger[key].needed and len(trigger.steps) > 1):
+        return False
+    step = study.example.steps[key.step]
+    if step is None or key.feature not in OPS[step.step.op].features or key.feature.sort is not Sort.SETTING:
+        return False
+    right = (case for case in (*study.spared.values(), *study.passing) if case[key] in trigger[key].harmless)
+    contexts = [case.steps[key.step] for case in right]
+    return bool(contexts) and all(context and np.array_equal(context.x, context.y) for context in contexts)
+
+
+def _goes_wrong_without(study: TriggerStudy, key: Key) -> bool:
+    """Whether a case with the example's other settings fails without a need, and is cured by all the others.
+
+    It may have another symptom, or pass for a known cause, so the bound stays. But the target is not right
+    without this need, as a report that named it would suggest. One of the others has to be telling: two bugs
+    may share what nearly all layers have.
+    """
+    trigger = study.trigger
+    if not trigger[key].needed or study.test.can_prove or key.feature.sort not in _CHOSEN:
+        return False
+    others = (other for other in trigger.needs() if other != key and not trigger[other].incidental)
+    if not any(other.feature.sort in _CHOSEN and other.feature.id not in NEARLY_ALWAYS for other in others):
+        return False
+    wrong = (case for bound, cases in study.wrong_across.items() if bound.key == key for case in cases)
+    cases = chain(wrong, filter(study.test.is_hidden, _layers_without(study, key)))
+    plain = (case for case in cases if not study.extras(case, but=key))
+    cures = (study.cures_by_other_needs(case, key) for case in islice(plain, study.budget.retests))
+    return {Outcome.PASSES} in cures
+
+
+def _layers_without(study: TriggerStudy, key: Key) -> Iterator[Location]:
+    """The example without one of its needs, as a small image layer. An axis of one element hides much."""
+    trigger, rank = study.trigger, study.example.at_main(RANK)
+    bound = ValueBound(key, trigger[key].harmless[0])
+    case = study.spared.get(bound)
+    if case is None or not lead_axes(case.trial.plan):
+        return
+    if case[rank] != IMAGE_RANK and IMAGE_RANK in trigger[rank].fails:
+        case = next(case.with_value(rank, IMAGE_RANK), case)
+    layer = as_a_layer(case, channels=VECTOR // 2, length=VECTOR // 2)
+    if layer and layer.crossed(trigger) == [bound] and study.is_clear(layer):
+        yield layer
+
+
+def _has_the_error_without(study: TriggerStudy, test: TargetFaultTest, key: Key) -> bool:
+    """Whether the example raises its error without a feature too, which then passed for a known cause."""
+    default = key.feature.values[0]
+    if not test.example.verdict.signature or default not in study.trigger[key].unclear:
+        return False
+    if study.trigger[key].harmless or key.feature.sort not in _CHOSEN:
+        return False
+    without = next(study.example.with_value(key, default), None)
+    seen = test.prober.answer_so_far(without.trial) if without else None
+    return seen is not None and seen.failed and same_symptom(seen, test.example.verdict)
 
 
 def _in_place_of(context: StepContext, op: str) -> Plan:

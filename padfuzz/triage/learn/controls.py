@@ -28,23 +28,23 @@ _FOLLOWING = (Sort.GEOMETRY, Sort.SIZE)
 
 def mark_what_is_backed(study: TriggerStudy, test: TargetFaultTest) -> None:
     """Marks the decisive features, the cures, the words that fit, and how far the trigger is exact."""
+    _drop_too_narrow_words(study, test)
     _mark_decisive(study)
     _mark_seen_right(study, test.prober)
-    _drop_too_narrow_words(study, test)
     study.trigger.has_exceptions = _has_exceptions(study)
     study.trigger.has_idle_steps = _has_idle_steps(test)
 
 
 def _mark_decisive(study: TriggerStudy) -> None:
     """Marks the features by which the target gets right a case that has all else that the fault needs."""
-    trigger, example, test = study.trigger, study.example, study.test
+    trigger, test = study.trigger, study.test
     for (key, value), case in study.spared.items():
         if value not in trigger[key].harmless:
             continue
         if test.predicts_failures:
             has_all_else = test.may_show(case)
         else:
-            has_all_else = all(case[other] == example[other] for other in trigger.needs() if other != key)
+            has_all_else = all(study.keeps(case, other) for other in trigger.needs() if other != key)
         if has_all_else:
             trigger[key].decisive = True
 

@@ -19,7 +19,7 @@ from itertools import islice
 
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.window.features import KERNEL
-from padfuzz.plans.features import DTYPE, LONGEST_AXIS, OPSET, RANK
+from padfuzz.plans.features import DTYPE, LONGEST_AXIS, OPSET, RANK, USE
 from padfuzz.triage.learn.conditions import propose_conditions, survey, try_without_common_conditions
 from padfuzz.triage.learn.crossing import CrossingCases
 from padfuzz.triage.learn.study import TriggerStudy
@@ -98,6 +98,8 @@ class _Refuter:
                 in_doubt = True
             elif outcome is Outcome.PASSES:
                 study.passing.append(case)
+            elif is_of_a_value(bound) and study.test.is_hidden(case):
+                study.wrong_across.setdefault(bound, []).append(case)
         if in_doubt or self._is_only_foreseen(bound, outcomes) or self._could_stand_by_luck(bound):
             self._withdraw(bound)
             return False
@@ -157,10 +159,12 @@ class _Refuter:
         return self.study.test.predicts_failures
 
     def _serves_a_coincidence(self, bound: Bound) -> bool:
-        """Whether a bound may only serve to bring a coincidence about. Any change but of type undoes one."""
+        """Whether a bound may only serve to bring a coincidence about. Any change of a number undoes one."""
         if not self.trigger.coincidences():
             return False
-        return isinstance(bound, SizeBound) or (is_of_a_value(bound) and bound.key.feature is not DTYPE)
+        if is_of_a_value(bound):
+            return bound.key.feature not in (DTYPE, USE)
+        return isinstance(bound, SizeBound)
 
     def _any_length_would_cure(self, bound: Bound) -> bool:
         """Whether a bound on the length fails its control: the example passes at other lengths inside it too.

@@ -25,6 +25,7 @@ class TriggerStudy:
         self.test = test
         self.budget = budget
         self.trigger = example.as_trigger()
+        self.trigger.example_rank = example.main.x.ndim
         self.keys = [key for key, _ in self.trigger.constraints()]
         """The example's features that can be set."""
         self.failing = [example]
@@ -32,7 +33,9 @@ class TriggerStudy:
         self.passing: list[Location] = []
         """Such cases that the target gets right."""
         self.spared: dict[ValueBound, Location] = {}
-        """For each value that was proposed as harmless, the example with it, which the target gets right."""
+        """For each value that was proposed as harmless, a case with it that is right: mostly the example."""
+        self.wrong_across: dict[ValueBound, list[Location]] = {}
+        """For a bound that has stood, the cases across it that failed, though not provably by this fault."""
         self.withdrawn: set[Key] = set()
         """The conditions that every failing case meets, but that no case could put to the test."""
 
@@ -57,6 +60,12 @@ class TriggerStudy:
     def passing_inside(self) -> list[Location]:
         """The cases that pass although they meet the trigger, and the fault could show in them."""
         return [case for case in self.passing if case.within(self.trigger) and self.test.may_show(case)]
+
+    def keeps(self, case: Location, need: Key) -> bool:
+        """Whether a case has the example's value of a feature, also in any narrower sense."""
+        example = self.example
+        is_narrow = example[need] in self.trigger[need].exactly
+        return case[need] == example[need] and not (is_narrow and case.exactly(need) != example.exactly(need))
 
     def is_clear(self, case: Location) -> bool:
         """Whether the spec is as clear on a case as on the example. If not, a pass may be mere luck."""

@@ -8,28 +8,33 @@ The marks change no bound, and so neither what is recognized nor an id.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, starmap
 
 import numpy as np
 
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import Case, Node
 from padfuzz.model.plan import Plan, Tensor, literal
 from padfuzz.ops.core.features import StepContext
-from padfuzz.plans.edits import SIZE, parameters, with_parameter
-from padfuzz.plans.features import LONGEST_AXIS
+from padfuzz.plans.edits import SIZE, lead_axes, parameters, with_parameter
+from padfuzz.plans.features import DATA, LONGEST_AXIS
 from padfuzz.triage.learn.fault import TargetFaultTest
 from padfuzz.triage.learn.study import TriggerStudy
+from padfuzz.triage.neighbours import as_a_layer
 from padfuzz.triage.probe import same_symptom
 from padfuzz.triage.recognize import Outcome
 
 _LEAST_TELLING_SIZE = 3  # A smaller one only says that an axis has several elements.
 _LARGER_BY = (1, 2)  # One larger size may be right by its parity alone.
+_REAL_LAYERS = ((16, 14), (3, 32))
+"""Channels and lengths. Each is once a multiple of a vector, and once not."""
+_LEAST_SMALL_FAILURES = 4  # With fewer, the fault may need just the example's numbers.
 
 
 def mark_unnamed_needs(study: TriggerStudy, test: TargetFaultTest) -> None:
-    """Marks wrong helper nodes, equal constants and a telling shape. Most examples cost no question."""
+    """Marks wrong helper nodes, equal constants and telling sizes. Most examples cost one question."""
     if test.predicts_failures:  # A misreading says by itself what it needs.
         return
     trigger = study.trigger
@@ -37,7 +42,9 @@ def mark_unnamed_needs(study: TriggerStudy, test: TargetFaultTest) -> None:
     if test.is_of_a_rewrite:  # Nothing else compares one constant with another.
         for context, step in zip(study.example.trial.steps, trigger.steps, strict=True):
             step.has_equal_constants = _needs_equal_constants(study, context)
-    if _needs_its_shape(study):
+    if test.example.kind is not Kind.WRONG_SHAPE and _needs_small_tensors(study):
+        trigger.needs_small_tensors = True
+    elif _needs_its_shape(study) and not _is_a_matter_of_data(study, test):
         trigger.telling_shape = list(study.example.trial.steps[0].x.shape)
 
 
@@ -112,6 +119,34 @@ def _scaled(context: StepContext, factors: dict[int, int]) -> Plan:
         values = context.value(step.inputs[slot])
         step = step.with_input(slot, literal(values * factor, values.dtype.name))
     return context.replaced(step)
+
+
+def _needs_small_tensors(study: TriggerStudy) -> bool:
+    """Whether a runtime is right at the sizes of real layers, where it may well choose other kernels.
+
+    Where many small cases are right too, a large one may only lack the same unknown thing as they do.
+    """
+    trigger, example = study.trigger, study.example
+    if study.test.is_of_a_rewrite or trigger.has_exceptions or not lead_axes(example.trial.plan):
+        return False
+    if len(study.failing) < _LEAST_SMALL_FAILURES:
+        return False
+    largest = max(case.main.x.size for case in study.failing)
+
+    def is_right(channels: int, length: int) -> bool:
+        layer = as_a_layer(example, channels, length)
+        if layer is None or layer.main.x.size <= largest or not layer.within(trigger):
+            return False
+        is_alike = study.is_clear(layer) and all(study.keeps(layer, need) for need in trigger.needs())
+        return is_alike and study.test.outcome(layer) is Outcome.PASSES
+
+    return all(starmap(is_right, _REAL_LAYERS))
+
+
+def _is_a_matter_of_data(study: TriggerStudy, test: TargetFaultTest) -> bool:
+    """Whether other signs hide wrong values for no known reason. A larger input has other values too."""
+    data = next(seen for key, seen in study.trigger.constraints() if key.feature is DATA)
+    return test.example.kind is Kind.WRONG_VALUE and bool(data.harmless) and not data.needed
 
 
 def _needs_its_shape(study: TriggerStudy) -> bool:

@@ -18,6 +18,7 @@ from padfuzz.triage.recognize import Outcome
 from padfuzz.triage.trigger import Key, ValueBound
 
 _ROOMY_RANK = 3  # With fewer axes, a setting cannot tell the first, the channels and a later one apart.
+_CASES_FOR_A_DEFAULT = 3  # If so many tell nothing, the target declines the default itself.
 
 
 def try_each_value(study: TriggerStudy) -> None:
@@ -46,6 +47,31 @@ def try_values_that_need_room(study: TriggerStudy) -> None:
                 constraint.harmless.append(value)
                 study.spared[ValueBound(key, value)] = case
     study.trigger.mark_needs()
+
+
+def try_defaults_on_other_cases(study: TriggerStudy) -> None:
+    """Takes a setting out of the varied failing cases, if the example told nothing without it.
+
+    The smallest case is often one that the target then declines, such as a window of padding alone.
+    """
+    for key, constraint in study.trigger.constraints():
+        default = key.feature.values[0]
+        if key.feature.sort is not Sort.SETTING or constraint.harmless or default not in constraint.unclear:
+            continue
+        for case in islice(_failing_cases_without(study, key), _CASES_FOR_A_DEFAULT):
+            if study.test.outcome(case) is Outcome.PASSES:
+                constraint.move(default, constraint.harmless)
+                study.spared[ValueBound(key, default)] = case
+                break
+    study.trigger.mark_needs()
+
+
+def _failing_cases_without(study: TriggerStudy, key: Key) -> Iterator[Location]:
+    """The latest failing cases with a feature's default, where that leaves them inside the trigger."""
+    for base in reversed(study.failing[1:]):
+        case = next(base.with_value(key, key.feature.values[0]), None)
+        if case and case.within(study.trigger) and study.is_clear(case) and study.test.is_worth_asking(case):
+            yield case
 
 
 def _with_room(example: Location) -> Location | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from padfuzz.ops import CONSTANT
 from padfuzz.ops.core.features import Feature, Sort
-from padfuzz.plans.features import DTYPE, IMAGE_RANK, OF_THE_GRAPH, OPSET, RANK
+from padfuzz.plans.features import DTYPE, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import (
@@ -21,7 +21,7 @@ from padfuzz.triage.evidence import (
 )
 from padfuzz.triage.trigger import Constraint, Key, Trigger
 from padfuzz.triage.wording import phrases
-from padfuzz.triage.wording.highlights import is_a_form_of_a_need, is_implied
+from padfuzz.triage.wording.highlights import is_a_form_of_a_need
 from padfuzz.triage.wording.openings import SYMPTOMS
 from padfuzz.triage.wording.titles import highlights_of
 from padfuzz.triage.wording.ways import are_telling, as_told, is_named, ways_to_tell
@@ -74,10 +74,7 @@ def _sentences(cause: Cause) -> list[str]:
 
 
 def caveats(cause: Cause) -> Iterator[str]:
-    """The sentences that keep a reader from blaming the wrong op, or from taking a condition for a cure.
-
-    They speak of the conditions that a title could name, and of what is odd in how the example is written.
-    """
+    """The sentences that keep a reader from blaming the wrong op, or from taking a condition for a cure."""
     trigger = cause.trigger
     if helpers := trigger.wrong_helpers:
         yield (
@@ -85,25 +82,23 @@ def caveats(cause: Cause) -> Iterator[str]:
             f"it also shows without the {trigger.ops[0]}."
         )
         return
-    named = {each.key for each in highlights_of(cause, trigger) if each.weight}
-    odd = {key for key in trigger.unusual() if key.feature in OF_THE_GRAPH}
-    no_cures = [
-        phrases.phrase(trigger, key)
-        for key, seen in trigger.constraints()
-        if key in named or (key in odd and not is_implied(trigger, key))
-        if _is_no_known_cure(key.feature, seen) and not is_a_form_of_a_need(trigger, key)
-    ]
-    if no_cures:
+    if not cause.signature:
+        return
+    named = (each for each in highlights_of(cause, trigger) if each.weight)
+    if no_cures := [each.words for each in named if each.key and _is_no_known_cure(trigger, each.key)]:
         yield (
-            f"The example was not seen to work without {phrases.either(no_cures)} either: "
-            "it was then declined, or met what seems another fault."
+            f"This error was seen only with {phrases.all_of(no_cures)}. Otherwise the example is declined or "
+            "fails in another way, so fixing the error may not be enough to make it work."
         )
 
 
-def _is_no_known_cure(feature: Feature, seen: Constraint) -> bool:
-    """Whether no value of a feature was seen right, though the most usual one was tried."""
-    usual = IMAGE_RANK if feature is RANK else feature.values[0]
-    return usual in seen.unclear and not seen.harmless
+def _is_no_known_cure(trigger: Trigger, key: Key) -> bool:
+    """Whether no value of a setting was seen right, though its default was tried."""
+    if key in trigger.conditions() or key.feature.sort is not Sort.SETTING:
+        return False
+    seen = trigger[key]
+    is_unknown = key.feature.values[0] in seen.unclear and not seen.harmless
+    return is_unknown and not is_a_form_of_a_need(trigger, key)
 
 
 def _other_symptoms(cause: Cause) -> Iterator[str]:

@@ -35,6 +35,7 @@ _WORTH_OF_A_WHOLE_REASON = 6.5
 _WORTH_OF_ITS_FIRST_CLAUSES = 6
 _WORTH_OF_A_BARE_CHECK = 4  # Its source tells a maintainer less than words do.
 _WORTH_OF_A_VAGUE_REASON = 3
+_WORTH_OF_AN_ASIDE = 4
 _VAGUE_REASON = "Inferred shape and existing shape differ"
 """What onnx's checker says of any wrong shape."""
 
@@ -62,6 +63,8 @@ class TitleParts(NamedTuple):
     """What an error message says."""
     remark: str = ""
     """It ends the title, whatever else must give way. So it has to be short."""
+    aside: str = ""
+    """It ends the title if no condition has to give way to it."""
     is_whole: bool = False
     """The highlights are all that the fault needs. Otherwise the title claims only what "can" happen.
 
@@ -116,6 +119,8 @@ def _candidates(draft: TitleParts) -> Iterator[tuple[float, Fitted]]:
                 worth += _WORTH_OF_THE_MAIN_CONDITION
             if sum(each.weight >= Weight.TELLING for each in told) >= 2:
                 worth += _WORTH_OF_TWO_TELLING_CONDITIONS
+            if draft.aside and len(draft.aside) <= room - len(quoted):
+                quoted, worth = quoted + draft.aside, worth + _WORTH_OF_AN_ASIDE
             yield worth, Fitted(text + quoted + draft.remark, told)
 
 

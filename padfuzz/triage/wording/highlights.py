@@ -48,6 +48,7 @@ _SAID_MORE_EXACTLY_BY = {
     CONSTANTS: {special.id for special in SPECIAL_CASES},
 }
 """By feature, the ids of those that are special cases of it."""
+_STEM = 5  # The letters that "scaled" and "scales" share.
 _COMMON_OPSETS = range(13, 22)  # Most models in use have one of these.
 
 
@@ -85,8 +86,12 @@ def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
         opset = Key(trigger.main, OPSET)
         weight, words = _weight_of_opsets(trigger, opset), f"at {phrases.opsets(trigger[opset].fails)}"
         return [Highlight(OPSET.id, words, weight, key=opset)] if weight else []
-    if coincidences := trigger.coincidences():  # Whatever else it seems to need only brings these about.
-        return [_of_condition(trigger, key, Weight.ESSENTIAL) for key in coincidences]
+    if coincidences := trigger.coincidences():  # The numbers that it seems to need only bring these about.
+        uses = [key for key in trigger.needs() if key.feature is USE]
+        return [
+            *(Highlight(USE.id, _words(cause, trigger, key), Weight.ESSENTIAL, key=key) for key in uses),
+            *(_of_condition(trigger, key, Weight.ESSENTIAL) for key in coincidences),
+        ]
     conditions = list(_of_conditions(trigger))
     found = list(conditions)
     for key, _ in trigger.constraints():
@@ -148,12 +153,19 @@ def beside_a_misreading(cause: Cause, trigger: Trigger, told: str) -> list[Highl
             names.append(key.feature.words or key.feature.id)
         is_told = any(re.search(rf"\b{re.escape(name)}\b", told) for name in names if not name.isdigit())
         is_told = is_told or (key.feature is AUTO_PAD and "SAME" in told)
+        if seen.needed and not seen.decisive:
+            is_told = is_told or _stems(phrases.phrase(trigger, key)) <= _stems(told)
         if not is_told and seen.harmless and (seen.decisive or _is_a_choice(key)):
             ids.add(key.feature.id)
     ids |= phrases.thresholds(trigger).keys() | {key.feature.id for key in trigger.coincidences()}
     if cause.misreading in ONE_MODE_FOR_ALL:
         ids.discard(ONE_MODE_FOR_ALL[cause.misreading][0])
     return [each for each in of_trigger(cause, trigger) if each.id in ids and each.words not in told]
+
+
+def _stems(text: str) -> set[str]:
+    """The words of a phrase without their endings, and without articles and conjunctions."""
+    return {word[:_STEM] for word in text.split() if word not in ("a", "an", "the", "and", "or")}
 
 
 def _is_a_choice(key: Key) -> bool:
@@ -195,6 +207,8 @@ def is_implied(trigger: Trigger, key: Key) -> bool:
         # A need gives way only to another, and not to a form that merely could not be varied.
         rivals = trigger.needs() if trigger[key].needed else trigger.settings()
         return any(other.feature.id in _SAID_MORE_EXACTLY_BY[feature] for other in rivals)
+    if feature.id == phrases.SHARED_WEIGHTS:
+        return bool(phrases.sharer_of_weights(trigger))
     if feature is DATA:
         return not _OF_EXTREME_VALUES.isdisjoint(step.conditions)
     return feature is PADDING and phrases.needs_same_padding(step)
@@ -230,7 +244,8 @@ def _weight(cause: Cause, trigger: Trigger, key: Key) -> Weight | None:
         return _weight_unless_needed(cause, trigger, key)
     if is_unusual or feature.only_if_used or feature in (SYMBOLIC, USE, DTYPE, CONSTANTS):
         return Weight.ESSENTIAL
-    if feature is DECLARED or (feature.id in NEARLY_ALWAYS and NEARLY_ALWAYS[feature.id] <= {*seen.fails}):
+    wrong = {*seen.fails, *seen.other_faults}
+    if feature is DECLARED or (feature.id in NEARLY_ALWAYS and NEARLY_ALWAYS[feature.id] <= wrong):
         return Weight.TRIVIAL
     if feature.sort is Sort.SIZE and feature is not LONGEST_AXIS and len(feature.values) == 2:
         return Weight.MINOR
@@ -307,7 +322,7 @@ def _words(cause: Cause, trigger: Trigger, key: Key) -> str:
     """A feature's failing values in as few words as are true."""
     seen = trigger[key]
     if key.feature is OPSET:
-        fails, harmless = (sorted(map(int, opsets)) for opsets in (seen.fails, seen.harmless))
+        fails = sorted(map(int, seen.fails))
         if conversion := phrases.conversion(cause, seen.fails):
             return conversion
         if cause.opsets_unread:
@@ -315,8 +330,8 @@ def _words(cause: Cause, trigger: Trigger, key: Key) -> str:
         is_unbroken = fails[-1] - fails[0] == len(fails) - 1
         if is_unbroken and fails[-1] >= NEWEST and len(fails) > 1:
             return f"from opset {fails[0]}"
-        if is_unbroken and fails[0] == 1 and fails[-1] + 1 in harmless:
-            return f"before opset {fails[-1] + 1}"
+        if first_right := phrases.first_right_opset(seen):
+            return f"before opset {first_right}"
         return f"at {phrases.opsets(seen.fails)}"
     if key.feature is CONSTANTS and seen.fails == ["input"] and (name := phrases.sole_operand_apart(trigger)):
         return f"non-constant {name}"

@@ -27,7 +27,10 @@ ANY_OP = "a node of any op"
 """What a step is called whose op does not matter."""
 CONVERSION_STEPS = {"one-down": -1, "one-up": 1}
 """The converter's passes that go to the next opset, with their direction."""
+SHARED_WEIGHTS = "shared_weights"
+"""The id of the feature that says whether two steps read the same weights."""
 _LONGEST_NAME = 20  # The modes of an attribute with a longer name have to speak for themselves.
+_OLDEST_IN_USE = 9  # Of the opsets that exporters still write.
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "later")
 _OF_A_CONSTANT = re.compile(r"(an? [\w() -]*?)constant\b(.*)")
 _PLAIN_WORD = re.compile(r"[\w.-]+")
@@ -196,6 +199,19 @@ def opsets(values: Collection[str]) -> str:
     return f"{'opset' if len(values) == 1 else 'opsets'} {either(ranges)}"
 
 
+def first_right_opset(seen: Constraint) -> int | None:
+    """The opset before which a fault shows as far back as models in use go. None if there is no such one.
+
+    The oldest failing opset is then only the first that was tried, or at which the example can be written.
+    """
+    fails = sorted(map(int, seen.fails))
+    is_unbroken = fails[-1] - fails[0] == len(fails) - 1
+    if not is_unbroken or fails[0] > _OLDEST_IN_USE:
+        return None
+    first_right = min(map(int, seen.harmless), default=None)
+    return first_right if first_right == fails[-1] + 1 else None
+
+
 def conversion(cause: Cause, failing: Collection[str]) -> str:
     """Words such as "from opset 11 to 10", if a cause is of a conversion to the next opset. Otherwise empty.
 
@@ -215,6 +231,8 @@ def _ranks(trigger: Trigger, ranks: list[int]) -> str:
     if lead and ranks[0] > lead:
         counts = [str(rank - lead) for rank in ranks]
         return f"{either(counts)} spatial {'axis' if counts == ['1'] else 'axes'}"
+    if len(ranks) > 1 and ranks == list(range(ranks[0], int(RANK.values[-1]) + 1)):  # No higher one is tried.
+        return f"input rank >= {ranks[0]}"
     if len(ranks) > 2 and ranks[-1] - ranks[0] == len(ranks) - 1:
         return f"input rank {ranks[0]} to {ranks[-1]}"
     return f"input rank {either([str(rank) for rank in ranks])}"
@@ -298,6 +316,8 @@ def of_the_example(trigger: Trigger) -> list[str]:
     found = []
     if any(step.has_equal_constants for step in trigger.steps):
         found.append("equal constant operands")
+    if trigger.needs_small_tensors:
+        found.append("small tensors")
     if trigger.telling_shape:
         found.append(f"certain input shapes (such as {trigger.telling_shape})")
     return found
@@ -340,12 +360,26 @@ def stages(trigger: Trigger) -> list[list[list[str]]]:
     return found
 
 
+def _off_line(trigger: Trigger) -> list[StepTrigger]:
+    """The steps that neither lead to the main one nor follow from it."""
+    line = [step.ops for step in trigger.in_line().steps]
+    return [step for step in trigger.steps if not any(step.ops is ops for ops in line)]
+
+
+def sharer_of_weights(trigger: Trigger) -> str:
+    """The op of the one step on another branch, if the fault needs it to share weights. Otherwise empty."""
+    off_line = _off_line(trigger)
+    is_needed = any(key.feature.id == SHARED_WEIGHTS for key in trigger.needs())
+    return off_line[0].ops[0] if is_needed and len(off_line) == 1 else ""
+
+
 def neighbours(trigger: Trigger) -> str:
     """The steps on other branches of the graph, such as "a parallel MatMul". Empty if there are none."""
-    line = [step.ops for step in trigger.in_line().steps]
-    off_line = [step for step in trigger.steps if not any(step.ops is ops for ops in line)]
+    off_line = _off_line(trigger)
     if not off_line:
         return ""
+    if sharer := sharer_of_weights(trigger):  # Where in the graph that lies is beside the point.
+        return f"weights shared with a {sharer} node"
     if twins := sum(step.is_twin for step in trigger.steps):
         return f"{twins} duplicate nodes" if twins > 2 else "a duplicate node"
     beside = [step.ops[0] for step in off_line if not step.is_any_op]
@@ -355,6 +389,6 @@ def neighbours(trigger: Trigger) -> str:
         return f"parallel {'/'.join(dict.fromkeys(beside))} nodes"
     if len(beside) == 1:
         return f"a parallel {beside[0]}"
-    if [beside[0]] == [ops[0] for ops in line]:
+    if [beside[0]] == [step.ops[0] for step in trigger.in_line().steps]:
         return f"{len(beside)} more {beside[0]} nodes in parallel"
     return f"{len(beside)} parallel {beside[0]} nodes"

@@ -165,8 +165,8 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
         form = " with {}" if len(predicate.split()) <= 2 else " (with {})"
         by_misreading = [start._replace(conditions=form) for start in openings.of_ops(line, predicate)]
         is_whole = not (lost or cause.other_outputs or _has_untold_limits(trigger, shared))
-        remark = ", though the shape is right" if cause.misreads_only_values else ""
-        return TitleParts([*by_misreading, *by_symptom], shared, remark=remark, is_whole=is_whole)
+        aside = ", though the shape is right" if cause.misreads_only_values else ""
+        return TitleParts([*by_misreading, *by_symptom], shared, aside=aside, is_whole=is_whole)
     if cause.kind in _OF_AN_AMBIGUITY:
         remark = " (spec allows both)" if cause.kind is Kind.CHANGES_READING else ""
         return TitleParts(starts, shared, remark=remark)

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Feature, Sort
-from padfuzz.ops.core.title_words import BROUGHT_ABOUT_BY
+from padfuzz.ops.core.title_words import ABOUT_TYPES, BROUGHT_ABOUT_BY
 from padfuzz.ops.window.features import GROUP_ID
-from padfuzz.plans.features import FEATURES, IMAGE_RANK, OF_THE_GRAPH, OPSET, RANK
+from padfuzz.plans.features import DATA, DTYPE, FEATURES, IMAGE_RANK, OF_THE_GRAPH, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
@@ -59,16 +59,29 @@ def _is_a_bystander(cause: Cause, step: StepTrigger, feature: Feature, seen: Con
         return False
     if seen.incidental or feature.id in _means_to_other_needs(cause.trigger):
         return True
+    if feature is RANK and _needs_an_empty_input(cause.trigger):  # A further axis moves the empty one.
+        return True
+    if feature is DTYPE and seen.needed and not seen.decisive:  # Another operand's type changed with it.
+        return any(key.feature.id in ABOUT_TYPES - {DTYPE.id} for key in cause.trigger.needs())
     if cause.misreading or seen.decisive or not seen.needed or feature.unusual.issuperset(seen.fails):
         return False
     if feature.sort is Sort.SIZE or feature.id == GROUP_ID:
         is_no_image = feature is RANK and IMAGE_RANK in seen.harmless  # Images run code of their own.
         return not is_no_image and any(cause.trigger[key].decisive for key in cause.trigger.needs())
-    return seen.harmless == ["absent"] and any(
-        other.needed and other.decisive and FEATURES[id].sort is Sort.SETTING
-        for id, other in step.features.items()
-        if FEATURES[id] in OPS[step.ops[0]].features
+    is_a_flag = seen.fails == ["1"]
+    return (
+        seen.harmless == ["absent"]
+        and not is_a_flag
+        and any(
+            other.needed and other.decisive and FEATURES[id].sort is Sort.SETTING
+            for id, other in step.features.items()
+            if FEATURES[id] in OPS[step.ops[0]].features
+        )
     )
+
+
+def _needs_an_empty_input(trigger: Trigger) -> bool:
+    return any(key.feature is DATA and trigger[key].fails == ["empty"] for key in trigger.needs())
 
 
 def _means_to_other_needs(trigger: Trigger) -> set[str]:
@@ -99,7 +112,8 @@ def at_its_own_rank(cause: Cause, trigger: Trigger) -> Trigger:
         return trigger
     if not min(ranks.fails) < IMAGE_RANK < max(ranks.fails):
         return trigger
-    own = replace(main, features=main.features | {RANK.id: replace(ranks, fails=ranks.fails[:1])})
+    own_rank = str(trigger.example_rank or ranks.fails[0])  # Reduction mostly ends on the lowest.
+    own = replace(main, features=main.features | {RANK.id: replace(ranks, fails=[own_rank])})
     return replace(trigger, steps=[own if step is main else step for step in trigger.steps])
 
 
