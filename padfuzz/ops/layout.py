@@ -48,7 +48,10 @@ def shape_of(sem: Semantics, node: Node, x: Value) -> list[Value]:
 
 def gather(sem: Semantics, node: Node, x: Value, indices: Value) -> list[Value]:
     """Evaluates Gather."""
-    return [x.moved(lambda a: np.asarray(a.take(indices.array, node.attrs.get("axis", 0))))]
+    axis = node.attrs.get("axis", 0)
+    size = x.array.shape[axis]
+    require(((-size <= indices.array) & (indices.array < size)).all(), "an index is out of range")
+    return [x.moved(lambda a: np.asarray(a.take(indices.array, axis)))]
 
 
 def size_of(sem: Semantics, node: Node, x: Value) -> list[Value]:

@@ -33,7 +33,7 @@ MAY_NAME_OPS = (
     *("ops/", "targets/", "strategies/_patterns/", "commands/scopes.py"),
     # These write particular nodes, or check rules of particular ops. A new op needs no change in them.
     *("judge/noise.py", "judge/health.py", "plans/quantized_constants.py", "plans/helper_nodes.py"),
-    *("campaign/watchers/folds.py", "intake/op_rules.py"),
+    *("campaign/watchers/folds.py", "intake/op_rules.py", "triage/misinferred.py"),
     # The second interpreter, which exported tests carry. They leave an op that it lacks to onnx.reference.
     *("export/evaluator.py", "export/evaluator_resize.py", "export/evaluator_pixels.py"),
     "export/evaluator_sampling.py",
