@@ -161,8 +161,8 @@ def test_an_error_about_a_default_is_not_blamed_on_overriding_it(prober_of, need
         13, {"x": Tensor((1,), "float32")}, (step.with_storages({1: "default", 2: "initializer"}),), ("y",)
     )
     cause = cause_of(prober_of(run), from_plan(plan))
-    assert cause.trigger.steps[0].features["input_defaults"].incidental != needs_an_input
-    assert needs_an_input or "max" not in cause.explanation
+    assert ("overridable" in cause.title) == needs_an_input
+    assert needs_an_input or "min above max" in cause.title
 
 
 def test_clashing_names_are_blamed_for_a_wrong_shape_that_hides_another(prober_of):

@@ -231,11 +231,12 @@ def test_a_constant_that_is_rounded_away_is_not_said_to_be_ignored(prober_of, no
 def test_a_misreading_that_only_fills_the_right_shape_is_marked(prober_of, node):
     def run(model, inputs):
         (y,), (step,) = RIGHT(model, inputs), as_plan(Trial.of(model, inputs)).steps
-        if step.step.op != "Pad" or max(step.attrs["pads"]) > 0:
+        if step.step.op != "Pad" or set(step.attrs) != {"pads"} or min(step.attrs["pads"]) >= 0:
             return [y]
-        return [step.x.ravel()[: y.size].reshape(y.shape)]
+        uncropped = np.pad(step.x, np.maximum(step.attrs["pads"], 0).reshape(2, -1).T)
+        return [uncropped.ravel()[: y.size].reshape(y.shape)]
 
-    cause, _ = explained(prober_of(run), node("Pad", (4,), pads=(-1, 0)))
+    cause, _ = explained(prober_of(run), node("Pad", (4,), pads=(-1, 2)))
     assert cause.misreading == "ignored-crops" and cause.misreads_only_values
 
 

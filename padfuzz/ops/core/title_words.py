@@ -21,7 +21,7 @@ IMPLIED_BY_CONDITIONS = {
     "stride_leaves_rest": ("strides",),
     "stride_above_kernel": ("strides",),
     "strides_differ": ("strides",),
-    "dilated_kernel": ("dilations",),
+    "dilated_kernel": ("dilations", "block_dilations", "block_elements"),
     "dilations_differ": ("dilations",),
     "crop_and_pad": ("pad_amounts",),
     "crop_above_length": ("pad_amounts",),
@@ -70,6 +70,8 @@ RARE_CONDITIONS = {
     "window_in_padding",
 }
 """The ids of conditions that an exporter may write, but that few models meet."""
+CHOOSE_A_PATH = frozenset({"spaced"})
+"""The ids of conditions by which a runtime picks other code. No misreading implies them."""
 NEARLY_ALWAYS = {
     "kernel": {"gt1"},
     "data": {"positive"},

@@ -68,6 +68,8 @@ def _only_keeps_its_step(study: TriggerStudy, key: Key) -> bool:
     step = study.example.steps[key.step]
     if step is None or key.feature not in OPS[step.step.op].features or key.feature.sort is not Sort.SETTING:
         return False
+    if np.array_equal(step.x, step.y):  # It does nothing in the example either, and is not removed for that.
+        return False
     right = (case for case in (*study.spared.values(), *study.passing) if case[key] in trigger[key].harmless)
     contexts = [case.steps[key.step] for case in right]
     return bool(contexts) and all(context and np.array_equal(context.x, context.y) for context in contexts)

@@ -11,6 +11,7 @@ from padfuzz.model.opsets import NEWEST
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.core.title_words import (
+    CHOOSE_A_PATH,
     IMPLIED_BY_CONDITIONS,
     NEARLY_ALWAYS,
     OF_SAME_PADDING,
@@ -146,7 +147,7 @@ def beside_a_misreading(cause: Cause, trigger: Trigger, told: str) -> list[Highl
     A misreading implies the geometry and the data on which it makes a difference. That leaves the settings,
     and whatever else lets the target escape it.
     """
-    ids = {""}
+    ids = {"", *CHOOSE_A_PATH}
     for key, seen in trigger.constraints():
         names = [*seen.fails, *seen.exactly.values()]
         if not seen.decisive:  # Otherwise the feature's name would also stand for values that are right.
