@@ -121,7 +121,7 @@ def _study(reducer: Reducer, start: Mismatch) -> _Studied:
     if prober.target.role is Role.RUNTIME:
         cause.contrasts = contrasts(cause, example, prober.successes)
     cause.overlooked = overlooked_settings(prober.target, cause, example)
-    if prober.target.role is Role.RUNTIME and not (cause.passes or misreading):
+    if prober.target.role is Role.RUNTIME and not cause.passes:
         cause.confused = confused_values(cause, example)
     if cause.passes and cause.source:
         cause.lines_run = lines_run_beside(cause.source, example.verdict)

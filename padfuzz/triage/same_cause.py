@@ -15,7 +15,7 @@
    shapes are one symptom, for causes that need something, and the same. If that need is narrow, so are an
    error and a crash, or an error and values that are wrong only for some numbers.
 6. In the same chain of ops, they are one whatever their symptoms if both come of one setting that the target
-   does not read, or of one default that it lacks.
+   does not read, or of one default that it lacks. That holds even if one of them has a misreading.
 7. With the same settings and a symptom in common, they are one if either's example lies inside the other's
    trigger. Then neither their further steps nor their routes count.
 8. Causes that need the same, and differ only in a bystander, are one. To a crash, that is an op between two
@@ -61,6 +61,8 @@ def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarra
     if known.mark and new.mark:
         return known.mark == new.mark
     first, second = Identity.of(known), Identity.of(new)
+    if _same_chain(first, second) and _one_unread_setting(first, second):
+        return True
     if second.misreading and not _may_stand_for(first, second, example):
         return _one_misreading(first, second)
     if first.misreading:
@@ -75,7 +77,7 @@ def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarra
         return True
     if first.passes != second.passes:
         return False
-    if _same_chain(first, second) and (_same_way_in(first, second) or _one_unread_setting(first, second)):
+    if _same_chain(first, second) and _same_way_in(first, second):
         return True
     if _is_a_case_of(first, second, example):
         return True
@@ -237,7 +239,9 @@ def _end_in_one_error(first: Identity, second: Identity) -> bool:
 
 def _one_unread_setting(first: Identity, second: Identity) -> bool:
     """Whether both come of one setting that a runtime does not read, or of one default that it lacks."""
-    if first.passes or _differ_in_rank_or_type(first, second) or _differ_in_rank_or_type(second, first):
+    if first.passes or second.passes or (first.misreading and second.misreading):
+        return False
+    if _differ_in_rank_or_type(first, second) or _differ_in_rank_or_type(second, first):
         return False
     # A default that is written out may also lead past a kernel, whose faults then need some geometry.
     if first.omissions & second.omissions and len(first.cause.trigger.steps) == 1:
