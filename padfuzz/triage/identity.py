@@ -74,7 +74,7 @@ class Identity(NamedTuple):
             settings=settings,
             routes=routes,
             conditions=routes.intersection(key.feature.id for key in trigger.conditions()),
-            omissions=_omissions(trigger),
+            omissions=_omissions(cause),
             data=frozenset(
                 value for key in trigger.needs() if key.feature is DATA for value in trigger[key].fails
             ),
@@ -185,12 +185,15 @@ def _symptoms(cause: Cause) -> frozenset[tuple[str, str]]:
     return frozenset(symptoms)
 
 
-def _omissions(trigger: Trigger) -> frozenset[str]:
-    """The ids of the features with which it fails if they are absent, and is right if they are written."""
+def _omissions(cause: Cause) -> frozenset[str]:
+    """The ids of the features with which it fails if they are absent, and is right if they are written.
+
+    A misreading tells by itself that the written default is right, so that case is not run.
+    """
     return frozenset(
         key.feature.id
-        for key, seen in trigger.constraints()
-        if "absent" in seen.fails and seen.is_cured_by_writing_out(key.feature)
+        for key, seen in cause.trigger.constraints()
+        if "absent" in seen.fails and seen.is_cured_by_writing_out(key.feature, run=not cause.misreading)
     )
 
 

@@ -51,9 +51,12 @@ class Constraint(msgspec.Struct, omit_defaults=True):
         tried = {*self.fails, *self.excluded, *self.unclear, *feature.rare}
         return [value for value in feature.values if value not in tried]
 
-    def is_cured_by_writing_out(self, feature: Feature) -> bool:
-        """Whether the example was right with its feature's default written out: the first rare value."""
-        return bool(feature.rare) and feature.rare[0] in self.seen_right
+    def is_cured_by_writing_out(self, feature: Feature, *, run: bool = True) -> bool:
+        """Whether the example is right with its feature's default written out: the first rare value.
+
+        With `run`, that very case must have been run.
+        """
+        return bool(feature.rare) and feature.rare[0] in (self.seen_right if run else self.harmless)
 
     def move(self, value: str, to: list[str]) -> None:
         """Puts a value into one of the lists, and takes it out of the others."""

@@ -77,3 +77,28 @@ def test_the_beginning_of_a_case_has_each_output_that_is_handed_on():
     steps = (Step("MaxPool", ("x",), ("t", "at"), window), Step("MaxUnpool", ("t", "at"), ("y",), window))
     (start,) = beginnings(from_plan(Plan(19, {"x": Tensor((1, 1, 2), "float32")}, steps, ("y",))))
     assert len(start.expected) == 2
+
+
+def splitting_along_axis_1(model, inputs):
+    edited = onnx.ModelProto()
+    edited.CopyFrom(model)
+    for node in edited.graph.node:
+        if node.op_type == "Split" and all(attribute.name != "axis" for attribute in node.attribute):
+            node.attribute.append(onnx.helper.make_attribute("axis", min(1, inputs["x"].ndim - 1)))
+    try:
+        return RIGHT(edited, inputs)
+    except NotImplementedError as invalid:
+        raise IndexError("the lengths are more than the axis has") from invalid
+
+
+def test_a_wrong_default_is_one_cause_with_the_error_that_it_gives(prober_of):
+    def explained(shape, lengths):
+        text = f"""<ir_version: 7, opset_import: ["" : 11]> g (float{list(shape)} x)
+            => (float[?, ?] y, float[?, ?] z) {{ y, z = Split {lengths} (x) }}"""
+        trial = Trial.of(onnx.parser.parse_model(text), {"x": Tensor(shape, "float32", "positive").array()})
+        prober = prober_of(splitting_along_axis_1)
+        return explain(prober, prober.mismatch(as_plan(trial)), Keep(symptom=True))
+
+    shape, error = explained((2, 2), ""), explained((3, 1), "<split = [1, 2]>")
+    assert shape.cause.misreading and error.cause.kind == "error"
+    assert are_one(shape, error)
