@@ -66,6 +66,11 @@ def test_what_only_keeps_two_nodes_equal_is_no_condition(alpha, is_told, issue):
     assert ("on the first Elu" in issue("tvm", HEAD + model, verdict="error", trigger=trigger)) == is_told
 
 
+def test_a_wrongly_inferred_shape_is_told_with_its_op(issue):
+    report = issue("onnxslim", POOL, verdict="error", trigger=one_step("MaxPool"), misinferred="MaxPool")
+    assert "infers a wrong shape for the output of the MaxPool" in report
+
+
 def test_each_contrast_is_an_edit_of_the_script(issue):
     contrasts = [
         CaseDifference("attribute", "ceil_mode", "1", "y"),

@@ -58,3 +58,7 @@ def test_a_pass_is_cleared_only_if_it_gives_the_output_its_inferred_shape(declar
 def test_a_pass_that_makes_an_invalid_graph_stays_to_blame():
     cause = blamed({"t": [1, 6]}, Kind.INVALID_OUTPUT, ["p"])
     assert (cause.passes, cause.misinferred) == (["p"], "")
+
+
+def test_the_title_blames_shape_inference():
+    assert blamed({"t": [1, 6]}, Kind.INVALID_OUTPUT).title.startswith("Shape inference can make Flatten")

@@ -119,6 +119,11 @@ def _remarks(entry: Entry, source: str) -> list[str]:
         # These are enough to show it, but others may fail in the same way.
         which = "the pass" if len(passes) == 1 else "the passes"
         remarks.append(f"It was narrowed down to {which} {names.both(map(text.code, passes))}.")
+    if finding.misinferred:
+        op = text.prose(finding.misinferred)
+        remarks.append(
+            f"Even with its passes turned off, it infers a wrong shape for the output of the {op}."
+        )
     # A rule that can be chosen by a name of its own may still run by default. The script then names none.
     if any(text.python(name) in source for name in finding.run_with):
         remarks.append("It takes a pass that is off by default, which the script turns on.")

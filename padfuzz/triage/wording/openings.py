@@ -139,6 +139,8 @@ def of_a_symptom(cause: Cause, line: Line) -> list[Opening]:
     name = _pass_to_name(cause)
     if role is Role.CONVERTER:
         rewriters = {"Version conversion": 0, "Conversion": _SLIGHT}
+    elif cause.misinferred:
+        rewriters = {"Shape inference": 0}
     else:
         rewriters = {name: 0, "Optimization": _WITHOUT_THE_PASS} if name else {"Optimization": 0}
     openings = []
