@@ -74,7 +74,8 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
                     prober, mismatch, tracker.unsteady, _KEEP, KnownModels(target, tracker.planless)
                 )
             except Flaky:
-                _withdraw(entry, "its failure did not repeat", made)
+                slow = "it is slow, but ends when it is given more time"
+                _withdraw(entry, slow if finding.kind is Kind.HANG else "its failure did not repeat", made)
                 continue
             reached = cause.cause if isinstance(cause, Explained) else cause
             fits = _accounts_for(reached, mismatch)
@@ -200,15 +201,21 @@ def copy_reworded(old: list[Entry], made: Corpus) -> None:
 
 
 def absorb_remainders(made: Corpus) -> None:
-    """Replaces each partly fixed entry by what is left of it, since an open entry's example must fail."""
+    """Replaces each partly fixed entry by what is left of it, since an open entry's example must fail.
+
+    Of several remainders, the first by `precedence` gets its ids, so that each id leads to one entry.
+    """
     entries = {entry.finding.id: entry for entry in made.entries()}
-    for entry in entries.values():
+    replaced = set()
+    for entry in sorted(entries.values(), key=lambda entry: precedence(entry.finding)):
         if old := entries.get(entry.finding.follows or ""):
             finding = replace(entry.finding, follows=None, succession=None)
             reword(finding)
-            inherit(finding, old.finding)
+            if old.finding.id not in replaced:
+                replaced.add(old.finding.id)
+                inherit(finding, old.finding)
+                made.remove(old)
             in_memory = Entry(entry.folder, entry.files())
-            made.remove(old)
             made.remove(entry)
             _copy(in_memory, finding, made)
 

@@ -112,7 +112,7 @@ def names_that_matter(prober: Prober, example: Mismatch) -> list[str]:
     decoys = [decoy.base + decoy.ending for decoy in trial.plan.spelling.decoys if [decoy.base] == needed]
     names = needed + decoys or _names(trial)
     # Whether damage to memory ends in a crash depends on where things lie, and any other name moves them.
-    return [] if example.kind is Kind.CRASH and names == _names(trial) else names
+    return names if example.kind is not Kind.CRASH or clash(names) else []
 
 
 def clash(names: Sequence[str]) -> tuple[str, ...]:

@@ -21,7 +21,8 @@
 8. Causes that need the same, and differ only in a bystander, are one. To a crash, that is an op between two
    others. To a wrong shape, it is a last op that only maps each element. To an invalid result for which no
    pass is to blame, it is any last op.
-9. Crashes of different ops are one if all that they need is that the same attribute is left out.
+9. Crashes of different ops are one if all that they need is that the same attribute is left out. Crashes
+   in one chain of ops that come by luck are one if they need the same of those ops, whatever their sizes.
 10. Causes that come of the shape that an optimizer infers for one op are one if they need the same of that
     op, whatever follows it and however they show.
 
@@ -39,9 +40,9 @@ from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS, OPS
 from padfuzz.ops.core.misreading import SPECIAL_CASES
+from padfuzz.ops.core.title_words import IMPLIED_BY_CONDITIONS
 from padfuzz.plans.features import DTYPE, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS
-from padfuzz.reduce.joint_passes import ELEMENTWISE
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.errors import Error, innermost_error, quotes_the_same
 from padfuzz.triage.identity import Identity, features_of, need_the_same, routes_fit, same_settings
@@ -79,7 +80,7 @@ def same_cause(known: Cause, new: Cause, example: Trial, outputs: list[np.ndarra
         return False
     if _same_chain(first, second) and _same_way_in(first, second):
         return True
-    if _is_a_case_of(first, second, example):
+    if _is_a_case_of(first, second, example) or _one_lucky_crash(first, second):
         return True
     return _differ_in_a_bystander(first, second) or _crash_for_one_omission(first, second)
 
@@ -176,6 +177,21 @@ def _crash_for_one_omission(first: Identity, second: Identity) -> bool:
         and not (own.settings or own.routes or own.data)
         for own in (first, second)
     )
+
+
+def _one_lucky_crash(first: Identity, second: Identity) -> bool:
+    """Whether two crashes are one damage to memory, which only some cases of their triggers suffer from.
+
+    Sizes, ranks and earlier runs decide where things lie in memory, and so which cases those are. Only what
+    the crashes need of their ops tells them apart.
+    """
+    if not (first.cause.kind is second.cause.kind is Kind.CRASH and _same_chain(first, second)):
+        return False
+    if not (first.cause.trigger.has_exceptions or second.cause.trigger.has_exceptions):
+        return False
+    ours, theirs = ({*own.settings, *own.geometry} & features_of(own.all_ops) for own in (first, second))
+    in_common = first.settings_of_its_ops & second.settings_of_its_ops
+    return _are_nested(ours, theirs) and all(first.settings[id] & second.settings[id] for id in in_common)
 
 
 def _one_error(first: Identity, second: Identity, example: Trial) -> bool:
@@ -303,7 +319,7 @@ def _same_conditions(first: Identity, second: Identity) -> bool:
     1. A pass that leaves the answer open may be led there by any settings of its ops.
     2. Ops that fail only together, and by the same settings, may be led there by any routes.
     3. Otherwise one may need a further setting. Outside a pass it must then fail with no value that the other
-       lacks, or it would be no special case of that.
+       lacks, or it would be no special case of that. Values that only bring a condition about do not count.
     """
     if not first.conditions or first.conditions != second.conditions:
         return False
@@ -315,7 +331,8 @@ def _same_conditions(first: Identity, second: Identity) -> bool:
     fewer, more = sorted((first.settings, second.settings), key=len)
     if not fewer or not fewer.keys() <= more.keys():
         return False
-    return bool(first.passes) or all(more[id] <= values for id, values in fewer.items())
+    implied = {id for condition in first.conditions for id in IMPLIED_BY_CONDITIONS.get(condition, ())}
+    return bool(first.passes) or all(more[id] <= values for id, values in fewer.items() if id not in implied)
 
 
 def _same_shape(a: Trigger, b: Trigger) -> bool:
@@ -334,7 +351,9 @@ def _differ_in_a_bystander(first: Identity, second: Identity) -> bool:
     (index,) = differing
     are_bystanders = _is_a_bystander(first.cause, index) and _is_a_bystander(second.cause, index)
     same_needs = (first.settings, first.routes) == (second.settings, second.routes)
-    return are_bystanders and same_needs and need_the_same(first, second)
+    return are_bystanders and (
+        (same_needs and need_the_same(first, second)) or _same_conditions(first, second)
+    )
 
 
 def _is_a_bystander(cause: Cause, index: int) -> bool:
@@ -352,7 +371,8 @@ def _is_a_bystander(cause: Cause, index: int) -> bool:
 
 def _only_maps_elements(name: str) -> bool:
     """Whether an op works on each element alone, and has no further operand to broadcast or to fold."""
-    return name in ELEMENTWISE and not (OPS[name].operand_names or OPS[name].inexact_operands)
+    op = OPS[name]
+    return op.in_place and not (op.converts_to or op.operand_names or op.inexact_operands)
 
 
 def _fails_as_predicted(
