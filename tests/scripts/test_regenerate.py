@@ -2,6 +2,7 @@
 
 import importlib
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,18 @@ def test_refiling_reads_the_corpus_as_often_for_several_targets_as_for_one(scrip
         regenerate.refile()
     assert reads[0] == reads[1]
     assert SAME_IN_OPT in ids and {entry.finding.id for entry in corpus.entries()} == ids
+
+
+def test_of_several_remainders_one_gets_the_old_id(script, tmp_path):
+    reexplain, made, old = script("reexplain"), Corpus(tmp_path / "made"), as_own(MAX_POOL)
+    reexplain._copy(old, old.finding, made)
+    for id in ("00000001", "00000002"):
+        reexplain._copy(old, replace(old.finding, id=id, follows=MAX_POOL), made)
+    reexplain.absorb_remainders(made)
+    assert sorted(entry.finding.former_ids for entry in made.entries()) == [[], [MAX_POOL]]
+
+
+def test_each_id_of_the_shipped_corpus_leads_to_one_entry():
+    findings = [entry.finding for entry in Corpus(SHIPPED).entries()]
+    ids = Counter(id for finding in findings for id in (finding.id, *finding.former_ids))
+    assert [id for id, count in ids.items() if count > 1] == []

@@ -735,3 +735,24 @@ def test_one_fusion_takes_the_kin_of_an_op(are_one):
     assert are_one(fused("MatMul"), fused("Gemm"))
     assert not are_one(fused("MatMul"), fused("Conv"))
     assert not are_one(fused("MatMul", needs=()), fused("Gemm", needs=()))
+
+
+def test_crashes_that_come_by_luck_are_told_apart_only_by_what_they_need_of_their_ops(are_one):
+    def crash(needs, by_luck=True):
+        found = cause(needs, kind=Kind.CRASH)
+        found.trigger.has_exceptions = by_luck
+        return found
+
+    plain, rerun = {"auto_pad": ["VALID"], "rank": ["4"]}, {"auto_pad": ["VALID"], "rerun": ["yes"]}
+    assert are_one(crash(plain), crash(rerun))
+    assert not are_one(crash(plain, by_luck=False), crash(rerun, by_luck=False))
+    assert not are_one(crash(plain), crash(rerun | {"auto_pad": ["SAME_LOWER"]}))
+    assert not are_one(crash(plain), crash({"ceil_mode": ["1"], "rerun": ["yes"]}))
+
+
+def test_values_that_only_bring_a_condition_about_do_not_tell_causes_apart(are_one):
+    def along(axis, condition):
+        return cause({"constant_along": [axis]}, ops=["Mul"], conditions=[condition])
+
+    assert are_one(along("channels", "constant_enlarges"), along("width", "constant_enlarges"))
+    assert not are_one(along("channels", "ragged_width"), along("width", "ragged_width"))
