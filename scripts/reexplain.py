@@ -78,7 +78,7 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
                 _withdraw(entry, slow if finding.kind is Kind.HANG else "its failure did not repeat", made)
                 continue
             reached = cause.cause if isinstance(cause, Explained) else cause
-            fits = _accounts_for(reached, mismatch)
+            fits = _accounts_for(reached, mismatch) and not _joins_wrongly(reached, mismatch, tracker)
             loses_its_misreading = finding.misreading and not reached.misreading
             if may_wait and (not fits or loses_its_misreading):
                 waiting.append((entry, False))  # Once that fault is known, reduction steers clear of it.
@@ -113,6 +113,14 @@ def _accounts_for(cause: Cause, mismatch: Mismatch) -> bool:
         return predicts((cause.misreading,), trial, verdict.actual, sizes=cause.misreads_shape)
     has_its_symptom = mismatch.kind in cause.also or _fails_alike(cause, verdict)
     return has_its_symptom and (not cause.learnt or any(locations(trial, cause.trigger)))
+
+
+def _joins_wrongly(reached: Cause, mismatch: Mismatch, tracker: FindingTracker) -> bool:
+    """Whether a cause has joined a misreading that predicts its reduced example, but not these outputs."""
+    joined = [known for known in tracker.causes if known.id == reached.id and known.misreading]
+    if not joined or not mismatch.verdict.actual:
+        return False
+    return not any(_accounts_for(known, mismatch) for known in joined)
 
 
 def _cause_of_a_part(

@@ -46,8 +46,6 @@ def one_mistake_in_shared_code(first: Identity, second: Identity) -> bool:
     if _symptoms_in_a_pass(first).isdisjoint(_symptoms_in_a_pass(second)):
         same_needs = same_settings(first, second) and routes_fit(first, second)
         return same_needs and _overlook_the_same(first, second)
-    if _one_with_empty_inputs(first, second):
-        return True
     if _in_one_rule(first, second):
         return _one_in_a_pass(first, second)
     return _are_siblings(first, second) and _one_in_siblings(first, second)
@@ -177,18 +175,10 @@ def _share_their_steps(first: Identity, second: Identity) -> bool:
     return all(any(set(step.ops) & set(other.ops) for other in more) for step in fewer)
 
 
-def _one_with_empty_inputs(first: Identity, second: Identity) -> bool:
-    """Whether both lie in a pass that does not expect a size of 0.
-
-    Such a pass goes wrong by many settings, and on the graphs that other passes make for it.
-    """
-    are_nested = first.passes <= second.passes or second.passes <= first.passes
-    are_empty = first.needs_empty_input and second.needs_empty_input
-    return are_nested and are_empty and _share_their_steps(first, second)
-
-
 def _one_in_a_pass(first: Identity, second: Identity) -> bool:
     """Whether two causes that fail alike in one pass need the same of it."""
+    if first.needs_empty_input and second.needs_empty_input:
+        return True  # A pass that does not expect a size of 0 goes wrong by many settings.
     if not (first.settings and second.settings):
         return False
     if _same_needs(first, second) or _differ_in_what_is_not_read(first, second):

@@ -400,7 +400,7 @@ def test_any_last_op_lets_the_checker_see_a_fault_outside_the_passes(are_one):
 def test_a_pass_has_one_fault_with_empty_inputs(are_one):
     empty = {"data": ["empty"]}
     assert are_one(cause(empty | CEIL, passes=["p"]), cause(empty | OMITTED, passes=["p"]))
-    assert are_one(cause(empty | CEIL, passes=["p"]), cause(empty | OMITTED, passes=["q", "p"]))
+    assert not are_one(cause(empty | CEIL, passes=["p"]), cause(empty | OMITTED, passes=["q", "p"]))
     assert not are_one(cause(empty | CEIL, passes=["p"]), cause(empty | CEIL, passes=["q"]))
     assert not are_one(cause(empty | CEIL), cause(empty | OMITTED))
 
