@@ -130,7 +130,7 @@ SPELLINGS = (
         unusual=frozenset({"channels", "rank"}),
         phrases={
             "batch": "a symbolic batch size",
-            "last": "one symbolic axis (here the last)",
+            "last": "one symbolic axis beside static ones",
             "channels": "a symbolic channel count",
             "batch last channels": "only one axis symbolic",
             "rank": "an input of unknown rank",

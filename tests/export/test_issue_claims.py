@@ -241,6 +241,16 @@ def test_optimizations_do_not_open_the_report_of_a_fault_that_needs_none(issue):
     assert opening not in issue("onnxruntime-opt", POOL, verdict="error", shared_with="onnxruntime 1.0")
 
 
+def test_outputs_that_follow_different_readings_are_wrong_together():
+    answers = [[Value(np.float32([y])), Value(np.float32([y]))] for y in (0.5, 1)]
+    mixed = [np.float32([0.5]), np.float32([1])]
+    checks = against_answers(answers, mixed, Kind.WRONG_VALUE)
+    for answer in answers:
+        exec(checks, {"np": np, "outputs": [value.array for value in answer]})
+    with pytest.raises(AssertionError, match="wrong-value"):
+        exec(checks, {"np": np, "outputs": mixed})
+
+
 def test_an_output_with_ties_may_still_round():
     right = Value(np.float32([8 / 7, 6]), np.full(2, 1e-6), np.float32([[8 / 7], [0]]))
     checks = against_answers([[right]], [np.float32([0, 6])], Kind.WRONG_VALUE)

@@ -40,6 +40,8 @@ def wrong_outputs(answers: list[list[Value]], actual: list[np.ndarray]) -> list[
 
 def against_answers(answers: list[list[Value]], actual: list[np.ndarray], kind: Kind) -> str:
     """Statements that compare `outputs` with literal values. `actual` has the wrong ones, if any."""
+    if _mixes_readings(answers, actual):
+        return _of_one_reading(answers, actual, kind)
     blocks = []
     for i in _symptom_first(answers, actual, kind):
         values = _distinct([answer[i] for answer in answers])
@@ -58,6 +60,26 @@ def against_answers(answers: list[list[Value]], actual: list[np.ndarray], kind: 
             lines += _value_checks(values, wrong)
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks)
+
+
+def _mixes_readings(answers: list[list[Value]], actual: list[np.ndarray]) -> bool:
+    """Whether each of several wrong outputs is right by some reading, so that they are only wrong together."""
+    if not 1 < len(actual) == len(answers[0]):
+        return False
+    return all(any(matches(answer[i], y) for answer in answers) for i, y in enumerate(actual))
+
+
+def _of_one_reading(answers: list[list[Value]], actual: list[np.ndarray], kind: Kind) -> str:
+    """Statements that require all of `outputs` to be right by the same reading of the spec."""
+    blocks = ["fits = []  # For each reading of the spec, whether every output follows it."]
+    for answer in answers:
+        lines = ["fits.append(True)"]
+        for i, (value, wrong) in enumerate(zip(answer, actual, strict=True)):
+            setup, test = _comparison(value, wrong, "")
+            lines += [f"actual, expected = outputs[{i}], {array(value.array)}", *setup]
+            lines.append(f"fits[-1] &= actual.shape == expected.shape and {test}")
+        blocks.append("\n".join(lines))
+    return "\n\n".join([*dict.fromkeys(blocks), f'assert any(fits), f"{kind}: {{outputs}}"'])
 
 
 def against_original(

@@ -246,7 +246,7 @@ def expected(entry: Entry, evidence: ResultCheck | None) -> str:
         parts += [f"Or, by another reading of the spec:\n\n{other}" for other in others]
     if script.may_refuse(entry):
         parts.append("An error would do too, since the spec does not settle this case.")
-    if is_unchecked:
+    if is_unchecked and not (evidence and evidence.is_wrong_before):  # Only the spec can have shown that.
         parts.append(_NOT_CHECKED)
     if evidence:
         parts.insert(0, "The result should compute what the original does:")

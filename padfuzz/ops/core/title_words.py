@@ -70,6 +70,8 @@ RARE_CONDITIONS = {
     "window_in_padding",
 }
 """The ids of conditions that an exporter may write, but that few models meet."""
+BETWEEN_TWINS = frozenset({"epsilons_differ", "split_counts_differ"})
+"""The ids of the features that compare a step with a parallel one, and so say what that is there for."""
 CHOOSE_A_PATH = frozenset({"spaced"})
 """The ids of conditions by which a runtime picks other code. No misreading implies them."""
 NEARLY_ALWAYS = {

@@ -11,6 +11,7 @@ from padfuzz.model.opsets import NEWEST
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.core.title_words import (
+    BETWEEN_TWINS,
     CHOOSE_A_PATH,
     IMPLIED_BY_CONDITIONS,
     NEARLY_ALWAYS,
@@ -107,8 +108,10 @@ def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
     found += [Highlight(id, words, Weight.ESSENTIAL) for id, words in phrases.thresholds(trigger).items()]
     found += [Highlight("", words, Weight.ESSENTIAL) for words in phrases.of_the_example(trigger)]
     if neighbours := phrases.neighbours(trigger):
-        if any(key.feature is USE for key in trigger.needs()):  # That says what the branch is there for.
-            found.append(Highlight("", neighbours, Weight.TELLING, USE.id))
+        # Each of these says what the branch is there for.
+        purposes = {USE.id, *BETWEEN_TWINS}.intersection(key.feature.id for key in trigger.needs())
+        if purposes:
+            found.append(Highlight("", neighbours, Weight.TELLING, min(purposes)))
         else:
             found.append(Highlight("", neighbours, Weight.ESSENTIAL))
     has_a_condition = any(each.weight >= Weight.COMMON and each.id != OPSET.id for each in found)
