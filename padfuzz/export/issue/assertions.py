@@ -63,7 +63,7 @@ def against_answers(answers: list[list[Value]], actual: list[np.ndarray], kind: 
 
 
 def _mixes_readings(answers: list[list[Value]], actual: list[np.ndarray]) -> bool:
-    """Whether each of several wrong outputs is right by some reading, so that they are only wrong together."""
+    """Whether each of several wrong outputs is right by some reading, and they are only wrong together."""
     if not 1 < len(actual) == len(answers[0]):
         return False
     return all(any(matches(answer[i], y) for answer in answers) for i, y in enumerate(actual))
