@@ -38,7 +38,8 @@ import numpy as np
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.verdict import Kind
-from padfuzz.ops import MISREADINGS, OPS
+from padfuzz.model.case import UNDEFINED_OP
+from padfuzz.ops import DRAWN, MISREADINGS
 from padfuzz.ops.core.misreading import SPECIAL_CASES
 from padfuzz.ops.core.title_words import IMPLIED_BY_CONDITIONS
 from padfuzz.plans.features import DTYPE, OPSET, RANK
@@ -371,7 +372,9 @@ def _is_a_bystander(cause: Cause, index: int) -> bool:
 
 def _only_maps_elements(name: str) -> bool:
     """Whether an op works on each element alone, and has no further operand to broadcast or to fold."""
-    op = OPS[name]
+    op = DRAWN.get(name)
+    if op is None or name == UNDEFINED_OP:
+        return False
     return op.in_place and not (op.converts_to or op.operand_names or op.inexact_operands)
 
 
