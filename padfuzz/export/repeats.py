@@ -45,7 +45,7 @@ def repeats_for(finding: Finding) -> Repeats | None:
         return None
     if may_crash_by_chance(finding):
         return Repeats(_RUNS_FOR_LUCK, "A memory fault may not show in every run.")
-    if finding.varies or finding.message.startswith("its output varies"):
+    if finding.output_varies:
         return Repeats(_RUNS_FOR_LUCK, "The output varies between runs.")
     return None
 

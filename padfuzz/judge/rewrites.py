@@ -22,7 +22,7 @@ from padfuzz.judge.validity import (
 )
 from padfuzz.judge.verdict import PASSED, PERMITTED, Kind, Status, Verdict, mismatch, unjudged
 from padfuzz.model.case import UNDEFINED_OP, Case
-from padfuzz.model.decode import decode
+from padfuzz.model.decode import decode, opset_of
 from padfuzz.ops import CONSTANT
 from padfuzz.ops.core.ties import without_ties
 from padfuzz.targets.computation import computation_of, ops_differ
@@ -130,9 +130,8 @@ def _objection_to_undefined(
 def _has_only_a_newer_opset(trial: Trial, result: bytes) -> bool:
     """Whether a result is the original at a newer opset. What that leaves unsaid is no tool's fault."""
     old, new = map(onnx.load_model_from_string, (trial.model, result))
-    opset = max((entry.version for entry in new.opset_import if entry.domain in ("", "ai.onnx")), default=0)
     is_the_same_graph = old.graph.node == new.graph.node and old.graph.initializer == new.graph.initializer
-    return opset > trial.case.opset and is_the_same_graph
+    return opset_of(new) > trial.case.opset and is_the_same_graph
 
 
 def _is_right_by_newest_text(trial: Trial, result: Case) -> bool:

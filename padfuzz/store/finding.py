@@ -154,6 +154,11 @@ class Finding(Cause, kw_only=True):
         return not (self.provisional or self.unsteady or self.batched or self.is_planless)
 
     @property
+    def output_varies(self) -> bool:
+        """Whether its example gave other outputs in a second run, in a campaign or in an audit."""
+        return self.varies or self.message.startswith("its output varies")
+
+    @property
     def dependencies_in_words(self) -> str:
         """Its dependencies on one line, such as "numpy 2.3.0, onnx 1.20.0"."""
         return ", ".join(f"{name} {version}" for name, version in self.dependencies.items())

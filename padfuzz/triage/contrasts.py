@@ -27,11 +27,14 @@ def contrasts(cause: Cause, example: Mismatch, right: Iterable[Trial]) -> list[C
     """
     if cause.passes:  # Nearly any edit cures such a fault, by keeping the rewrite from applying.
         return []
+    close = []
+    for case in right:
+        found = _differences(example.trial, case)
+        if len(found) == 1 and not _may_be_luck(case, found[0], example):
+            close.append((case, found[0]))
     by_subject: dict[tuple[str, ...], CaseDifference] = {}
-    close = [(case, found[0]) for case in right if len(found := _differences(example.trial, case)) == 1]
-    for case, difference in sorted(close, key=lambda pair: not any(locations(pair[0], cause.trigger))):
-        if not _may_be_luck(case, difference, example):
-            by_subject.setdefault(difference.subject, difference)
+    for _, difference in sorted(close, key=lambda pair: not any(locations(pair[0], cause.trigger))):
+        by_subject.setdefault(difference.subject, difference)
     return list(by_subject.values())[:_MOST_CONTRASTS]
 
 

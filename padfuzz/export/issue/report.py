@@ -194,7 +194,7 @@ def _variation(entry: Entry) -> list[str]:
             f"The result varies between runs: it failed in {unsteady.failed} of {unsteady.calls}{first}. "
             "So the script repeats the run."
         ]
-    if finding.varies or finding.message.startswith("its output varies"):
+    if finding.output_varies:
         return ["The output varies between runs, so you may see other values than those below."]
     if any(map(_has_subnormals, finding.wrong_outputs())) and not any(map(_has_subnormals, entry.expected)):
         return ["The tiny values in the output look like uninitialized memory, so you may see others."]
