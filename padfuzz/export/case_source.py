@@ -16,7 +16,7 @@ from padfuzz.store.finding import as_text
 
 _WIDTH = 100
 """This leaves room for the indentation of a method's body."""
-_MOST_NESTED_LINES = 4
+_MOST_NESTED_LINES = 5
 """A larger array is written flat, since nested brackets give each short row a line."""
 _FEWEST_FOR_A_FORMULA = 9
 """Fewer elements are read more easily than a formula for them."""

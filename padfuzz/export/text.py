@@ -17,6 +17,7 @@ _WIDTH = 100
 _ARRAY_WIDTH = 80
 """This leaves room for the indentation and the dtype around an array."""
 _LONGEST_ONE_LINE_ARRAY = 60
+_INDENT = "    "
 _MARKUP = re.compile(r"[\\`~$@#]|\S\*|\*\S|<[\w/!?]|&\w+;|\][(\[:]|(?<![^\W_])_|_(?![^\W_])")
 """What can have a meaning in a word of Markdown, or to a tracker, which links issue numbers and mentions.
 
@@ -77,15 +78,16 @@ def _array(array: np.ndarray) -> str:
         array,
         _ARRAY_WIDTH,
         separator=", ",
-        prefix="np.array(",
+        prefix=_INDENT,
         threshold=sys.maxsize,
         formatter={"all": _number},
     )
     on_one_line = " ".join(values.split())
-    if len(on_one_line) < _LONGEST_ONE_LINE_ARRAY:
+    if len(on_one_line) < _LONGEST_ONE_LINE_ARRAY or "\n" not in values:
         return f'np.array({on_one_line}, "{array.dtype}")'
     values = re.sub("\n+", "\n", values)  # NumPy leaves blank lines between blocks.
-    return f'np.array({values}, "{array.dtype}")'
+    # The rows start on a line of their own, so they stay aligned whatever stands before the expression.
+    return f'np.array(\n{_INDENT}{values}, "{array.dtype}")'
 
 
 def prose(text: str) -> str:

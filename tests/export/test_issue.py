@@ -380,7 +380,7 @@ def run(model, inputs):
     assert entry.finding.printed == "~/pool.c: assertion p > 2 failed"
     assert entry.finding.message == "killed by SIGABRT"
     report = issue_of(entry)
-    assert entry.finding.printed in report and "less minimal" not in report
+    assert entry.finding.printed in report and "A larger example" not in report
 
 
 @pytest.mark.pinned

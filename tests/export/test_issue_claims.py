@@ -4,15 +4,15 @@ import numpy as np
 import onnx
 import pytest
 
-from padfuzz.export import as_one_text
-from padfuzz.export.issue.assertions import against_answers
+from padfuzz.export import as_one_text, text
+from padfuzz.export.issue.assertions import OF_THE_INPUTS, against_answers
 from padfuzz.interpreter import Value
 from padfuzz.judge.validity import refused_input
 from padfuzz.judge.verdict import Kind, Oracle, Status, Verdict
 from padfuzz.model.differences import CaseDifference
 from padfuzz.ops import OPS
 from padfuzz.store.finding import OrdinaryExample
-from padfuzz.triage.evidence import StoredCase
+from padfuzz.triage.evidence import ByNames, StoredCase
 from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
 
 HEAD = '<ir_version: 9, opset_import: ["" : 19]>'
@@ -43,7 +43,7 @@ def test_each_condition_is_told_with_its_node(issue):
     opsets = needing("11 12", "13 19 22 18 14 15", unclear=["10"], seen_right=["13"])
     pool.features = {"ceil_mode": needing("1", "absent"), "opset": opsets}
     report = issue("tvm", verdict="wrong-value", trigger=Trigger(steps=[pad, pool], main=1))
-    assert "- on the MaxPool: ceil_mode=1\n" in report and "- on the Pad: Pad mode" in report
+    assert "- on the MaxPool: ceil_mode=1\n" in report and "- on the Pad: mode" in report
     assert "- opsets 11-12 (not at opset 13; nothing is known of earlier ones)" in report
     assert "with AveragePool in place of the MaxPool" in report
 
@@ -192,10 +192,36 @@ def test_an_error_of_the_script_s_own_is_not_called_the_target_s(issue):
     assert "MNN raises an error" in summary("TypeError: call to readMap meet a error")
 
 
-def test_a_larger_layer_is_left_out_if_its_right_outputs_are_not_stored(entry_of):
-    entry = entry_of("tvm", POOL, verdict="wrong-value")
-    entry.finding.ordinary = OrdinaryExample(StoredCase.of(entry.model, entry.inputs), "1.0", "seen")
-    assert "does not show whether large layers fail" in as_one_text(entry, "issue")
+@pytest.fixture
+def with_a_layer(entry_of):
+    """Makes an entry of one node. `sizes` are those of the input in its example and in its ordinary one."""
+
+    def make(node, value, sizes=(1, 16), dtypes=("float", "float"), target="tvm"):
+        def entry(size):
+            graph = (
+                f"g ({dtypes[0]}[{size}] x) => ({dtypes[1]}[?] y) <float scale = {{0.1}}> {{ y = {node} }}"
+            )
+            x = np.full(size, value, dtypes[0].replace("float", "float32"))
+            return entry_of(target, HEAD + graph, {"x": x}, verdict="wrong-value")
+
+        small, large = map(entry, sizes)
+        small.finding.ordinary = OrdinaryExample(StoredCase.of(large.model, large.inputs), "1.0", "seen")
+        return small
+
+    return make
+
+
+def has_a_larger_example(entry):
+    return "## A larger example" in as_one_text(entry, "issue")
+
+
+@pytest.mark.parametrize(("sizes", "is_shown"), [((1, 16), True), ((1, 4), False), ((3, 16), False)])
+def test_a_larger_layer_is_shown_only_beside_a_single_element(sizes, is_shown, with_a_layer):
+    assert has_a_larger_example(with_a_layer("Relu (x)", 1, sizes)) == is_shown
+
+
+def test_a_larger_layer_is_left_out_if_its_right_outputs_are_not_stored(with_a_layer):
+    entry = with_a_layer("Relu (x)", 1)
     entry.finding.measured = True
     assert entry.with_ordinary_example() is None
 
@@ -260,19 +286,14 @@ def test_an_output_with_ties_may_still_round():
 
 
 @pytest.mark.parametrize(("value", "is_shown"), [(255, False), (0, True), (7, True)])
-def test_a_larger_layer_is_left_out_if_it_is_saturated(value, is_shown, entry_of):
-    inputs = {"x": np.full((1, 1, 2), value, "uint8")}
-    entry = entry_of("tvm", POOL.replace("float", "uint8"), inputs, verdict="wrong-value")
-    entry.finding.ordinary = OrdinaryExample(StoredCase.of(entry.model, entry.inputs), "1.0", "seen")
-    assert ("## A less minimal example" in as_one_text(entry, "issue")) == is_shown
+def test_a_larger_layer_is_left_out_if_it_is_saturated(value, is_shown, with_a_layer):
+    assert has_a_larger_example(with_a_layer("Identity (x)", value, dtypes=("uint8", "uint8"))) == is_shown
 
 
 @pytest.mark.parametrize(("value", "is_shown"), [(0.15, False), (0.2, True)])
-def test_a_larger_layer_is_left_out_if_it_has_a_rounding_tie(value, is_shown, entry_of):
-    graph = "g (float[1] x) => (uint8[?] y) <float scale = {0.1}> { y = QuantizeLinear (x, scale) }"
-    entry = entry_of("tvm", HEAD + graph, {"x": np.float32([value])}, verdict="wrong-value")
-    entry.finding.ordinary = OrdinaryExample(StoredCase.of(entry.model, entry.inputs), "1.0", "seen")
-    assert ("## A less minimal example" in as_one_text(entry, "issue")) == is_shown
+def test_a_larger_layer_is_left_out_if_it_has_a_rounding_tie(value, is_shown, with_a_layer):
+    entry = with_a_layer("QuantizeLinear (x, scale)", value, dtypes=("float", "uint8"))
+    assert has_a_larger_example(entry) == is_shown
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(40, 3), (18, 1)])
@@ -390,3 +411,48 @@ def test_every_type_is_not_claimed_beside_a_condition_on_a_type(issue, id, fails
     model = HEAD + "g (float[1,1,2] x) => (float[?,?,?] y) <float[1,1,1] w = {1}> { y = Conv (x, w) }"
     trigger = one_step("Conv", dtype=Constraint(["float32", "float16"]), **{id: needing(fails, harmless)})
     assert ("every element type" in issue("tvm", model, verdict="error", trigger=trigger)) == is_claimed
+
+
+def test_what_was_never_seen_right_is_not_listed_as_a_condition(issue):
+    ranks = Constraint(["5"], unclear=["3", "4"])
+    report = issue("tvm", POOL, verdict="error", trigger=one_step("MaxPool", rank=ranks))
+    assert "- 3 spatial axes" not in report and "It was seen only with 3 spatial axes" in report
+
+
+def test_the_conditions_have_the_rank_that_the_title_has(issue):
+    ranks = Constraint(["3", "5"], ["4"])
+    assert "- 1 spatial axis\n" in issue(
+        "tvm", POOL, verdict="wrong-value", trigger=one_step("MaxPool", rank=ranks)
+    )
+
+
+def test_small_tensors_are_an_observation_and_no_condition(issue):
+    trigger = one_step("MaxPool")
+    trigger.needs_small_tensors = True
+    report = issue("tvm", POOL, verdict="wrong-value", trigger=trigger)
+    assert "right at two much larger sizes" in report and "- small tensors" not in report
+
+
+@pytest.mark.parametrize(("sighting", "name"), [(None, "c2"), (ByNames(["c", "c_"]), "c_")])
+def test_constants_are_numbered_unless_their_names_matter(sighting, name, issue):
+    model = """g (float[1,1,2] x) => (float[?,?,?] y) <float c = {1}, float c_ = {2}> {
+        t = Add (x, c)
+        y = Mul (t, c_)
+    }"""
+    report = issue("tvm", HEAD + model, verdict="error", message="Error: no c_ here", sighting=sighting)
+    assert f'["t", "{name}"]' in report and f"no {name} here" in report
+
+
+def test_changed_inputs_are_what_the_script_checks(issue):
+    changed = "g (float[1,1,3] x) => (float[?,?,?] y) { y = MaxPool <kernel_shape = [1]> (x) }"
+    model, result = map(onnx.parser.parse_model, (POOL, HEAD + changed))
+    message = refused_input(result, {"x": np.zeros((1, 1, 2), "float32")})
+    assert OF_THE_INPUTS in issue("onnxslim", POOL, verdict=rewritten("invalid-output", message, changed))
+    exec(OF_THE_INPUTS, {"model": model, "result": model})
+    with pytest.raises(AssertionError, match="invalid-output: the inputs are"):
+        exec(OF_THE_INPUTS, {"model": model, "result": result})
+
+
+def test_the_rows_of_an_array_are_aligned_whatever_precedes_it():
+    _, *rows = text.python(np.arange(24.0).reshape(3, 8)).split("\n")
+    assert len(rows) == 3 and len({row.rindex("[") for row in rows}) == 1

@@ -14,8 +14,10 @@ from padfuzz.ops.core.title_words import (
     ABOUT_TYPES,
     BESIDE_WEIGHTS,
     BROUGHT_ABOUT_BY,
+    CHOOSE_AN_AXIS,
     FURTHER_OUTPUTS,
     IMPLIED_BY_CONDITIONS,
+    IMPLIED_BY_MISREADINGS,
     NEARLY_ALWAYS,
     OF_SAME_PADDING,
     OFTEN_GIVEN,
@@ -27,6 +29,7 @@ from padfuzz.ops.core.title_words import (
 )
 from padfuzz.plans.features import FEATURES
 from padfuzz.store.corpus import Corpus
+from padfuzz.targets.base import NO_REASON
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import (
     AsModel,
@@ -66,8 +69,8 @@ def cause(op="MaxPool", kind=Kind.WRONG_VALUE, message="", passes=(), **features
 @pytest.mark.parametrize(
     ("op", "features", "words"),
     [
-        ("Pad", {"pad_value": "0 other -inf/absent"}, "with an explicit Pad value"),
-        ("Pad", {"pad_value": "other -inf/absent 0"}, "with a nonzero Pad value"),
+        ("Pad", {"pad_value": "0 other -inf/absent"}, "with an explicit fill value"),
+        ("Pad", {"pad_value": "other -inf/absent 0"}, "with a nonzero fill value"),
         ("ConvInteger", {"zero_point": "0 nonzero per_channel/absent"}, "with x_zero_point given"),
         ("ConvInteger", {"zero_point": "0 nonzero/absent per_channel"}, "with a scalar x_zero_point"),
         (
@@ -80,8 +83,7 @@ def cause(op="MaxPool", kind=Kind.WRONG_VALUE, message="", passes=(), **features
         ("MaxPool", {"rank": "5 3/4"}, "with 3 spatial axes"),
         ("MaxPool", {"indices": "yes/no", "strides": "absent all1/gt1"}, "with the Indices output"),
         ("Sub", {"swapped": "no/yes", "dtype": "float16/float32"}, "with float16 data"),
-        ("Conv", {"group": "gt1/absent", "kernel": "1/gt1"}, "with group > 1 and a kernel of size 1"),
-        ("Pad", {"pad_axes": "given negative/absent", "opset": "19 18/13"}, "with Pad's axes input"),
+        ("Pad", {"pad_axes": "given negative/absent", "opset": "19 18/13"}, "with axes given"),
         ("Pad", {"opset": "1 2/3 13"}, "before opset 3"),
         (
             "Slice",
@@ -130,18 +132,15 @@ def test_a_pass_is_named_unless_its_name_is_padfuzzs_own():
     assert title(cause(passes=["unnamed-rules"])) == "Optimization can change the result of MaxPool"
 
 
-def test_two_findings_never_have_one_title():
-    twin = cause(ceil_mode="1/absent", kernel="gt1/1")
+def test_a_title_that_is_taken_gets_a_further_detail_and_never_an_id():
+    twin = cause(ceil_mode="1/absent", kernel="gt1/1", dtype="float16/")
     twin.title = title(twin)
     taken = [twin.title]
-    for _ in range(2):
+    for _ in range(3):
         set_apart(twin, taken)
         taken.append(twin.title)
-    assert [text.removeprefix(taken[0]) for text in taken] == [
-        "",
-        " and a kernel larger than 1",
-        " [0123abcd]",
-    ]
+    endings = [text.removeprefix(taken[0]) for text in dict.fromkeys(taken)]
+    assert endings == ["", " and a kernel larger than 1", " (seen with float16 data)"]
 
 
 LONG = "a_very_long_name_" * 12
@@ -186,7 +185,7 @@ def test_every_misreading_has_words_that_fit_a_title():
 @pytest.mark.parametrize(
     ("misreading", "feature", "values", "words"),
     [
-        ("ignored-pad-value", "pad_value", "inf / absent other", "Pad value of inf"),
+        ("ignored-pad-value", "pad_value", "inf / absent other", "Pad with a fill value of inf pads"),
         ("ignored-pad-mode", "pad_mode", "wrap / absent edge", "mode=wrap"),
     ],
 )
@@ -318,7 +317,7 @@ def decided(base, **features):
     """A cause with these features, each of whose harmless values has cured a case by itself."""
     trigger = cause(base.trigger.ops[0], **features).trigger
     for _, seen in trigger.constraints():
-        seen.decisive = True
+        seen.decisive, seen.seen_right = True, seen.harmless
     return replace(base, trigger=trigger)
 
 
@@ -326,6 +325,7 @@ def decided(base, **features):
     ("op", "features", "words"),
     [
         ("MaxPool", {"strides": "absent all1/gt1"}, "with strides of 1"),
+        ("Conv", {"group": "gt1/absent", "kernel": "1/gt1"}, "with group > 1 and a kernel of size 1"),
         ("MatMul", {"rank": "1 5/2 3 4"}, "with input rank 1"),
         (
             "Add",
@@ -395,13 +395,15 @@ def test_an_error_that_needs_nothing_is_told_with_what_it_was_never_seen_without
         found.trigger.steps[0].features["bias"].unclear = ["no"]
         return title(found)
 
-    assert named().endswith("with a bias") and named(group="gt1/absent").endswith("fail with group > 1")
+    assert named().endswith("(seen with a bias)") and named(group="gt1/absent").endswith(
+        "fail with group > 1"
+    )
 
 
 def test_symbolic_dimensions_that_only_got_past_another_error_are_not_named():
     needs = {"grid_reach": "huge/inside", "symbolic": "yes/"}
     assert "symbolic" not in title(decided(cause("GridSample"), **needs))
-    assert "symbolic" in title(replace(cause("GridSample", **needs), learnt=False))
+    assert "symbolic" in title(replace(cause("GridSample", symbolic="yes/"), learnt=False))
 
 
 def test_a_condition_that_another_way_may_have_in_other_words_is_still_told():
@@ -506,7 +508,10 @@ def test_the_tables_name_only_values_that_features_have():
     assert {*RARE_CONDITIONS, *FURTHER_OUTPUTS, *BESIDE_WEIGHTS, QUANTIZED_WEIGHTS} <= FEATURES.keys()
     assert all({id, *implied} <= FEATURES.keys() for id, implied in IMPLIED_BY_CONDITIONS.items())
     assert {*BROUGHT_ABOUT_BY, *BROUGHT_ABOUT_BY.values(), *OF_SAME_PADDING} <= FEATURES.keys()
-    assert {*ABOUT_RANKS, *ABOUT_TYPES, *OFTEN_GIVEN} <= FEATURES.keys()
+    assert {*ABOUT_RANKS, *ABOUT_TYPES, *OFTEN_GIVEN, *CHOOSE_AN_AXIS} <= FEATURES.keys()
+    assert all(
+        name in MISREADINGS and {*ids} <= FEATURES.keys() for name, ids in IMPLIED_BY_MISREADINGS.items()
+    )
 
 
 @pytest.mark.campaign
@@ -627,7 +632,7 @@ def test_duplicates_are_named_although_any_op_may_read_one():
 
 def test_a_title_has_room_for_a_pad_mode_beside_a_value_and_opsets():
     found = cause("Pad", pad_mode="edge reflect/absent", pad_value="0 other/absent", opset="9 10/11 13")
-    assert "Pad mode != constant and an explicit Pad value" in title(found)
+    assert "with mode != constant and an explicit fill value" in title(found)
 
 
 @pytest.mark.parametrize(
@@ -657,7 +662,7 @@ def test_every_shipped_entry_can_be_worded_anew():
 def test_a_silent_fault_names_no_rank_if_none_was_right():
     found = cause("Resize", rank="5/", resize_axes="given negative/")
     found.trigger.steps[0].features["rank"].unclear = ["3", "4"]
-    assert title(found) == "Resize can give wrong values with axes given"
+    assert title(found) == "Resize can give wrong values (seen with axes given)"
 
 
 def test_narrower_words_stand_for_values_that_add_nothing_to_say():
@@ -712,3 +717,111 @@ def test_of_the_ranks_on_both_sides_of_images_the_examples_is_named(rank, words)
     found = cause("Conv", rank="3 5/4")
     found.trigger.example_rank = rank
     assert title(found).endswith(f"with {words}")
+
+
+def unclear(found, **features):
+    """The cause, in which some values of these features were tried and told nothing."""
+    for id, values in features.items():
+        found.trigger.steps[found.trigger.main].features[id].unclear = values.split()
+    return found
+
+
+@pytest.mark.parametrize(("right", "is_named"), [("nearest", False), ("linear", True), ("absent", True)])
+def test_a_mode_is_a_condition_only_if_the_default_was_right(right, is_named):
+    found = cause("GridSample", grid_reach="huge/inside", grid_mode=f"cubic/{right}")
+    assert ("cubic" in title(found)) == is_named
+
+
+def test_what_was_never_seen_right_is_told_as_an_observation():
+    found = unclear(cause("MaxPool", Kind.CRASH, rank="5/"), rank="3 4")
+    reword(found)
+    assert found.title == "MaxPool can crash (seen with 3 spatial axes)"
+    assert "Whether it needs that could not be tested" in found.explanation
+
+
+def test_words_do_not_rule_out_a_simpler_value_that_was_tried_in_vain():
+    def found():
+        return cause("Pad", pad_amounts="both_signs/all0 positive")
+
+    assert title(found()).endswith("pads of both signs")
+    assert title(unclear(found(), pad_amounts="negative")).endswith("with negative pads")
+
+
+def test_a_small_size_is_a_condition_only_if_it_cured_one_node():
+    assert "kernel" not in title(cause("Conv", kernel="1/gt1"))
+    assert "kernel" not in title(pair(decided(cause("Conv"), kernel="1/gt1"), cause("PRelu")))
+    assert "rank" not in title(pair(cause("Reshape"), decided(cause("Reshape"), rank="1 2/3 4 5")))
+    assert "1 spatial axis" in title(pair(cause("Conv"), decided(cause("Resize"), rank="3/4")))
+
+
+def test_what_only_brings_an_empty_tensor_about_is_not_named():
+    crop = cause("Pad", pad_amounts="negative/all0 positive")
+    crop.trigger.steps[0].conditions = ["empty_result"]
+    assert title(crop).endswith("values with an empty result")
+    concat = decided(cause("Concat"), data="empty/positive", concat_axis="0 negative/1")
+    assert title(concat).endswith("values with an empty input")
+
+
+def test_the_rank_of_images_is_no_condition_but_limits_a_misreading():
+    found = replace(decided(cause(), rank="4/3 5"), misreading="ignored-pads", behaves_as_if="so")
+    assert title(found) == "MaxPool can ignore pads"
+
+
+def test_the_conditions_of_a_misreading_stand_before_it():
+    found = replace(decided(cause(), rank="5/3 4"), misreading="ignored-pads", behaves_as_if="so")
+    assert title(found) == "MaxPool with 3 spatial axes ignores pads"
+
+
+def test_what_only_lets_a_misreading_show_is_not_named():
+    found = replace(cause("Pad", pad_unsorted="yes/no"), misreading="ignored-pad-axes", behaves_as_if="so")
+    assert title(found) == "Pad ignores the axes input"
+
+
+def test_a_title_keeps_what_is_essential_to_its_example_although_another_way_lacks_it():
+    found = cause("Resize", rank="3/4", resize_sizes="yes/no")
+    other = cause("Resize", rank="4/", resize_sizes="yes/no")
+    assert "1 spatial axis" in title(replace(found, ways=[other]))
+
+
+@pytest.mark.parametrize(
+    ("ops", "after", "words"),
+    [
+        (
+            "Min Min Min Min",
+            [[], [0], [], [2]],
+            "Min→Min can give wrong values with 2 such chains in parallel",
+        ),
+        ("Elu Min Max Abs", [[], [0], [], [2]], "Max→Abs can give wrong values with a parallel Elu→Min"),
+        ("Min Min Min", [[], [], []], "Min can give wrong values with 3 such nodes in parallel"),
+    ],
+)
+def test_other_branches_are_told_as_they_are_wired(ops, after, words):
+    steps = [StepTrigger(ops=[op], after=reads) for op, reads in zip(ops.split(), after, strict=True)]
+    assert title(replace(cause(), trigger=Trigger(steps=steps, main=len(steps) - 1))) == words
+
+
+def test_a_branch_of_any_op_is_told_by_what_it_reads():
+    found = pair(cause("Gemm"), cause("Mul"))
+    found.trigger.steps.append(StepTrigger(ops=["Relu"], is_any_op=True, after=[0]))
+    assert title(found).endswith("with a second consumer on the Gemm")
+
+
+def test_a_difference_between_two_nodes_is_not_put_on_one():
+    found = cause("InstanceNormalization", epsilons_differ="yes/no")
+    found.trigger.steps.append(StepTrigger(ops=["InstanceNormalization"]))
+    assert title(found).endswith("values with different epsilons in two nodes")
+
+
+def test_duplicates_of_nearly_any_op_are_not_blamed_on_some():
+    steps = [StepTrigger(ops=["Relu", "Tanh", "Elu", "Abs", "Neg"], is_twin=True) for _ in range(3)]
+    assert title(replace(cause(), trigger=Trigger(steps=steps))).startswith("A model can")
+
+
+def test_a_failure_without_a_reason_is_quoted_only_for_want_of_a_condition():
+    message = "RuntimeError: the module gave no output" + NO_REASON
+    assert title(cause("Resize", Kind.ERROR, message)).endswith("fail: the module gave no output")
+    assert title(cause("Resize", Kind.ERROR, message, antialias="1/absent")).endswith("antialias=1")
+
+
+def test_a_printed_tensor_is_no_reason():
+    assert not reason_of("Broadcasting 256,F32 0, 1, 2, 3, 4, 5, 6, 7... to [1]")

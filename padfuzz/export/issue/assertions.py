@@ -29,6 +29,21 @@ _LOOSE = 0.1
 """A tolerance checks little once it is this part of an element, or of 1 for a smaller element."""
 _KINDS_OF_OUTPUT = (Kind.WRONG_SHAPE, Kind.WRONG_DTYPE, Kind.WRONG_VALUE)
 
+OF_THE_INPUTS = """\
+def needed_inputs(graph):
+    defaults = {tensor.name for tensor in graph.initializer}
+    types = {x.name: x.type.tensor_type for x in graph.input if x.name not in defaults}
+    return {
+        name: (t.elem_type, [d.dim_value if d.HasField("dim_value") else None for d in t.shape.dim])
+        for name, t in types.items()
+    }
+
+
+before, after = needed_inputs(model.graph), needed_inputs(result.graph)
+assert after.items() <= before.items(), f"invalid-output: the inputs are {after} instead of {before}"
+""".strip()
+"""Statements that fail if `result` needs other inputs than `model`. It may drop those that it never reads."""
+
 
 def wrong_outputs(answers: list[list[Value]], actual: list[np.ndarray]) -> list[int]:
     """The indices of the outputs that fit no answer. If that cannot be told, all of them."""

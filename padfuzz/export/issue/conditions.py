@@ -14,18 +14,19 @@ from padfuzz.export.issue.contrasts import working_edits
 from padfuzz.export.issue.observations import duplicates
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Feature
-from padfuzz.ops.core.title_words import ABOUT_RANKS, ABOUT_TYPES
+from padfuzz.ops.core.title_words import ABOUT_RANKS, ABOUT_TYPES, BETWEEN_TWINS
 from padfuzz.plans.features import DTYPE, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS
 from padfuzz.store.entry import Entry
 from padfuzz.triage.cause import Cause
+from padfuzz.triage.marks import SHAPE_LOST_IN_MERGING
 from padfuzz.triage.probe import same_symptom
 from padfuzz.triage.trigger import Constraint, Key, Trigger
 from padfuzz.triage.wording import phrases
 from padfuzz.triage.wording.explanations import caveats, indifferent_to
 from padfuzz.triage.wording.highlights import Highlight, Weight
 from padfuzz.triage.wording.titles import highlights_of
-from padfuzz.triage.wording.ways import as_told
+from padfuzz.triage.wording.ways import as_told, at_its_own_rank
 
 _MOST_LISTED = 5
 """The further ops, models or operands that are named. More would only say that nearly any will do."""
@@ -38,8 +39,11 @@ def conditions(entry: Entry) -> str:
     finding = entry.finding
     if not finding.learnt or finding.unsteady or finding.sighting:
         return ""
+    if finding.mark == SHAPE_LOST_IN_MERGING:  # The example's ops and their settings are beside the point.
+        return ""
     ops = [node.op for node in entry.trial.case.nodes]
     cause = as_told(msgspec.structs.replace(finding, example_ops=ops))
+    cause = msgspec.structs.replace(cause, trigger=at_its_own_rank(cause, cause.trigger))
     told = _worth_telling(cause, duplicated={op for op, _ in duplicates(entry.model)})
     items = _items(cause, told, entry)
     parts, sentences = [], [*_other_ops(cause.trigger, ops), *_other_models(cause)]
@@ -79,7 +83,9 @@ def _worth_telling(cause: Cause, duplicated: set[str]) -> list[Highlight]:
             key and _is_of_one_node(condition, trigger) and trigger.steps[key.step].ops[0] in duplicated
         )
 
-    found = [each for each in highlights_of(cause, trigger) if each.weight > Weight.TRIVIAL]
+    found = [
+        each for each in highlights_of(cause, trigger) if each.weight > Weight.TRIVIAL and not each.is_guess
+    ]
     ids = {each.id for each in found} - {""}
     return [each for each in found if each.implied_by not in ids and not is_of_a_duplicate(each)]
 
@@ -103,7 +109,8 @@ def _items(cause: Cause, told: list[Highlight], entry: Entry) -> list[str]:
             others.append(_opsets(cause, trigger[each.key]))
         elif _is_of_one_node(each, trigger):
             suffix = f" on the {phrases.step_name(trigger, each.key.step)}"
-            by_step.setdefault(each.key.step, []).append(each.words.removesuffix(suffix))
+            words = phrases.without_op(each.words.removesuffix(suffix), trigger.steps[each.key.step].ops[0])
+            by_step.setdefault(each.key.step, []).append(words)
         else:
             others.append(each.words + _in_the_example(trigger, each.key, entry))
     of_nodes = [f"on the {phrases.step_name(trigger, i)}: {'; '.join(by_step[i])}" for i in sorted(by_step)]
@@ -144,7 +151,7 @@ def _is_of_one_node(condition: Highlight, trigger: Trigger) -> bool:
     op = OPS.get(trigger.steps[step].ops[0])
     if len(trigger.steps) == 1 or op is None or feature.once or feature not in op.features:
         return False
-    return not condition.words.endswith(f" on each {op.name}")
+    return feature.id not in BETWEEN_TWINS and not condition.words.endswith(f" on each {op.name}")
 
 
 def _opsets(cause: Cause, seen: Constraint) -> str:

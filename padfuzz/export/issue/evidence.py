@@ -25,6 +25,7 @@ from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.decode import opset_of
 from padfuzz.ops import CONSTANT
 from padfuzz.store.entry import Entry
+from padfuzz.triage.wording.openings import changes_the_inputs
 
 NO_KERNEL = "NOT_IMPLEMENTED"
 """onnxruntime's word for an op or a type that it lacks. That says nothing against a model."""
@@ -34,8 +35,11 @@ _ROUNDING = 1e-5  # Relative. A runtime's sums differ by so much from the interp
 class ResultCheck(NamedTuple):
     """How the fault in a rewritten model shows."""
 
-    check: Literal["checker", "onnxruntime", "onnx-reference", "node"]
-    """With "node", no tool objects, and the script can only look at the result's nodes."""
+    check: Literal["checker", "onnxruntime", "onnx-reference", "node", "inputs"]
+    """With "node", no tool objects, and the script can only look at the result's nodes.
+
+    With "inputs", the fault is that the result declares other inputs, so the script looks at those.
+    """
     complaint: str = ""
     """The error that the check raises for the result."""
     before: list[np.ndarray] | None = None
@@ -58,6 +62,8 @@ class ResultCheck(NamedTuple):
 def evidence_for(entry: Entry, witnesses: Witnesses) -> ResultCheck:
     """The most direct way to show what is wrong with the result of an entry's optimizer or converter."""
     finding, result = entry.finding, recorded_result(entry)
+    if changes_the_inputs(finding):
+        return ResultCheck("inputs")
     if result is None or finding.kind is Kind.BREAKS_RUNTIME:  # That is onnxruntime's own refusal.
         return _as_recorded(entry)
     plain = witnesses.onnxruntime

@@ -16,6 +16,7 @@ from padfuzz.export import text
 from padfuzz.export.driver import instruction_set, is_by_a_rewrite, may_need_its_device, module_of, role_of
 from padfuzz.export.issue import names, observations, script, sections
 from padfuzz.export.issue.conditions import conditions
+from padfuzz.export.issue.constant_names import with_numbered_constants
 from padfuzz.export.issue.evidence import evidence_for, without_optimizations
 from padfuzz.export.render import name_of, render
 from padfuzz.judge.verdict import Kind, Oracle
@@ -32,6 +33,7 @@ from padfuzz.triage.wording.ways import are_telling
 
 _WITHOUT_A_RESULT = (Kind.ERROR, Kind.CRASH, Kind.HANG, Kind.ACCEPTS_INVALID)
 _WITH_ONLY_AN_ERROR = (Kind.ERROR, Kind.CRASH, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME)
+_SMALLEST_IMAGE = 16  # In elements. A smaller input would be dismissed as readily as a single element.
 _ADDRESS = re.compile(r"https?://[\w./#?=&%:+~-]+", re.ASCII)
 
 
@@ -45,6 +47,7 @@ def markdown(entry: Entry, witnesses: Witnesses) -> str:
     """The text of an entry's bug report. The witnesses are asked only about what an optimizer did."""
     finding = entry.finding
     ordinary = _larger_example(entry)
+    entry, ordinary = with_numbered_constants(entry), ordinary and with_numbered_constants(ordinary)
     example = _example(entry, witnesses)
     return render(
         "issue.md",
@@ -63,22 +66,32 @@ def markdown(entry: Entry, witnesses: Witnesses) -> str:
 
 def _title(finding: Finding) -> str:
     """The finding's title, without what is about padfuzz's work and its other findings."""
-    if finding.title.endswith(f" [{finding.id[:8]}]"):  # The id may have taken the room of a condition.
+    if finding.title.endswith(f" [{finding.id[:8]}]"):  # Earlier releases set titles apart by that.
         return title(replace(finding, title_details=0)).removesuffix(NOT_EXPLAINED)
     return finding.title.removesuffix(NOT_EXPLAINED)
 
 
 def _larger_example(entry: Entry) -> Entry | None:
-    """The example on an ordinary layer, if that shows other values or a further runtime gets it right.
+    """The example on an ordinary layer, if that answers a doubt which the minimized one leaves.
 
-    One with a rounding tie would only distract, since its script must accept both sides of the tie.
+    Of an error, one may doubt that the model is valid, so a further runtime has to get the layer right. Of a
+    runtime's wrong output, one may doubt that it takes more than a single element. A layer with a rounding
+    tie would only distract, since its script must accept both sides of the tie.
     """
-    ordinary = entry.with_ordinary_example()
+    ordinary, finding = entry.with_ordinary_example(), entry.finding
     if ordinary is None or any(value.has_ties for value in ordinary.truth.answers[0].outputs):
         return None
-    if entry.finding.kind in _WITH_ONLY_AN_ERROR:
-        return ordinary if set(ordinary.finding.right_on) - set(entry.finding.right_on) else None
-    return None if all(map(_is_saturated, ordinary.expected)) else ordinary
+    if finding.kind in _WITH_ONLY_AN_ERROR:
+        return ordinary if set(ordinary.finding.right_on) - set(finding.right_on) else None
+    if is_by_a_rewrite(finding) or all(map(_is_saturated, ordinary.expected)):
+        return None
+    input_size, output_size = _sizes(ordinary)
+    return ordinary if min(_sizes(entry)) <= 1 < output_size and input_size >= _SMALLEST_IMAGE else None
+
+
+def _sizes(entry: Entry) -> tuple[int, int]:
+    """The elements of an example's largest input, and of its largest output."""
+    return max((x.size for x in entry.inputs.values()), default=0), max(y.size for y in entry.expected)
 
 
 def _is_saturated(y: np.ndarray) -> bool:
@@ -169,7 +182,10 @@ def _place(finding: Finding) -> list[str]:
         words = [word.lower() for op in finding.trigger.ops for word in re.findall("[A-Z]+[a-z]*", op)]
         if not any(word in finding.source.rpartition("/")[2].lower() for word in words):
             return []
-        return [f"The variations that fail all run {where}, unlike most of those that work."]
+        return [
+            f"The variations that fail all run {where}, unlike most of those that work. The mistake may lie "
+            "further on."
+        ]
     owner = function.partition(".")[0]
     if owner in finding.passes:
         return [f"The code of {text.code(owner)} is in {text.code(place_of(finding.source)[0])}."]

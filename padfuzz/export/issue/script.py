@@ -100,6 +100,8 @@ def _checks(entry: Entry, evidence: ResultCheck | None) -> str:
         return ""
     if finding.kind is Kind.BREAKS_RUNTIME and not finding.measured:
         return ""  # It is enough that onnxruntime takes the result.
+    if evidence and evidence.check == "inputs":
+        return assertions.OF_THE_INPUTS
     if evidence and evidence.check == "node" and (result := recorded_result(entry)):
         return assertions.of_the_nodes(entry.model, result, finding.kind)
     answers = [answer.outputs for answer in entry.truth.answers]

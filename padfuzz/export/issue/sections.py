@@ -144,6 +144,8 @@ def _symptom(entry: Entry, evidence: ResultCheck | None, source: str) -> str:
             f"{who} turns {model} into {_OF_A_RESULT[finding.kind]}. This is a question about the spec's "
             "text, and no wrong output is claimed."
         )
+    if finding.kind is Kind.INVALID_OUTPUT and evidence and evidence.complaint and evidence.before:
+        return f"{who} turns {model} into one on which {names.project(evidence.check)} fails."
     if role is not Role.RUNTIME:
         return f"{who} turns {model} into {_OF_A_RESULT[finding.kind]}."
     if evidence:
@@ -174,10 +176,7 @@ def _raised_by_the_script(message: str, source: str) -> str:
 def layer(entry: Entry) -> str:
     """A sentence that introduces an ordinary example."""
     x, y = next(iter(entry.inputs.values())), entry.expected[0]
-    return (
-        f"The example above is minimized. The same happens with an input of shape {list(x.shape)} and an "
-        f"output of shape {list(y.shape)}. That is still small, and does not show whether large layers fail."
-    )
+    return f"The same happens with an input of shape {list(x.shape)} and an output of shape {list(y.shape)}."
 
 
 def _head(name: str, y: np.ndarray) -> str:
@@ -225,6 +224,8 @@ def expected(entry: Entry, evidence: ResultCheck | None) -> str:
         return _WITHOUT_FAILING[role]
     if evidence and finding.kind is Kind.BREAKS_RUNTIME and not evidence.after:
         return "A model that onnxruntime can still load. Leaving the original as it is would do."
+    if changes_the_inputs(finding):
+        return "A model that takes the same inputs as the original, and computes the same."
     if evidence and finding.kind is Kind.INVALID_OUTPUT and not evidence.after:
         return "A valid model that computes the same as the original."
     shown = _shown(entry, evidence)
@@ -249,7 +250,8 @@ def expected(entry: Entry, evidence: ResultCheck | None) -> str:
     if is_unchecked and not (evidence and evidence.is_wrong_before):  # Only the spec can have shown that.
         parts.append(_NOT_CHECKED)
     if evidence:
-        parts.insert(0, "The result should compute what the original does:")
+        source = "By the spec, the" if evidence.is_wrong_before or not is_unchecked else "The"
+        parts.insert(0, f"{source} original computes this, and so should the result:")
         if evidence.check in ("checker", "node") and entry.inputs:  # The script has no inputs.
             inputs = "\n".join(_array(name, x) for name, x in entry.inputs.items())
             parts += ["That is for this input:", text.fenced(inputs)]
@@ -419,7 +421,7 @@ def _of_a_result(entry: Entry, evidence: ResultCheck) -> str:
     if result and finding.kind in (Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME):
         parts += observations.damage(entry.model, result, entry.truth.values)
         # A tool's complaint says it better: padfuzz may have stopped at another node, or at a consequence.
-        if changes_the_inputs(finding) or not (evidence.node or evidence.complaint):
+        if not (evidence.node or evidence.complaint):
             parts.append(f"What is wrong with it: {text.prose(finding.message)}.")
     if (
         result

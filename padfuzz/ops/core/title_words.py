@@ -5,7 +5,15 @@ A misreading that is not listed gets "behaves as if" and its docstring.
 
 SHORT_NAMES = {"QuantizeLinear": "Q", "DequantizeLinear": "DQ"}
 """What these ops are called in a title that has no room for their names."""
+WITHOUT_THE_OP = {
+    "Pad mode": "mode",
+    "Pad value": "fill value",
+    "Pad axes": "axes",
+    "Pad's axes input": "axes given",
+}
+"""By the words of a feature that name its op, those for a sentence that is about no other op."""
 IMPLIED_BY_CONDITIONS = {
+    "empty_result": ("pad_amounts",),
     "uneven_pads": ("padding",),
     "pads_differ": ("padding",),
     "only_begin_pads": ("padding",),
@@ -42,6 +50,15 @@ IMPLIED_BY_CONDITIONS = {
     "max_below_earlier_min": ("clip_min", "clip_max"),
 }
 """By the id of a condition, the features that go without saying beside it."""
+IMPLIED_BY_MISREADINGS = {
+    "ignored-plane-scales": ("upsample_planes", "resize_planes"),
+    "ignored-crops": ("pad_amounts",),
+    "ignored-pad-axes": ("pad_unsorted",),
+    "ignored-pad-value": ("pad_value",),
+    "ignored-allowzero": ("shape_has_zero",),
+    "cast-saturates": ("cast_to_integer",),
+}
+"""By the name of a misreading, the features that only let it make a difference, and so go without saying."""
 BROUGHT_ABOUT_BY = {
     "cast_to_integer": "data",
     "bias": "qdq_scales",
@@ -114,6 +131,8 @@ ABOUT_TYPES = {
     "weight_type",
 }
 """The ids of the features that limit the element type of some operand."""
+CHOOSE_AN_AXIS = {"concat_axis", "split_axis"}
+"""The ids of the features that say only along which axis an op works."""
 FURTHER_OUTPUTS = {"indices": "Indices"}
 """By the id of the feature that asks for it, the spec's name for an op's second output."""
 BESIDE_WEIGHTS = {"qdq_zeros": "zero point", "qdq_scales": "scale"}
@@ -246,7 +265,7 @@ PREDICATES = {
     "reversed-scales": "read scales in reverse axis order",
     "one-scale-for-all-axes": "apply the first spatial scale to all axes",
     "ignored-plane-scales": "ignore the batch and channel scales",
-    "ignored-pad-value": "ignore the Pad value, filling in 0",
+    "ignored-pad-value": "pad with 0 instead of the given value",
     "ignored-crops": "ignore negative pads",
     "ignored-pad-axes": "ignore the axes input",
     "pad-copied-unless-larger": "copy its input flat whenever no axis grows",
@@ -261,8 +280,8 @@ PREDICATES = {
     "not-centered": "change only the end of an axis",
     "sorted-crop-axes": "sort axes without reordering shape",
     "ignored-crop-axes": "ignore axes",
-    "crd-as-dcr": "treat mode CRD as DCR",
-    "dcr-as-crd": "treat mode DCR as CRD",
+    "crd-as-dcr": "use the DCR channel order instead of CRD",
+    "dcr-as-crd": "use the CRD channel order instead of DCR",
     "transposed-blocks": "order each block by columns instead of rows",
     "blocks-only-reshaped": "reshape its input without moving elements",
     "largest-end-is-open": "treat an end of INT_MAX as open-ended for a negative step",

@@ -16,7 +16,13 @@ def reword(cause: Cause) -> None:
 
 
 def set_apart(cause: Cause, taken: Collection[str]) -> None:
-    """Gives a cause one of its other titles, if its own is among the `taken` ones."""
-    while cause.title in taken and cause.title_details < len(other_titles(cause)):
-        cause.title_details += 1
-        cause.title = title(cause)
+    """Gives a cause the first of its other titles that is free, if its own is among the `taken` ones.
+
+    If none is free, it keeps its own. Wherever a title is shown, the finding's id stands beside it.
+    """
+    if cause.title not in taken:
+        return
+    for details, text in enumerate(other_titles(cause), 1):
+        if text not in taken:
+            cause.title, cause.title_details = text, details
+            return

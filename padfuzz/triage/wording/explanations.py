@@ -21,7 +21,7 @@ from padfuzz.triage.evidence import (
 )
 from padfuzz.triage.trigger import Constraint, Key, Trigger
 from padfuzz.triage.wording import phrases
-from padfuzz.triage.wording.highlights import is_a_form_of_a_need
+from padfuzz.triage.wording.highlights import Highlight, is_a_form_of_a_need
 from padfuzz.triage.wording.openings import SYMPTOMS
 from padfuzz.triage.wording.titles import highlights_of
 from padfuzz.triage.wording.ways import are_telling, as_told, is_named, ways_to_tell
@@ -82,23 +82,17 @@ def caveats(cause: Cause) -> Iterator[str]:
             f"it also shows without the {trigger.ops[0]}."
         )
         return
-    if not cause.signature:
-        return
-    named = (each for each in highlights_of(cause, trigger) if each.weight)
-    if no_cures := [each.words for each in named if each.key and _is_no_known_cure(trigger, each.key)]:
-        yield (
-            f"This error was seen only with {phrases.all_of(no_cures)}. Otherwise the example is declined or "
-            "fails in another way, so fixing the error may not be enough to make it work."
-        )
+    if trigger.needs_small_tensors:
+        yield "It came out right at two much larger sizes, so it may need small tensors or certain sizes."
+    if guesses := [each.words for each in highlights_of(cause, trigger) if _is_left_open(trigger, each)]:
+        yield f"It was seen only with {phrases.all_of(guesses)}. Whether it needs that could not be tested."
 
 
-def _is_no_known_cure(trigger: Trigger, key: Key) -> bool:
-    """Whether no value of a setting was seen right, though its default was tried."""
-    if key in trigger.conditions() or key.feature.sort is not Sort.SETTING:
+def _is_left_open(trigger: Trigger, each: Highlight) -> bool:
+    """Whether a highlight is a guess worth telling, and its feature's other values were tried in vain."""
+    if not (each.is_guess and each.weight and each.key):
         return False
-    seen = trigger[key]
-    is_unknown = key.feature.values[0] in seen.unclear and not seen.harmless
-    return is_unknown and not is_a_form_of_a_need(trigger, key)
+    return bool(trigger[each.key].unclear) and not is_a_form_of_a_need(trigger, each.key)
 
 
 def _other_symptoms(cause: Cause) -> Iterator[str]:
@@ -117,7 +111,8 @@ def _needs(cause: Cause, trigger: Trigger) -> str:
         phrases.neighbours(trigger),
         *_needed_values(cause, trigger),
         *phrases.thresholds(trigger).values(),
-        *phrases.of_the_example(trigger),
+        phrases.equal_constants(trigger),
+        phrases.telling_shape(trigger),
     ]
     parts += [phrases.condition(trigger, key) for key in trigger.conditions()]
     parts = list(dict.fromkeys(filter(None, parts)))

@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import combinations, product
 from typing import NamedTuple
 
-from padfuzz.plans.features import OPSET
+from padfuzz.plans.features import DATA, OPSET
 from padfuzz.triage.wording.highlights import Highlight, Weight
 from padfuzz.triage.wording.phrases import all_of, joined, without_ordinal
 from padfuzz.triage.wording.quotation import is_a_bare_check, shortened
@@ -19,6 +19,7 @@ from padfuzz.triage.wording.quotation import is_a_bare_check, shortened
 LONGEST_TITLE = 100
 """In characters. Lists of issues show no more."""
 _MOST_CANDIDATES = 6  # The conditions among which a title chooses. It bounds the search.
+_MOST_GUESSES = 2
 _COST_OF_CONDITIONS = (Weight.COMMON + 1, 0, 0, Weight.COMMON + 1)
 """By their number. A title should have one. It has a third only if that is telling, and never a fourth."""
 _COST_OF_NO_ORDINALS = Weight.COMMON
@@ -48,8 +49,8 @@ class Opening(NamedTuple):
     """It starts with a verb in its base form, as in "ignore dilations"."""
     cost: float = 0
     """How much less it tells than the best opening, on the scale of `Weight`."""
-    conditions: str = " with {}"
-    """How the conditions follow it."""
+    has_conditions_first: bool = False
+    """The conditions stand before the predicate, to whose last words they would else seem to belong."""
 
 
 class TitleParts(NamedTuple):
@@ -64,7 +65,7 @@ class TitleParts(NamedTuple):
     remark: str = ""
     """It ends the title, whatever else must give way. So it has to be short."""
     aside: str = ""
-    """It ends the title if no condition has to give way to it."""
+    """It follows the conditions, if neither they nor the reason have to give way to it."""
     is_whole: bool = False
     """The highlights are all that the fault needs. Otherwise the title claims only what "can" happen.
 
@@ -86,7 +87,8 @@ def fitted(draft: TitleParts) -> Fitted:
 
 def _candidates(draft: TitleParts) -> Iterator[tuple[float, Fitted]]:
     """Each title that fits, with its score."""
-    highlights = [each for each in draft.highlights if each.weight][:_MOST_CANDIDATES]
+    highlights = [each for each in draft.highlights if each.weight and not each.is_guess][:_MOST_CANDIDATES]
+    aside = draft.aside or _guesses(draft)
     choices = [told for count in range(len(highlights) + 1) for told in combinations(highlights, count)]
     main_weight = max([Weight.COMMON, *(each.weight for each in highlights)])
     for opening, told, is_brief in product(draft.openings, choices, (False, True)):
@@ -102,9 +104,7 @@ def _candidates(draft: TitleParts) -> Iterator[tuple[float, Fitted]]:
         left_out = [each for each in draft.highlights if each not in told and each.implied_by not in ids]
         least_missed = Weight.COMMON if told else Weight.MINOR
         is_partial = not draft.is_whole or any(each.weight >= least_missed for each in left_out)
-        text = _sentence(opening, draft.adverb, is_partial=is_partial)
-        if conditions:
-            text += opening.conditions.format(all_of(joined(conditions)))
+        text = _sentence(opening, draft.adverb, conditions, is_partial=is_partial)
         text += "".join(f" {each.words}" for each in told if each.id == OPSET.id)
         room = LONGEST_TITLE - len(text) - len(draft.remark)
         if room >= 0:
@@ -119,9 +119,27 @@ def _candidates(draft: TitleParts) -> Iterator[tuple[float, Fitted]]:
                 worth += _WORTH_OF_THE_MAIN_CONDITION
             if sum(each.weight >= Weight.TELLING for each in told) >= 2:
                 worth += _WORTH_OF_TWO_TELLING_CONDITIONS
-            if draft.aside and len(draft.aside) <= room - len(quoted):
-                quoted, worth = quoted + draft.aside, worth + _WORTH_OF_AN_ASIDE
+            if aside and len(aside) <= room - len(quoted):
+                quoted, worth = aside + quoted, worth + _WORTH_OF_AN_ASIDE
             yield worth, Fitted(text + quoted + draft.remark, told)
+
+
+def seen_with(guesses: Sequence[Highlight]) -> str:
+    """An ending that tells something of the example, and does not claim that the fault needs it."""
+    return f" (seen with {all_of([each.words for each in guesses])})"
+
+
+def _guesses(draft: TitleParts) -> str:
+    """An ending with the guesses that weigh more than any condition. Empty if none does.
+
+    The opset and the data say nothing of the model's nodes, and so cannot take the place of a guess.
+    """
+    known = (
+        each.weight for each in draft.highlights if not (each.is_guess or each.id in (OPSET.id, DATA.id))
+    )
+    to_beat = max(known, default=Weight.TRIVIAL)
+    guesses = [each for each in draft.highlights if each.is_guess and each.weight > to_beat]
+    return seen_with(guesses[:_MOST_GUESSES]) if guesses and not draft.remark else ""
 
 
 def _worth(told: Highlight, draft: TitleParts) -> float:
@@ -130,14 +148,16 @@ def _worth(told: Highlight, draft: TitleParts) -> float:
     return told.weight + sum(each.weight for each in implied) / 2
 
 
-def _sentence(opening: Opening, adverb: str, *, is_partial: bool) -> str:
-    """The subject and the predicate. If not all conditions are named, it claims only what "can" happen."""
+def _sentence(opening: Opening, adverb: str, conditions: list[str], *, is_partial: bool) -> str:
+    """An opening with some conditions. If they are not all, it claims only what "can" happen."""
     verb, _, rest = opening.predicate.partition(" ")
     if is_partial and adverb in ("", "still", "now"):
-        words = [opening.subject, "can", adverb, verb, rest]
+        predicate = ["can", adverb, verb, rest]
     else:
-        words = [opening.subject, adverb, _third_person(verb), rest]
-    return " ".join(filter(None, words))
+        predicate = [adverb, _third_person(verb), rest]
+    when = f"with {all_of(joined(conditions))}" if conditions else ""
+    words = [when, *predicate] if opening.has_conditions_first else [*predicate, when]
+    return " ".join(filter(None, [opening.subject, *words]))
 
 
 def _third_person(verb: str) -> str:

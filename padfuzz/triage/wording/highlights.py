@@ -14,6 +14,7 @@ from padfuzz.ops.core.title_words import (
     BETWEEN_TWINS,
     CHOOSE_A_PATH,
     IMPLIED_BY_CONDITIONS,
+    IMPLIED_BY_MISREADINGS,
     NEARLY_ALWAYS,
     OF_SAME_PADDING,
     OFTEN_GIVEN,
@@ -50,7 +51,6 @@ _SAID_MORE_EXACTLY_BY = {
     CONSTANTS: {special.id for special in SPECIAL_CASES},
 }
 """By feature, the ids of those that are special cases of it."""
-_STEM = 5  # The letters that "scaled" and "scales" share.
 _COMMON_OPSETS = range(13, 22)  # Most models in use have one of these.
 
 
@@ -80,6 +80,8 @@ class Highlight(NamedTuple):
     """The id of a condition that says the same more exactly. A title names only one of the two."""
     key: Key | None = None
     """Its feature, with the step that it is of. A threshold or a further branch has none."""
+    is_guess: bool = False
+    """The fault was seen only with it, but the target was not seen right without. So it is no condition."""
 
 
 def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
@@ -104,9 +106,13 @@ def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
             words = _words(cause, trigger, key)
             if _needs_only_to_be_given(trigger, key):  # Many models give it.
                 weight = min(weight, Weight.COMMON)
-            found.append(Highlight(key.feature.id, words, weight, _implier(trigger, key, conditions), key))
+            implier, is_guess = _implier(trigger, key, conditions), not _was_right_without(trigger, key)
+            found.append(Highlight(key.feature.id, words, weight, implier, key, is_guess))
     found += [Highlight(id, words, Weight.ESSENTIAL) for id, words in phrases.thresholds(trigger).items()]
-    found += [Highlight("", words, Weight.ESSENTIAL) for words in phrases.of_the_example(trigger)]
+    if equal := phrases.equal_constants(trigger):
+        found.append(Highlight("", equal, Weight.ESSENTIAL))
+    if shape := phrases.telling_shape(trigger):  # It says too little to take the place of a setting.
+        found.append(Highlight("", shape, Weight.COMMON))
     if neighbours := phrases.neighbours(trigger):
         # Each of these says what the branch is there for.
         purposes = {USE.id, *BETWEEN_TWINS}.intersection(key.feature.id for key in trigger.needs())
@@ -121,6 +127,23 @@ def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
     return sorted(distinct.values(), key=lambda highlight: -highlight.weight)
 
 
+def _was_right_without(trigger: Trigger, key: Key) -> bool:
+    """Whether the target was seen right without a feature's failing values.
+
+    A model without them has the plainest form. If that goes wrong too, some third value that is right does
+    not show that they are needed.
+    """
+    feature, seen = key.feature, trigger[key]
+    if _is_an_attribute(key) and feature.rare and "absent" not in seen.fails:
+        return not {"absent", feature.rare[0]}.isdisjoint(seen.harmless)
+    return seen.needed or (bool(seen.harmless) and feature.values[0] not in seen.unclear)
+
+
+def _is_an_attribute(key: Key) -> bool:
+    """Whether a feature is a setting that a model's author writes or leaves out."""
+    return key.feature.sort is Sort.SETTING and key.feature.values[0] == "absent"
+
+
 def _of_this_error_alone(cause: Cause, trigger: Trigger) -> Iterator[Highlight]:
     """The settings without which the target declined the example, or raised another error.
 
@@ -129,7 +152,8 @@ def _of_this_error_alone(cause: Cause, trigger: Trigger) -> Iterator[Highlight]:
     for key, seen in trigger.constraints():
         is_a_setting = key.feature.sort is Sort.SETTING and key.feature not in (OPSET, DTYPE)
         if is_a_setting and key.feature.values[0] in seen.unclear and not is_implied(trigger, key):
-            yield Highlight(key.feature.id, _words(cause, trigger, key), Weight.TELLING, key=key)
+            words = _words(cause, trigger, key)
+            yield Highlight(key.feature.id, words, Weight.TELLING, key=key, is_guess=True)
 
 
 def _needs_only_to_be_given(trigger: Trigger, key: Key) -> bool:
@@ -147,19 +171,19 @@ def _goes_without_saying(trigger: Trigger, key: Key) -> bool:
 def beside_a_misreading(cause: Cause, trigger: Trigger, told: str) -> list[Highlight]:
     """What a title could add to the words `told` for a misreading.
 
-    A misreading implies the geometry and the data on which it makes a difference. That leaves the settings,
-    and whatever else lets the target escape it.
+    A misreading implies the geometry and the data on which it makes a difference. That leaves the attributes
+    that lead to it, and whatever the target was seen to be right without.
     """
     ids = {"", *CHOOSE_A_PATH}
     for key, seen in trigger.constraints():
         names = [*seen.fails, *seen.exactly.values()]
         if not seen.decisive:  # Otherwise the feature's name would also stand for values that are right.
             names.append(key.feature.words or key.feature.id)
+            if key.feature.id in IMPLIED_BY_MISREADINGS.get(cause.misreading or "", ()):
+                continue
         is_told = any(re.search(rf"\b{re.escape(name)}\b", told) for name in names if not name.isdigit())
         is_told = is_told or (key.feature is AUTO_PAD and "SAME" in told)
-        if seen.needed and not seen.decisive:
-            is_told = is_told or _stems(phrases.phrase(trigger, key)) <= _stems(told)
-        if not is_told and seen.harmless and (seen.decisive or _is_a_choice(key)):
+        if not is_told and seen.harmless and (seen.decisive or _leads_to_a_misreading(key, seen)):
             ids.add(key.feature.id)
     ids |= phrases.thresholds(trigger).keys() | {key.feature.id for key in trigger.coincidences()}
     if cause.misreading in ONE_MODE_FOR_ALL:
@@ -167,15 +191,12 @@ def beside_a_misreading(cause: Cause, trigger: Trigger, told: str) -> list[Highl
     return [each for each in of_trigger(cause, trigger) if each.id in ids and each.words not in told]
 
 
-def _stems(text: str) -> set[str]:
-    """The words of a phrase without their endings, and without articles and conjunctions."""
-    return {word[:_STEM] for word in text.split() if word not in ("a", "an", "the", "and", "or")}
-
-
-def _is_a_choice(key: Key) -> bool:
-    """Whether a feature is a setting, or has several values beyond its default and that written out."""
+def _leads_to_a_misreading(key: Key, seen: Constraint) -> bool:
+    """Whether a choice is worth naming, although the misreading may make no difference without it."""
     feature = key.feature
-    return feature.sort is Sort.SETTING or (feature.sort is Sort.GEOMETRY and len(feature.values[2:]) > 1)
+    if feature.sort is Sort.GEOMETRY:  # Of these, only a mode such as auto_pad is a choice.
+        return feature.values[0] == "absent" and len(feature.values[2:]) > 1
+    return _is_an_attribute(key) or (feature.sort is Sort.SETTING and bool(seen.seen_right))
 
 
 def _of_condition(trigger: Trigger, key: Key, weight: Weight) -> Highlight:
@@ -248,8 +269,8 @@ def _weight(cause: Cause, trigger: Trigger, key: Key) -> Weight | None:
         return _weight_unless_needed(cause, trigger, key)
     if is_unusual or feature.only_if_used or feature in (SYMBOLIC, USE, DTYPE, CONSTANTS):
         return Weight.ESSENTIAL
-    wrong = {*seen.fails, *seen.other_faults}
-    if feature is DECLARED or (feature.id in NEARLY_ALWAYS and NEARLY_ALWAYS[feature.id] <= wrong):
+    never_right = {*seen.fails, *seen.other_faults, *seen.unclear}
+    if feature is DECLARED or (feature.id in NEARLY_ALWAYS and NEARLY_ALWAYS[feature.id] <= never_right):
         return Weight.TRIVIAL
     if feature.sort is Sort.SIZE and feature is not LONGEST_AXIS and len(feature.values) == 2:
         return Weight.MINOR
@@ -272,9 +293,7 @@ def _weight_unless_needed(cause: Cause, trigger: Trigger, key: Key) -> Weight | 
             return Weight.TELLING
         return Weight.MINOR if feature.sort is Sort.SETTING else None
     if feature.unusual.issuperset(seen.fails):
-        # If no other value was seen to be right, this one is a guess. An error's own words say more.
-        is_a_guess = feature.sort is Sort.SETTING and not seen.harmless
-        return Weight.TRIVIAL if is_a_guess and cause.signature else Weight.TELLING
+        return Weight.TELLING
     if feature.sort is not Sort.SETTING or (feature is DTYPE and {*seen.fails} >= _ANY_QUANTIZED):
         return None
     return Weight.TRIVIAL
@@ -303,7 +322,7 @@ def _weight_of_ranks(cause: Cause, trigger: Trigger, key: Key) -> Weight | None:
         return None
     if IMAGE_RANK not in seen.fails:
         return Weight.COMMON
-    return Weight.TRIVIAL if seen.harmless == ["1"] else Weight.MINOR
+    return Weight.TRIVIAL if is_spatial or seen.harmless == ["1"] else Weight.MINOR
 
 
 def _weight_of_opsets(trigger: Trigger, key: Key) -> Weight | None:
@@ -342,8 +361,8 @@ def _words(cause: Cause, trigger: Trigger, key: Key) -> str:
     if key.feature is PADDING and len(trigger.steps) > 1 and seen.needed:  # They could be taken for a Pad's.
         return f"pads on the {phrases.step_name(trigger, key.step)}"
     words, op = phrases.phrase(trigger, key), trigger.steps[key.step].ops[0]
-    if len(trigger.steps) == 1:
-        return phrases.without_op_before_axes(words, op)
+    if op == phrases.sole_op(trigger):
+        words = phrases.without_op(words, op)
     alike = [step.features.get(key.feature.id) for step in trigger.steps if step.ops[0] == op]
     if len(alike) > 1 and all(other and other.fails == seen.fails for other in alike):
         return words.replace(f" on the {phrases.step_name(trigger, key.step)}", f" on each {op}")

@@ -7,14 +7,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import groupby, permutations
+from itertools import groupby, pairwise, permutations
 
 import onnx
 
 from padfuzz.model.opsets import NEWEST
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import VALUE_WORDS, Feature
-from padfuzz.ops.core.title_words import BESIDE_WEIGHTS, OF_SAME_PADDING, QUANTIZED_WEIGHTS
+from padfuzz.ops.core.title_words import (
+    BESIDE_WEIGHTS,
+    BETWEEN_TWINS,
+    OF_SAME_PADDING,
+    QUANTIZED_WEIGHTS,
+    WITHOUT_THE_OP,
+)
 from padfuzz.ops.window.features import AUTO_PAD
 from padfuzz.plans.features import DTYPE, LONGEST_AXIS, MEASURES, OPSET, RAGGED_GROUPS, RANK, USE, VECTOR
 from padfuzz.plans.storage import STORED_APART
@@ -74,6 +80,8 @@ def in_step(text: str, trigger: Trigger, key: Key) -> str:
     if key.feature is USE:
         text = text.replace("that several nodes read", "read by several nodes").replace("that is ", "")
         return f"the {name}'s {text.replace('an output', 'output')}"
+    if key.feature.id in BETWEEN_TWINS:
+        return f"{text} in two nodes"
     if key.feature.id in BESIDE_WEIGHTS and _has_quantized_weights(trigger):
         noun = BESIDE_WEIGHTS[key.feature.id]
         return text.replace(noun, f"activation {noun}").replace("a activation", "an activation")
@@ -94,9 +102,18 @@ def without_ordinal(text: str) -> str:
     return re.sub(rf" on (?:each|the (?:{'|'.join(_ORDINALS)})) \w+$", "", text)
 
 
-def without_op_before_axes(text: str, op: str) -> str:
-    """A phrase such as "Pad axes given" without its op, for a sentence that has named that already."""
-    return re.sub(rf"^{op} (?=axis|axes)", "", text)
+def without_op(text: str, op: str) -> str:
+    """A phrase such as "Pad mode=edge" without its op, for a sentence that has named that already."""
+    for words, shorter in WITHOUT_THE_OP.items():
+        if words.startswith(op):
+            text = text.replace(words, shorter)
+    return re.sub(rf"^{op}(?:'s | (?=axis|axes))", "", text)
+
+
+def sole_op(trigger: Trigger) -> str:
+    """The op that all steps of a trigger have. Empty if they differ."""
+    ops = {step.ops[0] for step in trigger.steps if not step.is_any_op}
+    return ops.pop() if len(ops) == 1 else ""
 
 
 def joined(conditions: Sequence[str]) -> list[str]:
@@ -135,15 +152,19 @@ def phrase(trigger: Trigger, key: Key) -> str:
 def _own_phrase(feature: Feature, seen: Constraint) -> str:
     """The narrowest of a feature's phrases that covers its failing values. Empty if there is none.
 
-    It must cover no value that is simpler, or that lies outside the trigger.
+    It must cover no value that lies outside the trigger. Of the simpler values, it covers those that were
+    tried in vain if it can, since they may have the fault too, and no others.
     """
-    outside = {*seen.excluded, *feature.values[: min(map(feature.index_of, seen.fails))]}
+    simpler = {*feature.values[: min(map(feature.index_of, seen.fails))]}
+    in_doubt = simpler.intersection(seen.unclear) - {feature.values[0]}
+    outside = {*seen.excluded, *simpler} - in_doubt
     fitting = [
-        values
+        values.split()
         for values in feature.phrases
         if {*values.split()} >= {*seen.fails} and outside.isdisjoint(values.split())
     ]
-    return feature.phrases[min(fitting, key=lambda values: len(values.split()))] if fitting else ""
+    best = min(fitting, key=lambda values: (len(in_doubt.difference(values)), len(values)), default=None)
+    return feature.phrases[" ".join(best)] if best else ""
 
 
 def needs_unknown_rank(trigger: Trigger, key: Key) -> bool:
@@ -170,7 +191,15 @@ def exact_phrase(trigger: Trigger, key: Key, values: Collection[str]) -> str:
             left = [value for value in left if value not in named.split()]
     if left:
         parts.insert(0, _labelled(feature, left))
-    return in_step(either(list(dict.fromkeys(parts))), trigger, key)
+    return in_step(_either_with_one_noun(list(dict.fromkeys(parts))), trigger, key)
+
+
+def _either_with_one_noun(parts: list[str]) -> str:
+    """Alternatives, with the last word said once if they share it, as in "linear or cubic weights"."""
+    heads, _, nouns = zip(*(part.rpartition(" ") for part in parts), strict=True)
+    if all(heads) and len(set(nouns)) == 1:
+        return f"{either(heads)} {nouns[0]}"
+    return either(parts)
 
 
 def _labelled(feature: Feature, values: list[str]) -> str:
@@ -280,8 +309,8 @@ def omission(cause: Cause, trigger: Trigger, key: Key) -> str:
     is_named = re.search(rf"""["'`]{re.escape(name.split()[-1])}["'`]""", cause.message)
     is_cured = len(trigger.steps) == 1 and seen.is_cured_by_writing_out(feature)
     if (is_named and len(seen.fails) == 1) or is_cured:
-        if len(trigger.steps) == 1:
-            name = without_op_before_axes(name, trigger.ops[0])
+        if op := sole_op(trigger):
+            name = without_op(name, op)
         return in_step(f"{name} omitted", trigger, key)
     return ""
 
@@ -311,21 +340,19 @@ def thresholds(trigger: Trigger) -> dict[str, str]:
     }
 
 
-def of_the_example(trigger: Trigger) -> list[str]:
-    """What the example was seen to need, although no bound of its trigger says so."""
-    found = []
-    if any(step.has_equal_constants for step in trigger.steps):
-        found.append("equal constant operands")
-    if trigger.needs_small_tensors:
-        found.append("small tensors")
-    if trigger.telling_shape:
-        found.append(f"certain input shapes (such as {trigger.telling_shape})")
-    return found
+def equal_constants(trigger: Trigger) -> str:
+    """Words for a need of constants that are equal, whatever their value. Empty if there is none."""
+    return "equal constant operands" if any(step.has_equal_constants for step in trigger.steps) else ""
+
+
+def telling_shape(trigger: Trigger) -> str:
+    """Words for a need of the input's shape that no bound describes. Empty if there is none."""
+    return f"certain input shapes (such as {trigger.telling_shape})" if trigger.telling_shape else ""
 
 
 def mistaken_modes(trigger: Trigger, feature: Feature, used: str) -> str:
     """Words such as "treat mode=cubic as linear", for the modes with which a trigger was seen."""
-    name = feature.words or feature.id
+    name = without_op(feature.words or feature.id, trigger.ops[0])
     seen = next((seen for key, seen in trigger.constraints() if key.feature is feature), None)
     if seen is None:
         return f"use {name}={used}"
@@ -360,15 +387,15 @@ def stages(trigger: Trigger) -> list[list[list[str]]]:
     return found
 
 
-def _off_line(trigger: Trigger) -> list[StepTrigger]:
-    """The steps that neither lead to the main one nor follow from it."""
+def _off_line(trigger: Trigger) -> dict[int, StepTrigger]:
+    """By their position, the steps that neither lead to the main one nor follow from it."""
     line = [step.ops for step in trigger.in_line().steps]
-    return [step for step in trigger.steps if not any(step.ops is ops for ops in line)]
+    return {i: step for i, step in enumerate(trigger.steps) if not any(step.ops is ops for ops in line)}
 
 
 def sharer_of_weights(trigger: Trigger) -> str:
     """The op of the one step on another branch, if the fault needs it to share weights. Otherwise empty."""
-    off_line = _off_line(trigger)
+    off_line = list(_off_line(trigger).values())
     is_needed = any(key.feature.id == SHARED_WEIGHTS for key in trigger.needs())
     return off_line[0].ops[0] if is_needed and len(off_line) == 1 else ""
 
@@ -382,13 +409,20 @@ def neighbours(trigger: Trigger) -> str:
         return f"weights shared with a {sharer} node"
     if twins := sum(step.is_twin for step in trigger.steps):
         return f"{twins} duplicate nodes" if twins > 2 else "a duplicate node"
-    beside = [step.ops[0] for step in off_line if not step.is_any_op]
-    if not beside:
-        return "a parallel branch"
-    if len(set(beside)) > 1:
-        return f"parallel {'/'.join(dict.fromkeys(beside))} nodes"
-    if len(beside) == 1:
-        return f"a parallel {beside[0]}"
-    if [beside[0]] == [step.ops[0] for step in trigger.in_line().steps]:
-        return f"{len(beside)} more {beside[0]} nodes in parallel"
-    return f"{len(beside)} parallel {beside[0]} nodes"
+    beside = {i: step for i, step in off_line.items() if not step.is_any_op}
+    if beside:
+        return _parallel_ops(trigger, beside)
+    read = off_line[min(off_line)].after
+    return f"a second consumer on the {step_name(trigger, max(read))}" if read else "a parallel branch"
+
+
+def _parallel_ops(trigger: Trigger, beside: dict[int, StepTrigger]) -> str:
+    """Some steps on other branches, by their ops. Those of the main line are not named again."""
+    ops = [step.ops[0] for step in beside.values()]
+    line = [step.ops[0] for step in trigger.in_line().steps]
+    is_a_chain = all(earlier in beside[later].after for earlier, later in pairwise(beside))
+    if len(line) == 1 and {*ops} == {*line} and (len(ops) == 1 or not is_a_chain):
+        return f"{len(ops) + 1} such nodes in parallel"
+    if is_a_chain:
+        return "2 such chains in parallel" if ops == line else f"a parallel {ops_in_words(ops)}"
+    return f"parallel {all_of(list(dict.fromkeys(ops)))} nodes"

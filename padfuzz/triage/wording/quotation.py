@@ -55,6 +55,8 @@ _COMPLAINT = re.compile(
 )
 """The words with which a reason says what is wrong."""
 _WORDS_OF_A_COMPLAINT = 4  # As in "must be topologically sorted" or "bound to different types".
+_DUMP = re.compile(r"(?:\d+, ){6}|[\U0001F300-\U0001FAFF]")
+"""A run of elements, or a pictograph. With these a tool prints a tensor for its own debugging."""
 _ASSERTION = "assertion "
 
 
@@ -70,7 +72,8 @@ def reason_of(message: str) -> str:
         if _ONLY_WRAPPING.search(re.sub(r"^\w+: ", "", line)):
             continue
         if reason := _reason_in(_WRAPPING.sub("", line).strip()):
-            return "" if line.endswith(f"{reason}:") else reason  # That would only lead into a list.
+            leads_into_a_list = line.endswith(f"{reason}:")
+            return "" if leads_into_a_list or _DUMP.search(reason) else reason
     checks = (_FAILED_CHECK.search(line) for line in reversed(lines))
     return next((_as_assertion(check) for check in checks if check), "")
 

@@ -10,37 +10,35 @@ import re
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS
 from padfuzz.ops.core.title_words import ONE_MODE_FOR_ALL, PREDICATES
-from padfuzz.plans.features import FEATURES, OPSET
+from padfuzz.plans.features import FEATURES, OPSET, RANK
+from padfuzz.targets.base import NO_REASON
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import AsModel, AsWritten, ByNames, InBatch, OnlySlow, RightBefore, Unsteady
 from padfuzz.triage.marks import SHAPE_LOST_IN_MERGING
 from padfuzz.triage.trigger import Trigger
 from padfuzz.triage.wording import highlights, openings, phrases
-from padfuzz.triage.wording.fitting import Opening, TitleParts, fitted
+from padfuzz.triage.wording.fitting import Opening, TitleParts, fitted, seen_with
 from padfuzz.triage.wording.highlights import Highlight, Weight
 from padfuzz.triage.wording.quotation import reason_of
 from padfuzz.triage.wording.ways import are_telling, as_told, at_its_own_rank
 
 _WITH_A_REASON = (Kind.ERROR, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME)
 _OF_AN_AMBIGUITY = (Kind.MAKES_AMBIGUOUS, Kind.CHANGES_READING)
-_LONGEST_REMARK = 35  # It leaves room for the shortest opening of any kind, and for an id.
+_LONGEST_REMARK = 45  # It leaves room for the shortest opening of any kind.
 _WITHOUT_THE_MISREADING = 100  # A cost that no conditions make up for: it is paid only if nothing else fits.
 NOT_EXPLAINED = " (not yet explained)"
 
 
 def title(cause: Cause) -> str:
     """The title, of at most `fitting.LONGEST_TITLE` characters."""
-    if not cause.title_details:
-        return fitted(_draft(cause)).text
-    others = other_titles(cause)
-    return others[min(cause.title_details, len(others)) - 1]
+    others = other_titles(cause) if cause.title_details else []
+    if 0 < cause.title_details <= len(others):
+        return others[cause.title_details - 1]
+    return fitted(_draft(cause)).text
 
 
 def other_titles(cause: Cause) -> list[str]:
-    """The titles that a cause can take if another finding has its own. Each says a little more.
-
-    The last has the finding's id, so that no other finding has it.
-    """
+    """The titles that a cause can take if another finding has its own. Each says a little more."""
     draft = _draft(cause)
     plain = fitted(draft)
     texts = []
@@ -52,8 +50,13 @@ def other_titles(cause: Cause) -> list[str]:
             longer = fitted(draft._replace(highlights=wanted, is_whole=is_whole))
             if len(longer.told) == len(wanted):
                 texts.append(longer.text)
-    numbered = draft._replace(remark=f"{draft.remark} [{cause.id[:8]}]")
-    return [*texts, fitted(numbered).text]
+    for guess in (each for each in draft.highlights if each.is_guess):
+        remark = seen_with([guess])
+        if not draft.remark and len(remark) < _LONGEST_REMARK:
+            longer = fitted(draft._replace(remark=remark))
+            if longer.told == plain.told:
+                texts.append(longer.text)
+    return texts
 
 
 def _draft(cause: Cause) -> TitleParts:
@@ -71,13 +74,17 @@ def _draft(cause: Cause) -> TitleParts:
 
 def _line(trigger: Trigger) -> openings.Line:
     """The steps in a row whose op matters. Those that only meet in a later one are one, as "Relu+Tanh"."""
+    main = trigger.steps[trigger.main]
+    if main.is_twin and len(main.ops) > phrases.MOST_OPS:  # Nearly any op will do for the duplicates.
+        return [["a model"]]
     stages = [[ops for ops in stage if ops != [phrases.ANY_OP]] for stage in phrases.stages(trigger)]
     line = [stage[0] if len(stage) == 1 else ["+".join(ops[0] for ops in stage)] for stage in stages if stage]
     return line or [["a node"]]
 
 
 def _reason(cause: Cause) -> str:
-    return reason_of(cause.message) if cause.kind in _WITH_A_REASON else ""
+    """Why the target says that it fails. Empty if it does not say."""
+    return reason_of(cause.message) if cause.kind in _WITH_A_REASON and NO_REASON not in cause.message else ""
 
 
 def _of_a_sighting(cause: Cause) -> TitleParts | None:
@@ -146,12 +153,14 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
     """The draft for a cause by what all ways to it share, or by its own way if they share too little.
 
     A value that another way lacks is not needed. A condition that it lacks is often there in other words, as
-    "an empty result" is in "an empty part", so it is kept.
+    "an empty result" is in "an empty part", so it is kept. So is a value that few models have, since the
+    report's example is right without it.
     """
     own_trigger, trigger = (at_its_own_rank(cause, each) for each in (cause.trigger, cause.overall_trigger()))
     own, shared = (highlights_of(cause, each) for each in (own_trigger, trigger))
     lost = _weighty(own) - _weighty(shared)
-    lost_conditions = lost & {key.feature.id for key in own_trigger.conditions()}
+    essential = {each.id for each in own if each.weight is Weight.ESSENTIAL and not each.is_guess}
+    lost_conditions = lost & {*essential, *(key.feature.id for key in own_trigger.conditions())}
     if (lost_conditions if _weighty(shared) else lost) and not cause.behaves_as_if:
         trigger, shared = own_trigger, own
     line = _line(trigger)
@@ -161,9 +170,9 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
         known = MISREADINGS[cause.misreading].ops if cause.misreading in MISREADINGS else ()
         line = [[op for op in ops if op in known] if ops[0] in known else ops for ops in line]
         by_symptom = [start._replace(cost=start.cost + _WITHOUT_THE_MISREADING) for start in starts]
-        # After a longer predicate, "with" would seem to belong to its last words.
-        form = " with {}" if len(predicate.split()) <= 2 else " (with {})"
-        by_misreading = [start._replace(conditions=form) for start in openings.of_ops(line, predicate)]
+        by_misreading = [
+            start._replace(has_conditions_first=True) for start in openings.of_ops(line, predicate)
+        ]
         is_whole = not (lost or cause.other_outputs or _has_untold_limits(trigger, shared))
         aside = ", though the shape is right" if cause.misreads_only_values else ""
         return TitleParts([*by_misreading, *by_symptom], shared, aside=aside, is_whole=is_whole)
@@ -173,7 +182,8 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
     if further := openings.wrong_further_output(cause):  # The opening names it.
         shared = [each for each in shared if each.id != further]
     # Why a result is invalid is often in padfuzz's words, which would be taken for the target's error.
-    has_a_condition = any(each.weight >= Weight.TELLING and each.id != OPSET.id for each in shared)
+    conditions = [each for each in shared if not each.is_guess]
+    has_a_condition = any(each.weight >= Weight.TELLING and each.id != OPSET.id for each in conditions)
     reason = "" if cause.kind is Kind.INVALID_OUTPUT and has_a_condition else _reason(cause)
     if not any(each.weight for each in shared):
         reason = reason or _what_was_seen(cause)
@@ -192,12 +202,15 @@ def _has_untold_limits(trigger: Trigger, told: list[Highlight]) -> bool:
     """
     if trigger.has_exceptions or len(trigger.steps) > 1:
         return True
-    keys = {each.key for each in told}
-    return any(seen.decisive and not seen.needed and key not in keys for key, seen in trigger.constraints())
+    keys = {each.key for each in told if each.weight}
+    untold = ((key, seen) for key, seen in trigger.constraints() if key not in keys)
+    return any(seen.decisive and (key.feature is RANK or not seen.needed) for key, seen in untold)
 
 
 def _what_was_seen(cause: Cause) -> str:
-    """The example's wrong shape, wrong type or fatal signal. Wrong values are too long to tell."""
+    """The example's wrong shape, wrong type, fatal signal or mute failure. Wrong values are too long."""
+    if NO_REASON in cause.message:
+        return reason_of(cause.message)
     if cause.kind in (Kind.WRONG_SHAPE, Kind.WRONG_DTYPE):
         return re.sub(r"^output \d+ (has shape|is) ", "", cause.message)
     return cause.message if cause.message.startswith("killed by") else ""
@@ -226,8 +239,8 @@ def _with_unsteadiness(draft: TitleParts, unsteady: Unsteady) -> TitleParts:
     if unsteady.earlier:
         remark = f" after a call with {unsteady.earlier.op}"
         return draft._replace(remark=remark if len(remark) < _LONGEST_REMARK else " after another model ran")
-    if unsteady.failed == unsteady.calls:
-        return draft._replace(remark=" (smaller cases only sometimes)")
+    if unsteady.failed == unsteady.calls:  # Only smaller cases come and go.
+        return draft
     if unsteady.stateful:
         return draft._replace(remark=" after earlier calls")
     return draft._replace(adverb="sometimes")
@@ -241,7 +254,7 @@ def _as_a_follower(draft: TitleParts, cause: Cause) -> TitleParts:
     succession = cause.succession
     narrower = succession.narrower_in if succession else []
     found = [
-        each._replace(weight=Weight.ESSENTIAL) if each.id in narrower else each
+        each._replace(weight=Weight.ESSENTIAL, is_guess=False)
         for each in highlights.of_trigger(cause, cause.trigger)
         if each.id in narrower and cause.learnt
     ]

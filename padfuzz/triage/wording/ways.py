@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import Feature, Sort
-from padfuzz.ops.core.title_words import ABOUT_TYPES, BROUGHT_ABOUT_BY
-from padfuzz.ops.window.features import GROUP_ID
+from padfuzz.ops.core.title_words import ABOUT_TYPES, BROUGHT_ABOUT_BY, CHOOSE_AN_AXIS
+from padfuzz.ops.window.features import GROUP_ID, KERNEL
 from padfuzz.plans.features import DATA, DTYPE, FEATURES, IMAGE_RANK, OF_THE_GRAPH, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
 from padfuzz.triage.cause import Cause
@@ -59,7 +59,9 @@ def _is_a_bystander(cause: Cause, step: StepTrigger, feature: Feature, seen: Con
         return False
     if seen.incidental or feature.id in _means_to_other_needs(cause.trigger):
         return True
-    if feature is RANK and _needs_an_empty_input(cause.trigger):  # A further axis moves the empty one.
+    if (feature is RANK or feature.id in CHOOSE_AN_AXIS) and _needs_an_empty_input(cause.trigger):
+        return True  # It only decides which axis is the empty one.
+    if not cause.misreading and _is_small_by_reduction(cause.trigger, feature, seen):
         return True
     if feature is DTYPE and seen.needed and not seen.decisive:  # Another operand's type changed with it.
         return any(key.feature.id in ABOUT_TYPES - {DTYPE.id} for key in cause.trigger.needs())
@@ -78,6 +80,21 @@ def _is_a_bystander(cause: Cause, step: StepTrigger, feature: Feature, seen: Con
             if FEATURES[id] in OPS[step.ops[0]].features
         )
     )
+
+
+def _is_small_by_reduction(trigger: Trigger, feature: Feature, seen: Constraint) -> bool:
+    """Whether an upper limit on a size may be only that of the reduced example.
+
+    A larger case has other numbers too, so the example itself must have been cured by the size. Even that
+    shows nothing of several steps, where a larger size changes how their shapes fit together. But an op with
+    spatial axes has code of its own for each number of them.
+    """
+    is_a_size = feature in (RANK, KERNEL) or (feature.sort is Sort.SIZE and seen.fails == ["1"])
+    if not is_a_size or seen.needed or not seen.harmless:
+        return False
+    if feature is RANK and OPS[trigger.ops[0]].lead_axes:
+        return False
+    return len(trigger.steps) > 1 or not seen.seen_right
 
 
 def _needs_an_empty_input(trigger: Trigger) -> bool:
