@@ -9,6 +9,7 @@ from itertools import chain, islice
 from msgspec.structs import replace
 
 from padfuzz.campaign import filing, tasks
+from padfuzz.campaign.changes import way_of
 from padfuzz.campaign.duplicates import absorb, are_duplicates, inherit
 from padfuzz.campaign.engine import Options, setup_for
 from padfuzz.campaign.replays import Result, replayed
@@ -23,14 +24,18 @@ from padfuzz.store.corpus import WITHDRAWN, Corpus
 from padfuzz.store.entry import Entry, open_titles
 from padfuzz.store.finding import Finding
 from padfuzz.store.layout import as_json
+from padfuzz.triage.bounds import locations_inside
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
+from padfuzz.triage.disguises import known_in_disguise
+from padfuzz.triage.evidence import ByNames
 from padfuzz.triage.identify import precedence
 from padfuzz.triage.known_models import KnownModels
 from padfuzz.triage.location import Location, locations
 from padfuzz.triage.pipeline import Explained
 from padfuzz.triage.predict import predicts
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
+from padfuzz.triage.recognize import recognize
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of, known_cause_of
 from padfuzz.triage.variants import across, example_of
@@ -55,10 +60,13 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
     session = session_for(setup.run, spec, None, setup.deadline)
     target = session.target
     target.timeout = target.patience
-    waiting = deque((entry, True) for entry in sorted(old, key=lambda entry: precedence(entry.finding)))
+    waiting = deque((entry, True) for entry in _in_order(target, old))
     while waiting:
         entry, may_wait = waiting.popleft()
         finding = entry.finding
+        if steady := next((known for known in tracker.causes if filing.is_lucky_case_of(known, entry)), None):
+            filing.inherit_from(tracker, steady.id, finding)
+            continue
         result, verdict = replayed(target, finding, entry.trial)
         prober = Prober(target, tracker.causes, session.experience)
         if result is Result.OUT_OF_REACH and verdict.right:  # Its pass says nothing of the fault.
@@ -77,8 +85,10 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
                 slow = "it is slow, but ends when it is given more time"
                 _withdraw(entry, slow if finding.kind is Kind.HANG else "its failure did not repeat", made)
                 continue
-            reached = cause.cause if isinstance(cause, Explained) else cause
-            fits = _accounts_for(reached, mismatch) and not _joins_wrongly(reached, mismatch, tracker)
+            if isinstance(cause, Explained):
+                reached, fits = cause.cause, _accounts_for(cause.cause, mismatch)
+            else:
+                reached, fits = cause, _is_hit_of(prober, cause, mismatch)
             loses_its_misreading = finding.misreading and not reached.misreading
             if may_wait and (not fits or loses_its_misreading):
                 waiting.append((entry, False))  # Once that fault is known, reduction steers clear of it.
@@ -88,12 +98,41 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
                 _keep(entry, made)
         elif may_wait:  # It fails in this way only as it is saved, perhaps in a node that a later entry has.
             waiting.append((entry, False))
-        elif known := _cause_of_a_part(prober, Mismatch(entry.trial, verdict), tracker, finding):
+        elif known := _cause_as_saved(prober, Mismatch(entry.trial, verdict), tracker, finding):
             filing.inherit_from(tracker, known.id, finding)
         else:
             _keep(entry, made)
     close_sessions()
     return [entry.finding.id for entry in made.entries() if entry.finding.id not in tracker.entries]
+
+
+def _in_order(target: Target, old: list[Entry]) -> list[Entry]:
+    """The entries by `precedence`, but last those whose example may only be a case of the others.
+
+    A cause is compared only with those that are known before it. So a special case must wait for the general
+    one, or for both of the faults that it combines.
+    """
+    ways = [
+        replace(way, id=entry.finding.id)
+        for entry in old
+        if entry.finding.explains_others
+        for way in (way_of(entry), *entry.finding.ways)
+    ]
+
+    def is_a_case_of_others(entry: Entry) -> bool:
+        finding = entry.finding
+        # Asking about a hang takes the whole time limit.
+        example = (
+            example_of(finding, entry.trial) if finding.learnt and finding.kind is not Kind.HANG else None
+        )
+        prober = Prober(target, [way for way in ways if way.id != finding.id])
+        mismatch = prober.mismatch(example.trial) if example else None
+        if mismatch is None:
+            return False
+        is_hit = isinstance(recognize(prober, mismatch), Cause)
+        return is_hit or known_in_disguise(prober, mismatch, finding.misreading) is not None
+
+    return sorted(old, key=lambda entry: (is_a_case_of_others(entry), precedence(entry.finding)))
 
 
 def _take_back_ids(old: list[Entry]) -> None:
@@ -115,23 +154,28 @@ def _accounts_for(cause: Cause, mismatch: Mismatch) -> bool:
     return has_its_symptom and (not cause.learnt or any(locations(trial, cause.trigger)))
 
 
-def _joins_wrongly(reached: Cause, mismatch: Mismatch, tracker: FindingTracker) -> bool:
-    """Whether a cause has joined a misreading that predicts its reduced example, but not these outputs."""
-    joined = [known for known in tracker.causes if known.id == reached.id and known.misreading]
-    if not joined or not mismatch.verdict.actual:
-        return False
-    return not any(_accounts_for(known, mismatch) for known in joined)
+def _is_hit_of(prober: Prober, known: Cause, mismatch: Mismatch) -> bool:
+    """Whether a mismatch that triage took for a known cause has that one's symptom, inside its trigger.
+
+    Its outputs need not be those of the cause's misreading, since a second known fault may be at work too.
+    """
+    if _accounts_for(known, mismatch):
+        return True
+    return _fails_alike(known, mismatch.verdict) and any(locations_inside(prober, known, mismatch.trial))
 
 
-def _cause_of_a_part(
+def _cause_as_saved(
     prober: Prober, mismatch: Mismatch, tracker: FindingTracker, old: Finding
 ) -> Cause | None:
-    """The known cause of a saved example, if it lies in another op than the one that the old entry blames.
+    """The known cause of a saved example, if it lies in its names, or in an op that the entry does not blame.
 
-    That op then only computes an operand, and the entry's own op is not at fault.
+    Such an op only computes an operand, and the entry's own op is not at fault.
     """
     known = known_cause_of(prober, mismatch, tracker.unsteady) if old.learnt else None
-    return known if known and set(known.trigger.ops).isdisjoint(old.trigger.ops) else None
+    if known is None:
+        return None
+    is_elsewhere = isinstance(known.sighting, ByNames) or set(known.trigger.ops).isdisjoint(old.trigger.ops)
+    return known if is_elsewhere else None
 
 
 def _fails_alike(a: Cause | Verdict, b: Verdict) -> bool:
@@ -211,11 +255,17 @@ def copy_reworded(old: list[Entry], made: Corpus) -> None:
 def absorb_remainders(made: Corpus) -> None:
     """Replaces each partly fixed entry by what is left of it, since an open entry's example must fail.
 
-    Of several remainders, the first by `precedence` gets its ids, so that each id leads to one entry.
+    One of several remainders gets its ids, so that each id leads to one entry. That is one of the entry's own
+    kind if there is any, and of those the first by `precedence`.
     """
     entries = {entry.finding.id: entry for entry in made.entries()}
+
+    def claim_to_the_ids(entry: Entry) -> tuple[int, ...]:
+        old = entries.get(entry.finding.follows or "")
+        return old is None or old.finding.kind is not entry.finding.kind, *precedence(entry.finding)
+
     replaced = set()
-    for entry in sorted(entries.values(), key=lambda entry: precedence(entry.finding)):
+    for entry in sorted(entries.values(), key=claim_to_the_ids):
         if old := entries.get(entry.finding.follows or ""):
             finding = replace(entry.finding, follows=None, succession=None)
             reword(finding)

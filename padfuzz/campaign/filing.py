@@ -25,13 +25,15 @@ from padfuzz.store.entry import Entry, open_titles
 from padfuzz.store.finding import Finding, finding_of
 from padfuzz.store.layout import case_files
 from padfuzz.triage.batched import batched_id
-from padfuzz.triage.cause import Known
+from padfuzz.triage.cause import Cause, Known
 from padfuzz.triage.describe import TargetFacts
 from padfuzz.triage.evidence import Succession
 from padfuzz.triage.identify import precedence
 from padfuzz.triage.ids import digest, id_of
+from padfuzz.triage.location import as_plan
 from padfuzz.triage.probe import Mismatch, is_distinctive
 from padfuzz.triage.unlearnt import provisional
+from padfuzz.triage.unsteady import is_lucky_hit
 from padfuzz.triage.wording import reword, set_apart
 
 
@@ -157,7 +159,18 @@ def _duplicates_of(tracker: FindingTracker, entry: Entry) -> list[TrackedFinding
     if not is_comparable(entry.finding):
         return []
     records = (record for record in tracker.records.values() if not record.stored)
-    return [r for r in records if is_comparable(r.finding) and are_duplicates(r.entry, entry)]
+    return [
+        record
+        for record in records
+        if (is_comparable(record.finding) and are_duplicates(record.entry, entry))
+        or is_lucky_case_of(entry.finding, record.entry)
+    ]
+
+
+def is_lucky_case_of(steady: Cause, entry: Entry) -> bool:
+    """Whether an entry that comes and goes would have been a hit of a steady cause, had that been known."""
+    example = as_plan(entry.trial) if entry.finding.unsteady and not entry.finding.batched else None
+    return example is not None and is_lucky_hit(steady, example, entry.finding)
 
 
 def _save(

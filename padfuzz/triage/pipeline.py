@@ -20,6 +20,7 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, confirm, confirm_probes
 from padfuzz.triage.contrasts import contrasts
 from padfuzz.triage.describe import described
+from padfuzz.triage.disguises import known_in_disguise
 from padfuzz.triage.evidence import ByNames
 from padfuzz.triage.identify import identify
 from padfuzz.triage.ids import digest
@@ -28,10 +29,8 @@ from padfuzz.triage.location import Location, locations
 from padfuzz.triage.marks import mark_of
 from padfuzz.triage.misinferred import blame_shape_inference
 from padfuzz.triage.names import clash, names_that_matter
-from padfuzz.triage.other_values import known_at_another_value
-from padfuzz.triage.predict import predicting, predicts
+from padfuzz.triage.predict import misreadings_of, predicting, predicts
 from padfuzz.triage.probe import Mismatch, Prober, same_failure
-from padfuzz.triage.recognize import recognize_disguised, recognize_with_fewer_steps
 from padfuzz.triage.reduce import Keep, Reducer
 from padfuzz.triage.source import lines_run_beside
 from padfuzz.triage.spread import may_join
@@ -108,13 +107,7 @@ def _study(reducer: Reducer, start: Mismatch) -> _Studied:
     if names := names_that_matter(prober, example):
         cause = _cause_in_names(prober.target, example, blame.passes, names)
         return _Studied(example, replace(cause, mark=mark_of(example)))
-    # A misreading is about one node, so it cannot be why the example has kept another beside that.
-    plan = example.trial.plan
-    side_by_side = len(plan.steps) > 1 and not any(plan.readers(step.outputs[0]) for step in plan.steps)
-    if side_by_side or not misreading:
-        disguised = recognize_disguised(prober, example) or known_at_another_value(prober, example)
-    else:  # In a chain it may be about a fusion, and a first node that fails alone says nothing against that.
-        disguised = recognize_with_fewer_steps(prober, example)
+    disguised = known_in_disguise(prober, example, misreading)
     cause = learn_cause(prober, example, blame, reducer.budget, checked=reducer.checked)
     cause.mark = mark_of(example)
     blame_shape_inference(prober.target, cause, example)
@@ -140,6 +133,8 @@ def _reduce_and_blame(reducer: Reducer, start: Mismatch) -> tuple[Mismatch, str 
         named = find_misreading(prober, example, reducer.budget, suspected)
     if suspected and not named:
         example = reducer.reduce(example)
+    elif may_misread and not named and (by_chance := _fitting_by_chance(prober, start, example)):
+        example = reducer.reduce_clear_of(by_chance, start)
     elif named and not reducer.keep.op_and_kind:
         is_clear = _shows(named.name, example) and not example.trial.truth.ambiguities
         if not is_clear and _shows(named.name, named.predicted):
@@ -147,6 +142,20 @@ def _reduce_and_blame(reducer: Reducer, start: Mismatch) -> tuple[Mismatch, str 
     if not example.verdict.failed:
         raise Flaky
     return example, named.name if named else None
+
+
+def _fitting_by_chance(prober: Prober, start: Mismatch, example: Mismatch) -> list[str]:
+    """The known misreadings that predict an example, but not the outputs of the case that it came from.
+
+    Many faults agree on a small enough case, and such an example would be filed under the wrong one.
+    """
+    if start.verdict.actual is None:
+        return []
+    known = dict.fromkeys(cause.misreading for cause in prober.known if cause.misreading)
+    of_its_ops = set(misreadings_of(example.trial))
+    return [
+        name for name in known if name in of_its_ops and _shows(name, example) and not _shows(name, start)
+    ]
 
 
 def _shows(misreading: str, mismatch: Mismatch) -> bool:

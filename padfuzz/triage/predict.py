@@ -90,6 +90,13 @@ def predicts(
     )
 
 
+def predicts_shapes(name: str, trial: Trial, outputs: list[np.ndarray] | None) -> bool:
+    """Whether a misreading gives outputs of these shapes, whatever fills them."""
+    shapes = [y.shape for y in outputs or ()]
+    predictions = _predictions((name,), trial, sizes=True)
+    return any([value.array.shape for value in values] == shapes for values in predictions)
+
+
 def misreadings_of(trial: Trial) -> list[str]:
     """The names of the misreadings of the ops in a case."""
     ops = {node.op for node in trial.case.nodes}

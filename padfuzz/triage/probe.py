@@ -72,10 +72,19 @@ def same_failure(a: Verdict, b: Verdict) -> bool:
     """Whether two targets fail one case alike: with one symptom, and the same outputs but for rounding."""
     if not (a.failed and b.failed and (same_symptom(a, b) or same_complaint(a, b))):
         return False
-    ours, theirs = a.actual or [], b.actual or []
-    if [y.shape for y in ours] != [y.shape for y in theirs]:
+    return same_outputs(a.actual or [], b.actual or [], _ROUNDING)
+
+
+def output_shapes(outputs: Iterable[np.ndarray] | None) -> tuple[tuple[int, ...], ...]:
+    """The shape of each of a target's outputs. An error has none."""
+    return tuple(y.shape for y in outputs or ())
+
+
+def same_outputs(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray], rounding: float) -> bool:
+    """Whether two lists of outputs have the same shapes, and the same values but for a relative rounding."""
+    if output_shapes(ours) != output_shapes(theirs):
         return False
-    return all(np.allclose(y, z, _ROUNDING, equal_nan=True) for y, z in zip(ours, theirs, strict=True))
+    return all(np.allclose(y, z, rounding, equal_nan=True) for y, z in zip(ours, theirs, strict=True))
 
 
 def are_only_zeros(outputs: Iterable[np.ndarray]) -> bool:

@@ -8,26 +8,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum, auto
-from itertools import chain, combinations, islice
-
-import numpy as np
+from itertools import chain, combinations, islice, permutations
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.judge.severity import severity_of
 from padfuzz.judge.validity import checker_error
 from padfuzz.judge.verdict import Kind, Verdict
-from padfuzz.model.edits import bypassed, pruned
-from padfuzz.model.plan import Plan
-from padfuzz.ops import DRAWN, UNJUDGED
+from padfuzz.model.edits import bypassed
+from padfuzz.ops import UNJUDGED
 from padfuzz.ops.core.ambiguities import EMPTY_WINDOWS
 from padfuzz.ops.core.features import Sort
-from padfuzz.reduce import passes
 from padfuzz.reduce.refit import refit
-from padfuzz.targets.base import Role
 from padfuzz.triage.bounds import locations_inside
+from padfuzz.triage.case_parts import helper_nodes
 from padfuzz.triage.cause import Cause
+from padfuzz.triage.error_term import has_error_term_of
 from padfuzz.triage.evidence import AsWritten, ByNames
-from padfuzz.triage.location import Location, as_plan, locations, placements
+from padfuzz.triage.location import Location, locations, placements
 from padfuzz.triage.names import is_due_to
 from padfuzz.triage.predict import changes_answer, predicts, refutes
 from padfuzz.triage.probe import Mismatch, Prober, is_distinctive, same_symptom, shows_with
@@ -35,9 +32,7 @@ from padfuzz.triage.source import may_come_from
 
 _REMOVALS = 3  # edits that take a trigger out of a case, since each may run into another bug
 _TRIES_PER_FEATURE = 4  # edits of one feature that are made in search of one that the target does not decline
-_ERROR_OPENING = 30  # characters of a signature, which are enough to get past the exception's name
 _OVERLAPS = 3  # known causes that are taken out of one case in turn
-_ROUNDING = 1e-5  # Relative. A node that is cut off hands on the interpreter's rounding, not the target's.
 
 
 def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> Cause | Mismatch:
@@ -61,7 +56,41 @@ def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> 
             left = left or rest
     if left and overlaps:
         return recognize(prober, left, overlaps - 1)
+    if overlaps and (one_of_two := next(_two_at_once(prober, mismatch), None)):
+        return one_of_two
     return left or mismatch
+
+
+def _two_at_once(prober: Prober, mismatch: Mismatch) -> Iterator[Cause]:
+    """The known causes that have a mismatch's symptom, and are at work in it together with a second.
+
+    Neither is true of such a case, since the other changes its outputs. But it has the needs of both, and
+    taking out either leaves a hit of the other. A cause without a misreading comes first, as it claims less.
+    """
+    inside: dict[str, tuple[Cause, Location]] = {}
+    for cause in sorted(_by_trigger(prober), key=lambda cause: bool(cause.misreading)):
+        for location in locations_inside(prober, cause, mismatch.trial):
+            if _has_the_needs(location, cause):
+                inside.setdefault(cause.id, (cause, location))
+
+    def leaves_a_hit(taken_out: Cause, location: Location, other: Cause) -> bool:
+        removals = islice(_without_trigger(prober, location, taken_out), _REMOVALS)
+        found = (recognize(prober, rest, overlaps=0) for rest in map(prober.mismatch, removals) if rest)
+        return any(isinstance(cause, Cause) and cause.id == other.id for cause in found)
+
+    for (first, of_first), (second, of_second) in permutations(inside.values(), 2):
+        # What two misreadings give together is known exactly, so other outputs show a third fault.
+        if not same_symptom(first, mismatch.verdict) or (first.misreading and second.misreading):
+            continue
+        if leaves_a_hit(first, of_first, second) and leaves_a_hit(second, of_second, first):
+            yield first
+
+
+def _has_the_needs(location: Location, cause: Cause) -> bool:
+    """Whether a case has all that a cause needs, apart from circumstances such as negative inputs."""
+    trigger = cause.trigger
+    needs = (key for key in trigger.needs() if key.feature.sort is not Sort.CIRCUMSTANCE)
+    return not any(location[key] in trigger[key].excluded for key in needs)
 
 
 def _taken_out(prober: Prober, location: Location, cause: Cause) -> tuple[bool, Mismatch | None]:
@@ -80,7 +109,7 @@ def _taken_out(prober: Prober, location: Location, cause: Cause) -> tuple[bool, 
 def at_sight(prober: Prober, mismatch: Mismatch) -> Cause | None:
     """The known cause that can be told by its own error, its exact output, or other tensor names."""
     causes = chain(
-        _by_names(prober, mismatch), _by_message(prober, mismatch), _by_prediction(prober, mismatch)
+        by_names(prober, mismatch), _by_message(prober, mismatch), _by_prediction(prober, mismatch)
     )
     return next((cause for cause in causes if not _is_of_other_passes(prober, cause, mismatch)), None)
 
@@ -108,7 +137,7 @@ def _by_trigger(prober: Prober) -> list[Cause]:
     return [cause for cause in prober.known if not isinstance(cause.sighting, ByNames | AsWritten)]
 
 
-def _by_names(prober: Prober, mismatch: Mismatch) -> Iterator[Cause]:
+def by_names(prober: Prober, mismatch: Mismatch) -> Iterator[Cause]:
     """The known faults in tensor names without which the case is right."""
     for cause in prober.known:
         if not isinstance(cause.sighting, ByNames) or not _may_be_a_face_of(cause, mismatch):
@@ -136,7 +165,8 @@ def _is_true_of(prober: Prober, cause: Cause, location: Location, mismatch: Mism
     if cause.misreading and passed_on and verdict.actual is None:
         return True
     if cause.misreading:
-        return not refutes(cause.misreading, trial, verdict.actual, sizes=cause.misreads_shape)
+        is_refuted = refutes(cause.misreading, trial, verdict.actual, sizes=cause.misreads_shape)
+        return not is_refuted or has_error_term_of(prober, cause.misreading, location, mismatch)
     if passed_on and not same_symptom(cause, verdict):
         return True
     if not (passed_on or verdict.kind in cause.kinds or verdict.opened):
@@ -168,21 +198,6 @@ def _by_message(prober: Prober, mismatch: Mismatch) -> Iterator[Cause]:
         trials = chain([mismatch.trial], helper_nodes(mismatch.trial))
         if any(any(locations_inside(prober, cause, trial)) for trial in trials):
             yield cause
-
-
-def helper_nodes(trial: Trial) -> Iterator[Trial]:
-    """Each node that is only written to compute a step's operands, as a case of its own."""
-    case = trial.case
-    step_ops = {step.op for step in trial.plan.steps}
-    for node in case.nodes:
-        if node.op not in DRAWN or node.op in step_ops:
-            continue
-        inputs = {
-            name: trial.truth.values[name] for name in node.inputs if name and name not in case.initializers
-        }
-        alone = case._replace(nodes=[node], inputs=inputs, outputs=node.outputs)
-        if inputs and (part := as_plan(Trial(alone, strict=trial.strict))):
-            yield part
 
 
 def _by_prediction(prober: Prober, mismatch: Mismatch) -> Iterator[Cause]:
@@ -263,96 +278,6 @@ def _without_trigger(prober: Prober, location: Location, cause: Cause) -> Iterat
         trial = refit(bypassed(context.plan, context.index), strict=location.trial.strict)
         if trial and is_answered(trial):
             yield trial
-
-
-def _is_among(output: np.ndarray, others: list[np.ndarray] | None) -> bool:
-    """Whether an output is one of some others, apart from its type and from rounding."""
-    values = output.astype(np.float64)
-    return any(
-        other.shape == output.shape
-        and np.allclose(values, other.astype(np.float64), rtol=_ROUNDING, atol=0, equal_nan=True)
-        for other in others or ()
-    )
-
-
-def _same_failure(part: Mismatch, whole: Mismatch) -> bool:
-    """Whether a part of an example fails as the whole does."""
-    alike = same_symptom(part.verdict, whole.verdict) or _errors_begin_alike(part, whole)
-    return alike and _agree(whole, part.verdict.actual, whole.verdict.actual)
-
-
-def _errors_begin_alike(first: Mismatch, second: Mismatch) -> bool:
-    """Whether both raise with the same opening words. The rest may be about the nodes that follow."""
-    if not first.kind is second.kind is Kind.ERROR:
-        return False
-    return first.verdict.signature[:_ERROR_OPENING] == second.verdict.signature[:_ERROR_OPENING]
-
-
-def _agree(example: Mismatch, part: list[np.ndarray] | None, whole: list[np.ndarray] | None) -> bool:
-    """Whether a part's outputs are among the whole's, in all that the example's symptom is about."""
-    if example.kind is Kind.WRONG_SHAPE and {y.shape for y in part or ()} <= {y.shape for y in whole or ()}:
-        return True
-    return _is_loose(example) or all(_is_among(y, whole) for y in part or ())
-
-
-def _is_loose(example: Mismatch) -> bool:
-    """Whether an example's outputs cannot be compared: it has none, or some elements are not judged."""
-    return example.verdict.actual is None or bool(example.trial.truth.ambiguities & UNJUDGED)
-
-
-def recognize_disguised(prober: Prober, example: Mismatch) -> Cause | None:
-    """A known cause that explains the very same failure in a part, or a plainer spelling, of an example.
-
-    Reduction steers clear of known causes, so it can end on one in disguise.
-    """
-    plans = passes.fewer_steps(example.trial)
-    if example.verdict.actual or example.kind is Kind.MAKES_AMBIGUOUS:  # Else there is nothing to compare.
-        plans = chain(plans, passes.plain_features(example.trial))
-    plainer = _failing_alike(prober, example, plans)
-    return _first_known(prober, chain(_earlier_parts(prober, example), plainer))
-
-
-def recognize_with_fewer_steps(prober: Prober, example: Mismatch) -> Cause | None:
-    """A known cause that explains the very same failure in fewer of an example's steps."""
-    if len(example.trial.plan.steps) == 1:
-        return None
-    return _first_known(prober, _failing_alike(prober, example, passes.fewer_steps(example.trial)))
-
-
-def _first_known(prober: Prober, parts: Iterator[Mismatch]) -> Cause | None:
-    if not prober.known:
-        return None
-    for part in parts:
-        if isinstance(cause := recognize(prober, part), Cause):
-            return cause
-    return None
-
-
-def beginnings(trial: Trial) -> Iterator[Trial]:
-    """The case up to each of its steps but the last. A node that gets a wrong input may do anything."""
-    plan = trial.plan
-    for step in plan.steps[:-1]:
-        handed_on = tuple(name for name in step.outputs if plan.readers(name)) or step.outputs[:1]
-        if start := refit(pruned(plan._replace(outputs=handed_on)), strict=trial.strict, grow=False):
-            yield start
-
-
-def _earlier_parts(prober: Prober, example: Mismatch) -> Iterator[Mismatch]:
-    """The parts of a runtime's example that come before its last node, and fail by themselves."""
-    if prober.target.role is Role.RUNTIME:
-        parts = chain(beginnings(example.trial), helper_nodes(example.trial))
-        yield from filter(None, map(prober.mismatch, parts))
-
-
-def _failing_alike(prober: Prober, example: Mismatch, plans: Iterator[Plan]) -> Iterator[Mismatch]:
-    """Those of some plainer cases that have the example's right answer, and fail just as it does."""
-    trial = example.trial
-    for plan in plans:
-        plainer = refit(plan, strict=trial.strict, grow=False)
-        if plainer and _agree(example, plainer.expected, trial.expected):
-            part = prober.mismatch(plainer)
-            if part and _same_failure(part, example):
-                yield part
 
 
 class Outcome(Enum):

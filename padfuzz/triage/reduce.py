@@ -18,12 +18,13 @@ from padfuzz.plans.features import DTYPE, OPSET
 from padfuzz.reduce.driver import minimize
 from padfuzz.targets.base import Role
 from padfuzz.triage.budget import Budget
+from padfuzz.triage.case_parts import beginnings, helper_nodes, misshapen_beginnings
 from padfuzz.triage.confirm import Flaky
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import neighbours
 from padfuzz.triage.predict import changes_answer, predicts
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
-from padfuzz.triage.recognize import Outcome, beginnings, helper_nodes, outcome_of
+from padfuzz.triage.recognize import Outcome, outcome_of
 
 
 class Keep(NamedTuple):
@@ -50,6 +51,7 @@ class Reducer:
         """The smallest mismatch so far, which is what is left if time runs out."""
         self.checked = not checker_error(start.trial.model, full=True)
         """The case passes onnx's full check. An example that does not would then be poorer evidence."""
+        self._avoided: list[str] = []
 
     def reduce(self, start: Mismatch, misreadings: Sequence[str] = ()) -> Mismatch:
         """The smallest case that fails as `start` does, and that one of the `misreadings` predicts, if any.
@@ -72,6 +74,11 @@ class Reducer:
         if better := self._better_evidence():
             return self.reduce(better)
         return self.best
+
+    def reduce_clear_of(self, misreadings: Sequence[str], start: Mismatch) -> Mismatch:
+        """Like `reduce`, but from now on no case is accepted that one of these misreadings predicts."""
+        self._avoided += misreadings
+        return self.reduce(start)
 
     def _better_evidence(self) -> Mismatch | None:
         keep, verdict = self.keep, self.best.verdict
@@ -157,11 +164,14 @@ class Reducer:
         )
 
     def first_failure(self) -> Mismatch:
-        """The case up to the first step at which a runtime fails."""
+        """The case up to the first step at which a runtime fails, and a plain op after it if need be."""
         if self.prober.target.role is Role.RUNTIME and not self.keep.op_and_kind:
             for start in beginnings(self.best.trial):
                 if self.is_unexplained(start):
                     return Mismatch(start, self.prober.judge(start))
+            for part in misshapen_beginnings(self.prober, self.best):
+                if self.is_unexplained(part.trial):
+                    return part
         return self.best
 
     def _accept(self, trial: Trial, misreadings: Sequence[str]) -> bool:
@@ -181,6 +191,8 @@ class Reducer:
         if self.keep.op_and_kind and verdict.kind != old.kind:
             return False
         if possible and not any(predicts((name,), trial, verdict.actual) for name in possible):
+            return False
+        if any(predicts((name,), trial, verdict.actual) for name in self._avoided):
             return False
         if self._hides_its_symptom(verdict) and not self._hides_its_symptom(old.verdict):
             return False

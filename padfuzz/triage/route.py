@@ -20,7 +20,6 @@ import onnx
 
 from padfuzz.interpreter.trial import Trial, try_from_plan
 from padfuzz.judge.measured import MeasuredTrial, trial_for
-from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, family
 from padfuzz.reduce.crops import cropped
 from padfuzz.triage.cause import Cause
@@ -31,10 +30,10 @@ from padfuzz.triage.model_parts import failing_parts
 from padfuzz.triage.pipeline import Explained, Unfinished, explain
 from padfuzz.triage.planless import as_seen, can_be_learnt, has_plan, model_of
 from padfuzz.triage.probe import Mismatch, Prober, covers, same_symptom
-from padfuzz.triage.recognize import at_sight, recognize
+from padfuzz.triage.recognize import at_sight, by_names, recognize
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.unlearnt import costly_hang, provisional, sometimes, unreduced
-from padfuzz.triage.unsteady import calls_to_trust, may_be_the_machine
+from padfuzz.triage.unsteady import calls_to_trust, is_lucky_hit, may_be_the_machine
 
 
 def cause_of(
@@ -59,7 +58,7 @@ def cause_of(
         if has_plan(part.trial):
             found = _cause_of_plan(prober, part, keep)
         else:
-            found = models.known_cause_of(part) or _cause_of_model(models, part, unsteady, keep)
+            found = _known_cause_of_model(prober, models, part) or _cause_of_model(prober, models, part, keep)
         if isinstance(found, Explained):
             return found
         known.append(found)
@@ -74,7 +73,10 @@ def known_cause_of(
     _beware_of(prober, unsteady)
     known = []
     for part in _parts(prober, mismatch):
-        found = _known_cause_of_plan(prober, part) if has_plan(part.trial) else models.known_cause_of(part)
+        if has_plan(part.trial):
+            found = _known_cause_of_plan(prober, part)
+        else:
+            found = _known_cause_of_model(prober, models, part)
         if found is None:
             return None
         known.append(found)
@@ -167,7 +169,7 @@ def _cause_of_plan(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Ex
         target.trusted_calls = calls_to_trust(target, prober.unsteady)
         with prober.doubting_all(), contextlib.suppress(Flaky):
             return _steady_cause(prober, mismatch, keep)
-    return _unsteady_cause(target, mismatch, prober.unsteady, keep)
+    return _unsteady_cause(prober, mismatch, keep)
 
 
 def _steady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Explained:
@@ -202,19 +204,25 @@ def _explained(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
         prober.forget()
 
 
-def _unsteady_cause(
-    target: Target, mismatch: Mismatch, unsteady: Sequence[Cause], keep: Keep
-) -> Cause | Explained:
+def _unsteady_cause(prober: Prober, mismatch: Mismatch, keep: Keep) -> Cause | Explained:
     """The known or new cause of a mismatch that has a plan, and does not fail each time."""
-    for cause in unsteady:
+    for cause in prober.unsteady:
         if covers(cause, mismatch):
             return cause
-    return sometimes(target, mismatch, keep)
+    for cause in prober.known:
+        if is_lucky_hit(cause, *mismatch):
+            return cause
+    return sometimes(prober.target, mismatch, keep)
 
 
-def _cause_of_model(
-    models: KnownModels, mismatch: Mismatch, unsteady: Sequence[Cause], keep: Keep
-) -> Cause | Explained:
+def _known_cause_of_model(prober: Prober, models: KnownModels, mismatch: Mismatch) -> Cause | None:
+    """The known cause of a mismatch without a plan. It may lie in names, which restating it changes."""
+    if cause := models.known_cause_of(mismatch):
+        return cause
+    return None if isinstance(mismatch.trial, MeasuredTrial) else next(by_names(prober, mismatch), None)
+
+
+def _cause_of_model(prober: Prober, models: KnownModels, mismatch: Mismatch, keep: Keep) -> Cause | Explained:
     """The cause of a mismatch whose case has no plan, or none that was seen to fail."""
     target = models.target
     trial, verdict = mismatch
@@ -227,7 +235,7 @@ def _cause_of_model(
         return unreduced(target, mismatch, restated)
     except Flaky:
         if planned := as_plan(trial):
-            return _unsteady_cause(target, Mismatch(planned, verdict), unsteady, keep)
+            return _unsteady_cause(prober, Mismatch(planned, verdict), keep)
         if may_be_the_machine(verdict):
             raise
         return as_seen(target, mismatch, "it does not fail each time")

@@ -15,14 +15,16 @@ from padfuzz.isolation.worker import OutOfTime
 from padfuzz.judge.measured import trial_for
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Verdict
-from padfuzz.plans.features import OP
+from padfuzz.ops.core.features import Sort
+from padfuzz.plans.features import OP, RANK
 from padfuzz.reduce.driver import minimize
 from padfuzz.triage.budget import HANG_MARGIN, Budget
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky, as_saved
 from padfuzz.triage.evidence import MOST_CALLS, Earlier, Unsteady
-from padfuzz.triage.location import Location
+from padfuzz.triage.location import Location, placements
 from padfuzz.triage.probe import Mismatch, same_symptom
+from padfuzz.triage.trigger import Bound, SizeBound
 
 _RESTARTS = 8  # Fresh workers that may be spent on one question, where each costs a whole import.
 _REDUCE_CALLS = 40  # Each is a series of its own.
@@ -59,6 +61,26 @@ def calls_to_trust(target: Target, causes: Collection[Cause]) -> int:
         return MOST_CALLS
     right_calls = [1 if fault.earlier else fault.first_failure for fault in faults if fault.stateful]
     return 1 if target.worker.facts["forkable"] else max(1, min(right_calls, default=_RESTARTS))
+
+
+def is_lucky_hit(steady: Cause, trial: Trial, symptom: Verdict | Cause) -> bool:
+    """Whether a failure that comes and goes has a steady cause's symptom, and all its needs but its sizes.
+
+    Whether a read or a write out of bounds does harm depends on the sizes. So a fault that shows each time in
+    its example shows now and then in other cases. A cause that needs only sizes would take in too much.
+    """
+    trigger = steady.trigger
+    needs = [key for key in (*trigger.needs(), *trigger.conditions()) if key.feature.sort is not Sort.SIZE]
+    if not (steady.learnt and needs and same_symptom(steady, symptom)):
+        return False
+    return any(all(map(_is_of_a_size, each.crossed(trigger))) for each in placements(trial, trigger))
+
+
+def _is_of_a_size(bound: Bound) -> bool:
+    """Whether a bound is about how large a tensor is. The rank does not count, since it chooses the code."""
+    if isinstance(bound, SizeBound):
+        return True
+    return bound.key.feature.sort is Sort.SIZE and bound.key.feature is not RANK
 
 
 class Counted(NamedTuple):

@@ -9,8 +9,10 @@ import pytest
 from msgspec.structs import replace
 
 from padfuzz.environments.spec import parse
+from padfuzz.judge.severity import Severity
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.store.corpus import SHIPPED, Corpus
+from padfuzz.triage.evidence import Unsteady
 from padfuzz.triage.probe import Prober
 from padfuzz.triage.trigger import StepTrigger, Trigger
 
@@ -106,6 +108,31 @@ def test_of_several_remainders_one_gets_the_old_id(script, tmp_path):
         reexplain._copy(old, replace(old.finding, id=id, follows=MAX_POOL), made)
     reexplain.absorb_remainders(made)
     assert sorted(entry.finding.former_ids for entry in made.entries()) == [[], [MAX_POOL]]
+
+
+def test_a_remainder_of_the_old_kind_gets_the_old_id(script, tmp_path):
+    reexplain, made, old = script("reexplain"), Corpus(tmp_path / "made"), as_own(MAX_POOL)
+    reexplain._copy(old, replace(old.finding, kind=Kind.ERROR), made)
+    for id, kind in (("00000001", Kind.WRONG_VALUE), ("00000002", Kind.ERROR)):
+        reexplain._copy(old, replace(old.finding, id=id, kind=kind, follows=MAX_POOL), made)
+    reexplain.absorb_remainders(made)
+    assert made.get("00000002").finding.former_ids == [MAX_POOL]
+
+
+def test_a_case_of_another_entry_is_explained_after_that(script, started, with_body, monkeypatch):
+    reexplain, special, general = script("reexplain"), as_own(MAX_POOL), as_own(RESIZE)
+    general.finding.severity = Severity.LOW
+    monkeypatch.setattr(
+        reexplain, "recognize", lambda prober, case: general.finding if prober.known[0].id == RESIZE else case
+    )
+    assert reexplain._in_order(started(str(with_body(WRONG))), [special, general]) == [general, special]
+
+
+def test_an_entry_that_comes_and_goes_is_filed_under_the_steady_one_that_it_repeats(script):
+    filing, steady, lucky = script("reexplain").filing, as_own(UNDILATED_SAME), as_own(UNDILATED_SAME)
+    assert not filing.is_lucky_case_of(steady.finding, lucky)
+    lucky.finding.unsteady = Unsteady(failed=2, calls=10)
+    assert filing.is_lucky_case_of(steady.finding, lucky)
 
 
 def test_each_id_of_the_shipped_corpus_leads_to_one_entry():

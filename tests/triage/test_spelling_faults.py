@@ -7,8 +7,8 @@ from padfuzz.interpreter.trial import from_plan
 from padfuzz.model.edits import with_spelling
 from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.plans.spellings import every_decoy
+from padfuzz.triage.case_parts import helper_nodes
 from padfuzz.triage.names import names_that_matter
-from padfuzz.triage.recognize import helper_nodes
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of
 

@@ -17,13 +17,14 @@ from padfuzz.targets.base import Role
 from padfuzz.triage.blame import find_misreading, find_passes
 from padfuzz.triage.budget import BRIEF, THOROUGH
 from padfuzz.triage.confirm import Flaky, confirm
+from padfuzz.triage.disguises import known_in_disguise
 from padfuzz.triage.learn import learn_trigger
 from padfuzz.triage.learn.fault import FaultTest
 from padfuzz.triage.location import Location, as_plan, locations
 from padfuzz.triage.pipeline import explain
 from padfuzz.triage.predict import refutes
 from padfuzz.triage.probe import Mismatch, Prober
-from padfuzz.triage.recognize import Outcome, recognize, recognize_disguised
+from padfuzz.triage.recognize import Outcome, recognize
 from padfuzz.triage.reduce import Keep, Reducer
 
 DILATED = {"kernel_shape": (2, 2), "dilations": (2, 2)}
@@ -105,10 +106,10 @@ class TestRecognize:
         cause = know(prober, pool)
         steps = (pool.plan.steps[0]._replace(outputs=("t",)), Step("Relu", ("t",), ("y",), {}))
         chain = from_plan(pool.plan._replace(steps=steps, feeds={"x": Tensor((1, 1, 6, 6), "float32")}))
-        assert recognize_disguised(prober, prober.mismatch(chain)) is cause
+        assert known_in_disguise(prober, prober.mismatch(chain)) is cause
         double = Tensor((1, 1, 1), "float64", "negative")
         other = Plan(13, {"x": double}, (Step("MaxPool", ("x",), ("y",), {"kernel_shape": (1,)}),), ("y",))
-        assert recognize_disguised(prober, prober.mismatch(from_plan(other))) is None
+        assert known_in_disguise(prober, prober.mismatch(from_plan(other))) is None
 
 
 class TestReduce:

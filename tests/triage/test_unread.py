@@ -6,9 +6,9 @@ from planted import plant
 
 from padfuzz.interpreter.trial import Trial, from_plan
 from padfuzz.model.plan import Plan, Step, Tensor
+from padfuzz.triage.case_parts import beginnings
 from padfuzz.triage.location import as_plan
 from padfuzz.triage.pipeline import explain
-from padfuzz.triage.recognize import beginnings
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.same_cause import same_cause
 
