@@ -777,8 +777,8 @@ def test_what_only_lets_a_misreading_show_is_not_named():
     assert title(found) == "Pad ignores the axes input"
 
 
-def test_a_title_keeps_what_is_essential_to_its_example_although_another_way_lacks_it():
-    found = cause("Resize", rank="3/4", resize_sizes="yes/no")
+def test_a_way_with_another_symptom_does_not_widen_a_title():
+    found = cause("Resize", Kind.WRONG_SHAPE, rank="3/4", resize_sizes="yes/no")
     other = cause("Resize", rank="4/", resize_sizes="yes/no")
     assert "1 spatial axis" in title(replace(found, ways=[other]))
 

@@ -100,7 +100,7 @@ def test_forms_that_the_target_declines_are_not_called_failing(prober_of, node):
 
     cause = cause_of(prober_of(run), node("MaxPool", (1, 1, 2, 2, 2), kernel_shape=(1, 1, 1)))
     assert "tested only with 3 spatial axes" in cause.explanation and "rank" not in cause.explanation
-    assert cause.title.endswith("with 3 spatial axes")
+    assert cause.title.endswith("(seen with 3 spatial axes)")
 
 
 def test_severity_and_id_do_not_depend_on_whether_the_error_came_first(prober_of, node):

@@ -66,8 +66,8 @@ def test_a_condition_that_only_decides_the_symptom_is_not_taken_for_a_cure(probe
         raise RuntimeError("the edge of this tensor is not known" if is_edge else "no weights were found")
 
     cause = learnt(prober_of(run), node("Pad", (2,), pads=(0, 1), mode="edge"))
-    assert "Pad mode" in cause.title
-    assert "seen only with Pad mode != constant. Otherwise" in cause.explanation
+    assert "(seen with mode != constant)" in cause.title
+    assert "seen only with mode != constant. Whether it needs that" in cause.explanation
 
 
 def value_of(trial, id):
@@ -114,7 +114,7 @@ def test_a_fault_that_spares_real_layers_is_said_to_need_small_tensors(prober_of
 
     prober = prober_of(wrong_if(lambda model, inputs: not is_told or holds(model, inputs)))
     cause = learnt(prober, node("MaxPool", (1, 1, 2, 2), kernel_shape=(1, 1)))
-    assert ("small tensors" in cause.title) == is_told
+    assert ("small tensors" in cause.explanation) == is_told
 
 
 def attributes_of(model):

@@ -27,6 +27,7 @@ IMPLIED_BY_CONDITIONS = {
     "negative_same": ("auto_pad", "strides", "kernel"),
     "strided_unit_kernel": ("strides", "kernel"),
     "stride_leaves_rest": ("strides",),
+    "same_leaves_rest": ("strides",),
     "stride_above_kernel": ("strides",),
     "strides_differ": ("strides",),
     "dilated_kernel": ("dilations", "block_dilations", "block_elements"),

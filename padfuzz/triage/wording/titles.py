@@ -20,7 +20,7 @@ from padfuzz.triage.wording import highlights, openings, phrases
 from padfuzz.triage.wording.fitting import Opening, TitleParts, fitted, seen_with
 from padfuzz.triage.wording.highlights import Highlight, Weight
 from padfuzz.triage.wording.quotation import reason_of
-from padfuzz.triage.wording.ways import are_telling, as_told, at_its_own_rank
+from padfuzz.triage.wording.ways import are_telling, as_told, at_its_own_rank, shared_trigger
 
 _WITH_A_REASON = (Kind.ERROR, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME)
 _OF_AN_AMBIGUITY = (Kind.MAKES_AMBIGUOUS, Kind.CHANGES_READING)
@@ -153,14 +153,12 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
     """The draft for a cause by what all ways to it share, or by its own way if they share too little.
 
     A value that another way lacks is not needed. A condition that it lacks is often there in other words, as
-    "an empty result" is in "an empty part", so it is kept. So is a value that few models have, since the
-    report's example is right without it.
+    "an empty result" is in "an empty part", so it is kept.
     """
-    own_trigger, trigger = (at_its_own_rank(cause, each) for each in (cause.trigger, cause.overall_trigger()))
+    own_trigger, trigger = (at_its_own_rank(cause, each) for each in (cause.trigger, shared_trigger(cause)))
     own, shared = (highlights_of(cause, each) for each in (own_trigger, trigger))
     lost = _weighty(own) - _weighty(shared)
-    essential = {each.id for each in own if each.weight is Weight.ESSENTIAL and not each.is_guess}
-    lost_conditions = lost & {*essential, *(key.feature.id for key in own_trigger.conditions())}
+    lost_conditions = lost & {key.feature.id for key in own_trigger.conditions()}
     if (lost_conditions if _weighty(shared) else lost) and not cause.behaves_as_if:
         trigger, shared = own_trigger, own
     line = _line(trigger)

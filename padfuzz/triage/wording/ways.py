@@ -134,6 +134,15 @@ def at_its_own_rank(cause: Cause, trigger: Trigger) -> Trigger:
     return replace(trigger, steps=[own if step is main else step for step in trigger.steps])
 
 
+def shared_trigger(cause: Cause) -> Trigger:
+    """What the ways to a cause share, of those that have the very symptom in its title.
+
+    That another case gets wrong values does not widen where the shape is wrong. A misreading names neither.
+    """
+    ways = [way for way in cause.ways if cause.misreading or way.kind is cause.kind]
+    return replace(cause, ways=ways).overall_trigger()
+
+
 def ways_to_tell(cause: Cause) -> list[Cause]:
     """A cause and the learnt further ways to it, but for those that another of them includes."""
     kept = [cause]
