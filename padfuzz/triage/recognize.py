@@ -43,22 +43,42 @@ def recognize(prober: Prober, mismatch: Mismatch, overlaps: int = _OVERLAPS) -> 
     if cause := at_sight(prober, mismatch):
         return cause
     left = None
+    uncured = []
     for cause in _by_trigger(prober):
         if not _may_show_as(prober, cause, mismatch.kind):
             continue
         for location in _suspected_locations(prober, cause, mismatch):
             is_cured, rest = _taken_out(prober, location, cause)
+            has_its_symptom = same_symptom(cause, mismatch.verdict)
             # Where the trigger is the whole case, nothing is left that could pass.
-            nothing_left = rest is None and same_symptom(cause, mismatch.verdict)
-            fits = (is_cured or nothing_left) and _is_true_of(prober, cause, location, mismatch)
-            if fits and not _is_of_other_passes(prober, cause, mismatch):
+            nothing_left = rest is None and has_its_symptom
+            if (is_cured or nothing_left) and _fits(prober, cause, location, mismatch):
                 return cause
+            if rest and has_its_symptom:
+                uncured.append((cause, location))
             left = left or rest
-    if left and overlaps:
-        return recognize(prober, left, overlaps - 1)
-    if overlaps and (one_of_two := next(_two_at_once(prober, mismatch), None)):
-        return one_of_two
-    return left or mismatch
+    if not overlaps:
+        return left or mismatch
+    if left:
+        found = recognize(prober, left, overlaps - 1)
+        if isinstance(found, Mismatch) or _may_have(prober, mismatch, found):
+            return found
+    # Any fault that is left was brought in by an edit, so there too nothing could pass.
+    fitting = (cause for cause, location in uncured if _fits(prober, cause, location, mismatch))
+    return next(chain(fitting, _two_at_once(prober, mismatch)), mismatch)
+
+
+def _fits(prober: Prober, cause: Cause, location: Location, mismatch: Mismatch) -> bool:
+    """Whether a case fails as a cause says, and in the passes that it blames."""
+    return _is_true_of(prober, cause, location, mismatch) and not _is_of_other_passes(prober, cause, mismatch)
+
+
+def _may_have(prober: Prober, mismatch: Mismatch, cause: Cause) -> bool:
+    """Whether a case itself may have a cause that an edit of it has shown, by any way to that cause."""
+    if isinstance(cause.sighting, ByNames):
+        return True
+    ways = (way for way in prober.known if way.id == cause.id)
+    return any(any(locations_inside(prober, way, mismatch.trial)) for way in ways)
 
 
 def _two_at_once(prober: Prober, mismatch: Mismatch) -> Iterator[Cause]:

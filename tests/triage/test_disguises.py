@@ -76,6 +76,25 @@ class TestTwoAtOnce:
         assert isinstance(recognize(prober, prober.mismatch(self.pool("float16"))), Mismatch)
 
 
+def test_a_case_is_no_hit_of_a_fault_that_every_edit_brings_in(prober_of, node):
+    def without_dilations(model, inputs):
+        if not is_over_one(model, "dilations"):
+            raise ValueError("there is no kernel for windows without gaps")
+        return RIGHT(model, inputs)
+
+    def run(model, inputs):
+        without_dilations(model, inputs)
+        return [y + 100 for y in UNDILATED(model, inputs)]
+
+    pool, plain = node("AveragePool", (1, 1, 5), **DILATED), node("AveragePool", (1, 1, 5), kernel_shape=(2,))
+    undilated, raising = known_apart(prober_of, [(UNDILATED, pool), (without_dilations, plain)])
+    for key, constraint in undilated.trigger.constraints():
+        if key.feature.id != "dilations":
+            constraint.harmless = []
+    prober = Prober(prober_of(run).target, [undilated, raising])
+    assert isinstance(recognize(prober, prober.mismatch(pool)), Mismatch)
+
+
 class TestErrorTerm:
     @pytest.mark.parametrize(("second_fault", "is_hit"), [(0, True), (3, False)])
     def test_a_further_setting_that_changes_no_error(self, prober_of, second_fault, is_hit):
