@@ -134,6 +134,7 @@ def add_way(finding: Finding, way: Way) -> None:
 
     A later run's way is dropped if the finding has `MOST_ADDED_WAYS` of those.
     """
+    finding.severity = worst(finding.severity, way.severity)
     is_full = way.added_later and sum(other.added_later for other in finding.ways) >= MOST_ADDED_WAYS
     if not is_full and not _has_way(finding, way):
         finding.ways = [*finding.ways, replace(way, id=finding.id)]

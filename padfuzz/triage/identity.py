@@ -128,46 +128,14 @@ class Identity(NamedTuple):
             if id not in but
         )
 
-    def settings_that_apply_to(self, other: Identity) -> dict[str, frozenset[str]]:
-        """The settings that it needs, without those that belong to ops which another cause lacks."""
-        foreign = features_of(self.all_ops) - features_of(other.all_ops)
-        return {id: values for id, values in self.settings.items() if id not in foreign}
+    def has_other_geometry_than(self, other: Identity) -> bool:
+        """Whether each needs some geometry, and none that the other needs."""
+        return bool(self.geometry and other.geometry) and self.geometry.isdisjoint(other.geometry)
 
 
 def features_of(ops: Set[str]) -> set[str]:
     """The ids of the features that belong to these ops, and not to the graph or its input."""
     return {feature.id for op in ops if op in OPS for feature in OPS[op].features}
-
-
-def need_the_same(first: Identity, second: Identity) -> bool:
-    """Whether causes in different ops need the same settings, of those that the ops of both have.
-
-    The type alone says too little: each op has code of its own for a type, and can lack it in the same words.
-    """
-    ours, theirs = first.settings_that_apply_to(second), second.settings_that_apply_to(first)
-    if ours.keys() != theirs.keys() or ours.keys() <= {DTYPE.id}:
-        return False
-    return all(values & theirs[id] for id, values in ours.items())
-
-
-def same_settings(first: Identity, second: Identity) -> bool:
-    """Whether both need the same settings. Other values mean other code, unless the error is the same."""
-    if first.settings.keys() != second.settings.keys():
-        return False
-    return bool(first.error and first.error == second.error) or first.has_settings_of(second)
-
-
-def routes_fit(first: Identity, second: Identity) -> bool:
-    """Whether one cause needs all the routes of the other.
-
-    Without a setting, the geometry is all that names a cause. Then they may differ only in sizes.
-    """
-    nested = first.routes <= second.routes or second.routes <= first.routes
-    if first.settings:
-        return nested
-    return first.routes == second.routes or (
-        nested and bool(first.geometry) and first.geometry == second.geometry
-    )
 
 
 def _symptoms(cause: Cause) -> frozenset[tuple[str, str]]:

@@ -11,6 +11,7 @@ the first run would have, if it had been longer.
 from __future__ import annotations
 
 from padfuzz.environments.spec import Spec
+from padfuzz.judge.severity import severity_of
 from padfuzz.judge.verdict import Kind
 from padfuzz.triage.bounds import locations_inside
 from padfuzz.triage.cause import Cause, Known
@@ -30,10 +31,11 @@ def may_join(prober: Prober, known: Cause, new: Cause, example: Mismatch, *, dis
     if not (isinstance(known, Known) and known.stored):
         return True
     ways = [way for way in prober.known if way.id == known.id]
-    if all(new.severity.rank < way.severity.rank for way in ways):
-        return False
+    is_worse = all(new.severity.rank < way.severity.rank for way in ways)
     if is_same_release(prober.target.spec, prober.target.version, known):
-        return True
+        return not is_worse or _only_has_a_more_usual_example(new, known)
+    if is_worse:
+        return False
     if not disguised and all(_is_wider(new, example, way) for way in ways):
         return False
     return any(
@@ -51,6 +53,15 @@ def is_same_release(spec: Spec, version: str, known: Cause) -> bool:
     """
     is_release = bool(spec.info.package) and not spec.arguments and "+" not in version
     return is_release and (known.target, known.learnt_on) == (spec.name, version)
+
+
+def _only_has_a_more_usual_example(new: Cause, known: Cause) -> bool:
+    """Whether a mark proves a new cause to be the known mistake, and it shows in no worse a way.
+
+    On the same code, it is chance whether a run first meets that mistake in a model that exporters write.
+    """
+    is_no_worse = any(severity_of(kind).rank <= severity_of(new.kind).rank for kind in known.kinds)
+    return bool(new.mark) and new.mark == known.mark and is_no_worse
 
 
 def _is_alike(new: Cause, known: Cause) -> bool:

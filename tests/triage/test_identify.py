@@ -6,10 +6,12 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import asdict, replace
 
-from padfuzz.campaign.duplicates import are_duplicates, covers
+from padfuzz.campaign.duplicates import add_way, are_duplicates, covers
 from padfuzz.campaign.fixes import is_remainder
 from padfuzz.campaign.sharing import find_owner
+from padfuzz.environments.spec import parse
 from padfuzz.judge.error_signature import signature_of
+from padfuzz.judge.severity import Severity
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.model.plan import Tensor
 from padfuzz.ops import MISREADINGS
@@ -18,12 +20,13 @@ from padfuzz.store.corpus import SHIPPED, Corpus
 from padfuzz.store.finding import Finding
 from padfuzz.store.layout import owner_of
 from padfuzz.triage.blame import overlooked_settings
-from padfuzz.triage.cause import Cause
+from padfuzz.triage.cause import Cause, Known
 from padfuzz.triage.evidence import ByNames, Unsteady
 from padfuzz.triage.identify import identify, precedence
 from padfuzz.triage.ids import id_of
 from padfuzz.triage.probe import Mismatch
 from padfuzz.triage.same_cause import same_cause
+from padfuzz.triage.spread import may_join
 from padfuzz.triage.trigger import Constraint, StepTrigger, Trigger
 
 CEIL, STRIDED, DILATED = {"ceil_mode": ["1"]}, {"strides": ["gt1"]}, {"dilations": ["gt1"]}
@@ -136,14 +139,10 @@ def test_a_misreading_takes_in_its_special_case_and_no_other_that_happens_to_agr
     assert MISREADINGS.keys() >= {*SPECIAL_CASES, *SPECIAL_CASES.values()}
 
 
-def test_a_misreading_that_often_does_not_hold_yields_to_one_that_predicts_its_example(example):
-    known, outputs = cause(CEIL, **IGNORES_CEIL), [example.expected[0][..., :-1]]
-    new = cause(CEIL, misreading="swapped-pads", kind=Kind.WRONG_SHAPE)
-    assert not same_cause(known, new, example, outputs)
-    new.trigger.has_exceptions = True
-    assert same_cause(known, new, example, outputs)
-    assert not same_cause(known, new, example, [outputs[0] + 7])
-    assert precedence(known) < precedence(new)
+def test_a_misreading_that_often_does_not_hold_comes_last():
+    sure, unsure = cause(CEIL, **IGNORES_CEIL), cause(CEIL, **IGNORES_CEIL)
+    unsure.trigger.has_exceptions = True
+    assert precedence(sure) < precedence(unsure)
 
 
 def test_one_misreading_in_two_separate_geometries_is_two_causes(are_one):
@@ -223,7 +222,6 @@ def test_they_need_the_same_settings_with_a_value_in_common(are_one):
     assert are_one(cause(upper), cause({"auto_pad": ["SAME_UPPER", "SAME_LOWER"]}))
     assert not are_one(cause(upper), cause(lower))
     assert not are_one(cause(upper), cause(upper | CEIL))
-    assert are_one(error(upper), error(lower))
 
 
 def test_a_fault_at_the_default_stays_apart_from_another_at_another_value(are_one):
@@ -349,7 +347,6 @@ def test_a_further_setting_may_only_serve_a_condition(are_one):
     assert are_one(cause(CEIL, **uneven), cause(CEIL | OMITTED, **uneven))
     upper, lower = {"auto_pad": ["SAME_UPPER"]}, {"auto_pad": ["SAME_LOWER"]}
     assert not are_one(cause(upper, **uneven), cause(lower, **uneven))
-    assert are_one(cause(upper, passes=["p"], **uneven), cause(lower, passes=["p"], **uneven))
 
 
 def test_a_cause_with_a_value_that_the_other_lacks_is_no_special_case_of_it(are_one):
@@ -375,7 +372,7 @@ def test_any_settings_may_serve_the_condition_under_which_a_pass_leaves_the_answ
 def test_two_stages_may_pass_on_one_error(are_one):
     inner = "tensor is of one type, accessed as another"
     folding = raising(f"while folding constants\n    1: {inner}", CEIL, "MaxPool")
-    assert are_one(folding, raising(f"evaluating a node\n    {inner}", CEIL | OMITTED, "MaxPool"))
+    assert are_one(folding, raising(f"evaluating a node\n    {inner}", CEIL, "MaxPool"))
     assert not are_one(folding, raising(f"evaluating a node\n    {inner}", OMITTED, "MaxPool"))
     assert not are_one(folding, raising("evaluating a node\n    no kernel takes this type", CEIL, "MaxPool"))
 
@@ -438,14 +435,10 @@ def test_an_error_about_shapes_joins_a_wrong_shape_that_needs_the_same(are_one):
     assert not are_one(cause(kind=Kind.WRONG_SHAPE), misfit({}))
 
 
-def test_it_joins_wrong_values_only_in_the_same_pass_or_function(are_one):
+def test_it_joins_wrong_values_only_in_the_same_pass(are_one):
     assert not are_one(cause(CEIL), misfit(CEIL))
     assert are_one(cause(CEIL, **IN_PASS), misfit(CEIL, **IN_PASS))
     assert not are_one(cause(CEIL, **IN_PASS), error(CEIL, **IN_PASS))
-    in_f = {"target": "onnx-reference", "source": "a.py:3 in f"}
-    assert are_one(cause(CEIL, **in_f), misfit(CEIL, **in_f | {"source": "a.py:9 in f"}))
-    assert not are_one(cause(CEIL, **in_f), misfit(CEIL, **in_f | {"source": "a.py:9 in g"}))
-    assert not are_one(cause(CEIL | INDICES, **in_f), misfit(CEIL, **in_f | {"source": "a.py:9 in f"}))
 
 
 @pytest.mark.parametrize(("target", "expected"), [("onnx-reference", True), ("wrapper.py", False)])
@@ -496,14 +489,6 @@ def test_a_group_and_a_single_op_share_a_kernel_if_they_fail_from_one_size_on(ar
     assert are_one(single, from_size(9, **group))
     assert not are_one(single, from_size(17, **group))
     assert not are_one(single, from_size(9, ops=["Conv"]))
-
-
-def test_to_a_pass_all_ways_of_leaving_a_size_unknown_are_one(are_one):
-    symbolic = cause(CEIL | {"symbolic": ["yes"]}, **IN_PASS)
-    computed = {"constants": ["input"], "value_info": ["symbolic"]}
-    assert are_one(symbolic, cause(CEIL | computed, **IN_PASS))
-    assert not are_one(symbolic, cause(INDICES | computed, **IN_PASS))
-    assert not are_one(symbolic, cause(CEIL | {"constants": ["input"]}, **IN_PASS))
 
 
 def test_siblings_share_a_special_case_only_if_no_op_s_setting_is_needed(are_one):
@@ -756,3 +741,119 @@ def test_values_that_only_bring_a_condition_about_do_not_tell_causes_apart(are_o
 
     assert are_one(along("channels", "constant_enlarges"), along("width", "constant_enlarges"))
     assert not are_one(along("channels", "ragged_width"), along("width", "ragged_width"))
+
+
+def test_the_same_narrow_needs_may_show_in_any_way(are_one):
+    assert are_one(cause(CEIL | STRIDED), error(CEIL | STRIDED))
+    assert not are_one(cause(CEIL | STRIDED), error(CEIL | DILATED))
+    assert not are_one(cause(CEIL | {"rank": ["4"]}), error(CEIL | {"rank": ["4"]}))
+    half = {"dtype": ["float16"]}
+    assert not are_one(cause(half | OMITTED), error(half | OMITTED))
+
+
+def test_a_special_case_of_narrow_needs_joins_them_in_one_op(are_one):
+    assert are_one(cause(CEIL | STRIDED), cause(CEIL | STRIDED | INDICES))
+    assert not are_one(cause(CEIL | STRIDED), error(CEIL | STRIDED | INDICES))
+    assert not are_one(cause(CEIL | {"rank": ["4"]}), cause(CEIL | INDICES | {"rank": ["4"]}))
+
+
+def test_a_misreading_takes_in_a_cause_that_always_fails_by_its_very_needs(example):
+    known, new = cause(CEIL | STRIDED, **IGNORES_CEIL), cause(CEIL | STRIDED, kind=Kind.WRONG_SHAPE)
+    assert same_cause(known, new, example, None)
+    assert not same_cause(cause(CEIL, **IGNORES_CEIL), cause(CEIL, kind=Kind.WRONG_SHAPE), example, None)
+    new.trigger.has_exceptions = True
+    assert not same_cause(known, new, example, None)
+
+
+def test_narrow_needs_at_separate_ranks_do_not_join_two_symptoms(are_one):
+    wrong, raises = cause(CEIL | STRIDED), error(CEIL | STRIDED)
+    wrong.trigger.steps[0].features["rank"] = Constraint(["3", "4"], ["5"])
+    raises.trigger.steps[0].features["rank"] = Constraint(["5"], ["3", "4"], needed=True)
+    assert not are_one(wrong, raises)
+
+
+def test_where_types_must_differ_it_does_not_count_which_is_which(are_one):
+    def quantized(needs):
+        return cause(needs, ops=["Add"], before=["DequantizeLinear"])
+
+    unsigned_data = quantized({"dtype": ["uint8"], "operand_type": ["int8"]})
+    assert are_one(unsigned_data, quantized({"qdq_type": ["int8"], "operand_type": ["uint8"]}))
+    assert are_one(unsigned_data, quantized({"qdq_type": ["int8"], "qdq_types_differ": ["yes"]}))
+    assert not are_one(unsigned_data, quantized({"qdq_type": ["int8"], "operand_type": ["int8"]}))
+
+
+def test_one_setting_may_fail_in_other_words_for_each_unusual_type(are_one):
+    def of_type(own, unclear, needs=CEIL):
+        fault = error(needs, signature=own)
+        fault.trigger.steps[0].features["dtype"] = Constraint([own], ["float32"], True, unclear=unclear)
+        return fault
+
+    assert are_one(of_type("float16", ["float64"]), of_type("float64", ["float16"]))
+    assert not are_one(of_type("float16", ["float64"]), of_type("float64", []))
+    assert not are_one(of_type("float16", ["float64"], {}), of_type("float64", ["float16"], {}))
+
+
+def test_an_error_that_an_op_always_raises_takes_in_its_kin(are_one):
+    message = "it panics in linear: missing weight"
+    always, transposed = raising(message, op="MatMul"), raising(message, {"transB": ["1"]}, "Gemm")
+    assert are_one(always, transposed)
+    assert not are_one(always, raising(message, CEIL, "MaxPool"))
+    assert not are_one(raising(message, {"weight_rank": ["1"]}, "MatMul"), transposed)
+
+
+def test_kindred_ops_share_a_wrong_shape_that_is_confined_to_the_same_ranks(are_one):
+    def right_at(rank, op, kind=Kind.WRONG_SHAPE):
+        fault = cause(ops=[op], kind=kind)
+        fault.trigger.steps[0].features["rank"] = Constraint(["3"], [rank])
+        return fault
+
+    assert are_one(right_at("4", "Conv"), right_at("4", "ConvTranspose"))
+    assert not are_one(right_at("4", "Conv"), right_at("5", "ConvTranspose"))
+    assert not are_one(right_at("4", "Conv"), right_at("4", "MaxPool"))
+    assert not are_one(*(right_at("4", op, Kind.WRONG_VALUE) for op in ("Conv", "ConvTranspose")))
+
+
+def test_in_a_fusion_one_of_the_kin_may_need_a_setting_that_the_other_does_not_have(are_one):
+    def padded(op, needs):
+        return cause(needs, ops=[op], before=["Pad"])
+
+    zero_point, per_channel = {"zero_point": ["nonzero"]}, {"channel_scales": ["yes"]}
+    assert are_one(padded("ConvInteger", zero_point), padded("QLinearConv", zero_point | per_channel))
+    assert not are_one(padded("ConvInteger", zero_point), padded("QLinearConv", per_channel))
+    assert not are_one(padded("ConvInteger", OMITTED), padded("QLinearConv", OMITTED))
+
+
+def test_an_example_may_meet_a_trigger_s_condition_by_a_value_that_was_not_tried(node):
+    upper, lower = {"auto_pad": ["SAME_UPPER"]}, cause({"auto_pad": ["SAME_LOWER"]})
+    example = node("MaxPool", (1, 1, 4), kernel_shape=(1,), strides=(2,), auto_pad="SAME_LOWER")
+    assert same_cause(cause(upper, conditions=["negative_same"]), lower, example, None)
+    assert not same_cause(cause(upper, conditions=["strided_unit_kernel"]), lower, example, None)
+
+
+@pytest.mark.parametrize(
+    ("facts", "version", "joins"),
+    [
+        ({}, "1.0", True),
+        ({}, "1.1", False),
+        ({"mark": ""}, "1.0", False),
+        ({"kind": Kind.WRONG_VALUE}, "1.0", False),
+    ],
+)
+def test_on_one_release_a_marked_mistake_is_not_new_for_a_more_usual_example(facts, version, joins):
+    marked = {"target": "onnxscript", "learnt_on": "1.0", "mark": "m", "kind": Kind.INVALID_OUTPUT}
+    known = Known(**asdict(cause(severity=Severity.LOW, **marked)), example=None, stored=True)
+    prober = SimpleNamespace(known=[known], target=SimpleNamespace(spec=parse("onnxscript"), version=version))
+    assert may_join(prober, known, cause(severity=Severity.MEDIUM, **marked | facts), None) is joins
+
+
+def test_a_finding_is_as_severe_as_its_worst_way():
+    finding = Finding(**asdict(cause(severity=Severity.LOW)))
+    add_way(finding, Known(**asdict(cause(CEIL, severity=Severity.MEDIUM)), example=None, added_later=True))
+    assert finding.severity is Severity.MEDIUM
+
+
+def test_a_cause_that_fails_with_other_ops_is_no_special_case(are_one):
+    general = cause(OMITTED, ops=["Sub", "Max"], before=["Pad"])
+    special = OMITTED | {"dtype": ["uint8"]}
+    assert are_one(general, cause(special, ops=["Max"], before=["Pad"]))
+    assert not are_one(general, cause(special, ops=["Add", "Max"], before=["Pad"]))
