@@ -100,7 +100,10 @@ def cut(
     for name in read:
         if name in network.sparse:
             graph.sparse_initializer.append(network.sparse[name])
-        elif name not in graph_inputs:
+        elif name in graph_inputs:
+            if name in network.initializers:  # A target may take this default for the value that is fed.
+                graph.initializer.append(network.initializers[name])
+        else:
             if name in network.initializers and name in network.constants:
                 graph.initializer.append(network.initializers[name])
             else:

@@ -282,3 +282,12 @@ def test_a_node_that_raises_on_a_wrong_shape_is_not_a_second_fault(audit, write,
     )
     write(f"{HEAD} {{ a = Sqrt(x) y = Transpose(a) }}", abs(IMAGE))
     assert audit("m.onnx --input x.npy --target target.py").places == [("reproduced", [["A"]])]
+
+
+def test_a_fault_that_needs_an_overridden_initializer_is_traced_to_its_node(audit, write, swapping):
+    swapping("if node.op_type == 'Add' and model.graph.initializer: node.op_type = 'Sub'")
+    head = "g (float[1,2,6,6] x, float[1] c) => (float[?,?,?,?] y)"
+    write(f"{head} {{ a = Tanh(x) b = Add(a, c) y = Relu(b) }}", IMAGE, c=np.zeros(1, "f"))
+    np.save("c.npy", np.ones(1, "f"))
+    result = audit("m.onnx --input x=x.npy --input c=c.npy --target swap.py")
+    assert (result.status, result.places) == (1, [("reproduced", [["B"]])])
