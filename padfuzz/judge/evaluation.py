@@ -17,7 +17,7 @@ import onnx
 from onnx import helper
 
 from padfuzz.graphs.cut import cut, is_finite, is_plain
-from padfuzz.graphs.declarations import Feeds
+from padfuzz.graphs.declarations import Feeds, size_of
 from padfuzz.graphs.network import Network
 from padfuzz.intake import limits
 from padfuzz.interpreter import Invalid, Truth, Undefined, Unknown, Value, interpret
@@ -359,7 +359,8 @@ class Evaluation:
         for name in self.network.writes[i]:
             self.lost.add(name)
             tensor = self._sized_types.get(name, onnx.TypeProto()).tensor_type
-            shape = tuple(dim.dim_value for dim in tensor.shape.dim)
+            # Inference gives a negative size to the output of a window that is larger than its input.
+            shape = tuple(size_of(dim) or 0 for dim in tensor.shape.dim)
             if tensor.elem_type and len(shape) > 1 and 0 < math.prod(shape) <= limits.MADE_UP_ELEMENTS:
                 dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
                 if is_plain(np.empty(0, dtype)) and (dtype.kind == "f" or dtype.itemsize == 1):

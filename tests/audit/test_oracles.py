@@ -313,3 +313,11 @@ def test_the_report_says_how_a_target_was_run_otherwise(audit, write):
     write(f"{HEAD} {{ y = Relu(x) }}", IMAGE)
     (remark,) = audit("m.onnx --target onnxruntime").report["accounts"]["onnxruntime"]["unlike_default"]
     assert "optimizations off" in remark and remark in Path("reports/report.html").read_text()
+
+
+def test_a_window_larger_than_its_input_gets_no_made_up_output(audit, write):
+    head = "g (float[1,2,1,1] x) => (float[?,?,?,?] y)"
+    write(f"{head} {{ c = Conv(x, w) y = Softsign(c) }}", IMAGE[..., :1, :1], w=W)
+    result = audit("m.onnx --input x.npy --target onnxruntime")
+    assert "padfuzz itself failed" not in result.err
+    assert any("does not run C" in notice for notice in result.report["notices"])
