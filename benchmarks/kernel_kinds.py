@@ -8,16 +8,22 @@ The networks are the nine light CNNs in the onnx package. The kinds depend on th
 from __future__ import annotations
 
 import argparse
-import contextlib
 import sys
 from collections import Counter
 from pathlib import Path
 
 import onnx
 
+from padfuzz.environments.spec import parse
 from padfuzz.interpreter.trial import try_from_plan
+from padfuzz.judge.target import Target
 from padfuzz.strategies._scope import Scope
-from padfuzz.targets.onnxruntime_opt import Adapter
+
+
+def kernels_for(runtime: Target, model: bytes) -> list[str]:
+    """The kind of kernel that the runtime picks for each node. A model that it does not load has none."""
+    reply = runtime.ask("paths", model, {})
+    return reply.value if reply.status == "paths" else []
 
 
 def main() -> int:
@@ -29,17 +35,16 @@ def main() -> int:
     parser.add_argument("--cases", type=int, default=4000)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    runtime = Adapter()
+    runtime = Target(parse("onnxruntime-opt")).start()  # It runs in a worker, since some cases crash it.
     scope = Scope()
     reached = Counter[str]()
     networks = sorted(Path(onnx.__file__).parent.glob("backend/test/data/light/*.onnx"))
-    kinds = Counter(
-        k for path in networks for k in runtime.paths(path.read_bytes()) if "Conv" in k or "Pool" in k
-    )
+    picked = (kind for path in networks for kind in kernels_for(runtime, path.read_bytes()))
+    kinds = Counter(kind for kind in picked if "Conv" in kind or "Pool" in kind)
     for index in range(options.cases):
-        if trial := try_from_plan(scope.seeded(options.seed, index, runtime.max_opset or 13)):
-            with contextlib.suppress(Exception):  # It refuses some, and then picks no kernel.
-                reached.update(set(runtime.paths(trial.model)))
+        if trial := try_from_plan(scope.seeded(options.seed, index, runtime.max_opset)):
+            reached.update(set(kernels_for(runtime, trial.model)))
+    runtime.close()
     print(f"{'kind':72}nodes  cases")
     for kind, nodes in kinds.most_common():
         print(f"{kind:72}{nodes:5}{reached[kind]:7}")
