@@ -15,7 +15,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, StepRequest, Writer
-from padfuzz.ops.core.features import Feature, Parameter, StepContext, flag, switch, taken
+from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition, flag, switch, taken
 from padfuzz.ops.core.misreading import misread
 from padfuzz.ops.core.rows import ROW_STYLES, draw_rows
 from padfuzz.ops.core.semantics import Semantics
@@ -197,6 +197,7 @@ class Reshape(Family):
         _shape_holds("shape_has_zero", 0),
         _shape_holds("shape_has_minus_one", -1),
         shapes.COMPUTED_SHAPE,
+        condition("reshape_keeps_shape", "an unchanged shape", lambda c: c.x.shape == c.y.shape),
     )
     misreadings = (
         misread(

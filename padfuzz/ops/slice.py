@@ -204,7 +204,10 @@ def _write_steps(context: StepContext, value: str) -> Iterator[Plan]:
 def _write_axes(context: StepContext, value: str) -> list[Plan]:
     rank = context.x.ndim
     axes = tuple(axis % rank - (rank if value == "negative" else 0) for axis in _axes(context.attrs))
-    return [context.edited(axes=None if value == "absent" else axes)]
+    if value != "absent":
+        return [context.edited(axes=axes)]
+    # Without the list it would cut the leading axes, and a fault on another would seem to need the list.
+    return [context.edited(axes=None)] if axes == tuple(range(len(axes))) else []
 
 
 def _has_few_starts(context: StepContext) -> bool:

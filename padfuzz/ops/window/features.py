@@ -142,6 +142,11 @@ def _needs_negative_padding(context: StepContext) -> bool:
     return any((axis.windows - 1) * axis.stride + axis.extent < axis.size for axis in context.axes)
 
 
+def _same_leaves_a_rest(context: StepContext) -> bool:
+    """Whether SAME has to round the size of the output. Its pads hide that from the windows' own span."""
+    return is_same(context.attrs) and any(axis.size % axis.stride for axis in context.axes)
+
+
 def _has_odd_total(context: StepContext) -> bool:
     """Whether SAME or an output_shape leaves an element of padding that must go to one side."""
     if not is_same(context.attrs) and "output_shape" not in context.attrs:
@@ -286,6 +291,7 @@ CONDITIONS = (
         "a stride that leaves a remainder",
         lambda a: a.span % a.stride != 0,
     ),
+    condition("same_leaves_rest", "a length that is no multiple of its stride", _same_leaves_a_rest),
     condition("odd_total_padding", "an odd total padding", _has_odd_total),
     UNEVEN_PADS,
     _on_an_axis("stride_above_kernel", "a stride larger than the kernel", lambda a: a.stride > a.kernel),
