@@ -92,6 +92,18 @@ def neighbours(
             yield found
 
 
+def with_one_number_lowered(bases: Sequence[Location]) -> Iterator[Location]:
+    """The cases with one pad, stride or the like at its least. Random edits seldom hit just that one."""
+    for base in bases:
+        plan = base.trial.plan
+        for owned in parameters(plan):
+            parameter = owned.parameter
+            if parameter.name == SIZE or parameter.value == parameter.least:
+                continue
+            if found := base.edited(with_parameter(plan, owned, parameter.least)):
+                yield found
+
+
 def _channels_and_lengths(plan: Plan) -> tuple[list[Owned], list[Owned]]:
     every = parameters(plan)
     channels = [owned for owned in every if owned.parameter.axis == 1]
@@ -168,12 +180,15 @@ def at_a_real_size(base: Location, rng: random.Random) -> Location | None:
     return found if found and found.main.y.size < MOST_ELEMENTS else None
 
 
-def as_a_layer(base: Location, channels: int, length: int) -> Location | None:
-    """The case with so many channels, this length along its last axis, and one more along the one before."""
+def as_a_layer(base: Location, channels: int | None, length: int) -> Location | None:
+    """The case with this length along its last axis, and one more along the one before.
+
+    It has so many channels, or else its own.
+    """
     plan = base.trial.plan
     widths, lengths = _channels_and_lengths(plan)
     for owned in widths:
-        plan = with_parameter(plan, owned, channels)
+        plan = with_parameter(plan, owned, channels or owned.parameter.value)
     for more, owned in enumerate(reversed(lengths[-2:])):
         plan = with_parameter(plan, owned, length + more)
     return base.edited(plan)

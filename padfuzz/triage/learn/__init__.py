@@ -8,8 +8,8 @@ A trigger is proposed from a few cases, and then put to the test. It keeps only 
 3. `refute` tries each bound on the varied cases that `crossing` makes. If one fails by the same fault, the
    bound falls, and conditions are proposed anew.
 4. `other_ops` tries other ops in place of the trigger's own.
-5. `controls` marks what a report may say of the example, and `bystanders` what it should leave out.
-   `unnamed` adds what the example needs and no feature has a name for.
+5. `controls` marks what a report may say of the example, and `bystanders` what it should leave out,
+   such as what is `needless`. `unnamed` adds what the example needs and no feature has a name for.
 
 `fault` decides whether a case shows this fault and not another, and `study` holds what is known so far.
 """

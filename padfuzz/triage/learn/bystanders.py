@@ -5,39 +5,33 @@ The marks change no bound, and so neither what is recognized nor an id. They kee
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import chain, islice
-
 import numpy as np
 
 from padfuzz.interpreter import Invalid, Undefined, Unknown
 from padfuzz.interpreter.trial import Trial
+from padfuzz.judge.verdict import Kind
 from padfuzz.model.edits import pruned, with_step
 from padfuzz.model.plan import Plan, Step, literal
 from padfuzz.ops import DRAWN, OPS
 from padfuzz.ops.core.features import Sort, StepContext
-from padfuzz.ops.core.title_words import NEARLY_ALWAYS
 from padfuzz.ops.core.traits import Trait
-from padfuzz.plans.edits import lead_axes
-from padfuzz.plans.features import IMAGE_RANK, OPSET, RANK, VECTOR
+from padfuzz.plans.features import OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS, INPUT_DEFAULTS, STORED_APART
 from padfuzz.reduce.joint_passes import FILLERS
 from padfuzz.triage.learn.conditions import LEAST_EVIDENCE
 from padfuzz.triage.learn.fault import TargetFaultTest
+from padfuzz.triage.learn.needless import is_needless
 from padfuzz.triage.learn.study import TriggerStudy
 from padfuzz.triage.location import Location
-from padfuzz.triage.neighbours import as_a_layer
 from padfuzz.triage.probe import is_distinctive, same_complaint, same_symptom
 from padfuzz.triage.recognize import Outcome
-from padfuzz.triage.trigger import Constraint, Key, ValueBound, key_of
+from padfuzz.triage.trigger import Constraint, Key, key_of
 
 _MIXING = next(name for name, op in DRAWN.items() if (Trait.MIXES | Trait.APPROXIMATED) in op.traits)
 _UNRELATED = (*FILLERS, _MIXING)
 """Two element-wise ops, and one that is not, since a fusion may take any activation."""
 _NO_RIVALS = (OPSET, STORED_APART)
 """These cannot be told in another need's place. One brings it in, and one says which operand it is about."""
-_CHOSEN = (Sort.SETTING, Sort.GEOMETRY)
-"""The sorts of feature that a model's author gives or leaves out."""
 
 
 def mark_bystanders(study: TriggerStudy, test: TargetFaultTest) -> None:
@@ -48,13 +42,11 @@ def mark_bystanders(study: TriggerStudy, test: TargetFaultTest) -> None:
         idle = [CONSTANTS, STORED_APART, INPUT_DEFAULTS]
         idle += [feature for step in study.example.trial.plan.steps for feature in OPS[step.op].features]
     for key, constraint in trigger.constraints():
-        constraint.incidental = (
-            key.feature in idle
-            or _is_unproven(study, key)
-            or _only_keeps_its_step(study, key)
-            or _goes_wrong_without(study, key)
-            or _has_the_error_without(study, test, key)
-        )
+        constraint.incidental = key.feature in idle or is_needless(study, test, key)
+    # Those come first, since no other need can be said to follow from one of them.
+    unproven = [key for key in study.keys if _is_unproven(study, key) or _only_keeps_its_step(study, key)]
+    for key in unproven:
+        trigger[key].incidental = True
     if not test.predicts_failures:  # A misreading is about its op.
         for context, step in zip(study.example.trial.steps, trigger.steps, strict=True):
             step.is_any_op = not step.is_twin and all(_will_do(study, test, context, op) for op in _UNRELATED)
@@ -75,52 +67,6 @@ def _only_keeps_its_step(study: TriggerStudy, key: Key) -> bool:
     return bool(contexts) and all(context and np.array_equal(context.x, context.y) for context in contexts)
 
 
-def _goes_wrong_without(study: TriggerStudy, key: Key) -> bool:
-    """Whether a case with the example's other settings fails without a need, and is cured by all the others.
-
-    It may have another symptom, or pass for a known cause, so the bound stays. But the target is not right
-    without this need, as a report that named it would suggest. One of the others has to be telling: two bugs
-    may share what nearly all layers have.
-    """
-    trigger = study.trigger
-    if not trigger[key].needed or study.test.can_prove or key.feature.sort not in _CHOSEN:
-        return False
-    others = (other for other in trigger.needs() if other != key and not trigger[other].incidental)
-    if not any(other.feature.sort in _CHOSEN and other.feature.id not in NEARLY_ALWAYS for other in others):
-        return False
-    wrong = (case for bound, cases in study.wrong_across.items() if bound.key == key for case in cases)
-    cases = chain(wrong, filter(study.test.is_hidden, _layers_without(study, key)))
-    plain = (case for case in cases if not study.extras(case, but=key))
-    cures = (study.cures_by_other_needs(case, key) for case in islice(plain, study.budget.retests))
-    return {Outcome.PASSES} in cures
-
-
-def _layers_without(study: TriggerStudy, key: Key) -> Iterator[Location]:
-    """The example without one of its needs, as a small image layer. An axis of one element hides much."""
-    trigger, rank = study.trigger, study.example.at_main(RANK)
-    bound = ValueBound(key, trigger[key].harmless[0])
-    case = study.spared.get(bound)
-    if case is None or not lead_axes(case.trial.plan):
-        return
-    if case[rank] != IMAGE_RANK and IMAGE_RANK in trigger[rank].fails:
-        case = next(case.with_value(rank, IMAGE_RANK), case)
-    layer = as_a_layer(case, channels=VECTOR // 2, length=VECTOR // 2)
-    if layer and layer.crossed(trigger) == [bound] and study.is_clear(layer):
-        yield layer
-
-
-def _has_the_error_without(study: TriggerStudy, test: TargetFaultTest, key: Key) -> bool:
-    """Whether the example raises its error without a feature too, which then passed for a known cause."""
-    default = key.feature.values[0]
-    if not test.example.verdict.signature or default not in study.trigger[key].unclear:
-        return False
-    if study.trigger[key].harmless or key.feature.sort not in _CHOSEN:
-        return False
-    without = next(study.example.with_value(key, default), None)
-    seen = test.prober.answer_so_far(without.trial) if without else None
-    return seen is not None and seen.failed and same_symptom(seen, test.example.verdict)
-
-
 def _in_place_of(context: StepContext, op: str) -> Plan:
     """The plan with another op for a step. If that changes the shape of a graph input, so does the input."""
     plan, step, x, y = context.plan, context.step, context.x, context.y
@@ -136,7 +82,8 @@ def _will_do(study: TriggerStudy, test: TargetFaultTest, context: StepContext, o
     """Whether the example fails alike with another op for one step. Two that are just wrong are not alike."""
     if not isinstance(context.step.inputs[0], str):
         return False
-    if len(study.trigger.steps) == 1 and not test.can_prove:
+    has_a_mark = test.can_prove or test.example.kind is Kind.WRONG_DTYPE
+    if len(study.trigger.steps) == 1 and not has_a_mark:
         return False
     case = study.example.edited(_in_place_of(context, op))
     if case is None or len(case.trial.steps) != len(study.trigger.steps):
@@ -171,7 +118,7 @@ def _is_unproven(study: TriggerStudy, key: Key) -> bool:
     constraint = study.trigger[key]
     if not constraint.harmless or key.feature.sort is Sort.CIRCUMSTANCE:
         return False
-    if key.feature is RANK and not _ends_at_a_harmless_rank(constraint):
+    if key.feature is RANK and (not _ends_at_a_harmless_rank(constraint) or _ranks_alter_steps(study, key)):
         return True
     if _is_shown_alone(study, key):
         return False
@@ -184,6 +131,22 @@ def _is_unproven(study: TriggerStudy, key: Key) -> bool:
 def _ends_at_a_harmless_rank(ranks: Constraint) -> bool:
     """Whether a rank next to the failing ones is harmless. If those told nothing, the fault may go on."""
     return any(abs(int(right) - int(wrong)) == 1 for right in ranks.harmless for wrong in ranks.fails)
+
+
+def _ranks_alter_steps(study: TriggerStudy, key: Key) -> bool:
+    """Whether a rewrite was right at other ranks only where some step came to add or drop other axes.
+
+    A Reshape keeps its target shape when its input gets a further axis, and so does something else. A rewrite
+    goes by what the steps do, whereas a runtime may well have code for each rank.
+    """
+
+    def axes_added(case: Location) -> list[int]:
+        return [context.y.ndim - context.x.ndim for context in case.trial.steps]
+
+    right = (
+        case for case in (*study.spared.values(), *study.passing) if case[key] in study.trigger[key].harmless
+    )
+    return study.test.is_of_a_rewrite and axes_added(study.example) not in map(axes_added, right)
 
 
 def _is_shown_alone(study: TriggerStudy, key: Key) -> bool:
@@ -207,6 +170,7 @@ def _only_comes_with_another(study: TriggerStudy, key: Key) -> bool:
     if trigger[key].decisive or key.feature.values[0] in trigger[key].unclear:
         return False
     rivals = [other for other in trigger.needs() if other != key and other.feature not in _NO_RIVALS]
+    rivals = [other for other in rivals if not trigger[other].incidental]
     if not predicts_failures:  # A report on a misreading leaves conditions out, so none could take its place.
         rivals += [other for other in trigger.conditions() if other.feature.sort is not Sort.INCIDENTAL]
     shown = {other for other in rivals if _is_shown_alone(study, other)}

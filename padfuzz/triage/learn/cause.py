@@ -17,6 +17,7 @@ from padfuzz.triage.learn import learn_trigger
 from padfuzz.triage.learn.bystanders import mark_bystanders
 from padfuzz.triage.learn.controls import mark_what_is_backed
 from padfuzz.triage.learn.fault import TargetFaultTest
+from padfuzz.triage.learn.needless import widen_needs
 from padfuzz.triage.learn.other_ops import OpTester
 from padfuzz.triage.learn.study import TriggerStudy
 from padfuzz.triage.learn.unnamed import mark_unnamed_needs
@@ -38,6 +39,7 @@ def learn_cause(prober: Prober, example: Mismatch, blame: Blame, budget: Budget,
     study = learn_trigger(Location.of(trial), test, budget)
     limits = OpTester(study, test).add_other_ops()
     trigger = study.trigger
+    widen_needs(study, test)
     mark_what_is_backed(study, test)
     mark_bystanders(study, test)
     mark_unnamed_needs(study, test)

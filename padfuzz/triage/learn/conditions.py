@@ -11,13 +11,14 @@ from padfuzz.ops.core.features import Sort
 from padfuzz.plans.features import DATA, LOWEST_INPUT, MEASURES, RELATIONS
 from padfuzz.triage.learn.study import TriggerStudy
 from padfuzz.triage.location import Location
-from padfuzz.triage.neighbours import neighbours, other_sizes
+from padfuzz.triage.neighbours import neighbours, other_sizes, with_one_number_lowered
 from padfuzz.triage.recognize import Outcome
 from padfuzz.triage.trigger import Key
 
 _MOST_CONDITIONS = 2  # More would fit the sample, not the fault.
 _LEAST_THRESHOLD = 6  # A smaller size is most often just the room that a kernel and a stride need.
 _WITHOUT_SURPRISE = 12  # cases. A condition that one neighbour in five lacks shows in 93 of 100 such samples.
+_BASES_TO_LOWER = 6  # The first failing cases, which have the fewest numbers to lower.
 LEAST_EVIDENCE = 2
 """The passing cases that it takes to name a condition. One may be a coincidence."""
 
@@ -71,9 +72,14 @@ def try_without_common_conditions(study: TriggerStudy) -> None:
             return not case.meets(key) and is_telling and meets_all_but_sampled(study, case)
 
         lacking = list(filter(lacks_it, study.passing))
-        more = neighbours(lacking or study.failing, lacks_it)
-        for case in islice(more, max(0, LEAST_EVIDENCE - len(lacking))):
-            study.record(case)
+        missing = max(0, LEAST_EVIDENCE - len(lacking))
+        lowered = filter(lacks_it, with_one_number_lowered(study.failing[:_BASES_TO_LOWER]))
+        for cases in (
+            neighbours(lacking or study.failing, lacks_it),
+            filter(study.has_no_unclear_value, lowered),
+        ):
+            outcomes = [study.record(case) for case in islice(cases, missing)]
+            missing -= len(outcomes) - outcomes.count(Outcome.UNCLEAR)
     for case in _with_ordinary_data(study):
         study.record(case)
 

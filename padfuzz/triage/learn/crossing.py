@@ -10,9 +10,10 @@ from itertools import islice
 
 import numpy as np
 
+from padfuzz.model.edits import resized
 from padfuzz.model.plan import lowest
 from padfuzz.ops.core.features import Sort
-from padfuzz.plans.features import DATA, DTYPE, LONGEST_AXIS, OPSET
+from padfuzz.plans.features import DATA, DTYPE, EMPTY_RESULT, LONGEST_AXIS, OPSET
 from padfuzz.triage import data_values
 from padfuzz.triage.learn.conditions import common_conditions
 from padfuzz.triage.learn.study import TriggerStudy
@@ -30,7 +31,7 @@ from padfuzz.triage.neighbours import (
     with_other_settings,
     with_value_somehow,
 )
-from padfuzz.triage.trigger import Bound, SizeBound, is_of_a_value, key_of
+from padfuzz.triage.trigger import Bound, SizeBound, ValueBound, is_of_a_value, key_of
 
 _MOST_NEAREST = 3  # Tries that go to the example itself. The others go to cases that differ more.
 _CHOICE = 3  # Cases that are made for each try, so that one like the failing ones can be chosen.
@@ -73,6 +74,7 @@ class CrossingCases:
             return study.test.is_worth_asking(case)
 
         def cases() -> Iterator[Location]:
+            yield from islice(filter(tells, self._failed_already(bound)), 1)
             yield from islice(filter(tells, self._nearest(bound)), _MOST_NEAREST)
             in_turn = _in_turn(self._sources(bound, plain=plain), tells)
             if study.passing_inside():  # The fault needs more than the trigger says.
@@ -92,12 +94,17 @@ class CrossingCases:
             if waiting:
                 yield waiting.pop(0)
 
+    def _failed_already(self, bound: Bound) -> list[Location]:
+        """The cases across a bound that failed when something else was tried, such as another rank."""
+        return [case for case in self._study.test.failing_cases if case.crosses(bound)]
+
     def _nearest(self, bound: Bound) -> Iterator[Location]:
         """The example across a bound, with what the crossing has disturbed or made possible put right."""
         yield from islice(self._small_with_larger_values(bound), 1)
         if not is_of_a_value(bound):
             return
         study = self._study
+        yield from self._emptied(bound)
         if bound.key.feature is DATA:
             yield from self._with_one_sign_flipped()
         for case in study.example.with_value(*bound):
@@ -113,6 +120,15 @@ class CrossingCases:
             # Data of one sign may hold zeros too, as after a Relu or a Pad.
             yield from self._with_marked_data(failing, lambda _: 0)
             yield from failing
+
+    def _emptied(self, bound: ValueBound) -> Iterator[Location]:
+        """The example across a bound with an empty input: the plainest way to an empty result."""
+        spared = self._study.spared.get(bound)
+        if spared is None or spared.at_main(EMPTY_RESULT) not in self._trigger.conditions():
+            return
+        for axis in range(data_of(spared).ndim):
+            if found := spared.edited(resized(spared.trial.plan, axis, 0)):
+                yield found
 
     def _small_with_larger_values(self, bound: Bound) -> Iterator[Location]:
         """The example below a length that it seems to need, with larger values.

@@ -29,6 +29,8 @@ class FaultTest(ABC):
     """The fault is an error, so that any answer at all is free of it."""
     can_prove = False
     """The fault has a mark of its own, by which `is_proven` can tell it from others."""
+    failing_cases: Sequence[Location] = ()
+    """Each case whose outcome was a failure, in order."""
 
     @abstractmethod
     def outcome(self, case: Location) -> Outcome:
@@ -62,6 +64,10 @@ class FaultTest(ABC):
         """Whether a case is free of the symptom, and fails only a check that comes after."""
         return False
 
+    def spoils_a_sound_shape(self, case: Location) -> bool:
+        """Whether a failing case has the wrong shape, although the example's was right."""
+        return False
+
     def goes_wrong_alike(self, base: Location, case: Location, key: Key) -> bool:
         """Whether a failing case goes wrong in the same way with another value of one setting."""
         return True
@@ -84,7 +90,6 @@ class TargetFaultTest(FaultTest):
         self._misread: dict[int, bool] = {}
         self._location = Location.of(example.trial)
         self.failing_cases: list[Location] = []
-        """Each case whose outcome was a failure, in order."""
 
     @property
     def failures(self) -> list[Mismatch]:
@@ -165,6 +170,9 @@ class TargetFaultTest(FaultTest):
     def fails_only_later(self, case: Location) -> bool:
         seen, kind = self.prober.judge(case.trial), self.example.kind
         return seen.kind is Kind.BREAKS_RUNTIME and kind not in (Kind.BREAKS_RUNTIME, seen.hidden)
+
+    def spoils_a_sound_shape(self, case: Location) -> bool:
+        return (self.example.kind, self.mismatch(case).kind) == (Kind.WRONG_VALUE, Kind.WRONG_SHAPE)
 
     def goes_wrong_alike(self, base: Location, case: Location, key: Key) -> bool:
         """Whether both are proven, have no outputs to compare, are off alike, or ignore the setting."""

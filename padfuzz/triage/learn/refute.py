@@ -15,10 +15,11 @@ hide it.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from itertools import islice
 
 from padfuzz.ops.core.features import Sort
-from padfuzz.ops.window.features import KERNEL
+from padfuzz.ops.window.features import BATCH, GROUP_ID, KERNEL
 from padfuzz.plans.features import DTYPE, LONGEST_AXIS, OPSET, RANK, USE
 from padfuzz.triage.learn.conditions import propose_conditions, survey, try_without_common_conditions
 from padfuzz.triage.learn.crossing import CrossingCases
@@ -63,6 +64,13 @@ def _turn(bound: Bound) -> int:
     if not is_of_a_value(bound):
         return 0
     return 1 if bound.key.feature is KERNEL else 2
+
+
+def _across(case: Location, bound: Bound) -> Location:
+    """The case with a bound's value again, if another edit has taken that away."""
+    if not is_of_a_value(bound) or case.crosses(bound):
+        return case
+    return next(case.with_value(*bound), case)
 
 
 class _Refuter:
@@ -111,6 +119,10 @@ class _Refuter:
         if not is_of_a_value(bound):
             return
         self._widened.add(bound.key)
+        harmless, default = self.trigger[bound.key].harmless, bound.key.feature.values[0]
+        if bound.key in self.study.required and default in harmless:  # Any value of it may do, then.
+            harmless.remove(default)
+            self.trigger.mark_needs()
         if spared := self.study.spared.pop(bound, None):
             self.study.passing.append(spared)
         if bound.key.feature.sort in _OF_NUMBERS and not self._has_surveyed:
@@ -154,6 +166,8 @@ class _Refuter:
         if bound.key.feature is OPSET:  # It changes no number.
             return False
         if bound.value not in bound.key.feature.rare or bound.key in self._widened:
+            return True
+        if bound.key.feature.values[0] in self.trigger[bound.key].unclear:  # It has to stand for the default.
             return True
         # Most rare values only spell a harmless one in another way. A misreading tells which without a call.
         return self.study.test.predicts_failures
@@ -218,7 +232,8 @@ class _Refuter:
 
         It does if it bears the fault's own mark. Otherwise it must pass without each other thing that the
         fault needs. If that cannot tell, or the bound is itself a need, it must have the example's settings.
-        Across a need, it must not owe its failure to another rank either.
+        Across a need, it must not owe its failure to another rank or batch either, nor have a wrong shape
+        where the example has only wrong values.
         """
         test = self.study.test
         if test.is_proven(case):
@@ -230,18 +245,32 @@ class _Refuter:
             return False
         extras = self.study.extras(case, but=key_of(bound))
         if self._is_a_need(bound):
-            return not extras and not self._fails_only_at_its_rank(case, bound)
+            return not (extras or test.spoils_a_sound_shape(case) or self._fails_by_its_layout(case, bound))
         # A value that the example had no room for is no sign of another fault.
         return bool(cures) or all(case[key] in self.trigger[key].untried(key.feature) for key in extras)
 
-    def _fails_only_at_its_rank(self, case: Location, bound: Bound) -> bool:
-        """Whether a case that fails across a bound is right at the example's rank, where other code runs."""
-        study, rank = self.study, self.study.example.at_main(RANK)
-        if key_of(bound) == rank or case[rank] == study.example[rank]:
-            return False
-        moved = case.with_value(rank, study.example[rank])
-        across = (other for other in moved if other.crossed(self.trigger) == [bound])
-        return study.are_right(islice(across, study.budget.ways_per_value))
+    def _fails_by_its_layout(self, case: Location, bound: Bound) -> bool:
+        """Whether a case that fails across a bound is right in a layout in which the example fails."""
+        for key, value in self._layouts_to_try(bound):
+            if key != key_of(bound) and case[key] != value:
+                moved = (_across(way, bound) for way in case.with_value(key, value))
+                across = (way for way in moved if way[key] == value and way.crossed(self.trigger) == [bound])
+                if self.study.are_right(islice(across, self.study.budget.ways_per_value)):
+                    return True
+        return False
+
+    def _layouts_to_try(self, bound: Bound) -> Iterator[tuple[Key, str]]:
+        """The example's rank and batch size, since any other can bring other code in. So can a mere vector.
+
+        Where the bound is on the channels, the batch is left open, since it may stand in for them.
+        """
+        example, own = self.study.example, key_of(bound)
+        rank, batch = example.at_main(RANK), example.at_main(BATCH)
+        yield rank, example[rank]
+        if example[rank] == "1" and "2" in self.trigger[rank].fails:
+            yield rank, "2"
+        if own is None or not (own.feature.sort is Sort.SIZE or own.feature.id == GROUP_ID):
+            yield batch, example[batch]
 
     def _may_be_the_fault_altered(self, case: Location, bound: Bound) -> bool:
         """Whether a case breaks a promise of safety with another symptom, and needs what the fault needs.

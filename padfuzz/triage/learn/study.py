@@ -34,6 +34,8 @@ class TriggerStudy:
         """Such cases that the target gets right."""
         self.spared: dict[ValueBound, Location] = {}
         """For each value that was proposed as harmless, a case with it that is right: mostly the example."""
+        self.required: set[Key] = set()
+        """The features whose defaults count as harmless only since the example cannot be written so."""
         self.wrong_across: dict[ValueBound, list[Location]] = {}
         """For a bound that has stood, the cases across it that failed, though not provably by this fault."""
         self.withdrawn: set[Key] = set()
@@ -71,6 +73,10 @@ class TriggerStudy:
         """Whether the spec is as clear on a case as on the example. If not, a pass may be mere luck."""
         return case.trial.truth.ambiguities - ARITHMETIC <= self.example.trial.truth.ambiguities
 
+    def has_no_unclear_value(self, case: Location) -> bool:
+        """Whether a case is free of the values with which the example told nothing."""
+        return not any(case[key] in self.trigger[key].unclear for key in self.keys)
+
     def cures(self, case: Location, needs: Iterable[Key]) -> Iterator[Outcome]:
         """What becomes of a failing case without each of these needs, one at a time.
 
@@ -92,12 +98,13 @@ class TriggerStudy:
         """The settings and geometry, other than `but`, in which a case differs from the example.
 
         Another bug could come in by any of them. A wider kernel is only another number, and groups are only
-        another way to have channels.
+        another way to have channels. What changed in the example along with `but` is part of that change.
         """
+        changed = [other for bound, other in self.spared.items() if bound.key == but and case.crosses(bound)]
         return [
             key
             for key in self.keys
             if key.feature.sort in (Sort.SETTING, Sort.GEOMETRY) and key != but and key.feature is not KERNEL
             if not (key.feature.id == GROUP_ID and but and but.feature.sort is Sort.SIZE)
-            if case[key] != self.example[key]
+            if all(case[key] != other[key] for other in (self.example, *changed))
         ]

@@ -30,6 +30,7 @@ _LEAST_TELLING_SIZE = 3  # A smaller one only says that an axis has several elem
 _LARGER_BY = (1, 2)  # One larger size may be right by its parity alone.
 _REAL_LAYERS = ((16, 14), (3, 32))
 """Channels and lengths. Each is once a multiple of a vector, and once not."""
+_IMAGE_LENGTHS = (32, 64, 224)
 _LEAST_SMALL_FAILURES = 4  # With fewer, the fault may need just the example's numbers.
 
 
@@ -42,10 +43,14 @@ def mark_unnamed_needs(study: TriggerStudy, test: TargetFaultTest) -> None:
     if test.is_of_a_rewrite:  # Nothing else compares one constant with another.
         for context, step in zip(study.example.trial.steps, trigger.steps, strict=True):
             step.has_equal_constants = _needs_equal_constants(study, context)
-    if test.example.kind is not Kind.WRONG_SHAPE and _needs_small_tensors(study):
-        trigger.needs_small_tensors = True
+    shape = list(study.example.trial.steps[0].x.shape)
+    if test.example.kind is not Kind.WRONG_SHAPE and _spares_real_layers(study):
+        if _fails_on_a_large_image(study):  # So it was their channel counts that spared those layers.
+            trigger.telling_shape = shape
+        else:
+            trigger.needs_small_tensors = True
     elif _needs_its_shape(study) and not _is_a_matter_of_data(study, test):
-        trigger.telling_shape = list(study.example.trial.steps[0].x.shape)
+        trigger.telling_shape = shape
 
 
 def _wrong_helpers(test: TargetFaultTest) -> list[str]:
@@ -121,7 +126,7 @@ def _scaled(context: StepContext, factors: dict[int, int]) -> Plan:
     return context.replaced(step)
 
 
-def _needs_small_tensors(study: TriggerStudy) -> bool:
+def _spares_real_layers(study: TriggerStudy) -> bool:
     """Whether a runtime is right at the sizes of real layers, where it may well choose other kernels.
 
     Where many small cases are right too, a large one may only lack the same unknown thing as they do.
@@ -141,6 +146,15 @@ def _needs_small_tensors(study: TriggerStudy) -> bool:
         return is_alike and study.test.outcome(layer) is Outcome.PASSES
 
     return all(starmap(is_right, _REAL_LAYERS))
+
+
+def _fails_on_a_large_image(study: TriggerStudy) -> bool:
+    """Whether the example, with its own channels, shows the fault when it is as large as the real layers."""
+    real = filter(None, (as_a_layer(study.example, *sizes) for sizes in _REAL_LAYERS))
+    elements = max(layer.main.x.size for layer in real)
+    images = filter(None, (as_a_layer(study.example, None, length) for length in _IMAGE_LENGTHS))
+    large = next((image for image in images if image.main.x.size >= elements), None)
+    return large is not None and study.test.outcome(large) is Outcome.FAILS
 
 
 def _is_a_matter_of_data(study: TriggerStudy, test: TargetFaultTest) -> bool:

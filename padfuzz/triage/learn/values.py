@@ -158,6 +158,7 @@ class _ValueTester:
                     self._try(key, value)
             if self._is_required(key):
                 self.trigger[key].harmless.append(key.feature.values[0])
+                self.study.required.add(key)
         for key, value in self._defaults_to_write_out():
             self._try(key, value)
         for bound, case in self.passed.items():
