@@ -220,3 +220,21 @@ def test_a_need_is_not_named_if_only_the_example_is_right_without_it(prober_of, 
     prober.known.append(known)
     cause = learnt(prober, node("MaxPool", (1, 1, 1), kernel_shape=(1,), storage_order=1))
     assert seen(cause, "storage_order").incidental
+
+
+def test_a_need_of_a_wrong_shape_is_named_although_values_are_wrong_without_it(prober_of, node):
+    def run(model, inputs):
+        step = last_step(model, inputs)
+        if step.attrs.get("storage_order"):
+            return [y[None] for y in RIGHT(model, inputs)]
+        return wrong_if("MaxPool", lambda c: c.x.size > 1)(model, inputs)
+
+    prober = prober_of(run)
+    prober.known.append(learnt(prober, node("MaxPool", (1, 1, 2), kernel_shape=(1,))))
+    seen(prober.known[0], "storage_order").move("1", seen(prober.known[0], "storage_order").other_faults)
+    cause = learnt(prober, node("MaxPool", (1, 1, 1), kernel_shape=(1,), storage_order=1))
+    assert seen(cause, "storage_order").needed and not seen(cause, "storage_order").incidental
+
+
+def test_a_crop_of_the_first_axis_counts_as_a_pad_on_it(node):
+    assert Location.of(node("Pad", (2, 2), pads=(-1, 0, 0, 0))).meets(key("pad_on_first_axis"))

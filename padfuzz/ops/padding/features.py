@@ -276,7 +276,7 @@ PAD_FEATURES = (
     condition(  # Many targets take that axis for the batch, and keep it apart from the others.
         "pad_on_first_axis",
         "a pad on the first axis",
-        lambda context: len(context.pads) > 1 and max(context.pads[0]) > 0,
+        lambda context: len(context.pads) > 1 and any(context.pads[0]),
     ),
     condition(
         "begin_crop",

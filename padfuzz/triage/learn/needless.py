@@ -54,7 +54,9 @@ def widen_needs(study: TriggerStudy, test: TargetFaultTest) -> None:
 
 
 def _has_the_symptom(test: TargetFaultTest, case: Location) -> bool:
-    return same_symptom(test.prober.judge(case.trial), test.example.verdict)
+    """Whether a case fails in the example's very kind. Wrong values say nothing of what spoils a shape."""
+    seen = test.prober.judge(case.trial)
+    return seen.kind is test.example.kind and same_symptom(seen, test.example.verdict)
 
 
 def _failures_with(study: TriggerStudy, test: TargetFaultTest, key: Key, value: str) -> Iterator[Location]:
@@ -108,9 +110,10 @@ def _fails_across_its_bound(study: TriggerStudy, test: TargetFaultTest, key: Key
     larger = (case for case in study.passing if case.main.x.size > study.example.main.x.size)
     if any(case.crossed(study.trigger) == [bound] for case in larger):
         return False
-    if layers:
-        return _has_the_symptom(test, layers[0])
-    return sum(case.crosses(bound) and _has_the_symptom(test, case) for case in wrong) >= LEAST_EVIDENCE
+    alike = [case for case in layers or wrong if case.crosses(bound) and _has_the_symptom(test, case)]
+    if len(alike) < (len(layers) or LEAST_EVIDENCE):
+        return False
+    return Outcome.FAILS not in study.cures_by_other_needs(alike[0], key)  # Else it is another fault.
 
 
 def _telling_needs(study: TriggerStudy, but: Key) -> list[Key]:
