@@ -70,6 +70,8 @@ def costly_hang(target: Target, mismatch: Mismatch, keep: Keep) -> Explained:
     trigger = Location.of(example.trial).as_trigger()
     for key, constraint in trigger.constraints():
         constraint.incidental = key not in needs
+        if key in needs:
+            constraint.harmless = [key.feature.values[0]]
     cause = described(target, example, trigger, Blame([], None))
     cause.id = digest(id_of(cause), "slow")
     cause.sighting = OnlySlow(target.patience)
