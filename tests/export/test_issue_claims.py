@@ -215,8 +215,8 @@ def has_a_larger_example(entry):
     return "## A larger example" in as_one_text(entry, "issue")
 
 
-@pytest.mark.parametrize(("sizes", "is_shown"), [((1, 16), True), ((1, 4), False), ((3, 16), False)])
-def test_a_larger_layer_is_shown_only_beside_a_single_element(sizes, is_shown, with_a_layer):
+@pytest.mark.parametrize(("sizes", "is_shown"), [((1, 16), True), ((3, 16), True), ((1, 1), False)])
+def test_a_larger_layer_is_shown_if_its_output_has_several_elements(sizes, is_shown, with_a_layer):
     assert has_a_larger_example(with_a_layer("Relu (x)", 1, sizes)) == is_shown
 
 

@@ -33,7 +33,6 @@ from padfuzz.triage.wording.ways import are_telling
 
 _WITHOUT_A_RESULT = (Kind.ERROR, Kind.CRASH, Kind.HANG, Kind.ACCEPTS_INVALID)
 _WITH_ONLY_AN_ERROR = (Kind.ERROR, Kind.CRASH, Kind.INVALID_OUTPUT, Kind.BREAKS_RUNTIME)
-_SMALLEST_IMAGE = 16  # In elements. A smaller input would be dismissed as readily as a single element.
 _ADDRESS = re.compile(r"https?://[\w./#?=&%:+~-]+", re.ASCII)
 
 
@@ -75,23 +74,16 @@ def _larger_example(entry: Entry) -> Entry | None:
     """The example on an ordinary layer, if that answers a doubt which the minimized one leaves.
 
     Of an error, one may doubt that the model is valid, so a further runtime has to get the layer right. Of a
-    runtime's wrong output, one may doubt that it takes more than a single element. A layer with a rounding
-    tie would only distract, since its script must accept both sides of the tie.
+    wrong output, one may doubt that real layers have it, so the layer has to show several values. One with a
+    rounding tie would only distract, since its script must accept both sides of the tie.
     """
     ordinary, finding = entry.with_ordinary_example(), entry.finding
     if ordinary is None or any(value.has_ties for value in ordinary.truth.answers[0].outputs):
         return None
     if finding.kind in _WITH_ONLY_AN_ERROR:
         return ordinary if set(ordinary.finding.right_on) - set(finding.right_on) else None
-    if is_by_a_rewrite(finding) or all(map(_is_saturated, ordinary.expected)):
-        return None
-    input_size, output_size = _sizes(ordinary)
-    return ordinary if min(_sizes(entry)) <= 1 < output_size and input_size >= _SMALLEST_IMAGE else None
-
-
-def _sizes(entry: Entry) -> tuple[int, int]:
-    """The elements of an example's largest input, and of its largest output."""
-    return max((x.size for x in entry.inputs.values()), default=0), max(y.size for y in entry.expected)
+    shows_values = any(y.size > 1 and not _is_saturated(y) for y in ordinary.expected)
+    return ordinary if shows_values else None
 
 
 def _is_saturated(y: np.ndarray) -> bool:
