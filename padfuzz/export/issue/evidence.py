@@ -25,6 +25,7 @@ from padfuzz.judge.witnesses import Witnesses
 from padfuzz.model.decode import opset_of
 from padfuzz.ops import CONSTANT
 from padfuzz.store.entry import Entry
+from padfuzz.triage.probe import same_outputs
 from padfuzz.triage.wording.openings import changes_the_inputs
 
 NO_KERNEL = "NOT_IMPLEMENTED"
@@ -92,10 +93,7 @@ def _may_have_folded(entry: Entry, by_onnxruntime: list[np.ndarray]) -> bool:
 
 def _is_recorded(entry: Entry, outputs: list[np.ndarray]) -> bool:
     """Whether these are the wrong outputs that the entry records, but for rounding."""
-    wrong = entry.finding.wrong_outputs()
-    if [y.shape for y in wrong] != [y.shape for y in outputs]:
-        return False
-    return all(np.allclose(y, z, _ROUNDING, equal_nan=True) for y, z in zip(wrong, outputs, strict=True))
+    return same_outputs(entry.finding.wrong_outputs(), outputs, _ROUNDING)
 
 
 def _by_a_tool(entry: Entry, result: onnx.ModelProto, witnesses: Witnesses) -> ResultCheck | None:
