@@ -336,7 +336,7 @@ class Slice(Family):
         ),
         condition("slice_odd_axis", "a sliced axis of odd length", _slices_an_odd_axis),
         condition("slice_half", "the last axis cut in half", _takes_a_half),
-        condition("slice_crossed", "a start past its end", _starts_past_its_end),
+        condition("slice_crossed", "an end that the step leads away from", _starts_past_its_end),
         condition("slice_skips", "a start that skips elements", _skips_elements),
     )
     misreadings = (LargestEndIsOpen, IgnoredSteps)
