@@ -259,6 +259,28 @@ def test_a_crash_names_the_converter_and_a_dated_release_is_no_local_build(issue
     assert "- ncnn 1.0.20250503\n" in report and "`pnnx<=20250503`" in report
     report = issue("ncnn", POOL, printed="pnnx was killed by signal 11", **facts)
     assert report.startswith("# pnnx: ") and "\npnnx crashes" in report
+    assert "last output" not in report
+
+
+def test_a_node_is_told_from_one_of_its_op_for_which_any_will_do(issue):
+    second = StepTrigger(ops=["MaxPool"], after=[0], features={"ceil_mode": needing("1", "absent")})
+    trigger = Trigger(steps=[StepTrigger(ops=["MaxPool"], is_any_op=True), second], main=1)
+    report = issue("tvm", POOL, verdict="wrong-value", trigger=trigger)
+    assert "- on the second MaxPool: ceil_mode=1" in report and "in place of the first MaxPool" in report
+
+
+def test_an_open_point_of_the_spec_is_not_put_to_the_reader_as_a_question(issue):
+    attributes = "kernel_shape = [1], strides = [2], ceil_mode = 1"
+    model = HEAD + f"g (float[1,1,2] x) => (float[?,?,?] y) {{ y = MaxPool <{attributes}> (x) }}"
+    assert "(What the spec leaves open: " in issue("tvm", model, verdict="wrong-value")
+
+
+def test_a_larger_layer_says_so_if_only_the_small_one_fails_in_the_base(with_a_layer):
+    entry = with_a_layer("Relu (x)", 1)
+    entry.finding.shared_with = "onnxruntime 1.20.0"
+    assert "Unlike the first model" not in as_one_text(entry, "issue")
+    entry.finding.ordinary.right_on = ["onnxruntime 1.20.0"]
+    assert "Unlike the first model, this one works in onnxruntime" in as_one_text(entry, "issue")
 
 
 def test_optimizations_do_not_open_the_report_of_a_fault_that_needs_none(issue):

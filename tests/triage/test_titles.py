@@ -18,6 +18,7 @@ from padfuzz.ops.core.title_words import (
     FURTHER_OUTPUTS,
     IMPLIED_BY_CONDITIONS,
     IMPLIED_BY_MISREADINGS,
+    NAMED_BY_MISREADINGS,
     NEARLY_ALWAYS,
     OF_SAME_PADDING,
     OFTEN_GIVEN,
@@ -185,7 +186,7 @@ def test_every_misreading_has_words_that_fit_a_title():
 @pytest.mark.parametrize(
     ("misreading", "feature", "values", "words"),
     [
-        ("ignored-pad-value", "pad_value", "inf / absent other", "Pad with a fill value of inf pads"),
+        ("ignored-pad-value", "pad_value", "inf / absent other", "Pad with a fill value of inf fills"),
         ("ignored-pad-mode", "pad_mode", "wrap / absent edge", "mode=wrap"),
     ],
 )
@@ -509,9 +510,8 @@ def test_the_tables_name_only_values_that_features_have():
     assert all({id, *implied} <= FEATURES.keys() for id, implied in IMPLIED_BY_CONDITIONS.items())
     assert {*BROUGHT_ABOUT_BY, *BROUGHT_ABOUT_BY.values(), *OF_SAME_PADDING} <= FEATURES.keys()
     assert {*ABOUT_RANKS, *ABOUT_TYPES, *OFTEN_GIVEN, *CHOOSE_AN_AXIS} <= FEATURES.keys()
-    assert all(
-        name in MISREADINGS and {*ids} <= FEATURES.keys() for name, ids in IMPLIED_BY_MISREADINGS.items()
-    )
+    for name, ids in (*IMPLIED_BY_MISREADINGS.items(), *NAMED_BY_MISREADINGS.items()):
+        assert name in MISREADINGS and {*ids} <= FEATURES.keys()
 
 
 @pytest.mark.campaign
@@ -736,7 +736,7 @@ def test_what_was_never_seen_right_is_told_as_an_observation():
     found = unclear(cause("MaxPool", Kind.CRASH, rank="5/"), rank="3 4")
     reword(found)
     assert found.title == "MaxPool can crash (seen with 3 spatial axes)"
-    assert "Whether it needs that could not be tested" in found.explanation
+    assert "though that may not be needed" in found.explanation
 
 
 def test_words_do_not_rule_out_a_simpler_value_that_was_tried_in_vain():
@@ -789,10 +789,10 @@ def test_a_way_with_another_symptom_does_not_widen_a_title():
         (
             "Min Min Min Min",
             [[], [0], [], [2]],
-            "Min→Min can give wrong values with 2 such chains in parallel",
+            "Min→Min can give wrong values with 2 such chains on one input",
         ),
         ("Elu Min Max Abs", [[], [0], [], [2]], "Max→Abs can give wrong values with a parallel Elu→Min"),
-        ("Min Min Min", [[], [], []], "Min can give wrong values with 3 such nodes in parallel"),
+        ("Min Min Min", [[], [], []], "Min can give wrong values with 3 such nodes on one input"),
     ],
 )
 def test_other_branches_are_told_as_they_are_wired(ops, after, words):
@@ -823,5 +823,96 @@ def test_a_failure_without_a_reason_is_quoted_only_for_want_of_a_condition():
     assert title(cause("Resize", Kind.ERROR, message, antialias="1/absent")).endswith("antialias=1")
 
 
-def test_a_printed_tensor_is_no_reason():
-    assert not reason_of("Broadcasting 256,F32 0, 1, 2, 3, 4, 5, 6, 7... to [1]")
+@pytest.mark.parametrize(
+    ("message", "reason"),
+    [
+        ("Broadcasting 256,F32 0, 1, 2, 3, 4, 5, 6, 7... to [1]", "Broadcasting 256,F32 to [1]"),
+        ("Trying to substitute a 1,F32🟰 1,F32  by 2,F32", "Trying to substitute a 1,F32 by 2,F32"),
+        ("InternalError: Check failed: b != 0 (0 vs. 0) : Divide by zero", "Divide by zero"),
+        ("Check failed: a == b (2 vs. 1) : ErrorContext(fn=main, param=x)", "assertion a == b"),
+    ],
+)
+def test_a_reason_is_quoted_without_the_values_that_it_prints(message, reason):
+    assert reason_of(message) == reason
+
+
+def test_a_reason_is_cut_short_only_if_the_title_has_nothing_else():
+    message = "assertion `" + " && ".join(["sizes.are_equal()"] * 8) + "` failed"
+    assert title(cause("Pad", Kind.ERROR, message)).startswith("Pad can fail: assertion sizes.are_equal() &&")
+    assert title(cause("Pad", Kind.ERROR, message)).endswith("…")
+    assert title(cause("Pad", Kind.ERROR, message, dtype="int8/float32")).endswith("int8 data")
+
+
+def test_an_error_s_only_guess_goes_before_the_end_of_its_reason():
+    found = cause("Conv", Kind.ERROR, "x " * 40, bias="yes/", constants="node/", stored_apart="third/")
+    found = replace(unclear(found, bias="no", constants="initializer"), signature="x")
+    assert title(found).startswith("Conv can fail (seen with B from a Constant node): x x")
+
+
+def test_the_only_setting_that_cured_the_example_is_told_even_if_in_doubt():
+    found = decided(cause("BatchNormalization"), training="yes/no")
+    found.trigger.steps[0].features["training"].incidental = True
+    assert title(found).endswith("(seen with training_mode=1)")
+
+
+def test_a_type_that_could_not_be_done_without_is_told_as_an_observation():
+    found = unclear(cause("PRelu", dtype="float16/", data="negative/positive"), dtype="float32")
+    assert title(found).endswith("(seen with float16 data)")
+
+
+def test_an_incidental_rank_is_no_limit_of_what_was_tested():
+    found = unclear(cause("Resize", rank="5/"), rank="3 4")
+    found.trigger.steps[0].features["rank"].incidental = True
+    assert "spatial" not in explanation(found)
+
+
+def test_conditions_take_fewer_words_before_one_is_left_out():
+    found = pair(cause("Conv"), cause("Add", constant_along="width height batch/scalar channels"))
+    found.trigger.steps[0].conditions = ["one_position"]
+    assert title(found).endswith("with a one-pixel output and a constant along a non-channel axis")
+
+
+def test_a_row_of_one_op_takes_fewer_words_before_a_condition_loses_its_node():
+    steps = [StepTrigger(ops=["Reshape"], after=[*range(i)]) for i in range(3)]
+    steps[0].conditions = ["reshape_keeps_shape"]
+    found = cause(kind=Kind.INVALID_OUTPUT, message="the result needs an input", passes="ab")
+    found.trigger = Trigger(steps=steps, main=2)
+    assert title(found).endswith("of 3 Reshape nodes with an unchanged shape on the first")
+
+
+def test_conditions_in_one_place_name_it_once():
+    found = cause("Reshape", shape_has_zero="yes/no", shape_has_minus_one="yes/no")
+    assert title(found).endswith("with a 0 and a -1 in the shape")
+
+
+def test_a_tangle_of_alternatives_is_told_by_what_they_share():
+    found = cause("Reshape", shape_from_input="gathered unpacked ranged/no sliced")
+    assert title(found).endswith("with a shape computed from Shape")
+
+
+def test_the_op_of_a_way_is_named_only_if_the_title_has_that_way_s_conditions():
+    assert title(replace(cause("MatMul"), ways=[cause("Gemm")])).startswith("MatMul/Gemm can")
+    assert title(replace(cause("MatMul"), ways=[cause("Gemm", dtype="float16/float32")])).startswith(
+        "MatMul can"
+    )
+
+
+def test_a_mode_that_another_way_does_without_is_not_named():
+    found = cause("GridSample", grid_reach="huge/inside", grid_mode="cubic/absent nearest")
+    way = unclear(
+        cause("GridSample", grid_reach="huge/inside", grid_mode="cubic/nearest"), grid_mode="absent"
+    )
+    way.trigger.steps[0].features["grid_mode"].incidental = True
+    assert title(replace(found, ways=[way])).endswith("with a huge coordinate")
+
+
+def test_a_misreading_names_an_unusual_form_that_it_needs():
+    found = cause("Resize", resize_planes="yes/no")
+    assert "channel axis" in title(replace(found, misreading="same-length-copied", behaves_as_if="so"))
+
+
+def test_findings_with_the_same_conditions_are_told_apart_by_what_was_seen():
+    twin = cause(message="output 0 has 2 instead of 1 at [0, 0]", ceil_mode="1/absent")
+    reword(twin)
+    set_apart(twin, [twin.title])
+    assert twin.title == title(twin) == "MaxPool can give wrong values with ceil_mode=1: 2 instead of 1"

@@ -22,7 +22,7 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.marks import SHAPE_LOST_IN_MERGING
 from padfuzz.triage.probe import same_symptom
 from padfuzz.triage.trigger import Constraint, Key, Trigger
-from padfuzz.triage.wording import phrases
+from padfuzz.triage.wording import openings, phrases
 from padfuzz.triage.wording.explanations import caveats, indifferent_to
 from padfuzz.triage.wording.highlights import Highlight, Weight
 from padfuzz.triage.wording.titles import highlights_of
@@ -113,8 +113,13 @@ def _items(cause: Cause, told: list[Highlight], entry: Entry) -> list[str]:
             by_step.setdefault(each.key.step, []).append(words)
         else:
             others.append(each.words + _in_the_example(trigger, each.key, entry))
-    of_nodes = [f"on the {phrases.step_name(trigger, i)}: {'; '.join(by_step[i])}" for i in sorted(by_step)]
+    of_nodes = [f"on the {_node(trigger, i)}: {'; '.join(by_step[i])}" for i in sorted(by_step)]
     return [*of_nodes, *phrases.joined(others)]
+
+
+def _node(trigger: Trigger, step: int) -> str:
+    """What a reader of the example calls a step."""
+    return phrases.step_name(trigger, step, in_the_example=True)
 
 
 def _in_the_example(trigger: Trigger, key: Key, entry: Entry) -> str:
@@ -179,13 +184,12 @@ def _some(names: list[str]) -> str:
 def _other_ops(trigger: Trigger, example_ops: list[str]) -> list[str]:
     """A sentence for each step at which the fault also showed with other ops. Twins change only together."""
     sentences = []
-    for step in trigger.steps:
+    for index, step in enumerate(trigger.steps):
         if step.is_any_op:
-            which = "the" if example_ops.count(step.ops[0]) == 1 else "one"
-            sentences.append(f"It was also seen with unrelated ops in place of {which} {step.ops[0]}.")
+            sentences.append(f"It was also seen with unrelated ops in place of the {_node(trigger, index)}.")
     for index, step in enumerate(trigger.steps):
         if len(step.ops) > 1 and not (step.is_any_op or step.is_twin):
-            place = phrases.step_name(trigger, index)
+            place = _node(trigger, index)
             sentences.append(f"It was also seen with {_some(step.ops[1:])} in place of the {place}.")
     of_twins = dict.fromkeys(op for step in trigger.steps if step.is_twin for op in step.ops)
     if others := [op for op in of_twins if op not in example_ops]:
@@ -202,12 +206,11 @@ def _other_models(cause: Cause) -> list[str]:
     chains = []
     for way in map(as_told, cause.ways):
         steps = way.trigger.in_line().steps
-        ops = [step.ops[0] for step in steps]
         # An op in a place where any will do is no news.
         new = {step.ops[0] for step in steps if not step.is_any_op} - own
         is_told = way.learnt and not way.trigger.has_idle_steps
         if is_told and same_symptom(way, cause) and way.passes == cause.passes and new:
-            chains.append(phrases.ops_in_words(ops))
+            chains.append(openings.chain([ops[:1] for ops in openings.line_of(way.trigger)]))
     if not chains:
         return []
     return [f"Some models with {_some(list(dict.fromkeys(chains)))} have the same symptom."]

@@ -139,7 +139,7 @@ def _remarks(entry: Entry, source: str) -> list[str]:
         remarks.append("It also happens with graph optimizations disabled.")
     elif finding.shared_with:
         base = text.prose(names.with_version(finding.shared_with))
-        remarks.append(f"{base}, on which this is built, fails in the same way.")
+        remarks.append(f"{base}, on which this is built, fails in the same way on this model.")
     match finding.sighting:
         case ByNames(tensors) if not are_telling(tensors):
             remarks.append(

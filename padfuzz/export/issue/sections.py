@@ -11,6 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 import onnx
+from msgspec.structs import replace
 
 from padfuzz.export import text
 from padfuzz.export.driver import is_by_a_rewrite, module_of, role_of
@@ -176,7 +177,12 @@ def _raised_by_the_script(message: str, source: str) -> str:
 def layer(entry: Entry) -> str:
     """A sentence that introduces an ordinary example."""
     x, y = next(iter(entry.inputs.values())), entry.expected[0]
-    return f"The same happens with an input of shape {list(x.shape)} and an output of shape {list(y.shape)}."
+    shapes = f"an input of shape {list(x.shape)} and an output of shape {list(y.shape)}"
+    finding = entry.finding
+    base = [each for each in finding.right_on if each.split()[:1] == finding.shared_with.split()[:1]]
+    right = names.runtimes_that_are_right(replace(finding, right_on=base))
+    unlike = f" Unlike the first model, this one works in {text.prose(right[0])}." if right else ""
+    return f"The same happens with {shapes}.{unlike}"
 
 
 def _head(name: str, y: np.ndarray) -> str:
@@ -352,7 +358,13 @@ def _rules_of_the_format(entry: Entry) -> list[str]:
 
 def _open_points(entry: Entry) -> str:
     """What the spec does not settle about the example."""
-    return " ".join(AMBIGUITIES[name] for name in sorted(entry.truth.ambiguities) if name in AMBIGUITIES)
+    return _left_open(sorted(entry.truth.ambiguities))
+
+
+def _left_open(ambiguities: list[str]) -> str:
+    """The words for some ambiguities. Many are questions, which must not seem to be put to the reader."""
+    points = " ".join(AMBIGUITIES[name] for name in ambiguities if name in AMBIGUITIES)
+    return f"(What the spec leaves open: {points})" if "?" in points else points
 
 
 def _inner_values(entry: Entry) -> list[str]:
@@ -390,7 +402,7 @@ def actual(entry: Entry, evidence: ResultCheck | None) -> str:
         elif registry.info_of(module_of(finding)).spawns:
             who = "The process, or a program that it runs,"
         parts = [f"{who} is {text.prose(finding.message)}." if is_killed else _error(finding.message)]
-        if finding.printed:
+        if finding.printed and not crashed_converter(entry):  # Those words would be padfuzz's own.
             parts += ["Its last output is:", text.fenced(finding.printed)]
         if may_crash_by_chance(finding):
             parts.append("This may be a memory fault, so some runs may fail in another way or not at all.")
@@ -443,10 +455,8 @@ def _of_a_result(entry: Entry, evidence: ResultCheck) -> str:
         if finding.kind is Kind.INVALID_OUTPUT:
             parts.append(f"{link} does not provide for that: {text.prose(finding.message)}.")
         elif finding.kind is Kind.MAKES_AMBIGUOUS:
-            opened = [
-                AMBIGUITIES[name] for name in re.findall(r"[\w-]+", finding.message) if name in AMBIGUITIES
-            ]
-            parts.append(f"{link} does not guarantee the original's output. {' '.join(opened)}".strip())
+            opened = _left_open(re.findall(r"[\w-]+", finding.message))
+            parts.append(f"{link} does not guarantee the original's output. {opened}".strip())
             parts += spec_text.changes(evidence.node, entry.trial.case.opset, opset_of(result))
     if evidence.check == "node" and result:
         what = (

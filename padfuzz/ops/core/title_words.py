@@ -12,6 +12,13 @@ WITHOUT_THE_OP = {
     "Pad's axes input": "axes given",
 }
 """By the words of a feature that name its op, those for a sentence that is about no other op."""
+SHORTER_WORDS = {
+    "an output of one spatial element": "a one-pixel output",
+    "a shape computed from Shape": "a computed shape",
+    "an input of unknown rank": "unknown input rank",
+    "one symbolic axis beside static ones": "one symbolic axis",
+}
+"""By some words of a condition, those for a title that would else have no room for it."""
 IMPLIED_BY_CONDITIONS = {
     "empty_result": ("pad_amounts",),
     "uneven_pads": ("padding",),
@@ -52,14 +59,90 @@ IMPLIED_BY_CONDITIONS = {
 }
 """By the id of a condition, the features that go without saying beside it."""
 IMPLIED_BY_MISREADINGS = {
-    "ignored-plane-scales": ("upsample_planes", "resize_planes"),
+    "ignored-plane-scales": ("upsample_planes", "resize_planes", "upsample_scales"),
     "ignored-crops": ("pad_amounts",),
-    "ignored-pad-axes": ("pad_unsorted",),
+    "ignored-pad-axes": ("pad_axes", "pad_unsorted", "pad_some_axes"),
     "ignored-pad-value": ("pad_value",),
-    "ignored-allowzero": ("shape_has_zero",),
+    "ignored-allowzero": ("allowzero", "shape_has_zero"),
     "cast-saturates": ("cast_to_integer",),
+    "ignored-ceil-mode": ("ceil_mode",),
+    "kept-last-window": ("ceil_mode",),
+    "overhang-on-both-sides": ("ceil_mode",),
+    "ignored-storage-order": ("storage_order",),
+    "indices-per-plane": ("indices",),
+    "padding-never-counted": ("count_include_pad",),
+    "ignored-p": ("p",),
+    "bias-at-scale-of-sums": ("bias", "bias_scale"),
+    "bias-rounded-to-sums": ("bias",),
+    "ignored-bias": ("bias",),
+    "ignored-output-shape": ("output_shape",),
+    "output-shape-without-pads": ("output_shape",),
+    "output-shape-crops-the-end": ("output_shape",),
+    "ignored-output-padding": ("output_padding",),
+    "integer-conv-pads-with-zero": ("zero_point",),
+    "ignored-exclude-outside": ("exclude_outside",),
+    "ignored-antialias": ("antialias",),
+    "ignored-cubic-coefficient": ("cubic_coeff_a",),
+    "ignored-aspect-ratio": ("keep_aspect_ratio_policy",),
+    "grid-ignored-align-corners": ("grid_align_corners",),
+    "grid-always-aligned": ("grid_align_corners",),
+    "grid-reflected-at-centres": ("grid_align_corners",),
+    "roi-default-ratio-1": ("roi_sampling_ratio",),
+    "roi-default-ratio-2": ("roi_sampling_ratio",),
+    "roi-adaptive-as-1": ("roi_sampling_ratio",),
+    "roi-adaptive-as-2": ("roi_sampling_ratio",),
+    "roi-ignored-ratio": ("roi_sampling_ratio",),
+    "roi-default-unshifted": ("roi_transform",),
+    "roi-ignored-scale": ("roi_spatial_scale",),
+    "unpool-ignores-output-shape": ("unpool_output_shape",),
+    "truncated-scales": ("upsample_scales",),
+    "reversed-scales": ("upsample_scales",),
+    "sorted-crop-axes": ("center_axes",),
+    "ignored-crop-axes": ("center_axes",),
+    "ignored-epsilon": ("epsilon",),
+    "ignored-elu-alpha": ("elu_alpha",),
+    "unscaled-celu": ("elu_alpha",),
+    "celu-as-elu": ("elu_alpha",),
+    "ignored-gemm-alpha": ("gemm_alpha",),
+    "ignored-gemm-beta": ("gemm_beta",),
+    "ignored-keepdims": ("mean_keepdims",),
+    "keepdims-default-0": ("mean_keepdims",),
+    "ignored-noop": ("mean_noop",),
+    "ignored-norm-epsilon": ("norm_epsilon",),
+    "epsilon-after-root": ("norm_epsilon",),
+    "groups-as-group-size": ("norm_group_size", "num_groups"),
 }
 """By the name of a misreading, the features that only let it make a difference, and so go without saying."""
+NAMED_BY_MISREADINGS = {
+    "same-as-valid": ("auto_pad",),
+    "same-lower-as-upper": ("auto_pad",),
+    "same-sides-swapped": ("auto_pad",),
+    "same-ignores-dilations": ("auto_pad",),
+    "same-ignores-strides": ("auto_pad",),
+    "same-lower-rounds-down": ("auto_pad",),
+    "lone-cell-at-minus-half": ("resize_transform",),
+    "grid-huge-at-start": ("grid_reach",),
+    "grid-cubic-clamped-on-all-axes": ("grid_mode", "grid_padding", "grid_reach"),
+    "grid-cubic-clamped": ("grid_mode",),
+    "grid-catmull-rom": ("grid_mode",),
+    "roi-shifted-before-16": ("roi_transform",),
+    "roi-as-half-pixel": ("roi_transform",),
+    "roi-as-output-half-pixel": ("roi_transform",),
+    "roi-always-widened": ("roi_transform",),
+    "roi-ignored-mode": ("roi_mode",),
+    "roi-max-of-terms": ("roi_mode",),
+    "roi-max-of-neighbours": ("roi_mode",),
+    "reflect-as-symmetric": ("pad_mode",),
+    "crop-start-rounded-up": ("center_direction",),
+    "crop-start-rounded-to-even": ("center_direction",),
+    "crd-as-dcr": ("block_mode",),
+    "dcr-as-crd": ("block_mode",),
+    "largest-end-is-open": ("slice_steps", "slice_huge_ends"),
+    "gelu-always-tanh": ("gelu_approximate",),
+    "gelu-never-tanh": ("gelu_approximate",),
+    "empty-axes-as-noop": ("mean_axes",),
+}
+"""By the name of a misreading, the features whose failing values its words in `PREDICATES` name."""
 BROUGHT_ABOUT_BY = {
     "cast_to_integer": "data",
     "bias": "qdq_scales",
@@ -81,6 +164,7 @@ RARE_CONDITIONS = {
     "constant_fits_last",
     "lowest_input",
     "lowest_maximum",
+    "one_position",
     "ragged_groups",
     "slice_half",
     "slice_odd_axis",
@@ -117,6 +201,10 @@ OFTEN_GIVEN = {
     "weight_zero_point",
 }
 """The ids of features of an optional input that many models have, whose values have no "given" among them."""
+OPERAND_NAMES = {"bias": "B"}
+"""By the id of a feature that says whether an operand is given, the spec's name for that, if it differs."""
+SELDOM_GIVEN = {"slice_steps"}
+"""The ids of features of geometry that few models set, unlike strides or pads."""
 ABOUT_RANKS = {"rank", "constant_rank", "weight_rank", "image_rank", "matmul_vector", "channel_scales"}
 """The ids of the features that limit the rank of some operand."""
 ABOUT_TYPES = {
@@ -136,8 +224,12 @@ CHOOSE_AN_AXIS = {"concat_axis", "split_axis"}
 """The ids of the features that say only along which axis an op works."""
 FURTHER_OUTPUTS = {"indices": "Indices"}
 """By the id of the feature that asks for it, the spec's name for an op's second output."""
-BESIDE_WEIGHTS = {"qdq_zeros": "zero point", "qdq_scales": "scale"}
-"""By the id of a feature of the activations, the noun in its words that quantized weights have too."""
+BESIDE_WEIGHTS = {
+    "qdq_zeros": ("zero point", "activation zero point"),
+    "qdq_scales": ("scale", "activation scale"),
+    "qdq_types_differ": ("int8/uint8", "int8/uint8 activations"),
+}
+"""By the id of a feature of the activations, words that could be of quantized weights too, and exact ones."""
 QUANTIZED_WEIGHTS = "weight_type"
 """The id of the feature that says whether a step's weights are quantized."""
 RARELY_SIMPLEST = {
@@ -146,6 +238,7 @@ RARELY_SIMPLEST = {
     "pad_amounts": "positive",
     "qdq_scales": "other",
     "weight_zeros": "nonzero",
+    "slice_axes": "given",
     "softmax_axis": "-1",
 }
 """By the id of a feature, a value that real layers have as often as its simplest.
@@ -266,7 +359,7 @@ PREDICATES = {
     "reversed-scales": "read scales in reverse axis order",
     "one-scale-for-all-axes": "apply the first spatial scale to all axes",
     "ignored-plane-scales": "ignore the batch and channel scales",
-    "ignored-pad-value": "pad with 0 instead of the given value",
+    "ignored-pad-value": "fill in 0 instead of the given value",
     "ignored-crops": "ignore negative pads",
     "ignored-pad-axes": "ignore the axes input",
     "pad-copied-unless-larger": "copy its input flat whenever no axis grows",

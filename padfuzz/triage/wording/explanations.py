@@ -85,7 +85,10 @@ def caveats(cause: Cause) -> Iterator[str]:
     if trigger.needs_small_tensors:
         yield "It came out right at two much larger sizes, so it may need small tensors or certain sizes."
     if guesses := [each.words for each in highlights_of(cause, trigger) if _is_left_open(trigger, each)]:
-        yield f"It was seen only with {phrases.all_of(guesses)}. Whether it needs that could not be tested."
+        if cause.signature:  # Without those there was another error, or none of this op's.
+            yield f"This error was seen only with {phrases.all_of(guesses)}."
+        else:
+            yield f"It was seen only with {phrases.all_of(guesses)}, though that may not be needed."
 
 
 def _is_left_open(trigger: Trigger, each: Highlight) -> bool:
@@ -146,7 +149,7 @@ def _limits(cause: Cause) -> Iterator[str]:
     if changes := cures(cause.trigger):
         which = "any one of these changes" if len(changes) > 1 else "this change"
         yield f"This example came out right with {which}: {'; '.join(changes.values())}."
-    open_keys = [key for key, seen in trigger.constraints() if not seen.harmless and not seen.needed]
+    open_keys = [key for key, seen in trigger.constraints() if not (seen.harmless or seen.incidental)]
     if only := [phrases.phrase(trigger, key) for key in open_keys if _was_seen_only_so(key, trigger[key])]:
         yield f"It could be tested only with {'; '.join(only)}."
     if words := list(indifferent_to(trigger).values()):

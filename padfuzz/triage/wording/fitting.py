@@ -1,6 +1,6 @@
 """Making the most telling title that is short enough, from parts that may be shortened or left out.
 
-Every way of putting the parts together is scored, and the best that fits is taken. So no title is ever cut.
+Every way of putting the parts together is scored, and the best that fits is taken.
 """
 
 from __future__ import annotations
@@ -13,15 +13,16 @@ from typing import NamedTuple
 
 from padfuzz.plans.features import DATA, OPSET
 from padfuzz.triage.wording.highlights import Highlight, Weight
-from padfuzz.triage.wording.phrases import all_of, joined, without_ordinal
-from padfuzz.triage.wording.quotation import is_a_bare_check, shortened
+from padfuzz.triage.wording.phrases import all_of, briefly, joined, without_ordinal
+from padfuzz.triage.wording.quotation import cut_short, is_a_bare_check, shortened
 
 LONGEST_TITLE = 100
 """In characters. Lists of issues show no more."""
 _MOST_CANDIDATES = 6  # The conditions among which a title chooses. It bounds the search.
 _MOST_GUESSES = 2
-_COST_OF_CONDITIONS = (Weight.COMMON + 1, 0, 0, Weight.COMMON + 1)
+_COST_OF_CONDITIONS = (Weight.COMMON + 1, 0, 0, Weight.COMMON + 0.25)
 """By their number. A title should have one. It has a third only if that is telling, and never a fourth."""
+_COST_OF_FEWER_WORDS = 0.25
 _COST_OF_NO_ORDINALS = Weight.COMMON
 """Which of two like nodes a condition is of gives way only to a telling condition, or more."""
 _WORTH_OF_THE_MAIN_CONDITION = 25
@@ -37,6 +38,7 @@ _WORTH_OF_ITS_FIRST_CLAUSES = 6
 _WORTH_OF_A_BARE_CHECK = 4  # Its source tells a maintainer less than words do.
 _WORTH_OF_A_VAGUE_REASON = 3
 _WORTH_OF_AN_ASIDE = 4
+_WORTH_OF_A_CUT_REASON = 2
 _VAGUE_REASON = "Inferred shape and existing shape differ"
 """What onnx's checker says of any wrong shape."""
 
@@ -51,6 +53,8 @@ class Opening(NamedTuple):
     """How much less it tells than the best opening, on the scale of `Weight`."""
     has_conditions_first: bool = False
     """The conditions stand before the predicate, to whose last words they would else seem to belong."""
+    row_of: str = ""
+    """The op of which it names several in a row, and no other. A condition need not name that again."""
 
 
 class TitleParts(NamedTuple):
@@ -65,7 +69,7 @@ class TitleParts(NamedTuple):
     remark: str = ""
     """It ends the title, whatever else must give way. So it has to be short."""
     aside: str = ""
-    """It follows the conditions, if neither they nor the reason have to give way to it."""
+    """It follows the conditions, if there is room."""
     is_whole: bool = False
     """The highlights are all that the fault needs. Otherwise the title claims only what "can" happen.
 
@@ -88,16 +92,10 @@ def fitted(draft: TitleParts) -> Fitted:
 def _candidates(draft: TitleParts) -> Iterator[tuple[float, Fitted]]:
     """Each title that fits, with its score."""
     highlights = [each for each in draft.highlights if each.weight and not each.is_guess][:_MOST_CANDIDATES]
-    aside = draft.aside or _guesses(draft)
+    asides = [draft.aside] if draft.aside else _guesses(draft)
     choices = [told for count in range(len(highlights) + 1) for told in combinations(highlights, count)]
     main_weight = max([Weight.COMMON, *(each.weight for each in highlights)])
-    for opening, told, is_brief in product(draft.openings, choices, (False, True)):
-        conditions = [each.words for each in told if each.id != OPSET.id]
-        if is_brief:
-            brief = list(map(without_ordinal, conditions))
-            if len(set(conditions) - set(brief)) != 1:  # Those of two nodes would seem to be of one.
-                continue
-            conditions = brief
+    for opening, told, conditions, cost in _wordings(draft.openings, choices):
         ids = {each.id for each in told} - {""}
         if len(conditions) >= len(_COST_OF_CONDITIONS) or any(each.implied_by in ids for each in told):
             continue
@@ -108,20 +106,34 @@ def _candidates(draft: TitleParts) -> Iterator[tuple[float, Fitted]]:
         text += "".join(f" {each.words}" for each in told if each.id == OPSET.id)
         room = LONGEST_TITLE - len(text) - len(draft.remark)
         if room >= 0:
-            quoted, worth = _quoted(draft.reason, room)
+            aside = next((aside for aside in asides if len(aside) <= room), "")
+            quoted, worth = _ending(draft.reason, aside, room, is_all=not highlights)
             worth += (
                 sum(_worth(each, draft) for each in told)
                 - _COST_OF_CONDITIONS[len(conditions) or len(told)]
                 - opening.cost
-                - (_COST_OF_NO_ORDINALS if is_brief else 0)
+                - cost
             )
             if any(each.weight >= main_weight for each in told):
                 worth += _WORTH_OF_THE_MAIN_CONDITION
             if sum(each.weight >= Weight.TELLING for each in told) >= 2:
                 worth += _WORTH_OF_TWO_TELLING_CONDITIONS
-            if aside and len(aside) <= room - len(quoted):
-                quoted, worth = aside + quoted, worth + _WORTH_OF_AN_ASIDE
             yield worth, Fitted(text + quoted + draft.remark, told)
+
+
+def _wordings(
+    openings: Sequence[Opening], choices: list[tuple[Highlight, ...]]
+) -> Iterator[tuple[Opening, tuple[Highlight, ...], list[str], float]]:
+    """Each opening with each choice of conditions, in full and in fewer words, and what those words cost."""
+    for opening, told in product(openings, choices):
+        full = [each.words for each in told if each.id != OPSET.id]
+        yield opening, told, full, 0
+        brief = [briefly(words, opening.row_of) for words in full]
+        if brief != full:
+            yield opening, told, brief, _COST_OF_FEWER_WORDS
+        bare = list(map(without_ordinal, full))
+        if len(set(full) - set(bare)) == 1:  # Those of two nodes would seem to be of one.
+            yield opening, told, list(map(briefly, bare)), _COST_OF_NO_ORDINALS
 
 
 def seen_with(guesses: Sequence[Highlight]) -> str:
@@ -129,8 +141,8 @@ def seen_with(guesses: Sequence[Highlight]) -> str:
     return f" (seen with {all_of([each.words for each in guesses])})"
 
 
-def _guesses(draft: TitleParts) -> str:
-    """An ending with the guesses that weigh more than any condition. Empty if none does.
+def _guesses(draft: TitleParts) -> list[str]:
+    """The endings with some of the guesses that weigh more than any condition, the longest first.
 
     The opset and the data say nothing of the model's nodes, and so cannot take the place of a guess.
     """
@@ -139,7 +151,8 @@ def _guesses(draft: TitleParts) -> str:
     )
     to_beat = max(known, default=Weight.TRIVIAL)
     guesses = [each for each in draft.highlights if each.is_guess and each.weight > to_beat]
-    return seen_with(guesses[:_MOST_GUESSES]) if guesses and not draft.remark else ""
+    most = 0 if draft.remark else min(len(guesses), _MOST_GUESSES)
+    return [seen_with(guesses[:count]) for count in range(most, 0, -1)]
 
 
 def _worth(told: Highlight, draft: TitleParts) -> float:
@@ -166,12 +179,28 @@ def _third_person(verb: str) -> str:
     return f"{verb}es" if verb.endswith(("s", "sh", "ch", "x", "o")) else f"{verb}s"
 
 
+def _ending(reason: str, aside: str, room: int, *, is_all: bool) -> tuple[str, float]:
+    """What follows the conditions, and its worth. It `is_all` that tells the fault if that has no conditions.
+
+    Then the reason is cut to make room for the aside. Otherwise the aside gives way.
+    """
+    if is_all:
+        quoted, worth = _quoted(reason, room - len(aside), may_be_cut=True)
+        if quoted or not reason:
+            return aside + quoted, worth + (_WORTH_OF_AN_ASIDE if aside else 0)
+    quoted, worth = _quoted(reason, room, may_be_cut=is_all)
+    if aside and len(aside) <= room - len(quoted):
+        return aside + quoted, worth + _WORTH_OF_AN_ASIDE
+    return quoted, worth
+
+
 @lru_cache(maxsize=LONGEST_TITLE)
-def _quoted(reason: str, room: int) -> tuple[str, float]:
-    """As many clauses of a reason as fit, with the colon before them, and what that is worth."""
+def _quoted(reason: str, room: int, *, may_be_cut: bool) -> tuple[str, float]:
+    """As many clauses of a reason as fit, or else its first words, after a colon, and what that is worth."""
     text = shortened(reason, room - len(": "))
     if not text:
-        return "", 0
+        start = cut_short(reason, room - len(": ")) if may_be_cut else ""
+        return (f": {start}", _WORTH_OF_A_CUT_REASON) if start else ("", 0)
     if reason.startswith(_VAGUE_REASON):
         return f": {text}", _WORTH_OF_A_VAGUE_REASON
     if is_a_bare_check(reason):

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
 from padfuzz.model.opsets import NEWEST
-from padfuzz.ops import OPS
+from padfuzz.ops import CONSTANT, OPS
 from padfuzz.ops.core.features import Sort
 from padfuzz.ops.core.title_words import (
     BETWEEN_TWINS,
     CHOOSE_A_PATH,
     IMPLIED_BY_CONDITIONS,
     IMPLIED_BY_MISREADINGS,
+    NAMED_BY_MISREADINGS,
     NEARLY_ALWAYS,
     OF_SAME_PADDING,
     OFTEN_GIVEN,
     ONE_MODE_FOR_ALL,
+    OPERAND_NAMES,
     RARE_CONDITIONS,
     RARELY_SIMPLEST,
+    SELDOM_GIVEN,
 )
 from padfuzz.ops.window.features import AUTO_PAD, KERNEL, PADDING
 from padfuzz.plans.features import (
@@ -111,8 +113,10 @@ def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
     found += [Highlight(id, words, Weight.ESSENTIAL) for id, words in phrases.thresholds(trigger).items()]
     if equal := phrases.equal_constants(trigger):
         found.append(Highlight("", equal, Weight.ESSENTIAL))
-    if shape := phrases.telling_shape(trigger):  # It says too little to take the place of a setting.
-        found.append(Highlight("", shape, Weight.COMMON))
+    # It says too little to take the place of a setting. Beside a rare need, it is more likely the example's.
+    if shape := phrases.telling_shape(trigger):
+        has_a_rare_need = any(each.weight is Weight.ESSENTIAL and not each.is_guess for each in found)
+        found.append(Highlight("", shape, Weight.TRIVIAL if has_a_rare_need else Weight.COMMON))
     if neighbours := phrases.neighbours(trigger):
         # Each of these says what the branch is there for.
         purposes = {USE.id, *BETWEEN_TWINS}.intersection(key.feature.id for key in trigger.needs())
@@ -134,6 +138,8 @@ def _was_right_without(trigger: Trigger, key: Key) -> bool:
     not show that they are needed.
     """
     feature, seen = key.feature, trigger[key]
+    if seen.incidental and feature is not CONSTANTS:  # That one is kept for the operand that it names.
+        return False
     if _is_an_attribute(key) and feature.rare and "absent" not in seen.fails:
         return not {"absent", feature.rare[0]}.isdisjoint(seen.harmless)
     return seen.needed or (bool(seen.harmless) and feature.values[0] not in seen.unclear)
@@ -164,31 +170,29 @@ def _needs_only_to_be_given(trigger: Trigger, key: Key) -> bool:
 
 def _goes_without_saying(trigger: Trigger, key: Key) -> bool:
     """Whether an operand only has to be given, as axes do beside "non-constant axes"."""
-    name = (key.feature.words or key.feature.id).split()[-1]
-    return _needs_only_to_be_given(trigger, key) and name == phrases.sole_operand_apart(trigger)
+    feature = key.feature
+    name = OPERAND_NAMES.get(feature.id, (feature.words or feature.id).split()[-1])
+    is_only_given = feature.id in OPERAND_NAMES or _needs_only_to_be_given(trigger, key)
+    if not is_only_given or name != phrases.sole_operand_apart(trigger):
+        return False
+    return not any(need.feature in SPECIAL_CASES for need in trigger.needs())  # Their words name no operand.
 
 
-def beside_a_misreading(cause: Cause, trigger: Trigger, told: str) -> list[Highlight]:
-    """What a title could add to the words `told` for a misreading.
+def beside_a_misreading(cause: Cause, trigger: Trigger) -> list[Highlight]:
+    """What a title could add to the words for a misreading.
 
     A misreading implies the geometry and the data on which it makes a difference. That leaves the attributes
     that lead to it, and whatever the target was seen to be right without.
     """
+    name = cause.misreading or ""
     ids = {"", *CHOOSE_A_PATH}
     for key, seen in trigger.constraints():
-        names = [*seen.fails, *seen.exactly.values()]
-        if not seen.decisive:  # Otherwise the feature's name would also stand for values that are right.
-            names.append(key.feature.words or key.feature.id)
-            if key.feature.id in IMPLIED_BY_MISREADINGS.get(cause.misreading or "", ()):
-                continue
-        is_told = any(re.search(rf"\b{re.escape(name)}\b", told) for name in names if not name.isdigit())
-        is_told = is_told or (key.feature is AUTO_PAD and "SAME" in told)
-        if not is_told and seen.harmless and (seen.decisive or _leads_to_a_misreading(key, seen)):
+        goes_with_it = key.feature.id in IMPLIED_BY_MISREADINGS.get(name, ())
+        if seen.harmless and (seen.decisive or (_leads_to_a_misreading(key, seen) and not goes_with_it)):
             ids.add(key.feature.id)
     ids |= phrases.thresholds(trigger).keys() | {key.feature.id for key in trigger.coincidences()}
-    if cause.misreading in ONE_MODE_FOR_ALL:
-        ids.discard(ONE_MODE_FOR_ALL[cause.misreading][0])
-    return [each for each in of_trigger(cause, trigger) if each.id in ids and each.words not in told]
+    ids -= {*NAMED_BY_MISREADINGS.get(name, ()), *ONE_MODE_FOR_ALL.get(name, ())[:1]}
+    return [each for each in of_trigger(cause, trigger) if each.id in ids]
 
 
 def _leads_to_a_misreading(key: Key, seen: Constraint) -> bool:
@@ -196,7 +200,8 @@ def _leads_to_a_misreading(key: Key, seen: Constraint) -> bool:
     feature = key.feature
     if feature.sort is Sort.GEOMETRY:  # Of these, only a mode such as auto_pad is a choice.
         return feature.values[0] == "absent" and len(feature.values[2:]) > 1
-    return _is_an_attribute(key) or (feature.sort is Sort.SETTING and bool(seen.seen_right))
+    is_marked = bool(seen.seen_right) or feature.unusual.issuperset(seen.fails)
+    return _is_an_attribute(key) or (feature.sort is Sort.SETTING and is_marked)
 
 
 def _of_condition(trigger: Trigger, key: Key, weight: Weight) -> Highlight:
@@ -274,9 +279,8 @@ def _weight(cause: Cause, trigger: Trigger, key: Key) -> Weight | None:
         return Weight.TRIVIAL
     if feature.sort is Sort.SIZE and feature is not LONGEST_AXIS and len(feature.values) == 2:
         return Weight.MINOR
-    return (
-        Weight.COMMON if feature.sort is Sort.GEOMETRY and feature.values[0] == "absent" else Weight.TELLING
-    )
+    is_often_set = feature.sort is Sort.GEOMETRY and feature.id not in SELDOM_GIVEN
+    return Weight.COMMON if is_often_set and feature.values[0] == "absent" else Weight.TELLING
 
 
 def _weight_unless_needed(cause: Cause, trigger: Trigger, key: Key) -> Weight | None:
@@ -286,7 +290,7 @@ def _weight_unless_needed(cause: Cause, trigger: Trigger, key: Key) -> Weight | 
         return _weight_of_the_simplest(key, seen)
     if feature in OF_THE_GRAPH and any(trigger[other].decisive for other in trigger.needs()):
         return None  # Written plainly, the example only ran into something else.
-    if feature is SYMBOLIC:
+    if feature is SYMBOLIC or (feature is DTYPE and cause.learnt and DTYPE.values[0] in seen.unclear):
         return Weight.ESSENTIAL
     if not cause.learnt:
         if feature.unusual.issuperset(seen.fails):
@@ -356,8 +360,11 @@ def _words(cause: Cause, trigger: Trigger, key: Key) -> str:
         if first_right := phrases.first_right_opset(seen):
             return f"before opset {first_right}"
         return f"at {phrases.opsets(seen.fails)}"
-    if key.feature is CONSTANTS and seen.fails == ["input"] and (name := phrases.sole_operand_apart(trigger)):
-        return f"non-constant {name}"
+    if key.feature is CONSTANTS and (name := phrases.sole_operand_apart(trigger)):
+        if seen.fails == ["input"]:
+            return f"non-constant {name}"
+        if seen.fails == ["node"] and not seen.exactly:
+            return f"{name} from a {CONSTANT} node"
     if key.feature is PADDING and len(trigger.steps) > 1 and seen.needed:  # They could be taken for a Pad's.
         return f"pads on the {phrases.step_name(trigger, key.step)}"
     words, op = phrases.phrase(trigger, key), trigger.steps[key.step].ops[0]

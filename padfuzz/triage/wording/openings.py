@@ -8,10 +8,12 @@ from itertools import product
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import UNDEFINED_OP
-from padfuzz.ops.core.title_words import FURTHER_OUTPUTS, SHORT_NAMES
+from padfuzz.ops.core.title_words import FURTHER_OUTPUTS
 from padfuzz.targets import registry
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
+from padfuzz.triage.trigger import Trigger
+from padfuzz.triage.wording import phrases
 from padfuzz.triage.wording.fitting import Opening
 
 Line = Sequence[Sequence[str]]
@@ -66,7 +68,7 @@ _MOST_ALTERNATIVES = 3  # A step's further ops are left to the trigger.
 # The costs of shorter openings, on the scale of `Weight`.
 _SLIGHT = 0.5
 _WITHOUT_THE_PASS = 22  # A maintainer looks for the pass first, so the reason for an error gives way to it.
-_WITHOUT_THE_OPS = 3
+_WITHOUT_THE_OPS = 1.25
 _WITHOUT_THE_MIDDLE = 15
 _LAST_RESORT = 1000
 _QUANTIZED = re.compile(r"(?:Q→)?(?:DQ[→+])+(?!D?Q\b)(.+?)→Q(?:→DQ)?")
@@ -80,6 +82,11 @@ def _role(cause: Cause) -> Role | None:
     return None
 
 
+def _row_of(line: Line) -> str:
+    """The op that each of several steps has. Empty if they differ."""
+    return line[0][0] if len(line) > 1 and all(ops[0] == line[0][0] for ops in line) else ""
+
+
 def _chains(line: Line) -> Iterator[tuple[str, float]]:
     """Names for some steps in a row, such as "Pad→MaxPool/AveragePool", each with its cost."""
     line = [["an undefined op"] if UNDEFINED_OP in ops else ops for ops in line]
@@ -87,16 +94,33 @@ def _chains(line: Line) -> Iterator[tuple[str, float]]:
         steps = ["/".join(ops[:most]) for ops in line]
         short = "→".join(steps)
         if len(steps) > 1:
-            short = re.sub(r"\w+", lambda op: SHORT_NAMES.get(op[0], op[0]), short)
+            short = phrases.with_short_names(short)
         if quantized := _QUANTIZED.fullmatch(short):
             short = f"QDQ {quantized[1]}"
         else:
             yield "→".join(steps), cost
         yield short, cost + _SLIGHT
         yield short.replace("Normalization", "Norm"), cost + 2 * _SLIGHT
-    if len(line) > 2:
+    if len(line) > 2 and (op := _row_of(line)):
+        yield f"{len(line)} {op} nodes", 3 * _SLIGHT
+    elif len(line) > 2:
         yield f"{line[0][0]}→…→{line[-1][0]}", _WITHOUT_THE_MIDDLE
     yield "a model", _LAST_RESORT
+
+
+def chain(line: Line) -> str:
+    """The best name for some steps in a row."""
+    return next(_chains(line))[0]
+
+
+def line_of(trigger: Trigger) -> Line:
+    """The steps in a row whose op matters. Those that only meet in a later one are one, as "Relu+Tanh"."""
+    main = trigger.steps[trigger.main]
+    if main.is_twin and len(main.ops) > phrases.MOST_OPS:  # Nearly any op will do for the duplicates.
+        return [["a model"]]
+    stages = [[ops for ops in stage if ops != [phrases.ANY_OP]] for stage in phrases.stages(trigger)]
+    line = [stage[0] if len(stage) == 1 else ["+".join(ops[0] for ops in stage)] for stage in stages if stage]
+    return line or [["a node"]]
 
 
 def of_ops(line: Line, predicate: str, *, template: str = "{ops}") -> list[Opening]:
@@ -146,7 +170,8 @@ def of_a_symptom(cause: Cause, line: Line) -> list[Opening]:
     openings = []
     for predicate, cost in _of_a_rewrite(cause).items():
         for (rewriter, first_cost), (ops, second_cost) in product(rewriters.items(), _chains(line)):
-            openings.append(Opening(rewriter, predicate.format(ops=ops), cost + first_cost + second_cost))
+            total = cost + first_cost + second_cost
+            openings.append(Opening(rewriter, predicate.format(ops=ops), total, row_of=_row_of(line)))
         if name and _tells_the_ops(name, line):
             bare = re.sub(r" (of|on) \{ops\}", "", predicate).format(ops="a model")
             openings.append(Opening(name, bare, cost + _WITHOUT_THE_OPS))

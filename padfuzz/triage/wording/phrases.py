@@ -19,6 +19,8 @@ from padfuzz.ops.core.title_words import (
     BETWEEN_TWINS,
     OF_SAME_PADDING,
     QUANTIZED_WEIGHTS,
+    SHORT_NAMES,
+    SHORTER_WORDS,
     WITHOUT_THE_OP,
 )
 from padfuzz.ops.window.features import AUTO_PAD
@@ -36,6 +38,7 @@ CONVERSION_STEPS = {"one-down": -1, "one-up": 1}
 SHARED_WEIGHTS = "shared_weights"
 """The id of the feature that says whether two steps read the same weights."""
 _LONGEST_NAME = 20  # The modes of an attribute with a longer name have to speak for themselves.
+_MOST_MODES = 2  # More would leave a title no room for a condition.
 _OLDEST_IN_USE = 9  # Of the opsets that exporters still write.
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "later")
 _OF_A_CONSTANT = re.compile(r"(an? [\w() -]*?)constant\b(.*)")
@@ -65,10 +68,17 @@ def ops_in_words(ops: Sequence[str]) -> str:
     return f"{ops[0]}→…→{ops[-1]} ({len(ops)} nodes)"
 
 
-def step_name(trigger: Trigger, index: int) -> str:
-    """A step's op, such as "Conv", or "second Conv" if the trigger has several of them."""
+def step_name(trigger: Trigger, index: int, *, in_the_example: bool = False) -> str:
+    """A step's op, such as "Conv", or "second Conv" if the trigger has several of them.
+
+    A title does not show the steps for which any op will do, so those count only `in_the_example`.
+    """
     op, is_any_op = trigger.steps[index].ops[0], trigger.steps[index].is_any_op
-    alike = [i for i, step in enumerate(trigger.steps) if (step.ops[0], step.is_any_op) == (op, is_any_op)]
+    alike = [
+        i
+        for i, step in enumerate(trigger.steps)
+        if step.ops[0] == op and (in_the_example or step.is_any_op == is_any_op)
+    ]
     if len(alike) == 1:
         return op
     return f"{_ORDINALS[min(alike.index(index), len(_ORDINALS) - 1)]} {op}"
@@ -83,8 +93,7 @@ def in_step(text: str, trigger: Trigger, key: Key) -> str:
     if key.feature.id in BETWEEN_TWINS:
         return f"{text} in two nodes"
     if key.feature.id in BESIDE_WEIGHTS and _has_quantized_weights(trigger):
-        noun = BESIDE_WEIGHTS[key.feature.id]
-        return text.replace(noun, f"activation {noun}").replace("a activation", "an activation")
+        return text.replace(*BESIDE_WEIGHTS[key.feature.id]).replace("a activation", "an activation")
     ops = [step.ops[0] for step in trigger.steps if step.ops[0] in OPS and not step.is_any_op]
     rivals = sum(key.feature in OPS[op].features for op in ops)
     if rivals < 2 or key.feature.once or re.search(rf"\b{name}\b", text):
@@ -100,6 +109,20 @@ def _has_quantized_weights(trigger: Trigger) -> bool:
 def without_ordinal(text: str) -> str:
     """A phrase without an ending such as "on the second Conv" or "on each Conv"."""
     return re.sub(rf" on (?:each|the (?:{'|'.join(_ORDINALS)})) \w+$", "", text)
+
+
+def with_short_names(text: str) -> str:
+    """Some words with the short name for each op that has one."""
+    return re.sub(r"\w+", lambda op: SHORT_NAMES.get(op[0], op[0]), text)
+
+
+def briefly(text: str, row_of: str = "") -> str:
+    """A condition in fewer words. `row_of` is the op of which the sentence has named several in a row."""
+    for words, shorter in SHORTER_WORDS.items():
+        text = text.replace(words, shorter)
+    if row_of:
+        text = re.sub(rf"( on (?:each|the (?:{'|'.join(_ORDINALS)}))) {row_of}$", r"\1", text)
+    return with_short_names(text) if "→" in text else text
 
 
 def without_op(text: str, op: str) -> str:
@@ -119,9 +142,15 @@ def sole_op(trigger: Trigger) -> str:
 def joined(conditions: Sequence[str]) -> list[str]:
     """Conditions with any two about one thing made one phrase."""
     for first, second in permutations(conditions, 2):
-        if both := _of_one_constant(first, second):
+        if both := _of_one_constant(first, second) or _in_one_place(first, second):
             return [both if each == first else each for each in conditions if each != second]
     return list(conditions)
+
+
+def _in_one_place(first: str, second: str) -> str:
+    """Words such as "a 0 and a -1 in the shape", if two conditions end in the same place."""
+    ours, preposition, place = first.partition(" in the ")
+    return f"{ours} and {second}" if place and second.endswith(preposition + place) else ""
 
 
 def _of_one_constant(first: str, second: str) -> str:
@@ -135,7 +164,8 @@ def _of_one_constant(first: str, second: str) -> str:
 def phrase(trigger: Trigger, key: Key) -> str:
     """The values with which a feature fails, such as "Pad mode=edge or wrap".
 
-    The narrower words for the example's value are used if the other failing values add nothing to say.
+    The narrower words for the example's value are used if the other failing values add nothing to say. Wider
+    ones are used where the exact ones would be a tangle of alternatives.
     """
     seen = trigger[key]
     if needs_unknown_rank(trigger, key) and all(step.is_any_op for step in trigger.steps):
@@ -146,7 +176,13 @@ def phrase(trigger: Trigger, key: Key) -> str:
             if len(trigger.steps) == 1:  # The op has been named already.
                 return words.removeprefix(f"{trigger.ops[0]}'s ")
             return in_step(words, trigger, key)
-    return in_step(own_phrase, trigger, key) if own_phrase else exact_phrase(trigger, key, seen.fails)
+    if own_phrase:
+        return in_step(own_phrase, trigger, key)
+    exact = exact_phrase(trigger, key, seen.fails)
+    wider = [values for values in key.feature.phrases if {*values.split()} >= {*seen.fails}]
+    if wider and len(re.findall(" (?:and|or) ", exact)) > 1:  # No reader can tell where each one ends.
+        return in_step(key.feature.phrases[min(wider, key=len)], trigger, key)
+    return exact
 
 
 def _own_phrase(feature: Feature, seen: Constraint) -> str:
@@ -359,6 +395,8 @@ def mistaken_modes(trigger: Trigger, feature: Feature, used: str) -> str:
     modes = [value for value in seen.fails if value != "absent"]
     if not modes:
         return f"default {name} to {used}"
+    if len(modes) > _MOST_MODES:
+        modes = [modes[0], "other modes"]
     if len(name) > _LONGEST_NAME:
         return f"treat {either(modes)} as {used}"
     return f"treat {name}={either(modes)} as {used}"
@@ -417,12 +455,17 @@ def neighbours(trigger: Trigger) -> str:
 
 
 def _parallel_ops(trigger: Trigger, beside: dict[int, StepTrigger]) -> str:
-    """Some steps on other branches, by their ops. Those of the main line are not named again."""
+    """Some steps on other branches, by their ops. Those of the main line are not named again.
+
+    Branches that follow the same steps, or none, read one tensor: a reduced example has no input to spare.
+    """
     ops = [step.ops[0] for step in beside.values()]
     line = [step.ops[0] for step in trigger.in_line().steps]
     is_a_chain = all(earlier in beside[later].after for earlier, later in pairwise(beside))
+    start = trigger.steps[min(trigger.steps[trigger.main].after, default=trigger.main)]
+    where = "on one input" if beside[min(beside)].after == start.after else "in parallel"
     if len(line) == 1 and {*ops} == {*line} and (len(ops) == 1 or not is_a_chain):
-        return f"{len(ops) + 1} such nodes in parallel"
+        return f"{len(ops) + 1} such nodes {where}"
     if is_a_chain:
-        return "2 such chains in parallel" if ops == line else f"a parallel {ops_in_words(ops)}"
+        return f"2 such chains {where}" if ops == line else f"a parallel {ops_in_words(ops)}"
     return f"parallel {all_of(list(dict.fromkeys(ops)))} nodes"

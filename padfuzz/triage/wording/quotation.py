@@ -1,6 +1,6 @@
 """The part of a target's error message that gives the reason, and shorter forms of it for a title.
 
-A shorter form is always the start of the reason, and a statement in itself. Nothing is cut out of its middle.
+A shorter form is the start of the reason, and a statement in itself or else marked as cut.
 """
 
 from __future__ import annotations
@@ -19,10 +19,10 @@ _WRAPPING = re.compile(
             r"Type Error: |In Node, .* , Error |Node \([^)]*\) Op \(\w+\) |^Node ?[^ ]* \(\w+\): ",
             r"Node\([^)]*\) with schema\(\w*::|(?<=:\d)\)(?= has )|(?<=:\d\d)\)(?= has )",
             r"Converted model failed validation for target opset \d+: |it panics in \w+: |TMVA-SOFIE: ",
-            r"Type inference failed: (?:Node '[^']*' \(\w+\): )?",
+            r"Type inference failed: (?:Node '[^']*' \(\w+\): |Invalid type inference: Node '[^']*' )?",
             r"the C\+\+ does not compile: |layer '[^']*' \(\w+\): ",
             r"OpenCV\([^)]*\) |(?:^|(?<=: ))error: |\(-\d+:(?!Assertion)[\w ]+\) ?",
-            r" ?in function '.*|DNN/[\w/]+: ",
+            r" ?in function '.*|DNN/[\w/]+: | : ErrorContext\(.*",
             r"loc\(.*?\): |<unknown>:\d+: |^\[[\d:]+\] |^\w+:\S+: (?=[A-Z])",
             # A place in the source, with the name or the C++ signature of the function there.
             r"\S+\.(?:cc|cpp|h|hpp|rs|py|mlir):\d+(?::\d+)?(?:: (?:\w+: (?=\w))?"
@@ -41,13 +41,14 @@ _ONLY_WRAPPING = re.compile(
 _FAILED_CHECK = re.compile(
     r"\(-\d+:Assertion failed\) (.+)|[Aa]ssertion `(.+?)` failed|Condition failed: `(.+?)`"
     r"|(?:Check failed: \((.+)\) is|(.+) was) false|^\(expected: '(.+?)'\)|^'([^']+)'$|Check '(.+)' failed"
+    r"|Check failed: (.+?) \(\S+ vs\. \S+\)"
 )
 _QUOTED_CODE = re.compile(r"(?<=Condition failed: )`[^`]+`")
 _AFTERTHOUGHT = re.compile(
     r"(?<=[^.][^.\s])(?<! vs)\.(?:\s|(?=[A-Z][a-z]+ )|$)| \(expected: |, hint: |, however "
 )
 """Where the reason ends, and details or advice begin."""
-_CLAUSE = re.compile(r", |: | (?:with|for operator|for node|in dimension|in node|as output|but) ")
+_CLAUSE = re.compile(r", |: | (?:with|for|in dimension|in node|as output|but) ")
 """Where a reason can end early and still be a sentence."""
 _COMPLAINT = re.compile(
     r"(?i)\b(?:not|no|cannot|must|only|should|expects?|invalid|inconsistent|differ\w*"
@@ -55,8 +56,8 @@ _COMPLAINT = re.compile(
 )
 """The words with which a reason says what is wrong."""
 _WORDS_OF_A_COMPLAINT = 4  # As in "must be topologically sorted" or "bound to different types".
-_DUMP = re.compile(r"(?:\d+, ){6}|[\U0001F300-\U0001FAFF]")
-"""A run of elements, or a pictograph. With these a tool prints a tensor for its own debugging."""
+_DUMP = re.compile(r" (?:\d+, ){6,}\d+\.*|[\U0001F300-\U0001FAFF] \S+")
+"""A run of elements, or a value after a pictograph. With these a tool prints a tensor for debugging."""
 _ASSERTION = "assertion "
 
 
@@ -67,13 +68,13 @@ def reason_of(message: str) -> str:
         causes = message.partition("\nCaused by:")[2]
         message = re.split(r"\n +\d+: ", causes)[-1]
     message = _QUOTED_CODE.sub(lambda code: " ".join(code[0].split()), message)  # It may span lines.
-    lines = [" ".join(line.split()).lstrip("> ") for line in message.splitlines()]
+    lines = [" ".join(line.split()).lstrip("> ") for line in _DUMP.sub("", message).splitlines()]
     for line in lines:
         if _ONLY_WRAPPING.search(re.sub(r"^\w+: ", "", line)):
             continue
         if reason := _reason_in(_WRAPPING.sub("", line).strip()):
             leads_into_a_list = line.endswith(f"{reason}:")
-            return "" if leads_into_a_list or _DUMP.search(reason) else reason
+            return "" if leads_into_a_list else reason
     checks = (_FAILED_CHECK.search(line) for line in reversed(lines))
     return next((_as_assertion(check) for check in checks if check), "")
 
@@ -104,6 +105,12 @@ def shortened(reason: str, room: int) -> str:
     if not is_a_bare_check(reason):
         ends += [clause.start() for clause in _CLAUSE.finditer(reason) if _can_end_at(reason, clause.start())]
     return reason[: max((end for end in ends if end <= room), default=0)]
+
+
+def cut_short(reason: str, room: int) -> str:
+    """The start of a reason up to the end of a word, with an ellipsis. Empty if too little of it fits."""
+    end = max((word.end() for word in re.finditer(r"\S+", reason) if word.end() < room), default=0)
+    return f"{reason[:end]}…" if end >= _SHORTEST else ""
 
 
 def _can_end_at(reason: str, end: int) -> bool:

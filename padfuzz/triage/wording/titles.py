@@ -6,6 +6,9 @@ This module picks the parts for each sort of finding, and `fitting` makes a shor
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS
@@ -15,7 +18,7 @@ from padfuzz.targets.base import NO_REASON
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.evidence import AsModel, AsWritten, ByNames, InBatch, OnlySlow, RightBefore, Unsteady
 from padfuzz.triage.marks import SHAPE_LOST_IN_MERGING
-from padfuzz.triage.trigger import Trigger
+from padfuzz.triage.trigger import Key, Trigger
 from padfuzz.triage.wording import highlights, openings, phrases
 from padfuzz.triage.wording.fitting import Opening, TitleParts, fitted, seen_with
 from padfuzz.triage.wording.highlights import Highlight, Weight
@@ -56,7 +59,19 @@ def other_titles(cause: Cause) -> list[str]:
             longer = fitted(draft._replace(remark=remark))
             if longer.told == plain.told:
                 texts.append(longer.text)
+    for fact in _facts_of_the_example(cause):
+        if not draft.remark and len(fact) < _LONGEST_REMARK:
+            texts.append(fitted(draft._replace(remark=fact, reason="")).text)
     return texts
+
+
+def _facts_of_the_example(cause: Cause) -> Iterator[str]:
+    """Endings that tell an example from those of other findings which have the same conditions."""
+    if cause.message and cause.kind not in _WITH_A_REASON:
+        yield ": " + re.sub(r"^output \d+ (has shape|has|is) | at \[.*", "", cause.message)
+    if rank := cause.trigger.example_rank:
+        words = phrases.exact_phrase(cause.trigger, Key(cause.trigger.main, RANK), [str(rank)])
+        yield f" (seen with {words})"
 
 
 def _draft(cause: Cause) -> TitleParts:
@@ -72,16 +87,6 @@ def _draft(cause: Cause) -> TitleParts:
     return draft
 
 
-def _line(trigger: Trigger) -> openings.Line:
-    """The steps in a row whose op matters. Those that only meet in a later one are one, as "Relu+Tanh"."""
-    main = trigger.steps[trigger.main]
-    if main.is_twin and len(main.ops) > phrases.MOST_OPS:  # Nearly any op will do for the duplicates.
-        return [["a model"]]
-    stages = [[ops for ops in stage if ops != [phrases.ANY_OP]] for stage in phrases.stages(trigger)]
-    line = [stage[0] if len(stage) == 1 else ["+".join(ops[0] for ops in stage)] for stage in stages if stage]
-    return line or [["a node"]]
-
-
 def _reason(cause: Cause) -> str:
     """Why the target says that it fails. Empty if it does not say."""
     return reason_of(cause.message) if cause.kind in _WITH_A_REASON and NO_REASON not in cause.message else ""
@@ -89,7 +94,7 @@ def _reason(cause: Cause) -> str:
 
 def _of_a_sighting(cause: Cause) -> TitleParts | None:
     """The draft for a fault that has no learnt trigger. None if its title is made like that of any other."""
-    trigger, line = cause.trigger, _line(cause.trigger)
+    trigger, line = cause.trigger, openings.line_of(cause.trigger)
     plain = TitleParts(openings.of_a_symptom(cause, line), reason=_reason(cause))
     if cause.provisional and not isinstance(cause.sighting, AsModel):
         symptom = openings.SYMPTOMS[cause.kind]
@@ -155,13 +160,14 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
     A value that another way lacks is not needed. A condition that it lacks is often there in other words, as
     "an empty result" is in "an empty part", so it is kept.
     """
+    cause = replace(cause, ways=[way for way in cause.ways if not _needs_more_elsewhere(cause, way)])
     own_trigger, trigger = (at_its_own_rank(cause, each) for each in (cause.trigger, shared_trigger(cause)))
     own, shared = (highlights_of(cause, each) for each in (own_trigger, trigger))
     lost = _weighty(own) - _weighty(shared)
     lost_conditions = lost & {key.feature.id for key in own_trigger.conditions()}
     if (lost_conditions if _weighty(shared) else lost) and not cause.behaves_as_if:
         trigger, shared = own_trigger, own
-    line = _line(trigger)
+    line = openings.line_of(trigger)
     starts = openings.of_a_symptom(cause, line)
     if predicate := _predicate(cause, trigger):
         # Another way may have brought in an op of which the misreading makes no sense.
@@ -186,6 +192,13 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
     if not any(each.weight for each in shared):
         reason = reason or _what_was_seen(cause)
     return TitleParts(starts, shared, reason=reason)
+
+
+def _needs_more_elsewhere(cause: Cause, way: Cause) -> bool:
+    """Whether a way has other ops and further conditions. A title would name its ops without those."""
+    ops, own_ops = ({op for step in each.trigger.steps for op in step.ops} for each in (way, cause))
+    needs, own_needs = (_weighty(highlights_of(each, each.trigger)) for each in (as_told(way), cause))
+    return not (ops <= own_ops or needs <= own_needs)
 
 
 def _weighty(found: list[Highlight]) -> set[str]:
@@ -226,8 +239,8 @@ def _predicate(cause: Cause, trigger: Trigger) -> str:
 
 def highlights_of(cause: Cause, trigger: Trigger) -> list[Highlight]:
     """The conditions among which a cause's title chooses, by one of its triggers."""
-    if predicate := _predicate(cause, trigger):
-        return highlights.beside_a_misreading(cause, trigger, predicate)
+    if cause.behaves_as_if:
+        return highlights.beside_a_misreading(cause, trigger)
     found = highlights.of_trigger(cause, trigger)
     # Of an example alone, it is not known what matters. Only what is unusual in it is worth a mention.
     return found if cause.learnt else [each for each in found if each.weight >= Weight.TELLING]

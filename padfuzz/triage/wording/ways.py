@@ -57,7 +57,9 @@ def _is_a_bystander(cause: Cause, step: StepTrigger, feature: Feature, seen: Con
     """
     if feature is CONSTANTS and _says_which_operand(cause.trigger):  # That makes no sense without it.
         return False
-    if seen.incidental or feature.id in _means_to_other_needs(cause.trigger):
+    if seen.incidental:
+        return not _is_the_only_lead(cause.trigger, feature, seen)
+    if feature.id in _means_to_other_needs(cause.trigger):
         return True
     if (feature is RANK or feature.id in CHOOSE_AN_AXIS) and _needs_an_empty_input(cause.trigger):
         return True  # It only decides which axis is the empty one.
@@ -80,6 +82,15 @@ def _is_a_bystander(cause: Cause, step: StepTrigger, feature: Feature, seen: Con
             if FEATURES[id] in OPS[step.ops[0]].features
         )
     )
+
+
+def _is_the_only_lead(trigger: Trigger, feature: Feature, seen: Constraint) -> bool:
+    """Whether the example is right without a setting, and the fault is not known to need anything else.
+
+    That is told as a guess, since a title that names nothing would blame the op's plainest form.
+    """
+    cures = feature.sort is Sort.SETTING and seen.needed and seen.decisive and bool(seen.seen_right)
+    return cures and not trigger.conditions() and all(trigger[key].incidental for key in trigger.needs())
 
 
 def _is_small_by_reduction(trigger: Trigger, feature: Feature, seen: Constraint) -> bool:
@@ -140,7 +151,26 @@ def shared_trigger(cause: Cause) -> Trigger:
     That another case gets wrong values does not widen where the shape is wrong. A misreading names neither.
     """
     ways = [way for way in cause.ways if cause.misreading or way.kind is cause.kind]
+    ways = [replace(way, trigger=_failing_at_defaults(way.trigger)) for way in ways]
     return replace(cause, ways=ways).overall_trigger()
+
+
+def _failing_at_defaults(trigger: Trigger) -> Trigger:
+    """A trigger that also has the default of each feature without which its example failed all the same."""
+
+    def widened(id: str, seen: Constraint) -> Constraint:
+        default = FEATURES[id].values[0]
+        return (
+            replace(seen, fails=[default, *seen.fails])
+            if seen.incidental and default in seen.unclear
+            else seen
+        )
+
+    steps = [
+        replace(step, features={id: widened(id, seen) for id, seen in step.features.items()})
+        for step in trigger.steps
+    ]
+    return replace(trigger, steps=steps)
 
 
 def ways_to_tell(cause: Cause) -> list[Cause]:
