@@ -67,7 +67,7 @@ def test_a_condition_that_only_decides_the_symptom_is_not_taken_for_a_cure(probe
 
     cause = learnt(prober_of(run), node("Pad", (2,), pads=(0, 1), mode="edge"))
     assert "(seen with mode != constant)" in cause.title
-    assert "seen only with mode != constant. Whether it needs that" in cause.explanation
+    assert "This error was seen only with mode != constant." in cause.explanation
 
 
 def value_of(trial, id):
