@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from padfuzz.ops.core.misreading import SPECIAL_CASES
 from padfuzz.triage.predict import predicts
 
 REQUANTIZED = "q = QuantizeLinear(x, scale, zero) t = DequantizeLinear(q, scale, zero)"
@@ -44,6 +45,21 @@ CASES = {
         [[[8]]],
     ),
 }
+
+
+def test_a_pad_that_is_copied_loses_the_shift_of_one_axis_while_another_grows(trial_of):
+    graph = "g (float[2,1] x) => (float[2,2] y) <int64[4] pads = {1,0,-1,1}> { y = Pad(x, pads) }"
+    assert predicts(
+        ("pad-copied-unless-larger",), trial_of(graph, [[1], [2]]), [np.float32([[1, 0], [2, 0]])]
+    )
+
+
+def test_a_softmax_of_one_axis_is_no_special_case_of_opset_13(trial_of):
+    trial = trial_of("g (float[1,1,2] x) => (float[1,1,2] y) { y = Softmax(x) }", [[[1, 2]]], opset=11)
+    outputs = [np.float32([[[1, 1]]])]
+    assert predicts(("softmax-one-axis",), trial, outputs)
+    assert not predicts(("softmax-as-13",), trial, outputs)
+    assert "softmax-one-axis" not in SPECIAL_CASES
 
 
 @pytest.mark.parametrize("name", CASES)

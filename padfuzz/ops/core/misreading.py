@@ -16,7 +16,6 @@ SPECIAL_CASES = {
     "same-shape-copied": "same-length-copied",
     "same-lower-as-upper": "same-sides-swapped",
     "softmax-default-last": "softmax-as-13",
-    "softmax-one-axis": "softmax-as-13",
     "ignored-output-shape": "output-shape-without-pads",
 }
 """By the name of a misreading, a wider one that gives the same answer wherever the first gives a wrong one.
