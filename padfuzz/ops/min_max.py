@@ -77,6 +77,12 @@ def _write_unequal_operands(context: StepContext, value: str) -> Iterator[Plan]:
     for slot, x in enumerate(step.inputs):
         if isinstance(x, Tensor):
             step = step.with_tensor(slot, shape=() if value == "yes" else context.x.shape)
+    if value == "no" and context.y.size and context.y.dtype.kind == "f":
+        # A smaller last operand may no longer win anywhere, which would hide that a target drops it.
+        winner = context.y.max() + 1 if step.op == "Max" else context.y.min() - 1
+        yield context.replaced(
+            step.with_tensor(len(step.inputs) - 1, data=np.array([winner]), quantized=None)
+        )
     yield context.replaced(step)
 
 

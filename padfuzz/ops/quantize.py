@@ -225,6 +225,15 @@ def _integer_types(context: StepContext) -> set[str]:
     return {_integer_type(context, step) for step in _quantizing(context)}
 
 
+def _types_in_words(context: StepContext) -> str:
+    """Which way the type changes, if only the last step has another. The opposite change may be right."""
+    *earlier, last = _quantizing(context)
+    before, after = {_integer_type(context, step) for step in earlier}, _integer_type(context, last)
+    if last.op != "QuantizeLinear" or len(before) != 1 or after in before:
+        return ""
+    return f"{before.pop()} input but {after} output"
+
+
 def _write_types_differ(context: StepContext, value: str) -> Iterator[Plan]:
     own = _read_type(context)
     if value == "no":
@@ -333,6 +342,7 @@ _FEATURES = (
         once=True,
         only_if_used=True,
         phrases={"yes": "mixed int8/uint8"},
+        exactly=_types_in_words,
     ),
     switch(
         "qdq_no_zero_point",

@@ -145,7 +145,11 @@ def _bound(name: str, far_values: tuple[int, int], **more: Any) -> Feature:
             from_start = at + size if at < 0 else at
             inside = min(max(from_start, 0), size)
             rewritten.append(min(inside - size, -1) if value == "negative" else inside)
-        return [context.edited(**{name: tuple(rewritten)})]
+        ways = [tuple(rewritten)]
+        if value == "inside":  # Clamped, an end may lie before its start, which some targets refuse.
+            moved = zip(bounds, rewritten, strict=True)
+            ways.append(tuple(size if at < -size else new for (at, size), new in moved))
+        return [context.edited(**{name: way}) for way in dict.fromkeys(ways)]
 
     values = ("inside", "negative", "beyond")
     exactly = partial(_far_bound_in_words, name)
@@ -252,6 +256,12 @@ def _skips_elements(context: StepContext) -> bool:
     return any(kept and kept[0] != (0 if kept.step > 0 else size - 1) for kept, size in axes)
 
 
+def _spans_every_axis(context: StepContext) -> bool:
+    """Whether its bounds leave nothing out. Optimizers drop such a Slice, and may overlook its steps."""
+    axes = zip(_ranges(context.attrs, context.x.shape), context.x.shape, strict=True)
+    return all((kept.stop - kept.start) * np.sign(kept.step) >= size for kept, size in axes)
+
+
 def _only(step: Step, kept: Sequence[int]) -> Step:
     """The step with only these entries of its starts, ends, axes and steps."""
     return step.edit(
@@ -338,6 +348,7 @@ class Slice(Family):
         condition("slice_half", "the last axis cut in half", _takes_a_half),
         condition("slice_crossed", "an end that the step leads away from", _starts_past_its_end),
         condition("slice_skips", "a start that skips elements", _skips_elements),
+        condition("slice_spans_axis", "bounds that span the whole axis", _spans_every_axis),
     )
     misreadings = (LargestEndIsOpen, IgnoredSteps)
     rule = shape_rule = _RULE

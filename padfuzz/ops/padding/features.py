@@ -32,6 +32,10 @@ PLAIN_FILLS = (7, -7)
 
 They are far from a small example's elements, and on either side of them.
 """
+_LONG_FILL = 7.654321
+_PRINTED_DIGITS = (
+    6  # By default, C and C++ print so many, and a target that generates code may lose the rest.
+)
 
 
 def typed_fill(value: Any, dtype: str) -> Any:
@@ -65,7 +69,8 @@ def _write_fill(context: StepContext, value: str) -> list[Plan]:
         return [context.edited(value=None)]
     fills: Sequence[Any]
     if value == "other":
-        fills = (*PLAIN_FILLS, 2.5)
+        # The lowest value is also one of many digits, which may be all that a fault needs.
+        fills = (_LONG_FILL, *PLAIN_FILLS) if _read_fill(context) == "lowest" else (*PLAIN_FILLS, 2.5)
     elif value == "lowest":
         fills = (value,)
     else:
@@ -73,9 +78,14 @@ def _write_fill(context: StepContext, value: str) -> list[Plan]:
     return [context.edited(value=typed_fill(fill, context.x.dtype.name)) for fill in fills]
 
 
-def _negative_fill_in_words(context: StepContext) -> str:
-    """Reduction prefers a positive value, so a fault whose example has a negative one may need the sign."""
-    return "a negative Pad value" if _read_fill(context) == "other" and context.attrs["value"] < 0 else ""
+def _fill_in_words(context: StepContext) -> str:
+    """Reduction prefers a short, positive value, so a fault whose example has another may need that."""
+    if _read_fill(context) != "other":
+        return ""
+    value = context.attrs["value"]
+    if typed_fill(float(f"{value:.{_PRINTED_DIGITS}g}"), context.x.dtype.name) != value:
+        return f"a Pad value of more than {_PRINTED_DIGITS} digits"
+    return "a negative Pad value" if value < 0 else ""
 
 
 def _read_amounts(context: StepContext) -> str:
@@ -203,7 +213,7 @@ PAD_FEATURES = (
             "-inf": "a Pad value of -inf",
             "inf": "a Pad value of inf",
         },
-        exactly=_negative_fill_in_words,
+        exactly=_fill_in_words,
     ),
     Feature(
         "pad_axes",

@@ -104,6 +104,21 @@ def _write_transform(context: StepContext, value: str) -> list[Plan]:
     return [context.replaced(step.edit(roi=None, extrapolation_value=None))]
 
 
+def _reaches_outside(context: StepContext) -> bool:
+    return any(not 0 <= bound <= 1 for bound in context.attrs.get("roi") or ())
+
+
+def _write_outside(context: StepContext, value: str) -> Iterator[Plan]:
+    """A bound that is brought inside still crops, so that a fault of any crop shows as before."""
+    roi = context.attrs.get("roi")
+    if not roi:
+        return
+    if value == "yes":
+        yield context.edited(roi=(*roi[:-1], 1.5))
+    else:
+        yield context.edited(roi=tuple(at if 0 <= at <= 1 else 0.25 if at < 0 else 0.75 for at in roi))
+
+
 def _read_axes(context: StepContext) -> str:
     axes = context.attrs.get("axes")
     if axes is None:
@@ -216,6 +231,13 @@ RESIZE_FEATURES = (
         words="resized batch or channels",
         unusual=frozenset({"yes"}),
         phrases={"yes": "the batch or channel axis resized"},
+    ),
+    switch(
+        "resize_roi_outside",
+        _reaches_outside,
+        _write_outside,
+        words="a tf_crop_and_resize roi outside the input",
+        only_if_used=True,
     ),
     *PLANES,
     condition(
