@@ -104,6 +104,15 @@ def with_one_number_lowered(bases: Sequence[Location]) -> Iterator[Location]:
                 yield found
 
 
+def with_one_number_moved(base: Location) -> Iterator[Location]:
+    """The case with one length, pad or the like one larger or smaller: the least change that there is."""
+    plan = base.trial.plan
+    for owned in parameters(plan):
+        for value in (owned.parameter.value + 1, owned.parameter.value - 1):
+            if value >= owned.parameter.least and (found := base.edited(with_parameter(plan, owned, value))):
+                yield found
+
+
 def _channels_and_lengths(plan: Plan) -> tuple[list[Owned], list[Owned]]:
     every = parameters(plan)
     channels = [owned for owned in every if owned.parameter.axis == 1]

@@ -11,6 +11,7 @@ from padfuzz.triage.blame import Blame
 from padfuzz.triage.budget import SLOW, THOROUGH
 from padfuzz.triage.learn.bystanders import _is_unproven
 from padfuzz.triage.learn.cause import learn_cause
+from padfuzz.triage.learn.crossing import CrossingCases
 from padfuzz.triage.learn.fault import FaultTest
 from padfuzz.triage.learn.refute import _Refuter
 from padfuzz.triage.learn.study import TriggerStudy
@@ -238,3 +239,141 @@ def test_a_need_of_a_wrong_shape_is_named_although_values_are_wrong_without_it(p
 
 def test_a_crop_of_the_first_axis_counts_as_a_pad_on_it(node):
     assert Location.of(node("Pad", (2, 2), pads=(-1, 0, 0, 0))).meets(key("pad_on_first_axis"))
+
+
+def raises_if(op, holds):
+    return wrong_if(op, lambda _: False, raises=lambda c: MESSAGE if holds(c) else "")
+
+
+@pytest.mark.parametrize("is_a_substitute", [True, False])
+def test_a_setting_stays_a_need_if_another_has_taken_its_place(node, is_a_substitute):
+    def pool(**attrs):
+        return Location.of(node("MaxPool", (1, 1, 2), kernel_shape=(1,), **attrs))
+
+    test = FailsIf(lambda case: case[key("storage_order")] == "1" or not is_a_substitute)
+    test.is_proven = bool
+    study, bound = TriggerStudy(pool(ceil_mode=1), test, THOROUGH), ValueBound(key("ceil_mode"), "absent")
+    spare(study, bound)
+    assert _Refuter(study)._is_the_same_fault(pool(storage_order=1), bound) != is_a_substitute
+
+
+def test_a_need_and_a_condition_do_not_shield_each_other(prober_of, node):
+    def holds(c):
+        return c.x.ndim == 1 and c.value(c.step.inputs[1]).shape != c.x.shape
+
+    cause = learnt(prober_of(wrong_if("Add", holds)), node("Add", (1,), literal([1, 2], "float32")))
+    assert "scalar" in seen(cause, "constant_along").fails
+    assert "constant_enlarges" not in cause.trigger.steps[0].conditions
+
+
+def test_a_rank_is_harmless_if_the_example_is_right_there_with_all_its_settings(prober_of, node):
+    def holds(c):
+        return c.x.ndim == 1 and c.y.size > c.x.size
+
+    cause = learnt(prober_of(wrong_if("Add", holds)), node("Add", (1,), literal([1, 2], "float32")))
+    assert "2" in seen(cause, "rank").harmless
+
+
+def test_a_condition_is_tried_on_the_example_with_one_number_moved(node):
+    example = Location.of(node("MaxPool", (1, 1, 2), kernel_shape=(2,), pads=(1, 0)))
+    study = TriggerStudy(example, FailsIf(bool), THOROUGH)
+    spare(study, ValueBound(key("padding"), "all0"))
+    study.trigger.steps[0].conditions.append("uneven_pads")
+    (first,) = CrossingCases(study).across(ValueBound(key("uneven_pads"), "no"), 1, plain=False)
+    assert (first.main.x.shape, first.main.attrs["pads"]) == ((1, 1, 2), (1, 1))
+
+
+def test_a_need_is_tried_in_each_failing_mode(node):
+    test = FailsIf(bool)
+    test.can_prove = True
+    study = TriggerStudy(
+        Location.of(node("Resize", (1, 1, 4), scales=(1, 1, 0.5), mode="linear")), test, SLOW
+    )
+    bound = ValueBound(key("resize_direction"), "up")
+    study.trigger[key("resize_mode")].fails.append("cubic")
+    spare(study, ValueBound(key("resize_mode"), "nearest"))
+    spare(study, bound)
+    assert "cubic" in [case[key("resize_mode")] for case in CrossingCases(study)._nearest(bound)]
+
+
+def test_a_need_is_named_although_layers_without_it_are_slightly_off(prober_of, node):
+    def run(model, inputs):
+        step, outputs = last_step(model, inputs), RIGHT(model, inputs)
+        if step.attrs.get("storage_order"):
+            return [y + y.dtype.type(100) for y in outputs]
+        return [y * y.dtype.type(1.0001) for y in outputs] if step.x.shape[1:2] > (3,) else outputs
+
+    prober = prober_of(run)
+    prober.known.append(learnt(prober, node("MaxPool", (1, 4, 1), kernel_shape=(1,))))
+    seen(prober.known[0], "storage_order").move("1", seen(prober.known[0], "storage_order").other_faults)
+    cause = learnt(prober, node("MaxPool", (1, 1, 1), kernel_shape=(1,), storage_order=1))
+    assert seen(cause, "storage_order").needed and not seen(cause, "storage_order").incidental
+
+
+def test_a_need_is_named_although_an_old_opset_raises_without_it(prober_of, node):
+    def raises(c):
+        is_old = c.plan.opset < 19 and c.attrs.get("storage_order") and not c.attrs.get("ceil_mode")
+        return MESSAGE if is_old else ""
+
+    prober = prober_of(
+        wrong_if("MaxPool", lambda c: c.attrs.get("storage_order") and c.attrs.get("ceil_mode"), raises)
+    )
+    cause = learnt(prober, node("MaxPool", (1, 1, 1), kernel_shape=(1,), ceil_mode=1, storage_order=1))
+    assert seen(cause, "ceil_mode").needed and not seen(cause, "ceil_mode").incidental
+
+
+def test_a_lone_op_is_not_blamed_although_one_unrelated_op_cannot_take_its_input(prober_of):
+    def run(model, inputs):
+        if inputs["x"].dtype == np.float16:
+            raise RuntimeError(MESSAGE)
+        return RIGHT(model, inputs)
+
+    step = Step("Pad", ("x",), ("y",), {"pads": (0, 0)})
+    trial = from_plan(Plan(11, {"x": Tensor((1,), "float16")}, (step,), ("y",)))
+    assert learnt(prober_of(run), trial).trigger.steps[0].is_any_op
+
+
+def test_a_roi_outside_the_input_is_named(prober_of, node):
+    prober = prober_of(wrong_if("Resize", lambda c: max(c.attrs.get("roi", (0,))) > 1))
+    crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "roi": (0, 0, 0.5, 1, 1, 1.5)}
+    trial = node("Resize", (1, 1, 3), scales=(1.0, 1.0, 1.0), sizes=(1, 1, 3), **crop)
+    assert seen(learnt(prober, trial, SLOW), "resize_roi_outside").needed
+
+
+def test_the_lowest_fill_is_no_need_if_any_of_many_digits_fails(prober_of, node):
+    def holds(c):
+        value = float(c.attrs.get("value", 0))
+        return abs(value) < np.inf and float(f"{value:.6g}") != pytest.approx(value, rel=6e-8)
+
+    trial = node("Pad", (1,), pads=(1, 0), value=np.finfo(np.float32).min)
+    assert "other" in seen(learnt(prober_of(raises_if("Pad", holds)), trial, SLOW), "pad_value").fails
+    long = next(Location.of(trial).with_value(key("pad_value"), "other"))
+    assert long.exactly(key("pad_value")) == "a Pad value of more than 6 digits"
+
+
+@pytest.mark.parametrize(("op", "winner"), [("Max", 10), ("Min", -1)])
+def test_the_last_operand_decides_the_result_when_the_shapes_are_made_equal(node, op, winner):
+    bounds = literal(0 if op == "Min" else 9, "float32"), literal([1, 2], "float32")
+    case = Location.of(node(op, (1,), *bounds, data="positive"))
+    assert next(case.with_value(key("unequal_operands"), "no")).main.y.tolist() == [winner]
+
+
+def test_an_end_below_its_axis_is_also_brought_inside_without_crossing_its_start(node):
+    case = Location.of(node("Slice", (1,), starts=(1,), ends=(-100,)))
+    assert [way.main.attrs["ends"] for way in case.with_value(key("slice_ends"), "inside")] == [(0,), (1,)]
+
+
+@pytest.mark.parametrize(("end", "is_met"), [(3, False), (4, True)])
+def test_a_slice_spans_its_axis_whatever_its_steps(node, end, is_met):
+    case = Location.of(node("Slice", (4,), starts=(0,), ends=(end,), steps=(2,)))
+    assert case.meets(key("slice_spans_axis")) == is_met
+
+
+def test_mixed_integer_types_are_told_by_their_direction():
+    scale = literal(1, "float32")
+    steps = (
+        Step("DequantizeLinear", ("x", scale, literal(0, "uint8")), ("t",), {}),
+        Step("QuantizeLinear", ("t", scale, literal(0, "int8")), ("y",), {}),
+    )
+    case = Location.of(from_plan(Plan(19, {"x": Tensor((1,), "uint8")}, steps, ("y",))))
+    assert case.exactly(key("qdq_types_differ")) == "uint8 input but int8 output"

@@ -49,7 +49,7 @@ def mark_bystanders(study: TriggerStudy, test: TargetFaultTest) -> None:
         trigger[key].incidental = True
     if not test.predicts_failures:  # A misreading is about its op.
         for context, step in zip(study.example.trial.steps, trigger.steps, strict=True):
-            step.is_any_op = not step.is_twin and all(_will_do(study, test, context, op) for op in _UNRELATED)
+            step.is_any_op = not step.is_twin and _will_any_op_do(study, test, context)
 
 
 def _only_keeps_its_step(study: TriggerStudy, key: Key) -> bool:
@@ -78,16 +78,23 @@ def _in_place_of(context: StepContext, op: str) -> Plan:
     return pruned(plan._replace(outputs=tuple(name for name in plan.outputs if name not in step.outputs[1:])))
 
 
-def _will_do(study: TriggerStudy, test: TargetFaultTest, context: StepContext, op: str) -> bool:
-    """Whether the example fails alike with another op for one step. Two that are just wrong are not alike."""
-    if not isinstance(context.step.inputs[0], str):
-        return False
+def _will_any_op_do(study: TriggerStudy, test: TargetFaultTest, context: StepContext) -> bool:
+    """Whether the example fails alike with unrelated ops for one step.
+
+    Two lone ops that are just wrong are not alike, so those need a mark. No fusion is at work in a lone op,
+    so two others are enough there, if the third cannot take its input.
+    """
+    steps = len(study.trigger.steps)
     has_a_mark = test.can_prove or test.example.kind is Kind.WRONG_DTYPE
-    if len(study.trigger.steps) == 1 and not has_a_mark:
+    if not isinstance(context.step.inputs[0], str) or (steps == 1 and not has_a_mark):
         return False
-    case = study.example.edited(_in_place_of(context, op))
-    if case is None or len(case.trial.steps) != len(study.trigger.steps):
-        return False
+    edited = (study.example.edited(_in_place_of(context, op)) for op in _UNRELATED)
+    cases = [case for case in edited if case and len(case.trial.steps) == steps]
+    enough = len(FILLERS) if steps == 1 else len(_UNRELATED)
+    return len(cases) >= enough and all(_fails_alike(test, case) for case in cases)
+
+
+def _fails_alike(test: TargetFaultTest, case: Location) -> bool:
     # A checker may go on to complain of the step itself.
     verdict = test.prober.judge(case.trial)
     alike = test.outcome(case) is Outcome.FAILS or same_complaint(verdict, test.example.verdict)

@@ -77,14 +77,11 @@ def _mark_seen_right(study: TriggerStudy, prober: Prober) -> None:
 
 def _drop_too_narrow_words(study: TriggerStudy, test: TargetFaultTest) -> None:
     """Drops the narrower words for a value, if the fault also shows where they do not fit."""
-    apart = [
-        ValueBound(key, value) for key, seen in study.trigger.constraints() for value in seen.other_faults
-    ]
+    own = [case for case in test.failing_cases if case.within(study.trigger)]
     for key, constraint in study.trigger.constraints():
         if key.feature.exactly is None:
             continue
         for value, words in list(constraint.exactly.items()):
-            own = [case for case in test.failing_cases if not any(map(case.crosses, apart))]
             cases = chain(own, study.example.with_value(key, value))
             others = (case for case in cases if case[key] == value and case.exactly(key) != words)
             if Outcome.FAILS in map(test.outcome, others):

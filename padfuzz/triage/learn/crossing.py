@@ -28,6 +28,7 @@ from padfuzz.triage.neighbours import (
     other_sizes,
     pulled_in,
     with_data,
+    with_one_number_moved,
     with_other_settings,
     with_value_somehow,
 )
@@ -84,6 +85,21 @@ class CrossingCases:
 
         return islice(cases(), count)
 
+    def like_the_spared(self, bound: ValueBound) -> Iterator[Location]:
+        """The case that was right across a bound, with other numbers, if it crosses further bounds too."""
+        study, spared = self._study, self._study.spared.get(bound)
+        crossed = spared.crossed(self._trigger) if spared else []
+        if spared is None or len(crossed) < 2:
+            return
+
+        def is_alike(case: Location) -> bool:
+            is_plain = study.is_clear(case) and not study.extras(case, but=bound.key)
+            return (
+                is_plain and case.main.y.size > spared.main.y.size and case.crossed(self._trigger) == crossed
+            )
+
+        yield from neighbours([spared], is_alike, tries=_EDITS, spread=False)
+
     def _likely_ones_first(self, waiting: list[Location]) -> Iterator[Location]:
         """The cases that meet most of the failing ones' conditions take turns with the others."""
         common = common_conditions(self._study)
@@ -101,9 +117,11 @@ class CrossingCases:
     def _nearest(self, bound: Bound) -> Iterator[Location]:
         """The example across a bound, with what the crossing has disturbed or made possible put right."""
         yield from islice(self._small_with_larger_values(bound), 1)
-        if not is_of_a_value(bound):
-            return
         study = self._study
+        if not is_of_a_value(bound):
+            if isinstance(bound, ValueBound):
+                yield from with_one_number_moved(study.example)
+            return
         yield from self._emptied(bound)
         if bound.key.feature is DATA:
             yield from self._with_one_sign_flipped()
@@ -115,11 +133,24 @@ class CrossingCases:
             for key in study.keys:
                 for value in self._trigger[key].untried(key.feature):
                     yield from islice(spared.with_value(key, value), 1)
+            yield from self._in_other_modes(spared, bound)
         if bound.key.feature is DATA:  # Other data moves no number, so the failing cases tell most.
             failing = self._failing_across(bound)
             # Data of one sign may hold zeros too, as after a Relu or a Pad.
             yield from self._with_marked_data(failing, lambda _: 0)
             yield from failing
+
+    def _in_other_modes(self, spared: Location, bound: ValueBound) -> Iterator[Location]:
+        """A case with each other failing value of a needed setting. One mode may need what the next does not.
+
+        Only a fault with a mark of its own can be told from another one there.
+        """
+        if not self._study.test.can_prove:
+            return
+        for key in self._trigger.needs():
+            if key != bound.key and key.feature.sort is Sort.SETTING:
+                for value in [value for value in self._trigger[key].fails if value != spared[key]]:
+                    yield from islice(spared.with_value(key, value), 1)
 
     def _emptied(self, bound: ValueBound) -> Iterator[Location]:
         """The example across a bound with an empty input: the plainest way to an empty result."""

@@ -148,6 +148,10 @@ class TargetFaultTest(FaultTest):
         trial, verdict = self.example
         return bool(names and verdict.actual) and all(refutes(name, trial, verdict.actual) for name in names)
 
+    def is_far_less_wrong(self, case: Location) -> bool:
+        """Whether a failing case is off only in the last digits, and the example by more."""
+        return _is_nearly_right(self.mismatch(case)) and not _is_nearly_right(self.example)
+
     def is_proven(self, case: Location) -> bool:
         """Whether the misreading gives exactly its wrong output, or it raises the same error at one line."""
         seen, own = self.prober.judge(case.trial), self.example.verdict
@@ -194,6 +198,11 @@ class TargetFaultTest(FaultTest):
 def _are_close(a: np.ndarray, b: np.ndarray) -> bool:
     """Equal but for the rounding of float16."""
     return a.shape == b.shape and bool(np.allclose(a, b, rtol=2e-3, equal_nan=True))
+
+
+def _is_nearly_right(mismatch: Mismatch) -> bool:
+    actual, expected = mismatch.verdict.actual or (), mismatch.trial.expected
+    return len(actual) == len(expected) and all(map(_are_close, actual, expected))
 
 
 def _is_answer_with(case: Location, key: Key, value: str, outputs: Sequence[np.ndarray]) -> bool:

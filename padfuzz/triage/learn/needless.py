@@ -59,6 +59,12 @@ def _has_the_symptom(test: TargetFaultTest, case: Location) -> bool:
     return seen.kind is test.example.kind and same_symptom(seen, test.example.verdict)
 
 
+def _fails_in_a_like_way(test: TargetFaultTest, case: Location) -> bool:
+    """Whether a case fails in a kind like the example's, and not by far less, as by a lost epsilon."""
+    seen = test.prober.judge(case.trial)
+    return seen.failed and family(seen.kind) == family(test.example.kind) and not test.is_far_less_wrong(case)
+
+
 def _failures_with(study: TriggerStudy, test: TargetFaultTest, key: Key, value: str) -> Iterator[Location]:
     """The ways of giving the example a value in which it has failed. The target is not asked."""
     for case in islice(study.example.with_value(key, value), study.budget.ways_per_value + 1):
@@ -82,7 +88,7 @@ def _fails_at_the_default(study: TriggerStudy, test: TargetFaultTest, key: Key) 
     if default not in constraint.unclear or constraint.is_cured_by_writing_out(key.feature, run=False):
         return False
     case = next(_failures_with(study, test, key, default), None)
-    if case is None or family(test.mismatch(case).kind) != family(test.example.kind):
+    if case is None or not _fails_in_a_like_way(test, case):
         return False
     has_its_error = test.example.verdict.signature and _has_the_symptom(test, case)
     return bool(has_its_error and not constraint.harmless) or _needs_the_rest(study, case, key)
@@ -104,14 +110,16 @@ def _fails_across_its_bound(study: TriggerStudy, test: TargetFaultTest, key: Key
     wrong = [case for case in chain.from_iterable(across) if not study.extras(case, but=key)]
     layers = list(_layers_across(study, bound))
     if _telling_needs(study, but=key):
-        cases = islice(chain(wrong, filter(test.is_hidden, layers)), study.budget.retests)
+        # A varied case may meet any other fault. A layer is what a reader would try, however it fails.
+        varied = (case for case in wrong if _fails_in_a_like_way(test, case))
+        cases = islice(chain(varied, filter(test.is_hidden, layers)), study.budget.retests)
         if any(_needs_the_rest(study, case, key) for case in cases):
             return True
     larger = (case for case in study.passing if case.main.x.size > study.example.main.x.size)
     if any(case.crossed(study.trigger) == [bound] for case in larger):
         return False
     alike = [case for case in layers or wrong if case.crosses(bound) and _has_the_symptom(test, case)]
-    if len(alike) < (len(layers) or LEAST_EVIDENCE):
+    if len(alike) < (len(layers) or LEAST_EVIDENCE) or not _fails_in_a_like_way(test, alike[0]):
         return False
     return Outcome.FAILS not in study.cures_by_other_needs(alike[0], key)  # Else it is another fault.
 

@@ -27,7 +27,7 @@ from padfuzz.triage.learn.study import TriggerStudy
 from padfuzz.triage.location import Location
 from padfuzz.triage.neighbours import at_nearby_lengths
 from padfuzz.triage.recognize import Outcome
-from padfuzz.triage.trigger import Bound, Key, SizeBound, is_of_a_value, key_of
+from padfuzz.triage.trigger import Bound, Key, SizeBound, ValueBound, is_of_a_value, key_of
 
 _MISS = 0.02  # The chance that is accepted of keeping a false bound.
 _MOST_LUCK = 0.2  # Where the budget leaves a larger chance, the bound is not claimed.
@@ -108,10 +108,36 @@ class _Refuter:
                 study.passing.append(case)
             elif is_of_a_value(bound) and study.test.is_hidden(case):
                 study.wrong_across.setdefault(bound, []).append(case)
+        if not outcomes and self._falls_with_others(bound):
+            return False
         if in_doubt or self._is_only_foreseen(bound, outcomes) or self._could_stand_by_luck(bound):
             self._withdraw(bound)
             return False
         return True
+
+    def _falls_with_others(self, bound: Bound) -> bool:
+        """Tests a needed setting that no case could lack alone, with the bounds that are crossed along.
+
+        They would otherwise shield each other: a constant of one element enlarges nothing, say. The case has
+        the example's other settings, and must pass without each further need that has cured the example.
+        """
+        study, test = self.study, self.study.test
+        if not (is_of_a_value(bound) and self._is_a_needed_setting(bound)) or test.predicts_failures:
+            return False
+        for case in islice(self._cases.like_the_spared(bound), _LEAST_TRIES[Sort.SETTING]):
+            if test.outcome(case) is not Outcome.FAILS or test.spoils_a_sound_shape(case):
+                continue
+            crossed = case.crossed(self.trigger)
+            untested = {*map(key_of, crossed), *study.required}
+            others = [
+                key for key in self.trigger.needs() if key not in untested and key.feature is not KERNEL
+            ]
+            if test.has_the_same_blame(case) and Outcome.FAILS not in study.cures(case, others):
+                study.failing.append(case)
+                for other in crossed:
+                    self._drop(other)
+                return True
+        return False
 
     def _drop(self, bound: Bound) -> None:
         """Takes out a bound that has fallen, and samples what that lets in, so that a condition can show."""
@@ -230,14 +256,14 @@ class _Refuter:
     def _is_the_same_fault(self, case: Location, bound: Bound) -> bool:
         """Whether a case that fails across a bound does so by the example's fault.
 
-        It does if it bears the fault's own mark. Otherwise it must pass without each other thing that the
-        fault needs. If that cannot tell, or the bound is itself a need, it must have the example's settings.
-        Across a need, it must not owe its failure to another rank or batch either, nor have a wrong shape
-        where the example has only wrong values.
+        It does if it bears the fault's own mark, and has not come by another way. Without the mark, it must
+        pass without each other thing that the fault needs. If that cannot tell, or the bound is itself a
+        need, it must have the example's settings. Across a need, it must not owe its failure to another rank
+        or batch either, nor have a wrong shape where the example has only wrong values.
         """
         test = self.study.test
         if test.is_proven(case):
-            return True
+            return not self._has_a_substitute(case, bound)
         if test.predicts_failures or not test.has_the_same_blame(case):
             return False
         cures = self.study.cures_by_other_needs(case, key_of(bound))
@@ -248,6 +274,26 @@ class _Refuter:
             return not (extras or test.spoils_a_sound_shape(case) or self._fails_by_its_layout(case, bound))
         # A value that the example had no room for is no sign of another fault.
         return bool(cures) or all(case[key] in self.trigger[key].untried(key.feature) for key in extras)
+
+    def _has_a_substitute(self, case: Location, bound: Bound) -> bool:
+        """Whether a case lacks a needed setting or a condition, and is right without a setting of its own.
+
+        The fault then needs one thing or the other. A trigger cannot say that, and without the bound it would
+        name neither. So the case is left to be explained as another way to the same cause.
+        """
+        study, key = self.study, key_of(bound)
+        if key is None or (is_of_a_value(bound) and not self._is_a_needed_setting(bound)):
+            return False
+        substitutes = [extra for extra in study.extras(case, but=key) if extra.feature.sort is Sort.SETTING]
+        for extra in substitutes:
+            without = (_across(way, bound) for way in islice(case.with_value(extra, study.example[extra]), 1))
+            controls = (way for way in without if way.crossed(self.trigger) == [bound])
+            if study.are_right(filter(study.test.may_show, controls)):
+                return True
+        return False
+
+    def _is_a_needed_setting(self, bound: ValueBound) -> bool:
+        return bound.key.feature.sort is Sort.SETTING and self._is_a_need(bound)
 
     def _fails_by_its_layout(self, case: Location, bound: Bound) -> bool:
         """Whether a case that fails across a bound is right in a layout in which the example fails."""

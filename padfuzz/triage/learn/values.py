@@ -141,7 +141,7 @@ class _ValueTester:
         self.example = study.example
         self.trigger = study.trigger
         self.groups = GroupTester(study.example, study.keys, study.test)
-        self.passed: dict[ValueBound, Location] = {}
+        self.passed: dict[ValueBound, list[Location]] = {}
         self.tried_opsets = {int(self.example[self.example.at_main(OPSET)])}
 
     def run(self) -> None:
@@ -161,8 +161,8 @@ class _ValueTester:
                 self.study.required.add(key)
         for key, value in self._defaults_to_write_out():
             self._try(key, value)
-        for bound, case in self.passed.items():
-            if self._is_harmless(bound, case):
+        for bound, cases in self.passed.items():
+            if case := next((case for case in cases if self._is_harmless(bound, case)), None):
                 self.trigger[bound.key].move(bound.value, self.trigger[bound.key].harmless)
                 self.study.spared[bound] = case
         self._fill_opsets()
@@ -210,7 +210,7 @@ class _ValueTester:
                 return
             constraint.move(value, constraint.unclear)  # Until it is known to be harmless.
             if outcome is Outcome.PASSES or (is_default and test.fails_only_later(case)):
-                self.passed.setdefault(ValueBound(key, value), case)
+                self.passed.setdefault(ValueBound(key, value), []).append(case)
 
     def _cases_with(self, key: Key, value: str) -> Iterator[Location]:
         """The example with a value, in a few ways. Where one tells nothing, a roomier case is tried."""
