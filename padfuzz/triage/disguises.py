@@ -19,6 +19,7 @@ from padfuzz.reduce.refit import refit
 from padfuzz.targets.base import Role
 from padfuzz.triage.case_parts import beginnings, helper_nodes, misshapen_beginnings
 from padfuzz.triage.cause import Cause
+from padfuzz.triage.evidence import ByNames
 from padfuzz.triage.location import locations
 from padfuzz.triage.other_values import known_at_another_value
 from padfuzz.triage.predict import predicts, predicts_shapes
@@ -71,18 +72,26 @@ def _known_by_its_shape(prober: Prober, example: Mismatch) -> Cause | None:
 
 
 def _first_known(prober: Prober, parts: Iterator[Mismatch]) -> Cause | None:
+    """The first known cause of some parts, but none in names. Other names have not cured the example."""
     for part in parts:
-        if isinstance(cause := recognize(prober, part), Cause):
+        cause = recognize(prober, part)
+        if isinstance(cause, Cause) and not isinstance(cause.sighting, ByNames):
             return cause
     return None
 
 
 def _earlier_parts(prober: Prober, example: Mismatch) -> Iterator[Mismatch]:
-    """The parts of a runtime's example that come before its last node, and fail without that."""
-    if prober.target.role is Role.RUNTIME:
-        parts = chain(beginnings(example.trial), helper_nodes(example.trial))
-        yield from filter(None, map(prober.mismatch, parts))
-        yield from misshapen_beginnings(prober, example)
+    """The parts of a runtime's example that come before its last node, and hand their failure on.
+
+    A part that gives no output alone did not run in that way in an example which gives one. It was fused.
+    """
+    if prober.target.role is not Role.RUNTIME:
+        return
+    parts = chain(beginnings(example.trial), helper_nodes(example.trial))
+    for part in filter(None, map(prober.mismatch, parts)):
+        if part.verdict.actual is not None or example.verdict.actual is None:
+            yield part
+    yield from misshapen_beginnings(prober, example)
 
 
 def _failing_alike(prober: Prober, example: Mismatch, plans: Iterator[Plan]) -> Iterator[Mismatch]:

@@ -311,6 +311,11 @@ class Outcome(Enum):
     """It was refused, or fails in another way."""
 
 
+def _is_a_trap(verdict: Verdict) -> bool:
+    """Whether a failure is a crash in arithmetic. Damage to memory ends in any of the other signals."""
+    return verdict.kind is Kind.CRASH and "SIGFPE" in verdict.message
+
+
 def outcome_of(prober: Prober, trial: Trial, symptom: Verdict, *, checked: bool) -> Outcome:
     """What a case says about a new fault. If `checked`, only a model that passes onnx's full check counts."""
     verdict = prober.judge(trial)
@@ -322,6 +327,8 @@ def outcome_of(prober: Prober, trial: Trial, symptom: Verdict, *, checked: bool)
         # Validity is checked first, so any other complaint means that the result was valid.
         valid = verdict.kind in (Kind.BREAKS_RUNTIME, Kind.WRONG_VALUE, Kind.WRONG_SHAPE)
         return Outcome.PASSES if symptom.kind is Kind.INVALID_OUTPUT and valid else Outcome.UNCLEAR
+    if _is_a_trap(verdict) != _is_a_trap(symptom):
+        return Outcome.UNCLEAR
     if isinstance(recognize(prober, Mismatch(trial, verdict)), Cause):
         return Outcome.UNCLEAR
     if checked and checker_error(trial.model, full=True):

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from planted import plant
 
 from padfuzz.interpreter.trial import from_plan
-from padfuzz.judge.verdict import Kind
+from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.model.plan import SWAPPED, Plan, Step, Tensor
 from padfuzz.triage import route
 from padfuzz.triage.budget import THOROUGH
@@ -16,7 +16,7 @@ from padfuzz.triage.evidence import ByNames
 from padfuzz.triage.pipeline import _reduce_and_blame, explain
 from padfuzz.triage.predict import predicts
 from padfuzz.triage.probe import Mismatch, Prober
-from padfuzz.triage.recognize import recognize
+from padfuzz.triage.recognize import Outcome, outcome_of, recognize
 from padfuzz.triage.reduce import Keep, Reducer
 from padfuzz.triage.unsteady import is_lucky_hit
 
@@ -204,6 +204,38 @@ def test_a_known_clash_of_names_is_seen_in_a_model_that_loses_them_as_a_plan(pro
         replace(cause, learnt=False, misreading=None, kind=Kind.WRONG_VALUE, sighting=ByNames(["c", "c_"]))
     )
     assert route.known_cause_of(prober, mismatch, []) is prober.known[0]
+
+
+def test_a_node_that_raises_alone_hands_nothing_on_to_a_fusion(prober_of, node):
+    def run(model, inputs):
+        ops = {node.op_type for node in model.graph.node}
+        if "Transpose" in ops and "Softmax" not in ops:
+            raise ValueError("there is no kernel for a Transpose by itself")
+        return [y + 100 * ("Transpose" in ops) for y in RIGHT(model, inputs)]
+
+    prober = prober_of(run)
+    know(prober, node("Transpose", (2, 3)))
+    assert known_in_disguise(prober, prober.mismatch(TestHandedOn.before("Softmax"))) is None
+
+
+def test_a_part_that_fails_by_its_names_does_not_explain_a_whole_that_does_not(prober_of, node):
+    def run(model, inputs):
+        ops = {node.op_type for node in model.graph.node}
+        return [y + 100 * ("Softmax" in ops or "x" in inputs) for y in RIGHT(model, inputs)]
+
+    prober = prober_of(run)
+    assert isinstance(know(prober, node("Transpose", (2, 3))).sighting, ByNames)
+    assert known_in_disguise(prober, prober.mismatch(TestHandedOn.before("Softmax"))) is None
+
+
+@pytest.mark.parametrize(("signal", "outcome"), [("SIGABRT", Outcome.FAILS), ("SIGFPE", Outcome.UNCLEAR)])
+def test_a_crash_in_memory_is_not_reduced_to_one_in_arithmetic(prober_of, node, monkeypatch, signal, outcome):
+    def killed_by(name):
+        return Verdict(Status.MISMATCHED, Kind.CRASH, message=f"killed by {name}")
+
+    prober = prober_of()
+    monkeypatch.setattr(prober, "judge", lambda trial: killed_by(signal))
+    assert outcome_of(prober, node("Relu", (1,)), killed_by("SIGSEGV"), checked=False) is outcome
 
 
 class TestLuckyHit:

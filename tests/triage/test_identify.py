@@ -823,6 +823,30 @@ def test_in_a_fusion_one_of_the_kin_may_need_a_setting_that_the_other_does_not_h
     assert not are_one(padded("ConvInteger", OMITTED), padded("QLinearConv", OMITTED))
 
 
+def test_kindred_ops_may_hand_their_wrong_shape_on_to_different_bystanders(are_one):
+    def dropped(op, follower):
+        fault = cause(ops=[follower], before=[op], kind=Kind.WRONG_SHAPE)
+        fault.trigger.steps[0].features["neutral_constant"] = Constraint(["yes"], ["no"], needed=True)
+        fault.trigger.steps[1].after = [0]
+        return fault
+
+    assert are_one(dropped("Add", "Relu"), dropped("Mul", "Sigmoid"))
+    assert not are_one(dropped("Add", "Relu"), dropped("Mul", "Conv"))
+
+
+def test_a_geometry_alone_does_not_join_a_wrong_shape_and_wrong_values_that_need_more(are_one):
+    of_high_rank = cause(STRIDED | {"rank": ["4"]})
+    assert are_one(cause(STRIDED), of_high_rank)
+    assert not are_one(cause(STRIDED, kind=Kind.WRONG_SHAPE), of_high_rank)
+
+
+def test_a_setting_is_read_if_one_of_two_wrong_outputs_needs_a_further_geometry(are_one):
+    unread = {"confused": {"ceil_mode": ["absent"]}}
+    strided = cause(CEIL | STRIDED, **unread)
+    assert are_one(strided, cause(CEIL | STRIDED, misreading="swapped-pads", **unread))
+    assert not are_one(strided, cause(CEIL | STRIDED | DILATED, misreading="swapped-pads", **unread))
+
+
 def test_an_example_may_meet_a_trigger_s_condition_by_a_value_that_was_not_tried(node):
     upper, lower = {"auto_pad": ["SAME_UPPER"]}, cause({"auto_pad": ["SAME_LOWER"]})
     example = node("MaxPool", (1, 1, 4), kernel_shape=(1,), strides=(2,), auto_pad="SAME_LOWER")

@@ -41,8 +41,10 @@ def are_the_same(first: Identity, second: Identity, *, in_little_code: bool = Fa
         return _are_nested(first.geometry, second.geometry)
     if first.settings:
         return _are_nested(first.routes, second.routes)
-    # Without a setting, the geometry is all that names a cause.
-    same_geometry = bool(first.geometry) and first.geometry == second.geometry
+    # Without a setting, the geometry is all that names a cause. That leaves room for a second bug, in the
+    # code that sizes the output or in the kernel that fills it, so they must be of one kind.
+    one_kind = not set(first.cause.kinds).isdisjoint(second.cause.kinds)
+    same_geometry = one_kind and bool(first.geometry) and first.geometry == second.geometry
     return first.routes == second.routes or (same_geometry and _are_nested(first.routes, second.routes))
 
 

@@ -91,34 +91,34 @@ def _run_the_same_lines(known: Cause, new: Cause) -> bool:
 
 
 def _fuse_kindred_ops(first: Identity, second: Identity) -> bool:
-    """Whether two chains differ only in kindred ops, and go wrong by some setting of their ops."""
+    """Whether two chains differ only in kindred ops and bystanders, and need one setting of their ops."""
     ours, theirs = first.cause.trigger.steps, second.cause.trigger.steps
-    index = _only_differing_step(first.cause, second.cause)
-    if index is None or len(ours) == 1 or first.has_other_geometry_than(second):
+    differing = [i for i in _differing_steps(first.cause, second.cause) if not _stand_by(first, second, i)]
+    if len(differing) != 1 or len(ours) == 1 or first.has_other_geometry_than(second):
         return False
     by_a_setting = bool(first.settings_of_its_ops & second.settings_of_its_ops)
-    return by_a_setting and are_kin(ours[index].ops, theirs[index].ops)
+    return by_a_setting and are_kin(ours[differing[0]].ops, theirs[differing[0]].ops)
 
 
 def _differ_in_a_bystander(first: Identity, second: Identity) -> bool:
     """Whether the same settings fail beside another op, which has no part in the symptom."""
-    index = _only_differing_step(first.cause, second.cause)
-    if (
-        index is None
-        or first.settings.keys() != second.settings.keys()
-        or first.settings.keys() <= {DTYPE.id}
-    ):
+    if first.settings.keys() != second.settings.keys() or first.settings.keys() <= {DTYPE.id}:
         return False
-    return _is_a_bystander(first.cause, index) and _is_a_bystander(second.cause, index)
+    differing = _differing_steps(first.cause, second.cause)
+    return len(differing) == 1 and _stand_by(first, second, differing[0])
 
 
-def _only_differing_step(known: Cause, new: Cause) -> int | None:
-    """The position of the step with other ops, if two causes of one kind have the same graph but for that."""
+def _differing_steps(known: Cause, new: Cause) -> list[int]:
+    """The positions of the steps with other ops, if two causes of one kind have the same graph."""
     ours, theirs = known.trigger.steps, new.trigger.steps
     if known.kind is not new.kind or [step.after for step in ours] != [step.after for step in theirs]:
-        return None
-    differing = [i for i, step in enumerate(ours) if set(step.ops).isdisjoint(theirs[i].ops)]
-    return differing[0] if len(differing) == 1 else None
+        return []
+    return [i for i, step in enumerate(ours) if set(step.ops).isdisjoint(theirs[i].ops)]
+
+
+def _stand_by(first: Identity, second: Identity, index: int) -> bool:
+    """Whether one step is a bystander in both causes."""
+    return _is_a_bystander(first.cause, index) and _is_a_bystander(second.cause, index)
 
 
 def _is_a_bystander(cause: Cause, index: int) -> bool:

@@ -116,13 +116,10 @@ def one_unread_setting(first: Identity, second: Identity) -> bool:
             return not (first.geometry or second.geometry)
         return _only_crashes(first) and _only_crashes(second)
     # It takes wrong outputs to show that a setting is not read. An error only fits that, by a geometry that
-    # makes the case invalid without the setting.
+    # makes the case invalid without the setting. Wrong outputs come wherever the setting matters, so a cause
+    # whose outputs need a further geometry reads it elsewhere.
     errors = [first.cause.kind, second.cause.kind].count(Kind.ERROR)
-    if (
-        not same_chain(first, second)
-        or errors == 2
-        or (errors == 0 and first.has_other_geometry_than(second))
-    ):
+    if not same_chain(first, second) or errors == 2 or (errors == 0 and first.geometry != second.geometry):
         return False
 
     def values_not_told_apart(own: Identity, id: str) -> frozenset[str]:
