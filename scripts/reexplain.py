@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
 from collections.abc import Collection, Iterable
 from itertools import chain, islice
@@ -32,7 +33,8 @@ from padfuzz.triage.evidence import ByNames
 from padfuzz.triage.identify import precedence
 from padfuzz.triage.known_models import KnownModels
 from padfuzz.triage.location import Location, locations
-from padfuzz.triage.pipeline import Explained
+from padfuzz.triage.names import is_due_to
+from padfuzz.triage.pipeline import Explained, explain_as_it_is
 from padfuzz.triage.predict import predicts
 from padfuzz.triage.probe import Mismatch, Prober, same_symptom
 from padfuzz.triage.recognize import recognize
@@ -42,6 +44,7 @@ from padfuzz.triage.variants import across, example_of
 from padfuzz.triage.wording import reword, set_apart
 
 _CASES_ACROSS = 400  # Twice as many as verifying a fix takes.
+_FAULTS_AT_ONCE = 2  # So many are filed from one example, before it is learnt from as it is.
 _KEEP = Keep(op_and_kind=True, symptom=True)
 """A stored example is small already. With a plainer op or another kind, it could slip into another bug."""
 
@@ -50,8 +53,8 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
     """Explains a target's old entries anew, and saves the result in the empty corpus `made`.
 
     Of several entries with one cause, the first by `precedence` keeps its id. An id goes only to a cause that
-    accounts for the entry's example, and without one the entry stays. Returns the ids of those that were
-    copied as they are, for a replay to judge.
+    the entry's example has, and without one that is learnt from the example as it is. Returns the ids of
+    those that were only copied, for a replay to judge.
     """
     _take_back_ids(old)
     setup = setup_for([spec], Options())
@@ -60,10 +63,10 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
     session = session_for(setup.run, spec, None, setup.deadline)
     target = session.target
     target.timeout = target.patience
-    waiting = deque((entry, True) for entry in _in_order(target, old))
+    waiting = deque((entry, 0) for entry in _in_order(target, old))
     while waiting:
-        entry, may_wait = waiting.popleft()
-        finding = entry.finding
+        entry, turn = waiting.popleft()
+        finding, may_wait = entry.finding, turn == 0
         if steady := next((known for known in tracker.causes if filing.is_lucky_case_of(known, entry)), None):
             filing.inherit_from(tracker, steady.id, finding)
             continue
@@ -71,6 +74,11 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
         prober = Prober(target, tracker.causes, session.experience)
         if result is Result.OUT_OF_REACH and verdict.right:  # Its pass says nothing of the fault.
             _keep(entry, made)
+        elif finding.unsteady and verdict.right and target.version in finding.fails_on:  # Nor does luck.
+            if may_wait:  # Its steady cause may come later.
+                waiting.append((entry, turn + 1))
+            else:
+                _keep(entry, made)
         elif not verdict.failed:
             if reason := _why_no_fault(entry, target, verdict):
                 _withdraw(entry, reason, made)
@@ -86,18 +94,30 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
                 _withdraw(entry, slow if finding.kind is Kind.HANG else "its failure did not repeat", made)
                 continue
             if isinstance(cause, Explained):
-                reached, fits = cause.cause, _accounts_for(cause.cause, mismatch)
+                is_unchanged = cause.example.trial.fingerprint == mismatch.trial.fingerprint
+                reached, fits = cause.cause, is_unchanged or _accounts_for(prober, cause.cause, mismatch)
             else:
                 reached, fits = cause, _is_hit_of(prober, cause, mismatch)
             loses_its_misreading = finding.misreading and not reached.misreading
             if may_wait and (not fits or loses_its_misreading):
-                waiting.append((entry, False))  # Once that fault is known, reduction steers clear of it.
+                waiting.append((entry, turn + 1))  # Once that fault is known, reduction steers clear of it.
+            elif fits and turn > 1 and reached.id in tracker.lines:
+                # Its example has a second fault, and would make a poor one for the finding that it joins.
+                filing.inherit_from(tracker, reached.id, finding)
             elif fits:
                 _file(setup, tracker, target, cause, finding)
+            elif not finding.learnt or finding.kind is Kind.HANG:
+                _keep(entry, made)
+            elif isinstance(cause, Explained) and turn <= _FAULTS_AT_ONCE:
+                # No other entry has brought that fault, so it is made known for the next turn.
+                filing.add(tracker, tasks.discovery_of(setup, target, 0, cause))
+                waiting.append((entry, turn + 1))
+            elif own := _cause_without_reducing(prober, mismatch, is_known=isinstance(cause, Cause)):
+                _file(setup, tracker, target, own, finding)
             else:
                 _keep(entry, made)
         elif may_wait:  # It fails in this way only as it is saved, perhaps in a node that a later entry has.
-            waiting.append((entry, False))
+            waiting.append((entry, turn + 1))
         elif known := _cause_as_saved(prober, Mismatch(entry.trial, verdict), tracker, finding):
             filing.inherit_from(tracker, known.id, finding)
         else:
@@ -110,7 +130,8 @@ def _in_order(target: Target, old: list[Entry]) -> list[Entry]:
     """The entries by `precedence`, but last those whose example may only be a case of the others.
 
     A cause is compared only with those that are known before it. So a special case must wait for the general
-    one, or for both of the faults that it combines.
+    one, or for both of the faults that it combines. But a misreading waits only for another, as it says more
+    than any trigger. Faults in names come first, since the reduction of any example may run into them.
     """
     ways = [
         replace(way, id=entry.finding.id)
@@ -125,14 +146,21 @@ def _in_order(target: Target, old: list[Entry]) -> list[Entry]:
         example = (
             example_of(finding, entry.trial) if finding.learnt and finding.kind is not Kind.HANG else None
         )
-        prober = Prober(target, [way for way in ways if way.id != finding.id])
+        others = [way for way in ways if way.id != finding.id and (way.misreading or not finding.misreading)]
+        prober = Prober(target, others)
         mismatch = prober.mismatch(example.trial) if example else None
         if mismatch is None:
             return False
         is_hit = isinstance(recognize(prober, mismatch), Cause)
         return is_hit or known_in_disguise(prober, mismatch, finding.misreading) is not None
 
-    return sorted(old, key=lambda entry: (is_a_case_of_others(entry), precedence(entry.finding)))
+    def turn_of(entry: Entry) -> tuple[int, ...]:
+        is_in_names, case = isinstance(entry.finding.sighting, ByNames), entry.trial.case
+        # Of two that are cases of each other, the smaller example may be a part of the larger.
+        wait = len(case.nodes) + len(case.initializers) if is_a_case_of_others(entry) else 0
+        return not is_in_names, wait, *precedence(entry.finding)
+
+    return sorted(old, key=turn_of)
 
 
 def _take_back_ids(old: list[Entry]) -> None:
@@ -142,12 +170,14 @@ def _take_back_ids(old: list[Entry]) -> None:
         entry.finding.former_ids = [id for id in entry.finding.former_ids if id not in own_ids]
 
 
-def _accounts_for(cause: Cause, mismatch: Mismatch) -> bool:
+def _accounts_for(prober: Prober, cause: Cause, mismatch: Mismatch) -> bool:
     """Whether a cause would give this very mismatch: it predicts the outputs, or has the symptom and trigger.
 
     Triage edits a case, both to reduce it and to recognize it, and any edit may run into another fault.
     """
     trial, verdict = mismatch
+    if isinstance(cause.sighting, ByNames):
+        return is_due_to(prober, cause.sighting.names, mismatch)
     if cause.misreading and verdict.actual:
         return predicts((cause.misreading,), trial, verdict.actual, sizes=cause.misreads_shape)
     has_its_symptom = mismatch.kind in cause.also or _fails_alike(cause, verdict)
@@ -158,10 +188,30 @@ def _is_hit_of(prober: Prober, known: Cause, mismatch: Mismatch) -> bool:
     """Whether a mismatch that triage took for a known cause has that one's symptom, inside its trigger.
 
     Its outputs need not be those of the cause's misreading, since a second known fault may be at work too.
+    But it must meet the trigger's conditions, since two mistakes can end in one error.
     """
-    if _accounts_for(known, mismatch):
+    if _accounts_for(prober, known, mismatch):
         return True
-    return _fails_alike(known, mismatch.verdict) and any(locations_inside(prober, known, mismatch.trial))
+    if isinstance(known.sighting, ByNames):
+        return False
+    conditions = known.trigger.conditions()
+    inside = locations_inside(prober, known, mismatch.trial)
+    return _fails_alike(known, mismatch.verdict) and any(all(map(at.meets, conditions)) for at in inside)
+
+
+def _cause_without_reducing(
+    prober: Prober, mismatch: Mismatch, *, is_known: bool
+) -> Cause | Explained | None:
+    """A cause that an example itself has. None if it does not fail each time.
+
+    If triage has found only known faults in it, that is one of those. Else it is learnt from the example.
+    """
+    for known in prober.known if is_known else ():
+        if known.learnt and _is_hit_of(prober, known, mismatch):
+            return known
+    with contextlib.suppress(Flaky):
+        return explain_as_it_is(prober, mismatch)
+    return None
 
 
 def _cause_as_saved(

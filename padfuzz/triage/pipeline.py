@@ -94,6 +94,17 @@ def explain(prober: Prober, mismatch: Mismatch, keep: Keep) -> Explained:
         raise Unfinished(mismatch if hangs else reducer.best) from error
 
 
+def explain_as_it_is(prober: Prober, example: Mismatch) -> Explained:
+    """The cause of a small example whose fault reduction loses. It is blamed on no misreading.
+
+    Its plainer forms have another fault, so it is no disguise of theirs.
+    """
+    reducer = Reducer(prober, example, budget_for(prober.target, example.kind), Keep())
+    studied = _learn_from(reducer, example, None)._replace(disguised=None)
+    id, _ = _identify(prober, studied)
+    return Explained(replace(studied.cause, id=id), example)
+
+
 def _hang_probe_seconds(target: Target) -> float:
     """The time limit while a hang is explained."""
     return max(_HANG_PROBE_SECONDS, _HANG_PROBE_LATENCIES * target.latency)
@@ -101,8 +112,12 @@ def _hang_probe_seconds(target: Target) -> float:
 
 def _study(reducer: Reducer, start: Mismatch) -> _Studied:
     """Stages 2 to 4: reduce, blame, and learn the trigger."""
+    return _learn_from(reducer, *_reduce_and_blame(reducer, start))
+
+
+def _learn_from(reducer: Reducer, example: Mismatch, misreading: str | None) -> _Studied:
+    """All that can be found out about the fault of an example that is reduced already."""
     prober = reducer.prober
-    example, misreading = _reduce_and_blame(reducer, start)
     blame = Blame(find_passes(prober.target, example), misreading)
     if names := names_that_matter(prober, example):
         cause = _cause_in_names(prober.target, example, blame.passes, names)

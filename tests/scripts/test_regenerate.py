@@ -12,7 +12,7 @@ from padfuzz.environments.spec import parse
 from padfuzz.judge.severity import Severity
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.store.corpus import SHIPPED, Corpus
-from padfuzz.triage.evidence import Unsteady
+from padfuzz.triage.evidence import ByNames, Unsteady
 from padfuzz.triage.probe import Prober
 from padfuzz.triage.trigger import StepTrigger, Trigger
 
@@ -56,8 +56,45 @@ def test_an_old_id_goes_only_to_a_cause_that_accounts_for_its_example(
     cause = replace(entry.finding, id="00000000", **of_the_cause)
     monkeypatch.setattr(reexplain, "cause_of", lambda *_: cause)
     monkeypatch.setattr(reexplain.filing, "inherit_from", lambda tracker, id, old: heirs.append(id))
-    copied = reexplain.reexplain(parse(str(with_body(WRONG))), [entry], Corpus(tmp_path / "made"))
-    assert (heirs, copied) == (([cause.id], []) if inherits else ([], [MAX_POOL]))
+    made = Corpus(tmp_path / "made")
+    made.prepare()
+    copied = reexplain.reexplain(parse(str(with_body(WRONG))), [entry], made)
+    assert (heirs, copied) == ([cause.id if inherits else MAX_POOL], [])
+
+
+def test_an_example_whose_fault_reduction_loses_is_learnt_from_as_it_is(
+    script, with_body, tmp_path, monkeypatch
+):
+    reexplain, entry, made = script("reexplain"), as_own(MAX_POOL), Corpus(tmp_path / "made")
+    entry.finding.trigger.ops.append("Relu")  # It is stale.
+    made.prepare()
+    monkeypatch.setattr(reexplain, "cause_of", lambda *_: replace(entry.finding, kind=Kind.ERROR))
+    reexplain.reexplain(parse(str(with_body(WRONG))), [entry], made)
+    finding = made.get(MAX_POOL).finding
+    assert finding.learnt and "Relu" not in finding.trigger.ops
+
+
+def test_a_fault_in_names_accounts_only_for_an_example_that_other_names_cure(script, started, with_body):
+    reexplain, entry, prober = script("reexplain"), as_own(MAX_POOL), Prober(started(with_body(WRONG)), [])
+    in_names = replace(entry.finding, learnt=False, sighting=ByNames(["x"]))
+    assert not reexplain._is_hit_of(prober, in_names, prober.mismatch(entry.trial))
+
+
+def test_an_example_is_no_hit_of_a_cause_whose_condition_it_lacks(script, started, with_body, monkeypatch):
+    reexplain, entry, prober = script("reexplain"), as_own(MAX_POOL), Prober(started(with_body(WRONG)), [])
+    example = reexplain.example_of(entry.finding, entry.trial)
+    monkeypatch.setattr(reexplain, "locations_inside", lambda *_: iter([example]))
+    known = replace(entry.finding, trigger=Trigger(steps=[StepTrigger(ops=["MaxPool"])]))
+    assert reexplain._is_hit_of(prober, known, prober.mismatch(example.trial))
+    known.trigger.steps[0].conditions = ["slice_crossed"]
+    assert not reexplain._is_hit_of(prober, known, prober.mismatch(example.trial))
+
+
+def test_an_entry_that_comes_and_goes_is_not_withdrawn_for_passing(script, started, with_body, tmp_path):
+    entry, made, target = as_own(MAX_POOL), Corpus(tmp_path / "made"), with_body("")
+    entry.finding.unsteady, entry.finding.fails_on = Unsteady(failed=1, calls=10), [started(target).version]
+    script("reexplain").reexplain(parse(str(target)), [entry], made)
+    assert [entry.finding.state for entry in made.entries()] == ["open"]
 
 
 @pytest.mark.parametrize(("as_saved", "is_used"), [(Kind.WRONG_VALUE, True), (Kind.ERROR, False)])
@@ -126,6 +163,9 @@ def test_a_case_of_another_entry_is_explained_after_that(script, started, with_b
         reexplain, "recognize", lambda prober, case: general.finding if prober.known[0].id == RESIZE else case
     )
     assert reexplain._in_order(started(str(with_body(WRONG))), [special, general]) == [general, special]
+    special.finding.misreading = "ignored-ceil-mode"
+    monkeypatch.setattr(reexplain, "recognize", lambda prober, case: next(iter(prober.known), case))
+    assert reexplain._in_order(started(str(with_body(WRONG))), [general, special]) == [special, general]
 
 
 def test_an_entry_that_comes_and_goes_is_filed_under_the_steady_one_that_it_repeats(script):
