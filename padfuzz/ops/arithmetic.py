@@ -466,6 +466,7 @@ class Arithmetic(Broadcasting):
     that a fusion could take for the channels, or "huge".
     """
 
+    kin = "arithmetic"
     evaluate: Any = staticmethod(arithmetic)
     since = _BROADCASTS_SINCE
     features = (*BROADCAST_FEATURES, _NEUTRAL)

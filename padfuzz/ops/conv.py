@@ -226,6 +226,7 @@ class Conv(Window):
     Steps in the style "shared bias" have one tensor as their bias, if they have as many output channels.
     """
 
+    kin = "convolution"
     evaluate: Any = staticmethod(conv)
     order = 10  # After the pools, so a fault that they have too is named after one of them.
     channels = (1, 1, 2, 2, 3, 4, 4, 6)

@@ -59,6 +59,7 @@ def _draw_maps(choices: Choices, request: StepRequest, inner: int) -> int:
 class _Dense(Family):
     """Gemm or MatMul. Constant weights are resized with the input, so that a real layer can be reduced."""
 
+    kin = "matrix product"
     traits = Trait.MIXES
     order = 120  # After the element-wise ops, which a fault that any op has is named after.
     elements_read = Family.elements_read

@@ -143,6 +143,7 @@ _FEATURES = (
 class BlockMove(Family):
     """DepthToSpace or SpaceToDepth."""
 
+    kin = "moving blocks"
     traits = Trait.EXACT | Trait.KEEPS_RANGE | Trait.SELECTS
     focus = Focus.BORDER
     lead_axes = 2

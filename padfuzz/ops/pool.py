@@ -206,6 +206,7 @@ def _fitted_to_pool(
 class Pool(Window):
     """MaxPool, AveragePool or LpPool."""
 
+    kin = "pooling"
     evaluate = staticmethod(pool)
     order = 0
 
@@ -291,6 +292,7 @@ def _whole_axis(size: int, at: int) -> range:
 class GlobalPool(Family):
     """GlobalMaxPool, GlobalAveragePool or GlobalLpPool, made from the `local` pool of that kind."""
 
+    kin = "global pooling"
     evaluate = staticmethod(pool)
     focus = Focus.WINDOW
     order = 20

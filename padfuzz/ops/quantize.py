@@ -365,6 +365,7 @@ _FEATURES = (
 class Dequantize(Elementwise):
     """The DequantizeLinear op."""
 
+    kin = "quantization"
     evaluate: Any = staticmethod(dequantize)
     since = 10
     operand_names = ("scale", "zero")

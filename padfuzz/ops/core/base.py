@@ -199,6 +199,8 @@ class Op:
     """The number of axes before the spatial ones: 2 if its input starts with a batch and a channel axis."""
     in_place = False
     """Each output element comes from the input element at the same position."""
+    kin = ""
+    """The computation of which it is one variant. A target may well run all of those by the same code."""
     inexact_operands: Container[int] = ()
     """The operands, after the first, whose tolerance `evaluate` carries into its result."""
     crops_output = False

@@ -77,6 +77,7 @@ def bias_of(shape: Shape, dtype: str) -> Tensor:
 class Normalization(Family):
     """A drawn op that standardizes parts of its input, and then scales and shifts them."""
 
+    kin = "normalization"
     traits = Trait.MIXES
     order = 130  # After the ops that more targets have, which a fault of any op is named after.
     inexact_operands = (1, 2)

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from enum import Enum, auto
-from types import NoneType
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import UNDEFINED_OP
-from padfuzz.ops import DRAWN
-from padfuzz.ops.elementwise import Elementwise
-from padfuzz.ops.window.family import Window
+from padfuzz.ops import DRAWN, OPS
 from padfuzz.plans.features import DTYPE, RANK
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.identity import Identity
@@ -64,12 +61,9 @@ def run_other_kernels(first: Identity, second: Identity) -> bool:
 
 
 def are_kin(ops: Iterable[str], others: Iterable[str]) -> bool:
-    """Whether these ops are variants of one computation, as Gemm and MatMul are, or the convolutions.
-
-    Such ops have a base class in common. That they all have windows, or all map elements, is not enough.
-    """
-    bases = (set(type(DRAWN.get(name)).__mro__) for name in (*ops, *others))
-    return bool(set.intersection(*bases).difference(Window.__mro__, Elementwise.__mro__, [NoneType]))
+    """Whether these ops are variants of one computation, as Gemm and MatMul are, or the convolutions."""
+    computations = {(name in OPS and OPS[name].kin) or name for name in (*ops, *others)}
+    return len(computations) == 1
 
 
 def _share_their_steps(first: Identity, second: Identity) -> bool:
