@@ -123,7 +123,29 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
         else:
             _keep(entry, made)
     close_sessions()
-    return [entry.finding.id for entry in made.entries() if entry.finding.id not in tracker.entries]
+    copied = [entry.finding.id for entry in made.entries() if entry.finding.id not in tracker.entries]
+    _restore_ids(made, old)
+    return copied
+
+
+def _restore_ids(made: Corpus, old: list[Entry]) -> None:
+    """Gives each cause that was filed under a new id the id of an old entry that has joined it."""
+    old_findings = sorted((entry.finding for entry in old), key=precedence)
+    for entry in made.entries():
+        finding = replace(entry.finding)
+        joined = [own for own in old_findings if own.id in finding.former_ids and own.kind in finding.kinds]
+        if joined and all(own.id != finding.id for own in old_findings):
+            _exchange_id(finding, joined[0].id)
+            in_memory = Entry(entry.folder, entry.files())
+            made.remove(entry)
+            _copy(in_memory, finding, made)
+
+
+def _exchange_id(finding: Finding, former_id: str) -> None:
+    """Makes one of a finding's former ids its id, and that a former one."""
+    finding.former_ids = sorted({*finding.former_ids, finding.id} - {former_id})
+    finding.id = former_id
+    finding.ways = [replace(way, id=former_id) for way in finding.ways]
 
 
 def _in_order(target: Target, old: list[Entry]) -> list[Entry]:
@@ -342,9 +364,7 @@ def absorb_duplicates(made: Corpus, old_ids: Collection[str]) -> None:
         finding, in_memory = replace(heir.finding, title_details=0), Entry(heir.folder, heir.files())
         absorb(finding, entry)
         if entry.finding.id in old_ids and finding.id not in old_ids:
-            finding.former_ids = sorted({*finding.former_ids, finding.id} - {entry.finding.id})
-            finding.id = entry.finding.id
-            finding.ways = [replace(way, id=finding.id) for way in finding.ways]
+            _exchange_id(finding, entry.finding.id)
         made.remove(entry)
         made.remove(heir)
         reword(finding)

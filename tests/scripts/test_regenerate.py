@@ -138,6 +138,15 @@ def test_refiling_reads_the_corpus_as_often_for_several_targets_as_for_one(scrip
     assert SAME_IN_OPT in ids and {entry.finding.id for entry in corpus.entries()} == ids
 
 
+@pytest.mark.parametrize(("kind", "id"), [(Kind.WRONG_VALUE, MAX_POOL), (Kind.ERROR, "00000001")])
+def test_a_new_cause_takes_the_id_of_an_old_entry_of_its_kind_that_has_joined_it(script, tmp_path, kind, id):
+    reexplain, made, old = script("reexplain"), Corpus(tmp_path / "made"), as_own(MAX_POOL)
+    reexplain._copy(old, replace(old.finding, id="00000001", kind=kind, former_ids=[MAX_POOL]), made)
+    reexplain._restore_ids(made, [old])
+    (entry,) = made.entries()
+    assert (entry.finding.id, entry.finding.former_ids) == (id, sorted({MAX_POOL, "00000001"} - {id}))
+
+
 def test_of_several_remainders_one_gets_the_old_id(script, tmp_path):
     reexplain, made, old = script("reexplain"), Corpus(tmp_path / "made"), as_own(MAX_POOL)
     reexplain._copy(old, old.finding, made)
