@@ -154,6 +154,8 @@ class Trigger(msgspec.Struct, kw_only=True):
     """The shape of its example's input, if the fault needs something of that which no bound says."""
     example_rank: int | None = None
     """The rank of the main step's input in its example, once it has been learnt."""
+    example_inputs: int | None = None
+    """The number of its example's graph inputs, once it has been learnt."""
     needs_small_tensors: bool = False
     """Its example was right at the sizes of real layers, though those cross no bound."""
     wrong_helpers: list[str] = []

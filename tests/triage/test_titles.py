@@ -797,7 +797,10 @@ def test_a_way_with_another_symptom_does_not_widen_a_title():
 )
 def test_other_branches_are_told_as_they_are_wired(ops, after, words):
     steps = [StepTrigger(ops=[op], after=reads) for op, reads in zip(ops.split(), after, strict=True)]
-    assert title(replace(cause(), trigger=Trigger(steps=steps, main=len(steps) - 1))) == words
+    trigger = Trigger(steps=steps, main=len(steps) - 1, example_inputs=1)
+    assert title(replace(cause(), trigger=trigger)) == words
+    trigger.example_inputs = 2
+    assert title(replace(cause(), trigger=trigger)) == words.replace("on one input", "in parallel")
 
 
 def test_a_branch_of_any_op_is_told_by_what_it_reads():

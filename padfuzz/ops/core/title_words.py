@@ -362,7 +362,7 @@ PREDICATES = {
     "ignored-pad-value": "fill in 0 instead of the given value",
     "ignored-crops": "ignore negative pads",
     "ignored-pad-axes": "ignore the axes input",
-    "pad-copied-unless-larger": "copy its input flat whenever no axis grows",
+    "pad-copied-unless-larger": "lose a crop if its axis keeps its length, or if no axis grows",
     "reflect-as-symmetric": "repeat the border element in reflect mode",
     "split-default-axis-1": "default axis to 1 instead of 0",
     "cast-saturates": "saturate an integer that does not fit instead of wrapping it",

@@ -26,6 +26,7 @@ class TriggerStudy:
         self.budget = budget
         self.trigger = example.as_trigger()
         self.trigger.example_rank = example.main.x.ndim
+        self.trigger.example_inputs = len(example.trial.plan.feeds)
         self.keys = [key for key, _ in self.trigger.constraints()]
         """The example's features that can be set."""
         self.failing = [example]

@@ -455,15 +455,13 @@ def neighbours(trigger: Trigger) -> str:
 
 
 def _parallel_ops(trigger: Trigger, beside: dict[int, StepTrigger]) -> str:
-    """Some steps on other branches, by their ops. Those of the main line are not named again.
-
-    Branches that follow the same steps, or none, read one tensor: a reduced example has no input to spare.
-    """
+    """Some steps on other branches, by their ops. Those of the main line are not named again."""
     ops = [step.ops[0] for step in beside.values()]
     line = [step.ops[0] for step in trigger.in_line().steps]
     is_a_chain = all(earlier in beside[later].after for earlier, later in pairwise(beside))
     start = trigger.steps[min(trigger.steps[trigger.main].after, default=trigger.main)]
-    where = "on one input" if beside[min(beside)].after == start.after else "in parallel"
+    share_a_tensor = trigger.example_inputs == 1 and beside[min(beside)].after == start.after
+    where = "on one input" if share_a_tensor else "in parallel"
     if len(line) == 1 and {*ops} == {*line} and (len(ops) == 1 or not is_a_chain):
         return f"{len(ops) + 1} such nodes {where}"
     if is_a_chain:
