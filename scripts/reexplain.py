@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import contextlib
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
+from enum import Enum, auto
 from itertools import chain, islice
 
 from msgspec.structs import replace
+from refiling import copy_entry, keep_entry, restore_ids, take_back_ids, withdraw_entry
 
 from padfuzz.campaign import filing, tasks
 from padfuzz.campaign.changes import way_of
-from padfuzz.campaign.duplicates import absorb, are_duplicates, inherit
 from padfuzz.campaign.engine import Options, setup_for
 from padfuzz.campaign.replays import Result, replayed
 from padfuzz.campaign.session import close_sessions, session_for
 from padfuzz.campaign.tracker import FindingTracker
-from padfuzz.environments.spec import Spec, parse
-from padfuzz.judge.gaps import stated_reason
+from padfuzz.environments.spec import Spec
 from padfuzz.judge.target import Target
 from padfuzz.judge.verdict import Kind, Status, Verdict
 from padfuzz.ops import MISREADINGS
-from padfuzz.store.corpus import WITHDRAWN, Corpus
-from padfuzz.store.entry import Entry, open_titles
+from padfuzz.store.corpus import Corpus
+from padfuzz.store.entry import Entry
 from padfuzz.store.finding import Finding
-from padfuzz.store.layout import as_json
 from padfuzz.triage.bounds import locations_inside
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.confirm import Flaky
@@ -41,7 +40,7 @@ from padfuzz.triage.recognize import recognize
 from padfuzz.triage.reduce import Keep
 from padfuzz.triage.route import cause_of, known_cause_of
 from padfuzz.triage.variants import across, example_of
-from padfuzz.triage.wording import reword, set_apart
+from padfuzz.triage.wording import reword
 
 _CASES_ACROSS = 400  # Twice as many as verifying a fix takes.
 _FAULTS_AT_ONCE = 2  # So many are filed from one example, before it is learnt from as it is.
@@ -56,96 +55,132 @@ def reexplain(spec: Spec, old: list[Entry], made: Corpus) -> list[str]:
     the entry's example has, and without one that is learnt from the example as it is. Returns the ids of
     those that were only copied, for a replay to judge.
     """
-    _take_back_ids(old)
-    setup = setup_for([spec], Options())
-    tracker = FindingTracker(made, [], spec)
-    tracker.open(tasks.start_target(setup, spec, []))
-    session = session_for(setup.run, spec, None, setup.deadline)
-    target = session.target
-    target.timeout = target.patience
-    waiting = deque((entry, 0) for entry in _in_order(target, old))
+    take_back_ids(old)
+    explainer = _Explainer(spec, made)
+    waiting = deque((entry, 0) for entry in _in_order(explainer.target, old))
     while waiting:
         entry, turn = waiting.popleft()
-        finding, may_wait = entry.finding, turn == 0
-        if steady := next((known for known in tracker.causes if filing.is_lucky_case_of(known, entry)), None):
-            filing.inherit_from(tracker, steady.id, finding)
-            continue
-        result, verdict = replayed(target, finding, entry.trial)
-        prober = Prober(target, tracker.causes, session.experience)
-        if result is Result.OUT_OF_REACH and verdict.right:  # Its pass says nothing of the fault.
-            _keep(entry, made)
-        elif finding.unsteady and verdict.right and target.version in finding.fails_on:  # Nor does luck.
-            if may_wait:  # Its steady cause may come later.
-                waiting.append((entry, turn + 1))
-            else:
-                _keep(entry, made)
-        elif not verdict.failed:
-            if reason := _why_no_fault(entry, target, verdict):
-                _withdraw(entry, reason, made)
-            else:
-                _copy(entry, _to_verify(finding, target.version), made)
-        elif mismatch := _mismatch_of_its_kind(prober, entry, verdict):
-            try:
-                cause = cause_of(
-                    prober, mismatch, tracker.unsteady, _KEEP, KnownModels(target, tracker.planless)
-                )
-            except Flaky:
-                slow = "it is slow, but ends when it is given more time"
-                _withdraw(entry, slow if finding.kind is Kind.HANG else "its failure did not repeat", made)
-                continue
-            if isinstance(cause, Explained):
-                is_unchanged = cause.example.trial.fingerprint == mismatch.trial.fingerprint
-                reached, fits = cause.cause, is_unchanged or _accounts_for(prober, cause.cause, mismatch)
-            else:
-                reached, fits = cause, _is_hit_of(prober, cause, mismatch)
-            loses_its_misreading = finding.misreading and not reached.misreading
-            if may_wait and (not fits or loses_its_misreading):
-                waiting.append((entry, turn + 1))  # Once that fault is known, reduction steers clear of it.
-            elif fits and turn > 1 and reached.id in tracker.lines:
-                # Its example has a second fault, and would make a poor one for the finding that it joins.
-                filing.inherit_from(tracker, reached.id, finding)
-            elif fits:
-                _file(setup, tracker, target, cause, finding)
-            elif not finding.learnt or finding.kind is Kind.HANG:
-                _keep(entry, made)
-            elif isinstance(cause, Explained) and turn <= _FAULTS_AT_ONCE:
-                # No other entry has brought that fault, so it is made known for the next turn.
-                filing.add(tracker, tasks.discovery_of(setup, target, 0, cause))
-                waiting.append((entry, turn + 1))
-            elif own := _cause_without_reducing(prober, mismatch, is_known=isinstance(cause, Cause)):
-                _file(setup, tracker, target, own, finding)
-            else:
-                _keep(entry, made)
-        elif may_wait:  # It fails in this way only as it is saved, perhaps in a node that a later entry has.
+        if explainer.take_turn(entry, turn) is _Next.WAIT:
             waiting.append((entry, turn + 1))
-        elif known := _cause_as_saved(prober, Mismatch(entry.trial, verdict), tracker, finding):
-            filing.inherit_from(tracker, known.id, finding)
-        else:
-            _keep(entry, made)
     close_sessions()
-    copied = [entry.finding.id for entry in made.entries() if entry.finding.id not in tracker.entries]
-    _restore_ids(made, old)
+    copied = [
+        entry.finding.id for entry in made.entries() if entry.finding.id not in explainer.tracker.entries
+    ]
+    restore_ids(made, old)
     return copied
 
 
-def _restore_ids(made: Corpus, old: list[Entry]) -> None:
-    """Gives each cause that was filed under a new id the id of an old entry that has joined it."""
-    old_findings = sorted((entry.finding for entry in old), key=precedence)
-    for entry in made.entries():
-        finding = replace(entry.finding)
-        joined = [own for own in old_findings if own.id in finding.former_ids and own.kind in finding.kinds]
-        if joined and all(own.id != finding.id for own in old_findings):
-            _exchange_id(finding, joined[0].id)
-            in_memory = Entry(entry.folder, entry.files())
-            made.remove(entry)
-            _copy(in_memory, finding, made)
+class _Next(Enum):
+    """What becomes of an old entry after its turn."""
+
+    DONE = auto()
+    WAIT = auto()
+    """It gets another turn after all the others, when more causes are known."""
 
 
-def _exchange_id(finding: Finding, former_id: str) -> None:
-    """Makes one of a finding's former ids its id, and that a former one."""
-    finding.former_ids = sorted({*finding.former_ids, finding.id} - {former_id})
-    finding.id = former_id
-    finding.ways = [replace(way, id=former_id) for way in finding.ways]
+class _Explainer:
+    """Finds the causes of one target's old entries, and files them in the corpus `made`."""
+
+    def __init__(self, spec: Spec, made: Corpus) -> None:
+        self.made = made
+        self.setup = setup_for([spec], Options())
+        self.tracker = FindingTracker(made, [], spec)
+        self.tracker.open(tasks.start_target(self.setup, spec, []))
+        self.session = session_for(self.setup.run, spec, None, self.setup.deadline)
+        self.target = self.session.target
+        self.target.timeout = self.target.patience
+
+    def take_turn(self, entry: Entry, turn: int) -> _Next:
+        """Files, keeps or withdraws an entry, unless it has to wait. Its first turn has the number 0."""
+        tracker, finding = self.tracker, entry.finding
+        if steady := next((known for known in tracker.causes if filing.is_lucky_case_of(known, entry)), None):
+            filing.inherit_from(tracker, steady.id, finding)
+            return _Next.DONE
+        result, verdict = replayed(self.target, finding, entry.trial)
+        if not verdict.failed:
+            return self._take_passing(entry, result, verdict, turn)
+        prober = Prober(self.target, tracker.causes, self.session.experience)
+        if mismatch := _mismatch_of_its_kind(prober, entry, verdict):
+            return self._explain(entry, prober, mismatch, turn)
+        if turn == 0:  # It fails in this way only as it is saved, perhaps in a node that a later entry has.
+            return _Next.WAIT
+        if known := _cause_as_saved(prober, Mismatch(entry.trial, verdict), tracker, finding):
+            filing.inherit_from(tracker, known.id, finding)
+        else:
+            keep_entry(entry, self.made)
+        return _Next.DONE
+
+    def _take_passing(self, entry: Entry, result: Result, verdict: Verdict, turn: int) -> _Next:
+        """Decides on an entry whose example does not fail."""
+        finding, version = entry.finding, self.target.version
+        if result is Result.OUT_OF_REACH and verdict.right:  # Its pass says nothing of the fault.
+            keep_entry(entry, self.made)
+        elif finding.unsteady and verdict.right and version in finding.fails_on:  # Nor does luck.
+            if turn == 0:  # Its steady cause may come later.
+                return _Next.WAIT
+            keep_entry(entry, self.made)
+        elif reason := _why_no_fault(entry, self.target, verdict):
+            withdraw_entry(entry, reason, self.made)
+        else:
+            copy_entry(entry, _to_verify(finding, version), self.made)
+        return _Next.DONE
+
+    def _explain(self, entry: Entry, prober: Prober, mismatch: Mismatch, turn: int) -> _Next:
+        """Takes an entry's example through triage, and files the cause if the example really has it."""
+        tracker, finding = self.tracker, entry.finding
+        models = KnownModels(self.target, tracker.planless)
+        try:
+            cause = cause_of(prober, mismatch, tracker.unsteady, _KEEP, models)
+        except Flaky:
+            slow = "it is slow, but ends when it is given more time"
+            withdraw_entry(
+                entry, slow if finding.kind is Kind.HANG else "its failure did not repeat", self.made
+            )
+            return _Next.DONE
+        if isinstance(cause, Explained):
+            is_unchanged = cause.example.trial.fingerprint == mismatch.trial.fingerprint
+            reached, fits = cause.cause, is_unchanged or _accounts_for(prober, cause.cause, mismatch)
+        else:
+            reached, fits = cause, _is_hit_of(prober, cause, mismatch)
+        loses_its_misreading = finding.misreading and not reached.misreading
+        if turn == 0 and (not fits or loses_its_misreading):
+            return _Next.WAIT  # Once that fault is known, reduction steers clear of it.
+        if not fits:
+            return self._after_another_fault(entry, prober, mismatch, cause, turn)
+        if turn > 1 and reached.id in tracker.lines:
+            # Its example has a second fault, and would make a poor one for the finding that it joins.
+            filing.inherit_from(tracker, reached.id, finding)
+        else:
+            self._file(cause, finding)
+        return _Next.DONE
+
+    def _after_another_fault(
+        self, entry: Entry, prober: Prober, mismatch: Mismatch, other: Cause | Explained, turn: int
+    ) -> _Next:
+        """Decides on an entry whose example has led triage to a cause that does not account for it."""
+        finding = entry.finding
+        if not finding.learnt or finding.kind is Kind.HANG:
+            keep_entry(entry, self.made)
+        elif isinstance(other, Explained) and turn <= _FAULTS_AT_ONCE:
+            # No other entry has brought that fault, so it is made known for the next turn.
+            filing.add(self.tracker, tasks.discovery_of(self.setup, self.target, 0, other))
+            return _Next.WAIT
+        elif own := _cause_without_reducing(prober, mismatch, is_known=isinstance(other, Cause)):
+            self._file(own, finding)
+        else:
+            keep_entry(entry, self.made)
+        return _Next.DONE
+
+    def _file(self, cause: Cause | Explained, old: Finding) -> None:
+        """Files the cause of an old entry's example, so that the old id leads to it."""
+        if isinstance(cause, Explained):
+            discovery = tasks.discovery_of(self.setup, self.target, 0, cause)
+            if discovery.finding.id not in self.tracker.lines and old.kind in discovery.finding.kinds:
+                discovery.finding.id = old.id
+            id = filing.add(self.tracker, discovery)
+        else:
+            id = cause.id
+        filing.inherit_from(self.tracker, id, old)
 
 
 def _in_order(target: Target, old: list[Entry]) -> list[Entry]:
@@ -183,13 +218,6 @@ def _in_order(target: Target, old: list[Entry]) -> list[Entry]:
         return not is_in_names, wait, *precedence(entry.finding)
 
     return sorted(old, key=turn_of)
-
-
-def _take_back_ids(old: list[Entry]) -> None:
-    """Takes each entry's own id out of the others' former ids, where a restored entry's still stands."""
-    own_ids = {entry.finding.id for entry in old}
-    for entry in old:
-        entry.finding.former_ids = [id for id in entry.finding.former_ids if id not in own_ids]
 
 
 def _accounts_for(prober: Prober, cause: Cause, mismatch: Mismatch) -> bool:
@@ -255,20 +283,6 @@ def _fails_alike(a: Cause | Verdict, b: Verdict) -> bool:
     return a.kind is b.kind and same_symptom(a, b)
 
 
-def _file(
-    setup: tasks.Setup, tracker: FindingTracker, target: Target, cause: Cause | Explained, old: Finding
-) -> None:
-    """Files the cause of an old entry's example, so that the old id leads to it."""
-    if isinstance(cause, Explained):
-        discovery = tasks.discovery_of(setup, target, 0, cause)
-        if discovery.finding.id not in tracker.lines and old.kind in discovery.finding.kinds:
-            discovery.finding.id = old.id
-        id = filing.add(tracker, discovery)
-        filing.inherit_from(tracker, id, old)
-    else:
-        filing.inherit_from(tracker, cause.id, old)
-
-
 def _why_no_fault(entry: Entry, target: Target, verdict: Verdict) -> str:
     """Why an entry whose example does not fail is withdrawn. Empty if a later release may have fixed it."""
     if verdict.deliberate or verdict.undecided:
@@ -304,89 +318,6 @@ def _mismatch_of_its_kind(prober: Prober, entry: Entry, verdict: Verdict) -> Mis
             return mismatch
     mismatch = prober.mismatch(example.trial)
     return mismatch if mismatch and _fails_alike(mismatch.verdict, verdict) else None
-
-
-def copy_reworded(old: list[Entry], made: Corpus) -> None:
-    """Saves a target's entries in the empty corpus `made`, with words made anew from their stored causes.
-
-    One whose stored error now counts as a refusal is withdrawn.
-    """
-    copies: list[Entry] = []
-    for entry in sorted(old, key=lambda entry: precedence(entry.finding)):
-        finding = replace(entry.finding, title_details=0)
-        gap = stated_reason(finding.message, parse(finding.target).info.refusals)
-        if gap and finding.kind is Kind.ERROR:
-            _withdraw(entry, f"it is a gap, not a bug ({gap})", made)
-            continue
-        for cause in (finding, *finding.ways):
-            reword(cause)
-        set_apart(finding, open_titles(finding.target, copies))
-        copies.append(_copy(entry, finding, made))
-
-
-def absorb_remainders(made: Corpus) -> None:
-    """Replaces each partly fixed entry by what is left of it, since an open entry's example must fail.
-
-    One of several remainders gets its ids, so that each id leads to one entry. That is one of the entry's own
-    kind if there is any, and of those the first by `precedence`.
-    """
-    entries = {entry.finding.id: entry for entry in made.entries()}
-
-    def claim_to_the_ids(entry: Entry) -> tuple[int, ...]:
-        old = entries.get(entry.finding.follows or "")
-        return old is None or old.finding.kind is not entry.finding.kind, *precedence(entry.finding)
-
-    replaced = set()
-    for entry in sorted(entries.values(), key=claim_to_the_ids):
-        if old := entries.get(entry.finding.follows or ""):
-            finding = replace(entry.finding, follows=None, succession=None)
-            reword(finding)
-            if old.finding.id not in replaced:
-                replaced.add(old.finding.id)
-                inherit(finding, old.finding)
-                made.remove(old)
-            in_memory = Entry(entry.folder, entry.files())
-            made.remove(entry)
-            _copy(in_memory, finding, made)
-
-
-def absorb_duplicates(made: Corpus, old_ids: Collection[str]) -> None:
-    """Leaves one entry for each cause, as a single run would have. It keeps an old id if one has that.
-
-    A regeneration is several runs, and a later run files nothing under a milder finding of an earlier one.
-    """
-    kept: list[Entry] = []
-    for entry in sorted(made.entries(), key=lambda entry: precedence(entry.finding)):
-        heir = next((other for other in kept if are_duplicates(other, entry)), None)
-        if heir is None:
-            kept.append(entry)
-            continue
-        finding, in_memory = replace(heir.finding, title_details=0), Entry(heir.folder, heir.files())
-        absorb(finding, entry)
-        if entry.finding.id in old_ids and finding.id not in old_ids:
-            _exchange_id(finding, entry.finding.id)
-        made.remove(entry)
-        made.remove(heir)
-        reword(finding)
-        set_apart(finding, open_titles(finding.target, made.entries()))
-        kept[kept.index(heir)] = _copy(in_memory, finding, made)
-
-
-def _copy(entry: Entry, finding: Finding, corpus: Corpus) -> Entry:
-    """Saves an entry's files in a corpus, with this finding in place of its own."""
-    corpus.prepare()
-    return corpus.add(finding, {**entry.files(), "finding.json": as_json(finding)})
-
-
-def _keep(entry: Entry, made: Corpus) -> None:
-    """Saves an entry with the cause that it has, of which only the words are made anew."""
-    finding = replace(entry.finding)
-    reword(finding)
-    _copy(entry, finding, made)
-
-
-def _withdraw(entry: Entry, reason: str, made: Corpus) -> None:
-    _copy(entry, replace(entry.finding, state="withdrawn", withdrawn=reason), Corpus(made.folder / WITHDRAWN))
 
 
 def _to_verify(finding: Finding, version: str) -> Finding:

@@ -23,7 +23,8 @@ from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
-from reexplain import absorb_duplicates, absorb_remainders, copy_reworded, reexplain
+from reexplain import reexplain
+from refiling import absorb_duplicates, absorb_remainders, copy_reworded
 
 from padfuzz import environments
 from padfuzz.campaign.conclusions import close

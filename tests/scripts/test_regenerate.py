@@ -140,28 +140,28 @@ def test_refiling_reads_the_corpus_as_often_for_several_targets_as_for_one(scrip
 
 @pytest.mark.parametrize(("kind", "id"), [(Kind.WRONG_VALUE, MAX_POOL), (Kind.ERROR, "00000001")])
 def test_a_new_cause_takes_the_id_of_an_old_entry_of_its_kind_that_has_joined_it(script, tmp_path, kind, id):
-    reexplain, made, old = script("reexplain"), Corpus(tmp_path / "made"), as_own(MAX_POOL)
-    reexplain._copy(old, replace(old.finding, id="00000001", kind=kind, former_ids=[MAX_POOL]), made)
-    reexplain._restore_ids(made, [old])
+    refiling, made, old = script("refiling"), Corpus(tmp_path / "made"), as_own(MAX_POOL)
+    refiling.copy_entry(old, replace(old.finding, id="00000001", kind=kind, former_ids=[MAX_POOL]), made)
+    refiling.restore_ids(made, [old])
     (entry,) = made.entries()
     assert (entry.finding.id, entry.finding.former_ids) == (id, sorted({MAX_POOL, "00000001"} - {id}))
 
 
 def test_of_several_remainders_one_gets_the_old_id(script, tmp_path):
-    reexplain, made, old = script("reexplain"), Corpus(tmp_path / "made"), as_own(MAX_POOL)
-    reexplain._copy(old, old.finding, made)
+    refiling, made, old = script("refiling"), Corpus(tmp_path / "made"), as_own(MAX_POOL)
+    refiling.copy_entry(old, old.finding, made)
     for id in ("00000001", "00000002"):
-        reexplain._copy(old, replace(old.finding, id=id, follows=MAX_POOL), made)
-    reexplain.absorb_remainders(made)
+        refiling.copy_entry(old, replace(old.finding, id=id, follows=MAX_POOL), made)
+    refiling.absorb_remainders(made)
     assert sorted(entry.finding.former_ids for entry in made.entries()) == [[], [MAX_POOL]]
 
 
 def test_a_remainder_of_the_old_kind_gets_the_old_id(script, tmp_path):
-    reexplain, made, old = script("reexplain"), Corpus(tmp_path / "made"), as_own(MAX_POOL)
-    reexplain._copy(old, replace(old.finding, kind=Kind.ERROR), made)
+    refiling, made, old = script("refiling"), Corpus(tmp_path / "made"), as_own(MAX_POOL)
+    refiling.copy_entry(old, replace(old.finding, kind=Kind.ERROR), made)
     for id, kind in (("00000001", Kind.WRONG_VALUE), ("00000002", Kind.ERROR)):
-        reexplain._copy(old, replace(old.finding, id=id, kind=kind, follows=MAX_POOL), made)
-    reexplain.absorb_remainders(made)
+        refiling.copy_entry(old, replace(old.finding, id=id, kind=kind, follows=MAX_POOL), made)
+    refiling.absorb_remainders(made)
     assert made.get("00000002").finding.former_ids == [MAX_POOL]
 
 
