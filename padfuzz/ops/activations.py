@@ -13,7 +13,7 @@ from padfuzz.model.plan import Plan, Step, Tensor
 from padfuzz.ops.arithmetic import CONSTANT_SHAPE, draw_constant, fitted_constant, with_two
 from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
-from padfuzz.ops.core.features import Feature, StepContext, condition, real
+from padfuzz.ops.core.features import Feature, StepContext, Tag, condition, real
 from padfuzz.ops.core.grid import either, grid_of, product, sharpened
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.quantized_operands import OPERAND_FEATURES, maybe_quantized
@@ -193,7 +193,14 @@ def _bound(name: str, examples: dict[str, int], **more: Any) -> Feature:
         "0 gt0 negative": f"{name} given",
     }
     return Feature(
-        f"clip_{name}", ("absent", *examples), read, write, words=f"Clip {name}", phrases=phrases, **more
+        f"clip_{name}",
+        ("absent", *examples),
+        read,
+        write,
+        words=f"Clip {name}",
+        phrases=phrases,
+        tags=Tag.OFTEN_GIVEN,
+        **more,
     )
 
 
@@ -238,12 +245,18 @@ def _min_above_max(context: StepContext) -> bool:
 
 # Two Clips whose ranges do not overlap cannot be fused by intersecting those ranges.
 _MIN_ABOVE_EARLIER_MAX = condition(
-    "min_above_earlier_max", "min above the previous max", _min_above_earlier_max
+    "min_above_earlier_max",
+    "min above the previous max",
+    _min_above_earlier_max,
+    implies=("clip_min", "clip_max"),
 )
 _MAX_BELOW_EARLIER_MIN = condition(
-    "max_below_earlier_min", "max below the previous min", _max_below_earlier_min
+    "max_below_earlier_min",
+    "max below the previous min",
+    _max_below_earlier_min,
+    implies=("clip_min", "clip_max"),
 )
-_MIN_ABOVE_MAX = condition("min_above_max", "min above max", _min_above_max)
+_MIN_ABOVE_MAX = condition("min_above_max", "min above max", _min_above_max, implies=("clip_min", "clip_max"))
 
 
 class Clip(Elementwise):
@@ -319,6 +332,7 @@ class SlopeByChannel(Misreading):
 
     name = "slope-by-channel"
     rule = _SLOPE_RULE
+    predicate = "broadcast the slope along the channels"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:

@@ -16,7 +16,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.plan import SWAPPED, Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Choices, Op, StepRequest
-from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition, switch
+from padfuzz.ops.core.features import Feature, Parameter, StepContext, Tag, condition, switch
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
 from padfuzz.ops.core.joining import Joining
 from padfuzz.ops.core.misreading import Misreading
@@ -115,6 +115,7 @@ class ComputedAsAdd(Misreading):
 
     name = "computed-as-add"
     rule = "Each element-wise op applies its own operation to its operands."
+    predicate = "compute Add instead"
 
     def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
         """A kernel that several ops share may be built without being told which of them it is."""
@@ -257,6 +258,7 @@ CONSTANT_SHAPE = Feature(
         "batch": "a constant along the first axis",
         "full": "a full-size constant",
     },
+    as_common_as_simplest="channels",
 )
 """The axis along which a step's constant second operand varies."""
 _CONSTANT_RANK = Feature(
@@ -273,6 +275,7 @@ _CONSTANT_RANK = Feature(
         "lower": "a constant of lower rank than the input",
         "equal": "a constant of the other operand's rank",
     },
+    tags=Tag.ABOUT_RANKS,
 )
 SWAPPED_OPERANDS = switch(
     "swapped",
@@ -282,18 +285,26 @@ SWAPPED_OPERANDS = switch(
     phrases={"yes": "the constant as first operand"},
 )
 _ENLARGES = condition(
-    "constant_enlarges", "a constant that enlarges the result", _is_enlarged, unusual=frozenset({"yes"})
+    "constant_enlarges",
+    "a constant that enlarges the result",
+    _is_enlarged,
+    unusual=frozenset({"yes"}),
+    implies=("constant_along", "constant_rank"),
 )
 _FITS_ANOTHER_AXIS = (
     condition(
         "constant_fits_last",
         "a constant of a bias's length along another axis",
         partial(_fits_another_axis, -1),
+        tags=Tag.SELDOM_MET,
+        implies=("constant_along",),
     ),
     condition(
         "constant_fits_channels",
         "a constant of C elements on a non-channel axis",
         partial(_fits_another_axis, 1),
+        tags=Tag.SELDOM_MET,
+        implies=("constant_along",),
     ),
 )
 BROADCAST_FEATURES = (

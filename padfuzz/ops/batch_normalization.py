@@ -11,7 +11,7 @@ import numpy as np
 from padfuzz.model.case import Node
 from padfuzz.model.plan import FLOATS, Plan, Step, Tensor
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
-from padfuzz.ops.core.features import Feature, StepContext, real, switch
+from padfuzz.ops.core.features import Feature, StepContext, Tag, real, switch
 from padfuzz.ops.core.further_outputs import (
     further_outputs_are_read,
     replaced_with_outputs,
@@ -201,6 +201,7 @@ _MIXED_TYPES = Feature(
         "both": "all parameters of another type than X",
         "statistics scale both": "scale or mean of another type than X",
     },
+    tags=Tag.ABOUT_TYPES,
 )
 
 
@@ -233,7 +234,16 @@ class BatchNormalization(Elementwise):
         SQUARES_OVERFLOW,
     )
     rule = "BatchNormalization gives (x - mean) / sqrt(variance + epsilon) * gamma + beta, for each channel."
-    misreadings = (misread("ignored-epsilon", "epsilon were always 1e-5", rule, {"epsilon": None}),)
+    misreadings = (
+        misread(
+            "ignored-epsilon",
+            "epsilon were always 1e-5",
+            rule,
+            {"epsilon": None},
+            predicate="ignore epsilon",
+            implies=("epsilon",),
+        ),
+    )
 
     def draw(self, choices: Choices, request: StepRequest) -> Step:
         shape, dtype = request.x.shape[1:2], request.x.dtype

@@ -17,7 +17,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, Reader, StepRequest, Writer
-from padfuzz.ops.core.features import Feature, Parameter, Sort, StepContext, condition, switch, taken
+from padfuzz.ops.core.features import Feature, Parameter, Sort, StepContext, Tag, condition, switch, taken
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Semantics, ceil_div
 from padfuzz.ops.core.traits import Trait
@@ -77,7 +77,9 @@ def center_crop_pad(sem: Semantics, node: Node, x: Value, shape: Value) -> list[
     return [x.moved(partial(_placed, shape=out, start_of=_start))]
 
 
-def _misread_start(id: str, as_if: str, start_of: Callable[[int, int], int]) -> type[Misreading]:
+def _misread_start(
+    id: str, as_if: str, start_of: Callable[[int, int], int], predicate: str, mentions: tuple[str, ...] = ()
+) -> type[Misreading]:
     """Makes a misreading that has another function in place of `_start`."""
 
     class MisreadStart(Misreading):
@@ -92,6 +94,8 @@ def _misread_start(id: str, as_if: str, start_of: Callable[[int, int], int]) -> 
             return super().write(node, args, results)
 
     MisreadStart.__doc__ = as_if
+    MisreadStart.predicate = predicate
+    MisreadStart.mentions = mentions
     return MisreadStart
 
 
@@ -180,6 +184,7 @@ _FEATURES = (
         "int32 shape",
         words="a shape in int32",
         unusual=frozenset({"yes"}),
+        tags=Tag.ABOUT_TYPES,
     ),
     condition(
         "odd_crop", "a crop by an odd amount", lambda c: any(n < 0 and n % 2 for n in c.attrs["growth"])
@@ -212,20 +217,44 @@ class CenterCropPad(Family):
             "odd-pad-at-the-beginning",
             "the odd element of the padding were at the beginning",
             lambda size, out: (size - out) // 2,
+            predicate="put the odd element of padding at the beginning",
         ),
         _misread_start(
             "crop-start-rounded-up",
             "the start of a crop were rounded up",
             lambda size, out: ceil_div(size - out, 2),
+            predicate="round the start of a crop up",
+            mentions=("center_direction",),
         ),
         _misread_start(
             "crop-start-rounded-to-even",
             "the start of a crop were rounded to the nearest even number, as in torchvision",
             lambda size, out: round((size - out) / 2) if out < size else _start(size, out),
+            predicate="round the start of a crop to even",
+            mentions=("center_direction",),
         ),
-        _misread_start("not-centered", "only the end of an axis were cropped or padded", lambda size, out: 0),
-        misread("sorted-crop-axes", "axes were sorted, but not shape", _AXES_RULE, _with_sorted_axes),
-        misread("ignored-crop-axes", "shape were for the first axes", _AXES_RULE, _with_leading_axes),
+        _misread_start(
+            "not-centered",
+            "only the end of an axis were cropped or padded",
+            lambda size, out: 0,
+            predicate="change only the end of an axis",
+        ),
+        misread(
+            "sorted-crop-axes",
+            "axes were sorted, but not shape",
+            _AXES_RULE,
+            _with_sorted_axes,
+            predicate="sort axes without reordering shape",
+            implies=("center_axes",),
+        ),
+        misread(
+            "ignored-crop-axes",
+            "shape were for the first axes",
+            _AXES_RULE,
+            _with_leading_axes,
+            predicate="ignore axes",
+            implies=("center_axes",),
+        ),
     )
     rule = _CENTRE_RULE
     shape_rule = "CenterCropPad's output has the sizes in `shape` on its `axes`, and keeps the others."

@@ -152,7 +152,7 @@ class Softmax(Family):
     ranks = (1, 2, 2, 3, 3, 3, 4, 4, 4, 5)
     channels = (1, 2, 2, 3, 4)
     features = (
-        axis_feature("softmax_axis", "Softmax"),
+        axis_feature("softmax_axis", "Softmax", as_common_as_simplest="-1"),
         condition("softmax_trailing", "several elements after the axis", _versions_differ),
         condition(
             "softmax_of_one", "a row of one element", lambda c: count_over(c.x.shape, _axes_of(c)) == 1
@@ -165,30 +165,35 @@ class Softmax(Family):
             "it spanned only `axis`, by default the last, as from opset 13",
             _OLD_RULE,
             lambda attrs: {_ONE_AXIS: True, "axis": attrs.get("axis", -1)},
+            predicate="follow opset 13's definition at earlier opsets",
         ),
         misread(
             "softmax-one-axis",
             "it spanned only `axis`, as from opset 13",
             _OLD_RULE,
             {_ONE_AXIS: True},
+            predicate="normalize only one axis before opset 13",
         ),
         misread(
             "softmax-flattened",
             "it spanned every axis from `axis` on, as before opset 13",
             _NEW_RULE,
             {_ONE_AXIS: False},
+            predicate="normalize all axes from axis on, as before opset 13",
         ),
         misread(
             "softmax-default-last",
             "axis were -1 by default, as from opset 13",
             _OLD_RULE,
             lambda attrs: {"axis": attrs.get("axis", -1)},
+            predicate="default axis to -1 before opset 13",
         ),
         misread(
             "softmax-default-1",
             "axis were 1 by default, as before opset 13",
             _NEW_RULE,
             lambda attrs: {"axis": attrs.get("axis", 1)},
+            predicate="default axis to 1 instead of -1",
         ),
     )
     parameters = Op.parameters

@@ -21,7 +21,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.edits import resized
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, StepRequest, Writer
-from padfuzz.ops.core.features import Feature, Parameter, Sort, StepContext, pads_taken, paired, taken
+from padfuzz.ops.core.features import Feature, Parameter, Sort, StepContext, Tag, pads_taken, paired, taken
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Axis, Semantics
 from padfuzz.ops.core.traits import Trait
@@ -54,6 +54,7 @@ class OverlapsOverwritten(Misreading):
 
     name = "overlaps-overwritten"
     rule = "Where Col2Im's blocks overlap, their elements are added."
+    predicate = "overwrite overlapping blocks instead of adding them"
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
         if node.op in OverlapsOverwritten.ops:
@@ -68,6 +69,7 @@ class ChannelsInnermost(Misreading):
 
     name = "block-channels-innermost"
     rule = _LAYOUT_RULE
+    predicate = "read rows with the channel as the innermost index"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -84,6 +86,7 @@ class ColumnMajorBlocks(Misreading):
 
     name = "column-major-blocks"
     rule = _LAYOUT_RULE
+    predicate = "place blocks in column-major order"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -181,6 +184,7 @@ _FEATURES = (
             "3 4": "an image of more than 2 axes",
             "4": "a 4-D image",
         },
+        tags=Tag.ABOUT_RANKS,
     ),
     _per_image_axis("dilations", 1, plain="dilations of 1", raised="dilations > 1"),
     _per_image_axis("pads", 0, lists=2, plain="no pads", raised="pads"),

@@ -13,7 +13,7 @@ from padfuzz.model.edits import pruned
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.arithmetic import SWAPPED_OPERANDS
 from padfuzz.ops.core.base import ALL_OPERANDS, Choices, Family, StepRequest
-from padfuzz.ops.core.features import Feature, StepContext, condition, switch
+from padfuzz.ops.core.features import Feature, StepContext, Tag, condition, switch
 from padfuzz.ops.core.grid import either, grid_of
 from padfuzz.ops.core.joining import Joining
 from padfuzz.ops.core.quantized_operands import OPERAND_FEATURES, maybe_quantized
@@ -130,7 +130,14 @@ class Concat(Family, Joining):
     swappable = True
     inexact_operands = ALL_OPERANDS
     features = (
-        Feature("concat_axis", ("1", "gt1", "0", "negative"), _read_axis, _write_axis, words="Concat axis"),
+        Feature(
+            "concat_axis",
+            ("1", "gt1", "0", "negative"),
+            _read_axis,
+            _write_axis,
+            words="Concat axis",
+            tags=Tag.CHOOSES_AN_AXIS,
+        ),
         SWAPPED_OPERANDS,
         Feature(
             "concat_operands",
@@ -154,6 +161,7 @@ class Concat(Family, Joining):
             _is_empty_across,
             only_if_used=True,
             unusual=frozenset({"yes"}),
+            implies=("data",),
         ),
         condition("concat_empty", "an empty operand", _has_empty_operand, only_if_used=True),
         *OPERAND_FEATURES,

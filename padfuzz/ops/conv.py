@@ -55,6 +55,7 @@ class FlippedKernel(Misreading):
 
     name = "flipped-kernel"
     rule = "Conv is a cross-correlation: the first weight meets the window's first element."
+    predicate = "flip the kernel"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -66,6 +67,7 @@ class StridedBeforePadded(Misreading):
 
     name = "strided-before-padded"
     rule = "The input is padded first, and the strides count from the start of the padding."
+    predicate = "apply strides before pads for a kernel of size 1"
 
     def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
         strides = node.attrs.get("strides")
@@ -83,6 +85,8 @@ class IgnoredBias(Misreading):
 
     name = "ignored-bias"
     rule = "The bias is added to every element of its output channel."
+    predicate = "ignore the bias"
+    implies = ("bias",)
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -158,6 +162,9 @@ BIAS = switch(
     _write_bias,
     phrases={"yes": "a bias"},
     exactly=off_grid_bias_in_words,
+    # A scale takes a bias off the grid of the sums.
+    brought_about_by="qdq_scales",
+    operand_name="B",
 )
 _GROUP = Feature(
     GROUP_ID,

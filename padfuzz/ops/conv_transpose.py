@@ -53,6 +53,8 @@ class OutputShapeWithoutPads(Misreading):
 
     name = "output-shape-without-pads"
     rule = "What ConvTranspose's output_shape takes off is split between both ends, as pads."
+    predicate = "crop only the end for output_shape instead of deriving pads"
+    implies = ("output_shape",)
 
     @staticmethod
     def attributes(attrs: Attrs, args: list[Any]) -> Attrs:
@@ -70,6 +72,8 @@ class IgnoredOutputPadding(Misreading):
 
     name = "ignored-output-padding"
     rule = "ConvTranspose's output_padding lengthens the end of each axis, before output_shape crops it."
+    predicate = "ignore output_padding"
+    implies = ("output_padding",)
 
     @staticmethod
     def attributes(attrs: Attrs, args: list[Any]) -> Attrs:
@@ -109,6 +113,8 @@ class ConvTranspose(Conv):
             "output_shape were not given",
             "ConvTranspose's output_shape decides the output's size, and the pads follow from it.",
             {"output_shape": None},
+            predicate="use pads as given instead of deriving them from output_shape",
+            implies=("output_shape",),
         ),
         OutputShapeWithoutPads,
         IgnoredOutputPadding,  # It comes after the wider one, which wins where no case tells them apart.
@@ -117,6 +123,8 @@ class ConvTranspose(Conv):
             "the odd element that output_shape crops were at the end",
             "From opset 11, ConvTranspose crops the odd element at the beginning, except under SAME_UPPER.",
             lambda attrs: {"auto_pad": "SAME_UPPER", "pads": None} if "output_shape" in attrs else {},
+            predicate="crop output_shape's odd element at the wrong end",
+            implies=("output_shape",),
         ),
     )
     rule = (

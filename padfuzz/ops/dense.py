@@ -14,7 +14,7 @@ from padfuzz.model.plan import SWAPPED, Plan, Shape, Step, Tensor
 from padfuzz.ops.arithmetic import SWAPPED_OPERANDS
 from padfuzz.ops.conv import draw_zero_bias
 from padfuzz.ops.core.base import Choices, Family, StepRequest
-from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition, real, switch
+from padfuzz.ops.core.features import Feature, Parameter, StepContext, Tag, condition, real, switch
 from padfuzz.ops.core.matrices import OPTIONAL_C_SINCE, gemm, matmul
 from padfuzz.ops.core.misreading import misread
 from padfuzz.ops.core.quantized_operands import reads_dequantized
@@ -200,8 +200,22 @@ class Gemm(_Dense):
         *QUANTIZATION_FEATURES,
     )
     misreadings = (
-        misread("ignored-gemm-alpha", "alpha were always 1", _GEMM_RULE, {"alpha": None}),
-        misread("ignored-gemm-beta", "beta were always 1", _GEMM_RULE, {"beta": None}),
+        misread(
+            "ignored-gemm-alpha",
+            "alpha were always 1",
+            _GEMM_RULE,
+            {"alpha": None},
+            predicate="ignore alpha",
+            implies=("gemm_alpha",),
+        ),
+        misread(
+            "ignored-gemm-beta",
+            "beta were always 1",
+            _GEMM_RULE,
+            {"beta": None},
+            predicate="ignore beta",
+            implies=("gemm_beta",),
+        ),
     )
     rule = _GEMM_RULE
 
@@ -283,10 +297,13 @@ class MatMul(_Dense):
             _write_weight_rank,
             words="the other operand's rank",
             phrases={"1": "a 1-D weight", "gt2": "a batched weight", "2": "a 2-D weight"},
+            tags=Tag.ABOUT_RANKS,
         ),
         SWAPPED_OPERANDS,
         *QUANTIZATION_FEATURES[:-1],
-        condition("matmul_vector", "a 1-D MatMul input", lambda context: context.x.ndim == 1),
+        condition(
+            "matmul_vector", "a 1-D MatMul input", lambda context: context.x.ndim == 1, tags=Tag.ABOUT_RANKS
+        ),
     )
     misreadings = ()
     rule = "MatMul multiplies the matrices in its operands' last two axes, and broadcasts the other axes."

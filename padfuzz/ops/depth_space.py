@@ -53,6 +53,7 @@ class TransposedBlocks(Misreading):
 
     name = "transposed-blocks"
     rule = _ORDER_RULE
+    predicate = "order each block by columns instead of rows"
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
         if node.op in TransposedBlocks.ops:
@@ -69,6 +70,7 @@ class BlocksOnlyReshaped(Misreading):
 
     name = "blocks-only-reshaped"
     rule = _ORDER_RULE
+    predicate = "reshape its input without moving elements"
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
         if node.op in BlocksOnlyReshaped.ops:
@@ -121,6 +123,7 @@ _FEATURES = (
         sort=Sort.GEOMETRY,
         unusual=frozenset({"1"}),
         phrases={"2 gt2": "a blocksize above 1", "gt2": "a blocksize above 2", "1 2": "a blocksize below 3"},
+        nearly_always=frozenset({"2"}),
     ),
     BATCH,
     count(
@@ -151,8 +154,22 @@ class BlockMove(Family):
     integers_since = 1
     features = _FEATURES
     misreadings = (
-        misread("crd-as-dcr", "mode were always DCR", _ORDER_RULE, {"mode": None}),
-        misread("dcr-as-crd", "mode were always CRD", _ORDER_RULE, {"mode": "CRD"}),
+        misread(
+            "crd-as-dcr",
+            "mode were always DCR",
+            _ORDER_RULE,
+            {"mode": None},
+            predicate="use the DCR channel order instead of CRD",
+            mentions=("block_mode",),
+        ),
+        misread(
+            "dcr-as-crd",
+            "mode were always CRD",
+            _ORDER_RULE,
+            {"mode": "CRD"},
+            predicate="use the CRD channel order instead of DCR",
+            mentions=("block_mode",),
+        ),
         TransposedBlocks,
         BlocksOnlyReshaped,
     )

@@ -12,7 +12,7 @@ from onnx import helper
 from padfuzz.model.case import Node
 from padfuzz.model.plan import FLOATS, Plan, Step, Tensor
 from padfuzz.ops.core.base import Choices, Family, Op, StepRequest
-from padfuzz.ops.core.features import StepContext, switch
+from padfuzz.ops.core.features import StepContext, Tag, switch
 from padfuzz.ops.core.grid import sharpened
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
@@ -73,6 +73,8 @@ class SaturatingCast(Misreading):
 
     name = "cast-saturates"
     rule = "Cast discards the high bits of an integer that the new type cannot hold."
+    predicate = "saturate an integer that does not fit instead of wrapping it"
+    implies = ("cast_to_integer",)
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -161,6 +163,9 @@ class Cast(Elementwise):
             words="a Cast to an integer type",
             only_if_used=True,
             exactly=_overflow_in_words,
+            tags=Tag.ABOUT_TYPES,
+            # A sign makes an integer overflow.
+            brought_about_by="data",
         ),
     )
     misreadings = (SaturatingCast,)

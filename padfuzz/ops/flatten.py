@@ -59,7 +59,9 @@ def _write_axis(context: StepContext, value: str) -> list[Plan]:
 
 def _empty_side(id: str, words: str, side: int) -> Feature:
     """Makes the condition that one of the result's two axes is empty."""
-    return condition(id, words, lambda context: not context.y.shape[side], unusual=frozenset({"yes"}))
+    return condition(
+        id, words, lambda context: not context.y.shape[side], unusual=frozenset({"yes"}), implies=("data",)
+    )
 
 
 def _with_each_axis_empty(context: StepContext, value: str) -> Iterator[Plan]:
@@ -95,6 +97,8 @@ class Flatten(Rearranging):
             words="a 0 dimension that changes its position",
             only_if_used=True,
             unusual=frozenset({"yes"}),
+            # A 0 in an output's shape needs an empty input.
+            brought_about_by="data",
         ),
         _empty_side("flatten_no_rows", "a 0 dimension before the axis", 0),
         _empty_side("flatten_no_columns", "a 0 dimension from the axis on", 1),

@@ -65,6 +65,7 @@ class AxesInTensorOrder(Misreading):
 
     name = "grid-axes-reversed"
     rule = "A point of GridSample's grid lists its coordinates from the innermost axis to the outermost."
+    predicate = "read grid coordinates in reverse order"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -76,6 +77,7 @@ class FirstGridForAll(Misreading):
 
     name = "grid-of-first-image"
     rule = "GridSample samples each image of a batch at its own points."
+    predicate = "use the first image's grid for the whole batch"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -90,6 +92,8 @@ class _HugeCoordinateAtStart(Misreading):
 
     name = "grid-huge-at-start"
     rule = _PADDING_RULE
+    predicate = "read a huge coordinate as -1"
+    mentions = ("grid_reach",)
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -106,38 +110,93 @@ _MISREADINGS = (
         "cubic with border padding clamped all coordinates of a point if one is outside",
         _CUBIC_RULE,
         {"pads_along_all_axes": True},
+        predicate="clamp all coordinates of a cubic border sample if one is outside",
+        mentions=("grid_mode", "grid_padding", "grid_reach"),
     ),
     misread(
         "grid-cubic-clamped",
         "mode cubic clamped each point to the outermost centres",
         _CUBIC_RULE,
         {"pads_points": True},
+        predicate="clamp coordinates before cubic interpolation",
+        mentions=("grid_mode",),
     ),
     misread(
         "grid-integer-weights",
         "its weights were cast to the input's integer type",
         "GridSample interpolates integers in floating point, and casts only the result.",
         {"truncates_weights": True},
+        predicate="cast interpolation weights to the integer input type",
     ),
-    misread("grid-ignored-align-corners", "align_corners were always 0", _CORNERS_RULE, {"align_corners": 0}),
-    misread("grid-always-aligned", "align_corners were always 1", _CORNERS_RULE, {"align_corners": 1}),
-    misread("grid-ignored-padding", "padding_mode were zeros", _PADDING_RULE, {"padding_mode": None}),
-    misread("grid-always-border", "padding_mode were border", _PADDING_RULE, {"padding_mode": "border"}),
-    misread("grid-always-linear", "mode were linear", _MODE_RULE, {"mode": None}),
-    misread("grid-always-nearest", "mode were nearest", _MODE_RULE, {"mode": "nearest"}),
+    misread(
+        "grid-ignored-align-corners",
+        "align_corners were always 0",
+        _CORNERS_RULE,
+        {"align_corners": 0},
+        predicate="ignore align_corners=1",
+        implies=("grid_align_corners",),
+    ),
+    misread(
+        "grid-always-aligned",
+        "align_corners were always 1",
+        _CORNERS_RULE,
+        {"align_corners": 1},
+        predicate="ignore align_corners=0",
+        implies=("grid_align_corners",),
+    ),
+    misread(
+        "grid-ignored-padding",
+        "padding_mode were zeros",
+        _PADDING_RULE,
+        {"padding_mode": None},
+        one_mode=("grid_padding", "zeros"),
+    ),
+    misread(
+        "grid-always-border",
+        "padding_mode were border",
+        _PADDING_RULE,
+        {"padding_mode": "border"},
+        one_mode=("grid_padding", "border"),
+    ),
+    misread(
+        "grid-always-linear", "mode were linear", _MODE_RULE, {"mode": None}, one_mode=("grid_mode", "linear")
+    ),
+    misread(
+        "grid-always-nearest",
+        "mode were nearest",
+        _MODE_RULE,
+        {"mode": "nearest"},
+        one_mode=("grid_mode", "nearest"),
+    ),
     misread(
         "grid-reflected-at-centres",
         "reflection were always about the centres of the outermost elements",
         "GridSample reflects a point at the coordinates -1 and 1, wherever align_corners puts those.",
         {"reflects_at_centres": True},
+        predicate="reflect about the outermost pixel centres despite align_corners=0",
+        implies=("grid_align_corners",),
     ),
-    misread("grid-tie-away", "a tie were rounded away from 0", _TIE_RULE, {"tie_rounding": "away"}),
-    misread("grid-tie-up", "a tie were rounded up", _TIE_RULE, {"tie_rounding": "up"}),
+    misread(
+        "grid-tie-away",
+        "a tie were rounded away from 0",
+        _TIE_RULE,
+        {"tie_rounding": "away"},
+        predicate="round ties away from 0 instead of to even",
+    ),
+    misread(
+        "grid-tie-up",
+        "a tie were rounded up",
+        _TIE_RULE,
+        {"tie_rounding": "up"},
+        predicate="round ties up instead of to even",
+    ),
     misread(
         "grid-catmull-rom",
         "the cubic filter had a = -0.5",
         "GridSample's cubic filter has a = -0.75, as in ONNX's node tests and PyTorch's grid_sample.",
         {"cubic_coefficient": -0.5},
+        predicate="use the cubic coefficient -0.5 instead of -0.75",
+        mentions=("grid_mode",),
     ),
     AxesInTensorOrder,
     FirstGridForAll,

@@ -100,6 +100,7 @@ class ScalePerGroup(Misreading):
 
     name = "scale-per-group"
     rule = _GROUP_RULE
+    predicate = "apply scale and bias per group instead of per channel"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -113,6 +114,8 @@ class GroupsAsGroupSize(Misreading):
 
     name = "groups-as-group-size"
     rule = _GROUP_RULE
+    predicate = "read num_groups as the channels per group"
+    implies = ("norm_group_size", "num_groups")
 
     @staticmethod
     def attributes(attrs: dict[str, Any], args: list[Any]) -> dict[str, Any]:
@@ -124,6 +127,7 @@ class GroupPerChannel(Misreading):
 
     name = "group-per-channel"
     rule = _GROUP_RULE
+    predicate = "normalize each channel alone instead of each group"
 
     @staticmethod
     def attributes(attrs: dict[str, Any], args: list[Any]) -> dict[str, Any]:

@@ -55,6 +55,7 @@ class GateAsHardSwish(Misreading):
 
     name = "gate-as-hard-swish"
     rule = "HardSigmoid(a) * b is HardSwish(a) only if b is a, alpha is 1/6 and beta is 0.5."
+    predicate = "compute HardSigmoid(a) * b as HardSwish(a)"
     _gates: tuple[tuple[str, Value], ...] = ()
     """For each such HardSigmoid so far, the name of its output and the value of its input."""
 

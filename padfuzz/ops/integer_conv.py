@@ -22,7 +22,7 @@ from padfuzz.ops.conv import (
     draw_bias,
 )
 from padfuzz.ops.core.base import Choices, StepRequest
-from padfuzz.ops.core.features import Feature, StepContext, paired, switch
+from padfuzz.ops.core.features import Feature, StepContext, Tag, paired, switch
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Axis
 from padfuzz.ops.core.traits import Trait
@@ -47,6 +47,8 @@ class IntegerZeroPadding(Misreading):
 
     name = "integer-conv-pads-with-zero"
     rule = f"ConvInteger and QLinearConv pad with the input's zero point. {_BY_NODE_TEST}"
+    predicate = "fill padding with 0 instead of the zero point"
+    implies = ("zero_point",)
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -91,7 +93,7 @@ def _zero_point(id: str, slots: dict[str, int], **more: Any) -> Feature:
             step = step.with_input(_X_ZERO, literal(0, context.x.dtype.name))
         yield context.replaced(step.with_input(slot, zero))
 
-    return Feature(id, ("absent", "0", "nonzero", "per_channel"), read, write, **more)
+    return Feature(id, ("absent", "0", "nonzero", "per_channel"), read, write, tags=Tag.OFTEN_GIVEN, **more)
 
 
 def _write_channel_scales(context: StepContext, value: str) -> list[Plan]:
@@ -137,6 +139,7 @@ _CHANNEL_SCALES = switch(
     _write_channel_scales,
     words="a scale per channel",
     phrases={"yes": "a 1-D w_scale"},
+    tags=Tag.ABOUT_RANKS,
 )
 
 

@@ -233,7 +233,16 @@ class LayerNormalization(Normalization):
         condition("layer_rows", "several rows", lambda context: context.x.size > _row_length(context)),
         SQUARES_OVERFLOW,
     )
-    misreadings = (*MISREADINGS, misread("ignored-layer-axis", "axis were always -1", _RULE, {"axis": None}))
+    misreadings = (
+        *MISREADINGS,
+        misread(
+            "ignored-layer-axis",
+            "axis were always -1",
+            _RULE,
+            {"axis": None},
+            predicate="ignore axis, using -1",
+        ),
+    )
     rule = _RULE
 
     def accepts(self, x: Tensor) -> bool:

@@ -17,7 +17,7 @@ from padfuzz.model.opsets import has_attribute
 from padfuzz.model.plan import Plan, Step, Tensor, lowest
 from padfuzz.ops.core.ambiguities import SETTLED_SINCE, Ambiguity, Permits
 from padfuzz.ops.core.base import Attrs, Choices, Family, Focus, Op, Reader, StepRequest, same_position
-from padfuzz.ops.core.features import StepContext, attribute, condition, flag, switch
+from padfuzz.ops.core.features import StepContext, Tag, attribute, condition, flag, switch
 from padfuzz.ops.core.further_outputs import replaced_with_outputs, with_further_outputs
 from padfuzz.ops.core.misreading import Misreading, misread
 from padfuzz.ops.core.semantics import Semantics, is_same
@@ -55,6 +55,7 @@ class DilatedDivisor(Misreading):
 
     name = "dilated-divisor"
     rule = _DIVISOR_RULE
+    predicate = "divide by the dilated kernel's extent"
 
     def divisor(self, node: Node, real: np.ndarray, inside: np.ndarray, taps: int) -> np.ndarray | int:
         if not node.attrs.get("count_include_pad") or "dilations" not in node.attrs:
@@ -67,6 +68,7 @@ class MaxOfZeroPadding(Misreading):
 
     name = "max-pads-with-zero"
     rule = "MaxPool compares only input elements: its padding is not 0, nor any other value."
+    predicate = "treat padding as 0 instead of -inf"
 
     def max_padding(self, dtype: np.dtype) -> float:
         return 0
@@ -77,6 +79,7 @@ class MaxOfLowestPadding(Misreading):
 
     name = "max-pads-with-lowest"
     rule = MaxOfZeroPadding.rule
+    predicate = "return the lowest finite value for -inf next to padding"
 
     def max_padding(self, dtype: np.dtype) -> float:
         return float(np.finfo(dtype).min) if dtype.kind == "f" else super().max_padding(dtype)
@@ -87,6 +90,7 @@ class LowestForInfinity(Misreading):
 
     name = "lowest-for-minus-infinity"
     rule = "The maximum of a window that holds only -inf is -inf."
+    predicate = "return the lowest finite value instead of -inf"
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
         y, *rest = super().write(node, args, results)
@@ -100,6 +104,8 @@ class IndicesPerPlane(Misreading):
 
     name = "indices-per-plane"
     rule = _INDICES_RULE
+    predicate = "restart Indices from 0 in each batch and channel"
+    implies = ("indices",)
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
         results = super().write(node, args, results)
@@ -115,6 +121,7 @@ class SignedPowers(Misreading):
 
     name = "norm-without-abs"
     rule = _NORM_RULE
+    predicate = "omit the absolute value"
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
         results = super().write(node, args, results)
@@ -134,6 +141,7 @@ class NormOfMean(Misreading):
 
     name = "norm-of-mean"
     rule = _NORM_RULE
+    predicate = "average the powers instead of adding them"
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
         if node.op in NormOfMean.ops:
@@ -148,6 +156,7 @@ class MeanOfIntegerPadding(Misreading):
 
     name = "mean-pads-with-integer-zero"
     rule = "With count_include_pad=1, padding counts as the real number 0, which is the zero point."
+    predicate = "pad with the integer 0, not the zero point"
     fill = 0.0
     """What the integer 0 stands for in the output of the last DequantizeLinear."""
 
@@ -186,7 +195,9 @@ def _has_unusual_maximum(context: StepContext) -> bool:
     return context.x.dtype.kind != "u" and _has_lowest_maximum(context)
 
 
-_LOWEST_MAXIMUM = condition("lowest_maximum", "a max at the type's lowest value", _has_lowest_maximum)
+_LOWEST_MAXIMUM = condition(
+    "lowest_maximum", "a max at the type's lowest value", _has_lowest_maximum, tags=Tag.SELDOM_MET
+)
 
 
 def _fitted_to_pool(
@@ -352,11 +363,18 @@ _HAS_INDICES = switch(
     column="Indices",
     words="Indices",
     phrases={"yes": "the Indices output"},
+    output_name="Indices",
 )
 _P = attribute(
     "p", ("2", "1", "3", "4"), rare=("4",), unusual=frozenset({"3", "4"}), phrases={"1 3 4": "p other than 2"}
 )
-_OF_A_NORM = (misread("ignored-p", "p were always 2", _NORM_RULE, {"p": None}), SignedPowers, NormOfMean)
+_OF_A_NORM = (
+    misread(
+        "ignored-p", "p were always 2", _NORM_RULE, {"p": None}, predicate="ignore p, using 2", implies=("p",)
+    ),
+    SignedPowers,
+    NormOfMean,
+)
 _MAX = Pool(
     "MaxPool",
     integers_since=12,
@@ -365,7 +383,12 @@ _MAX = Pool(
     misreadings=(
         *OF_A_POOL,
         misread(
-            "ignored-storage-order", "storage_order were always 0", _INDICES_RULE, {"storage_order": None}
+            "ignored-storage-order",
+            "storage_order were always 0",
+            _INDICES_RULE,
+            {"storage_order": None},
+            predicate="ignore storage_order",
+            implies=("storage_order",),
         ),
         MaxOfZeroPadding,
         LowestForInfinity,
@@ -388,12 +411,15 @@ _AVERAGE = Pool(
             "padding always counted towards the divisor",
             "By default, AveragePool divides by the number of input elements in the window, without padding.",
             {"count_include_pad": 1},
+            predicate="count positions outside the input in the divisor",
         ),
         misread(
             "padding-never-counted",
             "count_include_pad were always 0",
             _DIVISOR_RULE,
             {"count_include_pad": 0},
+            predicate="ignore count_include_pad=1",
+            implies=("count_include_pad",),
         ),
         DilatedDivisor,
         MeanOfIntegerPadding,

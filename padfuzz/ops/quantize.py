@@ -13,7 +13,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.edits import retyped, with_feeds, with_step, with_steps
 from padfuzz.model.plan import Plan, Step, Tensor, literal
 from padfuzz.ops.core.base import Choices, StepRequest
-from padfuzz.ops.core.features import Feature, Sort, StepContext, switch
+from padfuzz.ops.core.features import Feature, Sort, StepContext, Tag, switch
 from padfuzz.ops.core.grid import grid_of, product, sharpened, total
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
@@ -118,6 +118,7 @@ class ZeroPointBeforeRounding(Misreading):
 
     name = "zero-point-before-rounding"
     rule = "QuantizeLinear rounds x / scale to the nearest even first, and only then adds the zero point."
+    predicate = "add the zero point before rounding instead of after"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -307,6 +308,7 @@ _FEATURES = (
         words="quantized to",
         once=True,
         phrases={"uint8": "uint8 quantization", "int8": "int8 quantization"},
+        tags=Tag.ABOUT_TYPES,
     ),
     _operand_feature(
         "qdq_zeros",
@@ -320,6 +322,7 @@ _FEATURES = (
             "nonzero differing": "a nonzero zero point",
             "0 nonzero": "equal zero points",
         },
+        words_beside_weights=("zero point", "activation zero point"),
     ),
     _operand_feature(
         "qdq_scales",
@@ -333,6 +336,8 @@ _FEATURES = (
             "1 other": "equal scales",
             "other differing": "a scale other than 1",
         },
+        as_common_as_simplest="other",
+        words_beside_weights=("scale", "activation scale"),
     ),
     switch(
         "qdq_types_differ",
@@ -343,6 +348,8 @@ _FEATURES = (
         only_if_used=True,
         phrases={"yes": "mixed int8/uint8"},
         exactly=_types_in_words,
+        tags=Tag.ABOUT_TYPES,
+        words_beside_weights=("int8/uint8", "int8/uint8 activations"),
     ),
     switch(
         "qdq_no_zero_point",
@@ -358,6 +365,9 @@ _FEATURES = (
         words="float16 scales",
         once=True,
         only_if_used=True,
+        tags=Tag.ABOUT_TYPES,
+        # Before opset 23, a scale has the data's type.
+        brought_about_by="dtype",
     ),
 )
 

@@ -47,6 +47,7 @@ class IgnoredAxesOperand(Misreading):
 
     name = "ignored-axes-operand"
     rule = "From opset 18, ReduceMean takes its axes from its second operand."
+    predicate = "ignore the axes input"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -175,15 +176,38 @@ class ReduceMean(Family):
     operand_roles = {"structure": (1,)}
     features = _FEATURES
     misreadings = (
-        misread("ignored-keepdims", "keepdims were always 1", _RULE, {"keepdims": None}),
+        misread(
+            "ignored-keepdims",
+            "keepdims were always 1",
+            _RULE,
+            {"keepdims": None},
+            predicate="ignore keepdims=0",
+            implies=("mean_keepdims",),
+        ),
         misread(
             "keepdims-default-0",
             "keepdims were 0 by default",
             _RULE,
             lambda attrs: {"keepdims": attrs.get("keepdims", 0)},
+            predicate="default keepdims to 0 instead of 1",
+            implies=("mean_keepdims",),
         ),
-        misread("ignored-noop", f"{_NOOP} were always 0", _EMPTY_RULE, {_NOOP: None}),
-        misread("empty-axes-as-noop", f"{_NOOP} were always 1", _EMPTY_RULE, {_NOOP: 1}),
+        misread(
+            "ignored-noop",
+            f"{_NOOP} were always 0",
+            _EMPTY_RULE,
+            {_NOOP: None},
+            predicate="ignore noop_with_empty_axes",
+            implies=("mean_noop",),
+        ),
+        misread(
+            "empty-axes-as-noop",
+            f"{_NOOP} were always 1",
+            _EMPTY_RULE,
+            {_NOOP: 1},
+            predicate="skip the reduction for empty axes instead of reducing all",
+            mentions=("mean_axes",),
+        ),
         IgnoredAxesOperand,
     )
     rule = _RULE

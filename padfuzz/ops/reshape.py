@@ -205,6 +205,8 @@ class Reshape(Family):
             "allowzero were always 0",
             "In Reshape's shape, 0 copies the input's dimension, unless allowzero=1 makes it a real 0.",
             {"allowzero": None},
+            predicate="ignore allowzero",
+            implies=("allowzero", "shape_has_zero"),
         ),
     )
     elements_read = Family.elements_read

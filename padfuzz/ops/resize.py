@@ -81,6 +81,7 @@ class SameShapeCopied(Misreading):
 
     name = "same-shape-copied"
     rule = _EVEN_IF_KEPT_RULE
+    predicate = "copy the input whenever its shape is unchanged"
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
         if node.op in SameShapeCopied.ops and results[0].array.shape == args[0].array.shape:
@@ -93,6 +94,7 @@ class SameLengthCopied(Misreading):
 
     name = "same-length-copied"
     rule = _EVEN_IF_KEPT_RULE
+    predicate = "skip an axis whose length is unchanged"
 
     def copies_axis(self, size: int, out: int) -> bool:
         return size == out
@@ -103,6 +105,8 @@ class LoneCellOutside(Misreading):
 
     name = "lone-cell-at-minus-half"
     rule = "With pytorch_half_pixel, the coordinate is 0 where the resized length is 1."
+    predicate = "sample at -0.5, not 0, for pytorch_half_pixel and output length 1"
+    mentions = ("resize_transform",)
 
     def lone_coordinate(self) -> float:
         return -0.5
@@ -113,6 +117,7 @@ class IgnoredRoi(Misreading):
 
     name = "ignored-roi"
     rule = "With tf_crop_and_resize, the output spans the part of the input that `roi` gives."
+    predicate = "ignore roi"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -215,6 +220,7 @@ class Resize(Family):
                 f"coordinate_transformation_mode were {name}",
                 _COORDINATES_RULE,
                 {TRANSFORM: name},
+                one_mode=("resize_transform", name),
             )
             for name in ("half_pixel", "asymmetric")
         ),
@@ -224,6 +230,7 @@ class Resize(Family):
                 f"nearest_mode were {name}",
                 "Resize rounds a coordinate by its nearest_mode, which is round_prefer_floor by default.",
                 {"nearest_mode": name},
+                one_mode=("nearest_mode", name),
             )
             for name in ROUNDINGS
         ),
@@ -232,24 +239,32 @@ class Resize(Family):
             "exclude_outside were always 0",
             "With exclude_outside, positions beyond the border get no weight.",
             {"exclude_outside": None},
+            predicate="ignore exclude_outside",
+            implies=("exclude_outside",),
         ),
         misread(
             "ignored-antialias",
             "antialias were always 0",
             "With antialias, the filter is stretched by 1 / scale.",
             {"antialias": None},
+            predicate="ignore antialias",
+            implies=("antialias",),
         ),
         misread(
             "ignored-cubic-coefficient",
             "cubic_coeff_a were always -0.75",
             "The cubic filter's shape is given by cubic_coeff_a.",
             {"cubic_coeff_a": None},
+            predicate="ignore cubic_coeff_a",
+            implies=("cubic_coeff_a",),
         ),
         misread(
             "ignored-aspect-ratio",
             "keep_aspect_ratio_policy were always stretch",
             "A policy other than stretch gives all listed axes one scale.",
             {POLICY: None},
+            predicate="ignore keep_aspect_ratio_policy",
+            implies=("keep_aspect_ratio_policy",),
         ),
     )
     rule = (

@@ -7,6 +7,7 @@ This module has its misreadings, and draws, repairs and reduces its steps. Its m
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,7 @@ class FirstImageForAll(Misreading):
 
     name = "roi-ignored-batch-indices"
     rule = "RoiAlign takes each box from the image that batch_indices names."
+    predicate = "ignore batch_indices"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -66,6 +68,7 @@ class RowsBeforeColumns(Misreading):
 
     name = "roi-axes-reversed"
     rule = "A box of RoiAlign is [x1, y1, x2, y2], where x runs along the last axis."
+    predicate = "read boxes as [y1, x1, y2, x2]"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -78,6 +81,8 @@ def _default_ratio(ratio: int) -> type[Misreading]:
         f"the default of sampling_ratio were {ratio}",
         _RATIO_RULE,
         lambda attrs: {"sampling_ratio": attrs.get("sampling_ratio", ratio)},
+        predicate=f"default sampling_ratio to {ratio} instead of 0",
+        implies=("roi_sampling_ratio",),
     )
 
 
@@ -87,6 +92,8 @@ def _adaptive_as(ratio: int) -> type[Misreading]:
         f"an adaptive sampling_ratio were always {ratio}",
         _RATIO_RULE,
         lambda attrs: {"sampling_ratio": attrs.get("sampling_ratio") or ratio},
+        predicate=f"treat sampling_ratio=0 as {ratio}",
+        implies=("roi_sampling_ratio",),
     )
 
 
@@ -97,21 +104,33 @@ _MISREADINGS = (
         "mode max started from 0, and so were never negative",
         _MAX_RULE,
         {"least_maximum": 0.0},
+        predicate="return 0 instead of a negative maximum",
     ),
     *map(_default_ratio, (1, 2)),
     *map(_adaptive_as, (1, 2)),
-    misread("roi-ignored-ratio", "sampling_ratio were always 0", _RATIO_RULE, {"sampling_ratio": None}),
+    misread(
+        "roi-ignored-ratio",
+        "sampling_ratio were always 0",
+        _RATIO_RULE,
+        {"sampling_ratio": None},
+        predicate="ignore sampling_ratio",
+        implies=("roi_sampling_ratio",),
+    ),
     misread(
         "roi-default-unshifted",
         f"the default of {TRANSFORM} were output_half_pixel",
         _SHIFT_RULE,
         lambda attrs: {TRANSFORM: attrs.get(TRANSFORM, "output_half_pixel")},
+        predicate="default coordinate_transformation_mode to output_half_pixel",
+        implies=("roi_transform",),
     ),
     misread(
         "roi-shifted-before-16",
         "half_pixel were the default before opset 16 too",
         _SHIFT_RULE,
         lambda attrs: {TRANSFORM: attrs.get(TRANSFORM, "half_pixel")},
+        predicate="apply the half_pixel shift before opset 16",
+        mentions=("roi_transform",),
     ),
     *(
         misread(
@@ -119,34 +138,57 @@ _MISREADINGS = (
             f"coordinate_transformation_mode were {name}",
             _SHIFT_RULE,
             {TRANSFORM: name},
+            predicate=f"treat {other} as {name}",
+            mentions=("roi_transform",),
         )
-        for name in TRANSFORMS
+        for name, other in permutations(TRANSFORMS)
     ),
     misread(
         "roi-shifted-first",
         "a box were shifted by 0.5 before it is scaled",
         _SHIFT_RULE,
         {"shifts_before_scaling": True},
+        predicate="shift boxes by 0.5 before scaling them",
     ),
-    misread("roi-ignored-scale", "spatial_scale were always 1", _SHIFT_RULE, {"spatial_scale": None}),
+    misread(
+        "roi-ignored-scale",
+        "spatial_scale were always 1",
+        _SHIFT_RULE,
+        {"spatial_scale": None},
+        predicate="ignore spatial_scale",
+        implies=("roi_spatial_scale",),
+    ),
     misread(
         "roi-always-widened",
         "a box were at least one element wide and high under half_pixel too",
         "RoiAlign divides a box into bins as it is given, however small it is.",
         {"widens_every_box": True},
+        predicate="widen boxes to size 1 under half_pixel",
+        mentions=("roi_transform",),
     ),
-    misread("roi-ignored-mode", "mode were avg", _MAX_RULE, {"mode": None}),
+    misread(
+        "roi-ignored-mode",
+        "mode were avg",
+        _MAX_RULE,
+        {"mode": None},
+        predicate="ignore mode=max, using avg",
+        mentions=("roi_mode",),
+    ),
     misread(
         "roi-max-of-terms",
         "mode max took the largest weighted neighbour of a sample, and not their sum",
         _MAX_RULE,
         {"maximum_of": "weighted corners"},
+        predicate="take the largest bilinear term instead of their sum for mode=max",
+        mentions=("roi_mode",),
     ),
     misread(
         "roi-max-of-neighbours",
         "mode max took the largest neighbour of a sample, without interpolating",
         _MAX_RULE,
         {"maximum_of": "corners"},
+        predicate="skip interpolation for mode=max",
+        mentions=("roi_mode",),
     ),
     FirstImageForAll,
     RowsBeforeColumns,

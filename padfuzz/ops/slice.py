@@ -16,7 +16,16 @@ from padfuzz.model.case import Node
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.core.ambiguities import Ambiguity, Permits
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, Family, Focus, Reader, StepRequest, Writer
-from padfuzz.ops.core.features import Feature, Parameter, Sort, StepContext, axis_order, condition, switch
+from padfuzz.ops.core.features import (
+    Feature,
+    Parameter,
+    Sort,
+    StepContext,
+    Tag,
+    axis_order,
+    condition,
+    switch,
+)
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics
 from padfuzz.ops.core.traits import Trait
@@ -70,6 +79,7 @@ class IgnoredSteps(Misreading):
 
     name = "ignored-slice-steps"
     rule = "Slice takes every step-th element, backwards for a negative step."
+    predicate = "ignore steps"
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -81,6 +91,8 @@ class LargestEndIsOpen(Misreading):
 
     name = "largest-end-is-open"
     rule = "Slice clamps a large end to the last element, so going backwards to it keeps nothing."
+    predicate = "treat an end of INT_MAX as open-ended for a negative step"
+    mentions = ("slice_steps", "slice_huge_ends")
 
     @staticmethod
     def operands(node: Node, args: list[Any]) -> list[Any]:
@@ -178,6 +190,7 @@ def _huge_bound(name: str) -> Feature:
         sort=Sort.CIRCUMSTANCE,
         only_if_used=True,
         exactly=partial(_extreme_bound_in_words, name),
+        brought_about_by=f"slice_{name}",
     )
 
 
@@ -317,6 +330,8 @@ class Slice(Family):
                 "absent": "no axes",
                 "given negative": "axes given",
             },
+            nearly_always=frozenset({"given"}),
+            as_common_as_simplest="given",
         ),
         Feature(
             "slice_steps",
@@ -332,6 +347,7 @@ class Slice(Family):
                 "negative": "a negative step",
                 "gt1 negative": "steps other than 1",
             },
+            tags=Tag.SELDOM_GIVEN,
         ),
         _huge_bound("starts"),
         _huge_bound("ends"),
@@ -344,8 +360,8 @@ class Slice(Family):
             sort=Sort.GEOMETRY,
             only_if_used=True,
         ),
-        condition("slice_odd_axis", "a sliced axis of odd length", _slices_an_odd_axis),
-        condition("slice_half", "the last axis cut in half", _takes_a_half),
+        condition("slice_odd_axis", "a sliced axis of odd length", _slices_an_odd_axis, tags=Tag.SELDOM_MET),
+        condition("slice_half", "the last axis cut in half", _takes_a_half, tags=Tag.SELDOM_MET),
         condition("slice_crossed", "an end that the step leads away from", _starts_past_its_end),
         condition("slice_skips", "a start that skips elements", _skips_elements),
         condition("slice_spans_axis", "bounds that span the whole axis", _spans_every_axis),

@@ -57,7 +57,7 @@ class Smooth(Sloped):
         return OFF_GRID_GAIN
 
 
-def _computed_as(op: str, other: str, name: str, as_if: str, rule: str) -> type[Misreading]:
+def _computed_as(op: str, other: str, name: str, as_if: str, rule: str, **more: Any) -> type[Misreading]:
     """Makes the misreading that computes `other` in the place of `op`, with the same attributes."""
 
     class ComputedAs(Misreading):
@@ -67,7 +67,7 @@ def _computed_as(op: str, other: str, name: str, as_if: str, rule: str) -> type[
             node, args = super().read(node, args)
             return (node._replace(op=other) if node.op == op else node), args
 
-    return type(name, (ComputedAs,), {"name": name, "__doc__": as_if, "rule": rule})
+    return type(name, (ComputedAs,), {"name": name, "__doc__": as_if, "rule": rule, **more})
 
 
 class OverflowingSoftplus(Misreading):
@@ -75,6 +75,7 @@ class OverflowingSoftplus(Misreading):
 
     name = "overflowing-softplus"
     rule = _SOFTPLUS_RULE
+    predicate = "overflow for large inputs, where exp(x) does"
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
         results = super().write(node, args, results)
@@ -90,6 +91,8 @@ class UnscaledCelu(Misreading):
 
     name = "unscaled-celu"
     rule = _CELU_RULE
+    predicate = "omit the multiplication by alpha"
+    implies = ("elu_alpha",)
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
         results = super().write(node, args, results)
@@ -114,6 +117,8 @@ _IGNORED_ALPHA = misread(
     "alpha were always 1",
     "Elu and Celu approach -alpha for very negative inputs.",
     {"alpha": None},
+    predicate="ignore alpha",
+    implies=("elu_alpha",),
 )
 
 AMBIGUITIES = (NO_FINITE_RESULT,)
@@ -146,7 +151,14 @@ OPS = (
         traits=Trait(0),
         since=14,
         misreadings=(
-            _computed_as("HardSwish", "Relu", "hard-swish-as-relu", "it were Relu", _HARD_SWISH_RULE),
+            _computed_as(
+                "HardSwish",
+                "Relu",
+                "hard-swish-as-relu",
+                "it were Relu",
+                _HARD_SWISH_RULE,
+                predicate="compute Relu instead",
+            ),
         ),
         rule=_HARD_SWISH_RULE,
     ),
@@ -158,9 +170,21 @@ OPS = (
         features=(attribute("approximate", ("none", "tanh"), id="gelu_approximate", words="approximate"),),
         misreadings=(
             misread(
-                "gelu-always-tanh", 'approximate were always "tanh"', _GELU_RULE, {"approximate": "tanh"}
+                "gelu-always-tanh",
+                'approximate were always "tanh"',
+                _GELU_RULE,
+                {"approximate": "tanh"},
+                predicate="use the tanh approximation despite approximate=none",
+                mentions=("gelu_approximate",),
             ),
-            misread("gelu-never-tanh", 'approximate were always "none"', _GELU_RULE, {"approximate": None}),
+            misread(
+                "gelu-never-tanh",
+                'approximate were always "none"',
+                _GELU_RULE,
+                {"approximate": None},
+                predicate="ignore approximate=tanh",
+                mentions=("gelu_approximate",),
+            ),
         ),
         rule=_GELU_RULE,
     ),
@@ -196,7 +220,15 @@ OPS = (
         misreadings=(
             _IGNORED_ALPHA,
             UnscaledCelu,
-            _computed_as("Celu", "Elu", "celu-as-elu", "x were not divided by alpha, as in Elu", _CELU_RULE),
+            _computed_as(
+                "Celu",
+                "Elu",
+                "celu-as-elu",
+                "x were not divided by alpha, as in Elu",
+                _CELU_RULE,
+                predicate="omit the division by alpha, as Elu does",
+                implies=("elu_alpha",),
+            ),
         ),
         rule=_CELU_RULE,
     ),

@@ -17,7 +17,7 @@ from padfuzz.model.case import Node
 from padfuzz.model.edits import pruned
 from padfuzz.model.plan import Plan, Shape, Step, Tensor
 from padfuzz.ops.core.base import Attrs, Choices, ComputedValues, StepRequest, Writer
-from padfuzz.ops.core.features import Feature, Parameter, StepContext, condition, switch
+from padfuzz.ops.core.features import Feature, Parameter, StepContext, Tag, condition, switch
 from padfuzz.ops.core.further_outputs import with_further_outputs
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.semantics import Semantics, ceil_div
@@ -78,6 +78,7 @@ class DefaultAxisOne(Misreading):
 
     name = "split-default-axis-1"
     rule = "Without an axis, Split cuts axis 0."
+    predicate = "default axis to 1 instead of 0"
 
     def read(self, node: Node, args: list[Any]) -> tuple[Node, list[Any]]:
         """Equal parts seldom divide the wrong axis, so the last ones take what is left, if anything."""
@@ -170,6 +171,7 @@ class Split(Rearranging):
                 "gt2": "more than two parts",
                 "2 gt2": "several parts",
             },
+            nearly_always=frozenset({"2", "gt2"}),
         ),
         Feature(
             "split_axis",
@@ -178,6 +180,7 @@ class Split(Rearranging):
             _write_axis,
             words="Split axis",
             rare=("0",),
+            tags=Tag.CHOOSES_AN_AXIS,
         ),
         switch(
             "split_lengths",
@@ -185,11 +188,22 @@ class Split(Rearranging):
             _write_lengths,
             words="lengths given",
             phrases={"yes": "split lengths given"},
+            tags=Tag.OFTEN_GIVEN,
         ),
         unlike_a_twin("split_counts_differ", "unequal output counts", lambda c: _count(c.attrs), _with_count),
         # Of two conditions that fit equally well, triage names the first.
-        condition("split_remainder", "a num_outputs that does not divide the axis", _leaves_a_remainder),
-        condition("split_uneven", "parts of different lengths", lambda c: len(set(_lengths_at(c))) > 1),
+        condition(
+            "split_remainder",
+            "a num_outputs that does not divide the axis",
+            _leaves_a_remainder,
+            implies=("split_parts",),
+        ),
+        condition(
+            "split_uneven",
+            "parts of different lengths",
+            lambda c: len(set(_lengths_at(c))) > 1,
+            implies=("split_parts",),
+        ),
         condition("split_empty", "an empty part", lambda c: 0 in _lengths_at(c), unusual=frozenset({"yes"})),
     )
     misreadings = (DefaultAxisOne,)

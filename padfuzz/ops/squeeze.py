@@ -80,6 +80,7 @@ class AxesInTurn(Misreading):
 
     name = "axes-inserted-in-turn"
     rule = "Unsqueeze's axes are positions in its output, and their order does not matter."
+    predicate = "insert its axes one after another"
 
     @staticmethod
     def attributes(attrs: dict[str, Any], args: list[Any]) -> dict[str, Any]:

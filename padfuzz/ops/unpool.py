@@ -25,6 +25,7 @@ from padfuzz.ops.core.features import (
     Feature,
     Parameter,
     StepContext,
+    Tag,
     condition,
     pads_taken,
     paired,
@@ -75,6 +76,7 @@ class IndicesWithinPlane(Misreading):
 
     name = "unpool-indices-per-plane"
     rule = _INDICES_RULE
+    predicate = "read indices per channel, dropping larger ones"
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
         if node.op in IndicesWithinPlane.ops:
@@ -87,6 +89,7 @@ class IndicesFromPlane(Misreading):
 
     name = "unpool-indices-from-plane"
     rule = _INDICES_RULE
+    predicate = "read indices relative to each channel"
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
         if node.op in IndicesFromPlane.ops:
@@ -99,6 +102,8 @@ class IgnoredOutputShape(Misreading):
 
     name = "unpool-ignores-output-shape"
     rule = _SHAPE_RULE
+    predicate = "ignore output_shape"
+    implies = ("unpool_output_shape",)
 
     def write(self, node: Node, args: list[Any], results: list[Value]) -> list[Value]:
         if node.op in IgnoredOutputShape.ops:
@@ -210,6 +215,7 @@ class MaxUnpool(Family):
                 "default larger smaller": "output_shape given",
                 "default": "an output_shape equal to the default one",
             },
+            tags=Tag.OFTEN_GIVEN,
         ),
         switch(
             "unpool_computed_indices",
@@ -222,7 +228,13 @@ class MaxUnpool(Family):
         STRIDES,
         KERNEL,
         *PLANES,
-        condition("unpool_no_default", "pads that make the default output size <= 0", _has_no_default_output),
+        condition(
+            "unpool_no_default",
+            "pads that make the default output size <= 0",
+            _has_no_default_output,
+            tags=Tag.SELDOM_MET,
+            implies=("padding", "unpool_output_shape"),
+        ),
         *conditions_named(
             *("uneven_pads", "stride_above_kernel", "pads_differ", "begin_pad", "end_pad"),
             *("kernels_differ", "strides_differ", "several_windows", "windows_overlap"),
@@ -237,6 +249,7 @@ class MaxUnpool(Family):
             "kernel_shape and strides listed the axes backwards",
             _SHAPE_RULE,
             lambda attrs: {name: attrs[name][::-1] for name in ("kernel_shape", "strides") if name in attrs},
+            predicate="read kernel_shape and strides in reverse axis order",
         ),
         *misreadings_named("ignored-pads", "begin-pads-twice", "end-pads-twice", "strides-default-to-kernel"),
     )

@@ -70,7 +70,9 @@ def upsample(sem: Semantics, node: Node, x: Value, scales: Value | None = None) 
     return _upsampled(sem, node, _step_attributes(node.attrs, optional_array(scales)), x)
 
 
-def _misread_scales(id: str, as_if: str, change: Callable[[Scales], Scales]) -> type[Misreading]:
+def _misread_scales(
+    id: str, as_if: str, change: Callable[[Scales], Scales], predicate: str, implies: tuple[str, ...] = ()
+) -> type[Misreading]:
     """Makes a misreading that takes other scales, in whichever form the node has them."""
 
     class MisreadScales(Misreading):
@@ -86,6 +88,8 @@ def _misread_scales(id: str, as_if: str, change: Callable[[Scales], Scales]) -> 
             return super().write(node, args, results)
 
     MisreadScales.__doc__ = as_if
+    MisreadScales.predicate = predicate
+    MisreadScales.implies = implies
     return MisreadScales
 
 
@@ -177,21 +181,28 @@ class Upsample(Family):
             "truncated-scales",
             "scales were rounded down to whole numbers",
             lambda scales: tuple(scale // 1 for scale in scales),
+            predicate="round scales down to whole numbers",
+            implies=("upsample_scales",),
         ),
         _misread_scales(
             "reversed-scales",
             "scales listed the spatial axes backwards",
             lambda scales: scales[:2] + scales[2:][::-1],
+            predicate="read scales in reverse axis order",
+            implies=("upsample_scales",),
         ),
         _misread_scales(
             "one-scale-for-all-axes",
             "the first spatial axis's scale applied to all of them",
             lambda scales: scales[:2] + scales[2:3] * len(scales[2:]),
+            predicate="apply the first spatial scale to all axes",
         ),
         _misread_scales(
             "ignored-plane-scales",
             "the batch and the channels were never scaled",
             lambda scales: (1.0,) * len(scales[:2]) + scales[2:],
+            predicate="ignore the batch and channel scales",
+            implies=("upsample_planes", "resize_planes", "upsample_scales"),
         ),
     )
     rule = _RULE

@@ -12,7 +12,7 @@ from padfuzz.model.edits import pruned, resized, retyped, with_feeds, with_spell
 from padfuzz.model.opsets import CHECKED_OPSET, NEWEST
 from padfuzz.model.plan import DTYPES, FLOATS, SIGNS, Plan, Step, Tensor
 from padfuzz.ops import DRAWN, OPS
-from padfuzz.ops.core.features import Feature, Sort, StepContext, condition, nonfinite_values, switch
+from padfuzz.ops.core.features import Feature, Sort, StepContext, Tag, condition, nonfinite_values, switch
 from padfuzz.plans.build import hides_rank, open_axes
 from padfuzz.plans.edits import with_axes, with_op
 from padfuzz.plans.spellings import SPELLINGS
@@ -184,6 +184,7 @@ RANK = Feature(
     _write_rank,
     sort=Sort.SIZE,
     counted={"1-D": ("3",), "2-D": ("4",), "3-D": ("5",)},
+    tags=Tag.ABOUT_RANKS,
 )
 IMAGE_RANK = "4"
 """The value of `RANK` for two spatial axes, for which most targets have code of their own."""
@@ -204,6 +205,7 @@ DTYPE = Feature(
     lambda context, new: [retyped(context.plan, context.x.dtype.name, new)],
     counted={name: (name,) for name in FLOATS} | {"8-bit": ("int8", "uint8")},
     unusual=frozenset({"float64"}),
+    tags=Tag.ABOUT_TYPES,
 )
 DATA = Feature(
     "data",
@@ -222,6 +224,7 @@ DATA = Feature(
         "positive": "non-negative inputs",
         "negative": "only negative inputs",
     },
+    nearly_always=frozenset({"positive"}),
 )
 USE = Feature(
     "output_use",
@@ -237,8 +240,12 @@ USE = Feature(
     },
 )
 
-EMPTY_RESULT = condition("empty_result", "an empty result", lambda c: not c.y.size, unusual=_YES)
-LOWEST_INPUT = condition("lowest_input", "an input at the lowest finite value", _holds_lowest, unusual=_YES)
+EMPTY_RESULT = condition(
+    "empty_result", "an empty result", lambda c: not c.y.size, unusual=_YES, implies=("pad_amounts",)
+)
+LOWEST_INPUT = condition(
+    "lowest_input", "an input at the lowest finite value", _holds_lowest, unusual=_YES, tags=Tag.SELDOM_MET
+)
 SYMBOLIC = _declaration("symbolic", "symbolic dimensions", "symbolic")
 DECLARED = _declaration("declared", "declared shapes")
 SEVERAL_INPUTS = switch(
@@ -277,6 +284,8 @@ RAGGED_GROUPS = condition(
     "group > 1 and over 8 filters per group, no multiple of 8",
     _has_ragged_groups,
     Sort.RELATION,
+    tags=Tag.SELDOM_MET,
+    implies=("group", "output_channels"),
 )
 RELATIONS = (
     _relation("width_is_channels", "an output as wide as its channel count", lambda c, h, w: w == c > 1),
@@ -342,6 +351,11 @@ FEATURES = {
         *(f for op in OPS.values() for f in op.features),
     )
 }
+
+
+def ids_with(tag: Tag) -> frozenset[str]:
+    """The ids of the features that have a tag."""
+    return frozenset(id for id, feature in FEATURES.items() if tag in feature.tags)
 
 
 def applies(feature: Feature, context: StepContext) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from itertools import product
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -9,25 +10,7 @@ from msgspec.structs import replace
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import DRAWN, MISREADINGS
-from padfuzz.ops.core.title_words import (
-    ABOUT_RANKS,
-    ABOUT_TYPES,
-    BESIDE_WEIGHTS,
-    BROUGHT_ABOUT_BY,
-    CHOOSE_AN_AXIS,
-    FURTHER_OUTPUTS,
-    IMPLIED_BY_CONDITIONS,
-    IMPLIED_BY_MISREADINGS,
-    NAMED_BY_MISREADINGS,
-    NEARLY_ALWAYS,
-    OF_SAME_PADDING,
-    OFTEN_GIVEN,
-    ONE_MODE_FOR_ALL,
-    PREDICATES,
-    QUANTIZED_WEIGHTS,
-    RARE_CONDITIONS,
-    RARELY_SIMPLEST,
-)
+from padfuzz.ops.core.title_words import SHORT_NAMES, SHORTER_WORDS, WITHOUT_THE_OP
 from padfuzz.plans.features import FEATURES
 from padfuzz.store.corpus import Corpus
 from padfuzz.targets.base import NO_REASON
@@ -174,12 +157,12 @@ def test_no_title_is_too_long(sort):
 
 
 def test_every_misreading_has_words_that_fit_a_title():
-    assert PREDICATES.keys() ^ ONE_MODE_FOR_ALL.keys() == MISREADINGS.keys()
     for name, misreading in MISREADINGS.items():
+        assert bool(misreading.predicate) != bool(misreading.one_mode), name
         misread = replace(
             cause(max(misreading.ops, key=len)), misreading=name, behaves_as_if=misreading.__doc__
         )
-        words = PREDICATES[name].partition(" ")[2] if name in PREDICATES else ONE_MODE_FOR_ALL[name][1]
+        words = misreading.one_mode[1] if misreading.one_mode else misreading.predicate.partition(" ")[2]
         assert title(misread).endswith(words), name
 
 
@@ -500,18 +483,36 @@ def test_severity(kind, features, severity):
     assert cause(kind=kind, **features).graded() == severity
 
 
-def test_the_tables_name_only_values_that_features_have():
+def test_a_feature_names_only_values_that_it_has():
     for id, feature in FEATURES.items():
         named = {value for values in feature.phrases for value in values.split()}
         assert named | feature.unusual <= {*feature.values} or id == "opset", id
-    assert all(value in FEATURES[id].values for id, value in RARELY_SIMPLEST.items())
-    assert all(values <= {*FEATURES[id].values} for id, values in NEARLY_ALWAYS.items())
-    assert {*RARE_CONDITIONS, *FURTHER_OUTPUTS, *BESIDE_WEIGHTS, QUANTIZED_WEIGHTS} <= FEATURES.keys()
-    assert all({id, *implied} <= FEATURES.keys() for id, implied in IMPLIED_BY_CONDITIONS.items())
-    assert {*BROUGHT_ABOUT_BY, *BROUGHT_ABOUT_BY.values(), *OF_SAME_PADDING} <= FEATURES.keys()
-    assert {*ABOUT_RANKS, *ABOUT_TYPES, *OFTEN_GIVEN, *CHOOSE_AN_AXIS} <= FEATURES.keys()
-    for name, ids in (*IMPLIED_BY_MISREADINGS.items(), *NAMED_BY_MISREADINGS.items()):
-        assert name in MISREADINGS and {*ids} <= FEATURES.keys()
+        assert feature.as_common_as_simplest in (None, *feature.values), id
+        assert feature.nearly_always <= {*feature.values}, id
+
+
+def test_features_and_misreadings_name_only_features_that_exist():
+    for id, feature in FEATURES.items():
+        assert {*feature.implies} <= FEATURES.keys(), id
+        assert feature.brought_about_by in ("", *FEATURES), id
+    for name, misreading in MISREADINGS.items():
+        assert {*misreading.implies, *misreading.mentions} <= FEATURES.keys(), name
+
+
+def test_features_that_share_an_id_have_the_same_facts():
+    facts = attrgetter(
+        *("tags", "nearly_always", "as_common_as_simplest", "implies", "brought_about_by"),
+        *("words_with_same", "words_beside_weights", "operand_name", "output_name"),
+    )
+    for op in DRAWN.values():
+        for feature in op.features:
+            assert facts(feature) == facts(FEATURES[feature.id]), (op.name, feature.id)
+
+
+def test_shorter_words_replace_only_words_that_are_in_use():
+    in_use = {words for feature in FEATURES.values() for words in (feature.words, *feature.phrases.values())}
+    assert {*SHORTER_WORDS, *WITHOUT_THE_OP} <= in_use
+    assert SHORT_NAMES.keys() <= DRAWN.keys()
 
 
 @pytest.mark.campaign
@@ -672,8 +673,10 @@ def test_narrower_words_stand_for_values_that_add_nothing_to_say():
 
 
 def test_each_mode_for_all_is_of_a_feature_of_its_op():
-    for name, (id, _) in ONE_MODE_FOR_ALL.items():
-        assert any(FEATURES[id] in DRAWN[op].features for op in MISREADINGS[name].ops)
+    for misreading in MISREADINGS.values():
+        if misreading.one_mode:
+            id, _ = misreading.one_mode
+            assert any(FEATURES[id] in DRAWN[op].features for op in misreading.ops)
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,8 @@ from padfuzz.export import text
 from padfuzz.export.issue.contrasts import working_edits
 from padfuzz.export.issue.observations import duplicates
 from padfuzz.ops import OPS
-from padfuzz.ops.core.features import Feature
-from padfuzz.ops.core.title_words import ABOUT_RANKS, ABOUT_TYPES, BETWEEN_TWINS
-from padfuzz.plans.features import DTYPE, OPSET, RANK
+from padfuzz.ops.core.features import Feature, Tag
+from padfuzz.plans.features import DTYPE, OPSET, RANK, ids_with
 from padfuzz.plans.storage import CONSTANTS
 from padfuzz.store.entry import Entry
 from padfuzz.triage.cause import Cause
@@ -30,7 +29,7 @@ from padfuzz.triage.wording.ways import as_told, at_its_own_rank
 
 _MOST_LISTED = 5
 """The further ops, models or operands that are named. More would only say that nearly any will do."""
-_LIMITED_BY = {OPSET: {OPSET.id}, RANK: ABOUT_RANKS, DTYPE: ABOUT_TYPES}
+_LIMITED_BY = {OPSET: {OPSET.id}, RANK: ids_with(Tag.ABOUT_RANKS), DTYPE: ids_with(Tag.ABOUT_TYPES)}
 """The ids of conditions, such as int8 weights, beside which "every element type" would seem false."""
 
 
@@ -156,7 +155,7 @@ def _is_of_one_node(condition: Highlight, trigger: Trigger) -> bool:
     op = OPS.get(trigger.steps[step].ops[0])
     if len(trigger.steps) == 1 or op is None or feature.once or feature not in op.features:
         return False
-    return feature.id not in BETWEEN_TWINS and not condition.words.endswith(f" on each {op.name}")
+    return Tag.BETWEEN_TWINS not in feature.tags and not condition.words.endswith(f" on each {op.name}")
 
 
 def _opsets(cause: Cause, seen: Constraint) -> str:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from enum import Enum, auto
+from enum import Enum, Flag, auto
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -112,9 +112,34 @@ class Sort(Enum):
     """A condition on the sizes of a step's input and output."""
 
 
+class Tag(Flag):
+    """A yes-or-no fact about a feature, by which titles and reports decide what to say of it."""
+
+    NONE = 0
+    SELDOM_MET = auto()
+    """A condition that an exporter may write, but that few models meet."""
+    OFTEN_GIVEN = auto()
+    """It is of an optional input that many models have, and its values have no "given" among them."""
+    SELDOM_GIVEN = auto()
+    """It is of geometry that few models set, unlike strides or pads."""
+    BETWEEN_TWINS = auto()
+    """It compares a step with a parallel one, and so says what that is there for."""
+    CHOOSES_A_PATH = auto()
+    """A condition by which a runtime picks other code. No misreading implies it."""
+    CHOOSES_AN_AXIS = auto()
+    """It says only along which axis an op works."""
+    ABOUT_RANKS = auto()
+    """It limits the rank of some operand."""
+    ABOUT_TYPES = auto()
+    """It limits the element type of some operand."""
+
+
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """A property of a step that has a few named values. Triggers are made of these."""
+    """A property of a step that has a few named values. Triggers are made of these.
+
+    A stored trigger has only a feature's id, so features that share one must agree in what they say of it.
+    """
 
     id: str
     """Its name in the corpus, which stores this and the values.
@@ -160,6 +185,34 @@ class Feature:
     """Gives narrower words for a step whose value stands for unlike things, such as inf and NaN, or else "".
 
     Triage tries only the one that its example has, so a finding must not speak of the others.
+    """
+    words_with_same: str = ""
+    """A condition's words where auto_pad makes the pads. A reader finds none in such a model."""
+    words_beside_weights: tuple[str, str] | None = None
+    """For a feature of the activations, words that could be of quantized weights too, and exact ones."""
+    operand_name: str = ""
+    """If it says whether an operand is given, the spec's name for that, where its words have another."""
+    output_name: str = ""
+    """If it asks for an op's second output, the spec's name for that."""
+
+    tags: Tag = Tag.NONE
+    """The yes-or-no facts that hold of it."""
+    nearly_always: frozenset[str] = frozenset()
+    """Values that together cover nearly all real layers. A fault that has them all is no rarer."""
+    as_common_as_simplest: str | None = None
+    """A value that real layers have as often as its simplest.
+
+    If a fault is gone with that value, the simplest one is a condition, as in "with strides of 1".
+    """
+    implies: tuple[str, ...] = ()
+    """For a condition, the ids of the features that only bring it about, and go without saying beside it.
+
+    Two causes that share the condition may differ in those, and still be the same.
+    """
+    brought_about_by: str = ""
+    """The id of a feature that a fault which needs this one seems to need too, but which is only a means.
+
+    If this one can have narrower words (see `exactly`), that holds only where it has them.
     """
 
     def ways_to(self, context: StepContext, value: str) -> Iterable[Plan]:
@@ -272,6 +325,7 @@ def axis_order(
     id: str,
     reordered: Callable[[StepContext, list[int]], Step] | None = None,
     holds: Callable[[StepContext], bool] = has_unsorted_axes,
+    **more: Any,
 ) -> Feature:
     """Makes the feature of whether a step's `axes` are out of order.
 
@@ -288,7 +342,7 @@ def axis_order(
         else:
             yield context.edited(axes=tuple(axes[i] for i in order))
 
-    return switch(id, holds, write, words="axes not in ascending order", only_if_used=True)
+    return switch(id, holds, write, words="axes not in ascending order", only_if_used=True, **more)
 
 
 def nonfinite_values(x: np.ndarray) -> str:
@@ -343,12 +397,23 @@ UNEVEN_PADS = condition(
     "uneven pads",
     lambda context: any(begin != end for begin, end in context.pads),
     column="uneven pads",
+    implies=("padding",),
 )
 PAD_CONDITIONS = (
     condition(
-        "pad_wider_than_input", "a pad wider than the input", _wider_than_input, unusual=frozenset({"yes"})
+        "pad_wider_than_input",
+        "a pad wider than the input",
+        _wider_than_input,
+        unusual=frozenset({"yes"}),
+        implies=("padding",),
+        words_with_same="a SAME pad wider than the input",
     ),
-    condition("pads_differ", "pads that differ between axes", lambda context: len(set(context.pads)) > 1),
+    condition(
+        "pads_differ",
+        "pads that differ between axes",
+        lambda context: len(set(context.pads)) > 1,
+        implies=("padding",),
+    ),
     condition(
         "begin_pad",
         "a pad at the beginning",

@@ -35,6 +35,20 @@ class Misreading(Semantics):
     """Its id, which the corpus stores and which therefore never changes."""
     rule: ClassVar[str]
     """What the spec asks instead, in one sentence for a finding."""
+    predicate: ClassVar[str] = ""
+    """What a title says that its op does, such as "ignore dilations". It starts with a verb in its base form.
+
+    Without this or `one_mode`, a title has "behaves as if" and the docstring.
+    """
+    one_mode: ClassVar[tuple[str, str] | None] = None
+    """In place of a predicate: the id of a feature with several modes, and the mode that is used instead.
+
+    A target may well know some of the other modes, so a title names those that it was seen to mistake.
+    """
+    implies: ClassVar[tuple[str, ...]] = ()
+    """The ids of the features that only let it make a difference, and so go without saying."""
+    mentions: ClassVar[tuple[str, ...]] = ()
+    """The ids of the features whose failing values its predicate names."""
     ops: ClassVar[frozenset[str]] = frozenset()
     """The ops that list it. `padfuzz.ops` fills this in on import."""
 
@@ -58,14 +72,17 @@ class Misreading(Semantics):
         return args
 
 
-def misread(name: str, as_if: str, rule: str, change: dict | Callable[[dict], dict]) -> type[Misreading]:
+def misread(
+    name: str, as_if: str, rule: str, change: dict | Callable[[dict], dict], **more: Any
+) -> type[Misreading]:
     """Makes a misreading that only replaces attributes.
 
     `as_if` becomes its docstring. `change` has the replacements, or computes them from the node's attributes.
+    `more` has further attributes of the class, such as its `predicate`.
     """
 
     def attributes(attrs: dict[str, Any], args: list[Any]) -> dict[str, Any]:
         return change(attrs) if callable(change) else change
 
     members = {"name": name, "__doc__": as_if, "rule": rule, "attributes": staticmethod(attributes)}
-    return type(name, (Misreading,), members)
+    return type(name, (Misreading,), members | more)

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from operator import attrgetter
+from typing import Any
 
 from padfuzz.model.plan import FLOATS, Plan, Quantization, Tensor
 from padfuzz.ops.core.base import Choices, StepRequest
-from padfuzz.ops.core.features import Feature, StepContext
+from padfuzz.ops.core.features import Feature, StepContext, Tag
 
 _ZERO_POINTS = {"int8": (0, 0, 3, -5), "uint8": (128, 5, 100, 0)}
 _SCALES = (1.0, 0.5, 0.25)
@@ -38,6 +39,7 @@ def _feature(
     value_of: Callable[[Quantization], str],
     with_value: Callable[[Quantization, str], Quantization | None],
     phrases: dict[str, str],
+    **more: Any,
 ) -> Feature:
     """Makes the feature of one part of the operand's quantization. Any other operand has the first value."""
 
@@ -53,7 +55,7 @@ def _feature(
         if how := quantization(context):
             yield context.replaced(context.step.with_tensor(1, quantized=with_value(how, value)))
 
-    return Feature(id, values, read, write, words=words, only_if_used=True, phrases=phrases)
+    return Feature(id, values, read, write, words=words, only_if_used=True, phrases=phrases, **more)
 
 
 def _with_type(how: Quantization, dtype: str) -> Quantization | None:
@@ -75,6 +77,7 @@ OPERAND_FEATURES = (
             "uint8": "a uint8 constant",
             "int8 uint8": "an operand behind its own DequantizeLinear",
         },
+        tags=Tag.ABOUT_TYPES,
     ),
     _feature(
         "operand_scale",

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from padfuzz.model.plan import Plan
-from padfuzz.ops.core.features import Feature, StepContext, switch
+from padfuzz.ops.core.features import Feature, StepContext, Tag, switch
 
 
 def twins_of(context: StepContext) -> list[StepContext]:
@@ -40,4 +40,4 @@ def unlike_a_twin(
             smaller, larger = sorted((twin, context), key=number_of)
             yield from with_number(smaller, number_of(larger) + (1 if value == "yes" else 0))
 
-    return switch(id, holds, write, words=words, only_if_used=True)
+    return switch(id, holds, write, words=words, only_if_used=True, tags=Tag.BETWEEN_TWINS)

@@ -251,6 +251,8 @@ PAD_FEATURES = (
             "positive both_signs": "a Pad that adds elements",
             "positive negative both_signs": "a Pad that adds or removes elements",
         },
+        nearly_always=frozenset({"positive"}),
+        as_common_as_simplest="positive",
     ),
     switch(
         "pad_on_planes",
@@ -269,10 +271,19 @@ PAD_FEATURES = (
         words="pads computed from Shape",
         only_if_used=True,
     ),
-    axis_order("pad_unsorted", holds=lambda c: c.plan.opset >= AXES_SINCE and has_unsorted_axes(c)),
+    axis_order(
+        "pad_unsorted",
+        holds=lambda c: c.plan.opset >= AXES_SINCE and has_unsorted_axes(c),
+        # Which axis is padded decides only where a misplaced pad lands.
+        brought_about_by="pad_on_planes",
+    ),
     axis_subset("pad_some_axes", _read_axes),
     condition(
-        "crop_above_length", "a crop longer than its axis", _crops_past_length, unusual=frozenset({"yes"})
+        "crop_above_length",
+        "a crop longer than its axis",
+        _crops_past_length,
+        unusual=frozenset({"yes"}),
+        implies=("pad_amounts",),
     ),
     condition("pad_reaches_length", "a pad at least as long as its axis", _reaches_length),
     UNEVEN_PADS,
@@ -281,6 +292,7 @@ PAD_FEATURES = (
         "a crop and a pad on one axis",
         lambda context: any(begin * end < 0 for begin, end in context.pads),
         unusual=frozenset({"yes"}),
+        implies=("pad_amounts",),
     ),
     *PAD_CONDITIONS,
     condition(  # Many targets take that axis for the batch, and keep it apart from the others.

@@ -14,6 +14,7 @@ from padfuzz.ops.core.features import (
     Feature,
     Sort,
     StepContext,
+    Tag,
     attribute,
     axis_order,
     condition,
@@ -194,6 +195,7 @@ RESIZE_FEATURES = (
         lambda context, value: [context.edited(sizes=context.y.shape if value == "yes" else None)],
         words="sizes",
         phrases={"yes": "sizes given", "no": "scales given"},
+        tags=Tag.OFTEN_GIVEN,
     ),
     Feature(
         "resize_axes",
@@ -223,6 +225,7 @@ RESIZE_FEATURES = (
             "both": "one axis scaled up and another down",
             "up down": "a change of size",
         },
+        nearly_always=frozenset({"down", "up"}),
     ),
     switch(
         "resize_planes",
@@ -244,6 +247,7 @@ RESIZE_FEATURES = (
         "resize_to_one",
         "a resized length of 1",
         lambda context: any(size > out == 1 for size, out, _ in _lengths(context)),
+        implies=("resize_direction",),
     ),
     condition(
         "resize_from_one",
@@ -270,7 +274,10 @@ RESIZE_FEATURES = (
         lambda context: any(max(size, out) % min(size, out) for size, out, _ in _lengths(context)),
     ),
     condition(
-        "resize_before_start", "a negative source coordinate", partial(_on_an_axis, starts_before_input)
+        "resize_before_start",
+        "a negative source coordinate",
+        partial(_on_an_axis, starts_before_input),
+        implies=("resize_direction",),
     ),
     condition(
         "resize_keeps_axis",

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from padfuzz.model.plan import FLOATS, Plan, Tensor, literal
-from padfuzz.ops.core.features import Feature, Sort, StepContext, attribute, condition, switch
+from padfuzz.ops.core.features import Feature, Sort, StepContext, Tag, attribute, condition, switch
 from padfuzz.ops.sampling.grid_meaning import MODES, PADDINGS, GridSettings, in_elements
 from padfuzz.ops.window.features import PLANES, count
 
@@ -173,6 +173,7 @@ GRID_FEATURES = (
         "own grid type",
         words="a grid whose type is not X's",
         unusual=frozenset({"yes"}),
+        tags=Tag.ABOUT_TYPES,
     ),
     Feature(
         "grid_reach",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -107,7 +108,7 @@ def _write_axis(context: StepContext, value: str) -> Iterator[Plan]:
         yield context.edited(axis=axis)
 
 
-def axis_feature(id: str, op: str) -> Feature:
+def axis_feature(id: str, op: str, **more: Any) -> Feature:
     """Makes the feature of an op's `axis`."""
     return Feature(
         id,
@@ -127,6 +128,7 @@ def axis_feature(id: str, op: str) -> Feature:
             "inner 0 negative": "an axis before the last",
             "absent inner 0 negative": "an axis before the last, given or by default",
         },
+        **more,
     )
 
 

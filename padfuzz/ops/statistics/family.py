@@ -33,18 +33,28 @@ _EPSILONS_DIFFER = unlike_a_twin(
 )
 EPSILON_FEATURES = (_EPSILON, _EPSILONS_DIFFER)
 MISREADINGS = (
-    misread("ignored-norm-epsilon", "epsilon were always 1e-5", _EPSILON_RULE, {"epsilon": None}),
+    misread(
+        "ignored-norm-epsilon",
+        "epsilon were always 1e-5",
+        _EPSILON_RULE,
+        {"epsilon": None},
+        predicate="ignore epsilon",
+        implies=("norm_epsilon",),
+    ),
     misread(
         "epsilon-after-root",
         "epsilon were added after the square root",
         _EPSILON_RULE,
         {EPSILON_AFTER_ROOT: 1},
+        predicate="add epsilon after the square root",
+        implies=("norm_epsilon",),
     ),
     misread(
         "unbiased-variance",
         "the variance were divided by n - 1",
         "A normalization's variance is the mean of the n squared distances from the mean.",
         {UNBIASED: 1},
+        predicate="divide the variance by n - 1 instead of n",
     ),
 )
 

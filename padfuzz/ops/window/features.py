@@ -16,6 +16,7 @@ from padfuzz.ops.core.features import (
     Feature,
     Sort,
     StepContext,
+    Tag,
     condition,
     paired,
     unpaired,
@@ -105,17 +106,20 @@ def _write_padding(context: StepContext, value: str) -> Iterator[Plan]:
         yield context.replaced(step.edit(pads=unpaired([pair] * rank)))
 
 
-def _on_an_axis(id: str, words: str, holds: Callable[[Axis], object], sort: Sort = Sort.CONDITION) -> Feature:
+def _on_an_axis(
+    id: str, words: str, holds: Callable[[Axis], object], sort: Sort = Sort.CONDITION, **more: Any
+) -> Feature:
     """Makes a condition that is met if it holds along any spatial axis."""
-    return condition(id, words, lambda context: any(map(holds, context.axes)), sort)
+    return condition(id, words, lambda context: any(map(holds, context.axes)), sort, **more)
 
 
-def _differ(name: str, words: str) -> Feature:
+def _differ(name: str, words: str, **more: Any) -> Feature:
     """Makes the condition that a field of `Axis` is not the same along all axes."""
     return condition(
         f"{name}s_differ",
         f"{words} that differ between axes",
         lambda context: len({getattr(axis, name) for axis in context.axes}) > 1,
+        **more,
     )
 
 
@@ -233,7 +237,12 @@ DILATIONS = _also_with_strides_instead(
     )
 )
 STRIDES = per_axis(
-    "strides", 1, sort=Sort.GEOMETRY, counted={"strides": ("gt1",)}, phrases={"absent all1": "strides of 1"}
+    "strides",
+    1,
+    sort=Sort.GEOMETRY,
+    counted={"strides": ("gt1",)},
+    phrases={"absent all1": "strides of 1"},
+    as_common_as_simplest="gt1",
 )
 PADDING = Feature(
     "padding",
@@ -259,6 +268,7 @@ KERNEL = count(
     sort=Sort.GEOMETRY,
     per_op=True,
     phrases={"1": "a kernel of size 1", "gt1": "a kernel larger than 1"},
+    nearly_always=frozenset({"gt1"}),
 )
 INPUT_CHANNELS = count(
     "input_channels",
@@ -279,45 +289,93 @@ WINDOW_IN_PADDING = _on_an_axis(
     "window_in_padding",
     "a window wholly in the padding",
     lambda a: a.begin >= a.extent or a.last_start >= a.size,
+    tags=Tag.SELDOM_MET,
+    implies=("padding", "kernel"),
 )
 # Where two conditions explain the same cases, the earlier one is named.
 CONDITIONS = (
     condition("last_window_past_input", "a last window that starts past the input", _starts_past_input),
     condition("last_window_in_pad", "a last window that starts in the Pad's padding", _starts_in_the_pad),
-    condition("last_window_overhangs", "an overhanging last window", _overhangs),
-    condition("negative_same", "negative SAME padding", _needs_negative_padding),
+    condition("last_window_overhangs", "an overhanging last window", _overhangs, implies=("strides",)),
+    condition(
+        "negative_same",
+        "negative SAME padding",
+        _needs_negative_padding,
+        implies=("auto_pad", "strides", "kernel"),
+    ),
     _on_an_axis(
         "stride_leaves_rest",
         "a stride that leaves a remainder",
         lambda a: a.span % a.stride != 0,
+        implies=("strides",),
     ),
-    condition("same_leaves_rest", "a length that is no multiple of its stride", _same_leaves_a_rest),
-    condition("odd_total_padding", "an odd total padding", _has_odd_total),
+    condition(
+        "same_leaves_rest",
+        "a length that is no multiple of its stride",
+        _same_leaves_a_rest,
+        implies=("strides",),
+    ),
+    condition("odd_total_padding", "an odd total padding", _has_odd_total, implies=("padding",)),
     UNEVEN_PADS,
-    _on_an_axis("stride_above_kernel", "a stride larger than the kernel", lambda a: a.stride > a.kernel),
-    _on_an_axis("strided_unit_kernel", "kernel size 1 on a strided axis", lambda a: a.stride > a.kernel == 1),
+    _on_an_axis(
+        "stride_above_kernel",
+        "a stride larger than the kernel",
+        lambda a: a.stride > a.kernel,
+        implies=("strides",),
+    ),
+    _on_an_axis(
+        "strided_unit_kernel",
+        "kernel size 1 on a strided axis",
+        lambda a: a.stride > a.kernel == 1,
+        implies=("strides", "kernel"),
+    ),
     condition(
         "pad_reaches_kernel",
         "a pad >= the kernel size",
         _pad_reaches_kernel,
         column="wide pads",
         unusual=frozenset({"yes"}),
+        implies=("padding",),
+        words_with_same="a SAME pad >= the kernel size",
     ),
     WINDOW_IN_PADDING,
     _on_an_axis(
         "dilated_kernel",
         "a dilated kernel",
         lambda a: a.kernel > 1 and a.dilation > 1,
+        implies=("dilations", "block_dilations", "block_elements"),
     ),
-    _on_an_axis("spaced", "a stride or a dilation > 1", lambda a: max(a.stride, a.dilation) > 1),
+    _on_an_axis(
+        "spaced",
+        "a stride or a dilation > 1",
+        lambda a: max(a.stride, a.dilation) > 1,
+        tags=Tag.CHOOSES_A_PATH,
+    ),
     *PAD_CONDITIONS,
-    condition("only_begin_pads", "pads only at the beginning", lambda c: _padded_sides(c) == [True, False]),
-    condition("only_end_pads", "pads only at the end", lambda c: _padded_sides(c) == [False, True]),
+    condition(
+        "only_begin_pads",
+        "pads only at the beginning",
+        lambda c: _padded_sides(c) == [True, False],
+        implies=("padding",),
+    ),
+    condition(
+        "only_end_pads",
+        "pads only at the end",
+        lambda c: _padded_sides(c) == [False, True],
+        implies=("padding",),
+    ),
     _differ("kernel", "kernel sizes"),
-    _differ("stride", "strides"),
-    _differ("dilation", "dilations"),
-    condition("pads_add_up", "a kernel size <= one side's pads (Pad included)", _pads_add_up),
-    condition("one_position", "an output of one spatial element", lambda c: math.prod(c.y.shape[2:]) == 1),
+    _differ("stride", "strides", implies=("strides",)),
+    _differ("dilation", "dilations", implies=("dilations",)),
+    condition(
+        "pads_add_up", "a kernel size <= one side's pads (Pad included)", _pads_add_up, implies=("padding",)
+    ),
+    condition(
+        "one_position",
+        "an output of one spatial element",
+        lambda c: math.prod(c.y.shape[2:]) == 1,
+        tags=Tag.SELDOM_MET,
+    ),
     _on_an_axis(
         "window_above_input", "a window larger than the input", lambda a: a.extent > a.size, Sort.INCIDENTAL
     ),

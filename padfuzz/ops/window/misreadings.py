@@ -27,7 +27,9 @@ _STRIDES = "Windows start `strides` elements apart, and the default is 1."
 _OTHER_SIDE = {"SAME_UPPER": "SAME_LOWER", "SAME_LOWER": "SAME_UPPER"}
 
 
-def _misread_pads(name: str, as_if: str, change: Callable[[Shape, Shape], Iterable[int]]) -> type[Misreading]:
+def _misread_pads(
+    name: str, as_if: str, change: Callable[[Shape, Shape], Iterable[int]], predicate: str
+) -> type[Misreading]:
     """Makes a misreading of `pads`. `change` gets the begins and the ends, and gives the new list."""
 
     def attributes(attrs: Attrs) -> Attrs:
@@ -35,16 +37,16 @@ def _misread_pads(name: str, as_if: str, change: Callable[[Shape, Shape], Iterab
         half = len(pads) // 2
         return {"pads": tuple(change(pads[:half], pads[half:])) or None}
 
-    return misread(name, as_if, _PADS, attributes)
+    return misread(name, as_if, _PADS, attributes, predicate=predicate)
 
 
-def _misread_same(name: str, as_if: str, change: Callable[[str], str]) -> type[Misreading]:
+def _misread_same(name: str, as_if: str, change: Callable[[str], str], predicate: str) -> type[Misreading]:
     """Makes a misreading that takes SAME_UPPER or SAME_LOWER for the auto_pad that `change` gives."""
 
     def attributes(attrs: Attrs) -> Attrs:
         return {"auto_pad": change(attrs["auto_pad"])} if is_same(attrs) else {}
 
-    return misread(name, as_if, _SAME, attributes)
+    return misread(name, as_if, _SAME, attributes, predicate=predicate, mentions=("auto_pad",))
 
 
 class DefaultPadsOfOne(Misreading):
@@ -52,6 +54,7 @@ class DefaultPadsOfOne(Misreading):
 
     name = "pads-default-to-one"
     rule = "Where `pads` is absent, nothing is padded."
+    predicate = "default pads to 1 instead of 0"
 
     @staticmethod
     def attributes(attrs: Attrs, args: list[Any]) -> Attrs:
@@ -64,6 +67,8 @@ class KeptLastWindow(Misreading):
 
     name = "kept-last-window"
     rule = "With ceil_mode, a last window that would start past the input, in the end padding, is dropped."
+    predicate = "keep a last ceil_mode window that starts past the input"
+    implies = ("ceil_mode",)
 
     def explicit_axis(
         self, op: str, size: int, kernel: int, stride: int, dilation: int, begin: int, end: int, ceil: bool
@@ -89,6 +94,8 @@ class SplitOverhang(Misreading):
 
     name = "overhang-on-both-sides"
     rule = "ceil_mode can add a last window, which overhangs the end; it does not move the others."
+    predicate = "shift its windows if ceil_mode's last one overhangs by 2 or more"
+    implies = ("ceil_mode",)
 
     def explicit_axis(
         self, op: str, size: int, kernel: int, stride: int, dilation: int, begin: int, end: int, ceil: bool
@@ -103,6 +110,7 @@ class PadsCountedTwice(Misreading):
 
     name = "pads-counted-twice"
     rule = "The number of windows follows from the input's size with each pad added once."
+    predicate = "count pads twice in the output size"
 
     def explicit_axis(
         self, op: str, size: int, kernel: int, stride: int, dilation: int, begin: int, end: int, ceil: bool
@@ -118,6 +126,8 @@ class SameIgnoresDilations(Misreading):
 
     name = "same-ignores-dilations"
     rule = _SAME
+    predicate = "ignore dilations when computing SAME padding"
+    mentions = ("auto_pad",)
 
     def same_axis(
         self, op: str, size: int, kernel: int, stride: int, dilation: int, upper: bool, ceil: bool
@@ -136,6 +146,8 @@ class SameIgnoresStrides(Misreading):
 
     name = "same-ignores-strides"
     rule = _SAME
+    predicate = "ignore strides when computing SAME padding"
+    mentions = ("auto_pad",)
 
     def same_axis(
         self, op: str, size: int, kernel: int, stride: int, dilation: int, upper: bool, ceil: bool
@@ -149,6 +161,8 @@ class SameLowerRoundsDown(Misreading):
 
     name = "same-lower-rounds-down"
     rule = _SAME
+    predicate = "round the output size down for SAME_LOWER"
+    mentions = ("auto_pad",)
 
     def same_axis(
         self, op: str, size: int, kernel: int, stride: int, dilation: int, upper: bool, ceil: bool
@@ -167,6 +181,7 @@ class WidenedKernel(Misreading):
 
     name = "dilations-widen-kernel"
     rule = _DILATIONS
+    predicate = "read the elements that dilations should skip"
 
     def axes(self, node: Node, sizes: tuple[int, ...], kernel: tuple[int, ...]) -> list[Axis]:
         axes = super().axes(node, sizes, kernel)
@@ -176,31 +191,72 @@ class WidenedKernel(Misreading):
 
 
 OF_ANY_WINDOW = (
-    _misread_pads("ignored-pads", "pads were not given", lambda begins, ends: ()),
+    _misread_pads("ignored-pads", "pads were not given", lambda begins, ends: (), predicate="ignore pads"),
     _misread_pads(
         "interleaved-pads",
         "pads were interleaved: begin, end, begin, end",
         lambda begins, ends: (begins + ends)[::2] + (begins + ends)[1::2],
+        predicate="read pads as begin, end, begin, end",
     ),
-    _misread_pads("swapped-pads", "begin and end pads were swapped", lambda begins, ends: ends + begins),
+    _misread_pads(
+        "swapped-pads",
+        "begin and end pads were swapped",
+        lambda begins, ends: ends + begins,
+        predicate="swap the begin and end pads",
+    ),
     _misread_pads(
         "averaged-pads",
         "uneven pads were averaged",
         lambda begins, ends: [(x + y) // 2 for x, y in zip(begins, ends, strict=True)] * 2,
+        predicate="average uneven pads",
     ),
     _misread_pads(
-        "begin-pads-twice", "the begin pads applied to both sides", lambda begins, ends: begins + begins
+        "begin-pads-twice",
+        "the begin pads applied to both sides",
+        lambda begins, ends: begins + begins,
+        predicate="use the begin pads on both sides",
     ),
-    _misread_pads("end-pads-twice", "the end pads applied to both sides", lambda begins, ends: ends + ends),
     _misread_pads(
-        "reversed-pad-axes", "pads listed the axes backwards", lambda begins, ends: begins[::-1] + ends[::-1]
+        "end-pads-twice",
+        "the end pads applied to both sides",
+        lambda begins, ends: ends + ends,
+        predicate="use the end pads on both sides",
     ),
-    _misread_same("same-as-valid", "SAME meant no padding", lambda _: "VALID"),
+    _misread_pads(
+        "reversed-pad-axes",
+        "pads listed the axes backwards",
+        lambda begins, ends: begins[::-1] + ends[::-1],
+        predicate="read pads in reverse axis order",
+    ),
+    _misread_same(
+        "same-as-valid",
+        "SAME meant no padding",
+        lambda _: "VALID",
+        predicate="add no padding for auto_pad=SAME_*",
+    ),
     # Where both fit, the first is named: an example of the second would have been reduced to SAME_UPPER.
-    _misread_same("same-lower-as-upper", "SAME_LOWER were SAME_UPPER", lambda _: "SAME_UPPER"),
-    _misread_same("same-sides-swapped", "SAME_UPPER and SAME_LOWER were swapped", _OTHER_SIDE.__getitem__),
-    misread("ignored-dilations", "dilations were always 1", _DILATIONS, {"dilations": None}),
-    misread("ignored-strides", "strides were always 1", _STRIDES, {"strides": None}),
+    _misread_same(
+        "same-lower-as-upper",
+        "SAME_LOWER were SAME_UPPER",
+        lambda _: "SAME_UPPER",
+        predicate="treat SAME_LOWER as SAME_UPPER",
+    ),
+    _misread_same(
+        "same-sides-swapped",
+        "SAME_UPPER and SAME_LOWER were swapped",
+        _OTHER_SIDE.__getitem__,
+        predicate="swap SAME_UPPER and SAME_LOWER",
+    ),
+    misread(
+        "ignored-dilations",
+        "dilations were always 1",
+        _DILATIONS,
+        {"dilations": None},
+        predicate="ignore dilations",
+    ),
+    misread(
+        "ignored-strides", "strides were always 1", _STRIDES, {"strides": None}, predicate="ignore strides"
+    ),
     DefaultPadsOfOne,
     SameIgnoresDilations,
     SameIgnoresStrides,
@@ -209,13 +265,27 @@ OF_ANY_WINDOW = (
 """The misreadings that every op with a kernel lists."""
 OF_A_POOL = (
     *OF_ANY_WINDOW,
-    misread("ignored-ceil-mode", "ceil_mode were always 0", _CEIL, {"ceil_mode": None}),
-    misread("always-ceil-mode", "ceil_mode were always 1", _CEIL, {"ceil_mode": 1}),
+    misread(
+        "ignored-ceil-mode",
+        "ceil_mode were always 0",
+        _CEIL,
+        {"ceil_mode": None},
+        predicate="ignore ceil_mode",
+        implies=("ceil_mode",),
+    ),
+    misread(
+        "always-ceil-mode",
+        "ceil_mode were always 1",
+        _CEIL,
+        {"ceil_mode": 1},
+        predicate="round the output size up instead of down",
+    ),
     misread(
         "strides-default-to-kernel",
         "strides defaulted to the kernel's size",
         _STRIDES,
         lambda attrs: {"strides": attrs.get("strides", attrs["kernel_shape"])},
+        predicate="default strides to the kernel size instead of 1",
     ),
     KeptLastWindow,
     SplitOverhang,

@@ -16,11 +16,13 @@ from padfuzz.model.edits import with_steps
 from padfuzz.model.opsets import PER_AXIS_SINCE
 from padfuzz.model.plan import Plan, Quantization, Step, Tensor
 from padfuzz.ops.core.base import Choices, StepRequest
-from padfuzz.ops.core.features import Feature, StepContext, switch
+from padfuzz.ops.core.features import Feature, StepContext, Tag, switch
 from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.core.values import Value
 from padfuzz.ops.window.family import weights_of
 
+WEIGHT_TYPE_ID = "weight_type"
+"""The id of the feature that says whether a step's weights are quantized."""
 _CHANNEL_SCALES = (0.5, 0.25, 1.0)
 _ZEROS = {
     "int8": {"nonzero": (3,), "per_channel": (1, -2, 0)},
@@ -74,6 +76,8 @@ class BiasAtScaleOfSums(Misreading):
 
     name = "bias-at-scale-of-sums"
     rule = "A bias is dequantized by its own scale, so it can join the integer sums only if it has theirs."
+    predicate = "ignore the bias scale, assuming x_scale * w_scale"
+    implies = ("bias", "bias_scale")
     scales: tuple[np.ndarray, ...] = ()
     """The scales of the last two DequantizeLinear nodes.
 
@@ -94,6 +98,8 @@ class BiasRoundedToSums(Misreading):
 
     name = "bias-rounded-to-sums"
     rule = "A float bias is added as it is, and only the QuantizeLinear after the layer rounds."
+    predicate = "round a float bias to a multiple of x_scale * w_scale"
+    implies = ("bias",)
     steps: tuple[np.ndarray, ...] = ()
     """The scales of the DequantizeLinear nodes since the last layer: the input's and then the weights'."""
 
@@ -155,6 +161,7 @@ def _quantization_feature(
     with_value: Callable[[Quantization, str], Quantization | None],
     phrases: dict[str, str],
     exactly: Callable[[StepContext], str] | None = None,
+    **more: Any,
 ) -> Feature:
     """Makes the feature of one part of the weights' quantization. Float weights have the first value."""
 
@@ -170,7 +177,7 @@ def _quantization_feature(
         if quantization := _quantization(context):
             yield _requantized(context, with_value(quantization, value), _read_bias_scale(context))
 
-    return Feature(id, values, read, write, words=words, phrases=phrases, exactly=exactly)
+    return Feature(id, values, read, write, words=words, phrases=phrases, exactly=exactly, **more)
 
 
 def _with_type(quantization: Quantization, dtype: str) -> Quantization | None:
@@ -234,7 +241,7 @@ def _write_shared(context: StepContext, value: str) -> list[Plan]:
 
 QUANTIZATION_FEATURES = (
     _quantization_feature(
-        "weight_type",
+        WEIGHT_TYPE_ID,
         "weights stored as",
         ("float", "int8", "uint8"),
         attrgetter("dtype"),
@@ -246,6 +253,7 @@ QUANTIZATION_FEATURES = (
             "int8 uint8": "quantized weights",
         },
         _unsigned_weights_in_words,
+        tags=Tag.ABOUT_TYPES,
     ),
     _quantization_feature(
         "weight_scales",
@@ -266,6 +274,7 @@ QUANTIZATION_FEATURES = (
             "nonzero": "a nonzero weight zero point",
             "per_channel": "per-channel weight zero points",
         },
+        as_common_as_simplest="nonzero",
     ),
     Feature(
         "bias_scale",

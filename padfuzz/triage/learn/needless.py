@@ -12,7 +12,6 @@ from itertools import chain, islice
 
 from padfuzz.judge.verdict import family
 from padfuzz.ops.core.features import Sort
-from padfuzz.ops.core.title_words import NEARLY_ALWAYS
 from padfuzz.ops.window.features import KERNEL
 from padfuzz.plans.edits import lead_axes
 from padfuzz.plans.features import IMAGE_RANK, RANK, VECTOR
@@ -130,7 +129,7 @@ def _telling_needs(study: TriggerStudy, but: Key) -> list[Key]:
         key
         for key in study.trigger.needs()
         if key != but and not study.trigger[key].incidental
-        if key.feature.sort in _CHOSEN and key.feature.id not in NEARLY_ALWAYS
+        if key.feature.sort in _CHOSEN and not key.feature.nearly_always
     ]
 
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from padfuzz.judge.verdict import Kind
-from padfuzz.ops.core.title_words import IMPLIED_BY_CONDITIONS
-from padfuzz.plans.features import DTYPE
+from padfuzz.plans.features import DTYPE, FEATURES
 from padfuzz.triage.identity import Identity
 
 _MIXED_TYPES, _QUANTIZED_TYPE, _OPERAND_TYPE = "qdq_types_differ", "qdq_type", "operand_type"
@@ -26,7 +25,8 @@ def without_means(own: Identity, other: Identity) -> Identity:
         settings[DTYPE.id] |= other.settings[DTYPE.id]
     for condition in own.conditions & other.conditions:
         data = frozenset()
-        for id in settings.keys() & IMPLIED_BY_CONDITIONS.get(condition, ()):
+        implied = FEATURES[condition].implies if condition in FEATURES else ()
+        for id in settings.keys() & implied:
             settings[id] |= other.settings.get(id, frozenset())
     if _need_one_form_of_graph(own, other):
         settings, data = own.form, frozenset()

@@ -9,7 +9,6 @@ from collections.abc import Set
 
 from padfuzz.interpreter.trial import Trial
 from padfuzz.ops.core.features import Sort
-from padfuzz.ops.core.title_words import IMPLIED_BY_CONDITIONS
 from padfuzz.plans.features import DTYPE, FEATURES, OPSET
 from padfuzz.triage.identity import Identity, features_of
 from padfuzz.triage.location import placements
@@ -114,7 +113,7 @@ def lies_inside(example: Trial, trigger: Trigger) -> bool:
 
     A need that only brings one of its conditions about may have a value that was never tried.
     """
-    means = {id for key in trigger.conditions() for id in IMPLIED_BY_CONDITIONS.get(key.feature.id, ())}
+    means = {id for key in trigger.conditions() for id in key.feature.implies}
     needed = [key for key in trigger.needs() if key.feature.id not in means]
     return any(
         all(location[key] in trigger[key].fails for key in needed)

@@ -7,23 +7,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from padfuzz.model.opsets import NEWEST
-from padfuzz.ops import CONSTANT, OPS
-from padfuzz.ops.core.features import Sort
-from padfuzz.ops.core.title_words import (
-    BETWEEN_TWINS,
-    CHOOSE_A_PATH,
-    IMPLIED_BY_CONDITIONS,
-    IMPLIED_BY_MISREADINGS,
-    NAMED_BY_MISREADINGS,
-    NEARLY_ALWAYS,
-    OF_SAME_PADDING,
-    OFTEN_GIVEN,
-    ONE_MODE_FOR_ALL,
-    OPERAND_NAMES,
-    RARE_CONDITIONS,
-    RARELY_SIMPLEST,
-    SELDOM_GIVEN,
-)
+from padfuzz.ops import CONSTANT, MISREADINGS, OPS
+from padfuzz.ops.core.features import Sort, Tag
+from padfuzz.ops.core.misreading import Misreading
 from padfuzz.ops.window.features import AUTO_PAD, KERNEL, PADDING
 from padfuzz.plans.features import (
     DATA,
@@ -38,6 +24,7 @@ from padfuzz.plans.features import (
     RANK,
     SYMBOLIC,
     USE,
+    ids_with,
 )
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
 from padfuzz.triage.cause import Cause
@@ -53,6 +40,7 @@ _SAID_MORE_EXACTLY_BY = {
     CONSTANTS: {special.id for special in SPECIAL_CASES},
 }
 """By feature, the ids of those that are special cases of it."""
+_CHOOSE_A_PATH = ids_with(Tag.CHOOSES_A_PATH)
 _COMMON_OPSETS = range(13, 22)  # Most models in use have one of these.
 
 
@@ -119,7 +107,8 @@ def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
         found.append(Highlight("", shape, Weight.TRIVIAL if has_a_rare_need else Weight.COMMON))
     if neighbours := phrases.neighbours(trigger):
         # Each of these says what the branch is there for.
-        purposes = {USE.id, *BETWEEN_TWINS}.intersection(key.feature.id for key in trigger.needs())
+        needed = (key.feature for key in trigger.needs())
+        purposes = {feature.id for feature in needed if feature is USE or Tag.BETWEEN_TWINS in feature.tags}
         if purposes:
             found.append(Highlight("", neighbours, Weight.TELLING, min(purposes)))
         else:
@@ -165,14 +154,16 @@ def _of_this_error_alone(cause: Cause, trigger: Trigger) -> Iterator[Highlight]:
 def _needs_only_to_be_given(trigger: Trigger, key: Key) -> bool:
     """Whether a fault needs an optional attribute or input to be there, whatever its value."""
     feature, seen = key.feature, trigger[key]
-    return "given" in seen.fails or (feature.id in OFTEN_GIVEN and {*feature.values[1:]} <= {*seen.fails})
+    if "given" in seen.fails:
+        return True
+    return Tag.OFTEN_GIVEN in feature.tags and {*feature.values[1:]} <= {*seen.fails}
 
 
 def _goes_without_saying(trigger: Trigger, key: Key) -> bool:
     """Whether an operand only has to be given, as axes do beside "non-constant axes"."""
     feature = key.feature
-    name = OPERAND_NAMES.get(feature.id, (feature.words or feature.id).split()[-1])
-    is_only_given = feature.id in OPERAND_NAMES or _needs_only_to_be_given(trigger, key)
+    name = feature.operand_name or (feature.words or feature.id).split()[-1]
+    is_only_given = bool(feature.operand_name) or _needs_only_to_be_given(trigger, key)
     if not is_only_given or name != phrases.sole_operand_apart(trigger):
         return False
     return not any(need.feature in SPECIAL_CASES for need in trigger.needs())  # Their words name no operand.
@@ -184,14 +175,17 @@ def beside_a_misreading(cause: Cause, trigger: Trigger) -> list[Highlight]:
     A misreading implies the geometry and the data on which it makes a difference. That leaves the attributes
     that lead to it, and whatever the target was seen to be right without.
     """
-    name = cause.misreading or ""
-    ids = {"", *CHOOSE_A_PATH}
+    misreading = MISREADINGS.get(cause.misreading or "", Misreading)
+    ids = {"", *_CHOOSE_A_PATH}
     for key, seen in trigger.constraints():
-        goes_with_it = key.feature.id in IMPLIED_BY_MISREADINGS.get(name, ())
+        goes_with_it = key.feature.id in misreading.implies
         if seen.harmless and (seen.decisive or (_leads_to_a_misreading(key, seen) and not goes_with_it)):
             ids.add(key.feature.id)
     ids |= phrases.thresholds(trigger).keys() | {key.feature.id for key in trigger.coincidences()}
-    ids -= {*NAMED_BY_MISREADINGS.get(name, ()), *ONE_MODE_FOR_ALL.get(name, ())[:1]}
+    ids -= set(misreading.mentions)
+    if misreading.one_mode:
+        id_of_the_mode, _ = misreading.one_mode
+        ids.discard(id_of_the_mode)
     return [each for each in of_trigger(cause, trigger) if each.id in ids]
 
 
@@ -217,7 +211,7 @@ def _of_conditions(trigger: Trigger) -> Iterator[Highlight]:
     for key in sorted(trigger.conditions(), key=lambda key: not key.feature.unusual):
         if key.feature is EMPTY_RESULT and has_empty_input:
             weight = Weight.TRIVIAL
-        elif key.feature.unusual or key.feature.id in RARE_CONDITIONS:
+        elif key.feature.unusual or Tag.SELDOM_MET in key.feature.tags:
             weight = Weight.ESSENTIAL
         elif key.feature.sort is Sort.INCIDENTAL:
             weight = Weight.TRIVIAL
@@ -253,8 +247,9 @@ def _implier(trigger: Trigger, key: Key, conditions: list[Highlight]) -> str:
     """The id of the condition that implies a feature's failing values. Empty if there is none."""
     is_any_same = key.feature is AUTO_PAD and trigger[key].fails == ["SAME_UPPER", "SAME_LOWER"]
     for condition in conditions:
-        follows = key.feature.id in IMPLIED_BY_CONDITIONS.get(condition.id, ())
-        is_named = is_any_same and condition.id in OF_SAME_PADDING
+        assert condition.key
+        follows = key.feature.id in condition.key.feature.implies
+        is_named = is_any_same and bool(condition.key.feature.words_with_same)
         if condition.weight > Weight.MINOR and (follows or is_named):
             return condition.id
     return ""
@@ -275,11 +270,11 @@ def _weight(cause: Cause, trigger: Trigger, key: Key) -> Weight | None:
     if is_unusual or feature.only_if_used or feature in (SYMBOLIC, USE, DTYPE, CONSTANTS):
         return Weight.ESSENTIAL
     never_right = {*seen.fails, *seen.other_faults, *seen.unclear}
-    if feature is DECLARED or (feature.id in NEARLY_ALWAYS and NEARLY_ALWAYS[feature.id] <= never_right):
+    if feature is DECLARED or (feature.nearly_always and feature.nearly_always <= never_right):
         return Weight.TRIVIAL
     if feature.sort is Sort.SIZE and feature is not LONGEST_AXIS and len(feature.values) == 2:
         return Weight.MINOR
-    is_often_set = feature.sort is Sort.GEOMETRY and feature.id not in SELDOM_GIVEN
+    is_often_set = feature.sort is Sort.GEOMETRY and Tag.SELDOM_GIVEN not in feature.tags
     return Weight.COMMON if is_often_set and feature.values[0] == "absent" else Weight.TELLING
 
 
@@ -308,7 +303,7 @@ def _weight_of_the_simplest(key: Key, seen: Constraint) -> Weight | None:
     feature = key.feature
     if seen.fails == ["1"] and seen.harmless and (feature is KERNEL or feature.sort is Sort.SIZE):
         return Weight.TELLING if feature is KERNEL else Weight.COMMON
-    if seen.decisive and RARELY_SIMPLEST.get(feature.id) in seen.harmless:
+    if seen.decisive and feature.as_common_as_simplest in seen.harmless:
         return Weight.COMMON
     return None
 

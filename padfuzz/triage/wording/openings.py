@@ -8,7 +8,7 @@ from itertools import product
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.model.case import UNDEFINED_OP
-from padfuzz.ops.core.title_words import FURTHER_OUTPUTS
+from padfuzz.ops.core.features import Feature
 from padfuzz.targets import registry
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
@@ -129,24 +129,24 @@ def of_ops(line: Line, predicate: str, *, template: str = "{ops}") -> list[Openi
     return [Opening(re.sub("^a(?=n? )", "A", subject), predicate, cost) for subject, cost in subjects]
 
 
-def wrong_further_output(cause: Cause) -> str:
-    """The id of the feature that asks for an op's second output, if the example's first one is right."""
+def wrong_further_output(cause: Cause) -> Feature | None:
+    """The feature that asks for an op's second output, if the example's first one is right."""
     if cause.kind not in _OF_AN_OUTPUT or not cause.message.startswith("output 1 "):
-        return ""
-    return next((key.feature.id for key in cause.trigger.needs() if key.feature.id in FURTHER_OUTPUTS), "")
+        return None
+    return next((key.feature for key in cause.trigger.needs() if key.feature.output_name), None)
 
 
 def symptom_of(cause: Cause) -> str:
     """What a cause's ops do, as in "give wrong values"."""
     if further := wrong_further_output(cause):
-        return _OF_AN_OUTPUT[cause.kind][0].replace("{output}", FURTHER_OUTPUTS[further])
+        return _OF_AN_OUTPUT[cause.kind][0].replace("{output}", further.output_name)
     return SYMPTOMS[cause.kind]
 
 
 def _of_a_rewrite(cause: Cause) -> dict[str, float]:
     """The ways to say what a rewrite does to a cause's ops, each with its cost."""
     if further := wrong_further_output(cause):
-        return {_OF_AN_OUTPUT[cause.kind][1].replace("{output}", FURTHER_OUTPUTS[further]): 0}
+        return {_OF_AN_OUTPUT[cause.kind][1].replace("{output}", further.output_name): 0}
     if changes_the_inputs(cause):
         return {"change the graph inputs of {ops}": 0}
     shorter = {_SHORTER[cause.kind]: 2 * _SLIGHT} if cause.kind in _SHORTER else {}

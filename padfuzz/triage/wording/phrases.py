@@ -13,17 +13,10 @@ import onnx
 
 from padfuzz.model.opsets import NEWEST
 from padfuzz.ops import OPS
-from padfuzz.ops.core.features import VALUE_WORDS, Feature
-from padfuzz.ops.core.title_words import (
-    BESIDE_WEIGHTS,
-    BETWEEN_TWINS,
-    OF_SAME_PADDING,
-    QUANTIZED_WEIGHTS,
-    SHORT_NAMES,
-    SHORTER_WORDS,
-    WITHOUT_THE_OP,
-)
+from padfuzz.ops.core.features import VALUE_WORDS, Feature, Tag
+from padfuzz.ops.core.title_words import SHORT_NAMES, SHORTER_WORDS, WITHOUT_THE_OP
 from padfuzz.ops.window.features import AUTO_PAD
+from padfuzz.ops.window.weights import WEIGHT_TYPE_ID
 from padfuzz.plans.features import DTYPE, LONGEST_AXIS, MEASURES, OPSET, RAGGED_GROUPS, RANK, USE, VECTOR
 from padfuzz.plans.storage import STORED_APART
 from padfuzz.triage.cause import Cause
@@ -90,10 +83,10 @@ def in_step(text: str, trigger: Trigger, key: Key) -> str:
     if key.feature is USE:
         text = text.replace("that several nodes read", "read by several nodes").replace("that is ", "")
         return f"the {name}'s {text.replace('an output', 'output')}"
-    if key.feature.id in BETWEEN_TWINS:
+    if Tag.BETWEEN_TWINS in key.feature.tags:
         return f"{text} in two nodes"
-    if key.feature.id in BESIDE_WEIGHTS and _has_quantized_weights(trigger):
-        return text.replace(*BESIDE_WEIGHTS[key.feature.id]).replace("a activation", "an activation")
+    if key.feature.words_beside_weights and _has_quantized_weights(trigger):
+        return text.replace(*key.feature.words_beside_weights).replace("a activation", "an activation")
     ops = [step.ops[0] for step in trigger.steps if step.ops[0] in OPS and not step.is_any_op]
     rivals = sum(key.feature in OPS[op].features for op in ops)
     if rivals < 2 or key.feature.once or re.search(rf"\b{name}\b", text):
@@ -102,7 +95,7 @@ def in_step(text: str, trigger: Trigger, key: Key) -> str:
 
 
 def _has_quantized_weights(trigger: Trigger) -> bool:
-    types = (step.features.get(QUANTIZED_WEIGHTS) for step in trigger.steps)
+    types = (step.features.get(WEIGHT_TYPE_ID) for step in trigger.steps)
     return any(seen and seen.fails != ["float"] for seen in types)
 
 
@@ -353,8 +346,8 @@ def omission(cause: Cause, trigger: Trigger, key: Key) -> str:
 
 def condition(trigger: Trigger, key: Key) -> str:
     """A condition, with its step unless that goes without saying."""
-    if key.feature.id in OF_SAME_PADDING and needs_same_padding(trigger.steps[key.step]):
-        return in_step(OF_SAME_PADDING[key.feature.id], trigger, key)
+    if key.feature.words_with_same and needs_same_padding(trigger.steps[key.step]):
+        return in_step(key.feature.words_with_same, trigger, key)
     return in_step(key.feature.words, trigger, key)
 
 

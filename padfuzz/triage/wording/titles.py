@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from padfuzz.judge.verdict import Kind
 from padfuzz.ops import MISREADINGS
-from padfuzz.ops.core.title_words import ONE_MODE_FOR_ALL, PREDICATES
+from padfuzz.ops.core.misreading import Misreading
 from padfuzz.plans.features import FEATURES, OPSET, RANK
 from padfuzz.targets.base import NO_REASON
 from padfuzz.triage.cause import Cause
@@ -184,7 +184,7 @@ def _of_a_trigger(cause: Cause) -> TitleParts:
         remark = " (spec allows both)" if cause.kind is Kind.CHANGES_READING else ""
         return TitleParts(starts, shared, remark=remark)
     if further := openings.wrong_further_output(cause):  # The opening names it.
-        shared = [each for each in shared if each.id != further]
+        shared = [each for each in shared if each.id != further.id]
     # Why a result is invalid is often in padfuzz's words, which would be taken for the target's error.
     conditions = [each for each in shared if not each.is_guess]
     has_a_condition = any(each.weight >= Weight.TELLING and each.id != OPSET.id for each in conditions)
@@ -231,10 +231,11 @@ def _predicate(cause: Cause, trigger: Trigger) -> str:
     """What the target does by its misreading, as in "ignore dilations". Empty if it has none."""
     if not cause.behaves_as_if:
         return ""
-    if cause.misreading in ONE_MODE_FOR_ALL:
-        id, used = ONE_MODE_FOR_ALL[cause.misreading]
+    misreading = MISREADINGS.get(cause.misreading or "", Misreading)
+    if misreading.one_mode:
+        id, used = misreading.one_mode
         return phrases.mistaken_modes(trigger, FEATURES[id], used)
-    return PREDICATES.get(cause.misreading or "", f"behave as if {cause.behaves_as_if}")
+    return misreading.predicate or f"behave as if {cause.behaves_as_if}"
 
 
 def highlights_of(cause: Cause, trigger: Trigger) -> list[Highlight]:

@@ -7,8 +7,7 @@ from itertools import combinations
 from msgspec.structs import replace
 
 from padfuzz.ops import OPS
-from padfuzz.ops.core.features import Feature, Sort
-from padfuzz.ops.core.title_words import ABOUT_TYPES, BROUGHT_ABOUT_BY, CHOOSE_AN_AXIS
+from padfuzz.ops.core.features import Feature, Sort, Tag
 from padfuzz.ops.window.features import GROUP_ID, KERNEL
 from padfuzz.plans.features import DATA, DTYPE, FEATURES, IMAGE_RANK, OF_THE_GRAPH, OPSET, RANK
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
@@ -61,12 +60,13 @@ def _is_a_bystander(cause: Cause, step: StepTrigger, feature: Feature, seen: Con
         return not _is_the_only_lead(cause.trigger, feature, seen)
     if feature.id in _means_to_other_needs(cause.trigger):
         return True
-    if (feature is RANK or feature.id in CHOOSE_AN_AXIS) and _needs_an_empty_input(cause.trigger):
+    if (feature is RANK or Tag.CHOOSES_AN_AXIS in feature.tags) and _needs_an_empty_input(cause.trigger):
         return True  # It only decides which axis is the empty one.
     if not cause.misreading and _is_small_by_reduction(cause.trigger, feature, seen):
         return True
     if feature is DTYPE and seen.needed and not seen.decisive:  # Another operand's type changed with it.
-        return any(key.feature.id in ABOUT_TYPES - {DTYPE.id} for key in cause.trigger.needs())
+        others = (key.feature for key in cause.trigger.needs() if key.feature is not DTYPE)
+        return any(Tag.ABOUT_TYPES in other.tags for other in others)
     if cause.misreading or seen.decisive or not seen.needed or feature.unusual.issuperset(seen.fails):
         return False
     if feature.sort is Sort.SIZE or feature.id == GROUP_ID:
@@ -115,9 +115,9 @@ def _needs_an_empty_input(trigger: Trigger) -> bool:
 def _means_to_other_needs(trigger: Trigger) -> set[str]:
     """The ids of the features that only bring about something else that a trigger needs."""
     return {
-        BROUGHT_ABOUT_BY[key.feature.id]
+        key.feature.brought_about_by
         for key in trigger.needs()
-        if key.feature.id in BROUGHT_ABOUT_BY and not trigger[key].incidental
+        if key.feature.brought_about_by and not trigger[key].incidental
         if trigger[key].exactly or not key.feature.exactly
     }
 
