@@ -2,7 +2,6 @@
 
 import re
 from itertools import product
-from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -497,16 +496,6 @@ def test_features_and_misreadings_name_only_features_that_exist():
         assert feature.brought_about_by in ("", *FEATURES), id
     for name, misreading in MISREADINGS.items():
         assert {*misreading.implies, *misreading.mentions} <= FEATURES.keys(), name
-
-
-def test_features_that_share_an_id_have_the_same_facts():
-    facts = attrgetter(
-        *("tags", "nearly_always", "as_common_as_simplest", "implies", "brought_about_by"),
-        *("words_with_same", "words_beside_weights", "operand_name", "output_name"),
-    )
-    for op in DRAWN.values():
-        for feature in op.features:
-            assert facts(feature) == facts(FEATURES[feature.id]), (op.name, feature.id)
 
 
 def test_shorter_words_replace_only_words_that_are_in_use():

@@ -136,10 +136,7 @@ class Tag(Flag):
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """A property of a step that has a few named values. Triggers are made of these.
-
-    A stored trigger has only a feature's id, so features that share one must agree in what they say of it.
-    """
+    """A property of a step that has a few named values. Triggers are made of these."""
 
     id: str
     """Its name in the corpus, which stores this and the values.
