@@ -21,9 +21,10 @@ from padfuzz.triage.cause import Cause
 from padfuzz.triage.marks import SHAPE_LOST_IN_MERGING
 from padfuzz.triage.probe import same_symptom
 from padfuzz.triage.trigger import Constraint, Key, Trigger
-from padfuzz.triage.wording import openings, phrases
+from padfuzz.triage.wording import openings, phrases, shortening
 from padfuzz.triage.wording.explanations import caveats, indifferent_to
 from padfuzz.triage.wording.highlights import Highlight, Weight
+from padfuzz.triage.wording.lists import all_of, either
 from padfuzz.triage.wording.titles import highlights_of
 from padfuzz.triage.wording.ways import as_told, at_its_own_rank
 
@@ -53,7 +54,7 @@ def conditions(entry: Entry) -> str:
         for feature, word in indifferent_to(cause.trigger).items()
         if not _limits(cause.trigger, told, feature)
     ]:
-        sentences.append(f"It was seen with every {phrases.all_of(words)} that was tried.")
+        sentences.append(f"It was seen with every {all_of(words)} that was tried.")
     sentences += caveats(cause)
     if items:
         parts.append("In variations of the example, it was seen with:")
@@ -108,12 +109,14 @@ def _items(cause: Cause, told: list[Highlight], entry: Entry) -> list[str]:
             others.append(_opsets(cause, trigger[each.key]))
         elif _is_of_one_node(each, trigger):
             suffix = f" on the {phrases.step_name(trigger, each.key.step)}"
-            words = phrases.without_op(each.words.removesuffix(suffix), trigger.steps[each.key.step].ops[0])
+            words = shortening.without_op(
+                each.words.removesuffix(suffix), trigger.steps[each.key.step].ops[0]
+            )
             by_step.setdefault(each.key.step, []).append(words)
         else:
             others.append(each.words + _in_the_example(trigger, each.key, entry))
     of_nodes = [f"on the {_node(trigger, i)}: {'; '.join(by_step[i])}" for i in sorted(by_step)]
-    return [*of_nodes, *phrases.joined(others)]
+    return [*of_nodes, *shortening.joined(others)]
 
 
 def _node(trigger: Trigger, step: int) -> str:
@@ -145,7 +148,7 @@ def _in_the_example(trigger: Trigger, key: Key, entry: Entry) -> str:
         operands += [f"{node.op_type}'s {formal.name}" for formal, name in further if name in meant]
     if not 0 < len(operands) <= _MOST_LISTED:
         return ""
-    return f" (in the example, {phrases.all_of(list(dict.fromkeys(operands)))})"
+    return f" (in the example, {all_of(list(dict.fromkeys(operands)))})"
 
 
 def _is_of_one_node(condition: Highlight, trigger: Trigger) -> bool:
@@ -167,7 +170,7 @@ def _opsets(cause: Cause, seen: Constraint) -> str:
         return f"opsets before {first_right}" + (f" (seen from opset {fails[0]} on)" if fails[0] > 1 else "")
     notes = []
     if right := [str(opset) for opset in (fails[0] - 1, fails[-1] + 1) if str(opset) in seen.seen_right]:
-        notes.append(f"not at opset {phrases.either(right)}")
+        notes.append(f"not at opset {either(right)}")
     if str(fails[0] - 1) in seen.unclear:
         notes.append("nothing is known of earlier ones")
     return phrases.opsets(seen.fails) + (f" ({'; '.join(notes)})" if notes else "")
@@ -176,8 +179,8 @@ def _opsets(cause: Cause, seen: Constraint) -> str:
 def _some(names: list[str]) -> str:
     """Some alternatives, with a count for those that would make the list too long."""
     if len(names) <= _MOST_LISTED + 1:
-        return phrases.either(names)
-    return phrases.either([*names[:_MOST_LISTED], f"{len(names) - _MOST_LISTED} others"])
+        return either(names)
+    return either([*names[:_MOST_LISTED], f"{len(names) - _MOST_LISTED} others"])
 
 
 def _other_ops(trigger: Trigger, example_ops: list[str]) -> list[str]:

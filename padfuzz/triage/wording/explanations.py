@@ -20,8 +20,9 @@ from padfuzz.triage.evidence import (
     Unsteady,
 )
 from padfuzz.triage.trigger import Constraint, Key, Trigger
-from padfuzz.triage.wording import phrases
+from padfuzz.triage.wording import phrases, structure
 from padfuzz.triage.wording.highlights import Highlight, is_a_form_of_a_need
+from padfuzz.triage.wording.lists import all_of, either
 from padfuzz.triage.wording.openings import SYMPTOMS
 from padfuzz.triage.wording.titles import highlights_of
 from padfuzz.triage.wording.ways import are_telling, as_told, is_named, ways_to_tell
@@ -49,7 +50,7 @@ def _sentences(cause: Cause) -> list[str]:
         case ByNames(names) if not are_telling(names):
             return ["It did not show once any tensor was renamed, so it may depend on the layout of memory."]
         case ByNames(names):
-            return [f"It needs tensors named {phrases.all_of(names)}. With other names it does not show."]
+            return [f"It needs tensors named {all_of(names)}. With other names it does not show."]
         case OnlySlow(seconds):
             return [
                 f"The example takes over {seconds:g} s. It may be only slow, and its limits are not known."
@@ -57,7 +58,7 @@ def _sentences(cause: Cause) -> list[str]:
         case InBatch(graphs):
             return [f"It needs {graphs} unrelated graphs side by side in one model. Each is right alone."]
         case AsModel(ops, settings, dtypes, opset):
-            seen = phrases.all_of([*settings, *(f"{dtype} data" for dtype in dtypes), f"opset {opset}"])
+            seen = all_of([*settings, *(f"{dtype} data" for dtype in dtypes), f"opset {opset}"])
             return [f"It was seen for {phrases.ops_in_words(ops)} with {seen}. Its limits are not known."]
         case RightBefore(graph):
             return [f"An earlier build got this right. The smallest such case is {graph}"]
@@ -86,9 +87,9 @@ def caveats(cause: Cause) -> Iterator[str]:
         yield "It came out right at two much larger sizes, so it may need small tensors or certain sizes."
     if guesses := [each.words for each in highlights_of(cause, trigger) if _is_left_open(trigger, each)]:
         if cause.signature:  # Without those there was another error, or none of this op's.
-            yield f"This error was seen only with {phrases.all_of(guesses)}."
+            yield f"This error was seen only with {all_of(guesses)}."
         else:
-            yield f"It was seen only with {phrases.all_of(guesses)}, though that may not be needed."
+            yield f"It was seen only with {all_of(guesses)}, though that may not be needed."
 
 
 def _is_left_open(trigger: Trigger, each: Highlight) -> bool:
@@ -101,17 +102,17 @@ def _is_left_open(trigger: Trigger, each: Highlight) -> bool:
 def _other_symptoms(cause: Cause) -> Iterator[str]:
     """The sentences on how else the fault shows than the title says."""
     if cause.also:
-        yield f"Some such cases {phrases.either([SYMPTOMS[kind] for kind in cause.also])} instead."
+        yield f"Some such cases {either([SYMPTOMS[kind] for kind in cause.also])} instead."
     if cause.other_outputs:
         yield "Some such cases give other wrong outputs than the title describes."
 
 
 def _needs(cause: Cause, trigger: Trigger) -> str:
     """The ops, with what the fault needs beyond their plainest form."""
-    stages = (phrases.all_of([phrases.either(ops) for ops in stage]) for stage in phrases.stages(trigger))
+    stages = (all_of([either(ops) for ops in stage]) for stage in structure.stages(trigger))
     ops = ", followed by ".join(stages)
     parts = [
-        phrases.neighbours(trigger),
+        structure.neighbours(trigger),
         *_needed_values(cause, trigger),
         *phrases.thresholds(trigger).values(),
         phrases.equal_constants(trigger),
@@ -153,7 +154,7 @@ def _limits(cause: Cause) -> Iterator[str]:
     if only := [phrases.phrase(trigger, key) for key in open_keys if _was_seen_only_so(key, trigger[key])]:
         yield f"It could be tested only with {'; '.join(only)}."
     if words := list(indifferent_to(trigger).values()):
-        yield f"It was seen with every {phrases.all_of(words)} that was tried."
+        yield f"It was seen with every {all_of(words)} that was tried."
 
 
 def indifferent_to(trigger: Trigger) -> dict[Feature, str]:
@@ -183,7 +184,7 @@ def cures(trigger: Trigger) -> dict[Key, str]:
             continue
         told.add(alike)
         if key.feature is CONSTANTS:
-            words = f"all its constants {phrases.either([_ALL_STORED[value] for value in values])}"
+            words = f"all its constants {either([_ALL_STORED[value] for value in values])}"
         else:
             words = phrases.exact_phrase(trigger, key, values)
         if words not in found.values():
@@ -220,9 +221,7 @@ def _of_unsteady(trigger: Trigger, unsteady: Unsteady) -> list[str]:
     if unsteady.anywhere:
         where = "It is not known to need a particular op."
     else:
-        where = (
-            f"It was seen for {', followed by '.join(phrases.either(step.ops) for step in trigger.steps)}."
-        )
+        where = f"It was seen for {', followed by '.join(either(step.ops) for step in trigger.steps)}."
     return [where, f"The example failed in {unsteady.failed} of {unsteady.calls} calls.", why]
 
 

@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from padfuzz.plans.features import DATA, OPSET
 from padfuzz.triage.wording.highlights import Highlight, Weight
-from padfuzz.triage.wording.phrases import all_of, briefly, joined, without_ordinal
+from padfuzz.triage.wording.lists import all_of
 from padfuzz.triage.wording.quotation import cut_short, is_a_bare_check, shortened
+from padfuzz.triage.wording.shortening import briefly, joined, without_ordinal
 
 LONGEST_TITLE = 100
 """In characters. Lists of issues show no more."""

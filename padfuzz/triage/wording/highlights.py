@@ -29,7 +29,7 @@ from padfuzz.plans.features import (
 from padfuzz.plans.storage import CONSTANTS, SPECIAL_CASES, STORED_APART
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.trigger import Constraint, Key, Trigger
-from padfuzz.triage.wording import phrases
+from padfuzz.triage.wording import phrases, shortening, structure
 from padfuzz.triage.wording.ways import is_patchy
 
 _ANY_QUANTIZED = {"int8", "uint8"}
@@ -105,7 +105,7 @@ def of_trigger(cause: Cause, trigger: Trigger) -> list[Highlight]:
     if shape := phrases.telling_shape(trigger):
         has_a_rare_need = any(each.weight is Weight.ESSENTIAL and not each.is_guess for each in found)
         found.append(Highlight("", shape, Weight.TRIVIAL if has_a_rare_need else Weight.COMMON))
-    if neighbours := phrases.neighbours(trigger):
+    if neighbours := structure.neighbours(trigger):
         # Each of these says what the branch is there for.
         needed = (key.feature for key in trigger.needs())
         purposes = {feature.id for feature in needed if feature is USE or Tag.BETWEEN_TWINS in feature.tags}
@@ -231,8 +231,8 @@ def is_implied(trigger: Trigger, key: Key) -> bool:
         # A need gives way only to another, and not to a form that merely could not be varied.
         rivals = trigger.needs() if trigger[key].needed else trigger.settings()
         return any(other.feature.id in _SAID_MORE_EXACTLY_BY[feature] for other in rivals)
-    if feature.id == phrases.SHARED_WEIGHTS:
-        return bool(phrases.sharer_of_weights(trigger))
+    if feature.id == structure.SHARED_WEIGHTS:
+        return bool(structure.sharer_of_weights(trigger))
     if feature is DATA:
         return not _OF_EXTREME_VALUES.isdisjoint(step.conditions)
     return feature is PADDING and phrases.needs_same_padding(step)
@@ -364,7 +364,7 @@ def _words(cause: Cause, trigger: Trigger, key: Key) -> str:
         return f"pads on the {phrases.step_name(trigger, key.step)}"
     words, op = phrases.phrase(trigger, key), trigger.steps[key.step].ops[0]
     if op == phrases.sole_op(trigger):
-        words = phrases.without_op(words, op)
+        words = shortening.without_op(words, op)
     alike = [step.features.get(key.feature.id) for step in trigger.steps if step.ops[0] == op]
     if len(alike) > 1 and all(other and other.fails == seen.fails for other in alike):
         return words.replace(f" on the {phrases.step_name(trigger, key.step)}", f" on each {op}")

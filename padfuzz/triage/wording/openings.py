@@ -13,7 +13,7 @@ from padfuzz.targets import registry
 from padfuzz.targets.base import Role
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.trigger import Trigger
-from padfuzz.triage.wording import phrases
+from padfuzz.triage.wording import phrases, shortening, structure
 from padfuzz.triage.wording.fitting import Opening
 
 Line = Sequence[Sequence[str]]
@@ -94,7 +94,7 @@ def _chains(line: Line) -> Iterator[tuple[str, float]]:
         steps = ["/".join(ops[:most]) for ops in line]
         short = "→".join(steps)
         if len(steps) > 1:
-            short = phrases.with_short_names(short)
+            short = shortening.with_short_names(short)
         if quantized := _QUANTIZED.fullmatch(short):
             short = f"QDQ {quantized[1]}"
         else:
@@ -118,7 +118,7 @@ def line_of(trigger: Trigger) -> Line:
     main = trigger.steps[trigger.main]
     if main.is_twin and len(main.ops) > phrases.MOST_OPS:  # Nearly any op will do for the duplicates.
         return [["a model"]]
-    stages = [[ops for ops in stage if ops != [phrases.ANY_OP]] for stage in phrases.stages(trigger)]
+    stages = [[ops for ops in stage if ops != [structure.ANY_OP]] for stage in structure.stages(trigger)]
     line = [stage[0] if len(stage) == 1 else ["+".join(ops[0] for ops in stage)] for stage in stages if stage]
     return line or [["a node"]]
 

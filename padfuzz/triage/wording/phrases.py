@@ -7,51 +7,30 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import groupby, pairwise, permutations
+from itertools import groupby
 
 import onnx
 
 from padfuzz.model.opsets import NEWEST
 from padfuzz.ops import OPS
 from padfuzz.ops.core.features import VALUE_WORDS, Feature, Tag
-from padfuzz.ops.core.title_words import SHORT_NAMES, SHORTER_WORDS, WITHOUT_THE_OP
 from padfuzz.ops.window.features import AUTO_PAD
 from padfuzz.ops.window.weights import WEIGHT_TYPE_ID
 from padfuzz.plans.features import DTYPE, LONGEST_AXIS, MEASURES, OPSET, RAGGED_GROUPS, RANK, USE, VECTOR
 from padfuzz.plans.storage import STORED_APART
 from padfuzz.triage.cause import Cause
 from padfuzz.triage.trigger import Constraint, Key, StepTrigger, Trigger
+from padfuzz.triage.wording.lists import ORDINALS, either
+from padfuzz.triage.wording.shortening import without_op
 
 MOST_OPS = 4
 """A title lists at most so many ops in a row."""
-ANY_OP = "a node of any op"
-"""What a step is called whose op does not matter."""
 CONVERSION_STEPS = {"one-down": -1, "one-up": 1}
 """The converter's passes that go to the next opset, with their direction."""
-SHARED_WEIGHTS = "shared_weights"
-"""The id of the feature that says whether two steps read the same weights."""
 _LONGEST_NAME = 20  # The modes of an attribute with a longer name have to speak for themselves.
 _MOST_MODES = 2  # More would leave a title no room for a condition.
 _OLDEST_IN_USE = 9  # Of the opsets that exporters still write.
-_ORDINALS = ("first", "second", "third", "fourth", "fifth", "later")
-_OF_A_CONSTANT = re.compile(r"(an? [\w() -]*?)constant\b(.*)")
 _PLAIN_WORD = re.compile(r"[\w.-]+")
-
-
-def either(values: Sequence[str]) -> str:
-    """Alternatives, as in "a, b or c"."""
-    return _listed(values, "or")
-
-
-def all_of(values: Sequence[str]) -> str:
-    """Several things, as in "a, b and c"."""
-    return _listed(values, "and")
-
-
-def _listed(values: Sequence[str], conjunction: str) -> str:
-    if len(values) == 1:
-        return values[0]
-    return f"{', '.join(values[:-1])} {conjunction} {values[-1]}"
 
 
 def ops_in_words(ops: Sequence[str]) -> str:
@@ -74,7 +53,7 @@ def step_name(trigger: Trigger, index: int, *, in_the_example: bool = False) -> 
     ]
     if len(alike) == 1:
         return op
-    return f"{_ORDINALS[min(alike.index(index), len(_ORDINALS) - 1)]} {op}"
+    return f"{ORDINALS[min(alike.index(index), len(ORDINALS) - 1)]} {op}"
 
 
 def in_step(text: str, trigger: Trigger, key: Key) -> str:
@@ -99,59 +78,10 @@ def _has_quantized_weights(trigger: Trigger) -> bool:
     return any(seen and seen.fails != ["float"] for seen in types)
 
 
-def without_ordinal(text: str) -> str:
-    """A phrase without an ending such as "on the second Conv" or "on each Conv"."""
-    return re.sub(rf" on (?:each|the (?:{'|'.join(_ORDINALS)})) \w+$", "", text)
-
-
-def with_short_names(text: str) -> str:
-    """Some words with the short name for each op that has one."""
-    return re.sub(r"\w+", lambda op: SHORT_NAMES.get(op[0], op[0]), text)
-
-
-def briefly(text: str, row_of: str = "") -> str:
-    """A condition in fewer words. `row_of` is the op of which the sentence has named several in a row."""
-    for words, shorter in SHORTER_WORDS.items():
-        text = text.replace(words, shorter)
-    if row_of:
-        text = re.sub(rf"( on (?:each|the (?:{'|'.join(_ORDINALS)}))) {row_of}$", r"\1", text)
-    return with_short_names(text) if "→" in text else text
-
-
-def without_op(text: str, op: str) -> str:
-    """A phrase such as "Pad mode=edge" without its op, for a sentence that has named that already."""
-    for words, shorter in WITHOUT_THE_OP.items():
-        if words.startswith(op):
-            text = text.replace(words, shorter)
-    return re.sub(rf"^{op}(?:'s | (?=axis|axes))", "", text)
-
-
 def sole_op(trigger: Trigger) -> str:
     """The op that all steps of a trigger have. Empty if they differ."""
     ops = {step.ops[0] for step in trigger.steps if not step.is_any_op}
     return ops.pop() if len(ops) == 1 else ""
-
-
-def joined(conditions: Sequence[str]) -> list[str]:
-    """Conditions with any two about one thing made one phrase."""
-    for first, second in permutations(conditions, 2):
-        if both := _of_one_constant(first, second) or _in_one_place(first, second):
-            return [both if each == first else each for each in conditions if each != second]
-    return list(conditions)
-
-
-def _in_one_place(first: str, second: str) -> str:
-    """Words such as "a 0 and a -1 in the shape", if two conditions end in the same place."""
-    ours, preposition, place = first.partition(" in the ")
-    return f"{ours} and {second}" if place and second.endswith(preposition + place) else ""
-
-
-def _of_one_constant(first: str, second: str) -> str:
-    """Words such as "a higher-rank all-ones constant", if all that the first says stands before its noun."""
-    ours, theirs = _OF_A_CONSTANT.fullmatch(first), _OF_A_CONSTANT.fullmatch(second)
-    if not ours or not theirs or first.partition(" on the ")[2] != second.partition(" on the ")[2]:
-        return ""
-    return ours[1] + second.partition(" ")[2] if not ours[2] or ours[2].startswith(" on the ") else ""
 
 
 def phrase(trigger: Trigger, key: Key) -> str:
@@ -401,62 +331,3 @@ def has_threshold(trigger: Trigger, key: Key) -> bool:
     if key.feature is LONGEST_AXIS:
         return bool(at_least)
     return key.feature.id in at_least or f"{key.feature.id}_in_all" in at_least
-
-
-def stages(trigger: Trigger) -> list[list[list[str]]]:
-    """The ops of the steps that lead to the main one or follow from it.
-
-    A stage has one step, or several of which none reads another.
-    """
-    found: list[list[list[str]]] = []
-    for index, step in enumerate(trigger.in_line().steps):
-        ops = [ANY_OP] if step.is_any_op else step.ops
-        if found and index - 1 not in step.after:
-            found[-1].append(ops)
-        else:
-            found.append([ops])
-    return found
-
-
-def _off_line(trigger: Trigger) -> dict[int, StepTrigger]:
-    """By their position, the steps that neither lead to the main one nor follow from it."""
-    line = [step.ops for step in trigger.in_line().steps]
-    return {i: step for i, step in enumerate(trigger.steps) if not any(step.ops is ops for ops in line)}
-
-
-def sharer_of_weights(trigger: Trigger) -> str:
-    """The op of the one step on another branch, if the fault needs it to share weights. Otherwise empty."""
-    off_line = list(_off_line(trigger).values())
-    is_needed = any(key.feature.id == SHARED_WEIGHTS for key in trigger.needs())
-    return off_line[0].ops[0] if is_needed and len(off_line) == 1 else ""
-
-
-def neighbours(trigger: Trigger) -> str:
-    """The steps on other branches of the graph, such as "a parallel MatMul". Empty if there are none."""
-    off_line = _off_line(trigger)
-    if not off_line:
-        return ""
-    if sharer := sharer_of_weights(trigger):  # Where in the graph that lies is beside the point.
-        return f"weights shared with a {sharer} node"
-    if twins := sum(step.is_twin for step in trigger.steps):
-        return f"{twins} duplicate nodes" if twins > 2 else "a duplicate node"
-    beside = {i: step for i, step in off_line.items() if not step.is_any_op}
-    if beside:
-        return _parallel_ops(trigger, beside)
-    read = off_line[min(off_line)].after
-    return f"a second consumer on the {step_name(trigger, max(read))}" if read else "a parallel branch"
-
-
-def _parallel_ops(trigger: Trigger, beside: dict[int, StepTrigger]) -> str:
-    """Some steps on other branches, by their ops. Those of the main line are not named again."""
-    ops = [step.ops[0] for step in beside.values()]
-    line = [step.ops[0] for step in trigger.in_line().steps]
-    is_a_chain = all(earlier in beside[later].after for earlier, later in pairwise(beside))
-    start = trigger.steps[min(trigger.steps[trigger.main].after, default=trigger.main)]
-    share_a_tensor = trigger.example_inputs == 1 and beside[min(beside)].after == start.after
-    where = "on one input" if share_a_tensor else "in parallel"
-    if len(line) == 1 and {*ops} == {*line} and (len(ops) == 1 or not is_a_chain):
-        return f"{len(ops) + 1} such nodes {where}"
-    if is_a_chain:
-        return f"2 such chains {where}" if ops == line else f"a parallel {ops_in_words(ops)}"
-    return f"parallel {all_of(list(dict.fromkeys(ops)))} nodes"

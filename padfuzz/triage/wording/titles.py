@@ -22,6 +22,7 @@ from padfuzz.triage.trigger import Key, Trigger
 from padfuzz.triage.wording import highlights, openings, phrases
 from padfuzz.triage.wording.fitting import Opening, TitleParts, fitted, seen_with
 from padfuzz.triage.wording.highlights import Highlight, Weight
+from padfuzz.triage.wording.lists import all_of
 from padfuzz.triage.wording.quotation import reason_of
 from padfuzz.triage.wording.ways import are_telling, as_told, at_its_own_rank, shared_trigger
 
@@ -104,7 +105,7 @@ def _of_a_sighting(cause: Cause) -> TitleParts | None:
             return plain._replace(reason=_reason(cause) or _what_was_seen(cause))
         case ByNames(names):
             tensors = "tensors" if len(names) > 1 else "a tensor"
-            named = Highlight("", f"{tensors} named {phrases.all_of(names)}", Weight.ESSENTIAL)
+            named = Highlight("", f"{tensors} named {all_of(names)}", Weight.ESSENTIAL)
             draft = plain._replace(highlights=[named], reason="")
             if not fitted(draft).told:
                 return draft._replace(highlights=[named._replace(words="certain tensor names")])
