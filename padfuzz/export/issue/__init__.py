@@ -5,7 +5,11 @@ Its reader has never seen padfuzz. So it has none of padfuzz's words, and claims
 | Module | Job |
 |---|---|
 | `report` | Puts the report together. |
-| `sections` | Words what is said of one example. |
+| `summary` | Says what goes wrong. |
+| `expected` | Says what should happen, and why. |
+| `actual` | Says what happens. |
+| `example` | Has what several of those say of the example. |
+| `arrays` | Picks the outputs that are shown, and prints them. |
 | `conditions` | Says when the fault was seen. |
 | `observations` | Points out facts about an example or a result that are easy to miss. |
 | `spec_text` | Quotes the spec on those conditions. |

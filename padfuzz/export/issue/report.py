@@ -14,10 +14,13 @@ from msgspec.structs import replace
 
 from padfuzz.export import text
 from padfuzz.export.driver import instruction_set, is_by_a_rewrite, may_need_its_device, module_of, role_of
-from padfuzz.export.issue import names, observations, script, sections
+from padfuzz.export.issue import names, observations, script
+from padfuzz.export.issue.actual import actual
 from padfuzz.export.issue.conditions import conditions
 from padfuzz.export.issue.constant_names import with_numbered_constants
 from padfuzz.export.issue.evidence import evidence_for, without_optimizations
+from padfuzz.export.issue.expected import expected, reason
+from padfuzz.export.issue.summary import crashed_converter, layer, summary
 from padfuzz.export.render import name_of, render
 from padfuzz.judge.verdict import Kind, Oracle
 from padfuzz.judge.witnesses import Witnesses
@@ -51,11 +54,11 @@ def markdown(entry: Entry, witnesses: Witnesses) -> str:
     return render(
         "issue.md",
         entry,
-        project=text.prose(sections.crashed_converter(entry) or names.project(finding.target)),
+        project=text.prose(crashed_converter(entry) or names.project(finding.target)),
         title=_title(finding),
         example=example,
         ordinary=ordinary and _example(ordinary, witnesses),
-        layer=ordinary and sections.layer(ordinary),
+        layer=ordinary and layer(ordinary),
         remarks=_remarks(entry, example["script"]),
         conditions=conditions(entry),
         versions=_versions(finding),
@@ -104,11 +107,11 @@ def _example(entry: Entry, witnesses: Witnesses) -> dict[str, Any]:
         evidence = without_optimizations(entry, witnesses)
     source = script.script(entry, evidence)
     return {
-        "summary": sections.summary(entry, evidence, source),
+        "summary": summary(entry, evidence, source),
         "script": source,
-        "expected": sections.expected(entry, evidence),
-        "reason": sections.reason(entry, evidence),
-        "actual": sections.actual(entry, evidence),
+        "expected": expected(entry, evidence),
+        "reason": reason(entry, evidence),
+        "actual": actual(entry, evidence),
     }
 
 
