@@ -104,15 +104,17 @@ class Cause(msgspec.Struct, kw_only=True):
         return reduce(Trigger.joined, (way.trigger for way in self.ways if way.learnt), self.trigger)
 
     def overall_trigger(self) -> Trigger:
-        """The same for the ways of which its title is true: those with its passes and its symptom.
+        """The same for the ways of which its title is true: those with its misreading, if it has one.
 
-        A misreading is true of every way.
+        Otherwise they are those with its passes and its symptom.
         """
 
         def what_is_told(cause: Cause) -> tuple[object, ...]:
+            if self.misreading:
+                return (cause.misreading,)
             return cause.passes, family(cause.kind), cause.signature
 
-        ways = [way for way in self.ways if self.misreading or what_is_told(way) == what_is_told(self)]
+        ways = [way for way in self.ways if what_is_told(way) == what_is_told(self)]
         return msgspec.structs.replace(self, ways=ways).widest_trigger()
 
     def graded(self) -> Severity:

@@ -911,3 +911,13 @@ def test_findings_with_the_same_conditions_are_told_apart_by_what_was_seen():
     reword(twin)
     set_apart(twin, [twin.title])
     assert twin.title == title(twin) == "MaxPool can give wrong values with ceil_mode=1: 2 instead of 1"
+
+
+def test_a_misreading_s_title_is_widened_only_by_the_ways_that_it_predicts():
+    def resize(mode, misreading):
+        return replace(cause("Resize", resize_transform=f"{mode}/half_pixel"), misreading=misreading)
+
+    found = resize("tf_crop_and_resize", "same-length-copied")
+    for misreading, is_named in (("same-length-copied", True), ("same-shape-copied", False), (None, False)):
+        widened = replace(found, ways=[resize("asymmetric", misreading)])
+        assert ("asymmetric" in title(widened)) == is_named
