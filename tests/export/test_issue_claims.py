@@ -478,3 +478,12 @@ def test_changed_inputs_are_what_the_script_checks(issue):
 def test_the_rows_of_an_array_are_aligned_whatever_precedes_it():
     _, *rows = text.python(np.arange(24.0).reshape(3, 8)).split("\n")
     assert len(rows) == 3 and len({row.rindex("[") for row in rows}) == 1
+
+
+@pytest.mark.parametrize(("verdict", "is_quoted"), [("wrong-value", True), ("error", False)])
+def test_the_spec_s_words_on_precision_are_quoted_only_for_wrong_values(issue, verdict, is_quoted):
+    node = "y = BatchNormalization (x, c, c, c, c)"
+    graph = f"g (float16[1,1] x) => (float16[?,?] y) <float16[1] c = {{1}}> {{ {node} }}"
+    trigger = one_step("BatchNormalization", dtype=needing("float16", "float32"))
+    report = issue("tvm", HEAD + graph, {"x": np.ones((1, 1), "float16")}, verdict=verdict, trigger=trigger)
+    assert ("to avoid overflow" in report) == is_quoted

@@ -9,6 +9,7 @@ import onnx
 
 from padfuzz.export import text
 from padfuzz.export.issue import names
+from padfuzz.judge.verdict import Kind
 from padfuzz.plans.storage import CONSTANTS
 from padfuzz.store.entry import Entry
 from padfuzz.triage.wording import highlights
@@ -35,6 +36,8 @@ def quotations(entry: Entry) -> list[str]:
         if each.weight >= Weight.TELLING and each.key and each.key.feature is not CONSTANTS
     ]
     terms = [term for words in telling for term in _TERM.findall(words)]
+    if finding.kind is not Kind.WRONG_VALUE:  # An op's description names a type only for its precision.
+        terms = [term for term in terms if term != "float16"]
     of_the_trigger = {op for step in finding.trigger.steps for op in step.ops}
     parts = []
     for node in entry.model.graph.node:
