@@ -160,7 +160,7 @@ class Cast(Elementwise):
             "cast_to_integer",
             lambda context: context.y.dtype.kind != "f",
             _write_to_integer,
-            words="a Cast to an integer type",
+            words="a Cast to an integer type or bool",
             only_if_used=True,
             exactly=_overflow_in_words,
             tags=Tag.ABOUT_TYPES,

@@ -362,7 +362,7 @@ class Slice(Family):
         ),
         condition("slice_odd_axis", "a sliced axis of odd length", _slices_an_odd_axis, tags=Tag.SELDOM_MET),
         condition("slice_half", "the last axis cut in half", _takes_a_half, tags=Tag.SELDOM_MET),
-        condition("slice_crossed", "an end that the step leads away from", _starts_past_its_end),
+        condition("slice_crossed", "start and end in the wrong order", _starts_past_its_end),
         condition("slice_skips", "a start that skips elements", _skips_elements),
         condition("slice_spans_axis", "bounds that span the whole axis", _spans_every_axis),
     )
