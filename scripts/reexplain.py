@@ -190,7 +190,7 @@ def _in_order(target: Target, old: list[Entry]) -> list[Entry]:
     one, or for both of the faults that it combines. But a misreading waits only for another, as it says more
     than any trigger. Faults in names come first, since the reduction of any example may run into them.
     """
-    ways = [
+    ways: list[Cause] = [
         replace(way, id=entry.finding.id)
         for entry in old
         if entry.finding.explains_others
