@@ -33,9 +33,8 @@ PLAIN_FILLS = (7, -7)
 They are far from a small example's elements, and on either side of them.
 """
 _LONG_FILL = 7.654321
-_PRINTED_DIGITS = (
-    6  # By default, C and C++ print so many, and a target that generates code may lose the rest.
-)
+_PRINTED_DIGITS = 6
+"""By default, C and C++ print so many, and a target that generates code may lose the rest."""
 
 
 def typed_fill(value: Any, dtype: str) -> Any:
