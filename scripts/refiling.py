@@ -16,7 +16,7 @@ from padfuzz.judge.verdict import Kind
 from padfuzz.store.corpus import WITHDRAWN, Corpus
 from padfuzz.store.entry import Entry, open_titles
 from padfuzz.store.finding import Finding
-from padfuzz.store.layout import as_json
+from padfuzz.store.layout import FINDING_FILE, as_json
 from padfuzz.triage.identify import precedence
 from padfuzz.triage.wording import reword, set_apart
 
@@ -60,9 +60,7 @@ def absorb_remainders(made: Corpus) -> None:
                 replaced.add(old.finding.id)
                 inherit(finding, old.finding)
                 made.remove(old)
-            in_memory = Entry(entry.folder, entry.files())
-            made.remove(entry)
-            copy_entry(in_memory, finding, made)
+            _save_anew(entry, finding, made)
 
 
 def absorb_duplicates(made: Corpus, old_ids: Collection[str]) -> None:
@@ -102,9 +100,7 @@ def restore_ids(made: Corpus, old: list[Entry]) -> None:
         joined = [own for own in old_findings if own.id in finding.former_ids and own.kind in finding.kinds]
         if joined and all(own.id != finding.id for own in old_findings):
             _exchange_id(finding, joined[0].id)
-            in_memory = Entry(entry.folder, entry.files())
-            made.remove(entry)
-            copy_entry(in_memory, finding, made)
+            _save_anew(entry, finding, made)
 
 
 def _exchange_id(finding: Finding, former_id: str) -> None:
@@ -114,10 +110,17 @@ def _exchange_id(finding: Finding, former_id: str) -> None:
     finding.ways = [replace(way, id=former_id) for way in finding.ways]
 
 
+def _save_anew(entry: Entry, finding: Finding, made: Corpus) -> None:
+    """Replaces a saved entry by one with this finding, whose folder may have another name."""
+    in_memory = Entry(entry.folder, entry.files())
+    made.remove(entry)
+    copy_entry(in_memory, finding, made)
+
+
 def copy_entry(entry: Entry, finding: Finding, corpus: Corpus) -> Entry:
     """Saves an entry's files in a corpus, with this finding in place of its own."""
     corpus.prepare()
-    return corpus.add(finding, {**entry.files(), "finding.json": as_json(finding)})
+    return corpus.add(finding, {**entry.files(), FINDING_FILE: as_json(finding)})
 
 
 def keep_entry(entry: Entry, made: Corpus) -> None:
@@ -128,6 +131,6 @@ def keep_entry(entry: Entry, made: Corpus) -> None:
 
 
 def withdraw_entry(entry: Entry, reason: str, made: Corpus) -> None:
-    copy_entry(
-        entry, replace(entry.finding, state="withdrawn", withdrawn=reason), Corpus(made.folder / WITHDRAWN)
-    )
+    """Saves an entry among the withdrawn ones, with the reason."""
+    finding = replace(entry.finding, state="withdrawn", withdrawn=reason)
+    copy_entry(entry, finding, Corpus(made.folder / WITHDRAWN))

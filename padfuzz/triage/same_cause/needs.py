@@ -37,17 +37,17 @@ def are_the_same(first: Identity, second: Identity, *, in_little_code: bool = Fa
         if same_conditions or overlooked_in_both(first, second):
             return True  # One check would cure both, by whichever routes they come there.
     if first.settings and one_line:
-        return _are_nested(first.geometry, second.geometry)
+        return are_nested(first.geometry, second.geometry)
     if first.settings:
-        return _are_nested(first.routes, second.routes)
+        return are_nested(first.routes, second.routes)
     # Without a setting, the geometry is all that names a cause. That leaves room for a second bug, in the
     # code that sizes the output or in the kernel that fills it, so they must be of one kind.
     one_kind = not set(first.cause.kinds).isdisjoint(second.cause.kinds)
     same_geometry = one_kind and bool(first.geometry) and first.geometry == second.geometry
-    return first.routes == second.routes or (same_geometry and _are_nested(first.routes, second.routes))
+    return first.routes == second.routes or (same_geometry and are_nested(first.routes, second.routes))
 
 
-def _are_nested(a: Set[str], b: Set[str]) -> bool:
+def are_nested(a: Set[str], b: Set[str]) -> bool:
     """Whether one set includes the other."""
     return a <= b or b <= a
 
@@ -105,7 +105,7 @@ def is_special_case(special: Identity, of: Identity) -> bool:
 def _fail_with_other_ops(first: Identity, second: Identity) -> bool:
     """Whether in some step that they share, each fails with an op with which the other does not."""
     ours, theirs = ([set(step.ops) for step in own.cause.trigger.steps] for own in (first, second))
-    return any(a & b and not _are_nested(a, b) for a in ours for b in theirs)
+    return any(a & b and not are_nested(a, b) for a in ours for b in theirs)
 
 
 def lies_inside(example: Trial, trigger: Trigger) -> bool:

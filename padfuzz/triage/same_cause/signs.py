@@ -20,7 +20,7 @@ def one_error(first: Identity, second: Identity, example: Trial) -> bool:
     """Whether two causes have one distinctive error, and a reason to have it for the same mistake."""
     known, new = first.cause, second.cause
     # A further pass may only bring the graph into the form on which the faulty one fires.
-    one_pass = _are_nested(first.passes, second.passes)
+    one_pass = _are_nested_and_not_empty(first.passes, second.passes)
     if first.passes != second.passes and not one_pass:
         return False
     same_op = not first.ops.isdisjoint(second.ops)
@@ -75,7 +75,7 @@ def one_lucky_crash(first: Identity, second: Identity) -> bool:
     ours, theirs = ({*own.settings, *own.geometry} & features_of(own.all_ops) for own in (first, second))
     same_values = first.has_settings_of(second, but=second.settings.keys() - (ours & theirs))
     by_luck = known.trigger.has_exceptions or new.trigger.has_exceptions
-    return by_luck and _are_nested(ours, theirs) and same_values
+    return by_luck and _are_nested_and_not_empty(ours, theirs) and same_values
 
 
 def one_kernel(first: Identity, second: Identity) -> bool:
@@ -139,6 +139,6 @@ def _only_crashes(own: Identity) -> bool:
     return own.cause.kind is Kind.CRASH and not needs_more
 
 
-def _are_nested(a: Set[str], b: Set[str]) -> bool:
+def _are_nested_and_not_empty(a: Set[str], b: Set[str]) -> bool:
     """Whether one set includes the other, and neither is empty."""
-    return bool(a and b) and (a <= b or b <= a)
+    return bool(a and b) and needs.are_nested(a, b)
